@@ -38,6 +38,11 @@ fn unused(definition: &Definition) {
             cx.report(Diagnostic::warning(Code::Unused, message).at(parameter.span).help(help));
         }
     }
+    for (name, _) in cx.services.borrow().declared.iter().filter(|(_, it)| !it.is_used) {
+        let message = format!("nothing uses the service `{name}`");
+        let help = format!("give a processor the property `service: {name}`, or remove it");
+        cx.report(Diagnostic::warning(Code::Unused, message).at(name.span()).help(help));
+    }
     let named = flow.connections.iter().filter_map(|it| match it.contract.as_deref()? {
         ContractRef::Named(name) => Some(name),
         ContractRef::Inline(_) => None,

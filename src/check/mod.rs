@@ -23,6 +23,7 @@ mod load;
 mod needs;
 mod propagate;
 mod report;
+mod services;
 mod shape;
 mod steps;
 mod trace;

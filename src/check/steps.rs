@@ -4,6 +4,7 @@ use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 use schemars::SchemaGenerator;
 
 use super::graph::{Known, Step};
+use super::services;
 use crate::flow::definition::{PROCESSOR_KEYS, Processor};
 use crate::flow::read::{Context, Here};
 use crate::flow::words::{closest, quoted};
@@ -21,13 +22,7 @@ pub(super) fn resolve<'a>(definition: &'a Definition, registry: &Registry) -> Ve
         let finding = Diagnostic::error(Code::BadValue, "this flow has no processors");
         cx.report(finding.at(flow.processors.span()));
     }
-    for service in flow.services.values().filter(|service| service.kind.sure().is_some()) {
-        let message = format!("there is no service type {}", quoted(&service.kind));
-        let finding = Diagnostic::error(Code::UnknownServiceType, message).at(service.kind.span());
-        cx.report(
-            finding.note("this build has no types of service, so `via` cannot be used either"),
-        );
-    }
+    services::declare(definition, registry);
     check_renames(definition);
     let step = |(name, written)| step(definition, registry, name, written);
     flow.processors.iter().map(step).collect()

@@ -175,13 +175,8 @@ impl<'a> Wiring<'a, '_> {
     }
 
     fn via(&self, connection: &Connection) {
-        let Some(via) = connection.via.as_ref().filter(|via| via.sure().is_some()) else { return };
-        if !self.flow.services.contains_key(via) {
-            let message = format!("there is no service {}", quoted(via));
-            let finding = Diagnostic::error(Code::UnknownService, message).at(via.span());
-            self.graph
-                .cx
-                .report(finding.note("this build has no types of service to declare one of"));
+        if let Some(via) = &connection.via {
+            self.graph.cx.service(via, "Nats");
         }
     }
 

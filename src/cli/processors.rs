@@ -9,7 +9,7 @@ use crate::flow::words::{closest, columns, quoted};
 use crate::processor::Registry;
 use crate::reference::{Entry, page};
 
-/// List the types of processor, or describe one
+/// List the types of processor and of service, or describe one
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The type to describe, such as GetFile
@@ -25,7 +25,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<Exit> {
         Some(name) => describe(&find(name, registry)?),
         None if args.markdown => page(registry),
         None => {
-            let entries = registry.types().map(Entry::of);
+            let entries = Entry::all(registry);
             let rows: Vec<_> = entries.map(|it| [it.name.into(), it.summary().into()]).collect();
             columns("", &rows) + "\n`flowfile processors TYPE` describes one.\n"
         }
@@ -35,14 +35,16 @@ pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<Exit> {
 }
 
 fn find(name: &str, registry: &Registry) -> anyhow::Result<Entry> {
-    let Some(found) = registry.get(name) else {
-        let help = match closest(name, registry.types().map(|it| it.name)) {
+    let service = || registry.service(name).map(Entry::of_service);
+    let Some(found) = registry.get(name).map(Entry::of).or_else(service) else {
+        let names = registry.types().map(|it| it.name).chain(registry.services().map(|it| it.name));
+        let help = match closest(name, names) {
             Some(likely) => format!("did you mean `{likely}`?"),
             None => "`flowfile processors` lists them".into(),
         };
         bail!(Usage(format!("there is no processor type {}; {help}", quoted(name))));
     };
-    Ok(Entry::of(found))
+    Ok(found)
 }
 
 fn describe(entry: &Entry) -> String {

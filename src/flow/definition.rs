@@ -82,14 +82,13 @@ pub(crate) enum Checking {
 /// A database, broker or bucket that processors share.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[allow(dead_code, reason = "no type of service exists to read `properties`")]
 pub(crate) struct Service {
-    /// The type of service.
+    /// The type of service. `flowfile processors` lists them.
     #[serde(rename = "type")]
     pub kind: Name,
     /// The settings of that type.
     #[schemars(with = "Option<Map<String, Value>>")]
-    properties: Option<Here>,
+    pub properties: Option<Here>,
 }
 
 /// One step of the flow.
@@ -199,12 +198,17 @@ impl Definition {
     /// The `properties` of a processor, ready to be read as its type's config.
     pub fn properties(&self, name: &Name, processor: &Processor) -> Here {
         self.root.cx.templates.set(0);
-        match &processor.properties {
+        self.settings(name, &processor.kind, processor.properties.as_ref())
+    }
+
+    /// The same for anything that has a `type` and `properties`.
+    pub fn settings(&self, name: &Name, kind: &str, properties: Option<&Here>) -> Here {
+        match properties {
             Some(here) if matches!(here.node.kind, Kind::Map(_)) || here.node.is_blank() => {
-                here.called(&processor.kind, here.heading())
+                here.called(kind, here.heading())
             }
             Some(here) => here.clone(),
-            None => self.root.holding(Kind::Map(Vec::new())).called(&processor.kind, name.span()),
+            None => self.root.holding(Kind::Map(Vec::new())).called(kind, name.span()),
         }
     }
 }

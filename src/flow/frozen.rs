@@ -14,7 +14,7 @@ use super::{Definition, Options, Source, Span};
 use crate::model::AttrType;
 
 /// What stands in the place of a secret.
-const HIDDEN: &str = "hidden";
+pub(super) const HIDDEN: &str = "hidden";
 
 #[derive(Clone, PartialEq, Encode, Decode)]
 pub(crate) struct Frozen {

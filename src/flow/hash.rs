@@ -1,6 +1,7 @@
 //! What tells one version of a flow from another.
 
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
@@ -24,7 +25,8 @@ impl Definition {
     pub fn hash(&self) -> [u8; 32] {
         let secrets = self.root.cx.secrets.borrow();
         let (secrets, files) = (&*secrets, &*self.root.cx.files.borrow());
-        let mut hasher = Hasher { digest: Sha256::new(), secrets, files, parameters: None };
+        let (digest, services) = (Sha256::new(), &HashMap::default());
+        let mut hasher = Hasher { digest, secrets, files, parameters: None, services };
         for (key, value) in self.root.entries() {
             if key.as_str() != "parameters" {
                 hasher.text(b'k', &key);
@@ -44,12 +46,13 @@ impl Definition {
     }
 
     /// A fingerprint of each processor, in order: of all that is written in it but `description`
-    /// and `was`, with the parameters that it uses.
+    /// and `was`, with the parameters and services that it uses.
     pub(crate) fn fingerprints(&self) -> Vec<Fingerprint> {
         let (cx, secrets) = (&self.root.cx, &HashSet::default());
         let fingerprint = |(_, processor): (Name, Here)| {
             let (digest, files) = (Sha256::new(), &*cx.files.borrow());
-            let mut hasher = Hasher { digest, secrets, files, parameters: cx.parameters.get() };
+            let (parameters, services) = (cx.parameters.get(), &cx.services.borrow().uses);
+            let mut hasher = Hasher { digest, secrets, files, parameters, services };
             hasher.text(if cx.lenient.get() { b'L' } else { b'S' }, &cx.folder.to_string_lossy());
             let mut entries = processor.entries();
             entries.retain(|(key, _)| !["description", "was"].contains(&key.as_str()));
@@ -82,6 +85,8 @@ struct Hasher<'a> {
     files: &'a HashMap<Span, Vec<[u8; 32]>>,
     /// The values to take in wherever a scalar names one.
     parameters: Option<&'a IndexMap<String, Parameter>>,
+    /// The same for services.
+    services: &'a HashMap<Span, Rc<Node>>,
 }
 
 impl Hasher<'_> {
@@ -101,6 +106,13 @@ impl Hasher<'_> {
         for file in self.files.get(&node.span).into_iter().flatten() {
             self.head(b'f', file.len());
             self.digest.update(file);
+        }
+        if let Some(service) = self.services.get(&node.span) {
+            // Services that name each other must not be followed for ever.
+            let mut inner =
+                Hasher { digest: Sha256::new(), services: &HashMap::default(), ..*self };
+            inner.node(service);
+            self.digest.update(inner.digest.finalize());
         }
         match &node.kind {
             Kind::Scalar { .. } if self.secrets.contains(&node.span) => self.head(b'?', 0),

@@ -15,6 +15,7 @@ mod indentation;
 mod parameters;
 pub(crate) mod read;
 mod render;
+pub(crate) mod services;
 pub(crate) mod settings;
 mod source;
 pub(crate) mod types;

@@ -1,17 +1,19 @@
-//! The types of processor that flows may use.
+//! The types of processor and of service that flows may use.
 
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 use schemars::{Schema, SchemaGenerator};
 
-use super::{AnyConfig, Config};
+use super::{AnyConfig, Config, ServiceConfig};
 use crate::flow::read::Here;
+use crate::flow::services::AnyService;
 
-/// Types of processor, by name, in the order in which they were added.
+/// Types of processor and of service, by name, in the order in which they were added.
 #[derive(Clone, Debug, Default)]
 pub struct Registry {
     types: IndexMap<&'static str, ProcessorType>,
+    services: IndexMap<&'static str, ServiceType>,
 }
 
 /// One entry of a [`Registry`].
@@ -25,6 +27,16 @@ pub struct ProcessorType {
     pub(crate) read: fn(&Here) -> Option<Arc<dyn AnyConfig>>,
 }
 
+/// The same for a service.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ServiceType {
+    pub name: &'static str,
+    pub example: &'static str,
+    pub schema: fn(&mut SchemaGenerator) -> Schema,
+    /// Also reports its mistakes.
+    pub read: fn(&Here) -> Option<AnyService>,
+}
+
 impl Registry {
     /// Adds a type, in place of any that has its name.
     pub fn with<C: Config>(mut self) -> Self {
@@ -33,6 +45,28 @@ impl Registry {
             ProcessorType { name: C::TYPE, example: C::EXAMPLE, schema: C::json_schema, read };
         self.types.insert(C::TYPE, entry);
         self
+    }
+
+    /// Adds a type of service, in place of any that has its name.
+    pub fn with_service<S: ServiceConfig>(mut self) -> Self {
+        let read = |here: &Here| {
+            let (config, sure) = here.watching(Here::read::<S>);
+            let mistakes = config.iter().filter(|_| sure).flat_map(S::mistakes);
+            mistakes.for_each(|finding| here.cx.report(finding.or_at(here.heading())));
+            Some(Arc::new(config?) as AnyService)
+        };
+        let entry =
+            ServiceType { name: S::TYPE, example: S::EXAMPLE, schema: S::json_schema, read };
+        self.services.insert(S::TYPE, entry);
+        self
+    }
+
+    pub(crate) fn service(&self, name: &str) -> Option<&ServiceType> {
+        self.services.get(name)
+    }
+
+    pub(crate) fn services(&self) -> impl Iterator<Item = &ServiceType> {
+        self.services.values()
     }
 
     /// The type with this name.

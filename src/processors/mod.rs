@@ -5,8 +5,10 @@ mod command;
 mod content;
 mod files;
 mod json;
+mod lacking;
 mod records;
 mod text;
+mod tls;
 mod traffic;
 mod utility;
 

@@ -1,14 +1,17 @@
-//! All that the reference says of one type of processor.
+//! All that the reference says of one type of processor or service.
 
 use std::sync::Arc;
 
 use schemars::generate::SchemaSettings;
+use schemars::{Schema, SchemaGenerator};
 
 use super::properties::{self, Property};
 use super::unwrapped;
 use crate::flow::words::listed;
 use crate::flow::{Definition, Options, Source};
-use crate::processor::{Effect, Gives, ProcessorType, Role, Spec, Start, Unconnected};
+use crate::processor::{
+    Effect, Gives, ProcessorType, Registry, Role, ServiceType, Spec, Start, Unconnected,
+};
 
 pub(crate) struct Entry {
     pub name: &'static str,
@@ -29,19 +32,37 @@ pub(crate) struct Outlet {
 }
 
 impl Entry {
+    /// The processors of `registry`, and then its services.
+    pub fn all(registry: &Registry) -> impl Iterator<Item = Self> {
+        registry.types().map(Self::of).chain(registry.services().map(Self::of_service))
+    }
+
     pub fn of(kind: &ProcessorType) -> Self {
-        let settings = SchemaSettings::draft07().with(|it| it.inline_subschemas = true);
-        let schema = (kind.schema)(&mut settings.into_generator()).to_value();
         let spec = example_spec(kind);
         let outlets =
             |spec: &Spec| (0..spec.relationships.len()).map(|it| outlet(spec, it)).collect();
         Self {
-            name: kind.name,
-            description: unwrapped(schema["description"].as_str().unwrap_or_default()),
-            properties: properties::of(&schema, ""),
-            example: example(kind),
             input: spec.as_ref().map(input).unwrap_or_default(),
             relationships: spec.as_ref().map(outlets).unwrap_or_default(),
+            ..Self::new(kind.name, kind.schema, kind.example)
+        }
+    }
+
+    pub fn of_service(kind: &ServiceType) -> Self {
+        let input = "It is a service: declare it under `services`.".into();
+        Self { input, ..Self::new(kind.name, kind.schema, kind.example) }
+    }
+
+    fn new(name: &'static str, schema: fn(&mut SchemaGenerator) -> Schema, typical: &str) -> Self {
+        let settings = SchemaSettings::draft07().with(|it| it.inline_subschemas = true);
+        let schema = schema(&mut settings.into_generator()).to_value();
+        Self {
+            name,
+            description: unwrapped(schema["description"].as_str().unwrap_or_default()),
+            properties: properties::of(&schema, ""),
+            example: example(name, typical),
+            input: String::new(),
+            relationships: Vec::new(),
         }
     }
 
@@ -51,10 +72,10 @@ impl Entry {
     }
 }
 
-fn example(kind: &ProcessorType) -> String {
-    match kind.example.trim() {
-        "" => format!("type: {}\n", kind.name),
-        properties => format!("type: {}\nproperties:\n{}", kind.name, indented(properties, "  ")),
+fn example(name: &str, properties: &str) -> String {
+    match properties.trim() {
+        "" => format!("type: {name}\n"),
+        properties => format!("type: {name}\nproperties:\n{}", indented(properties, "  ")),
     }
 }
 
@@ -64,7 +85,8 @@ fn indented(text: &str, indent: &str) -> String {
 
 /// The start of a flow that has the example as its processor `step`.
 fn example_flow(kind: &ProcessorType) -> String {
-    format!("version: 1\nname: example\nprocessors:\n  step:\n{}", indented(&example(kind), "    "))
+    let step = indented(&example(kind.name, kind.example), "    ");
+    format!("version: 1\nname: example\nprocessors:\n  step:\n{step}")
 }
 
 fn example_spec(kind: &ProcessorType) -> Option<Spec> {
@@ -120,6 +142,7 @@ fn outlet(spec: &Spec, index: usize) -> Outlet {
 mod tests {
     use super::*;
     use crate::check::check;
+    use crate::flow::Severity;
     use crate::processors::registry;
 
     #[test]
@@ -133,14 +156,33 @@ mod tests {
                 flow += "  read: {type: GetFile, properties: {directory: in}}\n";
                 flow += "connections: [{from: read, to: step}]\n";
             }
+            flow += &service_of(kind, &registry).unwrap_or_default();
+            flow += &secrets_of(&flow);
             let report = check(Source::new(kind.name, &flow), &Options::default(), &registry);
-            assert!(report.diagnostics().is_empty(), "{}", report.render(false));
+            let mut findings = report.diagnostics().iter();
+            assert!(findings.all(|it| it.severity == Severity::Note), "{}", report.render(false));
         }
+    }
+
+    /// The `services` that the example of `kind` needs.
+    fn service_of(kind: &ProcessorType, registry: &Registry) -> Option<String> {
+        let name = kind.example.lines().find_map(|line| line.strip_prefix("service: "))?;
+        let property = Entry::of(kind).properties.into_iter().find(|it| it.name == "service")?;
+        let service = Entry::of_service(registry.service(property.kind.strip_suffix(" service")?)?);
+        Some(format!("services:\n  {name}:\n{}", indented(&service.example, "    ")))
+    }
+
+    /// Examples use parameters only for secrets.
+    fn secrets_of(flow: &str) -> String {
+        let names = flow.split("#{").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
+        let names = names.collect::<std::collections::BTreeSet<_>>();
+        let declared = names.iter().map(|name| format!("{name}: {{type: secret}}"));
+        format!("parameters: {{{}}}\n", declared.collect::<Vec<_>>().join(", "))
     }
 
     #[test]
     fn each_type_and_property_has_a_description() {
-        for entry in registry().types().map(Entry::of) {
+        for entry in Entry::all(&registry()) {
             assert!(entry.summary().ends_with('.'), "{}", entry.name);
             for property in entry.properties {
                 assert!(property.meaning.len() > 1, "{}.{}", entry.name, property.name);

@@ -4,7 +4,7 @@ use super::Entry;
 use crate::processor::Registry;
 
 const INTRODUCTION: &str = "\
-# Processors
+# Processors and services
 
 <!-- Made by `flowfile processors --markdown`, from the doc comments in src/processors/. -->
 
@@ -19,7 +19,7 @@ reader and a writer.
 
 /// Every type in `registry`, as Markdown.
 pub(crate) fn page(registry: &Registry) -> String {
-    let entries: Vec<_> = registry.types().map(Entry::of).collect();
+    let entries: Vec<_> = Entry::all(registry).collect();
     let mut text = INTRODUCTION.to_owned();
     for entry in &entries {
         text +=

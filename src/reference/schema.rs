@@ -1,8 +1,8 @@
 //! The JSON Schemas of flow files and of their tests. They are draft 7, which is what editors support best.
 
-use schemars::Schema;
 use schemars::generate::SchemaSettings;
 use schemars::transform::{RecursiveTransform, Transform};
+use schemars::{Schema, SchemaGenerator};
 use serde_json::{Value, json};
 
 use super::unwrapped;
@@ -13,33 +13,46 @@ use crate::testing::definition::Tests;
 /// Text with a `#{parameter}` in it.
 const PARAMETER: &str = r"#\{[^}]+\}";
 
-/// The schema of flows that are made of `registry`'s processors.
+/// A type's name, and the schema of its properties.
+type Kind = (&'static str, fn(&mut SchemaGenerator) -> Schema);
+
+/// The schema of flows that are made of `registry`'s processors and services.
 pub(crate) fn flow_schema(registry: &Registry) -> Value {
     let mut generator = SchemaSettings::draft07().into_generator();
+    let processors = choices(registry.types().map(|it| (it.name, it.schema)), &mut generator);
+    let services = choices(registry.services().map(|it| (it.name, it.schema)), &mut generator);
+    let mut schema = generator.into_root_schema_for::<Flow>();
+    RecursiveTransform(as_flows_are_read).transform(&mut schema);
+    let mut schema = schema.to_value();
+    for (block, (names, rules)) in [("Processor", processors), ("Service", services)] {
+        let block = &mut schema["definitions"][block];
+        block["properties"]["type"]["anyOf"] = names.into();
+        block["allOf"] = rules.into();
+    }
+    schema
+}
+
+/// What `type` can be, and the rules that choose the `properties` of each.
+fn choices(
+    kinds: impl Iterator<Item = Kind>,
+    generator: &mut SchemaGenerator,
+) -> (Vec<Value>, Vec<Value>) {
     let (mut names, mut rules) = (Vec::new(), Vec::new());
-    for kind in registry.types() {
-        let config = (kind.schema)(&mut generator);
-        names.push(json!({"const": kind.name, "description": config.get("description")}));
-        let reference = format!("#/definitions/{}", kind.name);
+    for (name, schema) in kinds {
+        let config = schema(generator);
+        let description = config.get("description").and_then(Value::as_str).unwrap_or_default();
+        names.push(json!({"const": name, "description": unwrapped(description)}));
+        let reference = format!("#/definitions/{name}");
         let mut then = json!({"properties": {"properties": {"$ref": reference}}});
         if config.get("required").is_some() {
             then["required"] = json!(["properties"]);
         }
-        let is_kind = json!({"properties": {"type": {"const": kind.name}}, "required": ["type"]});
+        let is_kind = json!({"properties": {"type": {"const": name}}, "required": ["type"]});
         rules.push(json!({"if": is_kind, "then": then}));
-        generator.definitions_mut().insert(kind.name.into(), config.into());
+        generator.definitions_mut().insert(name.into(), config.into());
     }
-    let mut schema = generator.into_root_schema_for::<Flow>();
-    RecursiveTransform(as_flows_are_read).transform(&mut schema);
-    let mut schema = schema.to_value();
     names.push(json!({"type": "string", "pattern": PARAMETER}));
-    for description in names.iter_mut().filter_map(|it| it.get_mut("description")) {
-        *description = unwrapped(description.as_str().unwrap_or_default()).into();
-    }
-    let processor = &mut schema["definitions"]["Processor"];
-    processor["properties"]["type"]["anyOf"] = names.into();
-    processor["allOf"] = rules.into();
-    schema
+    (names, rules)
 }
 
 /// The schema of files of tests.

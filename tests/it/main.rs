@@ -29,6 +29,7 @@ mod routed;
 mod run;
 mod running;
 mod scheduling;
+mod servers;
 mod store;
 mod support;
 mod text;

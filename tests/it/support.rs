@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "each helper is for whichever tests need it")]
 
 use std::ffi::OsStr;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -20,12 +21,17 @@ pub fn repo(relative: &str) -> PathBuf {
 /// test is skipped, except in CI: `let Some(cases) = shared("cases") else { return };`.
 pub fn shared(relative: &str) -> Option<PathBuf> {
     let path = repo("../shared").join(relative);
-    if path.exists() {
-        return Some(path);
+    is_there(path.exists(), &path.display().to_string()).then_some(path)
+}
+
+/// Says that a test is skipped if `what` is not there, and fails it in CI.
+pub fn is_there(is_there: bool, what: &str) -> bool {
+    if !is_there {
+        assert!(std::env::var_os("CI").is_none(), "CI needs {what}");
+        // Unlike `eprintln!`, this is shown for a test that passes.
+        writeln!(std::io::stderr(), "skipped: {what} is not there").unwrap();
     }
-    assert!(std::env::var_os("CI").is_none(), "CI needs {}", path.display());
-    eprintln!("skipped: {} is not there", path.display());
-    None
+    is_there
 }
 
 /// What a finished command left.

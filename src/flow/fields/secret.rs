@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Deserializer};
 
 use super::text_schema;
+use crate::flow::frozen::HIDDEN;
 use crate::flow::read::{Here, Text};
 
 /// A password or the like. Only a field of this type can use a `secret` parameter. It has no
@@ -16,6 +17,12 @@ impl Secret {
     /// The text, to hand to whatever asked for it and to nothing else.
     pub fn expose(&self) -> &str {
         &self.0
+    }
+
+    /// The text, for a check of its form. `None` where it is not to be had: in `validate` without
+    /// its parameter, and in a version of the flow that comes from the store.
+    pub fn known(&self) -> Option<&str> {
+        Some(self.expose()).filter(|text| !["", HIDDEN].contains(text))
     }
 }
 

@@ -20,6 +20,7 @@ use serde::de::{Deserialize, DeserializeOwned, Deserializer, Visitor};
 
 pub(crate) use self::scalar::Text;
 use super::parameters::Parameter;
+use super::services::Services;
 use super::words::quoted;
 use super::yaml::{Kind, Node};
 use super::{Code, Diagnostic, Name, Severity, Source, Span};
@@ -33,6 +34,7 @@ pub(crate) struct Context {
     /// The absolute path of the folder that holds the file.
     pub folder: PathBuf,
     pub parameters: OnceCell<IndexMap<String, Parameter>>,
+    pub services: RefCell<Services>,
     pub lenient: Cell<bool>,
     /// The values that were read as secrets.
     pub secrets: RefCell<HashSet<Span>>,
@@ -56,6 +58,7 @@ impl Context {
             folder: file.parent().map(Into::into).unwrap_or_default(),
             source,
             parameters: OnceCell::new(),
+            services: RefCell::default(),
             lenient: Cell::new(false),
             secrets: RefCell::default(),
             files: RefCell::default(),

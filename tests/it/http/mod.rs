@@ -11,7 +11,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::running::Running;
-use crate::support::Scratch;
+use crate::support::{Scratch, is_there};
 
 const PARKED: &str = "t/make.success:park";
 const DEAD: &str = "t/parse.failure";
@@ -76,14 +76,6 @@ fn settled(scratch: &Scratch) -> (Running<'_>, Client) {
 pub fn has_python(module: &str) -> bool {
     let probe = Command::new("python3").args(["-c", &format!("import {module}")]).output();
     is_there(probe.is_ok_and(|it| it.status.success()), &format!("Python's {module}"))
-}
-
-pub fn is_there(is_there: bool, what: &str) -> bool {
-    if !is_there {
-        assert!(std::env::var_os("CI").is_none(), "CI needs {what}");
-        eprintln!("skipped: {what} is not there");
-    }
-    is_there
 }
 
 impl Client {

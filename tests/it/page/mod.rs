@@ -2,7 +2,8 @@
 
 use std::process::Command;
 
-use crate::http::{has_python, is_there, listen, run};
+use crate::http::{has_python, listen, run};
+use crate::support::is_there;
 use crate::support::{Output, Scratch, repo};
 
 const FLOW: &str = "

@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::json;
 
 use super::{Step, convert, lines, read};
-use crate::support::{Output, Scratch, repo};
+use crate::support::{Output, Scratch, is_there, repo};
 
 /// What each record of the peers' files comes to.
 const RECORD: &str = concat!(
@@ -19,12 +19,7 @@ const RECORD: &str = concat!(
 
 fn has_peers() -> bool {
     let probe = Command::new("python3").args(["-c", "import fastavro, pyarrow, cramjam"]).output();
-    let has = probe.is_ok_and(|output| output.status.success());
-    if !has {
-        assert!(std::env::var_os("CI").is_none(), "CI needs fastavro, cramjam and pyarrow");
-        eprintln!("skipped: Python's fastavro, cramjam and pyarrow are not there");
-    }
-    has
+    is_there(probe.is_ok_and(|it| it.status.success()), "Python's fastavro, cramjam or pyarrow")
 }
 
 fn peer(command: &str, path: &std::path::Path) -> Output {
