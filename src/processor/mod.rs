@@ -12,6 +12,7 @@ mod error;
 mod fields;
 pub(crate) mod fragments;
 mod item;
+pub(crate) mod publish;
 mod registry;
 mod requirement;
 mod runtime;

@@ -1,0 +1,190 @@
+//! The adapter for a processor that hands FlowFiles to a server: at least once, and in order.
+//!
+//! A repeat is allowed here, so it needs none of a [`Sink`](super::sink::Sink)'s intents. A batch
+//! is one transaction: it is taken, made durable, sent, and let go as far as the server has
+//! confirmed it. The rest stays at the head of its queue, where it can expire or be listed during
+//! an outage. So a FlowFile's `uuid` is durable before it leaves, and the same on every attempt.
+
+use std::sync::Arc;
+
+use super::changes::{Changes, Origin};
+use super::{Error, Next, Processor, Result, Route, Session, conform};
+use crate::expr::Context;
+use crate::model::FlowFile;
+use crate::store::{Bytes, ContentReader, ContentStream, Note};
+
+/// A batch ends at this much content, so that a client may hold all of it in memory.
+const MOST_BYTES: u64 = 16 << 20;
+
+pub(crate) trait Publisher: Send + Sized + 'static {
+    /// The most FlowFiles in one batch, unless the flow says. A crash repeats one batch at most.
+    const BATCH: usize = 1000;
+
+    /// Sends the batch in order, and [settles](Batch::settle) each FlowFile as the server answers.
+    /// It connects if need be, and waits with timeouts.
+    ///
+    /// All from the first unsettled FlowFile on is offered again. After an error, which is taken
+    /// to be about that FlowFile, this publisher is dropped; what it had settled still counts.
+    fn publish(&mut self, batch: &mut Batch) -> Result<()>;
+
+    fn into_processor(self) -> Box<dyn Processor> {
+        Box::new(Adapter { publisher: self, fault: None })
+    }
+}
+
+/// FlowFiles to send, which are known by their place in it. It is never empty.
+pub(crate) struct Batch<'a> {
+    pub session: &'a Session<'a>,
+    flowfiles: Vec<&'a FlowFile>,
+    outcomes: Vec<Option<Outcome>>,
+    reader: ContentReader<'a>,
+    last_destination: Option<Arc<Note>>,
+}
+
+enum Outcome {
+    /// With the FlowFile for `success`, if that differs from the input.
+    Sent(Arc<Note>, Option<Box<FlowFile>>),
+    Failed(String),
+}
+
+impl<'a> Batch<'a> {
+    pub fn len(&self) -> usize {
+        self.flowfiles.len()
+    }
+
+    pub fn flowfile(&self, at: usize) -> &'a FlowFile {
+        self.flowfiles[at]
+    }
+
+    /// What templates are evaluated with.
+    pub fn context(&self, at: usize) -> Context<'a> {
+        self.session.context(self.flowfiles[at])
+    }
+
+    /// The content, in memory. Look at its length first.
+    pub fn read(&mut self, at: usize) -> Result<Bytes> {
+        Ok(self.reader.read(&self.flowfiles[at].content)?)
+    }
+
+    pub fn stream(&self, at: usize) -> ContentStream<'a> {
+        self.session.store().reader().stream(self.flowfiles[at].content.clone())
+    }
+
+    /// Says what became of a FlowFile: the server has confirmed it at this destination (which holds
+    /// no secret), or it is bad data. Any other error is given back.
+    pub fn settle(&mut self, at: usize, result: Result<&str>) -> Result<()> {
+        self.outcomes[at] = Some(match result {
+            Ok(destination) => Outcome::Sent(self.note(destination), None),
+            Err(Error::BadData(reason)) => Outcome::Failed(reason),
+            Err(other) => return Err(other),
+        });
+        Ok(())
+    }
+
+    /// Sets an attribute, as `success` declares, on a FlowFile that is settled as sent.
+    pub fn set(&mut self, at: usize, name: &str, value: &str) {
+        if let Some(Outcome::Sent(_, changed)) = &mut self.outcomes[at] {
+            changed.get_or_insert_with(|| self.flowfiles[at].clone().into()).set(name, value);
+        }
+    }
+
+    fn note(&mut self, destination: &str) -> Arc<Note> {
+        self.last_destination.take_if(|it| !matches!(&**it, Note::Sent(to) if to == destination));
+        self.last_destination.get_or_insert_with(|| Note::Sent(destination.into()).into()).clone()
+    }
+}
+
+struct Adapter<P> {
+    publisher: P,
+    /// What ended the last batch early. It waited until the start of that batch was committed.
+    fault: Option<Error>,
+}
+
+impl<P: Publisher> Processor for Adapter<P> {
+    fn run(&mut self, session: &mut Session) -> Result<Next> {
+        self.fault.take().map_or(Ok(()), Err)?;
+        let Some((lease, from)) = session.take(session.room_for(P::BATCH))? else {
+            return Ok(Next::Idle);
+        };
+        // Turning a FlowFile away is only rehearsed here, since the batch may end before it.
+        let mut rehearsal = Changes::new(session.wiring);
+        let (mut admitted, mut flowfiles, mut bytes) = (Vec::new(), Vec::new(), 0);
+        for (flowfile, index) in (0..lease.len()).map(|at| lease.get(at)).zip(0..) {
+            if bytes >= MOST_BYTES {
+                break;
+            }
+            let is_admitted = rehearsal.admit(&from, flowfile, index);
+            admitted.push(is_admitted);
+            if is_admitted {
+                bytes += flowfile.content.len();
+                flowfiles.push(flowfile);
+            }
+        }
+        let (outcomes, mut fault) = self.send(flowfiles, session)?;
+        let (mut outcomes, mut used) = (outcomes.into_iter(), 0);
+        for (is_admitted, index) in admitted.into_iter().zip(0..) {
+            let flowfile = lease.get(used);
+            if !is_admitted {
+                session.changes.admit(&from, flowfile, index);
+            } else if let Some(outcome) = outcomes.next().flatten() {
+                let_go(flowfile, index, outcome, session);
+            } else {
+                if used == 0 {
+                    let unsaid = || Error::try_again("the server confirmed nothing");
+                    let error = fault.get_or_insert_with(unsaid).clone();
+                    let reason = session.turn.verdict(error, true)?;
+                    session.changes.fail(flowfile, Some(index), &reason);
+                    used = 1;
+                }
+                break;
+            }
+            used += 1;
+        }
+        session.consume_input(lease, used);
+        self.fault = fault.map(|error| match error {
+            Error::BadData(reason) => Error::TryAgain(reason),
+            other => other,
+        });
+        Ok(if self.fault.is_some() { Next::Now } else { Next::Idle })
+    }
+
+    fn blocks(&self) -> bool {
+        true
+    }
+}
+
+impl<P: Publisher> Adapter<P> {
+    fn send<'a>(
+        &mut self,
+        flowfiles: Vec<&'a FlowFile>,
+        session: &'a Session<'a>,
+    ) -> Result<(Vec<Option<Outcome>>, Option<Error>)> {
+        if flowfiles.is_empty() {
+            return Ok((Vec::new(), None));
+        }
+        // Were the power to go, ids that are not durable would be given to other FlowFiles.
+        session.store().sync()?;
+        let outcomes = flowfiles.iter().map(|_| None).collect();
+        let reader = session.store().reader();
+        let mut batch = Batch { session, flowfiles, outcomes, reader, last_destination: None };
+        let fault = Error::catching(|| self.publisher.publish(&mut batch)).err();
+        Ok((batch.outcomes, fault))
+    }
+}
+
+fn let_go(input: &FlowFile, index: u32, outcome: Outcome, session: &mut Session) {
+    let changes = &mut session.changes;
+    let (note, changed) = match outcome {
+        Outcome::Sent(note, changed) => (note, changed),
+        Outcome::Failed(reason) => return changes.fail(input, Some(index), &reason),
+    };
+    changes.note(&note, input.id);
+    match (changes.check(changed.as_deref().unwrap_or(input), Route::SUCCESS), changed) {
+        (Err(broken), _) => changes.fail(input, Some(index), &broken.to_string()),
+        (Ok(()), None) => changes.pass_on(input, Route::SUCCESS, Some(index)),
+        (Ok(()), Some(changed)) => {
+            conform::assert_declared(session.wiring, Some(input), &changed, Route::SUCCESS);
+            changes.send(*changed, Route::SUCCESS, Origin::input(index));
+        }
+    }
+}
