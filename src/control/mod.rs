@@ -16,7 +16,7 @@ use anyhow::Context;
 use parking_lot::Mutex;
 
 pub(crate) use ask::ask;
-pub(crate) use http::{Access, Address, Token, serve};
+pub(crate) use http::{Access, Token, serve};
 pub(crate) use protocol::{Filter, Listed, Overview, Reply, Request, StateEntry};
 pub(crate) use reload::{Reloader, Reloads, Sources};
 pub(crate) use socket::Socket;

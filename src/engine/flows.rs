@@ -19,9 +19,9 @@ use super::queue_name::{QueueKind, QueueName};
 use super::scheduler::{Phase, Scheduler};
 use super::summary::{ProcessorSummary, QueueSummary, Summary};
 use super::{Error, task, version};
-use crate::check::CheckedFlow;
-use crate::processor::Processor;
+use crate::check::{CheckedFlow, CheckedProcessor};
 use crate::processor::wiring::Common;
+use crate::processor::{Change, Opening, Processor};
 use crate::store::Store;
 
 /// How long a change waits for the transactions that are in its way.
@@ -85,7 +85,7 @@ impl Flows {
             step.kept().map_or_else(|| scheduler.state.lock().new_id(), |at| old_ids[at])
         };
         let ids: Vec<_> = difference.steps.iter().map(id).collect();
-        let opened = self.open(flow, &difference, &ids)?;
+        let opened = self.open(old_flow, flow, &difference, &ids)?;
 
         let mut disturbed: Vec<_> = old_ids.iter().copied().map(Some).collect();
         for step in &difference.steps {
@@ -117,16 +117,24 @@ impl Flows {
     /// The running parts of the processors that start anew.
     fn open(
         &self,
+        old: Option<&CheckedFlow>,
         flow: &CheckedFlow,
         difference: &Difference,
         ids: &[NodeId],
     ) -> Result<Vec<Option<Box<dyn Processor>>>, Error> {
+        let actor = |checked: &CheckedProcessor| format!("{}/{}", flow.name(), checked.name);
+        let replaced = difference.steps.iter().filter(|step| step.kept().is_none());
+        let leaving =
+            replaced.filter_map(|step| step.forerunner()).chain(difference.removed.clone());
+        let leaving = leaving.filter_map(|at| old?.processors().get(at)).map(actor).collect();
+        let (change, is_once) = (&Arc::new(Change { leaving }), self.common.once);
         let steps = flow.processors().iter().zip(&difference.steps).zip(ids);
         steps
             .map(|((checked, step), id)| {
-                let open = || task::open(checked, &self.scheduler.waker(*id), &self.common);
+                let (waker, actor) = (&self.scheduler.waker(*id), &actor(checked));
+                let open = || task::open(checked, &Opening { waker, is_once, actor, change });
                 step.kept().is_none().then(open).transpose().map_err(|error| Error::Open {
-                    processor: format!("{}/{}", flow.name(), checked.name),
+                    processor: actor.clone(),
                     reason: error.to_string(),
                 })
             })

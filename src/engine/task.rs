@@ -1,7 +1,6 @@
 //! One stretch of a processor's work on one thread: sessions, each committed or rolled back.
 
 use std::sync::Arc;
-use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use super::meter::Meter;
@@ -9,7 +8,7 @@ use super::plan::Plan;
 use crate::check::CheckedProcessor;
 use crate::processor::changes::Tally;
 use crate::processor::session::Turn;
-use crate::processor::wiring::{Common, Inlet};
+use crate::processor::wiring::{Inlet, Wiring};
 use crate::processor::{Error, Next, Opening, Processor, Result, Session, Setup};
 
 /// A task goes on with further batches until it has handled this many FlowFiles, or taken this long.
@@ -81,13 +80,9 @@ pub(super) fn build(checked: &CheckedProcessor) -> Box<dyn Processor> {
 }
 
 /// Builds a running part, and has it take what it needs from outside.
-pub(super) fn open(
-    checked: &CheckedProcessor,
-    waker: &Waker,
-    common: &Common,
-) -> Result<Box<dyn Processor>> {
+pub(super) fn open(checked: &CheckedProcessor, opening: &Opening) -> Result<Box<dyn Processor>> {
     let mut processor = build(checked);
-    processor.open(&Opening { waker, is_once: common.once })?;
+    processor.open(opening)?;
     Ok(processor)
 }
 
@@ -99,7 +94,11 @@ pub(super) fn load(mut processor: Box<dyn Processor>, plan: &Plan) -> Result<Box
 
 fn run(plan: &Plan, work: Work, spare_threads: usize, finished: &mut Finished) -> Result<Ending> {
     let Work { processor, has_room, mut rotation, finishing, last_attempt } = work;
-    let anew = || load(open(plan.processor(), &plan.wiring.waker, &plan.wiring.common)?, plan);
+    let anew = || {
+        let Wiring { waker, actor, common, .. } = &*plan.wiring;
+        let opening = Opening { waker, is_once: common.once, actor, change: &Arc::default() };
+        load(open(plan.processor(), &opening)?, plan)
+    };
     let mut processor = processor.map_or_else(anew, Ok)?;
     let (start, mut handled, inlets) = (Instant::now(), 0, &plan.wiring.inlets);
     let mut turn = if has_room { plan.pressure.turn(inlets, rotation) } else { Turn::default() };

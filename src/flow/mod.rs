@@ -24,6 +24,7 @@ pub(crate) mod yaml;
 
 pub(crate) use definition::Definition;
 pub use diagnostic::{Code, Diagnostic, Severity};
+pub(crate) use fields::Address;
 pub use fields::{
     Condition, Duration, FlowPath, Glob, JsonPath, Name, PathTemplate, Pattern, Secret, Size,
     Spanned, Template,

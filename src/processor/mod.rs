@@ -32,6 +32,7 @@ pub use item::Item;
 pub(crate) use registry::ServiceType;
 pub use registry::{ProcessorType, Registry};
 pub use requirement::Requirement;
+pub(crate) use runtime::Change;
 pub use runtime::{Next, Opening, Processor, Route, Setup};
 pub use service::{Service, ServiceConfig};
 pub use session::Session;

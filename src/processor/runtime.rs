@@ -1,5 +1,6 @@
 //! The one trait that the engine runs.
 
+use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
@@ -53,6 +54,16 @@ pub struct Opening<'a> {
     pub waker: &'a Waker,
     /// See [`Session::is_once`].
     pub is_once: bool,
+    /// `FLOW/PROCESSOR`.
+    pub(crate) actor: &'a str,
+    pub(crate) change: &'a Arc<Change>,
+}
+
+/// The start or reload that a processor is opened for. Those of one reload share one.
+#[derive(Default)]
+pub(crate) struct Change {
+    /// The running processors that it ends, changed ones included, each as `FLOW/PROCESSOR`.
+    pub leaving: Vec<String>,
 }
 
 /// When a processor wants to run again.

@@ -7,6 +7,8 @@ mod files;
 mod json;
 mod lacking;
 mod records;
+#[allow(dead_code, reason = "the listeners land next")]
+mod sockets;
 mod text;
 mod tls;
 mod traffic;

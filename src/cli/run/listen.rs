@@ -7,7 +7,8 @@ use std::sync::Arc;
 use anyhow::Context;
 
 use crate::cli::Usage;
-use crate::control::{self, Access, Address, Live, Token};
+use crate::control::{self, Access, Live, Token};
+use crate::flow::Address;
 
 const HEADING: &str = "Monitoring";
 /// There is no flag for it, since other users can read a process's arguments.

@@ -2,7 +2,6 @@
 //!
 //! Every request passes the `guard`. Whatever touches the engine runs on a thread that may block.
 
-mod address;
 mod api;
 mod content;
 mod failure;
@@ -23,7 +22,6 @@ use axum::middleware::from_fn_with_state;
 use axum::routing::get;
 use tokio::sync::Semaphore;
 
-pub(crate) use self::address::Address;
 use self::failure::Failure;
 pub(crate) use self::guard::{Access, Token};
 use super::Live;

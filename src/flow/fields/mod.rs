@@ -4,6 +4,7 @@
 //! These types need to know where they were written, so they can only be read from a flow, and not
 //! from inside serde's `flatten`, `tag` or `untagged`.
 
+mod address;
 mod path;
 mod pattern;
 mod quantity;
@@ -11,6 +12,7 @@ mod secret;
 mod spanned;
 mod template;
 
+pub(crate) use address::Address;
 pub use path::{FlowPath, PathTemplate};
 pub use pattern::{Glob, JsonPath, Pattern};
 pub use quantity::{Duration, Size};

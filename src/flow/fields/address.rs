@@ -3,6 +3,12 @@
 use std::fmt;
 use std::str::FromStr;
 
+use serde::{Deserialize, Deserializer};
+
+use crate::flow::read::Here;
+
+const LOOPBACK: &str = "127.0.0.1";
+
 /// `HOST:PORT`. Without a host it is loopback, so nothing is opened to a network by omission.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Address {
@@ -18,7 +24,7 @@ impl FromStr for Address {
         let (host, port) = text.trim().rsplit_once(':').unwrap_or(("", text.trim()));
         let host = match host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
             Some(inner) => Some(inner),
-            None if host.is_empty() => Some("127.0.0.1"),
+            None if host.is_empty() => Some(LOOPBACK),
             None => Some(host).filter(|host| !host.contains([':', '/'])),
         };
         let (host, port) = host
@@ -36,6 +42,16 @@ impl fmt::Display for Address {
         }
     }
 }
+
+impl<'de> Deserialize<'de> for Address {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let parse = |text: &str| text.parse().map_err(|help: &str| Some(help.into()));
+        let parsed = Here::deserialize(deserializer)?.parse("an address to listen on", parse);
+        Ok(parsed.unwrap_or(Self { host: LOOPBACK.into(), port: 0 }))
+    }
+}
+
+super::text_schema!(Address, "address");
 
 #[cfg(test)]
 mod tests {
