@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
 
-use rustls::crypto::ring;
+use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
@@ -54,7 +54,7 @@ impl Tls {
 
     /// Reads the files. The server's name is always verified.
     pub fn client(&self) -> Result<ClientConfig> {
-        let builder = ClientConfig::builder_with_provider(Arc::new(ring::default_provider()));
+        let builder = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()));
         let builder = builder.with_safe_default_protocol_versions().map_err(unusable)?;
         let builder = builder.with_root_certificates(self.roots()?);
         match self.identity()? {
@@ -65,7 +65,7 @@ impl Tls {
 
     /// Reads the files. With `ca`, each client must show a certificate.
     pub fn server(&self) -> Result<ServerConfig> {
-        let provider = Arc::new(ring::default_provider());
+        let provider = Arc::new(aws_lc_rs::default_provider());
         let verifier = match self.ca {
             Some(_) => {
                 WebPkiClientVerifier::builder_with_provider(self.roots()?.into(), provider.clone())

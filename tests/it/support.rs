@@ -29,7 +29,7 @@ pub fn is_there(is_there: bool, what: &str) -> bool {
     if !is_there {
         assert!(std::env::var_os("CI").is_none(), "CI needs {what}");
         // Unlike `eprintln!`, this is shown for a test that passes.
-        writeln!(std::io::stderr(), "skipped: {what} is not there").unwrap();
+        std::io::stderr().write_all(format!("skipped: {what} is not there\n").as_bytes()).unwrap();
     }
     is_there
 }
