@@ -5,7 +5,10 @@ mod command;
 mod content;
 mod files;
 mod json;
+mod kafka;
 mod lacking;
+mod message;
+mod mqtt;
 mod records;
 #[allow(dead_code, reason = "the listeners land next")]
 mod sockets;
@@ -49,6 +52,12 @@ pub fn registry() -> Registry {
         .with::<traffic::DetectDuplicate>()
         .with::<traffic::ControlRate>()
         .with::<command::ExecuteCommand>()
+        .with_service::<kafka::Kafka>()
+        .with::<kafka::ConsumeKafka>()
+        .with::<kafka::PublishKafka>()
+        .with_service::<mqtt::Mqtt>()
+        .with::<mqtt::ConsumeMqtt>()
+        .with::<mqtt::PublishMqtt>()
         .with::<utility::GenerateFlowFile>()
         .with::<utility::LogAttribute>()
         .with::<utility::Discard>()

@@ -49,6 +49,12 @@ fn the_readme_flow_sets_an_order_with_no_total_aside() {
 #[test]
 fn the_examples_run_together_on_one_store() {
     let scratch = copy_examples();
+    // Those that need a server are run beside one, in the tests of its processors.
+    for flow in scratch.files("flows").iter().map(|name| format!("flows/{name}")) {
+        if flow.ends_with(".yaml") && scratch.read(&flow).contains("\nservices:") {
+            std::fs::remove_file(scratch.path().join(flow)).unwrap();
+        }
+    }
     let table = scratch.run(["run", "--once", "flows"]).exits(0).stdout;
     assert!(table.contains("orders/save") && table.contains("bundle/merge"), "{table}");
     assert_eq!(scratch.lines("flows/out/access-log/2026-03-02.jsonl").len(), 2);

@@ -1,0 +1,116 @@
+//! What the messages of Kafka and MQTT have in common.
+
+#![cfg_attr(
+    not(any(feature = "kafka", feature = "mqtt")),
+    allow(dead_code, reason = "only the clients use all of it")
+)]
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Deserializer};
+
+use crate::expr::Context;
+use crate::flow::read::Here;
+use crate::flow::words::quoted;
+use crate::flow::{Code, Diagnostic, Name, Size, Template};
+use crate::model::{AttrType, FlowFile};
+use crate::processor::{Effect, Error, Item, Processor, Result, Route, Transform};
+
+/// The header by which a receiver can tell a repeat.
+const ID_HEADER: &str = "flowfile.uuid";
+
+/// Says what is wrong with some text, if anything is.
+pub(super) type Rule = fn(&str) -> Result<(), &'static str>;
+
+pub(super) type Headers<'a> = Vec<(&'a str, Cow<'a, str>)>;
+
+/// The headers of one message. Those that come out empty are left out.
+pub(super) fn headers<'a>(
+    templates: &'a IndexMap<Name, Template>,
+    flowfile: &FlowFile,
+    context: &Context<'a>,
+) -> Result<Headers<'a>> {
+    let mut headers = Vec::with_capacity(templates.len() + 1);
+    for (name, template) in templates {
+        let value = template.eval(context)?;
+        headers.extend((!value.is_empty()).then_some((name.as_str(), value)));
+    }
+    if !templates.contains_key(ID_HEADER) {
+        headers.push((ID_HEADER, flowfile.uuid().to_string().into()));
+    }
+    Ok(headers)
+}
+
+/// What a consumer does that makes attributes of the headers with these names.
+pub(super) fn header_effects(names: &[Name]) -> impl Iterator<Item = Effect> {
+    names.iter().map(|name| Effect::MaySet(name.clone(), AttrType::String))
+}
+
+pub(super) fn check_size(flowfile: &FlowFile, max_size: Size) -> Result<()> {
+    let (len, limit) = (flowfile.content().len(), max_size.bytes());
+    if len <= limit {
+        return Ok(());
+    }
+    Err(Error::BadData(format!("the content has {len} bytes, and `max_size` allows {limit}")))
+}
+
+/// The topic of one message.
+pub(super) fn topic<'a>(
+    template: &'a Template,
+    context: &Context<'a>,
+    rule: Rule,
+) -> Result<Cow<'a, str>> {
+    let topic = template.eval(context)?;
+    rule(&topic).map_err(|why| Error::BadData(not_a_topic(&topic, why)))?;
+    Ok(topic)
+}
+
+/// Finds what would be wrong with every topic that `template` gives.
+pub(super) fn topic_mistake(template: &Template, rule: Rule) -> Option<Diagnostic> {
+    let parts = template.parts();
+    let sample: String = parts.iter().map(|part| part.constant().unwrap_or("x")).collect();
+    let why = rule(&sample).err().filter(|_| template.is_sure())?;
+    let message = not_a_topic(template.constant().unwrap_or(template.source()), why);
+    Some(Diagnostic::error(Code::BadValue, message).at(template.span()))
+}
+
+/// Finds what is wrong with a consumer's `topics`.
+pub(super) fn topics_mistakes(topics: &[Name], rule: Rule) -> Vec<Diagnostic> {
+    let mistake = |topic: &Name| {
+        let message = not_a_topic(topic, rule(topic.sure()?).err()?);
+        Some(Diagnostic::error(Code::BadValue, message).at(topic.span()))
+    };
+    let none = topics.is_empty().then(|| Diagnostic::error(Code::BadValue, "`topics` is empty"));
+    topics.iter().filter_map(mistake).chain(none).collect()
+}
+
+fn not_a_topic(topic: &str, why: &str) -> String {
+    format!("{} cannot be a topic: {why}", quoted(topic))
+}
+
+/// Reads a property that is text of some form. Where it is not, that is a finding.
+pub(super) fn parsed<'de, D: Deserializer<'de>, T>(
+    deserializer: D,
+    expected: &str,
+    parse: impl FnOnce(&str) -> Result<T, &'static str>,
+) -> Result<Option<T>, D::Error> {
+    let here = Here::deserialize(deserializer)?;
+    Ok(here.parse(expected, |text| parse(text.trim()).map_err(|help| Some(help.into()))))
+}
+
+/// For a flow test: a publisher that refuses what `check` does, and sends nothing.
+pub(super) fn dry_run(
+    check: impl Fn(&FlowFile, &Context) -> Result<()> + Send + Sync + 'static,
+) -> Option<Box<dyn Processor>> {
+    Some(Arc::new(DryRun(check)).into_processor())
+}
+
+struct DryRun<F>(F);
+
+impl<F: Fn(&FlowFile, &Context) -> Result<()> + Send + Sync + 'static> Transform for DryRun<F> {
+    fn apply(&self, item: &mut Item) -> Result<Route> {
+        self.0(item.input(), &item.context()).map(|()| Route::SUCCESS)
+    }
+}
