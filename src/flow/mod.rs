@@ -12,7 +12,7 @@ mod fields;
 mod frozen;
 mod hash;
 mod indentation;
-mod parameters;
+pub(crate) mod parameters;
 pub(crate) mod read;
 mod render;
 pub(crate) mod services;

@@ -91,6 +91,11 @@ impl<'a> Item<'a> {
         changes::blame(self, wiring, reason);
     }
 
+    /// Records where the FlowFile was delivered to.
+    pub(crate) fn sent_to(&mut self, destination: String) {
+        self.step.note(&crate::store::Note::Sent(destination), self.input.id);
+    }
+
     /// Whether the engine has ended, so that nothing will come of this work.
     pub(crate) fn is_abandoned(&self) -> bool {
         self.wiring.common.has_ended.load(Ordering::Relaxed)

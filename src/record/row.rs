@@ -65,6 +65,18 @@ impl<'a> Value<'a> {
         })
     }
 
+    /// What `json` spells, which is one valid JSON value with no blanks around it.
+    pub fn from_json(json: &'a str) -> Result<Self, String> {
+        json::value(json)
+    }
+
+    /// How JSON spells it.
+    pub fn to_json(&self) -> String {
+        let mut out = Vec::new();
+        json::push_value(self.kind, self.text.as_bytes(), self.json.as_bytes(), &mut out);
+        String::from_utf8_lossy(&out).into()
+    }
+
     /// What `steps` lead to inside it.
     pub fn within(&self, steps: &[String]) -> Self {
         match &self.text {

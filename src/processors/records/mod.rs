@@ -20,10 +20,12 @@ mod validate_record;
 pub(super) use convert_record::ConvertRecord;
 pub(super) use lookup_record::LookupRecord;
 pub(super) use merge_record::MergeRecord;
+pub(super) use outputs::Invalid;
 pub(super) use partition_record::PartitionRecord;
 pub(super) use query_record::QueryRecord;
 pub(super) use route_record::RouteRecord;
 pub(super) use split_record::SplitRecord;
+pub(super) use stored::input;
 pub(super) use update_record::UpdateRecord;
 pub(super) use validate_record::ValidateRecord;
 
@@ -32,7 +34,7 @@ use crate::processor::{FieldEffect, Gives, Relationship, Spec};
 use crate::record::{Reader, Rejects, Writer};
 
 /// The attribute that says how many records a FlowFile has.
-const COUNT: &str = "record.count";
+pub(super) const COUNT: &str = "record.count";
 
 /// A processor that writes records to each of `outputs`, with those changes to their fields.
 fn spec(
@@ -40,21 +42,23 @@ fn spec(
     writer: &Writer,
     outputs: impl IntoIterator<Item = (Relationship, Vec<FieldEffect>)>,
 ) -> Spec {
-    let of_records = |relationship: Relationship, effects, content| Relationship {
-        fields: Some(effects),
-        ..relationship.sets(COUNT, AttrType::Int).gives(Gives::Content(content))
-    };
     let outputs = outputs.into_iter().map(|(relationship, mut effects)| {
         effects.extend(writer.chosen().map(|names| FieldEffect::Select(names.to_vec())));
         of_records(relationship, effects, writer.gives())
     });
-    let invalid = Relationship::new(Relationship::INVALID)
-        .sets("error.message", AttrType::String)
-        .sets("error.processor", AttrType::String);
-    let invalid =
-        of_records(invalid, vec![FieldEffect::Replace(Rejects::fields())], ContentType::Jsonl);
-    let spec = Spec::transform(outputs.chain([invalid, Relationship::original()]));
+    let spec = Spec::transform(outputs.chain([invalid(), Relationship::original()]));
     Spec { reading: Some(reader.reading().clone()), ..spec.takes(reader.takes()) }
+}
+
+/// Where the records go that cannot be read, or are refused.
+pub(super) fn invalid() -> Relationship {
+    let fields = vec![FieldEffect::Replace(Rejects::fields())];
+    of_records(Relationship::new(Relationship::INVALID).blamed(), fields, ContentType::Jsonl)
+}
+
+fn of_records(to: Relationship, effects: Vec<FieldEffect>, content: ContentType) -> Relationship {
+    let to = to.sets(COUNT, AttrType::Int).gives(Gives::Content(content));
+    Relationship { fields: Some(effects), ..to }
 }
 
 /// `success`, with the fields as they were read.

@@ -120,10 +120,11 @@ impl<'a, 'p> Outputs<'a, 'p> {
 }
 
 /// The FlowFile for `invalid`.
-pub(super) struct Invalid<'a> {
+pub(crate) struct Invalid<'a> {
     pub writer: ContentWriter<'a>,
     pub count: u64,
-    first: Option<String>,
+    /// The line and the reason of the first.
+    pub first: Option<String>,
 }
 
 impl<'a> Invalid<'a> {

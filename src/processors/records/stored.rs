@@ -12,7 +12,7 @@ struct Stored {
     content: Content,
 }
 
-pub(super) fn input(store: Arc<Store>, content: &Content) -> Arc<dyn Input> {
+pub(crate) fn input(store: Arc<Store>, content: &Content) -> Arc<dyn Input> {
     Arc::new(Stored { store, content: content.clone() })
 }
 
