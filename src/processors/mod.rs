@@ -3,6 +3,7 @@
 mod attributes;
 mod command;
 mod content;
+mod database;
 mod files;
 mod json;
 mod kafka;
@@ -51,6 +52,10 @@ pub fn registry() -> Registry {
         .with::<content::HashContent>()
         .with::<traffic::DetectDuplicate>()
         .with::<traffic::ControlRate>()
+        .with_service::<database::Database>()
+        .with::<database::QueryDatabaseTable>()
+        .with::<database::ExecuteSql>()
+        .with::<database::PutDatabaseRecord>()
         .with::<command::ExecuteCommand>()
         .with_service::<kafka::Kafka>()
         .with::<kafka::ConsumeKafka>()

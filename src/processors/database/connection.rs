@@ -1,0 +1,65 @@
+//! What the processors need of a database, and each driver gives.
+
+use super::statement::Statement;
+use super::table::{Column, Table, TableName, Target};
+use super::values::Cell;
+use crate::processor::{Error, Result};
+use crate::record::Record;
+
+/// Why the database did not do as it was asked.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Fault {
+    /// It is down, busy or full.
+    #[error("{0}")]
+    Passing(String),
+    /// It will not take some value or row.
+    #[error("{0}")]
+    Data(String),
+    /// It will not run the statement, whatever the values.
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Passing(why) => Self::TryAgain(why),
+            Fault::Data(why) | Fault::Refused(why) => Self::BadData(why),
+        }
+    }
+}
+
+/// Puts the next row's values in a record, or tells that there are no more.
+pub(super) type Fetch<'a> = &'a mut dyn FnMut(&mut Record) -> Result<bool>;
+
+/// Is given the columns of a result, which may be none, and fetches its rows until there are no more.
+pub(super) type Take<'a> = &'a mut dyn FnMut(&[Column], Fetch) -> Result<()>;
+
+pub(super) trait Connection: Send {
+    /// Whether it is still worth using, after a time of rest.
+    fn is_alive(&mut self) -> bool;
+
+    /// Runs statements of our own, which have no values and no result.
+    fn script(&mut self, sql: &str) -> Result<(), Fault>;
+
+    /// Runs a statement with a value for each of its names. Tells how many rows it changed, if it
+    /// has no result.
+    fn query(&mut self, statement: &Statement, values: &[Cell], take: Take) -> Result<u64>;
+
+    fn describe(&mut self, name: &TableName) -> Result<Table, Fault>;
+
+    /// Writes rows in order, inside a savepoint that the caller rolls back after a fault.
+    fn write(&mut self, target: &Target, rows: &[&[Cell]]) -> Result<(), Fault>;
+
+    /// Runs a statement, and tells how many rows it gave or changed.
+    fn execute(&mut self, statement: &Statement, values: &[Cell]) -> Result<u64> {
+        let (mut record, mut given) = (Record::default(), 0);
+        let changed = self.query(statement, values, &mut |_, fetch| {
+            while fetch(&mut record)? {
+                given += 1;
+            }
+            Ok(())
+        })?;
+        Ok(changed.max(given))
+    }
+}

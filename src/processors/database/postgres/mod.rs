@@ -1,0 +1,237 @@
+//! The driver for PostgreSQL. Its connection runs on the shared runtime, and the processor's own
+//! thread waits for each answer.
+
+pub(super) mod array;
+mod text;
+mod write;
+
+use std::error::Error as _;
+use std::future::ready;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use futures_util::stream::BoxStream;
+use futures_util::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+use tokio_postgres::config::SslMode;
+use tokio_postgres::types::Type;
+use tokio_postgres::{Client, NoTls, SimpleQueryMessage, SimpleQueryRow};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use self::text::Bound;
+use super::connection::{Connection, Fault, Take};
+use super::dialect::{Dialect, joined};
+use super::service::Login;
+use super::statement::Statement;
+use super::table::{Column, PRIMARY, Table, TableName, Target};
+use super::values::Cell;
+use crate::net;
+use crate::processor::{Error, Result};
+use crate::record::Record;
+
+const DEFAULT_PORT: u16 = 5432;
+/// How long the server has to report a timeout itself, and to take leave of a connection.
+const GRACE: Duration = Duration::from_secs(1);
+/// How soon a silent connection is probed, which also keeps a NAT from forgetting it.
+const KEEPALIVE: Duration = Duration::from_secs(60);
+
+type Answer<T> = Result<T, tokio_postgres::Error>;
+
+pub(super) struct Postgres {
+    client: Client,
+    runtime: Handle,
+    timeout: Duration,
+    guess: write::Guess,
+    /// Dropping it ends the connection's task, though the server may never answer.
+    _alive: oneshot::Sender<()>,
+}
+
+/// A row whose values are all text.
+enum Row {
+    Simple(SimpleQueryRow),
+    Wrapped(tokio_postgres::Row),
+}
+
+impl Postgres {
+    pub fn connect(login: &Login) -> Result<Self> {
+        let (server, runtime) = (login.server, net::runtime().map_err(Error::try_again)?);
+        let mut config = server.options.clone();
+        config.host(&server.host).port(server.port.unwrap_or(DEFAULT_PORT));
+        config.keepalives_idle(KEEPALIVE);
+        if let Some(user) = &server.user {
+            config.user(user);
+        }
+        if let Some(password) = login.password {
+            config.password(password);
+        }
+        if let Some(database) = &server.database {
+            config.dbname(database);
+        }
+        if config.get_application_name().is_none() {
+            config.application_name("flowfile");
+        }
+        let tls = login.tls.as_ref().map(|it| it.client()).transpose()?;
+        config.ssl_mode(if tls.is_some() { SslMode::Require } else { SslMode::Disable });
+        let connecting: BoxFuture<Answer<(Client, BoxFuture<Answer<()>>)>> = match tls {
+            Some(tls) => config
+                .connect(MakeRustlsConnect::new(tls))
+                .map_ok(|it| (it.0, it.1.boxed()))
+                .boxed(),
+            None => config.connect(NoTls).map_ok(|it| (it.0, it.1.boxed())).boxed(),
+        };
+        let (client, connection) = wait(&runtime, *login.connect_timeout, connecting)?;
+        let (_alive, dropped) = oneshot::channel();
+        let abandoned = dropped.then(|_| tokio::time::sleep(GRACE)).boxed();
+        runtime.spawn(futures_util::future::select(connection, abandoned).map(drop));
+        let (timeout, guess) = (*login.timeout + GRACE, write::Guess::default());
+        let mut postgres = Self { client, runtime, timeout, guess, _alive };
+        postgres.script(&format!(
+            "SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET extra_float_digits = 3;
+             SET bytea_output = 'hex'; SET standard_conforming_strings = on;
+             SET statement_timeout = {}",
+            login.timeout.as_millis().min(i32::MAX as u128)
+        ))?;
+        Ok(postgres)
+    }
+
+    fn wait<T>(&self, work: impl Future<Output = Answer<T>>) -> Result<T, Fault> {
+        wait(&self.runtime, self.timeout, work)
+    }
+
+    /// The client asks for text only where a statement has no values. Any other is wrapped in one
+    /// that gives the same text: `concat` uses a type's output function, where a cast need not.
+    fn rows(
+        &self,
+        statement: &Statement,
+        prepared: &tokio_postgres::Statement,
+        values: &[Cell],
+    ) -> Result<BoxStream<'static, Answer<Row>>, Fault> {
+        if values.is_empty() {
+            let row = |message| match message {
+                SimpleQueryMessage::Row(row) => ready(Ok(Some(Row::Simple(row)))),
+                _ => ready(Ok(None)),
+            };
+            let messages = self.wait(self.client.simple_query_raw(&statement.text))?;
+            return Ok(messages.try_filter_map(row).boxed());
+        }
+        let names = || (0..prepared.columns().len()).map(|at| format!("c{at}"));
+        let as_text = |name| format!("CASE num_nulls({name}) WHEN 0 THEN concat({name}) END");
+        // A `WITH` clause that writes must stay at the top.
+        let (with, main) = match statement.text.split_at(statement.main) {
+            ("", main) => ("WITH".into(), main),
+            (with, main) => (format!("{with},"), main),
+        };
+        let sql = format!(
+            "{with} flowfile_result ({}) AS ({main}) SELECT {} FROM flowfile_result",
+            joined(names(), ", "),
+            joined(names().map(as_text), ", ")
+        );
+        let values = values.iter().map(Bound).zip(prepared.params().iter().cloned());
+        Ok(self.wait(self.client.query_typed_raw(&sql, values))?.map_ok(Row::Wrapped).boxed())
+    }
+}
+
+impl Connection for Postgres {
+    fn is_alive(&mut self) -> bool {
+        !self.client.is_closed()
+    }
+
+    fn script(&mut self, sql: &str) -> Result<(), Fault> {
+        self.wait(self.client.batch_execute(sql))
+    }
+
+    fn query(&mut self, statement: &Statement, values: &[Cell], take: Take) -> Result<u64> {
+        let prepared = self.wait(self.client.prepare(&statement.text))?;
+        let columns: Vec<_> = prepared.columns().iter().map(column).collect();
+        if columns.is_empty() {
+            let changed =
+                self.wait(self.client.execute_raw(&prepared, values.iter().map(Bound)))?;
+            return take(&[], &mut |_: &mut Record| Ok(false)).map(|()| changed);
+        }
+        let mut rows = self.rows(statement, &prepared, values)?;
+        take(&columns, &mut |record: &mut Record| {
+            let row = match rows.try_next().now_or_never() {
+                Some(row) => row.map_err(fault)?,
+                None => self.wait(rows.try_next())?,
+            };
+            let Some(row) = row else { return Ok(false) };
+            record.clear();
+            for (at, column) in columns.iter().enumerate() {
+                let text = match &row {
+                    Row::Simple(row) => row.try_get(at),
+                    Row::Wrapped(row) => row.try_get(at),
+                };
+                record.push(&text::value(text.map_err(fault)?, &column.class));
+            }
+            Ok(true)
+        })?;
+        Ok(0)
+    }
+
+    fn describe(&mut self, name: &TableName) -> Result<Table, Fault> {
+        const FACTS: &str = "
+            SELECT relkind IN ('r', 'p') AND NOT relrowsecurity AND NOT relhasrules,
+                ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attgenerated <> '')
+            FROM pg_class c WHERE oid = $1::regclass";
+        const KEYS: &str = "
+            SELECT CASE WHEN indisprimary THEN $2 ELSE indexrelid::text END, coalesce(attname, '')::text
+            FROM pg_index CROSS JOIN unnest(indkey) WITH ORDINALITY AS part (number, place)
+                LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = number
+            WHERE indrelid = $1::regclass AND indisunique AND indisvalid AND indpred IS NULL
+                AND place <= indnkeyatts
+            ORDER BY indexrelid, place";
+        let sql = name.sql(Dialect::Postgres);
+        let all = self.wait(self.client.prepare(&format!("SELECT * FROM {sql}")))?;
+        let facts = self.wait(self.client.query_typed_one(FACTS, &[(&sql, Type::TEXT)]))?;
+        let keys = self
+            .wait(self.client.query_typed(KEYS, &[(&sql, Type::TEXT), (&PRIMARY, Type::TEXT)]))?;
+        let generated: Vec<&str> = facts.get(1);
+        let columns = all.columns().iter();
+        let columns =
+            columns.map(|it| Column { is_generated: generated.contains(&it.name()), ..column(it) });
+        let keys = keys.iter().map(|row| (row.get(0), row.get(1)));
+        let mut table = Table::new(name, Dialect::Postgres, columns.collect(), keys);
+        table.takes_copy = facts.get(0);
+        Ok(table)
+    }
+
+    fn write(&mut self, target: &Target, rows: &[&[Cell]]) -> Result<(), Fault> {
+        self.load(target, rows)
+    }
+}
+
+fn column(column: &tokio_postgres::Column) -> Column {
+    let ty = column.type_();
+    let cast = joined([ty.schema(), ty.name()].map(|it| Dialect::Postgres.quote(it)), ".");
+    Column { cast, ..Column::new(column.name(), text::class(ty)) }
+}
+
+fn wait<T>(
+    runtime: &Handle,
+    timeout: Duration,
+    work: impl Future<Output = Answer<T>>,
+) -> Result<T, Fault> {
+    let answer = runtime.block_on(async { tokio::time::timeout(timeout, work).await });
+    let silence = |_| format!("the server did not answer in {}", crate::flow::Duration(timeout));
+    answer.map_err(silence).map_err(Fault::Passing)?.map_err(fault)
+}
+
+fn fault(error: tokio_postgres::Error) -> Fault {
+    let Some(said) = error.as_db_error() else {
+        let cause = error.source().map(|it| format!(": {it}")).unwrap_or_default();
+        return Fault::Passing(format!("{error}{cause}"));
+    };
+    let why = [Some(said.message()), said.detail()].into_iter().flatten().collect::<Vec<_>>();
+    let (why, code) = (why.join(": "), said.code().code());
+    match (code.get(..2).unwrap_or_default(), code) {
+        // The connection, a deadlock, resources, a shutdown or a timeout, and the server's own disk.
+        ("08" | "40" | "53" | "57" | "58", _) => Fault::Passing(why),
+        // A lock, and a standby that is not yet promoted.
+        (_, "55P03" | "55006" | "25006") => Fault::Passing(why),
+        // Some types call a value that they cannot read a syntax error.
+        (_, "42601") => Fault::Data(why),
+        ("0A" | "25" | "3D" | "3F" | "42" | "55", _) => Fault::Refused(why),
+        _ => Fault::Data(why),
+    }
+}

@@ -1,0 +1,83 @@
+//! Writes the rows of a result as records.
+
+use std::io::{BufReader, BufWriter, Seek, Write};
+
+use bincode::config::standard;
+
+use super::connection::Fetch;
+use super::table::Column;
+use crate::model::{Field, Fields};
+use crate::processor::{Error, Result};
+use crate::record::{Columns, Kind, Layout, Record, Value, Writer};
+
+/// Rows that wait for their writer move to a temporary file at this size.
+const MOST_HELD_BYTES: usize = 8 << 20;
+/// Each kind, under the number that it has there.
+const KINDS: [Kind; 7] =
+    [Kind::Null, Kind::Text, Kind::Int, Kind::Decimal, Kind::Bool, Kind::Timestamp, Kind::Json];
+
+/// Writes all that `fetch` gives to `out`, and counts it. Values past `columns` are left out.
+pub(super) fn write(
+    writer: &Writer,
+    columns: &[Column],
+    fetch: Fetch,
+    out: &mut (impl Write + Send),
+) -> Result<u64> {
+    let layout = Layout::new(columns.iter().map(|it| it.name.as_str()))
+        .map_err(|why| Error::BadData(format!("the result needs an `AS`: {why}")))?;
+    let (mut record, mut written) = (Record::default(), writer.columns(Some(&layout)));
+    record.set_layout(&layout);
+    if !writer.needs_survey(&written) {
+        return encode(writer, &written, &mut record, fetch, out);
+    }
+    // The writer must see every row before it writes one, and a statement cannot be run twice.
+    let mut spool = BufWriter::new(tempfile::spooled_tempfile(MOST_HELD_BYTES));
+    let mut left = 0_u64;
+    while fetch(&mut record)? {
+        written.see(&record)?;
+        left += 1;
+        for Value { kind, text, .. } in (0..columns.len()).map(|at| record.value(at)) {
+            let kind = KINDS.iter().position(|it| *it == kind).unwrap_or_default();
+            bincode::encode_into_std_write((kind, text), &mut spool, standard()).map_err(unkept)?;
+        }
+    }
+    let field = |it: &Column| (it.name.clone(), Field::new(it.class.attr_type(), true));
+    written.settle(&Fields::exactly(columns.iter().map(field)));
+    let mut spool = BufReader::new(spool.into_inner().map_err(unkept)?);
+    spool.rewind().map_err(unkept)?;
+    let mut again = |record: &mut Record| {
+        let Some(rest) = left.checked_sub(1) else { return Ok(false) };
+        left = rest;
+        record.clear();
+        for _ in columns {
+            let (kind, text): (usize, String) =
+                bincode::decode_from_std_read(&mut spool, standard()).map_err(unkept)?;
+            record.push(&Value::new(KINDS[kind], text));
+        }
+        Ok(true)
+    };
+    encode(writer, &written, &mut record, &mut again, out)
+}
+
+fn encode(
+    writer: &Writer,
+    columns: &Columns,
+    record: &mut Record,
+    fetch: Fetch,
+    out: &mut (impl Write + Send),
+) -> Result<u64> {
+    let (mut encoder, mut sink) = (writer.encoder(columns), writer.sink(columns, out)?);
+    let (mut encoded, mut count) = (Vec::new(), 0);
+    while fetch(record)? {
+        encoded.clear();
+        encoder.push(record, &mut encoded)?;
+        sink.push(&encoded)?;
+        count += 1;
+    }
+    sink.finish()?;
+    Ok(count)
+}
+
+fn unkept(why: impl std::fmt::Display) -> Error {
+    Error::TryAgain(format!("cannot keep the result in a temporary file: {why}"))
+}

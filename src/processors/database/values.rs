@@ -1,0 +1,141 @@
+//! Between the values of records and those of columns.
+
+use std::borrow::Cow;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use super::postgres::array;
+use crate::flow::words::quoted;
+use crate::model::AttrType;
+use crate::record::{Kind, Value};
+
+/// As much of a column's type as decides how its values are spelt.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Class {
+    Text,
+    Int,
+    Decimal,
+    Bool,
+    /// A point in time.
+    Instant,
+    /// A date and time for which the database takes no offset.
+    LocalTime,
+    Json,
+    Bytes,
+    Array(Box<Self>),
+    /// The database reads and writes its text, which is never empty.
+    Other,
+    /// It has no type, so each value brings its own.
+    Any,
+}
+
+impl Class {
+    /// The type of its values in a record.
+    pub fn attr_type(&self) -> AttrType {
+        match self {
+            Self::Int => AttrType::Int,
+            Self::Decimal => AttrType::Decimal,
+            Self::Bool => AttrType::Bool,
+            Self::Instant => AttrType::Timestamp,
+            Self::Json | Self::Array(_) => AttrType::Json,
+            _ => AttrType::String,
+        }
+    }
+
+    /// `text` in that type. What does not fit it, as `NaN` and `infinity` do not, stays text.
+    pub fn value<'a>(&self, text: Cow<'a, str>) -> Value<'a> {
+        match (self, Value::typed(&self.attr_type(), text.clone())) {
+            (_, Ok(value)) => value,
+            // It may be past 63 bits.
+            (Self::Int, Err(_)) => Self::Decimal.value(text),
+            (_, Err(_)) => Value::new(Kind::Text, text),
+        }
+    }
+}
+
+/// Bytes in a record.
+pub(super) fn base64(bytes: &[u8]) -> Value<'static> {
+    Value::new(Kind::Text, STANDARD.encode(bytes))
+}
+
+/// A value on its way into a database.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Cell {
+    Null,
+    Bool(bool),
+    /// With its digits as they were written.
+    Number(String),
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+impl Cell {
+    /// `value` for a column of `class`, or else what is wrong with it.
+    #[inline]
+    pub fn new(value: &Value, class: &Class) -> Result<Self, String> {
+        let (text, trimmed) = (&*value.text, value.text.trim());
+        let is_json_string = value.kind == Kind::Text && !value.json.is_empty();
+        let is_not = |what: &str| format!("is {}, which is not {what}", quoted(text));
+        Ok(match (class, value.kind) {
+            (_, Kind::Absent | Kind::Null) => Self::Null,
+            (Class::Any, Kind::Int | Kind::Decimal) => Self::Number(text.into()),
+            (Class::Any, Kind::Bool) => Self::Bool(text == "true"),
+            (Class::Text | Class::Any, _) => Self::Text(text.into()),
+            (Class::Json, _) if !value.json.is_empty() => Self::Text(value.json.to_string()),
+            (Class::Bytes, _) if is_json_string && text.is_empty() => Self::Bytes(Vec::new()),
+            // CSV has no other way to leave a value out.
+            _ if trimmed.is_empty() => Self::Null,
+            (Class::Int, _) => Self::Number(whole_number(trimmed)?),
+            (Class::Decimal, _) if trimmed.parse::<f64>().is_ok() => Self::Number(trimmed.into()),
+            (Class::Decimal, _) => return Err(is_not("a number")),
+            (Class::Bool, _) => Self::Bool(truth(trimmed).ok_or_else(|| is_not("true or false"))?),
+            (Class::Json, Kind::Timestamp) => Self::Text(value.to_json()),
+            (Class::Json, Kind::Text) if !AttrType::Json.admits(text) => {
+                return Err(is_not("JSON"));
+            }
+            (Class::Bytes, _) => {
+                let bytes = from_hex(trimmed).or_else(|| STANDARD.decode(trimmed).ok());
+                Self::Bytes(bytes.ok_or_else(|| is_not("bytes in base64, or in hex after `\\x`"))?)
+            }
+            (Class::Array(element), _) => Self::Text(array::from_json(trimmed, element)?),
+            (Class::LocalTime, _) => Self::Text(in_utc(trimmed).into()),
+            (Class::Json, _) => Self::Text(text.into()),
+            (Class::Instant | Class::Other, _) => Self::Text(trimmed.into()),
+        })
+    }
+}
+
+fn whole_number(text: &str) -> Result<String, String> {
+    if text.parse::<i128>().is_ok() {
+        return Ok(text.into());
+    }
+    // MySQL's booleans are integers.
+    match ["false", "true"].iter().position(|word| text.eq_ignore_ascii_case(word)) {
+        Some(number) => Ok(number.to_string()),
+        None => Value::typed(&AttrType::Int, text.into()).map(|it| it.text.into()),
+    }
+}
+
+fn truth(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "t" | "yes" | "y" | "on" | "1" => Some(true),
+        "false" | "f" | "no" | "n" | "off" | "0" => Some(false),
+        _ => None,
+    }
+}
+
+/// A time that has an offset, as it is in UTC. A database would drop the offset, or refuse it.
+pub(super) fn in_utc(text: &str) -> Cow<'_, str> {
+    match text.parse::<jiff::Timestamp>() {
+        Ok(time) => jiff::tz::Offset::UTC.to_datetime(time).to_string().into(),
+        Err(_) => text.into(),
+    }
+}
+
+/// The bytes that PostgreSQL spells so.
+pub(super) fn from_hex(text: &str) -> Option<Vec<u8>> {
+    let (pairs, []) = text.strip_prefix("\\x")?.as_bytes().as_chunks() else { return None };
+    let digit = |byte: u8| char::from(byte).to_digit(16);
+    pairs.iter().map(|[high, low]| Some((digit(*high)? << 4 | digit(*low)?) as u8)).collect()
+}
