@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=../schemas/test.schema.json
 flow: store-and-forward.yaml
+parameters: {local: "mqtt://plant.example", central: "mqtt://central.example"}
 tests:
   - name: readings are forwarded in order and unchanged
     given:

@@ -6,8 +6,8 @@ description: >-
   down they wait on disk, in order, for up to a week.
 parameters:
   site: {type: string, default: plant-7}
-  local: {type: string, default: "mqtt://localhost:1883"}
-  central: {type: string, default: "mqtt://localhost:1884"}
+  local: {type: string, description: "The plant's broker, such as mqtt://localhost:1883"}
+  central: {type: string, description: The central broker}
 services:
   local: {type: Mqtt, properties: {url: "#{local}"}}
   central: {type: Mqtt, properties: {url: "#{central}"}}

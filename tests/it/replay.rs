@@ -10,7 +10,7 @@ use flowfile::processor::{
 use serde_json::{Value, json};
 
 use crate::lineage::{READ, SAVE, split_and_merge, story};
-use crate::support::{Scratch, repo};
+use crate::support::Scratch;
 
 fn verify(scratch: &Scratch, args: &[&str], code: i32) -> Value {
     scratch.run(["replay", "--verify", "--json"].iter().chain(args)).exits(code).json()
@@ -83,9 +83,7 @@ fn a_replay_follows_an_edit_and_says_what_it_cannot_do() {
 
 #[test]
 fn every_example_verifies_and_nothing_is_written() {
-    let scratch = Scratch::new();
-    let mut copy = std::process::Command::new("cp");
-    assert!(copy.arg("-R").arg(repo("flows")).arg(scratch.path()).status().unwrap().success());
+    let scratch = crate::run::copy_examples();
     let examples = flowfile::check::flow_files(&scratch.path().join("flows")).unwrap();
     assert!(examples.len() >= 3);
     for (example, store) in examples.iter().zip(0..) {

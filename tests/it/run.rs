@@ -5,10 +5,17 @@ use std::process::Command;
 use crate::running::numbers;
 use crate::support::{Output, Scratch, flowfile, repo, shared};
 
-fn copy_examples() -> Scratch {
+/// A folder with the examples in `flows`.
+pub fn copy_examples() -> Scratch {
     let scratch = Scratch::new();
     Output::of(Command::new("cp").arg("-r").arg(repo("flows")).arg(scratch.path())).exits(0);
     drop(std::fs::remove_dir_all(scratch.path().join("flows/out")));
+    // Those that need a server are run beside one, in the tests of its processors.
+    for flow in scratch.files("flows").iter().map(|name| format!("flows/{name}")) {
+        if flow.ends_with(".yaml") && scratch.read(&flow).contains("\nservices:") {
+            std::fs::remove_file(scratch.path().join(flow)).unwrap();
+        }
+    }
     scratch
 }
 
@@ -49,12 +56,6 @@ fn the_readme_flow_sets_an_order_with_no_total_aside() {
 #[test]
 fn the_examples_run_together_on_one_store() {
     let scratch = copy_examples();
-    // Those that need a server are run beside one, in the tests of its processors.
-    for flow in scratch.files("flows").iter().map(|name| format!("flows/{name}")) {
-        if flow.ends_with(".yaml") && scratch.read(&flow).contains("\nservices:") {
-            std::fs::remove_file(scratch.path().join(flow)).unwrap();
-        }
-    }
     let table = scratch.run(["run", "--once", "flows"]).exits(0).stdout;
     assert!(table.contains("orders/save") && table.contains("bundle/merge"), "{table}");
     assert_eq!(scratch.lines("flows/out/access-log/2026-03-02.jsonl").len(), 2);
