@@ -96,6 +96,16 @@ impl<'a> Item<'a> {
         self.step.note(&crate::store::Note::Sent(destination), self.input.id);
     }
 
+    /// Fails if the FlowFile, as it now is, would be refused on `route`.
+    pub(crate) fn check(&self, route: Route) -> Result<()> {
+        self.step.check(self, route)
+    }
+
+    /// Records where the content came from, such as a path or a URL.
+    pub(crate) fn fetched(&mut self, source: String) {
+        self.step.note(&crate::store::Note::Received(source), self.input.id);
+    }
+
     /// Whether the engine has ended, so that nothing will come of this work.
     pub(crate) fn is_abandoned(&self) -> bool {
         self.wiring.common.has_ended.load(Ordering::Relaxed)

@@ -24,6 +24,9 @@ use crate::processor::Registry;
 pub fn registry() -> Registry {
     Registry::default()
         .with::<files::GetFile>()
+        .with::<files::ListFile>()
+        .with::<files::FetchFile>()
+        .with::<files::TailFile>()
         .with::<files::PutFile>()
         .with::<attributes::UpdateAttribute>()
         .with::<attributes::RouteOnAttribute>()

@@ -1,17 +1,19 @@
 //! Takes files from a folder.
 
-mod after;
+mod list_file;
 mod reader;
 mod scan;
-mod watch;
 
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub(crate) use self::list_file::ListFile;
+use super::after::After;
+use super::listing::{hidden, named};
+use super::version::Version;
 use crate::flow::{Duration, FlowPath, Glob};
-use crate::model::AttrType;
 use crate::processor::{Config, Processor, Relationship, Setup, Spec};
 
 /// Takes each version of each file in a folder, once.
@@ -41,22 +43,9 @@ pub(crate) struct GetFile {
     #[serde(default)]
     #[schemars(extend("default" = "keep"))]
     after: After,
-}
-
-#[derive(Debug, Default, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-enum After {
-    /// Leave it where it is.
-    #[default]
-    Keep,
-    /// Delete it.
-    Delete,
-    /// Move it to this folder. A name that is taken there gets a number added.
-    Move(FlowPath),
-}
-
-fn hidden() -> Vec<Glob> {
-    vec![Glob::fixed(".*")]
+    /// Whether it stands for a [`ListFile`], and so reads no content.
+    #[serde(skip)]
+    lists_only: bool,
 }
 
 impl Config for GetFile {
@@ -69,12 +58,7 @@ after: {move: done}
 "#;
 
     fn describe(&self) -> Spec {
-        Spec::source([Relationship::success()
-            .sets("filename", AttrType::String)
-            .sets("path", AttrType::String)
-            .sets("absolute.path", AttrType::String)
-            .sets("file.size", AttrType::Int)
-            .sets("file.modified", AttrType::Timestamp)])
+        Spec::source([Version::described(named(Relationship::success()))])
     }
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {

@@ -7,12 +7,9 @@ use std::path::{Path, PathBuf};
 
 use super::PutFile;
 use crate::expr::Context;
-use crate::flow::words::quoted;
 use crate::processor::{Error, Result};
+use crate::processors::files::confine;
 use crate::store::{self, Store};
-
-/// How the name of a temporary file starts. No FlowFile may take such a name.
-pub(super) const TEMPORARY: &str = ".flowfile-";
 
 impl PutFile {
     /// Whether every FlowFile goes to the same file.
@@ -22,33 +19,7 @@ impl PutFile {
 
     /// The absolute path for one FlowFile, which lies below the fixed start of `directory`.
     pub(super) fn target(&self, context: &Context) -> Result<PathBuf> {
-        let (folder, name) = (self.directory.below_root(context)?, self.filename.eval(context)?);
-        let mut path = self.directory.root().to_owned();
-        let refused = |what: &str, text: &str, why: &str| {
-            Error::BadData(format!("the {what} {} {why}", quoted(text)))
-        };
-        // After a fixed start such as `out/`, a slash is only a doubled one.
-        let folder_is_absolute =
-            folder.starts_with('/') && self.directory.template().prefix().is_empty();
-        for (what, text, is_absolute) in
-            [("folder", &*folder, folder_is_absolute), ("file name", &*name, name.starts_with('/'))]
-        {
-            if is_absolute || text.split('/').any(|part| part == "..") {
-                let why = format!("would lead outside {}", self.directory.root().display());
-                return Err(refused(what, text, &why));
-            } else if text.contains('\0') {
-                return Err(refused(what, text, "has a NUL character in it"));
-            }
-            path.extend(text.split('/').filter(|part| !matches!(*part, "" | ".")));
-        }
-        match name.rsplit('/').next().unwrap_or_default() {
-            _ if name.is_empty() => Err(Error::bad_data("the file name is empty")),
-            "" | "." => Err(refused("file name", &name, "names a folder")),
-            last if last.starts_with(TEMPORARY) => {
-                Err(refused("file name", &name, "is of the kind kept for temporary files"))
-            }
-            _ => Ok(path),
-        }
+        confine::local_file(&self.directory, &self.filename, context)
     }
 
     /// Makes the folder of `path`. Trouble with the fixed part of it is not the FlowFile's fault.

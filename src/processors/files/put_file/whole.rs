@@ -10,11 +10,12 @@ use std::sync::Arc;
 use bincode::{Decode, Encode};
 use foldhash::{HashMap, HashSet};
 
-use super::target::{TEMPORARY, blame, folder_of, from_bytes, passing, to_bytes};
+use super::target::{blame, folder_of, from_bytes, passing, to_bytes};
 use super::{BUFFER_BYTES, IfExists, MOST_BYTES, MOST_FILES, PutFile};
 use crate::model::FlowFile;
 use crate::processor::sink::{Delivery, Outcome, Planned};
 use crate::processor::{Error, Result, Session};
+use crate::processors::files::confine::TEMPORARY;
 use crate::store::disk::{Handle, Mode, SyncPoint};
 use crate::store::{self, ContentReader, Note, Store};
 

@@ -1,0 +1,383 @@
+//! The running part of TailFile. It works in *passes*: a survey, and then a turn for each file that
+//! has changed. The files of one log take their turns oldest first, and the live one last.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use foldhash::HashSet;
+
+use super::cursor::{Cursor, Followed, OUTSET, Outset};
+use super::rotation::Seen;
+use super::stream::{Mark, Packing, Stream, is_moved, moved};
+use super::survey::{Finding, Survey, Surveyor};
+use super::turn::{Progress, Turn};
+use super::{Start, TailFile};
+use crate::processor::state::{from_json, to_json};
+use crate::processor::{Next, Processor, Result, Session, text};
+use crate::processors::files::listing::{Reported, escaped, names, unlisted};
+use crate::processors::files::version::{Version, now, untouched_for};
+use crate::processors::files::watch::Watch;
+use crate::store::Note;
+
+/// The most files that are kept open. Others are opened for each turn.
+const MOST_HELD: usize = 128;
+/// How long a file that is rotated or deleted is kept open after its last change.
+const LINGER: Duration = Duration::from_secs(30);
+/// The time between looks at a file that the watch cannot see, such as the target of a link.
+const POLL: Duration = Duration::from_secs(1);
+/// The time between looks at a log that is being rotated.
+const RETRY: Duration = Duration::from_millis(20);
+/// After this many bytes of one file, the other logs get their turn.
+const TURN_BYTES: u64 = 64 << 20;
+
+pub(super) struct Tailer {
+    config: Arc<TailFile>,
+    followed: BTreeMap<u64, Followed>,
+    outset: Outset,
+    watch: Watch,
+    reported: Reported,
+    pass: Option<Pass>,
+    /// Under `--once`: it has waited for last entries to become whole, and then it has ended.
+    has_waited: bool,
+    has_ended: bool,
+}
+
+#[derive(Default)]
+struct Pass {
+    /// The next is last.
+    due: Vec<Due>,
+    /// The turn of the next, once it has begun, and the offset at which it is cut short.
+    turn: Option<(Turn, u64)>,
+    /// When a file needs another look, though nothing has changed.
+    soonest: Option<Duration>,
+    awaits_an_entry: bool,
+    is_incomplete: bool,
+}
+
+/// A file that is to have a turn.
+struct Due {
+    log: String,
+    number: u64,
+    version: Version,
+    /// `None` for one that is only held open.
+    file: Option<Seen>,
+}
+
+impl Processor for Tailer {
+    fn load(&mut self, session: &Session) -> Result<()> {
+        for (key, value) in session.state_entries(b"") {
+            if key == OUTSET {
+                self.outset = from_json(&value)?;
+            } else {
+                let followed = Followed { cursor: from_json(&value)?, ..Followed::default() };
+                self.followed.insert(from_json(&key)?, followed);
+            }
+        }
+        Ok(())
+    }
+
+    fn run(&mut self, session: &mut Session) -> Result<Next> {
+        let mut pass = match self.pass.take() {
+            Some(pass) => pass,
+            None if self.has_ended => return Ok(Next::Idle),
+            None if session.is_full() => return Ok(Next::Now),
+            None if let Some(pause) = self.watch.pause() => return Ok(Next::After(pause)),
+            None => self.begin_pass(session)?,
+        };
+        let has_no_room = session.is_full();
+        // One step at a time in a long file, so that a stop or a reload need not wait for it.
+        while !has_no_room && self.step(&mut pass, session)? && !session.is_full() {}
+        if !pass.due.is_empty() {
+            self.pass = Some(pass);
+            return Ok(Next::Now);
+        } else if pass.is_incomplete {
+            return Ok(Next::NotBefore(RETRY));
+        } else if session.is_once() && pass.awaits_an_entry && !self.has_waited {
+            self.has_waited = true;
+            return Ok(Next::NotBefore(*self.config.flush_after));
+        }
+        self.has_ended = session.is_once();
+        Ok(self.watch.next(pass.soonest))
+    }
+
+    fn blocks(&self) -> bool {
+        true
+    }
+}
+
+impl Tailer {
+    pub fn new(config: Arc<TailFile>) -> Self {
+        let (followed, outset, watch, reported, pass, has_waited, has_ended) = Default::default();
+        Self { config, followed, outset, watch, reported, pass, has_waited, has_ended }
+    }
+
+    fn begin_pass(&mut self, session: &mut Session) -> Result<Pass> {
+        let config = self.config.clone();
+        let TailFile { directory, glob, recurse, ignore, rotated, .. } = &*config;
+        let selection = serde_json::json!([escaped(directory), glob, recurse, ignore, rotated]);
+        let selection = selection.to_string();
+        let is_first_look = self.outset.selection != selection;
+        if is_first_look {
+            let unwanted = self.followed.extract_if(.., |_, it| !config.wants(&it.cursor.log));
+            unwanted.for_each(|(number, _)| session.remove_state(&to_json(&number)));
+        }
+        let (followed, history_until) = (&self.followed, self.outset.history_until);
+        let mut surveyor =
+            Surveyor { config: &config, followed, history_until, is_first_look, reached: vec![] };
+        let survey = self.watch.scan(directory, *recurse, session, || surveyor.survey());
+        let mut survey = survey.map_err(|error| unlisted(directory, error))?;
+        self.reported.begin_pass();
+        for (path, error) in &survey.unreadable {
+            self.reported.report("read", path, error, session);
+        }
+        let mut pass = Pass { is_incomplete: !survey.unsettled.is_empty(), ..Pass::default() };
+        if is_first_look && pass.is_incomplete {
+            return Ok(pass);
+        } else if is_first_look {
+            self.outset = Outset { selection, history_until: survey.history_until.min(now()) };
+            session.set_state(OUTSET, to_json(&self.outset))?;
+        }
+        survey.findings.retain(|(log, _)| !survey.unsettled.contains(log));
+        self.adopt(survey, is_first_look && config.start == Start::End, &mut pass, session)?;
+        pass.due.sort_by(|a, b| b.rank().cmp(&a.rank()));
+        Ok(pass)
+    }
+
+    /// Brings the cursors in line with a survey, and notes which files are due.
+    fn adopt(
+        &mut self,
+        survey: Survey,
+        starts_at_end: bool,
+        pass: &mut Pass,
+        session: &mut Session,
+    ) -> Result<()> {
+        let with_new = |is_live| {
+            let new = survey.findings.iter().filter(
+                |(_, finding)| matches!(finding, Finding::New(file) if file.is_live() == is_live),
+            );
+            new.map(|(log, _)| log.clone()).collect::<HashSet<_>>()
+        };
+        let (replaced, rotated) = (with_new(true), with_new(false));
+        let known: HashSet<_> = self.followed.values().map(|it| it.cursor.log.clone()).collect();
+        let mut held = self.followed.values().filter(|it| it.held.is_some()).count();
+        let mut unused = self.followed.keys().last().map_or(1, |last| last + 1)..;
+        for (log, finding) in survey.findings {
+            let (number, file, copy) = match finding {
+                Finding::Same(number, file) => (number, file, None),
+                Finding::Copy(number, file, reached) => (number, file, Some(reached)),
+                Finding::New(file) => (unused.next().unwrap_or_default(), file, None),
+                // With no byte read, a copy of its file cannot be told from a new one.
+                Finding::Gone(number)
+                    if self.followed[&number].cursor.offset == 0 && rotated.contains(&log) =>
+                {
+                    self.forget(number, session);
+                    continue;
+                }
+                Finding::Gone(number) => {
+                    let is_replaced = replaced.contains(&log);
+                    if !self.follow_unseen(number, pass) && (is_replaced || !survey.is_blind) {
+                        self.give_up(number, is_replaced, session);
+                    }
+                    continue;
+                }
+            };
+            let followed = self.followed.entry(number).or_default();
+            let before = followed.cursor.clone();
+            followed.cursor.bind(file.version);
+            if let Some(reached) = copy {
+                followed.cursor.move_to(reached.mark);
+                (followed.cursor.finished, followed.held) = (reached.is_end, None);
+            } else if starts_at_end && !known.contains(&log) && file.is_live() {
+                let mark = last_line_start(&file, self.config.max_bytes());
+                // If it cannot be read now, its first turn says so, and it is read whole later.
+                mark.into_iter().for_each(|mark| followed.cursor.move_to(mark));
+            }
+            followed.cursor.log.clone_from(&log);
+            if followed.cursor != before {
+                session.set_state(&to_json(&number), to_json(&followed.cursor))?;
+            }
+            if !file.is_live() {
+                followed.held.take_if(|held| held.metadata().is_ok_and(has_lingered));
+            } else if followed.held.is_none() && held < MOST_HELD {
+                (followed.held, held) = (file.open().ok(), held + 1);
+            }
+            if file.is_link {
+                pass.look_again(POLL);
+            }
+            let is_done = followed.cursor.finished && file.packing != Packing::Plain;
+            if !is_done && followed.settled != Some((file.version, file.is_live())) {
+                pass.due.push(Due { log, number, version: file.version, file: Some(file) });
+            }
+        }
+        Ok(())
+    }
+
+    /// Goes on with a file that is out of sight, if it is held open and may have more to give.
+    fn follow_unseen(&mut self, number: u64, pass: &mut Pass) -> bool {
+        let Followed { cursor, held, settled, .. } = &self.followed[&number];
+        let Some(file) = held else { return false };
+        let stream = Stream::open(file.clone(), Packing::Plain, cursor.offset);
+        let is_intact = stream.is_ok_and(|stream| cursor.is_at(stream.mark()));
+        let Some(metadata) = file.metadata().ok().filter(|_| is_intact) else { return false };
+        let version = Version::of(&metadata);
+        if *settled != Some((version, false)) {
+            pass.due.push(Due { log: cursor.log.clone(), number, version, file: None });
+        } else if has_lingered(metadata) {
+            return false;
+        }
+        pass.look_again(POLL);
+        true
+    }
+
+    fn give_up(&mut self, number: u64, is_replaced: bool, session: &mut Session) {
+        let Cursor { log, offset, size, finished, .. } = &self.followed[&number].cursor;
+        let log = self.config.directory.join(log);
+        if !finished && size != offset {
+            session.report(format!(
+                "a file of {log:?} went away with no copy, so its text from byte {offset} on is lost"
+            ));
+        }
+        if !finished && *offset > 0 && is_replaced {
+            tracing::warn!(
+                "{}: {log:?} is not the file that was read up to byte {offset}, and no copy of that \
+                 was found; it is read from its start",
+                session.wiring.actor
+            );
+        }
+        self.forget(number, session);
+    }
+
+    fn forget(&mut self, number: u64, session: &mut Session) {
+        self.followed.remove(&number);
+        session.remove_state(&to_json(&number));
+    }
+
+    /// Reads on in the next file. Says whether that ended its turn.
+    fn step(&mut self, pass: &mut Pass, session: &mut Session) -> Result<bool> {
+        let config = &*self.config;
+        let Some(due) = pass.due.last() else { return Ok(false) };
+        let followed = self.followed.entry(due.number).or_default();
+        let (before, path) = (followed.cursor.clone(), due.path(config));
+        let begun = pass.turn.take().map_or_else(|| due.begin(config, followed, session), Ok);
+        let ended = match begun {
+            Ok((mut turn, last)) => {
+                let progress = turn.step(config, &mut followed.cursor, session)?;
+                match (progress, turn.stream.fault.take()) {
+                    (Progress::End(_), Some(fault)) => Some(Err(fault)),
+                    (Progress::End(wait), None) => Some(Ok(wait)),
+                    _ if turn.stream.offset() >= last => Some(Err(moved())),
+                    (Progress::More, fault) => {
+                        turn.stream.fault = fault;
+                        pass.turn = Some((turn, last));
+                        None
+                    }
+                }
+            }
+            Err(error) => Some(Err(error)),
+        };
+        let (number, is_live, version) = (due.number, due.is_live(), due.version);
+        followed.cursor.finished = !is_live && matches!(ended, Some(Ok(None)));
+        if followed.cursor != before {
+            session.set_state(&to_json(&number), to_json(&followed.cursor))?;
+        }
+        let Some(ended) = ended else { return Ok(false) };
+        let mut holds_back = false;
+        match ended {
+            Ok(None) => {
+                (followed.settled, followed.awaited_since) = (Some((version, is_live)), None)
+            }
+            Ok(Some(wait)) => {
+                pass.awaits_an_entry = true;
+                pass.look_again(wait);
+                // The later files wait for its last entry, but not for a writer that never lets go.
+                let since =
+                    (!is_live).then(|| followed.awaited_since.get_or_insert(Instant::now()));
+                let left = since.and_then(|since| config.flush_after.checked_sub(since.elapsed()));
+                left.into_iter().for_each(|left| pass.look_again(left));
+                holds_back = left.is_some() && !self.has_waited;
+            }
+            Err(error) if is_moved(&error) => (pass.is_incomplete, holds_back) = (true, true),
+            Err(error) => {
+                // A damaged archive stays so, and takes long to read.
+                let is_packed = due.packing() != Packing::Plain;
+                let is_for_good = is_packed && error.raw_os_error().is_none();
+                followed.settled = is_for_good.then_some((version, is_live));
+                self.reported.report("read", &path, &error, session);
+            }
+        }
+        let log = pass.due.pop().map(|due| due.log);
+        while pass.due.pop_if(|later| holds_back && Some(&later.log) == log.as_ref()).is_some() {}
+        Ok(true)
+    }
+}
+
+impl Pass {
+    fn look_again(&mut self, after: Duration) {
+        self.soonest = Some(self.soonest.map_or(after, |soonest| soonest.min(after)));
+    }
+}
+
+impl Due {
+    fn is_live(&self) -> bool {
+        self.file.as_ref().is_some_and(Seen::is_live)
+    }
+
+    fn packing(&self) -> Packing {
+        self.file.as_ref().map_or(Packing::Plain, |file| file.packing)
+    }
+
+    fn path(&self, config: &TailFile) -> PathBuf {
+        self.file.as_ref().map_or_else(|| config.directory.join(&self.log), |it| it.path.clone())
+    }
+
+    fn rank(&self) -> impl Ord {
+        (&self.log, self.is_live(), self.version.modified, self.number)
+    }
+
+    /// The turn, and the offset at which it is cut short.
+    fn begin(
+        &self,
+        config: &TailFile,
+        followed: &Followed,
+        session: &Session,
+    ) -> io::Result<(Turn, u64)> {
+        let Followed { cursor, held, .. } = followed;
+        let open = || self.file.as_ref().ok_or_else(moved)?.open();
+        let file = held.clone().map_or_else(open, Ok)?;
+        let mut stream = Stream::open(file, self.packing(), cursor.offset)?;
+        if !cursor.is_at(stream.mark()) {
+            let is_plain = self.packing() == Packing::Plain;
+            let damage = || io::Error::other("it does not hold what was read from it before");
+            return Err(if is_plain { moved() } else { stream.fault.unwrap_or_else(damage) });
+        }
+        // What the live file got after the survey may follow lines that an older one got since.
+        if self.is_live() {
+            stream.end = self.version.len;
+        }
+        stream.has_more();
+        text::start(stream.head()).map_err(io::Error::other)?;
+        let is_bounded = !session.is_once() && self.packing() == Packing::Plain;
+        let last = if is_bounded { cursor.offset + TURN_BYTES } else { u64::MAX };
+        let attributes = names(&config.directory, &config.directory.join(&self.log));
+        let source = Note::Received(escaped(&self.path(config)));
+        Ok((Turn { stream, is_live: self.is_live(), attributes, source }, last))
+    }
+}
+
+fn has_lingered(metadata: std::fs::Metadata) -> bool {
+    untouched_for(&metadata) >= LINGER
+}
+
+/// The end of the last whole line, if the bytes after it are no more than `most`; else the end.
+fn last_line_start(file: &Seen, most: usize) -> io::Result<Mark> {
+    let mut stream = file.stream(file.version.len.saturating_sub(most as u64))?;
+    stream.end = file.version.len;
+    while stream.fill() {}
+    let unread = stream.unread();
+    let otherwise = if stream.offset() == 0 { 0 } else { unread.len() };
+    stream.consume(memchr::memrchr(b'\n', unread).map_or(otherwise, |at| at + 1));
+    Ok(stream.mark())
+}

@@ -1,0 +1,152 @@
+//! One file's turn to be read: its entries become FlowFiles, and its cursor moves past them.
+
+use std::io::Write;
+use std::ops::Range;
+use std::time::Duration;
+
+use super::cursor::Cursor;
+use super::entries::{Ahead, Cutter, without_line_end};
+use super::stream::Stream;
+use super::{INVALID, OFFSET, TailFile};
+use crate::flow::Size;
+use crate::model::{Attributes, Content, FlowFile};
+use crate::processor::{Result, Route, Session};
+use crate::store::Note;
+
+/// About the most bytes of a file that one step reads. Its FlowFiles are slices of one content.
+const STEP_BYTES: u64 = 1 << 20;
+/// A line that is too long is cut into pieces of about this size.
+const PIECE_BYTES: u64 = 64 << 20;
+
+pub(super) struct Turn {
+    pub stream: Stream,
+    pub is_live: bool,
+    pub attributes: Attributes,
+    pub source: Note,
+}
+
+pub(super) enum Progress {
+    More,
+    /// The file has nothing more for now. See [`Ahead::Nothing`].
+    End(Option<Duration>),
+}
+
+/// The text of some FlowFiles, and for each its offset in the file and its place in the text.
+#[derive(Default)]
+struct Batch {
+    text: Vec<u8>,
+    pieces: Vec<(u64, Range<usize>)>,
+    /// How many entries the last piece has.
+    entries: usize,
+}
+
+impl Turn {
+    /// Sends on some entries.
+    pub fn step(
+        &mut self,
+        config: &TailFile,
+        cursor: &mut Cursor,
+        session: &mut Session,
+    ) -> Result<Progress> {
+        session.check_room(STEP_BYTES)?;
+        let (cutter, mut batch) = (Cutter::new(config, self.is_live), Batch::default());
+        let (start, mut progress) = (self.stream.offset(), Progress::More);
+        let room =
+            |session: &Session| session.room().saturating_sub(session.changes.count as usize);
+        while !session.is_full() {
+            let offset = self.stream.offset();
+            let has_room = batch.pieces.len() < room(session) && offset - start < STEP_BYTES;
+            let ahead = match cursor.in_long_line && self.stream.has_more() {
+                true => Ahead::LongLine,
+                false => cutter.look(&mut self.stream),
+            };
+            match ahead {
+                Ahead::Nothing(wait) => {
+                    progress = Progress::End(wait);
+                    break;
+                }
+                Ahead::Entry(len) => {
+                    let entry = &self.stream.unread()[..len];
+                    match cutter.text(entry) {
+                        Some(text) if batch.join(&text, config) => {}
+                        _ if !has_room => break,
+                        Some(text) => batch.begin(&text, offset),
+                        None => {
+                            let content = session.write(without_line_end(entry))?;
+                            let name = cutter.encoding.name();
+                            let why = format!("is not {name}; check `encoding`");
+                            self.set_aside(content, offset, &why, session);
+                        }
+                    }
+                    self.stream.consume(len);
+                }
+                _ if !has_room => break,
+                Ahead::Filler(len) => self.stream.consume(len),
+                Ahead::LongLine => cursor.in_long_line = !self.long_line(config, session)?,
+            }
+        }
+        let content = session.write(&batch.text)?;
+        for (offset, Range { start, end }) in batch.pieces {
+            let flowfile = self.create(content.slice(start as u64..end as u64), offset, session);
+            session.send(flowfile, Route::SUCCESS);
+        }
+        cursor.move_to(self.stream.mark());
+        Ok(progress)
+    }
+
+    /// Sets aside as much of a line as there is, and says whether that was up to its end.
+    fn long_line(&mut self, config: &TailFile, session: &mut Session) -> Result<bool> {
+        let (start, mut writer, mut is_whole) = (self.stream.offset(), session.writer(), false);
+        while !is_whole && self.stream.offset() - start < PIECE_BYTES && self.stream.has_more() {
+            let unread = self.stream.unread();
+            let end = memchr::memchr(b'\n', unread);
+            let part = &unread[..end.map_or(unread.len(), |at| at + 1)];
+            is_whole = end.is_some();
+            writer.write_all(if is_whole { without_line_end(part) } else { part })?;
+            self.stream.consume(part.len());
+        }
+        let content = session.finish(writer)?;
+        if !content.is_empty() {
+            let why = format!("is longer than `max_size`, {}", Size(config.max_bytes() as u64));
+            self.set_aside(content, start, &why, session);
+        }
+        Ok(is_whole)
+    }
+
+    fn set_aside(&self, content: Content, offset: u64, why: &str, session: &mut Session) {
+        let mut flowfile = self.create(content, offset, session);
+        flowfile.set("error.message", &format!("the line at byte {offset} {why}"));
+        flowfile.set("error.processor", &session.wiring.name);
+        session.send(flowfile, INVALID);
+    }
+
+    fn create(&self, content: Content, offset: u64, session: &mut Session) -> FlowFile {
+        let mut flowfile = session.create();
+        flowfile.attributes = self.attributes.clone();
+        flowfile.attributes.append(OFFSET, itoa::Buffer::new().format(offset));
+        flowfile.set_content(content);
+        session.changes.note(&self.source, flowfile.id);
+        flowfile
+    }
+}
+
+impl Batch {
+    /// Adds an entry to the last piece, if that has room for it.
+    fn join(&mut self, entry: &str, config: &TailFile) -> bool {
+        let last = self.pieces.last_mut().filter(|(_, piece)| {
+            self.entries < config.lines.get() && piece.len() + entry.len() < config.max_bytes()
+        });
+        let Some((_, piece)) = last else { return false };
+        self.text.push(b'\n');
+        self.text.extend_from_slice(entry.as_bytes());
+        (piece.end, self.entries) = (self.text.len(), self.entries + 1);
+        true
+    }
+
+    fn begin(&mut self, entry: &str, offset: u64) {
+        let start = self.text.len();
+        self.text.extend_from_slice(entry.as_bytes());
+        self.pieces.push((offset, start..self.text.len()));
+        self.entries = 1;
+    }
+}

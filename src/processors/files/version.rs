@@ -1,0 +1,86 @@
+//! Telling one version of a file from the next, and reading exactly one.
+
+use std::fs::{File, Metadata};
+use std::io::{self, BufReader, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{AttrType, FlowFile};
+use crate::processor::{Relationship, Result};
+use crate::store::{self, ContentWriter};
+
+const READ_BYTES: u64 = 256 << 10;
+
+/// Times are nanoseconds since 1970.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+pub(super) struct Version {
+    pub modified: i128,
+    pub len: u64,
+    pub inode: u64,
+    pub created: Option<u128>,
+}
+
+impl Version {
+    pub fn of(metadata: &Metadata) -> Self {
+        let created = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        Self {
+            modified: nanoseconds(metadata.mtime(), metadata.mtime_nsec()),
+            len: metadata.len(),
+            inode: metadata.ino(),
+            created: created.map(|time| time.as_nanos()),
+        }
+    }
+
+    /// Declares what [`Self::describe`] sets.
+    pub fn described(relationship: Relationship) -> Relationship {
+        relationship.sets("file.size", AttrType::Int).sets("file.modified", AttrType::Timestamp)
+    }
+
+    pub fn describe(&self, flowfile: &mut FlowFile) {
+        let modified = jiff::Timestamp::from_nanosecond(self.modified).unwrap_or_default();
+        flowfile.set("file.size", &self.len.to_string());
+        flowfile.set("file.modified", &modified.to_string());
+    }
+
+    /// Copies the file at `path`, and says whether it was this version from start to end. The outer
+    /// error is the store's.
+    pub fn copy(&self, path: &Path, writer: &mut ContentWriter) -> Result<io::Result<bool>> {
+        let copied = File::open(path).and_then(|file| {
+            let is_same = || file.metadata().map(|now| Self::of(&now) == *self);
+            let capacity = self.len.clamp(1, READ_BYTES) as usize;
+            let mut bytes = BufReader::with_capacity(capacity, (&file).take(self.len));
+            Ok(is_same()? && io::copy(&mut bytes, writer)? == self.len && is_same()?)
+        });
+        match copied.map_err(io::Error::downcast::<store::Error>) {
+            Ok(is_whole) => Ok(Ok(is_whole)),
+            Err(Ok(of_store)) => Err(of_store.into()),
+            Err(Err(of_file)) => Ok(Err(of_file)),
+        }
+    }
+}
+
+/// How long ago a file last changed. One that is dated in the future goes by the system's own stamp.
+pub(super) fn age(metadata: &Metadata) -> Duration {
+    let modified = nanoseconds(metadata.mtime(), metadata.mtime_nsec());
+    if modified <= now() { since(modified) } else { untouched_for(metadata) }
+}
+
+/// How long ago a file was last written, renamed or deleted.
+pub(super) fn untouched_for(metadata: &Metadata) -> Duration {
+    since(nanoseconds(metadata.ctime(), metadata.ctime_nsec()))
+}
+
+pub(super) fn now() -> i128 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as i128
+}
+
+fn since(time: i128) -> Duration {
+    Duration::from_nanos((now() - time).clamp(0, u64::MAX.into()) as u64)
+}
+
+fn nanoseconds(seconds: i64, rest: i64) -> i128 {
+    i128::from(seconds) * 1_000_000_000 + i128::from(rest)
+}
