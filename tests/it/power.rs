@@ -16,8 +16,8 @@ const SHUT_DOWN: &str = "import fcntl, os, struct, sys
 fcntl.ioctl(os.open(sys.argv[1], os.O_RDONLY), 0x8004587D, struct.pack('I', 2))";
 
 /// A file system of the test's own, which is unmounted when this is dropped.
-struct Mount {
-    path: PathBuf,
+pub struct Mount {
+    pub path: PathBuf,
     arguments: Vec<String>,
 }
 
@@ -37,7 +37,7 @@ impl Mount {
         None
     }
 
-    fn ext4(scratch: &Scratch) -> Option<Self> {
+    pub fn ext4(scratch: &Scratch) -> Option<Self> {
         Self::new(scratch, &["mkfs.ext4", "-q", "-F", "image", "256M"], &["-o", "loop", "image"])
     }
 
@@ -55,7 +55,7 @@ impl Mount {
     }
 
     /// Drops all that was not synced. `engine` is still running at that moment.
-    fn cut_power(&self, engine: Running) {
+    pub fn cut_power(&self, engine: impl Sized) {
         succeeds(Command::new("python3").args(["-c", SHUT_DOWN]).arg(&self.path)).unwrap();
         drop(engine);
         self.unmount().and_then(|()| self.mount()).unwrap();

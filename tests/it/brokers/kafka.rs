@@ -13,7 +13,8 @@ use serde_json::json;
 
 use super::gate::{Gate, server_tls};
 use super::rig::{
-    Broker, HELD, PASSWORD, assert_refused, assert_stream_survives, listed, reasons, try_once,
+    Broker, HELD, PASSWORD, assert_refused, assert_stops_and_power_cuts_lose_nothing,
+    assert_stream_survives, listed, reasons, try_once,
 };
 use crate::running::numbers;
 use crate::servers::certificates;
@@ -84,6 +85,12 @@ fn a_numbered_stream_survives_kills_and_an_outage() {
 }
 
 #[test]
+fn a_stop_repeats_nothing_and_a_power_cut_loses_nothing() {
+    let cluster = Cluster::new(1);
+    assert_stops_and_power_cuts_lose_nothing(&at(cluster.port), TOPICS);
+}
+
+#[test]
 fn a_login_over_tls_works_and_a_wrong_password_is_named_and_not_shown() {
     let (cluster, home) = (Cluster::new(1), Scratch::new());
     certificates(&home);
@@ -107,7 +114,7 @@ fn a_login_over_tls_works_and_a_wrong_password_is_named_and_not_shown() {
 }
 
 #[test]
-fn a_cluster_or_a_topic_that_is_not_there_is_named() {
+fn a_topic_that_is_denied_and_a_cluster_that_is_down_are_named() {
     let Cluster { mock, port } = Cluster::new(1);
     mock.topic_error("n", RDKafkaRespErr::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED).unwrap();
     assert_refused(&at(port), TOPICS, PASSWORD, "Topic authorization failed");

@@ -11,7 +11,8 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::rig::{
-    Broker, HELD, PASSWORD, assert_refused, assert_stream_survives, listed, reasons, try_once,
+    Broker, HELD, PASSWORD, assert_refused, assert_stops_and_power_cuts_lose_nothing,
+    assert_stream_survives, distinct, goes_on, listed, reasons, try_once,
 };
 use crate::running::numbers;
 use crate::servers::{Server, certificates, free_port, program};
@@ -60,6 +61,13 @@ fn a_numbered_stream_survives_kills_and_an_outage() {
         let set_up = |is_up| if is_up { server.restart() } else { server.end(Signal::TERM) };
         assert_stream_survives(&broker.with(version), TOPICS, set_up);
     }
+}
+
+#[test]
+fn a_stop_repeats_nothing_and_a_power_cut_loses_nothing() {
+    let home = Scratch::new();
+    let Some((_server, broker)) = mosquitto(&home, OPEN) else { return };
+    assert_stops_and_power_cuts_lose_nothing(&broker, TOPICS);
 }
 
 #[test]
@@ -242,12 +250,10 @@ fn a_reload_hands_the_session_over_and_drops_the_topics_that_were_removed() {
     let Some((server, broker)) = mosquitto(&home, OPEN) else { return };
     let to = Scratch::with_flow(&broker.saving("topics: [n/#, old]"));
     to.once().exits(0);
-    let make = "schedule: {every: 1ms}, properties: {text: '${generate.index}'}";
-    let from = Scratch::with_flow(&broker.publishing(make, TOPICS[0]));
+    let from = Scratch::with_flow(&broker.streaming(TOPICS[0]));
     let (_sender, mut engine) = (from.start(&[]), to.start(&[]));
     for new in ["a", "b", "c"] {
-        let before = to.lines("all").len();
-        engine.until(|| to.lines("all").len() > before + 50);
+        goes_on(&mut engine, &to);
         to.flow(&broker.saving(&format!("topics: [n/#, {new}]")));
         let topics = format!(r#"["n/#","{new}"],"confirmed":true"#);
         let state = || to.run(["state", "show", "t/take"]).stdout.replace([' ', '\n'], "");
@@ -257,7 +263,7 @@ fn a_reload_hands_the_session_over_and_drops_the_topics_that_were_removed() {
     publish(&server, "c", QoS::AtLeastOnce, false, b"new");
     engine.until(|| to.lines("all").contains(&"new".into()));
     let log = engine.stop().exits(0).stderr;
-    let mut lines = super::rig::distinct(&to);
+    let mut lines = distinct(&to);
     lines.retain(|line| line != "new");
     assert_eq!(lines, numbers(lines.len()));
     assert!(!log.contains("trying again"), "{log}");
@@ -303,5 +309,5 @@ fn the_example_stores_while_the_central_broker_is_down_and_then_forwards() {
     central.restart();
     Output::of(&mut once).exits(0);
     centre.once().exits(0);
-    assert_eq!(super::rig::distinct(&centre), readings);
+    assert_eq!(distinct(&centre), readings);
 }

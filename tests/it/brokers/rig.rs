@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use crate::running::numbers;
+use crate::power::Mount;
+use crate::running::{Running, numbers};
 use crate::support::{Output, Scratch};
 
 pub const PASSWORD: &str = "s3cret #'\"\\ é";
@@ -41,6 +42,19 @@ connections: [{{from: make, to: send}}]",
     pub fn counting(&self, count: usize, properties: &str) -> String {
         let make = format!("properties: {{count: {count}, text: '${{generate.index}}'}}");
         self.publishing(&make, properties)
+    }
+
+    /// Publishes numbers without end.
+    pub fn streaming(&self, properties: &str) -> String {
+        let make = "schedule: {every: 1ms}, properties: {text: '${generate.index}'}";
+        self.publishing(make, properties)
+    }
+
+    /// An MQTT broker keeps messages only for a subscription that it knows.
+    fn subscribe(&self, scratch: &Scratch, args: &[&str]) {
+        if self.types[0] == "Mqtt" {
+            scratch.run([&["run", "--once", "flow.yaml"], args].concat()).exits(0);
+        }
     }
 
     /// Appends each message to the file `all`.
@@ -121,26 +135,18 @@ pub fn assert_stream_survives(
     [publish, consume]: [&str; 2],
     mut set_up: impl FnMut(bool),
 ) {
-    let make = "schedule: {every: 1ms}, properties: {text: '${generate.index}'}";
-    let from = Scratch::with_flow(&broker.publishing(make, publish));
+    let from = Scratch::with_flow(&broker.streaming(publish));
     let to = Scratch::with_flow(&broker.saving(consume));
-    // An MQTT broker keeps messages only for a subscription that it knows.
-    if broker.types[0] == "Mqtt" {
-        to.once().exits(0);
-    }
+    broker.subscribe(&to, &[]);
     let (mut sender, mut receiver) = (from.start(&[]), to.start(&[]));
-    let goes_on = |receiver: &mut crate::running::Running| {
-        let before = distinct(&to).len();
-        receiver.until(|| distinct(&to).len() > before + 200);
-    };
     for _ in 0..3 {
-        goes_on(&mut receiver);
+        goes_on(&mut receiver, &to);
         drop(sender);
         sender = from.start(&[]);
     }
     drop(receiver);
     receiver = to.start(&[]);
-    goes_on(&mut receiver);
+    goes_on(&mut receiver, &to);
 
     set_up(false);
     sender.until_logged("trying again");
@@ -157,4 +163,34 @@ pub fn assert_stream_survives(
     receiver.stop().exits(0);
     assert_eq!(distinct(&to), numbers(made + 1));
     eprintln!("{} messages, {} repeats", made + 1, to.lines("all").len() - made - 1);
+}
+
+/// A consumer is stopped in the middle of a stream, which repeats nothing. Then its store loses
+/// all that was not synced, which loses nothing.
+pub fn assert_stops_and_power_cuts_lose_nothing(broker: &Broker, [publish, consume]: [&str; 2]) {
+    let from = Scratch::with_flow(&broker.streaming(publish));
+    let to = Scratch::with_flow(&broker.saving(consume));
+    let Some(disk) = Mount::ext4(&to) else { return };
+    let store = disk.path.join("store");
+    let args = ["--data-dir", store.to_str().unwrap()];
+    broker.subscribe(&to, &args);
+    let (_sender, mut receiver) = (from.start(&[]), to.start(&args));
+    goes_on(&mut receiver, &to);
+    receiver.stop().exits(0);
+    receiver = to.start(&args);
+    goes_on(&mut receiver, &to);
+    let lines = to.lines("all");
+    assert_eq!(lines[..lines.len() - 1], numbers(lines.len() - 1));
+    disk.cut_power(receiver);
+    receiver = to.start(&args);
+    goes_on(&mut receiver, &to);
+    receiver.stop().exits(0);
+    let lines = distinct(&to);
+    assert_eq!(lines, numbers(lines.len()));
+}
+
+/// Waits for many messages that are new.
+pub fn goes_on(receiver: &mut Running, scratch: &Scratch) {
+    let before = distinct(scratch).len();
+    receiver.until(|| distinct(scratch).len() > before + 200);
 }

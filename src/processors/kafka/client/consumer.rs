@@ -44,13 +44,15 @@ impl Processor for Consumer {
         if self.is_done {
             return Ok(Next::Idle);
         } else if session.is_full() {
-            return Ok(Next::Now);
+            // A client that has failed is not polled, and must not stay to hold up its group.
+            return self.group.as_ref().map_or(Ok(()), |it| it.check(session)).map(|()| Next::Now);
         }
         session.check_room(0)?;
         let member =
             || Member::new(self.config.clone(), session.is_once(), session.waker().clone());
         let group = self.group.take().map_or_else(|| Group::join(member()), Ok)?;
-        let is_drained = self.look(&group, session)?;
+        let is_drained = session.is_once() && self.await_messages(&group)?;
+        group.check(session)?;
         if is_drained {
             self.is_done = true;
             return group.commit().map(|()| Next::Idle);
@@ -88,19 +90,15 @@ impl Consumer {
         Ok(())
     }
 
-    /// Passes on the client's trouble, and says whether `--once` has taken all that there was.
-    fn look(&self, group: &Group, session: &mut Session) -> Result<bool> {
+    /// Under `--once`. Says whether all that there was has been taken.
+    fn await_messages(&self, group: &Group) -> Result<bool> {
         let mut inbox = group.member.inbox.lock();
         let is_idle = |it: &mut Inbox| it.is_empty() && !it.is_complete && it.fault.is_none();
         let patience = JOIN_TIME + **self.config.session_timeout;
-        if session.is_once()
-            && group.member.changed.wait_while_for(&mut inbox, is_idle, patience).timed_out()
-        {
+        if group.member.changed.wait_while_for(&mut inbox, is_idle, patience).timed_out() {
             let why = format!("the group `{}` was given no messages in time", self.config.group);
             return Err(group.fault(group.member.hiccup.explain(why)));
         }
-        inbox.fault.clone().map_or(Ok(()), |why| Err(group.fault(why)))?;
-        inbox.problems.drain(..).for_each(|why| session.report(group.fault(why).to_string()));
         Ok(inbox.is_complete && inbox.is_empty())
     }
 

@@ -15,7 +15,7 @@ use rdkafka::{ClientConfig, TopicPartitionList};
 use super::backlog::Backlog;
 use super::member::{Client, Inbox, Member};
 use super::{cause, fault, settings};
-use crate::processor::{Error, Result};
+use crate::processor::{Error, Result, Session};
 use crate::processors::kafka::ConsumeKafka;
 
 /// The longest that one poll waits, and so the thread is deaf.
@@ -74,6 +74,13 @@ impl Group {
             Ok(()) | Err(KafkaError::ConsumerCommit(Code::NoOffset)) => Ok(()),
             Err(error) => Err(self.fault(format!("cannot commit offsets: {}", cause(&error)))),
         }
+    }
+
+    /// Passes on the client's trouble.
+    pub fn check(&self, session: &mut Session) -> Result<()> {
+        let mut inbox = self.member.inbox.lock();
+        inbox.problems.drain(..).for_each(|why| session.report(self.fault(why).to_string()));
+        inbox.fault.clone().map_or(Ok(()), |why| Err(self.fault(why)))
     }
 
     pub fn fault(&self, why: String) -> Error {
