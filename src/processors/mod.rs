@@ -11,8 +11,10 @@ mod lacking;
 mod message;
 mod mqtt;
 mod records;
+mod sftp;
 #[allow(dead_code, reason = "the listeners land next")]
 mod sockets;
+mod syslog;
 mod text;
 mod tls;
 mod traffic;
@@ -28,6 +30,10 @@ pub fn registry() -> Registry {
         .with::<files::FetchFile>()
         .with::<files::TailFile>()
         .with::<files::PutFile>()
+        .with_service::<sftp::Sftp>()
+        .with::<sftp::GetSftp>()
+        .with::<sftp::PutSftp>()
+        .with::<syslog::ListenSyslog>()
         .with::<attributes::UpdateAttribute>()
         .with::<attributes::RouteOnAttribute>()
         .with::<text::SplitText>()

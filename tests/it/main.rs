@@ -32,8 +32,11 @@ mod run;
 mod running;
 mod scheduling;
 mod servers;
+#[cfg(feature = "sftp")]
+mod sftp;
 mod store;
 mod support;
+mod syslog;
 mod tail;
 mod text;
 mod traffic;

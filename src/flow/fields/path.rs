@@ -83,9 +83,7 @@ impl<'de> Deserialize<'de> for PathTemplate {
             let message = format!("{} must be a path, not empty text", here.subject());
             here.report(Diagnostic::error(Code::BadValue, message).help(EMPTY_HELP));
         }
-        let prefix = template.prefix();
-        let folders = || &prefix[..prefix.rfind('/').map_or(0, |slash| slash + 1)];
-        let fixed = template.constant().unwrap_or_else(folders);
+        let fixed = template.fixed_folder();
         Ok(Self { root: resolve(&here, fixed), fixed: fixed.len(), template })
     }
 }

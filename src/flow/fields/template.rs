@@ -53,6 +53,12 @@ impl Template {
         }
     }
 
+    /// Taken as a path: all of it if it is constant, or else up to the last slash before any expression.
+    pub(crate) fn fixed_folder(&self) -> &str {
+        let prefix = self.prefix();
+        self.constant().unwrap_or_else(|| &prefix[..prefix.rfind('/').map_or(0, |slash| slash + 1)])
+    }
+
     /// Where it was written.
     pub(crate) fn span(&self) -> Span {
         self.span

@@ -7,7 +7,7 @@ mod get_file;
 pub(super) mod listing;
 mod put_file;
 mod tail_file;
-mod version;
+pub(super) mod version;
 mod watch;
 
 pub(super) use fetch_file::FetchFile;

@@ -16,7 +16,7 @@ const READ_BYTES: u64 = 256 << 10;
 
 /// Times are nanoseconds since 1970.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
-pub(super) struct Version {
+pub(crate) struct Version {
     pub modified: i128,
     pub len: u64,
     pub inode: u64,
@@ -40,9 +40,7 @@ impl Version {
     }
 
     pub fn describe(&self, flowfile: &mut FlowFile) {
-        let modified = jiff::Timestamp::from_nanosecond(self.modified).unwrap_or_default();
-        flowfile.set("file.size", &self.len.to_string());
-        flowfile.set("file.modified", &modified.to_string());
+        describe(flowfile, self.len, self.modified);
     }
 
     /// Copies the file at `path`, and says whether it was this version from start to end. The outer
@@ -60,6 +58,13 @@ impl Version {
             Err(Err(of_file)) => Ok(Err(of_file)),
         }
     }
+}
+
+/// [`Version::describe`], for a file that is not on this machine.
+pub(crate) fn describe(flowfile: &mut FlowFile, len: u64, modified: i128) {
+    let modified = jiff::Timestamp::from_nanosecond(modified).unwrap_or_default();
+    flowfile.set("file.size", &len.to_string());
+    flowfile.set("file.modified", &modified.to_string());
 }
 
 /// How long ago a file last changed. One that is dated in the future goes by the system's own stamp.

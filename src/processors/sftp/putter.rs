@@ -1,0 +1,169 @@
+//! The running part of PutSFTP: a hidden temporary, a sync and a rename.
+//!
+//! A temporary is named after its FlowFile, so the next try writes over what a fault left of it.
+
+use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ssh2::{ErrorCode, OpenFlags, OpenType, RenameFlags};
+
+use super::connection::{BUFFER_BYTES, Connection, named};
+use super::put_sftp::{IfTaken, PutSftp};
+use crate::processor::publish::{Batch, Publisher};
+use crate::processor::{Error, Processor, Result};
+use crate::processors::files::confine::TEMPORARY;
+
+/// The status of a server that cannot sync.
+const UNSUPPORTED: ErrorCode = ErrorCode::SFTP(8);
+
+pub(super) struct Putter {
+    config: Arc<PutSftp>,
+    connection: Option<Connection>,
+}
+
+impl Putter {
+    pub fn processor(config: Arc<PutSftp>) -> Box<dyn Processor> {
+        Self { config, connection: None }.into_processor()
+    }
+}
+
+impl Publisher for Putter {
+    const BATCH: usize = 100;
+
+    fn publish(&mut self, batch: &mut Batch) -> Result<()> {
+        let config = &*self.config;
+        // A refused account, or trouble with the fixed folder, is no fault of a FlowFile.
+        let server = Connection::reuse(&mut self.connection, config.service.config());
+        let (server, root) = (server.map_err(Error::try_again)?, config.root());
+        server.sort(server.create_folders(&root))?.map_err(|error| {
+            Error::TryAgain(format!("cannot create {}: {error}", server.url(&root)))
+        })?;
+        let mut folder = root;
+        for at in 0..batch.len() {
+            let sent = config.target(&batch.context(at)).and_then(|path| {
+                let upload = Upload { server, batch, at, path: &path, if_exists: config.if_exists };
+                let (put, url) = (server.sort(upload.put(&mut folder))?, server.url(&path));
+                match put {
+                    Ok(true) => Ok(url),
+                    Ok(false) => Ok(format!("{url} (not written)")),
+                    Err(error) => Err(blame(&url, &error)),
+                }
+            });
+            batch.settle(at, sent.as_deref().map_err(Error::clone))?;
+        }
+        Ok(())
+    }
+}
+
+/// A passing fault, unless it is the path that can never work.
+fn blame(url: &str, error: &io::Error) -> Error {
+    use ErrorKind::{AlreadyExists, InvalidFilename, IsADirectory, NotADirectory};
+    let reason = format!("cannot write {url}: {error}");
+    match error.kind() {
+        AlreadyExists | InvalidFilename | IsADirectory | NotADirectory => Error::BadData(reason),
+        _ => Error::TryAgain(reason),
+    }
+}
+
+struct Upload<'a> {
+    server: &'a Connection,
+    batch: &'a Batch<'a>,
+    at: usize,
+    path: &'a Path,
+    if_exists: IfTaken,
+}
+
+impl Upload<'_> {
+    /// Says whether the file now has the content. `made` is a folder that is known to be there.
+    fn put(&self, made: &mut PathBuf) -> io::Result<bool> {
+        let Self { server, path, .. } = *self;
+        let flowfile = self.batch.flowfile(self.at);
+        if let Some(folder) = path.parent().filter(|folder| *folder != *made) {
+            server.create_folders(folder)?;
+            *made = folder.into();
+        }
+        let temporary = path.with_file_name(format!("{TEMPORARY}{}.tmp", flowfile.uuid()));
+        let put = match (server.look(path)?, self.if_exists) {
+            (Some(found), _) if found.is_dir() => Err(ErrorKind::IsADirectory.into()),
+            (None, _) | (_, IfTaken::Replace) => {
+                match self.write(&temporary).and_then(|()| self.publish(&temporary)) {
+                    Ok(()) => return Ok(true),
+                    Err(error) if error.kind() == ErrorKind::TimedOut => return Err(error),
+                    Err(error) => Err(error),
+                }
+            }
+            (Some(_), IfTaken::Skip) => Ok(false),
+            (Some(found), IfTaken::Fail) => {
+                let is_ours = found.size == Some(flowfile.content().len()) && self.is_there()?;
+                let why = "it exists with other content; `if_exists` can replace it or skip it";
+                is_ours.then_some(true).ok_or(io::Error::new(ErrorKind::AlreadyExists, why))
+            }
+        };
+        drop(server.remove(&temporary));
+        put
+    }
+
+    fn write(&self, temporary: &Path) -> io::Result<()> {
+        let flags = OpenFlags::WRITE | OpenFlags::TRUNCATE;
+        let mut file = self.server.open_mode(temporary, flags, 0o666, OpenType::File)?;
+        let mut out = BufWriter::with_capacity(self.buffer_bytes(), &mut file);
+        let copied = io::copy(&mut self.batch.stream(self.at), &mut out).and_then(|_| out.flush());
+        // Dropping it would try once more to write what a fault left in it.
+        drop(out.into_parts());
+        copied?;
+        match file.fsync() {
+            Err(error) if error.code() != UNSUPPORTED => Err(error.into()),
+            _ => Ok(file.close()?),
+        }
+    }
+
+    fn publish(&self, temporary: &Path) -> io::Result<()> {
+        let rename = || self.server.rename(temporary, self.path, Some(RenameFlags::empty()));
+        match rename() {
+            // The protocol's rename does not replace.
+            Err(error)
+                if matches!(error.code(), ErrorCode::SFTP(_))
+                    && self.if_exists == IfTaken::Replace
+                    && self.server.look(temporary)?.is_some() =>
+            {
+                self.server.remove(self.path)?;
+                rename().map_err(named)
+            }
+            // A link that leads nowhere holds the name, and no later try would see it.
+            Err(error) if matches!(error.code(), ErrorCode::SFTP(_)) && self.is_dangling() => {
+                Err(io::Error::new(ErrorKind::AlreadyExists, "a link has that name"))
+            }
+            other => other.map_err(named),
+        }
+    }
+
+    fn is_dangling(&self) -> bool {
+        self.server.lstat(self.path).is_ok_and(|found| found.file_type().is_symlink())
+    }
+
+    /// Whether the file has this content, as it has if an earlier try got as far as the rename.
+    fn is_there(&self) -> io::Result<bool> {
+        let file = match self.server.open(self.path) {
+            Ok(file) => file,
+            // An account that may only write cannot tell.
+            Err(error) if matches!(error.code(), ErrorCode::SFTP(_)) => return Ok(false),
+            Err(error) => return Err(error.into()),
+        };
+        let mut theirs = BufReader::with_capacity(self.buffer_bytes(), file);
+        let mut ours = self.batch.stream(self.at);
+        loop {
+            let (a, b) = (ours.fill_buf()?, theirs.fill_buf()?);
+            let len = a.len().min(b.len());
+            if len == 0 || a[..len] != b[..len] {
+                return Ok(a.is_empty() && b.is_empty());
+            }
+            ours.consume(len);
+            theirs.consume(len);
+        }
+    }
+
+    fn buffer_bytes(&self) -> usize {
+        self.batch.flowfile(self.at).content().len().clamp(1, BUFFER_BYTES as u64) as usize
+    }
+}

@@ -1,0 +1,217 @@
+//! The parts of a syslog message.
+//!
+//! RFC 5424 is a grammar, and a message that claims it is held to it. RFC 3164 only describes a
+//! custom: after the priority each part may be missing, and whatever is left is the body.
+
+use jiff::Timestamp;
+use jiff::civil::{Date, Time};
+use jiff::tz::TimeZone;
+use serde_json::{Map, Value};
+
+use crate::model::{AttrType, FlowFile};
+use crate::processor::{Effect, Relationship};
+
+const MONTHS: [&str; 12] =
+    ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
+/// Facility 23, at severity 7.
+const MAX_PRIORITY: u8 = 191;
+
+const NUMBERS: [&str; 3] = ["syslog.priority", "syslog.facility", "syslog.severity"];
+const NAMES: [&str; 3] = ["syslog.appName", "syslog.procid", "syslog.messageid"];
+const TIMESTAMP: &str = "syslog.timestamp";
+const HOSTNAME: &str = "syslog.hostname";
+const DATA: &str = "syslog.structured.data";
+const BODY: &str = "syslog.body";
+
+#[derive(Default)]
+pub(super) struct Message<'a> {
+    priority: u8,
+    time: Option<Timestamp>,
+    hostname: Option<&'a str>,
+    app: Option<&'a str>,
+    process: Option<&'a str>,
+    id: Option<&'a str>,
+    data: Map<String, Value>,
+    body: &'a str,
+}
+
+impl<'a> Message<'a> {
+    /// Declares what [`Self::describe`] sets.
+    pub fn described(relationship: Relationship) -> Relationship {
+        relationship
+            .with(NUMBERS.map(|name| Effect::Set(name.into(), AttrType::Int)))
+            .sets(TIMESTAMP, AttrType::Timestamp)
+            .sets(HOSTNAME, AttrType::String)
+            .with(NAMES.map(|name| Effect::MaySet(name.into(), AttrType::String)))
+            .with([Effect::MaySet(DATA.into(), AttrType::Json)])
+            .sets(BODY, AttrType::String)
+    }
+
+    /// As a relay does, it fills in a missing time and host from the message's arrival.
+    pub fn describe(self, flowfile: &mut FlowFile, now: Timestamp, sender: &str) {
+        let numbers = [self.priority, self.priority / 8, self.priority % 8];
+        for (name, number) in NUMBERS.into_iter().zip(numbers) {
+            flowfile.set(name, itoa::Buffer::new().format(number));
+        }
+        flowfile.set(TIMESTAMP, &self.time.unwrap_or(now).to_string());
+        flowfile.set(HOSTNAME, self.hostname.unwrap_or(sender));
+        for (name, value) in NAMES.into_iter().zip([self.app, self.process, self.id]) {
+            value.into_iter().for_each(|value| flowfile.set(name, value));
+        }
+        if !self.data.is_empty() {
+            flowfile.set(DATA, &Value::Object(self.data).to_string());
+        }
+        flowfile.set(BODY, self.body);
+    }
+
+    /// The error completes "the message ...".
+    pub fn parse(text: &'a str, now: Timestamp, zone: &TimeZone) -> Result<Self, &'static str> {
+        let split = text.strip_prefix('<').and_then(|rest| rest.split_once('>'));
+        let (priority, rest) = split
+            .and_then(|(digits, rest)| Some((number(digits, 3)?.try_into().ok()?, rest)))
+            .filter(|(priority, _)| *priority <= MAX_PRIORITY)
+            .ok_or("does not start with a priority from `<0>` to `<191>`")?;
+        // A bare message may start with a 1 too, but then no time follows.
+        let versioned =
+            rest.strip_prefix("1 ").filter(|it| it.starts_with("- ") || starts_with_year(it));
+        let message = match versioned {
+            Some(rest) => Self::structured(rest)?,
+            None => Self::customary(rest.trim_start_matches(' '), now, zone),
+        };
+        Ok(Self { priority, ..message })
+    }
+
+    fn structured(text: &'a str) -> Result<Self, &'static str> {
+        let mut parts = text.splitn(6, ' ');
+        let mut part =
+            || parts.next().filter(|it| !it.is_empty()).ok_or("lacks a part of its header");
+        let header = [part()?, part()?, part()?, part()?, part()?];
+        let [time, hostname, app, process, id] = header.map(|it| (it != "-").then_some(it));
+        let time =
+            time.map(|it| rfc_3339(it).ok_or("has a time that is not RFC 3339")).transpose()?;
+        let (data, body) = structured_data(part()?).ok_or("has broken structured data")?;
+        let body = body.strip_prefix('\u{feff}').unwrap_or(body);
+        Ok(Self { priority: 0, time, hostname, app, process, id, data, body })
+    }
+
+    fn customary(text: &'a str, now: Timestamp, zone: &TimeZone) -> Self {
+        let (first, after) = word(text);
+        let dated =
+            rfc_3339(first).map(|time| (time, after)).or_else(|| local_time(text, now, zone));
+        let mut message = Self { time: dated.map(|it| it.0), body: text, ..Self::default() };
+        if let Some((_, rest)) = dated {
+            let (host, after) = word(rest);
+            let is_host = !host.is_empty() && tag(rest).is_none();
+            (message.hostname, message.body) =
+                if is_host { (Some(host), after) } else { (None, rest) };
+        }
+        if let Some((app, process, body)) = tag(message.body) {
+            (message.app, message.process, message.body) = (Some(app), process, body);
+        }
+        message
+    }
+}
+
+/// The text up to the first space, and what follows that space.
+fn word(text: &str) -> (&str, &str) {
+    text.split_once(' ').unwrap_or((text, ""))
+}
+
+fn number(digits: &str, most: usize) -> Option<i16> {
+    let is_plain = digits.len() <= most && digits.bytes().all(|it| it.is_ascii_digit());
+    digits.parse().ok().filter(|_| is_plain)
+}
+
+fn starts_with_year(text: &str) -> bool {
+    matches!(text.as_bytes(), [b'0'..=b'9', _, _, _, b'-', ..])
+}
+
+fn rfc_3339(text: &str) -> Option<Timestamp> {
+    let time: Timestamp = starts_with_year(text).then(|| text.parse().ok())??;
+    AttrType::Timestamp.admits(&time.to_string()).then_some(time)
+}
+
+/// `Mar  2 10:00:00` or `Mar 2 2026 10:00:00`, and the text after it. Without a year it is the
+/// time nearest to `now`, so that a message from the last second of a year keeps that year.
+fn local_time<'a>(text: &'a str, now: Timestamp, zone: &TimeZone) -> Option<(Timestamp, &'a str)> {
+    let (month, rest) = word(text);
+    let month = MONTHS.iter().position(|name| name.eq_ignore_ascii_case(month))? as i8 + 1;
+    let (day, rest) = word(rest.trim_start_matches(' '));
+    let (day, this_year) = (number(day, 2)? as i8, zone.to_datetime(now).year());
+    let (years, rest) = match word(rest) {
+        (year, after) if let Some(year @ 1000..) = number(year, 4) => (year..=year, after),
+        _ => (this_year - 1..=this_year + 1, rest),
+    };
+    let (time, rest) = word(rest);
+    let time: Time =
+        Some(time.trim_end_matches(':')).filter(|it| it.contains(':'))?.parse().ok()?;
+    let dates = years.filter_map(|year| Date::new(year, month, day).ok());
+    let times = dates.filter_map(|date| zone.to_timestamp(date.to_datetime(time)).ok());
+    Some((times.min_by_key(|time| time.duration_since(now).abs())?, rest))
+}
+
+/// The program, its process and the body, from `name:`, `name[7]:` or `name[7]` at the start.
+fn tag(text: &str) -> Option<(&str, Option<&str>, &str)> {
+    let (first, body) = word(text);
+    let bare = first.strip_suffix(':');
+    let (app, process) = match bare.unwrap_or(first).strip_suffix(']') {
+        Some(rest) => rest.split_once('[').map(|(app, process)| (app, Some(process)))?,
+        None => (bare?, None),
+    };
+    (!app.is_empty() && !app.contains([':', '"'])).then_some((app, process, body))
+}
+
+/// `-` or `[id name="value"]...`, and the body after it. A repeated name gets a list.
+fn structured_data(text: &str) -> Option<(Map<String, Value>, &str)> {
+    let (mut data, mut rest) = (Map::new(), text);
+    while let Some(element) = rest.strip_prefix('[') {
+        let id;
+        (id, rest) = element.split_at(element.find([' ', ']'])?);
+        let values = data.entry(id).or_insert_with(|| Map::new().into()).as_object_mut()?;
+        while let Some(parameter) = rest.strip_prefix(' ') {
+            let (name, value) =
+                parameter.split_once("=\"").filter(|it| !it.0.contains([' ', ']']))?;
+            let (value, after) = quoted_value(value)?;
+            match values.get_mut(name) {
+                Some(Value::Array(all)) => all.push(value.into()),
+                Some(first) => *first = Value::Array(vec![first.take(), value.into()]),
+                None => drop(values.insert(name.into(), value.into())),
+            }
+            rest = after;
+        }
+        rest = rest.strip_prefix(']')?;
+    }
+    let rest = if data.is_empty() { rest.strip_prefix('-')? } else { rest };
+    Some((data, if rest.is_empty() { rest } else { rest.strip_prefix(' ')? }))
+}
+
+/// The value up to its closing quote, and the text after that.
+fn quoted_value(text: &str) -> Option<(String, &str)> {
+    let (mut value, mut chars) = (String::new(), text.chars());
+    loop {
+        match chars.next()? {
+            '"' => return Some((value, chars.as_str())),
+            '\\' if chars.as_str().starts_with(['"', '\\', ']']) => value.extend(chars.next()),
+            other => value.push(other),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_with_no_year_is_the_nearest_in_its_zone() {
+        let paris = TimeZone::get("Europe/Paris").unwrap();
+        for (now, text, expected) in [
+            ("2027-01-01T00:00:05Z", "Dec 31 23:59:59", "2026-12-31T22:59:59Z"),
+            ("2026-12-31T22:59:00Z", "Jan  1 00:00:01", "2026-12-31T23:00:01Z"),
+            ("2028-03-01T00:00:00Z", "Feb 29 12:00:00.5", "2028-02-29T11:00:00.5Z"),
+            ("2026-07-01T00:00:00Z", "Jul 01 2019 02:00:00:", "2019-07-01T00:00:00Z"),
+        ] {
+            let (time, _) = local_time(text, now.parse().unwrap(), &paris).unwrap();
+            assert_eq!(time.to_string(), expected);
+        }
+    }
+}
