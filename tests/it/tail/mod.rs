@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io::Write;
 
 use crate::running::numbers;
-use crate::support::Scratch;
+use crate::support::{Scratch, repo};
 
 /// A flow that appends each FlowFile from the folder `logs` to `out`, and each invalid one to `bad`.
 fn tailing(properties: &str) -> Scratch {
@@ -188,6 +188,14 @@ fn a_link_is_followed_and_two_names_for_one_file_are_one() {
     append(&scratch, "z.log", "c\n");
     engine.until(|| taken(&scratch).len() >= 3);
     assert_eq!(taken(&scratch), ["a", "b", "c"]);
+}
+
+#[test]
+fn the_flow_in_the_manual_is_clean() {
+    let (page, scratch) = (fs::read_to_string(repo("docs/logs.md")).unwrap(), Scratch::new());
+    let (_, rest) = page.split_once("```yaml").unwrap();
+    scratch.write("flow.yaml", rest.split_once("```").unwrap().0);
+    scratch.run(["validate", "--deny-warnings", "flow.yaml"]).exits(0);
 }
 
 #[test]

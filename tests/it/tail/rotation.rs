@@ -33,7 +33,7 @@ fn the_old_file_is_finished_before_the_new_one_whatever_it_is_now_called() {
         (APP, "gzip -c app.log >app.log.1.gz"),
         ("glob: 'app.log*'", "mv app.log app.log.1; gzip app.log.1"),
         ("glob: '*'", "cp app.log app.log.2026-03-02T10:00"),
-        ("glob: '*.log'", "mv app.log app.1.log; touch -d '1 hour ago' app.1.log; touch app.log"),
+        ("glob: '*.log', rotated: '*.[0-9].log'", "mv app.log app.1.log"),
         ("glob: '*.log', rotated: 'app-*.log'", "cp app.log app-monday.log"),
         ("glob: app.log, rotated: 'old/*', recurse: true", "mkdir old; cp app.log old/app.log.1"),
     ] {
@@ -67,6 +67,15 @@ fn files_rotated_before_the_first_run_are_read_only_if_the_glob_asks() {
         sh(&scratch, "mv app.log app.log.1; echo d >app.log");
         assert_eq!(added(&scratch), ["d"]);
     }
+}
+
+#[test]
+fn a_quiet_log_is_not_taken_for_history_because_another_has_newer() {
+    let scratch = tailing("glob: '*.log'");
+    sh(&scratch, "echo old >busy.log.1; echo a >quiet.log");
+    assert_eq!(added(&scratch), ["a"]);
+    sh(&scratch, "echo b >>quiet.log; touch -d yesterday quiet.log; gzip quiet.log");
+    assert_eq!(added(&scratch), ["b"]);
 }
 
 #[test]

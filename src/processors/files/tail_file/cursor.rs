@@ -1,6 +1,7 @@
 //! What is remembered of each file. The state holds a [`Cursor`] under each file's number, and
 //! the [`Outset`].
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::sync::Arc;
 use std::time::Instant;
@@ -57,8 +58,8 @@ impl Cursor {
 pub(super) struct Outset {
     /// The settings that chose the logs. With others there is a first look again.
     pub selection: String,
-    /// A rotated file that was last written by then is history, and is not read.
-    pub history_until: i128,
+    /// For each log: a rotated file that was last written by then is history, and is not read.
+    pub history_until: BTreeMap<String, i128>,
 }
 
 /// A cursor, with what is known of its file only in memory.

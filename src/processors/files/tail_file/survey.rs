@@ -15,7 +15,7 @@ use super::cursor::{Cursor, Followed};
 use super::rotation::{Seen, unpacked};
 use super::stream::{CHECKED_BYTES, Mark, Packing, is_moved};
 use super::{Start, TailFile};
-use crate::processors::files::version::Version;
+use crate::processors::files::version::{Version, now};
 
 pub(super) enum Finding {
     /// The cursor with this number is in this file, as before.
@@ -43,14 +43,14 @@ pub(super) struct Survey {
     pub unreadable: Vec<(PathBuf, io::Error)>,
     /// Whether a file that was not found may well be back, as on a share that is not mounted.
     pub is_blind: bool,
-    /// When the newest file that counts as history was written.
-    pub history_until: i128,
+    /// At a first look: for each log, when the newest file that counts as history was written.
+    pub history_until: BTreeMap<String, i128>,
 }
 
 pub(super) struct Surveyor<'a> {
     pub config: &'a TailFile,
     pub followed: &'a BTreeMap<u64, Followed>,
-    pub history_until: i128,
+    pub history_until: &'a BTreeMap<String, i128>,
     pub is_first_look: bool,
     /// What was found in compressed files, which takes long.
     pub reached: Vec<(Version, u64, Reached)>,
@@ -83,7 +83,6 @@ impl Surveyor<'_> {
         let mut survey = Survey {
             is_blind: walked.is_empty || !walked.unreadable.is_empty(),
             unreadable: walked.unreadable,
-            history_until: self.history_until,
             ..Survey::default()
         };
         let (mut orphans, claimed) = self.find_same(&files, &mut survey);
@@ -151,7 +150,8 @@ impl Surveyor<'_> {
             return file.is_live();
         };
         let may_be_history = !file.is_wanted || self.config.start == Start::End;
-        if may_be_history && file.version.modified <= self.history_until {
+        let modified = file.version.modified;
+        if may_be_history && self.history_until.get(log).is_some_and(|until| modified <= *until) {
             return false;
         }
         // A copy that is still being made, or whose original is yet to be truncated or deleted.
@@ -165,7 +165,8 @@ impl Surveyor<'_> {
         };
         let is_history = may_be_history && self.is_first_look && !known.contains(log);
         if is_history && !matches!(is_second, Ok(true)) {
-            survey.history_until = survey.history_until.max(file.version.modified);
+            // The files come oldest first.
+            survey.history_until.insert(log.into(), modified.min(now()));
         }
         !is_history && survey.note(file, is_second) == Some(false)
     }

@@ -18,7 +18,7 @@ use super::{Start, TailFile};
 use crate::processor::state::{from_json, to_json};
 use crate::processor::{Next, Processor, Result, Session, text};
 use crate::processors::files::listing::{Reported, escaped, names, unlisted};
-use crate::processors::files::version::{Version, now, untouched_for};
+use crate::processors::files::version::{Version, untouched_for};
 use crate::processors::files::watch::Watch;
 use crate::store::Note;
 
@@ -124,7 +124,7 @@ impl Tailer {
             let unwanted = self.followed.extract_if(.., |_, it| !config.wants(&it.cursor.log));
             unwanted.for_each(|(number, _)| session.remove_state(&to_json(&number)));
         }
-        let (followed, history_until) = (&self.followed, self.outset.history_until);
+        let (followed, history_until) = (&self.followed, &self.outset.history_until);
         let mut surveyor =
             Surveyor { config: &config, followed, history_until, is_first_look, reached: vec![] };
         let survey = self.watch.scan(directory, *recurse, session, || surveyor.survey());
@@ -137,7 +137,9 @@ impl Tailer {
         if is_first_look && pass.is_incomplete {
             return Ok(pass);
         } else if is_first_look {
-            self.outset = Outset { selection, history_until: survey.history_until.min(now()) };
+            self.outset.selection = selection;
+            self.outset.history_until.retain(|log, _| config.wants(log));
+            self.outset.history_until.append(&mut survey.history_until);
             session.set_state(OUTSET, to_json(&self.outset))?;
         }
         survey.findings.retain(|(log, _)| !survey.unsettled.contains(log));
