@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::brokers::CheckedBroker;
 use super::facts::Facts;
 use super::graph::{Graph, Known};
 use super::propagate::Solution;
@@ -32,6 +33,7 @@ pub struct CheckedFlow {
     frozen: Arc<Frozen>,
     processors: Vec<CheckedProcessor>,
     connections: Vec<CheckedConnection>,
+    brokers: Vec<CheckedBroker>,
 }
 
 /// One processor of a [`CheckedFlow`].
@@ -75,6 +77,10 @@ pub struct CheckedProcessor {
     pub retry: Retry,
     /// The loop that it is in. A connection is part of a loop if both its ends have that number.
     pub in_loop: Option<usize>,
+    /// The service by which it runs on one engine at a time.
+    pub lease: Option<String>,
+    /// For the receiver that the engine makes of a `via`, the number of its sender.
+    pub(crate) sender: Option<usize>,
 }
 
 /// One connection of a [`CheckedFlow`].
@@ -103,6 +109,10 @@ pub struct CheckedConnection {
     pub swap_threshold: u64,
     /// The age at which a FlowFile is dropped.
     pub expire_after: Option<Duration>,
+    /// The service that shares its FlowFiles among engines.
+    pub via: Option<String>,
+    /// The attributes of its type.
+    pub(crate) contract: Vec<Requirement>,
 }
 
 impl CheckedFlow {
@@ -147,7 +157,23 @@ impl CheckedFlow {
         &self.connections
     }
 
-    /// For a flow test, which replaces some processors and adds others.
+    /// Its services that `via` and `lease` can name.
+    pub(crate) fn brokers(&self) -> &[CheckedBroker] {
+        &self.brokers
+    }
+
+    pub(crate) fn broker(&self, name: &str) -> Option<&CheckedBroker> {
+        self.brokers.iter().find(|it| it.name == name)
+    }
+
+    /// Keeps a broker of an earlier version, unless this one has its own of that name.
+    pub(crate) fn keep_broker(&mut self, broker: &CheckedBroker) {
+        if self.broker(&broker.name).is_none() {
+            self.brokers.push(broker.clone());
+        }
+    }
+
+    /// For the engine and for a flow test, which replace some processors and add others.
     pub(crate) fn parts_mut(
         &mut self,
     ) -> (&mut Vec<CheckedProcessor>, &mut Vec<CheckedConnection>) {
@@ -191,6 +217,8 @@ impl CheckedFlow {
                 batch: written.batch.map(NonZeroUsize::get),
                 retry,
                 in_loop: *in_loop,
+                lease: written.lease.as_ref().map(Name::to_string),
+                sender: None,
             })
         });
         Some(Self {
@@ -202,6 +230,7 @@ impl CheckedFlow {
             frozen: definition.freeze().into(),
             processors: processors.collect::<Option<_>>()?,
             connections,
+            brokers: graph.brokers,
         })
     }
 }
@@ -241,6 +270,8 @@ fn connection(flow: &str, graph: &Graph, index: usize, facts: Facts) -> Option<C
         },
         swap_threshold: written.swap_threshold.map_or(DEFAULT_SWAP_THRESHOLD, u64::from),
         expire_after: written.expire_after.map(|age| age.0),
+        via: written.via.as_ref().map(Name::to_string),
+        contract: wire.contract.iter().flat_map(|it| it.attributes.iter()).map(promise).collect(),
         facts,
     })
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::brokers::{self, CheckedBroker};
 use super::{steps, wiring};
 use crate::flow::definition::{Connection, Processor};
 use crate::flow::read::Context;
@@ -14,6 +15,7 @@ pub(super) struct Graph<'a> {
     pub cx: &'a Context,
     pub steps: Vec<Step<'a>>,
     pub wires: Vec<Wire<'a>>,
+    pub brokers: Vec<CheckedBroker>,
     /// Whether the wires may not be the ones that were meant, so that no warning rests on them.
     pub is_miswired: bool,
 }
@@ -56,8 +58,9 @@ pub(super) struct Wire<'a> {
 impl<'a> Graph<'a> {
     pub fn build(definition: &'a Definition, registry: &Registry) -> Self {
         let steps = steps::resolve(definition, registry);
+        let brokers = brokers::resolve(definition, registry, &steps);
         let mut graph =
-            Self { cx: &definition.root.cx, steps, wires: Vec::new(), is_miswired: false };
+            Self { cx: &definition.root.cx, steps, wires: Vec::new(), brokers, is_miswired: false };
         let before = graph.cx.count();
         wiring::connect(&mut graph, definition);
         graph.is_miswired = graph.cx.count() > before

@@ -14,6 +14,7 @@
 //! - Time is near linear in the size of the flow, and nothing recurses over the graph.
 //! - No concrete processor is named here: all comes from a [`Spec`](crate::processor::Spec).
 
+mod brokers;
 mod checked;
 mod echoes;
 mod facts;
@@ -33,6 +34,7 @@ mod wiring;
 
 use std::sync::Arc;
 
+pub(crate) use brokers::CheckedBroker;
 pub use checked::{CheckedConnection, CheckedFlow, CheckedProcessor};
 pub use facts::{Fact, Facts};
 pub use load::{UndeclaredParameter, flow_files, load, load_sources};

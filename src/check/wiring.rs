@@ -56,7 +56,6 @@ struct Wiring<'a, 'g> {
 impl<'a> Wiring<'a, '_> {
     fn add(&mut self, written: &'a Spanned<Connection>) {
         let contract = self.contract(written);
-        self.via(written);
         self.zeros(written);
         let from = self.start(&written.from);
         let to = self.step(&written.to, &written.to, written.to.span());
@@ -172,12 +171,6 @@ impl<'a> Wiring<'a, '_> {
             cx.report(finding.at(name.span()).help(help).suggest(likely));
         }
         found.map(|contract| &**contract)
-    }
-
-    fn via(&self, connection: &Connection) {
-        if let Some(via) = &connection.via {
-            self.graph.cx.service(via, "Nats");
-        }
     }
 
     /// In NiFi a zero means no limit. Here it would drop every FlowFile, or let none through.

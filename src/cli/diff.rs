@@ -2,13 +2,14 @@
 
 use std::io::Write;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
 use super::flows::{self, Parameters};
 use super::{Exit, Usage, table};
 use crate::check::{CheckedFlow, Report};
-use crate::engine::{Difference, Moves, Outline};
+use crate::engine::{Difference, Expanded, Moves, Outline};
 use crate::flow::Mode;
 use crate::processor::Registry;
 
@@ -35,11 +36,20 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
         )?;
         return Ok(Exit::Done);
     }
+    let before = Expanded::of(&Arc::new(old.clone()), Vec::new(), None);
+    let after = Expanded::of(&Arc::new(new.clone()), before.current, Some(&before.flow));
+    let (old, new) = (&*before.flow, &*after.flow);
+    let mut queues = queues(old, new);
+    let draining = after.draining.iter().map(|it| (it, format!("drains into {}", it.into)));
+    let left = draining.chain(after.stranded.iter().map(|it| (it, "stays there".into())));
+    queues.extend(
+        left.map(|(it, what)| (format!("{} in {}", it.queue(new.name()), it.service), what)),
+    );
     let steps = Difference::between(Some(old), new).describe(Some(old), new);
     let untouched =
         new.processors().iter().filter(|it| steps.iter().all(|(name, _)| *name != it.name));
     let untouched = table::count(untouched.count() as u64, "processor");
-    for (heading, lines) in [("PROCESSOR", steps), ("QUEUE", queues(old, new))] {
+    for (heading, lines) in [("PROCESSOR", steps), ("QUEUE", queues)] {
         if !lines.is_empty() {
             let lines = [(heading.into(), String::new())].into_iter().chain(lines);
             table::write(out, &Vec::from_iter(lines.map(|(name, what)| vec![name, what])), &[])?;

@@ -54,6 +54,7 @@ fn start(flow: &CheckedFlow, connection: &CheckedConnection) -> String {
 fn connection(flow: &CheckedFlow, connection: &CheckedConnection) -> String {
     let mut heading = start(flow, connection) + " -> " + &flow.processors()[connection.to].name;
     heading.extend(connection.type_name.iter().map(|name| format!(" (type {name})")));
+    heading.extend(connection.via.iter().map(|service| format!(" via {service}")));
     section(flow, &heading, &connection.facts)
 }
 
@@ -97,6 +98,7 @@ fn summary(step: &CheckedProcessor) -> String {
     };
     let rows = [
         ("description", step.description.clone().unwrap_or_default().trim().replace('\n', " ")),
+        ("lease", step.lease.clone().unwrap_or_default()),
         ("takes", step.spec.takes.map(|content| content.to_string()).unwrap_or_default()),
         ("requires", typed(&step.requires)),
         ("provides", typed(&step.provides)),

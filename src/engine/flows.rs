@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::difference::{Difference, Step};
+use super::expand::{Expanded, Trail};
 use super::moves::Moves;
 use super::node::Node;
 use super::pause::Paused;
@@ -40,6 +41,8 @@ pub(crate) struct Flows {
 
 #[derive(Clone)]
 struct Installed {
+    written: Arc<CheckedFlow>,
+    /// With the processors that the engine adds.
     flow: Arc<CheckedFlow>,
     /// For each of its processors.
     ids: Vec<NodeId>,
@@ -59,6 +62,11 @@ impl Flows {
         self.installed.lock().values().map(|it| it.flow.clone()).collect()
     }
 
+    /// The same as their files have them, without the processors that the engine adds.
+    pub fn written(&self) -> Vec<Arc<CheckedFlow>> {
+        self.installed.lock().values().map(|it| it.written.clone()).collect()
+    }
+
     /// Whether the engine was told to stop, or its store has failed.
     pub fn is_stopping(&self) -> bool {
         !matches!(self.scheduler.state.lock().phase, Phase::Opening | Phase::Running)
@@ -74,12 +82,15 @@ impl Flows {
     }
 
     /// Starts `flow`, in place of the one that has its name. Gives what that did to each processor.
-    pub fn apply(&self, flow: &Arc<CheckedFlow>) -> Result<Vec<(String, String)>, Error> {
+    pub fn apply(&self, written: &Arc<CheckedFlow>) -> Result<Vec<(String, String)>, Error> {
         let _alone = self.changing.lock();
         let (scheduler, common) = (&self.scheduler, &self.common);
-        let old = self.installed.lock().get(flow.name()).cloned();
+        let old = self.installed.lock().get(written.name()).cloned();
         let (old_flow, old_ids) = old.map(|it| (it.flow, it.ids)).unzip();
         let (old_flow, old_ids) = (old_flow.as_deref(), old_ids.unwrap_or_default());
+        let trails = common.store.look(|contents| Trail::all(contents, written.name()));
+        let expanded = Expanded::of(written, trails, old_flow);
+        let flow = &expanded.flow;
         let difference = Difference::between(old_flow, flow);
         let id = |step: &Step| {
             step.kept().map_or_else(|| scheduler.state.lock().new_id(), |at| old_ids[at])
@@ -102,6 +113,7 @@ impl Flows {
             .and_then(|plans| {
                 moves.outline(flow).save(flow.name(), &common.store, common.clock.now())?;
                 version::save(flow, &common.store, common.clock.now())?;
+                expanded.save(&common.store, common.clock.now())?;
                 Ok(plans)
             })
             .inspect_err(|error| scheduler.fail(&mut scheduler.state.lock(), error.clone()))?;
@@ -110,7 +122,8 @@ impl Flows {
             old_flow.into_iter().for_each(|old| self.release_claims(old, at));
         }
         self.switch(plans, opened, &difference, &old_ids, &ids);
-        self.installed.lock().insert(flow.name().into(), Installed { flow: flow.clone(), ids });
+        let installed = Installed { written: written.clone(), flow: flow.clone(), ids };
+        self.installed.lock().insert(flow.name().into(), installed);
         Ok(difference.describe(old_flow, flow))
     }
 
@@ -185,7 +198,7 @@ impl Flows {
     /// Stops the flow called `name`. Its queues and state stay, for when it returns.
     pub fn remove(&self, name: &str) -> Result<(), Error> {
         let _alone = self.changing.lock();
-        let Some(Installed { flow, ids }) = self.installed.lock().get(name).cloned() else {
+        let Some(Installed { flow, ids, .. }) = self.installed.lock().get(name).cloned() else {
             return Ok(());
         };
         let paused = Paused::new(&self.scheduler, ids.clone());
@@ -232,7 +245,7 @@ impl Flows {
 
     fn id_of(&self, flow: &str, processor: &str) -> Option<NodeId> {
         let installed = self.installed.lock();
-        let Installed { flow, ids } = installed.get(flow)?;
+        let Installed { flow, ids, .. } = installed.get(flow)?;
         flow.processors().iter().position(|it| it.name == processor).map(|at| ids[at])
     }
 }

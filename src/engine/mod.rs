@@ -1,11 +1,12 @@
 //! The engine: checked flows, running on one pool of threads over one store.
 //!
-//! `flows` starts a flow or puts a new version in its place: `plan` turns it into queues and limits,
-//! after `moves` has dealt with what an earlier version left behind.
+//! `flows` starts a flow or puts a new version in its place: `expand` makes processors of `via` and
+//! `lease`, and `plan` turns it into queues and limits, after `moves` has dealt with what an earlier version left behind.
 //! The `scheduler` keeps a `node` for each processor and starts a `task` for one
 //! that is ready; a task commits the processor's sessions. The `supervisor` keeps time.
 
 mod difference;
+mod expand;
 mod flows;
 mod meter;
 mod moves;
@@ -32,6 +33,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 pub(crate) use difference::Difference;
+pub(crate) use expand::Expanded;
 pub(crate) use flows::Flows;
 pub(crate) use meter::Meter;
 pub(crate) use moves::Moves;

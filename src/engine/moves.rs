@@ -1,12 +1,14 @@
 //! What becomes of queues and state when a flow is edited. No edit destroys either.
 //!
 //! First they follow the processors that say what they `was`. Then the queue of a removed connection
-//! 1. moves to the new connection, if its relationship gained exactly one;
+//! 1. moves to the new connection, if its relationship gained exactly one, or one that differs only
+//!    in `via`;
 //! 2. else drains into its old destination, if that still exists;
 //! 3. else is parked, until the connection returns.
 
 use foldhash::{HashMap, HashSet};
 
+use super::expand::destination;
 use super::outline::{Outline, Standing};
 use super::queue_name::{QueueKind, QueueName};
 use crate::check::CheckedFlow;
@@ -56,9 +58,10 @@ impl Moves {
             match name.kind {
                 QueueKind::Connection { to, .. } if !now.contains(new.as_str()) => {
                     let takes = |at: &&usize| processors[**at].spec.role != Role::Source;
-                    let successors = gained.get(&outlet(name)).map(Vec::as_slice);
-                    match (successors, numbers.get(to).filter(takes)) {
-                        (Some([only]), _) => new = (*only).to_owned(),
+                    let end = *renames.get(destination(to)).unwrap_or(&destination(to));
+                    let successor = gained.get(&outlet(name)).and_then(|all| successor(all, end));
+                    match (successor, numbers.get(to).filter(takes)) {
+                        (Some(successor), _) => new = successor.to_owned(),
                         (_, Some(at)) => moves.drains.push((new.clone(), *at, order)),
                         _ => moves.parked.push((new.clone(), order)),
                     }
@@ -121,6 +124,13 @@ fn follow<'a>(
         *to = renames.get(to).unwrap_or(to);
     }
     Some(name)
+}
+
+/// The one among the connections that a relationship has `gained`, or else the one that leads to `end`.
+fn successor<'a>(gained: &[&'a str], end: &str) -> Option<&'a str> {
+    gained.iter().copied().find(|name| {
+        gained.len() == 1 || name.rsplit_once(':').is_some_and(|(_, to)| destination(to) == end)
+    })
 }
 
 /// The processor and the relationship that feed a connection.

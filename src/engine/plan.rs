@@ -180,6 +180,9 @@ fn ranks(flow: &CheckedFlow) -> Vec<usize> {
     let count = flow.processors().len();
     let mut next = vec![Vec::new(); count];
     flow.connections().iter().for_each(|connection| next[connection.from].push(connection.to));
+    for (receiver, processor) in flow.processors().iter().enumerate() {
+        processor.sender.into_iter().for_each(|sender| next[sender].push(receiver));
+    }
     let (mut ranks, mut seen, mut rank) = (vec![0; count], vec![false; count], count);
     for start in 0..count {
         let mut path =

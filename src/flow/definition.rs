@@ -24,7 +24,7 @@ use super::{
 const VERSION: u32 = 1;
 
 /// The keys of a [`Processor`].
-pub(crate) const PROCESSOR_KEYS: [&str; 11] = [
+pub(crate) const PROCESSOR_KEYS: [&str; 12] = [
     "type",
     "description",
     "was",
@@ -36,6 +36,7 @@ pub(crate) const PROCESSOR_KEYS: [&str; 11] = [
     "concurrency",
     "batch",
     "retry",
+    "lease",
 ];
 
 /// A dataflow: processors, and the connections between them.
@@ -125,6 +126,9 @@ pub(crate) struct Processor {
     /// How a passing fault is retried.
     #[serde(default)]
     pub retry: Retry,
+    /// For a source: a `Nats` service, by which it runs on one engine at a time, and keeps its state
+    /// there for the next.
+    pub lease: Option<Name>,
 }
 
 /// A queue from one processor's relationship to another processor.
@@ -148,7 +152,7 @@ pub(crate) struct Connection {
     pub swap_threshold: Option<NonZeroU64>,
     /// Drop a FlowFile that is older than this.
     pub expire_after: Option<Duration>,
-    /// A service to carry the queue, so that several engines can share it.
+    /// A `Nats` service to carry the queue, so that several engines can share it.
     pub via: Option<Name>,
 }
 

@@ -65,7 +65,7 @@ codes! {
     UnknownProcessorType "unknown-processor-type" "There is no such type of processor.",
     UnknownServiceType "unknown-service-type" "There is no such type of service.",
     UnknownProcessor "unknown-processor" "A connection names a processor that is not declared.",
-    UnknownService "unknown-service" "A `service` or a `via` names a service that is not declared.",
+    UnknownService "unknown-service" "A `service`, a `via` or a `lease` names a service that is not declared.",
     UnknownRelationship "unknown-relationship" "The processor has no such relationship.",
     UnknownType "unknown-type" "A type is neither built in nor declared under `types`.",
     UnconnectedRelationship "unconnected-relationship"

@@ -18,6 +18,13 @@ use crate::model::AttrType;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Fingerprint([u8; 32]);
 
+impl Fingerprint {
+    /// The fingerprint of what follows from this and from `more`.
+    pub(crate) fn and(self, more: &str) -> Self {
+        Self(Sha256::new().chain_update(self.0).chain_update(more).finalize().into())
+    }
+}
+
 impl Definition {
     /// The SHA-256 of the flow's values and of its parameters' values. Comments, layout, anchors
     /// and secrets make no difference. Call it once every processor's properties have been read,
@@ -48,22 +55,33 @@ impl Definition {
     /// A fingerprint of each processor, in order: of all that is written in it but `description`
     /// and `was`, with the parameters and services that it uses.
     pub(crate) fn fingerprints(&self) -> Vec<Fingerprint> {
-        let (cx, secrets) = (&self.root.cx, &HashSet::default());
         let fingerprint = |(_, processor): (Name, Here)| {
-            let (digest, files) = (Sha256::new(), &*cx.files.borrow());
-            let (parameters, services) = (cx.parameters.get(), &cx.services.borrow().uses);
-            let mut hasher = Hasher { digest, secrets, files, parameters, services };
-            hasher.text(if cx.lenient.get() { b'L' } else { b'S' }, &cx.folder.to_string_lossy());
             let mut entries = processor.entries();
             entries.retain(|(key, _)| !["description", "was"].contains(&key.as_str()));
             entries.sort_by(|(a, _), (b, _)| a.as_str().cmp(b));
-            for (key, value) in entries {
-                hasher.text(b'k', &key);
-                hasher.node(&value.node);
-            }
-            Fingerprint(hasher.digest.finalize().into())
+            self.fingerprint(|hasher| {
+                for (key, value) in entries {
+                    hasher.text(b'k', &key);
+                    hasher.node(&value.node);
+                }
+            })
         };
         self.root.get("processors").iter().flat_map(Here::entries).map(fingerprint).collect()
+    }
+
+    /// The same for the `properties` of a service.
+    pub(crate) fn fingerprint_of_service(&self, properties: &Node) -> Fingerprint {
+        self.fingerprint(|hasher| hasher.node(properties))
+    }
+
+    fn fingerprint(&self, feed: impl FnOnce(&mut Hasher)) -> Fingerprint {
+        let (cx, secrets) = (&self.root.cx, &HashSet::default());
+        let (digest, files) = (Sha256::new(), &*cx.files.borrow());
+        let (parameters, services) = (cx.parameters.get(), &cx.services.borrow().uses);
+        let mut hasher = Hasher { digest, secrets, files, parameters, services };
+        hasher.text(if cx.lenient.get() { b'L' } else { b'S' }, &cx.folder.to_string_lossy());
+        feed(&mut hasher);
+        Fingerprint(hasher.digest.finalize().into())
     }
 }
 

@@ -21,6 +21,7 @@ const MAX_LINE_CHARS: usize = 48;
 pub(crate) struct Picture {
     pub title: String,
     pub nodes: Vec<Node>,
+    /// The connections and then, in a flow that is running, the way from each sender to its receiver.
     pub edges: Vec<Edge>,
 }
 
@@ -48,7 +49,12 @@ impl Picture {
             kind: it.type_name,
             role: it.spec.role,
         });
-        let edges = flow.connections().iter().map(|it| Edge::of(flow, it)).collect();
+        let crossings = flow.processors().iter().enumerate().filter_map(|(to, it)| {
+            let (heading, attributes) = Default::default();
+            Some(Edge { from: it.sender?, to, heading, attributes, is_failure: false })
+        });
+        let edges =
+            flow.connections().iter().map(|it| Edge::of(flow, it)).chain(crossings).collect();
         Self { title: without_controls(flow.name()), nodes: nodes.collect(), edges }
     }
 }
@@ -67,6 +73,8 @@ impl Edge {
             (Some(name), Some(content)) => Some(format!("{name} ({content})")),
             (name, content) => name.clone().or(content.map(|content| format!("({content})"))),
         });
+
+        heading.extend(connection.via.iter().map(|service| format!("via {service}")));
 
         let promised = from.provides.iter().map(|it| it.name.as_str());
         let touched: IndexSet<_> =

@@ -73,3 +73,24 @@ impl<C: Config> AnyConfig for C {
         self.build_for_test(setup)
     }
 }
+
+/// A config that is only a spec and a way to build.
+pub(crate) struct Made<F>(pub Spec, pub F);
+
+impl<F: Fn(&Setup) -> Box<dyn Processor> + Send + Sync + 'static> AnyConfig for Made<F> {
+    fn spec(&self) -> Spec {
+        self.0.clone()
+    }
+
+    fn findings(&self) -> Vec<Diagnostic> {
+        Vec::new()
+    }
+
+    fn processor(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {
+        self.1(setup)
+    }
+
+    fn test_processor(self: Arc<Self>, setup: &Setup) -> Option<Box<dyn Processor>> {
+        Some(self.processor(setup))
+    }
+}

@@ -4,6 +4,7 @@
 //! Most processors are a [`Transform`], a function from one FlowFile to a relationship. A source
 //! implements [`Processor`], and fills a [`Session`].
 
+pub(crate) mod broker;
 pub(crate) mod changes;
 mod claims;
 mod config;
@@ -25,6 +26,7 @@ pub(crate) mod text;
 mod transform;
 pub(crate) mod wiring;
 
+pub(crate) use config::Made;
 pub use config::{AnyConfig, Config};
 pub use error::{Error, Result};
 pub(crate) use fields::FieldEffect;

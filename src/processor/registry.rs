@@ -5,6 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use schemars::{Schema, SchemaGenerator};
 
+use super::broker::Broker;
 use super::{AnyConfig, Config, ServiceConfig};
 use crate::flow::read::Here;
 use crate::flow::services::AnyService;
@@ -35,7 +36,12 @@ pub(crate) struct ServiceType {
     pub schema: fn(&mut SchemaGenerator) -> Schema,
     /// Also reports its mistakes.
     pub read: fn(&Here) -> Option<AnyService>,
+    /// For a type that `via` and `lease` can name.
+    pub broker: Option<AsBroker>,
 }
+
+/// Gives `None` for a service of another type.
+type AsBroker = fn(AnyService) -> Option<Arc<dyn Broker>>;
 
 impl Registry {
     /// Adds a type, in place of any that has its name.
@@ -55,10 +61,23 @@ impl Registry {
             mistakes.for_each(|finding| here.cx.report(finding.or_at(here.heading())));
             Some(Arc::new(config?) as AnyService)
         };
-        let entry =
-            ServiceType { name: S::TYPE, example: S::EXAMPLE, schema: S::json_schema, read };
+        let entry = ServiceType {
+            name: S::TYPE,
+            example: S::EXAMPLE,
+            schema: S::json_schema,
+            read,
+            broker: None,
+        };
         self.services.insert(S::TYPE, entry);
         self
+    }
+
+    /// Adds the type of service that `via` and `lease` name.
+    pub(crate) fn with_broker<S: ServiceConfig + Broker>(self) -> Self {
+        let mut registry = self.with_service::<S>();
+        registry.services[S::TYPE].broker =
+            Some(|config| Some(config.downcast::<S>().ok()? as Arc<dyn Broker>));
+        registry
     }
 
     pub(crate) fn service(&self, name: &str) -> Option<&ServiceType> {

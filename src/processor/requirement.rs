@@ -31,7 +31,7 @@ impl Requirement {
 
     /// Says how `flowfile` falls short of the first of `all` that it does not meet.
     #[inline]
-    pub(super) fn first_unmet(all: &[Self], flowfile: &FlowFile) -> Option<String> {
+    pub(crate) fn first_unmet(all: &[Self], flowfile: &FlowFile) -> Option<String> {
         let mut stored = flowfile.attributes().in_turn();
         let mut is_met = |it: &Self| {
             stored(&it.name).map_or_else(|| it.is_met(flowfile), |text| it.ty.admits(text))

@@ -50,6 +50,7 @@ pub struct Session<'s> {
     state_growth: usize,
     problems: Vec<String>,
     releases_claims: bool,
+    once_durable: Option<Box<dyn FnOnce() + Send>>,
 }
 
 /// What a committed session did.
@@ -207,6 +208,7 @@ impl<'s> Session<'s> {
             state_growth: 0,
             problems: Vec::new(),
             releases_claims: false,
+            once_durable: None,
         }
     }
 
@@ -301,6 +303,17 @@ impl<'s> Session<'s> {
         self.releases_claims = true;
     }
 
+    /// The keys of the state that this session has set or removed.
+    pub(crate) fn state_changes(&self) -> Vec<(Vec<u8>, Option<Vec<u8>>)> {
+        let start = self.wiring.type_name.len() + 1;
+        self.state.iter().map(|(key, value)| (key[start..].to_vec(), value.clone())).collect()
+    }
+
+    /// Has `job`, which must not wait, done once this transaction is durable.
+    pub(crate) fn once_durable(&mut self, job: impl FnOnce() + Send + 'static) {
+        self.once_durable = Some(Box::new(job));
+    }
+
     pub(crate) fn commit(mut self) -> store::Result<Committed> {
         let (wiring, changes) = (self.wiring, self.changes);
         let mut puts = changes.puts;
@@ -317,6 +330,9 @@ impl<'s> Session<'s> {
                 state: self.state.into_iter().collect(),
                 written: changes.written,
             })?;
+        }
+        if let Some(job) = self.once_durable {
+            wiring.common.store.when_durable(|synced| drop(synced.map(|()| job())));
         }
         if self.releases_claims {
             wiring.common.claims.release(&wiring.actor);

@@ -1,4 +1,4 @@
-//! What the messages of Kafka and MQTT have in common.
+//! What the messages of Kafka, MQTT and NATS have in common.
 
 #![cfg_attr(
     not(any(feature = "kafka", feature = "mqtt")),
@@ -67,11 +67,14 @@ pub(super) fn topic<'a>(
     Ok(topic)
 }
 
+/// The fixed text of `template`, with a harmless letter for each expression.
+pub(super) fn sample(template: &Template) -> String {
+    template.parts().iter().map(|part| part.constant().unwrap_or("x")).collect()
+}
+
 /// Finds what would be wrong with every topic that `template` gives.
 pub(super) fn topic_mistake(template: &Template, rule: Rule) -> Option<Diagnostic> {
-    let parts = template.parts();
-    let sample: String = parts.iter().map(|part| part.constant().unwrap_or("x")).collect();
-    let why = rule(&sample).err().filter(|_| template.is_sure())?;
+    let why = rule(&sample(template)).err().filter(|_| template.is_sure())?;
     let message = not_a_topic(template.constant().unwrap_or(template.source()), why);
     Some(Diagnostic::error(Code::BadValue, message).at(template.span()))
 }

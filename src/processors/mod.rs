@@ -10,6 +10,7 @@ mod kafka;
 mod lacking;
 mod message;
 mod mqtt;
+mod nats;
 mod records;
 mod sftp;
 #[allow(dead_code, reason = "the listeners land next")]
@@ -72,6 +73,9 @@ pub fn registry() -> Registry {
         .with_service::<mqtt::Mqtt>()
         .with::<mqtt::ConsumeMqtt>()
         .with::<mqtt::PublishMqtt>()
+        .with_broker::<nats::Nats>()
+        .with::<nats::ConsumeNats>()
+        .with::<nats::PublishNats>()
         .with::<utility::GenerateFlowFile>()
         .with::<utility::LogAttribute>()
         .with::<utility::Discard>()

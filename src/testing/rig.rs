@@ -5,12 +5,12 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use super::mock::Mock;
-use super::stand_ins::{DrySink, Feeder, Made, Sample, Tap, Tapped};
+use super::stand_ins::{DrySink, Feeder, Sample, Tap, Tapped};
 use crate::check::{CheckedConnection, CheckedFlow, CheckedProcessor};
 use crate::engine::{self, Engine, Settings, Summary};
 use crate::model::Order;
 use crate::processor::wiring::{Clock, DEFAULT_SWAP_THRESHOLD};
-use crate::processor::{Processor, Relationship, Role, Setup, Spec, Transform};
+use crate::processor::{Made, Processor, Relationship, Role, Setup, Spec, Transform};
 use crate::store::disk::Volume;
 
 /// How the name of an added processor starts. No name in a flow has a `/`.
@@ -136,6 +136,7 @@ impl Rig {
     fn rigged(&self) -> CheckedFlow {
         let mut flow = self.flow.clone();
         let (processors, connections) = flow.parts_mut();
+        connections.iter_mut().for_each(|connection| connection.via = None);
         for (number, processor) in processors.iter_mut().enumerate() {
             let mock = self.mocks.iter().find(|it| it.0 == number).map(|it| Arc::clone(&it.1));
             cut_off(processor, self.feeders.iter().any(|(exit, _)| exit.processor == number), mock);
@@ -180,6 +181,8 @@ impl Rig {
             order: Order::Fifo,
             swap_threshold: DEFAULT_SWAP_THRESHOLD as u64,
             expire_after: None,
+            via: None,
+            contract: Vec::new(),
         }
     }
 }
@@ -199,6 +202,7 @@ fn cut_off(processor: &mut CheckedProcessor, is_fed: bool, mock: Option<Arc<Mock
         }
     };
     processor.config = Arc::new(Made(processor.spec.clone(), build));
+    processor.lease = None;
 }
 
 /// Adds a processor with default settings, and gives its number.

@@ -4,36 +4,14 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::flow::Diagnostic;
 use crate::model::{AttrType, Attributes, FlowFile};
 use crate::processor::state::{decode, encode};
 use crate::processor::{
-    AnyConfig, Effect, Input, Item, Next, Processor, Result, Route, Session, Setup, Spec, Transform,
+    Effect, Input, Item, Next, Processor, Result, Route, Session, Spec, Transform,
 };
 
 /// The key, in a feeder's state, of how many it has sent.
 const SENT: &[u8] = b"sent";
-
-/// A config that is only a spec and a way to build.
-pub(super) struct Made<F>(pub Spec, pub F);
-
-impl<F: Fn(&Setup) -> Box<dyn Processor> + Send + Sync + 'static> AnyConfig for Made<F> {
-    fn spec(&self) -> Spec {
-        self.0.clone()
-    }
-
-    fn findings(&self) -> Vec<Diagnostic> {
-        Vec::new()
-    }
-
-    fn processor(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {
-        self.1(setup)
-    }
-
-    fn test_processor(self: Arc<Self>, setup: &Setup) -> Option<Box<dyn Processor>> {
-        Some(self.processor(setup))
-    }
-}
 
 /// A FlowFile to start from.
 pub(super) struct Sample {

@@ -19,6 +19,7 @@ mod lineage;
 mod logs;
 mod manual;
 mod merge;
+mod nats;
 mod page;
 mod pipe;
 mod power;

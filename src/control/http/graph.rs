@@ -68,7 +68,7 @@ fn connection(flow: &CheckedFlow, it: &CheckedConnection, edge: &Edge) -> Value 
     })
 }
 
-/// In the order of the flow's processors and connections. `None` for a flow too large to draw.
+/// In the order of the flow's processors and of the picture's edges. `None` for a flow too large to draw.
 fn arrange(picture: &Picture) -> Option<Value> {
     let link = |edge: &Edge| Link { from: edge.from, to: edge.to, label: LABEL };
     let links: Vec<_> = picture.edges.iter().map(link).collect();

@@ -16,6 +16,9 @@ import { Bindings } from "./widgets.js";
 export function drawGraph(flow, layout) {
   const bind = new Bindings();
   const lines = flow.connections.map((it, at) => line(bind, flow, it, layout.lines[at]));
+  // The lines after those of the connections go through a broker, from a sender to its receiver.
+  const crossings = layout.lines.slice(lines.length);
+  lines.push(...crossings.map((d) => svg("path", { class: "line crossing", d })));
   const boxes = [
     ...flow.processors.map((it, at) => placed(node(bind, flow, it), layout.nodes[at])),
     ...flow.connections.map((it, at) => placed(label(bind, flow, it), layout.labels[at])),

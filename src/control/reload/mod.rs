@@ -86,7 +86,7 @@ impl Round<'_> {
         let before = self.live.reloads.lock().applied;
         let mut findings = BTreeMap::new();
         let (passed, broken) = self.check_all(&mut findings);
-        let mut running = self.flows.all();
+        let mut running = self.flows.written();
         // A name stays with the file that has it, for as long as that file claims it.
         let keeps_name = |old: &Arc<CheckedFlow>| {
             broken.iter().any(|path| old.file().starts_with(path))
@@ -202,7 +202,9 @@ impl Round<'_> {
 
 /// The hash leaves secrets out, and the fingerprints do not.
 fn is_same(old: &CheckedFlow, new: &CheckedFlow) -> bool {
-    let fingerprints =
-        |flow: &CheckedFlow| Vec::from_iter(flow.processors().iter().map(|it| it.fingerprint));
+    let fingerprints = |flow: &CheckedFlow| {
+        let brokers = flow.brokers().iter().map(|it| it.fingerprint);
+        Vec::from_iter(flow.processors().iter().map(|it| it.fingerprint).chain(brokers))
+    };
     (old.hash(), old.file()) == (new.hash(), new.file()) && fingerprints(old) == fingerprints(new)
 }

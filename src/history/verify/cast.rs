@@ -7,7 +7,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use crate::check::{self, CheckedFlow};
-use crate::engine::{Rehearsal, version};
+use crate::engine::{Expanded, Rehearsal, version};
 use crate::processor::wiring::{Clock, Common};
 use crate::processor::{Registry, Role};
 use crate::store::history::Recorded;
@@ -46,7 +46,7 @@ impl<'r> Cast<'r> {
     pub fn new(scratch: Store, given: Vec<CheckedFlow>, registry: &'r Registry) -> Self {
         let common = Common::new(scratch.into(), Clock::System, false, Duration::ZERO).into();
         let (given, (recorded, parts)) =
-            (given.into_iter().map(Arc::new).collect(), Default::default());
+            (given.into_iter().map(as_run).collect(), Default::default());
         Self { common, registry, given, recorded, parts }
     }
 
@@ -99,8 +99,13 @@ impl<'r> Cast<'r> {
                 (self.recorded, self.parts) = Default::default();
             }
             let checked = check::check(source, &options, self.registry).into_flow();
-            self.recorded.insert(version, checked.map(Arc::new));
+            self.recorded.insert(version, checked.map(as_run));
         }
         self.recorded.get(&version)?.clone()
     }
+}
+
+/// With the processors that the engine adds.
+fn as_run(flow: CheckedFlow) -> Arc<CheckedFlow> {
+    Expanded::of(&Arc::new(flow), Vec::new(), None).flow
 }

@@ -39,7 +39,7 @@ pub struct Client {
     token: String,
 }
 
-struct Response {
+pub struct Response {
     status: u16,
     head: String,
     body: Vec<u8>,
@@ -99,7 +99,7 @@ impl Client {
         format!("Authorization: Bearer {}", self.token)
     }
 
-    fn get(&self, path: &str) -> Response {
+    pub fn get(&self, path: &str) -> Response {
         self.send(&format!("GET {path}"), &[&self.bearer()], "")
     }
 
@@ -115,7 +115,7 @@ impl Response {
     }
 
     #[track_caller]
-    fn json(&self) -> Value {
+    pub fn json(&self) -> Value {
         assert_eq!(self.status, 200, "{}", self.text());
         serde_json::from_slice(&self.body).unwrap()
     }

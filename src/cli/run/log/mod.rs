@@ -21,6 +21,9 @@ const HEADING: &str = "Monitoring";
 const NEVER_FOLDED: [&str; 2] =
     ["flowfile::control", "flowfile::processors::utility::log_attribute"];
 
+/// This client logs each of its connections. The processors report its faults, and say whose they are.
+const UNHEARD: &str = "async_nats";
+
 #[derive(clap::Args)]
 pub(super) struct LogArgs {
     /// How the log on standard error is written
@@ -122,7 +125,11 @@ impl Log {
 
 impl<S: Subscriber> Layer<S> for Events {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let (log, entry, target) = (&self.0, Entry::of(event), event.metadata().target());
+        let target = event.metadata().target();
+        if target.starts_with(UNHEARD) {
+            return;
+        }
+        let (log, entry) = (&self.0, Entry::of(event));
         let folds = !NEVER_FOLDED.iter().any(|module| target.starts_with(module));
         match if folds { log.repeats.lock().count(&entry, Instant::now()) } else { 0 } {
             0 => log.write(&entry, 0),

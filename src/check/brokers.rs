@@ -1,0 +1,45 @@
+//! The services that `via` and `lease` name.
+
+use std::sync::Arc;
+
+use super::graph::Step;
+use crate::flow::{Code, Definition, Diagnostic, Fingerprint, Name};
+use crate::processor::Registry;
+use crate::processor::broker::Broker;
+
+/// A service that is a broker, whether or not anything names it.
+#[derive(Clone)]
+pub(crate) struct CheckedBroker {
+    pub name: String,
+    pub fingerprint: Fingerprint,
+    pub broker: Arc<dyn Broker>,
+}
+
+/// Checks each `via` and `lease`, and gives the flow's brokers.
+pub(super) fn resolve(
+    definition: &Definition,
+    registry: &Registry,
+    steps: &[Step],
+) -> Vec<CheckedBroker> {
+    let cx = &*definition.root.cx;
+    let kind = registry.services().find(|it| it.broker.is_some());
+    let find = |name: &Name| drop(cx.service(name, kind.map_or("broker", |it| it.name)));
+    definition.flow.connections.iter().filter_map(|it| it.via.as_ref()).for_each(find);
+    for step in steps {
+        let Some(lease) = &step.written.lease else { continue };
+        find(lease);
+        if step.known.is_some() && !step.is_source() {
+            let message = format!("`{}` is not a source, so it cannot have a `lease`", step.name);
+            let help =
+                "it works on what reaches this engine; to share that, give a connection `via`";
+            cx.report(Diagnostic::error(Code::BadValue, message).at(lease.span()).help(help));
+        }
+    }
+    let services = cx.services.borrow();
+    let brokers = services.declared.iter().filter_map(|(name, declared)| {
+        let broker = kind?.broker?(declared.config.clone()?)?;
+        let fingerprint = definition.fingerprint_of_service(&declared.node);
+        Some(CheckedBroker { name: name.to_string(), fingerprint, broker })
+    });
+    brokers.collect()
+}

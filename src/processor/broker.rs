@@ -1,0 +1,53 @@
+//! A service that lets several engines run one flow: it carries a connection's FlowFiles between
+//! them (`via`), and lets them take turns at a source (`lease`).
+//!
+//! The engine makes ordinary processors of both, and knows no more of a broker than this.
+
+use std::sync::Arc;
+
+use super::{Processor, Requirement};
+use crate::flow::BackPressure;
+
+pub(crate) trait Broker: Send + Sync {
+    /// A sink that hands FlowFiles to the broker, and a source that takes those of any engine from it.
+    fn ends(self: Arc<Self>, crossing: Crossing) -> [Builder; 2];
+
+    /// Runs `source`, which is not open yet, only while this engine holds its lease.
+    fn leased(self: Arc<Self>, lease: Tenancy, source: Box<dyn Processor>) -> Box<dyn Processor>;
+}
+
+/// Makes a running part, with no I/O.
+pub(crate) type Builder = Box<dyn Fn() -> Box<dyn Processor> + Send + Sync>;
+
+/// A connection that goes through a broker.
+#[derive(Debug)]
+pub(crate) struct Crossing {
+    /// What the flow calls the broker.
+    pub service: String,
+    /// What all engines know it by: the flow, the processor and relationship that feed it, and the
+    /// processor that takes from it.
+    pub identity: [String; 4],
+    /// How much the broker may hold.
+    pub limit: Option<BackPressure>,
+    /// What is checked on receipt, since the sender may run another version of the flow.
+    pub expects: Vec<Requirement>,
+    /// It is no longer in the flow, and only its receiver runs.
+    pub is_left: bool,
+}
+
+impl Crossing {
+    /// The key in a receiver's state by which the engine remembers that the broker may hold
+    /// FlowFiles. The receiver of a crossing that [is left](Self::is_left) removes it once it holds none.
+    pub const KEY: &str = "crossing";
+}
+
+/// A source that runs on one engine at a time.
+#[derive(Clone)]
+pub(crate) struct Tenancy {
+    /// What the flow calls the broker.
+    pub service: String,
+    pub flow: String,
+    pub processor: String,
+    pub was: Option<String>,
+    pub type_name: &'static str,
+}

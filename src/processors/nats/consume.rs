@@ -1,0 +1,155 @@
+//! Takes messages from a JetStream stream.
+
+use std::sync::Arc;
+
+use async_nats::HeaderMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::Nats;
+use super::link::Link;
+use super::publish::{misnamed_header, subject_fault};
+use super::pull::{Delivery, Puller};
+use super::service::misnamed;
+use super::stream::Stream;
+use crate::flow::{Code, Diagnostic, Name};
+use crate::model::AttrType;
+use crate::processor::{
+    Config, Next, Processor, Relationship, Result, Route, Service, Session, Setup, Spec,
+};
+use crate::processors::message::header_effects;
+
+/// Takes messages from a NATS JetStream stream, each as one FlowFile.
+///
+/// A message is acknowledged only once it is safe in the store, so after a crash some may come
+/// again, with the same `nats.sequence`. Engines that name one `consumer` share its messages.
+/// `--once`, and each tick of a `schedule`, takes what the stream holds at its start.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ConsumeNats {
+    /// The server.
+    service: Service<Nats>,
+    /// The stream, which must be there.
+    stream: Name,
+    /// The durable consumer, under which the server remembers what was taken. It is made if it is
+    /// not there.
+    consumer: Name,
+    /// Take only the messages with this subject, which may hold `*` and `>`.
+    subject: Option<Name>,
+    /// Where a new consumer starts.
+    #[serde(default)]
+    #[schemars(extend("default" = "earliest"))]
+    start: Start,
+    /// The headers to make attributes of, under the same names. Case does not matter in a message.
+    /// Several values are joined with `, `.
+    #[serde(default)]
+    headers: Vec<Name>,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Start {
+    /// At the oldest message in the stream.
+    #[default]
+    Earliest,
+    /// After the newest.
+    Latest,
+}
+
+impl Config for ConsumeNats {
+    const TYPE: &str = "ConsumeNats";
+    const EXAMPLE: &str = r#"
+service: bus
+stream: ORDERS
+consumer: billing
+subject: orders.*.created
+headers: [Trace-Id]
+"#;
+
+    fn describe(&self) -> Spec {
+        Spec::source([Relationship::success()
+            .sets("nats.subject", AttrType::String)
+            .sets("nats.stream", AttrType::String)
+            .sets("nats.sequence", AttrType::Int)
+            .sets("nats.timestamp", AttrType::Timestamp)
+            .with(header_effects(&self.headers))])
+    }
+
+    fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {
+        Box::new(Consumer { config: self, puller: None })
+    }
+
+    fn mistakes(&self) -> Vec<Diagnostic> {
+        let subject = self.subject.as_ref().and_then(|subject| {
+            let message = format!("`subject` {}", subject_fault(subject, true)?);
+            Some(Diagnostic::error(Code::BadValue, message).at(subject.span()))
+        });
+        let names = [misnamed("`stream`", &self.stream), misnamed("`consumer`", &self.consumer)];
+        let headers = self.headers.iter().filter_map(misnamed_header);
+        names.into_iter().flatten().chain(subject).chain(headers).collect()
+    }
+}
+
+struct Consumer {
+    config: Arc<ConsumeNats>,
+    puller: Option<Puller>,
+}
+
+impl Processor for Consumer {
+    fn run(&mut self, session: &mut Session) -> Result<Next> {
+        let puller = self.puller.take().map_or_else(|| self.config.attach(session), Ok)?;
+        let puller = self.puller.insert(puller);
+        puller.acknowledge()?;
+        for delivery in puller.fetch(session, 0)? {
+            self.config.send(&delivery, puller.link(), session)?;
+        }
+        puller.next(session)
+    }
+
+    fn blocks(&self) -> bool {
+        true
+    }
+}
+
+impl ConsumeNats {
+    fn attach(&self, session: &Session) -> Result<Puller> {
+        let service = self.service.config();
+        let link = Link::connect(service, self.service.name(), session.waker())?;
+        let stream = Stream { link: link.into(), name: self.stream.to_string() };
+        let subject = self.subject.as_ref().map_or("", |subject| subject.as_str());
+        let policy = if matches!(self.start, Start::Earliest) { "all" } else { "new" };
+        let config = json!({"filter_subject": subject, "deliver_policy": policy});
+        let puller = Puller::attach(stream, &self.consumer, *service.takeover, config)?;
+        let filter = puller.config.filter_subject.as_deref().unwrap_or(">");
+        if ![filter, ""].contains(&subject) {
+            return Err(puller.link().fault(format!(
+                "the consumer `{}` takes `{filter}`, and not `{subject}`; name another `consumer`",
+                self.consumer
+            )));
+        }
+        Ok(puller)
+    }
+
+    fn send(&self, delivery: &Delivery, link: &Link, session: &mut Session) -> Result<()> {
+        let Delivery { message, sequence, time } = delivery;
+        let time = jiff::Timestamp::from_nanosecond((*time).into()).unwrap_or_default();
+        let mut flowfile = session.create();
+        flowfile.set_content(session.write(&message.payload)?);
+        flowfile.set("nats.subject", &message.subject);
+        flowfile.set("nats.stream", &self.stream);
+        flowfile.set("nats.sequence", &sequence.to_string());
+        flowfile.set("nats.timestamp", &time.to_string());
+        for name in &self.headers {
+            let all = message.headers.iter().flat_map(HeaderMap::iter);
+            let named = all.filter(|(theirs, _)| name.eq_ignore_ascii_case(theirs.as_ref()));
+            let values: Vec<_> = named.flat_map(|(_, all)| all).map(|it| it.as_str()).collect();
+            if !values.is_empty() {
+                flowfile.set(name, &values.join(", "));
+            }
+        }
+        session.received(&flowfile, format!("{}/{}", link.address, self.stream));
+        session.send(flowfile, Route::SUCCESS);
+        Ok(())
+    }
+}

@@ -1,0 +1,244 @@
+//! One connection to a server, with calls that block.
+//!
+//! It does not outlive a disconnection or an error from the server: whatever waits on it fails at
+//! once, with the reason, instead of waiting for answers that will not come.
+
+use std::fmt::Display;
+use std::pin::pin;
+use std::sync::atomic::Ordering;
+use std::task::Waker;
+use std::time::Duration;
+
+use async_nats::client::RequestErrorKind;
+use async_nats::{Client, ConnectErrorKind, Event, HeaderMap, Message, StatusCode};
+use bytes::Bytes;
+use futures_util::StreamExt;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+
+use super::Nats;
+use crate::model::FlowFile;
+use crate::net;
+use crate::processor::{Error, Result};
+
+/// The most messages that are published before their answers are read. The client drops what does
+/// not fit the 65,536 places of a subscription.
+pub(super) const MOST_IN_FLIGHT: usize = 10_000;
+/// The header by which a stream knows a repeat.
+pub(super) const MESSAGE_ID: &str = "Nats-Msg-Id";
+const NOT_FOUND: u16 = 404;
+
+pub(super) struct Link {
+    pub client: Client,
+    pub runtime: Handle,
+    /// `nats://HOST:PORT` of the first server, for lineage.
+    pub address: String,
+    /// What the flow calls the service.
+    name: String,
+    timeout: Duration,
+    /// Why it is of no more use.
+    lost: watch::Receiver<Option<String>>,
+}
+
+pub(super) struct Outgoing {
+    pub subject: String,
+    pub headers: HeaderMap,
+    pub payload: Bytes,
+}
+
+/// JetStream's "no".
+#[derive(Debug, Deserialize)]
+pub(super) struct Refusal {
+    /// As in HTTP.
+    pub code: u16,
+    #[serde(default)]
+    pub err_code: u32,
+    #[serde(default)]
+    pub description: String,
+}
+
+/// A message's number in its stream, or why it is not there.
+pub(super) type Receipt = Result<u64, Refusal>;
+
+impl Link {
+    /// `waker` is woken when the link is lost.
+    pub fn connect(service: &Nats, name: &str, waker: &Waker) -> Result<Self> {
+        let servers = service.servers().map_err(Error::try_again)?;
+        let address = format!("nats://{}:{}", servers[0].host(), servers[0].port());
+        let ((loses, lost), waker) = (watch::channel(None), waker.clone());
+        let on_event = move |event| {
+            let why = match event {
+                Event::Disconnected => Some("the connection was lost".to_owned()),
+                Event::ServerError(error) => Some(error.to_string()),
+                _ => None,
+            };
+            if why.is_some() && loses.borrow().is_none() {
+                loses.send_replace(why);
+                waker.wake_by_ref();
+            }
+            std::future::ready(())
+        };
+        let timeout = *service.timeout;
+        // One try for each server. With no limit, a client that is dropped would try for ever.
+        let options = service.options()?.max_reconnects(servers.len()).ignore_discovered_servers();
+        let options = options.name("flowfile").connection_timeout(timeout).request_timeout(None);
+        let runtime = net::runtime().map_err(Error::try_again)?;
+        let connected = runtime.block_on(options.event_callback(on_event).connect(servers));
+        let client = connected.map_err(|error| {
+            Error::TryAgain(match error.kind() {
+                ConnectErrorKind::AuthorizationViolation => {
+                    format!("`{name}` refused the credentials: authorization violation")
+                }
+                _ => format!("cannot connect to `{name}` at {address}: {error}"),
+            })
+        })?;
+        Ok(Self { client, runtime, address, name: name.into(), timeout, lost })
+    }
+
+    /// A passing fault that names the service.
+    pub fn fault(&self, what: impl Display) -> Error {
+        Error::TryAgain(format!("`{}`: {what}", self.name))
+    }
+
+    /// Fails if the link is lost.
+    pub fn check(&self) -> Result<()> {
+        self.lost.borrow().as_ref().map_or(Ok(()), |why| Err(self.fault(why)))
+    }
+
+    /// Waits for `work`, for as long as the server keeps sending.
+    pub fn wait<T, E: Display>(&self, work: impl Future<Output = Result<T, E>>) -> Result<T> {
+        let (statistics, mut lost) = (self.client.statistics(), self.lost.clone());
+        let heard = || statistics.in_messages.load(Ordering::Relaxed);
+        self.check()?;
+        self.runtime.block_on(async {
+            let mut work = pin!(work);
+            loop {
+                let before = heard();
+                tokio::select! {
+                    biased;
+                    done = &mut work => return done.map_err(|error| self.fault(error)),
+                    _ = lost.changed() => {
+                        return self.check().and(Err(self.fault("the connection was closed")));
+                    }
+                    () = tokio::time::sleep(self.timeout) => if heard() == before {
+                        return Err(self.fault(format!("no answer in {:?}", self.timeout)));
+                    }
+                }
+            }
+        })
+    }
+
+    /// Calls JetStream's API. `None` if what it names is not there.
+    pub fn ask<T: DeserializeOwned>(&self, call: &str, body: Value) -> Result<Option<T>> {
+        let body = if body.is_null() { Bytes::new() } else { body.to_string().into() };
+        let reply = self.wait(async {
+            let reply = self.client.request(format!("$JS.API.{call}"), body).await;
+            reply.map_err(|error| match error.kind() {
+                RequestErrorKind::NoResponders => {
+                    "JetStream does not answer; the server must be started with it (`-js`)".into()
+                }
+                _ => error.to_string(),
+            })
+        })?;
+        match answer(&reply.payload) {
+            Ok(answer) => Ok(Some(answer)),
+            Err(refusal) if refusal.code == NOT_FOUND => Ok(None),
+            Err(refusal) => Err(self.fault(format!("{} ({call})", refusal.description))),
+        }
+    }
+
+    /// Publishes all of `messages` in order, and then hands each one's place and receipt to `take`.
+    pub fn publish_all(
+        &self,
+        messages: Vec<Outgoing>,
+        mut take: impl FnMut(usize, Receipt),
+    ) -> Result<()> {
+        let (client, count, inbox) = (&self.client, messages.len(), self.client.new_inbox());
+        self.wait(async {
+            let mut replies = client.subscribe(format!("{inbox}.*")).await?;
+            for (at, Outgoing { subject, headers, payload }) in messages.into_iter().enumerate() {
+                let reply = format!("{inbox}.{at}");
+                client.publish_with_reply_and_headers(subject, reply, headers, payload).await?;
+            }
+            let (mut answered, mut left) = (vec![false; count], count);
+            while left > 0 {
+                let reply = replies.next().await.ok_or("the connection was closed")?;
+                let at = reply.subject.rsplit('.').next().and_then(|at| at.parse::<usize>().ok());
+                // Another subscriber to the subject may answer too.
+                if let Some((at, receipt)) = at.filter(|at| *at < count).zip(receipt(&reply))
+                    && !std::mem::replace(&mut answered[at], true)
+                {
+                    take(at, receipt);
+                    left -= 1;
+                }
+            }
+            Ok::<_, async_nats::Error>(())
+        })
+    }
+
+    pub fn publish(&self, message: Outgoing) -> Result<Receipt> {
+        let mut only = None;
+        self.publish_all(vec![message], |_, receipt| only = Some(receipt))?;
+        only.ok_or_else(|| self.fault("no receipt came"))
+    }
+
+    /// The number of a message whose refusal can only be a passing fault.
+    pub fn accepted(&self, receipt: Receipt) -> Result<u64> {
+        receipt.map_err(|refusal| self.fault(refusal.description))
+    }
+
+    /// How many bytes of payload fit in a message with these headers.
+    pub fn room_beside(&self, headers: &HeaderMap) -> usize {
+        let lines = headers.iter().flat_map(|(name, values)| {
+            let name: &str = name.as_ref();
+            values.iter().map(move |value| name.len() + value.as_str().len() + ": \r\n".len())
+        });
+        self.client.max_payload().saturating_sub(lines.sum::<usize>() + "NATS/1.0\r\n\r\n".len())
+    }
+}
+
+impl Outgoing {
+    pub fn plain(subject: String, payload: impl Into<Bytes>) -> Self {
+        Self { subject, headers: HeaderMap::new(), payload: payload.into() }
+    }
+}
+
+/// The same on every attempt to send a FlowFile, and another when it comes round again. The time
+/// keeps apart the FlowFiles of a store that was restored from a copy, which repeats its `uuid`s.
+pub(super) fn message_id(flowfile: &FlowFile) -> String {
+    format!("{}.{}.{}", flowfile.uuid(), flowfile.steps, flowfile.entry_date)
+}
+
+fn answer<T: DeserializeOwned>(payload: &[u8]) -> Result<T, Refusal> {
+    #[derive(Deserialize)]
+    struct Failed {
+        error: Refusal,
+    }
+    if let Ok(Failed { error }) = serde_json::from_slice(payload) {
+        return Err(error);
+    }
+    serde_json::from_slice(payload).map_err(|error| Refusal {
+        code: 0,
+        err_code: 0,
+        description: format!("its answer cannot be read: {error}"),
+    })
+}
+
+/// `None` for a reply that is not a stream's.
+fn receipt(reply: &Message) -> Option<Receipt> {
+    #[derive(Deserialize)]
+    struct Stored {
+        seq: u64,
+    }
+    if reply.status == Some(StatusCode::NO_RESPONDERS) {
+        let description = "no stream takes the subject".into();
+        return Some(Err(Refusal { code: 503, err_code: 0, description }));
+    }
+    match answer(&reply.payload) {
+        Ok(Stored { seq }) => Some(Ok(seq)),
+        Err(refusal) => (refusal.code > 0).then_some(Err(refusal)),
+    }
+}

@@ -1,0 +1,17 @@
+//! NATS JetStream: the service, its source and its sink, and the broker behind `via` and `lease`.
+//!
+//! All of them speak JetStream's JSON API over a `link`, which is given up at the first fault. The
+//! engine's own retry then makes another, so there is one way to recover and it is always in use.
+
+mod consume;
+mod lease;
+mod link;
+mod publish;
+mod pull;
+mod service;
+mod stream;
+mod via;
+
+pub(super) use consume::ConsumeNats;
+pub(super) use publish::PublishNats;
+pub(super) use service::Nats;

@@ -1,0 +1,151 @@
+//! Takes this engine's share of the queue.
+
+use std::io::Write;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use serde_json::json;
+
+use super::letter::{Head, MAX_HEAD_BYTES};
+use super::objects::Objects;
+use super::{INLINE, Way, wake};
+use crate::model::Content;
+use crate::processor::broker::Crossing;
+use crate::processor::{Error, Next, Processor, Requirement, Result, Route, Session};
+use crate::processors::nats::pull::{Delivery, Puller};
+use crate::processors::nats::service::is_plain;
+
+/// The one consumer, which all engines share.
+const CONSUMER: &str = "engines";
+
+pub(super) struct Receiver {
+    way: Arc<Way>,
+    inlet: Option<Inlet>,
+}
+
+struct Inlet {
+    way: Arc<Way>,
+    puller: Puller,
+    objects: Objects,
+    /// The object of the latest transaction, which is deleted once its message is acknowledged.
+    taken: Option<String>,
+}
+
+impl Receiver {
+    pub fn new(way: Arc<Way>) -> Self {
+        Self { way, inlet: None }
+    }
+
+    fn connect(&self, session: &Session) -> Result<Inlet> {
+        let (way, (queue, objects)) = (self.way.clone(), self.way.open(session.waker())?);
+        *way.receiver.lock() = session.is_once().then(|| session.waker().clone());
+        let config = json!({"deliver_policy": "all"});
+        let puller = Puller::attach(queue, CONSUMER, *way.service.takeover, config)?;
+        Ok(Inlet { way, puller, objects, taken: None })
+    }
+}
+
+impl Processor for Receiver {
+    fn run(&mut self, session: &mut Session) -> Result<Next> {
+        let inlet = self.inlet.take().map_or_else(|| self.connect(session), Ok)?;
+        self.inlet.insert(inlet).run(session)
+    }
+
+    fn blocks(&self) -> bool {
+        true
+    }
+}
+
+impl Inlet {
+    fn run(&mut self, session: &mut Session) -> Result<Next> {
+        self.puller.acknowledge()?;
+        self.taken.take().map_or(Ok(()), |name| self.objects.delete(&name))?;
+        let deliveries = self.puller.fetch(session, self.way.sent.load(Ordering::SeqCst))?;
+        wake(&self.way.sender);
+        for delivery in &deliveries {
+            let last = delivery.message.subject.rsplit('.').next().unwrap_or(INLINE);
+            if last == INLINE || !last.chars().all(is_plain) {
+                self.take_inline(delivery, session)?;
+            } else if self.taken.is_some() {
+                self.puller.give_back(delivery)?;
+            } else {
+                // A small message stands for much work, so the others are left to other engines.
+                (self.taken, self.puller.window) = (Some(last.into()), 1);
+                self.take_object(last, session)?;
+            }
+        }
+        let key = Crossing::KEY.as_bytes();
+        let may_be_over = self.way.crossing.is_left && deliveries.is_empty();
+        if may_be_over && session.state(key).is_some() && self.puller.is_drained()? {
+            tracing::info!("{}: the broker holds no more for it", session.wiring.actor);
+            session.remove_state(key);
+        }
+        self.puller.next(session)
+    }
+
+    fn take_inline(&self, delivery: &Delivery, session: &mut Session) -> Result<()> {
+        let payload = &delivery.message.payload;
+        match Head::read(payload) {
+            Ok((head, content)) => self.admit(&head, session.write(content)?, session),
+            Err(error) => self.reject(session.write(payload)?, &error.to_string(), session),
+        }
+        Ok(())
+    }
+
+    fn take_object(&mut self, name: &str, session: &mut Session) -> Result<()> {
+        match self.download(name, session) {
+            // Without its message it is a repeat, which another engine has taken and deleted.
+            Err(Error::BadData(reason)) => {
+                if self.way.refers_to(name, &self.puller.stream)? {
+                    self.reject(Content::default(), &reason, session);
+                }
+                Ok(())
+            }
+            other => other,
+        }
+    }
+
+    fn download(&mut self, name: &str, session: &mut Session) -> Result<()> {
+        let description = self.objects.describe(name)?;
+        session.check_room(description.size)?;
+        let (mut line, mut writer) = (Vec::new(), session.writer());
+        self.objects.get(name, &description, |mut chunk| {
+            if line.last() != Some(&b'\n') && line.len() < MAX_HEAD_BYTES {
+                let end = memchr::memchr(b'\n', chunk).map_or(chunk.len(), |at| at + 1);
+                line.extend_from_slice(&chunk[..end]);
+                chunk = &chunk[end..];
+            }
+            writer.write_all(chunk)?;
+            self.puller.keep_hold(session.waker())
+        })?;
+        let (head, _) = Head::read(&line)?;
+        self.admit(&head, session.finish(writer)?, session);
+        Ok(())
+    }
+
+    fn admit(&self, head: &Head, content: Content, session: &mut Session) {
+        let mut flowfile = session.create();
+        head.apply(&mut flowfile);
+        flowfile.set_content(content);
+        session.received(&flowfile, format!("{}/{}", self.source(), head.uuid));
+        match Requirement::first_unmet(&self.way.crossing.expects, &flowfile) {
+            None => session.send(flowfile, Route::SUCCESS),
+            Some(unmet) => {
+                let reason =
+                    format!("{unmet}; the engine that sent it runs another version of the flow");
+                session.reject(flowfile, &reason);
+            }
+        }
+    }
+
+    fn reject(&self, content: Content, reason: &str, session: &mut Session) {
+        let mut flowfile = session.create();
+        flowfile.set_content(content);
+        session.received(&flowfile, self.source());
+        session.reject(flowfile, reason);
+    }
+
+    fn source(&self) -> String {
+        format!("{}/{}", self.puller.link().address, self.way.name)
+    }
+}
