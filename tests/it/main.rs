@@ -9,6 +9,7 @@ mod command;
 mod compress;
 mod content;
 mod custom_processor;
+mod database;
 mod eval;
 mod fetch_file;
 mod flow_tests;

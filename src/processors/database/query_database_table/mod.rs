@@ -14,7 +14,7 @@ use self::cursor::LookBack;
 use self::poller::Poller;
 use super::service::Database;
 use super::sql::{self, Sql};
-use crate::flow::{Diagnostic, Name};
+use crate::flow::{Code, Diagnostic, Name};
 use crate::model::{AttrType, Field, Fields};
 use crate::processor::{Config, FieldEffect, Gives, Processor, Relationship, Service, Setup, Spec};
 use crate::processors::records::COUNT;
@@ -34,7 +34,7 @@ pub(crate) struct QueryDatabaseTable {
     /// The database.
     service: Service<Database>,
     /// The table or view, or `SCHEMA.TABLE`.
-    table: String,
+    table: Name,
     /// The table's schema. With this, a dot in `table` is a part of the name.
     schema: Option<String>,
     /// How to write the rows.
@@ -107,6 +107,11 @@ writer: {format: jsonl}
 
     fn mistakes(&self) -> Vec<Diagnostic> {
         let dialect = self.service.known().and_then(Database::dialect);
-        sql::mistakes(self.condition.as_slice(), dialect, &[])
+        let mut findings = sql::mistakes(self.condition.as_slice(), dialect, &[]);
+        if self.table.contains("${") {
+            let message = "`table` cannot hold `${...}`: a source has no attributes to read";
+            findings.push(Diagnostic::error(Code::BadValue, message).at(self.table.span()));
+        }
+        findings
     }
 }

@@ -1,0 +1,40 @@
+# yaml-language-server: $schema=../schemas/flow.schema.json
+version: 1
+name: load-drop
+description: Upserts each CSV file of a folder into a table, and sets aside the rows that the table refuses.
+parameters:
+  input: {type: path, default: data/stock}
+  output: {type: path, default: out/load-drop}
+services:
+  shop:
+    type: Database
+    properties:
+      # For a server: postgres://loader@db.example.com/shop, and `password` from a secret.
+      url: "sqlite:#{output}/shop.db"
+      on_connect: |
+        CREATE TABLE IF NOT EXISTS stock (
+          sku text PRIMARY KEY,
+          name text NOT NULL,
+          on_hand integer NOT NULL CHECK (on_hand >= 0),
+          price text -- SQLite has no exact decimals
+        )
+processors:
+  read:
+    type: GetFile
+    properties: {directory: "#{input}", glob: "*.csv"}
+  load:
+    type: PutDatabaseRecord
+    properties:
+      service: shop
+      reader: {format: csv, fields: {SKU: string, On hand: int, Price: decimal}}
+      table: stock
+      mode: upsert
+  reject:
+    type: PutFile
+    properties:
+      directory: "#{output}/rejects"
+      filename: "${filename:substringBeforeLast('.')}.jsonl"
+      if_exists: replace
+connections:
+  - {from: read, to: load}
+  - {from: load.invalid, to: reject}

@@ -1,0 +1,142 @@
+//! Databases, through YAML and the binary. Each scenario runs on every kind that it applies to, and
+//! several share one server.
+
+mod checks;
+mod execute;
+mod faults;
+mod load;
+mod poll;
+mod servers;
+mod values;
+
+use serde_json::Value;
+
+use self::servers::Db;
+use crate::support::Scratch;
+
+macro_rules! on_each {
+    ($($(#[$gate:meta])* $kind:ident),*) => {$(
+        $(#[$gate])*
+        mod $kind {
+            use super::*;
+
+            #[test]
+            fn loads_and_runs_sql() {
+                let Some(db) = Db::$kind() else { return };
+                load::all(&db);
+                execute::all(&db);
+                values::all(&db);
+            }
+
+            #[test]
+            fn polls_and_survives_faults() {
+                let Some(mut db) = Db::$kind() else { return };
+                poll::all(&db);
+                faults::all(&mut db);
+            }
+        }
+    )*};
+}
+
+on_each!(
+    sqlite,
+    postgres,
+    #[cfg(feature = "mysql")]
+    mariadb
+);
+
+/// A flow in which files from `in` go to the processor `db`. Its `invalid` is saved in a folder of
+/// that name, the reason of a `failure` too, and what `success` has in `out`.
+fn fed(service: &str, kind: &str, properties: &str) -> String {
+    let invalid = match kind {
+        "PutDatabaseRecord" => [
+            "  invalid: {type: PutFile, properties: {directory: invalid}}",
+            "  - {from: db.invalid, to: invalid}",
+        ],
+        _ => ["", ""],
+    };
+    format!(
+        "services:
+  main: {{type: Database, properties: {{{service}}}}}
+processors:
+  read: {{type: GetFile, properties: {{directory: in, min_age: 0s}}}}
+  db:
+    type: {kind}
+    retry: {{backoff: 20ms, max_backoff: 100ms}}
+    properties: {{service: main, {properties}}}
+  out: {{type: PutFile, properties: {{directory: out, if_exists: replace}}}}
+  why: {{type: ReplaceText, properties: {{text: '${{error.message}}'}}}}
+  failure: {{type: PutFile, properties: {{directory: failure}}}}
+{}
+connections:
+  - {{from: read, to: db}}
+  - {{from: db, to: out}}
+  - {{from: db.failure, to: why}}
+  - {{from: why, to: failure}}
+{}
+",
+        invalid[0], invalid[1]
+    )
+}
+
+/// A flow in which QueryDatabaseTable appends JSON lines to `out/rows`.
+fn polled(service: &str, properties: &str) -> String {
+    format!(
+        "services:
+  main: {{type: Database, properties: {{{service}}}}}
+processors:
+  db:
+    type: QueryDatabaseTable
+    schedule: {{every: 50ms}}
+    retry: {{backoff: 20ms, max_backoff: 100ms}}
+    properties: {{service: main, writer: {{format: jsonl}}, {properties}}}
+  out: {{type: PutFile, properties: {{directory: out, filename: rows, if_exists: append}}}}
+connections: [{{from: db, to: out}}]
+"
+    )
+}
+
+impl Db {
+    /// Takes `files` once through a processor.
+    #[track_caller]
+    fn run(&self, kind: &str, properties: &str, files: &[(&str, &str)]) -> Scratch {
+        let scratch = Scratch::with_flow(&fed(&self.service(), kind, properties));
+        files.iter().for_each(|(name, text)| drop(scratch.write(&format!("in/{name}"), text)));
+        scratch.once().exits(0);
+        scratch
+    }
+
+    #[track_caller]
+    fn put(&self, properties: &str, text: &str) -> Scratch {
+        self.run("PutDatabaseRecord", properties, &[("a", text)])
+    }
+}
+
+impl Scratch {
+    fn records(&self, relative: &str) -> Vec<Value> {
+        self.lines(relative).iter().map(|line| line.parse().unwrap()).collect()
+    }
+
+    /// The `id` of each row that has been polled.
+    fn ids(&self) -> Vec<u64> {
+        self.records("out/rows").iter().map(|row| row["id"].as_u64().unwrap()).collect()
+    }
+
+    /// The lines of the file `a` that were invalid.
+    #[track_caller]
+    fn invalid_lines(&self) -> Vec<u64> {
+        assert_eq!(self.lines("failure/a"), [""; 0]);
+        self.records("invalid/a").iter().map(|it| it["line"].as_u64().unwrap()).collect()
+    }
+
+    #[track_caller]
+    fn took_all(&self) {
+        assert_eq!([self.lines("failure/a"), self.lines("invalid/a")].concat(), [""; 0]);
+    }
+
+    #[track_caller]
+    fn failed(&self, name: &str, words: &str) {
+        let reason = self.read(&format!("failure/{name}"));
+        assert!(reason.contains(words), "{reason}");
+    }
+}
