@@ -128,6 +128,16 @@ impl Database {
     }
 }
 
+fn unreached(error: Error) -> Fault {
+    let why = error.to_string();
+    let help = match () {
+        _ if why.contains("UnknownIssuer") => "; name the server's authority in `tls.ca`",
+        _ if why.contains("server does not") => "; `?sslmode=disable` in `url` does without TLS",
+        _ => "",
+    };
+    Fault::Passing(format!("cannot connect: {why}{help}"))
+}
+
 /// One processor's connection, which is made when it is first needed.
 pub(super) struct Link {
     service: Service<Database>,
@@ -172,7 +182,7 @@ impl Link {
             Some(connection) => connection,
             none => {
                 let made = self.service.config().connect(self.may_create);
-                none.insert(made.map_err(|why| Fault::Passing(format!("cannot connect: {why}")))?)
+                none.insert(made.map_err(unreached)?)
             }
         };
         if !self.deferred.is_empty() {

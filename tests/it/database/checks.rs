@@ -106,3 +106,11 @@ fn the_examples_load_a_drop_and_copy_new_rows() {
         ["shipped", "open", "paid"]
     );
 }
+
+#[test]
+fn the_flow_in_the_manual_is_valid() {
+    let (page, scratch) =
+        (std::fs::read_to_string(repo("docs/databases.md")).unwrap(), Scratch::new());
+    scratch.write("report.yaml", page.split("```").find_map(|it| it.strip_prefix("yaml")).unwrap());
+    scratch.run(["validate", "--deny-warnings", "report.yaml"]).exits(0);
+}

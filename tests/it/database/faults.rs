@@ -18,6 +18,7 @@ pub fn all(db: &mut Db) {
     tls_is_used_and_verified(db);
     a_statement_past_the_timeout_is_tried_again(db);
     an_upsert_survives_a_kill_of_the_engine_and_a_restart_of_the_server(db);
+    a_connection_that_ended_while_idle_costs_no_attempt(db);
     a_dead_database_slows_only_its_own_branch(db);
 }
 
@@ -110,7 +111,7 @@ fn tls_is_used_and_verified(db: &Db) {
     }
     let required = format!("{}?sslmode=require'", db.service().trim_end_matches('\''));
     for service in [with("other-ca.pem"), required] {
-        flow(&service).start(&[]).until_logged("invalid peer certificate");
+        flow(&service).start(&[]).until_logged("name the server's authority in `tls.ca`");
     }
 }
 
@@ -163,6 +164,19 @@ fn an_upsert_survives_a_kill_of_the_engine_and_a_restart_of_the_server(db: &mut 
     let right =
         "SELECT count(*) FROM t WHERE amount = id + 0.25 AND file = least(floor(id / 10000), 3)";
     assert_eq!([db.sql(right), db.sql("SELECT count(*) FROM t")].concat(), ["45000", "45000"]);
+}
+
+fn a_connection_that_ended_while_idle_costs_no_attempt(db: &mut Db) {
+    db.create("id int PRIMARY KEY, n int");
+    let flow = fed(&db.service(), "PutDatabaseRecord", UPSERT);
+    let scratch = Scratch::with_flow(&flow.replace("retry: {", "retry: {attempts: 1, "));
+    scratch.write("in/first", "id,n\n1,1\n");
+    let mut engine = scratch.start(&[]);
+    engine.until(|| scratch.has("out/first"));
+    db.restart();
+    std::fs::rename(scratch.write("a", "id,n\n2,2\n"), scratch.path().join("in/a")).unwrap();
+    engine.until(|| scratch.has("out/a") || scratch.has("failure/a"));
+    assert_eq!(db.sql("SELECT * FROM t ORDER BY id"), ["1|1", "2|2"]);
 }
 
 fn a_dead_database_slows_only_its_own_branch(db: &mut Db) {

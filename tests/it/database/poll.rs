@@ -76,14 +76,14 @@ fn a_look_back_over_numbers_finds_a_late_key(db: &Db) {
     assert_eq!(after(db, &scratch, "INSERT INTO t (id) VALUES (1), (10), (20)"), [1, 10, 20]);
     assert_eq!(after(db, &scratch, "INSERT INTO t (id) VALUES (2), (17), (21)"), [17, 21]);
     scratch.flow(&polled(&db.service(), "table: t, look_back: 5s"));
-    assert!(scratch.once().exits(1).stderr.contains("so the cursor must be a time"));
+    assert!(scratch.once().exits(1).stdout.contains("so the cursor must be a time"));
 }
 
 fn a_changed_cursor_is_reported_until_it_is_reset(db: &Db) {
     let scratch = events(db, BY_TIME);
     assert_eq!(after(db, &scratch, &insert(&[(2, "00:01"), (1, "00:02")])), [2, 1]);
     scratch.flow(&polled(&db.service(), "table: t"));
-    let said = scratch.once().exits(1).stderr;
+    let said = scratch.once().exits(1).stdout;
     let words = "its saved cursor is for `changed` and `id` of `t`, but it now reads by `id`";
     assert!(said.contains(words) && said.contains("flowfile state reset t/db"), "{said}");
     scratch.run(["state", "reset", "t/db", "--yes"]).exits(0);
@@ -115,10 +115,10 @@ fn a_key_of_any_type_keeps_its_place(db: &Db) {
     };
     [(1, 2, "00"), (2, 2, "ff"), (3, 3, "01"), (4, 3, "fe")].into_iter().for_each(row);
     let scratch = Scratch::with_flow(&polled(&db.service(), "table: t, cursor: a"));
-    assert!(scratch.once().exits(1).stderr.contains("has no primary key, so `key` is needed"));
+    assert!(scratch.once().exits(1).stdout.contains("has no primary key, so `key` is needed"));
     scratch.flow(&polled(&db.service(), "table: t, key: [a], page_size: 1"));
     assert!(
-        scratch.once().exits(1).stderr.contains("`key` must name columns that tell rows apart")
+        scratch.once().exits(1).stdout.contains("`key` must name columns that tell rows apart")
     );
     scratch.flow(&polled(&db.service(), "table: t, key: [a, b], page_size: 1"));
     assert_eq!(after(db, &scratch, "SELECT 1"), [1, 2, 3, 4]);

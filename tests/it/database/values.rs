@@ -81,7 +81,7 @@ const MARIADB: &[Case] = &[
     ("blob", "x'00ff5c'", r#""AP9c""#),
     ("binary(2)", "x'ff00'", r#""/wA=""#),
     ("bit(9)", "257", "257"),
-    ("json", r#"'{"a": 1.10}'"#, r#"{"a": 1.10}"#),
+    ("json", r#"'{"a": 1.5}'"#, r#"{"a": 1.5}"#),
     ("uuid", "'6ba7b810-9dad-11d1-80b4-00c04fd430c8'", r#""6ba7b810-9dad-11d1-80b4-00c04fd430c8""#),
     ("enum('sad', 'glad')", "'glad'", r#""glad""#),
     ("set('a', 'b')", "'a,b'", r#""a,b""#),

@@ -9,6 +9,7 @@ use std::error::Error as _;
 use std::future::ready;
 use std::time::Duration;
 
+use foldhash::HashMap;
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 use futures_util::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
@@ -35,6 +36,8 @@ const DEFAULT_PORT: u16 = 5432;
 const GRACE: Duration = Duration::from_secs(1);
 /// How soon a silent connection is probed, which also keeps a NAT from forgetting it.
 const KEEPALIVE: Duration = Duration::from_secs(60);
+/// The most statements that stay prepared on one connection.
+const MOST_PREPARED: usize = 64;
 
 type Answer<T> = Result<T, tokio_postgres::Error>;
 
@@ -43,6 +46,7 @@ pub(super) struct Postgres {
     runtime: Handle,
     timeout: Duration,
     guess: write::Guess,
+    prepared: HashMap<String, tokio_postgres::Statement>,
     /// Dropping it ends the connection's task, though the server may never answer.
     _alive: oneshot::Sender<()>,
 }
@@ -84,8 +88,8 @@ impl Postgres {
         let (_alive, dropped) = oneshot::channel();
         let abandoned = dropped.then(|_| tokio::time::sleep(GRACE)).boxed();
         runtime.spawn(futures_util::future::select(connection, abandoned).map(drop));
-        let (timeout, guess) = (*login.timeout + GRACE, write::Guess::default());
-        let mut postgres = Self { client, runtime, timeout, guess, _alive };
+        let (timeout, (guess, prepared)) = (*login.timeout + GRACE, Default::default());
+        let mut postgres = Self { client, runtime, timeout, guess, prepared, _alive };
         postgres.script(&format!(
             "SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET extra_float_digits = 3;
              SET bytea_output = 'hex'; SET standard_conforming_strings = on;
@@ -97,6 +101,20 @@ impl Postgres {
 
     fn wait<T>(&self, work: impl Future<Output = Answer<T>>) -> Result<T, Fault> {
         wait(&self.runtime, self.timeout, work)
+    }
+
+    /// A statement with a result is prepared each time, since a table's columns may change.
+    fn prepare(&mut self, sql: &str) -> Result<tokio_postgres::Statement, Fault> {
+        if let Some(known) = self.prepared.get(sql) {
+            return Ok(known.clone());
+        } else if self.prepared.len() >= MOST_PREPARED {
+            self.prepared.clear();
+        }
+        let prepared = self.wait(self.client.prepare(sql))?;
+        if prepared.columns().is_empty() {
+            self.prepared.insert(sql.into(), prepared.clone());
+        }
+        Ok(prepared)
     }
 
     /// The client asks for text only where a statement has no values. Any other is wrapped in one
@@ -142,7 +160,7 @@ impl Connection for Postgres {
     }
 
     fn query(&mut self, statement: &Statement, values: &[Cell], take: Take) -> Result<u64> {
-        let prepared = self.wait(self.client.prepare(&statement.text))?;
+        let prepared = self.prepare(&statement.text)?;
         let columns: Vec<_> = prepared.columns().iter().map(column).collect();
         if columns.is_empty() {
             let changed =
@@ -227,8 +245,8 @@ fn fault(error: tokio_postgres::Error) -> Fault {
     match (code.get(..2).unwrap_or_default(), code) {
         // The connection, a deadlock, resources, a shutdown or a timeout, and the server's own disk.
         ("08" | "40" | "53" | "57" | "58", _) => Fault::Passing(why),
-        // A lock, and a standby that is not yet promoted.
-        (_, "55P03" | "55006" | "25006") => Fault::Passing(why),
+        // A lock, a standby that is not yet promoted, and damage that is no row's fault.
+        (_, "55P03" | "55006" | "25006" | "XX001" | "XX002") => Fault::Passing(why),
         // Some types call a value that they cannot read a syntax error.
         (_, "42601") => Fault::Data(why),
         ("0A" | "25" | "3D" | "3F" | "42" | "55", _) => Fault::Refused(why),

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 use futures_util::SinkExt;
-use tokio_postgres::types::{ToSql, Type};
 
 use super::{Postgres, text};
 use crate::processors::database::connection::{Connection, Fault};
@@ -69,7 +68,7 @@ impl Postgres {
         })
     }
 
-    fn insert(&self, target: &Target, rows: &[&[Cell]]) -> Result<(), Fault> {
+    fn insert(&mut self, target: &Target, rows: &[&[Cell]]) -> Result<(), Fault> {
         let table = target.table;
         let each = |spell: &dyn Fn(usize) -> String| {
             joined(target.columns.iter().map(|at| spell(*at)), ", ")
@@ -87,15 +86,14 @@ impl Postgres {
              FROM unnest({}) WITH ORDINALITY AS batch ({}, place) {order} {}",
             target.head(),
             each(&|at| format!("{} AS v{at}", cast(at))),
-            joined((1..=target.columns.len()).map(|number| format!("${number}")), ", "),
+            joined((1..=target.columns.len()).map(|number| format!("${number}::text[]")), ", "),
             each(&|at| format!("c{at}")),
             target.on_conflict(),
         );
         let column = |at: usize| rows.iter().map(|row| text::of(&row[at])).collect();
         let arrays: Vec<Vec<Option<Cow<str>>>> = (0..target.columns.len()).map(column).collect();
-        let values: Vec<_> =
-            arrays.iter().map(|it| (it as &(dyn ToSql + Sync), Type::TEXT_ARRAY)).collect();
-        self.wait(self.client.execute_typed(&sql, &values)).map(drop)
+        let prepared = self.prepare(&sql)?;
+        self.wait(self.client.execute_raw(&prepared, &arrays)).map(drop)
     }
 }
 

@@ -132,12 +132,12 @@ impl Loader {
 
     /// Writes all rows that the table takes, and counts them. Stops past `allowed` rejects.
     ///
-    /// A bad row is found by halving. After it, attempts start at one row and double, so that even a
-    /// batch of nothing but bad rows takes one attempt for each.
+    /// A bad row is found by halving. The next is looked for about as far on as this one was from the
+    /// last, so that a batch of nothing but bad rows takes one attempt for each.
     fn write(&mut self, plan: &Plan, batch: &mut Batch, allowed: u64) -> Result<usize> {
         let (mut at, mut size, mut written) = (0, batch.len(), 0);
-        // The end of the last range that was refused.
-        let mut suspects = 0;
+        // The end of the last range that was refused, and of the last bad row.
+        let (mut suspects, mut last_bad) = (0, 0);
         while at < batch.len() && batch.rejected() <= allowed {
             if at < suspects {
                 size = (suspects - at).div_ceil(2);
@@ -147,7 +147,7 @@ impl Loader {
                 Ok(()) => (written, at, size) = (written + end - at, end, 2 * size),
                 Err(Fault::Data(reason)) if end - at == 1 => {
                     batch.refuse(at, reason);
-                    (at, size, suspects) = (end, 1, 0);
+                    (at, size, suspects, last_bad) = (end, (end - last_bad).div_ceil(2), 0, end);
                 }
                 Err(Fault::Data(_)) => suspects = end,
                 Err(other) => return Err(other.into()),

@@ -31,7 +31,10 @@ impl Select {
         let order: Vec<_> = cursor.into_iter().chain(key).collect();
         let present = order.iter().map(|at| format!("{} IS NOT NULL", table.quote(*at)));
         // The line end closes any comment.
-        let wanted = config.condition.as_ref().map(|sql| format!("({}\n)", sql.text()));
+        let wanted = config
+            .condition
+            .as_ref()
+            .map(|sql| format!("({}\n)", sql.text().trim_end().trim_end_matches(';')));
         let condition = joined(present.chain(wanted), " AND ");
         Ok(Self { table, shown, order, condition })
     }
