@@ -65,7 +65,8 @@ fn numbered(range: std::ops::Range<usize>) -> String {
 fn a_partial_line_waits_for_its_end_across_a_restart() {
     let scratch = tailing(APP);
     append(&scratch, "app.log", "first\nabc");
-    assert_eq!(added(&scratch), ["first"]);
+    assert!(scratch.once().exits(0).stderr.contains("from byte 6 on: no line feed ends it yet"));
+    assert_eq!(taken(&scratch), ["first"]);
     append(&scratch, "app.log", "def\n");
     assert_eq!(added(&scratch), ["abcdef"]);
     assert!(scratch.once().exits(0).stdout.contains("Nothing was new"));

@@ -289,7 +289,11 @@ impl Tailer {
         let mut holds_back = false;
         match ended {
             Ok(None) => {
-                (followed.settled, followed.awaited_since) = (Some((version, is_live)), None)
+                (followed.settled, followed.awaited_since) = (Some((version, is_live)), None);
+                let offset = followed.cursor.offset;
+                if session.is_once() && is_live && offset < version.len {
+                    tracing::info!("left {path:?} from byte {offset} on: no line feed ends it yet");
+                }
             }
             Ok(Some(wait)) => {
                 pass.awaits_an_entry = true;
