@@ -113,7 +113,7 @@ impl Processor for Consumer {
 }
 
 impl ConsumeNats {
-    fn attach(&self, session: &Session) -> Result<Puller> {
+    fn attach(&self, session: &mut Session) -> Result<Puller> {
         let service = self.service.config();
         let link = Link::connect(service, self.service.name(), session.waker())?;
         let stream = Stream { link: link.into(), name: self.stream.to_string() };
@@ -127,6 +127,13 @@ impl ConsumeNats {
                 "the consumer `{}` takes `{filter}`, and not `{subject}`; name another `consumer`",
                 self.consumer
             )));
+        }
+        if puller.is_ahead()? {
+            session.report(format!(
+                "the stream `{}` has lost its count, so the consumer `{}` passes over new messages; \
+                 delete the consumer, or name another",
+                self.stream, self.consumer
+            ));
         }
         Ok(puller)
     }

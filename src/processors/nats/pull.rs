@@ -62,7 +62,9 @@ pub(super) struct Delivery {
 #[derive(Deserialize)]
 struct Info {
     config: ConsumerConfig,
-    ack_floor: Floor,
+    delivered: Place,
+    /// All up to here is acknowledged.
+    ack_floor: Place,
     num_pending: u64,
     num_ack_pending: u64,
 }
@@ -78,7 +80,7 @@ pub(super) struct ConsumerConfig {
 }
 
 #[derive(Deserialize)]
-struct Floor {
+struct Place {
     stream_seq: u64,
 }
 
@@ -190,6 +192,25 @@ impl Puller {
     /// Whether every message has been acknowledged, by one engine or another.
     pub fn is_drained(&self) -> Result<bool> {
         self.info().map(|info| info.num_pending + info.num_ack_pending == 0)
+    }
+
+    /// Whether the stream has lost its count, so that the consumer will pass over new messages.
+    pub fn is_ahead(&self) -> Result<bool> {
+        let delivered = self.info()?.delivered.stream_seq;
+        Ok(self.stream.state()?.is_some_and(|state| state.last_seq < delivered))
+    }
+
+    /// In a work queue, the first message if the consumer takes it for acknowledged.
+    pub fn passed_over(&self) -> Result<Option<u64>> {
+        let floor = self.info()?.ack_floor.stream_seq;
+        let state = self.stream.state()?.filter(|state| state.messages > 0);
+        Ok(state.map(|state| state.first_seq).filter(|first| *first <= floor))
+    }
+
+    pub fn delete_consumer(&self) -> Result<()> {
+        self.link()
+            .ask::<Value>(&format!("CONSUMER.DELETE.{}", self.consumer), Value::Null)
+            .map(drop)
     }
 
     /// Leaves a message of this transaction to whoever asks next.

@@ -22,6 +22,7 @@ pub(super) struct Stream {
 pub(super) struct State {
     pub messages: u64,
     pub bytes: u64,
+    pub first_seq: u64,
     pub last_seq: u64,
     /// Only those that were asked for.
     #[serde(default)]

@@ -79,6 +79,16 @@ impl Broker {
         all["streams"].as_array().into_iter().flatten().find(is_it).cloned().unwrap_or_default()
     }
 
+    /// Leaves the empty stream whose name starts so as a kill at the wrong moment does: it counts
+    /// from 1 again, and its consumers keep their places.
+    fn lose_count(&mut self, start: &str) {
+        let name = self.stream(start)["config"]["name"].as_str().unwrap().to_owned();
+        self.server.end(rustix::process::Signal::INT);
+        let messages = self.folder.path().join(format!("js/jetstream/$G/streams/{name}/msgs"));
+        std::fs::remove_dir_all(messages).unwrap();
+        self.server.restart();
+    }
+
     fn holds(&self, start: &str) -> u64 {
         self.stream(start)["state"]["messages"].as_u64().unwrap_or(0)
     }

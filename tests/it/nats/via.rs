@@ -24,6 +24,11 @@ connections: [{{from: make, to: end, {connection}}}]"
     )
 }
 
+/// The subject in the queue of the flow `t` that ends in `last`.
+fn subject(broker: &Broker, last: &str) -> String {
+    broker.stream("flowfile_t")["config"]["subjects"][0].as_str().unwrap().replace('*', last)
+}
+
 fn feed(node: &Scratch, numbers: Range<usize>) {
     let name = format!("in/{}", numbers.start);
     let new = node.write(".new", numbers.map(|it| format!("{it}\n")).collect::<String>());
@@ -104,6 +109,26 @@ fn engines_that_run_once_together_leave_nothing_behind() {
 }
 
 #[test]
+fn nothing_is_passed_over_when_the_broker_loses_its_count() {
+    let Some(mut broker) = Broker::start() else { return };
+    let scratch = Scratch::new();
+    let run = |broker: &Broker, count| {
+        scratch.flow(&broker.flow("takeover: 1m", &pair(count, SAVE, "via: bus")));
+        scratch.once().exits(0);
+    };
+    run(&broker, 20);
+    broker.lose_count("flowfile_t");
+    run(&broker, 25);
+    // The count can also have overtaken the consumer by the time that a receiver looks.
+    broker.lose_count("flowfile_t");
+    let head = json!({"uuid": "u", "entry_date": 1, "lineage_start": 1, "attributes": {}});
+    let letters: Vec<_> = (25..40).map(|number| format!("{head}\n{number}")).collect();
+    broker.publish(&subject(&broker, "inline"), &Default::default(), &letters);
+    run(&broker, 25);
+    assert_eq!(sorted(scratch.lines("out/all")), numbers(40));
+}
+
+#[test]
 fn back_pressure_reaches_the_source_across_the_broker() {
     let Some(broker) = Broker::start() else { return };
     let flow = pair(1000, "{type: Hold}", "via: bus, back_pressure: {count: 50}");
@@ -164,8 +189,6 @@ processors:
 connections: [{from: make, to: end, via: bus, type: {attributes: {id: string}}}]";
     let scratch = Scratch::with_flow(&broker.flow("", flow));
     scratch.once().exits(0);
-    let subjects = broker.stream("flowfile_t")["config"]["subjects"][0].take();
-    let subject = |last| subjects.as_str().unwrap().replace('*', last);
     let letter = |attributes| {
         let head = json!({"uuid": "u", "entry_date": 1, "lineage_start": 1, "attributes": attributes, "new": 1});
         format!("{head}\ntext")
@@ -177,8 +200,8 @@ connections: [{from: make, to: end, via: bus, type: {attributes: {id: string}}}]
         letter(json!({"id": "a"})),
         letter(json!({"total": "1", "id": "a", "other": "x"})),
     ];
-    broker.publish(&subject("inline"), &Default::default(), &letters);
-    broker.publish(&subject("gone"), &Default::default(), &[String::new()]);
+    broker.publish(&subject(&broker, "inline"), &Default::default(), &letters);
+    broker.publish(&subject(&broker, "gone"), &Default::default(), &[String::new()]);
     assert!(scratch.once().exits(3).stdout.contains("1 done"));
     let dead =
         scratch.run(["queue", "list", "--json", "t/bus/receive/make/end.failure"]).exits(0).stdout;

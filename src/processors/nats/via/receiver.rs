@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
 
@@ -17,6 +18,10 @@ use crate::processors::nats::service::is_plain;
 
 /// The one consumer, which all engines share.
 const CONSUMER: &str = "engines";
+/// The time between two looks for messages that the consumer has passed over.
+const AUDIT_EVERY: Duration = Duration::from_secs(8);
+/// How long a cluster may take to delete a message that is acknowledged.
+const DELETION_TIME: Duration = Duration::from_millis(500);
 
 pub(super) struct Receiver {
     way: Arc<Way>,
@@ -29,6 +34,7 @@ struct Inlet {
     objects: Objects,
     /// The object of the latest transaction, which is deleted once its message is acknowledged.
     taken: Option<String>,
+    next_audit: Instant,
 }
 
 impl Receiver {
@@ -41,7 +47,7 @@ impl Receiver {
         *way.receiver.lock() = session.is_once().then(|| session.waker().clone());
         let config = json!({"deliver_policy": "all"});
         let puller = Puller::attach(queue, CONSUMER, *way.service.takeover, config)?;
-        Ok(Inlet { way, puller, objects, taken: None })
+        Ok(Inlet { way, puller, objects, taken: None, next_audit: Instant::now() })
     }
 }
 
@@ -60,6 +66,9 @@ impl Inlet {
     fn run(&mut self, session: &mut Session) -> Result<Next> {
         self.puller.acknowledge()?;
         self.taken.take().map_or(Ok(()), |name| self.objects.delete(&name))?;
+        if Instant::now() >= self.next_audit {
+            self.audit()?;
+        }
         let deliveries = self.puller.fetch(session, self.way.sent.load(Ordering::SeqCst))?;
         wake(&self.way.sender);
         for delivery in &deliveries {
@@ -81,6 +90,23 @@ impl Inlet {
             session.remove_state(key);
         }
         self.puller.next(session)
+    }
+
+    /// A server that is killed just as a work queue empties can start its numbers again from 1
+    /// (nats-server issue 6881). The consumer keeps its place, and never delivers what comes before
+    /// that. A new one starts at the first message, and the queue holds only what is still to do.
+    fn audit(&mut self) -> Result<()> {
+        let passed = self.puller.passed_over()?;
+        if passed.is_some() {
+            std::thread::sleep(DELETION_TIME);
+        }
+        if self.puller.is_ahead()? || passed.is_some() && self.puller.passed_over()? == passed {
+            self.puller.delete_consumer()?;
+            let what = "the queue's consumer had passed over messages, and is made again";
+            return Err(self.puller.link().fault(what));
+        }
+        self.next_audit = Instant::now() + AUDIT_EVERY;
+        Ok(())
     }
 
     fn take_inline(&self, delivery: &Delivery, session: &mut Session) -> Result<()> {
