@@ -1,5 +1,7 @@
 //! Sources that run on one engine at a time.
 
+use std::io::Write;
+
 use rustix::process::Signal;
 
 use super::{Broker, distinct, lines, sorted};
@@ -123,6 +125,46 @@ fn the_state_follows_a_new_lease_a_rename_and_a_command() {
     run(&a, &renamed(101));
     run(&b, &renamed(102));
     assert_eq!(b.lines(OUT), ["6", "7", "8", "101"]);
+}
+
+#[test]
+fn engines_take_turns_at_a_log_a_listing_and_a_table() {
+    let Some(broker) = Broker::start() else { return };
+    let common = Scratch::new();
+    let database = rusqlite::Connection::open(common.path().join("db")).unwrap();
+    database.execute_batch("create table t (id integer primary key)").unwrap();
+    let flow = format!(
+        "
+processors:
+  tail: {{type: TailFile, lease: bus, properties: {{directory: COMMON, glob: log}}}}
+  list: {{type: ListFile, lease: bus, properties: {{directory: COMMON/files}}}}
+  name: {{type: ReplaceText, properties: {{text: '${{filename}}'}}}}
+  query:
+    type: QueryDatabaseTable
+    lease: bus
+    properties: {{service: db, table: t, cursor: id, writer: {{format: jsonl}}}}
+  id: {{type: ExtractText, properties: {{pattern: '(?<filename>[0-9]+)'}}, drop: [unmatched]}}
+  save: {SAVE}
+connections:
+  - {{from: tail, to: save}}
+  - {{from: list, to: name}}
+  - {{from: query, to: id}}
+  - {{from: id, to: name}}
+  - {{from: name, to: save}}"
+    );
+    let flow = broker
+        .flow("takeover: 1h", &flow)
+        .replace("{bus:", "{db: {type: Database, properties: {url: 'sqlite:COMMON/db'}}, bus:")
+        .replace("COMMON", common.path().to_str().unwrap());
+    let nodes = [(); 2].map(|()| Scratch::with_flow(&flow));
+    let mut log = std::fs::File::create(common.path().join("log")).unwrap();
+    for (first, node) in (0..12).step_by(3).zip(nodes.iter().cycle()) {
+        writeln!(log, "{first}").unwrap();
+        common.write(&format!("files/{}", first + 1), "");
+        database.execute("insert into t values (?)", [first + 2]).unwrap();
+        node.once().exits(0);
+    }
+    assert_eq!(sorted(lines(&nodes.each_ref(), OUT)), numbers(12));
 }
 
 #[test]

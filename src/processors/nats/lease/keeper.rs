@@ -83,7 +83,10 @@ impl Drop for Keeper {
     fn drop(&mut self) {
         // The thread ends when no order can come any more.
         self.orders = channel().0;
-        drop(self.ended.recv_timeout(PARTING_TIME));
+        // One that is overdue is waiting for a silent broker, which a stop must not.
+        if Instant::now() < *self.safe_until.lock() {
+            drop(self.ended.recv_timeout(PARTING_TIME));
+        }
     }
 }
 
