@@ -12,7 +12,7 @@ use crate::history::{self, Again, Lineage};
 use crate::model::FlowFile;
 use crate::processor::wiring::DEFAULT_SWAP_THRESHOLD;
 use crate::store::history::Archive;
-use crate::store::{self, ContentWriter, Event, Output, Put, Store, Transaction};
+use crate::store::{self, ContentWriter, Event, Origin, Put, Store, Transaction};
 
 impl Target<'_> {
     pub(super) fn find(
@@ -74,8 +74,8 @@ impl Target<'_> {
             Reply::Replayed { id: copy.id.0, uuid: copy.uuid().to_string(), to: to.clone() };
         tracing::info!("replay: {} as {} to {to}", flowfile.id, copy.id);
         let commit = || {
-            let outputs = vec![Output { flowfile: copy, input: None, event: Event::Replayed }];
-            transaction.puts.push(Put { queue: store.named(&to), outputs, staged: Vec::new() });
+            let replayed = [(copy, Origin(None, Event::Replayed))];
+            transaction.puts.push(Put::of(store.named(&to), replayed));
             store.commit(transaction)
         };
         match self.engine {

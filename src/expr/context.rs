@@ -53,12 +53,16 @@ impl<'a> Context<'a> {
     }
 
     #[inline]
-    pub(super) fn get(&self, name: &str) -> Value<'a> {
-        let attributes = match self.source {
+    pub(super) fn attributes(&self) -> &'a Attributes {
+        match self.source {
             Source::FlowFile(flowfile) => flowfile.attributes(),
             Source::Attributes(attributes, _) => attributes,
-        };
-        match (attributes.get(name), self.source) {
+        }
+    }
+
+    #[inline]
+    pub(super) fn get(&self, name: &str) -> Value<'a> {
+        match (self.attributes().get(name), self.source) {
             (Some(text), _) => text.into(),
             (None, Source::FlowFile(flowfile)) => derived(flowfile, name),
             (None, Source::Attributes(..)) => Value::Null,

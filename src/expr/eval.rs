@@ -32,7 +32,10 @@ impl<'a> Evaluator<'a> {
     pub fn node(&self, node: &'a Node) -> Outcome<'a> {
         match &node.form {
             Form::Literal(value) | Form::Parameter(value, _) => Ok(value.borrowed()),
-            Form::Chain(chain) => self.chain(chain),
+            Form::Chain(chain) => match self.stored(chain) {
+                Some(text) => self.handle(text.len()).map(|()| text.into()),
+                None => self.chain(chain),
+            },
             Form::Concat(_) => self.concat(node),
             Form::Unset(name, _) => {
                 Err(EvalError::new(format!("the parameter `{name}` has no value")))
@@ -43,16 +46,35 @@ impl<'a> Evaluator<'a> {
     /// Appends the text of `node`.
     #[inline]
     pub fn push(&self, node: &'a Node, out: &mut String) -> Result<(), EvalError> {
-        let Form::Concat(parts) = &node.form else {
-            self.node(node)?.push_to(out);
-            return Ok(());
-        };
+        let Form::Concat(parts) = &node.form else { return self.push_part(node, out) };
         let start = out.len();
         for part in parts {
-            self.node(part)?.push_to(out);
+            self.push_part(part, out)?;
             EvalError::check_size(out.len() - start)?;
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    fn push_part(&self, node: &'a Node, out: &mut String) -> Result<(), EvalError> {
+        match &node.form {
+            Form::Literal(Value::Text(text)) => out.push_str(text),
+            Form::Chain(chain) if let Some(text) = self.stored(chain) => {
+                self.handle(text.len())?;
+                out.push_str(text);
+            }
+            _ => self.node(node)?.push_to(out),
+        }
+        Ok(())
+    }
+
+    /// The value of the commonest chain: `${name}`, for an attribute that was set.
+    #[inline]
+    fn stored(&self, chain: &Chain) -> Option<&'a str> {
+        let (Subject::Attribute { name, .. }, []) = (&chain.subject, &chain.calls[..]) else {
+            return None;
+        };
+        self.context.attributes().get(name.constant_text()?)
     }
 
     fn concat(&self, node: &'a Node) -> Outcome<'a> {

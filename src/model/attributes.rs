@@ -1,4 +1,4 @@
-//! A FlowFile's attributes, packed into one string so that a copy is one allocation.
+//! A FlowFile's attributes, packed into one string so that a copy is one allocation at most.
 //!
 //! Each entry is `key length, value length, key, value`. Lengths are written six bits to an ASCII
 //! byte, which keeps the whole valid UTF-8. Entries keep their order and a changed one moves to
@@ -6,16 +6,28 @@
 //! store logs it.
 
 use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
 
 const MORE: u8 = 0x40;
 const DIGIT: u8 = 0x3f;
+/// Room left in a copy, so that a step which adds a little does not allocate again.
+const SPARE_BYTES: usize = 48;
+/// Fewer bytes than this are quicker to copy at each step than to share.
+const SHARED_FROM_BYTES: usize = 384;
 
 /// Names mapped to text, in the order in which they were last changed.
-#[derive(Default, Eq)]
+#[derive(Clone, Default)]
 pub struct Attributes {
-    packed: String,
+    packed: Packed,
     /// The [`signature`]s of all the names that were ever set, which rules out most others at once.
     names: u64,
+}
+
+enum Packed {
+    Own(String),
+    /// Copied when it is first changed.
+    Shared(Arc<str>),
 }
 
 /// Where one entry lies in the packed string.
@@ -28,9 +40,6 @@ struct Slot {
 }
 
 impl Attributes {
-    /// Room left in a copy, so that a step which adds a little does not allocate again.
-    const SPARE_BYTES: usize = 48;
-
     /// The value of `name`.
     #[inline]
     pub fn get(&self, name: &str) -> Option<&str> {
@@ -53,7 +62,7 @@ impl Attributes {
             if &self.packed[slot.value..slot.end] == value {
                 return;
             }
-            self.packed.drain(slot.start..slot.end);
+            self.packed.own(0).drain(slot.start..slot.end);
         }
         self.append(name, value);
     }
@@ -61,7 +70,7 @@ impl Attributes {
     /// Removes `name`, if it is there.
     pub fn remove(&mut self, name: &str) {
         if let Some(slot) = self.find(name) {
-            self.packed.drain(slot.start..slot.end);
+            self.packed.own(0).drain(slot.start..slot.end);
         }
     }
 
@@ -79,7 +88,17 @@ impl Attributes {
 
     /// Makes room for `bytes` more of names and values.
     pub fn reserve(&mut self, bytes: usize) {
-        self.packed.reserve(bytes);
+        self.packed.own(bytes);
+    }
+
+    /// Lets the copies that later steps make share the entries, until they change them.
+    #[inline]
+    pub(crate) fn share(&mut self) {
+        if let Packed::Own(text) = &self.packed
+            && text.len() >= SHARED_FROM_BYTES
+        {
+            self.packed = Packed::Shared(text.as_str().into());
+        }
     }
 
     /// The memory that the entries take.
@@ -91,11 +110,11 @@ impl Attributes {
     #[inline]
     pub(crate) fn append(&mut self, name: &str, value: &str) {
         self.names |= signature(name);
-        self.packed.reserve(name.len() + value.len() + 4);
-        push_length(&mut self.packed, name.len());
-        push_length(&mut self.packed, value.len());
-        self.packed.push_str(name);
-        self.packed.push_str(value);
+        let packed = self.packed.own(name.len() + value.len() + 2);
+        push_length(packed, name.len());
+        push_length(packed, value.len());
+        packed.push_str(name);
+        packed.push_str(value);
     }
 
     /// Describes `self` as a change to `base`, and returns the entries to append.
@@ -108,7 +127,9 @@ impl Attributes {
         spans: &mut Vec<u32>,
     ) -> impl Iterator<Item = (&'a str, &'a str)> + use<'a> {
         spans.clear();
-        if self.packed.starts_with(&base.packed) {
+        if std::ptr::eq::<str>(&*self.packed, &*base.packed)
+            || self.packed.starts_with(&*base.packed)
+        {
             return self.entries_from(base.packed.len());
         }
         spans.push(0);
@@ -119,7 +140,8 @@ impl Attributes {
         let (mut at, mut dropped) = (0, 0);
         for slot in base.slots(0) {
             let entry = &base.packed.as_bytes()[slot.start..slot.end];
-            if slot.end > same && !self.packed.as_bytes()[at..].starts_with(entry) {
+            let next = self.packed.as_bytes().get(at..at + entry.len());
+            if slot.end > same && !next.is_some_and(|next| is_same(next, entry)) {
                 dropped += 1;
                 continue;
             }
@@ -147,11 +169,13 @@ impl Attributes {
             }
             at = end;
         }
-        Self { packed, names: self.names }
+        Self { packed: Packed::Own(packed), names: self.names }
     }
 
+    #[inline]
     fn entries_from(&self, at: usize) -> impl Iterator<Item = (&str, &str)> {
-        self.slots(at).map(|s| (&self.packed[s.key..s.value], &self.packed[s.value..s.end]))
+        let packed = &*self.packed;
+        self.slots(at).map(|slot| (&packed[slot.key..slot.value], &packed[slot.value..slot.end]))
     }
 
     #[inline]
@@ -163,11 +187,7 @@ impl Attributes {
     fn find_from(&self, mut at: usize, name: &str) -> Option<Slot> {
         let (bytes, name) = (self.packed.as_bytes(), name.as_bytes());
         while let Some(slot) = slot_at(bytes, at) {
-            // Names of one length mostly differ in their last byte, which saves a call to compare.
-            if slot.value - slot.key == name.len()
-                && name.last().is_none_or(|last| bytes[slot.value - 1] == *last)
-                && &bytes[slot.key..slot.value] == name
-            {
+            if slot.value - slot.key == name.len() && is_same(&bytes[slot.key..slot.value], name) {
                 return Some(slot);
             }
             at = slot.end;
@@ -177,10 +197,75 @@ impl Attributes {
 
     #[inline]
     fn slots(&self, mut at: usize) -> impl Iterator<Item = Slot> {
-        std::iter::from_fn(move || {
-            slot_at(self.packed.as_bytes(), at).inspect(|slot| at = slot.end)
-        })
+        let bytes = self.packed.as_bytes();
+        std::iter::from_fn(move || slot_at(bytes, at).inspect(|slot| at = slot.end))
     }
+}
+
+impl Packed {
+    /// The text to change, with room for `extra` bytes.
+    #[inline]
+    fn own(&mut self, extra: usize) -> &mut String {
+        if let Self::Shared(text) = self {
+            *self = Self::copy_of(text, extra);
+        }
+        let Self::Own(text) = self else { unreachable!("it has just been copied") };
+        text.reserve(extra);
+        text
+    }
+
+    #[inline]
+    fn copy_of(text: &str, extra: usize) -> Self {
+        let mut copy = String::with_capacity(text.len() + extra.max(SPARE_BYTES));
+        copy.push_str(text);
+        Self::Own(copy)
+    }
+}
+
+impl Deref for Packed {
+    type Target = str;
+
+    #[inline]
+    fn deref(&self) -> &str {
+        match self {
+            Self::Own(text) => text,
+            Self::Shared(text) => text,
+        }
+    }
+}
+
+impl Default for Packed {
+    fn default() -> Self {
+        Self::Own(String::new())
+    }
+}
+
+impl Clone for Packed {
+    #[inline]
+    fn clone(&self) -> Self {
+        match self {
+            Self::Own(text) => Self::copy_of(text, 0),
+            Self::Shared(text) => Self::Shared(text.clone()),
+        }
+    }
+}
+
+/// `a == b`, with no call into the C library for text as short as a name.
+#[inline(always)]
+pub(crate) fn is_same(a: &[u8], b: &[u8]) -> bool {
+    #[inline(always)]
+    fn ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        a.last_chunk::<N>() == b.last_chunk() && a.first_chunk::<N>() == b.first_chunk()
+    }
+    a.len() == b.len()
+        && match a.len() {
+            0..=1 => ends::<1>(a, b),
+            2..=3 => ends::<2>(a, b),
+            4..=7 => ends::<4>(a, b),
+            8..=15 => ends::<8>(a, b),
+            16..=32 => ends::<16>(a, b),
+            _ => a == b,
+        }
 }
 
 /// Two bits, from a name's length and ends.
@@ -230,18 +315,11 @@ fn read_length(bytes: &[u8], at: &mut usize) -> Option<usize> {
 
 impl PartialEq for Attributes {
     fn eq(&self, other: &Self) -> bool {
-        self.packed == other.packed
+        *self.packed == *other.packed
     }
 }
 
-impl Clone for Attributes {
-    #[inline]
-    fn clone(&self) -> Self {
-        let mut packed = String::with_capacity(self.packed.len() + Self::SPARE_BYTES);
-        packed.push_str(&self.packed);
-        Self { packed, names: self.names }
-    }
-}
+impl Eq for Attributes {}
 
 impl<K: AsRef<str>, V: AsRef<str>> FromIterator<(K, V)> for Attributes {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
@@ -268,8 +346,21 @@ mod tests {
 
     use super::*;
 
+    #[test]
+    fn short_texts_differ_wherever_a_byte_does() {
+        for len in 0..40 {
+            let text = vec![7; len];
+            assert!(is_same(&text, &text.clone()) && !is_same(&text, &vec![7; len + 1]));
+            for at in 0..len {
+                let mut other = text.clone();
+                other[at] = 8;
+                assert!(!is_same(&text, &other), "{at} of {len}");
+            }
+        }
+    }
+
     fn edits() -> impl Strategy<Value = Vec<(String, Option<String>)>> {
-        prop::collection::vec(("[abé]{0,2}", prop::option::of("[x한]{0,2}|y{60,70}")), 0..20)
+        prop::collection::vec(("[abé]{0,2}", prop::option::of("[x한]{0,2}|y{60,70}|z{400}")), 0..20)
     }
 
     fn apply(attributes: &mut Attributes, edits: &[(String, Option<String>)]) {
@@ -301,8 +392,11 @@ mod tests {
         fn changes_rebuild_the_later_version(first in edits(), then in edits()) {
             let mut base = Attributes::default();
             apply(&mut base, &first);
+            let before = base.clone();
+            base.share();
             let mut later = base.clone();
             apply(&mut later, &then);
+            prop_assert_eq!(&base, &before);
             let mut spans = Vec::new();
             let added: Vec<_> = later.changes_from(&base, &mut spans).collect();
             prop_assert!(added.len() <= then.len());

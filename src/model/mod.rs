@@ -11,6 +11,7 @@ mod order;
 mod types;
 
 pub use attributes::Attributes;
+pub(crate) use attributes::is_same;
 pub use content::Content;
 pub(crate) use content::{Extent, Place};
 pub(crate) use fields::{Field, Fields, Presence};

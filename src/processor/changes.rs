@@ -8,7 +8,8 @@ use std::sync::Arc;
 use super::wiring::{Inlet, Wiring};
 use super::{Error, Relationship, Requirement, Result, Route};
 use crate::model::{FlowFile, FlowFileId};
-use crate::store::{Event, Ids, Note, Output, Put, QueueRef, Written};
+pub(crate) use crate::store::Origin;
+use crate::store::{Event, Ids, Note, Put, QueueRef, Written};
 
 /// The most bytes of names and values that one FlowFile's attributes may have.
 pub(crate) const MAX_ATTRIBUTE_BYTES: usize = 4 << 20;
@@ -30,6 +31,8 @@ pub(crate) struct Changes {
     /// How many FlowFiles, and how many bytes of content, were sent to a connection.
     pub count: u64,
     pub bytes: u64,
+    /// How many outputs are likely, so that room is made for them once.
+    pub expected: usize,
     pending: usize,
     pending_bytes: usize,
     staged: u64,
@@ -50,17 +53,6 @@ pub(crate) struct Tally {
     pub reason: Option<String>,
 }
 
-/// How an output came to be: from which input, if from any, and by what.
-#[derive(Clone, Copy)]
-pub(crate) struct Origin(pub Option<u32>, pub Event);
-
-impl Origin {
-    /// It is input number `index`, passed on.
-    pub fn input(index: u32) -> Self {
-        Self(Some(index), Event::Routed)
-    }
-}
-
 impl Changes {
     pub fn new(wiring: &Arc<Wiring>) -> Self {
         Self {
@@ -71,6 +63,7 @@ impl Changes {
             written: Written::default(),
             count: 0,
             bytes: 0,
+            expected: 0,
             pending: 0,
             pending_bytes: 0,
             staged: 0,
@@ -96,11 +89,11 @@ impl Changes {
     }
 
     /// Sends on a FlowFile that has passed [`Self::check`].
-    #[inline]
+    #[inline(always)]
     pub fn send(&mut self, mut flowfile: FlowFile, route: Route, origin: Origin) {
         self.touched = true;
         self.tally.sent[route.0] += 1;
-        let Self { wiring, puts, notes, .. } = self;
+        let Self { wiring, puts, notes, expected, .. } = self;
         let outlet = &wiring.outlets[route.0];
         let Some((first, others)) = outlet.queues.split_first() else {
             return match &outlet.dropped {
@@ -111,6 +104,7 @@ impl Changes {
             };
         };
         flowfile.steps += 1;
+        flowfile.attributes.share();
         if *first == wiring.dead_letters {
             self.tally.add_dead_letter(&flowfile);
         }
@@ -120,18 +114,22 @@ impl Changes {
         self.pending_bytes += flowfile.weight() * outlet.queues.len();
         for queue in others {
             let clone = flowfile.clone_as(wiring.common.store.new_id());
-            put(puts, queue, clone, Origin(origin.0, Event::Cloned));
+            put_for(puts, queue, expected).push(clone, Origin(origin.0, Event::Cloned));
         }
-        put(puts, first, flowfile, origin);
+        put_for(puts, first, expected).push(flowfile, origin);
     }
 
     /// As [`Self::send`] for an input that is unchanged, with no copy if it is only dropped.
     #[inline]
     pub fn pass_on(&mut self, input: &FlowFile, route: Route, index: Option<u32>) {
-        let dropped = self.wiring.outlets[route.0].queues.is_empty();
-        let flowfile =
-            if dropped { FlowFile { id: input.id, ..FlowFile::default() } } else { input.clone() };
-        self.send(flowfile, route, Origin(index, Event::Routed));
+        let outlet = &self.wiring.outlets[route.0];
+        if outlet.queues.is_empty() {
+            self.touched = true;
+            self.tally.sent[route.0] += 1;
+            note(&mut self.notes, &outlet.dropped, input.id);
+        } else {
+            self.send(input.clone(), route, Origin(index, Event::Routed));
+        }
     }
 
     /// Sends `input` to `failure`, as it came in.
@@ -163,7 +161,7 @@ impl Changes {
         self.touched = true;
         self.pending += 1;
         self.pending_bytes += flowfile.weight();
-        put(&mut self.puts, queue, flowfile, origin);
+        put_for(&mut self.puts, queue, &mut self.expected).push(flowfile, origin);
     }
 
     #[inline]
@@ -209,12 +207,7 @@ impl Changes {
     }
 
     fn spill(&mut self) -> Result<()> {
-        for put in &mut self.puts {
-            let (store, count) = (&self.wiring.common.store, put.outputs.len() as u64);
-            let outputs = put.outputs.drain(..);
-            put.staged.extend(store.stage(&put.queue, outputs, self.staged, &mut self.written)?);
-            self.staged += count;
-        }
+        self.wiring.common.store.stage(&mut self.puts, &mut self.staged, &mut self.written)?;
         (self.pending, self.pending_bytes) = (0, 0);
         Ok(())
     }
@@ -248,9 +241,7 @@ impl Changes {
 
     fn append_outputs(&mut self, later: &mut Self) {
         for from in &mut later.puts {
-            let to = put_for(&mut self.puts, &from.queue);
-            to.outputs.append(&mut from.outputs);
-            to.staged.append(&mut from.staged);
+            put_for(&mut self.puts, &from.queue, &mut self.expected).append(from);
         }
         self.notes.append(&mut later.notes);
         self.tally.add(&later.tally);
@@ -305,18 +296,14 @@ pub(crate) fn reason_of(letter: &FlowFile) -> String {
     }
 }
 
+/// The first queue gets all the room that is `expected`: it is mostly the only one.
 #[inline]
-fn put_for<'a>(puts: &'a mut Vec<Put>, queue: &QueueRef) -> &'a mut Put {
+fn put_for<'a>(puts: &'a mut Vec<Put>, queue: &QueueRef, expected: &mut usize) -> &'a mut Put {
     let at = puts.iter().rposition(|put| put.queue == *queue).unwrap_or_else(|| {
-        puts.push(Put { queue: queue.clone(), outputs: Vec::new(), staged: Vec::new() });
+        puts.push(Put::new(queue.clone(), std::mem::take(expected)));
         puts.len() - 1
     });
     &mut puts[at]
-}
-
-#[inline]
-fn put(puts: &mut Vec<Put>, queue: &QueueRef, flowfile: FlowFile, Origin(input, event): Origin) {
-    put_for(puts, queue).outputs.push(Output { flowfile, input, event });
 }
 
 #[inline]

@@ -85,6 +85,18 @@ impl<'a> Item<'a> {
         self.store().reader()
     }
 
+    /// Makes room for `bytes` more of attributes, in the copy that a change needs anyway.
+    #[inline]
+    pub(crate) fn reserve(&mut self, bytes: usize) {
+        let input = self.input;
+        let changed = self.changed.get_or_insert_with(|| FlowFile {
+            attributes: input.attributes.kept(&[], bytes),
+            content: input.content.clone(),
+            ..*input
+        });
+        changed.attributes.reserve(bytes);
+    }
+
     /// Says why the FlowFile is refused, as [`Relationship::blamed`](super::Relationship) declares.
     pub(crate) fn blame(&mut self, reason: &str) {
         let wiring = self.wiring;
@@ -241,6 +253,9 @@ impl Deref for Item<'_> {
 impl DerefMut for Item<'_> {
     #[inline]
     fn deref_mut(&mut self) -> &mut FlowFile {
-        self.changed.get_or_insert_with(|| self.input.clone())
+        match &mut self.changed {
+            Some(changed) => changed,
+            none => none.insert(self.input.clone()),
+        }
     }
 }

@@ -317,7 +317,7 @@ impl<'s> Session<'s> {
     pub(crate) fn commit(mut self) -> store::Result<Committed> {
         let (wiring, changes) = (self.wiring, self.changes);
         let mut puts = changes.puts;
-        puts.retain(|put| !put.outputs.is_empty() || !put.staged.is_empty());
+        puts.retain(|put| !put.is_empty());
         self.leases.retain(Lease::consumes_any);
         if self.leases.len() + puts.len() + changes.notes.len() + self.state.len() > 0 {
             wiring.common.store.commit(Transaction {

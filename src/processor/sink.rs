@@ -125,6 +125,7 @@ impl<S: Sink> Adapter<S> {
             _ => (take_whole(outbox, session)?, None),
         };
         let flowfiles = flowfiles(&leases);
+        session.changes.expected = flowfiles.len().min(room);
         let (mut draft, mut used, mut planned) = (self.sink.draft(session), 0, 0usize);
         for (flowfile, index) in flowfiles.iter().take(room).zip(0..) {
             if from.is_none_or(|from| session.changes.admit(&from, flowfile, index)) {

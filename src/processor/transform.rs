@@ -57,24 +57,24 @@ impl<T: Transform + ?Sized> Processor for Adapter<T> {
         let (count, parts) = plan(&lease, threads);
         let work = |part: usize| {
             let range = count * part / parts..count * (part + 1) / parts;
-            self.work(wiring, &turn, &lease, &from, range)
+            // The others are added to the first.
+            let mut changes = Changes::new(wiring);
+            changes.expected = if part == 0 { count } else { range.len() };
+            self.work(changes, wiring, &turn, &lease, &from, range)
         };
-        let chunks = match parts {
-            1 => vec![work(0)],
-            _ => (0..parts).into_par_iter().map(work).collect(),
+        let (first, later) = match parts {
+            1 => (work(0), Vec::new()),
+            _ => rayon::join(|| work(0), || (1..parts).into_par_iter().map(work).collect()),
         };
-        let mut used = 0;
-        for chunk in chunks {
+        let Chunk { changes, end: mut used, mut planned_end } = first?;
+        session.changes = changes;
+        for chunk in later {
+            if used < planned_end || session.changes.has_staged() {
+                break;
+            }
             let mut chunk = chunk?;
-            used = chunk.end;
-            if parts == 1 {
-                session.changes = chunk.changes;
-                break;
-            }
             session.changes.append(&mut chunk.changes)?;
-            if chunk.end < chunk.planned_end || session.changes.has_staged() {
-                break;
-            }
+            (used, planned_end) = (chunk.end, chunk.planned_end);
         }
         self.fitted = if used < count { used.max(1) } else { usize::MAX };
         session.consume_input(lease, used);
@@ -93,13 +93,13 @@ impl<T: Transform + ?Sized> Processor for Adapter<T> {
 impl<T: Transform + ?Sized> Adapter<T> {
     fn work(
         &self,
+        mut changes: Changes,
         wiring: &Arc<Wiring>,
         turn: &Turn,
         lease: &Lease,
         from: &Arrivals,
         range: Range<usize>,
     ) -> Result<Chunk> {
-        let mut changes = Changes::new(wiring);
         let mut item = Item::new(wiring, turn.now, lease.get(range.start));
         let mut end = range.start;
         while end < range.end && (end == range.start || !turn.is_filled_by(&changes)) {

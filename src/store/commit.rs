@@ -6,18 +6,13 @@ use std::sync::atomic::Ordering;
 use super::Store;
 use super::error::Result;
 use super::folder::Written;
-use super::format::{
-    Base, Event, Frame, IdRange, Ids, Note, PutRecord, Reach, RowWriter, TakeRecord,
-    TransactionRecord, Unsealed,
-};
+use super::format::{Frame, IdRange, Ids, Note, Reach, TakeRecord, TransactionRecord, Unsealed};
 use super::keeper::despite_full_disk;
 use super::lease::Lease;
-use super::queue::{Arrival, Entry, QueueRef};
+use super::put::Put;
+use super::queue::QueueRef;
 use super::run::Run;
 use crate::model::FlowFile;
-
-/// Staged FlowFiles arrive after those in their frame, which are numbered below this.
-const FIRST_STAGED: u64 = 1 << 32;
 
 /// A set of changes that happen together or not at all.
 #[derive(Default)]
@@ -34,26 +29,12 @@ pub(crate) struct Transaction<'s> {
     pub written: Written,
 }
 
-/// What a transaction adds to one queue: the outputs, and after them the staged runs.
-pub(crate) struct Put {
-    pub queue: QueueRef,
-    pub outputs: Vec<Output>,
-    pub staged: Vec<Run>,
-}
-
-pub(crate) struct Output {
-    pub flowfile: FlowFile,
-    /// The input that it is, or came from.
-    pub input: Option<u32>,
-    pub event: Event,
-}
-
 impl Store {
     /// Commits `transaction`. After an error nothing of it has happened.
     pub(crate) fn commit(&self, mut transaction: Transaction<'_>) -> Result<()> {
         let leases = &transaction.leases;
         let inputs: Vec<_> = leases.iter().flat_map(|l| (0..l.used).map(|i| l.get(i))).collect();
-        let outputs: usize = transaction.puts.iter().map(|put| put.outputs.len()).sum();
+        let outputs: usize = transaction.puts.iter().map(|put| put.entries.len()).sum();
         let stored = inputs.iter().filter(|input| input.content.file().is_some());
         let drained = leases.iter().flat_map(|lease| &lease.runs).map(|run| run.left().bytes);
         let consumed: u64 = stored.map(|input| input.content.len()).chain(drained).sum();
@@ -63,6 +44,8 @@ impl Store {
         let reach = Reach { inputs: record.inputs.ranges().collect(), others: record.others };
         let size = record.puts.iter().map(|put| put.rows.size_hint()).sum();
         let frame = Unsealed::new(&Frame::Transaction(record), size)?;
+        let mut index = 1;
+        transaction.puts.iter_mut().for_each(|put| put.place(&mut index));
 
         let mut inner = self.lock()?;
         if grows && inner.contents.weight() as u64 / 2 > self.settings.queue_memory {
@@ -76,15 +59,12 @@ impl Store {
         let number = self.append(&mut inner, frame, &transaction.written, steps)?;
 
         transaction.leases.iter_mut().for_each(|lease| lease.settle(&mut inner));
-        let (mut crowded, mut index) = (Vec::new(), 0);
-        for Put { queue, outputs, staged } in transaction.puts {
-            let entries = outputs.into_iter().map(|output| {
-                index += 1;
-                Entry::new(output.flowfile, &queue.0.order, Arrival { frame: number, index })
-            });
+        let mut crowded = Vec::new();
+        for Put { queue, mut entries, staged, .. } in transaction.puts {
+            entries.iter_mut().for_each(|entry| entry.position.arrival.frame = number);
             let wants_relief = inner.contents.change(&queue, |target| {
                 let wants_merge = !staged.is_empty();
-                target.admit(entries.collect());
+                target.admit(entries);
                 staged.into_iter().for_each(|run| target.add_run(run.in_frame(number)));
                 wants_merge || target.resident_len() > queue.0.swap_threshold
             });
@@ -133,21 +113,6 @@ impl Store {
         }
     }
 
-    /// Writes outputs of a transaction that has too many for memory as a run, for [`Put::staged`].
-    /// `staged_before` is how many it has staged so far, for any queue.
-    pub(crate) fn stage(
-        &self,
-        queue: &QueueRef,
-        outputs: impl Iterator<Item = Output>,
-        staged_before: u64,
-        written: &mut Written,
-    ) -> Result<Option<Run>> {
-        let entries = outputs.zip(FIRST_STAGED + staged_before..).map(|(output, index)| {
-            Entry::new(output.flowfile, &queue.0.order, Arrival { frame: 0, index })
-        });
-        self.write_run(entries.collect(), &queue.0.order, written)
-    }
-
     /// Gives queues and the states of processors new names, as `(from, to)`. A queue's FlowFiles
     /// join any that its new name already has. No session may be using either queue.
     pub(crate) fn rename(
@@ -173,41 +138,8 @@ impl Transaction<'_> {
     /// Bounds the FlowFiles that it concerns besides its inputs.
     fn others(&self) -> IdRange {
         let drained = self.leases.iter().flat_map(|lease| &lease.runs);
-        let staged = self.puts.iter().flat_map(|put| &put.staged);
         let dropped = self.notes.iter().filter(|(note, _)| matches!(note, Note::DroppedNew(..)));
         let dropped = dropped.flat_map(|(_, ids)| ids.ranges());
-        let mut others: IdRange = drained.chain(staged).map(Run::ids).chain(dropped).collect();
-        for Output { flowfile, event, .. } in self.puts.iter().flat_map(|put| &put.outputs) {
-            match event {
-                Event::Routed => {}
-                Event::Replayed => others.cover(IdRange::from_iter([flowfile.parent, flowfile.id])),
-                _ => others.cover(flowfile.id),
-            }
-        }
-        others
-    }
-}
-
-impl Put {
-    fn record(&self, inputs: &[&FlowFile]) -> PutRecord {
-        let mut rows = RowWriter::with_capacity(self.outputs.len());
-        let mut events: Vec<(Event, u32)> = Vec::new();
-        let mut previous: Option<&Output> = None;
-        for output in &self.outputs {
-            let sibling = previous.filter(|p| (p.input, p.event) == (output.input, output.event));
-            let base = match (sibling, output.input) {
-                (Some(sibling), _) => Base::Previous(&sibling.flowfile),
-                (None, Some(input)) => Base::Input(input, inputs[input as usize]),
-                (None, None) => Base::Blank,
-            };
-            rows.push(&output.flowfile, base);
-            match events.last_mut() {
-                Some((event, count)) if *event == output.event => *count += 1,
-                _ => events.push((output.event, 1)),
-            }
-            previous = Some(output);
-        }
-        let runs = self.staged.iter().map(Run::record).collect();
-        PutRecord { queue: self.queue.name().to_owned(), rows: rows.finish(), events, runs }
+        drained.map(Run::ids).chain(self.puts.iter().map(Put::others)).chain(dropped).collect()
     }
 }

@@ -85,7 +85,7 @@ impl Store {
         if !lease.is_empty() {
             let (mut entries, mut written) = (lease.entries.to_vec(), Written::default());
             self.copy_contents(entries.iter_mut().map(|e| &mut e.flowfile.content), &mut written)?;
-            let run = self.write_run(entries, &queue.0.order, &mut written)?;
+            let run = self.write_run(&mut entries, &queue.0.order, &mut written)?;
             self.replace(queue, Some(lease), &[], run.into_iter().collect(), &written)?;
         }
         for run in runs {

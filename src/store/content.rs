@@ -107,6 +107,7 @@ fn write_blocks(folder: &Folder, (file, end): &mut OpenFile, buffer: &mut Vec<u8
         crc.copy_from_slice(&checksum(block, salt, *end + (index * STRIDE) as u64));
     }
     file.write_at(buffer, *end)?;
+    file.handle.wrote(*end..*end + buffer.len() as u64);
     *end += buffer.len() as u64;
     buffer.clear();
     Ok(())
@@ -240,6 +241,7 @@ impl<'s> ContentReader<'s> {
         let buffer = self.buffer.take().filter(reusable).unwrap_or_else(|| zeros(len + CRC_BYTES));
         let stride = &mut Arc::make_mut(self.buffer.insert(buffer))[..len + CRC_BYTES];
         file.read_at(stride, offset)?;
+        file.has_read(offset..offset + stride.len() as u64);
         if stride[len..] != checksum(&stride[..len], self.folder.salt(extent.file), offset) {
             return Err(file.damaged(offset, "a block of content fails its checksum").into());
         }

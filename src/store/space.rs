@@ -18,6 +18,9 @@ use super::folder::{Folder, RESERVE};
 const MOST_OF_DISK: u64 = 8;
 /// How often the log says why sources wait.
 const WARN_EVERY: Duration = Duration::from_secs(60);
+/// A disk with so many bytes to spare is not measured again for this long, in which none fills them.
+const AMPLE_BYTES: u64 = 4 << 30;
+const AMPLE_FOR: Duration = Duration::from_millis(5);
 
 pub(super) struct Reserve {
     /// None on a disk too full to make it.
@@ -25,12 +28,13 @@ pub(super) struct Reserve {
     len: u64,
     target: u64,
     warned: Option<Instant>,
+    was_ample: Option<Instant>,
 }
 
 impl Reserve {
     pub fn open(folder: &Folder, wanted: u64) -> Result<Self> {
         let target = wanted.min(folder.volume.space(&folder.root)?.total / MOST_OF_DISK);
-        let mut reserve = Self { file: None, len: 0, target, warned: None };
+        let mut reserve = Self { file: None, len: 0, target, warned: None, was_ample: None };
         reserve.refill(folder)?;
         reserve.shrink_to(target)?;
         Ok(reserve)
@@ -96,9 +100,14 @@ impl Store {
     /// Whether a source may bring in `bytes` more. If not, a checkpoint frees what it can.
     pub(crate) fn check_room(&self, bytes: u64) -> Result<()> {
         let mut reserve = self.reserve.lock();
+        let is_small = bytes < AMPLE_BYTES / 2;
+        if is_small && reserve.was_ample.is_some_and(|then| then.elapsed() < AMPLE_FOR) {
+            return Ok(());
+        }
         let free = reserve.make_room(&self.folder, bytes)?;
         let needed = reserve.target.saturating_add(bytes);
         if reserve.len >= reserve.target && free >= needed {
+            reserve.was_ample = (free - needed >= AMPLE_BYTES).then(Instant::now);
             return Ok(());
         }
         if reserve.warned.is_none_or(|last| last.elapsed() >= WARN_EVERY) {

@@ -55,7 +55,7 @@ impl Store {
         while merge.head().is_some() {
             let entries = self.read_some(&mut merge, self.settings.swap_file_count)?.into_iter();
             let entries = entries.map(|e| Entry::new(e.flowfile, order, e.position.arrival));
-            sorted.extend(self.write_run(entries.collect(), order, &mut written)?);
+            sorted.extend(self.write_run(&mut entries.collect::<Vec<_>>(), order, &mut written)?);
         }
         self.replace(queue, None, &[run], sorted, &written)
     }
@@ -159,7 +159,7 @@ impl Store {
             // Content is read in the order of the disk as long as the queue is in that of arrival.
             let stays_in_line = is_last && entries.is_sorted_by_key(|it| it.position.arrival);
             let run = match !stays_in_line && entries.iter().any(|it| self.rides(it, order)) {
-                true => self.write_run(entries.to_vec(), order, &mut written)?,
+                true => self.write_run(&mut entries.to_vec(), order, &mut written)?,
                 false => self.write_sorted(entries, order, &mut written)?,
             };
             self.replace(queue, Some(lease), &[], run.into_iter().collect(), &written)?;
@@ -177,14 +177,14 @@ impl Store {
     /// Sorts `entries` into a new run.
     pub(super) fn write_run(
         &self,
-        mut entries: Vec<Entry>,
+        entries: &mut [Entry],
         order: &Order,
         written: &mut Written,
     ) -> Result<Option<Run>> {
         let riders = entries.iter_mut().filter(|entry| self.rides(entry, order));
         self.copy_contents(riders.map(|entry| &mut entry.flowfile.content), written)?;
         entries.sort_unstable_by(|a, b| a.position.cmp(&b.position));
-        self.write_sorted(&entries, order, written)
+        self.write_sorted(entries, order, written)
     }
 
     /// Whether its content is to be copied into a run: tiny content is, or each entry would cost a

@@ -4,11 +4,12 @@
 //! memory. Whoever feeds the queue should wait meanwhile, or what they add goes ahead of that.
 
 use super::Store;
-use super::commit::{Output, Put, Transaction};
+use super::commit::Transaction;
 use super::error::Result;
 use super::folder::Written;
 use super::format::{Event, Ids, Note};
 use super::lease::BATCH_WEIGHT;
+use super::put::{Origin, Put};
 use crate::model::FlowFile;
 
 pub(crate) struct Transfer<'a> {
@@ -25,7 +26,7 @@ pub(crate) struct Transfer<'a> {
 impl Store {
     /// Carries out `transfer` durably, and says how many FlowFiles were chosen.
     pub(crate) fn transfer(&self, transfer: &Transfer) -> Result<u64> {
-        let put = |name| Put { queue: self.named(name), outputs: Vec::new(), staged: Vec::new() };
+        let put = |name| Put::new(self.named(name), 0);
         let mut puts: Vec<_> = std::iter::once(transfer.from).chain(transfer.to).map(put).collect();
         let lease = self.take_all(&puts[0].queue)?;
         let (mut written, mut purged) = (Written::default(), Ids::default());
@@ -37,19 +38,19 @@ impl Store {
             if let Some(put) = puts.get_mut(usize::from(is_chosen)) {
                 flowfile.steps += u64::from(is_chosen);
                 weight += flowfile.weight();
-                put.outputs.push(Output { flowfile, input, event: Event::Routed });
+                put.push(flowfile, Origin(input, Event::Routed));
             } else if input.is_some() {
                 // The frame names the others by their swap files.
                 purged.push(flowfile.id);
             }
             if weight >= BATCH_WEIGHT {
-                weight = self.stage_all(&mut puts, &mut staged, &mut written).map(|()| 0)?;
+                weight = self.stage(&mut puts, &mut staged, &mut written).map(|()| 0)?;
             }
         }
         if chosen == 0 {
             return Ok(0);
         } else if staged > 0 {
-            self.stage_all(&mut puts, &mut staged, &mut written)?;
+            self.stage(&mut puts, &mut staged, &mut written)?;
         }
         let notes = transfer.to.is_none().then_some((Note::Purged, purged)).into_iter().collect();
         let (actor, time, leases) = (transfer.actor, transfer.time, vec![lease]);
@@ -63,14 +64,5 @@ impl Store {
             ..Transaction::default()
         })?;
         self.sync().map(|()| chosen)
-    }
-
-    fn stage_all(&self, puts: &mut [Put], staged: &mut u64, written: &mut Written) -> Result<()> {
-        for put in puts.iter_mut().filter(|put| !put.outputs.is_empty()) {
-            let count = put.outputs.len() as u64;
-            put.staged.extend(self.stage(&put.queue, put.outputs.drain(..), *staged, written)?);
-            *staged += count;
-        }
-        Ok(())
     }
 }

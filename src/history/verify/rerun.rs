@@ -272,10 +272,7 @@ fn side_of<'p>(changes: &'p Changes, first_new: u64, store: &'p store::Store) ->
     let mut side = Side::new(first_new);
     for put in &changes.puts {
         let relationship = relationship_of(put.queue.name()).unwrap_or(Relationship::FAILURE);
-        let rows = put
-            .outputs
-            .iter()
-            .map(|output| Queued::known(Default::default(), output.flowfile.clone()));
+        let rows = put.flowfiles().map(|it| Queued::known(Default::default(), it.clone()));
         side.add(relationship, rows, &put.staged, move |run| store.read_run(run));
     }
     side.add_dropped(&changes.notes);
@@ -284,8 +281,8 @@ fn side_of<'p>(changes: &'p Changes, first_new: u64, store: &'p store::Store) ->
 
 /// The output called `id`.
 fn find(puts: &[Put], id: u64, store: &store::Store) -> Option<FlowFile> {
-    let rows = puts.iter().flat_map(|put| &put.outputs).find(|output| output.flowfile.id.0 == id);
-    rows.map(|output| output.flowfile.clone()).or_else(|| {
+    let rows = puts.iter().flat_map(Put::flowfiles).find(|flowfile| flowfile.id.0 == id);
+    rows.cloned().or_else(|| {
         let runs = puts
             .iter()
             .flat_map(|put| &put.staged)

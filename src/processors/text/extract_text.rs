@@ -66,7 +66,7 @@ impl Transform for Extractor {
             let mut search = |text| self.matcher.find(text, places);
             let Some(found) = search(text).or_else(|| search(unended?)) else { return UNMATCHED };
             let names: usize = self.groups.iter().map(|(_, name)| name.len() + 4).sum();
-            item.attributes.reserve(names + found.len().min(MOST_RESERVED_BYTES));
+            item.reserve(names + found.len().min(MOST_RESERVED_BYTES));
             for (number, name) in &self.groups {
                 match places.get(*number) {
                     Some((start, end)) => item.set(name, &text[start..end]),

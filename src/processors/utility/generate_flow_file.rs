@@ -20,6 +20,8 @@ const INDEX: &str = "generate.index";
 const MADE: &[u8] = b"made";
 /// Random content is made this many bytes at a time.
 const PART_BYTES: u64 = 64 << 10;
+/// The most FlowFiles that room is made for at once, whatever `batch` says.
+const MOST_EXPECTED: usize = 10_000;
 
 /// Makes numbered FlowFiles, for tests and timers.
 ///
@@ -97,6 +99,8 @@ impl Processor for Generator {
             return Ok(Next::Now);
         }
         session.check_room(self.config.size.map_or(0, Size::bytes))?;
+        session.changes.expected =
+            (end - first).min(session.room().min(MOST_EXPECTED) as u64) as usize;
         let mut made = first;
         while made < end && !session.is_full() {
             let mut flowfile = session.create();

@@ -149,6 +149,10 @@ impl Handle {
         synced.clone()
     }
 
+    pub(super) fn release(&self, offset: u64, len: u64) {
+        self.file.release(offset, len);
+    }
+
     pub fn try_lock(&self) -> Result<bool> {
         self.file.try_lock().map_err(failed("lock", &self.path, None))
     }

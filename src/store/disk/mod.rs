@@ -8,6 +8,7 @@ mod real;
 #[cfg(any(test, fuzzing))]
 #[cfg_attr(fuzzing, allow(dead_code))]
 pub(crate) mod sim;
+mod stream;
 
 use std::ffi::OsString;
 use std::io;
@@ -45,6 +46,8 @@ pub(crate) trait File: Send + Sync {
     /// Grows the file with zeros from `from` to `to` bytes, so that writes there cannot lack room.
     fn allocate(&self, from: u64, to: u64) -> io::Result<()>;
     fn sync(&self, point: SyncPoint) -> io::Result<()>;
+    /// Hints that these bytes may be written out now, and need not stay cached once they are.
+    fn release(&self, _offset: u64, _len: u64) {}
     /// Takes the file's exclusive lock until it is closed. False if another has it.
     fn try_lock(&self) -> io::Result<bool>;
 }

@@ -107,6 +107,12 @@ impl File for fs::File {
         result
     }
 
+    #[cfg(target_os = "linux")]
+    fn release(&self, offset: u64, len: u64) {
+        let _ =
+            rustix::fs::fadvise(self, offset, len.try_into().ok(), rustix::fs::Advice::DontNeed);
+    }
+
     fn try_lock(&self) -> io::Result<bool> {
         match fs::File::try_lock(self) {
             Ok(()) => Ok(true),

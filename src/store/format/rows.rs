@@ -11,7 +11,7 @@ use bincode::{Decode, Encode};
 use foldhash::HashMap;
 
 use super::{ExtentRecord, Malformed};
-use crate::model::{Content, FlowFile, FlowFileId, Place, StoreId};
+use crate::model::{Content, FlowFile, FlowFileId, Place, StoreId, is_same};
 
 #[derive(Encode, Decode, Default)]
 pub(in crate::store) struct Rows {
@@ -162,6 +162,16 @@ impl RowWriter {
             self.out.cells.0[count_at] += 1;
             self.out.text.push_str(value);
         }
+        if self.out.rows.len() == 2 {
+            self.out.text.reserve(self.for_all_rows(self.out.text.len() / 2));
+            self.out.cells.0.reserve(self.for_all_rows(self.out.cells.0.len() / 2));
+        }
+    }
+
+    /// The room to make if the rows that are expected each take about `len`.
+    fn for_all_rows(&self, len: usize) -> usize {
+        const MOST: usize = 1 << 20;
+        ((len + len / 8) * self.out.rows.capacity()).min(MOST)
     }
 
     fn content(&mut self, place: &Place, base: &Place) -> ContentRecord {
@@ -174,6 +184,9 @@ impl RowWriter {
             _ if place == base => ContentRecord::Same,
             (Place::Empty, _) => ContentRecord::Inline(0),
             (Place::Inline(bytes), _) => {
+                if self.out.bytes.is_empty() {
+                    self.out.bytes.reserve(self.for_all_rows(bytes.len()));
+                }
                 self.out.bytes.extend_from_slice(bytes);
                 ContentRecord::Inline(bytes.len() as u32)
             }
@@ -196,7 +209,7 @@ impl RowWriter {
         let names = &mut self.out.names;
         let next = if self.last_name + 1 < names.len() { self.last_name + 1 } else { 0 };
         let known = match names.get(next) {
-            Some(guess) if guess == name => Some(next),
+            Some(guess) if is_same(guess.as_bytes(), name.as_bytes()) => Some(next),
             _ => (names.iter().take(Self::SEARCHED_NAMES).position(|known| known == name))
                 .or_else(|| self.indexes.get(name).map(|index| *index as usize)),
         };

@@ -13,7 +13,7 @@ use crate::store::disk::sim::{Fault, Loss, SimDisk};
 use crate::store::folder::{SegmentName, folder_of};
 use crate::store::format::Kind;
 use crate::store::inspect::{salvage, usage};
-use crate::store::{Error, Event, Output, Put, QueueRef, Result, Store, Transaction, Written};
+use crate::store::{Error, Event, Origin, Put, QueueRef, Result, Store, Transaction, Written};
 
 fn opened(order: &Order, adjust: impl FnOnce(&mut Rig)) -> (SimDisk, Rig) {
     let disk = SimDisk::new();
@@ -36,8 +36,8 @@ fn put(store: &Store, queue: &QueueRef, bytes: &[u8]) -> Result<()> {
     let mut transaction = Transaction { actor: ACTOR, ..Transaction::default() };
     let mut flowfile = FlowFile::new(store.id(), store.new_id(), 0);
     flowfile.content = store.write_content(bytes, &mut transaction.written)?;
-    let outputs = vec![Output { flowfile, input: None, event: Event::Created }];
-    transaction.puts.push(Put { queue: queue.clone(), outputs, staged: Vec::new() });
+    let outputs = vec![(flowfile, Origin(None, Event::Created))];
+    transaction.puts.push(Put::of(queue.clone(), outputs));
     store.commit(transaction)
 }
 

@@ -10,7 +10,7 @@ use crate::store::disk::Volume;
 use crate::store::disk::sim::SimDisk;
 use crate::store::format::Kind;
 use crate::store::{
-    ContentWriter, Event, Lease, Output, Put, QueueRef, Result, Store, StoreSettings, Transaction,
+    ContentWriter, Event, Lease, Origin, Put, QueueRef, Result, Store, StoreSettings, Transaction,
 };
 
 pub const ACTOR: &str = "test/step";
@@ -169,9 +169,9 @@ impl Rig {
                 flowfile.set("rank", &((scatter >> 8) % 20).to_string());
             }
             step.after.items.push((to.into(), Item::new(&flowfile, &bytes)));
-            outputs.push(Output { flowfile, input: None, event: Event::Created });
+            outputs.push((flowfile, Origin(None, Event::Created)));
         }
-        step.transaction.puts.push(Put { queue: self.queue(to), outputs, staged: Vec::new() });
+        step.transaction.puts.push(Put::of(self.queue(to), outputs));
         self.commit(&store, step)
     }
 
@@ -191,9 +191,9 @@ impl Rig {
                 }
                 step.after.items.push(((*to).into(), Item::new(&flowfile, bytes)));
                 let event = if turn == 0 { Event::Routed } else { Event::Cloned };
-                Output { flowfile, input: Some(index), event }
+                (flowfile, Origin(Some(index), event))
             });
-            let put = Put { queue: self.queue(to), outputs: outputs.collect(), staged: Vec::new() };
+            let put = Put::of(self.queue(to), outputs);
             step.transaction.puts.push(put);
         }
         self.commit(&store, step)
@@ -216,20 +216,16 @@ impl Rig {
             let mut flowfile = FlowFile { content, ..parent.clone_as(store.new_id()) };
             flowfile.set("rank", &(mix(piece as u64) % 20).to_string());
             step.after.items.push((to.into(), Item::new(&flowfile, &bytes[start..end])));
-            Output { flowfile, input: Some(0), event: Event::Forked }
+            (flowfile, Origin(Some(0), Event::Forked))
         });
-        let outputs: Vec<_> = children.by_ref().take(STAGED_AT_ONCE).collect();
-        let mut staged = Vec::new();
-        for before in (0..pieces - outputs.len()).step_by(STAGED_AT_ONCE) {
-            let (batch, written) = (children.by_ref(), &mut step.transaction.written);
-            staged.extend(store.stage(
-                &queue,
-                batch.take(STAGED_AT_ONCE),
-                before as u64,
-                written,
-            )?);
+        let mut put = Put::of(queue.clone(), children.by_ref().take(STAGED_AT_ONCE));
+        let mut staged = 0;
+        for _ in (STAGED_AT_ONCE..pieces).step_by(STAGED_AT_ONCE) {
+            let mut later = [Put::of(queue.clone(), children.by_ref().take(STAGED_AT_ONCE))];
+            store.stage(&mut later, &mut staged, &mut step.transaction.written)?;
+            put.append(&mut later[0]);
         }
-        step.transaction.puts.push(Put { queue, outputs, staged });
+        step.transaction.puts.push(put);
         self.commit(&store, step)
     }
 
@@ -247,8 +243,8 @@ impl Rig {
         let bytes = members.iter().map(|item| &item.bytes[..]).collect::<Vec<_>>().concat();
         step.after.items.retain(|(queue, _)| queue != from);
         step.after.items.push((to.into(), Item::new(&flowfile, &bytes)));
-        let outputs = vec![Output { flowfile, input: None, event: Event::Joined }];
-        step.transaction.puts.push(Put { queue: self.queue(to), outputs, staged: Vec::new() });
+        let outputs = vec![(flowfile, Origin(None, Event::Joined))];
+        step.transaction.puts.push(Put::of(self.queue(to), outputs));
         step.transaction.leases.push(lease);
         self.commit(&store, step)
     }

@@ -259,6 +259,7 @@ impl<'s> Tail<'s> {
         if !rest.is_empty() {
             self.owns_end = true;
             self.file.append(rest)?;
+            self.file.wrote(self.at..self.at + rest.len() as u64);
             self.at += rest.len() as u64;
         }
         Ok(())

@@ -106,6 +106,7 @@ impl<'s> Draft<'s> {
         let (mut buffer, mut at) = (Vec::new(), 0);
         let mut flush = |buffer: &mut Vec<u8>| {
             file.write_at(buffer, at).map_err(|error| passing(error, store))?;
+            file.wrote(at..at + buffer.len() as u64);
             at += buffer.len() as u64;
             buffer.clear();
             Ok(())

@@ -1,0 +1,39 @@
+//! Keeps a large file that is written or read from end to end from filling the page cache.
+//!
+//! Left alone, the kernel writes nothing until the sync, and takes new memory for every page, which
+//! on a virtual machine costs more than the disk. These are hints: no promise rests on them.
+
+use std::ops::Range;
+
+use super::Handle;
+
+/// Hints are given for so many bytes at a time.
+const WINDOW: u64 = 8 << 20;
+/// The start of a file stays in the cache for the step that reads it next.
+const CACHED_BYTES: u64 = 256 << 20;
+/// How long after its writing was started a window is let go. A disk that is slower than that keeps
+/// its pages cached, and is the kind from which they would be dear to read again.
+const LAG: u64 = 8 * WINDOW;
+
+impl Handle {
+    /// Says that the bytes `range` were just written.
+    pub fn wrote(&self, range: Range<u64>) {
+        let Some(start) = finished_window(range) else { return };
+        self.release(start, WINDOW);
+        if start >= CACHED_BYTES + LAG {
+            self.release(start - LAG, WINDOW);
+        }
+    }
+
+    /// Says that they were just read.
+    pub fn has_read(&self, range: Range<u64>) {
+        if let Some(start) = finished_window(range).filter(|start| *start >= CACHED_BYTES) {
+            self.release(start, WINDOW);
+        }
+    }
+}
+
+/// The start of the window that ends within `range`.
+fn finished_window(range: Range<u64>) -> Option<u64> {
+    (range.start / WINDOW < range.end / WINDOW).then(|| (range.end / WINDOW - 1) * WINDOW)
+}
