@@ -163,6 +163,9 @@ def jobs(binary: Path, tools: Path, inputs: Path, lines: int) -> dict[str, Job]:
             lines, on_one_core(flow(name, files=small)), "logs"
         )
         all_jobs[f"{name} x10"] = Job(10 * lines, flow(name, files=large))
+    all_jobs["logs-records plain writes"] = Job(
+        lines, baseline("disk", lambda: all_jobs["logs-records"].costs[-1].written, 100)
+    )
     return all_jobs
 
 
@@ -212,6 +215,7 @@ def goals(done: dict[str, Job]) -> dict[str, bool]:
         ("hop", "hop SQLite", None),
         ("hop", "hop plain writes", None),
         ("hop batch=1", "hop batch=1 SQLite", None),
+        ("logs-records", "logs-records plain writes", None),
         *((name, f"{name} 1 thread", 1.6) for name in ("logs-records", "logs-lines")),
         *((name, f"{name} 1 core", None) for name in ("logs-records", "logs-lines")),
         *(
