@@ -16,6 +16,7 @@ mod flow_tests;
 mod get_file;
 mod http;
 mod json;
+mod layout;
 mod lineage;
 mod logs;
 mod manual;
