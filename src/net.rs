@@ -1,9 +1,10 @@
 //! The one asynchronous runtime that all servers and clients share, and serving HTTP on it.
 //!
 //! It starts when it is first asked for. Nothing on its threads may wait for the store or a disk:
-//! such work goes through `spawn_blocking`.
+//! such work goes through `spawn_blocking` or `block_in_place`.
 
 use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use parking_lot::Mutex;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
@@ -49,14 +50,21 @@ async fn accept(listener: TcpListener, routes: Router) {
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME);
     while let Ok(place) = places.clone().acquire_owned().await {
-        let Ok((stream, _)) = listener.accept().await else {
-            tokio::time::sleep(ACCEPT_PAUSE).await;
-            continue;
-        };
-        drop(stream.set_nodelay(true));
+        let (stream, _) = next_connection(&listener).await;
         let service = TowerToHyperService::new(routes.clone());
         let connection = http.serve_connection(TokioIo::new(stream), service);
         // A client that goes away is no trouble of ours.
         tokio::spawn(async move { drop((connection.await, place)) });
+    }
+}
+
+/// Waits out a lack of file descriptors. Nothing is lost if it is cancelled.
+pub(crate) async fn next_connection(listener: &TcpListener) -> (TcpStream, SocketAddr) {
+    loop {
+        if let Ok((stream, peer)) = listener.accept().await {
+            drop(stream.set_nodelay(true));
+            return (stream, peer);
+        }
+        tokio::time::sleep(ACCEPT_PAUSE).await;
     }
 }

@@ -175,7 +175,9 @@ impl Node {
             Ending::Swept => (self.sweep, self.sweep_due) = (None, false),
             Ending::Ran { processor, next, had_room } => {
                 self.spare.push(processor);
-                if had_room || next != Next::Now {
+                // One that only waits, as a server has asked it to, has not got past its fault.
+                let only_waits = matches!(next, Next::NotBefore(_)) && !finished.committed;
+                if (had_room || next != Next::Now) && !only_waits {
                     self.recover();
                 }
                 self.follow(next, had_room, now);

@@ -24,7 +24,7 @@ pub(crate) mod yaml;
 
 pub(crate) use definition::Definition;
 pub use diagnostic::{Code, Diagnostic, Severity};
-pub(crate) use fields::Address;
+pub(crate) use fields::{Address, Part, SecretTemplate};
 pub use fields::{
     Condition, Duration, FlowPath, Glob, JsonPath, Name, PathTemplate, Pattern, Secret, Size,
     Spanned, Template,

@@ -10,7 +10,7 @@ use super::wiring::Wiring;
 use super::{Error, Result, Route, conform};
 use crate::expr::Context;
 use crate::model::{Attributes, Content, FlowFile};
-use crate::store::{Bytes, ContentReader, ContentStream, ContentWriter, Event, Store};
+use crate::store::{Bytes, ContentReader, ContentStream, ContentWriter, Event, Note, Store};
 
 /// The most content that is read into memory as a whole.
 const MAX_READ_BYTES: u64 = 64 << 20;
@@ -46,6 +46,16 @@ impl<'a> Item<'a> {
     #[inline]
     pub fn context(&self) -> Context<'a> {
         Context::new(self.input, self.now, self.wiring.mode)
+    }
+
+    /// The same with the clock at the FlowFile's making, so that every attempt gets the same result.
+    pub(crate) fn steady_context(&self) -> Context<'a> {
+        Context::new(self.input, self.input.entry_date, self.wiring.mode)
+    }
+
+    /// Records where its new content came from.
+    pub(crate) fn fetched_from(&mut self, source: String) {
+        self.step.note(&Note::Received(source), self.input.id);
     }
 
     /// The content that came in, in memory. Past 64 MiB that is an error: use [`Self::stream`].
@@ -105,7 +115,7 @@ impl<'a> Item<'a> {
 
     /// Records where the FlowFile was delivered to.
     pub(crate) fn sent_to(&mut self, destination: String) {
-        self.step.note(&crate::store::Note::Sent(destination), self.input.id);
+        self.step.note(&Note::Sent(destination), self.input.id);
     }
 
     /// Fails if the FlowFile, as it now is, would be refused on `route`.

@@ -5,6 +5,7 @@
 //! implements [`Processor`], and fills a [`Session`].
 
 pub(crate) mod broker;
+pub(crate) mod call;
 pub(crate) mod changes;
 mod claims;
 mod config;

@@ -5,6 +5,7 @@ mod command;
 mod content;
 mod database;
 mod files;
+mod http;
 mod json;
 mod kafka;
 mod lacking;
@@ -12,8 +13,9 @@ mod message;
 mod mqtt;
 mod nats;
 mod records;
+mod rounds;
+mod s3;
 mod sftp;
-#[allow(dead_code, reason = "the listeners land next")]
 mod sockets;
 mod syslog;
 mod text;
@@ -66,6 +68,13 @@ pub fn registry() -> Registry {
         .with::<database::QueryDatabaseTable>()
         .with::<database::ExecuteSql>()
         .with::<database::PutDatabaseRecord>()
+        .with::<http::ListenHttp>()
+        .with::<http::InvokeHttp>()
+        .with::<http::PollHttp>()
+        .with_service::<s3::S3>()
+        .with::<s3::ListS3>()
+        .with::<s3::FetchS3Object>()
+        .with::<s3::PutS3Object>()
         .with::<command::ExecuteCommand>()
         .with_service::<kafka::Kafka>()
         .with::<kafka::ConsumeKafka>()

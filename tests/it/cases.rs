@@ -5,6 +5,16 @@ use flowfile::check::flow_files;
 use crate::support::{Output, flowfile, shared};
 
 #[test]
+fn each_shared_flow_validates() {
+    let Some(flows) = shared("cases/flows") else { return };
+    let files = flow_files(&flows).unwrap();
+    assert!(files.contains(&flows.join("webhook.yaml")));
+    for file in files {
+        Output::of(flowfile().arg("validate").arg(file)).exits(0);
+    }
+}
+
+#[test]
 fn each_validation_case_gets_its_verdict() {
     let Some(cases) = shared("cases/validate") else { return };
     let files = flow_files(&cases).unwrap();

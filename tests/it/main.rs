@@ -33,6 +33,8 @@ mod replay;
 mod routed;
 mod run;
 mod running;
+#[cfg(feature = "s3")]
+mod s3;
 mod scheduling;
 mod servers;
 #[cfg(feature = "sftp")]
@@ -46,3 +48,4 @@ mod traffic;
 mod transform_json;
 mod unpack;
 mod validate_json;
+mod web;

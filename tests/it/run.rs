@@ -12,7 +12,8 @@ pub fn copy_examples() -> Scratch {
     drop(std::fs::remove_dir_all(scratch.path().join("flows/out")));
     // Those that need a server are run beside one, in the tests of its processors.
     for flow in scratch.files("flows").iter().map(|name| format!("flows/{name}")) {
-        if flow.ends_with(".yaml") && scratch.read(&flow).contains("\nservices:") {
+        let needs = |text: &str| scratch.read(&flow).contains(text);
+        if flow.ends_with(".yaml") && (needs("\nservices:") || needs("type: secret")) {
             std::fs::remove_file(scratch.path().join(flow)).unwrap();
         }
     }

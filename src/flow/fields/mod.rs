@@ -9,6 +9,7 @@ mod path;
 mod pattern;
 mod quantity;
 mod secret;
+mod secret_template;
 mod spanned;
 mod template;
 
@@ -17,6 +18,7 @@ pub use path::{FlowPath, PathTemplate};
 pub use pattern::{Glob, JsonPath, Pattern};
 pub use quantity::{Duration, Size};
 pub use secret::Secret;
+pub(crate) use secret_template::{Part, SecretTemplate};
 pub use spanned::{Name, Spanned};
 pub use template::{Condition, Template};
 

@@ -43,8 +43,13 @@ impl Template {
     }
 
     pub(super) fn read(here: &Here) -> Self {
+        Self::read_as(here, Text::Open)
+    }
+
+    /// Where it `takes` secrets, each is compiled as its [mark](super::secret_template::mark).
+    pub(super) fn read_as(here: &Here, takes: Text) -> Self {
         let span = here.node.span;
-        match compile(here) {
+        match compile(here, takes) {
             Some(compiled) => {
                 let gives = literal_type(here).map_or(Gives::Result, Gives::Literal);
                 Self { compiled, span, gives }
@@ -100,7 +105,7 @@ impl Template {
     }
 }
 
-fn compile(here: &Here) -> Option<expr::Template> {
+fn compile(here: &Here, takes: Text) -> Option<expr::Template> {
     let written = here.written("text")?;
     let parameters = here.cx.parameters.get()?;
     let mut places = HashMap::default();
@@ -111,6 +116,10 @@ fn compile(here: &Here) -> Option<expr::Template> {
     }
     let lookup = |name: &str| match parameters.get(name) {
         None => expr::Parameter::Unknown,
+        Some(parameter) if parameter.kind == ParameterType::Secret && takes == Text::Secret => {
+            here.parameter(name, places.get(name).cloned().unwrap_or_default(), takes);
+            expr::Parameter::Value(super::secret_template::mark(name), AttrType::String)
+        }
         Some(parameter) if parameter.kind == ParameterType::Secret => expr::Parameter::Secret,
         Some(parameter) => {
             let range = places.get(name).cloned().unwrap_or_default();

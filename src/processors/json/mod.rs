@@ -2,7 +2,7 @@
 
 mod attributes_to_json;
 mod evaluate_json_path;
-mod query;
+pub(super) mod query;
 mod scanner;
 mod split_json;
 mod transform_json;

@@ -14,7 +14,7 @@ use crate::flow::JsonPath;
 use crate::processor::{Error, Result, text};
 
 /// The most content that a path which is not plain may run on. Parsed, it is many times as large.
-pub(super) const MAX_PARSED_BYTES: u64 = 16 << 20;
+pub(crate) const MAX_PARSED_BYTES: u64 = 16 << 20;
 
 /// The steps of `path`, if it is plain.
 pub(super) fn plain_steps(path: &JsonPath) -> Option<Vec<Step>> {
@@ -64,7 +64,7 @@ pub(super) fn check_size(len: u64) -> Result<()> {
 }
 
 /// The copy of `content` that [`select`] needs.
-pub(super) fn parse(content: &[u8]) -> Result<Value> {
+pub(crate) fn parse(content: &[u8]) -> Result<Value> {
     check_size(content.len() as u64)?;
     serde_json::from_str(text::decode(content)?).or_else(|error| {
         // The scanner's wording is used if it finds a fault too.
@@ -74,7 +74,7 @@ pub(super) fn parse(content: &[u8]) -> Result<Value> {
 }
 
 /// Where in `content` the values are that `path` selects, in the order of their selection.
-pub(super) fn select(path: &JsonPath, content: &[u8], parsed: &Value) -> Result<Vec<Range<u64>>> {
+pub(crate) fn select(path: &JsonPath, content: &[u8], parsed: &Value) -> Result<Vec<Range<u64>>> {
     let (selected, mut wanted) = (path.compiled().query_located(parsed), Wanted::default());
     for (number, place) in selected.locations().enumerate() {
         let steps = place.iter().map(|element| match element {

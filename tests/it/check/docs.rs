@@ -1,5 +1,6 @@
 //! The manual's examples run, and the generated files are up to date.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use flowfile::check::{check, flow_files};
@@ -92,11 +93,11 @@ fn an_independent_validator_accepts_each_valid_flow_and_no_misspelt_key() {
         assert!(std::env::var_os("CI").is_none(), "CI needs Python's jsonschema and PyYAML");
         return eprintln!("skipped: Python's jsonschema and PyYAML are not there");
     }
-    let folders = [Some(repo("flows")), shared("cases/flows"), shared("cases/validate")];
-    let mut files: Vec<_> =
-        folders.iter().flatten().flat_map(|it| flow_files(it).unwrap()).collect();
+    let flows_in = |folder: Option<PathBuf>| folder.map_or(vec![], |it| flow_files(&it).unwrap());
+    let mut files = flows_in(shared("cases/validate"));
     let options = Options { mode: Mode::Validate, ..Options::default() };
     files.retain(|file| !check(Source::read(file), &options, &registry()).has_errors());
+    files.extend([Some(repo("flows")), shared("cases/flows")].into_iter().flat_map(flows_in));
     files.push(repo("tests/it/check/quakes.yaml"));
     let script = [repo("tests/it/check/schema.py"), repo("schemas/flow.schema.json")];
     Output::of(Command::new("python3").args(script).args(files)).exits(0);

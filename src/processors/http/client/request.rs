@@ -1,0 +1,124 @@
+//! A request, and what of it may go on to another server.
+
+use std::fmt;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hyper::header::{self, HeaderName, HeaderValue};
+use hyper::{HeaderMap, Method};
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+use super::{Settings, target};
+use crate::expr::Context;
+use crate::flow::{Part, SecretTemplate};
+use crate::processor::{Error, Result};
+
+/// All that follows a request to another server. Any other header may be a credential.
+const HARMLESS: [HeaderName; 5] = [
+    header::ACCEPT,
+    header::ACCEPT_LANGUAGE,
+    header::CONTENT_ENCODING,
+    header::CONTENT_TYPE,
+    header::USER_AGENT,
+];
+
+/// Its `Display` holds no secret.
+pub(crate) struct Request {
+    pub method: Method,
+    pub url: Url,
+    pub headers: HeaderMap,
+    /// The URL, with the names of secrets for their values.
+    pub shown: String,
+    /// The server that it was first meant for.
+    pub destination: url::Origin,
+}
+
+impl Settings<'_> {
+    pub fn request(&self, method: Method, context: &Context) -> Result<Request> {
+        let (mut url, shown) = target::evaluate(self.url, context)?;
+        let (in_url, destination) = (take_user(&mut url), url.origin());
+        let mut request = Request { method, url, headers: HeaderMap::new(), shown, destination };
+        if let Some(value) = self.authorization().or(in_url) {
+            request.set(header::AUTHORIZATION.as_str(), &value)?;
+        }
+        for (name, value) in self.headers {
+            request.set(name, &text(value, context)?)?;
+        }
+        Ok(request)
+    }
+
+    /// The server that a request would go to.
+    pub fn destination(&self, context: &Context) -> Option<url::Origin> {
+        Some(target::evaluate(self.url, context).ok()?.0.origin())
+    }
+
+    pub(super) fn authorization(&self) -> Option<String> {
+        let password = self.password.map_or("", |password| password.expose());
+        let bearer = self.token.map(|token| format!("Bearer {}", token.expose().trim()));
+        bearer.or(self.username.map(|user| basic(format!("{user}:{password}").as_bytes())))
+    }
+}
+
+fn basic(pair: &[u8]) -> String {
+    format!("Basic {}", BASE64_STANDARD.encode(pair))
+}
+
+/// Removes `USER:PASSWORD@` from `url`, and gives it as an `Authorization`.
+pub(super) fn take_user(url: &mut Url) -> Option<String> {
+    let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+    url.set_username("").and(url.set_password(None)).ok()?;
+    (pair != ":").then(|| basic(&Vec::from_iter(percent_decode_str(&pair))))
+}
+
+fn text(template: &SecretTemplate, context: &Context) -> Result<String> {
+    let mut text = String::new();
+    for part in template.parts() {
+        match part {
+            Part::Text(fixed) => text += fixed,
+            Part::Secret { value, .. } => text += value.trim(),
+            Part::Expression(expression) => expression.eval_into(context, &mut text)?,
+        }
+    }
+    Ok(text)
+}
+
+impl Request {
+    pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        let unfit =
+            || format!("the header `{name}` would hold a line end or another control character");
+        let value =
+            HeaderValue::from_bytes(value.as_bytes()).map_err(|_| Error::BadData(unfit()))?;
+        self.headers.insert(HeaderName::try_from(name).map_err(Error::bad_data)?, value);
+        Ok(())
+    }
+
+    /// The URL that the server means by `reference`, if it is safe to go there.
+    pub fn resolve(&self, reference: &str) -> Result<Url> {
+        let refusal = |what: &str| Error::BadData(format!("{self} points on to {what}"));
+        let mut url = self.url.join(reference).map_err(|_| refusal("what is not a URL"))?;
+        take_user(&mut url);
+        match (self.url.scheme(), url.scheme()) {
+            (_, "https") | ("http", "http") => Ok(url),
+            (_, "http") => Err(refusal("a URL without TLS")),
+            _ => Err(refusal("a URL that is not HTTP")),
+        }
+    }
+
+    /// Aims it where the server has pointed. Credentials stay behind if that is another server.
+    pub fn move_to(&mut self, reference: &str) -> Result<()> {
+        let url = self.resolve(reference)?;
+        let is_upgrade = url.host() == self.url.host() && url.port().or(self.url.port()).is_none();
+        if url.origin() != self.url.origin() && !is_upgrade {
+            let kept = |name: HeaderName| Some((name.clone(), self.headers.get(name)?.clone()));
+            self.headers = HARMLESS.into_iter().filter_map(kept).collect();
+        }
+        self.url = url;
+        Ok(())
+    }
+}
+
+impl fmt::Display for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.method, self.shown)
+    }
+}

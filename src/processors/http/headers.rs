@@ -1,0 +1,58 @@
+//! The names of headers in a flow, and headers as attributes.
+
+use hyper::header::{HeaderMap, HeaderName};
+use indexmap::IndexMap;
+
+use crate::flow::words::quoted;
+use crate::flow::{Code, Diagnostic, Name};
+use crate::model::{AttrType, FlowFile};
+use crate::processor::Effect;
+
+pub(super) const MIME_TYPE: &str = "mime.type";
+
+/// Under the name of each attribute, the header to take it from.
+pub(super) type Chosen = IndexMap<Name, Name>;
+
+/// A finding for each of `names` that no header can have.
+pub(super) fn mistakes<'a>(names: impl IntoIterator<Item = &'a Name>) -> Vec<Diagnostic> {
+    let is_bad = |name: &&Name| name.sure().is_some_and(|it| HeaderName::try_from(it).is_err());
+    let finding = |name: &Name| {
+        let message = format!("{} cannot be the name of a header", quoted(name));
+        Diagnostic::error(Code::BadValue, message).at(name.span())
+    };
+    names.into_iter().filter(is_bad).map(finding).collect()
+}
+
+/// The text of a header. Where it comes several times, the values are joined by commas.
+pub(super) fn text(headers: &HeaderMap, name: &str) -> Option<String> {
+    let values =
+        headers.get_all(name).iter().map(|it| String::from_utf8_lossy(it.as_bytes()).into());
+    values.reduce(|all: String, next| all + ", " + &next)
+}
+
+pub(super) fn may_set<'a>(names: impl IntoIterator<Item = &'a Name>) -> Vec<Effect> {
+    names.into_iter().map(|name| Effect::MaySet(name.clone(), AttrType::String)).collect()
+}
+
+/// What [`copy`] does. It comes first, so that a chosen name cannot replace a processor's own.
+pub(super) fn effects(chosen: &Chosen, has_body: bool) -> Vec<Effect> {
+    may_set(has_body.then(|| Name::from(MIME_TYPE)).iter().chain(chosen.keys()))
+}
+
+/// Sets the `chosen` attributes, and `mime.type` if the content is the body. One whose header is
+/// not there is removed.
+pub(super) fn copy(
+    headers: &HeaderMap,
+    (chosen, has_body): (&Chosen, bool),
+    flowfile: &mut FlowFile,
+    clean: impl Fn(String) -> String,
+) {
+    let chosen = chosen.iter().map(|(attribute, header)| (attribute.as_str(), header.as_str()));
+    let mime_type = has_body.then_some((MIME_TYPE, "content-type"));
+    for (attribute, header) in mime_type.into_iter().chain(chosen) {
+        match text(headers, header) {
+            Some(value) => flowfile.set(attribute, &clean(value)),
+            None => flowfile.remove(attribute),
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! The connections of one port, and the inbox that their requests wait in.
+//!
+//! A connection has one request at a time, so the limit on connections bounds the inbox too.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::task::Waker;
+use std::time::Duration;
+
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Handle;
+use tokio::sync::{Semaphore, watch};
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+
+use super::ListenHttp;
+use super::request::{self, Arrival};
+use crate::net;
+use crate::store::Store;
+
+/// The most that is read from a connection at a time, and the largest head of a request.
+const BUFFER_BYTES: usize = 64 << 10;
+/// How long the last answers have to go out when the port is given up.
+const CLOSE_TIME: Duration = Duration::from_secs(1);
+/// How long a client may go on sending after its last answer.
+const LINGER_TIME: Duration = Duration::from_secs(2);
+/// How many connections past the limit may be hearing of it at a time. More are just closed.
+const MOST_TURNED_AWAY: usize = 64;
+const TOO_MANY: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\n\
+    connection: close\r\ncontent-length: 21\r\n\r\ntoo many connections\n";
+
+/// What the running version of the listener has the server do.
+pub(super) struct Front {
+    pub config: Arc<ListenHttp>,
+    pub tls: Option<TlsAcceptor>,
+    pub waker: Waker,
+    pub store: Arc<Store>,
+}
+
+/// `None` before the first version, and once the port is given up. Each task has a receiver.
+type Fronts = watch::Receiver<Option<Arc<Front>>>;
+
+pub(super) struct Server {
+    pub address: SocketAddr,
+    pub inbox: Arc<Inbox>,
+    front: watch::Sender<Option<Arc<Front>>>,
+    /// Until it starts to accept.
+    listener: Mutex<Option<TcpListener>>,
+    runtime: Handle,
+}
+
+pub(super) struct Inbox {
+    /// `None` once nobody will take from it.
+    arrivals: Mutex<Option<VecDeque<Arrival>>>,
+    /// Whether there is back pressure, so that a body is not worth reading.
+    pub is_full: AtomicBool,
+}
+
+impl Inbox {
+    /// Whether it is the only one there, so that the running part may be asleep.
+    pub fn push(&self, arrival: Arrival) -> bool {
+        self.arrivals.lock().as_mut().is_some_and(|arrivals| {
+            arrivals.push_back(arrival);
+            arrivals.len() == 1
+        })
+    }
+
+    pub fn pop(&self) -> Option<Arrival> {
+        self.arrivals.lock().as_mut()?.pop_front()
+    }
+}
+
+impl Server {
+    pub fn new(listener: std::net::TcpListener) -> io::Result<Self> {
+        let (address, runtime) = (listener.local_addr()?, net::runtime()?);
+        let listener = {
+            let _inside = runtime.enter();
+            Some(TcpListener::from_std(listener)?).into()
+        };
+        let inbox = Inbox { arrivals: Some(VecDeque::new()).into(), is_full: false.into() }.into();
+        Ok(Self { address, inbox, front: watch::Sender::new(None), listener, runtime })
+    }
+
+    /// Serves further requests as `front` says.
+    pub fn serve(&self, front: Front) {
+        self.front.send_replace(Some(front.into()));
+        if let Some(listener) = self.listener.lock().take() {
+            self.runtime.spawn(accept(listener, self.front.subscribe(), self.inbox.clone()));
+        }
+    }
+}
+
+impl Drop for Server {
+    /// The process may be about to end, so this waits for answers that are on their way.
+    fn drop(&mut self) {
+        self.front.send_replace(None);
+        self.inbox.arrivals.lock().take();
+        let (front, (done, is_done)) = (self.front.clone(), std::sync::mpsc::channel());
+        self.runtime.spawn(async move {
+            front.closed().await;
+            done.send(())
+        });
+        let _ = is_done.recv_timeout(CLOSE_TIME);
+    }
+}
+
+async fn given_up(fronts: &mut Fronts) {
+    let _ = fronts.wait_for(Option::is_none).await;
+}
+
+async fn accept(listener: TcpListener, mut fronts: Fronts, inbox: Arc<Inbox>) {
+    let open = Arc::new(AtomicUsize::new(0));
+    let turned_away = Arc::new(Semaphore::new(MOST_TURNED_AWAY));
+    loop {
+        let (mut stream, peer) = tokio::select! {
+            accepted = net::next_connection(&listener) => accepted,
+            () = given_up(&mut fronts) => return,
+        };
+        let Some(front) = fronts.borrow().clone() else { return };
+        if open.load(Ordering::Relaxed) < front.config.max_connections.get() {
+            open.fetch_add(1, Ordering::Relaxed);
+            let (fronts, inbox, peer) = (fronts.clone(), inbox.clone(), peer.ip().to_canonical());
+            let (connection, open) = (Connection { front, fronts, inbox, peer }, open.clone());
+            tokio::spawn(async move {
+                connection.serve(&mut stream).await;
+                linger(stream).await;
+                open.fetch_sub(1, Ordering::Relaxed);
+            });
+        } else if let (None, Ok(place)) = (&front.tls, turned_away.clone().try_acquire_owned()) {
+            tokio::spawn(async move {
+                drop((stream.write_all(TOO_MANY).await, linger(stream).await, place));
+            });
+        }
+    }
+}
+
+/// Closing with input unread resets the connection, and the client might never see why it was refused.
+async fn linger(mut stream: TcpStream) {
+    drop(stream.shutdown().await);
+    drop(timeout(LINGER_TIME, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await);
+}
+
+pub(super) struct Connection {
+    /// The version that accepted it.
+    pub front: Arc<Front>,
+    pub fronts: Fronts,
+    pub inbox: Arc<Inbox>,
+    pub peer: IpAddr,
+}
+
+impl Connection {
+    async fn serve(self, stream: &mut TcpStream) {
+        let patience = self.front.config.timeout.0;
+        // For a client that does not read its answers.
+        #[cfg(target_os = "linux")]
+        drop(socket2::SockRef::from(&*stream).set_tcp_user_timeout(Some(patience)));
+        let Some(tls) = &self.front.tls else { return self.converse(stream).await };
+        if let Ok(Ok(stream)) = timeout(patience, tls.accept(stream)).await {
+            self.converse(stream).await;
+        }
+    }
+
+    async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin) {
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(self.front.config.timeout.0);
+        http.max_buf_size(BUFFER_BYTES).max_header_size(BUFFER_BYTES).half_close(true);
+        let answer = |request| async { Ok::<_, Infallible>(request::answer(request, self).await) };
+        let mut exchange = pin!(http.serve_connection(TokioIo::new(stream), service_fn(answer)));
+        let mut fronts = self.fronts.clone();
+        tokio::select! {
+            // A client that goes away, or speaks no HTTP, is no trouble of ours.
+            _ = exchange.as_mut() => return,
+            () = given_up(&mut fronts) => exchange.as_mut().graceful_shutdown(),
+        }
+        drop(timeout(CLOSE_TIME, exchange).await);
+    }
+}

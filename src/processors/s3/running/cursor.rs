@@ -1,0 +1,87 @@
+//! What ListS3 remembers, in bounded room however many objects there are.
+//!
+//! The newest objects are known by identity, and all up to a `floor` in time count as listed. A
+//! time alone would not do: S3 dates an object by the start of its upload, so one can appear behind
+//! others that are already listed.
+//!
+//! A listing goes by key, not by time. So the floor stays put during a pass, and a pass takes nothing
+//! newer than its own start, which might also have appeared among the keys that it has passed.
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::listing::Object;
+
+/// How many objects are known by identity.
+const MOST_KNOWN: usize = 1000;
+
+/// An object's time in milliseconds since 1970, and a hash of its key and tag.
+type Version = (i64, u64);
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Cursor {
+    /// The listing that it is for. A user who sets a cursor may leave it out.
+    pub of: Option<String>,
+    /// The last key that was listed.
+    pub after: Option<String>,
+    listed: Known,
+    /// Of the pass that is underway.
+    until: Option<i64>,
+    taken: Known,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Known {
+    floor: Option<i64>,
+    /// Sorted, and all above the floor.
+    newest: Vec<Version>,
+}
+
+impl Known {
+    fn has(&self, version: Version) -> bool {
+        Some(version.0) <= self.floor || self.newest.binary_search(&version).is_ok()
+    }
+
+    fn add(&mut self, versions: impl IntoIterator<Item = Version>, floor: Option<i64>) {
+        self.newest.extend(versions);
+        self.newest.sort_unstable();
+        let forgotten = self.newest.iter().rev().nth(MOST_KNOWN).map(|(time, _)| *time);
+        self.floor = self.floor.max(floor).max(forgotten);
+        self.newest.retain(|(time, _)| Some(*time) > self.floor);
+    }
+}
+
+fn version(object: &Object) -> Version {
+    let named = Sha256::new().chain_update(&object.key).chain_update([0]);
+    let hash = named.chain_update(object.etag.as_deref().unwrap_or_default()).finalize();
+    // Six bytes, which any reader of JSON keeps exact.
+    (
+        object.last_modified.as_millisecond(),
+        hash[..6].iter().fold(0, |all, byte| all << 8 | u64::from(*byte)),
+    )
+}
+
+impl Cursor {
+    /// Keeps the new ones among `objects`, and notes them. A pass that begins here ends at `until`.
+    pub fn sift(&mut self, objects: &mut Vec<Object>, until: i64) {
+        let (until, mut new) = (*self.until.get_or_insert(until), Vec::new());
+        objects.retain(|object| {
+            let version = version(object);
+            let is_new = version.0 <= until && !self.listed.has(version);
+            new.extend(is_new.then_some(version));
+            is_new
+        });
+        self.taken.add(new, None);
+    }
+
+    /// Tells whether the pass took anything.
+    pub fn end_pass(&mut self) -> bool {
+        let Known { floor, newest } = std::mem::take(&mut self.taken);
+        let took = floor.is_some() || !newest.is_empty();
+        self.listed.add(newest, floor);
+        (self.after, self.until) = (None, None);
+        took
+    }
+}

@@ -1,0 +1,13 @@
+//! The running parts. Each waits for the server on an I/O thread of its own.
+
+mod bucket;
+mod cursor;
+mod fetcher;
+mod lister;
+mod listing;
+mod putter;
+mod transport;
+
+pub(super) use fetcher::fetcher;
+pub(super) use lister::lister;
+pub(super) use putter::putter;
