@@ -26,10 +26,13 @@ impl Statement {
         let is = |token: &str, word: &str| token.eq_ignore_ascii_case(word);
         let end = tokens.iter().rposition(|(_, token)| *token != ";").ok_or("is empty")?;
         let (tokens, first) = (&tokens[..=end], tokens[0].1);
+        let has = |word: &str| tokens.iter().any(|(_, token)| is(token, word));
         // A trigger or a procedure has statements inside it.
-        let has_body = is(first, "create") && tokens.iter().any(|(_, token)| is(token, "begin"));
-        if !has_body && tokens.iter().any(|(_, token)| *token == ";") {
+        let has_body = is(first, "create") && has("begin");
+        if !has_body && has(";") {
             return Err("is more than one statement; make it a list");
+        } else if is(first, "copy") && (has("stdin") || has("stdout")) {
+            return Err("cannot copy to or from the client; use a SELECT, or PutDatabaseRecord");
         } else if ["begin", "start", "commit", "rollback"].iter().any(|word| is(first, word)) {
             return Err("cannot start or end a transaction; a list of statements runs in one");
         }

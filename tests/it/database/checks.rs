@@ -38,6 +38,7 @@ fn mistakes_in_sql_and_its_values_are_found_with_no_server() {
         ("sql: 'SELECT 1; SELECT 2'", "make it a list"),
         ("sql: [BEGIN, SELECT 1]", "cannot start or end a transaction"),
         (r#"sql: "SELECT 'a""#, "a quote that is not closed"),
+        ("sql: COPY t TO STDOUT", "cannot copy to or from the client"),
         ("sql: '-- nothing'", "is empty"),
     ] {
         refuses(&fed(POSTGRES, "ExecuteSQL", properties), words);
