@@ -39,6 +39,7 @@ pub use checked::{CheckedConnection, CheckedFlow, CheckedProcessor};
 pub use facts::{Fact, Facts};
 pub use load::{UndeclaredParameter, flow_files, load, load_sources};
 pub use report::Report;
+pub(crate) use steps::NOT_IMPORTED;
 
 use crate::flow::{Definition, Options, Source};
 use crate::processor::Registry;

@@ -14,6 +14,8 @@ use crate::processor::{Effect, ProcessorType, Registry, Relationship, Role, Spec
 
 /// The longest name of a flow, a processor or a route, in characters.
 const MAX_NAME_CHARS: usize = 128;
+/// How the type of a step starts that `import` left for its user to replace.
+pub(crate) const NOT_IMPORTED: &str = "nifi.";
 
 pub(super) fn resolve<'a>(definition: &'a Definition, registry: &Registry) -> Vec<Step<'a>> {
     let (flow, cx) = (&definition.flow, &*definition.root.cx);
@@ -39,6 +41,14 @@ fn step<'a>(
     let properties = definition.properties(name, written);
     let (known, sure) = properties.watching(|properties| {
         let kind = written.kind.sure()?;
+        if let Some(theirs) = kind.strip_prefix(NOT_IMPORTED) {
+            let message = format!("`{name}` is NiFi's {theirs}, which was not carried over");
+            let finding = Diagnostic::error(Code::NotImported, message)
+                .at(written.kind.span())
+                .help("put processors that do its work in its place");
+            cx.report(written.description.iter().fold(finding, Diagnostic::note));
+            return None;
+        }
         let Some(found) = registry.get(kind) else {
             let message = format!("there is no processor type {}", quoted(kind));
             let finding = Diagnostic::error(Code::UnknownProcessorType, message)

@@ -63,6 +63,7 @@ codes! {
     UnknownParameter "unknown-parameter" "A `#{name}` is not declared under `parameters`.",
     MissingParameter "missing-parameter" "A flow is to run, and a parameter has no value.",
     UnknownProcessorType "unknown-processor-type" "There is no such type of processor.",
+    NotImported "not-imported" "A step is still a NiFi processor, which `import` could not carry over.",
     UnknownServiceType "unknown-service-type" "There is no such type of service.",
     UnknownProcessor "unknown-processor" "A connection names a processor that is not declared.",
     UnknownService "unknown-service" "A `service`, a `via` or a `lease` names a service that is not declared.",

@@ -68,13 +68,20 @@ impl<'a> Item<'a> {
     #[inline]
     pub(crate) fn read_start(&mut self, len: u64) -> Result<Bytes> {
         let content = &self.input.content;
+        let start = (len < content.len()).then(|| content.slice(0..len));
+        self.read_part(start.as_ref().unwrap_or(content))
+    }
+
+    /// The same for any `content`, such as a slice of that.
+    #[inline]
+    pub(crate) fn read_part(&mut self, content: &Content) -> Result<Bytes> {
+        let len = content.len();
         if len > MAX_READ_BYTES {
             let (name, limit) = (self.wiring.type_name, MAX_READ_BYTES >> 20);
             let reason = format!("the content has {len} bytes, and {name} reads up to {limit} MiB");
             return Err(Error::BadData(format!("{reason}; split it first")));
         }
-        let start = (len < content.len()).then(|| content.slice(0..len));
-        Ok(self.reader.read(start.as_ref().unwrap_or(content))?)
+        Ok(self.reader.read(content)?)
     }
 
     /// Hands the content that came in to `take`, a block at a time.

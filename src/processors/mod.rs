@@ -87,6 +87,7 @@ pub fn registry() -> Registry {
         .with::<nats::PublishNats>()
         .with::<utility::GenerateFlowFile>()
         .with::<utility::LogAttribute>()
+        .with::<utility::LogMessage>()
         .with::<utility::Discard>()
         .with::<utility::Hold>()
 }

@@ -90,6 +90,10 @@ impl Transform for Mock {
         };
         let spec = &self.dry.0;
         let route = route(spec, reply.error.is_some());
+        let original = spec.relationship(Relationship::ORIGINAL).map(Route);
+        if let Some(original) = original.filter(|it| reply.error.is_none() && !item.drops(*it)) {
+            item.emit_clone(original)?;
+        }
         if let Some(error) = &reply.error {
             **item = item.input().clone();
             item.blame(error);

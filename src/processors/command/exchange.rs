@@ -11,7 +11,6 @@ use rustix::io::{Errno, ioctl_fionbio};
 use super::group::{Group, trouble};
 use crate::flow::{self, Size};
 use crate::processor::{Error, Item, Result};
-use crate::store::ContentWriter;
 
 /// How much of the end of standard error is kept, in bytes.
 const KEPT_BYTES: usize = 1024;
@@ -21,14 +20,14 @@ const PIPE_BYTES: usize = 64 << 10;
 const LEAST_PAUSE: Duration = Duration::from_micros(50);
 const MOST_PAUSE: Duration = Duration::from_millis(100);
 
-pub(super) struct Exchange<'a, 's, 't> {
-    pub output: &'a mut ContentWriter<'s>,
+pub(super) struct Exchange<'a, 't> {
+    pub output: &'a mut dyn Write,
     pub tail: &'a mut Tail<'t>,
     pub timeout: flow::Duration,
     pub max_size: Option<Size>,
 }
 
-impl Exchange<'_, '_, '_> {
+impl Exchange<'_, '_> {
     /// Goes on until the command has exited and its output is closed, or says why it was cut off.
     pub fn run(self, item: &Item, group: &mut Group) -> Result<Option<String>> {
         let child = &mut group.child;

@@ -5,6 +5,7 @@ mod group;
 mod line;
 
 use std::collections::BTreeSet;
+use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 use std::sync::Arc;
@@ -20,12 +21,14 @@ use self::line::CommandLine;
 use crate::flow::words::quoted;
 use crate::flow::{Code, Diagnostic, Duration, FlowPath, Name, Secret, Size, Template};
 use crate::model::AttrType;
+use crate::processor::changes::MAX_ATTRIBUTE_BYTES;
 use crate::processor::{
     Config, Effect, Error, Gives, Item, Next, Opening, Processor, Relationship, Result, Route,
     Session, Setup, Spec, Transform,
 };
 
-const FAILURE: Route = Route(1);
+const ORIGINAL: Route = Route(1);
+const FAILURE: Route = Route(2);
 const STATUS: &str = "execution.status";
 const STDERR: &str = "execution.error";
 /// All that a command gets of the engine's environment, which may hold the flow's secrets.
@@ -35,7 +38,8 @@ const INHERITED: [&str; 6] = ["PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR"];
 ///
 /// No shell is involved, so an attribute's text stays one argument whatever is in it. Where that text
 /// could start with `-`, put `--` before it. Input and output are streamed. The last 1 KiB of standard
-/// error is kept in `execution.error`, or in the reason if the command fails.
+/// error is kept in `execution.error`, or in the reason if the command fails. Whatever its exit
+/// status, `original` gets the input.
 ///
 /// A command runs outside the pool; `concurrency` sets how many run at once. When it ends or times
 /// out, or the engine ends in any way, all of its process group is killed. That needs `/bin/sh`. After
@@ -59,6 +63,11 @@ pub(crate) struct ExecuteCommand {
     /// Keep the content as it is, and discard the output.
     #[serde(default)]
     keep_content: bool,
+    /// Keep the content as it is, and put the output in this attribute.
+    into: Option<Name>,
+    /// Whether the program gets the content as its input.
+    #[serde(default = "yes")]
+    stdin: bool,
     /// The exit statuses that count as success.
     #[serde(default = "default_statuses")]
     success_statuses: BTreeSet<u8>,
@@ -70,6 +79,10 @@ pub(crate) struct ExecuteCommand {
     timeout: Duration,
     /// The same for one whose output grows past this size.
     max_size: Option<Size>,
+}
+
+fn yes() -> bool {
+    true
 }
 
 fn default_statuses() -> BTreeSet<u8> {
@@ -89,11 +102,16 @@ timeout: 30s
 "#;
 
     fn describe(&self) -> Spec {
+        let keeps_content = self.keep_content || self.into.is_some();
         let success = Relationship::success()
             .sets(STATUS, AttrType::Int)
             .sets(STDERR, AttrType::String)
-            .gives(if self.keep_content { Gives::Same } else { Gives::Unknown });
-        let mut spec = Spec::transform([success]).calls_out();
+            .with(self.into.iter().map(|name| Effect::Set(name.clone(), AttrType::String)))
+            .gives(if keeps_content { Gives::Same } else { Gives::Unknown });
+        let original = Relationship::original()
+            .with([Effect::MaySet(STATUS.into(), AttrType::Int)])
+            .with([Effect::MaySet(STDERR.into(), AttrType::String)]);
+        let mut spec = Spec::transform([success, original]).calls_out();
         spec.relationships[FAILURE.0].effects.push(Effect::MaySet(STATUS.into(), AttrType::Int));
         spec.evaluates(self.command.arguments.iter().chain(self.env.values()))
     }
@@ -180,11 +198,17 @@ impl Transform for Runner {
             Some(warden) => warden,
             none => none.insert(Warden::start()?),
         };
-        let mut group = warden.spawn(config.command_for(item)?, !config.keep_content)?;
+        let wants_output = !config.keep_content || config.into.is_some();
+        let mut group = warden.spawn(config.command_for(item)?, wants_output)?;
+        group.child.stdin.take_if(|_| !config.stdin);
         let mut tail = Tail::new(config.secret_env.values().map(Secret::expose).collect());
-        let mut output = item.writer();
-        let (timeout, max_size) = (config.timeout, config.max_size);
-        let exchange = Exchange { output: &mut output, tail: &mut tail, timeout, max_size };
+        let (mut content, mut text) = (item.writer(), Vec::new());
+        let (output, limit): (&mut dyn Write, _) = match config.into {
+            Some(_) => (&mut text, Some(Size(MAX_ATTRIBUTE_BYTES as u64))),
+            None => (&mut content, None),
+        };
+        let (timeout, max_size) = (config.timeout, config.max_size.into_iter().chain(limit).min());
+        let exchange = Exchange { output, tail: &mut tail, timeout, max_size };
         let cut_off = exchange.run(item, &mut group)?;
         let (status, stderr) = (group.end()?, tail.into_text());
         let reason = |what: String| {
@@ -205,14 +229,22 @@ impl Transform for Runner {
             if config.retry_statuses.contains(&code) {
                 return Err(Error::TryAgain(reason));
             }
+            pass_original(item)?;
             item.blame(&reason);
             return Ok(FAILURE);
         }
         item.set(STDERR, &stderr);
-        if !config.keep_content {
-            let content = item.finish(output)?;
+        pass_original(item)?;
+        if let Some(name) = &config.into {
+            item.set(name, &String::from_utf8_lossy(&text));
+        } else if !config.keep_content {
+            let content = item.finish(content)?;
             item.set_content(content);
         }
         Ok(Route::SUCCESS)
     }
+}
+
+fn pass_original(item: &mut Item) -> Result<()> {
+    if item.drops(ORIGINAL) { Ok(()) } else { item.emit_clone(ORIGINAL) }
 }

@@ -16,7 +16,8 @@ use crate::processor::{
     Config, Effect, Error, Gives, Item, Processor, Relationship, Result, Route, Setup, Spec,
 };
 
-const FAILURE: Route = Route(1);
+const ORIGINAL: Route = Route(1);
+const FAILURE: Route = Route(2);
 const STATUS: &str = "invokehttp.status.code";
 const URL: &str = "invokehttp.request.url";
 const BODY: &str = "invokehttp.response.body";
@@ -28,7 +29,8 @@ with_client_properties! {
     /// `POST`, `PUT` and `PATCH` send the content, with `mime.type` as its `Content-Type`. With any
     /// method but `GET` and `HEAD`, `success` need not be connected. A fault of the network, or one
     /// of `retry_statuses`, is tried again in order. Any other status goes to `failure`, with the
-    /// first 4 KiB of the response in `invokehttp.response.body`.
+    /// first 4 KiB of the response in `invokehttp.response.body`. After a success, `original` gets the
+    /// FlowFile that was sent.
     ///
     /// Requests run outside the pool; `concurrency` sets how many at once. After a fault or a crash
     /// one may be sent again. A flow test sends nothing, but takes its replies from `mock`.
@@ -67,6 +69,11 @@ headers: {Content-Type: application/json}
             Method::Get | Method::Head => Spec::transform([success]),
             _ => Spec::sink(success),
         };
+        let original = Relationship::original().with(
+            [(STATUS, AttrType::Int), (URL, AttrType::String)]
+                .map(|(name, ty)| Effect::MaySet(name.into(), ty)),
+        );
+        spec.relationships.insert(ORIGINAL.0, original);
         let kept = [(STATUS, AttrType::Int), (URL, AttrType::String), (BODY, AttrType::String)];
         let kept = kept.map(|(name, ty)| Effect::MaySet(name.into(), ty));
         spec.relationships[FAILURE.0].effects.extend(kept);
@@ -133,6 +140,11 @@ impl Call for Invoker {
         let mut reply = client.send(&mut request, config.sends_content().then_some(&*item))?;
         let status = reply.status();
         let route = if status.is_success() || config.success_statuses.contains(&status.as_u16()) {
+            if !item.drops(ORIGINAL) {
+                item.set(STATUS, status.as_str());
+                item.set(URL, &request.shown);
+                item.emit_clone(ORIGINAL)?;
+            }
             reply.copy_headers(settings, !config.keep_content, item);
             if config.keep_content {
                 item.set(BODY, &reply.start_of_body());

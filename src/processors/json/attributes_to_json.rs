@@ -6,12 +6,13 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::flow::{Code, Diagnostic, Name};
+use crate::flow::{Code, Diagnostic, Name, Pattern};
 use crate::model::{AttrType, ContentType};
 use crate::processor::{
-    Config, Error, Gives, Input, Item, Processor, Relationship, Result, Route, Setup, Spec,
+    Config, Effect, Error, Gives, Input, Item, Processor, Relationship, Result, Route, Setup, Spec,
     Transform,
 };
+use crate::processors::attributes::selected;
 
 /// Replaces the content with a JSON object of attributes.
 ///
@@ -21,7 +22,19 @@ use crate::processor::{
 #[serde(deny_unknown_fields)]
 pub(crate) struct AttributesToJson {
     /// The attributes to write, in this order.
+    #[serde(default)]
     attributes: Vec<Name>,
+    /// After those, write as strings all others in whose names this is found. `.` is in every name.
+    matching: Option<Pattern>,
+    /// Leave out of those others any in whose names this is found.
+    except: Option<Pattern>,
+    /// Write every value as a string, whatever its type.
+    #[serde(default)]
+    strings: bool,
+    /// The text to write for an attribute that is absent, in place of `null`.
+    if_missing: Option<String>,
+    /// Put the object in this attribute, and leave the content as it is.
+    into: Option<Name>,
 }
 
 impl Config for AttributesToJson {
@@ -31,8 +44,11 @@ attributes: [uuid, filename, fileSize]
 ";
 
     fn describe(&self) -> Spec {
-        Spec::transform([Relationship::success().gives(Gives::Content(ContentType::Json))])
-            .reads(self.attributes.iter().cloned().map(Input::Optional))
+        let success = match self.into.clone() {
+            Some(name) => Relationship::success().with([Effect::Set(name, AttrType::Json)]),
+            None => Relationship::success().gives(Gives::Content(ContentType::Json)),
+        };
+        Spec::transform([success]).reads(self.attributes.iter().cloned().map(Input::Optional))
     }
 
     fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {
@@ -43,12 +59,17 @@ attributes: [uuid, filename, fileSize]
                 if at == 0 { "" } else { "," },
                 serde_json::json!(name.as_str())
             ),
-            ty: setup.type_of(name).unwrap_or(AttrType::String),
+            ty: setup.type_of(name).filter(|_| !self.strings).unwrap_or(AttrType::String),
         };
-        Arc::new(Object(self.attributes.iter().enumerate().map(member).collect())).into_processor()
+        let members = self.attributes.iter().enumerate().map(member).collect();
+        Arc::new(Object { config: self, members }).into_processor()
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {
+        if self.attributes.is_empty() && self.matching.is_none() {
+            let message = "AttributesToJson needs `attributes` or `matching`";
+            return vec![Diagnostic::error(Code::MissingKey, message)];
+        }
         let mut seen = HashSet::new();
         let twice = |name: &Name| {
             Diagnostic::error(Code::BadValue, format!("`{name}` is listed twice")).at(name.span())
@@ -57,7 +78,10 @@ attributes: [uuid, filename, fileSize]
     }
 }
 
-struct Object(Vec<Member>);
+struct Object {
+    config: Arc<AttributesToJson>,
+    members: Vec<Member>,
+}
 
 struct Member {
     name: String,
@@ -72,14 +96,31 @@ impl Transform for Object {
             json.clear();
             json.push(b'{');
             let mut stored = item.input().attributes().in_turn();
-            for Member { name, lead, ty } in &self.0 {
+            for Member { name, lead, ty } in &self.members {
                 json.extend_from_slice(lead.as_bytes());
                 match stored(name).map(Into::into).or_else(|| item.input().get(name)) {
                     Some(text) => push_value(json, &text, ty)?,
-                    None => json.extend_from_slice(b"null"),
+                    None => match &self.config.if_missing {
+                        Some(text) => push_value(json, text, &AttrType::String)?,
+                        None => json.extend_from_slice(b"null"),
+                    },
+                }
+            }
+            if let Some(matching) = &self.config.matching {
+                let others = selected(item.input(), Some(matching), self.config.except.as_ref());
+                let is_listed = |name: &str| self.members.iter().any(|it| it.name == name);
+                for (name, text) in others.filter(|(name, _)| !is_listed(name)) {
+                    json.extend((json.len() > 1).then_some(b','));
+                    push_value(json, name, &AttrType::String)?;
+                    json.push(b':');
+                    push_value(json, &text, &AttrType::String)?;
                 }
             }
             json.push(b'}');
+            if let Some(name) = &self.config.into {
+                item.set(name, &String::from_utf8_lossy(json));
+                return Ok(Route::SUCCESS);
+            }
             let content = item.write(json)?;
             item.set_content(content);
             Ok(Route::SUCCESS)

@@ -3,6 +3,7 @@
 //! A *plain* path is made of names, indexes and `*`, and is followed while the text is scanned. Any
 //! other is run on a parsed copy, and the places that it selects are then looked up in the text.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use serde_json::Value;
@@ -89,4 +90,16 @@ pub(crate) fn select(path: &JsonPath, content: &[u8], parsed: &Value) -> Result<
         Ok(())
     })?;
     Ok(ranges)
+}
+
+/// The text of a string, or any other value as it stands. `purpose` is what a fault names.
+#[inline]
+pub(super) fn unquoted<'a>(json: &'a str, purpose: &str) -> Result<Cow<'a, str>> {
+    match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        Some(text) if !text.contains('\\') => Ok(text.into()),
+        Some(_) => serde_json::from_str::<String>(json).map(Cow::from).map_err(|_| {
+            Error::BadData(format!("the string for `{purpose}` has half of a `\\u` surrogate pair"))
+        }),
+        None => Ok(json.into()),
+    }
 }

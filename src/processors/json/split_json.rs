@@ -34,6 +34,9 @@ const MOST_REMEMBERED: usize = 1 << 16;
 pub(crate) struct SplitJson {
     /// The values to take. End it in `[*]` for the elements of an array.
     path: JsonPath,
+    /// Give a piece that is a string as its text, without quotes and escapes.
+    #[serde(default)]
+    unquote: bool,
 }
 
 impl Config for SplitJson {
@@ -43,7 +46,8 @@ path: "$.features[*]"
 "#;
 
     fn describe(&self) -> Spec {
-        let pieces = Relationship::success().fragments().gives(Gives::Content(ContentType::Json));
+        let gives = if self.unquote { Gives::Unknown } else { Gives::Content(ContentType::Json) };
+        let pieces = Relationship::success().fragments().gives(gives);
         Spec::transform([pieces, Relationship::original()]).takes(ContentType::Json)
     }
 
@@ -60,7 +64,7 @@ impl Transform for SplitJson {
     fn apply(&self, item: &mut Item) -> Result<Route> {
         query::check_size(item.content().len())?;
         let content = item.read()?;
-        emit_all(item, query::select(&self.path, &content, &query::parse(&content)?)?)
+        self.emit_all(item, query::select(&self.path, &content, &query::parse(&content)?)?)
     }
 }
 
@@ -87,21 +91,31 @@ impl Transform for Streaming {
             return Err(Error::BadData(format!("the content has nothing at `{path}`")));
         }
         if count == ranges.len() {
-            return emit_all(item, ranges);
+            return self.config.emit_all(item, ranges);
         }
         let mut fragments = Fragments::new(item, count as u64);
         Scanner::of_stream(text::stream(item)?).find(&self.wanted, |found| match found.number {
-            PIECE => fragments.emit(item, item.input().content().slice(found.range)),
+            PIECE => self.config.emit(item, &mut fragments, found.range),
             _ => Ok(()),
         })?;
         Ok(ORIGINAL)
     }
 }
 
-fn emit_all(item: &mut Item, ranges: Vec<Range<u64>>) -> Result<Route> {
-    let mut fragments = Fragments::new(item, ranges.len() as u64);
-    for range in ranges {
-        fragments.emit(item, item.input().content().slice(range))?;
+impl SplitJson {
+    fn emit_all(&self, item: &mut Item, ranges: Vec<Range<u64>>) -> Result<Route> {
+        let mut fragments = Fragments::new(item, ranges.len() as u64);
+        ranges.into_iter().try_for_each(|range| self.emit(item, &mut fragments, range))?;
+        Ok(ORIGINAL)
     }
-    Ok(ORIGINAL)
+
+    #[inline]
+    fn emit(&self, item: &mut Item, fragments: &mut Fragments, range: Range<u64>) -> Result<()> {
+        let mut piece = item.input().content().slice(range);
+        if self.unquote && item.read_part(&piece.slice(0..1))?.starts_with(b"\"") {
+            let json = item.read_part(&piece)?;
+            piece = item.write(query::unquoted(text::decode(&json)?, "a piece")?.as_bytes())?;
+        }
+        fragments.emit(item, piece)
+    }
 }

@@ -33,6 +33,10 @@ pub(crate) struct MergeRecord {
     /// Attributes whose values must be the same within a bin.
     #[serde(default)]
     by: Vec<Name>,
+    /// Close a bin that has this many FlowFiles, and `min_size`, as soon as no more input is waiting.
+    min_count: Option<NonZeroU64>,
+    /// Close a bin that has this much content, and `min_count`, as soon as no more input is waiting.
+    min_size: Option<Size>,
     /// Close a bin when it has this many FlowFiles.
     max_count: Option<NonZeroU64>,
     /// Close a bin when one more FlowFile would make its members larger than this, as they came in.
@@ -69,9 +73,21 @@ max_age: 5m
 
 impl MergeRecord {
     fn bins(&self) -> MergeContent {
-        let Self { max_count, max_size, max_age, max_bins, defragment, .. } = *self;
+        let Self {
+            min_count, min_size, max_count, max_size, max_age, max_bins, defragment, ..
+        } = *self;
         let (by, separator) = (self.by.clone(), String::new());
-        MergeContent { by, max_count, max_size, max_age, max_bins, separator, defragment }
+        MergeContent {
+            by,
+            min_count,
+            min_size,
+            max_count,
+            max_size,
+            max_age,
+            max_bins,
+            separator,
+            defragment,
+        }
     }
 }
 

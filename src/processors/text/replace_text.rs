@@ -1,9 +1,10 @@
 //! Replaces the content, or parts of it.
 
+use std::borrow::Cow;
 use std::io::Write;
 use std::sync::Arc;
 
-use regex::{CaptureLocations, Regex};
+use regex::{CaptureLocations, Match, Regex};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -16,8 +17,8 @@ use crate::processor::{
 
 /// Replaces the whole content, or each match of a regular expression.
 ///
-/// Give either `text`, or `pattern` and `replacement`. For `pattern` the content must be UTF-8, of
-/// 64 MiB at most, and a byte-order mark is left out.
+/// Give `text`; or `pattern` and `replacement`; or `prepend`, `append` or both. For `pattern` or
+/// `lines` the content must be UTF-8, of 64 MiB at most, and a byte-order mark is left out.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ReplaceText {
@@ -28,6 +29,47 @@ pub(crate) struct ReplaceText {
     /// What to put in place of each match. `$1` or `$name` is a group, `$0` the whole match and `$$`
     /// a dollar sign. What an expression gives is put in as it is.
     replacement: Option<Template>,
+    /// Text to put before the content.
+    prepend: Option<Template>,
+    /// Text to put after it.
+    append: Option<Template>,
+    /// Work on each of these lines by itself, in place of the whole content. A `pattern` sees the
+    /// line with its line end; `text` and `append` go before that.
+    lines: Option<Lines>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(inline)]
+enum Lines {
+    All,
+    First,
+    Last,
+    ExceptFirst,
+    ExceptLast,
+}
+
+impl Lines {
+    /// Each line of `text` with its line end, and whether it is one of these.
+    fn of(self, text: &str) -> impl Iterator<Item = (&str, bool)> {
+        let mut rest = text;
+        std::iter::from_fn(move || {
+            let (is_first, line) = (rest.len() == text.len(), rest);
+            let end = match line.find(['\n', '\r']) {
+                Some(at) if line[at..].starts_with("\r\n") => at + 2,
+                end => end.map_or(line.len(), |at| at + 1),
+            };
+            rest = &line[end..];
+            let is_chosen = match self {
+                Self::All => true,
+                Self::First => is_first,
+                Self::Last => rest.is_empty(),
+                Self::ExceptFirst => !is_first,
+                Self::ExceptLast => !rest.is_empty(),
+            };
+            (end > 0).then_some((&line[..end], is_chosen))
+        })
+    }
 }
 
 impl Config for ReplaceText {
@@ -39,13 +81,23 @@ replacement: "$1********$2"
 
     fn describe(&self) -> Spec {
         // The text may spell out any format.
-        let spec = Spec::transform([Relationship::success().gives(Gives::Unknown)])
-            .evaluates(self.text.iter().chain(&self.replacement));
-        if self.pattern.is_some() { spec.takes(ContentType::Text) } else { spec }
+        let spec = Spec::transform([Relationship::success().gives(Gives::Unknown)]).evaluates(
+            [&self.text, &self.replacement, &self.prepend, &self.append].into_iter().flatten(),
+        );
+        if self.pattern.is_some() || self.lines.is_some() {
+            spec.takes(ContentType::Text)
+        } else {
+            spec
+        }
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {
+        let surrounds = self.prepend.is_some() || self.append.is_some();
         let (code, message) = match (&self.text, &self.pattern, &self.replacement) {
+            (None, None, None) if surrounds => return Vec::new(),
+            _ if surrounds => {
+                (Code::BadValue, "`prepend` and `append` cannot go with `text` or `pattern`")
+            }
             (Some(_), None, None) => return Vec::new(),
             (None, Some(pattern), Some(replacement)) => {
                 return unknown_groups(pattern, replacement);
@@ -63,8 +115,9 @@ replacement: "$1********$2"
             (Some(pattern), Some(replacement)) => {
                 let regex = pattern.regex().clone();
                 let parts = replacement::parts(replacement, &regex);
-                Arc::new(Matches { regex, parts }).into_processor()
+                Arc::new(Matches { regex, parts, lines: self.lines }).into_processor()
             }
+            _ if self.text.is_none() || self.lines.is_some() => self.into_processor(),
             _ => Arc::new(Whole(self.text.clone().unwrap_or(Template::fixed("")))).into_processor(),
         }
     }
@@ -80,6 +133,32 @@ fn unknown_groups(pattern: &Pattern, replacement: &Template) -> Vec<Diagnostic> 
         _ => None,
     };
     replacement::parts(replacement, pattern.regex()).into_iter().filter_map(unknown).collect()
+}
+
+/// For all but a `pattern`, and a `text` that replaces the whole.
+impl Transform for ReplaceText {
+    fn apply(&self, item: &mut Item) -> Result<Route> {
+        let (context, mut out) = (item.context(), item.writer());
+        let [text, before, after] = [&self.text, &self.prepend, &self.append]
+            .map(|it| it.as_ref().map(|template| template.eval(&context)).transpose());
+        let (text, before, after) =
+            (text?, before?.unwrap_or_default(), after?.unwrap_or_default());
+        if let Some(lines) = self.lines {
+            for (line, is_chosen) in lines.of(text::decode(&item.read()?)?) {
+                let (old, end) = line.split_at(line.trim_end_matches(['\n', '\r']).len());
+                let new = [&*before, text.as_deref().unwrap_or(old), &*after, end];
+                let pieces = if is_chosen { &new[..] } else { &[line] };
+                pieces.iter().try_for_each(|piece| out.write_all(piece.as_bytes()))?;
+            }
+        } else {
+            out.write_all(before.as_bytes())?;
+            std::io::copy(&mut item.stream(), &mut out)?;
+            out.write_all(after.as_bytes())?;
+        }
+        let content = item.finish(out)?;
+        item.set_content(content);
+        Ok(Route::SUCCESS)
+    }
 }
 
 struct Whole(Template);
@@ -99,6 +178,7 @@ impl Transform for Whole {
 struct Matches {
     regex: Regex,
     parts: Vec<Part>,
+    lines: Option<Lines>,
 }
 
 impl Transform for Matches {
@@ -113,7 +193,7 @@ impl Matches {
         let (content, context) = (item.read()?, item.context());
         let text = text::decode(&content)?;
         let mut matches = self.regex.find_iter(text).peekable();
-        if matches.peek().is_none() && text.len() == content.len() {
+        if self.lines.is_none() && matches.peek().is_none() && text.len() == content.len() {
             return Ok(());
         }
         let mut values = Vec::new();
@@ -122,8 +202,33 @@ impl Matches {
                 values.push(value.eval(&context)?);
             }
         }
+        let mut out = item.writer();
+        match self.lines {
+            None => self.write(text, matches, &values, places, &mut out)?,
+            Some(lines) => {
+                for (line, is_chosen) in lines.of(text) {
+                    let matches = self.regex.find_iter(line).take_while(|_| is_chosen);
+                    self.write(line, matches, &values, places, &mut out)?;
+                }
+            }
+        }
+        let replaced = item.finish(out)?;
+        item.set_content(replaced);
+        Ok(())
+    }
+
+    /// Writes `text` with each of `matches` replaced.
+    #[inline]
+    fn write<'t>(
+        &self,
+        text: &'t str,
+        matches: impl Iterator<Item = Match<'t>>,
+        values: &[Cow<str>],
+        places: &mut CaptureLocations,
+        out: &mut impl Write,
+    ) -> Result<()> {
         let has_groups = self.parts.iter().any(|part| matches!(part, Part::Group(_)));
-        let (mut out, mut copied) = (item.writer(), 0);
+        let mut copied = 0;
         for found in matches {
             out.write_all(&text.as_bytes()[copied..found.start()])?;
             if has_groups {
@@ -140,9 +245,6 @@ impl Matches {
             }
             copied = found.end();
         }
-        out.write_all(&text.as_bytes()[copied..])?;
-        let replaced = item.finish(out)?;
-        item.set_content(replaced);
-        Ok(())
+        Ok(out.write_all(&text.as_bytes()[copied..])?)
     }
 }

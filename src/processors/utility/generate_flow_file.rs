@@ -1,6 +1,7 @@
 //! Makes FlowFiles from nothing.
 
 use std::io::Write;
+use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -25,7 +26,7 @@ const MOST_EXPECTED: usize = 10_000;
 
 /// Makes numbered FlowFiles, for tests and timers.
 ///
-/// With a `schedule` it makes one at each tick. `text` and `attributes` can read `generate.index`,
+/// With a `schedule` it makes `per_tick` at each tick. `text` and `attributes` can read `generate.index`,
 /// which counts from 0.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -33,6 +34,8 @@ pub(crate) struct GenerateFlowFile {
     /// How many to make in all, over any number of restarts. If it is left out: one, or no end
     /// when there is a `schedule`.
     count: Option<u64>,
+    /// How many to make at each tick of a `schedule`. If it is left out: one.
+    per_tick: Option<NonZeroU64>,
     /// The content.
     text: Option<Template>,
     /// In place of `text`: so many random bytes, different for each FlowFile.
@@ -62,6 +65,7 @@ attributes: {shard: "${generate.index:mod(4)}"}
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {
         Box::new(Generator {
             config: self,
+            tick_end: None,
             text: String::new(),
             ends: Vec::new(),
             bytes: Vec::new(),
@@ -78,9 +82,11 @@ attributes: {shard: "${generate.index:mod(4)}"}
     }
 }
 
-/// All but `config` is scratch space.
 struct Generator {
     config: Arc<GenerateFlowFile>,
+    /// Where the numbers of this tick end, while it takes several transactions.
+    tick_end: Option<u64>,
+    /// This and the rest are scratch space.
     text: String,
     ends: Vec<usize>,
     bytes: Vec<u8>,
@@ -89,13 +95,16 @@ struct Generator {
 impl Processor for Generator {
     fn run(&mut self, session: &mut Session) -> Result<Next> {
         let first: u64 = session.state(MADE).map_or(Ok(0), |made| from_json(&made))?;
+        let per_tick = self.config.per_tick.map_or(1, u64::from);
+        let tick_end = self.tick_end.take().unwrap_or(first.saturating_add(per_tick));
         let end = match (self.config.count, session.is_scheduled()) {
-            (count, true) => count.unwrap_or(u64::MAX).min(first + 1),
+            (count, true) => count.unwrap_or(u64::MAX).min(tick_end),
             (count, false) => count.unwrap_or(1),
         };
         if first >= end {
             return Ok(Next::Idle);
         } else if session.is_full() {
+            self.tick_end = Some(end);
             return Ok(Next::Now);
         }
         session.check_room(self.config.size.map_or(0, Size::bytes))?;
@@ -114,6 +123,7 @@ impl Processor for Generator {
             made += 1;
         }
         session.set_state(MADE, to_json(&made))?;
+        self.tick_end = (made < end).then_some(end);
         Ok(if made < end { Next::Now } else { Next::Idle })
     }
 }

@@ -26,7 +26,7 @@ const MAX_RECORD_BYTES: u64 = 256 << 20;
 
 /// The keys that only some formats take.
 const KEYS: &[(&[&str], &[&str])] = &[
-    (&["delimiter", "quote", "trim", "skip_rows", "header", "columns"], &["csv"]),
+    (&["delimiter", "quote", "trim", "skip_rows", "header", "columns", "infer", "nulls"], &["csv"]),
     (&["pattern"], &["regex", "grok"]),
     (&["patterns"], &["grok"]),
     (&["element"], &["xml"]),
@@ -77,6 +77,12 @@ struct Options {
     header: Option<bool>,
     /// CSV: the names of the columns, in place of the header's.
     columns: Option<Spanned<Vec<Name>>>,
+    /// CSV: whether a cell that spells a number, `true` or `false` as JSON does is written as one.
+    #[serde(default)]
+    infer: bool,
+    /// CSV: the texts that stand for null, such as `""` or `NA`.
+    #[serde(default)]
+    nulls: Vec<String>,
     /// Regex and grok: what a line looks like.
     #[schemars(with = "Option<String>")]
     pattern: Option<Here>,
@@ -136,7 +142,8 @@ impl Options {
         };
         let declared = self.fields.iter().map(declare).collect();
         let rejects_others = self.other_fields == Some(Others::Reject);
-        let mut reading = Reading { declared, rejects_others, ..Reading::default() };
+        let (infers, nulls) = (self.infer, self.nulls.clone());
+        let mut reading = Reading { declared, rejects_others, infers, nulls, ..Reading::default() };
         let format = self.format.sure().and_then(|word| {
             check_keys(here, KEYS);
             self.format(*word, here, &mut reading)
@@ -238,7 +245,8 @@ impl Options {
             Some(columns) => {
                 let names = check_columns(here, columns.sure()?);
                 let named = names.iter().filter(|name| !name.is_empty());
-                let text = |name: &String| (name.clone(), Field::new(AttrType::String, false));
+                let field = Field::new(AttrType::String, !self.nulls.is_empty());
+                let text = |name: &String| (name.clone(), field.clone());
                 reading.own = Some(Fields::exactly(named.map(text)));
                 Some(names)
             }

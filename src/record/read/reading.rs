@@ -11,6 +11,9 @@ pub(crate) struct Reading {
     pub(super) declared: Vec<(Name, Field)>,
     /// Whether a record with any other field is invalid.
     pub(super) rejects_others: bool,
+    /// Its `infer` and `nulls`.
+    pub(super) infers: bool,
+    pub(super) nulls: Vec<String>,
     /// Fields that the processor's properties name outside expressions.
     pub named: Vec<Name>,
 }

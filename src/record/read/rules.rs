@@ -14,6 +14,8 @@ pub(super) struct Rules {
     /// The only names that a record may have, if it may have no others.
     allowed: Option<foldhash::HashSet<String>>,
     spelling: Spelling,
+    infers: bool,
+    nulls: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -45,7 +47,8 @@ impl Rules {
         let names =
             rules.iter().flat_map(|rule| rule.path.steps.iter().take(1).chain([&rule.path.name]));
         let allowed = reading.rejects_others.then(|| names.cloned().collect());
-        Self { rules, allowed, spelling: spelling.clone() }
+        let (infers, nulls) = (reading.infers, reading.nulls.clone());
+        Self { rules, allowed, spelling: spelling.clone(), infers, nulls }
     }
 
     /// The fields that every record must have.
@@ -56,6 +59,9 @@ impl Rules {
     /// Gives the fields their types, or says why the record is invalid.
     #[inline]
     pub fn apply(&self, record: &mut Record) -> Result<(), String> {
+        if self.infers || !self.nulls.is_empty() {
+            self.interpret(record);
+        }
         for rule in &self.rules {
             let is_there = match record.layout().find(&rule.path) {
                 Some(index) => self.retype(rule, index, record),
@@ -71,6 +77,22 @@ impl Rules {
         match record.layout().names().find(|name| !allowed.contains(*name)) {
             Some(other) => Err(format!("{} is not one of the reader's `fields`", quoted(other))),
             None => Ok(()),
+        }
+    }
+
+    /// Finds the cells of CSV that are null, and guesses at those that have no rule.
+    fn interpret(&self, record: &mut Record) {
+        for at in 0..record.cells.len() {
+            let text = record.text(&record.cells[at].text);
+            if self.nulls.iter().any(|null| null == text) {
+                record.cells[at] = Cell { kind: Kind::Null, ..Cell::default() };
+            } else if self.infers {
+                record.cells[at].kind = guess(text);
+            }
+        }
+        for rule in self.rules.iter().filter(|_| self.infers) {
+            let cell = record.layout().find(&rule.path).map(|at| &mut record.cells[at]);
+            cell.into_iter().filter(|it| it.kind.has_value()).for_each(|it| it.kind = Kind::Text);
         }
     }
 
@@ -103,6 +125,19 @@ impl Rules {
         }
         record.cells[index] = new;
         Ok(true)
+    }
+}
+
+/// What JSON would take `text` for, so `007` stays text. So does a whole number past 64 bits.
+fn guess(text: &str) -> Kind {
+    let is_number = text.starts_with(|c: char| c == '-' || c.is_ascii_digit())
+        && text.ends_with(|c: char| c.is_ascii_digit())
+        && text.parse::<serde_json::Number>().is_ok();
+    match text {
+        "true" | "false" => Kind::Bool,
+        _ if is_number && text.contains(['.', 'e', 'E']) => Kind::Decimal,
+        _ if is_number && text.parse::<i64>().is_ok() => Kind::Int,
+        _ => Kind::Text,
     }
 }
 

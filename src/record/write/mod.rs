@@ -16,7 +16,7 @@ use serde::Deserialize;
 
 pub(crate) use self::columns::Columns;
 pub(crate) use self::rejects::Rejects;
-use super::{Kind, Layout, Record, json, unfit};
+use super::{Kind, Layout, Record, Value, json, unfit};
 use crate::flow::Name;
 use crate::model::ContentType;
 
@@ -82,7 +82,8 @@ impl Writer {
     }
 
     pub fn encoder<'a>(&self, columns: &'a Columns) -> Encoder<'a> {
-        Encoder { format: self.format, columns, layout: None, places: Vec::new() }
+        let is_chosen = self.chosen.is_some();
+        Encoder { format: self.format, is_chosen, columns, layout: None, places: Vec::new() }
     }
 
     /// Starts one output.
@@ -104,6 +105,8 @@ impl Writer {
 
 pub(crate) struct Encoder<'a> {
     format: Format,
+    /// Whether the flow names the columns, so that JSON keeps to them too.
+    is_chosen: bool,
     columns: &'a Columns,
     /// That of the last record, and where each column is in it.
     layout: Option<Arc<Layout>>,
@@ -116,12 +119,12 @@ impl Encoder<'_> {
     pub fn push(&mut self, record: &Record, out: &mut Vec<u8>) -> io::Result<()> {
         match self.format {
             Format::Jsonl => {
-                push_object(record, out);
+                self.push_json(record, out);
                 out.push(b'\n');
             }
             Format::Json => {
                 out.extend_from_slice(b",\n");
-                push_object(record, out);
+                self.push_json(record, out);
             }
             Format::Csv(style) => style.push_row(self.cells(record)?, out),
             Format::Avro(_) | Format::Parquet(_) => {
@@ -130,6 +133,23 @@ impl Encoder<'_> {
             }
         }
         Ok(())
+    }
+
+    #[inline]
+    fn push_json(&self, record: &Record, out: &mut Vec<u8>) {
+        if !self.is_chosen {
+            return push_object(record, out);
+        }
+        out.push(b'{');
+        for (number, (name, _)) in self.columns.iter().enumerate() {
+            out.extend((number > 0).then_some(b','));
+            json::push_string(name, out);
+            out.push(b':');
+            let value = record.layout().position(name).map(|at| record.value(at));
+            let Value { kind, text, json } = value.unwrap_or_default();
+            json::push_value(kind, text.as_bytes(), json.as_bytes(), out);
+        }
+        out.push(b'}');
     }
 
     /// The kind and the text of what `record` has for each column.

@@ -14,7 +14,6 @@ use crate::record::keys::{check_columns, check_keys, delimiter};
 /// The keys that only some formats take.
 const KEYS: &[(&[&str], &[&str])] = &[
     (&["delimiter", "header", "formulas", "line_end", "bom"], &["csv"]),
-    (&["columns"], &["csv", "avro", "parquet"]),
     (&["compression"], &["avro", "parquet"]),
 ];
 
@@ -25,7 +24,7 @@ const KEYS: &[(&[&str], &[&str])] = &[
 struct Options {
     /// The format of the content.
     format: Spanned<Word>,
-    /// CSV, Avro and Parquet: the only fields to write, in order. By default all.
+    /// The only fields to write, in order, with null for one that a record lacks. By default all.
     columns: Option<Spanned<Vec<Name>>>,
     /// CSV: the sign between cells, or `tab`. By default a comma.
     #[schemars(with = "Option<String>")]

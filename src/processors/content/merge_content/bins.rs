@@ -97,6 +97,12 @@ impl Bins {
         self.open.first_key_value().map(|(serial, bin)| (*serial, bin.record.opened))
     }
 
+    /// The serial numbers of the open bins that hold at least `least`.
+    pub fn holding(&self, least: Depth) -> Vec<u64> {
+        let holds = |it: Depth| it.count >= least.count && it.bytes >= least.bytes;
+        self.open.iter().filter(|(_, bin)| holds(bin.depth)).map(|(serial, _)| *serial).collect()
+    }
+
     pub fn start(&mut self, key: &[u8], session: &mut Session) -> Result<u64> {
         let slot = self.free_slots.pop().unwrap_or(self.slots);
         self.slots = self.slots.max(slot + 1);

@@ -10,7 +10,7 @@ use crate::model::{AttrType, FlowFile, Order};
 use crate::processor::changes::Origin;
 use crate::processor::state::encode;
 use crate::processor::{Next, Processor, Result, Session};
-use crate::store::QueueRef;
+use crate::store::{Depth, QueueRef};
 
 /// A transaction lets no further bin go once it has this many members.
 const MOST_MEMBERS: u32 = 10_000;
@@ -53,12 +53,16 @@ impl Processor for Merger {
         {
             self.bins.close(serial, session)?;
         }
+        if session.turn.inlet.is_none() {
+            self.ripe().into_iter().try_for_each(|serial| self.bins.close(serial, session))?;
+        }
         match self.bins.first_closed() {
             Some(_) => self.let_go(session)?,
             None => self.fill(session)?,
         }
         let oldest = self.bins.oldest();
-        if self.bins.first_closed().is_some() || session.turn.finishing && oldest.is_some() {
+        let is_due = session.turn.finishing && oldest.is_some() || !self.ripe().is_empty();
+        if self.bins.first_closed().is_some() || is_due {
             return Ok(Next::Now);
         }
         Ok(oldest
@@ -72,6 +76,16 @@ impl Processor for Merger {
 }
 
 impl Merger {
+    /// The bins that close once the input pauses.
+    fn ripe(&self) -> Vec<u64> {
+        let MergeContent { min_count, min_size, defragment, .. } = *self.config;
+        if defragment || min_count.is_none() && min_size.is_none() {
+            return Vec::new();
+        }
+        let (count, bytes) = (min_count.map_or(1, u64::from), min_size.map_or(0, |it| it.bytes()));
+        self.bins.holding(Depth { count, bytes })
+    }
+
     fn time_left(&self, opened: i64, session: &Session) -> Option<Duration> {
         let age = Duration::from_millis((session.now() - opened).max(0) as u64);
         self.config.max_age.map(|most| most.saturating_sub(age))

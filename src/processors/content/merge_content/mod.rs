@@ -26,6 +26,10 @@ pub(crate) struct MergeContent {
     /// Attributes whose values must be the same within a bin.
     #[serde(default)]
     pub by: Vec<Name>,
+    /// Close a bin that has this many members, and `min_size`, as soon as no more input is waiting.
+    pub min_count: Option<NonZeroU64>,
+    /// Close a bin that has this much content, and `min_count`, as soon as no more input is waiting.
+    pub min_size: Option<Size>,
     /// Close a bin when it has this many members.
     pub max_count: Option<NonZeroU64>,
     /// Close a bin when one more member would make its content larger than this.
