@@ -7,6 +7,7 @@ pub mod engine;
 pub mod expr;
 pub mod flow;
 mod history;
+mod import;
 pub mod model;
 mod net;
 mod picture;

@@ -9,6 +9,7 @@ mod eval;
 mod explain;
 mod flows;
 mod graph;
+mod import;
 mod init;
 mod lineage;
 mod processors;
@@ -44,6 +45,7 @@ enum Command {
     Validate(validate::Args),
     Test(test::Args),
     Init(init::Args),
+    Import(import::Args),
     Eval(eval::Args),
     Diff(diff::Args),
     Status(status::Args),
@@ -73,6 +75,7 @@ impl Command {
             Self::Validate(args) => validate::run(args, registry),
             Self::Test(args) => test::run(args, registry),
             Self::Init(args) => init::run(args, registry),
+            Self::Import(args) => import::run(args, registry),
             Self::Eval(args) => eval::run(args),
             Self::Explain(args) => explain::run(args, registry),
             Self::Graph(args) => graph::run(args, registry),

@@ -15,6 +15,7 @@ mod fetch_file;
 mod flow_tests;
 mod get_file;
 mod http;
+mod import;
 mod json;
 mod layout;
 mod lineage;

@@ -2,10 +2,10 @@
 //! Every service here has keys and a loopback endpoint.
 
 mod played;
-mod seaweed;
+pub mod seaweed;
 
-const ACCESS_KEY: &str = "test-access";
-const SECRET_KEY: &str = "test-s3cret";
+pub const ACCESS_KEY: &str = "test-access";
+pub const SECRET_KEY: &str = "test-s3cret";
 
 /// The `services` of a flow: `b`, whose secret key is the parameter `key`.
 fn service(port: u16) -> String {

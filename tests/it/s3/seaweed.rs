@@ -14,8 +14,8 @@ use crate::support::{Output, Scratch, repo};
 use crate::web::wire::Connection;
 use crate::web::{SAVE, assert_nowhere};
 
-struct Seaweed {
-    server: Server,
+pub struct Seaweed {
+    pub server: Server,
     /// The port of its own file API, by which the tests look at the bucket.
     filer: u16,
     _folder: Scratch,
@@ -51,7 +51,7 @@ impl Seaweed {
     }
 
     /// It starts slowly, so tests that overlap share one, each under its own prefix.
-    fn shared() -> Option<Arc<Self>> {
+    pub fn shared() -> Option<Arc<Self>> {
         static SHARED: Mutex<Weak<Seaweed>> = Mutex::new(Weak::new());
         let mut shared = SHARED.lock().unwrap();
         let seaweed = shared.upgrade().or_else(|| Self::start().map(Arc::new))?;

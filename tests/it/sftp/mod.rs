@@ -1,7 +1,7 @@
 //! Files to and from a real SFTP server.
 
 mod login;
-mod sshd;
+pub mod sshd;
 
 use std::ffi::OsStr;
 use std::fs::{self, Permissions};

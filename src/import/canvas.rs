@@ -1,0 +1,173 @@
+//! A NiFi flow, whatever format it came in.
+
+use foldhash::HashMap;
+use indexmap::IndexMap;
+
+#[derive(Default)]
+pub(super) struct Canvas {
+    /// The root is first, and a parent before its children.
+    pub groups: Vec<Group>,
+    pub components: Vec<Component>,
+    pub connections: Vec<Connection>,
+    pub contexts: HashMap<String, Context>,
+    /// Components by an identifier, within a group and then anywhere. Two copies of one versioned
+    /// group have the same identifiers.
+    pub ids: HashMap<(Option<usize>, String), usize>,
+    /// The names of services that the flow uses but does not hold, by identifier.
+    pub external: HashMap<String, String>,
+}
+
+#[derive(Default)]
+pub(super) struct Group {
+    pub name: String,
+    pub comments: String,
+    pub parent: Option<usize>,
+    pub context: Option<String>,
+    pub variables: IndexMap<String, String>,
+}
+
+#[derive(Default)]
+pub(super) struct Context {
+    pub parameters: HashMap<String, Parameter>,
+    pub inherits: Vec<String>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Parameter {
+    /// Never that of a sensitive one.
+    pub value: Option<String>,
+    pub is_sensitive: bool,
+    pub description: String,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Role {
+    #[default]
+    Processor,
+    Service,
+    InputPort,
+    OutputPort,
+    Funnel,
+    /// A port that does more than pass FlowFiles on, or the end of a connection that is not there.
+    Gate,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Component {
+    pub role: Role,
+    pub name: String,
+    /// The name of its Java class, with the package.
+    pub class: String,
+    /// The release of NiFi, where the file says.
+    pub version: String,
+    pub group: usize,
+    pub comments: String,
+    pub properties: Vec<Property>,
+    /// What its own page in NiFi has stored, such as the rules of UpdateAttribute.
+    pub annotation: String,
+    pub is_disabled: bool,
+    pub is_cron: bool,
+    pub period: String,
+    pub concurrency: u64,
+    pub penalty: String,
+    pub terminated: Vec<String>,
+    pub retry: Retry,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Retry {
+    pub relationships: Vec<String>,
+    pub count: u64,
+    pub backoff: String,
+    pub max_backoff: String,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Property {
+    pub key: String,
+    /// What NiFi's page calls it.
+    pub label: String,
+    /// Of a sensitive one, only a reference to a parameter is kept; any other value is empty.
+    pub value: Option<String>,
+    pub is_sensitive: bool,
+    /// Whether its user named it, where the file says.
+    pub is_dynamic: Option<bool>,
+}
+
+pub(super) struct Connection {
+    pub from: usize,
+    pub to: usize,
+    pub relationships: Vec<String>,
+    pub queue: Queue,
+}
+
+/// The settings of a connection that are not at NiFi's defaults.
+#[derive(Clone, Default)]
+pub(super) struct Queue {
+    pub name: Option<String>,
+    pub max_count: Option<u64>,
+    pub max_bytes: Option<u64>,
+    pub expiry_ms: Option<u64>,
+    pub prioritizers: Vec<String>,
+}
+
+impl Canvas {
+    /// `group`, and then each group around it.
+    pub fn outwards(&self, group: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(group), |at| self.groups[*at].parent)
+    }
+
+    /// The number of the component that `id` means, as seen from `group`.
+    pub fn find(&self, group: usize, id: &str) -> Option<usize> {
+        let mut scopes = self.outwards(group).map(Some).chain([None]);
+        scopes.find_map(|scope| self.ids.get(&(scope, id.to_owned())).copied())
+    }
+
+    pub fn service(&self, group: usize, id: &str) -> Option<&Component> {
+        self.find(group, id).map(|at| &self.components[at]).filter(|it| it.role == Role::Service)
+    }
+}
+
+impl Component {
+    /// Its type, without the package.
+    pub fn kind(&self) -> &str {
+        self.class.rsplit('.').next().unwrap_or_default()
+    }
+
+    /// Its name without its type, where it says more than that.
+    pub fn title(&self) -> &str {
+        let (name, kind) = (self.name.trim(), self.kind());
+        match name.strip_prefix(kind) {
+            Some("") => kind.split('_').next().unwrap_or(kind),
+            Some(rest)
+                if rest.starts_with([' ', '-', '_', ':']) && rest.contains(char::is_alphabetic) =>
+            {
+                rest.trim_start_matches([' ', '-', '_', ':'])
+            }
+            _ => name,
+        }
+    }
+
+    /// Whether it is known to be of NiFi 2 or later.
+    pub fn is_recent(&self) -> bool {
+        self.version
+            .split('.')
+            .next()
+            .and_then(|it| it.parse::<u32>().ok())
+            .is_some_and(|it| it > 1)
+    }
+}
+
+impl Queue {
+    /// The one queue that stands for this and then `next`.
+    pub fn before(&self, next: &Self) -> Self {
+        let ordered = if next.prioritizers.is_empty() { self } else { next };
+        Self {
+            name: self.name.clone().or(next.name.clone()),
+            max_count: next.max_count.or(self.max_count),
+            max_bytes: next.max_bytes.or(self.max_bytes),
+            expiry_ms: self.expiry_ms.into_iter().chain(next.expiry_ms).min(),
+            prioritizers: ordered.prioritizers.clone(),
+        }
+    }
+}

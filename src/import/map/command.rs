@@ -1,0 +1,135 @@
+//! Other programs.
+
+use crate::import::Carried;
+use crate::import::mapping::{Mapping, port, success};
+use crate::import::place::Place;
+use crate::import::properties::Properties;
+use crate::import::syntax::expression;
+use crate::import::yaml::{Yaml, map};
+
+/// NiFi waits for a command without end.
+const TIMEOUT: &str = "1d";
+
+/// `text` cut at each `delimiter` that is outside double quotes and expressions.
+fn arguments(text: &str, delimiter: char) -> Vec<String> {
+    let (mut all, mut is_quoted) = (vec![String::new()], false);
+    for (part, is_expression) in expression::parts(text) {
+        for c in part.chars() {
+            match (c, all.last_mut()) {
+                ('"', _) if !is_expression => is_quoted = !is_quoted,
+                _ if c == delimiter && !is_expression && !is_quoted => all.push(String::new()),
+                (_, last) => last.into_iter().for_each(|last| last.push(c)),
+            }
+        }
+    }
+    all
+}
+
+/// The properties that both processors have. Arguments are in one property if they `is_listed`.
+fn command(
+    p: &Properties,
+    m: &mut Mapping,
+    program: &str,
+    delimiter: char,
+    is_listed: bool,
+) -> Carried<Yaml> {
+    const ARGUMENTS: &str = "Command Arguments";
+    let delimiter =
+        p.fixed("Argument Delimiter")?.and_then(|it| it.chars().next()).unwrap_or(delimiter);
+    let mut words = vec![p.needed(program, Properties::text)?.trim().to_owned()];
+    if let Some(written) = p.raw(ARGUMENTS).filter(|it| is_listed && !it.trim().is_empty()) {
+        // A parameter that holds several arguments must be cut too.
+        let whole = p.parameters.filled(p.component.group, written).unwrap_or(written.into());
+        let has_more = arguments(&whole, delimiter).len() != arguments(written, delimiter).len();
+        let written = if has_more { p.fill(ARGUMENTS, written)? } else { written.into() };
+        words.extend(arguments(&p.translate(&written), delimiter));
+        if !expression::subjects(&words[1..].concat()).is_empty() {
+            m.note("what an expression gives stays in one argument, even if it has the delimiter");
+        }
+    }
+    let directory = p.constant("Working Directory")?;
+    let (mut numbered, mut env, mut secret_env) = (Vec::new(), Vec::new(), Vec::new());
+    for (property, value) in p.dynamic() {
+        let key = property.key.as_str();
+        match key.strip_prefix("command.argument.").and_then(|it| it.parse::<u64>().ok()) {
+            Some(_) if is_listed => {}
+            Some(_) if property.is_sensitive => {
+                return Err(p.refusal(key, "is sensitive, and no argument may hold a secret"));
+            }
+            Some(number) => numbered.push((number, p.translate(value))),
+            None if property.is_sensitive => {
+                secret_env.push((key, p.secret_for(value, &key.to_lowercase())))
+            }
+            None => env.push((
+                key,
+                p.parameters.renamed(p.component.group, &value.replace("${", "$${"), false),
+            )),
+        }
+    }
+    numbered.sort();
+    words.extend(numbered.into_iter().map(|(_, word)| word));
+    Ok(map! {
+        "command" => words,
+        "directory" => directory,
+        "env" => Yaml::from_iter(env),
+        "secret_env" => Yaml::from_iter(secret_env),
+        "timeout" => TIMEOUT,
+    })
+}
+
+pub(super) fn stream(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+    p.skip(&["Max Attribute Length"]);
+    let strategies = [("Command Arguments Property", true), ("Dynamic Property Arguments", false)];
+    let is_listed = p.choice("Command Arguments Strategy|argumentsStrategy", &strategies)?;
+    let (into, mime_type) =
+        (p.fixed("Output Destination Attribute")?, p.fixed("Output MIME Type")?);
+    let stdin = p.flag("Ignore STDIN", false)?.then_some("false");
+    let properties = command(p, m, "Command Path", ';', is_listed)?.with("stdin", stdin);
+    let step = m.step("ExecuteCommand", properties.with("into", into.clone()));
+    for name in ["output stream", "nonzero status", "original"] {
+        m.gives(name, "execution.command", p.text("Command Path")?.unwrap_or_default());
+        m.lacks(name, &["execution.command.args"]);
+    }
+    if let Some(attribute) = into {
+        m.outlet("original", success(step));
+        if place.is_connected("original") {
+            m.outlet("original", port(step, "failure"));
+        }
+        m.never(&["output stream", "nonzero status"]);
+        m.note(format!("`{attribute}` has all the output, and is not set if the command fails"));
+        return Ok(());
+    }
+    m.outlet("output stream", success(step));
+    m.outlet("nonzero status", port(step, "failure"));
+    m.same(step, &["original"]);
+    m.gives("nonzero status", "execution.error", "${error.message}");
+    mime_type.into_iter().for_each(|it| m.gives("output stream", "mime.type", it));
+    if place.is_connected("nonzero status") {
+        m.note("what goes to `failure` has the command's input, and in NiFi its output");
+    }
+    Ok(())
+}
+
+pub(super) fn process(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+    let joins = p.flag("Redirect Error Stream", false)?;
+    let mime_type = p.fixed("Output MIME Type")?;
+    if p.raw("Batch Duration").is_some() {
+        return Err(p.refusal("Batch Duration", "takes output from a command that goes on running"));
+    }
+    let mut properties = command(p, m, "Command", ' ', true)?;
+    if joins {
+        let shell = ["sh", "-c", r#"exec "$@" 2>&1"#, "sh"].into_iter();
+        let words: Vec<_> = shell.chain(properties.get("command").texts()).collect();
+        properties = map! {"command" => words}.and(properties.clone().with("command", false));
+    }
+    let step = m.step("ExecuteCommand", properties);
+    m.same(step, &["success"]);
+    m.keep_if("success", "${fileSize:gt(0)}");
+    m.may_start(place);
+    m.gives("success", "command", p.text("Command")?.unwrap_or_default());
+    m.gives("success", "command.arguments", p.template("Command Arguments").unwrap_or_default());
+    mime_type.into_iter().for_each(|it| m.gives("success", "mime.type", it));
+    m.extra("success", &["execution.status", "execution.error"]);
+    m.note("a command that exits with a status other than 0 makes a dead letter, and its output is lost");
+    Ok(())
+}

@@ -1,0 +1,98 @@
+//! Logs, from files and over syslog.
+
+use super::connections::{address, tls};
+use super::files::glob;
+use super::only_utf8;
+use super::text::untranslatable;
+use crate::import::Carried;
+use crate::import::mapping::Mapping;
+use crate::import::place::Place;
+use crate::import::properties::Properties;
+use crate::import::syntax::regex;
+use crate::import::yaml::map;
+
+/// NiFi puts all the new lines in one FlowFile.
+const LINES: u64 = 10_000;
+
+pub(super) fn tail(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+    const FILE: &str = "Files to Tail|File(s) to Tail|File to Tail";
+    const BASE: &str = "Base Directory|tail-base-directory";
+    const START: &str = "Line Start Pattern";
+    p.skip(&[
+        "State Location|File Location",
+        "Lookup Frequency|tailfile-lookup-frequency",
+        "Maximum Age|tailfile-maximum-age",
+    ]);
+    p.skip(&["Post-Rollover Tail Period", "Pre-Allocated Buffer Size", "Max Buffer Size", BASE]);
+    p.only("Reread on NUL|Reread when NUL encountered|reread-on-nul", "false")?;
+    let recurse = p.flag("Recursive Lookup|tailfile-recursive-lookup", false)?;
+    let (directory, glob) = if p
+        .choice("Tailing Mode|tail-mode", &[("Single file", true), ("Multiple files", false)])?
+    {
+        let path = p.needed(FILE, Properties::fixed)?;
+        let (folder, name) = path.rsplit_once('/').unwrap_or((".", &path));
+        (if folder.is_empty() { "/" } else { folder }.to_owned(), globset::escape(name))
+    } else if recurse {
+        return p.unmatched("Recursive Lookup|tailfile-recursive-lookup");
+    } else {
+        (p.needed(BASE, Properties::text)?, glob(p, FILE)?.unwrap_or("*".into()))
+    };
+    let starts = [
+        ("Beginning of File", None),
+        ("Current Time", Some("end")),
+        ("Beginning of Time", Some("beginning")),
+    ];
+    let start = p.choice("Initial Start Position", &starts)?;
+    let stem = glob.rsplit_once('.').map_or(glob.as_str(), |(stem, _)| stem);
+    let rotated = p.raw("Rolling Filename Pattern").map(|it| it.replace("${filename}", stem));
+    if start == Some("beginning") && rotated.is_some() {
+        m.note("it does not read the files that were rotated before its first run");
+    }
+    let entry_start = p
+        .fixed(START)?
+        .map(|it| regex::translated(&it, "$").map_or_else(|| untranslatable(p, START), Ok))
+        .transpose()?;
+    let properties = map! {
+        "directory" => directory,
+        "glob" => glob,
+        "rotated" => rotated,
+        "start" => start.filter(|it| *it == "end"),
+        "lines" => entry_start.is_none().then_some(LINES),
+        "entry_start" => entry_start.map(|it| format!("^(?:{})", it.trim_start_matches('^'))),
+    };
+    m.source("TailFile", properties);
+    m.after("success", "line_end", "ReplaceText", map! {"append" => "\n"});
+    let name = r"${filename:replaceFirst('(\.[^.]*)?$', ${literal('.'):append(${tail.offset}):append('-'):append(${tail.offset:plus(${fileSize})}):append('$1')})}";
+    m.gives("success", "filename", name);
+    m.gives("success", "tailfile.original.path", "${absolute.path}${filename}");
+    m.gives("success", "mime.type", "text/plain");
+    Ok(())
+}
+
+pub(super) fn syslog(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+    const CLIENTS: &str = "Client Auth|Client Authentication";
+    only_utf8(p)?;
+    p.skip(&[
+        "Receive Buffer Size",
+        "Max Size of Message Queue",
+        "Max Size of Socket Buffer",
+        "Socket Keep Alive",
+    ]);
+    p.skip(&["Worker Threads|Max Number of TCP Connections", "Message Delimiter"]);
+    p.only("Parse Messages", "true")?;
+    p.only("Max Batch Size", "1")?;
+    let asks = p.choice(CLIENTS, &[("REQUIRED", true), ("NONE|WANT", false)])?;
+    let protocol = p.choice("Protocol", &[("UDP", "udp"), ("TCP", "tcp")])?;
+    let port = p.needed(&format!("Port|{protocol} Port"), Properties::text)?;
+    m.gives("success", "syslog.port", port.as_str());
+    let properties = map! {"address" => address(m, port), "protocol" => protocol, "tls" => tls(p, m, "SSL Context Service", asks)?};
+    let step = m.listener("ListenSyslog", properties);
+    m.same(step, &["invalid"]);
+    m.gives("success", "syslog.valid", "true");
+    m.gives("invalid", "syslog.valid", "false");
+    m.gives("success", "syslog.protocol", "${syslog.protocol:toUpper()}");
+    m.gives("success", "mime.type", "text/plain");
+    m.lacks("success", &["syslog.version"]);
+    m.note("`syslog.timestamp` is in RFC 3339, and the name of the program is not part of `syslog.body`");
+    Ok(())
+}

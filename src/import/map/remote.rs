@@ -1,0 +1,208 @@
+//! Files on other machines: S3 and SFTP.
+
+use super::connections::serve;
+use super::files::{MODIFIED, conflicts, visible};
+use crate::import::Carried;
+use crate::import::mapping::Mapping;
+use crate::import::place::Place;
+use crate::import::properties::Properties;
+use crate::import::yaml::{Yaml, map};
+
+const BUCKET: &str = "Bucket";
+const ACCESS_KEY: &str = "Access Key ID|Access Key";
+const SECRET_KEY: &str = "Secret Access Key|Secret Key";
+
+/// Gives `step` its bucket.
+fn bucket(p: &Properties, m: &mut Mapping, step: usize, name: String) -> Carried {
+    p.skip(&[
+        "Communications Timeout",
+        "Signer Override",
+        "Use Path Style Access",
+        "Use Chunked Encoding",
+        ACCESS_KEY,
+        SECRET_KEY,
+    ]);
+    p.only("Requester Pays", "false")?;
+    let provider = p.service("AWS Credentials Provider Service")?;
+    let holder = provider.as_ref().unwrap_or(p);
+    let is_anonymous = holder.flag("Use Anonymous Credentials|anonymous-credentials", false)?;
+    if holder.raw("Assume Role ARN").is_some() {
+        return Err(holder.refusal("Assume Role ARN", "has no counterpart"));
+    }
+    let others = ["Credentials File", "Profile Name"].map(|keys| holder.raw(keys).is_some());
+    if others.contains(&true)
+        || holder.flag("Use Default Credentials|default-credentials", false)?
+    {
+        m.note("it takes its keys from parameters; `credentials: role` uses the machine's role");
+    }
+    let secret = |keys, name| (!is_anonymous).then(|| holder.secret(keys, name));
+    let properties = map! {
+        "bucket" => name,
+        "region" => p.text("Region")?.unwrap_or("us-west-2".into()),
+        "endpoint" => p.text("Endpoint Override URL")?,
+        "credentials" => is_anonymous.then_some("anonymous"),
+        "access_key" => secret(ACCESS_KEY, "access_key"),
+        "secret_key" => secret(SECRET_KEY, "secret_key"),
+    };
+    if properties.get("region").text().is_some_and(|it| {
+        it.contains(['.', ' ']) || it.starts_with("attribute") || it.contains("custom")
+    }) {
+        return p.unmatched("Region");
+    }
+    serve(m, step, "bucket", "S3", properties);
+    Ok(())
+}
+
+pub(super) fn list_s3(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+    p.skip(&[
+        "List Type",
+        "Listing Batch Size",
+        "Listing Strategy",
+        "Entity Tracking State Cache|et-state-cache",
+    ]);
+    p.skip(&["Entity Tracking Time Window|et-time-window"]);
+    p.only("Entity Tracking Initial Listing Target|et-initial-listing-target", "all")?;
+    for keys in [
+        "Use Versions",
+        "Write Object Tags|write-s3-object-tags",
+        "Write User Metadata|write-s3-user-metadata",
+    ] {
+        p.only(keys, "false")?;
+    }
+    if p.duration("Minimum Object Age|min-age")?.is_some() {
+        return p.unmatched("Minimum Object Age|min-age");
+    }
+    let step = m.source("ListS3", map! {"prefix" => p.text("Prefix")?});
+    m.gives("success", "s3.lastModified", "${s3.lastModified:toInstant():toMicros():divide(1000)}");
+    m.lacks("success", &["s3.owner", "s3.storeClass", "s3.isLatest", "s3.version"]);
+    bucket(p, m, step, p.needed(BUCKET, Properties::text)?)
+}
+
+pub(super) fn fetch_s3(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+    let key = p.template("Object Key").unwrap_or("${filename}".into());
+    let name = match (p.raw(BUCKET), &place.nearest_earlier(|it| it.kind() == "ListS3")[..]) {
+        (None | Some("${s3.bucket}"), [list]) => {
+            Properties::of(list, p.parameters).needed(BUCKET, Properties::text)?
+        }
+        _ => p.needed(BUCKET, Properties::constant)?,
+    };
+    let step = m.simple("FetchS3Object", map! {"key" => key});
+    m.faults = vec!["failure".into()];
+    m.lacks("success", &["hash.value", "hash.algorithm", "s3.version"]);
+    bucket(p, m, step, name)
+}
+
+pub(super) fn put_s3(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+    p.skip(&[
+        "Multipart Threshold",
+        "Multipart Part Size",
+        "Multipart Upload AgeOff Interval",
+        "Multipart Upload Max Age Threshold",
+    ]);
+    p.skip(&[
+        "Temporary Directory Multipart State|s3-temporary-directory-multipart",
+        "Remove Tag Prefix|s3-object-remove-tags-prefix",
+    ]);
+    p.only("Server Side Encryption", "None")?;
+    p.only("Resource Transfer Source", "FLOWFILE_CONTENT")?;
+    // By default these read attributes that hardly any flow sets.
+    for keys in [
+        "FullControl User List",
+        "Read Permission User List",
+        "Write Permission User List",
+        "Read ACL User List",
+        "Write ACL User List",
+        "Owner",
+        "Canned ACL",
+    ] {
+        if p.raw(keys).is_some_and(|it| !it.starts_with("${s3.")) {
+            return p.unmatched(keys);
+        }
+    }
+    let classes = [
+        ("Standard", None),
+        ("StandardInfrequentAccess|STANDARD_IA", Some("STANDARD_IA")),
+        ("ReducedRedundancy", Some("REDUCED_REDUNDANCY")),
+    ];
+    let properties = map! {
+        "key" => p.template("Object Key").unwrap_or("${filename}".into()),
+        "content_type" => p.template("Content Type"),
+        "storage_class" => p.choice("Storage Class", &classes)?,
+    };
+    let step = m.simple("PutS3Object", properties);
+    m.faults = vec!["failure".into()];
+    bucket(p, m, step, p.needed(BUCKET, Properties::constant)?)
+}
+
+/// Gives `step` its server.
+fn server(p: &Properties, m: &mut Mapping, step: usize) -> Carried {
+    const PASSPHRASE: &str = "Private Key Passphrase";
+    p.skip(&[
+        "Connection Timeout",
+        "Data Timeout",
+        "Send Keep Alive On Timeout",
+        "Use Compression",
+        "Strict Host Key Checking",
+    ]);
+    p.skip(&["Password", PASSPHRASE]);
+    p.only("Proxy Type", "DIRECT")?;
+    p.only("Algorithm Negotiation", "DEFAULT")?;
+    let key = p.constant("Private Key Path")?;
+    let known_hosts = p.text("Host Key File")?.unwrap_or_else(|| {
+        m.note("the server's key is always checked, so `known_hosts` needs a file that lists it");
+        p.file("known_hosts", "A file in OpenSSH's format that lists the server")
+    });
+    let properties = map! {
+        "host" => p.needed("Hostname", Properties::constant)?,
+        "port" => p.constant("Port")?.filter(|it| it != "22"),
+        "user" => p.needed("Username", Properties::constant)?,
+        "password" => key.is_none().then(|| p.secret("Password", "password")),
+        "passphrase" => p.written(PASSPHRASE).filter(|_| key.is_some()).map(|it| p.secret_for(it, "passphrase")),
+        "key" => key,
+        "known_hosts" => known_hosts,
+    };
+    serve(m, step, "sftp", "Sftp", properties);
+    Ok(())
+}
+
+pub(super) fn get_sftp(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+    p.skip(&["Polling Interval", "Max Selects", "Remote Poll Batch Size", "Use Natural Ordering"]);
+    p.only("Follow Symlink", "false")?;
+    let deletes = p.flag("Delete Original", true)?;
+    if !deletes {
+        m.note("it takes each version of a file once, and NiFi takes a kept file again and again");
+    }
+    let glob = super::files::glob(p, "File Filter Regex")?;
+    let properties = visible(
+        map! {"directory" => p.text("Remote Path")?.unwrap_or(".".into())},
+        glob,
+        p.flag("Ignore Dotted Files", true)?,
+    )
+    .with("recurse", p.flag("Search Recursively", false)?)
+    .with("after", deletes.then_some("delete"));
+    let step = m.source("GetSFTP", properties);
+    m.gives("success", "file.lastModifiedTime", MODIFIED);
+    m.lacks("success", &["file.owner", "file.group", "file.permissions", "sftp.remote.source"]);
+    server(p, m, step)
+}
+
+pub(super) fn put_sftp(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+    p.skip(&["Batch Size", "Create Directory", "Disable Directory Listing", "Dot Rename"]);
+    let if_exists = match p.word("Conflict Resolution", "NONE")?.as_str() {
+        "none" => Some("replace"),
+        _ => conflicts(p, "Conflict Resolution")?,
+    };
+    let directory = p.template("Remote Path").unwrap_or(".".into());
+    let directory = super::files::confined(p, m, place, "Remote Path", directory);
+    let step = m.simple("PutSFTP", map! {"directory" => directory, "if_exists" => if_exists});
+    if p.flag("Reject Zero-Byte Files", true)? {
+        let routes: Yaml = map! {"success" => "${fileSize:gt(0)}"};
+        let router = m.before("any", "RouteOnAttribute", map! {"routes" => routes});
+        m.outlet("reject", (router, "unmatched".into()));
+    } else {
+        m.never(&["reject"]);
+    }
+    m.reads.push("filename".into());
+    m.faults = vec!["failure".into()];
+    server(p, m, step)
+}
