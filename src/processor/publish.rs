@@ -7,8 +7,8 @@
 
 use std::sync::Arc;
 
-use super::changes::{Changes, Origin};
-use super::{Error, Next, Processor, Result, Route, Session, conform};
+use super::changes::Changes;
+use super::{Error, Next, Processor, Result, Route, Session};
 use crate::expr::Context;
 use crate::model::FlowFile;
 use crate::store::{Bytes, ContentReader, ContentStream, Note};
@@ -42,8 +42,7 @@ pub(crate) struct Batch<'a> {
 }
 
 enum Outcome {
-    /// With the FlowFile for `success`, if that differs from the input.
-    Sent(Arc<Note>, Option<Box<FlowFile>>),
+    Sent(Arc<Note>),
     Failed(String),
 }
 
@@ -74,18 +73,11 @@ impl<'a> Batch<'a> {
     /// no secret), or it is bad data. Any other error is given back.
     pub fn settle(&mut self, at: usize, result: Result<&str>) -> Result<()> {
         self.outcomes[at] = Some(match result {
-            Ok(destination) => Outcome::Sent(self.note(destination), None),
+            Ok(destination) => Outcome::Sent(self.note(destination)),
             Err(Error::BadData(reason)) => Outcome::Failed(reason),
             Err(other) => return Err(other),
         });
         Ok(())
-    }
-
-    /// Sets an attribute, as `success` declares, on a FlowFile that is settled as sent.
-    pub fn set(&mut self, at: usize, name: &str, value: &str) {
-        if let Some(Outcome::Sent(_, changed)) = &mut self.outcomes[at] {
-            changed.get_or_insert_with(|| self.flowfiles[at].clone().into()).set(name, value);
-        }
     }
 
     fn note(&mut self, destination: &str) -> Arc<Note> {
@@ -174,17 +166,12 @@ impl<P: Publisher> Adapter<P> {
 
 fn let_go(input: &FlowFile, index: u32, outcome: Outcome, session: &mut Session) {
     let changes = &mut session.changes;
-    let (note, changed) = match outcome {
-        Outcome::Sent(note, changed) => (note, changed),
+    match outcome {
+        Outcome::Sent(note) => changes.note(&note, input.id),
         Outcome::Failed(reason) => return changes.fail(input, Some(index), &reason),
-    };
-    changes.note(&note, input.id);
-    match (changes.check(changed.as_deref().unwrap_or(input), Route::SUCCESS), changed) {
-        (Err(broken), _) => changes.fail(input, Some(index), &broken.to_string()),
-        (Ok(()), None) => changes.pass_on(input, Route::SUCCESS, Some(index)),
-        (Ok(()), Some(changed)) => {
-            conform::assert_declared(session.wiring, Some(input), &changed, Route::SUCCESS);
-            changes.send(*changed, Route::SUCCESS, Origin::input(index));
-        }
+    }
+    match changes.check(input, Route::SUCCESS) {
+        Ok(()) => changes.pass_on(input, Route::SUCCESS, Some(index)),
+        Err(broken) => changes.fail(input, Some(index), &broken.to_string()),
     }
 }
