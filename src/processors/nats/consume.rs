@@ -10,7 +10,7 @@ use serde_json::json;
 use super::Nats;
 use super::link::Link;
 use super::publish::{misnamed_header, subject_fault};
-use super::pull::{Delivery, Puller};
+use super::pull::{Delivery, Puller, lost_count};
 use super::service::misnamed;
 use super::stream::Stream;
 use crate::flow::{Code, Diagnostic, Name};
@@ -128,7 +128,7 @@ impl ConsumeNats {
                 self.consumer
             )));
         }
-        if puller.is_ahead()? {
+        if lost_count(&puller.stream, &self.consumer)?.is_some() {
             session.report(format!(
                 "the stream `{}` has lost its count, so the consumer `{}` passes over new messages; \
                  delete the consumer, or name another",

@@ -194,12 +194,6 @@ impl Puller {
         self.info().map(|info| info.num_pending + info.num_ack_pending == 0)
     }
 
-    /// Whether the stream has lost its count, so that the consumer will pass over new messages.
-    pub fn is_ahead(&self) -> Result<bool> {
-        let delivered = self.info()?.delivered.stream_seq;
-        Ok(self.stream.state()?.is_some_and(|state| state.last_seq < delivered))
-    }
-
     /// In a work queue, the first message if the consumer takes it for acknowledged.
     pub fn passed_over(&self) -> Result<Option<u64>> {
         let floor = self.info()?.ack_floor.stream_seq;
@@ -324,6 +318,17 @@ impl Drop for Puller {
         };
         link.runtime.block_on(async { drop(tokio::time::timeout(time, part).await) });
     }
+}
+
+/// The number of the last message that `consumer` has delivered, if the stream has lost its count
+/// and is now before that. The consumer would pass over new messages.
+pub(super) fn lost_count(stream: &Stream, consumer: &str) -> Result<Option<u64>> {
+    let call = format!("CONSUMER.INFO.{}.{consumer}", stream.name);
+    let Some(Info { delivered, .. }) = stream.link.ask(&call, Value::Null)? else {
+        return Ok(None);
+    };
+    let is_behind = stream.state()?.is_some_and(|state| state.last_seq < delivered.stream_seq);
+    Ok(is_behind.then_some(delivered.stream_seq))
 }
 
 async fn say(

@@ -79,13 +79,17 @@ impl Broker {
         all["streams"].as_array().into_iter().flatten().find(is_it).cloned().unwrap_or_default()
     }
 
-    /// Leaves the empty stream whose name starts so as a kill at the wrong moment does: it counts
-    /// from 1 again, and its consumers keep their places.
-    fn lose_count(&mut self, start: &str) {
+    /// Empties the stream whose name starts so, as a kill at the wrong moment does: the files with
+    /// these `extensions` have no bytes, and its consumers keep their places.
+    fn lose_count(&mut self, start: &str, extensions: &[&str]) {
         let name = self.stream(start)["config"]["name"].as_str().unwrap().to_owned();
         self.server.end(rustix::process::Signal::INT);
         let messages = self.folder.path().join(format!("js/jetstream/$G/streams/{name}/msgs"));
-        std::fs::remove_dir_all(messages).unwrap();
+        for file in std::fs::read_dir(messages).unwrap().map(|it| it.unwrap().path()) {
+            if extensions.iter().any(|it| file.extension().unwrap_or_default() == *it) {
+                std::fs::write(file, "").unwrap();
+            }
+        }
         self.server.restart();
     }
 

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use async_nats::Request;
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -117,15 +118,42 @@ fn nothing_is_passed_over_when_the_broker_loses_its_count() {
         scratch.once().exits(0);
     };
     run(&broker, 20);
-    broker.lose_count("flowfile_t");
+    broker.lose_count("flowfile_t", &["blk", "idx", "db"]);
     run(&broker, 25);
     // The count can also have overtaken the consumer by the time that a receiver looks.
-    broker.lose_count("flowfile_t");
+    broker.lose_count("flowfile_t", &["blk", "idx", "db"]);
     let head = json!({"uuid": "u", "entry_date": 1, "lineage_start": 1, "attributes": {}});
-    let letters: Vec<_> = (25..40).map(|number| format!("{head}\n{number}")).collect();
+    let letters: Vec<_> = (25..60).map(|number| format!("{head}\n{number}")).collect();
     broker.publish(&subject(&broker, "inline"), &Default::default(), &letters);
     run(&broker, 25);
-    assert_eq!(sorted(scratch.lines("out/all")), numbers(40));
+    assert_eq!(sorted(scratch.lines("out/all")), numbers(60));
+}
+
+#[test]
+fn nothing_is_dropped_under_a_number_that_was_acknowledged_before_the_count_was_lost() {
+    let Some(mut broker) = Broker::start() else { return };
+    let flow = |count| {
+        broker.flow("takeover: 1m", &pair(count, SAVE, "via: bus, back_pressure: {count: 100}"))
+    };
+    let (scratch, more) = (Scratch::with_flow(&flow(20)), flow(150));
+    scratch.once().exits(0);
+    // The server's index comes to say that all but the first of a hundred are acknowledged.
+    broker.publish(&subject(&broker, "inline"), &Default::default(), &numbers(100));
+    let name = broker.stream("flowfile_t")["config"]["name"].take();
+    let next = format!("$JS.API.CONSUMER.MSG.NEXT.{}.engines", name.as_str().unwrap());
+    broker.client(async |client| {
+        for number in 0..100 {
+            let one = Request::new().payload("1".into()).inbox(client.new_inbox());
+            let reply = client.send_request(next.clone(), one).await.unwrap().reply.unwrap();
+            if number > 0 {
+                client.request(reply, "+ACK".into()).await.unwrap();
+            }
+        }
+    });
+    broker.lose_count("flowfile_t", &["blk"]);
+    scratch.flow(&more);
+    scratch.once().exits(0);
+    assert_eq!(sorted(scratch.lines("out/all")), numbers(150));
 }
 
 #[test]

@@ -19,11 +19,14 @@ use serde_json::json;
 use self::objects::Objects;
 use super::Nats;
 use super::link::Link;
+use super::pull::lost_count;
 use super::service::token_for;
 use super::stream::Stream;
 use crate::processor::Result;
 use crate::processor::broker::{Builder, Crossing};
 
+/// The one consumer, which all engines share.
+const CONSUMER: &str = "engines";
 /// The last token of the subject of a message that holds its letter. Any other names an object.
 const INLINE: &str = "inline";
 
@@ -62,6 +65,7 @@ impl Way {
         let queue = Stream { link: link.clone(), name: self.name.clone() };
         let config = json!({"subjects": [self.subject_of("*")], "retention": "workqueue"});
         queue.ensure(&self.service, config)?;
+        restore_count(&queue)?;
         Ok((queue, Objects::new(link, &self.name)))
     }
 
@@ -80,6 +84,24 @@ impl Way {
     fn refers_to(&self, name: &str, queue: &Stream) -> Result<bool> {
         Ok(queue.last(&self.subject_of(name))?.is_some())
     }
+}
+
+/// An older server that is killed just as a work queue empties takes the queue's count back
+/// (nats-server issue 6881). Version 2.9 also remembers which of the later numbers were acknowledged,
+/// and drops the new messages that get them. So nothing may be sent before this.
+///
+/// A purge up to a number moves the count there, and cannot touch what is sent after it.
+fn restore_count(queue: &Stream) -> Result<()> {
+    if let Some(reached) = lost_count(queue, CONSUMER)?
+        && queue.state()?.is_some_and(|state| state.messages == 0)
+    {
+        tracing::warn!(
+            "the stream {} had lost its count, which goes on from {reached}",
+            queue.name
+        );
+        queue.purge("", Some(reached + 1))?;
+    }
+    Ok(())
 }
 
 fn wake(end: &Mutex<Option<Waker>>) {

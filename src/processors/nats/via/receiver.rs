@@ -9,15 +9,13 @@ use serde_json::json;
 
 use super::letter::{Head, MAX_HEAD_BYTES};
 use super::objects::Objects;
-use super::{INLINE, Way, wake};
+use super::{CONSUMER, INLINE, Way, wake};
 use crate::model::Content;
 use crate::processor::broker::Crossing;
 use crate::processor::{Error, Next, Processor, Requirement, Result, Route, Session};
-use crate::processors::nats::pull::{Delivery, Puller};
+use crate::processors::nats::pull::{Delivery, Puller, lost_count};
 use crate::processors::nats::service::is_plain;
 
-/// The one consumer, which all engines share.
-const CONSUMER: &str = "engines";
 /// The time between two looks for messages that the consumer has passed over.
 const AUDIT_EVERY: Duration = Duration::from_secs(8);
 /// How long a cluster may take to delete a message that is acknowledged.
@@ -92,15 +90,16 @@ impl Inlet {
         self.puller.next(session)
     }
 
-    /// A server that is killed just as a work queue empties can start its numbers again from 1
-    /// (nats-server issue 6881). The consumer keeps its place, and never delivers what comes before
-    /// that. A new one starts at the first message, and the queue holds only what is still to do.
+    /// Messages that were stored under numbers that the consumer has passed, before anyone could
+    /// restore the queue's count, are never delivered. A new consumer starts at the first
+    /// message, and the queue holds only what is still to do.
     fn audit(&mut self) -> Result<()> {
         let passed = self.puller.passed_over()?;
         if passed.is_some() {
             std::thread::sleep(DELETION_TIME);
         }
-        if self.puller.is_ahead()? || passed.is_some() && self.puller.passed_over()? == passed {
+        let is_ahead = lost_count(&self.puller.stream, CONSUMER)?.is_some();
+        if is_ahead || passed.is_some() && self.puller.passed_over()? == passed {
             self.puller.delete_consumer()?;
             let what = "the queue's consumer had passed over messages, and is made again";
             return Err(self.puller.link().fault(what));
