@@ -21,6 +21,8 @@ pub(super) struct Node<'a> {
     /// The numbers of its edges.
     pub incoming: Vec<usize>,
     pub outgoing: Vec<usize>,
+    /// Whether any connection leads to it, if only from a port that nothing feeds.
+    pub is_wired: bool,
     /// Two nodes with the same number lie on one loop.
     pub circuit: usize,
 }
@@ -44,10 +46,12 @@ impl<'a> Graph<'a> {
         sorted.retain(|at| canvas.components[*at].role == Role::Processor || ends.contains(at));
         let mut numbers = vec![0; next.len()];
         sorted.iter().enumerate().for_each(|(number, at)| numbers[*at] = number);
+        let wired: HashSet<_> = canvas.connections.iter().map(|it| it.to).collect();
         let node = |at: &usize| Node {
             component: &canvas.components[*at],
             incoming: Vec::new(),
             outgoing: Vec::new(),
+            is_wired: wired.contains(at),
             circuit: circuits[*at],
         };
         let mut nodes: Vec<_> = sorted.iter().map(node).collect();

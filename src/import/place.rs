@@ -31,8 +31,11 @@ pub(super) struct Place<'a> {
 }
 
 impl<'a> Place<'a> {
+    /// Whether anything but a loop of its own leads here. Only then does NiFi wait for a FlowFile.
     pub fn has_input(self) -> bool {
-        self.graph.entering(self.node).any(|edge| edge.from != self.node)
+        let node = &self.graph.nodes[self.node];
+        node.is_wired && node.incoming.is_empty()
+            || self.graph.entering(self.node).any(|edge| edge.from != self.node)
     }
 
     /// The nodes that `relationship` leads to.

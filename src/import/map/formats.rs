@@ -15,8 +15,17 @@ pub(super) const AVRO_SCHEMA: &str =
 const STRATEGY: &str = "Schema Access Strategy";
 const TIMES: [&str; 3] = ["Date Format", "Time Format", "Timestamp Format"];
 
-/// The fields of an Avro schema, each with our type.
-pub(super) type Schema = Vec<(String, String)>;
+/// The fields of an Avro schema.
+pub(super) type Schema = Vec<Field>;
+
+pub(super) struct Field {
+    pub name: String,
+    /// Our type for it.
+    pub ty: &'static str,
+    /// Whether that says all that the schema does, as it does not of an enum or a record.
+    pub is_plain: bool,
+    pub is_required: bool,
+}
 
 pub(super) struct Reader {
     pub yaml: Yaml,
@@ -31,7 +40,11 @@ pub(super) struct Writer {
 }
 
 /// The schema that `service` is given, by its text or by its name in a registry.
-fn schema(service: &Properties, m: &mut Mapping, place: Place) -> Carried<Option<Schema>> {
+pub(super) fn schema(
+    service: &Properties,
+    m: &mut Mapping,
+    place: Place,
+) -> Carried<Option<Schema>> {
     service.skip(&[
         "Schema Registry",
         "Schema Name",
@@ -51,9 +64,10 @@ fn schema(service: &Properties, m: &mut Mapping, place: Place) -> Carried<Option
         | "infer"
         | "csvheaderderived"
         | "embeddedavroschema"
+        | "readerschema"
         | "inheritrecordschema" => return Ok(None),
         "schematextproperty" => place.settled(service, "Schema Text", "${avro.schema}")?,
-        "schemaname" => {
+        "schemaname" | "schemanameproperty" => {
             let name = place.settled(service, "Schema Name", "${schema.name}")?;
             let registry = service.needed("Schema Registry", Properties::service)?;
             let found = registry.component.properties.iter().find(|it| it.key == name);
@@ -79,7 +93,12 @@ fn schema(service: &Properties, m: &mut Mapping, place: Place) -> Carried<Option
         if ty == "json" {
             m.note("a nested value goes on as it is, whatever the schema says of its inside");
         }
-        fields.push((name.into(), ty.into()));
+        let union =
+            field["type"].as_array().map_or(std::slice::from_ref(&field["type"]), Vec::as_slice);
+        let types: Vec<_> = union.iter().filter(|it| *it != "null").collect();
+        let is_plain = ty != "json" && matches!(types[..], [only] if only["type"] != "enum");
+        let is_required = types.len() == union.len() && field["default"].is_null();
+        fields.push(Field { name: name.into(), ty, is_plain, is_required });
     }
     Ok(Some(fields))
 }
@@ -109,12 +128,12 @@ fn field_type(written: &Value) -> Option<&'static str> {
 
 /// A reader's `fields` for `schema`. NiFi lets any field be missing, and only CSV needs the strings.
 pub(super) fn fields(schema: &Schema) -> Yaml {
-    let typed = schema.iter().filter(|(_, ty)| !["string", "json"].contains(&ty.as_str()));
-    typed.map(|(name, ty)| (name.as_str(), format!("{ty}?"))).collect()
+    let typed = schema.iter().filter(|it| !["string", "json"].contains(&it.ty));
+    typed.map(|it| (it.name.as_str(), format!("{}?", it.ty))).collect()
 }
 
 pub(super) fn columns(schema: &Schema) -> Vec<&str> {
-    schema.iter().map(|(name, _)| name.as_str()).collect()
+    schema.iter().map(|it| it.name.as_str()).collect()
 }
 
 /// A sign of CSV, which NiFi lets be written with an escape.
@@ -124,7 +143,9 @@ fn sign(service: &Properties, keys: &str, default: &str) -> Carried<Option<Strin
 }
 
 /// The delimiter and the quote, whether cells are trimmed, and whether rows end in CRLF.
-fn dialect(service: &Properties) -> Carried<(Option<String>, Option<String>, bool, bool)> {
+pub(super) fn dialect(
+    service: &Properties,
+) -> Carried<(Option<String>, Option<String>, bool, bool)> {
     const SEPARATOR: &str = "Record Separator";
     const CUSTOM: [&str; 7] = [
         "Value Separator",

@@ -13,6 +13,7 @@ mod json;
 mod logs;
 mod marked;
 mod records;
+mod reference;
 mod remote;
 mod running;
 mod text;
@@ -66,6 +67,7 @@ const MAPPERS: &[(&str, &str, Mapper)] = &[
     ("ListS3", "ListS3", remote::list_s3),
     ("LogAttribute", "LogAttribute", utility::log_attribute),
     ("LogMessage", "LogMessage", utility::log_message),
+    ("LookupRecord", "LookupRecord", reference::look_up),
     ("MergeContent", "MergeContent", content::merge),
     ("MergeRecord", "MergeRecord", records::merge),
     ("ModifyBytes", "ReplaceText", content::modify_bytes),
@@ -95,6 +97,7 @@ const MAPPERS: &[(&str, &str, Mapper)] = &[
     ("UpdateCounter", "UpdateAttribute", utility::update_counter),
     ("UpdateRecord", "UpdateRecord", records::update),
     ("ValidateJson", "ValidateJson", json::validate),
+    ("ValidateRecord", "ValidateRecord", reference::validate),
 ];
 
 /// Each of NiFi's types that has a mapper, with the main type that it becomes.

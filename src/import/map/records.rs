@@ -31,7 +31,7 @@ pub(super) fn both(
     if let Some(schema) = schema.as_ref().filter(|_| !adds) {
         let is_csv = reader.get("format").text() == Some("csv");
         reader = reader.with("fields", formats::fields(schema)).with("infer", false);
-        if read.is_none() && !is_csv && schema.iter().any(|(_, ty)| ty == "string") {
+        if read.is_none() && !is_csv && schema.iter().any(|it| it.ty == "string") {
             m.note("a number stays a number, even where the writer's schema has a string");
         }
     }
@@ -84,7 +84,7 @@ pub(super) fn merge(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
     Ok(())
 }
 
-fn unmatched_path<T>(p: &Properties, key: &str) -> Carried<T> {
+pub(super) fn unmatched_path<T>(p: &Properties, key: &str) -> Carried<T> {
     Err(p.refusal(key, "has a record path that no expression here is equal to"))
 }
 
@@ -126,7 +126,7 @@ pub(super) fn update(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
                 .map(Yaml::from)
                 .map_or_else(|| unmatched_path(p, key), Ok)?,
             false => {
-                let ty = typed.iter().find(|(known, _)| *known == name).map(|(_, ty)| ty.as_str());
+                let ty = typed.iter().find(|it| it.name == name).map(|it| it.ty);
                 literal_value(&p.translate(value), &field, ty)
                     .map_or_else(|| p.unmatched(key), Ok)?
             }

@@ -151,3 +151,30 @@ fn avro_is_split_merged_and_converted() {
         files.run(&[("a", "n\n1\n"), ("b", "n\n2\n")]).0["success/2.parquet"].starts_with("PAR1")
     );
 }
+
+#[test]
+fn validate_record_holds_records_to_the_schema() {
+    let properties = json!({"schema-access-strategy": "schema-text-property", "schema-text": SCHEMA, "allow-extra-fields": "false"});
+    let group = records("ValidateRecord", "json", "to json", properties).saving("step", "valid");
+    let content =
+        r#"[{"id": "a"}, {"price": 1}, {"id": "b", "price": "x"}, {"id": "c", "more": 1}]"#;
+    let files = group.saving_as("step", "invalid", "${record.count}").run(&[("f", content)]);
+    assert_eq!(files.json("valid/f"), json!([{"id": "a", "price": null, "note": null}]));
+    assert!(files.0.contains_key("invalid/3"));
+}
+
+#[test]
+fn lookup_record_puts_a_value_of_a_csv_file_in_its_field() {
+    let properties = json!({"lookup-service": "table", "key": "/code", "result-record-path": "/country", "routing-strategy": "route-to-matched-unmatched"});
+    let table = json!({"csv-file": "table.csv", "CSV Format": "default", "lookup-key-column": "iso", "lookup-value-column": "name"});
+    let group = records("LookupRecord", "json", "to json", properties).service(
+        "table",
+        "SimpleCsvFileLookupService",
+        table,
+    );
+    let import = group.saving("step", "matched").saving("step", "unmatched").import().whole();
+    import.scratch.write("table.csv", "iso,name\nfr,France\n");
+    let files = import.run(&[("f", r#"[{"code": "fr"}, {"code": "xx"}]"#)]);
+    assert_eq!(files.json("matched/f"), json!([{"code": "fr", "country": "France"}]));
+    assert_eq!(files.json("unmatched/f"), json!([{"code": "xx"}]));
+}

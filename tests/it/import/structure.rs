@@ -137,6 +137,15 @@ fn what_never_runs_in_nifi_does_not_here() {
     assert_eq!(import.yaml()["processors"]["step"]["type"], "Hold");
     assert!(import.output.stderr.contains("`success` leads nowhere in NiFi"));
     import.run(&[("a", "x")]).are(&[]);
+    let waiting = Group::new("Test").junction("funnels", "idle").add(
+        "get",
+        "InvokeHTTP",
+        json!({"HTTP URL": "http://127.0.0.1:1"}),
+    );
+    let yaml = waiting.connect("idle", "", "get").import().whole().yaml();
+    assert!(
+        yaml["connections"].as_array().unwrap().contains(&json!({"from": "nothing", "to": "get"}))
+    );
 }
 
 #[test]
