@@ -20,7 +20,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
 });
 
 fn findings(text: &str) -> String {
-    let options = Options { mode: Mode::Validate, ..Options::default() };
+    let options = Options::new(Mode::Validate);
     let report = check(Source::new("nowhere/flow.yaml", text), &options, &flowfile::processors::registry());
     for finding in report.diagnostics().iter().chain(report.unchecked()) {
         let (start, end) = report.source().locate(finding.span.unwrap_or_default());

@@ -38,8 +38,7 @@ pub struct CheckedFlow {
 
 /// One processor of a [`CheckedFlow`].
 #[derive(Clone)]
-#[non_exhaustive]
-pub struct CheckedProcessor {
+pub(crate) struct CheckedProcessor {
     /// Its name, which holds no `.`, `/` or `:`.
     pub name: String,
     /// Its earlier name.
@@ -85,8 +84,7 @@ pub struct CheckedProcessor {
 
 /// One connection of a [`CheckedFlow`].
 #[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct CheckedConnection {
+pub(crate) struct CheckedConnection {
     /// The number of the processor that feeds it.
     pub from: usize,
     /// The number of that processor's relationship.
@@ -132,13 +130,13 @@ impl CheckedFlow {
     }
 
     /// The rules that its expressions follow.
-    pub fn mode(&self) -> Mode {
+    pub(crate) fn mode(&self) -> Mode {
         self.mode
     }
 
     /// The SHA-256 of its definition and of its parameters' values, without secrets. Comments and
     /// layout make no difference.
-    pub fn hash(&self) -> [u8; 32] {
+    pub(crate) fn hash(&self) -> [u8; 32] {
         self.hash
     }
 
@@ -148,12 +146,12 @@ impl CheckedFlow {
     }
 
     /// Its processors, in the order of the file.
-    pub fn processors(&self) -> &[CheckedProcessor] {
+    pub(crate) fn processors(&self) -> &[CheckedProcessor] {
         &self.processors
     }
 
     /// Its connections, in the order of the file.
-    pub fn connections(&self) -> &[CheckedConnection] {
+    pub(crate) fn connections(&self) -> &[CheckedConnection] {
         &self.connections
     }
 

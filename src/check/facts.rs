@@ -21,7 +21,7 @@ pub(super) const NO_VALUE: AttrType = AttrType::OneOf(Vec::new());
 
 /// What is known of an attribute that is there on at least one path.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Fact {
+pub(crate) struct Fact {
     /// Whether it is there on every path.
     pub always: bool,
     /// Its type, when it is there.
@@ -150,7 +150,7 @@ impl Contents {
 
 /// What is known of every FlowFile at one place in a flow. A clone is cheap.
 #[derive(Clone)]
-pub struct Facts {
+pub(crate) struct Facts {
     /// Every attribute that the flow can set. Its place here is its key in `attributes`.
     names: Arc<IndexSet<String>>,
     attributes: Trie,

@@ -64,7 +64,7 @@ pub fn flow_files(argument: &Path) -> std::io::Result<Vec<PathBuf>> {
 }
 
 /// Checks flows that are to run together, so no two may have one name.
-pub fn load_sources(
+fn load_sources(
     sources: impl IntoIterator<Item = Source>,
     options: &Options,
     registry: &Registry,

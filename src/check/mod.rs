@@ -27,6 +27,8 @@ mod report;
 mod services;
 mod shape;
 mod steps;
+#[cfg(test)]
+mod tests;
 mod trace;
 mod trie;
 mod verify;
@@ -35,9 +37,10 @@ mod wiring;
 use std::sync::Arc;
 
 pub(crate) use brokers::CheckedBroker;
-pub use checked::{CheckedConnection, CheckedFlow, CheckedProcessor};
-pub use facts::{Fact, Facts};
-pub use load::{UndeclaredParameter, flow_files, load, load_sources};
+pub use checked::CheckedFlow;
+pub(crate) use checked::{CheckedConnection, CheckedProcessor};
+pub(crate) use facts::{Fact, Facts};
+pub use load::{UndeclaredParameter, flow_files, load};
 pub use report::Report;
 pub(crate) use steps::NOT_IMPORTED;
 

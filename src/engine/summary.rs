@@ -33,7 +33,7 @@ pub struct ProcessorSummary {
     /// The name of its type.
     pub type_name: &'static str,
     /// Its place in the flow.
-    pub role: Role,
+    pub(crate) role: Role,
     /// How many FlowFiles it took from its connections.
     pub taken: u64,
     /// Each of its relationships.
@@ -69,6 +69,7 @@ pub struct Sent {
 
 /// Where a relationship leads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Fate {
     /// To one or more connections.
     Connected,

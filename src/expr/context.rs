@@ -8,7 +8,7 @@ use crate::model::{Attributes, FlowFile, mix};
 
 /// What happens where NiFi would carry on with a wrong or empty value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Mode {
+pub(crate) enum Mode {
     /// It is an error: an unguarded read of an absent attribute, a number that is missing or
     /// overflows, an impossible date.
     #[default]
@@ -37,12 +37,17 @@ enum Source<'a> {
 impl<'a> Context<'a> {
     /// Reads `flowfile`. `now` is the transaction's clock, in milliseconds since 1970.
     #[inline]
-    pub fn new(flowfile: &'a FlowFile, now: i64, mode: Mode) -> Self {
+    pub(crate) fn new(flowfile: &'a FlowFile, now: i64, mode: Mode) -> Self {
         Self { source: Source::FlowFile(flowfile), record: None, place: 0, now, mode }
     }
 
     /// Reads `attributes` and nothing else. `random()` and `UUID()` draw from `seed`.
-    pub fn of_attributes(attributes: &'a Attributes, seed: u64, now: i64, mode: Mode) -> Self {
+    pub(crate) fn of_attributes(
+        attributes: &'a Attributes,
+        seed: u64,
+        now: i64,
+        mode: Mode,
+    ) -> Self {
         Self { source: Source::Attributes(attributes, seed), record: None, place: 0, now, mode }
     }
 

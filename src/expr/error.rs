@@ -10,7 +10,7 @@ use super::MAX_TEXT_BYTES;
 /// Text that is not a template.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
-pub struct ParseError {
+pub(crate) struct ParseError {
     /// Whether the fault is in the expression or in a parameter that it names.
     pub kind: ParseErrorKind,
     /// The bytes at fault.
@@ -23,7 +23,7 @@ pub struct ParseError {
 
 /// The kinds of [`ParseError`] that a caller reports differently.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum ParseErrorKind {
+pub(crate) enum ParseErrorKind {
     /// Bad syntax, an unknown function, or a literal argument that can never work.
     Expression,
     /// No parameter has this name.
@@ -45,7 +45,7 @@ impl ParseError {
 /// A function that is given a result of the wrong type.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
-pub struct TypeError {
+pub(crate) struct TypeError {
     /// The bytes at fault.
     pub range: Range<usize>,
     /// What is wrong.

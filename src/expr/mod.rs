@@ -16,6 +16,8 @@ mod eval;
 mod field;
 mod function;
 mod functions;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod json_path;
 mod number;
 mod parse;
@@ -31,13 +33,16 @@ mod tree;
 mod typing;
 mod value;
 
-pub use context::{Context, Mode};
-pub use error::{EvalError, ParseError, ParseErrorKind, TypeError};
+pub use context::Context;
+pub(crate) use context::Mode;
+pub use error::EvalError;
+pub(crate) use error::{ParseError, ParseErrorKind, TypeError};
 pub(crate) use field::{FieldPath, Record};
 pub(crate) use reference::function_tables;
-pub use template::{Parameter, Template};
+pub(crate) use template::Parameter;
+pub use template::Template;
 pub(crate) use time::DateReader;
-pub use typing::{Read, Typing};
+pub(crate) use typing::{Read, Typing};
 
 /// The longest template that has an expression in it, in bytes.
 const MAX_SOURCE_BYTES: usize = 1 << 20;

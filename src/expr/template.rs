@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::str::FromStr;
 use std::sync::Arc;
 
 use super::args::truth;
@@ -15,7 +14,7 @@ use crate::model::AttrType;
 
 /// What is known of a `#{name}`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Parameter {
+pub(crate) enum Parameter {
     /// Its text, and its declared type (a path is a string).
     Value(String, AttrType),
     /// It is declared, but has no value. The template can be typed, but not evaluated.
@@ -27,17 +26,6 @@ pub enum Parameter {
 }
 
 /// Text with any number of `${...}`, compiled. A clone shares the compiled form.
-///
-/// ```
-/// use flowfile::expr::{Context, Mode, Template};
-/// use flowfile::model::Attributes;
-///
-/// let template: Template = "try-${tries:plus(1)}".parse()?;
-/// let attributes = Attributes::from_iter([("tries", "2")]);
-/// let context = Context::of_attributes(&attributes, 0, 0, Mode::Strict);
-/// assert_eq!(template.eval(&context)?, "try-3");
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
 #[derive(Clone)]
 pub struct Template(Arc<Parsed>);
 
@@ -51,7 +39,7 @@ impl Template {
     ///
     /// Templates that may run on one FlowFile in one step need different `site` numbers, or their
     /// `random()` and `UUID()` agree. The number must be the same each time the flow is loaded.
-    pub fn parse(
+    pub(crate) fn parse(
         source: &str,
         site: u64,
         parameters: &dyn Fn(&str) -> Parameter,
@@ -59,9 +47,14 @@ impl Template {
         Self::parse_as(source, site, parameters, Mode::Strict)
     }
 
+    /// Compiles a template that has no parameters, at site 0.
+    pub(crate) fn plain(source: &str) -> Result<Self, ParseError> {
+        Self::parse(source, 0, &|_| Parameter::Unknown)
+    }
+
     /// As [`Self::parse`]. Lenient rules take more, as NiFi does: a `${` or `#{` that is never
     /// closed is plain text, any argument may be `null`, and `join` and `count` take one value.
-    pub fn parse_as(
+    pub(crate) fn parse_as(
         source: &str,
         site: u64,
         parameters: &dyn Fn(&str) -> Parameter,
@@ -84,7 +77,7 @@ impl Template {
 
     /// The text that every result starts with: all before the first expression, or before the
     /// first parameter without a value.
-    pub fn prefix(&self) -> &str {
+    pub(crate) fn prefix(&self) -> &str {
         let first = match &self.0.root.form {
             Form::Concat(parts) => parts.first(),
             _ => Some(&self.0.root),
@@ -103,7 +96,7 @@ impl Template {
     }
 
     /// Whether it is exactly one `${...}`.
-    pub fn is_single_expression(&self) -> bool {
+    pub(crate) fn is_single_expression(&self) -> bool {
         matches!(self.0.root.form, Form::Chain(_))
     }
 
@@ -112,13 +105,16 @@ impl Template {
     /// `attributes` gives the type of an attribute that is always or maybe there, and `None` for
     /// one that never is. It is also asked about the core and computed attributes. Whether a read
     /// finds its attribute is for the caller to judge, from [`Typing::reads`].
-    pub fn typing(&self, attributes: &dyn Fn(&str) -> Option<AttrType>) -> Typing {
+    pub(crate) fn typing(&self, attributes: &dyn Fn(&str) -> Option<AttrType>) -> Typing {
         self.typing_in(attributes, &|_| None, false)
     }
 
     /// As [`Self::typing`], for a template that must give a boolean, as a route does. One that
     /// does not has a [`Read`](super::Read) that needs `bool`, or an error.
-    pub fn typing_as_condition(&self, attributes: &dyn Fn(&str) -> Option<AttrType>) -> Typing {
+    pub(crate) fn typing_as_condition(
+        &self,
+        attributes: &dyn Fn(&str) -> Option<AttrType>,
+    ) -> Typing {
         self.typing_in(attributes, &|_| None, true)
     }
 
@@ -158,15 +154,6 @@ impl Template {
     #[inline]
     pub fn eval_bool(&self, context: &Context) -> Result<bool, EvalError> {
         truth(&Evaluator::new(context).node(&self.0.root)?, context.mode)
-    }
-}
-
-/// Compiles a template that has no parameters, at site 0.
-impl FromStr for Template {
-    type Err = ParseError;
-
-    fn from_str(source: &str) -> Result<Self, ParseError> {
-        Self::parse(source, 0, &|_| Parameter::Unknown)
     }
 }
 

@@ -20,7 +20,7 @@ use crate::model::AttrType;
 
 /// What a template reads, gives and proves.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Typing {
+pub(crate) struct Typing {
     /// The type of its text. A bare read of an attribute that is never there gives the empty list
     /// of words, which fits every type.
     pub result: AttrType,
@@ -41,7 +41,7 @@ pub struct Typing {
 
 /// One place where a template reads an attribute.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Read {
+pub(crate) struct Read {
     /// The attribute.
     pub name: String,
     /// The bytes of its name in the source.

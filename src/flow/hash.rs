@@ -16,7 +16,7 @@ use crate::model::AttrType;
 /// Tells whether a processor changed between two loads of a flow. Secrets count, so it can be
 /// compared but neither shown nor stored.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Fingerprint([u8; 32]);
+pub(crate) struct Fingerprint([u8; 32]);
 
 impl Fingerprint {
     /// The fingerprint of what follows from this and from `more`.

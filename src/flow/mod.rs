@@ -24,14 +24,14 @@ pub(crate) mod yaml;
 
 pub(crate) use definition::Definition;
 pub use diagnostic::{Code, Diagnostic, Severity};
-pub(crate) use fields::{Address, Part, SecretTemplate};
+pub(crate) use fields::{Address, JsonPath, Part, SecretTemplate};
 pub use fields::{
-    Condition, Duration, FlowPath, Glob, JsonPath, Name, PathTemplate, Pattern, Secret, Size,
-    Spanned, Template,
+    Condition, Duration, FlowPath, Glob, Name, PathTemplate, Pattern, Secret, Size, Spanned,
+    Template,
 };
 pub(crate) use frozen::Frozen;
-pub use hash::Fingerprint;
+pub(crate) use hash::Fingerprint;
 pub use parameters::{Mode, Options};
-pub use settings::{BackPressure, Retry, Schedule};
+pub(crate) use settings::{BackPressure, Retry, Schedule};
 pub(crate) use source::{MAX_FILE_BYTES, read_bounded};
 pub use source::{Position, Source, Span};

@@ -62,6 +62,7 @@ impl ParameterType {
 
 /// What a flow is loaded for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Mode {
     /// A parameter with no value is noted, and what depends on it goes unchecked.
     Validate,
@@ -74,11 +75,19 @@ pub enum Mode {
 
 /// What a flow is loaded with, besides its text.
 #[derive(Clone, Default)]
+#[non_exhaustive]
 pub struct Options {
     /// What it is loaded for.
     pub mode: Mode,
     /// Values of parameters, as `-p` gives them. They come before all other sources.
     pub parameters: IndexMap<String, String>,
+}
+
+impl Options {
+    /// With no values for parameters.
+    pub fn new(mode: Mode) -> Self {
+        Self { mode, parameters: IndexMap::new() }
+    }
 }
 
 impl fmt::Debug for Options {

@@ -12,7 +12,7 @@ use super::{Code, Diagnostic, Duration, Name, Size};
 
 /// When a processor runs.
 #[derive(Clone, Debug)]
-pub enum Schedule {
+pub(crate) enum Schedule {
     /// At this interval, which is not zero.
     Every(std::time::Duration),
     /// At the times that match, in UTC.
@@ -65,8 +65,7 @@ impl<'de> Deserialize<'de> for Schedule {
 /// How a passing fault, such as a refused connection, is retried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct Retry {
+pub(crate) struct Retry {
     /// How often to try before a FlowFile goes to `failure`. If it is left out, there is no limit.
     pub attempts: Option<u32>,
     /// The wait after the first try. It doubles with each one.
@@ -85,8 +84,7 @@ impl Default for Retry {
 /// How much a queue may hold before whatever feeds it is stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct BackPressure {
+pub(crate) struct BackPressure {
     /// The number of FlowFiles.
     pub count: NonZeroU64,
     /// The size of their content.

@@ -7,11 +7,11 @@ use uuid::Uuid;
 use super::{AttrType, Attributes, Content, FlowFileId, Place, StoreId, mix};
 
 /// The attributes that every FlowFile has. `uuid` is fixed; the others can be overwritten.
-pub const CORE_ATTRIBUTES: [(&str, AttrType); 3] =
+pub(crate) const CORE_ATTRIBUTES: [(&str, AttrType); 3] =
     [("uuid", AttrType::Uuid), ("filename", AttrType::String), ("path", AttrType::String)];
 
 /// The ints that expressions can read as if they were attributes. They cannot be set.
-pub const COMPUTED_ATTRIBUTES: [&str; 3] = ["fileSize", "entryDate", "lineageStartDate"];
+pub(crate) const COMPUTED_ATTRIBUTES: [&str; 3] = ["fileSize", "entryDate", "lineageStartDate"];
 
 /// One piece of data on its way through a flow.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -43,7 +43,7 @@ impl FlowFile {
     }
 
     /// The number of this FlowFile within its store.
-    pub fn id(&self) -> FlowFileId {
+    pub(crate) fn id(&self) -> FlowFileId {
         self.id
     }
 

@@ -6,11 +6,11 @@ use uuid::Uuid;
 
 /// Tells one store from all others. Drawn at random when the store is made.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct StoreId(pub u64);
+pub(crate) struct StoreId(pub u64);
 
 /// A FlowFile's number, never used twice within its store.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct FlowFileId(pub u64);
+pub(crate) struct FlowFileId(pub u64);
 
 impl StoreId {
     pub(crate) fn random() -> Self {

@@ -4,7 +4,7 @@ use super::{AttrType, FlowFile};
 
 /// Which FlowFile of a queue goes first. Ties are first in, first out.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Order {
+pub(crate) enum Order {
     /// First in, first out.
     #[default]
     Fifo,

@@ -4,6 +4,7 @@ use std::fmt;
 
 /// What an attribute's text looks like.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum AttrType {
     /// Any text.
     String,
@@ -25,7 +26,7 @@ pub enum AttrType {
 
 impl AttrType {
     /// The types that have a name, with it.
-    pub const NAMED: [(&'static str, Self); 7] = [
+    pub(crate) const NAMED: [(&'static str, Self); 7] = [
         ("string", Self::String),
         ("int", Self::Int),
         ("decimal", Self::Decimal),
@@ -64,7 +65,7 @@ impl AttrType {
     }
 
     /// The narrowest type that both fit.
-    pub fn join(&self, other: &Self) -> Self {
+    pub(crate) fn join(&self, other: &Self) -> Self {
         match (self, other) {
             _ if other.fits(self) => self.clone(),
             _ if self.fits(other) => other.clone(),
@@ -90,6 +91,7 @@ impl fmt::Display for AttrType {
 /// The format of a FlowFile's bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs, reason = "each is the format of that name")]
+#[non_exhaustive]
 pub enum ContentType {
     Text,
     Json,
@@ -107,7 +109,7 @@ pub enum ContentType {
 
 impl ContentType {
     /// Every content type, with its name.
-    pub const NAMED: [(&'static str, Self); 12] = [
+    pub(crate) const NAMED: [(&'static str, Self); 12] = [
         ("text", Self::Text),
         ("json", Self::Json),
         ("jsonl", Self::Jsonl),

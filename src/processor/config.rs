@@ -42,7 +42,7 @@ pub trait Config: DeserializeOwned + JsonSchema + Send + Sync + 'static {
 }
 
 /// Any [`Config`], as a checked flow holds it.
-pub trait AnyConfig: Any + Send + Sync {
+pub(crate) trait AnyConfig: Any + Send + Sync {
     /// See [`Config::describe`].
     fn spec(&self) -> Spec;
 

@@ -19,7 +19,7 @@ pub struct Registry {
 
 /// One entry of a [`Registry`].
 #[derive(Clone, Copy, Debug)]
-pub struct ProcessorType {
+pub(crate) struct ProcessorType {
     /// See [`Config::TYPE`].
     pub name: &'static str,
     /// See [`Config::EXAMPLE`].
@@ -89,12 +89,12 @@ impl Registry {
     }
 
     /// The type with this name.
-    pub fn get(&self, name: &str) -> Option<&ProcessorType> {
+    pub(crate) fn get(&self, name: &str) -> Option<&ProcessorType> {
         self.types.get(name)
     }
 
     /// Every type.
-    pub fn types(&self) -> impl Iterator<Item = &ProcessorType> {
+    pub(crate) fn types(&self) -> impl Iterator<Item = &ProcessorType> {
         self.types.values()
     }
 }

@@ -7,8 +7,7 @@ const QUOTED_CHARS: usize = 60;
 
 /// An attribute that a FlowFile must have, in some type.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Requirement {
+pub(crate) struct Requirement {
     /// The attribute.
     pub name: String,
     /// Its type.

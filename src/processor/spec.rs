@@ -11,18 +11,17 @@ use crate::record::Reading;
 
 /// What one processor takes, reads and gives.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Spec {
     /// Its place in a flow.
-    pub role: Role,
+    pub(crate) role: Role,
     /// The content that it can work on. `None` is any.
-    pub takes: Option<ContentType>,
+    pub(crate) takes: Option<ContentType>,
     /// What it reads of each FlowFile, the templates of [`Effect::Compute`] included.
-    pub inputs: Vec<Input>,
+    pub(crate) inputs: Vec<Input>,
     /// Attributes that it sets before it evaluates any template.
-    pub own: Vec<(Name, AttrType)>,
+    pub(crate) own: Vec<(Name, AttrType)>,
     /// Its relationships in the order declared, and then `failure` if it takes FlowFiles.
-    pub relationships: Vec<Relationship>,
+    pub(crate) relationships: Vec<Relationship>,
     /// How it reads records, if it does. Only then may its templates read fields.
     pub(crate) reading: Option<Reading>,
     /// See [`Self::calls_out`].
@@ -31,7 +30,7 @@ pub struct Spec {
 
 /// A processor's place in a flow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub(crate) enum Role {
     /// It makes FlowFiles, and has no input.
     Source,
     /// It takes FlowFiles and passes them on.
@@ -44,6 +43,7 @@ pub enum Role {
 
 /// Something that a processor reads of a FlowFile.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Input {
     /// Whatever a template reads.
     Template {
@@ -60,23 +60,22 @@ pub enum Input {
 
 /// One way out of a processor, and what is true of the FlowFiles that take it.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Relationship {
     /// What a connection writes after the dot.
-    pub name: Name,
+    pub(crate) name: Name,
     /// The attributes that its FlowFiles start from.
-    pub start: Start,
+    pub(crate) start: Start,
     /// The changes to those, in order.
-    pub effects: Vec<Effect>,
+    pub(crate) effects: Vec<Effect>,
     /// The content.
-    pub gives: Gives,
+    pub(crate) gives: Gives,
     /// If the content is records that the processor wrote, how they differ from those it read.
     pub(crate) fields: Option<Vec<FieldEffect>>,
 }
 
 /// Where the attributes of an outgoing FlowFile come from.
 #[derive(Clone, Debug)]
-pub enum Start {
+pub(crate) enum Start {
     /// From one input: it is that FlowFile, or a child of it. A source's have only the core ones.
     Input,
     /// From several inputs, of which only the equal attributes are kept. These are equal for sure.
@@ -85,6 +84,7 @@ pub enum Start {
 
 /// One change to the attributes.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Effect {
     /// The attribute is set, in this type.
     Set(Name, AttrType),
@@ -111,6 +111,7 @@ impl Effect {
 
 /// The content of an outgoing FlowFile.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Gives {
     /// What came in. A source's is unknown.
     Same,
@@ -124,7 +125,7 @@ pub enum Gives {
 
 /// What becomes of a FlowFile on a relationship that is neither connected nor named in `drop`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unconnected {
+pub(crate) enum Unconnected {
     /// It is kept in the processor's dead-letter queue.
     DeadLetter,
     /// It is dropped.
@@ -150,7 +151,7 @@ impl Spec {
     }
 
     /// A processor that never takes anything.
-    pub fn hold() -> Self {
+    pub(crate) fn hold() -> Self {
         Self::new(Role::Hold, Vec::new())
     }
 
@@ -206,12 +207,12 @@ impl Spec {
     }
 
     /// The number of the relationship with this name.
-    pub fn relationship(&self, name: &str) -> Option<usize> {
+    pub(crate) fn relationship(&self, name: &str) -> Option<usize> {
         self.relationships.iter().position(|relationship| relationship.name.as_str() == name)
     }
 
     /// What happens on relationship number `index` when a flow says nothing about it.
-    pub fn unconnected(&self, index: usize) -> Unconnected {
+    pub(crate) fn unconnected(&self, index: usize) -> Unconnected {
         match (self.relationships[index].name.as_str(), self.role) {
             (Relationship::FAILURE | Relationship::INVALID, _) => Unconnected::DeadLetter,
             (Relationship::ORIGINAL, _) | (Relationship::SUCCESS, Role::Sink) => {
@@ -277,14 +278,14 @@ impl Relationship {
     }
 
     /// Its FlowFiles are pieces of one input, and say which.
-    pub fn fragments(self) -> Self {
+    pub(crate) fn fragments(self) -> Self {
         self.sets("fragment.identifier", AttrType::String)
             .sets("fragment.index", AttrType::Int)
             .sets("fragment.count", AttrType::Int)
     }
 
     /// Its FlowFiles are each made of several inputs, which agree in the attributes `by`.
-    pub fn merges(self, by: impl IntoIterator<Item = Name>) -> Self {
+    pub(crate) fn merges(self, by: impl IntoIterator<Item = Name>) -> Self {
         Self { start: Start::Merged(by.into_iter().collect()), ..self }
     }
 
@@ -294,7 +295,7 @@ impl Relationship {
     }
 
     /// Whether a processor's `provides` holds here.
-    pub fn keeps_promises(&self) -> bool {
+    pub(crate) fn keeps_promises(&self) -> bool {
         ![Self::FAILURE, Self::UNMATCHED, Self::ORIGINAL].contains(&self.name.as_str())
     }
 }

@@ -59,6 +59,7 @@ pub enum Error {
 /// A damaged place in a store's file.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
 #[error("{} is damaged at offset {offset}: {what}", path.display())]
+#[non_exhaustive]
 pub struct Damage {
     /// The file.
     pub path: PathBuf,

@@ -248,10 +248,8 @@ connections: [{from: make, to: login}]
     );
     let source = Source::new(scratch.path().join("flow.yaml"), &scratch.read("flow.yaml"));
     let parameters = [("given", "MARK-given"), ("shown", "for all to see")];
-    let options = Options {
-        parameters: parameters.map(|(k, v)| (k.into(), v.into())).into(),
-        ..Options::default()
-    };
+    let mut options = Options::default();
+    options.parameters = parameters.map(|(k, v)| (k.into(), v.into())).into();
     let registry = flowfile::processors::registry().with::<Login>();
     let flow = flowfile::check::check(source, &options, &registry).into_flow();
     let mut settings = Settings::default();

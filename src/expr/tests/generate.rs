@@ -83,7 +83,7 @@ impl Generator {
     /// A template that the checker passes.
     pub fn template(&mut self) -> (Template, Typing) {
         loop {
-            let Ok(template) = self.expression(2, Kind::Text).parse::<Template>() else { continue };
+            let Ok(template) = Template::plain(&self.expression(2, Kind::Text)) else { continue };
             let typing = template.typing(&type_of);
             if is_well_typed(&typing, &type_of) {
                 return (template, typing);

@@ -21,7 +21,7 @@ fn nesting_is_limited() {
 fn calls_are_limited_and_a_long_chain_needs_no_deep_stack() {
     let chain = |calls| format!("${{s{}}}", ":plus(1)".repeat(calls));
     assert_eq!(run_on(&chain(MAX_CALLS), "0").unwrap(), MAX_CALLS.to_string());
-    assert!(chain(MAX_CALLS).parse::<Template>().unwrap().typing(&|_| None).errors.is_empty());
+    assert!(Template::plain(&chain(MAX_CALLS)).unwrap().typing(&|_| None).errors.is_empty());
     refuses(&chain(MAX_CALLS + 1), "0", "at most 2000 functions");
 }
 

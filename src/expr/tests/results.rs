@@ -50,7 +50,7 @@ fn a_mistake_names_its_cause_and_place() {
         ("${s:jsonPath('$[')}", "'$['", "not a JSON path"),
         ("${allAttributes('s'):toUpper()}", "allAttributes('s')", "several values"),
     ] {
-        let error = source.parse::<Template>().unwrap_err();
+        let error = Template::plain(source).unwrap_err();
         assert_eq!(&source[error.range.clone()], place, "{source}");
         assert!(error.message.contains(cause), "{source}: {error}");
     }
@@ -134,7 +134,7 @@ fn reads_cuts_and_tests_copy_no_text() {
         "${s:trim():substringBefore('.'):substring(1)}",
         "${s:length():plus(1):gt(2):ifElse('long', ${s})}",
     ] {
-        let template: Template = source.parse().unwrap();
+        let template = Template::plain(source).unwrap();
         assert!(matches!(template.eval(&context), Ok(Cow::Borrowed(_))), "{source}");
     }
 }

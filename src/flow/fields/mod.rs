@@ -15,7 +15,8 @@ mod template;
 
 pub(crate) use address::Address;
 pub use path::{FlowPath, PathTemplate};
-pub use pattern::{Glob, JsonPath, Pattern};
+pub(crate) use pattern::JsonPath;
+pub use pattern::{Glob, Pattern};
 pub use quantity::{Duration, Size};
 pub use secret::Secret;
 pub(crate) use secret_template::{Part, SecretTemplate};

@@ -172,7 +172,7 @@ text_schema!(Glob, "glob");
 
 /// A JSONPath query (RFC 9535), such as `$.items[*].id`.
 #[derive(Clone, Debug, Default)]
-pub struct JsonPath {
+pub(crate) struct JsonPath {
     text: String,
     compiled: serde_json_path::JsonPath,
 }

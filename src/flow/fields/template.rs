@@ -38,7 +38,7 @@ impl Template {
     /// # Panics
     /// If `source` does not compile.
     pub fn fixed(source: &'static str) -> Self {
-        let compiled = source.parse().expect("a built-in template compiles");
+        let compiled = expr::Template::plain(source).expect("a built-in template compiles");
         Self { compiled, span: Span::default(), gives: Gives::Result }
     }
 
@@ -184,7 +184,7 @@ pub struct Condition(Template);
 
 impl Condition {
     /// The attributes that are there whenever it gives `outcome`.
-    pub fn proves(&self, outcome: bool) -> Vec<String> {
+    pub(crate) fn proves(&self, outcome: bool) -> Vec<String> {
         let typing = self.0.typed(&|_| None);
         if outcome { typing.present_if_true } else { typing.present_if_false }
     }

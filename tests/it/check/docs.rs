@@ -95,10 +95,10 @@ fn an_independent_validator_accepts_each_valid_flow_and_no_misspelt_key() {
     }
     let flows_in = |folder: Option<PathBuf>| folder.map_or(vec![], |it| flow_files(&it).unwrap());
     let mut files = flows_in(shared("cases/validate"));
-    let options = Options { mode: Mode::Validate, ..Options::default() };
+    let options = Options::new(Mode::Validate);
     files.retain(|file| !check(Source::read(file), &options, &registry()).has_errors());
     files.extend([Some(repo("flows")), shared("cases/flows")].into_iter().flat_map(flows_in));
-    files.push(repo("tests/it/check/quakes.yaml"));
+    files.push(repo("src/check/tests/quakes.yaml"));
     let script = [repo("tests/it/check/schema.py"), repo("schemas/flow.schema.json")];
     Output::of(Command::new("python3").args(script).args(files)).exits(0);
 }

@@ -92,8 +92,12 @@ fn a_name_stays_text_in_each_picture() {
 fn processors_lists_every_type_and_describes_one() {
     let scratch = Scratch::new();
     let list = scratch.run(["processors"]).exits(0).stdout;
-    for kind in flowfile::processors::registry().types() {
-        assert!(list.lines().any(|line| line.starts_with(&format!("{} ", kind.name))), "{list}");
+    let schema = scratch.run(["schema"]).exits(0).json();
+    for block in ["Processor", "Service"] {
+        let kinds = schema["definitions"][block]["properties"]["type"]["anyOf"].as_array().unwrap();
+        for name in kinds.iter().filter_map(|kind| kind["const"].as_str()) {
+            assert!(list.lines().any(|line| line.starts_with(&format!("{name} "))), "{list}");
+        }
     }
     let entry = scratch.run(["processors", "PutFile"]).exits(0).stdout;
     assert!(entry.contains("directory (path template; required)"), "{entry}");

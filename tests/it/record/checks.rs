@@ -14,7 +14,7 @@ const JSONL: &str = "reader: {format: jsonl}, writer: {format: jsonl}";
 /// Asserts the one finding of `flow`, as its code and the text that it points at, or that it has none.
 #[track_caller]
 pub(super) fn finds(flow: &str, expected: Option<(&str, &str)>) -> String {
-    let options = Options { mode: Mode::Validate, ..Options::default() };
+    let options = Options::new(Mode::Validate);
     let report = check(Source::new("flow.yaml", flow), &options, &registry());
     let text = |span| {
         let (start, end) = report.source().locate(span);

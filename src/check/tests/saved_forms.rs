@@ -1,7 +1,6 @@
 //! The way in which a file was saved changes neither the verdict nor a position.
 
 use super::{QUAKES, place, validated};
-use crate::support::Scratch;
 
 fn forms(text: &str) -> [String; 7] {
     [
@@ -60,16 +59,4 @@ fn a_column_counts_characters_through_quotes_escapes_and_folds() {
 #[test]
 fn a_tab_that_does_not_indent_is_white_space() {
     assert!(validated(&QUAKES.replace(": ", ":\t")).into_flow().is_some());
-}
-
-#[test]
-fn another_encoding_is_named() {
-    let scratch = Scratch::new();
-    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
-    let latin1 = [QUAKES.as_bytes(), b"# caf\xe9\n"].concat();
-    for bytes in [utf16(&format!("\u{feff}{QUAKES}")), utf16(QUAKES), latin1] {
-        scratch.write("a.yaml", bytes);
-        let shown = scratch.run(["validate", "a.yaml"]).exits(1).stdout;
-        assert!(shown.contains("as UTF-8") && shown.contains("1 error"), "{shown}");
-    }
 }

@@ -1,6 +1,6 @@
 //! Connections, relationships and loops.
 
-use flowfile::model::{AttrType, Order};
+use crate::model::{AttrType, Order};
 
 use super::{as_marked, passed, row, says};
 

@@ -1,11 +1,10 @@
 //! Parameters and secrets.
 
-use flowfile::check::{CheckedFlow, check};
-use flowfile::flow::{Options, Source};
-use flowfile::processors::registry;
+use crate::check::{CheckedFlow, check};
+use crate::flow::{Options, Source};
+use crate::processors::registry;
 
 use super::{as_marked, flow, passed, row, says, type_at_end, validated, value_at_end};
-use crate::support::{Output, Scratch};
 
 /// A body that declares `parameters` and sets `pairs`.
 fn setting(parameters: &str, pairs: &str) -> String {
@@ -68,19 +67,6 @@ fn a_parameter_that_yaml_takes_for_a_comment_is_named() {
 }
 
 #[test]
-fn validate_reports_the_real_error_and_lists_what_it_could_not_check() {
-    let parameters = "url: {type: secret, env: FLOWFILE_TEST_UNSET}, size: {type: int}";
-    let body = setting(parameters, r#"x: "${filename:toUper()}" # expect: bad-expression"#);
-    let scratch = Scratch::new();
-    scratch.write("a.yaml", flow(&body.replace("Discard}", "Discard, batch: '#{size}'}")));
-    let shown =
-        Output::of(scratch.command().env_clear().args(["validate", "a.yaml"])).exits(1).stdout;
-    assert!(shown.contains("did you mean `toUpper`?"), "{shown}");
-    assert!(shown.contains("a.yaml: failed, 1 error\n"), "{shown}");
-    assert!(shown.contains("until it runs: line 7: `batch` needs parameter `size`"), "{shown}");
-}
-
-#[test]
 fn a_flow_cannot_run_without_a_value_for_each_parameter() {
     let body = setting("p: {env: FLOWFILE_TEST_UNSET}", "x: '#{p}'");
     assert!(as_marked(&body).into_flow().is_none());
@@ -91,50 +77,10 @@ fn a_flow_cannot_run_without_a_value_for_each_parameter() {
 }
 
 #[test]
-fn a_value_comes_from_the_first_source_that_has_one() {
-    let scratch = Scratch::new();
-    scratch.write("in/a.yaml", flow(&setting("p: {env: P, file: p.txt, default: D}", "x: '#{p}'")));
-    let is = |value: &str, variable: Option<&str>, args: &[&str]| {
-        let mut command = scratch.command();
-        command.env_clear().envs(variable.map(|it| ("P", it))).args(["explain", "in/a.yaml"]);
-        let shown = Output::of(command.args(args)).exits(0).stdout;
-        assert!(shown.contains(&format!("set by s0 to `{value}`")), "{shown}");
-    };
-    is("D", None, &[]);
-    scratch.write("in/p.txt", "F\r\n");
-    is("F", None, &[]);
-    scratch.write("in/p.txt", "\u{feff}F");
-    is("F", None, &[]);
-    is("E", Some("E"), &[]);
-    is("a=b", Some("E"), &["-p", "p=a=b"]);
-}
-
-#[test]
-fn a_secret_is_refused_in_an_open_field_and_never_shown() {
-    let scratch = Scratch::new();
-    let parameters = "key: {type: secret, default: hunter2, colour: red}, other: {type: secret}";
-    scratch.write("a.yaml", flow(&setting(parameters, r##"x: "${filename:append(#{other})}""##)));
-    for format in ["human", "json", "github", "sarif"] {
-        let output = scratch.run(["validate", "a.yaml", "-p", "other=hunter3", "--format", format]);
-        let shown = format!("{:?}", output.exits(1));
-        assert!(shown.contains("`other` is a secret") && !shown.contains("hunter"), "{shown}");
-    }
-}
-
-#[test]
 fn a_slip_in_the_declaration_of_a_secret_does_not_show_it() {
     for keys in ["type: secert, default", "tpye: secret, default", "type: secret, value"] {
         let shown =
             validated(&flow(&setting(&format!("p: {{{keys}: hunter2}}"), "x: 1"))).render(false);
         assert!(shown.contains("*******") && !shown.contains("hunter"), "{shown}");
     }
-}
-
-#[test]
-fn a_value_for_a_parameter_that_no_flow_has_is_wrong_usage() {
-    let scratch = Scratch::new();
-    scratch.write("a.yaml", flow(&setting("limit: {default: 1}", "x: '#{limit}'")));
-    let output = scratch.run(["validate", "a.yaml", "-p", "limt=2"]).exits(2);
-    assert!(output.stderr.contains("did you mean `limit`?"), "{output:?}");
-    scratch.run(["validate", "a.yaml", "-p", "limit"]).exits(2);
 }

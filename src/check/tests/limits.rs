@@ -1,7 +1,6 @@
 //! What is past a limit is refused, and what is below it is checked.
 
 use super::{QUAKES, as_marked, flow, row, says, validated};
-use crate::support::Scratch;
 
 #[track_caller]
 fn is_too_large(text: &str, words: &str) {
@@ -9,15 +8,6 @@ fn is_too_large(text: &str, words: &str) {
     let [finding] = report.diagnostics() else { panic!("{}", report.render(false)) };
     assert_eq!(finding.code.name(), "too-large");
     assert!(finding.message.contains(words), "{}", finding.message);
-}
-
-#[test]
-fn a_huge_file_is_not_read_to_its_end() {
-    let scratch = Scratch::new();
-    let file = std::fs::File::create(scratch.path().join("a.yaml")).unwrap();
-    file.set_len(1 << 36).unwrap();
-    let shown = scratch.run(["validate", "a.yaml"]).exits(1).stdout;
-    assert!(shown.contains("larger than 16 MiB"), "{shown}");
 }
 
 #[test]
