@@ -11,7 +11,7 @@ use indexmap::IndexSet;
 use super::trie::{Combiner, Trie};
 use crate::expr::Typing;
 use crate::flow::Template;
-use crate::model::{AttrType, COMPUTED_ATTRIBUTES, CORE_ATTRIBUTES, ContentType, Fields, FlowFile};
+use crate::model::{AttrType, COMPUTED_ATTRIBUTES, CORE_ATTRIBUTES, ContentType, Fields};
 
 /// How many fixed values of one attribute are told apart.
 const MAX_VALUES: usize = 32;
@@ -190,7 +190,8 @@ impl Facts {
     }
 
     /// How a FlowFile's attributes contradict these facts, if they do. It may have others.
-    pub fn breach(&self, flowfile: &FlowFile) -> Option<String> {
+    #[cfg(test)]
+    pub fn breach(&self, flowfile: &crate::model::FlowFile) -> Option<String> {
         self.attributes().find_map(|(name, fact)| match flowfile.get(name) {
             None => fact.always.then(|| format!("`{name}` is missing")),
             Some(text) if fact.ty.admits(&text) => None,

@@ -109,16 +109,8 @@ impl Template {
         self.typing_in(attributes, &|_| None, false)
     }
 
-    /// As [`Self::typing`], for a template that must give a boolean, as a route does. One that
-    /// does not has a [`Read`](super::Read) that needs `bool`, or an error.
-    pub(crate) fn typing_as_condition(
-        &self,
-        attributes: &dyn Fn(&str) -> Option<AttrType>,
-    ) -> Typing {
-        self.typing_in(attributes, &|_| None, true)
-    }
-
-    /// Either of those, where the fields of a record have the types that `fields` gives.
+    /// The same, where the fields of a record have the types that `fields` gives. A condition that
+    /// does not give a boolean has a [`Read`](super::Read) that needs `bool`, or an error.
     pub(crate) fn typing_in(
         &self,
         attributes: &dyn Fn(&str) -> Option<AttrType>,

@@ -32,8 +32,7 @@ impl Mount {
             succeeds(Command::new(program).args(arguments).current_dir(scratch.path()))
         });
         let Err(reason) = prepared.and_then(|()| mount.mount()) else { return Some(mount) };
-        assert!(std::env::var_os("CI").is_none(), "CI must be able to mount: {reason}");
-        eprintln!("skipped: cannot mount: {reason}");
+        crate::support::is_there(false, &format!("the right to mount ({reason})"));
         None
     }
 

@@ -8,7 +8,7 @@ use flowfile::flow::{Code, Mode, Options, Source};
 use flowfile::processors::registry;
 
 use super::QUAKES;
-use crate::support::{Output, Scratch, flowfile, repo, shared};
+use crate::support::{Output, Scratch, flowfile, is_there, repo, shared};
 
 fn read(file: &str) -> String {
     std::fs::read_to_string(repo(file)).unwrap().replace("\r\n", "\n")
@@ -89,9 +89,8 @@ fn the_manual_lists_every_code_and_key() {
 #[test]
 fn an_independent_validator_accepts_each_valid_flow_and_no_misspelt_key() {
     let probe = Command::new("python3").args(["-c", "import jsonschema, yaml"]).output();
-    if !probe.is_ok_and(|output| output.status.success()) {
-        assert!(std::env::var_os("CI").is_none(), "CI needs Python's jsonschema and PyYAML");
-        return eprintln!("skipped: Python's jsonschema and PyYAML are not there");
+    if !is_there(probe.is_ok_and(|it| it.status.success()), "Python's jsonschema or PyYAML") {
+        return;
     }
     let flows_in = |folder: Option<PathBuf>| folder.map_or(vec![], |it| flow_files(&it).unwrap());
     let mut files = flows_in(shared("cases/validate"));

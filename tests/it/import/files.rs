@@ -231,6 +231,7 @@ fn the_manual_has_the_table_of_the_code() {
     let types = Scratch::new().run(["import", "--types"]).exits(0).stdout;
     let types: Vec<Vec<_>> = types.lines().map(|line| line.split_whitespace().collect()).collect();
     assert_eq!(rows.collect::<Vec<_>>(), types);
-    let registry = flowfile::processors::registry();
-    assert!(types.iter().all(|row| registry.get(row[1]).is_some()));
+    let ours = Scratch::new().run(["processors"]).exits(0).stdout;
+    let ours: Vec<_> = ours.lines().filter_map(|line| line.split(' ').next()).collect();
+    assert!(types.iter().all(|row| ours.contains(&row[1])));
 }
