@@ -57,14 +57,19 @@ impl Attributes {
     }
 
     /// Sets `name`, replacing any value that it had.
+    #[inline]
     pub fn set(&mut self, name: &str, value: &str) {
-        if let Some(slot) = self.find(name) {
-            if &self.packed[slot.value..slot.end] == value {
-                return;
-            }
-            self.packed.own(0).drain(slot.start..slot.end);
+        match self.find(name) {
+            None => self.append(name, value),
+            Some(slot) => self.replace(slot, name, value),
         }
-        self.append(name, value);
+    }
+
+    fn replace(&mut self, slot: Slot, name: &str, value: &str) {
+        if &self.packed[slot.value..slot.end] != value {
+            self.packed.own(0).drain(slot.start..slot.end);
+            self.append(name, value);
+        }
     }
 
     /// Removes `name`, if it is there.
@@ -83,7 +88,8 @@ impl Attributes {
 
     /// Every name with its value.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.entries_from(0)
+        let packed = &*self.packed;
+        self.slots(0).map(|slot| (&packed[slot.key..slot.value], &packed[slot.value..slot.end]))
     }
 
     /// Makes room for `bytes` more of names and values.
@@ -107,7 +113,7 @@ impl Attributes {
     }
 
     /// Adds an entry whose name the caller knows to be new.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn append(&mut self, name: &str, value: &str) {
         self.names |= signature(name);
         let packed = self.packed.own(name.len() + value.len() + 2);
@@ -121,17 +127,21 @@ impl Attributes {
     ///
     /// `spans` gets counts of `base`'s entries, kept and dropped by turns, with whatever is left
     /// over dropped. It stays empty when all of `base` is kept.
+    #[inline]
     pub(crate) fn changes_from<'a>(
         &'a self,
         base: &Self,
         spans: &mut Vec<u32>,
-    ) -> impl Iterator<Item = (&'a str, &'a str)> + use<'a> {
+    ) -> impl Iterator<Item = (&'a [u8], &'a [u8])> + use<'a> {
         spans.clear();
-        if std::ptr::eq::<str>(&*self.packed, &*base.packed)
-            || self.packed.starts_with(&*base.packed)
-        {
-            return self.entries_from(base.packed.len());
-        }
+        let (ours, theirs) = (self.packed.as_bytes(), base.packed.as_bytes());
+        let keeps_all = std::ptr::eq(ours, theirs) || ours.starts_with(theirs);
+        let at = if keeps_all { theirs.len() } else { self.spans_of(base, spans) };
+        self.slots(at).map(|slot| (&ours[slot.key..slot.value], &ours[slot.value..slot.end]))
+    }
+
+    /// Fills `spans`, and says where the entries start that `base` does not have.
+    fn spans_of(&self, base: &Self, spans: &mut Vec<u32>) -> usize {
         spans.push(0);
         // Siblings mostly differ only near their end.
         let (ours, theirs) =
@@ -152,7 +162,7 @@ impl Attributes {
             spans[last] += 1;
             at += entry.len();
         }
-        self.entries_from(at)
+        at
     }
 
     /// The entries that `spans` keeps (see [`Self::changes_from`]), with room for `extra` bytes.
@@ -172,22 +182,21 @@ impl Attributes {
         Self { packed: Packed::Own(packed), names: self.names }
     }
 
-    #[inline]
-    fn entries_from(&self, at: usize) -> impl Iterator<Item = (&str, &str)> {
-        let packed = &*self.packed;
-        self.slots(at).map(|slot| (&packed[slot.key..slot.value], &packed[slot.value..slot.end]))
-    }
-
-    #[inline]
+    #[inline(always)]
     fn find(&self, name: &str) -> Option<Slot> {
         let signature = signature(name);
         if self.names & signature == signature { self.find_from(0, name) } else { None }
     }
 
+    #[inline]
     fn find_from(&self, mut at: usize, name: &str) -> Option<Slot> {
         let (bytes, name) = (self.packed.as_bytes(), name.as_bytes());
         while let Some(slot) = slot_at(bytes, at) {
-            if slot.value - slot.key == name.len() && is_same(&bytes[slot.key..slot.value], name) {
+            // Names of one length mostly differ in their last byte.
+            if slot.value - slot.key == name.len()
+                && name.last().is_none_or(|last| bytes[slot.value - 1] == *last)
+                && is_same(&bytes[slot.key..slot.value], name)
+            {
                 return Some(slot);
             }
             at = slot.end;
@@ -204,14 +213,19 @@ impl Attributes {
 
 impl Packed {
     /// The text to change, with room for `extra` bytes.
-    #[inline]
+    #[inline(always)]
     fn own(&mut self, extra: usize) -> &mut String {
-        if let Self::Shared(text) = self {
-            *self = Self::copy_of(text, extra);
+        if let Self::Shared(_) = self {
+            self.unshare(extra);
         }
         let Self::Own(text) = self else { unreachable!("it has just been copied") };
         text.reserve(extra);
         text
+    }
+
+    #[inline(never)]
+    fn unshare(&mut self, extra: usize) {
+        *self = Self::copy_of(self, extra);
     }
 
     #[inline]
@@ -290,7 +304,7 @@ fn slot_at(bytes: &[u8], start: usize) -> Option<Slot> {
     Some(Slot { start, key, value: key + key_length, end: key + key_length + value_length })
 }
 
-#[inline]
+#[inline(always)]
 fn push_length(packed: &mut String, mut length: usize) {
     while length > usize::from(DIGIT) {
         packed.push(char::from(length as u8 & DIGIT | MORE));
@@ -401,7 +415,8 @@ mod tests {
             let added: Vec<_> = later.changes_from(&base, &mut spans).collect();
             prop_assert!(added.len() <= then.len());
             let mut rebuilt = base.kept(&spans, 0);
-            added.iter().for_each(|(name, value)| rebuilt.append(name, value));
+            let text = |bytes| str::from_utf8(bytes).unwrap();
+            added.into_iter().for_each(|(name, value)| rebuilt.append(text(name), text(value)));
             prop_assert_eq!(rebuilt, later);
         }
     }

@@ -32,6 +32,7 @@ pub(crate) struct SortKey {
 }
 
 impl Order {
+    #[inline]
     pub(crate) fn key(&self, flowfile: &FlowFile) -> SortKey {
         let number = |number| SortKey { number, ..SortKey::default() };
         match self {

@@ -56,7 +56,8 @@ fn breach(
     let added = output.attributes.changes_from(&input.attributes, &mut spans);
     // Without spans, all of the input's were kept.
     let dropped = input.attributes.iter().take_while(|_| !spans.is_empty());
-    let names = added.chain(dropped).map(|(name, _)| name);
+    let added = added.filter_map(|(name, _)| str::from_utf8(name).ok());
+    let names = added.chain(dropped.map(|(name, _)| name));
     let mut changed =
         names.filter(|name| input.attributes.get(name) != output.attributes.get(name));
     changed.find(|name| !changes(name)).map(|name| format!("it changed `{name}`"))

@@ -66,6 +66,9 @@ use self::disk::{Handle, Volume};
 use self::folder::Folder;
 use crate::model::{FlowFileId, StoreId};
 
+/// How often a thread tries for the lock before it waits: some ten microseconds.
+const LOCK_SPINS: usize = 400;
+
 /// An open store. Only one process has a folder open at a time.
 pub(crate) struct Store {
     folder: Arc<Folder>,
@@ -194,7 +197,14 @@ impl Store {
     }
 
     fn lock(&self) -> Result<MutexGuard<'_, Inner>> {
-        let inner = self.inner.lock();
+        // The holder is mostly in one small write, which is over sooner than a sleep would be.
+        let attempt = |_| {
+            self.inner.try_lock().or_else(|| {
+                std::hint::spin_loop();
+                None
+            })
+        };
+        let inner = (0..LOCK_SPINS).find_map(attempt).unwrap_or_else(|| self.inner.lock());
         match &inner.failure {
             Some(failure) => Err(failure.clone()),
             None => Ok(inner),

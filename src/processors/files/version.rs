@@ -1,8 +1,8 @@
 //! Telling one version of a file from the next, and reading exactly one.
 
 use std::fs::{File, Metadata};
-use std::io::{self, BufReader, Read};
-use std::os::unix::fs::MetadataExt;
+use std::io::{self, Write};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{AttrType, FlowFile};
 use crate::processor::{Relationship, Result};
-use crate::store::{self, ContentWriter};
+use crate::store::{self, ContentWriter, disk};
 
 const READ_BYTES: u64 = 256 << 10;
 
@@ -48,9 +48,7 @@ impl Version {
     pub fn copy(&self, path: &Path, writer: &mut ContentWriter) -> Result<io::Result<bool>> {
         let copied = File::open(path).and_then(|file| {
             let is_same = || file.metadata().map(|now| Self::of(&now) == *self);
-            let capacity = self.len.clamp(1, READ_BYTES) as usize;
-            let mut bytes = BufReader::with_capacity(capacity, (&file).take(self.len));
-            Ok(is_same()? && io::copy(&mut bytes, writer)? == self.len && is_same()?)
+            Ok(is_same()? && copy_start(&file, self.len, writer)? && is_same()?)
         });
         match copied.map_err(io::Error::downcast::<store::Error>) {
             Ok(is_whole) => Ok(Ok(is_whole)),
@@ -58,6 +56,22 @@ impl Version {
             Err(Err(of_file)) => Ok(Err(of_file)),
         }
     }
+}
+
+/// Copies the first `len` bytes of `file`, and says whether it had that many.
+fn copy_start(file: &File, len: u64, writer: &mut ContentWriter) -> io::Result<bool> {
+    let (mut buffer, mut at) = (vec![0; len.min(READ_BYTES) as usize], 0);
+    while at < len {
+        let part = &mut buffer[..(len - at).min(READ_BYTES) as usize];
+        match file.read_exact_at(part, at) {
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(false),
+            other => other?,
+        }
+        writer.write_all(part)?;
+        disk::has_read(file, at..at + part.len() as u64);
+        at += part.len() as u64;
+    }
+    Ok(true)
 }
 
 /// [`Version::describe`], for a file that is not on this machine.

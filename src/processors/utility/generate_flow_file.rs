@@ -163,8 +163,13 @@ impl Generator {
 
     fn random_part(&mut self, seed: u64, len: u64) -> &[u8] {
         self.bytes.resize(len.next_multiple_of(8) as usize, 0);
-        for (word, at) in self.bytes.as_chunks_mut().0.iter_mut().zip(0..) {
-            *word = mix(seed.wrapping_add(at)).to_le_bytes();
+        // The first word is one to one with the seed. The rest take one multiplication each.
+        let (mut state, mut next) = (mix(seed), mix(seed));
+        for word in self.bytes.as_chunks_mut().0 {
+            *word = next.to_le_bytes();
+            state = state.wrapping_add(0x9e37_79b9_7f4a_7c15);
+            let product = u128::from(state) * u128::from(state ^ 0xbf58_476d_1ce4_e5b9);
+            next = (product >> 64) as u64 ^ product as u64;
         }
         &self.bytes[..len as usize]
     }

@@ -2,12 +2,13 @@
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Disk, File, Mode, RealDisk, Space, Stat, SyncPoint};
+use super::{Disk, File, Mode, RealDisk, Space, Stat, SyncPoint, stream};
 use crate::store::error::{Damage, Error, Result};
 
 /// A shared file system.
@@ -149,8 +150,14 @@ impl Handle {
         synced.clone()
     }
 
-    pub(super) fn release(&self, offset: u64, len: u64) {
-        self.file.release(offset, len);
+    /// See [`stream::wrote`].
+    pub fn wrote(&self, range: Range<u64>) {
+        stream::wrote(&*self.file, range);
+    }
+
+    /// See [`stream::has_read`].
+    pub fn has_read(&self, range: Range<u64>) {
+        stream::has_read(&*self.file, range);
     }
 
     pub fn try_lock(&self) -> Result<bool> {

@@ -16,6 +16,7 @@ use std::path::Path;
 
 pub(crate) use handle::{Handle, Volume};
 pub(crate) use real::RealDisk;
+pub(crate) use stream::has_read;
 
 /// A file system.
 pub(crate) trait Disk: Send + Sync {

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::Handle;
+use super::File;
 
 /// Hints are given for so many bytes at a time.
 const WINDOW: u64 = 8 << 20;
@@ -15,21 +15,19 @@ const CACHED_BYTES: u64 = 256 << 20;
 /// its pages cached, and is the kind from which they would be dear to read again.
 const LAG: u64 = 8 * WINDOW;
 
-impl Handle {
-    /// Says that the bytes `range` were just written.
-    pub fn wrote(&self, range: Range<u64>) {
-        let Some(start) = finished_window(range) else { return };
-        self.release(start, WINDOW);
-        if start >= CACHED_BYTES + LAG {
-            self.release(start - LAG, WINDOW);
-        }
+/// Says that the bytes `range` of `file` were just written.
+pub(super) fn wrote(file: &dyn File, range: Range<u64>) {
+    let Some(start) = finished_window(range) else { return };
+    file.release(start, WINDOW);
+    if start >= CACHED_BYTES + LAG {
+        file.release(start - LAG, WINDOW);
     }
+}
 
-    /// Says that they were just read.
-    pub fn has_read(&self, range: Range<u64>) {
-        if let Some(start) = finished_window(range).filter(|start| *start >= CACHED_BYTES) {
-            self.release(start, WINDOW);
-        }
+/// Says that they were just read.
+pub(crate) fn has_read(file: &dyn File, range: Range<u64>) {
+    if let Some(start) = finished_window(range).filter(|start| *start >= CACHED_BYTES) {
+        file.release(start, WINDOW);
     }
 }
 

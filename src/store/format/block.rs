@@ -5,6 +5,8 @@
 //! user's data, never passes. Numbers start at 1, so zeros are never a block.
 
 use bincode::config::{Configuration, Limit, LittleEndian, Varint};
+use bincode::enc::write::Writer;
+use bincode::error::EncodeError;
 use bincode::{Decode, Encode};
 
 use super::{Header, MAX_BLOCK_BYTES, Malformed, u32_at, u64_at};
@@ -28,8 +30,8 @@ impl Unsealed {
     pub fn new(record: &impl Encode, size_hint: usize) -> Result<Self> {
         let mut bytes = Vec::with_capacity(HEAD_BYTES + 256 + size_hint);
         bytes.resize(HEAD_BYTES, 0);
-        let written = bincode::encode_into_std_write(record, &mut bytes, CODEC);
-        if !written.is_ok_and(|len| len <= MAX_BLOCK_BYTES) {
+        let written = bincode::encode_into_writer(record, Appending(&mut bytes), CODEC);
+        if written.is_err() || bytes.len() - HEAD_BYTES > MAX_BLOCK_BYTES {
             return Err(Error::TooLarge(bytes.len()));
         }
         let mut crc = crc32fast::Hasher::new();
@@ -50,6 +52,17 @@ impl Unsealed {
         self.bytes[8..16].copy_from_slice(&number.to_le_bytes());
         self.bytes[16..24].copy_from_slice(&synced.to_le_bytes());
         &self.bytes
+    }
+}
+
+/// Unlike `io::Write`, this cannot fail, so each number comes down to a few instructions.
+struct Appending<'a>(&'a mut Vec<u8>);
+
+impl Writer for Appending<'_> {
+    #[inline(always)]
+    fn write(&mut self, bytes: &[u8]) -> Result<(), EncodeError> {
+        self.0.extend_from_slice(bytes);
+        Ok(())
     }
 }
 

@@ -20,8 +20,8 @@ pub(in crate::store) struct Rows {
     /// For each row: how many spans, the spans (see `Attributes::changes_from`), how many new
     /// attributes, and for each of those the index of its name and the length of its value.
     cells: Cells,
-    /// The values of new attributes, end to end.
-    text: String,
+    /// The values of new attributes, end to end, in UTF-8.
+    text: Vec<u8>,
     /// New inline content, end to end.
     bytes: Vec<u8>,
 }
@@ -46,11 +46,24 @@ impl Encode for Cells {
     }
 }
 
-#[derive(Encode, Decode)]
+#[derive(Decode)]
 struct Row {
     base: BaseRecord,
     identity: Identity,
     content: ContentRecord,
+}
+
+/// As a derived `Encode` would write it, with the commonest row at one go.
+impl Encode for Row {
+    #[inline]
+    fn encode<E: Encoder>(&self, encoder: &mut E) -> Result<(), EncodeError> {
+        match (&self.base, &self.identity, &self.content) {
+            (BaseRecord::Input(1), Identity::Passed, ContentRecord::Same) => {
+                encoder.writer().write(&[2, 2, 0, 0])
+            }
+            fields => fields.encode(encoder),
+        }
+    }
 }
 
 #[derive(Encode, Decode)]
@@ -108,7 +121,7 @@ fn numbers(flowfile: &FlowFile) -> [i64; 5] {
 pub(in crate::store) struct RowWriter {
     out: Rows,
     /// Only filled once there are too many names to search.
-    indexes: HashMap<String, u32>,
+    indexes: HashMap<Vec<u8>, u32>,
     last_name: usize,
     last_input: u32,
     /// Whether the base's pointer was written out in these rows.
@@ -122,7 +135,8 @@ impl RowWriter {
     pub fn with_capacity(rows: usize) -> Self {
         let mut writer = Self::default();
         writer.out.rows.reserve(rows);
-        writer.out.cells.0.reserve(rows * 4);
+        writer.out.cells.0.reserve(rows * 4 + 32);
+        writer.out.text.reserve(256);
         writer
     }
 
@@ -152,16 +166,20 @@ impl RowWriter {
         self.out.rows.push(Row { base: record, identity, content });
 
         let added = flowfile.attributes.changes_from(&base.attributes, &mut self.spans);
-        self.out.cells.0.push(self.spans.len() as u32);
-        self.out.cells.0.extend_from_slice(&self.spans);
-        let count_at = self.out.cells.0.len();
-        self.out.cells.0.push(0);
+        if self.spans.is_empty() {
+            self.out.cells.0.extend([0, 0]);
+        } else {
+            self.out.cells.0.push(self.spans.len() as u32);
+            self.out.cells.0.extend_from_slice(&self.spans);
+            self.out.cells.0.push(0);
+        }
+        let first = self.out.cells.0.len();
         for (name, value) in added {
             let name = self.intern(name);
             self.out.cells.0.extend([name, value.len() as u32]);
-            self.out.cells.0[count_at] += 1;
-            self.out.text.push_str(value);
+            self.out.text.extend_from_slice(value);
         }
+        self.out.cells.0[first - 1] = ((self.out.cells.0.len() - first) / 2) as u32;
         if self.out.rows.len() == 2 {
             self.out.text.reserve(self.for_all_rows(self.out.text.len() / 2));
             self.out.cells.0.reserve(self.for_all_rows(self.out.cells.0.len() / 2));
@@ -204,23 +222,28 @@ impl RowWriter {
         }
     }
 
-    fn intern(&mut self, name: &str) -> u32 {
+    #[inline]
+    fn intern(&mut self, name: &[u8]) -> u32 {
         // Rows mostly repeat the names of the row before, in the same order.
-        let names = &mut self.out.names;
+        let names = &self.out.names;
         let next = if self.last_name + 1 < names.len() { self.last_name + 1 } else { 0 };
-        let known = match names.get(next) {
-            Some(guess) if is_same(guess.as_bytes(), name.as_bytes()) => Some(next),
-            _ => (names.iter().take(Self::SEARCHED_NAMES).position(|known| known == name))
-                .or_else(|| self.indexes.get(name).map(|index| *index as usize)),
-        };
-        self.last_name = known.unwrap_or_else(|| {
+        let is_next = names.get(next).is_some_and(|guess| is_same(guess.as_bytes(), name));
+        self.last_name = if is_next { next } else { self.look_up(name) };
+        self.last_name as u32
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, name: &[u8]) -> usize {
+        let names = &mut self.out.names;
+        let mut searched = names.iter().take(Self::SEARCHED_NAMES);
+        let known = searched.position(|known| is_same(known.as_bytes(), name));
+        known.or_else(|| self.indexes.get(name).map(|index| *index as usize)).unwrap_or_else(|| {
             if names.len() >= Self::SEARCHED_NAMES {
                 self.indexes.insert(name.to_owned(), names.len() as u32);
             }
-            names.push(name.to_owned());
+            names.push(String::from_utf8_lossy(name).into_owned());
             names.len() - 1
-        });
-        self.last_name as u32
+        })
     }
 
     pub fn finish(self) -> Rows {
@@ -261,7 +284,8 @@ impl Rows {
         inputs: &[Option<FlowFile>],
     ) -> Result<Vec<Option<FlowFile>>, Malformed> {
         let blank = FlowFile { store, ..FlowFile::default() };
-        let (mut cells, mut text, mut bytes) = (&self.cells.0[..], &self.text[..], &self.bytes[..]);
+        let (mut cells, mut bytes) = (&self.cells.0[..], &self.bytes[..]);
+        let mut text = str::from_utf8(&self.text).or(Err(Malformed))?;
         let mut flowfiles: Vec<Option<FlowFile>> = Vec::with_capacity(self.rows.len());
         let mut input = 0u32;
         for row in &self.rows {
@@ -346,5 +370,19 @@ impl ContentRecord {
             Some(end) if end <= extent.len => Ok(Content(Place::Stored { extent, offset, len })),
             _ => Err(Malformed),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_commonest_row_is_written_as_its_fields_are() {
+        let config = bincode::config::standard();
+        let fields = || (BaseRecord::Input(1), Identity::Passed, ContentRecord::Same);
+        let (base, identity, content) = fields();
+        let written = bincode::encode_to_vec(Row { base, identity, content }, config).unwrap();
+        assert_eq!(written, bincode::encode_to_vec(fields(), config).unwrap());
     }
 }
