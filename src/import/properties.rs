@@ -75,6 +75,18 @@ impl<'a> Properties<'a> {
         all.iter().for_each(|keys| _ = self.take(keys));
     }
 
+    /// The same for those that a user has added under exactly these keys.
+    pub fn skip_added(&self, keys: &[&str]) {
+        let all = self.component.properties.iter().zip(&self.is_taken);
+        all.filter(|(it, _)| keys.contains(&it.key.as_str())).for_each(|(_, it)| it.set(true));
+    }
+
+    /// Refuses the first of `all` that is set, before it can be taken for one that a user named.
+    pub fn none_of(&self, all: &[&str]) -> Carried {
+        let found = all.iter().find(|keys| self.raw(keys).is_some());
+        found.map_or(Ok(()), |keys| Err(self.refusal(keys, "has no counterpart")))
+    }
+
     /// The value as it is written, even if it is empty.
     pub fn written(&self, keys: &str) -> Option<&'a str> {
         self.take(keys)?.value.as_deref()
@@ -158,6 +170,12 @@ impl<'a> Properties<'a> {
     /// Refuses any value but those in `allowed`, with `|` between them.
     pub fn only(&self, keys: &str, allowed: &str) -> Carried {
         self.choice(keys, &[(allowed, ())])
+    }
+
+    /// The same for a property that NiFi passes over unless it `is_used`.
+    pub fn only_if(&self, is_used: bool, keys: &str, allowed: &str) -> Carried {
+        self.skip(&[keys]);
+        if is_used { self.only(keys, allowed) } else { Ok(()) }
     }
 
     pub fn flag(&self, keys: &str, default: bool) -> Carried<bool> {

@@ -104,7 +104,7 @@ fn rules(p: &Properties) -> Carried<Vec<Rule>> {
 }
 
 /// The condition that `function` makes of all of `conditions`.
-fn joined(conditions: &[String], function: &str) -> Carried<String> {
+pub(super) fn joined(conditions: &[String], function: &str) -> Carried<String> {
     let mut insides = conditions
         .iter()
         .map(|it| expression::inside(it).ok_or("a condition is not one expression"));

@@ -1,6 +1,6 @@
 //! Kafka and MQTT.
 
-use super::connections::{serve, tls};
+use super::connections::{ONE_EACH, serve, tls};
 use super::http::{chosen, from_attributes};
 use super::records;
 use crate::import::Carried;
@@ -12,6 +12,26 @@ use crate::import::syntax::expression;
 use crate::import::yaml::{Yaml, map};
 
 const DEMARCATOR: &str = "Message Demarcator";
+const KEY_ENCODING: &str = "Key Attribute Encoding|Kafka Key Attribute Encoding";
+/// Settings of Kafka's client that a user may add, and that only tune it.
+const CLIENT_SETTINGS: [&str; 16] = [
+    "batch.size",
+    "buffer.memory",
+    "client.id",
+    "connections.max.idle.ms",
+    "delivery.timeout.ms",
+    "enable.idempotence",
+    "fetch.max.bytes",
+    "fetch.max.wait.ms",
+    "fetch.min.bytes",
+    "heartbeat.interval.ms",
+    "linger.ms",
+    "max.in.flight.requests.per.connection",
+    "max.partition.fetch.bytes",
+    "max.poll.interval.ms",
+    "request.timeout.ms",
+    "session.timeout.ms",
+];
 
 /// Gives `step` its cluster. NiFi 1 has these settings in each processor, and NiFi 2 in a service.
 fn cluster(processor: &Properties, m: &mut Mapping, step: usize) -> Carried {
@@ -32,6 +52,8 @@ fn cluster(processor: &Properties, m: &mut Mapping, step: usize) -> Carried {
         "Communications Timeout",
     ]);
     p.skip(&[SSL, PASSWORD, USER, MECHANISM, "Kerberos Service Name|sasl.kerberos.service.name"]);
+    p.skip(&["AWS Role Source", "AWS Web Identity Session Time"]);
+    p.skip_added(&CLIENT_SETTINGS);
     p.only("Token Authentication|sasl.token.auth", "false")?;
     let protocols = [
         ("PLAINTEXT", (false, false)),
@@ -64,10 +86,7 @@ fn cluster(processor: &Properties, m: &mut Mapping, step: usize) -> Carried {
 }
 
 fn key_encoding(p: &Properties) -> Carried<Option<&'static str>> {
-    p.choice(
-        "Key Attribute Encoding|Kafka Key Attribute Encoding",
-        &[("utf-8|do-not-add", None), ("hex", Some("hex"))],
-    )
+    p.choice(KEY_ENCODING, &[("utf-8|do-not-add", None), ("hex", Some("hex"))])
 }
 
 pub(super) fn consume_kafka(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
@@ -80,17 +99,20 @@ pub(super) fn consume_kafka(p: &Properties, m: &mut Mapping, place: Place) -> Ca
         "Separate By Key",
         "Key Format",
         "Key Record Reader",
-        "Header Format",
+        "Acknowledgement Mode",
         "Schema Conflict Resolution",
     ]);
     p.only("Topic Format|Topic Name Format|topic_type", "names")?;
+    p.only("Group Type", "CONSUMER")?;
     p.only("Commit Offsets", "true")?;
-    p.only("Header Encoding|Message Header Encoding", "UTF-8")?;
-    p.only("Output Strategy", "USE_VALUE")?;
+    let headers = chosen(p, m, "Header Name Pattern|header-name-regex", place.read_later())?;
+    p.only_if(!headers.is_empty(), "Header Format", "string")?;
+    p.only_if(!headers.is_empty(), "Header Encoding|Message Header Encoding", "UTF-8")?;
     let strategy = p.word("Processing Strategy", "")?;
     let has_records = p.component.kind().contains("Record") || strategy == "record";
+    p.only_if(has_records, "Output Strategy", "USE_VALUE")?;
     if p.raw(DEMARCATOR).is_some() && strategy != "flowfile" || has_records {
-        m.note("each message is a FlowFile of its own, where NiFi may put several in one");
+        m.note(ONE_EACH);
     }
     let topics = p.needed("Topics|Topic Name(s)|topic", |p, keys| p.text_or_list(keys))?;
     let starts = [("latest", Some("latest")), ("earliest", None)];
@@ -98,11 +120,14 @@ pub(super) fn consume_kafka(p: &Properties, m: &mut Mapping, place: Place) -> Ca
         "topics" => topics,
         "group" => p.needed("Group ID", Properties::text)?,
         "start" => p.choice("Auto Offset Reset|Offset Reset", &starts)?,
-        "headers" => chosen(p, m, "Header Name Pattern|header-name-regex", place.read_later())?,
+        "headers" => headers,
         "key_encoding" => key_encoding(p)?,
     };
     let step = m.listener("ConsumeKafka", properties);
     m.gives("success", "kafka.count", "1");
+    if p.word(KEY_ENCODING, "")? == "donotadd" {
+        m.extra("success", &["kafka.key"]);
+    }
     if has_records {
         let (properties, mime_type) = records::both(p, m, place, false)?;
         let converter = m.after("success", "records", "ConvertRecord", properties);
@@ -131,13 +156,11 @@ pub(super) fn publish_kafka(p: &Properties, m: &mut Mapping, place: Place) -> Ca
     p.only("Header Encoding|Message Header Encoding", "UTF-8")?;
     p.only("Publish Strategy", "USE_VALUE")?;
     let partitioner = p.word(PARTITIONER, "DefaultPartitioner")?;
-    let partition =
-        p.template("Partition").filter(|_| !partitioner.ends_with("roundrobinpartitioner"));
+    // Only the other partitioners read this, and they go by Java's hash of its text.
+    p.skip(&["Partition"]);
     if partitioner.ends_with("roundrobinpartitioner") {
         m.note("it picks a partition by the key, and not in turn");
-    } else if !partitioner.ends_with("defaultpartitioner")
-        && !partitioner.ends_with("expressionlanguagepartitioner")
-    {
+    } else if !partitioner.ends_with("defaultpartitioner") {
         return p.unmatched(PARTITIONER);
     }
     let has_records = p.raw("Record Reader").is_some();
@@ -169,7 +192,6 @@ pub(super) fn publish_kafka(p: &Properties, m: &mut Mapping, place: Place) -> Ca
         "topic" => p.needed_template("Topic Name|topic")?,
         "key" => key,
         "key_encoding" => key_encoding(p)?,
-        "partition" => partition,
         "headers" => Yaml::from_iter(from_attributes(headers)),
         "compression" => p.choice("Compression Type", &packings)?,
         "max_size" => p.size("Max Request Size")?.filter(|it| it != "1 MiB"),
@@ -282,19 +304,23 @@ pub(super) fn consume_mqtt(p: &Properties, m: &mut Mapping, _: Place) -> Carried
     );
     m.outlet("Message", success(step));
     m.never(&["parse.failure"]);
+    if p.raw(DEMARCATOR).is_some() {
+        m.note(ONE_EACH);
+    }
     if p.flag("Session State", true)? {
         m.note("its session lasts, so it also gets what was sent while it was away");
     }
     broker(p, m, step)
 }
 
-pub(super) fn publish_mqtt(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn publish_mqtt(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
     let properties = map! {
         "topic" => p.needed_template("Topic")?,
         "retain" => p.flag("Retain Message", false)?,
         "client_id" => p.text("Client ID")?,
     };
     let step = m.simple("PublishMQTT", properties);
+    messages(p, m, place, None)?.into_iter().for_each(|it| m.same(it, &["failure"]));
     m.faults = vec!["failure".into()];
     broker(p, m, step)
 }

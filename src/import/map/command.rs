@@ -112,7 +112,7 @@ pub(super) fn stream(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
 
 pub(super) fn process(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
     let joins = p.flag("Redirect Error Stream", false)?;
-    let mime_type = p.fixed("Output MIME Type")?;
+    let mime_type = p.fixed("MIME Type|Output MIME type")?;
     if p.raw("Batch Duration").is_some() {
         return Err(p.refusal("Batch Duration", "takes output from a command that goes on running"));
     }

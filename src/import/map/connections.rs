@@ -6,6 +6,9 @@ use crate::import::names;
 use crate::import::properties::Properties;
 use crate::import::yaml::{Yaml, map};
 
+pub(super) const ONE_EACH: &str =
+    "each message is a FlowFile of its own, where NiFi may put several in one";
+
 /// Gives `step` a service of type `kind`.
 pub(super) fn serve(m: &mut Mapping, step: usize, name: &str, kind: &str, properties: Yaml) {
     let definition = map! {"type" => kind, "properties" => properties};
@@ -40,6 +43,25 @@ pub(super) fn tls(
         m.note("its `tls` needs PEM files in place of NiFi's stores; give them as parameters");
     }
     Ok(Some(tls))
+}
+
+/// The `proxy` of an HTTP client. NiFi has it in a service, or before that in the processor.
+pub(super) fn proxy(p: &Properties, m: &mut Mapping) -> Carried<Option<String>> {
+    const TYPE: &str = "Proxy Type";
+    const HOST: &str = "Proxy Host|Proxy Server Host";
+    const PORT: &str = "Proxy Port|Proxy Server Port";
+    const USER: &str = "Proxy Username|Proxy User Name|invokehttp-proxy-user";
+    p.skip(&[TYPE, HOST, PORT, USER, "Proxy Password|invokehttp-proxy-password"]);
+    let service = p.service("Proxy Configuration Service")?;
+    let (holder, default) = service.as_ref().map_or((p, "HTTP"), |it| (it, "DIRECT"));
+    if holder.raw(HOST).is_none() || holder.word(TYPE, default)? == "direct" {
+        return Ok(None);
+    }
+    holder.only(TYPE, "HTTP")?;
+    holder.none_of(&[USER])?;
+    m.note("it asks its proxy for a tunnel, also for a URL that is not HTTPS");
+    let [host, port] = [HOST, PORT].map(|keys| holder.needed(keys, Properties::text));
+    Ok(Some(format!("http://{}:{}", host?, port?)))
 }
 
 /// The address for a listener on `port`.

@@ -134,10 +134,10 @@ pub(super) fn compress(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
 
 pub(super) fn unpack(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
     const FORMAT: &str = "Packaging Format";
-    p.skip(&["Allow Stored Entries With Data Descriptor"]);
-    p.only("Filename Character Set", "UTF-8")?;
+    p.skip(&["Allow Stored Entries With Data Descriptor|allow-stored-entries-wdd"]);
     let formats = [("use mime.type attribute", None), ("zip", Some("zip")), ("tar", Some("tar"))];
     let format = p.choice(FORMAT, &formats)?.map_or_else(|| p.unmatched(FORMAT), Ok)?;
+    p.only_if(format == "zip", "Filename Character Set", "UTF-8|US-ASCII")?;
     // NiFi matches a file's whole path, and we its name, which is the same after a star.
     let glob = glob(p, "File Filter")?;
     if glob.as_ref().is_some_and(|it| !it.starts_with('*') || it[1..].contains(['*', '/'])) {

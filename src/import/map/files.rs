@@ -1,11 +1,14 @@
 //! Files on this machine.
 
+use super::attributes::joined;
 use crate::import::Carried;
 use crate::import::mapping::Mapping;
 use crate::import::place::Place;
 use crate::import::properties::Properties;
 use crate::import::syntax::{expression, regex};
 use crate::import::yaml::{Yaml, map};
+
+const MIN_SIZE: &str = "Minimum File Size";
 
 /// NiFi's form of a file's time, from ours.
 pub(super) const MODIFIED: &str =
@@ -26,9 +29,6 @@ fn listing(p: &Properties, m: &mut Mapping) -> Carried<Yaml> {
         p.skip(&["Path Filter"]);
     } else if p.raw("Path Filter").is_some() {
         return p.unmatched("Path Filter");
-    }
-    if p.size("Minimum File Size")?.is_some() {
-        return p.unmatched("Minimum File Size");
     }
     m.gives("success", "file.lastModifiedTime", MODIFIED);
     m.extra("success", &["file.modified"]);
@@ -63,23 +63,37 @@ pub(super) fn list(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
         "Include File Attributes",
         "Target System Timestamp Precision",
     ]);
-    p.skip(&[
-        "Entity Tracking State Cache|et-state-cache",
-        "Entity Tracking Time Window|et-time-window",
-    ]);
     p.skip(&["Entity Tracking Node Identifier|et-node-identifier", "Track Performance"]);
     p.skip(&[
         "Maximum Number of Files to Track|max-performance-metrics",
         "Max Disk Operation Time|max-operation-time",
     ]);
     p.skip(&["Max Directory Listing Time|max-listing-time"]);
-    p.only("Entity Tracking Initial Listing Target|et-initial-listing-target", "all")?;
-    if p.word("Listing Strategy", "")? == "none" {
-        m.note("it lists each version of a file once, and NiFi lists it again and again");
-    }
+    tracking(p, m)?;
     let properties = listing(p, m)?;
     m.source("ListFile", properties);
+    let least =
+        p.bytes(MIN_SIZE)?.filter(|it| *it > 0).map(|it| format!("${{file.size:ge({it})}}"));
+    let most = p.bytes("Maximum File Size")?.map(|it| format!("${{file.size:le({it})}}"));
+    let limits = Vec::from_iter(least.into_iter().chain(most));
+    if !limits.is_empty() {
+        m.keep_if("success", &joined(&limits, "and")?);
+    }
     Ok(())
+}
+
+/// How a processor that lists tells what is new.
+pub(super) fn tracking(p: &Properties, m: &mut Mapping) -> Carried {
+    const FIRST: &str = "Entity Tracking Initial Listing Target|et-initial-listing-target";
+    p.skip(&[
+        "Entity Tracking State Cache|et-state-cache",
+        "Entity Tracking Time Window|et-time-window",
+    ]);
+    let strategy = p.word("Listing Strategy", "")?;
+    if strategy == "none" {
+        m.note("it lists each version of a file once, and NiFi lists it again and again");
+    }
+    p.only_if(strategy == "entities", FIRST, "all")
 }
 
 pub(super) fn fetch(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
@@ -138,6 +152,9 @@ pub(super) fn conflicts(p: &Properties, keys: &str) -> Carried<Option<&'static s
 
 pub(super) fn get(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
     p.skip(&["Batch Size", "Polling Interval"]);
+    if p.size(MIN_SIZE)?.is_some() {
+        return p.unmatched(MIN_SIZE);
+    }
     let keeps = p.flag("Keep Source File", false)?;
     if keeps {
         m.note("it takes each version of a file once, and NiFi takes a kept file again and again");

@@ -142,6 +142,11 @@ fn sign(service: &Properties, keys: &str, default: &str) -> Carried<Option<Strin
     Ok(sign.map(|it| if it == "\t" || it == r"\t" { "tab".into() } else { it }))
 }
 
+/// Whether the signs of CSV are those of its properties, which a named format passes over.
+fn is_custom(service: &Properties) -> Carried<bool> {
+    Ok(service.word("CSV Format", "custom")? == "custom")
+}
+
 /// The delimiter and the quote, whether cells are trimmed, and whether rows end in CRLF.
 pub(super) fn dialect(
     service: &Properties,
@@ -187,7 +192,11 @@ pub(super) fn reader(p: &Properties, m: &mut Mapping, place: Place, keys: &str) 
         "CSVReader" => csv_reader(&service, schema.as_ref(), infers)?,
         "JsonTreeReader" => {
             service.only("Starting Field Strategy", "ROOT_NODE")?;
-            service.only("Allow Comments", "false")?;
+            if service.flag("Allow Comments", false)?
+                || service.word("Parsing Strategy", "")? == "lenient"
+            {
+                m.note("it reads only standard JSON, so none with comments");
+            }
             service.skip(&[
                 "Starting Field Name",
                 "Schema Application Strategy",
@@ -220,7 +229,8 @@ fn csv_reader(service: &Properties, schema: Option<&Schema>, infers: bool) -> Ca
     let has_header = service.flag("Treat First Line as Header|Skip Header Line", false)?;
     let ignores_header = service.flag("Ignore CSV Header Column Names|ignore-csv-header", false)?;
     let encoding = service.fixed("Character Set|csvutils-character-set")?;
-    let nulls = Vec::from_iter([String::new()].into_iter().chain(service.fixed("Null String")?));
+    let null = if is_custom(service)? { service.fixed("Null String")? } else { None };
+    let nulls = Vec::from_iter([String::new()].into_iter().chain(null));
     Ok(map! {
         "format" => "csv",
         "delimiter" => delimiter,
@@ -266,6 +276,7 @@ pub(super) fn writer(p: &Properties, m: &mut Mapping, place: Place, keys: &str) 
 fn json_writer(service: &Properties, m: &mut Mapping) -> Carried<Yaml> {
     service.only("Suppress Null Values|suppress-nulls", "never-suppress|suppress-missing")?;
     service.only("Compression Format", "none")?;
+    service.only("Timestamp Representation", "AUTO|FORMATTED_STRING")?;
     service.skip(&[
         "Compression Level",
         "Allow Scientific Notation",
@@ -282,8 +293,8 @@ fn json_writer(service: &Properties, m: &mut Mapping) -> Carried<Yaml> {
 fn csv_writer(service: &Properties) -> Carried<Yaml> {
     service.skip(&["CSV Writer"]);
     service.only("Character Set|csvutils-character-set", "UTF-8")?;
-    service.only("Quote Mode", "MINIMAL")?;
-    service.only("Include Trailing Delimiter", "false")?;
+    service.only_if(is_custom(service)?, "Quote Mode", "MINIMAL")?;
+    service.only_if(is_custom(service)?, "Include Trailing Delimiter", "false")?;
     let (delimiter, quote, _, is_crlf) = dialect(service)?;
     if quote.is_some() {
         return service.unmatched("Quote Character");

@@ -2,7 +2,7 @@
 
 use ::regex::Regex;
 
-use super::connections::{address, tls};
+use super::connections::{address, proxy, tls};
 use super::text::untranslatable;
 use crate::import::Carried;
 use crate::import::canvas::Component;
@@ -13,6 +13,7 @@ use crate::import::syntax::{expression, regex, units};
 use crate::import::yaml::{Yaml, map};
 
 const SSL: &str = "SSL Context Service";
+const SENDS: &str = "Request Body Enabled|send-message-body";
 const FAULTS: [&str; 3] = ["Retry", "No Retry", "Failure"];
 const BODY: &str = "${invokehttp.response.body}";
 /// How much of a response an attribute gets.
@@ -48,12 +49,14 @@ pub(super) fn from_attributes(names: Vec<String>) -> Vec<(String, String)> {
 pub(super) fn invoke(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
     const SIZE: &str = "Response Body Attribute Size|Max Length To Put In Attribute";
     const NAMING: &str = "Response FlowFile Naming Strategy|flow-file-naming-strategy";
+    const IGNORES: &str = "Response Body Ignored|ignore-response-content";
     let into = p.fixed("Response Body Attribute Name|Put Response Body In Attribute")?;
     if p.number(SIZE)?.is_some_and(|it| it > BODY_BYTES) && into.is_some() {
         return Err(p.refusal(SIZE, "is over the 4 KiB that an attribute gets here"));
     }
     let always = p.flag("Response Generation Required|Always Output Response", false)?;
     let names_by_url = p.choice(NAMING, &[("RANDOM", false), ("URL_PATH", true)])?;
+    p.only_if(into.is_some() || always, IGNORES, "false")?;
     let properties = request(p, m, place)?;
     // With nothing to send, NiFi sends nothing.
     let has_body = has_body(properties.get("method").text());
@@ -99,6 +102,17 @@ pub(super) fn invoke(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
         m.outlet("Response", success(body));
         m.note("of a response with an error, only the first 4 KiB are passed on");
     }
+    if responds && p.flag(IGNORES, false)? {
+        m.after("Response", "empty", "ReplaceText", map! {"text" => ""});
+    }
+    if has_body && !p.flag(SENDS, true)? {
+        // The content has to go first, so nothing may need it afterwards.
+        let goes_on = |name: &&str| place.is_connected(name) && !place.is_looped(name);
+        if FAULTS.iter().chain(&["Original"]).any(goes_on) {
+            return p.unmatched(SENDS);
+        }
+        m.before("no_body", "ReplaceText", map! {"text" => ""});
+    }
     if responds && names_by_url && is_get {
         m.gives(
             "Response",
@@ -132,11 +146,7 @@ fn client(p: &Properties, m: &mut Mapping) -> Carried {
         "Socket Write Timeout",
         "Socket Idle Timeout|idle-timeout",
     ]);
-    p.skip(&[
-        "Socket Idle Connections|max-idle-connections",
-        "HTTP/2 Disabled|disable-http2",
-        "Proxy Type",
-    ]);
+    p.skip(&["Socket Idle Connections|max-idle-connections", "HTTP/2 Disabled|disable-http2"]);
     p.skip(&[
         "Request Date Header Enabled|Include Date Header",
         "Response Cache Size|etag-max-cache-size",
@@ -149,33 +159,19 @@ fn client(p: &Properties, m: &mut Mapping) -> Carried {
         "Request Failure Penalization Enabled|Penalize on \"No Retry\"",
         "OAuth2 Access Token Refresh Strategy",
     ]);
-    p.skip(&[
-        "Request Multipart Form-Data Filename Enabled|set-form-filename",
-        "Response Header Request Attributes Prefix",
-    ]);
+    p.skip(&["Request Multipart Form-Data Filename Enabled|set-form-filename"]);
     for (keys, allowed) in [
         ("Request Digest Authentication Enabled|Digest Authentication", "false"),
         ("Request Content-Encoding|Content-Encoding", "DISABLED"),
         ("Response Cookie Strategy|cookie-strategy", "DISABLED"),
-        ("Response Body Ignored|ignore-response-content", "false"),
     ] {
         p.only(keys, allowed)?;
     }
-    // These must not be taken for headers.
-    for keys in [
-        "Proxy Configuration Service",
-        "Proxy Host",
-        "Proxy Port",
-        "Proxy Username|invokehttp-proxy-user",
-        "Proxy Password|invokehttp-proxy-password",
+    p.none_of(&[
         "Request OAuth2 Access Token Provider|oauth2-access-token-provider",
         "Request Multipart Form-Data Name|form-body-form-name",
         "Trusted Hostname",
-    ] {
-        if p.raw(keys).is_some() {
-            return Err(p.refusal(keys, "has no counterpart"));
-        }
-    }
+    ])?;
     if !p.flag("Response Redirects Enabled|Follow Redirects", true)? {
         m.note("it follows redirects, which NiFi was told not to");
     }
@@ -183,15 +179,12 @@ fn client(p: &Properties, m: &mut Mapping) -> Carried {
 }
 
 fn request(p: &Properties, m: &mut Mapping, place: Place) -> Carried<Yaml> {
-    const SENDS: &str = "Request Body Enabled|send-message-body";
     const PASSWORD: &str = "Request Password|Basic Authentication Password";
     client(p, m)?;
     let method =
         p.fixed("HTTP Method")?.map(|it| it.trim().to_uppercase()).filter(|it| it != "GET");
     let has_body = has_body(method.as_deref());
-    if !p.flag(SENDS, true)? && has_body {
-        return p.unmatched(SENDS);
-    }
+    let sends = p.flag(SENDS, true)? && has_body;
     let url = p.needed_template("HTTP URL|Remote URL")?.trim().to_owned();
     let is_pasted =
         |(part, is_expression): &(&str, bool)| *is_expression && !part.ends_with(":urlEncode()}");
@@ -202,21 +195,21 @@ fn request(p: &Properties, m: &mut Mapping, place: Place) -> Carried<Yaml> {
     }
     let content_type =
         p.template("Request Content-Type|Content-Type").filter(|it| it != "${mime.type}");
-    m.reads.extend((has_body && content_type.is_none()).then(|| "mime.type".into()));
-    let sent =
+    m.reads.extend((sends && content_type.is_none()).then(|| "mime.type".into()));
+    let mut sent =
         chosen(p, m, "Request Header Attributes Pattern|Attributes to Send", place.set_earlier())?;
+    // NiFi never sends these.
+    sent.retain(|name| !["uuid", "path"].contains(&name.as_str()));
     let mut headers = Yaml::from_iter(from_attributes(sent))
-        .with("Content-Type", content_type.filter(|_| has_body))
+        .with("Content-Type", content_type.filter(|_| sends))
         .with("User-Agent", p.template("Request User-Agent|Useragent"));
     let username = p.text("Request Username|Basic Authentication Username")?;
-    p.skip(&[
-        PASSWORD,
-        "Response Header Request Attributes Enabled|Add Response Headers to Request",
-    ]);
+    p.skip(&[PASSWORD]);
+    let response_headers = response_headers(p, m, place)?;
     let timeout = p
         .millis("Socket Read Timeout|Read Timeout")?
         .filter(|it| ![0, READ_TIMEOUT_MS].contains(it));
-    let tls = tls(p, m, SSL, true)?;
+    let (tls, proxy) = (tls(p, m, SSL, true)?, proxy(p, m)?);
     for (property, value) in p.dynamic() {
         let key = &property.key;
         if key.starts_with("post:form:") {
@@ -231,22 +224,35 @@ fn request(p: &Properties, m: &mut Mapping, place: Place) -> Carried<Yaml> {
             },
         );
     }
-    // NiFi makes an attribute of every header of the response.
-    let is_header = |name: &String| {
-        name.contains('-') && !name.contains(['.', ' '])
-            || ["location", "etag", "link"].contains(&&*name.to_lowercase())
-    };
-    let wanted = place.read_later().into_iter().filter(is_header);
     Ok(map! {
         "method" => method,
         "url" => url,
         "headers" => headers,
-        "response_headers" => wanted.map(|name| (name.clone(), name)).collect::<Yaml>(),
+        "response_headers" => response_headers,
         "username" => username.clone(),
         "password" => username.map(|_| p.secret(PASSWORD, "password")),
         "tls" => tls,
+        "proxy" => proxy,
         "timeout" => timeout.map(units::duration),
     })
+}
+
+/// NiFi makes an attribute of every header of the response, and we of those that are read later.
+fn response_headers(p: &Properties, m: &mut Mapping, place: Place) -> Carried<Yaml> {
+    const ADDS: &str = "Response Header Request Attributes Enabled|Add Response Headers to Request";
+    let adds = p.flag(ADDS, false)?;
+    let prefix = p.fixed("Response Header Request Attributes Prefix")?.filter(|_| adds);
+    let header = |name: &str| {
+        let is_header = name.contains('-') && !name.contains(['.', ' '])
+            || ["location", "etag", "link"].contains(&&*name.to_lowercase());
+        let prefixed = prefix.as_deref().and_then(|it| name.strip_prefix(it.trim()));
+        prefixed.or(is_header.then_some(name)).map(|it| (name.to_owned(), it.to_owned()))
+    };
+    let wanted: Yaml = place.read_later().iter().filter_map(|it| header(it)).collect();
+    if adds && !wanted.is_empty() {
+        m.note("only what leaves by `success` has the headers of the response");
+    }
+    Ok(wanted)
 }
 
 pub(super) fn get(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
@@ -258,13 +264,9 @@ pub(super) fn get(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
         "username" => username.clone(),
         "password" => username.map(|_| p.secret("Password", "password")),
         "tls" => tls(p, m, SSL, true)?,
+        "proxy" => proxy(p, m)?,
         "timeout" => p.duration("Data Timeout")?,
     };
-    if let Some(keys) =
-        ["Proxy Configuration Service", "Proxy Host"].into_iter().find(|it| p.raw(it).is_some())
-    {
-        return Err(p.refusal(keys, "has no counterpart"));
-    }
     p.templates()?.into_iter().for_each(|(name, value)| headers.set(&name, value));
     let step = m.step("InvokeHTTP", properties.with("headers", headers));
     m.same(step, &["success"]);
@@ -287,7 +289,10 @@ fn secured(p: &Properties, m: &mut Mapping) -> Carried<Option<Yaml>> {
         "Multipart Read Buffer Size",
     ]);
     p.skip(&["Request Header Maximum Size"]);
-    let choices = [("AUTO|REQUIRED|Need Authentication", true), ("NONE|No Authentication", false)];
+    let choices = [
+        ("AUTO|REQUIRED|Need Authentication", true),
+        ("NONE|WANT|No Authentication|Want Authentication", false),
+    ];
     let asks = p.raw(SSL).is_some() && p.choice(CLIENTS, &choices)?;
     tls(p, m, SSL, asks)
 }
@@ -356,7 +361,7 @@ pub(super) fn handle_request(p: &Properties, m: &mut Mapping, place: Place) -> C
     };
     let query = after("http.query.param.")
         .chain(listed.into_iter().map(|it| (format!("http.param.{it}"), it)));
-    let port = p.needed("Listening Port", Properties::text)?;
+    let port = p.text("Listening Port")?.unwrap_or("80".into());
     let properties = map! {
         "address" => p.text("Hostname")?.map_or_else(|| address(m, port.clone()), |host| format!("{host}:{port}")),
         "path" => path,

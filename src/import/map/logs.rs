@@ -1,6 +1,6 @@
 //! Logs, from files and over syslog.
 
-use super::connections::{address, tls};
+use super::connections::{ONE_EACH, address, tls};
 use super::files::glob;
 use super::only_utf8;
 use super::text::untranslatable;
@@ -24,7 +24,8 @@ pub(super) fn tail(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
         "Maximum Age|tailfile-maximum-age",
     ]);
     p.skip(&["Post-Rollover Tail Period", "Pre-Allocated Buffer Size", "Max Buffer Size", BASE]);
-    p.only("Reread on NUL|Reread when NUL encountered|reread-on-nul", "false")?;
+    p.only("Reread on NUL Encountered|reread-on-nul", "false")?;
+    p.only("Rolling Strategy|tailfile-rolling-strategy", "Fixed name")?;
     let recurse = p.flag("Recursive Lookup|tailfile-recursive-lookup", false)?;
     let (directory, glob) = if p
         .choice("Tailing Mode|tail-mode", &[("Single file", true), ("Multiple files", false)])?
@@ -71,6 +72,7 @@ pub(super) fn tail(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
 
 pub(super) fn syslog(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
     const CLIENTS: &str = "Client Auth|Client Authentication";
+    const SSL: &str = "SSL Context Service";
     only_utf8(p)?;
     p.skip(&[
         "Receive Buffer Size",
@@ -79,19 +81,29 @@ pub(super) fn syslog(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
         "Socket Keep Alive",
     ]);
     p.skip(&["Worker Threads|Max Number of TCP Connections", "Message Delimiter"]);
-    p.only("Parse Messages", "true")?;
-    p.only("Max Batch Size", "1")?;
+    p.skip(&["Local Network Interface", "TCP Port", "UDP Port", SSL]);
+    if p.number("Max Batch Size")?.is_some_and(|it| it > 1) {
+        m.note(ONE_EACH);
+    }
     let asks = p.choice(CLIENTS, &[("REQUIRED", true), ("NONE|WANT", false)])?;
     let protocol = p.choice("Protocol", &[("UDP", "udp"), ("TCP", "tcp")])?;
-    let port = p.needed(&format!("Port|{protocol} Port"), Properties::text)?;
+    let port = p.needed(&format!("{} Port|Port", protocol.to_uppercase()), Properties::text)?;
+    let tls = if protocol == "tcp" { tls(p, m, SSL, asks)? } else { None };
     m.gives("success", "syslog.port", port.as_str());
-    let properties = map! {"address" => address(m, port), "protocol" => protocol, "tls" => tls(p, m, "SSL Context Service", asks)?};
+    let properties = map! {"address" => address(m, port), "protocol" => protocol, "tls" => tls};
     let step = m.listener("ListenSyslog", properties);
+    m.gives("success", "syslog.protocol", "${syslog.protocol:toUpper()}");
+    m.gives("success", "mime.type", "text/plain");
+    if !p.flag("Parse Messages", true)? {
+        m.outlet("success", (step, "invalid".into()));
+        m.never(&["invalid"]);
+        m.note("it sets the `syslog.` attributes of a message that parses, and NiFi sets only the sender's");
+        return Ok(());
+    }
     m.same(step, &["invalid"]);
     m.gives("success", "syslog.valid", "true");
     m.gives("invalid", "syslog.valid", "false");
-    m.gives("success", "syslog.protocol", "${syslog.protocol:toUpper()}");
-    m.gives("success", "mime.type", "text/plain");
+    m.gives("invalid", "syslog.protocol", "${syslog.protocol:toUpper()}");
     m.lacks("success", &["syslog.version"]);
     m.note("`syslog.timestamp` is in RFC 3339, and the name of the program is not part of `syslog.body`");
     Ok(())

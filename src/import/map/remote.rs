@@ -1,7 +1,7 @@
 //! Files on other machines: S3 and SFTP.
 
-use super::connections::serve;
-use super::files::{MODIFIED, conflicts, visible};
+use super::connections::{serve, tls};
+use super::files::{MODIFIED, conflicts, tracking, visible};
 use crate::import::Carried;
 use crate::import::mapping::Mapping;
 use crate::import::place::Place;
@@ -11,6 +11,19 @@ use crate::import::yaml::{Yaml, map};
 const BUCKET: &str = "Bucket";
 const ACCESS_KEY: &str = "Access Key ID|Access Key";
 const SECRET_KEY: &str = "Secret Access Key|Secret Key";
+const CUSTOM_REGION: &str = "Custom Region";
+/// NiFi's names for each, in either release, and Amazon's.
+const STORAGE_CLASSES: [(&str, Option<&str>); 9] = [
+    ("STANDARD", None),
+    ("STANDARD_IA|StandardInfrequentAccess", Some("STANDARD_IA")),
+    ("ONEZONE_IA|OneZoneInfrequentAccess", Some("ONEZONE_IA")),
+    ("REDUCED_REDUNDANCY", Some("REDUCED_REDUNDANCY")),
+    ("INTELLIGENT_TIERING", Some("INTELLIGENT_TIERING")),
+    ("GLACIER", Some("GLACIER")),
+    ("GLACIER_IR|GlacierInstantRetrieval", Some("GLACIER_IR")),
+    ("DEEP_ARCHIVE", Some("DEEP_ARCHIVE")),
+    ("OUTPOSTS", Some("OUTPOSTS")),
+];
 
 /// Gives `step` its bucket.
 fn bucket(p: &Properties, m: &mut Mapping, step: usize, name: String) -> Carried {
@@ -21,7 +34,13 @@ fn bucket(p: &Properties, m: &mut Mapping, step: usize, name: String) -> Carried
         "Use Chunked Encoding",
         ACCESS_KEY,
         SECRET_KEY,
+        CUSTOM_REGION,
     ]);
+    let region = match p.raw("Region") {
+        Some("use-custom-region") => p.needed(CUSTOM_REGION, Properties::constant)?,
+        Some("attribute-defined-region") => return p.unmatched("Region"),
+        _ => p.text("Region")?.unwrap_or("us-west-2".into()),
+    };
     p.only("Requester Pays", "false")?;
     let provider = p.service("AWS Credentials Provider Service")?;
     let holder = provider.as_ref().unwrap_or(p);
@@ -38,30 +57,20 @@ fn bucket(p: &Properties, m: &mut Mapping, step: usize, name: String) -> Carried
     let secret = |keys, name| (!is_anonymous).then(|| holder.secret(keys, name));
     let properties = map! {
         "bucket" => name,
-        "region" => p.text("Region")?.unwrap_or("us-west-2".into()),
+        "region" => region,
         "endpoint" => p.text("Endpoint Override URL")?,
         "credentials" => is_anonymous.then_some("anonymous"),
         "access_key" => secret(ACCESS_KEY, "access_key"),
         "secret_key" => secret(SECRET_KEY, "secret_key"),
+        "tls" => tls(p, m, "SSL Context Service", true)?,
     };
-    if properties.get("region").text().is_some_and(|it| {
-        it.contains(['.', ' ']) || it.starts_with("attribute") || it.contains("custom")
-    }) {
-        return p.unmatched("Region");
-    }
     serve(m, step, "bucket", "S3", properties);
     Ok(())
 }
 
 pub(super) fn list_s3(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
-    p.skip(&[
-        "List Type",
-        "Listing Batch Size",
-        "Listing Strategy",
-        "Entity Tracking State Cache|et-state-cache",
-    ]);
-    p.skip(&["Entity Tracking Time Window|et-time-window"]);
-    p.only("Entity Tracking Initial Listing Target|et-initial-listing-target", "all")?;
+    p.skip(&["List Type", "Listing Batch Size"]);
+    tracking(p, m)?;
     for keys in [
         "Use Versions",
         "Write Object Tags|write-s3-object-tags",
@@ -119,15 +128,10 @@ pub(super) fn put_s3(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
             return p.unmatched(keys);
         }
     }
-    let classes = [
-        ("Standard", None),
-        ("StandardInfrequentAccess|STANDARD_IA", Some("STANDARD_IA")),
-        ("ReducedRedundancy", Some("REDUCED_REDUNDANCY")),
-    ];
     let properties = map! {
         "key" => p.template("Object Key").unwrap_or("${filename}".into()),
         "content_type" => p.template("Content Type"),
-        "storage_class" => p.choice("Storage Class", &classes)?,
+        "storage_class" => p.choice("Storage Class", &STORAGE_CLASSES)?,
     };
     let step = m.simple("PutS3Object", properties);
     m.faults = vec!["failure".into()];
@@ -167,27 +171,34 @@ fn server(p: &Properties, m: &mut Mapping, step: usize) -> Carried {
 
 pub(super) fn get_sftp(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
     p.skip(&["Polling Interval", "Max Selects", "Remote Poll Batch Size", "Use Natural Ordering"]);
-    p.only("Follow Symlink", "false")?;
+    p.only("Follow Symbolic Links|follow-symlink", "false")?;
     let deletes = p.flag("Delete Original", true)?;
     if !deletes {
         m.note("it takes each version of a file once, and NiFi takes a kept file again and again");
     }
     let glob = super::files::glob(p, "File Filter Regex")?;
-    let properties = visible(
-        map! {"directory" => p.text("Remote Path")?.unwrap_or(".".into())},
-        glob,
-        p.flag("Ignore Dotted Files", true)?,
-    )
-    .with("recurse", p.flag("Search Recursively", false)?)
-    .with("after", deletes.then_some("delete"));
+    let directory = p.text("Remote Path")?.unwrap_or(".".into());
+    // NiFi's `path` starts with the folder that is listed.
+    if directory != "." {
+        let below = "${path:replaceFirst('^[.]/', '')}";
+        m.gives("success", "path", format!("{}/{below}", directory.trim_end_matches('/')));
+    }
+    let properties =
+        visible(map! {"directory" => directory}, glob, p.flag("Ignore Dotted Files", true)?)
+            .with("recurse", p.flag("Search Recursively", false)?)
+            .with("after", deletes.then_some("delete"));
     let step = m.source("GetSFTP", properties);
     m.gives("success", "file.lastModifiedTime", MODIFIED);
-    m.lacks("success", &["file.owner", "file.group", "file.permissions", "sftp.remote.source"]);
+    m.gives("success", "getsftp.remote.source", p.needed("Hostname", Properties::constant)?);
+    m.lacks("success", &["file.owner", "file.group", "file.permissions"]);
     server(p, m, step)
 }
 
 pub(super) fn put_sftp(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
     p.skip(&["Batch Size", "Create Directory", "Disable Directory Listing", "Dot Rename"]);
+    if p.raw("Temporary Filename").is_some() {
+        m.note("a file has a hidden name of another form until it is whole");
+    }
     let if_exists = match p.word("Conflict Resolution", "NONE")?.as_str() {
         "none" => Some("replace"),
         _ => conflicts(p, "Conflict Resolution")?,

@@ -47,6 +47,8 @@ pub(super) fn split(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
 
 pub(super) fn extract(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
     const LENGTH: &str = "Maximum Capture Group Length";
+    const NAMES: &str =
+        "Enable Named Groups|Enable Named Group Support|extract-text-enable-named-groups";
     only_utf8(p)?;
     for keys in [
         "Enable Canonical Equivalence",
@@ -73,7 +75,7 @@ pub(super) fn extract(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
         flags.extend(p.flag(keys, false)?.then_some(flag));
     }
     let flags = if flags.is_empty() { flags } else { format!("(?{flags})") };
-    let has_names = p.flag("Enable Named Group Support|extract-text-enable-named-groups", false)?;
+    let has_names = p.flag(NAMES, false)?;
     let whole_match = p.flag("Include Capture Group 0", true)?;
     let mut patterns = Vec::new();
     for (property, value) in p.dynamic() {

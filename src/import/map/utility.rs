@@ -109,7 +109,7 @@ pub(super) fn control_rate(p: &Properties, m: &mut Mapping, _: Place) -> Carried
         ("data rate or flowfile count", (true, true)),
     ];
     let (by_count, by_size) = p.choice("Rate Control Criteria", &criteria)?;
-    let keys = |own| if p.raw(own).is_some() { own } else { RATE };
+    let keys = |own| if by_count && by_size { own } else { RATE };
     let properties = map! {
         "max_count" => by_count.then(|| p.text(keys(COUNT))).transpose()?,
         "max_size" => by_size.then(|| p.size(keys(SIZE))).transpose()?,

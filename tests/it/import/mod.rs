@@ -3,6 +3,7 @@
 mod files;
 mod processors;
 mod records;
+mod releases;
 mod servers;
 mod structure;
 

@@ -10,7 +10,7 @@ use crate::servers::free_port;
 use crate::web::mock::{Mock, reply};
 use crate::web::wire::ask;
 
-fn source(kind: &str, properties: Value) -> Group {
+pub fn source(kind: &str, properties: Value) -> Group {
     Group::new("Test").add("step", kind, properties)
 }
 
@@ -58,7 +58,7 @@ fn invoke_http_routes_by_status() {
         Mock::new(|request, _| reply(request.text().parse().unwrap(), &["X-Said: yes"], "answer"));
     let properties = json!({
         "HTTP Method": "POST", "Remote URL": format!("{}/${{filename}}", mock.url()), "Content-Type": "text/plain",
-        "X-Name": "${filename}", "Attributes to Send": "path", "Read Timeout": "15 secs", "Follow Redirects": "True",
+        "X-Name": "${filename}", "Attributes to Send": "path|absolute\\.path", "Read Timeout": "15 secs", "Follow Redirects": "True",
     });
     let files = [("a", "200"), ("b", "404"), ("c", "503")];
     let group = around("InvokeHTTP", properties.clone()).saving_as(
@@ -80,7 +80,7 @@ fn invoke_http_routes_by_status() {
         ["content-type", "x-name"].map(|it| first.header(it)),
         [Some("text/plain"), Some("a")]
     );
-    assert!(first.header("path").is_some());
+    assert!(first.header("absolute.path").is_some() && first.header("path").is_none());
     let mut always = properties.clone();
     always["Always Output Response"] = "true".into();
     let group = around("InvokeHTTP", always).with(
@@ -323,8 +323,9 @@ fn files_go_to_an_sftp_server_and_come_back() {
     _ = [("f", "text"), ("empty", "")]
         .map(|(name, text)| put.scratch.write(&format!("in/{name}"), text));
     run(put).are(&[("reject/empty", "")]);
-    run(source("GetSFTP", properties).saving("step", "success").import().whole())
-        .are(&[("success/f", "text")]);
+    let name = "${getsftp.remote.source}/${path}${filename}";
+    run(source("GetSFTP", properties).saving_as("step", "success", name).import().whole())
+        .are(&[("success/127.0.0.1/drop/f", "text")]);
     assert!(!home.has("remote/drop/f"));
 }
 
