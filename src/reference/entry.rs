@@ -142,7 +142,7 @@ fn outlet(spec: &Spec, index: usize) -> Outlet {
 mod tests {
     use super::*;
     use crate::check::check;
-    use crate::flow::Severity;
+    use crate::flow::Mode;
     use crate::processors::registry;
 
     #[test]
@@ -158,9 +158,9 @@ mod tests {
             }
             flow += &service_of(kind, &registry).unwrap_or_default();
             flow += &secrets_of(&flow);
-            let report = check(Source::new(kind.name, &flow), &Options::default(), &registry);
-            let mut findings = report.diagnostics().iter();
-            assert!(findings.all(|it| it.severity == Severity::Note), "{}", report.render(false));
+            let options = Options::new(Mode::Validate);
+            let report = check(Source::new(kind.name, &flow), &options, &registry);
+            assert!(report.diagnostics().is_empty(), "{}", report.render(false));
         }
     }
 
