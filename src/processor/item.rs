@@ -53,11 +53,6 @@ impl<'a> Item<'a> {
         Context::new(self.input, self.input.entry_date, self.wiring.mode)
     }
 
-    /// Records where its new content came from.
-    pub(crate) fn fetched_from(&mut self, source: String) {
-        self.step.note(&Note::Received(source), self.input.id);
-    }
-
     /// The content that came in, in memory. Past 64 MiB that is an error: use [`Self::stream`].
     #[inline]
     pub fn read(&mut self) -> Result<Bytes> {
@@ -132,7 +127,7 @@ impl<'a> Item<'a> {
 
     /// Records where the content came from, such as a path or a URL.
     pub(crate) fn fetched(&mut self, source: String) {
-        self.step.note(&crate::store::Note::Received(source), self.input.id);
+        self.step.note(&Note::Received(source), self.input.id);
     }
 
     /// Whether the engine has ended, so that nothing will come of this work.

@@ -182,3 +182,21 @@ fn the_manual_lists_each_setting_with_its_default() {
         assert!(row.is_some_and(|row| row.contains(default)), "--{flag} {default}");
     }
 }
+
+#[cfg(not(feature = "mqtt"))]
+#[test]
+fn a_flow_that_needs_a_feature_validates_and_run_names_the_feature() {
+    let port = crate::servers::free_port();
+    let scratch = Scratch::with_flow(&format!(
+        r#"
+services: {{plant: {{type: Mqtt, properties: {{url: "mqtt://127.0.0.1:{port}"}}}}}}
+processors:
+  make: {{type: GenerateFlowFile}}
+  send: {{type: PublishMQTT, properties: {{service: plant, topic: readings}}}}
+connections: [{{from: make, to: send}}]
+"#
+    ));
+    scratch.run(["validate", "--deny-warnings", "flow.yaml"]).exits(0);
+    let said = scratch.once().exits(1).stderr;
+    assert!(said.contains("t/send cannot start: this build lacks the feature `mqtt`"), "{said}");
+}

@@ -155,7 +155,7 @@ impl Call for Invoker {
                 item.set_content(content);
             }
             match config.method {
-                Method::Get | Method::Head => item.fetched_from(request.shown.clone()),
+                Method::Get | Method::Head => item.fetched(request.shown.clone()),
                 _ => item.sent_to(request.shown.clone()),
             }
             Route::SUCCESS

@@ -44,7 +44,7 @@ impl Call for Fetcher {
         }
         let content = item.finish(writer)?;
         item.set_content(content);
-        item.fetched_from(bucket.name(key));
+        item.fetched(bucket.name(key));
         Ok(Route::SUCCESS)
     }
 }
