@@ -8,7 +8,6 @@ cluster, which must exist and be empty. The baseline makes the same FlowFiles an
 """
 
 import json
-import socket
 import subprocess
 import sys
 import tempfile
@@ -17,7 +16,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from measure import MB, Cost, arguments, run, verdict
+from measure import MB, Cost, arguments, free_ports, is_listening, run, verdict
 
 Block = dict[str, object]
 
@@ -25,8 +24,7 @@ Block = dict[str, object]
 @contextmanager
 def mosquitto(folder: Path) -> Iterator[str]:
     """The URL of a broker that queues any number of messages in memory."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_ports(1)[0]
     settings = folder / "mosquitto.conf"
     lines = ["allow_anonymous true", "max_queued_messages 0", "set_tcp_nodelay true"]
     settings.write_text("\n".join([f"listener {port} 127.0.0.1", *lines, ""]))
@@ -40,11 +38,6 @@ def mosquitto(folder: Path) -> Iterator[str]:
             yield f"mqtt://127.0.0.1:{port}"
         finally:
             server.terminate()
-
-
-def is_listening(port: int) -> bool:
-    with socket.socket() as client:
-        return client.connect_ex(("127.0.0.1", port)) == 0
 
 
 def once(

@@ -18,7 +18,7 @@ import time
 from itertools import pairwise
 from pathlib import Path
 
-from measure import MB, Cost, arguments, run, verdict
+from measure import MB, Cost, arguments, free_ports, run, verdict
 
 HOST = "127.0.0.1"
 SAVE = {
@@ -38,11 +38,6 @@ def write_input(path: Path, lines: int) -> None:
             file.write(
                 f"{head}/{n:09} 200 {n * 7919 % 65521} bytes for client {n % 977}\n"
             )
-
-
-def free_port() -> int:
-    with socket.create_server((HOST, 0)) as probe:
-        return int(probe.getsockname()[1])
 
 
 def send(path: Path, port: int) -> None:
@@ -88,7 +83,7 @@ def main() -> int:
     parser = arguments(__doc__)
     parser.add_argument("--lines", type=int, default=2_000_000)
     args = parser.parse_args()
-    files, port = {"directory": "in", "glob": "app.log"}, free_port()
+    files, port = {"directory": "in", "glob": "app.log"}, free_ports(1)[0]
     jobs: dict[str, tuple[list[tuple[str, object]], int | None]] = {
         "baseline": ([("GetFile", files), ("SplitText", {})], None),
         "TailFile": ([("TailFile", files)], None),

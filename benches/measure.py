@@ -2,10 +2,12 @@
 
 import argparse
 import os
+import socket
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,6 +62,18 @@ def run(
     return Cost(
         time.monotonic() - start, cpu, used.ru_maxrss * 1024, used.ru_oublock * 512
     )
+
+
+def free_ports(count: int) -> list[int]:
+    """Different ports of loopback on which nothing listens."""
+    with ExitStack() as held:
+        probes = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+        return [held.enter_context(probe).getsockname()[1] for probe in probes]
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
 
 
 def verdict(goals: dict[str, bool]) -> int:

@@ -12,7 +12,6 @@ import json
 import os
 import random
 import shutil
-import socket
 import statistics
 import subprocess
 import sys
@@ -21,7 +20,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from measure import MB, Cost, arguments, run, verdict
+from measure import MB, Cost, arguments, free_ports, run, verdict
 
 COLUMNS = {
     "id": "bigint PRIMARY KEY",
@@ -56,8 +55,7 @@ class Server:
         if self.user:
             folder.parent.chmod(0o755)
             os.chown(folder, self.user, -1)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        port = free_ports(1)[0]
         self.url = f"postgres://bench@127.0.0.1:{port}/postgres"
         self.options = f"-h 127.0.0.1 -p {port} -k ''"
         self.control("init", "-o", "-U bench -A trust -E UTF8 --locale=C")

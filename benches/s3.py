@@ -10,16 +10,15 @@ in one request with no checksum, and keeps no durable copy on the way.
 import filecmp
 import json
 import os
-import socket
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
-from measure import MB, arguments, run, verdict
+from measure import MB, arguments, free_ports, run, verdict
 
 KEY, SECRET = "bench", "bench-secret"
 HEAD = f"""version: 1
@@ -45,12 +44,6 @@ CURL = [
     *("--aws-sigv4", "aws:amz:us-east-1:s3"),
     *("--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD"),
 ]
-
-
-def free_ports(count: int) -> list[int]:
-    with ExitStack() as held:
-        probes = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-        return [held.enter_context(probe).getsockname()[1] for probe in probes]
 
 
 @contextmanager

@@ -12,7 +12,6 @@ Last, the holder of a lease is killed. Every process is on this machine, with de
 
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -23,7 +22,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from measure import arguments, run, verdict
+from measure import arguments, free_ports, is_listening, run, verdict
 
 T = TypeVar("T")
 PATIENCE = 600
@@ -81,8 +80,7 @@ class Site:
     """A broker, and the folders of some engines that run one flow."""
 
     def __init__(self, binary: Path, root: Path, flow: str, stack: ExitStack) -> None:
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_ports(1)[0]
         self.binary, self.stack = binary, stack
         self.nodes = [root / name for name in "abc"]
         for node in self.nodes:
@@ -92,11 +90,7 @@ class Site:
             (node / "out").touch()
         options = ["-a", "127.0.0.1", "-p", str(self.port), "-js", "-sd", str(root)]
         self.broker = Process(["nats-server", *options], stack)
-        until(self.is_listening)
-
-    def is_listening(self) -> bool:
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+        until(lambda: is_listening(self.port))
 
     def command(self, node: Path) -> list[str]:
         flow, store = node / "flow.yaml", node / "store"

@@ -10,7 +10,6 @@ which is the most that a server without group commit could do on this disk.
 
 import os
 import re
-import socket
 import subprocess
 import sys
 import tempfile
@@ -18,7 +17,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from measure import MB, arguments, verdict
+from measure import MB, arguments, free_ports, verdict
 
 FLOW = """version: 1
 name: webhook
@@ -84,8 +83,7 @@ def main() -> int:
     parser.add_argument("--size", type=int, default=200, help="of a body, in bytes")
     parser.add_argument("--connections", type=int, nargs="+", default=[1, 64, 256])
     args = parser.parse_args()
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_ports(1)[0]
     with tempfile.TemporaryDirectory(dir=args.scratch) as scratch:
         folder, url = Path(scratch), f"http://127.0.0.1:{port}"
         (folder / "flow.yaml").write_text(FLOW.replace("PORT", str(port)))

@@ -10,23 +10,20 @@ pub(crate) fn lacking(feature: &'static str) -> Box<dyn Processor> {
     Box::new(Lacking(feature))
 }
 
-struct Lacking(&'static str);
-
-impl Lacking {
-    fn error(&self) -> Error {
-        Error::BadData(format!(
-            "this build lacks the feature `{0}`; install with `--features {0}` or `--features full`",
-            self.0
-        ))
-    }
+/// Why what needs `feature` cannot run.
+pub(crate) fn lack_of(feature: &str) -> Error {
+    let help = format!("install with `--features {feature}` or `--features full`");
+    Error::BadData(format!("this build lacks the feature `{feature}`; {help}"))
 }
+
+struct Lacking(&'static str);
 
 impl Processor for Lacking {
     fn open(&mut self, _: &Opening) -> Result<()> {
-        Err(self.error())
+        Err(lack_of(self.0))
     }
 
     fn run(&mut self, _: &mut Session) -> Result<Next> {
-        Err(self.error())
+        Err(lack_of(self.0))
     }
 }

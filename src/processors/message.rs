@@ -6,7 +6,6 @@
 )]
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer};
@@ -16,7 +15,7 @@ use crate::flow::read::Here;
 use crate::flow::words::quoted;
 use crate::flow::{Code, Diagnostic, Name, Size, Template};
 use crate::model::{AttrType, FlowFile};
-use crate::processor::{Effect, Error, Item, Processor, Result, Route, Transform};
+use crate::processor::{Effect, Error, Result};
 
 /// The header by which a receiver can tell a repeat.
 const ID_HEADER: &str = "flowfile.uuid";
@@ -101,19 +100,4 @@ pub(super) fn parsed<'de, D: Deserializer<'de>, T>(
 ) -> Result<Option<T>, D::Error> {
     let here = Here::deserialize(deserializer)?;
     Ok(here.parse(expected, |text| parse(text.trim()).map_err(|help| Some(help.into()))))
-}
-
-/// For a flow test: a publisher that refuses what `check` does, and sends nothing.
-pub(super) fn dry_run(
-    check: impl Fn(&FlowFile, &Context) -> Result<()> + Send + Sync + 'static,
-) -> Option<Box<dyn Processor>> {
-    Some(Arc::new(DryRun(check)).into_processor())
-}
-
-struct DryRun<F>(F);
-
-impl<F: Fn(&FlowFile, &Context) -> Result<()> + Send + Sync + 'static> Transform for DryRun<F> {
-    fn apply(&self, item: &mut Item) -> Result<Route> {
-        self.0(item.input(), &item.context()).map(|()| Route::SUCCESS)
-    }
 }

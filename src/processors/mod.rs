@@ -4,6 +4,7 @@ mod attributes;
 mod command;
 mod content;
 mod database;
+mod dry_run;
 mod files;
 mod http;
 mod json;

@@ -11,6 +11,7 @@ use super::sqlite::Sqlite;
 use super::url::{Address, Server, Url};
 use crate::flow::{Code, Diagnostic, Duration, Secret};
 use crate::processor::{Error, Result, Service, ServiceConfig};
+use crate::processors::lacking::lack_of;
 use crate::processors::tls::Tls;
 
 /// A SQLite, PostgreSQL, MySQL or MariaDB database.
@@ -99,10 +100,7 @@ impl Database {
     fn address(&self) -> Result<&Address> {
         match &self.url.0 {
             None => Err(Error::bad_data("its `url` is empty")),
-            Some(Address::Mysql(_)) if cfg!(not(feature = "mysql")) => Err(Error::bad_data(
-                "this build lacks the feature `mysql`; \
-                 install with `--features mysql` or `--features full`",
-            )),
+            Some(Address::Mysql(_)) if cfg!(not(feature = "mysql")) => Err(lack_of("mysql")),
             Some(address) => Ok(address),
         }
     }

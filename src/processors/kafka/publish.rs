@@ -14,6 +14,7 @@ use crate::flow::words::quoted;
 use crate::flow::{Condition, Diagnostic, Name, Size, Template};
 use crate::model::FlowFile;
 use crate::processor::{Config, Error, Processor, Relationship, Result, Service, Setup, Spec};
+use crate::processors::dry_run::dry_run;
 use crate::processors::message::{self, Headers};
 
 /// Publishes each FlowFile's content as a Kafka message.
@@ -97,7 +98,7 @@ compression: zstd
     }
 
     fn build_for_test(self: Arc<Self>, _: &Setup) -> Option<Box<dyn Processor>> {
-        message::dry_run(move |flowfile, context| self.envelope(flowfile, context).map(drop))
+        dry_run(move |flowfile, context| self.envelope(flowfile, context).map(drop))
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {

@@ -12,6 +12,7 @@ use crate::expr::Context;
 use crate::flow::{Diagnostic, Name, Size, Template};
 use crate::model::FlowFile;
 use crate::processor::{Config, Error, Processor, Relationship, Result, Service, Setup, Spec};
+use crate::processors::dry_run::dry_run;
 use crate::processors::message::{self, Headers};
 
 /// Publishes each FlowFile's content as an MQTT message.
@@ -69,7 +70,7 @@ retain: true
     }
 
     fn build_for_test(self: Arc<Self>, _: &Setup) -> Option<Box<dyn Processor>> {
-        message::dry_run(move |flowfile, context| self.envelope(flowfile, context).map(drop))
+        dry_run(move |flowfile, context| self.envelope(flowfile, context).map(drop))
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {

@@ -16,6 +16,7 @@ use crate::flow::{Code, Diagnostic, Name, Template};
 use crate::model::FlowFile;
 use crate::processor::publish::{Batch, Publisher};
 use crate::processor::{Config, Error, Processor, Relationship, Result, Service, Setup, Spec};
+use crate::processors::dry_run::dry_run;
 use crate::processors::message;
 
 /// A server closes the connection of a client whose command is past 4 KiB.
@@ -60,7 +61,7 @@ headers: {File-Name: "${filename}"}
     }
 
     fn build_for_test(self: Arc<Self>, _: &Setup) -> Option<Box<dyn Processor>> {
-        message::dry_run(move |flowfile, context| self.envelope(flowfile, context).map(drop))
+        dry_run(move |flowfile, context| self.envelope(flowfile, context).map(drop))
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {

@@ -13,9 +13,8 @@ use serde::{Deserialize, Serialize};
 use crate::flow::{PathTemplate, Template};
 use crate::model::FlowFile;
 use crate::processor::sink::{Delivery, Outcome, Planned, Sink};
-use crate::processor::{
-    Config, Item, Processor, Relationship, Result, Route, Session, Setup, Spec, Transform,
-};
+use crate::processor::{Config, Processor, Relationship, Result, Session, Setup, Spec};
+use crate::processors::dry_run::dry_run;
 
 /// The most files in one batch. Each is open until the batch is synced.
 const MOST_FILES: usize = 128;
@@ -78,16 +77,7 @@ if_exists: replace
     }
 
     fn build_for_test(self: Arc<Self>, _: &Setup) -> Option<Box<dyn Processor>> {
-        Some(Arc::new(DryRun(self)).into_processor())
-    }
-}
-
-/// Refuses the names that writing would, and writes nothing.
-struct DryRun(Arc<PutFile>);
-
-impl Transform for DryRun {
-    fn apply(&self, item: &mut Item) -> Result<Route> {
-        self.0.target(&item.context()).map(|_| Route::SUCCESS)
+        dry_run(move |_, context| self.target(context).map(drop))
     }
 }
 
