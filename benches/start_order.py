@@ -63,7 +63,9 @@ def main() -> None:
         folder = Path(scratch)
         (folder / "in").mkdir()
         (folder / "flow.yaml").write_text(FLOW)
-        patterns = sorted(set(map(pattern, functions_run(args.binary.resolve(), folder))))
+        patterns = sorted(
+            set(map(pattern, functions_run(args.binary.resolve(), folder)))
+        )
     lines = (f"    *(.text*.{it})\n" for it in patterns)
     SCRIPT.write_text(HEAD + "".join(lines) + TAIL)
 
