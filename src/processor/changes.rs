@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use super::staging::Staging;
 use super::wiring::{Inlet, Wiring};
 use super::{Error, Relationship, Requirement, Result, Route};
 use crate::model::{FlowFile, FlowFileId};
@@ -36,6 +37,8 @@ pub(crate) struct Changes {
     pending: usize,
     pending_bytes: usize,
     staged: u64,
+    /// Only while a step is under way.
+    staging: Option<Staging>,
     /// Whether `tally` has anything in it, which it has if anything was sent.
     touched: bool,
 }
@@ -67,6 +70,7 @@ impl Changes {
             pending: 0,
             pending_bytes: 0,
             staged: 0,
+            staging: None,
             touched: false,
         }
     }
@@ -207,7 +211,8 @@ impl Changes {
     }
 
     fn spill(&mut self) -> Result<()> {
-        self.wiring.common.store.stage(&mut self.puts, &mut self.staged, &mut self.written)?;
+        let start = || Staging::new(self.wiring.common.store.clone(), self.staged);
+        self.staging.get_or_insert_with(start).add(&mut self.puts)?;
         (self.pending, self.pending_bytes) = (0, 0);
         Ok(())
     }
@@ -215,8 +220,9 @@ impl Changes {
     /// Takes over what one step did, which leaves `step` empty.
     #[inline]
     pub fn append_step(&mut self, step: &mut Self) -> Result<()> {
-        if step.has_staged() {
-            step.spill()?;
+        if let Some(staging) = step.staging.take() {
+            step.staged = staging.finish(&mut step.puts, &mut step.written)?;
+            (step.pending, step.pending_bytes) = (0, 0);
         }
         self.append(step)
     }

@@ -22,6 +22,7 @@ mod service;
 pub(crate) mod session;
 pub(crate) mod sink;
 mod spec;
+mod staging;
 pub(crate) mod state;
 pub(crate) mod text;
 mod transform;

@@ -58,6 +58,12 @@ impl Put {
         self.staged.append(&mut later.staged);
     }
 
+    /// Exchanges what the two have in memory.
+    pub fn swap_entries(&mut self, other: &mut Self) {
+        std::mem::swap(&mut self.entries, &mut other.entries);
+        std::mem::swap(&mut self.origins, &mut other.origins);
+    }
+
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty() && self.staged.is_empty()
     }

@@ -163,6 +163,28 @@ connections: [{{from: make, to: mark}}, {{from: mark, to: save}}]
 }
 
 #[test]
+fn a_split_that_is_staged_keeps_its_order_in_each_queue_on_any_number_of_threads() {
+    for threads in ["1", "4"] {
+        let scratch = Scratch::with_flow(&format!(
+            "
+processors:
+  read: {{type: GetFile, properties: {{directory: in}}}}
+  split: {{type: SplitText}}
+  one: {}
+  two: {}
+connections: [{{from: read, to: split}}, {{from: split, to: one}}, {{from: split, to: two}}]
+",
+            appending("one"),
+            appending("two")
+        ));
+        scratch.write("in/numbers", numbers(23_456).join("\n"));
+        scratch.run(["run", "--once", "flow.yaml", "--threads", threads]).exits(0);
+        assert!(scratch.lines("out/one") == numbers(23_456));
+        assert!(scratch.lines("out/two") == numbers(23_456));
+    }
+}
+
+#[test]
 fn generated_content_differs_and_has_its_size() {
     let scratch = Scratch::with_flow(
         "
