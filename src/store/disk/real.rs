@@ -113,6 +113,11 @@ impl File for fs::File {
             rustix::fs::fadvise(self, offset, len.try_into().ok(), rustix::fs::Advice::DontNeed);
     }
 
+    #[cfg(target_os = "linux")]
+    fn read_ahead(&self) {
+        let _ = rustix::fs::fadvise(self, 0, None, rustix::fs::Advice::Sequential);
+    }
+
     fn try_lock(&self) -> io::Result<bool> {
         match fs::File::try_lock(self) {
             Ok(()) => Ok(true),

@@ -26,7 +26,9 @@ pub(super) fn wrote(file: &dyn File, range: Range<u64>) {
 
 /// Says that they were just read.
 pub(crate) fn has_read(file: &dyn File, range: Range<u64>) {
-    if let Some(start) = finished_window(range).filter(|start| *start >= CACHED_BYTES) {
+    let Some(start) = finished_window(range) else { return };
+    file.read_ahead();
+    if start >= CACHED_BYTES {
         file.release(start, WINDOW);
     }
 }
