@@ -24,6 +24,8 @@ class Cost:
     resident: int
     written: int
     """Bytes that it sent to the disk."""
+    read: int
+    """Bytes that it read from the disk, and not from the page cache."""
 
     def __str__(self) -> str:
         return f"{self.wall:7.2f} s {self.cpu:7.2f} s CPU {self.resident / MB:5.0f} MB"
@@ -59,9 +61,8 @@ def run(
     if child.returncode != (-9 if is_killed else 0):
         sys.exit(f"{command} ended with status {child.returncode}")
     cpu = used.ru_utime + used.ru_stime
-    return Cost(
-        time.monotonic() - start, cpu, used.ru_maxrss * 1024, used.ru_oublock * 512
-    )
+    written, read = used.ru_oublock * 512, used.ru_inblock * 512
+    return Cost(time.monotonic() - start, cpu, used.ru_maxrss * 1024, written, read)
 
 
 def free_ports(count: int) -> list[int]:

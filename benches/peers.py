@@ -2,10 +2,12 @@
 
     python3 benches/peers.py sqlite FOLDER COUNT BATCH
     python3 benches/peers.py disk FOLDER BYTES SYNCS
+    python3 benches/peers.py stream FOLDER WRITTEN READ
 
-run the two baselines of the hop flow, each as a process of its own so that it can be measured.
+run the baselines, each as a process of its own so that it can be measured.
 """
 
+import mmap
 import os
 import shutil
 import sqlite3
@@ -136,6 +138,24 @@ def plain_writes(folder: Path, size: int, syncs: int) -> None:
             os.fdatasync(file.fileno())
 
 
+def disk_alone(folder: Path, written: int, read: int) -> None:
+    """Writes so many bytes, and reads so many back, each in the fastest way that was found.
+
+    Writes go past the page cache. Reads go through it for its read-ahead, and leave nothing there.
+    """
+    part, window = mmap.mmap(-1, 1 << 20), 8 << 20
+    part.write(os.urandom(len(part)))
+    file = os.open(folder / "plain", os.O_WRONLY | os.O_CREAT | os.O_DIRECT)
+    size = sum(os.write(file, part) for _ in range(0, written, len(part)))
+    os.fdatasync(file)
+    file = os.open(folder / "plain", os.O_RDONLY)
+    os.posix_fadvise(file, 0, 0, os.POSIX_FADV_SEQUENTIAL)
+    for done in range(0, read, len(part)):
+        end = done % size + os.preadv(file, [part], done % size)
+        if end % window == 0:
+            os.posix_fadvise(file, end - window, window, os.POSIX_FADV_DONTNEED)
+
+
 if __name__ == "__main__":
-    baseline = {"sqlite": sqlite_hop, "disk": plain_writes}[sys.argv[1]]
-    baseline(Path(sys.argv[2]), int(sys.argv[3]), int(sys.argv[4]))
+    baselines = {"sqlite": sqlite_hop, "disk": plain_writes, "stream": disk_alone}
+    baselines[sys.argv[1]](Path(sys.argv[2]), int(sys.argv[3]), int(sys.argv[4]))

@@ -117,16 +117,16 @@ def jobs(binary: Path, tools: Path, inputs: Path, lines: int) -> dict[str, Job]:
         ]
 
     def baseline(
-        kind: str, size: Callable[[], int], batch: int
+        kind: str, numbers: Callable[[], tuple[int, int]]
     ) -> Callable[[Path], Command]:
-        return lambda work: [
-            sys.executable,
-            REPO / "benches/peers.py",
-            kind,
-            work,
-            str(size()),
-            str(batch),
-        ]
+        script = REPO / "benches/peers.py"
+        return lambda work: [sys.executable, script, kind, work, *map(str, numbers())]
+
+    def disk_alone(name: str) -> Job:
+        """The disk's part in the last run of another job."""
+        job = all_jobs[name]
+        moved = baseline("stream", lambda: (job.costs[-1].written, job.costs[-1].read))
+        return Job(job.items, moved)
 
     def hop(count: int, batch: int) -> Job:
         return Job(count, flow("hop", "-p", f"count={count}", "-p", f"batch={batch}"))
@@ -144,14 +144,14 @@ def jobs(binary: Path, tools: Path, inputs: Path, lines: int) -> dict[str, Job]:
         "csv-filter x10": Job(10 * lines, flow("csv-filter", files=large)),
         "hop": hop(hops, 1000),
         "hop x10": hop(10 * hops, 1000),
-        "hop SQLite": Job(lines // 4, baseline("sqlite", lambda: lines // 4, 1000)),
+        "hop SQLite": Job(lines // 4, baseline("sqlite", lambda: (lines // 4, 1000))),
         "hop plain writes": Job(
             hops,
-            baseline("disk", lambda: all_jobs["hop"].costs[-1].written, hops // 1000),
+            baseline("disk", lambda: (all_jobs["hop"].costs[-1].written, hops // 1000)),
         ),
         "hop batch=1": hop(lines // 4, 1),
         "hop batch=1 SQLite": Job(
-            lines // 400, baseline("sqlite", lambda: lines // 400, 1)
+            lines // 400, baseline("sqlite", lambda: (lines // 400, 1))
         ),
     }
     for name in ("logs-records", "logs-lines"):
@@ -163,9 +163,8 @@ def jobs(binary: Path, tools: Path, inputs: Path, lines: int) -> dict[str, Job]:
             lines, on_one_core(flow(name, files=small)), "logs"
         )
         all_jobs[f"{name} x10"] = Job(10 * lines, flow(name, files=large))
-    all_jobs["logs-records plain writes"] = Job(
-        lines, baseline("disk", lambda: all_jobs["logs-records"].costs[-1].written, 100)
-    )
+    for name in ("logs-records", "logs-records x10", "csv-filter x10"):
+        all_jobs[f"{name} disk alone"] = disk_alone(name)
     return all_jobs
 
 
@@ -185,6 +184,16 @@ def make_inputs(inputs: Path, lines: int, large: bool) -> None:
                         if copy and header:
                             file.readline()
                         shutil.copyfileobj(file, out)
+
+
+def cache_input(name: str, inputs: Path) -> None:
+    """Has every job, at either size, start with its input in the page cache."""
+    folder = inputs / ("10" if "x10" in name else "1")
+    for readers, file in (("logs|syslog", "access.log"), ("csv|Miller", "orders.csv")):
+        if re.match(readers, name) and "disk alone" not in name:
+            subprocess.run(
+                ["cat", folder / file], stdout=subprocess.DEVNULL, check=True
+            )
 
 
 def measure(job: Job, work: Path, expected: dict[str, object]) -> None:
@@ -215,7 +224,11 @@ def goals(done: dict[str, Job]) -> dict[str, bool]:
         ("hop", "hop SQLite", None),
         ("hop", "hop plain writes", None),
         ("hop batch=1", "hop batch=1 SQLite", None),
-        ("logs-records", "logs-records plain writes", None),
+        *(
+            (it.removesuffix(" disk alone"), it, None)
+            for it in done
+            if "disk alone" in it
+        ),
         *((name, f"{name} 1 thread", 1.6) for name in ("logs-records", "logs-lines")),
         *((name, f"{name} 1 core", None) for name in ("logs-records", "logs-lines")),
         *(
@@ -262,17 +275,19 @@ def main() -> int:
     expected: dict[str, object] = {}
     with tempfile.TemporaryDirectory(dir=args.scratch) as scratch:
         for _ in range(args.rounds):
-            for job in chosen.values():
+            for name, job in chosen.items():
+                cache_input(name, inputs)
                 measure(job, Path(scratch).resolve() / "work", expected)
     print(
-        f"{'':24}{'items':>12}{'a second':>12}{'seconds':>9}{'CPU s':>8}{'peak MB':>9}{'written MB':>12}"
+        f"{'':28}{'items':>12}{'a second':>12}{'seconds':>9}{'CPU s':>8}{'peak MB':>9}{'written MB':>12}{'read MB':>9}"
     )
     for name, job in chosen.items():
         times = (
             f"{job.median(lambda it: it.wall):9.2f}{job.median(lambda it: it.cpu):8.2f}"
         )
         sizes = f"{job.median(lambda it: it.resident) / MB:9.0f}{job.median(lambda it: it.written) / MB:12,.0f}"
-        print(f"{name:24}{job.items:12,}{job.rate:12,.0f}{times}{sizes}")
+        read = job.median(lambda it: it.read) / MB
+        print(f"{name:28}{job.items:12,}{job.rate:12,.0f}{times}{sizes}{read:9,.0f}")
     return verdict(goals(chosen))
 
 
