@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../schemas/flow.schema.json
 version: 1
 name: copy-rows
-description: Copies the new and changed rows of a table to another database.
+description: Copies the new and changed rows of a table to another database, with the time of each copy.
 parameters:
   output: {type: path, default: out/copy-rows}
 services:
@@ -11,7 +11,7 @@ services:
       url: "sqlite:#{output}/live.db"
       # This stands in for the application that owns the table.
       on_connect:
-        - &orders >-
+        - >-
           CREATE TABLE IF NOT EXISTS orders
           (id integer PRIMARY KEY, status text, total text, updated_at text)
         - >-
@@ -21,7 +21,11 @@ services:
           (3, 'paid', '1249.00', '2026-03-02T09:30:12.500000Z')
   copy:
     type: Database
-    properties: {url: "sqlite:#{output}/copy.db", on_connect: *orders}
+    properties:
+      url: "sqlite:#{output}/copy.db"
+      on_connect: >-
+        CREATE TABLE IF NOT EXISTS orders
+        (id integer PRIMARY KEY, status text, total text, updated_at text, copied_at text)
 processors:
   read:
     type: QueryDatabaseTable
@@ -32,6 +36,12 @@ processors:
       cursor: updated_at
       look_back: 1m
       writer: {format: jsonl}
+  stamp:
+    type: UpdateRecord
+    properties:
+      reader: {format: jsonl}
+      writer: {format: jsonl}
+      set: {copied_at: "${now()}"}
   write:
     type: PutDatabaseRecord
     properties:
@@ -40,4 +50,5 @@ processors:
       table: orders
       mode: upsert
 connections:
-  - {from: read, to: write}
+  - {from: read, to: stamp}
+  - {from: stamp, to: write}

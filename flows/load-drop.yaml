@@ -29,12 +29,16 @@ processors:
       reader: {format: csv, fields: {SKU: string, On hand: int, Price: decimal}}
       table: stock
       mode: upsert
+  name:
+    type: UpdateAttribute
+    description: A file that is sent again under its name keeps the rejects of each time.
+    properties:
+      set:
+        filename: "${filename:substringBeforeLast('.')}.${UUID()}.jsonl"
   reject:
     type: PutFile
-    properties:
-      directory: "#{output}/rejects"
-      filename: "${filename:substringBeforeLast('.')}.jsonl"
-      if_exists: replace
+    properties: {directory: "#{output}/rejects"}
 connections:
   - {from: read, to: load}
-  - {from: load.invalid, to: reject}
+  - {from: load.invalid, to: name}
+  - {from: name, to: reject}

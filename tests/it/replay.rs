@@ -16,6 +16,17 @@ fn verify(scratch: &Scratch, args: &[&str], code: i32) -> Value {
     scratch.run(["replay", "--verify", "--json"].iter().chain(args)).exits(code).json()
 }
 
+impl Scratch {
+    /// The processors whose recorded steps were run again, all with the same result.
+    pub fn verified(&self) -> Vec<String> {
+        let tallies = verify(self, &[], 0)["processors"].take();
+        let ran = tallies.as_object().unwrap().iter().filter(|(_, tally)| tally["same"] != 0);
+        let mut names = Vec::from_iter(ran.map(|(name, _)| name.split_once('/').unwrap().1.into()));
+        names.sort();
+        names
+    }
+}
+
 fn stamping(stamp: &str) -> String {
     format!(
         r#"

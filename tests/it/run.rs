@@ -5,17 +5,14 @@ use std::process::Command;
 use crate::running::numbers;
 use crate::support::{Output, Scratch, flowfile, repo, shared};
 
-/// A folder with the examples in `flows`.
+/// A folder with the examples in `flows`. Those that need a server or a client are left out: the
+/// tests of their processors run and verify them.
 pub fn copy_examples() -> Scratch {
     let scratch = Scratch::new();
     Output::of(Command::new("cp").arg("-r").arg(repo("flows")).arg(scratch.path())).exits(0);
     drop(std::fs::remove_dir_all(scratch.path().join("flows/out")));
-    // Those that need a server are run beside one, in the tests of its processors.
-    for flow in scratch.files("flows").iter().map(|name| format!("flows/{name}")) {
-        let needs = |text: &str| scratch.read(&flow).contains(text);
-        if flow.ends_with(".yaml") && (needs("\nservices:") || needs("type: secret")) {
-            std::fs::remove_file(scratch.path().join(flow)).unwrap();
-        }
+    for name in ["archive-to-s3", "poll-api", "store-and-forward", "webhook"] {
+        std::fs::remove_file(scratch.path().join(format!("flows/{name}.yaml"))).unwrap();
     }
     scratch
 }

@@ -310,4 +310,5 @@ fn the_example_stores_while_the_central_broker_is_down_and_then_forwards() {
     Output::of(&mut once).exits(0);
     centre.once().exits(0);
     assert_eq!(distinct(&centre), readings);
+    assert_eq!(plant.verified(), ["check"]);
 }

@@ -92,7 +92,9 @@ fn the_examples_load_a_drop_and_copy_new_rows() {
     once("flows/load-drop.yaml");
     let stock = ["00417|35|4.10", "00522|0|12.00", "01180|64|0.85"];
     assert_eq!(sql("shop.db", "SELECT sku, on_hand, price FROM stock ORDER BY sku"), stock);
-    assert_eq!(scratch.lines("made/rejects/stock-2026-03-02.jsonl").len(), 2);
+    let [rejects] = scratch.files("made/rejects").try_into().unwrap();
+    assert!(rejects.starts_with("stock-2026-03-02."), "{rejects}");
+    assert_eq!(scratch.lines(&format!("made/rejects/{rejects}")).len(), 2);
 
     once("flows/copy-rows.yaml");
     sql(
@@ -100,10 +102,10 @@ fn the_examples_load_a_drop_and_copy_new_rows() {
         "UPDATE orders SET status = 'shipped', updated_at = '2026-03-03T08:00:00Z' WHERE id = 1",
     );
     once("flows/copy-rows.yaml");
-    let all = "SELECT * FROM orders ORDER BY id";
+    let all = "SELECT id, status, total, updated_at FROM orders ORDER BY id";
     assert_eq!(sql("copy.db", all), sql("live.db", all));
     assert_eq!(
-        sql("copy.db", "SELECT status FROM orders ORDER BY id"),
+        sql("copy.db", "SELECT status FROM orders WHERE copied_at IS NOT NULL ORDER BY id"),
         ["shipped", "open", "paid"]
     );
 }

@@ -213,4 +213,5 @@ fn archiving_by_the_example_makes_one_gzipped_object_for_each_kind() {
     let mut text = String::new();
     flate2::read::GzDecoder::new(&*seaweed.get(&key)).read_to_string(&mut text).unwrap();
     assert_eq!(text, "{\"kind\":\"a\",\"n\":1}\n{\"kind\":\"a\",\"n\":2}");
+    assert_eq!(scratch.verified(), ["compress", "extract", "merge", "split"]);
 }

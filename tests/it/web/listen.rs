@@ -153,6 +153,7 @@ fn the_webhook_example_keeps_a_signed_delivery_once() {
         assert_eq!(ask(port, "POST /hooks", &headers, body).status(), 200);
     }
     engine.until(|| scratch.lines("out/webhook/push.jsonl") == [&*large, "[2]"]);
+    assert_eq!(scratch.verified(), ["compact"]);
 }
 
 #[test]

@@ -152,4 +152,5 @@ fn the_example_posts_each_failed_payment_once() {
         Vec::from_iter(posts.iter().filter_map(|it| it.header("idempotency-key"))),
         ["1", "3", "5", "7"]
     );
+    assert_eq!(scratch.verified(), ["extract", "route", "split"]);
 }
