@@ -49,8 +49,8 @@ pub(crate) trait File: Send + Sync {
     fn sync(&self, point: SyncPoint) -> io::Result<()>;
     /// Hints that these bytes may be written out now, and need not stay cached once they are.
     fn release(&self, _offset: u64, _len: u64) {}
-    /// Hints that it will be read on to its end.
-    fn read_ahead(&self) {}
+    /// Hints that these bytes will soon be read.
+    fn read_ahead(&self, _offset: u64, _len: u64) {}
     /// Takes the file's exclusive lock until it is closed. False if another has it.
     fn try_lock(&self) -> io::Result<bool>;
 }

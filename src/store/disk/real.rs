@@ -113,9 +113,16 @@ impl File for fs::File {
             rustix::fs::fadvise(self, offset, len.try_into().ok(), rustix::fs::Advice::DontNeed);
     }
 
+    /// The kernel looks too little ahead to keep the disk busy, and `WillNeed` takes five
+    /// times the processor, since it caches page by page. So a thread reads the bytes to nowhere.
     #[cfg(target_os = "linux")]
-    fn read_ahead(&self) {
+    fn read_ahead(&self, mut offset: u64, len: u64) {
         let _ = rustix::fs::fadvise(self, 0, None, rustix::fs::Advice::Sequential);
+        let Ok(file) = self.try_clone() else { return };
+        let _ = std::thread::Builder::new().name("read-ahead".into()).spawn(move || {
+            let nowhere = fs::OpenOptions::new().write(true).open("/dev/null")?;
+            io::Result::Ok(rustix::fs::sendfile(nowhere, file, Some(&mut offset), len as usize)?)
+        });
     }
 
     fn try_lock(&self) -> io::Result<bool> {

@@ -14,6 +14,8 @@ const CACHED_BYTES: u64 = 256 << 20;
 /// How long after its writing was started a window is let go. A disk that is slower than that keeps
 /// its pages cached, and is the kind from which they would be dear to read again.
 const LAG: u64 = 8 * WINDOW;
+/// While a reader works on one window, the disk fetches the next.
+const LEAD: u64 = 2 * WINDOW;
 
 /// Says that the bytes `range` of `file` were just written.
 pub(super) fn wrote(file: &dyn File, range: Range<u64>) {
@@ -27,7 +29,9 @@ pub(super) fn wrote(file: &dyn File, range: Range<u64>) {
 /// Says that they were just read.
 pub(crate) fn has_read(file: &dyn File, range: Range<u64>) {
     let Some(start) = finished_window(range) else { return };
-    file.read_ahead();
+    if start + LEAD >= CACHED_BYTES {
+        file.read_ahead(start + LEAD, WINDOW);
+    }
     if start >= CACHED_BYTES {
         file.release(start, WINDOW);
     }
