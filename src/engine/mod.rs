@@ -5,6 +5,7 @@
 //! The `scheduler` keeps a `node` for each processor and starts a `task` for one
 //! that is ready; a task commits the processor's sessions. The `supervisor` keeps time.
 
+mod ahead;
 mod difference;
 mod expand;
 mod flows;

@@ -282,6 +282,6 @@ impl Node {
     pub fn blocked_by(&self) -> Option<&str> {
         let inlets = &self.plan.wiring.inlets;
         let has_work = self.more || inlets.iter().any(|inlet| inlet.queue.waiting() > 0);
-        self.plan.pressure.full_queue().filter(|_| has_work)
+        self.plan.pressure.full_queue(inlets).filter(|_| has_work)
     }
 }

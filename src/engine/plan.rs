@@ -44,6 +44,7 @@ struct Ports {
     /// A relationship's number and a queue.
     outputs: Vec<(usize, QueueRef)>,
     exits: Vec<Limit>,
+    ahead: Vec<Limit>,
     neighbours: Vec<usize>,
 }
 
@@ -80,11 +81,13 @@ impl Plan {
             let inlet = Inlet { queue, expire_after: None, goes_first: true, hard_limit: None };
             ports[*to].inlets.push(inlet);
         }
+        let mut limits = Vec::new();
         for connection in flow.connections() {
             let CheckedConnection { from, to, expire_after, .. } = *connection;
             let threshold = connection.swap_threshold as usize;
             let queue = common.queue(&connection.queue, &connection.order, threshold)?;
             let limit = connection.back_pressure.map(|limit| Limit::new(&queue, limit));
+            limits.push(limit.clone());
             let entered = processors[to].in_loop.map(|number| loops.entry(number).or_default());
             let goes_round =
                 entered.is_some() && processors[from].in_loop == processors[to].in_loop;
@@ -109,6 +112,12 @@ impl Plan {
             });
             ports[to].neighbours.push(from);
         }
+        for (head, ahead) in super::ahead::connections(flow).into_iter().enumerate() {
+            for number in ahead {
+                ports[head].ahead.extend(limits[number].clone());
+                ports[flow.connections()[number].to].neighbours.push(head);
+            }
+        }
         let loops = loops.into_iter().map(|(at, it)| (at, (Arc::from(it.limits), it.entrances)));
         let loops: HashMap<usize, (Arc<[Limit]>, Vec<usize>)> = loops.collect();
         let ranks = ranks(flow);
@@ -117,12 +126,12 @@ impl Plan {
             ports.neighbours.extend(in_loop.into_iter().flat_map(|(_, entrances)| entrances));
             ports.neighbours.sort_unstable();
             ports.neighbours.dedup();
-            let waker = waker(ids[number]);
+            let (waker, in_loop) = (waker(ids[number]), in_loop.map(|(limits, _)| limits.clone()));
             Ok(Self {
                 flow: flow.clone(),
                 number,
                 wiring: wiring(flow, number, ports.inlets, &ports.outputs, common, waker)?.into(),
-                pressure: Pressure::new(ports.exits, in_loop.map(|(limits, _)| limits.clone())),
+                pressure: Pressure::new(ports.exits, in_loop, ports.ahead),
                 neighbours: ports.neighbours.into_iter().map(|at| ids[at]).collect(),
                 drains: moves.drains.iter().any(|(_, to, _)| *to == number),
                 rank: ranks[number],

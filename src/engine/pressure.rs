@@ -10,6 +10,7 @@ use crate::processor::session::Turn;
 use crate::processor::wiring::Inlet;
 use crate::store::QueueRef;
 
+#[derive(Clone)]
 pub(super) struct Limit {
     queue: QueueRef,
     pub count: u64,
@@ -21,6 +22,8 @@ pub(super) struct Pressure {
     exits: Vec<Limit>,
     /// Every connection of the loop that it is in.
     in_loop: Option<Arc<[Limit]>>,
+    /// The connections [further on](super::ahead) that stop it from reading swap files.
+    ahead: Vec<Limit>,
 }
 
 impl Limit {
@@ -39,8 +42,8 @@ impl Limit {
 }
 
 impl Pressure {
-    pub fn new(exits: Vec<Limit>, in_loop: Option<Arc<[Limit]>>) -> Self {
-        Self { exits, in_loop }
+    pub fn new(exits: Vec<Limit>, in_loop: Option<Arc<[Limit]>>, ahead: Vec<Limit>) -> Self {
+        Self { exits, in_loop, ahead }
     }
 
     /// The room and the inlet for the next run. Inlets take turns as `rotation` counts up.
@@ -51,7 +54,7 @@ impl Pressure {
             let mut order = (0..inlets.len()).map(|at| (at + rotation) % inlets.len());
             order.find(|at| inlets[*at].goes_first == first && inlets[*at].queue.waiting() > 0)
         };
-        if room == 0 {
+        if room == 0 || self.full_ahead(inlets).is_some() {
             return turn;
         }
         if let inlet @ Some(_) = waiting(true) {
@@ -65,9 +68,17 @@ impl Pressure {
     }
 
     /// A queue that leaves no room.
-    pub fn full_queue(&self) -> Option<&str> {
-        self.exits.iter().find(|limit| limit.room().0 == 0).map(|limit| limit.queue.name())
+    pub fn full_queue(&self, inlets: &[Inlet]) -> Option<&str> {
+        first_full(&self.exits).or_else(|| self.full_ahead(inlets))
     }
+
+    fn full_ahead(&self, inlets: &[Inlet]) -> Option<&str> {
+        first_full(&self.ahead).filter(|_| matches!(inlets, [only] if only.queue.has_swapped()))
+    }
+}
+
+fn first_full(limits: &[Limit]) -> Option<&str> {
+    limits.iter().find(|limit| limit.room().0 == 0).map(|limit| limit.queue.name())
 }
 
 fn least(limits: &[Limit], start: (u64, u64)) -> (u64, u64) {

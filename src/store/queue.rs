@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
@@ -69,6 +69,7 @@ pub(super) struct Shared {
     count: AtomicU64,
     bytes: AtomicU64,
     taken: AtomicU64,
+    has_runs: AtomicBool,
 }
 
 impl QueueRef {
@@ -78,6 +79,11 @@ impl QueueRef {
 
     pub fn depth(&self) -> Depth {
         Depth { count: self.0.count.load(Relaxed), bytes: self.0.bytes.load(Relaxed) }
+    }
+
+    /// Whether any of it is in swap files.
+    pub fn has_swapped(&self) -> bool {
+        self.0.has_runs.load(Relaxed)
     }
 
     /// How many FlowFiles no session has taken.
@@ -108,8 +114,9 @@ pub(super) struct Queue {
 impl Queue {
     pub fn new(index: usize, name: &str, order: Order, swap_threshold: usize) -> Self {
         let [count, bytes, taken] = Default::default();
-        let (name, readers) = (name.to_owned(), Mutex::default());
-        let shared = Shared { index, name, order, swap_threshold, readers, count, bytes, taken };
+        let (name, readers, has_runs) = (name.to_owned(), Mutex::default(), false.into());
+        let shared =
+            Shared { index, name, order, swap_threshold, readers, count, bytes, taken, has_runs };
         let (resident, runs, lent) = Default::default();
         Self { shared: QueueRef(shared.into()), resident, weight: 0, runs, lent, draining: None }
     }
@@ -199,12 +206,14 @@ impl Queue {
         self.shared.0.count.fetch_add(run.left().count, Relaxed);
         self.shared.0.bytes.fetch_add(run.left().bytes, Relaxed);
         self.runs.insert(run.cursor.head.clone(), run);
+        self.note_runs();
     }
 
     pub fn remove_run(&mut self, run: &Run) {
         if let Some(run) = self.runs.remove(&run.cursor.head) {
             self.forget(run.left());
         }
+        self.note_runs();
     }
 
     /// Replaces runs when entries only change their place in the store, so the depth stays.
@@ -212,6 +221,11 @@ impl Queue {
         old.iter().for_each(|run| drop(self.runs.remove(&run.cursor.head)));
         let unfinished = new.filter(|run| run.left().count > 0);
         self.runs.extend(unfinished.map(|run| (run.cursor.head.clone(), run)));
+        self.note_runs();
+    }
+
+    fn note_runs(&self) {
+        self.shared.0.has_runs.store(!self.runs.is_empty(), Relaxed);
     }
 }
 

@@ -102,6 +102,50 @@ connections:
 }
 
 #[test]
+fn a_swapped_backlog_stays_on_disk_while_its_chain_is_stopped_unless_that_would_show() {
+    const PIECES: u64 = 12_000;
+    let mark = "{type: UpdateAttribute, properties: {set: {seen: 'true'}}}";
+    for (setting, read_on) in [
+        ("back_pressure: {count: 5000}", 0..2_000),
+        ("back_pressure: none", PIECES - 100..PIECES),
+        ("back_pressure: {count: 5000}, order: newest", 5000..5001),
+        ("back_pressure: {count: 5000}, expire_after: 1 h", 5000..5001),
+    ] {
+        let flow = |last: &str| {
+            format!(
+                "
+processors:
+  read: {{type: GetFile, properties: {{directory: in}}}}
+  split: {{type: SplitText}}
+  first: {mark}
+  second: {mark}
+  third: {mark}
+  save: {last}
+connections:
+  - {{from: read, to: split}}
+  - {{from: split, to: first}}
+  - {{from: first, to: second, {setting}}}
+  - {{from: second, to: third, back_pressure: {{count: 50}}}}
+  - {{from: third, to: save, back_pressure: {{count: 50}}}}
+"
+            )
+        };
+        // The sink cannot make its folder, so the chain stops.
+        let scratch = Scratch::with_flow(&flow(&appending("all")));
+        let obstacle = scratch.write("out", "");
+        scratch.write("in/numbers", numbers(PIECES as usize).join("\n"));
+        let said = scratch.run(["run", "--once", "flow.yaml", "--threads", "1"]).stdout;
+        let waiting = scratch.count("t/first.success:second");
+        assert!(read_on.contains(&waiting), "{setting}: {waiting}\n{said}");
+        assert_eq!(said.contains("t/first has more to do"), waiting < PIECES - 100, "{said}");
+
+        std::fs::remove_file(obstacle).unwrap();
+        scratch.once().exits(0);
+        assert!(sorted(scratch.lines("out/all")) == sorted(numbers(PIECES as usize)), "{setting}");
+    }
+}
+
+#[test]
 fn expiry_frees_a_full_branch_and_is_counted() {
     let scratch = Scratch::with_flow(&format!(
         "
