@@ -1,8 +1,8 @@
 //! Which later connections hold back a step whose input is in swap files.
 //!
 //! When a chain is stopped at its end, reading on would only move a backlog from the disk to memory,
-//! where each checkpoint writes it again. So the step at its head waits too, but only where no one
-//! could tell: each FlowFile that it made would stand in line, in the same order, behind a full queue.
+//! where each checkpoint writes it again. So the step at its head waits too, but only where
+//! what it passed on would stand in line, in the same order, behind a full queue.
 
 use super::task;
 use crate::check::{CheckedConnection, CheckedFlow};

@@ -73,7 +73,10 @@ impl Pressure {
     }
 
     fn full_ahead(&self, inlets: &[Inlet]) -> Option<&str> {
-        first_full(&self.ahead).filter(|_| matches!(inlets, [only] if only.queue.has_swapped()))
+        match inlets {
+            [only] if only.queue.has_swapped() => first_full(&self.ahead),
+            _ => None,
+        }
     }
 }
 

@@ -111,27 +111,25 @@ fn a_swapped_backlog_stays_on_disk_while_its_chain_is_stopped_unless_that_would_
         ("back_pressure: {count: 5000}, order: newest", 5000..5001),
         ("back_pressure: {count: 5000}, expire_after: 1 h", 5000..5001),
     ] {
-        let flow = |last: &str| {
-            format!(
-                "
+        let scratch = Scratch::with_flow(&format!(
+            "
 processors:
   read: {{type: GetFile, properties: {{directory: in}}}}
   split: {{type: SplitText}}
   first: {mark}
   second: {mark}
   third: {mark}
-  save: {last}
+  save: {}
 connections:
   - {{from: read, to: split}}
   - {{from: split, to: first}}
   - {{from: first, to: second, {setting}}}
   - {{from: second, to: third, back_pressure: {{count: 50}}}}
   - {{from: third, to: save, back_pressure: {{count: 50}}}}
-"
-            )
-        };
+",
+            appending("all")
+        ));
         // The sink cannot make its folder, so the chain stops.
-        let scratch = Scratch::with_flow(&flow(&appending("all")));
         let obstacle = scratch.write("out", "");
         scratch.write("in/numbers", numbers(PIECES as usize).join("\n"));
         let said = scratch.run(["run", "--once", "flow.yaml", "--threads", "1"]).stdout;
