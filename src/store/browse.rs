@@ -9,8 +9,8 @@ use super::contents::Contents;
 use super::disk::Volume;
 use super::error::Result;
 use super::folder::Folder;
+use super::live::read_live;
 use super::queue::Entry;
-use super::recovery::read_live;
 use super::run::{Merge, Run};
 use crate::model::{FlowFile, Order};
 

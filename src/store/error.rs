@@ -37,6 +37,9 @@ pub enum Error {
     /// Another process has the store open.
     #[error("another engine is running on {}; stop it, or give this one its own --data-dir", .0.display())]
     Locked(PathBuf),
+    /// A running engine replaced the store's files each time before they were read.
+    #[error("the engine on {} checkpoints faster than its log can be read; try again when it is less busy", .0.display())]
+    Busy(PathBuf),
     /// The store was written by a later release.
     #[error("{} has store format {found}, and this release reads up to format {}; upgrade flowfile", path.display(), super::format::VERSION)]
     Newer {

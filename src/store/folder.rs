@@ -73,6 +73,36 @@ pub(super) struct SegmentName {
     pub salt: u64,
 }
 
+impl SegmentName {
+    fn path(self, root: &Path) -> PathBuf {
+        folder_of(root, Kind::Log).join(format!("{:016}-{:016x}.log", self.first, self.salt))
+    }
+}
+
+/// The log's segments, oldest first.
+pub(super) fn segments_in(volume: &Volume, root: &Path) -> Result<Vec<SegmentName>> {
+    let parse = |stem: &str| {
+        let (first, salt) = stem.split_once('-')?;
+        Some(SegmentName { first: first.parse().ok()?, salt: u64::from_str_radix(salt, 16).ok()? })
+    };
+    listed(volume, &folder_of(root, Kind::Log), parse, |name| name.path(root))
+}
+
+fn listed<T: Ord + Copy>(
+    volume: &Volume,
+    folder: &Path,
+    parse: impl Fn(&str) -> Option<T>,
+    path: impl Fn(T) -> PathBuf,
+) -> Result<Vec<T>> {
+    let ours = |name: &std::ffi::OsString| {
+        let parsed = parse(Path::new(name).file_stem()?.to_str()?)?;
+        (path(parsed).file_name() == Some(name)).then_some(parsed)
+    };
+    let mut found: Vec<T> = volume.list(folder)?.iter().filter_map(ours).collect();
+    found.sort_unstable();
+    Ok(found)
+}
+
 /// The folder that holds files of `kind`.
 pub(super) fn folder_of(root: &Path, kind: Kind) -> PathBuf {
     match kind {
@@ -106,7 +136,7 @@ impl Folder {
     }
 
     pub(super) fn segment_path(&self, name: SegmentName) -> PathBuf {
-        self.of(Kind::Log).join(format!("{:016}-{:016x}.log", name.first, name.salt))
+        name.path(&self.root)
     }
 
     /// What the checksums of a swap file, a content file or a snapshot are salted with.
@@ -120,34 +150,11 @@ impl Folder {
 
     /// The numbers of the content or swap files on disk. Other names are not ours, and are left.
     pub(super) fn files(&self, kind: Kind) -> Result<Vec<u64>> {
-        self.listed(kind, |stem| stem.parse().ok(), |file| self.path(kind, file))
+        listed(&self.volume, &self.of(kind), |stem| stem.parse().ok(), |file| self.path(kind, file))
     }
 
-    /// The log's segments, oldest first.
     pub(super) fn segments(&self) -> Result<Vec<SegmentName>> {
-        let parse = |stem: &str| {
-            let (first, salt) = stem.split_once('-')?;
-            Some(SegmentName {
-                first: first.parse().ok()?,
-                salt: u64::from_str_radix(salt, 16).ok()?,
-            })
-        };
-        self.listed(Kind::Log, parse, |name| self.segment_path(name))
-    }
-
-    fn listed<T: Ord + Copy>(
-        &self,
-        kind: Kind,
-        parse: impl Fn(&str) -> Option<T>,
-        path: impl Fn(T) -> PathBuf,
-    ) -> Result<Vec<T>> {
-        let ours = |name: &std::ffi::OsString| {
-            let parsed = parse(Path::new(name).file_stem()?.to_str()?)?;
-            (path(parsed).file_name() == Some(name)).then_some(parsed)
-        };
-        let mut found: Vec<T> = self.volume.list(&self.of(kind))?.iter().filter_map(ours).collect();
-        found.sort_unstable();
-        Ok(found)
+        segments_in(&self.volume, &self.root)
     }
 
     /// Deletes the content and swap files for which `needed` does not hold.

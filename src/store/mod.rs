@@ -24,6 +24,7 @@ pub(crate) mod history;
 pub(crate) mod inspect;
 mod keeper;
 mod lease;
+mod live;
 mod log;
 mod put;
 mod queue;

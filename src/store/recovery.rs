@@ -16,6 +16,7 @@ use super::disk::{Handle, Mode, SyncPoint, Volume};
 use super::error::{Damage, Error, Result};
 use super::folder::{
     DATA_KINDS, Folder, LOCK, MARK, NEW_SNAPSHOT, RESERVE, SNAPSHOT, SegmentName, folder_of,
+    segments_in,
 };
 use super::format::{
     Block, Found, Frame, Header, Kind, Malformed, SnapshotRecord, read_block, scan,
@@ -24,9 +25,6 @@ use super::replay::{Refusal, Replay};
 use super::run::{Run, RunReader};
 use super::snapshot::Snapshot;
 use crate::model::{Content, Place, StoreId};
-
-/// How often a reader tries again when a running engine changes the files under it.
-const LIVE_READ_ATTEMPTS: usize = 50;
 
 /// A store as its files describe it.
 pub(super) struct Recovered {
@@ -82,13 +80,14 @@ pub(super) fn read(volume: Volume, root: PathBuf) -> Result<Recovered> {
     if !exists(&volume, &root)? {
         return Err(Error::Missing(root));
     }
+    let listing = Listing::of(&volume, &root)?;
     let file = volume.open_recorded(&root.join(SNAPSHOT))?;
     let header = read_header(&file, Kind::Snapshot)?;
     let folder = Arc::new(Folder::new(volume, root, header.store));
     let mut replay = Replay::new(&folder);
     load_snapshot(&mut replay, &file, folder.salt(header.number))?;
 
-    let (segments, mark) = log_after(&folder, header.number)?;
+    let (segments, mark) = log_after(&folder, &listing, header.number)?;
     let mut log = LogReplay {
         folder: &folder,
         replay,
@@ -131,34 +130,29 @@ pub(super) fn read(volume: Volume, root: PathBuf) -> Result<Recovered> {
     })
 }
 
-/// The same while an engine may be running on it, and deleting files as it checkpoints.
-pub(super) fn read_live(volume: &Volume, root: &Path) -> Result<Recovered> {
-    let attempt = || read(volume.clone(), root.to_owned());
-    let mut result = attempt();
-    for _ in 0..LIVE_READ_ATTEMPTS {
-        // Real damage is the same each time.
-        let Err(Error::Damaged(before)) = result else { break };
-        result = attempt();
-        if matches!(&result, Err(Error::Damaged(again)) if *again == before) {
-            break;
-        }
-    }
-    result.map_err(Error::in_recovery)
-}
-
 pub(super) fn read_header(file: &Handle, kind: Kind) -> Result<Header> {
     let mut bytes = [0; Header::BYTES];
     file.read_at(&mut bytes, 0)?;
     Header::decode(&bytes, kind, file.path())
 }
 
-/// The mark file is written in place, so it may be torn. It only ever adds to what frames say.
-fn read_mark(folder: &Folder) -> Result<u64> {
-    let file = folder.volume.open_recorded(&folder.root.join(MARK));
-    match file.and_then(|file| read_header(&file, Kind::Mark)) {
-        Ok(header) if header.store == folder.store => Ok(header.number),
-        Ok(_) | Err(Error::Damaged(_)) => Ok(0),
-        Err(error) => Err(error),
+/// Where the log is. It is taken before the snapshot is opened: a running engine deletes segments
+/// only once a newer snapshot has its name, so in this order no frame falls between the two.
+pub(super) struct Listing {
+    /// The mark file is written in place, so it may be torn. It only ever adds to what frames say.
+    mark: Option<Header>,
+    pub segments: Vec<SegmentName>,
+}
+
+impl Listing {
+    pub fn of(volume: &Volume, root: &Path) -> Result<Self> {
+        // The mark comes first: a running engine may move it into a segment that was not listed.
+        let file = volume.open_recorded(&root.join(MARK));
+        let mark = match file.and_then(|file| read_header(&file, Kind::Mark)) {
+            Err(Error::Damaged(_)) => None,
+            other => Some(other?),
+        };
+        Ok(Self { mark, segments: segments_in(volume, root)? })
     }
 }
 
@@ -174,11 +168,15 @@ pub(super) fn load_snapshot(replay: &mut Replay<'_>, file: &Handle, salt: u64) -
 }
 
 /// The segments after frame `snapshot`, and the last frame that is known to have been synced.
-pub(super) fn log_after(folder: &Folder, snapshot: u64) -> Result<(Vec<SegmentName>, u64)> {
-    // The mark comes first: a running engine may move it into a segment that was not listed.
-    let mut mark = read_mark(folder)?.max(snapshot);
-    let mut segments = folder.segments()?;
-    segments.retain(|name| name.first > snapshot);
+pub(super) fn log_after(
+    folder: &Folder,
+    listing: &Listing,
+    snapshot: u64,
+) -> Result<(Vec<SegmentName>, u64)> {
+    let marked = listing.mark.filter(|header| header.store == folder.store);
+    let mut mark = marked.map_or(0, |header| header.number).max(snapshot);
+    let segments =
+        Vec::from_iter(listing.segments.iter().copied().filter(|it| it.first > snapshot));
     for name in &segments {
         let (file, bytes) = read_segment(folder, *name)?;
         if is_foreign(folder, &file, &bytes) {

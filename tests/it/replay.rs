@@ -199,7 +199,8 @@ fn a_piece_that_differs_is_found_among_staged_ones_while_the_engine_runs() {
     );
     let mut engine = scratch.start(&["--checkpoint-interval", "20ms"]);
     engine.until(|| scratch.count("t/tag.success:merge") >= 10_000);
-    assert!(verify(&scratch, &[], 0)["same"].as_u64().unwrap() > 10_000);
+    let verdict = verify(&scratch, &[], 0);
+    assert!(verdict["same"].as_u64().unwrap() > 10_000, "{verdict}");
     scratch.write(
         "new.yaml",
         scratch

@@ -15,7 +15,7 @@ use crate::store::format::{
     Block, Found, Header, Kind, Malformed, SnapshotRecord, find_block, read_block, scan,
 };
 use crate::store::recovery::{
-    breaks_off, exists, is_foreign, log_after, read_header, read_segment, verify,
+    Listing, breaks_off, exists, is_foreign, log_after, read_header, read_segment, verify,
 };
 use crate::store::replay::{Refusal, Replay};
 use crate::store::run::Run;
@@ -42,7 +42,7 @@ pub(super) fn rebuild(volume: &Volume, root: &Path) -> Result<Rebuilt> {
     if !exists(volume, root)? {
         return Err(Error::Missing(root.into()));
     }
-    let mut report = Report::default();
+    let (listing, mut report) = (Listing::of(volume, root)?, Report::default());
     let file = noting(&mut report, volume.open_recorded(&root.join(SNAPSHOT)))?;
     let header = file.as_ref().map(|file| noting(&mut report, read_header(file, Kind::Snapshot)));
     let header = header.transpose()?.flatten();
@@ -59,11 +59,14 @@ pub(super) fn rebuild(volume: &Volume, root: &Path) -> Result<Rebuilt> {
         Some((file, number)) => (number, reading.snapshot(&file, number)?),
         None => {
             reading.report.losses.snapshot = true;
-            let first = folder.segments()?.first().map(|name| name.first.saturating_sub(1));
-            (first.map_or_else(|| log_after(&folder, 0).map(|(_, mark)| mark), Ok)?, false)
+            let first = listing.segments.first().map(|name| name.first.saturating_sub(1));
+            (
+                first.map_or_else(|| log_after(&folder, &listing, 0).map(|(_, mark)| mark), Ok)?,
+                false,
+            )
         }
     };
-    let last = reading.log(last)?;
+    let last = reading.log(&listing, last)?;
 
     let Reading { mut replay, mut report, .. } = reading;
     let has_gaps = !is_whole || !report.losses.frames.is_empty() || !replay.gaps.damage.is_empty();
@@ -180,9 +183,10 @@ impl Reading<'_> {
 
     /// Applies every frame up to the mark that is whole, and those after it that recovery would.
     /// Gives a number that no frame on the disk is past.
-    fn log(&mut self, mut last: u64) -> Result<u64> {
+    fn log(&mut self, listing: &Listing, mut last: u64) -> Result<u64> {
         let folder = self.folder;
-        let Some((segments, mark)) = noting(&mut self.report, log_after(folder, last))? else {
+        let Some((segments, mark)) = noting(&mut self.report, log_after(folder, listing, last))?
+        else {
             return Ok(last);
         };
         let (mut highest, mut fault, mut end) = (mark, None, None);

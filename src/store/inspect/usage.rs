@@ -10,7 +10,8 @@ use crate::store::disk::Volume;
 use crate::store::error::Result;
 use crate::store::folder::{DAMAGED, DATA_KINDS, HISTORY, RESERVE, SNAPSHOT};
 use crate::store::format::Kind;
-use crate::store::recovery::{Recovered, read_live};
+use crate::store::live::read_live;
+use crate::store::recovery::Recovered;
 
 /// Sizes of files, in bytes.
 #[derive(Debug, Default, Serialize)]

@@ -12,7 +12,7 @@ use crate::store::disk::SyncPoint;
 use crate::store::disk::sim::{Fault, Loss, SimDisk};
 use crate::store::format::{RunRecord, VERSION};
 use crate::store::inspect::{Report, check, salvage, usage};
-use crate::store::recovery::read_live;
+use crate::store::live::read_live;
 use crate::store::run::Run;
 use crate::store::{Damage, Error};
 

@@ -162,7 +162,7 @@ fn the_log_and_memory_stay_bounded_under_a_backlog_ten_times_the_limit() {
         rig.create("a", &[8; 20]).unwrap();
         assert!(weight(&rig) <= MEMORY && rig.sizes(Kind::Log).iter().sum::<u64>() <= 4 * 4096);
     }
-    let recovered = crate::store::recovery::read_live(&rig.volume, &rig.root).unwrap().contents;
+    let recovered = crate::store::live::read_live(&rig.volume, &rig.root).unwrap().contents;
     assert!(recovered.weight() as u64 <= MEMORY);
     rig.assert_exact_across_restarts();
 }

@@ -1,5 +1,6 @@
 //! The store's promises, tested against a model that knows nothing of files.
 
+mod beside;
 mod damage;
 mod faults;
 mod history;

@@ -9,7 +9,7 @@ use super::rig::{ACTOR, Rig};
 use crate::model::Order;
 use crate::store::Keeper;
 use crate::store::format::Kind;
-use crate::store::recovery::read_live;
+use crate::store::live::read_live;
 
 #[test]
 fn commits_survive_a_restart_with_and_without_a_checkpoint() {

@@ -61,6 +61,7 @@ struct State {
     calls: u64,
     plan: Option<(u64, Fault)>,
     struck: Option<Fault>,
+    interlude: Option<(u64, Box<dyn FnOnce() + Send>)>,
 }
 
 /// What a call does, which decides the faults that it can have.
@@ -78,8 +79,9 @@ impl SimDisk {
     }
 
     fn holding(tree: Tree, capacity: u64, left_out: Option<SyncPoint>) -> Self {
-        let (locked, calls, plan, struck) = Default::default();
-        Self(Arc::new(State { tree, capacity, left_out, locked, calls, plan, struck }.into()))
+        let (locked, calls, plan, struck, interlude) = Default::default();
+        let state = State { tree, capacity, left_out, locked, calls, plan, struck, interlude };
+        Self(Arc::new(state.into()))
     }
 
     pub fn volume(&self) -> Volume {
@@ -89,6 +91,11 @@ impl SimDisk {
     /// Makes call number `call` fail. The first call on a disk is number 0.
     pub fn fail(&self, call: u64, fault: Fault) {
         self.0.lock().plan = Some((call, fault));
+    }
+
+    /// Runs `other` just before call number `call`, as another process might.
+    pub fn before(&self, call: u64, other: impl FnOnce() + Send + 'static) {
+        self.0.lock().interlude = Some((call, Box::new(other)));
     }
 
     /// Whether the planned fault has happened.
@@ -138,6 +145,10 @@ impl SimDisk {
     /// Counts a call, and gives the fault that it has.
     fn begin(&self, call: Call) -> io::Result<(MutexGuard<'_, State>, Option<Fault>)> {
         let mut state = self.0.lock();
+        let calls = state.calls;
+        if let Some((_, other)) = state.interlude.take_if(|(at, _)| *at == calls) {
+            MutexGuard::unlocked(&mut state, other);
+        }
         if state.struck == Some(Fault::Crash) {
             return Err(error_of(Fault::Crash));
         }
