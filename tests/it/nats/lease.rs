@@ -192,5 +192,6 @@ connections: [{{from: read, to: save}}]",
         .for_each(|name| std::fs::remove_file(files.path().join(name)).unwrap());
     nodes.iter().for_each(|node| drop(node.once().exits(0)));
     assert_eq!(broker.holds("KV_flowfile_leases"), 1);
-    assert!(!nodes[1].run(["state", "show", "t/read"]).exits(0).stdout.contains("399"));
+    let state = nodes[1].run(["state", "show", "t/read"]).exits(0).stdout;
+    assert_eq!(state.matches(files.path().to_str().unwrap()).count(), 1, "{state}");
 }
