@@ -29,6 +29,7 @@ mod power;
 mod put_file;
 mod queue;
 mod record;
+mod released;
 mod reload;
 mod replay;
 mod routed;

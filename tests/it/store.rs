@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use crate::support::{Scratch, repo};
+use crate::support::Scratch;
 
 const SAVE: &str = r#"{type: PutFile, properties: {directory: out, filename: all, if_exists: append, terminator: "\n"}}"#;
 
@@ -181,23 +181,4 @@ connections:
         "  - {from: merge, to: save}",
     );
     assert!(scratch.read("out/big") == text);
-}
-
-#[test]
-fn a_store_of_format_1_is_read_whole() {
-    let (scratch, fixture) = (Scratch::new(), repo("tests/fixtures/store-1"));
-    let mut copy = std::process::Command::new("cp");
-    assert!(copy.arg("-R").arg(fixture.join(".")).arg(scratch.path()).status().unwrap().success());
-    let report = scratch.run(["store", "check", "--json", "--data-dir", "store"]).exits(0).json();
-    assert_eq!(report["whole"], 36);
-    let verdict = scratch.run(["replay", "--verify", "--json", "--data-dir", "store"]).exits(0);
-    assert_eq!(verdict.json()["same"], 32);
-    scratch.run(["run", "--once", "--data-dir", "store", "drain.yaml"]).exits(0);
-
-    let mut indexes = Vec::from_iter(0..30);
-    indexes.sort_by_key(|index| std::cmp::Reverse(index * 7 % 30));
-    let numbers: String = indexes.iter().map(|index| format!("number {index}\n")).collect();
-    assert_eq!(scratch.read("out/größe"), numbers);
-    let lines = |index| format!("first {index}\n{}\nlast\n", "x".repeat(1100));
-    assert_eq!(scratch.read("out/lines"), lines(0) + &lines(1));
 }
