@@ -5,15 +5,19 @@
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
+use crate::running::Running;
 use crate::support::{Output, Scratch, shared};
 
 const COUNT: usize = 20_000;
-/// `EXT4_IOC_SHUTDOWN` with `NOLOGFLUSH`: nothing more reaches the device.
-const SHUT_DOWN: &str = "import fcntl, os, struct, sys
-fcntl.ioctl(os.open(sys.argv[1], os.O_RDONLY), 0x8004587D, struct.pack('I', 2))";
+/// `EXT4_IOC_SHUTDOWN` with `NOLOGFLUSH`: nothing more reaches the device. A sync that it interrupts
+/// can report success for data that is dropped, so the engine ends with it, as in a real power cut.
+const SHUT_DOWN: &str = "import fcntl, os, signal, struct, sys
+disk = os.open(sys.argv[1], os.O_RDONLY)
+os.kill(int(sys.argv[2]), signal.SIGKILL)
+fcntl.ioctl(disk, 0x8004587D, struct.pack('I', 2))";
 
 /// A file system of the test's own, which is unmounted when this is dropped.
 pub struct Mount {
@@ -53,9 +57,10 @@ impl Mount {
         succeeds(Command::new("umount").arg(&self.path))
     }
 
-    /// Drops all that was not synced. `engine` is still running at that moment.
-    pub fn cut_power(&self, engine: impl Sized) {
-        succeeds(Command::new("python3").args(["-c", SHUT_DOWN]).arg(&self.path)).unwrap();
+    /// Ends `engine` in the middle of its work, and drops all that was not synced.
+    pub fn cut_power(&self, engine: Running) {
+        let (mut python, id) = (Command::new("python3"), engine.id().to_string());
+        succeeds(python.args(["-c", SHUT_DOWN]).arg(&self.path).arg(id)).unwrap();
         drop(engine);
         self.unmount().and_then(|()| self.mount()).unwrap();
     }
@@ -83,16 +88,6 @@ fn succeeds(command: &mut Command) -> Result<(), String> {
     }
 }
 
-/// An engine, which is killed when this is dropped.
-struct Running(Child);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
-
 struct Ledger<'a> {
     scratch: &'a Scratch,
     flow: PathBuf,
@@ -115,9 +110,8 @@ impl<'a> Ledger<'a> {
     }
 
     /// Starts an engine that has no end of work.
-    fn start(&self) -> Running {
-        let log = fs::File::create(self.scratch.path().join("log")).unwrap();
-        Running(self.command(1 << 40).stdout(Stdio::null()).stderr(log).spawn().unwrap())
+    fn start(&self) -> Running<'a> {
+        self.scratch.spawn(&mut self.command(1 << 40))
     }
 
     fn len(&self) -> u64 {
@@ -130,7 +124,7 @@ impl<'a> Ledger<'a> {
             std::thread::sleep(Duration::from_millis(2));
             done()
         };
-        assert!((0..60_000).any(is_done), "{}", self.scratch.read("log"));
+        assert!((0..60_000).any(is_done), "{}", self.scratch.read(".stderr"));
     }
 
     fn wait_for_more(&self) {
@@ -139,7 +133,7 @@ impl<'a> Ledger<'a> {
     }
 
     fn wait_for_log(&self, words: &str) {
-        self.wait_until(|| self.scratch.read("log").contains(words));
+        self.wait_until(|| self.scratch.read(".stderr").contains(words));
     }
 
     fn queued(&self) -> u64 {
@@ -202,7 +196,7 @@ fn the_ledger_is_exact_through_a_disk_that_fills_up() {
     fs::remove_file(ballast).unwrap();
     ledger.wait_for_log("make: going on");
     ledger.wait_for_more();
-    assert!(engine.0.try_wait().unwrap().is_none());
+    assert!(!engine.has_ended());
 
     // Starting takes no room.
     drop(engine);

@@ -118,6 +118,14 @@ impl Running<'_> {
         self.until(|| scratch.read(".stderr").contains(text));
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
@@ -127,7 +135,7 @@ impl Running<'_> {
     pub fn stop(mut self) -> Output {
         self.signal(Signal::TERM);
         let start = Instant::now();
-        while self.child.try_wait().unwrap().is_none() {
+        while !self.has_ended() {
             assert!(start.elapsed() < PATIENCE, "it did not stop:\n{}", self.log());
             std::thread::sleep(Duration::from_millis(5));
         }
