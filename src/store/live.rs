@@ -6,17 +6,14 @@ use super::disk::Volume;
 use super::error::{Error, Result};
 use super::folder::SNAPSHOT;
 use super::format::Kind;
-use super::recovery::{Recovered, read, read_header};
+use super::recovery::{Recovered, header_at, read};
 
 /// How often a reader tries before it gives up on an engine that keeps changing the files.
 const ATTEMPTS: usize = 50;
 
 /// Gives all that was committed before the call, and changes nothing.
 pub(super) fn read_live(volume: &Volume, root: &Path) -> Result<Recovered> {
-    let snapshot = || {
-        let file = volume.open_recorded(&root.join(SNAPSHOT));
-        file.and_then(|file| read_header(&file, Kind::Snapshot)).ok().map(|header| header.number)
-    };
+    let snapshot = || Some(header_at(volume, &root.join(SNAPSHOT), Kind::Snapshot).ok()?.number);
     let mut suspected = None;
     for _ in 0..ATTEMPTS {
         match read(volume.clone(), root.to_owned()) {

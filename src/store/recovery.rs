@@ -136,6 +136,10 @@ pub(super) fn read_header(file: &Handle, kind: Kind) -> Result<Header> {
     Header::decode(&bytes, kind, file.path())
 }
 
+pub(super) fn header_at(volume: &Volume, path: &Path, kind: Kind) -> Result<Header> {
+    read_header(&volume.open_recorded(path)?, kind)
+}
+
 /// Where the log is. It is taken before the snapshot is opened: a running engine deletes segments
 /// only once a newer snapshot has its name, so in this order no frame falls between the two.
 pub(super) struct Listing {
@@ -147,12 +151,16 @@ pub(super) struct Listing {
 impl Listing {
     pub fn of(volume: &Volume, root: &Path) -> Result<Self> {
         // The mark comes first: a running engine may move it into a segment that was not listed.
-        let file = volume.open_recorded(&root.join(MARK));
-        let mark = match file.and_then(|file| read_header(&file, Kind::Mark)) {
+        let mark = match header_at(volume, &root.join(MARK), Kind::Mark) {
             Err(Error::Damaged(_)) => None,
             other => Some(other?),
         };
         Ok(Self { mark, segments: segments_in(volume, root)? })
+    }
+
+    /// The last frame that the mark file says was synced, if it is this store's.
+    pub fn mark(&self, store: StoreId) -> u64 {
+        self.mark.filter(|header| header.store == store).map_or(0, |header| header.number)
     }
 }
 
@@ -173,8 +181,7 @@ pub(super) fn log_after(
     listing: &Listing,
     snapshot: u64,
 ) -> Result<(Vec<SegmentName>, u64)> {
-    let marked = listing.mark.filter(|header| header.store == folder.store);
-    let mut mark = marked.map_or(0, |header| header.number).max(snapshot);
+    let mut mark = listing.mark(folder.store).max(snapshot);
     let segments =
         Vec::from_iter(listing.segments.iter().copied().filter(|it| it.first > snapshot));
     for name in &segments {

@@ -119,21 +119,9 @@ impl<'a> Ledger<'a> {
     }
 
     #[track_caller]
-    fn wait_until(&self, done: impl Fn() -> bool) {
-        let is_done = |_| {
-            std::thread::sleep(Duration::from_millis(2));
-            done()
-        };
-        assert!((0..60_000).any(is_done), "{}", self.scratch.read(".stderr"));
-    }
-
-    fn wait_for_more(&self) {
+    fn wait_for_more(&self, engine: &mut Running) {
         let before = self.len();
-        self.wait_until(|| self.len() > before);
-    }
-
-    fn wait_for_log(&self, words: &str) {
-        self.wait_until(|| self.scratch.read(".stderr").contains(words));
+        engine.until(|| self.len() > before);
     }
 
     fn queued(&self) -> u64 {
@@ -159,8 +147,8 @@ fn the_ledger_is_exact_through_kills() {
     let scratch = Scratch::new();
     let Some(ledger) = Ledger::new(&scratch, scratch.path(), scratch.path()) else { return };
     for round in 0..8 {
-        let _engine = ledger.start();
-        ledger.wait_for_more();
+        let mut engine = ledger.start();
+        ledger.wait_for_more(&mut engine);
         std::thread::sleep(Duration::from_millis(round * 13));
     }
     ledger.assert_exact();
@@ -175,8 +163,8 @@ fn the_ledger_is_exact_through_power_cuts() {
         let output = if output_is_cut { &disk.path } else { scratch.path() };
         let Some(ledger) = Ledger::new(&scratch, &disk.path, output) else { return };
         for round in 0..4 {
-            let engine = ledger.start();
-            ledger.wait_for_more();
+            let mut engine = ledger.start();
+            ledger.wait_for_more(&mut engine);
             std::thread::sleep(Duration::from_millis(round * 29));
             disk.cut_power(engine);
         }
@@ -190,21 +178,21 @@ fn the_ledger_is_exact_through_a_disk_that_fills_up() {
     let Some(disk) = Mount::tmpfs(&scratch) else { return };
     let Some(ledger) = Ledger::new(&scratch, &disk.path, &disk.path) else { return };
     let mut engine = ledger.start();
-    ledger.wait_for_more();
+    ledger.wait_for_more(&mut engine);
     let ballast = disk.fill();
-    ledger.wait_for_log("no room on the disk");
+    engine.until_logged("no room on the disk");
     fs::remove_file(ballast).unwrap();
-    ledger.wait_for_log("make: going on");
-    ledger.wait_for_more();
+    engine.until_logged("make: going on");
+    ledger.wait_for_more(&mut engine);
     assert!(!engine.has_ended());
 
     // Starting takes no room.
     drop(engine);
     let ballast = disk.fill();
     engine = ledger.start();
-    ledger.wait_for_log("no room on the disk");
+    engine.until_logged("no room on the disk");
     fs::remove_file(ballast).unwrap();
-    ledger.wait_for_log("make: going on");
+    engine.until_logged("make: going on");
     drop(engine);
     ledger.assert_exact();
 }
@@ -214,11 +202,11 @@ fn on_a_disk_that_is_nearly_full_sources_stop_and_the_rest_drains() {
     let scratch = Scratch::new();
     let Some(disk) = Mount::tmpfs(&scratch) else { return };
     let Some(ledger) = Ledger::new(&scratch, &disk.path, scratch.path()) else { return };
-    let engine = ledger.start();
-    ledger.wait_for_more();
+    let mut engine = ledger.start();
+    ledger.wait_for_more(&mut engine);
     disk.fill();
-    ledger.wait_for_log("is nearly full");
-    ledger.wait_until(|| ledger.queued() == 0);
+    engine.until_logged("is nearly full");
+    engine.until(|| ledger.queued() == 0);
     drop(engine);
     fs::remove_file(disk.path.join("ballast")).unwrap();
     ledger.assert_exact();

@@ -1,17 +1,10 @@
 //! Stores of each released format, which every later release must read as they are.
 
-use crate::support::{Scratch, repo};
-
-fn copy_of(fixture: &str) -> Scratch {
-    let (scratch, fixture) = (Scratch::new(), repo("tests/fixtures").join(fixture).join("."));
-    let mut copy = std::process::Command::new("cp");
-    assert!(copy.arg("-R").arg(fixture).arg(scratch.path()).status().unwrap().success());
-    scratch
-}
+use crate::support::Scratch;
 
 #[test]
 fn a_store_of_format_1_is_read_whole() {
-    let scratch = copy_of("store-1");
+    let scratch = Scratch::copy_of("tests/fixtures/store-1/.");
     let report = scratch.run(["store", "check", "--json", "--data-dir", "store"]).exits(0).json();
     assert_eq!(report["whole"], 36);
     let verdict = scratch.run(["replay", "--verify", "--json", "--data-dir", "store"]).exits(0);
@@ -28,7 +21,7 @@ fn a_store_of_format_1_is_read_whole() {
 
 #[test]
 fn processors_go_on_from_their_state_of_format_1() {
-    let scratch = copy_of("store-1-state");
+    let scratch = Scratch::copy_of("tests/fixtures/store-1-state/.");
     std::fs::rename(scratch.path().join("store"), scratch.path().join(".flowfile")).unwrap();
     // No file here has the log's inode, but a rotated copy is known by its content.
     scratch.write("app.log.1", "one\ntwo\nthree\n");

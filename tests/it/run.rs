@@ -1,15 +1,12 @@
 //! `run` and `status` as a user meets them.
 
-use std::process::Command;
-
 use crate::running::numbers;
 use crate::support::{Output, Scratch, flowfile, repo, shared};
 
 /// A folder with the examples in `flows`. Those that need a server or a client are left out: the
 /// tests of their processors run and verify them.
 pub fn copy_examples() -> Scratch {
-    let scratch = Scratch::new();
-    Output::of(Command::new("cp").arg("-r").arg(repo("flows")).arg(scratch.path())).exits(0);
+    let scratch = Scratch::copy_of("flows");
     drop(std::fs::remove_dir_all(scratch.path().join("flows/out")));
     for name in ["archive-to-s3", "poll-api", "store-and-forward", "webhook"] {
         std::fs::remove_file(scratch.path().join(format!("flows/{name}.yaml"))).unwrap();

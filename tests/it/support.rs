@@ -73,6 +73,13 @@ impl Output {
 pub struct Scratch(tempfile::TempDir);
 
 impl Scratch {
+    /// A folder with a copy of a path in the repository. `FOLDER/.` copies what is in a folder.
+    pub fn copy_of(relative: &str) -> Self {
+        let scratch = Self::new();
+        Output::of(Command::new("cp").arg("-R").arg(repo(relative)).arg(scratch.path())).exits(0);
+        scratch
+    }
+
     pub fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
     }

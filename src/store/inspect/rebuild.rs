@@ -15,7 +15,8 @@ use crate::store::format::{
     Block, Found, Header, Kind, Malformed, SnapshotRecord, find_block, read_block, scan,
 };
 use crate::store::recovery::{
-    Listing, breaks_off, exists, is_foreign, log_after, read_header, read_segment, verify,
+    Listing, breaks_off, exists, header_at, is_foreign, log_after, read_header, read_segment,
+    verify,
 };
 use crate::store::replay::{Refusal, Replay};
 use crate::store::run::Run;
@@ -60,10 +61,7 @@ pub(super) fn rebuild(volume: &Volume, root: &Path) -> Result<Rebuilt> {
         None => {
             reading.report.losses.snapshot = true;
             let first = listing.segments.first().map(|name| name.first.saturating_sub(1));
-            (
-                first.map_or_else(|| log_after(&folder, &listing, 0).map(|(_, mark)| mark), Ok)?,
-                false,
-            )
+            (first.unwrap_or(listing.mark(store)), false)
         }
     };
     let last = reading.log(&listing, last)?;
@@ -123,9 +121,7 @@ fn store_of_other_files(volume: &Volume, root: &Path) -> Result<StoreId> {
         let folder = folder_of(root, kind);
         files.extend(volume.list(&folder)?.iter().map(|name| (folder.join(name), kind)));
     }
-    let header =
-        |(path, kind): (_, Kind)| read_header(&volume.open_recorded(path).ok()?, kind).ok();
-    let found = files.iter().find_map(|(path, kind)| header((path, *kind)));
+    let found = files.iter().find_map(|(path, kind)| header_at(volume, path, *kind).ok());
     Ok(found.map_or_else(StoreId::random, |header| header.store))
 }
 

@@ -1,10 +1,8 @@
 //! What the checker says of databases, and the examples.
 
-use std::process::Command;
-
 use super::servers::sqlite;
 use super::{fed, polled};
-use crate::support::{Output, Scratch, repo};
+use crate::support::{Scratch, repo};
 
 const POSTGRES: &str = "url: 'postgres://app@localhost/shop'";
 
@@ -85,8 +83,7 @@ fn a_sqlite_file_that_is_not_there_is_named_and_not_made() {
 
 #[test]
 fn the_examples_load_a_drop_and_copy_new_rows() {
-    let scratch = Scratch::new();
-    Output::of(Command::new("cp").arg("-r").arg(repo("flows")).arg(scratch.path())).exits(0);
+    let scratch = Scratch::copy_of("flows");
     let once = |flow| scratch.run(["run", "--once", flow, "-p", "output=made"]).exits(0);
     let sql = |file: &str, sql| sqlite(&scratch.path().join("made").join(file), sql);
     once("flows/load-drop.yaml");
