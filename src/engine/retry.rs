@@ -43,7 +43,7 @@ impl Trouble {
                 backoff = backoff.min(FULL_DISK_BACKOFF);
                 message += "; it goes on when there is room";
             }
-            Error::Store(_) => {}
+            Error::Store(_) | Error::Denied(_) => {}
             _ => trouble.attempts += 1,
         }
         let patience = plan.wiring.common.once.then_some(plan.wiring.common.patience);

@@ -1,4 +1,4 @@
-//! The three kinds of trouble that a processor can meet.
+//! The kinds of trouble that a processor can meet.
 
 use std::fmt::Display;
 use std::io;
@@ -19,6 +19,10 @@ pub enum Error {
     /// The fault may pass. The work is tried again in order, with backoff.
     #[error("{0}")]
     TryAgain(String),
+    /// The other side refuses the flow's own credentials, which says nothing about any FlowFile.
+    /// The queue waits, with backoff, and the tries do not count towards `retry.attempts`.
+    #[error("{0}")]
+    Denied(String),
     /// The store could not do its part. The work is rolled back, and never counts as failed.
     #[error(transparent)]
     Store(store::Error),

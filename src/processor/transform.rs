@@ -111,7 +111,7 @@ impl<T: Transform + ?Sized> Adapter<T> {
                 match turn.verdict(error, end == 0) {
                     Ok(reason) => changes.fail(input, Some(index), &reason),
                     // What came before it is committed, and it is tried again as the first.
-                    Err(Error::TryAgain(_)) if end > 0 => break,
+                    Err(Error::TryAgain(_) | Error::Denied(_)) if end > 0 => break,
                     Err(error) => return Err(error),
                 }
             }

@@ -7,9 +7,9 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-/// The `flowfile` binary.
+/// The `flowfile` binary. `TEST_BINARY` names another to test, such as a release build.
 pub fn flowfile() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_flowfile"))
+    Command::new(std::env::var_os("TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_flowfile").into()))
 }
 
 /// A path in the repository.
