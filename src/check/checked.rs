@@ -211,7 +211,7 @@ impl CheckedFlow {
                 input,
                 outputs,
                 schedule: written.schedule.clone(),
-                concurrency: written.concurrency.map_or(1, NonZeroUsize::get),
+                concurrency: written.concurrency.as_ref().map_or(1, |it| it.get()),
                 batch: written.batch.map(NonZeroUsize::get),
                 retry,
                 in_loop: *in_loop,

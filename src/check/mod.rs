@@ -16,6 +16,7 @@
 
 mod brokers;
 mod checked;
+mod concurrency;
 mod echoes;
 mod facts;
 mod graph;
@@ -76,6 +77,7 @@ pub fn check(source: Source, options: &Options, registry: &Registry) -> Report {
     let shape = shape::Shape::of(&graph);
     let solution = propagate::solve(&graph, &shape);
     let requirements = verify::run(&graph, &shape, &solution);
+    concurrency::check(&graph);
     lints::run(&definition, &graph, &shape);
     let mut report = Report::new(source, graph.cx.take_findings());
     report.name = definition.flow.name.sure().map(|_| definition.flow.name.clone());

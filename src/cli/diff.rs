@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use super::flows::{self, Parameters};
 use super::{Exit, Usage, table};
 use crate::check::{CheckedFlow, Report};
-use crate::engine::{Difference, Expanded, Moves, Outline};
+use crate::engine::{Difference, Expanded, Moves, Outline, renames};
 use crate::flow::Mode;
 use crate::processor::Registry;
 
@@ -37,7 +37,8 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
         return Ok(Exit::Done);
     }
     let before = Expanded::of(&Arc::new(old.clone()), Vec::new(), None);
-    let after = Expanded::of(&Arc::new(new.clone()), before.current, Some(&before.flow));
+    let new = renames::recognise(&Arc::new(new.clone()), Some(old.frozen()));
+    let after = Expanded::of(&new, before.current, Some(&before.flow));
     let (old, new) = (&*before.flow, &*after.flow);
     let mut queues = queues(old, new);
     let draining = after.draining.iter().map(|it| (it, format!("drains into {}", it.into)));

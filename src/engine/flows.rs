@@ -19,7 +19,7 @@ use super::plan::{NodeId, Plan};
 use super::queue_name::{QueueKind, QueueName};
 use super::scheduler::{Phase, Scheduler};
 use super::summary::{ProcessorSummary, QueueSummary, Summary};
-use super::{Error, task, version};
+use super::{Error, renames, task, version};
 use crate::check::{CheckedFlow, CheckedProcessor};
 use crate::processor::wiring::Common;
 use crate::processor::{Change, Opening, Processor};
@@ -89,7 +89,9 @@ impl Flows {
         let (old_flow, old_ids) = old.map(|it| (it.flow, it.ids)).unzip();
         let (old_flow, old_ids) = (old_flow.as_deref(), old_ids.unwrap_or_default());
         let trails = common.store.look(|contents| Trail::all(contents, written.name()));
-        let expanded = Expanded::of(written, trails, old_flow);
+        let before = common.store.look(|contents| version::latest(contents, written.name()));
+        let expanded =
+            Expanded::of(&renames::recognise(written, before.as_ref()), trails, old_flow);
         let flow = &expanded.flow;
         let difference = Difference::between(old_flow, flow);
         let id = |step: &Step| {

@@ -18,6 +18,7 @@ mod plan;
 mod pressure;
 mod queue_name;
 mod rehearsal;
+pub(crate) mod renames;
 mod retry;
 mod scheduler;
 mod settings;
@@ -121,7 +122,17 @@ impl Engine {
         flows: impl IntoIterator<Item = CheckedFlow>,
         settings: &Settings,
     ) -> Result<Self, Error> {
-        Self::open_on(flows, settings, Volume::real(), Clock::System)
+        let engine = Self::open_on(flows, settings, Volume::real(), Clock::System)?;
+        // Starting needs no room on the disk.
+        if let Err(error) = engine.flows.common.crashes.open(&settings.data_dir) {
+            tracing::warn!("a FlowFile that crashes this run cannot be set aside: {error}");
+        }
+        Ok(engine)
+    }
+
+    /// Lets the next engine on this store tell an abort of this process from a `kill -9`.
+    pub(crate) fn mark_aborts(&self) -> std::io::Result<()> {
+        self.flows.common.crashes.mark_aborts()
     }
 
     pub(crate) fn open_on(
@@ -179,6 +190,7 @@ impl Engine {
 impl Drop for Engine {
     fn drop(&mut self) {
         self.flows.common.has_ended.store(true, std::sync::atomic::Ordering::Relaxed);
+        self.flows.common.crashes.close();
         let scheduler = &self.flows.scheduler;
         let nodes = scheduler.end(&mut scheduler.state.lock());
         // Outside the lock: a processor may wait for a thread that is using its waker.

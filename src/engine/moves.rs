@@ -5,6 +5,8 @@
 //!    in `via`;
 //! 2. else drains into its old destination, if that still exists;
 //! 3. else is parked, until the connection returns.
+//!
+//! The open bins of a removed merger go where the queue in front of it goes, and ahead of that.
 
 use foldhash::{HashMap, HashSet};
 
@@ -14,6 +16,7 @@ use super::queue_name::{QueueKind, QueueName};
 use crate::check::CheckedFlow;
 use crate::model::Order;
 use crate::processor::Role;
+use crate::processor::sink::OUTBOX;
 use crate::processor::wiring::Common;
 use crate::store::{self, Contents};
 
@@ -49,6 +52,24 @@ impl Moves {
             gained.entry(QueueName::parse(name).and_then(outlet)).or_default().push(name);
         }
 
+        let heir = |name: QueueName| {
+            let QueueKind::Connection { to, .. } = name.kind else { return None };
+            let end = *renames.get(destination(to)).unwrap_or(&destination(to));
+            let kept = now.get(name.to_string().as_str()).copied();
+            kept.or_else(|| successor(gained.get(&outlet(name))?, end))
+        };
+        // The one processor that now gets all that went to the processor called `name`.
+        let stand_in = |name: &str| {
+            let inputs = before.connections().filter_map(|it| follow(it, flow.name(), &renames));
+            let inputs = inputs.filter(|it| it.to() == Some(name));
+            let ends: HashSet<_> = inputs.map(|it| QueueName::parse(heir(it)?)?.to()).collect();
+            ends.iter().next().copied().flatten().filter(|_| ends.len() == 1)
+        };
+        let has_gone = |name: &str| {
+            let was = before.processors.get(name).map(String::as_str);
+            numbers.get(name).is_none_or(|at| was.is_some_and(|it| it != processors[*at].type_name))
+        };
+
         let actor = |name: &str| format!("{}/{name}", flow.name());
         let states = renames.iter().map(|(was, name)| (actor(was), actor(name))).collect();
         let mut moves = Self { states, ..Self::default() };
@@ -58,16 +79,22 @@ impl Moves {
             match name.kind {
                 QueueKind::Connection { to, .. } if !now.contains(new.as_str()) => {
                     let takes = |at: &&usize| processors[**at].spec.role != Role::Source;
-                    let end = *renames.get(destination(to)).unwrap_or(&destination(to));
-                    let successor = gained.get(&outlet(name)).and_then(|all| successor(all, end));
-                    match (successor, numbers.get(to).filter(takes)) {
+                    match (heir(name), numbers.get(to).filter(takes)) {
                         (Some(successor), _) => new = successor.to_owned(),
                         (_, Some(at)) => moves.drains.push((new.clone(), *at, order)),
                         _ => moves.parked.push((new.clone(), order)),
                     }
                 }
-                QueueKind::Own(_) if !numbers.contains_key(name.from) => {
-                    moves.parked.push((new.clone(), order));
+                // Part of an outbox may have been delivered, and only its sink can tell which.
+                QueueKind::Own(own) if has_gone(name.from) => {
+                    match stand_in(name.from).filter(|_| own != OUTBOX) {
+                        Some(to) => {
+                            let kind = QueueKind::Connection { relationship: own, to };
+                            new = QueueName { kind, ..name }.to_string();
+                            moves.drains.push((new.clone(), numbers[to], order));
+                        }
+                        None => moves.parked.push((new.clone(), order)),
+                    }
                 }
                 _ => {}
             }

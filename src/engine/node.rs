@@ -156,13 +156,11 @@ impl Node {
             return Task { plan, work: None };
         }
         (self.woken, self.resumed) = (false, false);
-        let failed = self.trouble.as_ref().map_or(0, |trouble| trouble.attempts);
         let work = Work {
             processor: self.spare.pop(),
             has_room: self.gate_open && !stopping,
             rotation: self.rotation,
             finishing: self.flush == Flush::Underway,
-            last_attempt: plan.processor().retry.attempts.is_some_and(|most| failed + 1 >= most),
         };
         Task { plan, work: Some(work) }
     }
@@ -188,7 +186,11 @@ impl Node {
                 }
                 self.meter.rollbacks += 1;
                 self.woken = true;
-                self.wait = Trouble::add(&mut self.trouble, &error, &self.plan, now, progress);
+                // Batches that ran side by side and met the same fault share one wait.
+                let is_waiting = matches!(self.wait, Wait::Backoff(until) if until > now);
+                if !is_waiting || self.trouble.is_none() {
+                    self.wait = Trouble::add(&mut self.trouble, &error, &self.plan, now, progress);
+                }
             }
         }
     }

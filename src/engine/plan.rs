@@ -10,6 +10,7 @@ use super::pressure::{Limit, Pressure};
 use super::queue_name::{QueueKind, QueueName};
 use crate::check::{CheckedConnection, CheckedFlow, CheckedProcessor};
 use crate::model::Order;
+use crate::processor::attempts::Attempts;
 use crate::processor::wiring::{Common, DEFAULT_SWAP_THRESHOLD, Inlet, Outlet, Wiring};
 use crate::processor::{Requirement, Role, Unconnected};
 use crate::store::{self, Note, QueueRef};
@@ -174,6 +175,8 @@ pub(super) fn wiring(
         mode: flow.mode(),
         spec: checked.spec.clone(),
         batch: checked.batch,
+        concurrency: checked.concurrency,
+        attempts: Attempts::new(checked.retry.attempts),
         is_scheduled: checked.schedule.is_some(),
         inlets,
         outlets: outlets.collect(),

@@ -36,6 +36,14 @@ impl<'a> QueueName<'a> {
         Some(Self { flow, from, kind })
     }
 
+    /// The processor that a connection leads to.
+    pub fn to(self) -> Option<&'a str> {
+        match self.kind {
+            QueueKind::Connection { to, .. } => Some(to),
+            _ => None,
+        }
+    }
+
     pub fn is_dead_letters(name: &'a str) -> bool {
         Self::parse(name).is_some_and(|name| name.kind == QueueKind::DeadLetters)
     }

@@ -15,8 +15,6 @@ const LEAST_BACKOFF: Duration = Duration::from_millis(1);
 pub(super) struct Trouble {
     since: Instant,
     tries: u32,
-    /// The tries that count towards `retry.attempts`. The store's faults do not.
-    pub attempts: u32,
     pub message: String,
 }
 
@@ -30,21 +28,19 @@ impl Trouble {
         progress: Instant,
     ) -> Wait {
         let (retry, actor) = (plan.processor().retry, &plan.wiring.actor);
-        let new = || Self { since: now, tries: 0, attempts: 0, message: String::new() };
+        let new = || Self { since: now, tries: 0, message: String::new() };
         let trouble = slot.get_or_insert_with(new);
+        // Other FlowFiles may have got through between the tries of the one that failed.
+        trouble.tries = trouble.tries.max(plan.wiring.attempts.take_latest().saturating_sub(1));
         let backoff = retry.backoff.0.max(LEAST_BACKOFF).saturating_mul(1 << trouble.tries.min(30));
         let mut backoff = backoff.min(*retry.max_backoff).max(LEAST_BACKOFF);
         trouble.tries += 1;
         let mut message = error.to_string();
-        match error {
-            Error::Store(store::Error::NoRoom(_)) => {
-                // While other processors drain the store, room may be on its way.
-                trouble.since = trouble.since.max(progress);
-                backoff = backoff.min(FULL_DISK_BACKOFF);
-                message += "; it goes on when there is room";
-            }
-            Error::Store(_) | Error::Denied(_) => {}
-            _ => trouble.attempts += 1,
+        if let Error::Store(store::Error::NoRoom(_)) = error {
+            // While other processors drain the store, room may be on its way.
+            trouble.since = trouble.since.max(progress);
+            backoff = backoff.min(FULL_DISK_BACKOFF);
+            message += "; it goes on when there is room";
         }
         let patience = plan.wiring.common.once.then_some(plan.wiring.common.patience);
         let deadline = patience.and_then(|patience| trouble.since.checked_add(patience));

@@ -30,7 +30,6 @@ pub(super) struct Work {
     pub has_room: bool,
     pub rotation: usize,
     pub finishing: bool,
-    pub last_attempt: bool,
 }
 
 pub(super) struct Finished {
@@ -49,7 +48,7 @@ pub(super) enum Ending {
         next: Next,
         had_room: bool,
     },
-    /// The last session was rolled back, and the running part is gone.
+    /// The last session was rolled back or ended at a fault, and the running part is gone.
     Failed(Error),
 }
 
@@ -93,7 +92,7 @@ pub(super) fn load(mut processor: Box<dyn Processor>, plan: &Plan) -> Result<Box
 }
 
 fn run(plan: &Plan, work: Work, spare_threads: usize, finished: &mut Finished) -> Result<Ending> {
-    let Work { processor, has_room, mut rotation, finishing, last_attempt } = work;
+    let Work { processor, has_room, mut rotation, finishing } = work;
     let anew = || {
         let Wiring { waker, actor, common, .. } = &*plan.wiring;
         let opening = Opening { waker, is_once: common.once, actor, change: &Arc::default() };
@@ -104,8 +103,7 @@ fn run(plan: &Plan, work: Work, spare_threads: usize, finished: &mut Finished) -
     let mut turn = if has_room { plan.pressure.turn(inlets, rotation) } else { Turn::default() };
     let mut elapsed = Duration::ZERO;
     loop {
-        // Attempts are counted for the FlowFile at the head, and the next session has another.
-        turn = clocked(plan, Turn { finishing, last_attempt, spare_threads, ..turn });
+        turn = clocked(plan, Turn { finishing, spare_threads, ..turn });
         let mut session = Session::new(&plan.wiring, turn);
         let next = processor.run(&mut session)?;
         let committed = session.commit()?;
@@ -118,9 +116,12 @@ fn run(plan: &Plan, work: Work, spare_threads: usize, finished: &mut Finished) -
         if moved > 0 {
             finished.meter.record(elapsed - before);
         }
+        if let Some(fault) = committed.fault {
+            return Err(fault);
+        }
 
         let had_room = turn.room > 0;
-        if moved > 0 && !last_attempt && handled < QUANTUM_COUNT && has_room {
+        if moved > 0 && handled < QUANTUM_COUNT && has_room {
             rotation = rotation.wrapping_add(1);
             turn = plan.pressure.turn(inlets, rotation);
             let goes_on = match next {

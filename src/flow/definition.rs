@@ -120,7 +120,7 @@ pub(crate) struct Processor {
     #[schemars(with = "Option<WrittenSchedule>")]
     pub schedule: Option<Schedule>,
     /// How many of its batches may run at once. Above 1, FlowFiles can overtake each other.
-    pub concurrency: Option<NonZeroUsize>,
+    pub concurrency: Option<Spanned<NonZeroUsize>>,
     /// The most FlowFiles in one transaction.
     pub batch: Option<NonZeroUsize>,
     /// How a passing fault is retried.

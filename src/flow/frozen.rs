@@ -3,6 +3,7 @@
 //! It is written from the tree and not copied from the file, since a comment may hold a password.
 
 use std::fmt::Write;
+use std::hash::Hash;
 use std::rc::Rc;
 
 use bincode::{Decode, Encode};
@@ -31,6 +32,16 @@ impl Frozen {
     pub fn thaw(&self) -> (Source, Options) {
         let parameters = self.given.iter().cloned().collect();
         (Source::new(&self.file, &self.text), Options { parameters, ..Options::default() })
+    }
+
+    /// Each processor's name, with its `type` and `properties` as they are written.
+    pub fn processors(&self) -> Vec<(String, impl Eq + Hash + use<>)> {
+        let flow: serde_yaml::Value = serde_yaml::from_str(&self.text).unwrap_or_default();
+        let all = flow["processors"].as_mapping().into_iter().flatten();
+        let settings = |processor: &serde_yaml::Value| {
+            ["type", "properties"].map(|key| processor[key].clone())
+        };
+        all.filter_map(|(name, it)| Some((name.as_str()?.to_owned(), settings(it)))).collect()
     }
 }
 

@@ -4,17 +4,28 @@
 //! Calls are at least once. FlowFiles are durable before the first call, so an id that a server
 //! sees is the same after a crash. Quick calls share a transaction, and so a sync; a slow one has
 //! its own, so that a crash repeats little and other threads get their share of the queue.
+//!
+//! FlowFiles for a server that has asked for a pause are passed over, and keep their order.
 
 use std::time::{Duration, Instant};
 
+use super::changes::Arrivals;
 use super::{Error, Item, Next, Opening, Processor, Result, Route, Session};
 use crate::expr::Context;
+use crate::store::Lease;
 
 /// No further call joins a transaction that has taken this long.
 const BATCH_TIME: Duration = Duration::from_millis(100);
+/// How far down a queue to look for FlowFiles whose server has not asked for a pause.
+const MOST_PASSED_OVER: usize = 10_000;
+/// How often to look for new FlowFiles while all that are queued wait for their servers.
+const LOOK_AGAIN: Duration = Duration::from_millis(100);
 
 pub(crate) trait Call: Send + Sized + 'static {
     type Client: Send;
+
+    /// The most calls in one transaction, all of which a crash may repeat.
+    const MOST_CALLS: usize = usize::MAX;
 
     /// See [`Processor::open`]. It connects to nothing yet.
     fn open(&self) -> Result<Self::Client>;
@@ -29,7 +40,7 @@ pub(crate) trait Call: Send + Sized + 'static {
     fn call(&self, client: &Self::Client, item: &mut Item, is_last_try: bool) -> Result<Route>;
 
     fn into_processor(self) -> Box<dyn Processor> {
-        Box::new(Adapter { caller: self, client: None, batch: 1, fault: None })
+        Box::new(Adapter { caller: self, client: None, batch: 1, all_held: None })
     }
 }
 
@@ -38,8 +49,15 @@ struct Adapter<C: Call> {
     client: Option<C::Client>,
     /// How many FlowFiles to take next.
     batch: usize,
-    /// What ended the last batch. It waited until the calls before it were committed.
-    fault: Option<Error>,
+    /// How many FlowFiles were queued when all of them had to wait, and when the first may go.
+    all_held: Option<(u64, Instant)>,
+}
+
+enum Taken<'s> {
+    Batch(Lease<'s>, Arrivals<'s>),
+    /// Every queued FlowFile must wait at least this long.
+    Held(Duration),
+    Nothing,
 }
 
 impl<C: Call> Processor for Adapter<C> {
@@ -49,36 +67,34 @@ impl<C: Call> Processor for Adapter<C> {
     }
 
     fn run(&mut self, session: &mut Session) -> Result<Next> {
-        self.fault.take().map_or(Ok(()), Err)?;
-        let client = self.client.as_ref().expect("it is opened before it runs");
-        let (wiring, turn) = (session.wiring, session.turn);
-        // Attempts are counted only for the FlowFile at the head.
-        let limit = if turn.last_attempt { 1 } else { self.batch };
-        let Some((lease, from)) = session.take(limit.min(session.room()))? else {
-            return Ok(Next::Idle);
+        let (lease, from) = match self.take(session)? {
+            Taken::Batch(lease, from) => (lease, from),
+            Taken::Held(wait) => {
+                return hold_off(session, wait).map(|_| Next::NotBefore(wait.min(LOOK_AGAIN)));
+            }
+            Taken::Nothing => return Ok(Next::Idle),
         };
+        let client = self.client.as_ref().expect("it is opened before it runs");
+        let wiring = session.wiring;
         session.store().sync()?;
         let (start, mut used) = (Instant::now(), 0);
-        let mut item = Item::new(wiring, turn.now, lease.get(0));
-        let is_over = |session: &Session| {
-            start.elapsed() >= BATCH_TIME || turn.is_filled_by(&session.changes)
-        };
-        while used < lease.len() && (used == 0 || !is_over(session)) {
+        session.turn.deadline = Some(start + BATCH_TIME);
+        let mut item = Item::new(wiring, session.now(), lease.get(0));
+        while used < lease.len() {
             let (input, index) = (lease.get(used), used as u32);
-            match self.caller.wait(&session.context(input)) {
-                Some(wait) if used == 0 => return hold_off(session, wait),
-                Some(_) => break,
-                None => {}
+            let is_held = || self.caller.wait(&session.context(input)).is_some();
+            if used > 0 && (session.turn.is_filled_by(&session.changes) || is_held()) {
+                break;
             }
-            let call = |item: &mut Item| self.caller.call(client, item, turn.last_attempt);
+            let is_last_try = wiring.attempts.is_last(input);
+            let call = |item: &mut Item| self.caller.call(client, item, is_last_try);
             if session.changes.admit(&from, input, index)
                 && let Err(error) = item.run(input, index, &mut session.changes, call)
             {
-                match turn.verdict(error, used == 0) {
+                match wiring.attempts.verdict(error, input) {
                     Ok(reason) => session.changes.fail(input, Some(index), &reason),
-                    Err(error) if used == 0 => return Err(error),
-                    Err(error) => {
-                        self.fault = Some(error);
+                    Err(fault) => {
+                        session.end_with(fault, used)?;
                         break;
                     }
                 }
@@ -88,7 +104,7 @@ impl<C: Call> Processor for Adapter<C> {
         self.batch = if start.elapsed() < BATCH_TIME { 2 * used } else { used.div_ceil(2) };
         drop(item);
         session.consume_input(lease, used);
-        Ok(if self.fault.is_some() { Next::Now } else { Next::Idle })
+        Ok(Next::Idle)
     }
 
     fn blocks(&self) -> bool {
@@ -97,6 +113,44 @@ impl<C: Call> Processor for Adapter<C> {
 
     fn is_stateless(&self) -> bool {
         true
+    }
+}
+
+impl<C: Call> Adapter<C> {
+    /// The next batch, which starts with a FlowFile that need not wait.
+    fn take<'s>(&mut self, session: &mut Session<'s>) -> Result<Taken<'s>> {
+        let limit = self.batch.min(C::MOST_CALLS).min(session.room());
+        let Some((head, from)) = session.take(limit)? else { return Ok(Taken::Nothing) };
+        let Some(mut soonest) = self.caller.wait(&session.context(head.get(0))) else {
+            return Ok(Taken::Batch(head, from));
+        };
+        drop(head);
+        let inlets = &session.wiring.inlets;
+        let queued = inlets.iter().map(|inlet| inlet.queue.depth().count).sum();
+        if let Some((_, until)) = self.all_held.filter(|(count, _)| *count == queued)
+            && let Some(wait) = until.checked_duration_since(Instant::now())
+        {
+            return Ok(Taken::Held(wait));
+        }
+        let first = session.turn.inlet.unwrap_or(0);
+        for inlet in (first..inlets.len()).chain(0..first) {
+            session.turn.inlet = Some(inlet);
+            let Some((mut lease, from)) = session.take(MOST_PASSED_OVER)? else { continue };
+            let mut free = Vec::new();
+            // Backwards, so that a pause which ends meanwhile lets no FlowFile overtake another.
+            for at in (0..lease.len()).rev() {
+                match self.caller.wait(&session.context(lease.get(at))) {
+                    Some(wait) => soonest = soonest.min(wait),
+                    None => free.push(at),
+                }
+            }
+            if !free.is_empty() {
+                lease.keep_only(&Vec::from_iter(free.into_iter().rev().take(limit)));
+                return Ok(Taken::Batch(lease, from));
+            }
+        }
+        self.all_held = Some((queued, Instant::now() + soonest));
+        Ok(Taken::Held(soonest))
     }
 }
 

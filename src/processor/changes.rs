@@ -186,6 +186,10 @@ impl Changes {
             self.expire(input);
             return false;
         }
+        if let Some(reason) = self.wiring.attempts.used_up(input) {
+            self.fail(input, Some(index), &reason);
+            return false;
+        }
         let reason = if let Some(limit) = from.past_limit {
             format!("the loop through {} grew past {limit} FlowFiles", from.inlet.queue.name())
         } else if let Some(unmet) = Requirement::first_unmet(&self.wiring.requires, input) {

@@ -19,8 +19,8 @@ pub enum Error {
     /// The fault may pass. The work is tried again in order, with backoff.
     #[error("{0}")]
     TryAgain(String),
-    /// The other side refuses the flow's own credentials, which says nothing about any FlowFile.
-    /// The queue waits, with backoff, and the tries do not count towards `retry.attempts`.
+    /// The processor may not go on, through no FlowFile's fault: say, a server refuses the flow's
+    /// own credentials. The queue waits, with backoff, and `retry.attempts` does not count the tries.
     #[error("{0}")]
     Denied(String),
     /// The store could not do its part. The work is rolled back, and never counts as failed.

@@ -237,7 +237,7 @@ impl<'a> Item<'a> {
         work: impl FnOnce(&mut Self) -> Result<Route>,
     ) -> Result<()> {
         (self.input, self.index, self.changed) = (input, index, None);
-        let route = Error::catching(|| {
+        let route = self.wiring.common.crashes.run(input, || {
             let route = work(self)?;
             self.step.check(self, route)?;
             conform::assert_declared(self.wiring, Some(input), self, route);

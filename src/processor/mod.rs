@@ -4,12 +4,14 @@
 //! Most processors are a [`Transform`], a function from one FlowFile to a relationship. A source
 //! implements [`Processor`], and fills a [`Session`].
 
+pub(crate) mod attempts;
 pub(crate) mod broker;
 pub(crate) mod call;
 pub(crate) mod changes;
 mod claims;
 mod config;
 pub(crate) mod conform;
+mod crashes;
 mod error;
 mod fields;
 pub(crate) mod fragments;

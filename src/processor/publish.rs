@@ -27,8 +27,13 @@ pub(crate) trait Publisher: Send + Sized + 'static {
     /// to be about that FlowFile, this publisher is dropped; what it had settled still counts.
     fn publish(&mut self, batch: &mut Batch) -> Result<()>;
 
+    /// See [`Processor::is_stateless`].
+    fn is_stateless(&self) -> bool {
+        true
+    }
+
     fn into_processor(self) -> Box<dyn Processor> {
-        Box::new(Adapter { publisher: self, fault: None })
+        Box::new(Adapter { publisher: self })
     }
 }
 
@@ -88,13 +93,10 @@ impl<'a> Batch<'a> {
 
 struct Adapter<P> {
     publisher: P,
-    /// What ended the last batch early. It waited until the start of that batch was committed.
-    fault: Option<Error>,
 }
 
 impl<P: Publisher> Processor for Adapter<P> {
     fn run(&mut self, session: &mut Session) -> Result<Next> {
-        self.fault.take().map_or(Ok(()), Err)?;
         let Some((lease, from)) = session.take(session.room_for(P::BATCH))? else {
             return Ok(Next::Idle);
         };
@@ -121,27 +123,34 @@ impl<P: Publisher> Processor for Adapter<P> {
             } else if let Some(outcome) = outcomes.next().flatten() {
                 let_go(flowfile, index, outcome, session);
             } else {
-                if used == 0 {
-                    let unsaid = || Error::try_again("the server confirmed nothing");
-                    let error = fault.get_or_insert_with(unsaid).clone();
-                    let reason = session.turn.verdict(error, true)?;
+                // A batch may also end early with no fault, once it has got somewhere.
+                let unsaid = (used == 0).then(|| Error::try_again("the server confirmed nothing"));
+                fault = fault.or(unsaid);
+                if let Some(error) = fault.clone()
+                    && let Ok(reason) = session.wiring.attempts.verdict(error, flowfile)
+                {
                     session.changes.fail(flowfile, Some(index), &reason);
-                    used = 1;
+                    used += 1;
                 }
                 break;
             }
             used += 1;
         }
+        match fault {
+            Some(Error::BadData(reason)) => session.end_with(Error::TryAgain(reason), used)?,
+            Some(fault) => session.end_with(fault, used)?,
+            None => {}
+        }
         session.consume_input(lease, used);
-        self.fault = fault.map(|error| match error {
-            Error::BadData(reason) => Error::TryAgain(reason),
-            other => other,
-        });
-        Ok(if self.fault.is_some() { Next::Now } else { Next::Idle })
+        Ok(Next::Idle)
     }
 
     fn blocks(&self) -> bool {
         true
+    }
+
+    fn is_stateless(&self) -> bool {
+        self.publisher.is_stateless()
     }
 }
 

@@ -40,6 +40,11 @@ pub trait Processor: Send {
         false
     }
 
+    /// Whether `concurrency` has any effect on it. If not, the checker refuses the setting.
+    fn uses_concurrency(&self) -> bool {
+        self.is_stateless()
+    }
+
     /// Whether `replay --verify` may run it, unopened and with no state, on what it once took. It
     /// must then give the same result, and have no effect outside its session.
     fn is_repeatable(&self) -> bool {

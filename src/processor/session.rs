@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::task::Waker;
+use std::time::Instant;
 
 use super::changes::{Arrivals, Changes, Origin, Tally};
 use super::wiring::{DEFAULT_SWAP_THRESHOLD, Wiring};
@@ -33,8 +34,8 @@ pub(crate) struct Turn {
     pub byte_room: u64,
     /// No more input will come, so whatever is held back is to be let go.
     pub finishing: bool,
-    /// A passing fault is now to be taken as a failure.
-    pub last_attempt: bool,
+    /// No further FlowFile joins the batch after this.
+    pub deadline: Option<Instant>,
     /// How many threads of the pool have nothing to do.
     pub spare_threads: usize,
 }
@@ -49,6 +50,7 @@ pub struct Session<'s> {
     state: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
     state_growth: usize,
     problems: Vec<String>,
+    fault: Option<Error>,
     releases_claims: bool,
     once_durable: Option<Box<dyn FnOnce() + Send>>,
 }
@@ -57,6 +59,8 @@ pub struct Session<'s> {
 pub(crate) struct Committed {
     pub tally: Tally,
     pub problems: Vec<String>,
+    /// See [`Session::end_with`].
+    pub fault: Option<Error>,
 }
 
 impl<'s> Session<'s> {
@@ -207,6 +211,7 @@ impl<'s> Session<'s> {
             state: BTreeMap::new(),
             state_growth: 0,
             problems: Vec::new(),
+            fault: None,
             releases_claims: false,
             once_durable: None,
         }
@@ -314,11 +319,23 @@ impl<'s> Session<'s> {
         self.once_durable = Some(Box::new(job));
     }
 
+    /// Ends a batch at `fault`, which came after its first `used` FlowFiles. Those are committed,
+    /// and then the engine waits the fault out. With none, the session is rolled back.
+    pub(crate) fn end_with(&mut self, fault: Error, used: usize) -> Result<()> {
+        if used == 0 {
+            return Err(fault);
+        }
+        self.fault = Some(fault);
+        Ok(())
+    }
+
     pub(crate) fn commit(mut self) -> store::Result<Committed> {
         let (wiring, changes) = (self.wiring, self.changes);
         let mut puts = changes.puts;
         puts.retain(|put| !put.is_empty());
         self.leases.retain(Lease::consumes_any);
+        let consumed = self.leases.iter().flat_map(|it| (0..it.used).map(|at| it.get(at).id));
+        let retried = wiring.attempts.counted(consumed);
         if self.leases.len() + puts.len() + changes.notes.len() + self.state.len() > 0 {
             wiring.common.store.commit(Transaction {
                 actor: &wiring.actor,
@@ -331,13 +348,14 @@ impl<'s> Session<'s> {
                 written: changes.written,
             })?;
         }
+        retried.into_iter().for_each(|id| wiring.attempts.forget(id));
         if let Some(job) = self.once_durable {
             wiring.common.store.when_durable(|synced| drop(synced.map(|()| job())));
         }
         if self.releases_claims {
             wiring.common.claims.release(&wiring.actor);
         }
-        Ok(Committed { tally: changes.tally, problems: self.problems })
+        Ok(Committed { tally: changes.tally, problems: self.problems, fault: self.fault })
     }
 }
 
@@ -349,14 +367,6 @@ impl Turn {
             || changes.bytes >= self.byte_room
             || changes.written.bytes() >= MOST_WRITTEN_BYTES
             || changes.is_heavy()
-    }
-
-    /// The reason to fail a FlowFile with, if that is what `error` calls for.
-    pub fn verdict(&self, error: Error, is_first: bool) -> Result<String> {
-        match error {
-            Error::BadData(reason) => Ok(reason),
-            Error::TryAgain(reason) if is_first && self.last_attempt => Ok(reason),
-            other => Err(other),
-        }
+            || self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
     }
 }

@@ -5,6 +5,7 @@
 //! delivers, and the second lets the FlowFiles go. An intent that is found after a crash or a fault
 //! is delivered again before anything else is planned.
 
+use std::panic::resume_unwind;
 use std::sync::Arc;
 
 use bincode::{Decode, Encode};
@@ -17,6 +18,8 @@ use crate::store::{Lease, Note, QueueRef};
 
 /// The most FlowFiles under one intent, unless the flow says. Each intent costs two syncs.
 const DEFAULT_BATCH: usize = 10_000;
+/// The sink's own queue, for the batch that it is delivering.
+pub(crate) const OUTBOX: &str = "outbox";
 const INTENT: &[u8] = b"intent";
 
 pub(crate) trait Sink: Send + Sized + 'static {
@@ -94,7 +97,7 @@ impl<S: Sink> Processor for Adapter<S> {
     }
 
     fn run(&mut self, session: &mut Session) -> Result<Next> {
-        let outbox = session.own_queue("outbox", &Order::Fifo)?;
+        let outbox = session.own_queue(OUTBOX, &Order::Fifo)?;
         match Self::intent(session)? {
             Some((count, intent)) => self.complete(count, intent, &outbox, session),
             None => self.begin(&outbox, session).inspect_err(|_| {
@@ -104,6 +107,11 @@ impl<S: Sink> Processor for Adapter<S> {
     }
 
     fn blocks(&self) -> bool {
+        true
+    }
+
+    /// One intent is open at a time, and its parts are worked on [at once](at_once).
+    fn uses_concurrency(&self) -> bool {
         true
     }
 }
@@ -137,9 +145,12 @@ impl<S: Sink> Adapter<S> {
                         planned += 1;
                     }
                     Ok(Planned::Later) => break,
-                    Err(error) => match session.turn.verdict(error, used == 0) {
+                    Err(error) => match session.wiring.attempts.verdict(error, flowfile) {
                         Ok(reason) => session.changes.fail(flowfile, Some(index), &reason),
-                        Err(Error::TryAgain(_)) if used > 0 => break,
+                        Err(fault @ Error::TryAgain(_)) => {
+                            session.end_with(fault, used)?;
+                            break;
+                        }
                         Err(error) => return Err(error),
                     },
                 }
@@ -207,6 +218,25 @@ impl<S: Sink> Adapter<S> {
         session.release_claims();
         Ok(next)
     }
+}
+
+/// Does `work` on each of `parts`, on up to `concurrency` threads, and gives the results in order.
+pub(crate) fn at_once<P: Sync, R: Send>(
+    concurrency: usize,
+    parts: &[P],
+    work: impl Fn(&P) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    let each = |share: &[P]| share.iter().map(&work).collect::<Result<Vec<R>>>();
+    let mut shares = parts.chunks(parts.len().div_ceil(concurrency).max(1));
+    let first = shares.next().unwrap_or_default();
+    std::thread::scope(|scope| {
+        let others: Vec<_> = shares.map(|share| scope.spawn(|| each(share))).collect();
+        let mut results = each(first)?;
+        for other in others {
+            results.extend(other.join().unwrap_or_else(|panic| resume_unwind(panic))?);
+        }
+        Ok(results)
+    })
 }
 
 /// An outbox holds one batch, so it fits in memory.

@@ -46,6 +46,8 @@ struct Chunk {
     /// Where in the batch it stopped, and where it was meant to.
     end: usize,
     planned_end: usize,
+    /// What the FlowFile at `end` met.
+    fault: Option<Error>,
 }
 
 impl<T: Transform + ?Sized> Processor for Adapter<T> {
@@ -66,7 +68,7 @@ impl<T: Transform + ?Sized> Processor for Adapter<T> {
             1 => (work(0), Vec::new()),
             _ => rayon::join(|| work(0), || (1..parts).into_par_iter().map(work).collect()),
         };
-        let Chunk { changes, end: mut used, mut planned_end } = first?;
+        let Chunk { changes, end: mut used, mut planned_end, mut fault } = first?;
         session.changes = changes;
         for chunk in later {
             if used < planned_end || session.changes.has_staged() {
@@ -74,7 +76,10 @@ impl<T: Transform + ?Sized> Processor for Adapter<T> {
             }
             let mut chunk = chunk?;
             session.changes.append(&mut chunk.changes)?;
-            (used, planned_end) = (chunk.end, chunk.planned_end);
+            (used, planned_end, fault) = (chunk.end, chunk.planned_end, chunk.fault);
+        }
+        if let Some(fault) = fault {
+            session.end_with(fault, used)?;
         }
         self.fitted = if used < count { used.max(1) } else { usize::MAX };
         session.consume_input(lease, used);
@@ -101,23 +106,31 @@ impl<T: Transform + ?Sized> Adapter<T> {
         range: Range<usize>,
     ) -> Result<Chunk> {
         let mut item = Item::new(wiring, turn.now, lease.get(range.start));
-        let mut end = range.start;
+        let (mut end, mut fault) = (range.start, None);
         while end < range.end && (end == range.start || !turn.is_filled_by(&changes)) {
             let (input, index) = (lease.get(end), end as u32);
             if changes.admit(from, input, index)
                 && let Err(error) =
                     item.run(input, index, &mut changes, |item| self.transform.apply(item))
             {
-                match turn.verdict(error, end == 0) {
+                let is_passing = matches!(error, Error::TryAgain(_));
+                match wiring.attempts.verdict(error, input) {
                     Ok(reason) => changes.fail(input, Some(index), &reason),
-                    // What came before it is committed, and it is tried again as the first.
-                    Err(Error::TryAgain(_) | Error::Denied(_)) if end > 0 => break,
-                    Err(error) => return Err(error),
+                    Err(error @ Error::Store(_)) => return Err(error),
+                    Err(error) => {
+                        fault = Some(error);
+                        break;
+                    }
+                }
+                // The fault may have spoilt what the batch shares, such as a database's transaction.
+                if is_passing {
+                    end += 1;
+                    break;
                 }
             }
             end += 1;
         }
-        Ok(Chunk { changes, end, planned_end: range.end })
+        Ok(Chunk { changes, end, planned_end: range.end, fault })
     }
 }
 

@@ -8,7 +8,9 @@ use std::time::Duration;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
+use super::attempts::Attempts;
 use super::claims::Claims;
+use super::crashes::CrashGuard;
 use super::{Requirement, Spec};
 use crate::expr::Mode;
 use crate::model::{FlowFile, Order};
@@ -21,6 +23,7 @@ pub(crate) const DEFAULT_SWAP_THRESHOLD: usize = 20_000;
 pub(crate) struct Common {
     pub store: Arc<Store>,
     pub claims: Claims,
+    pub crashes: CrashGuard,
     /// Whether the engine takes only the input that is there, and then ends.
     pub once: bool,
     /// How long it then retries a passing fault.
@@ -59,6 +62,8 @@ pub(crate) struct Wiring {
     pub mode: Mode,
     pub spec: Spec,
     pub batch: Option<usize>,
+    pub concurrency: usize,
+    pub attempts: Attempts,
     pub is_scheduled: bool,
     pub inlets: Vec<Inlet>,
     /// One for each relationship.
@@ -88,8 +93,8 @@ pub(crate) struct Outlet {
 
 impl Common {
     pub fn new(store: Arc<Store>, clock: Clock, once: bool, patience: Duration) -> Self {
-        let (claims, has_ended, queues) = Default::default();
-        Self { store, claims, once, patience, clock, has_ended, queues }
+        let (claims, crashes, has_ended, queues) = Default::default();
+        Self { store, claims, crashes, once, patience, clock, has_ended, queues }
     }
 
     /// The queue called `name`. With other settings than before, it must not be in use.

@@ -26,4 +26,9 @@ impl Processor for Lacking {
     fn run(&mut self, _: &mut Session) -> Result<Next> {
         Err(lack_of(self.0))
     }
+
+    /// This build cannot tell, so it refuses nothing.
+    fn uses_concurrency(&self) -> bool {
+        true
+    }
 }

@@ -123,6 +123,21 @@ impl Lease<'_> {
         &self.entries[index].flowfile
     }
 
+    /// Puts back all but the FlowFiles at `places`, which are in ascending order.
+    pub fn keep_only(&mut self, places: &[usize]) {
+        let all = self.entries.iter().enumerate();
+        let others = all.filter(|(at, _)| places.binary_search(at).is_err());
+        let others: Vec<_> = others.map(|(_, entry)| entry.clone()).collect();
+        self.entries = Arc::new(places.iter().map(|at| self.entries[*at].clone()).collect());
+        self.counted -= others.len() as u64;
+        self.store.inner.lock().contents.change(&self.queue, |queue| {
+            let ours = queue.lent.iter_mut().filter(|(ticket, _)| Some(*ticket) == self.ticket);
+            ours.for_each(|(_, lent)| *lent = self.entries.clone());
+            queue.count_taken(-(others.len() as i64));
+            queue.restore(others);
+        });
+    }
+
     /// The swap files of a queue that was taken whole.
     pub fn swap_files(&self) -> impl Iterator<Item = u64> {
         self.runs.iter().map(Run::file)

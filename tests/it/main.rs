@@ -2,14 +2,17 @@
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers may panic, as the test does")]
 
+mod attempts;
 mod brokers;
 mod cases;
 mod check;
 mod command;
 mod compress;
 mod content;
+mod crashes;
 mod custom_processor;
 mod database;
+mod edits;
 mod eval;
 mod fetch_file;
 mod flow_tests;

@@ -211,3 +211,26 @@ fn on_a_disk_that_is_nearly_full_sources_stop_and_the_rest_drains() {
     fs::remove_file(disk.path.join("ballast")).unwrap();
     ledger.assert_exact();
 }
+
+#[test]
+fn a_command_sees_only_flowfiles_that_a_power_cut_cannot_undo() {
+    let scratch = Scratch::with_flow(
+        r#"
+processors:
+  make: {type: GenerateFlowFile, properties: {count: 1}}
+  run:
+    type: ExecuteCommand
+    properties: {command: [sh, note.sh, "${uuid} ${entryDate}"]}
+    drop: [success]
+connections: [{from: make, to: run}]"#,
+    );
+    // The first time, it halts the engine before any sync that was not waited for.
+    scratch.write("note.sh", r#"[ -e seen ] || kill -STOP $PPID; echo "$1" >> seen"#);
+    let Some(disk) = Mount::ext4(&scratch) else { return };
+    let mut engine = scratch.start(&["--data-dir", "disk/store"]);
+    engine.until(|| scratch.lines("seen").len() == 1);
+    disk.cut_power(engine);
+    scratch.run(["run", "--once", "flow.yaml", "--data-dir", "disk/store"]).exits(0);
+    let seen = scratch.lines("seen");
+    assert_eq!(seen, [&*seen[0]; 2]);
+}

@@ -21,10 +21,10 @@ use self::line::CommandLine;
 use crate::flow::words::quoted;
 use crate::flow::{Code, Diagnostic, Duration, FlowPath, Name, Secret, Size, Template};
 use crate::model::AttrType;
+use crate::processor::call::Call;
 use crate::processor::changes::MAX_ATTRIBUTE_BYTES;
 use crate::processor::{
-    Config, Effect, Error, Gives, Item, Next, Opening, Processor, Relationship, Result, Route,
-    Session, Setup, Spec, Transform,
+    Config, Effect, Error, Gives, Item, Processor, Relationship, Result, Route, Setup, Spec,
 };
 
 const ORIGINAL: Route = Route(1);
@@ -117,8 +117,7 @@ timeout: 30s
     }
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {
-        let runner = Arc::new(Runner { config: self.clone(), warden: Mutex::default() });
-        Box::new(OneByOne { config: self, transform: runner.into_processor() })
+        Runner(self).into_processor()
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {
@@ -156,44 +155,25 @@ impl ExecuteCommand {
     }
 }
 
-/// Commits each FlowFile by itself, so that a crash repeats only the commands that were running.
-struct OneByOne {
-    config: Arc<ExecuteCommand>,
-    transform: Box<dyn Processor>,
-}
+struct Runner(Arc<ExecuteCommand>);
 
-impl Processor for OneByOne {
-    fn open(&mut self, _: &Opening) -> Result<()> {
-        self.config.command.locate()?;
-        match self.config.directory() {
-            folder if folder.is_dir() => Ok(()),
+impl Call for Runner {
+    /// It is started with the first command.
+    type Client = Mutex<Option<Warden>>;
+
+    /// A crash repeats only the commands that were running.
+    const MOST_CALLS: usize = 1;
+
+    fn open(&self) -> Result<Self::Client> {
+        self.0.command.locate()?;
+        match self.0.directory() {
+            folder if folder.is_dir() => Ok(Mutex::default()),
             other => Err(Error::TryAgain(format!("there is no folder `{}`", other.display()))),
         }
     }
 
-    fn run(&mut self, session: &mut Session) -> Result<Next> {
-        session.turn.room = session.turn.room.min(1);
-        self.transform.run(session)
-    }
-
-    fn blocks(&self) -> bool {
-        true
-    }
-
-    fn is_stateless(&self) -> bool {
-        true
-    }
-}
-
-struct Runner {
-    config: Arc<ExecuteCommand>,
-    /// Started with the first command.
-    warden: Mutex<Option<Warden>>,
-}
-
-impl Transform for Runner {
-    fn apply(&self, item: &mut Item) -> Result<Route> {
-        let (config, mut warden) = (&*self.config, self.warden.lock());
+    fn call(&self, warden: &Self::Client, item: &mut Item, _: bool) -> Result<Route> {
+        let (config, mut warden) = (&*self.0, warden.lock());
         let warden = match &mut *warden {
             Some(warden) => warden,
             none => none.insert(Warden::start()?),

@@ -26,7 +26,7 @@ pub(super) trait Work: Send + Sized + 'static {
     }
 
     fn into_processor(self) -> Box<dyn Processor> {
-        let batch = Arc::new(Mutex::new(Batch { work: self, is_alone: true, start: None }));
+        let batch = Arc::new(Mutex::new(Batch { work: self, is_alone: true, has_begun: false }));
         Box::new(Adapter { each: batch.clone().into_processor(), batch, size: 1 })
     }
 }
@@ -34,23 +34,16 @@ pub(super) trait Work: Send + Sized + 'static {
 struct Batch<W> {
     work: W,
     is_alone: bool,
-    /// When its first FlowFile came.
-    start: Option<Instant>,
+    has_begun: bool,
 }
 
 impl<W: Work> Transform for Mutex<Batch<W>> {
     fn apply(&self, item: &mut Item) -> Result<Route> {
         let batch = &mut *self.lock();
-        match batch.start {
-            // Behind another FlowFile, this ends the batch and counts as no attempt.
-            Some(start) if start.elapsed() > BATCH_TIME => return Err(Error::try_again("later")),
-            Some(_) => {}
-            None => {
-                // The database must not see a FlowFile that a power cut could still undo.
-                item.shared_store().sync().map_err(Error::Store)?;
-                batch.work.link().refresh();
-                batch.start = Some(Instant::now());
-            }
+        if !std::mem::replace(&mut batch.has_begun, true) {
+            // The database must not see a FlowFile that a power cut could still undo.
+            item.shared_store().sync().map_err(Error::Store)?;
+            batch.work.link().refresh();
         }
         batch.work.apply(item, batch.is_alone).map_err(|error| batch.work.link().fail(error))
     }
@@ -70,10 +63,11 @@ impl<W: Work> Processor for Adapter<W> {
 
     fn run(&mut self, session: &mut Session) -> Result<Next> {
         (session.turn.room, session.turn.spare_threads) = (session.turn.room.min(self.size), 0);
+        session.turn.deadline = Some(Instant::now() + BATCH_TIME);
         self.batch.lock().is_alone = session.room() == 1;
         let next = self.each.run(session)?;
         let batch = &mut *self.batch.lock();
-        if batch.start.take().is_some() {
+        if std::mem::take(&mut batch.has_begun) {
             self.size = self.size.saturating_mul(2);
         }
         batch.work.finish().map_err(|error| batch.work.link().fail(Error::try_again(error)))?;

@@ -14,7 +14,8 @@ use foldhash::HashMap;
 use super::target::{blame, folder_of, from_bytes, passing, to_bytes};
 use super::{BUFFER_BYTES, MOST_BYTES, MOST_FILES, PutFile};
 use crate::model::FlowFile;
-use crate::processor::sink::{Delivery, Outcome, Planned};
+use crate::processor::sink::{Delivery, Outcome, Planned, at_once};
+use crate::processor::wiring::Wiring;
 use crate::processor::{Result, Session};
 use crate::store::disk::{Handle, Mode, SyncPoint};
 use crate::store::{self, ContentReader, Note, Store};
@@ -125,9 +126,12 @@ impl Intent {
         let numbers = self.runs.iter().flat_map(|(file, count)| std::iter::repeat_n(*file, *count));
         numbers.enumerate().for_each(|(at, file)| places[file].push(at));
         let mut outcomes = vec![Outcome::PlanAgain; delivery.flowfiles.len()];
-        for (target, places) in self.files.iter().zip(places) {
+        let (files, wiring) = (Vec::from_iter(self.files.iter().zip(places)), &**session.wiring);
+        let filled = at_once(wiring.concurrency, &files, |(target, places)| {
             let flowfiles: Vec<_> = places.iter().map(|at| delivery.flowfiles[*at]).collect();
-            let (whole, failure) = self.fill(target, &flowfiles, delivery.untried, session)?;
+            self.fill(target, &flowfiles, delivery.untried, wiring)
+        })?;
+        for ((target, places), (whole, failure)) in files.into_iter().zip(filled) {
             let note = Arc::new(Note::Sent(from_bytes(&target.path).display().to_string()));
             places[..whole].iter().for_each(|at| outcomes[*at] = Outcome::Sent(note.clone()));
             if let Some((reason, at)) = failure.zip(places.get(whole)) {
@@ -143,13 +147,15 @@ impl Intent {
         target: &Target,
         flowfiles: &[&FlowFile],
         untried: bool,
-        session: &Session,
+        wiring: &Wiring,
     ) -> Result<(usize, Option<String>)> {
-        let store = session.store();
+        let Some(first) = flowfiles.first() else { return Ok((0, None)) };
+        let (store, verdict) =
+            (&*wiring.common.store, |error| wiring.attempts.verdict(error, first));
         let mut tail = match Tail::open(target, untried, store) {
             Ok(Some(tail)) => tail,
             Ok(None) => return Ok((0, None)),
-            Err(error) => return Ok((0, Some(session.turn.verdict(passing(error, store), true)?))),
+            Err(error) => return Ok((0, Some(verdict(passing(error, store))?))),
         };
         let (start, mut reader) = (tail.at, store.reader());
         let written = flowfiles.iter().try_for_each(|flowfile| {
@@ -157,7 +163,7 @@ impl Intent {
             tail.push(&self.terminator)
         });
         let failure = written.and_then(|()| tail.flush()).err();
-        let failure = failure.map(|error| session.turn.verdict(error, true)).transpose()?;
+        let failure = failure.map(verdict).transpose()?;
         if failure.is_some() {
             // What was gathered before a damaged FlowFile is good.
             drop(tail.flush());

@@ -26,7 +26,8 @@ const BUFFER_BYTES: usize = 256 << 10;
 /// Writes each FlowFile's content to a file.
 ///
 /// Folders are created as needed. A file appears whole or not at all, and each FlowFile is written
-/// exactly once through any number of crashes, appends included.
+/// exactly once through any number of crashes, appends included. `concurrency` sets how many
+/// different files of a batch go to the disk at once.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct PutFile {
@@ -124,9 +125,9 @@ impl Sink for Writer {
         }
     }
 
-    fn seal(&self, draft: Draft<'_>, _: &Session) -> Result<Intent> {
+    fn seal(&self, draft: Draft<'_>, session: &Session) -> Result<Intent> {
         match draft {
-            Draft::Whole(draft) => draft.seal().map(Intent::Whole),
+            Draft::Whole(draft) => draft.seal(session.wiring.concurrency).map(Intent::Whole),
             Draft::Append(draft) => Ok(Intent::Append(draft.intent)),
         }
     }

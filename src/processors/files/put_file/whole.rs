@@ -13,7 +13,7 @@ use foldhash::{HashMap, HashSet};
 use super::target::{blame, folder_of, from_bytes, passing, to_bytes};
 use super::{BUFFER_BYTES, IfExists, MOST_BYTES, MOST_FILES, PutFile};
 use crate::model::FlowFile;
-use crate::processor::sink::{Delivery, Outcome, Planned};
+use crate::processor::sink::{Delivery, Outcome, Planned, at_once};
 use crate::processor::{Error, Result, Session};
 use crate::processors::files::confine::TEMPORARY;
 use crate::store::disk::{Handle, Mode, SyncPoint};
@@ -121,16 +121,17 @@ impl<'s> Draft<'s> {
         Ok(file)
     }
 
-    pub fn seal(self) -> Result<Intent> {
-        let volume = self.store.volume();
-        let mut files = self.temporaries.values();
-        let synced =
-            files.try_for_each(|(_, file)| file.sync(SyncPoint::Temporary)).and_then(|()| {
-                self.folders
-                    .iter()
-                    .try_for_each(|it| volume.sync_folder(it, SyncPoint::TemporaryFolder))
-            });
-        synced.map(|()| self.intent).map_err(|error| passing(error, self.store))
+    pub fn seal(self, concurrency: usize) -> Result<Intent> {
+        let store = self.store;
+        let files: Vec<_> = self.temporaries.values().map(|(_, file)| file).collect();
+        at_once(concurrency, &files, |file| {
+            file.sync(SyncPoint::Temporary).map_err(|error| passing(error, store))
+        })?;
+        for folder in &self.folders {
+            let synced = store.volume().sync_folder(folder, SyncPoint::TemporaryFolder);
+            synced.map_err(|error| passing(error, store))?;
+        }
+        Ok(self.intent)
     }
 }
 
@@ -145,7 +146,11 @@ impl Intent {
                 false => Ok(sent(format!("{} (not written)", path.display()))),
             };
             let outcome = outcome.or_else(|error| {
-                session.turn.verdict(passing(error, store), true).map(Outcome::Failed)
+                session
+                    .wiring
+                    .attempts
+                    .verdict(passing(error, store), flowfile)
+                    .map(Outcome::Failed)
             })?;
             if *has_temporary && matches!(outcome, Outcome::Sent(_)) {
                 folders.insert(folder_of(path));

@@ -36,6 +36,11 @@ struct Flight {
 }
 
 impl Publisher for Sender {
+    /// A broker allows one connection for each client id.
+    fn is_stateless(&self) -> bool {
+        self.config.client_id.is_none()
+    }
+
     fn publish(&mut self, batch: &mut Batch) -> Result<()> {
         let kept = self.link.take().and_then(|mut link| link.is_alive().then_some(link));
         let mut link = kept.map_or_else(|| self.connect(), Ok)?;
