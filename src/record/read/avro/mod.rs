@@ -16,6 +16,8 @@ const MAX_BLOCK_BYTES: usize = 64 << 20;
 pub(super) struct Container<'a> {
     input: Box<dyn BufRead + 'a>,
     schema: Schema,
+    /// The schema as the header has it.
+    pub schema_text: Vec<u8>,
     codec: Vec<u8>,
     marker: [u8; 16],
     block: Vec<u8>,
@@ -40,14 +42,21 @@ impl<'a> Container<'a> {
             }
             Ok(())
         })?;
-        let schema = Schema::parse(&schema.ok_or_else(|| damaged("it has no schema"))?)?;
+        let schema_text = schema.ok_or_else(|| damaged("it has no schema"))?;
+        let schema = Schema::parse(&schema_text)?;
         let marker = read_array(&mut input)?;
-        Ok(Self { input, schema, codec, marker, block: Vec::new(), at: 0, left: 0 })
+        Ok(Self { input, schema, schema_text, codec, marker, block: Vec::new(), at: 0, left: 0 })
     }
 
     /// The places of the fields that are timestamps.
     pub fn timestamps(&self) -> Vec<usize> {
         self.schema.timestamps()
+    }
+
+    /// As [`Rows::push`], and gives the record in Avro's own encoding too.
+    pub fn push_encoded(&mut self, out: &mut Vec<u8>, limit: usize) -> io::Result<Option<&[u8]>> {
+        let start = if self.left == 0 { 0 } else { self.at };
+        Ok(self.push(out, limit)?.then(|| &self.block[start..self.at]))
     }
 
     fn read_block(&mut self) -> io::Result<()> {

@@ -27,11 +27,16 @@ pub(super) struct Table {
     schema: TypePtr,
 }
 
+/// The file that `input` is, with its footer read.
+pub(super) fn file(input: &Arc<dyn Input>) -> io::Result<impl FileReader + use<>> {
+    let whole = Tail { input: input.clone(), at: 0 };
+    whole.check_footer().map_err(fault)?;
+    SerializedFileReader::new(whole).map_err(fault)
+}
+
 impl Table {
     pub fn open(input: &Arc<dyn Input>) -> io::Result<Self> {
-        let whole = Tail { input: input.clone(), at: 0 };
-        whole.check_footer().map_err(fault)?;
-        let file = SerializedFileReader::new(whole).map_err(fault)?;
+        let file = file(input)?;
         let schema = file.metadata().file_metadata().schema_descr().root_schema_ptr();
         Ok(Self { rows: RowIter::from_file_into(Box::new(file)).with_batch_size(BATCH), schema })
     }
@@ -171,7 +176,7 @@ fn meaning(ty: &Type) -> Option<Meaning> {
     }
 }
 
-fn fault(error: ParquetError) -> io::Error {
+pub(super) fn fault(error: ParquetError) -> io::Error {
     let why = match error {
         // What the input itself failed with is no verdict on the data.
         ParquetError::External(inner) => match inner.downcast::<io::Error>() {
