@@ -189,6 +189,11 @@ impl Facts {
         self.contents.iter()
     }
 
+    /// The type of the content, if it can have only one.
+    pub(crate) fn sure_content(&self) -> Option<ContentType> {
+        self.content().reduce(|one, other| one.filter(|_| one == other)).flatten()
+    }
+
     /// How a FlowFile's attributes contradict these facts, if they do. It may have others.
     #[cfg(test)]
     pub fn breach(&self, flowfile: &crate::model::FlowFile) -> Option<String> {

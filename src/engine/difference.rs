@@ -91,7 +91,12 @@ fn builds_the_same(old: &CheckedProcessor, new: &CheckedProcessor) -> bool {
         same.set(same.get() && old.input.type_of(name) == new.input.type_of(name));
         new.input.type_of(name)
     };
-    drop(new.config.clone().processor(&Setup { input_types: &input_types, fields }));
+    let input_content = || {
+        same.set(same.get() && old.input.sure_content() == new.input.sure_content());
+        new.input.sure_content()
+    };
+    let setup = Setup { input_types: &input_types, input_content: &input_content, fields };
+    drop(new.config.clone().processor(&setup));
     same.get()
 }
 

@@ -3,6 +3,11 @@
 use super::{Item, Result, Route};
 use crate::model::{Attributes, Content};
 
+/// The attribute that says how a piece lay in the whole, so that a merge can put it back.
+pub(crate) const LAYOUT: &str = "fragment.layout";
+/// The layout of a piece that is a file in its own right.
+pub(crate) const FILE: &str = "file";
+
 /// Emits children with the attributes that [`Relationship::fragments`] declares.
 ///
 /// [`Relationship::fragments`]: super::Relationship::fragments
@@ -21,6 +26,7 @@ impl Fragments {
         let identifier = uuid::Builder::from_random_bytes(random).into_uuid().to_string();
         let mut attributes = item.input().attributes().clone();
         attributes.remove("fragment.index");
+        attributes.set(LAYOUT, FILE);
         attributes.set("fragment.identifier", &identifier);
         attributes.set("fragment.count", itoa::Buffer::new().format(count));
         Self { attributes, next_index: 0 }

@@ -5,7 +5,7 @@ use std::task::Waker;
 use std::time::Duration;
 
 use super::{Result, Session};
-use crate::model::{AttrType, Fields};
+use crate::model::{AttrType, ContentType, Fields};
 
 /// The running part of a processor. Most come from [`Transform`](super::Transform); a source
 /// implements this itself.
@@ -101,6 +101,7 @@ impl Route {
 /// What the checker found out, for [`Config::build`](super::Config::build).
 pub struct Setup<'a> {
     pub(crate) input_types: &'a dyn Fn(&str) -> Option<AttrType>,
+    pub(crate) input_content: &'a dyn Fn() -> Option<ContentType>,
     /// What is known of the records that come in.
     pub(crate) fields: &'a Fields,
 }
@@ -109,5 +110,10 @@ impl Setup<'_> {
     /// The type that an attribute has wherever the input has it.
     pub fn type_of(&self, attribute: &str) -> Option<AttrType> {
         (self.input_types)(attribute)
+    }
+
+    /// The type of the content, if it is the same on every path to the processor.
+    pub fn content(&self) -> Option<ContentType> {
+        (self.input_content)()
     }
 }

@@ -279,7 +279,8 @@ impl Relationship {
 
     /// Its FlowFiles are pieces of one input, and say which.
     pub(crate) fn fragments(self) -> Self {
-        self.sets("fragment.identifier", AttrType::String)
+        self.sets(super::fragments::LAYOUT, AttrType::String)
+            .sets("fragment.identifier", AttrType::String)
             .sets("fragment.index", AttrType::Int)
             .sets("fragment.count", AttrType::Int)
     }

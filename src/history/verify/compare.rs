@@ -8,6 +8,7 @@ use std::iter::Peekable;
 use crate::flow::words::quoted;
 use crate::history::outputs::dropped_by;
 use crate::model::FlowFile;
+use crate::processor::fragments::LAYOUT;
 use crate::store::history::{Queued, Run};
 use crate::store::{self, IdRange, Ids, Note, Store};
 
@@ -151,7 +152,8 @@ pub(super) fn flowfiles(old: &FlowFile, new: &FlowFile, store: &Store) -> store:
         let names = [old, new].into_iter().flat_map(FlowFile::all_attributes).map(|(name, _)| name);
         for name in names.filter(|name| *name != "uuid").collect::<BTreeSet<_>>() {
             let values = [old, new].map(|flowfile| flowfile.get(name));
-            if values[0] != values[1] {
+            // A store may hold splits that were recorded without their layout.
+            if values[0] != values[1] && (name != LAYOUT || values[0].is_some()) {
                 let [old, new] =
                     values.map(|value| value.map_or("absent".into(), |it| quoted(&it)));
                 what.push(format!("`{name}` was {old}, and is now {new}"));

@@ -76,17 +76,16 @@ impl MergeRecord {
         let Self {
             min_count, min_size, max_count, max_size, max_age, max_bins, defragment, ..
         } = *self;
-        let (by, separator) = (self.by.clone(), String::new());
         MergeContent {
-            by,
+            by: self.by.clone(),
             min_count,
             min_size,
             max_count,
             max_size,
             max_age,
             max_bins,
-            separator,
             defragment,
+            ..MergeContent::default()
         }
     }
 }

@@ -52,6 +52,12 @@ pub(crate) fn default_bins() -> NonZeroUsize {
     const { NonZeroUsize::new(1000).expect("not zero") }
 }
 
+impl Default for MergeContent {
+    fn default() -> Self {
+        serde_json::from_str("{}").expect("each property has a default")
+    }
+}
+
 impl Config for MergeContent {
     const TYPE: &str = "MergeContent";
     const EXAMPLE: &str = r#"
