@@ -4,7 +4,7 @@ use super::graph::Graph;
 use super::steps::attribute_severity;
 use crate::flow::{Code, Diagnostic};
 use crate::model::Fields;
-use crate::processor::Setup;
+use crate::processor::{Cutting, Setup};
 
 pub(super) fn check(graph: &Graph) {
     for step in graph.steps.iter().filter(|step| step.sure) {
@@ -12,7 +12,12 @@ pub(super) fn check(graph: &Graph) {
         else {
             continue;
         };
-        let setup = Setup { input_types: &|_| None, fields: &Fields::default() };
+        let setup = Setup {
+            input_types: &|_| None,
+            input_content: &|| None,
+            fields: &Fields::default(),
+            cutting: Cutting::default(),
+        };
         if concurrency.get() > 1 && !known.config.clone().processor(&setup).uses_concurrency() {
             let (name, kind) = (step.name, known.type_name);
             let message = format!("`concurrency` does nothing for `{name}`");

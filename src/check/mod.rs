@@ -4,6 +4,7 @@
 //! attribute it requires, or holds it in the wrong type. The stages are:
 //!
 //! 1. `steps` and `wiring` resolve names into a graph, and `shape` orders it and finds its loops.
+//!    `cutting` fits the steps that cut text into pieces to those that read the pieces.
 //! 2. `propagate` carries `facts` along every path, to a fixed point.
 //! 3. `verify` holds each need to those facts, with `trace` finding the path at fault.
 //! 4. `lints` warns of what is sound but probably not meant.
@@ -17,6 +18,7 @@
 mod brokers;
 mod checked;
 mod concurrency;
+mod cutting;
 mod echoes;
 mod facts;
 mod graph;
@@ -73,8 +75,9 @@ pub fn check(source: Source, options: &Options, registry: &Registry) -> Report {
         Ok(definition) => definition,
         Err(findings) => return Report::new(source, findings),
     };
-    let graph = graph::Graph::build(&definition, registry);
+    let mut graph = graph::Graph::build(&definition, registry);
     let shape = shape::Shape::of(&graph);
+    cutting::settle(&mut graph, &shape);
     let solution = propagate::solve(&graph, &shape);
     let requirements = verify::run(&graph, &shape, &solution);
     concurrency::check(&graph);

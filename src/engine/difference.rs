@@ -84,9 +84,10 @@ impl Difference {
 
 /// A running part follows from its settings, and from the types that it asks the checker for.
 fn builds_the_same(old: &CheckedProcessor, new: &CheckedProcessor) -> bool {
-    let fields = new.input.fields();
+    let (fields, cutting) = (new.input.fields(), new.spec.cutting.unwrap_or_default());
+    let cuts_the_same = old.spec.cutting == new.spec.cutting;
     let reads_the_same = new.spec.reading.is_none() || old.input.fields() == fields;
-    let same = Cell::new(old.fingerprint == new.fingerprint && reads_the_same);
+    let same = Cell::new(old.fingerprint == new.fingerprint && reads_the_same && cuts_the_same);
     let input_types = |name: &str| {
         same.set(same.get() && old.input.type_of(name) == new.input.type_of(name));
         new.input.type_of(name)
@@ -95,7 +96,7 @@ fn builds_the_same(old: &CheckedProcessor, new: &CheckedProcessor) -> bool {
         same.set(same.get() && old.input.sure_content() == new.input.sure_content());
         new.input.sure_content()
     };
-    let setup = Setup { input_types: &input_types, input_content: &input_content, fields };
+    let setup = Setup { input_types: &input_types, input_content: &input_content, fields, cutting };
     drop(new.config.clone().processor(&setup));
     same.get()
 }

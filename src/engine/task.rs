@@ -73,11 +73,11 @@ impl Task {
 }
 
 pub(super) fn build(checked: &CheckedProcessor) -> Box<dyn Processor> {
-    let fields = checked.input.fields();
     let setup = Setup {
         input_types: &|name| checked.input.type_of(name),
         input_content: &|| checked.input.sure_content(),
-        fields,
+        fields: checked.input.fields(),
+        cutting: checked.spec.cutting.unwrap_or_default(),
     };
     checked.config.clone().processor(&setup)
 }

@@ -15,6 +15,9 @@ pub(crate) struct Fields {
     known: Arc<IndexMap<String, Field>>,
     /// Whether these are all.
     pub closed: bool,
+    /// If the content is a log whose entries may have several lines, the regular expression for the
+    /// first line of each.
+    pub entry_start: Option<Arc<str>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -57,7 +60,7 @@ impl fmt::Display for Field {
 impl Fields {
     /// These fields, and no others.
     pub fn exactly(fields: impl IntoIterator<Item = (String, Field)>) -> Self {
-        Self { known: Arc::new(fields.into_iter().collect()), closed: true }
+        Self { known: Arc::new(fields.into_iter().collect()), closed: true, entry_start: None }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Field)> {
@@ -123,7 +126,9 @@ impl Fields {
             Some((name.clone(), field))
         };
         let known = self.known.keys().chain(other.known.keys()).filter_map(joined).collect();
-        Self { known: Arc::new(known), closed: self.closed && other.closed }
+        let entry_start =
+            self.entry_start.clone().filter(|_| self.entry_start == other.entry_start);
+        Self { known: Arc::new(known), closed: self.closed && other.closed, entry_start }
     }
 }
 

@@ -44,6 +44,6 @@ pub(crate) use runtime::Change;
 pub use runtime::{Next, Opening, Processor, Route, Setup};
 pub use service::{Service, ServiceConfig};
 pub use session::Session;
+pub(crate) use spec::{Cutting, Role, Start, Unconnected};
 pub use spec::{Effect, Gives, Input, Relationship, Spec};
-pub(crate) use spec::{Role, Start, Unconnected};
 pub use transform::Transform;

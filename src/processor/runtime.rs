@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use super::{Result, Session};
+use super::{Cutting, Result, Session};
 use crate::model::{AttrType, ContentType, Fields};
 
 /// The running part of a processor. Most come from [`Transform`](super::Transform); a source
@@ -104,6 +104,8 @@ pub struct Setup<'a> {
     pub(crate) input_content: &'a dyn Fn() -> Option<ContentType>,
     /// What is known of the records that come in.
     pub(crate) fields: &'a Fields,
+    /// How to cut, for a processor that [cuts](super::Spec::cuts).
+    pub(crate) cutting: Cutting,
 }
 
 impl Setup<'_> {

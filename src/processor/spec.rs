@@ -26,6 +26,18 @@ pub struct Spec {
     pub(crate) reading: Option<Reading>,
     /// See [`Self::calls_out`].
     pub(crate) is_caller: bool,
+    /// See [`Self::cuts`].
+    pub(crate) cutting: Option<Cutting>,
+}
+
+/// How a processor cuts text into pieces of whole lines. The checker completes it from the steps
+/// that get the pieces.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Cutting {
+    /// How many lines at the start are a header, which every piece repeats.
+    pub header_lines: Option<u64>,
+    /// Whether only record readers use the content of the pieces.
+    pub feeds_only_readers: bool,
 }
 
 /// A processor's place in a flow.
@@ -172,6 +184,7 @@ impl Spec {
             relationships,
             reading: None,
             is_caller: false,
+            cutting: None,
         }
     }
 
@@ -184,6 +197,12 @@ impl Spec {
     /// takes the replies from `mock`.
     pub fn calls_out(self) -> Self {
         Self { is_caller: true, ..self }
+    }
+
+    /// Its first relationship gives pieces of a text, cut at line ends, with `header_lines` if the
+    /// flow names them.
+    pub(crate) fn cuts(self, header_lines: Option<u64>) -> Self {
+        Self { cutting: Some(Cutting { header_lines, feeds_only_readers: false }), ..self }
     }
 
     /// It evaluates these templates. An `Option` or an array will do.

@@ -29,6 +29,16 @@ pub struct Pattern {
 }
 
 impl Pattern {
+    /// The pattern for a text that [`Self::as_str`] gave.
+    pub(crate) fn of_checked(text: &str) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    /// The pattern as it was written.
+    pub(crate) fn as_str(&self) -> &str {
+        &self.text
+    }
+
     /// The compiled form.
     pub fn regex(&self) -> &Regex {
         self.regex.get_or_init(|| {

@@ -4,6 +4,7 @@ use std::io::{self, BufRead};
 
 use memchr::{memchr, memchr_iter, memchr2, memrchr2};
 
+use super::entries::EntryStart;
 use super::{csv, json};
 use crate::record::unfit;
 
@@ -42,6 +43,7 @@ pub(in crate::record) trait Chunks {
 /// Where records end.
 pub(super) enum Boundary {
     Lines,
+    Entries(EntryStart),
     Csv(csv::Signs),
     Json(json::Place),
 }
@@ -93,6 +95,7 @@ impl<'a> Cutter<'a> {
             }),
             _ if self.ended => Ok(bytes.len()),
             Boundary::Lines => Ok(after_last_line(sure).unwrap_or(0)),
+            Boundary::Entries(start) => Ok(start.cut(sure)),
             Boundary::Csv(signs) => Ok(signs.cut(sure)),
         }
     }

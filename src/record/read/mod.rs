@@ -5,6 +5,7 @@ mod avro;
 mod chunks;
 mod csv;
 mod decode;
+mod entries;
 mod grok;
 mod json;
 mod matcher;
@@ -24,6 +25,7 @@ use encoding_rs::Encoding;
 
 use self::chunks::{Boundary, Cutter};
 pub(super) use self::chunks::{Chunk, Chunks, Cursor};
+use self::entries::EntryStart;
 pub(crate) use self::matcher::{Matcher, Places};
 pub(crate) use self::parser::Entry;
 use self::parser::{Parser, Syntax};
@@ -71,7 +73,8 @@ enum Format {
     Csv(csv::Dialect),
     Json,
     Jsonl,
-    Pattern(Arc<pattern::LinePattern>),
+    /// With what starts an entry, where a record may have several lines.
+    Pattern(Arc<pattern::LinePattern>, Option<EntryStart>),
     /// With the name of a record's element.
     Xml(Option<String>),
     Avro,
@@ -89,7 +92,7 @@ impl Reader {
         match self.format {
             Format::Csv(_) => ContentType::Csv,
             Format::Json | Format::Jsonl => ContentType::Jsonl,
-            Format::Pattern(_) => ContentType::Text,
+            Format::Pattern(..) => ContentType::Text,
             Format::Xml(_) => ContentType::Xml,
             Format::Avro => ContentType::Avro,
             Format::Parquet => ContentType::Parquet,
@@ -98,7 +101,7 @@ impl Reader {
 
     /// Whether its format has values inside values, as against columns.
     pub fn nests(&self) -> bool {
-        !matches!(self.format, Format::Csv(_) | Format::Pattern(_))
+        !matches!(self.format, Format::Csv(_) | Format::Pattern(..))
     }
 
     /// What it says of the fields.
@@ -113,7 +116,11 @@ impl Reader {
         let rules = Rules::new(&self.reading, incoming, &self.spelling, is_csv);
         let needed = rules.required().map(Into::into).chain(needed).collect();
         let mentioned = self.reading.declared.iter().map(|(name, _)| name.to_string()).collect();
-        Self { rules: Arc::new(rules), needed, mentioned, ..self.clone() }
+        let mut placed = Self { rules: Arc::new(rules), needed, mentioned, ..self.clone() };
+        if let Format::Pattern(_, start) = &mut placed.format {
+            *start = incoming.entry_start.as_deref().map(EntryStart::new);
+        }
+        placed
     }
 
     pub fn also_needs(&mut self, fields: Vec<String>) {
@@ -136,7 +143,10 @@ impl Reader {
             }
             Format::Json => (Box::new(cut(Boundary::Json(json::Place::Outside))?), Syntax::Json),
             Format::Jsonl => (Box::new(cut(Boundary::Lines)?), Syntax::Jsonl),
-            Format::Pattern(it) => (Box::new(cut(Boundary::Lines)?), Syntax::Pattern(it.clone())),
+            Format::Pattern(it, start) => {
+                let boundary = start.clone().map_or(Boundary::Lines, Boundary::Entries);
+                (Box::new(cut(boundary)?), Syntax::Pattern(it.clone(), start.clone()))
+            }
             Format::Xml(name) => {
                 (Box::new(xml::Elements::new(text()?, name.clone(), max)), Syntax::Made(Vec::new()))
             }
@@ -163,7 +173,7 @@ impl Source<'_> {
     pub fn layout(&self) -> Option<&Arc<Layout>> {
         match &self.parser.syntax {
             Syntax::Csv(table) => Some(table.layout()),
-            Syntax::Pattern(pattern) => Some(&pattern.layout),
+            Syntax::Pattern(pattern, _) => Some(&pattern.layout),
             Syntax::Json | Syntax::Jsonl | Syntax::Made(_) => None,
         }
     }

@@ -226,7 +226,7 @@ impl Options {
             |why| Diagnostic::error(Code::BadValue, format!("`pattern` gives no records: {why}"));
         let layout = names.map_err(|why| pattern().unwrap_or(here).report(refuse(why))).ok()?;
         reading.own = Some(fields);
-        Some(Format::Pattern(Arc::new(LinePattern { layout, engine })))
+        Some(Format::Pattern(Arc::new(LinePattern { layout, engine }), None))
     }
 
     fn dialect(&self, here: &Here, reading: &mut Reading) -> Option<Dialect> {
@@ -239,6 +239,7 @@ impl Options {
         let wanted = "`none`, or one sign that is not the delimiter";
         let quote = self.quote.as_ref().and_then(|it| it.parse(wanted, quote)).unwrap_or(b'"');
         let has_header = self.header != Some(false);
+        reading.header_lines = self.skip_rows.saturating_add(has_header.into());
         let columns = match &self.columns {
             None if !has_header => return lacks(here, "columns", "`header: false`"),
             None => None,

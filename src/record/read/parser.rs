@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use super::chunks::{Chunk, Cursor, count_lines, line_end, too_long};
 use super::decode::ENCODING_HELP;
+use super::entries::EntryStart;
 use super::pattern::LinePattern;
 use super::rules::Rules;
 use super::{csv, json};
@@ -36,7 +37,7 @@ pub(super) enum Syntax {
     Csv(csv::Table),
     Json,
     Jsonl,
-    Pattern(Arc<LinePattern>),
+    Pattern(Arc<LinePattern>, Option<EntryStart>),
     /// Lines of JSON that were made from another format, with the places of the fields that were
     /// timestamps there.
     Made(Vec<usize>),
@@ -82,7 +83,8 @@ impl Parser {
                 Syntax::Jsonl => {
                     by_line(&text, at, |line| json::object(&text[line], &mut record, &mut layouts))
                 }
-                Syntax::Pattern(it) => {
+                Syntax::Pattern(it, Some(start)) => start.read(it, at, &mut record, &mut places),
+                Syntax::Pattern(it, None) => {
                     by_line(&text, at, |line| it.read(line, &mut record, &mut places))
                 }
             };

@@ -14,6 +14,8 @@ pub(crate) struct Reading {
     /// Its `infer` and `nulls`.
     pub(super) infers: bool,
     pub(super) nulls: Vec<String>,
+    /// How many lines it takes to stand above the first record of each FlowFile.
+    pub header_lines: u64,
     /// Fields that the processor's properties name outside expressions.
     pub named: Vec<Name>,
 }
@@ -35,6 +37,7 @@ impl Reading {
         let mut fields =
             if self.rejects_others { Fields::exactly([]) } else { self.offered(incoming) };
         self.declared.iter().for_each(|(name, field)| fields.insert(name, field.clone()));
+        fields.entry_start = None;
         fields
     }
 }

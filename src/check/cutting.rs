@@ -1,0 +1,91 @@
+//! Fits the pieces of a step that cuts text at line ends to the steps that read them.
+//!
+//! A CSV reader takes the first row of each FlowFile for its header. So where only such readers get
+//! the pieces, each piece repeats the header. Where other steps would see that too, the flow must say
+//! what it wants.
+
+use foldhash::HashSet;
+
+use super::graph::Graph;
+use super::shape::Shape;
+use crate::flow::{Code, Diagnostic};
+use crate::processor::{Gives, Relationship, Role, Spec, Start};
+
+/// A step that uses the content of the pieces.
+#[derive(Clone, Copy)]
+struct User {
+    step: usize,
+    header_lines: u64,
+    reads_records: bool,
+}
+
+/// Completes each [`Cutting`](crate::processor::Cutting).
+pub(super) fn settle(graph: &mut Graph, shape: &Shape) {
+    // One cutter may feed another, so the later one is settled first.
+    for &index in shape.order.iter().rev() {
+        let Some(cutting) = graph.steps[index].spec().and_then(|it| it.cutting) else { continue };
+        let users = users(graph, index);
+        let header_lines = cutting.header_lines.or_else(|| agreed_header(graph, index, &users));
+        let known = graph.steps[index].known.as_mut();
+        if let Some(cutting) = known.and_then(|it| it.spec.cutting.as_mut()) {
+            cutting.header_lines = header_lines;
+            cutting.feeds_only_readers = users.iter().all(|it| it.reads_records);
+        }
+    }
+}
+
+/// The steps that use the pieces of `cutter`, through any that pass them on.
+fn users(graph: &Graph, cutter: usize) -> Vec<User> {
+    let (mut users, mut seen) = (Vec::new(), HashSet::default());
+    let mut wires = graph.steps[cutter].outgoing.clone();
+    wires.retain(|wire| graph.wires[*wire].relationship == Some(0));
+    while let Some(wire) = wires.pop() {
+        let (index, step) = (graph.wires[wire].to, &graph.steps[graph.wires[wire].to]);
+        let Some(spec) = step.spec().filter(|_| step.sure && seen.insert(index)) else { continue };
+        let of_reader = spec.reading.as_ref().map(|it| it.header_lines);
+        let header_lines = of_reader.or(spec.cutting.map(|it| it.header_lines.unwrap_or(0)));
+        if header_lines.is_some() || uses_content(spec) {
+            let (header_lines, reads_records) = (header_lines.unwrap_or(0), of_reader.is_some());
+            users.push(User { step: index, header_lines, reads_records });
+        }
+        let has_pieces = |it: &Relationship| match it.start {
+            // Merging may make a split file whole again, but never one that is still being written.
+            Start::Merged(_) => graph.steps[cutter].is_source(),
+            Start::Input => {
+                matches!(it.gives, Gives::Same) && it.name.as_str() != Relationship::FAILURE
+            }
+        };
+        let onward = step.outgoing.iter().filter(|_| header_lines.is_none());
+        wires.extend(onward.filter(|wire| graph.relationship(**wire).is_some_and(has_pieces)));
+    }
+    users
+}
+
+fn uses_content(spec: &Spec) -> bool {
+    let changes = spec.relationships.iter().any(|it| !matches!(it.gives, Gives::Same));
+    spec.role == Role::Sink || spec.takes.is_some() || spec.is_caller || changes
+}
+
+/// The lines of header that all `users` expect. It is a mistake if they differ.
+fn agreed_header(graph: &Graph, cutter: usize, users: &[User]) -> Option<u64> {
+    let reader = users.iter().find(|it| it.header_lines > 0)?;
+    let lines = reader.header_lines;
+    let other = users.iter().find(|it| it.header_lines != lines);
+    if let Some(other) = other.filter(|_| graph.steps[cutter].sure) {
+        let [cutter, reader, other] = [cutter, reader.step, other.step].map(|it| &graph.steps[it]);
+        let message = format!(
+            "`{}` takes the start of each FlowFile for a header, but `{}` cuts the text into pieces",
+            reader.name, cutter.name
+        );
+        let help = format!(
+            "give `{}` `header_lines: {lines}` to start every piece with the header; \
+             if there is none, give the reader `header: false` and `columns`",
+            cutter.name
+        );
+        let finding = Diagnostic::error(Code::ContentMismatch, message)
+            .at(reader.written.kind.span())
+            .related(other.written.kind.span(), "this would get the header with every piece too");
+        graph.cx.report(finding.help(help));
+    }
+    Some(lines)
+}
