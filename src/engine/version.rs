@@ -32,7 +32,7 @@ pub(super) fn save(flow: &CheckedFlow, store: &Store, now: i64) -> store::Result
 }
 
 /// The version of the flow called `flow` that ran last.
-pub(super) fn latest(contents: &Contents, flow: &str) -> Option<Frozen> {
+pub(crate) fn latest(contents: &Contents, flow: &str) -> Option<Frozen> {
     let (_, value) = contents.state(flow).find(|(key, _)| *key == KEYS[0])?;
     decode::<(u64, Frozen)>(value).ok().map(|(_, frozen)| frozen)
 }
