@@ -189,7 +189,7 @@ impl CheckedFlow {
         let name = definition.flow.name.to_string();
         let connections = solution.wires.into_iter().enumerate();
         let connections = connections.map(|(wire, facts)| connection(&name, &graph, wire, facts));
-        let connections = connections.collect::<Option<_>>()?;
+        let connections: Vec<_> = connections.collect::<Option<_>>()?;
         let facts = solution.inputs.into_iter().zip(solution.outputs);
         let steps = graph.steps.into_iter().zip(facts).zip(requirements).zip(&shape.loop_of);
         let mut fingerprints = definition.fingerprints().into_iter();
@@ -219,6 +219,8 @@ impl CheckedFlow {
                 sender: None,
             })
         });
+        let mut processors: Vec<_> = processors.collect::<Option<_>>()?;
+        super::formulas::choose(&mut processors, &connections);
         Some(Self {
             name,
             description: definition.flow.description.clone(),
@@ -226,7 +228,7 @@ impl CheckedFlow {
             mode: if graph.cx.lenient.get() { Mode::Lenient } else { Mode::Strict },
             hash: definition.hash(),
             frozen: definition.freeze().into(),
-            processors: processors.collect::<Option<_>>()?,
+            processors,
             connections,
             brokers: graph.brokers,
         })

@@ -21,6 +21,7 @@ mod concurrency;
 mod cutting;
 mod echoes;
 mod facts;
+mod formulas;
 mod graph;
 mod lints;
 mod load;

@@ -68,7 +68,7 @@ impl Command {
             Self::Diff(args) => diff::run(args, registry),
             Self::Status(args) => status::run(args),
             Self::Store(args) => store::run(args),
-            Self::Queue(args) => queue::run(args),
+            Self::Queue(args) => queue::run(args, registry),
             Self::State(args) => state::run(args),
             Self::Lineage(args) => lineage::run(args),
             Self::Replay(args) => replay::run(args, registry),

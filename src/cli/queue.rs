@@ -9,8 +9,9 @@ use anyhow::{Context, Result, bail};
 use super::data_dir::DataDir;
 use super::table::{self, count, size};
 use super::{Exit, Usage, status};
-use crate::control::{Filter, Listed, Reply, Request, ask};
+use crate::control::{Filter, Listed, Reply, Request, ask, ask_with};
 use crate::flow::words::without_controls;
+use crate::processor::Registry;
 
 /// How much content `show` prints as text.
 const SHOWN_BYTES: u64 = 64 << 10;
@@ -67,7 +68,7 @@ enum Command {
         #[command(flatten)]
         choice: Choice,
     },
-    /// Give dead letters back to the processor that made them
+    /// Give dead letters back to the processor that made them, and of invalid records only those
     Requeue {
         queue: String,
         #[command(flatten)]
@@ -100,7 +101,7 @@ impl From<Choice> for Filter {
     }
 }
 
-pub(super) fn run(args: Args) -> Result<Exit> {
+pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
     let (dir, out) = (&args.data_dir.path, &mut io::stdout().lock());
     let (request, verb) = match args.command {
         Command::List { queue: None, json, .. } => return status::show(dir, json),
@@ -125,7 +126,7 @@ pub(super) fn run(args: Args) -> Result<Exit> {
             (Request::Count { queue, filter: choice.into() }, "")
         }
     };
-    ask(dir, &request, &mut |reply| match reply {
+    ask_with(Some(registry), dir, &request, &mut |reply| match reply {
         Reply::Count(all) => {
             bail!(Usage(format!("this deletes {} for good; add --yes", count(all, "FlowFile"))))
         }

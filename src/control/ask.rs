@@ -3,17 +3,28 @@
 use std::path::Path;
 
 use super::{Replies, Request, Target, socket};
+use crate::processor::Registry;
 use crate::store::disk::Volume;
 use crate::store::{self, Browser, Store, StoreSettings};
 
 pub(crate) fn ask(data_dir: &Path, request: &Request, replies: Replies) -> anyhow::Result<()> {
+    ask_with(None, data_dir, request, replies)
+}
+
+/// For a request that may need to know the types of a flow's processors.
+pub(crate) fn ask_with(
+    registry: Option<&Registry>,
+    data_dir: &Path,
+    request: &Request,
+    replies: Replies,
+) -> anyhow::Result<()> {
     if let Some(stream) = socket::connect(data_dir)? {
         return socket::ask(stream, request, replies);
     }
     // Reading takes no lock, so it never keeps an engine from starting.
     let files = Browser::of_files(data_dir)?;
     if !request.changes_store() {
-        return Target { store: files, engine: None }.carry_out(request, replies);
+        return Target { store: files, engine: None, registry }.carry_out(request, replies);
     }
     drop(files);
     let settings = StoreSettings { history_as_found: true, ..StoreSettings::default() };
@@ -26,6 +37,7 @@ pub(crate) fn ask(data_dir: &Path, request: &Request, replies: Replies) -> anyho
         }
         other => other?,
     };
-    let done = Target { store: Browser::Open(&store), engine: None }.carry_out(request, replies);
+    let done =
+        Target { store: Browser::Open(&store), engine: None, registry }.carry_out(request, replies);
     done.and(store.close().map_err(Into::into))
 }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail};
 use indexmap::IndexMap;
 
 use super::queues::Chooser;
+use super::revive::Reviver;
 use super::{Filter, Replies, Reply, Target, unknown};
 use crate::engine::{Outline, QueueKind, QueueName};
 use crate::history::{self, Again, Lineage};
@@ -69,7 +70,10 @@ impl Target<'_> {
 
         let time = jiff::Timestamp::now().as_millisecond();
         let mut transaction = Transaction { actor: "replay", time, ..Transaction::default() };
-        let copy = copy(store, &archive, &flowfile, &mut transaction)?;
+        let mut copy = copy(store, &archive, &flowfile, &mut transaction)?;
+        if let Some(reviver) = Reviver::new(self, &queue, &to) {
+            reviver.revive(&mut copy, &mut transaction.written)?;
+        }
         let reply =
             Reply::Replayed { id: copy.id.0, uuid: copy.uuid().to_string(), to: to.clone() };
         tracing::info!("replay: {} as {} to {to}", flowfile.id, copy.id);

@@ -9,19 +9,21 @@ mod http;
 mod protocol;
 mod queues;
 mod reload;
+mod revive;
 mod socket;
 mod state;
 
 use anyhow::Context;
 use parking_lot::Mutex;
 
-pub(crate) use ask::ask;
+pub(crate) use ask::{ask, ask_with};
 pub(crate) use http::{Access, Token, serve};
 pub(crate) use protocol::{Filter, Listed, Overview, Reply, Request, StateEntry};
 pub(crate) use reload::{Reloader, Reloads, Sources};
 pub(crate) use socket::Socket;
 
 use crate::engine::{Flows, Handle, Status};
+use crate::processor::Registry;
 use crate::store::Browser;
 
 /// A running engine, as those who control it share it.
@@ -37,6 +39,8 @@ pub(crate) type Replies<'a> = &'a mut dyn FnMut(Reply) -> anyhow::Result<()>;
 struct Target<'a> {
     store: Browser<'a>,
     engine: Option<(&'a Live, &'a Flows)>,
+    /// For making sense of the flows that a stopped store remembers.
+    registry: Option<&'a Registry>,
 }
 
 impl Live {
@@ -46,7 +50,7 @@ impl Live {
 
     pub fn carry_out(&self, request: &Request, replies: Replies) -> anyhow::Result<()> {
         let flows = self.engine.flows().context("the engine has stopped")?;
-        Target { store: Browser::Open(flows.store()), engine: Some((self, &flows)) }
+        Target { store: Browser::Open(flows.store()), engine: Some((self, &flows)), registry: None }
             .carry_out(request, replies)
     }
 }

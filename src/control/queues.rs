@@ -1,15 +1,19 @@
 //! The requests that are about queues.
 
+use std::cell::{Cell, OnceCell};
 use std::collections::BTreeSet;
 
 use anyhow::{Context as _, Result, bail};
 
+use super::revive::Reviver;
 use super::{Filter, Replies, Reply, Target, unknown};
 use crate::engine::{Outline, QueueKind, QueueName, Standing};
 use crate::expr::{self, Context, Mode, Template};
+use crate::flow::words::counted;
 use crate::model::{FlowFile, Order};
+use crate::processor::refused;
 use crate::processor::wiring::DEFAULT_SWAP_THRESHOLD;
-use crate::store::{self, Contents, Transfer};
+use crate::store::{self, Contents, Transfer, Written};
 
 /// A [`Filter`], compiled.
 pub(super) struct Chooser {
@@ -105,12 +109,13 @@ impl Target<'_> {
     ) -> Result<()> {
         let mut reader = self.store.reader();
         for (flowfile, place) in self.chosen(queue, filter)?.zip(0..) {
-            let flowfile = flowfile?;
+            let mut flowfile = flowfile?;
             if place >= offset.saturating_add(limit) {
                 return replies(Reply::More);
             } else if place < offset {
                 continue;
             }
+            refused::keep_reports(&mut flowfile);
             replies(Reply::FlowFile((&flowfile).into()))?;
             let start = flowfile.content().slice(0..content.min(flowfile.content().len()));
             let read = reader.each_chunk(&start, |chunk| replies(Reply::Content(chunk.into())));
@@ -170,16 +175,15 @@ impl Target<'_> {
         let names: Vec<_> = std::iter::once(from).chain(to).collect();
         let orders: Vec<Order> =
             names.iter().map(|it| Ok(self.outline_of(it)?.order_of(it))).collect::<Result<_>>()?;
-        let revives =
-            QueueName::is_dead_letters(from) && !to.is_some_and(QueueName::is_dead_letters);
-        let choose = |flowfile: &mut FlowFile| {
-            let is_chosen = chooser.chooses(flowfile);
-            if is_chosen && revives {
-                ["error.message", "error.processor"]
-                    .into_iter()
-                    .for_each(|name| flowfile.remove(name));
-            }
-            is_chosen
+        let reviver = to.and_then(|to| Reviver::new(self, from, to));
+        let (refusals, first_refusal) = (Cell::new(0), OnceCell::new());
+        let refuse = |why: anyhow::Error| {
+            refusals.set(refusals.get() + 1);
+            first_refusal.get_or_init(|| why);
+        };
+        let choose = |flowfile: &mut FlowFile, written: &mut Written| {
+            chooser.chooses(flowfile)
+                && reviver.iter().all(|it| it.revive(flowfile, written).map_err(refuse).is_ok())
         };
         let transfer = Transfer { actor, time: chooser.now, from, to, choose: &choose };
         let count = match self.engine {
@@ -195,6 +199,10 @@ impl Target<'_> {
             "{actor}: {count} from {from}{}",
             to.map_or(String::new(), |to| format!(" to {to}"))
         );
+        if let Some(why) = first_refusal.into_inner() {
+            let left = counted(refusals.get(), "FlowFile");
+            bail!("{count} went back into the flow, and {left} stayed in {from}: {why:#}");
+        }
         Ok(Reply::Changed { count, to: to.map(Into::into) })
     }
 }

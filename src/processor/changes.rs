@@ -108,10 +108,13 @@ impl Changes {
             };
         };
         flowfile.steps += 1;
-        flowfile.attributes.share();
+        // A dead letter goes back as the content that came in, or as a part of that.
         if *first == wiring.dead_letters {
             self.tally.add_dead_letter(&flowfile);
+        } else {
+            wiring.spec.relationships[route.0].formulas.mark(&mut flowfile);
         }
+        flowfile.attributes.share();
         self.count += 1;
         self.bytes += flowfile.content.len();
         self.pending += outlet.queues.len();

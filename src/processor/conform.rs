@@ -2,7 +2,7 @@
 //! those declarations, so every test of a flow is also a test of them.
 
 use super::wiring::Wiring;
-use super::{Effect, Gives, Route, Start};
+use super::{Effect, Gives, Route, Start, formulas};
 use crate::expr::Mode;
 use crate::model::FlowFile;
 
@@ -60,5 +60,7 @@ fn breach(
     let names = added.chain(dropped.map(|(name, _)| name));
     let mut changed =
         names.filter(|name| input.attributes.get(name) != output.attributes.get(name));
-    changed.find(|name| !changes(name)).map(|name| format!("it changed `{name}`"))
+    changed
+        .find(|name| !changes(name) && *name != formulas::MARK)
+        .map(|name| format!("it changed `{name}`"))
 }

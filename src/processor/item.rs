@@ -6,10 +6,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::changes::{self, Changes, Origin};
+use super::formulas::{self, Formulas};
 use super::wiring::Wiring;
-use super::{Error, Result, Route, conform};
+use super::{Error, Gives, Result, Route, conform};
 use crate::expr::Context;
 use crate::model::{Attributes, Content, FlowFile};
+use crate::record::Writer;
 use crate::store::{Bytes, ContentReader, ContentStream, ContentWriter, Event, Note, Store};
 
 /// The most content that is read into memory as a whole.
@@ -22,7 +24,11 @@ pub struct Item<'a> {
     now: i64,
     reader: ContentReader<'a>,
     input: &'a FlowFile,
+    /// The same, or the FlowFile that `input` is with its guard against formulas taken off.
+    queued: &'a FlowFile,
     index: u32,
+    /// Whether the processor has fetched content from outside.
+    has_fetched: bool,
     /// A copy of the input, once something is to change in it.
     changed: Option<FlowFile>,
     /// What has been emitted and written for this input.
@@ -35,6 +41,21 @@ impl<'a> Item<'a> {
     #[inline]
     pub fn input(&self) -> &'a FlowFile {
         self.input
+    }
+
+    /// The input as its queue has it, with any guard against formulas.
+    pub(crate) fn as_queued(&self) -> &'a FlowFile {
+        self.queued
+    }
+
+    /// What has been emitted and written for the input, and its number in the transaction.
+    pub(crate) fn step(&mut self) -> (&mut Changes, u32) {
+        (&mut self.step, self.index)
+    }
+
+    /// `writer`, as it is to write for `route`.
+    pub(crate) fn writer_for(&self, route: Route, writer: &Writer) -> Writer {
+        self.wiring.spec.relationships[route.0].writer(writer)
     }
 
     /// The name of the processor that is at work, as `FLOW/PROCESSOR`.
@@ -127,6 +148,7 @@ impl<'a> Item<'a> {
 
     /// Records where the content came from, such as a path or a URL.
     pub(crate) fn fetched(&mut self, source: String) {
+        self.has_fetched = true;
         self.step.note(&Note::Received(source), self.input.id);
     }
 
@@ -209,11 +231,52 @@ impl<'a> Item<'a> {
     }
 
     #[inline]
-    fn emit_as(&mut self, flowfile: FlowFile, route: Route, event: Event) -> Result<()> {
+    fn emit_as(&mut self, mut flowfile: FlowFile, route: Route, event: Event) -> Result<()> {
         self.step.check(&flowfile, route)?;
         conform::assert_declared(self.wiring, Some(self.input), &flowfile, route);
+        if !std::ptr::eq(self.input, self.queued) {
+            self.guard_again(&mut flowfile, route)?;
+        }
         self.step.send(flowfile, route, Origin(Some(self.index), event));
         self.step.spill_if_large()
+    }
+
+    /// Runs `work` on the input with its guard against formulas taken off.
+    #[cold]
+    fn unguarded(
+        &mut self,
+        delimiter: u8,
+        work: impl FnOnce(&mut Item) -> Result<Route>,
+    ) -> Result<Route> {
+        let (store, written) = (self.store(), &mut self.step.written);
+        let Some(content) = formulas::take_off(store, &self.input.content, delimiter, written)?
+        else {
+            return work(self);
+        };
+        let (plain, wiring) =
+            (FlowFile { content, ..self.input.clone() }, self.step.wiring.clone());
+        let mut item =
+            Item { queued: self.input, index: self.index, ..Item::new(&wiring, self.now, &plain) };
+        std::mem::swap(&mut item.step, &mut self.step);
+        let route = work(&mut item)?;
+        let mut output = FlowFile::clone(&item);
+        item.guard_again(&mut output, route)?;
+        (self.step, self.changed) = (item.step, Some(output));
+        Ok(route)
+    }
+
+    /// Guards an `output` that has the text of the input.
+    fn guard_again(&mut self, output: &mut FlowFile, route: Route) -> Result<()> {
+        match self.wiring.spec.relationships[route.0].formulas {
+            Formulas::Carried if output.content == self.input.content => {
+                output.content = self.queued.content.clone();
+            }
+            Formulas::Carried => {
+                formulas::put_back(self.store(), self.input, output, &mut self.step.written)?;
+            }
+            Formulas::Replaced | Formulas::Written { .. } => {}
+        }
+        Ok(())
     }
 
     #[inline]
@@ -224,7 +287,18 @@ impl<'a> Item<'a> {
     /// One item serves a whole batch, so that neighbours share the block that was last read.
     pub(super) fn new(wiring: &'a Arc<Wiring>, now: i64, first: &'a FlowFile) -> Self {
         let (reader, step) = (wiring.common.store.reader(), Changes::new(wiring));
-        Self { wiring, now, reader, input: first, index: 0, changed: None, step, scratch: None }
+        Self {
+            wiring,
+            now,
+            reader,
+            input: first,
+            queued: first,
+            index: 0,
+            has_fetched: false,
+            changed: None,
+            step,
+            scratch: None,
+        }
     }
 
     /// Runs `work` on `input`. Either all that it did is added to `changes`, or nothing.
@@ -234,17 +308,25 @@ impl<'a> Item<'a> {
         input: &'a FlowFile,
         index: u32,
         changes: &mut Changes,
-        work: impl FnOnce(&mut Self) -> Result<Route>,
+        work: impl FnOnce(&mut Item) -> Result<Route>,
     ) -> Result<()> {
+        (self.queued, self.has_fetched) = (input, false);
         (self.input, self.index, self.changed) = (input, index, None);
         let route = self.wiring.common.crashes.run(input, || {
-            let route = work(self)?;
+            let route = match self.wiring.spec.guarded_by(input) {
+                Some(delimiter) => self.unguarded(delimiter, work)?,
+                None => work(self)?,
+            };
             self.step.check(self, route)?;
             conform::assert_declared(self.wiring, Some(input), self, route);
             Ok(route)
         });
         let route = route.inspect_err(|_| self.step = Changes::new(&changes.wiring))?;
         changes.append_step(&mut self.step)?;
+        if self.has_fetched && !matches!(self.wiring.spec.relationships[route.0].gives, Gives::Same)
+        {
+            Formulas::Replaced.mark(self);
+        }
         match self.changed.take() {
             Some(flowfile) => changes.send(flowfile, route, Origin::input(index)),
             None => changes.pass_on(input, route, Some(index)),

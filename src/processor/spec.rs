@@ -5,6 +5,7 @@
 //! unknown content for known.
 
 use super::FieldEffect;
+use super::formulas::Formulas;
 use crate::flow::{Name, Template};
 use crate::model::{AttrType, ContentType};
 use crate::record::Reading;
@@ -26,6 +27,8 @@ pub struct Spec {
     pub(crate) reading: Option<Reading>,
     /// See [`Self::calls_out`].
     pub(crate) is_caller: bool,
+    /// Whether it is a caller whose reply is read as text in the flow. The checker sets this.
+    pub(crate) is_filter: bool,
     /// See [`Self::cuts`].
     pub(crate) cutting: Option<Cutting>,
 }
@@ -83,6 +86,8 @@ pub struct Relationship {
     pub(crate) gives: Gives,
     /// If the content is records that the processor wrote, how they differ from those it read.
     pub(crate) fields: Option<Vec<FieldEffect>>,
+    /// What the content has to do with the guard against formulas. The checker completes this.
+    pub(crate) formulas: Formulas,
 }
 
 /// Where the attributes of an outgoing FlowFile come from.
@@ -185,6 +190,7 @@ impl Spec {
             reading: None,
             is_caller: false,
             cutting: None,
+            is_filter: false,
         }
     }
 
@@ -262,7 +268,14 @@ impl Relationship {
     /// A relationship that passes its input on unchanged.
     pub fn new(name: impl Into<Name>) -> Self {
         let (name, effects) = (name.into(), Vec::new());
-        Self { name, start: Start::Input, effects, gives: Gives::Same, fields: None }
+        Self {
+            name,
+            start: Start::Input,
+            effects,
+            gives: Gives::Same,
+            fields: None,
+            formulas: Formulas::Carried,
+        }
     }
 
     /// `success`.

@@ -11,10 +11,12 @@
 //! - The result depends neither on where chunks are cut nor on the number of threads.
 
 mod avro;
+mod guard;
 mod json;
 mod keys;
 mod layout;
 mod read;
+mod rejects;
 mod row;
 mod spelling;
 mod waves;
@@ -23,12 +25,14 @@ mod write;
 use std::fmt::Display;
 use std::io;
 
+pub(crate) use guard::Guard;
 pub(crate) use json::edited;
 pub(crate) use layout::Layout;
-pub(crate) use read::{Entry, Input, Matcher, Places, Reader, Reading, Source};
+pub(crate) use read::{Entry, Form, Input, Matcher, Places, Reader, Reading, Reguarded, Source};
+pub(crate) use rejects::{Rejects, Report, Reports};
 pub(crate) use row::{Kind, Record, Value};
 pub(crate) use waves::in_order;
-pub(crate) use write::{Columns, Encoder, Rejects, Sink, Writer};
+pub(crate) use write::{Columns, Encoder, Sink, Writer};
 
 /// The most fields in a record, which is as many columns as Excel has.
 const MAX_FIELDS: usize = 16_384;

@@ -19,8 +19,8 @@ pub(crate) struct Transfer<'a> {
     pub from: &'a str,
     /// Without one, the chosen are deleted.
     pub to: Option<&'a str>,
-    /// Says whether a FlowFile is chosen, and may change one that is.
-    pub choose: &'a dyn Fn(&mut FlowFile) -> bool,
+    /// Says whether a FlowFile is chosen, and may change one that is, and write content for it.
+    pub choose: &'a dyn Fn(&mut FlowFile, &mut Written) -> bool,
 }
 
 impl Store {
@@ -33,7 +33,7 @@ impl Store {
         let (mut chosen, mut weight, mut staged) = (0, 0, 0);
         for flowfile in lease.all() {
             let (mut flowfile, input) = flowfile?;
-            let is_chosen = (transfer.choose)(&mut flowfile);
+            let is_chosen = (transfer.choose)(&mut flowfile, &mut written);
             chosen += u64::from(is_chosen);
             if let Some(put) = puts.get_mut(usize::from(is_chosen)) {
                 flowfile.steps += u64::from(is_chosen);

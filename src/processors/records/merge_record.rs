@@ -7,17 +7,17 @@ use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::outputs::Invalid;
+use super::invalid::Invalid;
 use super::pass::{Pass, Unchanged};
 use super::pieces::{Handling, Pieces};
 use super::{COUNT, stored};
 use crate::flow::{Duration, Name, Size};
 use crate::model::{FlowFile, FlowFileId};
-use crate::processor::changes::{Changes, Origin};
-use crate::processor::{Config, Error, Processor, Result, Session, Setup, Spec, conform};
+use crate::processor::changes::Changes;
+use crate::processor::{Config, Error, Processor, Result, Session, Setup, Spec};
 use crate::processors::content::{Joiner, Joining, MergeContent, default_bins};
 use crate::record::{Columns, Reader, Sink, Writer};
-use crate::store::{ContentWriter, Event, Lease};
+use crate::store::{ContentWriter, Lease};
 
 /// Gathers FlowFiles in bins, and writes the records of each bin as one FlowFile.
 ///
@@ -110,8 +110,9 @@ impl Joiner for Pass {
             }
         }
         columns.settle(&self.written[0]);
-        let sink = self.writer.sink(&columns, session.writer())?;
-        Ok(Box::new(Bin { pass: self, session, columns, unreadable, sink, count: 0 }))
+        let writer = session.wiring.spec.relationships[0].writer(&self.writer);
+        let sink = writer.sink(&columns, session.writer())?;
+        Ok(Box::new(Bin { pass: self, session, writer, columns, unreadable, sink, count: 0 }))
     }
 }
 
@@ -122,13 +123,17 @@ fn read<'h>(
     handling: impl Fn(usize) -> Handling<'h> + Sync,
     take: impl FnMut(Pieces<'h>) -> Result<()>,
 ) -> Result<()> {
-    let input = stored::input(session.wiring.common.store.clone(), member.content());
+    let mut input = stored::input(session.wiring.common.store.clone(), member.content());
+    if let Some(delimiter) = session.wiring.spec.guarded_by(member) {
+        input = stored::unguarded(input, delimiter);
+    }
     pass.visit(pass.reader.open(&input)?, session.context(member), &Unchanged, handling, take)
 }
 
 struct Bin<'a> {
     pass: &'a Pass,
     session: &'a Session<'a>,
+    writer: Writer,
     columns: Columns,
     unreadable: HashMap<FlowFileId, String>,
     sink: Sink<ContentWriter<'a>>,
@@ -143,7 +148,7 @@ impl Joining for Bin<'_> {
     fn add(&mut self, member: &FlowFile, index: Option<u32>, step: &mut Changes) -> Result<()> {
         let (pass, session) = (self.pass, self.session);
         let mut invalid = Invalid::new(session.writer());
-        let handling = |_| Handling::Encode(pass.writer.encoder(&self.columns));
+        let handling = |_| Handling::Encode(self.writer.encoder(&self.columns));
         read(pass, member, session, handling, |mut pieces| {
             invalid.add(&mut pieces.rejects)?;
             self.count += pieces.routes[0].1.ends.len();
@@ -153,13 +158,8 @@ impl Joining for Bin<'_> {
             return Ok(());
         }
         let id = session.store().new_id();
-        let mut child = FlowFile { entry_date: session.now(), steps: 0, ..member.clone_as(id) };
-        invalid.label(&mut child, &session.wiring.actor);
-        child.set_content(invalid.writer.finish(&mut step.written)?);
-        step.check(&child, pass.invalid())?;
-        conform::assert_declared(session.wiring, Some(member), &child, pass.invalid());
-        step.send(child, pass.invalid(), Origin(index, Event::Forked));
-        step.spill_if_large()
+        let child = FlowFile { entry_date: session.now(), steps: 0, ..member.clone_as(id) };
+        invalid.send(member, index, child, pass.invalid(), step)
     }
 
     fn finish(self: Box<Self>, merged: &mut FlowFile, step: &mut Changes) -> Result<()> {

@@ -8,11 +8,12 @@ use std::ops::Range;
 
 use indexmap::IndexMap;
 
+use super::pass::Survey;
 use super::pieces::{Piece, Pieces};
 use super::{COUNT, stored};
 use crate::model::FlowFile;
 use crate::processor::{Item, Result, Route};
-use crate::record::{Columns, Rejects, Sink, Writer};
+use crate::record::Sink;
 use crate::store::ContentWriter;
 
 const MOST_OPEN: usize = 4;
@@ -20,9 +21,7 @@ const MOST_OPEN: usize = 4;
 const MOST_HELD_BYTES: usize = 16 << 20;
 
 pub(super) struct Outputs<'a, 'p> {
-    writer: &'p Writer,
-    /// For each relationship.
-    columns: &'p [Columns],
+    survey: &'p Survey,
     /// By relationship and partition, in the order of their first records.
     outputs: IndexMap<(usize, Vec<u8>), Output<'a>>,
     open: usize,
@@ -40,8 +39,8 @@ struct Output<'a> {
 }
 
 impl<'a, 'p> Outputs<'a, 'p> {
-    pub fn new(writer: &'p Writer, columns: &'p [Columns]) -> Self {
-        Self { writer, columns, outputs: IndexMap::new(), open: 0, held_bytes: 0, spool: None }
+    pub fn new(survey: &'p Survey) -> Self {
+        Self { survey, outputs: IndexMap::new(), open: 0, held_bytes: 0, spool: None }
     }
 
     pub fn count(&self) -> usize {
@@ -66,7 +65,7 @@ impl<'a, 'p> Outputs<'a, 'p> {
         let (number, is_new) = (entry.index(), matches!(entry, indexmap::map::Entry::Vacant(_)));
         let output = entry.or_default();
         if is_new && self.open < MOST_OPEN && !item.drops(route) {
-            output.sink = Some(Box::new(self.writer.sink(&self.columns[route.0], item.writer())?));
+            output.sink = Some(Box::new(self.survey.sink(route, item)?));
             self.open += 1;
         }
         Ok(number)
@@ -101,7 +100,7 @@ impl<'a, 'p> Outputs<'a, 'p> {
         for ((route, key), output) in self.outputs {
             let mut sink = match output.sink {
                 Some(sink) => *sink,
-                None => self.writer.sink(&self.columns[route], item.writer())?,
+                None => self.survey.sink(Route(route), item)?,
             };
             for range in output.spooled {
                 let mut records = vec![0; (range.end - range.start) as usize];
@@ -116,49 +115,5 @@ impl<'a, 'p> Outputs<'a, 'p> {
             item.emit(child, Route(route))?;
         }
         Ok(())
-    }
-}
-
-/// The FlowFile for `invalid`.
-pub(crate) struct Invalid<'a> {
-    pub writer: ContentWriter<'a>,
-    pub count: u64,
-    /// The line and the reason of the first.
-    pub first: Option<String>,
-}
-
-impl<'a> Invalid<'a> {
-    pub fn new(writer: ContentWriter<'a>) -> Self {
-        Self { writer, count: 0, first: None }
-    }
-
-    /// Takes over `rejects`, which it leaves empty.
-    pub fn add(&mut self, rejects: &mut Rejects) -> std::io::Result<()> {
-        let Rejects { bytes, count, first } = std::mem::take(rejects);
-        (self.count, self.first) = (self.count + count, self.first.take().or(first));
-        self.writer.write_all(&bytes)
-    }
-
-    /// Gives `flowfile` the attributes. `processor` is the name of the one at work.
-    pub fn label(&self, flowfile: &mut FlowFile, processor: &str) {
-        let first = self.first.as_deref().unwrap_or_default();
-        let message = match self.count {
-            1 => first.to_owned(),
-            count => format!("{count} records are invalid, the first at {first}"),
-        };
-        flowfile.set(COUNT, itoa::Buffer::new().format(self.count));
-        flowfile.set("error.message", &message);
-        flowfile.set("error.processor", processor.split_once('/').map_or(processor, |it| it.1));
-    }
-
-    /// Sends it on if it has any records, and tells how many.
-    pub fn emit(self, item: &mut Item, route: Route) -> Result<u64> {
-        if self.count > 0 {
-            let mut child = item.child(Default::default());
-            self.label(&mut child, item.processor());
-            child.set_content(item.finish(self.writer)?);
-            item.emit(child, route)?;
-        }
-        Ok(self.count)
     }
 }

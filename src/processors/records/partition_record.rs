@@ -74,7 +74,7 @@ impl Transform for Partitioner {
         let (pass, most) = (&self.pass, self.config.max_partitions.get());
         let input = stored::input(item.shared_store(), item.input().content());
         let (survey, source) = pass.survey(item, &input, self, false)?;
-        let mut outputs = Outputs::new(&pass.writer, &survey.columns);
+        let mut outputs = Outputs::new(&survey);
         pass.write(item, source, self, &survey, |item, pieces| {
             outputs.add(item, pieces)?;
             match outputs.count() <= most {

@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
-use super::outputs::{Invalid, Outputs};
+use super::invalid::Invalid;
+use super::outputs::Outputs;
 use super::pieces::{Handling, Pieces};
 use super::stored;
 use crate::expr::{Context, EvalError};
 use crate::flow::{Name, Template};
 use crate::model::{AttrType, Fields, Presence};
 use crate::processor::{self, FieldEffect, Item, Processor, Result, Route, Setup, Spec, Transform};
-use crate::record::{Columns, Entry, Input, Layout, Reader, Record, Source, Writer, in_order};
+use crate::record::{
+    Columns, Entry, Input, Layout, Reader, Record, Sink, Source, Writer, in_order,
+};
+use crate::store::ContentWriter;
 
 /// Why a record is invalid.
 pub(super) struct Refusal(pub String);
@@ -75,9 +79,18 @@ pub(super) struct Pass {
 
 /// What must be known before the first record is written.
 pub(super) struct Survey {
-    pub columns: Vec<Columns>,
+    /// These two are for each relationship.
+    writers: Vec<Writer>,
+    columns: Vec<Columns>,
     /// How many records go to the first relationship, if they were counted.
     pub count: u64,
+}
+
+impl Survey {
+    /// Starts an output for `route`.
+    pub fn sink<'a>(&self, route: Route, item: &Item<'a>) -> Result<Sink<ContentWriter<'a>>> {
+        Ok(self.writers[route.0].sink(&self.columns[route.0], item.writer())?)
+    }
 }
 
 impl Pass {
@@ -129,7 +142,7 @@ impl Pass {
     pub fn run<J: Job>(&self, item: &mut Item, job: &J) -> Result<Route> {
         let input = stored::input(item.shared_store(), item.input().content());
         let (survey, source) = self.survey(item, &input, job, false)?;
-        let mut outputs = Outputs::new(&self.writer, &survey.columns);
+        let mut outputs = Outputs::new(&survey);
         let rejected =
             self.write(item, source, job, &survey, |item, pieces| outputs.add(item, pieces))?;
         if J::PASSES_EMPTY && rejected == 0 {
@@ -157,7 +170,8 @@ impl Pass {
         let wants =
             |(route, columns)| !item.drops(Route(route)) && self.writer.needs_survey(columns);
         let wanted: Vec<_> = blank.iter().enumerate().map(wants).collect();
-        let mut survey = Survey { columns: blank.clone(), count: 0 };
+        let writers = (0..blank.len()).map(|route| item.writer_for(Route(route), &self.writer));
+        let mut survey = Survey { writers: writers.collect(), columns: blank.clone(), count: 0 };
         if counts || wanted.contains(&true) {
             let handling = |route: usize| match wanted[route] {
                 true => Handling::Survey(blank[route].clone()),
@@ -195,7 +209,7 @@ impl Pass {
             (0..self.written.len()).map(|route| item.drops(Route(route))).collect();
         let handling = |route: usize| match dropped[route] {
             true => Handling::Count,
-            false => Handling::Encode(self.writer.encoder(&survey.columns[route])),
+            false => Handling::Encode(survey.writers[route].encoder(&survey.columns[route])),
         };
         let mut invalid = Invalid::new(item.writer());
         self.visit(source, item.context(), job, handling, |mut pieces| {

@@ -69,7 +69,7 @@ impl Transform for Splitter {
             for &end in &piece.ends {
                 let sink = match &mut open {
                     Some(sink) => sink,
-                    none => none.insert(pass.writer.sink(&survey.columns[0], item.writer())?),
+                    none => none.insert(survey.sink(Route::SUCCESS, item)?),
                 };
                 sink.push(&piece.bytes[start..end])?;
                 (start, held, left) = (end, held + 1, left - 1);

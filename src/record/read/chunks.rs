@@ -63,6 +63,11 @@ impl<'a> Cutter<'a> {
         Self { input, boundary, max_record_bytes, rest, ended: false }
     }
 
+    /// The number of the line that the next chunk starts with.
+    pub fn line(&self) -> u64 {
+        self.rest.line
+    }
+
     /// Takes back `chunk`, which was the last, without its first `used` bytes.
     pub fn put_back(&mut self, mut chunk: Chunk, used: usize) {
         chunk.line += count_lines(&chunk.bytes[..used]);

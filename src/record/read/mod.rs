@@ -6,6 +6,7 @@ mod chunks;
 mod csv;
 mod decode;
 mod entries;
+mod excerpt;
 mod grok;
 mod json;
 mod matcher;
@@ -21,10 +22,11 @@ mod xml;
 use std::io::{self, BufRead};
 use std::sync::Arc;
 
-use encoding_rs::Encoding;
+use encoding_rs::{Encoding, UTF_8};
 
 use self::chunks::{Boundary, Cutter};
 pub(super) use self::chunks::{Chunk, Chunks, Cursor};
+pub(crate) use self::csv::Reguarded;
 use self::entries::EntryStart;
 pub(crate) use self::matcher::{Matcher, Places};
 pub(crate) use self::parser::Entry;
@@ -56,16 +58,28 @@ impl Input for Vec<u8> {
 /// How to read records: a processor's `reader`, compiled.
 #[derive(Clone, Debug)]
 pub(crate) struct Reader {
-    format: Format,
     reading: Reading,
     rules: Arc<Rules>,
-    encoding: &'static Encoding,
     spelling: Spelling,
-    max_record_bytes: usize,
     /// Fields without which a header is of no use.
     needed: Vec<String>,
     /// Fields that a header may lack, but must not have in another case.
     mentioned: Vec<String>,
+}
+
+/// How the records lie in the content, whatever their fields must be.
+#[derive(Clone, Debug)]
+pub(crate) struct Form {
+    format: Format,
+    encoding: &'static Encoding,
+    max_record_bytes: usize,
+}
+
+/// What stands in for a reader that has a mistake.
+impl Default for Form {
+    fn default() -> Self {
+        Self { format: Format::Jsonl, encoding: UTF_8, max_record_bytes: 0 }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -89,7 +103,7 @@ pub(crate) struct Source<'a> {
 
 impl Reader {
     pub fn takes(&self) -> ContentType {
-        match self.format {
+        match self.reading.form.format {
             Format::Csv(_) => ContentType::Csv,
             Format::Json | Format::Jsonl => ContentType::Jsonl,
             Format::Pattern(..) => ContentType::Text,
@@ -101,7 +115,7 @@ impl Reader {
 
     /// Whether its format has values inside values, as against columns.
     pub fn nests(&self) -> bool {
-        !matches!(self.format, Format::Csv(_) | Format::Pattern(..))
+        !matches!(self.reading.form.format, Format::Csv(_) | Format::Pattern(..))
     }
 
     /// What it says of the fields.
@@ -112,12 +126,12 @@ impl Reader {
     /// This reader in its place in a flow. It holds records to all that the checker took as known
     /// of the `incoming` ones, and refuses a header that lacks one of the `needed` fields.
     pub fn placed(&self, incoming: &Fields, needed: Vec<String>) -> Self {
-        let is_csv = matches!(self.format, Format::Csv(_));
+        let is_csv = matches!(self.reading.form.format, Format::Csv(_));
         let rules = Rules::new(&self.reading, incoming, &self.spelling, is_csv);
         let needed = rules.required().map(Into::into).chain(needed).collect();
         let mentioned = self.reading.declared.iter().map(|(name, _)| name.to_string()).collect();
         let mut placed = Self { rules: Arc::new(rules), needed, mentioned, ..self.clone() };
-        if let Format::Pattern(_, start) = &mut placed.format {
+        if let Format::Pattern(_, start) = &mut placed.reading.form.format {
             *start = incoming.entry_start.as_deref().map(EntryStart::new);
         }
         placed
@@ -132,13 +146,25 @@ impl Reader {
     }
 
     pub fn open<'a>(&self, input: &'a Arc<dyn Input>) -> io::Result<Source<'a>> {
+        self.reading.form.open(input, &self.needed, &self.mentioned, self.rules.clone())
+    }
+}
+
+impl Form {
+    fn open<'a>(
+        &self,
+        input: &'a Arc<dyn Input>,
+        needed: &[String],
+        mentioned: &[String],
+        rules: Arc<Rules>,
+    ) -> io::Result<Source<'a>> {
         let max = self.max_record_bytes;
         let text = || decode::text(input.read_from(0), self.encoding);
         let cut = |boundary| text().map(|text| Cutter::new(text, boundary, max));
         let (chunks, syntax): (Box<dyn Chunks>, _) = match &self.format {
             Format::Csv(dialect) => {
                 let mut cutter = cut(Boundary::Lines)?;
-                let table = csv::Table::open(dialect, &self.needed, &self.mentioned, &mut cutter)?;
+                let table = csv::Table::open(dialect, needed, mentioned, &mut cutter)?;
                 (Box::new(cutter), Syntax::Csv(table))
             }
             Format::Json => (Box::new(cut(Boundary::Json(json::Place::Outside))?), Syntax::Json),
@@ -161,10 +187,7 @@ impl Reader {
                 (Box::new(Numbered::new(file, max)), syntax)
             }
         };
-        Ok(Source {
-            chunks,
-            parser: Parser { syntax, rules: self.rules.clone(), max_record_bytes: max },
-        })
+        Ok(Source { chunks, parser: Parser { syntax, rules, max_record_bytes: max } })
     }
 }
 

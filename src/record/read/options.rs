@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer};
 use super::csv::{Dialect, NO_QUOTE};
 use super::grok::Grok;
 use super::pattern::{Engine, LinePattern};
-use super::{Format, Matcher, Reader, Reading};
+use super::{Form, Format, Matcher, Reader, Reading};
 use crate::expr::DateReader;
 use crate::flow::read::{Here, Text};
 use crate::flow::types::Attributes;
@@ -22,7 +22,7 @@ use crate::record::keys::{check_columns, check_keys, delimiter, lacks};
 use crate::record::spelling::Spelling;
 
 const DEFAULT_RECORD_BYTES: u64 = 4 << 20;
-const MAX_RECORD_BYTES: u64 = 256 << 20;
+pub(super) const MAX_RECORD_BYTES: u64 = 256 << 20;
 
 /// The keys that only some formats take.
 const KEYS: &[(&[&str], &[&str])] = &[
@@ -169,13 +169,11 @@ impl Options {
             size => size.map_or(DEFAULT_RECORD_BYTES, |size| size.bytes()),
         } as usize;
         let (encoding, spelling) = (encoding.unwrap_or(UTF_8), self.spelling(here));
+        reading.form = Form { format, encoding, max_record_bytes };
         Reader {
-            format,
             reading,
             rules: Arc::default(),
-            encoding,
             spelling,
-            max_record_bytes,
             needed: Vec::new(),
             mentioned: Vec::new(),
         }

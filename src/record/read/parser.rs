@@ -16,6 +16,8 @@ use crate::model::mix;
 use crate::record::layout::Layouts;
 use crate::record::{Kind, Record, unfit};
 
+const NOT_UTF_8: &str = "it is not UTF-8";
+
 /// One record, or what stands in the place of one.
 pub(crate) struct Entry<'r> {
     /// Where it starts, from 1. In a format without lines, its number.
@@ -96,7 +98,7 @@ impl Parser {
                 .get(flaws.partition_point(|flaw| *flaw < at))
                 .is_some_and(|flaw| *flaw < step.end);
             let outcome = match step.outcome {
-                _ if is_flawed => Err(format!("it is not UTF-8; {ENCODING_HELP}")),
+                _ if is_flawed => Err(format!("{NOT_UTF_8}; {ENCODING_HELP}")),
                 Ok(false) => continue,
                 Ok(true) => self.rules.apply(&mut record),
                 Err(reason) => Err(reason),
@@ -133,6 +135,11 @@ impl Parser {
         }
         Ok((text.into(), flaws))
     }
+}
+
+/// Whether an entry that is invalid for this `reason` has bytes written as `\xNN`.
+pub(super) fn is_about_encoding(reason: &str) -> bool {
+    reason.starts_with(NOT_UTF_8)
 }
 
 pub(super) fn utf8(chunk: &Chunk) -> io::Result<&str> {

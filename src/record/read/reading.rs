@@ -1,5 +1,6 @@
-//! What a reader says of the fields, for the checker and for its own rules.
+//! What a reader says of its records, for the checker, for dead letters and for its own rules.
 
+use super::Form;
 use crate::flow::Name;
 use crate::model::{Field, Fields, Presence};
 
@@ -18,6 +19,7 @@ pub(crate) struct Reading {
     pub header_lines: u64,
     /// Fields that the processor's properties name outside expressions.
     pub named: Vec<Name>,
+    pub form: Form,
 }
 
 impl Reading {

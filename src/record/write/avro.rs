@@ -55,7 +55,7 @@ pub(super) fn records(mut encoded: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-pub(super) struct Container<W> {
+pub(in crate::record) struct Container<W> {
     out: W,
     compression: Compression,
     marker: [u8; 16],
@@ -64,17 +64,26 @@ pub(super) struct Container<W> {
 }
 
 impl<W: Write> Container<W> {
-    pub fn new(columns: &Columns, compression: Compression, mut out: W) -> io::Result<Self> {
+    pub(super) fn new(columns: &Columns, compression: Compression, out: W) -> io::Result<Self> {
+        Self::start(schema(columns)?.as_bytes(), compression, out)
+    }
+
+    /// For records that are taken from a file with this `schema`.
+    pub fn with_schema(schema: &[u8], out: W) -> io::Result<Self> {
+        Self::start(schema, Compression::Deflate, out)
+    }
+
+    fn start(schema: &[u8], compression: Compression, mut out: W) -> io::Result<Self> {
         let codec = match compression {
             Compression::None => "null",
             Compression::Deflate => "deflate",
             Compression::Snappy => "snappy",
             Compression::Zstd => "zstandard",
         };
-        let (schema, mut header) = (schema(columns)?, MAGIC.to_vec());
+        let mut header = MAGIC.to_vec();
         push_long(2, &mut header);
-        for text in ["avro.schema", &schema, "avro.codec", codec] {
-            push_bytes(text.as_bytes(), &mut header);
+        for text in [b"avro.schema", schema, b"avro.codec", codec.as_bytes()] {
+            push_bytes(text, &mut header);
         }
         push_long(0, &mut header);
         // Not random, so that the same records give the same file.
@@ -85,12 +94,15 @@ impl<W: Write> Container<W> {
     }
 
     pub fn push(&mut self, encoded: &[u8]) -> io::Result<()> {
-        for record in records(encoded) {
-            self.block.extend_from_slice(record);
-            self.count += 1;
-            if self.block.len() >= BLOCK_BYTES || self.count == BLOCK_RECORDS {
-                self.end_block()?;
-            }
+        records(encoded).try_for_each(|record| self.push_one(record))
+    }
+
+    /// Adds a record in Avro's own encoding.
+    pub fn push_one(&mut self, record: &[u8]) -> io::Result<()> {
+        self.block.extend_from_slice(record);
+        self.count += 1;
+        if self.block.len() >= BLOCK_BYTES || self.count == BLOCK_RECORDS {
+            self.end_block()?;
         }
         Ok(())
     }

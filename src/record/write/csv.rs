@@ -1,13 +1,14 @@
 //! CSV rows, with quotes only where a cell needs them.
 
 use super::Columns;
-use crate::record::Kind;
+use crate::record::guard::{is_formula, looks_guarded, needs_quotes, push_quoted};
+use crate::record::{Guard, Kind};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Style {
     pub delimiter: u8,
     pub has_header: bool,
-    pub escapes_formulas: bool,
+    pub guard: Guard,
     pub crlf: bool,
     pub bom: bool,
 }
@@ -30,8 +31,7 @@ impl Style {
                 out.push(self.delimiter);
             }
             is_blank &= text.is_empty();
-            let is_formula = self.escapes_formulas && kind == Kind::Text && is_formula(text);
-            self.push_cell(text.as_bytes(), is_formula, out);
+            self.push_cell(kind, text.as_bytes(), out);
         }
         // A reader passes over a row with nothing but delimiters.
         if is_blank {
@@ -41,35 +41,15 @@ impl Style {
     }
 
     #[inline]
-    fn push_cell(self, text: &[u8], is_formula: bool, out: &mut Vec<u8>) {
-        let is_special = |byte: u8| {
-            (byte == self.delimiter) | (byte == b'"') | (byte == b'\n') | (byte == b'\r')
-        };
-        let is_padded = matches!(text, [b' ' | b'\t', ..] | [.., b' ' | b'\t']);
-        if !is_formula
-            && !is_padded
-            && !text.iter().fold(false, |any, byte| any | is_special(*byte))
-        {
+    fn push_cell(self, kind: Kind, text: &[u8], out: &mut Vec<u8>) {
+        let is_formula = self.guard != Guard::Off && kind == Kind::Text && is_formula(text);
+        if !is_formula && !needs_quotes(text, self.delimiter) {
             return out.extend_from_slice(text);
         }
-        out.extend_from_slice(if is_formula { b"\"'" } else { b"\"" });
-        for part in text.split_inclusive(|byte| *byte == b'"') {
-            out.extend_from_slice(part);
-            out.extend(part.last().filter(|byte| **byte == b'"'));
-        }
-        out.push(b'"');
-    }
-}
-
-/// Whether a spreadsheet would run the cell. A signed number, in any spelling, is only a number.
-#[inline]
-fn is_formula(text: &str) -> bool {
-    match text.as_bytes().trim_ascii_start() {
-        [b'=' | b'@', _, ..] => true,
-        [b'+' | b'-', rest @ ..] => {
-            !rest.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'.' | b','))
-                && !text.trim().parse().is_ok_and(f64::is_finite)
-        }
-        _ => false,
+        push_quoted(
+            text,
+            is_formula || self.guard == Guard::Reversible && looks_guarded(text),
+            out,
+        );
     }
 }

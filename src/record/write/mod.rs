@@ -1,12 +1,11 @@
 //! Writers. An [`Encoder`] turns records into bytes on any thread, and a [`Sink`] joins those
 //! bytes into one output. All but JSON need the [`Columns`] first.
 
-mod avro;
+pub(super) mod avro;
 mod columns;
 mod csv;
 mod options;
 mod parquet;
-mod rejects;
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -15,8 +14,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub(crate) use self::columns::Columns;
-pub(crate) use self::rejects::Rejects;
-use super::{Kind, Layout, Record, Value, json, unfit};
+use super::{Guard, Kind, Layout, Record, Value, json, unfit};
 use crate::flow::Name;
 use crate::model::ContentType;
 
@@ -25,7 +23,7 @@ use crate::model::ContentType;
 pub(crate) struct Writer {
     format: Format,
     /// The only fields to write, in order.
-    chosen: Option<Vec<Name>>,
+    chosen: Option<Arc<[Name]>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -55,6 +53,23 @@ impl Writer {
             Format::Jsonl => ContentType::Jsonl,
             Format::Avro(_) => ContentType::Avro,
             Format::Parquet(_) => ContentType::Parquet,
+        }
+    }
+
+    /// Its delimiter, if it writes CSV that is to be guarded against formulas.
+    pub fn guarded_delimiter(&self) -> Option<u8> {
+        match self.format {
+            Format::Csv(style) if style.guard != Guard::Off => Some(style.delimiter),
+            _ => None,
+        }
+    }
+
+    pub fn with_guard(&self, guard: Guard) -> Self {
+        match self.format {
+            Format::Csv(style) => {
+                Self { format: Format::Csv(csv::Style { guard, ..style }), ..self.clone() }
+            }
+            _ => self.clone(),
         }
     }
 

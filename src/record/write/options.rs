@@ -9,6 +9,7 @@ use super::csv::Style;
 use super::{Compression, Format, Writer};
 use crate::flow::read::Here;
 use crate::flow::{Name, Spanned};
+use crate::record::Guard;
 use crate::record::keys::{check_columns, check_keys, delimiter};
 
 /// The keys that only some formats take.
@@ -57,7 +58,7 @@ enum Word {
 #[serde(rename_all = "snake_case")]
 #[schemars(inline)]
 enum Formulas {
-    /// Put `'` in front. This is the default.
+    /// Put `'` in front where the CSV leaves the flow. This is the default.
     Escape,
     /// Write it as it is.
     Raw,
@@ -85,7 +86,7 @@ impl<'de> Deserialize<'de> for Writer {
             Word::Csv => Format::Csv(Style {
                 delimiter: options.delimiter.as_ref().and_then(delimiter).unwrap_or(b','),
                 has_header: options.header != Some(false),
-                escapes_formulas: options.formulas != Some(Formulas::Raw),
+                guard: if options.formulas == Some(Formulas::Raw) { Guard::Off } else { Guard::On },
                 crlf: options.line_end == Some(LineEnd::Crlf),
                 bom: options.bom,
             }),
@@ -94,7 +95,7 @@ impl<'de> Deserialize<'de> for Writer {
             Word::Avro => Format::Avro(options.compression.unwrap_or(Compression::Deflate)),
             Word::Parquet => Format::Parquet(options.compression.unwrap_or(Compression::Snappy)),
         };
-        Ok(Self { format, chosen: options.columns.map(Spanned::into_inner) })
+        Ok(Self { format, chosen: options.columns.map(|it| it.into_inner().into()) })
     }
 }
 

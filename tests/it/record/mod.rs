@@ -5,7 +5,9 @@ mod cases;
 mod checks;
 mod csv;
 mod formats;
+mod formulas;
 mod processors;
+mod requeue;
 mod sets;
 
 use serde_json::Value;

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use self::sql::Sql;
 use self::table::Table;
-use super::outputs::Invalid;
+use super::invalid::Invalid;
 use super::pass::{Pass, Unchanged};
 use super::pieces::Handling;
 use super::{COUNT, stored};
@@ -172,7 +172,7 @@ impl Querier {
     }
 
     fn answer(&self, item: &mut Item, table: &Table, sql: &Sql, route: Route) -> Result<()> {
-        let (writer, context) = (&self.pass.writer, item.context());
+        let (writer, context) = (item.writer_for(route, &self.pass.writer), item.context());
         let value = |name: &String| {
             let (at, _, template) =
                 self.config.values.get_full(&name[1..]).expect("the check has found each");

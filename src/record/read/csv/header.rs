@@ -3,7 +3,7 @@
 
 use std::io;
 
-use super::{Dialect, Signs, Table};
+use super::{Dialect, GAP, Signs, Table};
 use crate::flow::words::{closest, counted, listed, quoted};
 use crate::record::read::chunks::{Boundary, Chunks, Cutter, count_lines, line_end};
 use crate::record::read::parser::utf8;
@@ -27,13 +27,18 @@ impl Table {
         let stated = skip_preamble(dialect.skip_rows, cutter)?;
         let delimiter = stated.or(dialect.delimiter);
         let (quote, trims) = (dialect.quote, dialect.trim == Some(true));
-        let signs = Signs { delimiter: delimiter.unwrap_or(b','), quote, trims };
+        let mut signs =
+            Signs { delimiter: delimiter.unwrap_or(b','), quote, trims, has_gaps: false };
         cutter.boundary = Boundary::Csv(signs);
         while let Some(chunk) = cutter.next()? {
             let (mut row, mut at) = (Record::over(utf8(&chunk)?), 0);
             while at < chunk.bytes.len() {
                 row.clear();
                 let step = signs.split(at, &mut row);
+                if [at, step.next].iter().any(|at| chunk.bytes[*at..].starts_with(GAP)) {
+                    signs.has_gaps = true;
+                    cutter.boundary = Boundary::Csv(signs);
+                }
                 if step.outcome == Ok(false) {
                     at = step.next;
                     continue;
@@ -41,7 +46,9 @@ impl Table {
                 let line = chunk.line + count_lines(&chunk.bytes[..at]);
                 let refuse = |why: String| unfit(format!("line {line}: {why}"));
                 let first = &chunk.bytes[at..step.end];
-                if dialect.columns.as_ref().is_none_or(|names| names.len() != row.cells.len()) {
+                let fits = dialect.columns.as_ref().is_some_and(|it| it.len() == row.cells.len());
+                // The rows of an excerpt are the odd ones of their file, and say nothing about it.
+                if !fits && (dialect.has_header || !signs.has_gaps) {
                     check_delimiter(first, signs, delimiter.is_some()).map_err(refuse)?;
                 }
                 if dialect.has_header {
@@ -81,7 +88,7 @@ impl Table {
         };
         let table = table.map_err(|why| format!("in the header, {why}; {help}"))?;
         let (mut row, mut at, mut rows, mut overflowing) = (Record::over(header.input), body, 0, 0);
-        while at < header.input.len() && rows < PROBED_ROWS {
+        while at < header.input.len() && rows < PROBED_ROWS && !signs.has_gaps {
             row.clear();
             let step = signs.split(at, &mut row);
             at = step.next;

@@ -5,11 +5,13 @@
 //! closed at the end of one; else its line alone is invalid.
 
 mod header;
+mod reguard;
 
 use std::sync::Arc;
 
-use memchr::memchr;
+use memchr::{memchr, memmem};
 
+pub(crate) use self::reguard::Reguarded;
 use super::chunks::{after_last_line, after_line_end, count_lines, line_end};
 use super::parser::Step;
 use crate::flow::words::counted;
@@ -30,11 +32,17 @@ pub(super) struct Dialect {
 /// The quote of a dialect that has none: no text has this byte.
 pub(super) const NO_QUOTE: u8 = 0xFF;
 
+/// A blank line that stands where an excerpt has left rows out, and above its first row. The rows on
+/// its two sides were no neighbours, so no cell in quotes reaches across it.
+pub(super) const GAP: &[u8] = b" \t \t \t \t\n";
+
 #[derive(Clone, Copy)]
 pub(super) struct Signs {
     delimiter: u8,
     quote: u8,
     trims: bool,
+    /// Whether the file is an excerpt with [`GAP`]s.
+    has_gaps: bool,
 }
 
 /// How a value in quotes ends.
@@ -94,7 +102,13 @@ impl Signs {
     #[inline]
     fn quoted(self, bytes: &[u8], open: usize) -> Quoted {
         let (mut at, mut has_escapes) = (open + 1, false);
-        while let Some(close) = memchr(self.quote, &bytes[at..]).map(|found| at + found) {
+        loop {
+            let close = memchr(self.quote, &bytes[at..]).map(|found| at + found);
+            let passed = &bytes[at..close.unwrap_or(bytes.len())];
+            if self.has_gaps && memmem::find(passed, GAP).is_some() {
+                return Quoted::Broken;
+            }
+            let Some(close) = close else { return Quoted::Unclosed };
             if bytes.get(close + 1) == Some(&self.quote) {
                 (at, has_escapes) = (close + 2, true);
                 continue;
@@ -105,7 +119,6 @@ impl Signs {
                 false => Quoted::Broken,
             };
         }
-        Quoted::Unclosed
     }
 
     /// How many of `bytes` are whole rows, when more may follow. It goes from quote to quote, and

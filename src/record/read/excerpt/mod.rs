@@ -1,0 +1,60 @@
+//! An excerpt is a file in an input's own format, with only the records that were refused.
+//!
+//! Invariants:
+//! - A reader finds the same records in the excerpt as it did at those places of the input.
+//! - Whatever a mended reader could take otherwise is copied, not written anew: the bytes of lines,
+//!   the top of a CSV file, a binary format's schema and values.
+//! - Memory does not grow with the number of records.
+
+mod binary;
+mod text;
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use super::{Form, Format, Input};
+use crate::record::{Reports, unfit};
+
+impl Form {
+    /// Writes the records of `input` that `reports` name.
+    pub fn excerpt(
+        &self,
+        input: &Arc<dyn Input>,
+        reports: Reports,
+        out: &mut (impl Write + Send),
+    ) -> io::Result<()> {
+        match &self.format {
+            Format::Csv(dialect) => text::rows(self, dialect, &**input, reports, out),
+            Format::Jsonl | Format::Pattern(..) => text::lines(self, &**input, reports, out),
+            Format::Json | Format::Xml(_) => text::elements(self, &**input, reports, out),
+            Format::Avro => binary::avro(self, &**input, reports, out),
+            Format::Parquet => binary::parquet(input, reports, out),
+        }
+    }
+
+    /// The same without the input. Where the reports say too little, it fails and says why.
+    pub fn rebuild(&self, reports: Reports, out: &mut impl Write) -> io::Result<()> {
+        match &self.format {
+            Format::Avro | Format::Parquet => Err(unfit("they lack the types of the columns")),
+            _ => text::from_reports(self, reports, out),
+        }
+    }
+
+    /// Whether `input` has more than `count` records, valid or not.
+    pub fn has_more_than(&self, input: &Arc<dyn Input>, count: u64) -> io::Result<bool> {
+        let (mut source, mut seen) = (self.open(input, &[], &[], Arc::default())?, 0);
+        while seen <= count
+            && let Some(chunk) = source.chunks.next()?
+        {
+            source.parser.each(&chunk, chunk.start(), |_| {
+                seen += 1;
+                io::Result::Ok(seen <= count)
+            })?;
+        }
+        Ok(seen > count)
+    }
+}
+
+fn no_record_at(line: u64) -> io::Error {
+    unfit(format!("the input has no record at line {line}, where one was refused"))
+}
