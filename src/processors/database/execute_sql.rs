@@ -17,7 +17,7 @@ use super::values::{Cell, Class};
 use crate::flow::{Diagnostic, Name, Template};
 use crate::model::AttrType;
 use crate::processor::{
-    Config, Error, Gives, Item, Processor, Relationship, Result, Route, Service, Setup, Spec,
+    Config, Error, Item, Processor, Relationship, Result, Route, Service, Setup, Spec,
 };
 use crate::processors::records::COUNT;
 use crate::record::{Kind, Value, Writer};
@@ -58,9 +58,9 @@ writer: {format: jsonl}
         let success =
             Relationship::success().sets(ROWS, AttrType::Int).sets(MILLISECONDS, AttrType::Int);
         let spec = match &self.writer {
-            Some(writer) => Spec::transform([success
-                .sets(COUNT, AttrType::Int)
-                .gives(Gives::Content(writer.gives()))]),
+            Some(writer) => {
+                Spec::transform([success.sets(COUNT, AttrType::Int).written_by(writer)])
+            }
             None => Spec::sink(success),
         };
         spec.calls_out().evaluates(self.values.values())
@@ -139,10 +139,11 @@ impl Runner {
                 rows = connection.execute(&statement, &bound(&statement))?;
                 continue;
             };
+            let writer = item.writer_for(Route::SUCCESS, writer);
             let (mut out, mut count) = (item.writer(), 0);
             let changed =
                 connection.query(&statement, &bound(&statement), &mut |columns, fetch| {
-                    results::write(writer, columns, fetch, &mut out).map(|written| count = written)
+                    results::write(&writer, columns, fetch, &mut out).map(|written| count = written)
                 })?;
             let content = item.finish(out)?;
             item.set_content(content);

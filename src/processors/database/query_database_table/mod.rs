@@ -16,7 +16,7 @@ use super::service::Database;
 use super::sql::{self, Sql};
 use crate::flow::{Code, Diagnostic, Name};
 use crate::model::{AttrType, Field, Fields};
-use crate::processor::{Config, FieldEffect, Gives, Processor, Relationship, Service, Setup, Spec};
+use crate::processor::{Config, FieldEffect, Processor, Relationship, Service, Setup, Spec};
 use crate::processors::records::COUNT;
 use crate::record::Writer;
 
@@ -97,7 +97,7 @@ writer: {format: jsonl}
             .sets(TABLE, AttrType::String)
             .sets(ROWS, AttrType::Int)
             .sets(COUNT, AttrType::Int)
-            .gives(Gives::Content(self.writer.gives()));
+            .written_by(&self.writer);
         Spec::source([Relationship { fields: Some(vec![FieldEffect::Replace(fields)]), ..success }])
     }
 

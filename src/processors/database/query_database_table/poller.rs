@@ -76,6 +76,7 @@ impl Poller {
         let (config, sent) = (&*self.config, &self.sent);
         (poll.room, poll.has_more) = (config.page_size.get(), false);
         let (statement, values) = poll.select.page(&poll.at, u64::from(poll.room) + 1)?;
+        let writer = session.wiring.spec.relationships[0].writer(&config.writer);
         let (mut out, mut count) = (session.writer(), 0);
         self.link.connection()?.query(&statement, &values, &mut |columns, fetch| {
             let mut columns = columns[..poll.select.width()].to_vec();
@@ -84,7 +85,7 @@ impl Poller {
                 .zip(&config.columns)
                 .for_each(|(it, name)| it.name = name.to_string());
             let mut unsent = |row: &mut Record| poll.next_unsent(fetch, row, sent);
-            results::write(&config.writer, &columns, &mut unsent, &mut out).map(|it| count = it)
+            results::write(&writer, &columns, &mut unsent, &mut out).map(|it| count = it)
         })?;
         if count > 0 {
             let mut flowfile = session.create();
