@@ -3,7 +3,7 @@
 use super::{Joiner, MergeContent};
 use crate::model::FlowFile;
 use crate::processor::changes::{Changes, Origin};
-use crate::processor::{Error, Relationship, Result, Route, Session, conform};
+use crate::processor::{Error, Relationship, Result, Route, Session, conform, formulas};
 use crate::store::{self, Event, Lease, Note, QueueRef};
 
 pub(super) enum Joined {
@@ -103,6 +103,10 @@ fn keep_common(merged: &mut FlowFile, member: &FlowFile, is_first: bool) {
         merged.named_after = merged.id;
     }
     merged.attributes.retain(|name, value| member.attributes.get(name) == Some(value));
+    // The guarded cells of one member are those of the whole.
+    if let Some(delimiter) = member.attributes.get(formulas::MARK) {
+        merged.set(formulas::MARK, delimiter);
+    }
     merged.lineage_start = merged.lineage_start.min(member.lineage_start);
 }
 
