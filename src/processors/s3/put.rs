@@ -11,7 +11,7 @@ use crate::flow::read::Here;
 use crate::flow::words::quoted;
 use crate::flow::{Code, Diagnostic, Name, Size, Template};
 use crate::processor::{
-    Config, Error, Item, Processor, Result, Route, Service, Setup, Spec, Transform,
+    Config, Error, Item, Processor, Result, Route, Service, Setup, Spec, Transform, refused,
 };
 
 /// The limits of S3.
@@ -109,7 +109,9 @@ pub(super) fn check_key(key: &str) -> Result<()> {
 impl PutS3Object {
     pub(super) fn key(&self, item: &Item) -> Result<String> {
         let key = self.key.eval(&item.steady_context())?;
-        check_key(&key).map(|()| key.into())
+        let beside = refused::path_beside(key.as_ref().as_ref(), item);
+        let key = beside.map_or_else(|| key.to_string(), |it| it.display().to_string());
+        check_key(&key).map(|()| key)
     }
 
     pub(super) fn mark(&self, item: &mut Item, key: &str, etag: &str) {

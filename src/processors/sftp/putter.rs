@@ -11,7 +11,7 @@ use ssh2::{ErrorCode, OpenFlags, OpenType, RenameFlags};
 use super::connection::{BUFFER_BYTES, Connection, named};
 use super::put_sftp::{IfTaken, PutSftp};
 use crate::processor::publish::{Batch, Publisher};
-use crate::processor::{Error, Processor, Result};
+use crate::processor::{Error, Processor, Result, refused};
 use crate::processors::files::confine::TEMPORARY;
 
 /// The status of a server that cannot sync.
@@ -42,6 +42,7 @@ impl Publisher for Putter {
         let mut folder = root;
         for at in 0..batch.len() {
             let sent = config.target(&batch.context(at)).and_then(|path| {
+                let path = refused::path_beside(&path, batch.flowfile(at)).unwrap_or(path);
                 let upload = Upload { server, batch, at, path: &path, if_exists: config.if_exists };
                 let (put, url) = (server.sort(upload.put(&mut folder))?, server.url(&path));
                 match put {

@@ -14,7 +14,7 @@ use super::target::{blame, folder_of, from_bytes, passing, to_bytes};
 use super::{BUFFER_BYTES, IfExists, MOST_BYTES, MOST_FILES, PutFile};
 use crate::model::FlowFile;
 use crate::processor::sink::{Delivery, Outcome, Planned, at_once};
-use crate::processor::{Error, Result, Session};
+use crate::processor::{Error, Result, Session, refused};
 use crate::processors::files::confine::TEMPORARY;
 use crate::store::disk::{Handle, Mode, SyncPoint};
 use crate::store::{self, ContentReader, Note, Store};
@@ -54,7 +54,13 @@ impl<'s> Draft<'s> {
         if self.temporaries.len() >= MOST_FILES || self.bytes >= MOST_BYTES {
             return Ok(Planned::Later);
         }
-        let path = config.target(&session.context(flowfile))?;
+        let mut path = config.target(&session.context(flowfile))?;
+        if let Some(beside) = refused::path_beside(&path, flowfile)
+            && (self.temporaries.contains_key(&path)
+                || volume.stat(&path).map_err(|error| blame(error, store))?.is_some())
+        {
+            path = beside;
+        }
         if self.folders.is_empty() {
             // A crash must not take back the ids that name the temporaries, nor the end of the last
             // intent, which may have named the same ones.
