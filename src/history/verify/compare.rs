@@ -9,6 +9,7 @@ use crate::flow::words::quoted;
 use crate::history::outputs::dropped_by;
 use crate::model::FlowFile;
 use crate::processor::fragments::LAYOUT;
+use crate::processor::refused;
 use crate::store::history::{Queued, Run};
 use crate::store::{self, IdRange, Ids, Note, Store};
 
@@ -147,7 +148,12 @@ impl<'a> Side<'a> {
 
 /// Compares attributes and content. A new FlowFile has another id each time, so `uuid` is left out.
 pub(super) fn flowfiles(old: &FlowFile, new: &FlowFile, store: &Store) -> store::Result<Outcome> {
-    let mut what = Vec::new();
+    let (mut what, mut new) = (Vec::new(), new.clone());
+    // A store may hold dead letters that were recorded with their reports alone.
+    if refused::report_size(old).is_none() {
+        refused::keep_reports(&mut new);
+    }
+    let new = &new;
     if (&old.attributes, old.named_after) != (&new.attributes, new.named_after) {
         let names = [old, new].into_iter().flat_map(FlowFile::all_attributes).map(|(name, _)| name);
         for name in names.filter(|name| *name != "uuid").collect::<BTreeSet<_>>() {
