@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use super::changes::Arrivals;
 use super::{Error, Item, Next, Opening, Processor, Result, Route, Session};
 use crate::expr::Context;
+use crate::model::FlowFile;
 use crate::store::Lease;
 
 /// No further call joins a transaction that has taken this long.
@@ -33,6 +34,12 @@ pub(crate) trait Call: Send + Sized + 'static {
     /// How much longer the server of this FlowFile wants to be left alone.
     fn wait(&self, _context: &Context) -> Option<Duration> {
         None
+    }
+
+    /// After [`Error::Denied`]: whether to make the call for this queued FlowFile at once, to learn
+    /// whether the server refuses them all. It must not go on saying yes.
+    fn calls_witness(&self, _flowfile: &FlowFile) -> bool {
+        false
     }
 
     /// On the last try a passing fault sends the FlowFile to `failure`, which `call` may do itself
@@ -74,6 +81,32 @@ impl<C: Call> Processor for Adapter<C> {
             }
             Taken::Nothing => return Ok(Next::Idle),
         };
+        let mut outcome = self.call_each(session, lease, &from);
+        while matches!(outcome, Err(Error::Denied(_)))
+            && let Some((witness, from)) = self.take_witness(session)?
+        {
+            outcome = self.call_each(session, witness, &from);
+        }
+        outcome.map(|()| Next::Idle)
+    }
+
+    fn blocks(&self) -> bool {
+        true
+    }
+
+    fn is_stateless(&self) -> bool {
+        true
+    }
+}
+
+impl<C: Call> Adapter<C> {
+    /// An error means that nothing of `lease` was used.
+    fn call_each<'s>(
+        &mut self,
+        session: &mut Session<'s>,
+        lease: Lease<'s>,
+        from: &Arrivals<'s>,
+    ) -> Result<()> {
         let client = self.client.as_ref().expect("it is opened before it runs");
         let wiring = session.wiring;
         session.store().sync()?;
@@ -88,7 +121,7 @@ impl<C: Call> Processor for Adapter<C> {
             }
             let is_last_try = wiring.attempts.is_last(input);
             let call = |item: &mut Item| self.caller.call(client, item, is_last_try);
-            if session.changes.admit(&from, input, index)
+            if session.changes.admit(from, input, index)
                 && let Err(error) = item.run(input, index, &mut session.changes, call)
             {
                 match wiring.attempts.verdict(error, input) {
@@ -104,19 +137,29 @@ impl<C: Call> Processor for Adapter<C> {
         self.batch = if start.elapsed() < BATCH_TIME { 2 * used } else { used.div_ceil(2) };
         drop(item);
         session.consume_input(lease, used);
-        Ok(Next::Idle)
+        Ok(())
     }
 
-    fn blocks(&self) -> bool {
-        true
+    /// See [`Call::calls_witness`].
+    fn take_witness<'s>(
+        &self,
+        session: &mut Session<'s>,
+    ) -> Result<Option<(Lease<'s>, Arrivals<'s>)>> {
+        for inlet in 0..session.wiring.inlets.len() {
+            session.turn.inlet = Some(inlet);
+            let Some((mut lease, from)) = session.take(MOST_PASSED_OVER)? else { continue };
+            let is_called = |flowfile: &FlowFile| {
+                self.caller.wait(&session.context(flowfile)).is_none()
+                    && self.caller.calls_witness(flowfile)
+            };
+            if let Some(at) = (0..lease.len()).find(|at| is_called(lease.get(*at))) {
+                lease.keep_only(&[at]);
+                return Ok(Some((lease, from)));
+            }
+        }
+        Ok(None)
     }
 
-    fn is_stateless(&self) -> bool {
-        true
-    }
-}
-
-impl<C: Call> Adapter<C> {
     /// The next batch, which starts with a FlowFile that need not wait.
     fn take<'s>(&mut self, session: &mut Session<'s>) -> Result<Taken<'s>> {
         let limit = self.batch.min(C::MOST_CALLS).min(session.room());
