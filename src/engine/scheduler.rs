@@ -27,7 +27,7 @@ pub(crate) const STACK_BYTES: usize = 16 << 20;
 
 pub(super) struct Scheduler {
     pub state: Mutex<State>,
-    pool: ThreadPool,
+    pool: Arc<ThreadPool>,
     /// For the supervisor: an earlier alarm, a stop, or nothing left running.
     pub changed: Condvar,
     io_wanted: Condvar,
@@ -123,7 +123,7 @@ impl Scheduler {
         };
         let (pool, [changed, io_wanted]) =
             (named.num_threads(threads).stack_size(STACK_BYTES).build()?, Default::default());
-        Ok(Arc::new(Self { state: state.into(), pool, changed, io_wanted }))
+        Ok(Arc::new(Self { state: state.into(), pool: pool.into(), changed, io_wanted }))
     }
 
     pub fn waker(self: &Arc<Self>, id: NodeId) -> Waker {
@@ -184,6 +184,7 @@ impl Scheduler {
     }
 
     fn serve_io(self: &Arc<Self>) {
+        crate::record::read_with(self.pool.clone());
         let mut state = self.state.lock();
         while state.phase != Phase::Ended {
             if let Some(id) = state.io_line.pop_front() {

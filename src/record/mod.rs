@@ -31,7 +31,7 @@ pub(crate) use layout::Layout;
 pub(crate) use read::{Entry, Form, Input, Matcher, Places, Reader, Reading, Reguarded, Source};
 pub(crate) use rejects::{Rejects, Report, Reports};
 pub(crate) use row::{Kind, Record, Value};
-pub(crate) use waves::in_order;
+pub(crate) use waves::{in_order, read_with};
 pub(crate) use write::{Columns, Encoder, Sink, Writer};
 
 /// The most fields in a record, which is as many columns as Excel has.

@@ -4,7 +4,11 @@
 //! of the last and reads the next, and then helps. No thread waits on a lock, and two waves are all
 //! that is ever in memory.
 
+use std::cell::OnceCell;
 use std::io;
+use std::sync::Arc;
+
+use rayon::{Scope, ThreadPool};
 
 use super::read::{Chunk, Chunks, Cursor};
 use super::{Entry, Source};
@@ -12,6 +16,29 @@ use super::{Entry, Source};
 const CHUNKS_PER_THREAD: usize = 4;
 /// A wave takes no further chunk once it has this much input.
 const MOST_WAVE_BYTES: usize = 4 << 20;
+
+thread_local! {
+    /// The pool that helps this thread, if the thread is in none.
+    static HELPERS: OnceCell<Arc<ThreadPool>> = const { OnceCell::new() };
+}
+
+/// Has `pool` work on the chunks of what this thread reads. Otherwise a thread outside any pool
+/// would start rayon's global one, which takes every core.
+pub(crate) fn read_with(pool: Arc<ThreadPool>) {
+    HELPERS.with(|it| drop(it.set(pool)));
+}
+
+fn in_place_scope<'s, R>(work: impl FnOnce(&Scope<'s>) -> R) -> R {
+    HELPERS.with(|it| match it.get() {
+        Some(pool) => pool.in_place_scope(work),
+        None => rayon::in_place_scope(work),
+    })
+}
+
+fn threads() -> usize {
+    let helpers = HELPERS.with(|it| it.get().map(|pool| pool.current_num_threads()));
+    helpers.unwrap_or_else(rayon::current_num_threads)
+}
 
 /// What was made of a chunk, and where to go on if that was not all of it.
 type Outcome<T> = io::Result<(T, Option<Cursor>)>;
@@ -42,7 +69,7 @@ pub(crate) fn in_order<T: Send, E: From<io::Error>>(
     let mut waves = Waves { chunks, end: None };
     let (mut done, mut wave) = (Vec::new(), waves.next());
     while wave.len() > 1 || waves.end.is_none() {
-        let next = rayon::in_place_scope(|scope| {
+        let next = in_place_scope(|scope| {
             for (chunk, outcome) in &mut wave {
                 let work = &work;
                 scope.spawn(move |_| *outcome = Some(work(chunk, chunk.start())));
@@ -64,7 +91,7 @@ struct Waves<'a> {
 impl Waves<'_> {
     fn next<T>(&mut self) -> Vec<(Chunk, Option<T>)> {
         let (mut wave, mut bytes) = (Vec::new(), 0);
-        let most = CHUNKS_PER_THREAD * rayon::current_num_threads();
+        let most = CHUNKS_PER_THREAD * threads();
         while self.end.is_none() && wave.len() < most && bytes < MOST_WAVE_BYTES {
             match self.chunks.next() {
                 Ok(Some(chunk)) => {
