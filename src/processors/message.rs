@@ -15,6 +15,7 @@ use crate::flow::read::Here;
 use crate::flow::words::quoted;
 use crate::flow::{Code, Diagnostic, Name, Size, Template};
 use crate::model::{AttrType, FlowFile};
+use crate::processor::publish::Batch;
 use crate::processor::{Effect, Error, Result};
 
 /// The header by which a receiver can tell a repeat.
@@ -24,6 +25,49 @@ const ID_HEADER: &str = "flowfile.uuid";
 pub(super) type Rule = fn(&str) -> Result<(), &'static str>;
 
 pub(super) type Headers<'a> = Vec<(&'a str, Cow<'a, str>)>;
+
+/// Tells a topic that a FlowFile should not have named from credentials that may publish nowhere.
+///
+/// A broker says the same of both. So a denial is a FlowFile's fault only if an expression named the
+/// topic, and the broker allows another. Otherwise the queue waits.
+#[derive(Default)]
+pub(super) struct Denials {
+    /// Where the latest message went that the broker took.
+    allowed: Option<String>,
+    /// The place in the batch, the destination and the reason of each that is not settled.
+    denied: Vec<(usize, String, String)>,
+}
+
+impl Denials {
+    pub fn allow(&mut self, destination: &str) {
+        if self.allowed.as_deref() != Some(destination) {
+            destination.clone_into(self.allowed.get_or_insert_default());
+        }
+    }
+
+    pub fn deny(&mut self, at: usize, destination: String, reason: String) {
+        self.denied.push((at, destination, reason));
+    }
+
+    /// At the end of a batch, fails the FlowFiles that were denied, or has the queue wait.
+    pub fn settle(&mut self, batch: &mut Batch, topic: &Template) -> Result<()> {
+        let denied = std::mem::take(&mut self.denied);
+        let is_another_allowed = match &self.allowed {
+            Some(allowed) => denied.iter().all(|(_, destination, _)| destination != allowed),
+            // No later FlowFile will come to tell.
+            None => batch.session.is_once() && batch.len() == 1,
+        };
+        let is_theirs = topic.constant().is_none() && is_another_allowed;
+        let kind = if is_theirs { Error::BadData } else { Error::Denied };
+        denied.into_iter().try_for_each(|(at, _, reason)| batch.settle(at, Err(kind(reason))))
+    }
+}
+
+/// Whether `error` is a server's TLS alert about the certificate that we showed, or did not.
+pub(super) fn refuses_certificate(error: &str) -> bool {
+    let alert = error.split_once("received fatal alert: ").map_or("", |(_, alert)| alert);
+    ["Certificate", "UnknownCA", "AccessDenied"].iter().any(|word| alert.contains(word))
+}
 
 /// The headers of one message. Those that come out empty are left out.
 pub(super) fn headers<'a>(

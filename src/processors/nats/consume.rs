@@ -5,12 +5,13 @@ use std::sync::Arc;
 use async_nats::HeaderMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Nats;
+use super::consumer::{Consumer, lost_count};
 use super::link::Link;
 use super::publish::{misnamed_header, subject_fault};
-use super::pull::{Delivery, Puller, lost_count};
+use super::pull::{Delivery, Mark, Puller};
 use super::service::misnamed;
 use super::stream::Stream;
 use crate::flow::{Code, Diagnostic, Name};
@@ -24,7 +25,9 @@ use crate::processors::message::header_effects;
 ///
 /// A message is acknowledged only once it is safe in the store, so after a crash some may come
 /// again, with the same `nats.sequence`. Engines that name one `consumer` share its messages.
-/// `--once`, and each tick of a `schedule`, takes what the stream holds at its start.
+/// `--once`, and each tick of a `schedule`, takes what the stream holds at its start. A message
+/// whose subject or headers cannot be read is a dead letter. If the stream has dropped messages that
+/// the consumer had not read, that is reported, and `--once` ends with status 1.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ConsumeNats {
@@ -77,7 +80,7 @@ headers: [Trace-Id]
     }
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {
-        Box::new(Consumer { config: self, puller: None })
+        Box::new(Consuming { config: self, puller: None })
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {
@@ -91,18 +94,25 @@ headers: [Trace-Id]
     }
 }
 
-struct Consumer {
+struct Consuming {
     config: Arc<ConsumeNats>,
     puller: Option<Puller>,
 }
 
-impl Processor for Consumer {
+impl Processor for Consuming {
     fn run(&mut self, session: &mut Session) -> Result<Next> {
-        let puller = self.puller.take().map_or_else(|| self.config.attach(session), Ok)?;
+        let mut puller = self.puller.take().map_or_else(|| self.config.attach(session), Ok)?;
+        let deliveries = match puller.acknowledge().and_then(|()| puller.fetch(session, 0)) {
+            Ok(deliveries) => deliveries,
+            Err(error) => {
+                let cut = puller.cut(error)?;
+                puller = self.config.attach(session)?;
+                puller.recover(cut, session)?
+            }
+        };
         let puller = self.puller.insert(puller);
-        puller.acknowledge()?;
-        for delivery in puller.fetch(session, 0)? {
-            self.config.send(&delivery, puller.link(), session)?;
+        for delivery in &deliveries {
+            self.config.send(delivery, puller.link(), session)?;
         }
         puller.next(session)
     }
@@ -118,34 +128,47 @@ impl ConsumeNats {
         let link = Link::connect(service, self.service.name(), session.waker())?;
         let stream = Stream { link: link.into(), name: self.stream.to_string() };
         let subject = self.subject.as_ref().map_or("", |subject| subject.as_str());
-        let policy = if matches!(self.start, Start::Earliest) { "all" } else { "new" };
-        let config = json!({"filter_subject": subject, "deliver_policy": policy});
-        let puller = Puller::attach(stream, &self.consumer, *service.takeover, config)?;
-        let filter = puller.config.filter_subject.as_deref().unwrap_or(">");
+        let mut config = self.start(&stream, session)?;
+        config["filter_subject"] = json!(subject);
+        let consumer = Consumer::attach(stream, &self.consumer, *service.takeover, config)?;
+        let filter = consumer.settings.filter_subject.as_deref().unwrap_or(">");
         if ![filter, ""].contains(&subject) {
-            return Err(puller.link().fault(format!(
+            return Err(consumer.link().fault(format!(
                 "the consumer `{}` takes `{filter}`, and not `{subject}`; name another `consumer`",
                 self.consumer
             )));
         }
-        if lost_count(&puller.stream, &self.consumer)?.is_some() {
+        if lost_count(&consumer.stream, &self.consumer)?.is_some() {
             session.report(format!(
                 "the stream `{}` has lost its count, so the consumer `{}` passes over new messages; \
                  delete the consumer, or name another",
                 self.stream, self.consumer
             ));
         }
-        Ok(puller)
+        Puller::new(consumer, session)
+    }
+
+    /// Where the consumer starts if it must be made. One that the server has deleted does not skip
+    /// to the end again.
+    fn start(&self, stream: &Stream, session: &Session) -> Result<Value> {
+        if matches!(self.start, Start::Earliest) {
+            return Ok(json!({"deliver_policy": "all"}));
+        }
+        let path = format!("{}.{}", self.stream, self.consumer);
+        Ok(match Mark::load(session)?.reached(&path, &stream.describe()?) {
+            Some(last) => json!({"deliver_policy": "by_start_sequence", "opt_start_seq": last + 1}),
+            None => json!({"deliver_policy": "new"}),
+        })
     }
 
     fn send(&self, delivery: &Delivery, link: &Link, session: &mut Session) -> Result<()> {
-        let Delivery { message, sequence, time } = delivery;
-        let time = jiff::Timestamp::from_nanosecond((*time).into()).unwrap_or_default();
+        let Delivery { message, stamp, flaw } = delivery;
+        let time = jiff::Timestamp::from_nanosecond(stamp.time.into()).unwrap_or_default();
         let mut flowfile = session.create();
         flowfile.set_content(session.write(&message.payload)?);
         flowfile.set("nats.subject", &message.subject);
         flowfile.set("nats.stream", &self.stream);
-        flowfile.set("nats.sequence", &sequence.to_string());
+        flowfile.set("nats.sequence", &stamp.sequence.to_string());
         flowfile.set("nats.timestamp", &time.to_string());
         for name in &self.headers {
             let all = message.headers.iter().flat_map(HeaderMap::iter);
@@ -156,7 +179,10 @@ impl ConsumeNats {
             }
         }
         session.received(&flowfile, format!("{}/{}", link.address, self.stream));
-        session.send(flowfile, Route::SUCCESS);
+        match flaw {
+            None => session.send(flowfile, Route::SUCCESS),
+            Some(reason) => session.reject(flowfile, reason),
+        }
         Ok(())
     }
 }

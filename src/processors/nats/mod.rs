@@ -4,6 +4,7 @@
 //! engine's own retry then makes another, so there is one way to recover and it is always in use.
 
 mod consume;
+mod consumer;
 mod lease;
 mod link;
 mod publish;

@@ -1,5 +1,6 @@
 //! Publishes FlowFiles to JetStream.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use async_nats::{HeaderMap, HeaderName, HeaderValue};
@@ -9,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Nats;
-use super::link::{Link, MESSAGE_ID, MOST_IN_FLIGHT, Outgoing, Receipt, message_id};
+use super::link::{FORBIDDEN, Link, MESSAGE_ID, MOST_IN_FLIGHT, Outgoing, Receipt, message_id};
 use crate::expr::Context;
 use crate::flow::words::quoted;
 use crate::flow::{Code, Diagnostic, Name, Template};
@@ -17,17 +18,24 @@ use crate::model::FlowFile;
 use crate::processor::publish::{Batch, Publisher};
 use crate::processor::{Config, Error, Processor, Relationship, Result, Service, Setup, Spec};
 use crate::processors::dry_run::dry_run;
-use crate::processors::message;
+use crate::processors::message::{self, Denials};
 
 /// A server closes the connection of a client whose command is past 4 KiB.
 const MAX_SUBJECT_BYTES: usize = 2048;
+/// The client has room for this many denials at once, and more.
+const CAREFUL_FLIGHT: usize = 64;
+/// JetStream's codes for what is wrong with one message: its size, the size of its headers, and what
+/// its `Nats-Expected-*`, `Nats-Rollup` and `Nats-TTL` headers ask for.
+const ABOUT_THE_MESSAGE: [u32; 11] =
+    [10054, 10097, 10060, 10063, 10070, 10071, 10164, 10193, 10111, 10165, 10166];
 
 /// Publishes each FlowFile as one message to a NATS JetStream stream.
 ///
 /// A FlowFile is let go once the stream has confirmed it. Its message has the same `Nats-Msg-Id` on
 /// every attempt, so the stream drops a repeat that comes within its duplicate window. One that is
-/// larger than the server or the stream allows goes to `failure`. If no stream takes its subject,
-/// that is a passing fault.
+/// larger than the server or the stream allows goes to `failure`. So does one for a subject that
+/// this user is denied, if an expression named it and other subjects are allowed. If no stream takes
+/// its subject, or the stream or the account is full, that is a passing fault.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct PublishNats {
@@ -57,7 +65,7 @@ headers: {File-Name: "${filename}"}
     }
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {
-        Publishing { config: self, link: None }.into_processor()
+        Publishing { config: self, link: None, denials: Denials::default() }.into_processor()
     }
 
     fn build_for_test(self: Arc<Self>, _: &Setup) -> Option<Box<dyn Processor>> {
@@ -76,6 +84,7 @@ headers: {File-Name: "${filename}"}
 struct Publishing {
     config: Arc<PublishNats>,
     link: Option<Link>,
+    denials: Denials,
 }
 
 impl Publisher for Publishing {
@@ -84,11 +93,38 @@ impl Publisher for Publishing {
         let open = open.filter(|link| link.check().is_ok());
         // The first may be the one that failed last time. Were others sent behind it on every try,
         // they would repeat once the stream had forgotten their ids.
-        let count = if open.is_some() { batch.len().min(MOST_IN_FLIGHT) } else { 1 };
+        let first_flight = if open.is_some() { MOST_IN_FLIGHT } else { 1 };
         let connect = || Link::connect(service.config(), service.name(), batch.session.waker());
-        let link = &*self.link.insert(open.map_or_else(connect, Ok)?);
-        let (mut messages, mut sent) = (Vec::new(), Vec::new());
-        for at in 0..count {
+        let link = open.map_or_else(|| connect().map(Link::outlasting_denials), Ok)?;
+        let sent = self.send_all(&link, first_flight, batch);
+        self.link = Some(link);
+        self.denials.settle(batch, &self.config.subject).and(sent)
+    }
+}
+
+impl Publishing {
+    fn send_all(&mut self, link: &Link, mut flight: usize, batch: &mut Batch) -> Result<()> {
+        let mut due = VecDeque::from_iter(0..batch.len());
+        while !due.is_empty() {
+            let unanswered = self.send(link, due.drain(..flight.min(due.len())), batch)?;
+            flight = match unanswered.is_empty() && flight != CAREFUL_FLIGHT {
+                true => MOST_IN_FLIGHT,
+                false => CAREFUL_FLIGHT,
+            };
+            unanswered.into_iter().rev().for_each(|at| due.push_front(at));
+        }
+        Ok(())
+    }
+
+    /// Sends the FlowFiles at `places`, and gives those that the server was not heard on.
+    fn send(
+        &mut self,
+        link: &Link,
+        places: impl Iterator<Item = usize>,
+        batch: &mut Batch,
+    ) -> Result<Vec<usize>> {
+        let (mut messages, mut sent, mut unanswered) = (Vec::new(), Vec::new(), Vec::new());
+        for at in places {
             match self.config.message(batch, at, link) {
                 Ok(message) => {
                     sent.push((at, message.subject.clone(), None));
@@ -99,20 +135,37 @@ impl Publisher for Publishing {
         }
         let published = link.publish_all(messages, |at, receipt| sent[at].2 = Some(receipt));
         for (at, subject, receipt) in sent {
-            let Some(receipt) = receipt else { break };
-            let destination = format!("{}/{subject}", link.address);
-            batch.settle(at, verdict(receipt, &subject, link).map(|()| &*destination))?;
+            match receipt {
+                Some(receipt) => self.settle(at, &subject, receipt, link, batch)?,
+                None => unanswered.push(at),
+            }
         }
-        published
+        published.map(|()| unanswered)
     }
-}
 
-/// A refusal in the 400s is about the message.
-fn verdict(receipt: Receipt, subject: &str, link: &Link) -> Result<()> {
-    receipt.map(drop).map_err(|refusal| {
+    fn settle(
+        &mut self,
+        at: usize,
+        subject: &str,
+        receipt: Receipt,
+        link: &Link,
+        batch: &mut Batch,
+    ) -> Result<()> {
+        let destination = format!("{}/{subject}", link.address);
+        let Err(refusal) = receipt else {
+            self.denials.allow(&destination);
+            return batch.settle(at, Ok(&destination));
+        };
         let why = format!("cannot publish to {}: {}", quoted(subject), refusal.description);
-        if refusal.code == 400 { Error::BadData(why) } else { link.fault(why) }
-    })
+        if refusal.code == FORBIDDEN {
+            self.denials.deny(at, destination, link.fault(why).to_string());
+            Ok(())
+        } else if ABOUT_THE_MESSAGE.contains(&refusal.err_code) {
+            batch.settle(at, Err(Error::BadData(why)))
+        } else {
+            Err(link.fault(why))
+        }
+    }
 }
 
 impl PublishNats {

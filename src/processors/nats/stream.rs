@@ -10,12 +10,29 @@ use serde_json::{Value, json};
 
 use super::Nats;
 use super::link::Link;
-use crate::processor::Result;
+use crate::processor::{Error, Result};
 
 #[derive(Clone)]
 pub(super) struct Stream {
     pub link: Arc<Link>,
     pub name: String,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Description {
+    /// When it was made, which tells it from any other stream of its name.
+    #[serde(default)]
+    pub created: String,
+    config: Settings,
+    pub state: State,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Settings {
+    subjects: Vec<String>,
+    retention: String,
+    mirror: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -31,28 +48,62 @@ pub(super) struct State {
 
 pub(super) struct Stored {
     pub sequence: u64,
+    pub subject: String,
+    /// In nanoseconds since 1970.
+    pub time: u64,
+    /// As they were sent.
+    pub headers: Vec<u8>,
     pub payload: Vec<u8>,
+}
+
+impl Description {
+    /// Whether only its limits, and never an acknowledgement, make it drop a message.
+    pub fn keeps_what_is_read(&self) -> bool {
+        self.config.retention == "limits"
+    }
+
+    /// Whether each of its numbers is surely a message that matches one of `filters`. A mirror
+    /// skips the numbers of what it does not copy.
+    pub fn is_all_within(&self, filters: &[&str]) -> bool {
+        let Settings { subjects, mirror, .. } = &self.config;
+        let are_named = !subjects.is_empty() && subjects.iter().all(|it| filters.contains(&&**it));
+        mirror.is_none() && (filters.contains(&">") || are_named)
+    }
+}
+
+impl State {
+    /// No message up to this number is left.
+    pub fn dropped_until(&self) -> u64 {
+        if self.messages == 0 { self.last_seq } else { self.first_seq.saturating_sub(1) }
+    }
+
+    pub fn has_gaps(&self) -> bool {
+        self.dropped_until() + self.messages != self.last_seq
+    }
 }
 
 impl Stream {
     /// `None` if there is no such stream.
     pub fn state(&self) -> Result<Option<State>> {
-        self.info(Value::Null)
+        Ok(self.info(Value::Null)?.map(|it| it.state))
+    }
+
+    pub fn describe(&self) -> Result<Description> {
+        self.info(Value::Null)?.ok_or_else(|| self.missing())
+    }
+
+    pub fn missing(&self) -> Error {
+        self.link.fault(format!("there is no stream `{}`", self.name))
     }
 
     /// The subjects that match `filter` and have messages.
     pub fn subjects(&self, filter: &str) -> Result<Vec<String>> {
-        let state = self.info(json!({"subjects_filter": filter}))?;
-        Ok(state.unwrap_or_default().subjects.into_keys().collect())
+        let found = self.info(json!({"subjects_filter": filter}))?;
+        Ok(found.into_iter().flat_map(|it| it.state.subjects.into_keys()).collect())
     }
 
-    fn info(&self, body: Value) -> Result<Option<State>> {
-        #[derive(Deserialize)]
-        struct Info {
-            state: State,
-        }
-        let info: Option<Info> = self.link.ask(&format!("STREAM.INFO.{}", self.name), body)?;
-        Ok(info.map(|info| info.state))
+    fn info(&self, body: Value) -> Result<Option<Description>> {
+        self.link.ask(&format!("STREAM.INFO.{}", self.name), body)
     }
 
     /// Makes it with the settings in `config`, unless it is there.
@@ -88,16 +139,25 @@ impl Stream {
         struct Found {
             message: Encoded,
         }
-        #[derive(Deserialize)]
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
         struct Encoded {
             seq: u64,
-            #[serde(default)]
+            subject: String,
+            time: String,
+            hdrs: String,
             data: String,
         }
         let found = self.link.ask(&format!("STREAM.MSG.GET.{}", self.name), which)?;
         let Some(Found { message }) = found else { return Ok(None) };
-        let payload = BASE64_STANDARD.decode(message.data).map_err(|it| self.link.fault(it))?;
-        Ok(Some(Stored { sequence: message.seq, payload }))
+        let decode = |text| BASE64_STANDARD.decode(text).map_err(|it| self.link.fault(it));
+        Ok(Some(Stored {
+            sequence: message.seq,
+            subject: message.subject,
+            time: message.time.parse().map_or(0, |it: jiff::Timestamp| it.as_nanosecond() as u64),
+            headers: decode(message.hdrs)?,
+            payload: decode(message.data)?,
+        }))
     }
 
     /// Deletes the messages that match `filter`: all, or those before a number.

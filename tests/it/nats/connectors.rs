@@ -10,10 +10,10 @@ use crate::running::numbers;
 use crate::servers::certificates;
 use crate::support::Scratch;
 
-const OUT: &str = "out/all";
+pub const OUT: &str = "out/all";
 const PUBLISH: &str = "{type: PublishNats, batch: 100, properties: {service: bus, subject: n.all}}";
 
-fn consumer(more: &str) -> String {
+pub fn consumer(more: &str) -> String {
     format!(
         "
 processors:

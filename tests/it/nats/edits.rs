@@ -57,6 +57,29 @@ fn what_the_broker_holds_waits_for_its_service_and_follows_a_rename() {
 }
 
 #[test]
+fn what_the_broker_holds_follows_a_rename_with_no_was() {
+    let Some(broker) = Broker::start() else { return };
+    let scratch = backed_up(&broker);
+    for end in [HOLD, SAVE] {
+        let renamed = pair(100, end, SMALL).replace("make", "count");
+        scratch.flow(&broker.flow("takeover: 1m", &renamed));
+        scratch.once().exits(0);
+    }
+    assert_eq!(sorted(scratch.lines("out/all")), numbers(100));
+}
+
+#[test]
+fn what_is_left_under_an_earlier_prefix_is_named_and_comes_when_that_returns() {
+    let Some(broker) = Broker::start() else { return };
+    let scratch = backed_up(&broker);
+    scratch.flow(&broker.flow("prefix: other", &pair(100, SAVE, SMALL)));
+    assert!(scratch.once().exits(0).stderr.contains("the earlier stream flowfile_t_make"));
+    scratch.flow(&broker.flow("", &pair(100, SAVE, SMALL)));
+    scratch.once().exits(0);
+    assert_eq!(sorted(scratch.lines("out/all")), numbers(100));
+}
+
+#[test]
 fn two_branches_that_lose_their_via_at_once_keep_their_own_flowfiles() {
     let Some(broker) = Broker::start() else { return };
     let flow = |end: &str, via: &str| {

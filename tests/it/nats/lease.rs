@@ -128,6 +128,44 @@ fn the_state_follows_a_new_lease_a_rename_and_a_command() {
 }
 
 #[test]
+fn a_lease_follows_a_rename_there_and_back_with_no_was() {
+    let Some(broker) = Broker::start() else { return };
+    let nodes = [(); 2].map(|()| Scratch::new());
+    let files = Scratch::new();
+    let flow = format!(
+        "
+processors:
+  NAME: {{type: GetFile, lease: bus, properties: {{directory: {:?}}}}}
+  save: {SAVE}
+connections: [{{from: NAME, to: save}}]",
+        files.path()
+    );
+    // The second engine keeps the first name for one turn too long.
+    let turns = [(0, "a"), (1, "a"), (0, "b"), (1, "a"), (0, "b"), (1, "b"), (0, "a"), (1, "a")];
+    for (turn, (node, name)) in turns.into_iter().enumerate() {
+        files.write(&turn.to_string(), turn.to_string());
+        nodes[node].flow(&broker.flow("takeover: 1h", &flow.replace("NAME", name)));
+        nodes[node].once().exits(0);
+    }
+    assert_eq!(sorted(lines(&nodes.each_ref(), OUT)), numbers(turns.len()));
+}
+
+#[test]
+fn a_renamed_source_waits_for_the_holder_of_its_earlier_lease() {
+    let Some(broker) = Broker::start() else { return };
+    let nodes = [(); 2].map(|()| Scratch::new());
+    let [holder, mut standby] = holder_and_standby(&broker, &nodes);
+    let renamed = counter(1_000_000, "schedule: {every: 20ms}, was: it").replace("make", "count");
+    nodes[1].flow(&broker.flow("takeover: 2s", &renamed.replace("was: it", "was: make")));
+    standby.until_logged("t/count: another engine holds the lease");
+    holder.stop().exits(0);
+    standby.until(|| nodes[1].lines(OUT).len() >= 10);
+    standby.stop().exits(0);
+    drain(&nodes[0]);
+    assert_eq!(lines(&nodes.each_ref(), OUT).len(), distinct(&nodes.each_ref(), OUT).len());
+}
+
+#[test]
 fn engines_take_turns_at_a_log_a_listing_and_a_table() {
     let Some(broker) = Broker::start() else { return };
     let common = Scratch::new();

@@ -3,6 +3,7 @@
 mod connectors;
 mod edits;
 mod lease;
+mod limits;
 mod offline;
 mod via;
 
@@ -30,7 +31,9 @@ impl Broker {
     /// `settings` are lines of the server's configuration, whose paths start at `folder`.
     fn with(folder: Scratch, settings: &str) -> Option<Self> {
         let (mut command, port) = (Command::new(program("nats-server")?), free_port());
-        let config = format!("listen: 127.0.0.1:{port}\njetstream {{store_dir: js}}\n{settings}");
+        let storage =
+            if settings.starts_with("jetstream") { "" } else { "jetstream {store_dir: js}" };
+        let config = format!("listen: 127.0.0.1:{port}\n{storage}\n{settings}");
         command.arg("-c").arg(folder.write("nats.conf", config)).current_dir(folder.path());
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         Some(Self { server: Server::start(command, port, &folder), runtime, folder })

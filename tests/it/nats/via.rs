@@ -26,7 +26,7 @@ connections: [{{from: make, to: end, {connection}}}]"
 }
 
 /// The subject in the queue of the flow `t` that ends in `last`.
-fn subject(broker: &Broker, last: &str) -> String {
+pub fn subject(broker: &Broker, last: &str) -> String {
     broker.stream("flowfile_t")["config"]["subjects"][0].as_str().unwrap().replace('*', last)
 }
 

@@ -11,6 +11,7 @@
 //! until the broker has the change, so a successor repeats one transaction at most.
 
 mod keeper;
+mod name;
 mod record;
 
 use std::sync::Arc;
@@ -69,11 +70,14 @@ impl Leased {
 
     fn watch(
         &self,
-        record: Record,
+        mut record: Record,
         seen: Option<(u64, Instant)>,
         session: &Session,
     ) -> Result<(Phase, Option<Next>)> {
         let (found, actor) = (record.read()?, &session.wiring.actor);
+        if found.is_established() {
+            name::save(&self.tenancy.processor, session)?;
+        }
         let since =
             seen.filter(|(revision, _)| *revision == found.revision).map(|(_, since)| since);
         let silence = since.map(|since| since.elapsed()).unwrap_or_default();
@@ -99,6 +103,7 @@ impl Leased {
         // An earlier running part may have committed without seeing that become durable.
         session.store().sync()?;
         claim.begin(session.state_entries(b"").into_iter().collect())?;
+        name::save(&self.tenancy.processor, session)?;
         let (keeper, actor) =
             (Keeper::start(claim, session.waker().clone())?, &session.wiring.actor);
         tracing::info!("{actor}: this engine holds the lease");

@@ -6,6 +6,10 @@
 //! The state is a journal of changes, whose end is in the head. The start of a long one is in
 //! *parts*, under keys of their own, which count only once the head names them. Each holder starts a
 //! new *generation* of parts, and so does a journal that has outgrown its state.
+//!
+//! The key follows from the source's name. A source that is renamed first closes its earlier lease,
+//! once that is free, and goes on from the state there. Engines that still have the earlier name
+//! follow it to the new lease.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -41,6 +45,9 @@ pub(super) struct Record {
     key: String,
     /// The same for the name that the source had before.
     earlier_key: Option<String>,
+    /// Whether this store has taken part in the lease at `key`, and in the one at `earlier_key`.
+    knows_key: bool,
+    knows_earlier_key: bool,
     /// The id of this engine's store.
     us: String,
     takeover: Duration,
@@ -57,11 +64,16 @@ struct Head {
     parts: u32,
     /// The end of the journal, in Base64.
     recent: String,
+    /// The key of the lease that has taken this one's place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    renamed: Option<String>,
 }
 
 pub(super) struct Found {
     pub revision: u64,
     head: Head,
+    /// It is the lease of the earlier name, which is not closed yet.
+    pub is_earlier: bool,
 }
 
 /// The lease, while this engine believes that it holds it. Dropping this gives it up.
@@ -92,17 +104,41 @@ impl Record {
         let key = |processor: &String| {
             format!("$KV.{name}.{}", token_for(&[&tenancy.flow, processor, tenancy.type_name]))
         };
+        let known = super::name::load(session)?;
+        let known_earlier = known.as_ref().filter(|known| **known != tenancy.processor);
         Ok(Self {
             bucket,
             key: key(&tenancy.processor),
-            earlier_key: tenancy.was.as_ref().map(key),
+            earlier_key: known_earlier.or(tenancy.was.as_ref()).map(key),
+            knows_key: known.as_ref() == Some(&tenancy.processor),
+            knows_earlier_key: known_earlier.is_some(),
             us: format!("{:016x}", session.store().id().0),
             takeover: *service.takeover,
         })
     }
 
-    pub fn read(&self) -> Result<Found> {
-        self.read_at(&self.key)
+    /// The lease that must be free before the source may run here.
+    pub fn read(&mut self) -> Result<Found> {
+        let mut found = self.read_at(&self.key)?;
+        while let Some(renamed) = found.head.renamed.clone().filter(|_| self.knows_key) {
+            let next = self.read_at(&renamed)?;
+            // While a name is changed back, the two leases point at each other.
+            self.knows_key = next.head.renamed.is_none() || next.revision > found.revision;
+            self.earlier_key = Some(std::mem::replace(&mut self.key, renamed));
+            (self.knows_earlier_key, found) = (true, next);
+        }
+        if let Some(key) = self.earlier_key.as_ref().filter(|_| self.inherits(&found.head)) {
+            let earlier = self.read_at(key)?;
+            if earlier.head.author.is_some() && earlier.head.renamed.is_none() {
+                return Ok(Found { is_earlier: true, ..earlier });
+            }
+        }
+        Ok(found)
+    }
+
+    /// Whether the state to go on from is the earlier name's, and not the one in `head`.
+    fn inherits(&self, head: &Head) -> bool {
+        head.author.is_none() || head.renamed.is_some() && self.knows_earlier_key
     }
 
     fn read_at(&self, key: &str) -> Result<Found> {
@@ -111,7 +147,8 @@ impl Record {
         // A key that was deleted has an empty value.
         let value = stored.filter(|it| !it.payload.is_empty());
         let head = value.map_or(Ok(Head::default()), |it| serde_json::from_slice(&it.payload));
-        Ok(Found { revision, head: head.map_err(|error| self.unreadable(key, error))? })
+        let head = head.map_err(|error| self.unreadable(key, error))?;
+        Ok(Found { revision, head, is_earlier: false })
     }
 
     /// Whether the lease is free, was this store's, or has a holder that has been silent too long.
@@ -120,11 +157,18 @@ impl Record {
             || silence >= Duration::from_millis(found.head.takeover_ms)
     }
 
-    /// `None` if someone else has written since `found` was read.
+    /// `None` if the lease must be read again: someone else has written since `found` was read, or
+    /// that was the earlier lease, which this closes.
     pub fn claim(&self, found: Found) -> Result<Option<Claim>> {
+        if let Some(key) = self.earlier_key.as_ref().filter(|_| found.is_earlier) {
+            let closed = Head { holder: None, renamed: Some(self.key.clone()), ..found.head };
+            return self.swap(key, &closed, found.revision).map(|_| None);
+        }
         let (holder, takeover_ms) = (Some(self.us.clone()), self.takeover.as_millis() as u64);
-        let (head, renewed) = (Head { holder, takeover_ms, ..found.head }, Instant::now());
-        Ok(self.swap(&head, found.revision)?.map(|revision| {
+        let author = found.head.author.clone().filter(|_| !self.inherits(&found.head));
+        let head = Head { holder, takeover_ms, author, renamed: None, ..found.head };
+        let renewed = Instant::now();
+        Ok(self.swap(&self.key, &head, found.revision)?.map(|revision| {
             let (record, (state, state_bytes, recent, part_bytes)) =
                 (self.clone(), Default::default());
             Claim { record, revision, head, renewed, state, state_bytes, recent, part_bytes }
@@ -132,9 +176,8 @@ impl Record {
     }
 
     /// The head's new revision, unless it no longer had `revision`.
-    fn swap(&self, head: &Head, revision: u64) -> Result<Option<u64>> {
-        let (link, mut message) =
-            (&self.bucket.link, Outgoing::plain(self.key.clone(), to_json(head)));
+    fn swap(&self, key: &str, head: &Head, revision: u64) -> Result<Option<u64>> {
+        let (link, mut message) = (&self.bucket.link, Outgoing::plain(key.into(), to_json(head)));
         message.headers.insert("Nats-Expected-Last-Subject-Sequence", revision.to_string());
         match link.publish(message)? {
             Err(refusal) if WRONG_REVISION.contains(&refusal.err_code) => Ok(None),
@@ -144,6 +187,13 @@ impl Record {
 
     fn unreadable(&self, key: &str, why: impl std::fmt::Display) -> crate::processor::Error {
         self.bucket.link.fault(format!("the lease {key} cannot be read: {why}"))
+    }
+}
+
+impl Found {
+    /// Whether a source has run under this very lease, and still would.
+    pub fn is_established(&self) -> bool {
+        !self.is_earlier && self.head.author.is_some() && self.head.renamed.is_none()
     }
 }
 
@@ -249,7 +299,8 @@ impl Claim {
     fn store(&mut self, head: Head) -> Result<()> {
         let now = Instant::now();
         let lost = || self.record.bucket.link.fault("the lease has gone to another engine");
-        self.revision = self.record.swap(&head, self.revision)?.ok_or_else(lost)?;
+        let swapped = self.record.swap(&self.record.key, &head, self.revision)?;
+        self.revision = swapped.ok_or_else(lost)?;
         (self.head, self.renewed) = (head, now);
         Ok(())
     }

@@ -18,8 +18,8 @@ use serde_json::json;
 
 use self::objects::Objects;
 use super::Nats;
+use super::consumer::lost_count;
 use super::link::Link;
-use super::pull::lost_count;
 use super::service::token_for;
 use super::stream::Stream;
 use crate::processor::Result;

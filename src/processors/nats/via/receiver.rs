@@ -13,7 +13,8 @@ use super::{CONSUMER, INLINE, Way, wake};
 use crate::model::Content;
 use crate::processor::broker::Crossing;
 use crate::processor::{Error, Next, Processor, Requirement, Result, Route, Session};
-use crate::processors::nats::pull::{Delivery, Puller, lost_count};
+use crate::processors::nats::consumer::{Consumer, lost_count};
+use crate::processors::nats::pull::{Delivery, Mark, Puller};
 use crate::processors::nats::service::is_plain;
 
 /// The time between two looks for messages that the consumer has passed over.
@@ -43,16 +44,32 @@ impl Receiver {
     fn connect(&self, session: &Session) -> Result<Inlet> {
         let (way, (queue, objects)) = (self.way.clone(), self.way.open(session.waker())?);
         *way.receiver.lock() = session.is_once().then(|| session.waker().clone());
+        if let Some(other) = Mark::load(session)?.other_stream(&queue.describe()?) {
+            tracing::warn!(
+                "{}: its queue is a new one; what the earlier stream {other} still holds comes only \
+                 if the service's `url` and `prefix` lead there again",
+                session.wiring.actor
+            );
+        }
         let config = json!({"deliver_policy": "all"});
-        let puller = Puller::attach(queue, CONSUMER, *way.service.takeover, config)?;
+        let consumer = Consumer::attach(queue, CONSUMER, *way.service.takeover, config)?;
+        let puller = Puller::new(consumer, session)?;
         Ok(Inlet { way, puller, objects, taken: None, next_audit: Instant::now() })
     }
 }
 
 impl Processor for Receiver {
     fn run(&mut self, session: &mut Session) -> Result<Next> {
-        let inlet = self.inlet.take().map_or_else(|| self.connect(session), Ok)?;
-        self.inlet.insert(inlet).run(session)
+        let mut inlet = self.inlet.take().map_or_else(|| self.connect(session), Ok)?;
+        let deliveries = match inlet.fetch(session) {
+            Ok(deliveries) => deliveries,
+            Err(error) => {
+                let cut = inlet.puller.cut(error)?;
+                inlet = self.connect(session)?;
+                inlet.puller.recover(cut, session)?
+            }
+        };
+        self.inlet.insert(inlet).take(&deliveries, session)
     }
 
     fn blocks(&self) -> bool {
@@ -61,17 +78,22 @@ impl Processor for Receiver {
 }
 
 impl Inlet {
-    fn run(&mut self, session: &mut Session) -> Result<Next> {
+    fn fetch(&mut self, session: &mut Session) -> Result<Vec<Delivery>> {
         self.puller.acknowledge()?;
         self.taken.take().map_or(Ok(()), |name| self.objects.delete(&name))?;
         if Instant::now() >= self.next_audit {
             self.audit()?;
         }
-        let deliveries = self.puller.fetch(session, self.way.sent.load(Ordering::SeqCst))?;
+        self.puller.fetch(session, self.way.sent.load(Ordering::SeqCst))
+    }
+
+    fn take(&mut self, deliveries: &[Delivery], session: &mut Session) -> Result<Next> {
         wake(&self.way.sender);
-        for delivery in &deliveries {
+        for delivery in deliveries {
             let last = delivery.message.subject.rsplit('.').next().unwrap_or(INLINE);
-            if last == INLINE || !last.chars().all(is_plain) {
+            if let Some(reason) = &delivery.flaw {
+                self.reject(session.write(&delivery.message.payload)?, reason, session);
+            } else if last == INLINE || !last.chars().all(is_plain) {
                 self.take_inline(delivery, session)?;
             } else if self.taken.is_some() {
                 self.puller.give_back(delivery)?;
@@ -83,24 +105,29 @@ impl Inlet {
         }
         let key = Crossing::KEY.as_bytes();
         let may_be_over = self.way.crossing.is_left && deliveries.is_empty();
-        if may_be_over && session.state(key).is_some() && self.puller.is_drained()? {
+        if may_be_over && session.state(key).is_some() && self.puller.consumer.is_drained()? {
             tracing::info!("{}: the broker holds no more for it", session.wiring.actor);
             session.remove_state(key);
         }
-        self.puller.next(session)
+        let next = self.puller.next(session)?;
+        if self.way.crossing.is_left && session.state(key).is_none() {
+            Puller::forget(session);
+        }
+        Ok(next)
     }
 
     /// Messages that were stored under numbers that the consumer has passed, before anyone could
     /// restore the queue's count, are never delivered. A new consumer starts at the first
     /// message, and the queue holds only what is still to do.
     fn audit(&mut self) -> Result<()> {
-        let passed = self.puller.passed_over()?;
+        let consumer = &self.puller.consumer;
+        let passed = consumer.passed_over()?;
         if passed.is_some() {
             std::thread::sleep(DELETION_TIME);
         }
-        let is_ahead = lost_count(&self.puller.stream, CONSUMER)?.is_some();
-        if is_ahead || passed.is_some() && self.puller.passed_over()? == passed {
-            self.puller.delete_consumer()?;
+        let is_ahead = lost_count(&consumer.stream, CONSUMER)?.is_some();
+        if is_ahead || passed.is_some() && consumer.passed_over()? == passed {
+            consumer.delete()?;
             let what = "the queue's consumer had passed over messages, and is made again";
             return Err(self.puller.link().fault(what));
         }
@@ -121,7 +148,7 @@ impl Inlet {
         match self.download(name, session) {
             // Without its message it is a repeat, which another engine has taken and deleted.
             Err(Error::BadData(reason)) => {
-                if self.way.refers_to(name, &self.puller.stream)? {
+                if self.way.refers_to(name, &self.puller.consumer.stream)? {
                     self.reject(Content::default(), &reason, session);
                 }
                 Ok(())
