@@ -25,7 +25,8 @@ pub(crate) struct ConsumeKafka {
     pub(super) topics: Vec<Name>,
     /// The consumer group. Engines that name the same one share the partitions.
     pub(super) group: Name,
-    /// Where to start in a partition for which the group has no offset.
+    /// Where the group starts in a topic that it has never read. A partition that is added later is
+    /// read from its oldest message.
     #[serde(default)]
     pub(super) start: Start,
     /// The headers to make attributes of, under the same names.

@@ -25,7 +25,7 @@ pub(crate) struct PublishMqtt {
     /// The broker.
     pub(super) service: Service<Mqtt>,
     /// The topic. A FlowFile whose attributes would put a wildcard in it goes to `failure`.
-    topic: Template,
+    pub(super) topic: Template,
     /// Whether the broker is to keep each topic's last message for those who subscribe later.
     #[serde(default)]
     pub(super) retain: bool,

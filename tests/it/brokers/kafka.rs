@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::message::{Header, Headers, OwnedHeaders, OwnedMessage};
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, Producer};
@@ -14,7 +14,7 @@ use serde_json::json;
 use super::gate::{Gate, server_tls};
 use super::rig::{
     Broker, HELD, PASSWORD, assert_refused, assert_stops_and_power_cuts_lose_nothing,
-    assert_stream_survives, listed, reasons, try_once,
+    assert_stream_survives, assert_waits, listed, reasons, try_once,
 };
 use crate::running::numbers;
 use crate::servers::certificates;
@@ -205,6 +205,54 @@ fn a_group_that_starts_at_the_end_misses_nothing_between_two_runs() {
     cluster.produce([BaseRecord::to("n").payload("between")]);
     to.once().exits(0);
     assert_eq!(to.lines("all"), ["between"]);
+}
+
+#[test]
+fn a_partition_that_is_new_to_a_group_that_starts_at_the_end_is_read_from_its_start() {
+    let (cluster, mut known) = (Cluster::new(4), TopicPartitionList::new());
+    known.add_partition_range("n", 0, 2);
+    known.set_all_offsets(Offset::Offset(0)).unwrap();
+    cluster.client::<BaseConsumer>().commit(&known, CommitMode::Sync).unwrap();
+    let all = numbers(4);
+    cluster.produce((0..4).map(|at| BaseRecord::to("n").partition(at as i32).payload(&*all[at])));
+    let to = Scratch::with_flow(&at(cluster.port).saving(&format!("{}, start: latest", TOPICS[1])));
+    to.once().exits(0);
+    assert_eq!(BTreeSet::from_iter(to.lines("all")), BTreeSet::from_iter(all));
+}
+
+#[test]
+fn a_group_that_has_lost_its_offsets_does_not_skip_to_the_end_again() {
+    let cluster = Cluster::new(1);
+    let flow = at(cluster.port).saving(&format!("{}, start: latest", TOPICS[1]));
+    let to = Scratch::with_flow(&flow);
+    to.once().exits(0);
+    // The mock never lets offsets expire, so the state is made to speak of a group that has none.
+    let state = to.run(["state", "show", "--json", "t/take"]).exits(0).json();
+    let key = state["key"].as_str().unwrap().replace("/g/", "/idle/");
+    to.run(["state", "set", "t/take", &key, "true"]).exits(0);
+    to.flow(&flow.replace("group: g", "group: idle"));
+    cluster.produce([BaseRecord::to("n").payload("meanwhile")]);
+    assert!(to.once().exits(1).stderr.contains("has lost its offsets in `n`"));
+    assert_eq!(to.lines("all"), ["meanwhile"]);
+}
+
+#[test]
+fn credentials_that_are_refused_or_may_publish_nothing_leave_the_queue_waiting() {
+    let cluster = Cluster::new(1);
+    let port = Gate { password: Some(PASSWORD), ..Gate::default() }.open(cluster.port);
+    let sasl = "sasl: {mechanism: PLAIN, username: me, password: '#{password}'}";
+    assert_waits(&at(port).with(sasl), TOPICS[0], "n0t-this-one");
+    let denied = RDKafkaRespErr::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED;
+    ["n", "n0"].iter().for_each(|topic| cluster.mock.topic_error(topic, denied).unwrap());
+    for topic in ["topic: n", "topic: 'n${generate.index:mod(1)}'"] {
+        assert_waits(&at(cluster.port), topic, PASSWORD);
+    }
+    cluster.mock.create_topic("n1", 1, 1).unwrap();
+    let some =
+        Scratch::with_flow(&at(cluster.port).counting(4, "topic: 'n${generate.index:mod(2)}'"));
+    some.once().exits(3);
+    assert_eq!(reasons(&some, "send").len(), 2);
+    assert_eq!(values(&cluster.messages("n1", 0)), ["1", "3"]);
 }
 
 #[test]

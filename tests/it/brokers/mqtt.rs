@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::rig::{
     Broker, HELD, PASSWORD, assert_refused, assert_stops_and_power_cuts_lose_nothing,
-    assert_stream_survives, distinct, goes_on, listed, reasons, try_once,
+    assert_stream_survives, assert_waits, distinct, goes_on, listed, reasons, try_once,
 };
 use crate::running::numbers;
 use crate::servers::{Server, certificates, free_port, program};
@@ -279,6 +279,68 @@ fn a_session_that_the_broker_has_lost_is_reported() {
     server.restart();
     assert!(to.once().exits(1).stderr.contains("it has not kept the session"));
     to.once().exits(0);
+}
+
+#[test]
+fn credentials_that_are_refused_or_may_publish_nothing_leave_the_queue_waiting() {
+    let [closed, read_only] = [Scratch::new(), Scratch::new()];
+    let Some((_server, broker)) = mosquitto(&closed, "allow_anonymous false") else { return };
+    VERSIONS.iter().for_each(|version| assert_waits(&broker.with(version), TOPICS[0], PASSWORD));
+    read_only.write("acl", "topic read #\n");
+    let settings = format!("{OPEN}\nacl_file HOME/acl");
+    let Some((_server, broker)) = mosquitto(&read_only, &settings) else { return };
+    for topic in [TOPICS[0], "topic: 'n/${generate.index}'"] {
+        assert_waits(&broker, topic, PASSWORD);
+    }
+}
+
+#[test]
+fn each_broker_has_its_own_session() {
+    let homes = [Scratch::new(), Scratch::new()];
+    let [Some((server, first)), Some((_other, second))] =
+        homes.each_ref().map(|it| mosquitto(it, OPEN))
+    else {
+        return;
+    };
+    let to = Scratch::with_flow(&first.saving("topics: [n/#, old]"));
+    to.once().exits(0);
+    to.flow(&second.saving(TOPICS[1]));
+    to.once().exits(0);
+    publish(&server, "n/1", QoS::AtLeastOnce, false, b"meanwhile");
+    to.flow(&first.saving(TOPICS[1]));
+    to.once().exits(0);
+    publish(&server, "old", QoS::AtLeastOnce, false, b"old");
+    to.once().exits(0);
+    assert_eq!(to.lines("all"), ["meanwhile"]);
+}
+
+#[test]
+fn a_session_whose_state_names_no_broker_goes_on() {
+    let home = Scratch::new();
+    let Some((server, broker)) = mosquitto(&home, OPEN) else { return };
+    let to = Scratch::with_flow(&broker.saving("topics: [n/#], client_id: kept"));
+    to.once().exits(0);
+    let state = r#"{"client_id":"kept","topics":["n/#"],"confirmed":true}"#;
+    to.run(["state", "set", "t/take", "session", state, "--yes"]).exits(0);
+    publish(&server, "n/1", QoS::AtLeastOnce, false, b"meanwhile");
+    to.flow(&broker.saving(TOPICS[1]));
+    to.once().exits(0);
+    assert_eq!(to.lines("all"), ["meanwhile"]);
+}
+
+#[test]
+fn a_message_whose_properties_cannot_be_read_is_a_dead_letter() {
+    let home = Scratch::new();
+    let Some((_server, broker)) = mosquitto(&home, OPEN) else { return };
+    let to = Scratch::with_flow(&broker.saving(TOPICS[1]));
+    to.once().exits(0);
+    let value = "'${generate.index:padRight(${generate.index:equals(1):ifElse(60000, 1)})}'";
+    let many = Vec::from_iter((0..20).map(|at| format!("p{at}: {value}"))).join(", ");
+    let publish = format!("{}, user_properties: {{{many}}}", TOPICS[0]);
+    Scratch::with_flow(&broker.counting(3, &publish)).once().exits(0);
+    try_once(&to, PASSWORD).exits(3);
+    assert_eq!(to.lines("all"), ["0", "2"]);
+    assert!(reasons(&to, "take")[0].contains("do not fit in 1 MiB"));
 }
 
 #[test]

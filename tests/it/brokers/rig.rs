@@ -128,6 +128,14 @@ pub fn assert_refused(broker: &Broker, [publish, consume]: [&str; 2], password: 
     }
 }
 
+/// A publisher that allows each FlowFile one attempt is refused, and all stay in its queue.
+pub fn assert_waits(broker: &Broker, publish: &str, password: &str) {
+    let flow = broker.counting(3, publish).replace("send: {", "send: {retry: {attempts: 1}, ");
+    let scratch = Scratch::with_flow(&flow);
+    try_once(&scratch, password).exits(1);
+    assert_eq!([scratch.count("t/make.success:send"), scratch.count("t/send.failure")], [3, 0]);
+}
+
 /// One engine publishes numbers without end and another consumes them, while each is killed in
 /// turn and the broker goes down. `set_up` brings the broker down or up.
 pub fn assert_stream_survives(

@@ -48,8 +48,7 @@ impl Processor for Consumer {
             return self.group.as_ref().map_or(Ok(()), |it| it.check(session)).map(|()| Next::Now);
         }
         session.check_room(0)?;
-        let member =
-            || Member::new(self.config.clone(), session.is_once(), session.waker().clone());
+        let member = || Member::new(self.config.clone(), session);
         let group = self.group.take().map_or_else(|| Group::join(member()), Ok)?;
         let is_drained = session.is_once() && self.await_messages(&group)?;
         group.check(session)?;

@@ -14,7 +14,7 @@ use rdkafka::{ClientConfig, TopicPartitionList};
 
 use super::backlog::Backlog;
 use super::member::{Client, Inbox, Member};
-use super::{cause, fault, settings};
+use super::{cause, fault, settings, start};
 use crate::processor::{Error, Result, Session};
 use crate::processors::kafka::ConsumeKafka;
 
@@ -76,9 +76,10 @@ impl Group {
         }
     }
 
-    /// Passes on the client's trouble.
+    /// Passes on the client's trouble, and which topics it has started on.
     pub fn check(&self, session: &mut Session) -> Result<()> {
         let mut inbox = self.member.inbox.lock();
+        start::save(&inbox.started, session)?;
         inbox.problems.drain(..).for_each(|why| session.report(self.fault(why).to_string()));
         inbox.fault.clone().map_or(Ok(()), |why| Err(self.fault(why)))
     }

@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, Rebalance};
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, Rebalance};
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::message::{Header, Headers, OwnedMessage};
 use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
 
+use super::start::{self, Started, skip_new_topics};
 use super::{Complaint, LastHiccup, cause};
-use crate::processor::Error;
+use crate::processor::{Error, Session};
 use crate::processors::kafka::consume::{ConsumeKafka, Start};
 
 /// The most messages, and about the most bytes of them, that wait for the processor.
@@ -51,6 +52,7 @@ pub struct Inbox {
     pub fault: Option<String>,
     pub problems: Vec<String>,
     last_problem: String,
+    pub started: Started,
 }
 
 impl Inbox {
@@ -71,8 +73,10 @@ impl Inbox {
 }
 
 impl Member {
-    pub fn new(config: Arc<ConsumeKafka>, is_once: bool, waker: Waker) -> Self {
-        let (inbox, changed, hiccup) = Default::default();
+    pub fn new(config: Arc<ConsumeKafka>, session: &Session) -> Self {
+        let (is_once, waker) = (session.is_once(), session.waker().clone());
+        let inbox = Mutex::new(Inbox { started: start::load(session), ..Inbox::default() });
+        let (changed, hiccup) = Default::default();
         Self { config, is_once, inbox, changed, hiccup, waker }
     }
 
@@ -98,27 +102,13 @@ impl Member {
         self.waker.wake_by_ref();
     }
 
-    fn report(&self, problem: String) {
+    pub fn report(&self, problem: String) {
         self.tell(|inbox| {
             if inbox.last_problem != problem && inbox.problems.len() < MOST_PROBLEMS {
                 inbox.last_problem.clone_from(&problem);
                 inbox.problems.push(problem);
             }
         });
-    }
-
-    /// Commits the present end of each partition that the group has no offset for. librdkafka's
-    /// own `latest` would skip ahead again at each start, until it had met a message.
-    fn start_at_end(&self, client: &Client, partitions: &TopicPartitionList) -> KafkaResult<()> {
-        let timeout = **self.config.service.config().timeout;
-        let mut new = TopicPartitionList::new();
-        for it in client.committed_offsets(partitions.clone(), timeout)?.elements() {
-            it.error()?;
-            if it.offset() == Offset::Invalid {
-                new.add_partition(it.topic(), it.partition());
-            }
-        }
-        if new.count() == 0 { Ok(()) } else { client.commit(&ends(client, new)?, CommitMode::Sync) }
     }
 }
 
@@ -170,7 +160,7 @@ impl ConsumerContext for Member {
         if let Rebalance::Assign(partitions) = rebalance {
             if self.config.start == Start::Latest
                 && partitions.count() > 0
-                && let Err(error) = self.start_at_end(client, partitions)
+                && let Err(error) = skip_new_topics(client)
             {
                 self.fail(format!("cannot start at the end: {}", cause(&error)));
             }

@@ -5,6 +5,7 @@ mod consumer;
 mod group;
 mod member;
 mod producer;
+mod start;
 
 use std::fmt::Display;
 
@@ -59,6 +60,11 @@ fn word(choice: impl Serialize) -> String {
 
 fn fault(service: &Service<Kafka>, why: impl Display) -> Error {
     Error::TryAgain(format!("`{}` at {}: {why}", service.name(), service.config().brokers.0))
+}
+
+/// A fault of the flow's own credentials or rights.
+fn denial(service: &Service<Kafka>, why: impl Display) -> Error {
+    Error::Denied(fault(service, why).to_string())
 }
 
 /// The words for an error, without the name of the call that met it.

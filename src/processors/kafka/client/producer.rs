@@ -15,10 +15,11 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
 
-use super::{Complaint, LastHiccup, cause, fault, settings, word};
+use super::{Complaint, LastHiccup, cause, denial, fault, settings, word};
 use crate::processor::publish::{Batch, Publisher};
 use crate::processor::{Error, Processor, Result};
 use crate::processors::kafka::PublishKafka;
+use crate::processors::message::Denials;
 
 /// The most messages that are sent before their reports are awaited.
 const MOST_AT_ONCE: usize = 5000;
@@ -32,7 +33,8 @@ const SLACK: Duration = Duration::from_secs(3);
 type Client = BaseProducer<Reports>;
 
 pub fn producer(config: Arc<PublishKafka>) -> Box<dyn Processor> {
-    Producer { config, client: None, has_delivered: false, at_once: MOST_AT_ONCE }.into_processor()
+    let (client, has_delivered, denials) = Default::default();
+    Producer { config, client, has_delivered, at_once: MOST_AT_ONCE, denials }.into_processor()
 }
 
 struct Producer {
@@ -42,6 +44,7 @@ struct Producer {
     /// since only the same client can try again without a repeat.
     has_delivered: bool,
     at_once: usize,
+    denials: Denials,
 }
 
 #[derive(Default)]
@@ -56,6 +59,13 @@ impl Publisher for Producer {
     const BATCH: usize = MOST_AT_ONCE;
 
     fn publish(&mut self, batch: &mut Batch) -> Result<()> {
+        let sent = self.send_all(batch);
+        self.denials.settle(batch, &self.config.topic).and(sent)
+    }
+}
+
+impl Producer {
+    fn send_all(&mut self, batch: &mut Batch) -> Result<()> {
         self.client.take_if(|client| !is_sound(client));
         let (mut due, mut destinations): (VecDeque<_>, _) =
             ((0..batch.len()).collect(), vec![String::new(); batch.len()]);
@@ -79,9 +89,7 @@ impl Publisher for Producer {
         }
         Ok(())
     }
-}
 
-impl Producer {
     fn connect(&mut self) -> Result<Client> {
         self.has_delivered = false;
         let service = self.config.service.config();
@@ -144,12 +152,15 @@ impl Producer {
                 due -= 1;
                 self.has_delivered |= error.is_none();
                 match error {
-                    None => batch.settle(at, Ok(&destinations[at]))?,
+                    None => {
+                        self.denials.allow(&destinations[at]);
+                        batch.settle(at, Ok(&destinations[at]))?;
+                    }
                     Some(code) => undelivered.push((at, code)),
                 }
             }
             match reports.complaint.lock().take() {
-                Some(Complaint::Refused(why)) => return Err(fault(service, why)),
+                Some(Complaint::Refused(why)) => return Err(denial(service, why)),
                 Some(Complaint::Unreachable(why)) if !self.has_delivered => {
                     return Err(fault(service, why));
                 }
@@ -180,7 +191,10 @@ impl Producer {
                 None => code.to_string(),
             };
             let why = format!("cannot publish to {}: {why}", destinations[at]);
-            return Err(fault(&self.config.service, why));
+            let is_denied =
+                denies(code) || client.client().fatal_error().is_some_and(|it| denies(it.0));
+            let service = &self.config.service;
+            return Err(if is_denied { denial(service, why) } else { fault(service, why) });
         } else if suspects > 1 {
             self.at_once = suspects / 2;
         }
@@ -188,7 +202,12 @@ impl Producer {
         for (at, code) in undelivered {
             if self.is_misaddressed(code) || suspects == 1 && refuses_a_batch(code) {
                 let why = format!("the cluster refused the message for {}", destinations[at]);
-                batch.settle(at, Err(Error::BadData(format!("{why}: {code}"))))?;
+                let why = format!("{why}: {code}");
+                if denies(code) {
+                    self.denials.deny(at, destinations[at].clone(), why);
+                } else {
+                    batch.settle(at, Err(Error::BadData(why)))?;
+                }
             } else {
                 again.push(at);
             }
@@ -211,6 +230,20 @@ impl Producer {
             _ => false,
         }
     }
+}
+
+fn denies(code: Code) -> bool {
+    use Code::{
+        Authentication, ClusterAuthorizationFailed, SaslAuthenticationFailed,
+        TopicAuthorizationFailed,
+    };
+    matches!(
+        code,
+        Authentication
+            | SaslAuthenticationFailed
+            | ClusterAuthorizationFailed
+            | TopicAuthorizationFailed
+    )
 }
 
 fn refuses_a_batch(code: Code) -> bool {

@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 use bytes::{Bytes, BytesMut};
 use parking_lot::{Condvar, Mutex};
 
-use super::packet::{Incoming, Terms, keep_alive_seconds};
+use super::packet::{DENIALS, Incoming, Terms, keep_alive_seconds, reason};
 use super::pipe::Pipe;
 use crate::processor::{Error, Result, Service};
+use crate::processors::message::refuses_certificate;
 use crate::processors::mqtt::{Mqtt, Version};
 
 /// How long a client waits for its forerunner in a reload to hang up.
@@ -23,6 +24,7 @@ pub struct Link {
     /// Packets to send. They go out before the next wait, or with [`Self::flush`].
     pub output: BytesMut,
     input: BytesMut,
+    is_welcome: bool,
     pings: u64,
     pongs: u64,
     pipe: Pipe,
@@ -52,6 +54,7 @@ impl Link {
             terms: Terms::default(),
             output: BytesMut::new(),
             input: BytesMut::new(),
+            is_welcome: false,
             pings: 0,
             pongs: 0,
             pipe,
@@ -63,7 +66,7 @@ impl Link {
             return Err(link.fault("what it sent is not MQTT"));
         };
         link.pipe.set_keep_alive(terms.keep_alive_seconds.unwrap_or(keep_alive));
-        link.terms = terms;
+        (link.terms, link.is_welcome) = (terms, true);
         Ok(link)
     }
 
@@ -91,6 +94,9 @@ impl Link {
     pub fn next(&mut self, wait: Duration) -> Result<Option<Incoming>> {
         loop {
             if let Some(packet) = self.version.read(&mut self.input).map_err(|it| self.fault(it))? {
+                if let Incoming::Farewell(code) = packet {
+                    return Err(self.farewell(code));
+                }
                 self.pongs += u64::from(matches!(packet, Incoming::Pong));
                 return Ok(Some(packet));
             } else if !self.fill(wait)? {
@@ -139,6 +145,12 @@ impl Link {
         Ok(arrived.map(|bytes| self.input.extend_from_slice(&bytes)).is_some())
     }
 
+    fn farewell(&self, code: u8) -> Error {
+        let verb = if !self.is_welcome { "refused" } else { "closed" };
+        let fault = self.fault(format!("it {verb} the connection: {}", reason(code)));
+        if DENIALS.contains(&code) { Error::Denied(fault.to_string()) } else { fault }
+    }
+
     fn timeout(&self) -> Duration {
         *self.service.config().timeout
     }
@@ -149,7 +161,8 @@ impl Link {
 }
 
 fn fault(service: &Service<Mqtt>, why: impl Display) -> Error {
-    Error::TryAgain(format!("`{}` at {}: {why}", service.name(), service.config().url))
+    let why = format!("`{}` at {}: {why}", service.name(), service.config().url);
+    if refuses_certificate(&why) { Error::Denied(why) } else { Error::TryAgain(why) }
 }
 
 /// The right to use one client id at one broker. A broker throws out a client when another comes

@@ -8,6 +8,7 @@ mod packet;
 mod pipe;
 mod sender;
 mod subscriber;
+mod subscription;
 
 pub(super) use sender::sender;
 pub(super) use subscriber::subscriber;

@@ -1,6 +1,6 @@
 //! The few packets that a client with QoS 1 needs, the same for both versions of the protocol.
 
-use bytes::{Bytes, BytesMut};
+use bytes::{Buf, Bytes, BytesMut};
 use rumqttc::mqttbytes::{self as frame, PacketType, v4 as v3};
 use rumqttc::v5::mqttbytes::{QoS, v5};
 
@@ -11,6 +11,11 @@ pub const PING: &[u8] = &[0xc0, 0];
 pub const DISCONNECT: &[u8] = &[0xe0, 0];
 /// Reason codes from here up are refusals.
 pub const FIRST_REFUSAL: u8 = 0x80;
+/// The reason code for what this user may not do.
+pub const NOT_AUTHORIZED: u8 = 0x87;
+/// The reason codes of both versions for a login that is wrong, not authorized, banned, or of a
+/// kind that the broker does not take.
+pub const DENIALS: [u8; 6] = [4, 5, 0x86, NOT_AUTHORIZED, 0x8a, 0x8c];
 /// A larger message is handed over in parts. Its topic and properties must fit in the first.
 const WHOLE_BYTES: usize = 1 << 20;
 /// The protocol's own limit.
@@ -33,6 +38,8 @@ pub enum Incoming {
         id: u16,
         code: u8,
     },
+    /// The broker will not have this client, or not any longer, for this reason code.
+    Farewell(u8),
     Pong,
     Other,
 }
@@ -56,6 +63,8 @@ pub struct Message {
     pub payload: Bytes,
     /// How many more bytes of the payload follow in the stream.
     pub rest: usize,
+    /// Why it must become a dead letter.
+    pub flaw: Option<String>,
 }
 
 impl Version {
@@ -158,23 +167,19 @@ impl Version {
             (PacketType::Publish, _) if first >> 1 & 3 > 1 => {
                 return Err("it sent a message with QoS 2; use another `client_id`".into());
             }
-            (PacketType::Publish, _) if self == Self::V3 => {
-                let v3::Publish { dup, retain, topic, pkid, payload, .. } =
-                    v3::Publish::read(old, packet).map_err(unreadable)?;
-                message(topic, pkid, [dup, retain], Vec::new(), payload, rest)
-            }
             (PacketType::Publish, _) => {
-                let v5::Publish { dup, retain, topic, pkid, payload, properties, .. } =
-                    v5::Publish::read(new, packet).map_err(unreadable)?;
-                let topic = String::from_utf8(topic.into()).map_err(unreadable)?;
-                let user_properties = properties.unwrap_or_default().user_properties;
-                message(topic, pkid, [dup, retain], user_properties, payload, rest)
+                let parsed = if self == Self::V3 {
+                    old_message(old, packet)
+                } else {
+                    new_message(new, packet)
+                };
+                let message = parsed.or_else(|why| salvage(first, body.clone()).ok_or(why))?;
+                Incoming::Message(Message { rest, ..message })
             }
             _ if is_large => return Err(unreadable("a packet is too large")),
             // Brokers use reason codes, and forms of these packets, that the library refuses.
-            (PacketType::ConnAck, [_, code @ 1..=255, ..]) => {
-                return Err(format!("it refused the connection: {}", reason(*code)));
-            }
+            (PacketType::ConnAck, [_, code @ 1..=255, ..])
+            | (PacketType::Disconnect, [code, ..]) => Incoming::Farewell(*code),
             (PacketType::ConnAck, [flags, ..]) => {
                 let read = || v5::ConnAck::read(new, packet).map_err(unreadable);
                 let properties = if self == Self::V5 { read()?.properties } else { None };
@@ -184,9 +189,6 @@ impl Version {
                 id: u16::from_be_bytes([*high, *low]),
                 code: more.first().copied().unwrap_or(0),
             },
-            (PacketType::Disconnect, [code, ..]) => {
-                return Err(format!("it closed the connection: {}", reason(*code)));
-            }
             (PacketType::SubAck, _) => Incoming::Subscribed(body.clone()),
             (PacketType::PingResp, _) => Incoming::Pong,
             _ => Incoming::Other,
@@ -212,6 +214,7 @@ pub fn reason(code: u8) -> String {
         4 | 0x86 => "the `username` or `password` is wrong",
         5 | 0x87 => "not authorized; check `username` and `password`, and what that user may do",
         0x80 | 0x83 => "it gives no reason",
+        0x8a => "this client is banned",
         0x8b => "it is shutting down",
         0x8d => "`keep_alive` ran out",
         0x8e => "another client has connected with the same `client_id`",
@@ -232,17 +235,39 @@ fn header_len(input: &[u8]) -> usize {
     2 + input[1..].iter().take_while(|byte| **byte >= 0x80).count()
 }
 
+fn old_message(header: frame::FixedHeader, packet: Bytes) -> Result<Message> {
+    let v3::Publish { dup, retain, topic, pkid, payload, .. } =
+        v3::Publish::read(header, packet).map_err(unreadable)?;
+    Ok(message(topic, pkid, [dup, retain], payload))
+}
+
+fn new_message(header: v5::FixedHeader, packet: Bytes) -> Result<Message> {
+    let v5::Publish { dup, retain, topic, pkid, payload, properties, .. } =
+        v5::Publish::read(header, packet).map_err(unreadable)?;
+    let topic = String::from_utf8(topic.into()).map_err(unreadable)?;
+    let user_properties = properties.unwrap_or_default().user_properties;
+    Ok(Message { user_properties, ..message(topic, pkid, [dup, retain], payload) })
+}
+
+/// A message that the library cannot read, with all that follows its id as the payload. Unless it
+/// is acknowledged, the broker sends it first on every connection.
+fn salvage(first: u8, mut body: Bytes) -> Option<Message> {
+    let length = usize::from(body.try_get_u16().ok()?);
+    let topic = String::from_utf8_lossy(body.get(..length)?).into_owned();
+    body.advance(length);
+    let id = if first >> 1 & 3 == 0 { 0 } else { body.try_get_u16().ok()? };
+    let flaw = Some("its topic or properties are not UTF-8 text, or do not fit in 1 MiB".into());
+    Some(Message { flaw, ..message(topic, id, [first & 8 != 0, first & 1 != 0], body) })
+}
+
 fn message(
     topic: String,
     id: u16,
     [is_duplicate, is_retained]: [bool; 2],
-    user_properties: Vec<(String, String)>,
     payload: Bytes,
-    rest: usize,
-) -> Incoming {
-    let id = Some(id).filter(|id| *id != 0);
-    let message = Message { topic, id, is_duplicate, is_retained, user_properties, payload, rest };
-    Incoming::Message(message)
+) -> Message {
+    let (id, user_properties) = (Some(id).filter(|id| *id != 0), Vec::new());
+    Message { topic, id, is_duplicate, is_retained, user_properties, payload, rest: 0, flaw: None }
 }
 
 fn terms(has_session: bool, said: Option<&v5::ConnAckProperties>) -> Terms {

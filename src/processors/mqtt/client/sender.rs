@@ -10,22 +10,24 @@ use bytes::Bytes;
 
 use super::link::Link;
 use super::new_client_id;
-use super::packet::{FIRST_REFUSAL, Incoming, reason};
+use super::packet::{FIRST_REFUSAL, Incoming, NOT_AUTHORIZED, reason};
 use crate::processor::publish::{Batch, Publisher};
 use crate::processor::{Error, Processor, Result};
+use crate::processors::message::Denials;
 use crate::processors::mqtt::PublishMqtt;
 
-/// The refusals that are about one message: not authorized, and its topic, size or payload.
-const FINAL_REFUSALS: [u8; 4] = [0x87, 0x90, 0x95, 0x99];
+/// The refusals that are about one message: its topic, size or payload.
+const FINAL_REFUSALS: [u8; 3] = [0x90, 0x95, 0x99];
 
 pub fn sender(config: Arc<PublishMqtt>) -> Box<dyn Processor> {
-    Sender { config, link: None, last_id: 0 }.into_processor()
+    Sender { config, link: None, last_id: 0, denials: Denials::default() }.into_processor()
 }
 
 struct Sender {
     config: Arc<PublishMqtt>,
     link: Option<Link>,
     last_id: u16,
+    denials: Denials,
 }
 
 /// A message that is not acknowledged yet.
@@ -42,12 +44,19 @@ impl Publisher for Sender {
     }
 
     fn publish(&mut self, batch: &mut Batch) -> Result<()> {
+        let sent = self.send_all(batch);
+        self.denials.settle(batch, &self.config.topic).and(sent)
+    }
+}
+
+impl Sender {
+    fn send_all(&mut self, batch: &mut Batch) -> Result<()> {
         let kept = self.link.take().and_then(|mut link| link.is_alive().then_some(link));
         let mut link = kept.map_or_else(|| self.connect(), Ok)?;
         let mut flights = VecDeque::new();
         for at in 0..batch.len() {
             while flights.len() >= link.terms.window {
-                land(&mut link, &mut flights, batch)?;
+                self.land(&mut link, &mut flights, batch)?;
             }
             match self.write(&mut link, batch, at) {
                 Ok(flight) => flights.push_back(flight),
@@ -55,14 +64,12 @@ impl Publisher for Sender {
             }
         }
         while !flights.is_empty() {
-            land(&mut link, &mut flights, batch)?;
+            self.land(&mut link, &mut flights, batch)?;
         }
         self.link = Some(link);
         Ok(())
     }
-}
 
-impl Sender {
     fn connect(&self) -> Result<Link> {
         let client_id = self.config.client_id.as_deref().cloned().unwrap_or_else(new_client_id);
         Link::open(&self.config.service, &client_id, None, Waker::noop().clone())
@@ -84,21 +91,32 @@ impl Sender {
         let destination = format!("{}/{}", link.service.config().url, envelope.topic);
         Ok(Flight { id, at, destination })
     }
-}
 
-/// Waits for one acknowledgement.
-fn land(link: &mut Link, flights: &mut VecDeque<Flight>, batch: &mut Batch) -> Result<()> {
-    let Incoming::Acknowledged { id, code } = link.expect_answer()? else { return Ok(()) };
-    let place = flights.iter().position(|flight| flight.id == id);
-    let Some(Flight { at, destination, .. }) = place.and_then(|place| flights.remove(place)) else {
-        return Err(link.fault("it acknowledged a message that was not sent"));
-    };
-    if code < FIRST_REFUSAL {
-        return batch.settle(at, Ok(&destination));
+    /// Waits for one acknowledgement.
+    fn land(
+        &mut self,
+        link: &mut Link,
+        flights: &mut VecDeque<Flight>,
+        batch: &mut Batch,
+    ) -> Result<()> {
+        let Incoming::Acknowledged { id, code } = link.expect_answer()? else { return Ok(()) };
+        let place = flights.iter().position(|flight| flight.id == id);
+        let Some(Flight { at, destination, .. }) = place.and_then(|place| flights.remove(place))
+        else {
+            return Err(link.fault("it acknowledged a message that was not sent"));
+        };
+        if code < FIRST_REFUSAL {
+            self.denials.allow(&destination);
+            return batch.settle(at, Ok(&destination));
+        }
+        let refusal = format!("the broker refused the message for {destination}: {}", reason(code));
+        if code == NOT_AUTHORIZED {
+            self.denials.deny(at, destination, refusal);
+            return Ok(());
+        }
+        let kind = if FINAL_REFUSALS.contains(&code) { Error::BadData } else { Error::TryAgain };
+        batch.settle(at, Err(kind(refusal)))
     }
-    let refusal = format!("the broker refused the message for {destination}: {}", reason(code));
-    let kind = if FINAL_REFUSALS.contains(&code) { Error::BadData } else { Error::TryAgain };
-    batch.settle(at, Err(kind(refusal)))
 }
 
 /// Lends the store's bytes to a packet, with no copy.

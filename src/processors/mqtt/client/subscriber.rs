@@ -7,17 +7,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use serde::{Deserialize, Serialize};
-
 use super::link::Link;
-use super::new_client_id;
 use super::packet::{FIRST_REFUSAL, Incoming, Message, acknowledge, reason};
+use super::subscription::Subscription;
 use crate::model::Content;
-use crate::processor::state::{from_json, to_json};
 use crate::processor::{Error, Next, Processor, Result, Route, Session};
 use crate::processors::mqtt::ConsumeMqtt;
 
-const SESSION: &[u8] = b"session";
 /// Under `--once`, how long a round goes on after the broker has answered its ping.
 const LINGER: Duration = Duration::from_millis(200);
 
@@ -40,24 +36,14 @@ struct Subscriber {
     topics: Vec<String>,
     broker: String,
     link: Option<Link>,
-    /// The client id, while the broker has yet to confirm the subscription.
-    subscribing: Option<String>,
+    /// What the broker has yet to confirm.
+    subscribing: Option<Subscription>,
     unacknowledged: Vec<u16>,
     /// What ended the last run early. That was committed, since QoS 0 would not come again.
     fault: Option<Error>,
     /// Under `--once`, how many messages the last run took if it had room for more.
     last_round: usize,
     is_done: bool,
-}
-
-/// What the broker may be keeping for us. It is durable before the broker hears of it.
-#[derive(Serialize, Deserialize)]
-struct Subscription {
-    client_id: String,
-    topics: Vec<String>,
-    /// Whether the broker has ever confirmed it.
-    #[serde(default)]
-    confirmed: bool,
 }
 
 impl Processor for Subscriber {
@@ -80,7 +66,9 @@ impl Processor for Subscriber {
         let Some(mut link) = link else { return Ok(Next::WhenDurable) };
         let mut taken = 0;
         match self.gather(&mut link, session, &mut taken) {
-            Err(fault @ Error::TryAgain(_)) if taken > 0 => self.fault = Some(fault),
+            Err(fault @ (Error::TryAgain(_) | Error::Denied(_))) if taken > 0 => {
+                self.fault = Some(fault)
+            }
             other => other?,
         }
         self.link = Some(link);
@@ -102,18 +90,13 @@ impl Processor for Subscriber {
 impl Subscriber {
     /// Gives `None` where the state must become durable first.
     fn connect(&mut self, session: &mut Session) -> Result<Option<Link>> {
-        let known = session.state(SESSION).map(|it| from_json::<Subscription>(&it)).transpose()?;
-        let named = self.config.client_id.as_deref();
-        let mut known = known.filter(|it| named.is_none_or(|id| *id == it.client_id));
-        let covers = |it: &mut Subscription| self.topics.iter().all(|t| it.topics.contains(t));
-        let Some(Subscription { client_id, mut topics, confirmed }) = known.take_if(covers) else {
-            let client_id = named.cloned().unwrap_or_else(new_client_id);
-            let mut wider =
-                known.unwrap_or(Subscription { client_id, topics: Vec::new(), confirmed: false });
-            wider.topics.retain(|topic| !self.topics.contains(topic));
-            wider.topics.extend_from_slice(&self.topics);
-            return session.set_state(SESSION, to_json(&wider)).map(|()| None);
-        };
+        let (known, named) = (Subscription::load(session)?, self.config.client_id.as_deref());
+        let named = named.map(String::as_str);
+        let wider = Subscription::widen(known.clone(), named, &self.broker, &self.topics);
+        if known.as_ref() != Some(&wider) {
+            return wider.save(session).map(|()| None);
+        }
+        let Subscription { client_id, mut topics, confirmed, .. } = wider.clone();
         let seconds = self.config.session_expiry.as_secs().try_into().unwrap_or(u32::MAX);
         let mut link =
             Link::open(&self.config.service, &client_id, Some(seconds), session.waker().clone())?;
@@ -126,7 +109,7 @@ impl Subscriber {
             link.version.unsubscribe(topics, &mut link.output).map_err(Error::TryAgain)?;
         }
         link.version.subscribe(&self.topics, &mut link.output).map_err(Error::TryAgain)?;
-        self.subscribing = Some(client_id);
+        self.subscribing = Some(wider);
         Ok(Some(link))
     }
 
@@ -159,7 +142,7 @@ impl Subscriber {
     }
 
     fn confirm(&mut self, answer: &[u8], link: &Link, session: &mut Session) -> Result<()> {
-        let Some(client_id) = self.subscribing.take() else { return Ok(()) };
+        let Some(mut subscription) = self.subscribing.take() else { return Ok(()) };
         for (topic, code) in self.topics.iter().rev().zip(answer.iter().rev()) {
             if *code >= FIRST_REFUSAL {
                 return Err(link.fault(format!("it refused `{topic}`: {}", reason(*code))));
@@ -168,8 +151,8 @@ impl Subscriber {
                 session.report(link.fault(weak).to_string());
             }
         }
-        let topics = self.topics.clone();
-        session.set_state(SESSION, to_json(&Subscription { client_id, topics, confirmed: true }))
+        (subscription.topics, subscription.confirmed) = (self.topics.clone(), true);
+        subscription.save(session)
     }
 
     fn take(&mut self, message: Message, link: &mut Link, session: &mut Session) -> Result<()> {
@@ -188,7 +171,10 @@ impl Subscriber {
         flowfile.set("mqtt.isDuplicate", word(message.is_duplicate));
         flowfile.set("mqtt.isRetained", word(message.is_retained));
         session.received(&flowfile, format!("{}/{}", self.broker, message.topic));
-        session.send(flowfile, Route::SUCCESS);
+        match &message.flaw {
+            None => session.send(flowfile, Route::SUCCESS),
+            Some(reason) => session.reject(flowfile, reason),
+        }
         self.unacknowledged.extend(message.id);
         Ok(())
     }
