@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -12,8 +13,9 @@ use crate::processor::{Config, Effect, Gives, Processor, Service, Setup, Spec};
 
 /// Replaces each FlowFile's content with an object's, which is streamed.
 ///
-/// An object that is not there, or may not be read, sends the FlowFile to `failure`. Any other
-/// fault is tried again. A flow test reads nothing, but takes its replies from `mock`.
+/// An object that is not there sends the FlowFile to `failure`, and so does one that is refused while
+/// others can be read. After any other fault the queue waits. A flow test reads nothing, but takes its
+/// replies from `mock`.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct FetchS3Object {
@@ -22,6 +24,9 @@ pub(crate) struct FetchS3Object {
     /// The object's key.
     #[serde(default = "default_key")]
     pub(super) key: Template,
+    /// The key of the latest object. Kept here, since a passing fault ends the running part.
+    #[serde(skip)]
+    pub(super) last_read: Mutex<Option<String>>,
 }
 
 impl Config for FetchS3Object {

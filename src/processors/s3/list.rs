@@ -38,7 +38,7 @@ pub(crate) struct ListS3 {
 #[serde(rename_all = "snake_case")]
 #[schemars(inline)]
 pub(super) enum Track {
-    /// Each version of each object. Every round lists all of `prefix`.
+    /// Each object, and again when its bytes change. Every round lists all of `prefix`.
     #[default]
     Time,
     /// Each key that sorts after the last one taken. A round lists only those.

@@ -1,6 +1,7 @@
 //! Writes an object.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -41,6 +42,9 @@ pub(crate) struct PutS3Object {
     /// The size of a part. It is raised for content that would need more than 10,000.
     #[serde(default = "default_part_size", deserialize_with = "part_size")]
     pub(super) part_size: Size,
+    /// Whether the store has refused one. Kept here, since a passing fault ends the running part.
+    #[serde(skip)]
+    pub(super) omits_checksums: AtomicBool,
 }
 
 fn default_part_size() -> Size {

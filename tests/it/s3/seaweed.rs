@@ -192,6 +192,19 @@ fn any_name_and_size_goes_up_and_comes_back() {
 }
 
 #[test]
+fn an_object_that_is_written_again_with_the_same_bytes_is_fetched_once() {
+    let Some(seaweed) = Seaweed::shared() else { return };
+    let port = seaweed.server.port;
+    let down = Scratch::with_flow(&fetching(port, "again/", SAVE));
+    for text in ["first", "first", "other"] {
+        let make = format!("{{type: GenerateFlowFile, properties: {{count: 1, text: {text}}}}}");
+        Scratch::with_flow(&putting(port, &make, "key: again/a")).once().exits(0);
+        down.once().exits(0);
+    }
+    assert_eq!(down.lines("all"), ["first", "other"]);
+}
+
+#[test]
 fn archiving_by_the_example_makes_one_gzipped_object_for_each_kind() {
     let Some(seaweed) = Seaweed::shared() else { return };
     let scratch = Scratch::new();

@@ -4,7 +4,8 @@ use std::error::Error as StdError;
 use std::sync::Arc;
 use std::time::Duration;
 
-use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey, AwsCredential};
+use hyper::StatusCode;
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey, AwsCredential, Checksum};
 use object_store::path::Path;
 use object_store::{RetryConfig, StaticCredentialProvider};
 use tokio::runtime::Handle;
@@ -13,6 +14,7 @@ use super::transport::{Refusal, Transport, cause};
 use crate::flow::Secret;
 use crate::net;
 use crate::processor::{Error, Result};
+use crate::processors::message::refuses_certificate;
 use crate::processors::s3::S3;
 use crate::processors::s3::put::check_key;
 use crate::processors::s3::service::Credentials;
@@ -34,6 +36,23 @@ const ABOUT_THE_OBJECT: [&str; 8] = [
     "XMinioInvalidObjectName",
 ];
 
+/// The refusals that are about the flow's keys, whatever their status.
+const ABOUT_THE_KEYS: [&str; 10] = [
+    "AccountProblem",
+    "AllAccessDisabled",
+    "AuthorizationHeaderMalformed",
+    "ExpiredToken",
+    "InvalidAccessKeyId",
+    "InvalidSecurity",
+    "InvalidToken",
+    "RequestTimeTooSkewed",
+    "SignatureDoesNotMatch",
+    "TokenRefreshRequired",
+];
+
+/// The refusals in the 400s that may pass, or are about the bucket.
+const PASSING: [&str; 4] = ["NoSuchBucket", "OperationAborted", "RequestTimeout", "SlowDown"];
+
 /// Where a pod or a container says how to get its role. With none of these, the machine is asked.
 const ROLE_VARIABLES: [(&str, AmazonS3ConfigKey); 6] = [
     ("AWS_WEB_IDENTITY_TOKEN_FILE", AmazonS3ConfigKey::WebIdentityTokenFile),
@@ -47,6 +66,8 @@ const ROLE_VARIABLES: [(&str, AmazonS3ConfigKey); 6] = [
 pub(super) struct Bucket {
     pub service: Arc<S3>,
     pub store: AmazonS3,
+    /// The same, with a checksum on each upload.
+    pub checked_store: AmazonS3,
     pub transport: Transport,
     pub runtime: Handle,
     /// With the bucket's name as its last segment.
@@ -84,6 +105,11 @@ impl Bucket {
         };
         Ok(Self {
             service: service.clone(),
+            checked_store: builder
+                .clone()
+                .with_checksum_algorithm(Checksum::SHA256)
+                .build()
+                .map_err(Error::bad_data)?,
             store: builder.build().map_err(Error::bad_data)?,
             transport,
             runtime: net::runtime().map_err(Error::try_again)?,
@@ -96,18 +122,42 @@ impl Bucket {
         format!("s3://{}/{key}", self.service.bucket)
     }
 
-    /// A wrong key or bucket is a passing fault, so that the data waits until the flow is mended.
+    /// What tells its server from others. On Amazon the name of a bucket is enough.
+    pub fn server(&self) -> String {
+        let given = self.service.endpoint.as_ref().and(self.url.rsplit_once('/'));
+        given.map_or("amazon", |(endpoint, _)| endpoint).into()
+    }
+
+    /// With wrong keys or a wrong bucket, the data waits until the flow is mended.
     pub fn fault(&self, action: &str, key: &str, error: &(dyn StdError + 'static)) -> Error {
         let cause = cause(error);
         let reason = format!("cannot {action} {}: {cause}", self.name(key));
-        match cause.downcast_ref::<Refusal>().map(|refusal| refusal.code.as_str()) {
-            Some(code) if ABOUT_THE_OBJECT.contains(&code) => Error::BadData(reason),
-            // Each object can have its own rights, and S3 says this of a missing one too.
-            Some("AccessDenied") if action == "read" => Error::BadData(reason),
+        match cause.downcast_ref::<Refusal>().map(|it| (it.status.as_u16(), it.code.as_str())) {
+            Some((_, code)) if ABOUT_THE_OBJECT.contains(&code) => Error::BadData(reason),
+            Some((401 | 403, _)) => Error::Denied(reason),
+            Some((_, code)) if ABOUT_THE_KEYS.contains(&code) => Error::Denied(reason),
             Some(_) => Error::TryAgain(reason),
+            None if refuses_certificate(&reason) => Error::Denied(reason),
             None => Error::TryAgain(format!("{reason}, at {}", self.url)),
         }
     }
+}
+
+/// Whether a refusal would come again, and does not say if it is about one object or all.
+pub(super) fn is_ambiguous(error: &(dyn StdError + 'static)) -> bool {
+    cause(error).downcast_ref::<Refusal>().is_some_and(|Refusal { status, code, .. }| {
+        let is_plain =
+            [&ABOUT_THE_OBJECT[..], &ABOUT_THE_KEYS, &PASSING].concat().contains(&&**code);
+        status.is_client_error() && ![401, 408, 409, 429].contains(&status.as_u16()) && !is_plain
+    })
+}
+
+/// Whether a store has refused an upload for its checksum header, as some other than Amazon's do.
+pub(super) fn refuses_checksums(error: &(dyn StdError + 'static)) -> bool {
+    cause(error).downcast_ref::<Refusal>().is_some_and(|Refusal { status, code, message }| {
+        let is_named = message.to_lowercase().contains("checksum") && code != "BadDigest";
+        *status == StatusCode::NOT_IMPLEMENTED || *status == StatusCode::BAD_REQUEST && is_named
+    })
 }
 
 fn keys(service: &S3) -> Result<AwsCredential> {

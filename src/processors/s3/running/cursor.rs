@@ -1,8 +1,9 @@
-//! What ListS3 remembers, in bounded room however many objects there are.
+//! Where ListS3 is in one listing, in bounded room however many objects there are.
 //!
-//! The newest objects are known by identity, and all up to a `floor` in time count as listed. A
-//! time alone would not do: S3 dates an object by the start of its upload, so one can appear behind
-//! others that are already listed.
+//! Its times decide only while `seen` lacks some objects: in a very large listing, or after a user
+//! has set the cursor. The newest objects are then known by identity, and all up to a `floor` in
+//! time count as listed. A time alone would not do: S3 dates an object by the start of its upload,
+//! so one can appear behind others that are already listed.
 //!
 //! A listing goes by key, not by time. So the floor stays put during a pass, and a pass takes nothing
 //! newer than its own start, which might also have appeared among the keys that it has passed.
@@ -16,18 +17,23 @@ use super::listing::Object;
 const MOST_KNOWN: usize = 1000;
 
 /// An object's time in milliseconds since 1970, and a hash of its key and tag.
-type Version = (i64, u64);
+pub(super) type Version = (i64, u64);
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Cursor {
-    /// The listing that it is for. A user who sets a cursor may leave it out.
+    /// The listing that it is for, and its server. A user who sets a cursor may leave them out.
     pub of: Option<String>,
-    /// The last key that was listed.
+    pub at: Option<String>,
+    /// Under which the listing's objects are in `seen`, and whether all that were taken are there.
+    pub number: Option<u32>,
+    pub knows_all: bool,
+    /// The last key that was listed, and with `track: key` its object.
     pub after: Option<String>,
+    pub last: Option<Version>,
     listed: Known,
     /// Of the pass that is underway.
-    until: Option<i64>,
+    pub until: Option<i64>,
     taken: Known,
 }
 
@@ -53,27 +59,33 @@ impl Known {
     }
 }
 
-fn version(object: &Object) -> Version {
-    let named = Sha256::new().chain_update(&object.key).chain_update([0]);
-    let hash = named.chain_update(object.etag.as_deref().unwrap_or_default()).finalize();
-    // Six bytes, which any reader of JSON keeps exact.
-    (
-        object.last_modified.as_millisecond(),
-        hash[..6].iter().fold(0, |all, byte| all << 8 | u64::from(*byte)),
-    )
-}
-
 impl Cursor {
-    /// Keeps the new ones among `objects`, and notes them. A pass that begins here ends at `until`.
-    pub fn sift(&mut self, objects: &mut Vec<Object>, until: i64) {
-        let (until, mut new) = (*self.until.get_or_insert(until), Vec::new());
-        objects.retain(|object| {
-            let version = version(object);
-            let is_new = version.0 <= until && !self.listed.has(version);
-            new.extend(is_new.then_some(version));
-            is_new
-        });
-        self.taken.add(new, None);
+    /// For a listing of which nothing was taken.
+    pub fn new() -> Self {
+        Self { knows_all: true, ..Self::default() }
+    }
+
+    pub fn is_for(&self, of: &str, at: &str) -> bool {
+        self.of.as_ref().is_none_or(|it| it == of) && self.at.as_ref().is_none_or(|it| it == at)
+    }
+
+    pub fn version(object: &Object) -> Version {
+        let named = Sha256::new().chain_update(&object.key).chain_update([0]);
+        let hash = named.chain_update(object.etag.as_deref().unwrap_or_default()).finalize();
+        // Six bytes, which any reader of JSON keeps exact.
+        (
+            object.last_modified.as_millisecond(),
+            hash[..6].iter().fold(0, |all, byte| all << 8 | u64::from(*byte)),
+        )
+    }
+
+    /// Whether the object counts as listed by an earlier pass.
+    pub fn has(&self, object: &Object) -> bool {
+        self.listed.has(Self::version(object))
+    }
+
+    pub fn take(&mut self, versions: Vec<Version>) {
+        self.taken.add(versions, None);
     }
 
     /// Tells whether the pass took anything.

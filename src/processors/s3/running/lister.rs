@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use super::bucket::{Bucket, bare};
 use super::cursor::Cursor;
 use super::listing::Object;
-use crate::processor::state::{from_json, to_json};
+use super::memory::Memory;
+use super::seen::MOST_OBJECTS;
 use crate::processor::{Error, Next, Opening, Processor, Result, Route, Session};
 use crate::processors::rounds::Rounds;
 use crate::processors::s3::list::Track;
 use crate::processors::s3::{BUCKET, ETAG, KEY, LENGTH, ListS3, MODIFIED};
 
-const CURSOR: &[u8] = b"cursor";
 /// The limit of S3.
 const PAGE_KEYS: usize = 1000;
 /// A pass ends this long before the second of its first page, which took time to make.
@@ -21,20 +21,21 @@ const MARGIN_MS: i64 = 1000;
 const SETTLING: Duration = Duration::from_millis(MARGIN_MS as u64 + 1001);
 
 pub(crate) fn lister(config: Arc<ListS3>) -> Box<dyn Processor> {
-    let (bucket, cursor, token, rounds) = Default::default();
-    Box::new(Lister { config, bucket, cursor, token, rounds, is_catching_up: false })
+    let (bucket, memory, token, rounds, is_catching_up, has_warned) = Default::default();
+    Box::new(Lister { config, bucket, memory, token, rounds, is_catching_up, has_warned })
 }
 
 struct Lister {
     config: Arc<ListS3>,
     bucket: Option<Bucket>,
-    /// Ahead of the state by any pages that had nothing new.
-    cursor: Cursor,
+    /// `None` until the first page.
+    memory: Option<Memory>,
     /// The server's own name for the next page. A page can be empty and not the last.
     token: Option<String>,
     rounds: Rounds,
     /// The pass was cut short, and still ends at its old time. So another follows it at once.
     is_catching_up: bool,
+    has_warned: bool,
 }
 
 impl ListS3 {
@@ -51,26 +52,13 @@ impl Processor for Lister {
         Ok(())
     }
 
-    fn load(&mut self, session: &Session) -> Result<()> {
-        let config = &self.config;
-        let by = if config.track == Track::Key { "key" } else { "time" };
-        let subject = format!("s3://{}/{} by {by}", config.service.config().bucket, config.prefix);
-        self.cursor =
-            session.state(CURSOR).map(|it| from_json(&it)).transpose()?.unwrap_or_default();
-        if let Some(other) = self.cursor.of.take().filter(|of| *of != subject) {
-            tracing::warn!(
-                "{}: its cursor was for {other}, so it lists anew",
-                session.wiring.actor
-            );
-            self.cursor = Cursor::default();
-        }
-        self.cursor.of = Some(subject);
-        self.is_catching_up = config.track == Track::Time && self.cursor.after.is_some();
+    fn load(&mut self, _: &Session) -> Result<()> {
+        (self.memory, self.token) = (None, None);
         Ok(())
     }
 
     fn run(&mut self, session: &mut Session) -> Result<Next> {
-        let (config, cursor) = (&self.config, &mut self.cursor);
+        let config = &self.config;
         let bucket = self.bucket.as_ref().expect("it is opened before it runs");
         let by_time = config.track == Track::Time;
         if let Some(next) = self.rounds.wait(session) {
@@ -84,6 +72,15 @@ impl Processor for Lister {
             }
         }
         session.check_room(0)?;
+        let memory = match &mut self.memory {
+            Some(memory) => memory,
+            None => {
+                let memory = self.memory.insert(Memory::open(config, bucket, session)?);
+                self.is_catching_up = by_time && memory.cursor.after.is_some();
+                memory
+            }
+        };
+        let cursor = &mut memory.cursor;
         let token = self.token.as_deref().map(|token| ("continuation-token", token));
         let from = token.or(cursor.after.as_deref().map(|key| ("start-after", key)));
         let mut page = bucket.list(&config.prefix, from, session.room().min(PAGE_KEYS))?;
@@ -91,15 +88,26 @@ impl Processor for Lister {
         if page.is_truncated && self.token.is_none() {
             return Err(Error::try_again("the server cut a listing short, and named no next page"));
         }
-        cursor.after = page.objects.last().map(|last| last.key.clone()).or(cursor.after.take());
-        page.objects.retain(|object| config.wants(object));
+        if let Some(last) = page.objects.last() {
+            cursor.after = Some(last.key.clone());
+            cursor.last = (!by_time).then(|| Cursor::version(last));
+        }
         if by_time {
-            cursor.sift(&mut page.objects, page.time.as_millisecond() - MARGIN_MS - 1);
+            let until = page.time.as_millisecond() - MARGIN_MS - 1;
+            memory.sift(&mut page.objects, until, |object| config.wants(object));
+        } else {
+            page.objects.retain(|object| config.wants(object));
         }
-        let ends_pass = by_time && !page.is_truncated && cursor.end_pass();
-        if ends_pass || !page.objects.is_empty() {
-            session.set_state(CURSOR, to_json(cursor))?;
+        if !memory.has_room() && !std::mem::replace(&mut self.has_warned, true) {
+            tracing::warn!(
+                "{}: {} has more than {MOST_OBJECTS} objects, and the rest are told by their time alone; \
+                 narrow `prefix`, or set `track: key`",
+                session.wiring.actor,
+                bucket.name(&config.prefix)
+            );
         }
+        let ends_pass = by_time && !page.is_truncated && memory.end_pass();
+        memory.save(ends_pass || !page.objects.is_empty(), session)?;
         page.objects.iter().for_each(|object| send(object, bucket, session));
         let goes_on = page.is_truncated || std::mem::take(&mut self.is_catching_up);
         Ok(if goes_on { Next::Now } else { self.rounds.end(session) })

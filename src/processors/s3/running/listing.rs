@@ -1,20 +1,13 @@
 //! One page of a listing.
-//!
-//! The library signs this request but does not read the reply, since one key that it cannot name,
-//! such as `a//b`, would fail the whole page for ever. It also gives no time of the server's.
-
-use std::error::Error as StdError;
 
 use http_body_util::{BodyExt, Limited};
 use jiff::Timestamp;
-use object_store::aws::AwsAuthorizer;
-use object_store::client::HttpRequestBody;
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::Deserialize;
 
 use super::bucket::Bucket;
+use super::get::{Failure, time};
 use crate::processor::Result;
-use crate::processors::s3::service::Credentials;
 
 const MAX_PAGE_BYTES: usize = 16 << 20;
 
@@ -58,22 +51,12 @@ impl Bucket {
         page.map_err(|error| self.fault("list", prefix, &*error))
     }
 
-    async fn page(&self, url: String) -> Result<Page, Box<dyn StdError + Send + Sync>> {
-        let mut request = hyper::Request::get(url).body(HttpRequestBody::empty())?;
-        if self.service.credentials != Credentials::Anonymous {
-            let credential = self.store.credentials().get_credential().await?;
-            AwsAuthorizer::new(&credential, "s3", &self.service.region)
-                .try_authorize(&mut request, None)?;
-        }
-        let (head, body) = self.transport.send(request).await?.into_parts();
+    async fn page(&self, url: String) -> Result<Page, Failure> {
+        let (head, body) = self.get(url).await?.into_parts();
         let body = Limited::new(body, MAX_PAGE_BYTES).collect().await?.to_bytes();
         let mut page: Page = quick_xml::de::from_reader(&*body)
             .map_err(|error| format!("the reply is not a listing: {error}"))?;
-        let date = head
-            .headers
-            .get("date")
-            .and_then(|it| httpdate::parse_http_date(it.to_str().ok()?).ok());
-        page.time = date.map_or(Ok(Timestamp::now()), Timestamp::try_from)?;
+        page.time = time(&head.headers, "date").unwrap_or_else(Timestamp::now);
         if page.encoding_type.as_deref() == Some("url") {
             for Object { key, .. } in &mut page.objects {
                 *key = percent_decode_str(&key.replace('+', " ")).decode_utf8_lossy().into();

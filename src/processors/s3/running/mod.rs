@@ -3,9 +3,12 @@
 mod bucket;
 mod cursor;
 mod fetcher;
+mod get;
 mod lister;
 mod listing;
+mod memory;
 mod putter;
+mod seen;
 mod transport;
 
 pub(super) use fetcher::fetcher;

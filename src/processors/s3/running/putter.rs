@@ -2,6 +2,7 @@
 
 use std::io::Read;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use futures_util::stream::{FuturesUnordered, TryStreamExt};
 use object_store::{
@@ -9,7 +10,7 @@ use object_store::{
     PutPayload, PutResult,
 };
 
-use super::bucket::{Bucket, bare, path};
+use super::bucket::{Bucket, bare, path, refuses_checksums};
 use crate::processor::call::Call;
 use crate::processor::{Error, Item, Processor, Result, Route};
 use crate::processors::s3::{MIME_TYPE, PutS3Object};
@@ -36,7 +37,17 @@ impl Call for Putter {
 
     fn call(&self, bucket: &Bucket, item: &mut Item, _: bool) -> Result<Route> {
         let key = self.0.key(item)?;
-        let stored = bucket.runtime.block_on(self.put(bucket, &key, item))?;
+        let put =
+            |has_checksum| bucket.runtime.block_on(self.put(bucket, &key, item, has_checksum));
+        // A bucket with Object Lock demands a checksum, and some stores refuse one.
+        let has_checksum = || !self.0.omits_checksums.load(Relaxed);
+        let had_checksum = has_checksum();
+        let stored = match put(had_checksum) {
+            Err(_) if had_checksum && !has_checksum() => {
+                put(false).inspect_err(|_| self.0.omits_checksums.store(false, Relaxed))
+            }
+            other => other,
+        }?;
         self.0.mark(item, &key, bare(stored.e_tag.as_deref()));
         item.sent_to(bucket.name(&key));
         Ok(Route::SUCCESS)
@@ -44,17 +55,27 @@ impl Call for Putter {
 }
 
 impl Putter {
-    async fn put(&self, bucket: &Bucket, key: &str, item: &Item<'_>) -> Result<PutResult> {
+    async fn put(
+        &self,
+        bucket: &Bucket,
+        key: &str,
+        item: &Item<'_>,
+        has_checksum: bool,
+    ) -> Result<PutResult> {
         let (path, attributes, len) = (path(key)?, self.attributes(item)?, item.content().len());
-        let fault = |error| bucket.fault("write", key, &error);
+        let store = if has_checksum { &bucket.checked_store } else { &bucket.store };
+        let fault = |error| {
+            self.0.omits_checksums.fetch_or(refuses_checksums(&error), Relaxed);
+            bucket.fault("write", key, &error)
+        };
         let part_bytes = self.0.part_size.bytes().max(len.div_ceil(MAX_PARTS));
         if len <= part_bytes {
             let options = PutOptions { attributes, ..Default::default() };
             let whole = read(&mut item.stream(), len)?;
-            return bucket.store.put_opts(&path, whole, options).await.map_err(fault);
+            return store.put_opts(&path, whole, options).await.map_err(fault);
         }
         let options = PutMultipartOptions { attributes, ..Default::default() };
-        let mut upload = bucket.store.put_multipart_opts(&path, options).await.map_err(fault)?;
+        let mut upload = store.put_multipart_opts(&path, options).await.map_err(fault)?;
         let sent = send_parts(&mut *upload, item, part_bytes, fault).await;
         if sent.is_err() {
             // Parts are billed until then. If this fails too, the first error says why.

@@ -28,9 +28,9 @@ pub(super) struct Transport(reqwest::Client);
 #[error("the server answered {status}{}", said(.code, .message))]
 pub(super) struct Refusal {
     #[serde(skip)]
-    status: StatusCode,
+    pub status: StatusCode,
     pub code: String,
-    message: String,
+    pub message: String,
 }
 
 fn said(code: &str, message: &str) -> String {
