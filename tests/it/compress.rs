@@ -64,3 +64,24 @@ fn a_cut_or_damaged_stream_fails_once_with_no_output() {
         assert!(pipe.texts("whole") == [text()]);
     }
 }
+
+#[test]
+fn zeros_that_pad_a_stream_are_passed_over_and_nothing_else_is() {
+    for format in FORMATS {
+        let [one, _] = compressed(format);
+        let padded = |zeros, more: &[u8]| [&one[..], &vec![0; zeros], more].concat();
+        let files = [
+            ("byte", padded(1, b"")),
+            ("blocks", padded(200_000, b"")),
+            ("twice", padded(512, &padded(512, b""))),
+            ("trailed", padded(512, b"and then some more")),
+            ("stray", padded(512, b"x")),
+            ("zeros", vec![0; 512]),
+        ];
+        let files = files.each_ref().map(|(name, bytes)| (*name, &bytes[..]));
+        let pipe = Pipe::run(&[&decompress(format, 1 << 30)], &files);
+        assert!(pipe.texts("byte") == [text()] && pipe.texts("blocks") == [text()]);
+        assert!(pipe.texts("twice") == [text().repeat(2)]);
+        ["trailed", "stray", "zeros"].iter().for_each(|name| pipe.fails(name, format));
+    }
+}

@@ -3,10 +3,10 @@
 use std::io::{self, Read};
 use std::sync::Arc;
 
-use flate2::bufread::MultiGzDecoder;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::Decompressor;
 use super::compress_content::Format;
 use crate::flow::Size;
 use crate::processor::{
@@ -16,7 +16,8 @@ use crate::processor::{
 /// Decompresses the content.
 ///
 /// Content that is damaged or cut short goes to `failure`, with no partial output. Several
-/// compressed streams in a row are read as one. `filename` stays as it is.
+/// compressed streams in a row are read as one, and zeros that pad a stream are passed over. Any
+/// other bytes after a stream count as damage. `filename` stays as it is.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct DecompressContent {
@@ -52,9 +53,9 @@ max_size: 500 MB
 impl Transform for DecompressContent {
     fn apply(&self, item: &mut Item) -> Result<Route> {
         let (mut input, mut output) = (item.stream().take(u64::MAX), item.writer());
-        let decoder: Box<dyn Read> = match self.format {
-            Format::Gzip => Box::new(MultiGzDecoder::new(&mut input)),
-            Format::Zstd => Box::new(zstd::Decoder::with_buffer(&mut input)?),
+        let decoder = match self.format {
+            Format::Gzip => Decompressor::gzip(&mut input),
+            Format::Zstd => Decompressor::zstd(&mut input)?,
         };
         let limit = self.max_size;
         let copied = io::copy(&mut decoder.take(limit.bytes().saturating_add(1)), &mut output);
