@@ -102,6 +102,42 @@ fn messages_are_read_as_senders_write_them() {
 }
 
 #[test]
+fn routers_and_security_devices_are_read_as_they_mean_it() {
+    let port = free_port();
+    let scratch = Scratch::with_flow(&flow(port, "time_zone: Asia/Shanghai"));
+    let mut engine = listening(&scratch);
+    let (cisco, named) = ("127.0.0.1 %SYS-5-X -", "core1 %SYS-5-X -");
+    let (local, utc) = ("-06-14T08:53:33.429Z", "-06-14T16:53:33.429Z");
+    // The message, its host, program and process, its body, and the end of its time.
+    let cases = [
+        ("4411: Jun 14 16:53:33.429: %SYS-5-X: a: b", cisco, "a: b", local),
+        ("123: *Jun 14 16:53:33.429: %SYS-5-X: x", cisco, "x", local),
+        ("123: core1: 000045: .Jun 14 16:53:33.429 UTC: %SYS-5-X: x", named, "x", utc),
+        ("123: Jun 14 2020 18:53:33.429 CEST: %SYS-5-X: x", cisco, "x", utc),
+        ("123: Jun 14 16:53:33.429 CST: %SYS-5-X: x", cisco, "x", local),
+        (": 2020 Jun  4 16:53:33 UTC: %SYS-5-X: x", cisco, "x", "2020-06-04T16:53:33Z"),
+        ("123: 1w2d: %SYS-5-X: x", cisco, "x", ""),
+        ("Jun 14 2020 16:53:33.429 core1 : %SYS-5-X: x", named, "x", local),
+        ("404: not found", "127.0.0.1 - -", "404: not found", ""),
+        ("Jun 14 16:53:33.429 su[12]:no space", "127.0.0.1 su 12", "no space", local),
+        ("Jun 14 16:53:33.429 web su[12]:no space", "web su 12", "no space", local),
+        ("Jun 14 16:53:33.429 su:no space", "127.0.0.1 su -", "no space", local),
+        ("Jun 14 16:53:33.429 fe80::1 su:no space", "fe80::1 su -", "no space", local),
+        ("Jun 14 16:53:33.429 CEF:0|V|a b|3", "127.0.0.1 - -", "CEF:0|V|a b|3", local),
+        ("Jun 14 16:53:33.429 fw LEEF:1.0|V|a b", "fw - -", "LEEF:1.0|V|a b", local),
+        ("Jun 14 16:53:33.429 web http://a/b c", "web - -", "http://a/b c", local),
+        ("Jun 14 16:53:33.429 a=1 b=2", "127.0.0.1 - -", "a=1 b=2", local),
+    ];
+    let lines: String = cases.iter().map(|(text, ..)| format!("<189>{text}\n")).collect();
+    connect(port).write_all(lines.as_bytes()).unwrap();
+    engine.until(|| taken(&scratch).len() == cases.len());
+    for (parts, (text, header, body, time)) in taken(&scratch).iter().zip(cases) {
+        assert_eq!([&parts[0], &parts[1]], [&json!(format!("tcp 23.5 {header} -")), &json!(body)]);
+        assert!(parts[2].as_str().unwrap().ends_with(time), "{text}: {parts}");
+    }
+}
+
+#[test]
 fn what_does_not_parse_is_kept_as_it_came_and_the_connection_goes_on() {
     let port = free_port();
     let scratch = Scratch::with_flow(&flow(port, "max_size: 40 B"));

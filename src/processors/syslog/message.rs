@@ -1,18 +1,16 @@
 //! The parts of a syslog message.
 //!
 //! RFC 5424 is a grammar, and a message that claims it is held to it. RFC 3164 only describes a
-//! custom: after the priority each part may be missing, and whatever is left is the body.
+//! [custom], which senders follow loosely.
 
 use jiff::Timestamp;
-use jiff::civil::{Date, Time};
 use jiff::tz::TimeZone;
 use serde_json::{Map, Value};
 
+use super::custom;
 use crate::model::{AttrType, FlowFile};
 use crate::processor::{Effect, Relationship};
 
-const MONTHS: [&str; 12] =
-    ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 /// Facility 23, at severity 7.
 const MAX_PRIORITY: u8 = 191;
 
@@ -95,29 +93,12 @@ impl<'a> Message<'a> {
     }
 
     fn customary(text: &'a str, now: Timestamp, zone: &TimeZone) -> Self {
-        let (first, after) = word(text);
-        let dated =
-            rfc_3339(first).map(|time| (time, after)).or_else(|| local_time(text, now, zone));
-        let mut message = Self { time: dated.map(|it| it.0), body: text, ..Self::default() };
-        if let Some((_, rest)) = dated {
-            let (host, after) = word(rest);
-            let is_host = !host.is_empty() && tag(rest).is_none();
-            (message.hostname, message.body) =
-                if is_host { (Some(host), after) } else { (None, rest) };
-        }
-        if let Some((app, process, body)) = tag(message.body) {
-            (message.app, message.process, message.body) = (Some(app), process, body);
-        }
-        message
+        let custom::Header { time, hostname, app, process, body } = custom::read(text, now, zone);
+        Self { time, hostname, app, process, body, ..Self::default() }
     }
 }
 
-/// The text up to the first space, and what follows that space.
-fn word(text: &str) -> (&str, &str) {
-    text.split_once(' ').unwrap_or((text, ""))
-}
-
-fn number(digits: &str, most: usize) -> Option<i16> {
+pub(super) fn number(digits: &str, most: usize) -> Option<i16> {
     let is_plain = digits.len() <= most && digits.bytes().all(|it| it.is_ascii_digit());
     digits.parse().ok().filter(|_| is_plain)
 }
@@ -126,39 +107,9 @@ fn starts_with_year(text: &str) -> bool {
     matches!(text.as_bytes(), [b'0'..=b'9', _, _, _, b'-', ..])
 }
 
-fn rfc_3339(text: &str) -> Option<Timestamp> {
+pub(super) fn rfc_3339(text: &str) -> Option<Timestamp> {
     let time: Timestamp = starts_with_year(text).then(|| text.parse().ok())??;
     AttrType::Timestamp.admits(&time.to_string()).then_some(time)
-}
-
-/// `Mar  2 10:00:00` or `Mar 2 2026 10:00:00`, and the text after it. Without a year it is the
-/// time nearest to `now`, so that a message from the last second of a year keeps that year.
-fn local_time<'a>(text: &'a str, now: Timestamp, zone: &TimeZone) -> Option<(Timestamp, &'a str)> {
-    let (month, rest) = word(text);
-    let month = MONTHS.iter().position(|name| name.eq_ignore_ascii_case(month))? as i8 + 1;
-    let (day, rest) = word(rest.trim_start_matches(' '));
-    let (day, this_year) = (number(day, 2)? as i8, zone.to_datetime(now).year());
-    let (years, rest) = match word(rest) {
-        (year, after) if let Some(year @ 1000..) = number(year, 4) => (year..=year, after),
-        _ => (this_year - 1..=this_year + 1, rest),
-    };
-    let (time, rest) = word(rest);
-    let time: Time =
-        Some(time.trim_end_matches(':')).filter(|it| it.contains(':'))?.parse().ok()?;
-    let dates = years.filter_map(|year| Date::new(year, month, day).ok());
-    let times = dates.filter_map(|date| zone.to_timestamp(date.to_datetime(time)).ok());
-    Some((times.min_by_key(|time| time.duration_since(now).abs())?, rest))
-}
-
-/// The program, its process and the body, from `name:`, `name[7]:` or `name[7]` at the start.
-fn tag(text: &str) -> Option<(&str, Option<&str>, &str)> {
-    let (first, body) = word(text);
-    let bare = first.strip_suffix(':');
-    let (app, process) = match bare.unwrap_or(first).strip_suffix(']') {
-        Some(rest) => rest.split_once('[').map(|(app, process)| (app, Some(process)))?,
-        None => (bare?, None),
-    };
-    (!app.is_empty() && !app.contains([':', '"'])).then_some((app, process, body))
 }
 
 /// `-` or `[id name="value"]...`, and the body after it. A repeated name gets a list.
@@ -193,25 +144,6 @@ fn quoted_value(text: &str) -> Option<(String, &str)> {
             '"' => return Some((value, chars.as_str())),
             '\\' if chars.as_str().starts_with(['"', '\\', ']']) => value.extend(chars.next()),
             other => value.push(other),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_time_with_no_year_is_the_nearest_in_its_zone() {
-        let paris = TimeZone::get("Europe/Paris").unwrap();
-        for (now, text, expected) in [
-            ("2027-01-01T00:00:05Z", "Dec 31 23:59:59", "2026-12-31T22:59:59Z"),
-            ("2026-12-31T22:59:00Z", "Jan  1 00:00:01", "2026-12-31T23:00:01Z"),
-            ("2028-03-01T00:00:00Z", "Feb 29 12:00:00.5", "2028-02-29T11:00:00.5Z"),
-            ("2026-07-01T00:00:00Z", "Jul 01 2019 02:00:00:", "2019-07-01T00:00:00Z"),
-        ] {
-            let (time, _) = local_time(text, now.parse().unwrap(), &paris).unwrap();
-            assert_eq!(time.to_string(), expected);
         }
     }
 }

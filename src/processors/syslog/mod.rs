@@ -1,5 +1,6 @@
 //! Takes syslog messages from the network.
 
+mod custom;
 mod frames;
 mod inbox;
 mod message;
