@@ -1,6 +1,8 @@
 //! Runs files through a straight chain of processors, and tells what came of each file.
 
-use crate::support::Scratch;
+use std::process::Command;
+
+use crate::support::{Output, Scratch, flowfile};
 
 /// Follows each FlowFile in the files that the chain writes.
 const END: &str = "<end of FlowFile>";
@@ -40,12 +42,26 @@ impl Pipe {
     /// `files` are names with their content.
     #[track_caller]
     pub fn run(steps: &[&str], files: &[(&str, &[u8])]) -> Self {
+        Self::run_by(&mut flowfile(), steps, files)
+    }
+
+    /// The same on one thread, in a process that aborts if it asks for more than 3 GB.
+    #[track_caller]
+    pub fn confined(steps: &[&str], files: &[(&str, &[u8])]) -> Self {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", r#"ulimit -v 3000000; exec "$0" "$@" --threads 1"#]);
+        Self::run_by(shell.arg(flowfile().get_program()), steps, files)
+    }
+
+    #[track_caller]
+    fn run_by(command: &mut Command, steps: &[&str], files: &[(&str, &[u8])]) -> Self {
         let scratch = Scratch::new();
         scratch.write("flow.yaml", flow(steps));
         for (name, content) in files {
             scratch.write(&format!("in/{name}"), content);
         }
-        scratch.run(["run", "flow.yaml", "--once"]).exits(0);
+        Output::of(command.current_dir(scratch.path()).args(["run", "flow.yaml", "--once"]))
+            .exits(0);
         Self(scratch)
     }
 

@@ -5,6 +5,7 @@ use std::process::Command;
 use serde_json::json;
 
 use super::{Step, convert, lines, read};
+use crate::pipe::Pipe;
 use crate::support::{Output, Scratch, is_there, repo};
 
 /// What each record of the peers' files comes to.
@@ -178,4 +179,57 @@ fn a_parquet_schema_of_endless_depth_is_refused() {
     footer.push(0);
     let file = [b"PAR1", &footer[..], &(footer.len() as u32).to_le_bytes(), b"PAR1"].concat();
     read("format: parquet", &[("deep", &file)]).fails("deep", "more than 64 deep");
+}
+
+/// Reads the files that `oversized.py` writes in `format`, with little memory.
+fn oversized(format: &str) -> Pipe {
+    let (scratch, script) = (Scratch::new(), repo("tests/it/oversized.py"));
+    Output::of(Command::new("python3").arg(script).arg(format).arg(scratch.path())).exits(0);
+    let read = |name: String| (name.clone(), std::fs::read(scratch.path().join(name)).unwrap());
+    let files: Vec<_> = scratch.files("").into_iter().map(read).collect();
+    let properties = format!("reader: {{format: {format}}}, writer: {{format: jsonl}}");
+    let step = format!("{{type: ConvertRecord, properties: {{{properties}}}}}");
+    Pipe::confined(&[&step], &borrowed(&files))
+}
+
+#[test]
+fn a_small_parquet_file_that_unpacks_to_gigabytes_fails_alone() {
+    if !has_peers() {
+        return;
+    }
+    let pipe = oversized("parquet");
+    for name in ["copies-1.0", "copies-2.0", "prefixes", "map"] {
+        pipe.fails(name, "record 3 is longer than the reader's `max_record_size`");
+    }
+    pipe.fails("booleans", "record 1 is longer than the reader's `max_record_size`");
+    pipe.fails("wide", "a row and its pages unpack past the limit of 1 GiB");
+    for name in ["page", "dictionary", "gzip"] {
+        pipe.fails(name, "a page of the column \"v\" unpacks past the limit of 256 MiB");
+    }
+    pipe.fails("lengths", "the column \"v\" is damaged");
+    pipe.fails("children", "its footer is damaged");
+    pipe.fails("names", "the names of its columns take more than 256 MiB");
+    let row = |n: usize| match n % 7 {
+        0 => json!({"v": null, "s": null}),
+        _ => json!({"v": [vec![format!("text {n}"); n % 40], []], "s": format!("text {n}")}),
+    };
+    for name in ["dictionary", "PLAIN", "DELTA_LENGTH_BYTE_ARRAY", "DELTA_BYTE_ARRAY"] {
+        for version in ["1.0", "2.0"] {
+            let found = lines(&pipe.texts(&format!("fine-{name}-{version}"))[0]);
+            assert!(found == Vec::from_iter((0..600).map(row)), "{name} {version}");
+        }
+    }
+}
+
+#[test]
+fn a_small_avro_file_that_unpacks_to_gigabytes_fails_alone() {
+    if !has_peers() {
+        return;
+    }
+    let pipe = oversized("avro");
+    for name in ["symbols", "nulls"] {
+        pipe.fails(name, "record 1 is longer than the reader's `max_record_size`");
+    }
+    pipe.fails("names", "a name is longer than 1024 bytes");
+    assert_eq!(pipe.texts("fine"), ["{\"v\":[null,null]}\n"]);
 }

@@ -12,6 +12,8 @@ use crate::record::read::rows::{self, MICRO, MILLI, Meaning, close};
 use crate::record::{MAX_DEPTH, json, unfit};
 
 const MAX_SCHEMA_BYTES: usize = 4 << 20;
+/// The longest name of a type, with its namespace. Each type in a namespace has a copy of that.
+const MAX_NAME_BYTES: usize = 1 << 10;
 
 pub(super) struct Schema {
     root: Type,
@@ -95,6 +97,9 @@ impl Schema {
                     &name_of(&written["name"])?,
                     written["namespace"].as_str().unwrap_or(space),
                 );
+                if name.len() > MAX_NAME_BYTES {
+                    return Err(format!("a name is longer than {MAX_NAME_BYTES} bytes"));
+                }
                 let (place, _) = self.named.insert_full(name.clone(), Type::Null);
                 let space = name.rsplit_once('.').map_or("", |(space, _)| space);
                 let field =

@@ -1,6 +1,10 @@
 //! Parquet files, a page of each column at a time.
 
 mod footer;
+mod pages;
+mod runs;
+mod thrift;
+mod weigh;
 
 use std::io::{self, Read, Write};
 use std::sync::Arc;
@@ -9,22 +13,25 @@ use bytes::Bytes;
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, FileReader, Length, SerializedFileReader};
-use parquet::record::reader::RowIter;
+use parquet::record::reader::{ReaderIter, TreeBuilder};
 use parquet::record::{Field, Row};
 use parquet::schema::types::{Type, TypePtr};
 
+use self::weigh::Refusal;
 use super::Input;
 use super::rows::{self, MICRO, MILLI, Meaning, Rows, close};
 use crate::record::{json, unfit};
 
-/// The most bytes in the footer, and in one page as it is stored.
+/// The most bytes in the footer, and in one page, packed or not.
 const MAX_PART_BYTES: usize = 256 << 20;
-/// How many values of each column are decoded at a time.
-const BATCH: usize = 256;
 
 pub(super) struct Table {
-    rows: RowIter<'static>,
+    whole: Tail,
+    file: Box<dyn FileReader>,
     schema: TypePtr,
+    /// Those of the row group that is being read.
+    rows: Option<ReaderIter>,
+    next_group: usize,
 }
 
 /// The file that `input` is, with its footer read.
@@ -36,9 +43,9 @@ pub(super) fn file(input: &Arc<dyn Input>) -> io::Result<impl FileReader + use<>
 
 impl Table {
     pub fn open(input: &Arc<dyn Input>) -> io::Result<Self> {
-        let file = file(input)?;
+        let (whole, file) = (Tail { input: input.clone(), at: 0 }, Box::new(file(input)?));
         let schema = file.metadata().file_metadata().schema_descr().root_schema_ptr();
-        Ok(Self { rows: RowIter::from_file_into(Box::new(file)).with_batch_size(BATCH), schema })
+        Ok(Self { whole, file, schema, rows: None, next_group: 0 })
     }
 
     /// The places of the fields that are timestamps.
@@ -54,21 +61,51 @@ impl Table {
             .map(|(at, _)| at)
             .collect()
     }
-}
 
-impl Rows for Table {
-    fn push(&mut self, out: &mut Vec<u8>, _: usize) -> io::Result<bool> {
-        let Some(row) = self.rows.next() else { return Ok(false) };
-        push_row(&row.map_err(fault)?, &self.schema, out).map(|()| true)
+    fn open_group(&self, max_record_bytes: usize) -> Result<ReaderIter, Refusal> {
+        let group = self.file.get_row_group(self.next_group)?;
+        if group.num_columns() == 0 && group.metadata().num_rows() != 0 {
+            return Err(ParquetError::General("it has rows, but no columns".into()).into());
+        }
+        let batch = weigh::batch_size(&self.whole, &*group, max_record_bytes)?;
+        let schema = group.metadata().schema_descr_ptr();
+        Ok(TreeBuilder::new().with_batch_size(batch).as_iter(schema, &*group)?)
     }
 }
 
-fn push_row(row: &Row, ty: &Type, out: &mut Vec<u8>) -> io::Result<()> {
+impl Rows for Table {
+    fn push(&mut self, out: &mut Vec<u8>, limit: usize) -> io::Result<bool> {
+        let max = limit - out.len();
+        loop {
+            if let Some(row) = self.rows.as_mut().and_then(Iterator::next) {
+                return push_row(&row.map_err(fault)?, &self.schema, out, limit).map(|()| true);
+            } else if self.next_group == self.file.num_row_groups() {
+                return Ok(false);
+            }
+            self.rows = None;
+            self.rows = Some(self.open_group(max).map_err(|refusal| match refusal {
+                Refusal::Unreadable(error) => fault(error),
+                Refusal::TooLong(index) => {
+                    let earlier = &self.file.metadata().row_groups()[..self.next_group];
+                    let earlier: u64 = earlier.iter().map(|it| it.num_rows() as u64).sum();
+                    too_long(&format!("record {}", earlier + index + 1))
+                }
+            })?);
+            self.next_group += 1;
+        }
+    }
+}
+
+fn too_long(what: &str) -> io::Error {
+    unfit(format!("{what} is longer than the reader's `max_record_size`"))
+}
+
+fn push_row(row: &Row, ty: &Type, out: &mut Vec<u8>, limit: usize) -> io::Result<()> {
     out.push(b'{');
     for (at, (name, field)) in row.get_column_iter().enumerate() {
         json::push_string(name, out);
         out.push(b':');
-        push(field, member(ty, at), out)?;
+        push(field, member(ty, at), out, limit)?;
         out.push(b',');
     }
     close(b'}', out);
@@ -76,7 +113,15 @@ fn push_row(row: &Row, ty: &Type, out: &mut Vec<u8>) -> io::Result<()> {
 }
 
 /// The crate's values leave out what the newer logical types say, so `ty` goes along.
-fn push(field: &Field, ty: &Type, out: &mut Vec<u8>) -> io::Result<()> {
+fn push(field: &Field, ty: &Type, out: &mut Vec<u8>, limit: usize) -> io::Result<()> {
+    let len = match field {
+        Field::Str(text) => text.len(),
+        Field::Bytes(bytes) => bytes.len(),
+        _ => 0,
+    };
+    if out.len() + len > limit {
+        return Err(too_long("a value"));
+    }
     let logical = ty.get_basic_info().logical_type_ref();
     let mut whole =
         |number: i64, usual| rows::push_whole(number, meaning(ty).unwrap_or(usual), out);
@@ -110,11 +155,11 @@ fn push(field: &Field, ty: &Type, out: &mut Vec<u8>) -> io::Result<()> {
         Field::Bytes(bytes) => {
             rows::push_bytes(bytes.data(), logical == Some(&LogicalType::Uuid), out)
         }
-        Field::Group(row) => push_row(row, ty, out)?,
+        Field::Group(row) => push_row(row, ty, out, limit)?,
         Field::ListInternal(list) => {
             out.push(b'[');
             for element in list.elements() {
-                push(element, element_of(ty, element), out)?;
+                push(element, element_of(ty, element), out, limit)?;
                 out.push(b',');
             }
             close(b']', out);
@@ -123,14 +168,14 @@ fn push(field: &Field, ty: &Type, out: &mut Vec<u8>) -> io::Result<()> {
             out.push(b'{');
             for (key, value) in map.entries() {
                 let (entry, mut name) = (member(ty, 0), Vec::new());
-                push(key, member(entry, 0), &mut name)?;
+                push(key, member(entry, 0), &mut name, limit)?;
                 if name.starts_with(b"\"") {
                     out.append(&mut name)
                 } else {
                     json::push_string(name, out)
                 }
                 out.push(b':');
-                push(value, member(entry, 1), out)?;
+                push(value, member(entry, 1), out, limit)?;
                 out.push(b',');
             }
             close(b'}', out);
@@ -204,13 +249,8 @@ impl Tail {
             return Err(refuse("it does not end in `PAR1`"));
         };
         let length = u32::from_le_bytes([a, b, c, d]);
-        match footer::is_shallow(
-            &self.get_bytes(end.saturating_sub(length.into()), length as usize)?,
-        ) {
-            Some(true) => Ok(()),
-            Some(false) => Err(refuse(&json::too_deep())),
-            None => Err(refuse("its footer is damaged")),
-        }
+        let footer = self.get_bytes(end.saturating_sub(length.into()), length as usize)?;
+        footer::check(&footer).map_err(ParquetError::General)
     }
 }
 
