@@ -116,6 +116,24 @@ fn a_program_that_runs_away_fails_its_flowfile_and_no_other() {
 }
 
 #[test]
+fn no_program_takes_all_the_memory_or_the_stack() {
+    let cases = [
+        (r#"[] | path(last(recurse(.[{"start": 0}])))"#, "steps of a path"),
+        (r#""" | path(last(recurse(.[{}])))"#, "steps of a path"),
+        (r#"def f: ("x" * 2e8) as $kept | f, $kept; f"#, "holds values past the limit of 1 GiB"),
+        (r#"[1, 2] | sort_by(repeat("x" * 1e7))"#, "256 MiB"),
+        (r#""x" * 1e6 | [match("()" * 200; "g")]"#, "holds values past the limit of 1 GiB"),
+    ];
+    let arms = cases.iter().enumerate().map(|(at, (it, _))| format!("if . == {at} then ({it})"));
+    let step = step(&(Vec::from_iter(arms).join(" el") + " end"), "max_steps: 1000000000");
+    let names = crate::running::numbers(cases.len() + 1);
+    let files: Vec<_> = names.iter().map(|name| (&name[..], name.as_bytes())).collect();
+    let pipe = Pipe::confined(&[&step], &files);
+    cases.iter().zip(&names).for_each(|((_, words), name)| pipe.fails(name, words));
+    assert_eq!(pipe.texts(&names[cases.len()]), [&*names[cases.len()]]);
+}
+
+#[test]
 fn work_on_a_growing_result_takes_steps_in_proportion() {
     let programs = [
         "map([.]) | add | length",

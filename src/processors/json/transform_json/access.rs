@@ -1,6 +1,7 @@
 //! How jaq reads and changes the parts of a [`Value`]. Where jaq's values and jq's differ, this does
 //! as jq does: setting a part of `null` makes the container, and keys keep their order.
 
+use std::io;
 use std::mem::take;
 use std::rc::Rc;
 
@@ -9,9 +10,9 @@ use jaq_core::path::Opt;
 use jaq_core::val::Range;
 use jaq_core::{Exn, ValR, ValT, ValX};
 
-use super::budget::{spend, spend_bytes, stop};
+use super::budget::{idle_slice, spend, spend_bytes, stop};
 use super::text;
-use super::value::{Error, Measured, Members, Outcome, Value};
+use super::value::{Error, Measured, Members, Outcome, Value, check_weight};
 
 const ITERABLE: &str = "an array or object";
 /// The most nulls that setting an element past the end of an array may add.
@@ -35,7 +36,7 @@ pub(super) fn span(range: Range<&Value>, len: usize) -> ValR<std::ops::Range<usi
 
 /// The slice that an object stands for in a path.
 pub(super) fn ends(step: &Members) -> Range<&Value> {
-    step.get(&"start".to_owned())..step.get(&"end".to_owned())
+    step.get("start")..step.get("end")
 }
 
 impl ValT for Value {
@@ -85,7 +86,11 @@ impl ValT for Value {
             (Self::Null(steps), _) => return Ok(Self::beyond(*steps)),
             (Self::Object(object), Self::String(key)) => object.items.get(key),
             (Self::Array(_) | Self::String(_), Self::Object(step)) => {
-                return self.range(ends(&step.items));
+                let (whole, slice) = (self.weight(), self.range(ends(&step.items))?);
+                if slice.weight() == whole {
+                    idle_slice();
+                }
+                return Ok(slice);
             }
             (Self::Array(array), _) if index.float().is_some() => {
                 position(index, array.items.len()).and_then(|at| array.items.get(at))
@@ -221,11 +226,25 @@ impl ValT for Value {
 
 impl Value {
     pub fn to_json(&self) -> Self {
-        let mut json = Vec::new();
+        let mut json = Limited(Vec::new());
         if let Err(error) = text::write(self, &mut json) {
             stop(format!("cannot make text: {error}"));
         }
-        String::from_utf8_lossy(&json).as_ref().into()
+        String::from_utf8(json.0).unwrap_or_default().into()
+    }
+}
+
+/// Stops at the limit for a value, since escapes can make text six times as long.
+struct Limited(Vec<u8>);
+
+impl io::Write for Limited {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        check_weight(self.0.len() + bytes.len());
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

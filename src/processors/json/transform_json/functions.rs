@@ -10,7 +10,7 @@ use jaq_core::{RunPtr, ValT};
 use super::super::scanner::Scanner;
 use super::super::wanted::Wanted;
 use super::access::{ends, position, span};
-use super::budget::{spend, spend_bytes};
+use super::budget::{check_room, spend, spend_bytes};
 use super::program::Data;
 use super::text;
 use super::value::{Error, Outcome, Value};
@@ -38,13 +38,13 @@ const REPLACED: [&str; 5] = ["isnan", "delpaths", "del", "join", "@sh"];
 
 pub(super) fn definitions() -> impl Iterator<Item = Def> {
     let is_kept = |def: &Def| !WITHHELD.contains(&def.name) && !REPLACED.contains(&def.name);
-    let own = jaq_core::load::parse(include_str!("prelude.jq"), |parser| parser.defs());
-    let library = jaq_core::defs().chain(jaq_std::defs()).filter(is_kept);
-    library.chain(own.expect("the prelude parses"))
+    let [guards, own] = [include_str!("guards.jq"), include_str!("prelude.jq")]
+        .map(|text| jaq_core::load::parse(text, |parser| parser.defs()).expect("it parses"));
+    jaq_core::defs().chain(guards).chain(jaq_std::defs()).filter(is_kept).chain(own)
 }
 
 pub(super) fn natives() -> impl Iterator<Item = Fun<Data>> {
-    let own: [Filter<RunPtr<Data>>; 9] = [
+    let own: [Filter<RunPtr<Data>>; 10] = [
         ("length", v(0), |cv| bome(length(cv.1))),
         ("isnan", v(0), |cv| bome(Ok(cv.1.float().is_some_and(f64::is_nan).into()))),
         ("tojson", v(0), |cv| bome(Ok(cv.1.to_json()))),
@@ -58,6 +58,14 @@ pub(super) fn natives() -> impl Iterator<Item = Fun<Data>> {
             })
         }),
         ("indices", v(1), |cv| unary(cv, indices)),
+        ("_searchable", v(2), |mut cv| {
+            if let (Value::String(flags), Value::String(pattern), Value::String(text)) =
+                (cv.0.pop_var(), cv.0.pop_var(), &cv.1)
+            {
+                check_matches(text, &pattern, &flags);
+            }
+            bome(Ok(cv.1))
+        }),
         ("delpaths", v(1), |cv| {
             unary(cv, |value, paths| {
                 let paths: Vec<_> = array(&paths)?.iter().map(array).collect::<Result<_, _>>()?;
@@ -67,6 +75,27 @@ pub(super) fn natives() -> impl Iterator<Item = Fun<Data>> {
     ];
     let library = jaq_core::funs().chain(jaq_std::funs());
     library.filter(|(name, ..)| !WITHHELD.contains(name)).chain(own.map(run::<Data>))
+}
+
+/// Ends the run if the matches of a search would not fit in memory.
+fn check_matches(text: &str, pattern: &str, flags: &str) {
+    /// What jaq keeps for each group of a match.
+    const GROUP_BYTES: usize = 256;
+    /// A search that can take no more than this is not looked at first.
+    const SMALL_BYTES: usize = 256 << 20;
+    let per_match = GROUP_BYTES * (1 + pattern.matches('(').count());
+    if !flags.contains('g') || text.len().saturating_mul(per_match) <= SMALL_BYTES {
+        return;
+    }
+    let regex = regex_bites::bytes::RegexBuilder::new(pattern)
+        .case_insensitive(flags.contains('i'))
+        .multi_line(flags.contains(['m', 'p']))
+        .dot_matches_new_line(flags.contains(['s', 'p']))
+        .swap_greed(flags.contains('l'))
+        .ignore_whitespace(flags.contains('x'))
+        .build();
+    let matches = regex.iter().flat_map(|regex| regex.find_iter(text.as_bytes()));
+    matches.enumerate().for_each(|(count, _)| check_room(count * per_match));
 }
 
 fn array(value: &Value) -> Result<&[Value], Error> {
@@ -143,7 +172,12 @@ fn indices(whole: Value, part: Value) -> Outcome {
         (Value::Null(_), _) => whole,
         (Value::String(whole), Value::String(part)) => {
             spend_bytes(whole.len());
-            let is_here = |at: usize| !part.is_empty() && whole[at..].starts_with(part.as_str());
+            let is_here = |at: usize| {
+                let same =
+                    whole[at..].bytes().zip(part.bytes()).take_while(|(a, b)| a == b).count();
+                spend_bytes(same);
+                same == part.len() && same > 0
+            };
             let starts = whole.char_indices().enumerate();
             starts.filter(|(_, (at, _))| is_here(*at)).map(|(count, _)| count.into()).collect()
         }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use jaq_core::ops::Math;
 
-use super::budget::{spend, spend_bytes};
+use super::budget::spend;
 use super::value::{Error, Measured, Members, Outcome, Value, check_weight};
 
 /// On whole numbers where that is exact, and otherwise on floats.
@@ -29,9 +29,7 @@ impl Add for Value {
         Ok(match (self, other) {
             (Self::Null(_), it) | (it, Self::Null(_)) => it,
             (Self::String(mut a), Self::String(b)) => {
-                check_weight(a.len() + b.len());
-                spend_bytes(b.len() + if Rc::strong_count(&a) > 1 { a.len() } else { 0 });
-                Rc::make_mut(&mut a).push_str(&b);
+                a.push(&b);
                 Self::String(a)
             }
             (Self::Array(mut a), Self::Array(b)) => {
@@ -123,7 +121,7 @@ impl Neg for Value {
     fn neg(self) -> Outcome {
         match &self {
             Self::Written(number) => {
-                let text = number.0.strip_prefix('-').map_or(format!("-{}", number.0), Into::into);
+                let text = number.0.strip_prefix('-').map_or(format!("-{}", *number.0), Into::into);
                 jaq_core::ValT::from_num(&text)
             }
             _ if self.float().is_some() => Self::Int(0) - self,

@@ -2,6 +2,7 @@
 
 mod access;
 mod budget;
+mod chars;
 mod functions;
 mod math;
 mod program;
@@ -39,7 +40,8 @@ use crate::processor::{
 /// The language is jq as jaq runs it, which has no `tostream`, `?//` or look-around. A program cannot
 /// reach the environment, files, the clock or the local time zone. One value that comes in may have
 /// 16 MiB. A run fails its FlowFile past `max_steps`, when it recurses too deep, when a path takes
-/// 20,000 steps into null or to slices, or when it makes a value of more than 256 MiB or 500 levels.
+/// 20,000 steps into null or to slices, when it makes a value of more than 256 MiB or 500 levels, or
+/// when its values together take more than 1 GiB of memory.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct TransformJson {

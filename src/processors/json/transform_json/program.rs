@@ -186,7 +186,7 @@ impl Compiled {
         self.0.id.run((context, input)).try_for_each(|result| {
             take(result.map_err(|stopped| {
                 Error::BadData(match stopped.get_err().map(jaq_core::Error::into_val) {
-                    Ok(Value::String(why)) => format!("the program failed: {why}"),
+                    Ok(Value::String(why)) => format!("the program failed: {}", *why),
                     Ok(other) => format!("the program failed: {other}"),
                     Err(_) => "the program stopped".into(),
                 })

@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::io::{self, Write};
-use std::rc::Rc;
 
 use super::value::{Measured, Members, Value};
 
@@ -36,7 +35,7 @@ fn value(rest: &mut &str) -> Result<Value, String> {
             let mut object = Measured::<Members>::default();
             *rest = &rest[1..];
             while next(rest) != b'}' {
-                object.insert(Rc::new(string(rest)?), value(rest)?);
+                object.insert(string(rest)?.into(), value(rest)?);
             }
             (Value::Object(object.into()), 1)
         }

@@ -9,7 +9,8 @@ use std::rc::Rc;
 use indexmap::IndexMap;
 
 use super::super::scanner::MAX_DEPTH;
-use super::budget::{spend, spend_bytes, stop};
+use super::budget::{Held, check_idle_steps, spend, spend_bytes, stop};
+use super::chars::Text;
 
 /// The greatest [`Value::weight`].
 const MAX_WEIGHT: usize = 256 << 20;
@@ -17,16 +18,14 @@ const OWN_WEIGHT: usize = 16;
 /// Up to this, a container's depth stays as it was when its deepest member goes, to save a search.
 const LOOSE_DEPTH: usize = 32;
 
-/// The most steps that lead no deeper into a value, and so could make a path without end: into
-/// `null`, or to a slice. jaq drops a path by recursion.
-const MAX_IDLE_STEPS: usize = 20_000;
+/// The memory that a container takes besides its items.
+const CONTAINER_BYTES: usize = 128;
 
 thread_local! {
     /// Every slice in a path has this key, so its owners count them.
-    static START: Text = Rc::new("start".into());
+    static START: Text = "start".into();
 }
 
-pub(super) type Text = Rc<String>;
 pub(super) type Members = IndexMap<Text, Value, foldhash::fast::RandomState>;
 pub(super) type Error = jaq_core::Error<Value>;
 pub(super) type Outcome = jaq_core::ValR<Value>;
@@ -39,18 +38,25 @@ pub(super) enum Value {
     Int(i64),
     Float(f64),
     /// Any other number as it was written, and the nearest float.
-    Written(Rc<(String, f64)>),
+    Written(Rc<(Text, f64)>),
     String(Text),
     Array(Rc<Measured<Vec<Value>>>),
     Object(Rc<Measured<Members>>),
 }
 
 /// What a container holds, with their joint weight and the depth of the deepest.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(super) struct Measured<T> {
+    held: Held,
     pub items: T,
     weight: usize,
     depth: usize,
+}
+
+impl<T: Default> Default for Measured<T> {
+    fn default() -> Self {
+        Self { held: Held::new(CONTAINER_BYTES), items: T::default(), weight: 0, depth: 0 }
+    }
 }
 
 /// The values in a container.
@@ -104,6 +110,7 @@ impl Measured<Vec<Value>> {
     pub fn push(&mut self, value: Value) {
         self.gain(&value, 0);
         self.items.push(value);
+        self.held.set(CONTAINER_BYTES + self.items.capacity() * size_of::<Value>());
     }
 }
 
@@ -111,23 +118,19 @@ impl Measured<Members> {
     /// A key that is there keeps its place.
     pub fn insert(&mut self, key: Text, value: Value) {
         let key_bytes = key.len();
-        spend_bytes(key_bytes);
         if let Some(old) = self.items.insert(key, value.clone()) {
             self.lose(&old, key_bytes);
         }
         self.gain(&value, key_bytes);
+        // A member has its hash, and a place in the index.
+        let member_bytes = size_of::<(Text, Value, u64, usize)>();
+        self.held.set(CONTAINER_BYTES + self.items.capacity() * member_bytes);
     }
 }
 
 pub(super) fn check_weight(weight: usize) {
     if weight > MAX_WEIGHT {
         stop(format!("makes a value past the limit of {} MiB", MAX_WEIGHT >> 20));
-    }
-}
-
-fn check_idle_steps(count: usize) {
-    if count > MAX_IDLE_STEPS {
-        stop(format!("takes more than {MAX_IDLE_STEPS} steps of a path into null or to slices"));
     }
 }
 
@@ -242,7 +245,8 @@ impl Ord for Value {
             (Self::Object(a), Self::Object(b)) => {
                 let [a, b] = [a, b].map(|object| {
                     spend(object.items.len());
-                    let mut sorted = Vec::from_iter(&object.items);
+                    let members = object.items.iter().map(|(key, value)| (key.as_str(), value));
+                    let mut sorted = Vec::from_iter(members.inspect(|it| spend_bytes(it.0.len())));
                     sorted.sort_unstable_by_key(|(key, _)| *key);
                     sorted
                 });
@@ -300,24 +304,22 @@ impl From<f64> for Value {
 
 impl From<String> for Value {
     fn from(text: String) -> Self {
-        spend_bytes(text.len());
-        check_weight(text.len());
         Self::String(text.into())
     }
 }
 
 impl From<&str> for Value {
     fn from(text: &str) -> Self {
-        text.to_owned().into()
+        Self::String(text.into())
     }
 }
 
 /// A slice, as a step of a path.
 impl From<jaq_core::val::Range<Self>> for Value {
     fn from(range: jaq_core::val::Range<Self>) -> Self {
-        let start = START.with(Rc::clone);
-        check_idle_steps(Rc::strong_count(&start));
-        let ends = [(start, range.start), (Rc::new("end".into()), range.end)];
+        let start = START.with(Text::clone);
+        check_idle_steps(start.owners());
+        let ends = [(start, range.start), ("end".into(), range.end)];
         Self::object(ends.map(|(key, end)| (key, end.unwrap_or_default())))
     }
 }
