@@ -118,7 +118,7 @@ impl<'a> Evaluator<'a> {
 
     /// Counts `bytes` of text as work. Without this, the other limits would multiply.
     #[inline]
-    fn handle(&self, bytes: usize) -> Result<(), EvalError> {
+    pub fn handle(&self, bytes: usize) -> Result<(), EvalError> {
         self.handled.set(self.handled.get() + bytes);
         if self.handled.get() <= MAX_WORK_BYTES { Ok(()) } else { Err(too_much_work()) }
     }

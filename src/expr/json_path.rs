@@ -1,4 +1,4 @@
-//! JSON paths as NiFi writes them, run by a library that follows RFC 9535.
+//! JSON paths as NiFi writes them, rewritten as those of RFC 9535.
 //!
 //! NiFi's dialect lets `$` be left out, lets any name follow a dot, has more operators in its
 //! filters, and may end in a function.
@@ -7,12 +7,13 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
-use serde_json::Value as Json;
+use serde_json::Value;
 
 use super::args::Compile;
 use super::error::quote;
+use super::json::{Json, Kind, Path};
 
-/// The most brackets and parentheses in a path. The library's parser recurses on them.
+/// The most brackets and parentheses in a path.
 const MAX_OPEN_BRACKETS: usize = 8;
 /// The most steps that can match one value twice: `..`, and lists such as `[0,0]`. Each one
 /// multiplies the number of matches.
@@ -20,17 +21,19 @@ const MAX_REPEATING_STEPS: usize = 4;
 
 #[derive(Clone, Debug)]
 pub(super) struct JsonPath {
-    path: serde_json_path::JsonPath,
+    pub path: Path,
     /// For a path that can match several values, its longest start that matches at most one.
-    stem: Option<serde_json_path::JsonPath>,
-    function: Option<fn(&Json) -> Option<Json>>,
+    pub stem: Option<Path>,
+    pub function: Option<PathFunction>,
 }
+
+/// What a path may end in. It gives JSON, or nothing for a value that it does not apply to.
+type PathFunction = fn(Json) -> Option<String>;
 
 impl Compile for JsonPath {
     fn compile(source: &str) -> Result<Self, String> {
         let refuse = |reason: &str| format!("{} is not a JSON path: {reason}", quote(source));
-        let parse =
-            |text: &str| serde_json_path::JsonPath::parse(text).map_err(|e| refuse(e.message()));
+        let parse = |text: &str| Path::parse(text).map_err(refuse);
         let text = standard_operators(source.trim());
         let mut text = &*text;
         let mut function = None;
@@ -63,7 +66,7 @@ fn standard_operators(source: &str) -> Cow<'_, str> {
         match (part("left"), part("regex"), part("list")) {
             (Some(left), Some(regex), _) => {
                 let regex = format!("(?{}:{regex})", &found["flags"]);
-                format!("match({left}, {})", Json::from(regex))
+                format!("match({left}, {})", Value::from(regex))
             }
             (Some(left), _, Some(list)) => {
                 let tests = item.find_iter(list).map(|item| format!("{left}=={}", item.as_str()));
@@ -93,7 +96,8 @@ fn standard(source: &str) -> Result<(String, Option<usize>), &'static str> {
             if dots == 0 || name.is_empty() || name.contains([' ', '(']) {
                 return Err("a step is a dot and a name, or is in brackets");
             }
-            let selector = if name == "*" { name.to_owned() } else { Json::from(name).to_string() };
+            let selector =
+                if name == "*" { name.to_owned() } else { Value::from(name).to_string() };
             path.extend(["[", &selector, "]"]);
             (name.len(), name == "*")
         };
@@ -136,74 +140,30 @@ fn bracket(text: &str, repeating: &mut usize) -> Result<(usize, bool), &'static 
     Err("a `[` is never closed")
 }
 
-fn function_named(name: &str) -> Option<fn(&Json) -> Option<Json>> {
-    fn numbers(json: &Json) -> Option<Vec<f64>> {
-        let numbers: Vec<_> = json.as_array()?.iter().filter_map(Json::as_f64).collect();
-        (!numbers.is_empty()).then_some(numbers)
+fn function_named(name: &str) -> Option<PathFunction> {
+    fn elements(json: Json<'_>) -> impl Iterator<Item = Json<'_>> {
+        json.children().filter_map(|(key, value)| key.is_none().then_some(value))
+    }
+    fn decimal(json: Json, reduce: fn(Vec<f64>) -> Option<f64>) -> Option<String> {
+        let numbers = elements(json).filter_map(|element| element.text().parse().ok());
+        let result = reduce(Some(Vec::from_iter(numbers)).filter(|all| !all.is_empty())?)?;
+        Some(Value::from(result).to_string())
     }
     Some(match name {
         "length" | "size" => |json| {
-            json.as_array().map(Vec::len).or(json.as_object().map(|map| map.len())).map(Json::from)
+            let has_one = matches!(json.kind(), Kind::Array | Kind::Object);
+            has_one.then(|| json.children().count().to_string())
         },
-        "keys" => |json| Some(json.as_object()?.keys().cloned().collect()),
-        "first" => |json| json.as_array()?.first().cloned(),
-        "last" => |json| json.as_array()?.last().cloned(),
-        "min" => |json| numbers(json)?.into_iter().reduce(f64::min).map(Json::from),
-        "max" => |json| numbers(json)?.into_iter().reduce(f64::max).map(Json::from),
-        "sum" => |json| Some(numbers(json)?.iter().sum::<f64>().into()),
-        "avg" => {
-            |json| numbers(json).map(|all| (all.iter().sum::<f64>() / all.len() as f64).into())
-        }
+        "keys" => |json| {
+            let keys: Vec<_> = json.children().filter_map(|(key, _)| Some(key?.text())).collect();
+            (json.kind() == Kind::Object).then(|| format!("[{}]", keys.join(",")))
+        },
+        "first" => |json| Some(elements(json).next()?.text().into()),
+        "last" => |json| Some(elements(json).last()?.text().into()),
+        "min" => |json| decimal(json, |all| all.into_iter().reduce(f64::min)),
+        "max" => |json| decimal(json, |all| all.into_iter().reduce(f64::max)),
+        "sum" => |json| decimal(json, |all| Some(all.iter().sum())),
+        "avg" => |json| decimal(json, |all| Some(all.iter().sum::<f64>() / all.len() as f64)),
         _ => return None,
-    })
-}
-
-impl JsonPath {
-    /// The values that it matches. Only a path that can match several gives an empty list.
-    pub fn read<'j>(&self, json: &'j Json) -> Option<Vec<Cow<'j, Json>>> {
-        let matches = self.path.query(json);
-        // `$..price.sum()` is one sum of all the prices, and `$..tags.length()` a length for each.
-        if let (Some(function), Some(_)) = (self.function, &self.stem)
-            && matches.first().is_some_and(Json::is_number)
-        {
-            return Some(vec![Cow::Owned(function(&matches.into_iter().cloned().collect())?)]);
-        }
-        let mut values = matches.into_iter().filter_map(|value| match self.function {
-            Some(function) => function(value).map(Cow::Owned),
-            None => Some(Cow::Borrowed(value)),
-        });
-        match &self.stem {
-            None => values.next().map(|value| vec![value]),
-            Some(stem) => (!stem.query(json).is_empty()).then(|| values.collect()),
-        }
-    }
-
-    /// The steps to each match. Later and deeper places come first, so that changing one does not
-    /// move those that are still to come.
-    pub fn places(&self, json: &Json) -> Vec<Vec<Step>> {
-        let step = |element: &serde_json_path::PathElement| match element.as_index() {
-            Some(index) => Step::Index(index),
-            None => Step::Name(element.as_name().unwrap_or_default().to_owned()),
-        };
-        let matches = self.path.query_located(json);
-        let mut places: Vec<Vec<_>> =
-            matches.locations().map(|place| place.iter().map(step).collect()).collect();
-        places.sort_unstable_by(|a, b| b.cmp(a));
-        places.dedup();
-        places
-    }
-}
-
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Step {
-    Index(usize),
-    Name(String),
-}
-
-/// The value that `steps` lead to.
-pub(super) fn follow<'j>(json: &'j mut Json, steps: &[Step]) -> Option<&'j mut Json> {
-    steps.iter().try_fold(json, |json, step| match step {
-        Step::Index(index) => json.get_mut(index),
-        Step::Name(name) => json.get_mut(name),
     })
 }

@@ -18,7 +18,9 @@ mod function;
 mod functions;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+pub(crate) mod json;
 mod json_path;
+mod json_write;
 mod number;
 mod parse;
 mod proof;

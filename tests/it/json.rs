@@ -93,6 +93,77 @@ fn broken_json_fails_whole_and_says_where() {
     }
 }
 
+/// `count` objects with an `id`, in arrays `depth` deep.
+fn buried(depth: usize, count: usize) -> String {
+    let objects = vec![r#"{"id":1}"#; count].join(",");
+    format!("{}{objects}{}", "[".repeat(depth), "]".repeat(depth))
+}
+
+#[test]
+fn a_search_of_a_large_and_deep_document_takes_little_memory() {
+    let step = "{type: EvaluateJsonPath, properties: {content: '$..id'}, drop: [unmatched]}";
+    let pipe = Pipe::confined(&[step], &[("a", buried(120, 1_000_000).as_bytes())]);
+    assert!(pipe.texts("a") == [format!("[{}]", vec!["1"; 1_000_000].join(","))]);
+}
+
+#[test]
+fn a_path_whose_matches_multiply_fails_its_flowfile_and_no_other() {
+    let deep = buried(100, 1000);
+    let files: [(&str, &[u8]); 2] = [("deep", deep.as_bytes()), ("flat", b"[[[[7]]]]")];
+    let read = "{type: EvaluateJsonPath, properties: {attributes: {j: $}}, provides: {j: json}}";
+    let evaluate =
+        "{type: EvaluateJsonPath, properties: {content: '$..*..*..*..*'}, drop: [unmatched]}";
+    let call = |call| format!("{{type: ReplaceText, properties: {{text: \"${{j:{call}}}\"}}}}");
+    for (step, result) in [
+        (split("$..*..*..*..*"), "7"),
+        (evaluate.into(), "[7]"),
+        (call("jsonPath('$..*..*..*..*')"), "7"),
+        (call("jsonPathSet('$..*..*..*..*', 8)"), "[[[[8]]]]"),
+    ] {
+        let pipe = Pipe::confined(&[read, &step], &files);
+        pipe.fails("deep", "has more than 1000000 matches");
+        assert_eq!(pipe.texts("flat"), [result]);
+    }
+}
+
+#[test]
+fn a_filter_without_end_is_stopped() {
+    let (text, step) =
+        (format!("[\"{}\"]", "x".repeat(1 << 20)), format!("[{}]", ["0"; 50].join(",")));
+    let path = format!("${step}{step}[?search(@, 'x') && @ == 'y']");
+    let pipe = Pipe::run(&[&split(&path)], &[("a", format!("[[{text}]]").as_bytes())]);
+    pipe.fails("a", "takes more than 100000000 steps");
+}
+
+#[test]
+fn filters_tell_long_ids_apart_and_count_from_the_end() {
+    let text = br#"[{"id":9007199254740992,"l":[1,2]},{"id":9007199254740993,"l":[2,1]}]"#;
+    for path in ["$[?@.id == 9007199254740993].l", "$[?@.l[-1] == 1].l"] {
+        assert_eq!(Pipe::run(&[&split(path)], &[("a", text)]).texts("a"), ["[2,1]"], "{path}");
+    }
+}
+
+#[test]
+fn the_json_functions_keep_every_digit() {
+    let numbers = r#""id":123456789012345678901234,"x":0.12345678901234567890123,"y":1e999"#;
+    let attribute = format!(r#"j={{{numbers}, "pin": 1, "pin": 2}}"#);
+    let template = "${j:jsonPathDelete('$.pin')} ${j:jsonPath('$.id')} ${j:jsonPath('$.pin')}";
+    let said = Scratch::new().run(["eval", template, "--attr", &attribute]).exits(0);
+    assert_eq!(said.stdout, format!("{{{numbers}}} 123456789012345678901234 2\n"));
+}
+
+#[test]
+fn json_of_too_many_values_is_not_validated() {
+    let step = "{type: ValidateJson, properties: {schema: {type: array}}, drop: [valid]}";
+    let many = format!("[{}]", vec!["[[[0]]]"; 2_000_000].join(","));
+    let scratch = Scratch::with_flow(&format!(
+        "processors: {{read: {{type: GetFile, properties: {{directory: in}}}}, check: {step}}}
+connections: [{{from: read, to: check}}]"
+    ));
+    scratch.write("in/many", many);
+    assert!(scratch.once().exits(3).stdout.contains("would take more than 1 GiB"));
+}
+
 #[test]
 fn values_become_attributes_with_their_digits() {
     let steps = [

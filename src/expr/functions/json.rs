@@ -1,19 +1,22 @@
 //! Reading and changing an attribute that holds JSON.
 
-use std::io;
+use std::borrow::Cow;
 
-use serde::Serialize;
-use serde_json::Value as Json;
+use serde_json::Value as Owned;
 
 use crate::expr::EvalError;
 use crate::expr::args::{Args, Compile};
 use crate::expr::function::Kind::Text;
 use crate::expr::function::{Absent, Function, Gives, Outcome, Param, arg, on_text};
-use crate::expr::json_path::{JsonPath, Step, follow};
-use crate::expr::number::Number;
+use crate::expr::json::{Document, Json, Kind, Path};
+use crate::expr::json_path::JsonPath;
+use crate::expr::json_write::{Edit, write};
 use crate::expr::tree::Form;
 use crate::expr::value::{Value, trim};
 use crate::model::AttrType;
+
+/// How deep the JSON that a function reads may nest.
+const MAX_JSON_DEPTH: usize = 127;
 
 const PATH: Param = arg("path", JsonPath::KIND);
 const VALUE: Param = arg("value", Text);
@@ -25,62 +28,92 @@ pub(super) const FUNCTIONS: &[Function] = &[
     .doc("Whether the subject is a JSON object or array.")
     .example("${json:isJson()}", "true"),
     on_text("jsonPath", &[PATH], Gives::Text, |text, args| {
-        match args.compiled::<JsonPath>(0)?.read(&parse(&text)?).as_deref() {
-            None => Ok("".into()),
-            Some([one]) => show(one),
-            Some(several) => write(&several),
-        }
+        let Some(list) = read(&text, args)? else { return Ok("".into()) };
+        show(parse(&list, MAX_JSON_DEPTH + 1)?.root())
     })
     .absent(Absent::Error)
     .doc("What `path` matches, or empty text. A list of one is shown as its item.")
     .example("${json:jsonPath('$.tags[1]')}", "y"),
     on_text("jsonPathDelete", &[PATH], Gives::Json, |text, args| {
-        change(&text, args, false, delete)
+        change(&text, args, &Edit::Delete)
     })
     .absent(Absent::Error)
     .doc("Without what `path` matches.")
     .example("${json:jsonPathDelete('$.tags')}", r#"{"id":7}"#),
     on_text("jsonPathSet", &[PATH, VALUE], Gives::Json, |text, args| {
-        let value = new_value(args)?;
-        change(&text, args, false, |json, place| {
-            place.first().and(follow(json, place)).map(|old| *old = value.clone())
-        })
+        change(&text, args, &Edit::Set(new_value(args)?))
     })
     .absent(Absent::Error)
     .doc("With `value` in place of what `path` matches.")
     .example("${json:jsonPathSet('$.tags', true)}", r#"{"id":7,"tags":true}"#),
     on_text("jsonPathAdd", &[PATH, VALUE], Gives::Json, |text, args| {
-        let value = new_value(args)?;
-        change(&text, args, false, |json, place| {
-            follow(json, place)?.as_array_mut().map(|array| array.push(value.clone()))
-        })
+        change(&text, args, &Edit::Add(new_value(args)?))
     })
     .absent(Absent::Error)
     .doc("With `value` at the end of the array at `path`.")
     .example("${json:jsonPathAdd('$.tags', 'z')}", r#"{"id":7,"tags":["x","y","z"]}"#),
     on_text("jsonPathPut", &[PATH, arg("key", Text), VALUE], Gives::Json, |text, args| {
-        let (key, value) = (args.value(1)?.to_string(), Json::from(args.text(2)?));
-        change(&text, args, true, |json, place| {
-            follow(json, place)?
-                .as_object_mut()
-                .map(|map| _ = map.insert(key.clone(), value.clone()))
-        })
+        change(&text, args, &Edit::Put(args.value(1)?.to_string(), args.text(2)?.into()))
     })
     .absent(Absent::Error)
     .doc("With `key` set to `value`, as a string, in the object at `path`.")
     .example("${json:jsonPathPut('$', 'n', 1)}", r#"{"id":7,"tags":["x","y"],"n":"1"}"#),
 ];
 
-fn parse(text: &str) -> Result<Json, EvalError> {
-    serde_json::from_str(text).map_err(|error| EvalError::not(text, &format!("JSON: {error}")))
+fn parse(text: &str, max_depth: usize) -> Result<Document<'_>, EvalError> {
+    Document::parse(text, max_depth).map_err(|why| EvalError::not(text, &format!("JSON: {why}")))
+}
+
+/// The matches of `path`. Each step of the search counts as a byte of the evaluation's work.
+fn select<'d>(path: &'d Path, root: Json<'d>, args: &Args) -> Result<Vec<Json<'d>>, EvalError> {
+    let matches = path.select(root).map_err(refused)?;
+    args.evaluator.handle(matches.steps).map(|()| matches.values)
+}
+
+fn refused(why: String) -> EvalError {
+    EvalError::new(format!("the path {why}"))
+}
+
+/// What the path matches in `text`, as an array. Only a path that can match several values gives an
+/// empty one.
+fn read(text: &str, args: &Args) -> Result<Option<String>, EvalError> {
+    let (path, document) = (args.compiled::<JsonPath>(0)?, parse(text, MAX_JSON_DEPTH)?);
+    let matches = select(&path.path, document.root(), args)?;
+    // Matches can lie inside each other, so together they can be far longer than the JSON.
+    args.evaluator.handle(matches.iter().map(|it| it.range().len()).sum())?;
+    let texts = matches.iter().map(|it| Cow::from(it.text()));
+    let has_numbers = matches.first().is_some_and(|it| it.kind() == Kind::Number);
+    let list = match path.function {
+        None => array(texts)?,
+        // `$..price.sum()` is one sum of all the prices, and `$..tags.length()` a length for each.
+        Some(function) if has_numbers && path.stem.is_some() => {
+            let result = function(parse(&array(texts)?, MAX_JSON_DEPTH + 1)?.root());
+            return Ok(result.map(|json| format!("[{json}]")));
+        }
+        Some(function) => array(matches.iter().filter_map(|it| function(*it)).map(Cow::from))?,
+    };
+    let is_there = match &path.stem {
+        Some(stem) => !select(stem, document.root(), args)?.is_empty(),
+        None => list != "[]",
+    };
+    Ok(is_there.then_some(list))
+}
+
+fn array<'t>(items: impl Iterator<Item = Cow<'t, str>>) -> Result<String, EvalError> {
+    let mut list = String::from("[");
+    for item in items {
+        EvalError::check_size(list.len() + item.len())?;
+        list.extend([if list.len() > 1 { "," } else { "" }, &item]);
+    }
+    Ok(list + "]")
 }
 
 /// The second argument, which is a number or a boolean unless it is text or stands in quotes.
-fn new_value(args: &Args) -> Result<Json, EvalError> {
+fn new_value(args: &Args) -> Result<Owned, EvalError> {
     let is_quoted = matches!(&args.call.args[1].form, Form::Chain(chain) if chain.quoted);
     let value = args.value(1)?;
     Ok(match value {
-        Value::Null => Json::Null,
+        Value::Null => Owned::Null,
         _ if is_quoted => value.into_text().into(),
         Value::Int(n) => n.into(),
         Value::Decimal(x) => x.into(),
@@ -90,70 +123,36 @@ fn new_value(args: &Args) -> Result<Json, EvalError> {
     })
 }
 
-fn show(json: &Json) -> Outcome<'static> {
-    match json {
-        Json::Null => Ok("".into()),
-        Json::String(text) => Ok(text.clone().into()),
-        Json::Array(items) if items.len() == 1 => show(&items[0]),
-        _ => write(json),
+fn show(json: Json) -> Outcome<'static> {
+    let mut children = json.children();
+    match (json.kind(), children.next(), children.next()) {
+        (Kind::Word, ..) if json.text() == "null" => Ok("".into()),
+        (Kind::String, ..) => match json.string() {
+            Some(text) => Ok(text.into_owned().into()),
+            None => Err(EvalError::not(json.text(), "text: it has half of a surrogate pair")),
+        },
+        (Kind::Array, Some((_, only)), None) => show(only),
+        _ => write(json, &Edit::Delete, &[]).map(Value::from),
     }
 }
 
-/// Compact JSON, with decimals as Java writes them.
-fn write(json: &impl Serialize) -> Outcome<'static> {
-    struct Java;
-    impl serde_json::ser::Formatter for Java {
-        fn write_f64<W: io::Write + ?Sized>(&mut self, out: &mut W, x: f64) -> io::Result<()> {
-            write!(out, "{}", Number::Decimal(x))
-        }
-    }
-    let mut out = Bounded(Vec::new());
-    json.serialize(&mut serde_json::Serializer::with_formatter(&mut out, Java))
-        .map_err(|error| EvalError::new(error.to_string()))?;
-    String::from_utf8(out.0).map(Value::from).map_err(|error| EvalError::new(error.to_string()))
-}
-
-/// Stops at the limit for a text. Matches can lie inside each other, so their list can be far
-/// longer than the JSON that they are from.
-struct Bounded(Vec<u8>);
-
-impl io::Write for Bounded {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        EvalError::check_size(self.0.len() + bytes.len()).map_err(io::Error::other)?;
-        self.0.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-/// Applies `edit`, which gives none where it cannot work, at each match of the path.
-fn change<'a>(
-    text: &str,
-    args: &Args<'_, 'a>,
-    must_match: bool,
-    edit: impl Fn(&mut Json, &[Step]) -> Option<()>,
-) -> Outcome<'a> {
-    let mut json = parse(text)?;
-    let places = args.compiled::<JsonPath>(0)?.places(&json);
-    let added = args.value(1)?.with_text(str::len) + args.value(2)?.with_text(str::len);
-    EvalError::check_size(places.len().saturating_mul(added))?;
-    if !(must_match && places.is_empty()) && places.iter().all(|at| edit(&mut json, at).is_some()) {
-        return write(&json);
+/// Makes `edit` at each match of the path.
+fn change<'a>(text: &str, args: &Args<'_, 'a>, edit: &Edit) -> Outcome<'a> {
+    let (path, document) = (args.compiled::<JsonPath>(0)?, parse(text, MAX_JSON_DEPTH)?);
+    let (root, matches) =
+        (document.root(), path.path.select_all(document.root()).map_err(refused)?);
+    args.evaluator.handle(matches.steps)?;
+    let fits = |place: &Json| match edit {
+        Edit::Delete | Edit::Set(_) => place.range() != root.range(),
+        Edit::Add(_) => place.kind() == Kind::Array,
+        Edit::Put(..) => place.kind() == Kind::Object,
+    };
+    let lacks_match = matches!(edit, Edit::Put(..)) && matches.values.is_empty();
+    if !lacks_match && matches.values.iter().all(fits) {
+        return write(root, edit, &matches.values).map(Value::from);
     }
     if args.is_strict() {
         return Err(EvalError::not(args.value(0)?, "the path of something that it can change"));
     }
     Ok("".into())
-}
-
-fn delete(json: &mut Json, place: &[Step]) -> Option<()> {
-    let (last, parent) = place.split_last()?;
-    match (follow(json, parent)?, last) {
-        (Json::Array(items), Step::Index(index)) => _ = items.remove(*index),
-        (Json::Object(map), Step::Name(name)) => _ = map.shift_remove(name),
-        _ => return None,
-    }
-    Some(())
 }

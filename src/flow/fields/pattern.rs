@@ -9,13 +9,12 @@ use regex_syntax::hir::{Class, Hir, HirKind};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::text_schema;
+use crate::expr::json;
 use crate::flow::read::{Here, Text};
 use crate::flow::{Code, Diagnostic, Name};
 
 /// The longest glob or JSON path, in bytes.
 const MAX_PATH_BYTES: usize = 1024;
-/// How deep the brackets of a JSON path may nest. Its parser's time grows steeply with that.
-const MAX_PATH_DEPTH: usize = 6;
 /// The greatest [`weight`] of a regular expression, which then compiles to some 10 MB.
 const MAX_REGEX_WEIGHT: u64 = 200_000;
 
@@ -184,12 +183,12 @@ text_schema!(Glob, "glob");
 #[derive(Clone, Debug, Default)]
 pub(crate) struct JsonPath {
     text: String,
-    compiled: serde_json_path::JsonPath,
+    compiled: json::Path,
 }
 
 impl JsonPath {
     /// The compiled form.
-    pub fn compiled(&self) -> &serde_json_path::JsonPath {
+    pub fn compiled(&self) -> &json::Path {
         &self.compiled
     }
 
@@ -200,17 +199,13 @@ impl JsonPath {
 
     fn parse(text: &str) -> Result<Self, Option<String>> {
         short_enough(text)?;
-        if bracket_depth(text) > MAX_PATH_DEPTH {
-            return Err(Some(format!("its brackets may nest {MAX_PATH_DEPTH} deep")));
-        }
-        let compiled = serde_json_path::JsonPath::parse(text).map_err(|_| {
-            let help = match text.starts_with('$') && !text.starts_with("${") {
-                true => {
-                    "a path looks like `$.items[0].id`, or `$['odd name']` for a name with signs"
-                }
-                false => "a path starts with `$`, as in `$.id`, and holds no expression",
-            };
-            help.to_owned()
+        let compiled = json::Path::parse(text).map_err(|why| {
+            match text.starts_with('$') && !text.starts_with("${") {
+                true => format!(
+                    "{why}; a path looks like `$.items[0].id`, or `$['odd name']` for a name with signs"
+                ),
+                false => "a path starts with `$`, as in `$.id`, and holds no expression".into(),
+            }
         })?;
         Ok(Self { text: text.into(), compiled })
     }
@@ -229,22 +224,4 @@ fn short_enough(text: &str) -> Result<(), Option<String>> {
         true => Ok(()),
         false => Err(Some(format!("it may be {MAX_PATH_BYTES} bytes long"))),
     }
-}
-
-/// How deep brackets nest, outside quotes.
-fn bracket_depth(text: &str) -> usize {
-    let (mut depth, mut deepest, mut quote) = (0_usize, 0, None);
-    let mut chars = text.chars();
-    while let Some(c) = chars.next() {
-        match (quote, c) {
-            (Some(_), '\\') => _ = chars.next(),
-            (Some(open), _) if open == c => quote = None,
-            (None, '\'' | '"') => quote = Some(c),
-            (None, '(' | '[') => depth += 1,
-            (None, ')' | ']') => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        deepest = deepest.max(depth);
-    }
-    deepest
 }

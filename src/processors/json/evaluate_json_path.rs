@@ -75,7 +75,7 @@ attributes:
         for (number, path) in self.paths().map(|(_, path)| path).enumerate() {
             match query::plain_steps(path).filter(|steps| !steps.contains(&Step::Any)) {
                 Some(steps) => wanted.add(steps, number),
-                None => others.push((number, query::is_singular(path))),
+                None => others.push((number, path.compiled().is_singular())),
             }
         }
         Arc::new(Evaluator { config: self, wanted, others }).into_processor()

@@ -1,56 +1,30 @@
 //! Finds the exact text of the values that a JSON path selects.
 //!
 //! A *plain* path is made of names, indexes and `*`, and is followed while the text is scanned. Any
-//! other is run on a parsed copy, and the places that it selects are then looked up in the text.
+//! other is run on a [`Document`], which is in memory.
 
 use std::borrow::Cow;
+use std::io::BufRead;
 use std::ops::Range;
 
-use serde_json::Value;
-use serde_json_path::PathElement;
-
-use super::scanner::Scanner;
+use super::scanner::{MAX_DEPTH, Scanner};
 use super::wanted::{Step, Wanted};
+use crate::expr::json::{Document, Selector};
 use crate::flow::JsonPath;
 use crate::processor::{Error, Result, text};
 
-/// The most content that a path which is not plain may run on. Parsed, it is many times as large.
+/// The most content that a path which is not plain may run on.
 pub(crate) const MAX_PARSED_BYTES: u64 = 16 << 20;
 
 /// The steps of `path`, if it is plain.
 pub(super) fn plain_steps(path: &JsonPath) -> Option<Vec<Step>> {
-    let (mut rest, mut steps) = (path.as_str().strip_prefix('$')?, Vec::new());
-    while !rest.is_empty() {
-        let step;
-        (step, rest) = match rest.strip_prefix('.') {
-            Some(after) => after.split_at(after.find(['.', '[']).unwrap_or(after.len())),
-            None => rest.split_at(rest.find(']')? + 1),
-        };
-        steps.push(plain_step(step)?);
-    }
-    Some(steps)
-}
-
-/// `text` is a name that followed a dot, or one pair of brackets.
-fn plain_step(text: &str) -> Option<Step> {
-    let Some(inside) = text.strip_prefix('[').and_then(|it| it.strip_suffix(']')) else {
-        let is_name = !text.is_empty() && !text.contains(char::is_whitespace);
-        return is_name.then(|| if text == "*" { Step::Any } else { Step::Key(text.into()) });
+    let plain = |step| match step? {
+        &Selector::Index(index) => index.try_into().ok().map(Step::Index),
+        Selector::Name(name) => Some(Step::Key(name.clone())),
+        Selector::Any => Some(Step::Any),
+        _ => None,
     };
-    let quoted = |quote| {
-        let key = inside.strip_prefix(quote)?.strip_suffix(quote)?;
-        (!key.contains([quote, '\\'])).then(|| Step::Key(key.into()))
-    };
-    match inside {
-        "*" => Some(Step::Any),
-        _ => inside.parse().ok().map(Step::Index).or_else(|| quoted('\'')).or_else(|| quoted('"')),
-    }
-}
-
-/// Whether `path` can select one value at most.
-pub(super) fn is_singular(path: &JsonPath) -> bool {
-    // The standard allows just those paths in a comparison.
-    serde_json_path::JsonPath::parse(&format!("$[?{}==0]", path.as_str())).is_ok()
+    path.compiled().steps().map(plain).collect()
 }
 
 /// Fails if content of `len` bytes is too large for [`parse`].
@@ -64,32 +38,41 @@ pub(super) fn check_size(len: u64) -> Result<()> {
     )))
 }
 
-/// The copy of `content` that [`select`] needs.
-pub(crate) fn parse(content: &[u8]) -> Result<Value> {
+/// `content` as [`select`] needs it.
+pub(crate) fn parse(content: &[u8]) -> Result<Document<'_>> {
     check_size(content.len() as u64)?;
-    serde_json::from_str(text::decode(content)?).or_else(|error| {
+    Document::parse(text::decode(content)?, MAX_DEPTH).or_else(|why| {
         // The scanner's wording is used if it finds a fault too.
         Scanner::of_bytes(content)?.find(&Wanted::default(), |_| Ok(()))?;
-        Err(Error::BadData(format!("the JSON cannot be searched: {error}")))
+        Err(Error::BadData(format!("the JSON cannot be searched: {why}")))
     })
 }
 
 /// Where in `content` the values are that `path` selects, in the order of their selection.
-pub(crate) fn select(path: &JsonPath, content: &[u8], parsed: &Value) -> Result<Vec<Range<u64>>> {
-    let (selected, mut wanted) = (path.compiled().query_located(parsed), Wanted::default());
-    for (number, place) in selected.locations().enumerate() {
-        let steps = place.iter().map(|element| match element {
-            PathElement::Name(name) => Step::Key((*name).into()),
-            PathElement::Index(index) => Step::Index(*index),
-        });
-        wanted.add(steps, number);
-    }
-    let mut ranges = vec![0..0; selected.len()];
-    Scanner::of_bytes(content)?.find(&wanted, |found| {
-        ranges[found.number] = found.range;
+pub(crate) fn select(
+    path: &JsonPath,
+    content: &[u8],
+    parsed: &Document,
+) -> Result<Vec<Range<u64>>> {
+    let refused = |why| Error::BadData(format!("the path `{}` {why}", path.as_str()));
+    let (matches, start) =
+        (path.compiled().select(parsed.root()).map_err(refused)?, text::start(content)?);
+    let place = |at: Range<usize>| (start + at.start) as u64..(start + at.end) as u64;
+    Ok(matches.values.into_iter().map(|value| place(value.range())).collect())
+}
+
+/// Where the value lies in `stream`, if that is one value of JSON.
+pub(crate) fn only_value(stream: impl BufRead) -> Result<Option<Range<u64>>> {
+    let (mut wanted, mut range) = (Wanted::default(), None);
+    wanted.add([], 0);
+    let scanned = Scanner::of_stream((stream, 0)).find(&wanted, |found| {
+        range = Some(found.range);
         Ok(())
-    })?;
-    Ok(ranges)
+    });
+    match scanned {
+        Err(Error::BadData(_)) => Ok(None),
+        other => other.map(|()| range),
+    }
 }
 
 /// The text of a string, or any other value as it stands. `purpose` is what a fault names.

@@ -10,9 +10,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use self::schema::{Schema, SchemaFile};
-use super::query::MAX_PARSED_BYTES;
+use super::query::{self, MAX_PARSED_BYTES};
 use super::scanner::Scanner;
 use super::wanted::Wanted;
+use crate::expr::json::Kind;
 use crate::flow::{Code, Diagnostic};
 use crate::model::{AttrType, ContentType};
 use crate::processor::{
@@ -25,6 +26,11 @@ const ERRORS: &str = "json.validation.errors";
 /// How many errors are told, and how many bytes of each.
 const MOST_ERRORS: usize = 10;
 const MOST_ERROR_BYTES: usize = 200;
+/// The most memory for the tree that is validated.
+const MAX_TREE_BYTES: usize = 1 << 30;
+/// What a value or key takes in it, with room to grow, and what an array or object takes.
+const VALUE_BYTES: usize = 120;
+const CONTAINER_BYTES: usize = 400;
 
 /// Sends JSON that fits a JSON Schema to `valid`, and other JSON to `invalid`.
 ///
@@ -94,6 +100,18 @@ impl Transform for ValidateJson {
 }
 
 fn parse(content: &[u8]) -> Result<Value> {
+    if content.len() * CONTAINER_BYTES > MAX_TREE_BYTES {
+        let document = query::parse(content)?;
+        let sizes = document.root().all().map(|value| match value.kind() {
+            Kind::Object | Kind::Array => CONTAINER_BYTES,
+            _ => VALUE_BYTES,
+        });
+        if sizes.sum::<usize>() > MAX_TREE_BYTES {
+            let limit = MAX_TREE_BYTES >> 30;
+            let reason = format!("the JSON's values would take more than {limit} GiB of memory");
+            return Err(Error::BadData(reason + "; split it first"));
+        }
+    }
     serde_json::from_str(text::decode(content)?).or_else(|error| {
         Scanner::of_bytes(content)?.find(&Wanted::default(), |_| Ok(()))?;
         Err(Error::BadData(format!("the JSON is past a limit on nesting or numbers: {error}")))
