@@ -19,6 +19,7 @@ use super::{Live, Replies, Reply, Request};
 const FOLDER: &str = "control";
 const NAME: &str = "socket";
 const OWNER_ONLY: u32 = 0o700;
+const SOCKET_MODE: u32 = 0o600;
 const MAX_REQUEST_BYTES: u64 = 16 << 20;
 /// How long a client may take to send its request.
 const REQUEST_TIME: Duration = Duration::from_secs(10);
@@ -42,6 +43,7 @@ impl Socket {
         fs::set_permissions(&folder, fs::Permissions::from_mode(OWNER_ONLY))?;
         drop(fs::remove_file(folder.join(NAME)));
         let listener = with_address(&folder, UnixListener::bind)?;
+        fs::set_permissions(folder.join(NAME), fs::Permissions::from_mode(SOCKET_MODE))?;
         let named = || std::thread::Builder::new().name("control".into());
         named().spawn(move || {
             for stream in listener.incoming() {

@@ -44,6 +44,12 @@ pub(crate) fn recorded(contents: &Contents, flow: &str, version: u64) -> Option<
     versions.find(|(hash, _)| *hash == version).map(|(_, frozen)| frozen)
 }
 
+/// The same value of the state under `key`, without passwords. `None` if it is not a version.
+pub(super) fn redacted(key: &[u8], value: &[u8]) -> Option<Vec<u8>> {
+    let (hash, frozen): (u64, Frozen) = KEYS.contains(&key).then(|| decode(value).ok())??;
+    Some(encode(&(hash, frozen.redacted())))
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

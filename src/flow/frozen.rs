@@ -1,6 +1,9 @@
 //! A version of a flow as the store keeps it: complete in itself, and without secrets.
 //!
 //! It is written from the tree and not copied from the file, since a comment may hold a password.
+//! A password may also be typed where no secret is declared, and `redact` takes those out.
+
+mod redact;
 
 use std::fmt::Write;
 use std::hash::Hash;
@@ -70,7 +73,7 @@ impl Definition {
             given.extend(outside.then(|| (name.clone(), value.to_owned())));
         }
         let file = std::path::absolute(cx.source.path()).unwrap_or_default();
-        Frozen { file: file.to_string_lossy().into(), text, given }
+        Frozen { file: file.to_string_lossy().into(), text, given }.redacted()
     }
 }
 

@@ -6,6 +6,7 @@
 //! - Reading goes on past a mistake, so that one run finds them all.
 //! - No input panics, and every size has a limit.
 
+pub(crate) mod credentials;
 pub(crate) mod definition;
 mod diagnostic;
 mod fields;

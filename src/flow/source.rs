@@ -56,6 +56,8 @@ pub struct Source {
     line_starts: Vec<usize>,
     /// The secrets that are written in the text.
     concealed: Mutex<Vec<Span>>,
+    /// What looks like one, whether or not the text can be parsed.
+    credentials: std::sync::OnceLock<Vec<Span>>,
     /// The other files that the check read, or looked for.
     pub(crate) referred: Mutex<Vec<PathBuf>>,
     /// Why the text is not the file's, if it is not.
@@ -82,6 +84,7 @@ impl Source {
             text,
             line_starts,
             concealed: Mutex::default(),
+            credentials: Default::default(),
             referred: Mutex::default(),
             fault: None,
         }
@@ -142,7 +145,8 @@ impl Source {
     /// A stretch of the text to show, with stars for secrets. Offsets in it stay as they were.
     pub(super) fn excerpt(&self, range: Range<usize>) -> Cow<'_, str> {
         let mut text = Cow::from(&self.text[range.clone()]);
-        for secret in self.concealed.lock().iter() {
+        let credentials = self.credentials.get_or_init(|| super::credentials::in_flow(&self.text));
+        for secret in self.concealed.lock().iter().chain(credentials) {
             let (start, end) = (secret.start.max(range.start), secret.end.min(range.end));
             if start < end {
                 let star = |byte| if byte == b'\n' { '\n' } else { '*' };

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) struct Lineage {
     /// The one that was asked for.
     pub id: u64,
-    /// By id, so each comes after its parents.
+    /// Those that `failed` and then the others, each by id. So each comes after its parents.
     pub flowfiles: Vec<Relative>,
     /// Why it is not the whole story: a sentence for each kind of gap. Empty if it is.
     pub cut: Vec<String>,
@@ -23,6 +23,12 @@ pub(crate) struct Relative {
     /// How many more members, and children, the limit left out.
     pub more_parents: u64,
     pub more_children: u64,
+    /// How many of those children failed, or led to a failure.
+    pub more_failed: u64,
+    /// Whether it or anything that came from it failed, and was not requeued.
+    pub failed: bool,
+    /// Whether a purge erased its attributes and content from the history.
+    pub erased: bool,
     /// Oldest first.
     pub steps: Vec<Step>,
     /// How many steps are left out of the middle of a long loop.

@@ -1,10 +1,11 @@
 //! What became of FlowFiles, read from the store's history.
 //!
 //! `search` finds them by their attributes, and `ancestry` and `trace` follow one's family back and
-//! forth. `verify` runs recorded steps again. All hold a bounded part of the history at a time, and
+//! forth, with its `failures` first. `verify` runs recorded steps again. All hold a bounded part of the history at a time, and
 //! say so where a part that they need is gone.
 
 mod ancestry;
+mod failures;
 mod lineage;
 mod outputs;
 mod search;

@@ -160,24 +160,4 @@ impl Recorded {
     pub(super) fn is_merge(&self) -> bool {
         self.notes.iter().any(|(note, _)| matches!(note, Note::Merged(_) | Note::MadeOf(_)))
     }
-
-    /// The FlowFile that the members in swap file `run` were joined into.
-    pub(super) fn made_of(&self, run: &Run) -> Option<u64> {
-        let note = self.notes.iter().find(|(note, _)| *note == Note::MadeOf(run.file()));
-        note?.1.ranges().next().map(|ids| ids.start)
-    }
-
-    /// Whether `sent` holds only the clones that a fan-out makes for a further connection.
-    pub(super) fn is_fanned_out(&self, sent: &Sent) -> bool {
-        let first = |sent: &Sent| {
-            let row = sent.rows.first().map(|(queued, _)| queued.flowfile.id.0);
-            row.or(sent.staged.first().map(|run| run.ids().start))
-        };
-        let outlet = |sent: &Sent| sent.queue.rsplit_once(':').map(|(outlet, _)| outlet.to_owned());
-        let mut peers = self
-            .sent
-            .iter()
-            .filter(|other| outlet(other).is_some_and(|it| Some(it) == outlet(sent)));
-        peers.any(|other| first(other) < first(sent))
-    }
 }

@@ -35,8 +35,8 @@ pub(super) fn step(
     let (mut place, mut event) = (None, None);
     for note in notes_on(recorded, id) {
         match note {
-            Note::Received(from) => (place, event) = (Some(from.clone()), Some(Event::Received)),
-            Note::Sent(to) => (place, event) = (Some(to.clone()), Some(Event::Sent)),
+            Note::Received(from) => (place, event) = (Some(from), Some(Event::Received)),
+            Note::Sent(to) => (place, event) = (Some(to), Some(Event::Sent)),
             Note::Expired => event = Some(Event::Expired),
             _ => {}
         }
@@ -50,9 +50,11 @@ pub(super) fn step(
     let content = |queued: &Queued| queued.flowfile.content.clone();
     let is_new = |after: &&Queued| match birth {
         Some(_) => after.is_known || !after.flowfile.content.is_empty(),
+        None if after.erased.is_some() || before.is_some_and(|it| it.erased.is_some()) => false,
         None => may_rewrite && before.map(content) != Some(content(after)),
     };
     let size = after.filter(is_new).map(|after| after.flowfile.content.len());
+    let was_modified = after.and_then(|it| it.erased).is_some_and(|it| it.is_modified);
     let to = output.and_then(|it| it.queue);
     let event = event.or(birth).or(merged_into.map(|_| Event::Merged)).unwrap_or(match to {
         None if recorded.is_command() => Event::Purged,
@@ -61,7 +63,7 @@ pub(super) fn step(
         _ if relationship == Some(Relationship::FAILURE) => Event::Failed,
         None => Event::Dropped,
         Some(queue) if own_name(queue).is_some() => Event::Held,
-        Some(_) if changes.is_empty() && size.is_none() => Event::Routed,
+        Some(_) if changes.is_empty() && size.is_none() && !was_modified => Event::Routed,
         Some(_) => Event::Modified,
     });
     Step {
@@ -73,7 +75,7 @@ pub(super) fn step(
         from: input.map(|input| input.queue.into()),
         to: to.map(Into::into),
         relationship: relationship.map(Into::into),
-        place,
+        place: place.filter(|place| !place.is_empty()).cloned(),
         merged_into,
         changes,
         size,

@@ -8,13 +8,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, bail};
 
 use super::ancestry::{self, Parents};
+use super::failures;
 use super::outputs::{Among, Output, own_name};
 use super::steps::{self, Input};
 use super::{Event, Lineage, Relative, Step};
+use crate::engine::QueueName;
 use crate::flow::words::listed;
 use crate::model::{FlowFile, FlowFileId};
 use crate::store::history::{Archive, Queued, Recorded};
-use crate::store::{IdRange, Note};
+use crate::store::{IdRange, Note, Ranges};
 
 /// The most FlowFiles in a lineage.
 const MOST_FLOWFILES: usize = 10_000;
@@ -32,7 +34,8 @@ struct Member {
     relative: Relative,
     /// Whether what comes from it belongs to the family too, as it does not for an ancestor.
     is_followed: bool,
-    children: usize,
+    /// How many are in the family: those that did not fail, and those that did.
+    children: [usize; 2],
     /// As it was last queued, and whether it has been taken since.
     last: Option<Queued>,
     is_queued: bool,
@@ -44,6 +47,8 @@ struct Trace<'a> {
     archive: &'a Archive,
     id: u64,
     limit: usize,
+    /// The FlowFiles that failed or led to a failure. They have a limit of their own.
+    failed: &'a Ranges,
     family: BTreeMap<u64, Member>,
     /// The family as a snapshot has it, with the first frame after that.
     snapshot: (u64, BTreeMap<u64, Queued>),
@@ -59,10 +64,25 @@ pub(crate) fn trace(
     limit: usize,
 ) -> Result<(Lineage, BTreeMap<u64, Again>)> {
     let limit = limit.min(MOST_FLOWFILES);
+    let traced = trace_with(archive, id, limit, &Ranges::default())?;
+    if limit == 0 || traced.0.flowfiles.iter().all(|it| it.more_children == 0) {
+        return Ok(traced);
+    }
+    // Finding the failures among all descendants costs more, so it waits until some are left out.
+    let failed = failures::below(archive, id)?;
+    if failed.is_empty() { Ok(traced) } else { trace_with(archive, id, limit, &failed) }
+}
+
+fn trace_with(
+    archive: &Archive,
+    id: u64,
+    limit: usize,
+    failed: &Ranges,
+) -> Result<(Lineage, BTreeMap<u64, Again>)> {
     let family = ancestry::of(archive, id, limit)?.into_iter();
     let family = family.map(|(member, parents)| (member, Member::new(parents, member == id)));
     let (snapshot, again) = Default::default();
-    let mut trace = Trace { archive, id, limit, family: family.collect(), snapshot, again };
+    let mut trace = Trace { archive, id, limit, failed, family: family.collect(), snapshot, again };
     for (first, reach) in archive.index() {
         let mut open = trace.open();
         if !open.has_any(reach.inputs) && !trace.family.has_any(reach.others) {
@@ -199,17 +219,20 @@ impl Trace<'_> {
             else {
                 continue;
             };
-            if member.children >= self.limit || is_full {
+            let has_failed = self.failed.contains(id);
+            let children = &mut member.children[usize::from(has_failed)];
+            if *children >= self.limit || is_full {
                 member.relative.more_children += 1;
+                member.relative.more_failed += u64::from(has_failed);
             } else {
-                member.children += 1;
+                *children += 1;
                 self.family.insert(id, Member::new(Parents { ids: vec![parent], more: 0 }, true));
             }
         }
     }
 
     /// The FlowFiles that the transaction made, with their parents, oldest first. Of a split too
-    /// large for memory only the first are read, and the rest are counted.
+    /// large for memory only the first and the first that failed are given, and the rest are counted.
     fn children(
         &mut self,
         recorded: &Recorded,
@@ -222,7 +245,7 @@ impl Trace<'_> {
             recorded.inputs.last().map(|it| it.flowfile.id.0).filter(|_| !recorded.is_merge());
         let is_ours = splitter
             .map_or(inputs.keys().any(|id| self.is_followed(*id)), |id| self.is_followed(id));
-        let mut unread = 0;
+        let (mut unread, mut failed) = (0, 0);
         for sent in &recorded.sent {
             let made = sent.rows.iter().filter(|(it, _)| it.flowfile.id.0 >= recorded.first_new);
             children.extend(made.filter_map(|row| link(recorded.row(sent, row))));
@@ -243,11 +266,22 @@ impl Trace<'_> {
                     unread += if recorded.is_fanned_out(sent) { 0 } else { lost };
                 } else if !recorded.is_fanned_out(sent) {
                     unread += run.left().count;
+                    let near = self.failed.overlaps(run.ids()).then_some(run).into_iter();
+                    let all = near.flat_map(|run| recorded.staged(archive, sent, run));
+                    for (id, parent) in all.filter_map(link).filter(|it| self.failed.contains(it.0))
+                    {
+                        failed += 1;
+                        if failed <= self.limit {
+                            children.insert(id, parent);
+                            unread -= 1;
+                        }
+                    }
                 }
             }
         }
         if let Some(splitter) = splitter.and_then(|id| self.family.get_mut(&id)) {
             splitter.relative.more_children += unread;
+            splitter.relative.more_failed += failed.saturating_sub(self.limit) as u64;
         }
         for (note, ids) in &recorded.notes {
             if let Note::DroppedNew(_, parent) = note
@@ -268,6 +302,7 @@ impl Trace<'_> {
         taken.iter().for_each(|(_, taken)| member.seen(taken.arrival.frame));
         member.is_born |= output.is_some_and(|output| output.birth.is_some());
         member.is_queued = queued.is_some();
+        member.relative.erased |= queued.iter().chain(&taken).any(|(_, it)| it.erased.is_some());
         member.last = queued.or(taken).map(|(_, queued)| queued.clone());
         let is_command = step.version.is_none();
         if is_command && step.from == step.to {
@@ -275,6 +310,9 @@ impl Trace<'_> {
             return;
         }
 
+        let verdict =
+            failures::verdict(step.relationship.as_deref(), step.to.as_deref(), is_command);
+        member.relative.failed = verdict.unwrap_or(member.relative.failed);
         let start = if is_command { queued.or(taken) } else { taken.or(queued) };
         let mut again = start.filter(|(_, queued)| queued.is_known);
         again.take_if(|(queue, _)| is_command && own_name(queue).is_some());
@@ -303,6 +341,7 @@ impl Trace<'_> {
         for (queue, queued) in archive.present().find(archive, |ids| open.has_any(ids)) {
             let Some(member) = self.family.get_mut(&queued.flowfile.id.0) else { continue };
             member.seen(queued.arrival.frame);
+            member.relative.failed |= QueueName::is_dead_letters(queue);
             (member.relative.waiting_in, member.last) = (Some(queue.into()), Some(queued));
         }
         let is_cut = self.family.values().any(|member| !member.is_born);
@@ -333,7 +372,8 @@ impl Trace<'_> {
             let uuid = archive.store().uuid(FlowFileId(id)).to_string();
             Relative { id, uuid, attributes, ..relative }
         });
-        let (flowfiles, cut) = (flowfiles.collect(), cut.into_iter().flatten().collect());
+        let (flowfiles, cut) =
+            (failures::first(flowfiles.collect()), cut.into_iter().flatten().collect());
         Ok((Lineage { id: self.id, flowfiles, cut }, self.again))
     }
 }

@@ -2,7 +2,9 @@
 //!
 //! Commits stop only while the FlowFiles in memory are encoded, which `queue_memory` bounds.
 
+use super::contents::Contents;
 use super::error::{Error, Result};
+use super::folder::Pins;
 use super::format::Reach;
 use super::settings::StoreSettings;
 use super::snapshot::Snapshot;
@@ -84,8 +86,17 @@ impl Store {
         if !wanted(&self.lock()?.tail) {
             return Ok(());
         }
+        self.write_checkpoint(|_| ()).map(drop)
+    }
 
+    /// The caller holds `checkpointing`. Gives the snapshot's last frame, the files that were
+    /// pinned then, and what `look` saw of its contents.
+    pub(super) fn write_checkpoint<T>(
+        &self,
+        look: impl FnOnce(&Contents) -> T,
+    ) -> Result<(u64, Pins, T)> {
         let mut inner = self.lock()?;
+        let seen = look(&inner.contents);
         let next_id = self.next_id.load(std::sync::atomic::Ordering::Relaxed);
         let (live, pins) = (inner.contents.live_files(), self.folder.pins());
         let snapshot = Snapshot::of(&inner.contents, inner.log.last, next_id, pins.next());
@@ -108,7 +119,7 @@ impl Store {
             self.folder.collect(needed)?;
             self.reserve.lock().make_room(&self.folder, 0).map(drop)
         });
-        self.stop_on(tidied)
+        self.stop_on(tidied).map(|()| (last, pins, seen))
     }
 
     fn publish(&self, snapshot: &mut Snapshot) -> Result<()> {

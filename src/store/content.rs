@@ -15,9 +15,9 @@ use super::folder::{Folder, NewFile, Written};
 use super::format::{Header, Kind};
 use crate::model::{Content, Extent, Place};
 
-const BLOCK_BYTES: usize = 64 << 10;
-const CRC_BYTES: usize = 4;
-const STRIDE: usize = BLOCK_BYTES + CRC_BYTES;
+pub(super) const BLOCK_BYTES: usize = 64 << 10;
+pub(super) const CRC_BYTES: usize = 4;
+pub(super) const STRIDE: usize = BLOCK_BYTES + CRC_BYTES;
 /// Content of more than this many blocks gets a file of its own, and is written as many at a time.
 const BUFFERED_BLOCKS: usize = 4;
 /// The size at which a shared file takes no more pieces.
@@ -27,7 +27,7 @@ const SHARED_FILE_BYTES: u64 = 8 << 20;
 pub(super) type OpenFile = (NewFile, u64);
 
 /// The salt and the offset make a block fail anywhere but in its own place.
-fn checksum(block: &[u8], salt: u64, offset: u64) -> [u8; CRC_BYTES] {
+pub(super) fn checksum(block: &[u8], salt: u64, offset: u64) -> [u8; CRC_BYTES] {
     let mut crc = crc32fast::Hasher::new_with_initial(crate::model::mix(salt ^ offset) as u32);
     crc.update(block);
     crc.finalize().to_le_bytes()

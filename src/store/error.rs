@@ -40,6 +40,9 @@ pub enum Error {
     /// A running engine replaced the store's files each time before they were read.
     #[error("the engine on {} checkpoints faster than its log can be read; try again when it is less busy", .0.display())]
     Busy(PathBuf),
+    /// An erasure had to leave out files that something was using.
+    #[error("a transaction or a download is still using files in {}", .0.display())]
+    InUse(PathBuf),
     /// The store was written by a later release.
     #[error("{} has store format {found}, and this release reads up to format {}; upgrade flowfile", path.display(), super::format::VERSION)]
     Newer {

@@ -22,6 +22,8 @@ pub(super) const NEW_SNAPSHOT: &str = "snapshot.new";
 pub(super) const RESERVE: &str = "reserve";
 pub(super) const MARK: &str = "mark";
 pub(super) const LOCK: &str = "lock";
+/// It is there unless something that was purged may still be in the store's files.
+pub(super) const ERASED: &str = "erased";
 pub(super) const HISTORY: &str = "history";
 /// Where salvage keeps what it replaced.
 pub(super) const DAMAGED: &str = "damaged";
@@ -30,7 +32,9 @@ pub(super) const DAMAGED: &str = "damaged";
 pub(super) const DATA_KINDS: [Kind; 2] = [Kind::Content, Kind::Swap];
 
 pub(crate) struct Folder {
+    /// What is made on this is private, and what is made on `outside` is not.
     pub(super) volume: Volume,
+    pub(super) outside: Volume,
     pub(super) root: PathBuf,
     pub(super) store: StoreId,
     pins: Mutex<Pins>,
@@ -43,12 +47,33 @@ pub(crate) struct Folder {
 #[derive(Clone, Default)]
 pub(super) struct Pins {
     open: BTreeSet<u64>,
+    /// Those of the open ones that a frame names.
+    committed: BTreeSet<u64>,
     next: u64,
     /// The files of queues that someone is looking through.
     browsed: Vec<Weak<BTreeSet<u64>>>,
 }
 
+/// Those who were using committed files at some moment.
+pub(super) struct Users {
+    /// Files that transactions were adding content to.
+    written: BTreeSet<u64>,
+    browsed: Vec<Weak<BTreeSet<u64>>>,
+}
+
+impl Users {
+    pub fn are_done(&self, folder: &Folder) -> bool {
+        self.browsed.iter().all(|files| files.strong_count() == 0)
+            && self.written.is_disjoint(&folder.pins.lock().open)
+    }
+}
+
 impl Pins {
+    /// Those who were looking through queues.
+    pub fn readers(&self) -> Users {
+        Users { written: BTreeSet::new(), browsed: self.browsed.clone() }
+    }
+
     /// The number that the next file gets.
     pub fn next(&self) -> u64 {
         self.next
@@ -114,8 +139,9 @@ pub(super) fn folder_of(root: &Path, kind: Kind) -> PathBuf {
 }
 
 impl Folder {
-    pub(super) fn new(volume: Volume, root: PathBuf, store: StoreId) -> Self {
-        Self { volume, root, store, pins: Mutex::default(), history: Mutex::default(), shelf: None }
+    pub(super) fn new(outside: Volume, root: PathBuf, store: StoreId) -> Self {
+        let (pins, history) = Default::default();
+        Self { volume: outside.private(), outside, root, store, pins, history, shelf: None }
     }
 
     pub(super) fn of(&self, kind: Kind) -> PathBuf {
@@ -189,6 +215,11 @@ impl Folder {
         self.pins.lock().clone()
     }
 
+    pub(super) fn users(&self) -> Users {
+        let Pins { committed, browsed, .. } = self.pins();
+        Users { written: committed, browsed }
+    }
+
     /// Starts a content or swap file, and writes its header.
     pub(super) fn create(self: &Arc<Self>, kind: Kind) -> Result<NewFile> {
         let mut pins = self.pins.lock();
@@ -229,6 +260,7 @@ impl Pin {
     /// Says that a frame names the file, and whether that is the first one to do so.
     pub fn commit(&self) -> bool {
         !self.committed.swap(true, Ordering::Relaxed)
+            && self.folder.pins.lock().committed.insert(self.number)
     }
 }
 
@@ -238,7 +270,9 @@ impl Drop for Pin {
             // If this fails, the next checkpoint collects the file.
             let _ = self.folder.volume.remove(&self.folder.path(self.kind, self.number));
         }
-        self.folder.pins.lock().open.remove(&self.number);
+        let mut pins = self.folder.pins.lock();
+        pins.open.remove(&self.number);
+        pins.committed.remove(&self.number);
     }
 }
 

@@ -5,7 +5,7 @@
 //! and only what the outside world sees waits for [`Store::when_durable`]. Recovery is the
 //! snapshot plus the frames after it.
 //!
-//! Locks are taken in this order: `checkpointing`, a queue's `readers`, `syncing`, `inner`,
+//! Locks are taken in this order: `erasing`, `checkpointing`, a queue's `readers`, `syncing`, `inner`,
 //! `reserve`, the folder's `history`. No sync and no bulk I/O happens under `inner`.
 
 mod browse;
@@ -15,6 +15,7 @@ mod compact;
 mod content;
 mod contents;
 pub(crate) mod disk;
+mod erase;
 mod error;
 mod folder;
 mod format;
@@ -26,8 +27,10 @@ mod keeper;
 mod lease;
 mod live;
 mod log;
+mod private;
 mod put;
 mod queue;
+mod ranges;
 mod recovery;
 mod replay;
 mod resident;
@@ -52,6 +55,7 @@ pub(crate) use commit::Transaction;
 pub(crate) use content::ContentReader;
 pub use content::{Bytes, ContentStream, ContentWriter};
 pub(crate) use contents::{Contents, QueueStatus};
+pub(crate) use erase::Redaction;
 pub(crate) use error::Result;
 pub use error::{Damage, Error};
 pub(crate) use folder::Written;
@@ -60,6 +64,7 @@ pub(crate) use keeper::Keeper;
 pub(crate) use lease::Lease;
 pub(crate) use put::{Origin, Put};
 pub(crate) use queue::{Depth, QueueRef};
+pub(crate) use ranges::Ranges;
 pub use settings::StoreSettings;
 pub(crate) use transfer::Transfer;
 
@@ -81,6 +86,7 @@ pub(crate) struct Store {
     /// Held through a round of syncs. It holds the last frame that the mark file covers.
     syncing: Mutex<u64>,
     checkpointing: Mutex<()>,
+    erasing: Mutex<()>,
     sync_wanted: Condvar,
     checkpoint_wanted: Condvar,
     _lock: Handle,
@@ -131,6 +137,7 @@ impl Store {
             reserve: reserve.into(),
             syncing: from.mark.into(),
             checkpointing: Mutex::default(),
+            erasing: Mutex::default(),
             sync_wanted: Condvar::new(),
             checkpoint_wanted: Condvar::new(),
             _lock: lock,
@@ -154,9 +161,9 @@ impl Store {
         self.folder.store
     }
 
-    /// The file system that the store is on, which sinks use too.
+    /// The file system that the store is on, which sinks use too. Their files are not private.
     pub fn volume(&self) -> &Volume {
-        &self.folder.volume
+        &self.folder.outside
     }
 
     pub fn new_id(&self) -> FlowFileId {

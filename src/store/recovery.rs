@@ -15,8 +15,8 @@ use super::contents::Contents;
 use super::disk::{Handle, Mode, SyncPoint, Volume};
 use super::error::{Damage, Error, Result};
 use super::folder::{
-    DATA_KINDS, Folder, LOCK, MARK, NEW_SNAPSHOT, RESERVE, SNAPSHOT, SegmentName, folder_of,
-    segments_in,
+    DATA_KINDS, ERASED, Folder, LOCK, MARK, NEW_SNAPSHOT, RESERVE, SNAPSHOT, SegmentName,
+    folder_of, segments_in,
 };
 use super::format::{
     Block, Found, Frame, Header, Kind, Malformed, SnapshotRecord, read_block, scan,
@@ -47,12 +47,17 @@ pub(super) struct Recovered {
     unsynced: HashSet<(Kind, u64)>,
 }
 
-/// Makes the folder if need be, and takes its lock. Gives its absolute path.
+/// Makes the folder if need be, takes its lock, and makes it private. Gives its absolute path.
 pub(super) fn lock(volume: &Volume, root: &Path) -> Result<(PathBuf, Handle)> {
     let root = std::path::absolute(root).unwrap_or_else(|_| root.into());
     volume.create_folders(&root)?;
+    let volume = volume.private();
     let lock = volume.open(&root.join(LOCK), Mode::Create)?;
-    if lock.try_lock()? { Ok((root, lock)) } else { Err(Error::Locked(root)) }
+    if !lock.try_lock()? {
+        return Err(Error::Locked(root));
+    }
+    super::private::make_private(&volume, &root);
+    Ok((root, lock))
 }
 
 /// A store exists from the moment that its first snapshot does. The reserve comes after that, and
@@ -71,6 +76,8 @@ pub(super) fn create_if_missing(volume: &Volume, root: &Path) -> Result<()> {
         return Ok(());
     }
     let folder = Folder::new(volume.clone(), root.to_owned(), StoreId::random());
+    let volume = &folder.volume;
+    volume.open(&root.join(ERASED), Mode::Create)?;
     volume.open(&root.join(MARK), Mode::Replace)?.write_at(&folder.header(Kind::Mark, 0), 0)?;
     Snapshot::of(&Contents::default(), 0, 1, 1)?.publish(&folder)
 }

@@ -318,13 +318,18 @@ impl RunReader {
     }
 
     fn load(&mut self, folder: &Folder) -> Result<()> {
-        let (Run { info, cursor }, file) = (&self.run, self.open(folder)?);
-        let (block, next): (EntryBlock, _) =
-            read_block(&file, cursor.block, folder.salt(info.file))?;
+        let (file, Run { info, cursor }) = (self.open(folder)?, &mut self.run);
+        let (block, next) = loop {
+            let (block, next): (EntryBlock, _) =
+                read_block(&file, cursor.block, folder.salt(info.file))?;
+            // After an erasure, a cursor in the history counts from the file's first block.
+            match cursor.skip.checked_sub(block.len() as u64) {
+                Some(skip) => (cursor.block, cursor.skip) = (next, skip),
+                None => break (block, next),
+            }
+        };
         let entries = block.read(folder.store, &info.order, info.frame).ok();
-        let mut entries = entries
-            .filter(|entries| cursor.skip < entries.len() as u64)
-            .ok_or_else(|| file.damaged(cursor.block, Malformed::WHAT))?;
+        let mut entries = entries.ok_or_else(|| file.damaged(cursor.block, Malformed::WHAT))?;
         entries.drain(..cursor.skip as usize);
         entries.truncate(self.run.left().count as usize);
         self.run.cursor.head = entries[0].position.clone();

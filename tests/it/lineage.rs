@@ -186,15 +186,50 @@ connections: [{{from: make, to: add}}, {{from: add, to: end, swap_threshold: 4}}
     assert_eq!(scratch.lineage_by("generate.index=29"), live);
 
     let odd = "${generate.index:mod(2):equals(1)}";
+    let output = scratch.run(["lineage", "--where", odd, "--limit", "2", "--json"]).exits(0);
+    assert!(output.stdout.lines().count() == 2 && output.stderr.contains("raise --limit"));
+    let ids =
+        [0, 1, 28, 29].map(|at| scratch.lineage_by(&format!("generate.index={at}"))["id"].take());
     scratch.run(["queue", "purge", "t/add.success:end", "--yes", "--where", odd]).exits(0);
-    for (index, is_purged) in [(0, false), (1, true), (28, false), (29, true)] {
-        let lineage = scratch.lineage_by(&format!("generate.index={index}"));
+    for (id, is_purged) in ids.iter().zip([false, true, false, true]) {
+        let lineage = scratch.lineage_of(id);
         let end = if is_purged { " queue purge:purged" } else { "" };
         assert_eq!((story(&lineage), &lineage["cut"]), (vec![format!("{steps}{end}")], &json!([])));
         assert_eq!(lineage["flowfiles"][0]["waiting_in"].is_null(), is_purged);
     }
-    let output = scratch.run(["lineage", "--where", odd, "--limit", "2", "--json"]).exits(0);
-    assert!(output.stdout.lines().count() == 2 && output.stderr.contains("raise --limit"));
+}
+
+#[test]
+fn the_pieces_that_failed_come_first_and_no_limit_hides_them() {
+    // The larger split goes through swap files.
+    for (count, bad) in [(30, &[25][..]), (60_000, &[25, 45_000, 45_001, 45_002, 59_999])] {
+        let scratch = Scratch::with_flow(&format!(
+            "
+processors:
+  read: {READ}
+  split: {{type: SplitText}}
+  parse: {{type: EvaluateJsonPath, properties: {{attributes: {{n: $.n}}}}}}
+  end: {{type: Discard}}
+connections: [{{from: read, to: split}}, {{from: split, to: parse}}, {{from: parse, to: end}}]"
+        ));
+        let line = |at| if bad.contains(&at) { "oops\n" } else { "{\"n\": 1}\n" };
+        scratch.write("in/a", (0..count).map(line).collect::<String>());
+        scratch.once().exits(3);
+        let lineage = scratch.lineages(&["1", "--limit", "3"]).remove(0);
+        let mut expected = vec!["read:received split:dropped"];
+        expected.extend(bad.iter().take(3).map(|_| "split:forked parse:failed"));
+        expected.extend(["split:forked parse:modified end:dropped"; 3]);
+        assert_eq!(story(&lineage), expected);
+        let (file, shown) = (&lineage["flowfiles"][0], bad.len().min(3));
+        assert_eq!(file["more_children"], count - 3 - shown);
+        assert_eq!(file["more_failed"], bad.len() - shown);
+        assert_eq!(lineage["flowfiles"][1]["attributes"]["fragment.index"], "25");
+        let text = scratch.run(["lineage", "1"]).exits(0).stdout;
+        assert!(
+            text.find("failed -> failure").unwrap() < text.find("modified ->").unwrap(),
+            "{text}"
+        );
+    }
 }
 
 /// Moves one FlowFile a step further with each run, and so leaves a segment for each step.

@@ -1,5 +1,9 @@
 //! `flowfile store`, and what a user sees of the store.
 
+mod private;
+mod purge;
+mod status;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 

@@ -1,6 +1,6 @@
 //! A lineage as a tree of text. A merged FlowFile stands under the last of its members.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use crate::cli::table::{count, number, size};
@@ -14,7 +14,8 @@ const VERSION_CHARS: usize = 8;
 const MOST_INDENT_CHARS: usize = 90;
 
 pub(super) fn write(out: &mut impl Write, lineage: &Lineage) -> io::Result<()> {
-    let is_shown = |id: &&u64| lineage.flowfiles.binary_search_by_key(*id, |it| it.id).is_ok();
+    let shown = BTreeSet::from_iter(lineage.flowfiles.iter().map(|it| it.id));
+    let is_shown = |id: &&u64| shown.contains(id);
     let mut below: BTreeMap<Option<u64>, Vec<&Relative>> = BTreeMap::new();
     for relative in &lineage.flowfiles {
         below
@@ -66,19 +67,28 @@ fn lines(relative: &Relative) -> Vec<String> {
         }));
     }
     lines.extend(relative.waiting_in.iter().map(|queue| format!("now in {queue}")));
+    if relative.erased {
+        lines.push("a purge erased its attributes and content from the history".into());
+    }
     if relative.more_children > 0 {
         let noun = if relative.more_children == 1 { "child" } else { "children" };
-        lines.push(format!("... {} more {noun}; see --limit", number(relative.more_children)));
+        let failed = match relative.more_failed {
+            0 => String::new(),
+            failed => format!(", of which {} failed", number(failed)),
+        };
+        lines.push(format!(
+            "... {} more {noun}{failed}; see --limit",
+            number(relative.more_children)
+        ));
     }
     lines
 }
 
 /// Such as "modified, 12 B -> success".
 fn told(step: &Step, relative: &Relative) -> String {
-    let place = step.place.as_deref().unwrap_or_default();
     let mut told = match step.event {
-        Event::Received => format!("received from {place}"),
-        Event::Sent => format!("sent to {place}"),
+        Event::Received if let Some(place) = &step.place => format!("received from {place}"),
+        Event::Sent if let Some(place) = &step.place => format!("sent to {place}"),
         Event::Merged => format!("merged into #{}", step.merged_into.unwrap_or_default()),
         Event::Joined => {
             let members = relative.parents.len() as u64 + relative.more_parents;

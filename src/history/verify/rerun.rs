@@ -220,8 +220,9 @@ impl<'a> Rerun<'a> {
         let (mut swapped, mut reader) =
             (take.drained.iter().flat_map(|run| self.archive.read(run)), self.archive.reader());
         self.is_kept(members.iter().map(|member| &member.flowfile))
-            && swapped
-                .all(|member| member.and_then(|it| reader.verify(&it.flowfile.content)).is_ok())
+            && swapped.all(|member| {
+                member.is_ok_and(|it| it.is_known && reader.verify(&it.flowfile.content).is_ok())
+            })
     }
 
     /// Says so if a relationship that was used leads elsewhere in the flow that was given.

@@ -28,6 +28,16 @@ impl Volume {
         Self(Arc::new(RealDisk))
     }
 
+    /// The same file system, on which all that is made is for its owner alone.
+    pub fn private(&self) -> Self {
+        self.0.private().map_or_else(|| self.clone(), Self)
+    }
+
+    /// Makes what is at `path` private, on such a volume.
+    pub fn restrict(&self, path: &Path) -> Result<()> {
+        self.0.restrict(path).map_err(failed("change the mode of", path, None))
+    }
+
     pub fn open(&self, path: &Path, mode: Mode) -> Result<Handle> {
         let file = self.0.open(path, mode).map_err(failed("open", path, None))?;
         Ok(Handle { file, path: path.to_owned(), synced: Ok(()).into() })

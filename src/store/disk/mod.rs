@@ -4,6 +4,7 @@
 //! folder is; a rename is atomic; and a write that is cut short harms no bytes outside it.
 
 mod handle;
+mod private;
 mod real;
 #[cfg(any(test, fuzzing))]
 #[cfg_attr(fuzzing, allow(dead_code))]
@@ -13,8 +14,10 @@ mod stream;
 use std::ffi::OsString;
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 
 pub(crate) use handle::{Handle, Volume};
+pub(crate) use private::{create_private_file, create_private_folder};
 pub(crate) use real::RealDisk;
 pub(crate) use stream::has_read;
 
@@ -33,6 +36,18 @@ pub(crate) trait Disk: Send + Sync {
     fn remove(&self, path: &Path) -> io::Result<()>;
     fn sync_folder(&self, path: &Path, point: SyncPoint) -> io::Result<()>;
     fn space(&self, path: &Path) -> io::Result<Space>;
+    /// The same disk, on which all that is made is private. `None` if that holds for this one.
+    fn private(&self) -> Option<Arc<dyn Disk>> {
+        None
+    }
+    /// On such a disk, whether `path` is for its owner alone.
+    fn is_private(&self, _path: &Path) -> bool {
+        true
+    }
+    /// On such a disk, makes `path` private.
+    fn restrict(&self, _path: &Path) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// An open file.
@@ -121,6 +136,12 @@ pub(crate) enum SyncPoint {
     Kept,
     /// What salvage kept would have no name.
     KeptFolder,
+    /// A purge would be durable, and the duty to erase its FlowFiles would not.
+    ErasureDue,
+    /// A file that an erasure wrote again would have its name but not its bytes.
+    Replacement,
+    /// The file that it replaced would come back.
+    ReplacementFolder,
     /// An output file would get its name but not its bytes.
     Temporary,
     /// A temporary file would vanish, which reads as "renamed, so delivered".

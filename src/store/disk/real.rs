@@ -5,6 +5,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
+use std::sync::Arc;
 
 use rustix::fs::{CWD, FallocateFlags, RenameFlags};
 use rustix::io::Errno;
@@ -13,16 +14,24 @@ use super::{Disk, File, Mode, Space, Stat, SyncPoint};
 
 pub(crate) struct RealDisk;
 
+pub(super) fn options(mode: Mode) -> fs::OpenOptions {
+    let mut options = fs::OpenOptions::new();
+    options
+        .read(true)
+        .write(mode != Mode::Read)
+        .create(!matches!(mode, Mode::Read | Mode::Write))
+        .truncate(mode == Mode::Replace)
+        .append(mode == Mode::Append);
+    options
+}
+
 impl Disk for RealDisk {
     fn open(&self, path: &Path, mode: Mode) -> io::Result<Box<dyn File>> {
-        let file = fs::OpenOptions::new()
-            .read(true)
-            .write(mode != Mode::Read)
-            .create(!matches!(mode, Mode::Read | Mode::Write))
-            .truncate(mode == Mode::Replace)
-            .append(mode == Mode::Append)
-            .open(path)?;
-        Ok(Box::new(file))
+        Ok(Box::new(options(mode).open(path)?))
+    }
+
+    fn private(&self) -> Option<Arc<dyn Disk>> {
+        Some(Arc::new(super::private::PrivateDisk))
     }
 
     fn stat(&self, path: &Path) -> io::Result<Stat> {

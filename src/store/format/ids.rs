@@ -79,6 +79,12 @@ impl IdRange {
     }
 }
 
+impl From<IdRange> for std::ops::Range<u64> {
+    fn from(IdRange { start, end }: IdRange) -> Self {
+        start..end
+    }
+}
+
 impl From<FlowFileId> for IdRange {
     #[inline]
     fn from(FlowFileId(id): FlowFileId) -> Self {

@@ -65,7 +65,7 @@ pub(in crate::store) struct TransactionRecord {
 /// How a [`Frame::Transaction`] starts.
 #[derive(Decode)]
 pub(in crate::store) enum Head {
-    Transaction { _actor: String, _numbers: (u64, i64, u64), inputs: Ids, others: IdRange },
+    Transaction { actor: String, _numbers: (u64, i64, u64), inputs: Ids, others: IdRange },
 }
 
 /// What a transaction took from one queue.
@@ -242,6 +242,13 @@ pub(in crate::store) struct RunRecord {
 
 #[derive(Encode, Decode, Clone)]
 pub(in crate::store) struct PositionRecord(bool, u64, Option<Vec<u8>>, u64, u64);
+
+impl PositionRecord {
+    /// Leaves out the sort key, which may be the value of an attribute.
+    pub fn forget_key(&mut self) {
+        (self.0, self.1, self.2) = (false, 0, None);
+    }
+}
 
 impl From<&Position> for PositionRecord {
     fn from(Position { key, arrival }: &Position) -> Self {

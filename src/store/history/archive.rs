@@ -59,6 +59,15 @@ impl Archive {
                 (&store.folder, present, last)
             }
         };
+        Self::up_to(live, present, last)
+    }
+
+    /// As far as frame `last`, after which the queues held what is `present`.
+    pub(in crate::store) fn up_to(
+        live: &Arc<Folder>,
+        present: Holdings,
+        last: u64,
+    ) -> Result<Self> {
         let mut folder = Folder::new(live.volume.clone(), live.root.clone(), live.store);
         folder.shelf = Some(Shelf::new(live.clone()).into());
 
@@ -102,9 +111,27 @@ impl Archive {
         })
     }
 
+    /// The first frame of each segment that may hold frames after `frame`.
+    pub(super) fn segments_after(&self, frame: u64) -> impl Iterator<Item = u64> {
+        let from = self.segments.range(..=frame + 1).next_back().map_or(0, |(first, _)| *first);
+        self.segments.range(from..).map(|(first, _)| *first)
+    }
+
+    /// Whether every frame after `frame` is there.
+    pub(super) fn has_frames_after(&self, frame: u64) -> Result<bool> {
+        let mut count = 0;
+        for first in self.segments_after(frame) {
+            count += self.segment(first)?.blocks().filter(|it| it.number > frame).count() as u64;
+        }
+        Ok(frame + count == self.last)
+    }
+
     /// The segment that starts with frame `first`. It is empty if it is gone.
     pub fn segment(&self, first: u64) -> Result<Segment<'_>> {
-        let (folder, (name, kept)) = (&self.folder, self.segments[&first]);
+        let (folder, Some(&(name, kept))) = (&self.folder, self.segments.get(&first)) else {
+            let name = SegmentName { first, salt: 0 };
+            return Ok(Segment { archive: self, name, bytes: Vec::new() });
+        };
         let read = |path: std::path::PathBuf| {
             let file = folder.volume.open_recorded(&path)?;
             Ok(Some(file.read_all()?).filter(|bytes| !is_foreign(folder, &file, bytes)))
@@ -178,6 +205,11 @@ impl Segment<'_> {
 impl Glimpse<'_> {
     pub fn frame(&self) -> u64 {
         self.block.number
+    }
+
+    pub(super) fn is_command(&self) -> bool {
+        let Head::Transaction { actor, .. } = &self.head;
+        !super::blank::is_processor(actor)
     }
 
     /// The FlowFiles that it took from memory.

@@ -8,12 +8,20 @@ use crate::store::format::IdRange;
 pub(crate) struct Holdings(Vec<(String, Vec<Queued>, Vec<Run>)>);
 
 impl Holdings {
-    pub(super) fn of(contents: &Contents) -> Self {
+    pub(in crate::store) fn of(contents: &Contents) -> Self {
         let queues = contents.queues().iter().map(|queue| {
             let resident = queue.in_memory().map(|(at, it)| Queued::known(at.arrival, it.clone()));
             (queue.shared.name().to_owned(), resident.collect(), queue.runs().cloned().collect())
         });
         Self(queues.collect())
+    }
+
+    pub(super) fn resident(&self) -> impl Iterator<Item = &Queued> {
+        self.0.iter().flat_map(|(_, resident, _)| resident)
+    }
+
+    pub(super) fn runs(&self) -> impl Iterator<Item = &Run> {
+        self.0.iter().flat_map(|(.., runs)| runs)
     }
 
     /// The FlowFiles whose ids are `wanted`, with their queues. Other swap files are not read.

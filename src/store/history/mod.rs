@@ -4,13 +4,17 @@
 //! all that there is to know about one, so there is no catalogue to get out of step. Recovery never
 //! looks there, and no fault there is a fault of the store.
 //!
-//! An [`Archive`] reads the history and the live log as one, a transaction at a time.
+//! An [`Archive`] reads the history and the live log as one, a transaction at a time. After a
+//! purge, `rewrite` has the rows of the purged `family` made `blank`.
 
 mod archive;
+mod blank;
+mod family;
 mod holdings;
 mod names;
 mod recorded;
 mod retention;
+mod rewrite;
 mod scratch;
 mod shelf;
 mod walk;

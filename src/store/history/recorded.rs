@@ -7,6 +7,11 @@ use crate::store::format::{Event, IdRange, Ids, Malformed, Note, RunRecord, Tran
 use crate::store::queue::Arrival;
 use crate::store::run::Run;
 
+/// The only attribute of an erased row. No other row has it, since it is never stored.
+const ERASED: &str = "uuid";
+/// Its value if the step changed the FlowFile. Otherwise it is empty.
+const MODIFIED: &str = "modified";
+
 pub(crate) struct Recorded {
     pub frame: u64,
     /// `FLOW/PROCESSOR`, or the command that did it.
@@ -28,8 +33,17 @@ pub(crate) struct Queued {
     /// The frame that put it there, and its place among that frame's.
     pub arrival: Arrival,
     pub flowfile: FlowFile,
-    /// If not, the log that it builds on is gone. Only its id is sure, and what the frame set.
+    /// If not, it was erased or the log that it builds on is gone. Only its id is sure, and what
+    /// the frame set.
     pub is_known: bool,
+    pub erased: Option<Erased>,
+}
+
+/// What is left of a FlowFile whose attributes and content a purge has erased.
+#[derive(Clone, Copy)]
+pub(crate) struct Erased {
+    /// Whether the step that queued it had changed it.
+    pub is_modified: bool,
 }
 
 /// What was taken from one queue.
@@ -48,8 +62,20 @@ pub(crate) struct Sent {
 }
 
 impl Queued {
-    pub fn known(arrival: Arrival, flowfile: FlowFile) -> Self {
-        Self { arrival, flowfile, is_known: true }
+    /// A FlowFile as its row has it.
+    pub fn known(arrival: Arrival, mut flowfile: FlowFile) -> Self {
+        let erased =
+            flowfile.attributes.get(ERASED).map(|it| Erased { is_modified: it == MODIFIED });
+        if erased.is_some() {
+            flowfile.attributes = Default::default();
+        }
+        Self { arrival, flowfile, is_known: erased.is_none(), erased }
+    }
+
+    /// The row that stands for `flowfile` once it is erased.
+    pub(super) fn erased_row(flowfile: &FlowFile, is_modified: bool) -> FlowFile {
+        let attributes = [(ERASED, if is_modified { MODIFIED } else { "" })].into_iter().collect();
+        FlowFile { attributes, content: Default::default(), ..*flowfile }
     }
 
     /// The same FlowFile, as if it had come in this `place`.
@@ -60,7 +86,7 @@ impl Queued {
     /// One of which nothing is known but who it is.
     pub fn unknown(id: FlowFileId, parent: FlowFileId, frame: u64) -> Self {
         let flowfile = FlowFile { id, parent, ..FlowFile::default() };
-        Self { arrival: Arrival { frame, index: 0 }, flowfile, is_known: false }
+        Self { arrival: Arrival { frame, index: 0 }, flowfile, is_known: false, erased: None }
     }
 }
 
@@ -74,7 +100,7 @@ impl Recorded {
         let inputs = record.inputs.iter()?.zip(record.arrived.iter()).map(|(id, arrived)| {
             let queued =
                 input(id, arrived).unwrap_or_else(|| Queued::unknown(id, FlowFileId(0), arrived));
-            ((queued.arrival, queued.is_known), Some(queued.flowfile))
+            ((queued.arrival, queued.is_known, queued.erased), Some(queued.flowfile))
         });
         let (facts, bases): (Vec<_>, Vec<_>) = inputs.unzip();
         let runs = |records: &[RunRecord]| -> Result<Vec<Run>, Malformed> {
@@ -98,7 +124,9 @@ impl Recorded {
             let flowfiles = put.rows.read(store, &bases)?.into_iter().flatten();
             let rows = flowfiles.zip(put.rows.inputs()).map(|(flowfile, input)| {
                 arrival.index += 1;
-                Queued { arrival, flowfile, is_known: input.is_none_or(|at| facts[at as usize].1) }
+                let mut row = Queued::known(arrival, flowfile);
+                row.is_known &= input.is_none_or(|at| facts[at as usize].1);
+                row
             });
             let staged = runs(&put.runs)?.into_iter().map(|run| run.in_frame(frame)).collect();
             sent.push(Sent { queue: put.queue.clone(), rows: rows.zip(events).collect(), staged });
@@ -113,12 +141,37 @@ impl Recorded {
             version: record.version,
             time: record.time,
             inputs: inputs
-                .map(|((arrival, is_known), flowfile)| Queued { arrival, flowfile, is_known })
+                .map(|((arrival, is_known, erased), flowfile)| Queued {
+                    arrival,
+                    flowfile,
+                    is_known,
+                    erased,
+                })
                 .collect(),
             takes,
             sent,
             notes: record.notes.clone(),
             first_new,
         })
+    }
+
+    /// The FlowFile that the members in swap file `run` were joined into.
+    pub fn made_of(&self, run: &Run) -> Option<u64> {
+        let note = self.notes.iter().find(|(note, _)| *note == Note::MadeOf(run.file()));
+        note?.1.ranges().next().map(|ids| ids.start)
+    }
+
+    /// Whether `sent` holds only the clones that a fan-out makes for a further connection.
+    pub fn is_fanned_out(&self, sent: &Sent) -> bool {
+        let first = |sent: &Sent| {
+            let row = sent.rows.first().map(|(queued, _)| queued.flowfile.id.0);
+            row.or(sent.staged.first().map(|run| run.ids().start))
+        };
+        let outlet = |sent: &Sent| sent.queue.rsplit_once(':').map(|(outlet, _)| outlet.to_owned());
+        let mut peers = self
+            .sent
+            .iter()
+            .filter(|other| outlet(other).is_some_and(|it| Some(it) == outlet(sent)));
+        peers.any(|other| first(other) < first(sent))
     }
 }

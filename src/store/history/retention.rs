@@ -127,6 +127,16 @@ impl Folder {
         })
     }
 
+    /// Runs `change`, which replaces or deletes files, while the history lets go of none.
+    pub(in crate::store) fn amend_history(
+        &self,
+        change: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let mut history = self.history.lock();
+        history.ledger = None;
+        change()
+    }
+
     /// How much disk the history takes.
     pub(in crate::store) fn history_bytes(&self) -> u64 {
         self.history.lock().with(self, |ledger, _| Ok(ledger.bytes))

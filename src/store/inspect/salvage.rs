@@ -32,6 +32,7 @@ pub(crate) fn salvage(volume: &Volume, root: &Path) -> Result<Report> {
         return Err(Error::Missing(root.into()));
     }
     let (root, _lock) = recovery::lock(volume, root)?;
+    let volume = &volume.private();
     let mut rebuilt = rebuild(volume, &root)?;
     let Survey { mut report, to_rewrite } = survey(&rebuilt)?;
     if report.damage.is_empty() {

@@ -10,10 +10,12 @@ use crate::store::disk::Volume;
 use crate::store::disk::sim::SimDisk;
 use crate::store::format::Kind;
 use crate::store::{
-    ContentWriter, Event, Lease, Origin, Put, QueueRef, Result, Store, StoreSettings, Transaction,
+    ContentWriter, Event, Lease, Origin, Put, QueueRef, Redaction, Result, Store, StoreSettings,
+    Transaction, Transfer,
 };
 
 pub const ACTOR: &str = "test/step";
+pub const NO_REDACTION: Redaction = Redaction { state: |_, _| None, place: str::to_owned };
 
 /// Limits so small that a few dozen FlowFiles reach every path.
 pub fn small_settings() -> StoreSettings {
@@ -247,6 +249,26 @@ impl Rig {
         step.transaction.puts.push(Put::of(self.queue(to), outputs));
         step.transaction.leases.push(lease);
         self.commit(&store, step)
+    }
+
+    /// Purges the FlowFiles of `from` with these ids, and erases them.
+    pub fn purge(&mut self, from: &str, ids: &[FlowFileId]) -> Result<()> {
+        let (store, mut after) = (self.store(), self.model.clone());
+        let (mut kept, others): (Vec<_>, _) = after.items.drain(..).partition(|it| it.0 == from);
+        kept.retain(|(_, item)| !ids.contains(&item.flowfile.id));
+        after.items = others;
+        after.items.append(&mut kept);
+        let erasure = store.begin_erasure()?;
+        self.possible.push(std::mem::replace(&mut self.model, after));
+        store.transfer(&Transfer {
+            actor: "purge",
+            time: 0,
+            from,
+            to: None,
+            choose: &|flowfile, _| ids.contains(&flowfile.id),
+        })?;
+        self.possible.clear();
+        erasure.finish(NO_REDACTION)
     }
 
     pub fn set_state(&mut self, key: &str, value: Option<&str>) -> Result<()> {

@@ -157,8 +157,8 @@ fn a_new_order_or_name_survives_every_fault() {
     sweep_fully(&workloads::REORDER);
 }
 
-/// The syncs of the mark and of salvage are left out in `damage`, the history's in `history`, and
-/// those of sinks in the engine's sweep.
+/// The syncs of the mark and of salvage are left out in `damage`, the history's in `history`, an
+/// erasure's in `erase`, and those of sinks in the engine's sweep.
 #[test]
 fn leaving_out_any_one_sync_fails_the_sweep() {
     use SyncPoint::*;

@@ -1,0 +1,163 @@
+//! Erasing what was purged from every file of the store.
+//!
+//! A checkpoint first retires the log and the swap files that name the purged FlowFiles. Then the
+//! history is written again without their attributes and content, and content that nothing points
+//! to any more is zeroed. No file is changed in place: each gets a `replacement`.
+//!
+//! The empty file `erased` says that nothing is left to erase. A purge removes that file before it
+//! commits, so whoever opens the store after a crash finishes the work. Each step can be repeated.
+
+mod content;
+mod replacement;
+
+use std::time::{Duration, Instant};
+
+use parking_lot::MutexGuard;
+
+pub(super) use self::content::KeptContent;
+pub(super) use self::replacement::Replacement;
+use super::disk::{Mode, SyncPoint};
+use super::error::{Error, Result};
+use super::folder::{ERASED, Users};
+use super::history::{Archive, Holdings};
+use super::keeper::despite_full_disk;
+use super::run::Run;
+use super::{Store, Transaction};
+
+/// How long an erasure waits for those who use its files, and how often it looks.
+const PATIENCE: Duration = Duration::from_secs(20);
+const PAUSE: Duration = Duration::from_millis(5);
+
+/// How to take secrets out of the records that an older release wrote.
+#[derive(Clone, Copy)]
+pub(crate) struct Redaction {
+    /// From the value of a key of the state. `None` leaves it as it is.
+    pub state: fn(&[u8], &[u8]) -> Option<Vec<u8>>,
+    /// From the outside source or destination of a FlowFile.
+    pub place: fn(&str) -> String,
+}
+
+/// The duty to erase, which outlives the process unless it is finished or cancelled.
+pub(crate) struct Erasure<'s> {
+    store: &'s Store,
+    /// The last frame up to which all is erased. `None` if that is not known.
+    since: Option<u64>,
+    _alone: MutexGuard<'s, ()>,
+}
+
+impl Store {
+    /// Call this before a purge commits.
+    pub(crate) fn begin_erasure(&self) -> Result<Erasure<'_>> {
+        let (_alone, folder) = (self.erasing.lock(), &self.folder);
+        let last = self.lock()?.log.last;
+        let since = (!self.is_erasure_due()?).then_some(last);
+        folder.volume.remove(&folder.root.join(ERASED))?;
+        folder.volume.sync_folder(&folder.root, SyncPoint::ErasureDue)?;
+        Ok(Erasure { store: self, since, _alone })
+    }
+
+    /// Whether an erasure was cut short, or the store is from a release that erased nothing.
+    pub(crate) fn is_erasure_due(&self) -> Result<bool> {
+        Ok(self.folder.volume.stat(&self.folder.root.join(ERASED))?.is_none())
+    }
+
+    /// Takes the secrets out of the current state. The next erasure takes them out of the files.
+    pub(crate) fn redact_state(&self, redaction: Redaction, time: i64) -> Result<()> {
+        for actor in &self.look(|contents| Vec::from_iter(contents.actors().map(String::from))) {
+            let changed = |(key, old): (&[u8], &[u8])| {
+                let new = (redaction.state)(key, old).filter(|new| new != old)?;
+                Some((key.to_vec(), Some(new)))
+            };
+            let state = self.look(|it| Vec::from_iter(it.state(actor).filter_map(changed)));
+            if !state.is_empty() {
+                self.commit(Transaction { actor, time, state, ..Transaction::default() })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps the history's files as they are, for someone who copies a FlowFile out of them.
+    pub(crate) fn delay_erasure(&self) -> impl Sized + use<'_> {
+        self.erasing.lock()
+    }
+
+    fn erase(&self, since: Option<u64>, redaction: Redaction) -> Result<()> {
+        // On a full disk, this frees the room for the rest.
+        self.checkpoint()?;
+        let mut is_complete = self.drop_what_was_swapped_in()?;
+        self.shared_content.lock().take();
+        is_complete &= self.wait_for(&self.folder.users());
+
+        // Held to the end, so that no file retires or is deleted under the erasure.
+        let _alone = self.checkpointing.lock();
+        let (last, pins, (present, set_aside)) = self.write_checkpoint(|contents| {
+            let set_aside = contents.set_aside.iter().flat_map(|(_, run)| run.files());
+            (Holdings::of(contents), Vec::from_iter(set_aside))
+        })?;
+        is_complete &= self.wait_for(&pins.readers());
+        let archive = Archive::up_to(&self.folder, present, last)?;
+        let mut kept = KeptContent::default();
+        set_aside.into_iter().for_each(|file| kept.add_file(file));
+        self.folder.erase_history(&archive, since, redaction, &mut kept)?;
+        self.folder.erase_content(&kept, |file| pins.covers(file))?;
+        if is_complete { Ok(()) } else { Err(Error::InUse(self.folder.root.clone())) }
+    }
+
+    /// A swap file that is partly read still has the rows of FlowFiles that left it. This replaces
+    /// each with a file of the rest, and says whether no session was in the way.
+    fn drop_what_was_swapped_in(&self) -> Result<bool> {
+        let queues =
+            Vec::from_iter(self.lock()?.contents.queues().iter().map(|it| it.shared.clone()));
+        let mut is_complete = true;
+        for queue in &queues {
+            let _readers = queue.0.readers.lock();
+            let inner = self.lock()?;
+            let held = inner.contents.queue(queue);
+            let runs: Vec<Run> = held.runs().filter(|run| run.cursor.read > 0).cloned().collect();
+            if !inner.contents.is_current(queue) || held.draining.is_some() {
+                is_complete &= runs.is_empty();
+                continue;
+            }
+            drop(inner);
+            for run in runs {
+                let level = run.info.level;
+                let rewritten = self.rewrite(queue, &[run], level, |_| false);
+                self.stop_on(self.unless_damaged(queue, rewritten))?;
+            }
+        }
+        Ok(is_complete)
+    }
+
+    /// Says whether they let go of their files in time.
+    fn wait_for(&self, users: &Users) -> bool {
+        let deadline = Instant::now() + PATIENCE;
+        while !users.are_done(&self.folder) {
+            if Instant::now() >= deadline {
+                return false;
+            }
+            std::thread::sleep(PAUSE);
+        }
+        true
+    }
+}
+
+impl Erasure<'_> {
+    /// Erases all that was purged.
+    pub fn finish(self, redaction: Redaction) -> Result<()> {
+        self.store.erase(self.since, redaction)?;
+        self.settle()
+    }
+
+    /// For a purge that deleted nothing.
+    pub fn cancel(self) -> Result<()> {
+        // A store that has stopped may hold a purge whose commit seemed to fail.
+        drop(self.store.lock()?);
+        if self.since.is_some() { self.settle() } else { Ok(()) }
+    }
+
+    /// If a power cut or a full disk keeps the file from being made, the work is only repeated.
+    fn settle(self) -> Result<()> {
+        let folder = &self.store.folder;
+        despite_full_disk(folder.volume.open(&folder.root.join(ERASED), Mode::Create).map(drop))
+    }
+}

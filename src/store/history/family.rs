@@ -1,0 +1,183 @@
+//! Which FlowFiles were purged, and which others held the same data.
+//!
+//! Those others are a purged FlowFile's ancestors, all that came from it, and all that came from
+//! its ancestors by another way. Its siblings in a split hold other bytes, and are left out.
+
+use super::{Archive, Recorded, Run};
+use crate::store::error::Result;
+use crate::store::format::{Event, IdRange, Note};
+use crate::store::ranges::Ranges;
+
+/// A FlowFile that a transaction made from another.
+struct Birth {
+    id: u64,
+    parent: u64,
+    /// Whether it is a copy of its parent, and not a piece.
+    is_copy: bool,
+}
+
+impl Archive {
+    /// The FlowFiles that were purged after frame `since`, with those that held the same data.
+    pub(super) fn purged_family(&self, since: u64) -> Result<Ranges> {
+        let mut later = self.purged(since)?;
+        let mut family = later.clone();
+        let forks = self.add_ancestors(&mut family)?;
+        self.add_descendants(&mut later, &family, &forks)?;
+        later.iter().for_each(|ids| _ = family.add(ids));
+        Ok(family)
+    }
+
+    fn purged(&self, since: u64) -> Result<Ranges> {
+        let mut purged = Ranges::default();
+        for first in self.segments_after(since) {
+            let segment = self.segment(first)?;
+            let commands =
+                segment.transactions().filter(|it| it.frame() > since && it.is_command());
+            for recorded in commands.filter_map(|it| it.read(|_, _| None)) {
+                if !recorded.notes.iter().any(|(note, _)| *note == Note::Purged) {
+                    continue;
+                }
+                // A purge takes the whole queue, and puts back what it did not choose.
+                let mut stayed = Ranges::default();
+                for sent in &recorded.sent {
+                    let rows = sent.rows.iter().map(|(queued, _)| queued.flowfile.id);
+                    let staged = sent.staged.iter().flat_map(|run| self.read_whole(run));
+                    rows.chain(staged.map(|it| it.flowfile.id))
+                        .for_each(|id| _ = stayed.insert(id.0));
+                }
+                let drained = recorded.takes.iter().flat_map(|take| &take.drained);
+                let resident = recorded.inputs.iter().map(|it| IdRange::from(it.flowfile.id));
+                for ids in resident.chain(drained.flat_map(|run| self.ids_in(run))) {
+                    stayed.gaps(ids.into()).for_each(|ids| _ = purged.add(ids));
+                }
+            }
+        }
+        Ok(purged)
+    }
+
+    /// Adds the parents of `family` to it, and theirs. Gives the frames that made one of them.
+    pub fn add_ancestors(&self, family: &mut Ranges) -> Result<Ranges> {
+        let mut makers = Ranges::default();
+        for (first, reach) in self.index().rev() {
+            if !family.overlaps(reach.others) {
+                continue;
+            }
+            let segment = self.segment(first)?;
+            for glimpse in Vec::from_iter(segment.transactions()).iter().rev() {
+                let recorded = family.overlaps(glimpse.others()).then(|| glimpse.read(|_, _| None));
+                let Some(recorded) = recorded.flatten() else { continue };
+                // A clone's parent may be as new as it is.
+                let mut has_grown = true;
+                while std::mem::take(&mut has_grown) {
+                    let births = self.births(&recorded, &|ids| family.overlaps(ids));
+                    for Birth { id, parent, .. } in births {
+                        if family.contains(id) {
+                            has_grown |= family.insert(parent);
+                            makers.insert(recorded.frame);
+                        }
+                    }
+                }
+                let merges = self.merges(&recorded, &|merged| family.contains(merged));
+                merges.for_each(|(_, members)| _ = family.add(members));
+            }
+        }
+        Ok(makers)
+    }
+
+    /// Adds to `later` all that came from it. It adds what came from `ancestors` too, apart from
+    /// the pieces that the frames `forks` made beside one of them.
+    fn add_descendants(
+        &self,
+        later: &mut Ranges,
+        ancestors: &Ranges,
+        forks: &Ranges,
+    ) -> Result<()> {
+        for (first, reach) in self.index() {
+            let is_near =
+                |later: &Ranges, ids: IdRange| later.overlaps(ids) || ancestors.overlaps(ids);
+            if !is_near(later, reach.inputs) && !is_near(later, reach.others) {
+                continue;
+            }
+            for glimpse in self.segment(first)?.transactions().filter(|it| !it.others().is_empty())
+            {
+                let is_ours =
+                    glimpse.inputs().chain([glimpse.others()]).any(|it| is_near(later, it));
+                let Some(recorded) = is_ours.then(|| glimpse.read(|_, _| None)).flatten() else {
+                    continue;
+                };
+                for (merged, members) in self.merges(&recorded, &|_| true) {
+                    let is_aside = ancestors.overlaps(members) && !ancestors.contains(merged);
+                    if is_aside || later.overlaps(members) {
+                        later.insert(merged);
+                    }
+                }
+                let (has_siblings, mut has_grown) = (forks.contains(recorded.frame), true);
+                while std::mem::take(&mut has_grown) {
+                    for Birth { id, parent, is_copy } in self.births(&recorded, &|_| true) {
+                        let is_aside = ancestors.contains(parent) && !ancestors.contains(id);
+                        if later.contains(parent) || is_aside && (is_copy || !has_siblings) {
+                            has_grown |= later.insert(id);
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Of the staged runs, only those whose ids are `wanted` are read.
+    fn births<'a>(
+        &'a self,
+        recorded: &'a Recorded,
+        wanted: &dyn Fn(IdRange) -> bool,
+    ) -> impl Iterator<Item = Birth> + use<'a> {
+        let mut runs = Vec::new();
+        for sent in &recorded.sent {
+            let staged = sent.staged.iter().filter(|run| wanted(run.ids()));
+            runs.extend(staged.map(|run| (run, recorded.is_fanned_out(sent))));
+        }
+        let rows = recorded.sent.iter().flat_map(|sent| &sent.rows);
+        let rows = rows.filter(|(_, event)| *event != Event::Routed).map(|(it, event)| {
+            let (id, parent) = (it.flowfile.id.0, it.flowfile.parent.0);
+            Birth { id, parent, is_copy: *event != Event::Forked }
+        });
+        let staged = runs.into_iter().flat_map(move |(run, is_fanned_out)| {
+            let all = self.read_whole(run).map(|it| (it.flowfile.id.0, it.flowfile.parent.0));
+            all.filter(|(id, _)| *id >= recorded.first_new).map(move |(id, parent)| Birth {
+                id,
+                parent,
+                is_copy: is_fanned_out || parent >= recorded.first_new,
+            })
+        });
+        let dropped = recorded.notes.iter().flat_map(|(note, ids)| {
+            let parent = if let Note::DroppedNew(_, parent) = note { *parent } else { 0 };
+            let ids = ids.ranges().filter(move |_| parent != 0).flat_map(IdRange::iter);
+            ids.map(move |id| Birth { id: id.0, parent, is_copy: false })
+        });
+        rows.chain(staged).chain(dropped).filter(|birth| birth.parent != 0)
+    }
+
+    /// The `wanted` FlowFiles that the transaction joined, each with its members a few at a time.
+    fn merges<'a>(
+        &'a self,
+        recorded: &'a Recorded,
+        wanted: &dyn Fn(u64) -> bool,
+    ) -> impl Iterator<Item = (u64, IdRange)> + use<'a> {
+        let resident = recorded.notes.iter().filter_map(|(note, ids)| match note {
+            Note::Merged(merged) if wanted(*merged) => Some((*merged, ids)),
+            _ => None,
+        });
+        let drained = recorded.takes.iter().flat_map(|take| &take.drained);
+        let swapped = drained.filter_map(|run| Some((recorded.made_of(run)?, run)));
+        let swapped = Vec::from_iter(swapped.filter(|(merged, _)| wanted(*merged))).into_iter();
+        let resident = Vec::from_iter(resident).into_iter();
+        (resident.flat_map(|(merged, ids)| ids.ranges().map(move |ids| (merged, ids))))
+            .chain(swapped.flat_map(|(merged, run)| self.ids_in(run).map(move |ids| (merged, ids))))
+    }
+
+    /// The FlowFiles in a swap file. If it is damaged or gone, all that it may have held.
+    fn ids_in(&self, run: &Run) -> impl Iterator<Item = IdRange> + use<'_> {
+        let bounds = run.ids();
+        self.read(run).map(move |queued| queued.map_or(bounds, |it| it.flowfile.id.into()))
+    }
+}
