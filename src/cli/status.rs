@@ -8,6 +8,7 @@ use super::data_dir::DataDir;
 use super::table::{self, count, number, size};
 use crate::control::{Overview, Reply, Request, ask};
 use crate::engine::QueueRole;
+use crate::flow::words::without_controls;
 
 /// Show what the queues hold, whether or not an engine is running
 #[derive(clap::Args)]
@@ -49,7 +50,7 @@ fn write(
             }
             (_, Some(reason)) => format!("dead letters; the first: {reason}"),
             (QueueRole::DeadLetters, None) => "dead letters".into(),
-            (QueueRole::Parked, _) => "parked: nothing in the flow takes from it".into(),
+            (QueueRole::Parked, _) => "parked: nothing in a running flow takes from it".into(),
             (QueueRole::Draining, _) => "draining: its connection was removed".into(),
             (QueueRole::Connection | QueueRole::Internal, _) => String::new(),
         };
@@ -66,6 +67,9 @@ fn write(
     let queued = count(all - status.dead_letters, "FlowFile");
     writeln!(out, "\n{queued} queued, {}.", count(status.dead_letters, "dead letter"))?;
     writeln!(out, "{} engine is running.", if *running { "An" } else { "No" })?;
+    for waiting in &status.waiting {
+        writeln!(out, "{} is waiting: {}", waiting.processor, without_controls(&waiting.reason))?;
+    }
     for (file, findings) in reloads.iter().flat_map(|reloads| &reloads.findings) {
         writeln!(out, "\nThe latest version of {file} was rejected:\n{}", findings.trim_end())?;
     }

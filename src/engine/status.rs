@@ -1,20 +1,34 @@
 //! What the queues of a store hold, and what each is for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::Flows;
 use super::outline::{Outline, Standing};
 use super::queue_name::{QueueKind, QueueName};
 use super::summary::QueueSummary;
 use crate::processor::changes::reason_of;
-use crate::store::Contents;
+use crate::store::{self, Contents, Store, Transaction};
+
+/// In the state that goes by a flow's name, if the last engine was not running that flow.
+const PARKED: &[u8] = b"parked";
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Status {
     /// Every connection of the flows as they last ran, and any other queue that holds anything.
     pub queues: Vec<Queue>,
     pub dead_letters: u64,
+    /// The processors of a running engine that are waiting out a fault.
+    #[serde(default)]
+    pub waiting: Vec<Waiting>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Waiting {
+    /// `FLOW/PROCESSOR`.
+    pub processor: String,
+    pub reason: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -33,7 +47,7 @@ pub(crate) enum QueueRole {
     Connection,
     /// Of a connection that was removed, whose destination is emptying it.
     Draining,
-    /// Nothing takes from it since an edit.
+    /// Nothing takes from it since an edit, or since its flow was removed.
     Parked,
     DeadLetters,
     /// A bin or an outbox.
@@ -42,7 +56,8 @@ pub(crate) enum QueueRole {
 
 impl Status {
     pub fn of(contents: &Contents) -> Self {
-        let outlines = Outline::all(contents);
+        let mut outlines = Outline::all(contents);
+        outlines.retain(|flow, _| contents.state(flow).all(|(key, _)| key != PARKED));
         let empty = outlines.values().flat_map(Outline::connections).map(QueueSummary::empty);
         let held = contents.statuses().into_iter().filter(|it| it.depth.count + it.set_aside > 0);
         let by_name: BTreeMap<_, _> =
@@ -54,8 +69,42 @@ impl Status {
         };
         let queues: Vec<_> = by_name.into_iter().map(queue).collect();
         let dead = queues.iter().filter(|queue| queue.role == QueueRole::DeadLetters);
-        Self { dead_letters: dead.map(|queue| queue.held.count).sum(), queues }
+        Self { dead_letters: dead.map(|queue| queue.held.count).sum(), queues, waiting: Vec::new() }
     }
+
+    pub fn of_running(flows: &Flows) -> Self {
+        let waiting = flows.summary().processors.into_iter().filter_map(|it| {
+            Some(Waiting { processor: format!("{}/{}", it.flow, it.name), reason: it.fault? })
+        });
+        Self { waiting: waiting.collect(), ..flows.store().look(Self::of) }
+    }
+}
+
+/// Records whether the queues of `flow` are parked, so that a stopped store can say so too.
+pub(super) fn set_parked(
+    store: &Store,
+    flow: &str,
+    is_parked: bool,
+    now: i64,
+) -> store::Result<()> {
+    let value = is_parked.then(Vec::new);
+    if store.state(flow, PARKED) == value {
+        return Ok(());
+    }
+    let state = vec![(PARKED.into(), value)];
+    match store.commit(Transaction { actor: flow, time: now, state, ..Transaction::default() }) {
+        // Starting needs no room.
+        Err(store::Error::NoRoom(_)) => Ok(()),
+        other => other,
+    }
+}
+
+/// Parks every flow that has run on the store, and is not running now.
+pub(super) fn park_absent(flows: &Flows) -> store::Result<()> {
+    let running = BTreeSet::from_iter(flows.all().iter().map(|flow| flow.name().to_owned()));
+    let (store, now) = (flows.store(), flows.common.clock.now());
+    let mut absent = store.look(Outline::all).into_keys().filter(|it| !running.contains(it));
+    absent.try_for_each(|flow| set_parked(store, &flow, true, now))
 }
 
 fn role(queue: &str, outlines: &BTreeMap<String, Outline>) -> Option<QueueRole> {

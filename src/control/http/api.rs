@@ -10,7 +10,7 @@ use axum::{Json, Router};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
-use super::{Failure, Workers, content, figures, graph, history};
+use super::{Failure, Workers, content, figures, graph, history, selection};
 use crate::control::{Filter, Live, Reply, Request};
 use crate::flow::words::counted;
 
@@ -29,6 +29,7 @@ pub(super) fn routes() -> Router<Workers> {
         .route("/flows", get(graph::flows))
         .route("/queue", get(list))
         .route("/queue/content", get(content::download))
+        .route("/queue/select", post(select))
         .route("/queue/requeue", post(requeue))
         .route("/queue/move", post(move_to))
         .route("/queue/purge", post(purge))
@@ -60,6 +61,8 @@ struct Choice {
     ids: Option<Vec<Id>>,
     #[serde(default, deserialize_with = "not_null")]
     r#where: Option<String>,
+    #[serde(default, deserialize_with = "not_null")]
+    selection: Option<String>,
     #[serde(default)]
     confirm: bool,
 }
@@ -147,8 +150,14 @@ impl From<Id> for String {
 
 impl Choice {
     /// Its queue and its filter. `to` must have been taken by a request that has a use for it.
-    fn split(self) -> anyhow::Result<(String, Filter)> {
+    fn split(self, workers: &Workers) -> anyhow::Result<(String, Filter)> {
         ensure!(self.to.is_none(), "only a move takes `to`");
+        if let Some(selection) = &self.selection {
+            let is_alone = self.ids.is_none() && self.r#where.is_none();
+            ensure!(is_alone, "a `selection` goes without `ids` and `where`");
+            let filter = workers.selections.filter(selection, &self.queue)?;
+            return Ok((self.queue, filter));
+        }
         let is_empty = self.ids.as_ref().is_some_and(Vec::is_empty);
         ensure!(!is_empty, "`ids` is empty; leave it out to mean the whole queue");
         let ids = self.ids.into_iter().flatten().map(Into::into).collect();
@@ -174,21 +183,31 @@ async fn list(State(workers): State<Workers>, params: Params<Listing>) -> Answer
     work.await
 }
 
+async fn select(State(workers): State<Workers>, body: Body<Choice>) -> Answer {
+    let ((queue, filter), selections) = (body?.0.split(&workers)?, workers.selections.clone());
+    let work = workers.run(move |live, _| {
+        let (ids, count) = selection::ids_of(live, &queue, filter)?;
+        let selection = (count > 0).then(|| selections.add(queue, ids));
+        Ok(Json(json!({"count": count, "selection": selection})))
+    });
+    work.await
+}
+
 async fn requeue(State(workers): State<Workers>, body: Body<Choice>) -> Answer {
-    let (queue, filter) = body?.0.split()?;
+    let (queue, filter) = body?.0.split(&workers)?;
     workers.run(|live, _| one_reply(live, &Request::Requeue { queue, filter })).await
 }
 
 async fn move_to(State(workers): State<Workers>, body: Body<Choice>) -> Answer {
     let mut choice = body?.0;
     let to = choice.to.take().ok_or(anyhow::anyhow!("a move needs `to`, the name of a queue"))?;
-    let (queue, filter) = choice.split()?;
+    let (queue, filter) = choice.split(&workers)?;
     workers.run(|live, _| one_reply(live, &Request::Move { queue, to, filter })).await
 }
 
 async fn purge(State(workers): State<Workers>, body: Body<Choice>) -> Answer {
     let choice = body?.0;
-    let (is_confirmed, (queue, filter)) = (choice.confirm, choice.split()?);
+    let (is_confirmed, (queue, filter)) = (choice.confirm, choice.split(&workers)?);
     let request = match is_confirmed {
         true => Request::Purge { queue, filter },
         false => Request::Count { queue, filter },

@@ -16,7 +16,7 @@ pub(super) struct Figures {
 
 impl Figures {
     pub fn of(live: &Live, flows: &Flows) -> Self {
-        let (status, reloads) = (flows.store().look(Status::of), live.reloads.lock().clone());
+        let (status, reloads) = (Status::of_running(flows), live.reloads.lock().clone());
         let overview = Overview { status, running: true, reloads: Some(reloads) };
         Self { summary: flows.summary(), overview }
     }

@@ -11,6 +11,7 @@ mod guard;
 mod history;
 mod metrics;
 mod page;
+mod selection;
 
 use std::net::TcpListener;
 use std::sync::Arc;
@@ -37,11 +38,16 @@ const API_WORKERS: usize = 16;
 struct Workers {
     live: Arc<Live>,
     places: Arc<Semaphore>,
+    selections: Arc<selection::Selections>,
 }
 
 /// Answers on `listener` for as long as the process lives.
 pub(crate) fn serve(listener: TcpListener, access: Access, live: Arc<Live>) -> std::io::Result<()> {
-    let workers = |count| Workers { live: live.clone(), places: Semaphore::new(count).into() };
+    let workers = |count| Workers {
+        live: live.clone(),
+        places: Semaphore::new(count).into(),
+        selections: Arc::default(),
+    };
     let routes = Router::new()
         .route("/healthz", get(health))
         .route("/metrics", get(metrics::scrape))

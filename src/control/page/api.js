@@ -66,6 +66,9 @@
  * @property {number[]} parents
  * @property {number} more_parents
  * @property {number} more_children
+ * @property {number} more_failed
+ * @property {boolean} failed It, or something that came from it.
+ * @property {boolean} erased
  * @property {Step[]} steps
  * @property {number} more_steps
  * @property {Record<string, string> | null} attributes
@@ -84,7 +87,7 @@
  * @property {number | null} size
  * @property {boolean} replayable
  *
- * @typedef {{ queue: string, ids?: string[], where?: string }} Choice
+ * @typedef {{ queue: string, ids?: string[], where?: string, selection?: string }} Choice
  * @typedef {{ count: number, to: string | null }} Changed
  * @typedef {Record<string, string | number | undefined>} Query
  */
@@ -142,6 +145,13 @@ export const list = async (query) => (await call("queue", query)).json();
 
 /** @param {{ queue: string, id: string, limit?: number }} query */
 export const content = async (query) => (await call("queue/content", query)).blob();
+
+/**
+ * Counts the FlowFiles, and gives a name that stands for just those.
+ * @param {Choice} choice
+ * @returns {Promise<{ count: number, selection: string | null }>}
+ */
+export const select = (choice) => post("queue/select", choice);
 
 /**
  * @param {Choice} choice

@@ -34,9 +34,7 @@ export function flowFileView(live, queue, id) {
       ];
     const { uuid, attributes } = flowfile;
     const reason = attributes["error.message"];
-    const actions = queueActions(live, { queue, ids: [uuid] }, "this FlowFile", "", () =>
-      go(ofQueue(queue)),
-    );
+    const actions = queueActions(live, { queue, ids: [uuid] }, "", () => go(ofQueue(queue)));
     const rows = Object.entries(attributes).map((pair) => pair.map(data));
     return [
       heading(attributes.filename ?? uuid, back),

@@ -10,7 +10,7 @@ import { Bindings, action, ask, data, heading, link, loaded, notify } from "./wi
 /** @import { Relative, Step } from "./api.js" */
 /** @import { Place } from "./place.js" */
 
-/** A family up to this size is shown in full. In a larger one, those that came later start shut. */
+/** A family up to this size is shown in full. In a larger one, those that came later start shut unless they failed. */
 const OPEN_RELATIVES = 5;
 /** A step's changes start shut past this many. */
 const OPEN_CHANGES = 3;
@@ -59,7 +59,7 @@ async function find(what) {
 async function family(id) {
   const { id: asked, flowfiles, cut } = await api.lineage(id);
   const isOpen = (/** @type {Relative} */ it) =>
-    it.id <= asked || flowfiles.length <= OPEN_RELATIVES;
+    it.id <= asked || it.failed || flowfiles.length <= OPEN_RELATIVES;
   return [
     ...cut.map((why) => html("p", { class: "callout warn" }, visible(why))),
     ...flowfiles.map((it) => relative(it, it.id === asked, isOpen(it))),
@@ -81,11 +81,12 @@ function relative(it, isAsked, isOpen) {
   ]);
   const gaps = [
     it.more_parents > 0 && counted(it.more_parents, "more member"),
-    it.more_children > 0 && `${it.more_children} more that came from it`,
+    it.more_children > 0 &&
+      `${it.more_children} more that came from it${it.more_failed > 0 ? `, of which ${it.more_failed} failed` : ""}`,
     it.more_steps > 0 && `${counted(it.more_steps, "step")} of a loop`,
   ].filter(Boolean);
   const [queue, last] = [it.waiting_in, it.steps.at(-1)];
-  const tone = TONES.get(last?.event ?? "") ?? "";
+  const tone = it.failed ? "bad" : (TONES.get(last?.event ?? "") ?? "");
   const fate =
     last && html("span", { class: `badge ${tone}` }, `${last.event} · ${split(last.by).rest}`);
   const element = html(
@@ -107,6 +108,8 @@ function relative(it, isAsked, isOpen) {
         "Now in ",
         link({ ...ofQueue(queue), id: it.uuid }, visible(queueTitle(queue))),
       ),
+    it.erased &&
+      html("p", { class: "muted" }, "A purge erased its attributes and content from the history."),
     gaps.length > 0 && html("p", { class: "muted" }, `Not shown: ${gaps.join("; ")}.`),
   );
   element.open = isOpen;

@@ -46,7 +46,10 @@ function showGraph(flow) {
     about,
   );
   shown.graph = undefined;
-  if (!flow) return viewport.say("No such flow is running.");
+  if (!flow)
+    return viewport.say(
+      "This flow is not running. Any FlowFiles that it left are under Needs attention.",
+    );
   if (!flow.layout)
     return viewport.say("This flow is too large to draw. Its processors are listed beside.");
   const graph = drawGraph(flow, flow.layout);

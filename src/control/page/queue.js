@@ -25,7 +25,7 @@ import {
 const NOTES = new Map([
   [
     "parked",
-    "Nothing takes from this queue since an edit. Move its FlowFiles, or connect it again.",
+    "Nothing in a running flow takes from this queue. Move its FlowFiles, or bring back its connection or its flow.",
   ],
   ["draining", "Its connection was removed, and its destination is emptying it."],
 ]);
@@ -77,24 +77,39 @@ export function queueView(now, flow, queue) {
 }
 
 /**
- * The buttons that act on some of a queue's FlowFiles.
+ * The buttons that act on some of a queue's FlowFiles. Each counts them first, and then acts on
+ * just those, whatever arrives while its question is open.
  * @param {Live} live
  * @param {Choice} choice
- * @param {string} what Those FlowFiles, in words.
  * @param {string} suffix Follows each button's verb.
  * @param {() => void} done
  */
-export function queueActions(live, choice, what, suffix, done) {
-  /** @type {(verb: string, changed: api.Changed) => void} */
-  const report = (verb, { count, to }) => {
-    notify(`${verb} ${counted(count, "FlowFile")}${to ? ` to ${to}` : ""}.`);
+export function queueActions(live, choice, suffix, done) {
+  const { queue, where, ids } = choice;
+  /**
+   * @param {string} verb In the past tense.
+   * @param {(what: string, counted: Choice) => Promise<api.Changed | false>} change
+   */
+  const onCounted = (verb, change) => async () => {
+    const { count, selection } = await api.select(choice);
+    const all = counted(count, "FlowFile") + (where ? ` matching ${where}` : "");
+    const changed = selection
+      ? await change(ids ? "this FlowFile" : all, { queue, selection })
+      : { count, to: null };
+    if (!changed) return;
+    notify(
+      `${verb} ${counted(changed.count, "FlowFile")}${changed.to ? ` to ${changed.to}` : ""}.`,
+    );
     done();
   };
-  const requeue = async () => report("Requeued", await api.requeue(choice));
-  const move = async () => {
+  const requeue = onCounted("Requeued", async (what, chosen) => {
+    const question = html("p", {}, `This sends ${what} from ${queue} through again.`);
+    return (ids || (await ask("Requeue?", "Requeue", question))) && api.requeue(chosen);
+  });
+  const move = onCounted("Moved", async (what, chosen) => {
     const queues = live.flows.flatMap((flow) => flow.connections.map((it) => it.queue));
     const options = queues
-      .filter((it) => it !== choice.queue)
+      .filter((it) => it !== queue)
       .map((it) => html("option", { value: it }, it));
     const to = html(
       "select",
@@ -102,21 +117,16 @@ export function queueActions(live, choice, what, suffix, done) {
       html("option", { value: "" }, "Choose a queue"),
       ...options,
     );
-    if ((await ask("Move", "Move", html("p", {}, `Move ${what} to:`), to)) && to.value) {
-      report("Moved", await api.move(choice, to.value));
-    }
-  };
-  const purge = async () => {
-    const warning = html(
-      "p",
-      {},
-      `This deletes ${what} from ${choice.queue}. It cannot be undone.`,
-    );
-    if (await ask("Delete for good?", "Delete", warning))
-      report("Deleted", await api.purge(choice));
-  };
+    const isAgreed = await ask("Move", "Move", html("p", {}, `Move ${what} to:`), to);
+    return isAgreed && to.value !== "" && api.move(chosen, to.value);
+  });
+  const purge = onCounted("Deleted", async (what, chosen) => {
+    const warning = `This deletes ${what} from ${queue}, and from the history. It cannot be undone.`;
+    return (await ask("Delete for good?", "Delete", html("p", {}, warning))) && api.purge(chosen);
+  });
+  const requeueText = `Requeue${suffix}${ids ? "" : "…"}`;
   return [
-    ...(isDeadLetters(choice.queue) ? [action(`Requeue${suffix}`, "primary", requeue)] : []),
+    ...(isDeadLetters(queue) ? [action(requeueText, "primary", requeue)] : []),
     action(`Move${suffix}…`, "", move),
     action(`Delete${suffix}…`, "danger", purge),
   ];
@@ -161,10 +171,7 @@ function browser(bind, live, queue) {
     if (items.children.length === 0) {
       return results.replaceChildren(html("p", { class: "muted" }, "None just now."));
     }
-    const what = where ? `all FlowFiles that match ${where}` : "all FlowFiles";
-    const actions = queueActions(live, choice, what, where ? " matches" : " all", () =>
-      list(where),
-    );
+    const actions = queueActions(live, choice, where ? " matches" : " all", () => list(where));
     results.replaceChildren(html("div", { class: "tools" }, ...actions), items, end);
   }
 

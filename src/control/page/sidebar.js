@@ -8,7 +8,7 @@ import { Bindings, section } from "./widgets.js";
 /** @import { View } from "./dom.js" */
 /** @import { Live } from "./live.js" */
 /** @import { Place } from "./place.js" */
-/** @typedef {{ key: string, place: Place, title: string, below?: string, text: string, tone: string, isCurrent?: boolean }} Entry */
+/** @typedef {{ key: string, place: Place, title: string, below?: string, why?: string, text: string, tone: string, isCurrent?: boolean }} Entry */
 
 /** @param {() => string | undefined} currentFlow */
 export function sidebar(currentFlow) {
@@ -68,14 +68,14 @@ export function findings(element) {
 function troublesOf(live) {
   /** @type {Entry[]} */
   const all = [];
-  /** @type {(place: Place, name: string, text: string, tone: string) => void} */
-  const add = (place, name, text, tone) => {
+  /** @type {(place: Place, name: string, text: string, tone: string, why?: string) => void} */
+  const add = (place, name, text, tone, why) => {
     const { flow, rest } = split(name);
     const isOnly = live.flows.length === 1 && live.flows[0].name === flow;
-    all.push({ key: href(place), place, title: rest, below: isOnly ? "" : flow, text, tone });
+    all.push({ key: href(place), place, title: rest, below: isOnly ? "" : flow, text, tone, why });
   };
   for (const { name, fault } of live.processors.values()) {
-    if (fault) add(ofProcessor(name), name, "retrying", "bad");
+    if (fault) add(ofProcessor(name), name, "retrying", "bad", visible(fault));
   }
   for (const { name, role, count, set_aside: damaged } of live.queues.values()) {
     if (damaged > 0) add(ofQueue(name), name, `${short(damaged)} damaged`, "bad");
@@ -107,14 +107,17 @@ function entry({ place }) {
     html("span", { class: "clip" }, title, below),
     badge,
   );
+  const why = html("p", { class: "why" });
   /** @param {Entry} it */
   function update(it) {
     setText(title, it.title);
     setText(below, it.below ?? "");
+    setText(why, it.why ?? "");
+    why.title = it.why ?? "";
     setText(badge, it.text);
     setTone(badge, it.tone);
     anchor.title = it.title;
     anchor.ariaCurrent = String(Boolean(it.isCurrent));
   }
-  return { element: html("li", {}, anchor), update };
+  return { element: html("li", {}, anchor, why), update };
 }

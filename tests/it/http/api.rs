@@ -13,6 +13,30 @@ fn indexes(page: &Value) -> Vec<&str> {
 }
 
 #[test]
+fn a_selection_stands_for_only_the_flowfiles_that_it_counted() {
+    let scratch = Scratch::new();
+    let (_engine, client) = settled(&scratch);
+    let select = |filter: &str| {
+        client.post("/api/queue/select", json!({"queue": DEAD, "where": filter})).json()
+    };
+    assert_eq!(select("${generate.index:gt(9)}"), json!({"count": 0, "selection": null}));
+    let counted = select("${generate.index:mod(2):equals(0)}");
+    assert_eq!(counted["count"], 2);
+    // These match too, and some are older than those that were counted.
+    client.post("/api/queue/move", json!({"queue": PARKED, "to": DEAD})).json();
+    let purge = |queue: &str, selection: &serde_json::Value| {
+        client.post(
+            "/api/queue/purge",
+            json!({"queue": queue, "selection": selection, "confirm": true}),
+        )
+    };
+    purge(DEAD, &json!(null)).fails(400, "selection");
+    purge(PARKED, &counted["selection"]).fails(400, "count again");
+    assert_eq!(purge(DEAD, &counted["selection"]).json()["count"], 2);
+    assert_eq!(scratch.count(DEAD), 31);
+}
+
+#[test]
 fn status_and_flows_describe_what_runs_and_follow_reloads() {
     let scratch = Scratch::new();
     let (mut engine, client) = settled(&scratch);

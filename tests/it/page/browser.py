@@ -1,9 +1,11 @@
-"""Usage: browser.py CHROMIUM LINK
+"""Usage: browser.py CHROMIUM LINK SCENE
 
-Run in the folder of an engine on the flow in mod.rs. Fails unless the page does what is asked.
+Run in the folder of an engine on that scene's flow in mod.rs. Fails unless the page does what is
+asked. With SCREENSHOT in the environment, it saves a picture of the page there at the end.
 """
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -120,23 +122,84 @@ def trace_and_replay(page: Page) -> None:
     expect_saved(page, 2)
 
 
-def main(chromium: str, link: str) -> None:
+def tour(page: Page, link: str) -> None:
+    unlock(page, link)
+    see_back_pressure_and_types_by_keyboard(page)
+    read_and_delete_bytes(page)
+    mend_and_requeue(page)
+    trace_and_replay(page)
+
+
+def sidebar_link(page: Page, name: str) -> Locator:
+    return page.get_by_role("navigation").get_by_role("link", name=name)
+
+
+def let_fail(page: Page, names: list[str], content: str, dead: int) -> None:
+    for name in names:
+        save(f"in/{name}", content.encode())
+    expect(sidebar_link(page, f"extract {dead} dead")).to_be_visible()
+
+
+def counts(page: Page, link: str) -> None:
+    page.goto(link)
+    let_fail(page, ["a", "b0"], CONTENT, 2)
+    sidebar_link(page, "extract 2 dead").click()
+    page.get_by_label("Filter").fill("${filename:startsWith('b')}")
+    button(page, "List").click()
+    button(page, "Delete matches…").click()
+    expect(page.get_by_role("dialog")).to_contain_text("deletes 1 FlowFile matching")
+    let_fail(page, ["b1", "b2", "b3"], CONTENT, 5)
+    button(page, "Delete").click()
+    expect(page.get_by_text("Deleted 1 FlowFile.")).to_be_visible()
+    expect(panel(page).locator(".items li")).to_have_count(3)
+
+    edit_flow("$.total", "$.sum")
+    edit_flow("processors:", "description: mended\nprocessors:")
+    expect(page.locator("#title")).to_contain_text("mended")
+    page.get_by_label("Filter").fill("${filename:startsWith('b')}")
+    button(page, "List").click()
+    button(page, "Requeue matches…").click()
+    expect(page.get_by_role("dialog")).to_contain_text("sends 3 FlowFiles matching")
+    let_fail(page, ["b4"], "not JSON", 5)
+    button(page, "Requeue").click()
+    expect(page.get_by_text("Requeued 3 FlowFiles")).to_be_visible()
+    expect_saved(page, 3)
+
+
+def troubles(page: Page, link: str) -> None:
+    page.goto(link + "&flow=old")
+    expect(page.locator(".label", has_text="57 queued")).to_be_visible()
+    Path("flows/old.yaml").unlink()
+    sidebar_link(page, "57 parked").click()
+    expect(panel(page)).to_contain_text("Nothing in a running flow takes from this queue")
+    expect(panel(page).locator(".items li")).to_have_count(50)
+    expect(page.get_by_role("navigation")).to_contain_text("127.0.0.1")
+
+    lines = ["oops" if at == 25 else '{"n": 1}' for at in range(30)]
+    save("in/pieces", "\n".join(lines).encode())
+    sidebar_link(page, "parse 1 dead").click()
+    page.get_by_label("Find a FlowFile").fill("pieces")
+    page.keyboard.press("Enter")
+    first = panel(page).locator(".relative").nth(1)
+    expect(first.locator("summary").first).to_contain_text("failed · parse")
+    expect(first.get_by_text("Now in")).to_be_visible()
+
+
+def main(chromium: str, link: str, scene: str) -> None:
     expect.set_options(timeout=PATIENCE_MS)
-    troubles: list[str] = []
+    errors: list[str] = []
     requests: list[str] = []
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium, args=FLAGS).new_page()
         page.set_default_timeout(PATIENCE_MS)
-        page.on("pageerror", lambda error: troubles.append(error.message))
-        page.on("console", lambda message: troubles.append(message.text))
+        page.on("pageerror", lambda error: errors.append(error.message))
+        page.on("console", lambda message: errors.append(message.text))
         page.on("request", lambda request: requests.append(request.url))
-        unlock(page, link)
-        see_back_pressure_and_types_by_keyboard(page)
-        read_and_delete_bytes(page)
-        mend_and_requeue(page)
-        trace_and_replay(page)
+        {"tour": tour, "counts": counts, "troubles": troubles}[scene](page, link)
+        if "SCREENSHOT" in os.environ:
+            page.screenshot(path=os.environ["SCREENSHOT"])
     site, token = link.split("#token=")
-    assert [it for it in troubles if "401" not in it] == []
+    assert [it for it in errors if "401" not in it] == []
     assert [it for it in requests if not it.startswith(site) or token in it] == []
 
 
