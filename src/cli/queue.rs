@@ -12,6 +12,7 @@ use super::{Exit, Usage, status};
 use crate::control::{Filter, Listed, Reply, Request, ask, ask_with};
 use crate::flow::words::without_controls;
 use crate::processor::Registry;
+use crate::store::disk::{create_private_file, create_private_folder};
 
 /// How much content `show` prints as text.
 const SHOWN_BYTES: u64 = 64 << 10;
@@ -74,7 +75,7 @@ enum Command {
         #[command(flatten)]
         choice: Choice,
     },
-    /// Delete FlowFiles for good
+    /// Delete FlowFiles for good, from the history too
     Purge {
         queue: String,
         #[command(flatten)]
@@ -228,14 +229,13 @@ fn export(
     ask(dir, &request, &mut |reply| {
         let written = match (reply, &mut open) {
             // Files are named by UUID, since an attribute could name any path.
-            (Reply::FlowFile(it), _) => fs::create_dir_all(folder).and_then(|()| {
+            (Reply::FlowFile(it), _) => create_private_folder(folder).and_then(|()| {
                 let path = folder.join(&it.uuid);
-                fs::write(
-                    path.with_extension("json"),
-                    serde_json::to_string_pretty(&it.attributes)? + "\n",
-                )?;
+                let attributes = serde_json::to_string_pretty(&it.attributes)? + "\n";
+                create_private_file(&path.with_extension("json"))?
+                    .write_all(attributes.as_bytes())?;
                 exported += 1;
-                File::create(&path).map(|file| open = Some((path, file)))
+                create_private_file(&path).map(|file| open = Some((path, file)))
             }),
             (Reply::Content(part), Some((_, file))) => file.write_all(&part),
             (Reply::Damaged(why), Some((path, _))) => {

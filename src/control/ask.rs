@@ -37,6 +37,7 @@ pub(crate) fn ask_with(
         }
         other => other?,
     };
+    crate::engine::erasure::finish_if_due(&store);
     let done =
         Target { store: Browser::Open(&store), engine: None, registry }.carry_out(request, replies);
     done.and(store.close().map_err(Into::into))

@@ -50,7 +50,8 @@ impl Target<'_> {
         at: Option<&str>,
         to: Option<&str>,
     ) -> Result<Reply> {
-        let (store, archive) = (self.writable()?, Archive::of(&self.store)?);
+        let store = self.writable()?;
+        let (_whole, archive) = (store.delay_erasure(), Archive::of(&self.store)?);
         let (lineage, steps) = history::trace(&archive, history::identify(&archive, id)?, 0)?;
         let Again { queue, flowfile } = chosen(&lineage, steps, step, at)?;
         let (to, outline) = match to {
@@ -101,6 +102,9 @@ fn chosen(
     at: Option<&str>,
 ) -> Result<Again> {
     let id = lineage.id;
+    if again.is_empty() && lineage.flowfiles.iter().any(|it| it.id == id && it.erased) {
+        bail!("a purge erased the attributes and content of FlowFile {id} from the history");
+    }
     let steps = lineage.flowfiles.iter().filter(|it| it.id == id).flat_map(|it| &it.steps);
     let name = |by: &'_ str| by.rsplit('/').next().unwrap_or(by).to_owned();
     let hint = format!("`flowfile lineage {id}` shows its steps");

@@ -7,6 +7,7 @@ mod ask;
 mod history;
 mod http;
 mod protocol;
+mod purge;
 mod queues;
 mod reload;
 mod revive;
@@ -59,7 +60,10 @@ impl Target<'_> {
     fn carry_out(&self, request: &Request, replies: Replies) -> anyhow::Result<()> {
         match request {
             Request::Status => replies(Reply::Status(Overview {
-                status: self.store.look(Status::of),
+                status: match self.engine {
+                    Some((_, flows)) => Status::of_running(flows),
+                    None => self.store.look(Status::of),
+                },
                 running: self.engine.is_some(),
                 reloads: self.engine.map(|(live, _)| live.reloads.lock().clone()),
             })),
@@ -69,7 +73,9 @@ impl Target<'_> {
             Request::Count { queue, filter } => replies(Reply::Count(self.count(queue, filter)?)),
             Request::Move { queue, to, filter } => replies(self.move_to(queue, to, filter)?),
             Request::Requeue { queue, filter } => replies(self.requeue(queue, filter)?),
-            Request::Purge { queue, filter } => replies(self.purge(queue, filter)?),
+            Request::Purge { queue, filter } => {
+                replies(self.erasing(|| self.purge(queue, filter))?)
+            }
             Request::Find { attributes, condition, limit } => {
                 self.find(attributes, condition.as_ref(), *limit, replies)
             }

@@ -78,7 +78,7 @@ pub(crate) enum Request {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Filter {
-    /// Numbers or UUIDs.
+    /// Numbers, ranges of numbers such as `5-9`, or UUIDs.
     pub ids: Vec<String>,
     /// An expression that gives `true`.
     pub condition: Option<String>,

@@ -13,11 +13,11 @@ use crate::flow::words::counted;
 use crate::model::{FlowFile, Order};
 use crate::processor::refused;
 use crate::processor::wiring::DEFAULT_SWAP_THRESHOLD;
-use crate::store::{self, Contents, Transfer, Written};
+use crate::store::{self, Contents, Ranges, Transfer, Written};
 
 /// A [`Filter`], compiled.
 pub(super) struct Chooser {
-    numbers: BTreeSet<u64>,
+    numbers: Ranges,
     uuids: BTreeSet<uuid::Uuid>,
     condition: Option<Template>,
     now: i64,
@@ -25,11 +25,14 @@ pub(super) struct Chooser {
 
 impl Chooser {
     pub fn new(filter: &Filter) -> Result<Self> {
-        let (mut numbers, mut uuids) = (BTreeSet::new(), BTreeSet::new());
+        let (mut numbers, mut uuids) = (Ranges::default(), BTreeSet::new());
         for id in &filter.ids {
-            match (id.parse(), id.parse()) {
-                (_, Ok(uuid)) => uuids.insert(uuid),
-                (Ok(number), _) => numbers.insert(number),
+            let (first, last) = id.split_once('-').unwrap_or((id, id));
+            match (first.parse(), last.parse::<u64>(), id.parse()) {
+                (.., Ok(uuid)) => uuids.insert(uuid),
+                (Ok(first), Ok(last @ ..u64::MAX), _) if first <= last => {
+                    numbers.add(first..last + 1)
+                }
                 _ => bail!("{id:?} is neither the number nor the UUID of a FlowFile"),
             };
         }
@@ -53,8 +56,8 @@ impl Chooser {
     pub fn chooses(&self, flowfile: &FlowFile) -> bool {
         let context = Context::new(flowfile, self.now, Mode::Lenient);
         let is_named =
-            || self.numbers.contains(&flowfile.id().0) || self.uuids.contains(&flowfile.uuid());
-        (self.numbers.len() + self.uuids.len() == 0 || is_named())
+            || self.numbers.contains(flowfile.id().0) || self.uuids.contains(&flowfile.uuid());
+        (self.numbers.is_empty() && self.uuids.is_empty() || is_named())
             && self.condition.as_ref().is_none_or(|it| it.eval_bool(&context).unwrap_or(false))
     }
 }

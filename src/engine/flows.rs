@@ -19,7 +19,7 @@ use super::plan::{NodeId, Plan};
 use super::queue_name::{QueueKind, QueueName};
 use super::scheduler::{Phase, Scheduler};
 use super::summary::{ProcessorSummary, QueueSummary, Summary};
-use super::{Error, renames, task, version};
+use super::{Error, renames, status, task, version};
 use crate::check::{CheckedFlow, CheckedProcessor};
 use crate::processor::wiring::Common;
 use crate::processor::{Change, Opening, Processor};
@@ -115,6 +115,7 @@ impl Flows {
             .and_then(|plans| {
                 moves.outline(flow).save(flow.name(), &common.store, common.clock.now())?;
                 version::save(flow, &common.store, common.clock.now())?;
+                status::set_parked(&common.store, flow.name(), false, common.clock.now())?;
                 expanded.save(&common.store, common.clock.now())?;
                 Ok(plans)
             })
@@ -209,7 +210,7 @@ impl Flows {
         drop(ended);
         (0..ids.len()).for_each(|number| self.release_claims(&flow, number));
         self.installed.lock().remove(name);
-        Ok(())
+        Ok(status::park_absent(self)?)
     }
 
     /// Runs `work`, which takes from or adds to `queues`, while those who use them wait.

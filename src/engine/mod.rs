@@ -7,6 +7,7 @@
 
 mod ahead;
 mod difference;
+pub(crate) mod erasure;
 mod expand;
 mod flows;
 mod meter;
@@ -146,6 +147,7 @@ impl Engine {
         let scheduler =
             Scheduler::new(settings.threads, settings.once).map_err(|e| no_thread(&e))?;
         let store = Arc::new(Store::open(volume, &settings.data_dir, settings.store.clone())?);
+        erasure::finish_if_due(&store);
         let common = Arc::new(Common::new(store, clock, settings.once, settings.give_up_after));
         let running = Arc::new(Flows::new(scheduler, common, started));
         let mut engine = Self { flows: running, keeper: None, stop_timeout: settings.stop_timeout };
@@ -159,6 +161,7 @@ impl Engine {
             }
             engine.flows.apply(&Arc::new(flow))?;
         }
+        status::park_absent(&engine.flows)?;
         Ok(engine)
     }
 

@@ -8,7 +8,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use url::Url;
 
 use crate::expr::{self, Context};
-use crate::flow::{Code, Diagnostic, Part, SecretTemplate};
+use crate::flow::{Code, Diagnostic, Part, SecretTemplate, credentials};
 use crate::processor::{Error, Result};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -66,7 +66,11 @@ impl Text {
         let (mut real, mut shown, mut data) = (String::new(), String::new(), Vec::new());
         for (at, part) in url.parts().iter().enumerate() {
             let text = match part {
-                Part::Text(text) => text.clone(),
+                Part::Text(text) => {
+                    real += text;
+                    shown += &credentials::hide(text);
+                    continue;
+                }
                 Part::Secret { name, value } => {
                     let is_parameter = real.contains('?') && real.ends_with('=');
                     real += &if is_parameter { encode(value.trim()) } else { value.trim().into() };
