@@ -7,6 +7,8 @@ use crate::model::{Attributes, Content};
 pub(crate) const LAYOUT: &str = "fragment.layout";
 /// The layout of a piece that is a file in its own right.
 pub(crate) const FILE: &str = "file";
+/// The layout of a piece that was a value in JSON.
+pub(crate) const VALUE: &str = "value";
 
 /// Emits children with the attributes that [`Relationship::fragments`] declares.
 ///

@@ -1,5 +1,10 @@
 //! Merging, and putting splits back together.
 
+use proptest::prelude::*;
+use proptest::strategy::ValueTree;
+use proptest::test_runner::TestRunner;
+
+use crate::pipe::{Pipe, utf16};
 use crate::support::Scratch;
 
 /// A flow that merges numbers, whose `key` is their remainder by `keys`, into the lines of `merged`.
@@ -132,4 +137,160 @@ fn an_incomplete_set_times_out_to_failure() {
     assert!(
         scratch.queue("t/merge.failure")["reason"].as_str().unwrap().contains("piece 1 is missing")
     );
+}
+
+const DEFRAGMENT: &str = "{type: MergeContent, properties: {defragment: true}}";
+
+#[test]
+fn any_text_that_is_split_comes_back_byte_for_byte() {
+    let text = r"(\u{feff})?(a|b,1|é|\[\]|x\x00| |\x22|\u{feff}|\n|\n|\r\n|\r){0,12}";
+    let mut runner = TestRunner::deterministic();
+    let mut texts: Vec<_> =
+        (0..150).map(|_| text.new_tree(&mut runner).unwrap().current()).collect();
+    texts.retain(|text| !text.contains("\0x\0"));
+    texts.extend(["1\n2\n3\n", "1\r2\r3", "h\nh\nh\n\n"].map(String::from));
+    texts.push((0..12_000).map(|n| format!("{n}{}", ["\n", "\r\n"][n % 3 % 2])).collect());
+    let names: Vec<_> = (0..texts.len()).map(|at| format!("{at}.csv")).collect();
+    let files: Vec<_> =
+        names.iter().zip(&texts).map(|(name, it)| (&name[..], it.as_bytes())).collect();
+    for (lines, header) in [(1, 0), (3, 0), (1, 1), (2, 2), (5000, 0)] {
+        let split =
+            format!("{{type: SplitText, properties: {{lines: {lines}, header_lines: {header}}}}}");
+        let pipe = Pipe::run(&[&split, DEFRAGMENT], &files);
+        for (name, text) in names.iter().zip(&texts) {
+            let end = if text.contains('\n') { '\n' } else { '\r' };
+            let body = text.strip_prefix('\u{feff}').unwrap_or(text);
+            if body.split_terminator(end).count() > header {
+                assert_eq!(pipe.texts(name), [&text[..]], "{split}");
+            }
+        }
+    }
+}
+
+#[test]
+fn pieces_that_were_changed_are_still_joined_as_lines() {
+    let replace = |how| format!("{{type: ReplaceText, properties: {{{how}}}}}");
+    let convert = |to| {
+        format!(
+            "{{type: ConvertRecord, properties: {{reader: {{format: csv}}, writer: {{format: {to}}}}}}}"
+        )
+    };
+    for (split, change, merged) in [
+        ("", replace("pattern: n, replacement: N"), "N\r\nx\r\nx\r\n"),
+        ("", replace(r#"append: "\n""#), "n\nx\nx\n"),
+        ("header_lines: 1", replace("pattern: n, replacement: N"), "N\r\nx\r\nx\r\n"),
+        ("header_lines: 1", convert("csv"), "n\nx\nx\n"),
+        ("header_lines: 1", convert("jsonl"), "{\"n\":\"x\"}\n{\"n\":\"x\"}\n"),
+    ] {
+        let split = format!("{{type: SplitText, properties: {{{split}}}}}");
+        let pipe = Pipe::run(&[&split, &change, DEFRAGMENT], &[("a.csv", b"n\r\nx\r\nx\r\n")]);
+        assert_eq!(pipe.texts("a.csv"), [merged], "{split} {change}");
+    }
+}
+
+#[test]
+fn the_pieces_of_the_other_splitters_make_one_whole() {
+    let records = |to| {
+        format!(
+            "{{type: SplitRecord, properties: {{reader: {{format: csv}}, writer: {{format: {to}}}}}}}"
+        )
+    };
+    let whole =
+        |split: &str, text: &str| Pipe::run(&[split, DEFRAGMENT], &[("a", text.as_bytes())]);
+    let json = "{type: SplitJson, properties: {path: '$[*]'}}";
+    assert_eq!(whole(json, "[1,[2],3.0]").texts("a"), ["[1,[2],3.0]"]);
+    assert_eq!(whole(&json.replace("}}", ", unquote: true}}"), r#"["a",1]"#).texts("a"), ["a\n1"]);
+    assert_eq!(whole(&records("csv"), "n\nx\ny\n").texts("a"), ["n\nx\ny\n"]);
+    let array: serde_json::Value =
+        whole(&records("json"), "n\nx\ny\n").texts("a")[0].parse().unwrap();
+    assert_eq!(array, serde_json::json!([{"n": "x"}, {"n": "y"}]));
+    for (format, name) in [("parquet", "Parquet"), ("avro", "Avro")] {
+        let pipe = whole(&records(format), "n\nx\ny\n");
+        assert!(pipe.bytes("a").is_empty() && pipe.reasons("a").len() == 2);
+        assert!(pipe.reasons("a")[0].starts_with(&format!("{name} cannot follow")));
+    }
+}
+
+#[test]
+fn lines_stay_apart_in_any_bin_unless_a_separator_is_set() {
+    for (properties, merged) in
+        [("max_count: 9", "1\n2\n3"), ("defragment: true, separator: ''", "123")]
+    {
+        let merge = format!("{{type: MergeContent, properties: {{{properties}}}}}");
+        let pipe = Pipe::run(&["{type: SplitText}", &merge], &[("a", b"1\n2\n3")]);
+        assert_eq!(pipe.texts("a"), [merged]);
+    }
+}
+
+/// Merges `members`, whose names end in `extension`. Gives the result, and the reasons of those that failed.
+fn merged(properties: &str, extension: &str, members: &[impl AsRef<[u8]>]) -> (String, String) {
+    let scratch = Scratch::with_flow(&format!(
+        r#"
+processors:
+  read: {{type: GetFile, properties: {{directory: in}}}}
+  merge: {{type: MergeContent, properties: {{max_count: 9, {properties}}}}}
+  save: {{type: PutFile, properties: {{directory: ., filename: merged}}}}
+  why: {{type: ReplaceText, properties: {{text: '${{filename}}: ${{error.message}}'}}}}
+  failed: {{type: PutFile, properties: {{directory: ., filename: failed, if_exists: append}}}}
+connections:
+  - {{from: read, to: merge, order: {{attribute: filename}}}}
+  - {{from: merge, to: save}}
+  - {{from: merge.failure, to: why}}
+  - {{from: why, to: failed}}
+"#
+    ));
+    for (at, member) in members.iter().enumerate() {
+        scratch.write(&format!("in/{at}{extension}"), member);
+    }
+    scratch.once().exits(0);
+    let bytes = std::fs::read(scratch.path().join("merged")).unwrap();
+    (String::from_utf8_lossy(&bytes).into(), scratch.lines("failed").concat())
+}
+
+#[test]
+fn files_are_joined_as_their_content_needs() {
+    let cases: &[(&str, &str, &[&str], &str)] = &[
+        ("", ".CSV", &["a,b\n1,2", "", "a,b", "\u{feff}\"a\",b\r\n3,4\r\n"], "a,b\n1,2\n3,4\r\n"),
+        ("", ".csv", &["name", "name\nann", "name\nann\n"], "name\nann\nann\n"),
+        ("", ".csv", &["\"a\nb\",c\nx,y\n", "\"a\nb\",c\nz,z\n"], "\"a\nb\",c\nx,y\nz,z\n"),
+        ("", ".csv", &["sep=;\na;b\nx;y\n", "sep=;\na;b\nz;z\n"], "sep=;\na;b\nx;y\nz;z\n"),
+        ("", ".dat", &["a;b\n1;x", "a;b\n2;y\n"], "a;b\n1;x\n2;y\n"),
+        (r#"separator: "\n""#, ".csv", &["a\nx", "a\ny\n", "a\nz\n"], "a\nx\ny\nz\n"),
+        ("header: true", "", &["k,2020\nx,1", "k,2020\ny,2"], "k,2020\nx,1\ny,2"),
+        // These have no header.
+        ("", ".csv", &["1,a", "1,a\n", "2,b\n3,c\n"], "1,a\n1,a\n2,b\n3,c\n"),
+        ("header: false", ".csv", &["ann\nbob", "ann\n", "eve\n"], "ann\nbob\nann\neve\n"),
+        (
+            "",
+            ".log",
+            &["Up, at last\nin 2, 3\n", "Up, at last\n"],
+            "Up, at last\nin 2, 3\nUp, at last\n",
+        ),
+        ("separator: ''", ".csv", &["a\n1", "a\n2"], "a\n1a\n2"),
+        ("", ".json", &["[ ]\n", "\u{feff}[1, 2]", "[]", " [[3]]\n"], "[ 1, 2,[3]]\n"),
+        ("", ".json", &["{\"a\":1}", "{\"a\":1}"], "{\"a\":1}\n{\"a\":1}"),
+        ("", ".jsonl", &["[1]", "[2]\n", "3"], "[1]\n[2]\n3"),
+        ("", ".txt", &["\u{feff}a", "\u{feff}b", "c"], "\u{feff}abc"),
+    ];
+    for (properties, extension, members, whole) in cases {
+        assert_eq!(merged(properties, extension, members), (whole.to_string(), String::new()));
+    }
+}
+
+#[test]
+fn a_member_that_does_not_go_with_its_bin_fails_with_the_cause() {
+    let cases = [
+        (".csv", "a,b\n1,2\n", "b,a\n2,1\n", "its header is `b,a`, and that of its bin is `a,b`"),
+        (".csv", "a,b\n1,2\n", "1,2,3\n", "its header is `1,2,3`"),
+        (".csv", "k,2020\nx,1\n", "k,2020\ny,2\n", "may or may not be a header; set `header`"),
+        (".csv", "Sales\na,b\n1,2\n", "Sales\na,b\n3,4\n", "may or may not be a header"),
+        (".json", "[1]", "{}", "only some of the members of its bin make up a JSON array"),
+        (".xml", "<?xml ?><a/>", "<?xml ?><b/>", "XML cannot follow other content"),
+    ];
+    for (extension, first, second, why) in cases {
+        let (whole, failed) = merged("", extension, &[first, second]);
+        assert!(whole == first && failed.starts_with('1') && failed.contains(why), "{failed}");
+    }
+    let wide = utf16("\u{feff}a\n1\n");
+    assert!(merged("", ".csv", &[&wide, &wide]).1.contains("UTF-16 cannot follow"));
 }

@@ -11,7 +11,7 @@ use super::scanner::Scanner;
 use super::wanted::{Step, Wanted};
 use crate::flow::JsonPath;
 use crate::model::ContentType;
-use crate::processor::fragments::Fragments;
+use crate::processor::fragments::{Fragments, LAYOUT, VALUE};
 use crate::processor::{
     Config, Error, Gives, Item, Processor, Relationship, Result, Route, Setup, Spec, Transform,
     text,
@@ -28,7 +28,8 @@ const MOST_REMEMBERED: usize = 1 << 16;
 ///
 /// Pieces keep their exact text. A path of names, indexes and `*` works on content of any size, and
 /// content in which it leads nowhere goes to `failure`; an empty array just has no pieces. Any other
-/// path works on 16 MiB at most.
+/// path works on 16 MiB at most, and fails past 100 million steps, or past a million matches if the
+/// content has fewer values than that.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct SplitJson {
@@ -93,7 +94,7 @@ impl Transform for Streaming {
         if count == ranges.len() {
             return self.config.emit_all(item, ranges);
         }
-        let mut fragments = Fragments::new(item, count as u64);
+        let mut fragments = self.config.fragments(item, count);
         Scanner::of_stream(text::stream(item)?).find(&self.wanted, |found| match found.number {
             PIECE => self.config.emit(item, &mut fragments, found.range),
             _ => Ok(()),
@@ -103,8 +104,15 @@ impl Transform for Streaming {
 }
 
 impl SplitJson {
+    fn fragments(&self, item: &Item, count: usize) -> Fragments {
+        let mut fragments = Fragments::new(item, count as u64);
+        // Without its quotes a piece is a line of text.
+        fragments.set(LAYOUT, if self.unquote { "none" } else { VALUE });
+        fragments
+    }
+
     fn emit_all(&self, item: &mut Item, ranges: Vec<Range<u64>>) -> Result<Route> {
-        let mut fragments = Fragments::new(item, ranges.len() as u64);
+        let mut fragments = self.fragments(item, ranges.len());
         ranges.into_iter().try_for_each(|range| self.emit(item, &mut fragments, range))?;
         Ok(ORIGINAL)
     }

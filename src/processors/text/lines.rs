@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use memchr::{memchr, memchr_iter};
 
+use super::layout::{End, Layout};
+
 /// What one pass over a text finds.
 pub(super) struct Survey {
     pub lines: u64,
@@ -31,7 +33,7 @@ impl Survey {
 
     /// The lines of the same `text`, whose first byte is at `offset`.
     pub fn read<R: BufRead>(&self, text: R, offset: u64) -> Lines<R> {
-        Lines { text, offset, line_end: self.line_end }
+        Lines { text, offset, line_end: self.line_end, layout: Layout::default() }
     }
 }
 
@@ -39,6 +41,8 @@ pub(super) struct Lines<R> {
     text: R,
     offset: u64,
     line_end: u8,
+    /// How the lines ended that were passed.
+    pub layout: Layout,
 }
 
 impl<R: BufRead> Lines<R> {
@@ -74,7 +78,7 @@ impl<R: BufRead> Lines<R> {
     #[inline]
     fn line(&mut self, out: &mut impl io::Write) -> io::Result<u64> {
         // A carriage return is held back until it is known not to be the line's last byte.
-        let mut held = false;
+        let (start, mut held) = (self.offset, false);
         loop {
             let chunk = self.text.fill_buf()?;
             let found = memchr(self.line_end, chunk);
@@ -89,6 +93,13 @@ impl<R: BufRead> Lines<R> {
             self.text.consume(used);
             self.offset += used as u64;
             if found.is_some() || used == 0 {
+                let kind = match (found.map(|_| self.line_end), held) {
+                    (Some(b'\n'), false) => End::Lf,
+                    (Some(b'\n'), true) => End::Crlf,
+                    (None, false) => End::None,
+                    _ => End::Cr,
+                };
+                self.layout.push(kind, end == start);
                 return Ok(end);
             }
         }

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::Layout;
 use super::lines::Survey;
 use crate::model::ContentType;
-use crate::processor::fragments::Fragments;
+use crate::processor::fragments::{Fragments, LAYOUT};
 use crate::processor::{
     Config, Error, Gives, Item, Processor, Relationship, Result, Route, Setup, Spec, Transform,
     text,
@@ -24,6 +25,9 @@ const ORIGINAL: Route = Route(1);
 /// A piece has no final line end, and a line feed between its lines, whether the input had LF or
 /// CRLF. A blank line is a line like any other. A byte-order mark is left out; the other bytes pass
 /// as they are, so a line that is not UTF-8 fails alone, where it is first read as text.
+///
+/// `fragment.layout` says what was taken off a piece, so MergeContent can give the original bytes
+/// back. Content that is empty, or is only a header, has no pieces.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct SplitText {
@@ -76,7 +80,8 @@ header_lines: 1
 impl Transform for SplitText {
     fn apply(&self, item: &mut Item) -> Result<Route> {
         // Each piece says how many there are, so the lines are counted first.
-        let survey = Survey::of(text::stream(item)?.0)?;
+        let (stream, mark_len) = text::stream(item)?;
+        let survey = Survey::of(stream)?;
         if survey.lines == 0 {
             return Ok(ORIGINAL);
         }
@@ -99,11 +104,17 @@ impl Transform for SplitText {
         let mut ahead = (pieces < total.div_ceil(most)).then(open).transpose()?;
         let (mut lines, mut fragments) = (open()?, Fragments::new(item, pieces));
         let is_slice = header.is_empty() && (most == 1 || !survey.has_returns);
+        let mut of_header = lines.layout.clone();
+        of_header.header_lines = self.header_lines;
+        // Most pieces lie as the one before them did, and so share its attribute.
+        let (mut told, mut has_mark) = (Layout::default(), mark_len > 0);
         for count in sizes {
             if ahead.as_mut().map_or(Ok(false), |ahead| ahead.are_blank(count))? {
                 lines.skip(count)?;
                 continue;
             }
+            lines.layout.restart(&of_header);
+            lines.layout.has_mark = std::mem::take(&mut has_mark);
             let piece = if is_slice {
                 item.input().content().slice(lines.skip(count)?)
             } else {
@@ -112,6 +123,10 @@ impl Transform for SplitText {
                 lines.copy(count, &mut writer)?;
                 item.finish(writer)?
             };
+            if lines.layout != told {
+                std::mem::swap(&mut lines.layout, &mut told);
+                fragments.set(LAYOUT, &told.to_string());
+            }
             fragments.emit(item, piece)?;
         }
         Ok(ORIGINAL)

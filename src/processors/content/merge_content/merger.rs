@@ -120,7 +120,7 @@ impl Merger {
     ) -> Result<()> {
         let (config, bins, len) = (&self.config, &mut self.bins, flowfile.content().len());
         let max_size = config.max_size.map_or(u64::MAX, |size| size.bytes());
-        let separator = config.separator.len() as u64;
+        let separator = config.separator.as_ref().map_or(0, |text| text.len() as u64);
         let mut found = bins.find(key);
         if let Some(serial) = found {
             let depth = bins.get(serial).depth;
