@@ -92,7 +92,8 @@ pub(super) fn merge(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
     }
     let is_text = strategy == "text";
     let separator = if is_text { p.constant(DELIMITERS[2])? } else { None };
-    merger(p, m, "MergeContent", map! {"separator" => separator}, &keys)?;
+    // NiFi joins the bytes as they are, whatever they hold.
+    merger(p, m, "MergeContent", map! {"separator" => separator.unwrap_or_default()}, &keys)?;
     let ends = map! {"prepend" => p.template(DELIMITERS[0]), "append" => p.template(DELIMITERS[1])};
     if is_text && !ends.is_empty() {
         m.after("merged", "ends", "ReplaceText", ends);
