@@ -222,6 +222,24 @@ fn lines_stay_apart_in_any_bin_unless_a_separator_is_set() {
     }
 }
 
+#[test]
+fn tailed_lines_stay_apart() {
+    for lines in [1, 2] {
+        let scratch = Scratch::with_flow(&format!(
+            "
+processors:
+  tail: {{type: TailFile, properties: {{directory: logs, glob: a.csv, lines: {lines}}}}}
+  merge: {{type: MergeContent, properties: {{max_count: 9}}}}
+  save: {{type: PutFile, properties: {{directory: ., filename: merged}}}}
+connections: [{{from: tail, to: merge}}, {{from: merge, to: save}}]
+"
+        ));
+        scratch.write("logs/a.csv", "name\nann\nbob\neve\n");
+        scratch.once().exits(0);
+        assert_eq!(scratch.lines("merged"), ["name", "ann", "bob", "eve"]);
+    }
+}
+
 /// Merges `members`, whose names end in `extension`. Gives the result, and the reasons of those that failed.
 fn merged(properties: &str, extension: &str, members: &[impl AsRef<[u8]>]) -> (String, String) {
     let scratch = Scratch::with_flow(&format!(
@@ -282,6 +300,7 @@ fn a_member_that_does_not_go_with_its_bin_fails_with_the_cause() {
     let cases = [
         (".csv", "a,b\n1,2\n", "b,a\n2,1\n", "its header is `b,a`, and that of its bin is `a,b`"),
         (".csv", "a,b\n1,2\n", "1,2,3\n", "its header is `1,2,3`"),
+        (".csv", "a,b\n1,2\n", "a,2020\n1,2\n", "its header is `a,2020`"),
         (".csv", "k,2020\nx,1\n", "k,2020\ny,2\n", "may or may not be a header; set `header`"),
         (".csv", "Sales\na,b\n1,2\n", "Sales\na,b\n3,4\n", "may or may not be a header"),
         (".json", "[1]", "{}", "only some of the members of its bin make up a JSON array"),

@@ -86,7 +86,11 @@ impl Header {
                 ))),
             };
         }
-        let is_unlike = !first.last.has_value && self.last.cells != first.last.cells;
+        // Below a row of names, a row with a number is data if it has as many cells, and no name.
+        let [ours, theirs] = [self, first].map(|it| it.text.split(|it| DELIMITERS.contains(it)));
+        let shares_name = ours.zip(theirs).any(|(ours, theirs)| ours == theirs && !ours.is_empty());
+        let is_unlike =
+            !first.last.has_value && (shares_name || self.last.cells != first.last.cells);
         let is_header = self.last.is_ended && (!self.last.has_value || is_unlike);
         if is_stated || is_header && self.is_csv() && first.is_csv() {
             return Err(Error::BadData(format!(

@@ -15,6 +15,8 @@ use crate::store::{ContentReader, Store};
 pub(super) const MARK: &[u8] = "\u{feff}".as_bytes();
 /// How much of a member's start is looked at. The longest header of SplitText fits.
 const HEAD_BYTES: usize = (1 << 20) + 8;
+/// The attribute of what TailFile gives: lines with no final line end, from anywhere in a file.
+const TAILED: &str = "tail.offset";
 /// How gzip and zstd start. Their streams may follow each other, with nothing between them.
 const COMPRESSED: [&[u8]; 2] = [b"\x1F\x8B\x08", b"\x28\xB5\x2F\xFD"];
 /// The formats of which two files in a row are not one file, and how they start.
@@ -134,7 +136,9 @@ impl Rules {
         let text = &scan.head[mark_len..];
         let member = |shape, header| Ok(Member { shape, mark_len, header });
         let is_csv = self.is_one_of(ContentType::Csv, &["csv", "tsv"], flowfile);
-        let is_lines = self.is_one_of(ContentType::Jsonl, &["jsonl", "ndjson"], flowfile);
+        let is_tailed = flowfile.attributes.get(TAILED).is_some();
+        let is_lines =
+            is_tailed || self.is_one_of(ContentType::Jsonl, &["jsonl", "ndjson"], flowfile);
         let may_be_array =
             !is_lines && (piece.is_none() || self.content == Some(ContentType::Json));
         match (text.trim_ascii_start().first(), scan.last_sign) {
@@ -165,7 +169,7 @@ impl Rules {
             None if header_lines > 0 => Some(Evidence::Csv),
             // It had no header, and has no more lines than it had.
             None if piece.is_some_and(|layout| scan.feeds <= layout.lines().max(1)) => None,
-            None if is_csv => Some(Evidence::Csv),
+            None if is_csv && !is_tailed => Some(Evidence::Csv),
             None => (scan.feeds > 0).then_some(Evidence::None),
         };
         let header = evidence.map(|evidence| Header::of_rows(text, header_lines, evidence));

@@ -29,7 +29,7 @@ use crate::processor::{Config, Gives, Input, Processor, Relationship, Setup, Spe
 /// - The pieces of SplitText get their line ends back, and their header stands once. With
 ///   `defragment` the result is the text that was split, byte for byte.
 /// - With `defragment`, the pieces of SplitJson become one array. So do members that are JSON arrays.
-///   Other JSON gets a line end between two members, where it lacks one.
+///   Other JSON, and the lines of TailFile, get a line end between two members that lack one.
 /// - CSV has its header once, and no row runs into the next. A member with another header goes to
 ///   `failure`: MergeRecord can join those.
 /// - Parquet, Avro, zip and XML files cannot follow another member, and go to `failure`.
