@@ -12,6 +12,7 @@ mod claims;
 mod config;
 pub(crate) mod conform;
 mod crashes;
+pub(crate) mod decompressor;
 mod error;
 mod fields;
 pub(crate) mod formulas;

@@ -7,11 +7,11 @@ pub(super) mod xml;
 use std::io::Read;
 
 use encoding_rs::UTF_8;
-use flate2::read::MultiGzDecoder;
 use serde_json::Value;
 
 use super::Unreadable;
 use super::canvas::Canvas;
+use crate::processor::decompressor::Decompressor;
 
 /// The largest file, packed or not.
 pub(crate) const MAX_BYTES: u64 = 64 << 20;
@@ -22,7 +22,7 @@ pub(super) fn canvas(bytes: &[u8]) -> Result<Canvas, Unreadable> {
     let mut unpacked = Vec::new();
     let is_packed = bytes.starts_with(&[0x1f, 0x8b]);
     if is_packed {
-        let read = MultiGzDecoder::new(bytes).take(MAX_BYTES + 1).read_to_end(&mut unpacked);
+        let read = Decompressor::gzip(bytes).take(MAX_BYTES + 1).read_to_end(&mut unpacked);
         read.map_err(|error| Unreadable(format!("its gzip is damaged or cut short: {error}")))?;
     }
     let bytes = if is_packed { &unpacked } else { bytes };

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Decompressor;
 use super::compress_content::Format;
 use crate::flow::Size;
+use crate::processor::decompressor::Decompressor;
 use crate::processor::{
     Config, Error, Gives, Item, Processor, Relationship, Result, Route, Setup, Spec, Transform,
 };

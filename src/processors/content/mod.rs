@@ -2,14 +2,12 @@
 
 mod compress_content;
 mod decompress_content;
-mod decompressor;
 mod hash_content;
 mod merge_content;
 mod unpack_content;
 
 pub(super) use compress_content::CompressContent;
 pub(super) use decompress_content::DecompressContent;
-pub(super) use decompressor::Decompressor;
 pub(super) use hash_content::HashContent;
 pub(super) use merge_content::{Joiner, Joining, MergeContent, default_bins};
 pub(super) use unpack_content::UnpackContent;

@@ -45,6 +45,15 @@ fn the_old_file_is_finished_before_the_new_one_whatever_it_is_now_called() {
 }
 
 #[test]
+fn a_rotated_file_that_is_padded_with_zeros_is_read_to_its_end() {
+    let scratch = half_read(APP);
+    sh(&scratch, "printf d >>app.log; mv app.log app.log.1; gzip app.log.1");
+    sh(&scratch, "head -c 512 /dev/zero >>app.log.1.gz; echo e >app.log");
+    assert_eq!(scratch.once().exits(0).stderr, "");
+    assert_eq!(taken(&scratch), ["a", "b", "c", "d", "e"]);
+}
+
+#[test]
 fn files_that_came_and_were_rotated_while_stopped_are_read_in_order() {
     let scratch = half_read(APP);
     sh(&scratch, "mv app.log app.log.3; echo d >app.log.2; echo e >app.log.1; echo f >app.log");

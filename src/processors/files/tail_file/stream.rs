@@ -1,14 +1,14 @@
 //! The bytes of one file from an offset on, and the evidence that it is still the same file.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, BufReader, ErrorKind, Read};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use flate2::read::MultiGzDecoder;
 use serde::{Deserialize, Serialize};
 
+use crate::processor::decompressor::Decompressor;
 use crate::processors::files::version::untouched_for;
 
 /// The most bytes that each half of a [`Check`] covers.
@@ -66,8 +66,8 @@ impl Stream {
     pub fn open(file: Arc<File>, packing: Packing, offset: u64) -> io::Result<Self> {
         let unpacked: Option<Box<dyn Read + Send>> = match packing {
             Packing::Plain => None,
-            Packing::Gzip => Some(Box::new(MultiGzDecoder::new(file.clone()))),
-            Packing::Zstd => Some(Box::new(zstd::Decoder::new(file.clone())?)),
+            Packing::Gzip => Some(Box::new(Decompressor::gzip(BufReader::new(file.clone())))),
+            Packing::Zstd => Some(Box::new(Decompressor::zstd(BufReader::new(file.clone()))?)),
         };
         let (end, (head, buffer, fault)) = (file.metadata()?.len(), Default::default());
         let mut stream = Self { file, unpacked, head, buffer, used: 0, offset: 0, end, fault };
