@@ -127,7 +127,8 @@ impl<'de> Deserialize<'de> for Pattern {
 
 text_schema!(Pattern, "regular-expression");
 
-/// A pattern for files, such as `*.json`, `{a,b}-??.csv` or `2026/**/*.log`.
+/// A pattern for files, such as `*.json`, `{a,b}-??.csv` or `2026/**/*.log`. A letter matches in
+/// either case, unless it stands in brackets.
 #[derive(Clone, Debug, Default)]
 pub struct Glob {
     text: String,
@@ -159,10 +160,36 @@ impl Glob {
 
     fn parse(text: &str) -> Result<Self, Option<String>> {
         short_enough(text)?;
-        let glob = GlobBuilder::new(text).literal_separator(true).build();
+        let build = |text: &str| GlobBuilder::new(text).literal_separator(true).build();
+        let glob = build(text).and_then(|_| build(&in_either_case(text)));
         let matcher = glob.and_then(|glob| GlobSet::builder().add(glob).build());
         Ok(Self { text: text.into(), matcher: matcher.map_err(|error| error.kind().to_string())? })
     }
+}
+
+/// Spells out both cases of each letter outside brackets. The library's own option would fold
+/// `[A-Z]` too, and no letter beyond ASCII.
+fn in_either_case(glob: &str) -> String {
+    let (mut spelled, mut rest) = (String::new(), glob);
+    while let Some(first) = rest.chars().next() {
+        let len = match first {
+            '\\' => 1 + rest[1..].chars().next().map_or(0, char::len_utf8),
+            '[' => {
+                // The first member of a class may be a `]`.
+                let members = if rest[1..].starts_with(['!', '^']) { 2 } else { 1 };
+                let close = rest[members..].char_indices().skip(1).find(|it| it.1 == ']');
+                close.map_or(rest.len(), |(at, _)| members + at + 1)
+            }
+            _ => first.len_utf8(),
+        };
+        let (lower, upper) = (first.to_lowercase().to_string(), first.to_uppercase().to_string());
+        match lower == upper {
+            true => spelled.push_str(&rest[..len]),
+            false => spelled.push_str(&format!("{{{lower},{upper},{first}}}")),
+        }
+        rest = &rest[len..];
+    }
+    spelled
 }
 
 impl<'de> Deserialize<'de> for Glob {
