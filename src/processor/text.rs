@@ -22,6 +22,13 @@ pub(crate) fn start(head: &[u8]) -> Result<usize> {
     }
 }
 
+/// Whether a line is one of the `header_lines`. As a CSV reader does, this passes over Excel's
+/// `sep=;` as the first line, and over blank lines in the place of the last.
+pub(crate) fn counts_in_header(line: &[u8], is_first: bool, is_last: bool) -> bool {
+    let states_delimiter = line.len() == 5 && line[..4].eq_ignore_ascii_case(b"sep=");
+    !(is_first && states_delimiter || is_last && line.trim_ascii().is_empty())
+}
+
 /// The text in `content`.
 #[inline]
 pub(crate) fn decode(content: &[u8]) -> Result<&str> {

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs;
+use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 
@@ -120,4 +121,46 @@ fn kills_between_fetch_and_delete_lose_and_double_nothing() {
     scratch.once().exits(0);
     assert_eq!(sorted(scratch.lines("taken")), sorted(expected));
     assert_eq!(scratch.files("in"), [""; 0]);
+}
+
+#[test]
+fn a_file_that_is_open_for_writing_is_fetched_once_it_is_closed() {
+    let scratch = Scratch::with_flow(
+        r#"
+processors:
+  make: {type: GenerateFlowFile, properties: {count: 2}}
+  fetch:
+    type: FetchFile
+    retry: {attempts: 1}
+    properties: {directory: in, filename: "${generate.index}", after: delete}
+  save: {type: PutFile, properties: {directory: ., filename: taken, if_exists: append, terminator: "\n"}}
+connections: [{from: make, to: fetch}, {from: fetch, to: save}]
+"#,
+    );
+    scratch.write("in/0", "first");
+    let mut writer = fs::File::create(scratch.path().join("in/1")).unwrap();
+    writer.write_all(b"half").unwrap();
+    let mut engine = scratch.start(&[]);
+    engine.until(|| !scratch.has("in/0"));
+    writer.write_all(b" and half").unwrap();
+    drop(writer);
+    engine.until(|| scratch.files("in").is_empty() && scratch.lines("taken").len() == 2);
+    assert_eq!(scratch.lines("taken"), ["first", "half and half"]);
+}
+
+#[test]
+fn a_touched_file_is_not_listed_again_but_a_new_one_with_its_bytes_is() {
+    let scratch = listing("properties: {directory: in}");
+    let path = scratch.write("in/a", "1");
+    scratch.once().exits(0);
+    fs::File::open(&path).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    scratch.once().exits(0);
+    assert_eq!(scratch.lines("taken"), ["1"]);
+
+    let scratch = listing("properties: {directory: in, after: delete}");
+    for _ in 0..2 {
+        scratch.write("in/a", "1");
+        scratch.once().exits(0);
+    }
+    assert_eq!((scratch.lines("taken").len(), scratch.files("in").len()), (2, 0));
 }

@@ -1,6 +1,7 @@
 //! Writing files.
 
 use std::fs;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 
 use crate::running::numbers;
 use crate::support::Scratch;
@@ -177,4 +178,23 @@ connections:
     fs::remove_file(&pipe).unwrap();
     scratch.once().exits(0);
     assert_eq!(pipe.metadata().unwrap().len(), 500_000);
+}
+
+#[test]
+fn a_replaced_file_keeps_its_owner_and_its_mode() {
+    let scratch = writing(&["600", "640", "755", "444"], &by_name("replace"));
+    let access = |name: &str| {
+        let file = scratch.path().join("out").join(name).metadata().unwrap();
+        (file.mode(), file.uid(), file.gid())
+    };
+    let before = [0o600, 0o640, 0o755, 0o444].map(|mode| {
+        let path = scratch.write(&format!("out/{mode:o}"), "old");
+        fs::set_permissions(&path, fs::Permissions::from_mode(mode)).unwrap();
+        // Only root can.
+        drop(chown(path, Some(60_001), Some(60_002)));
+        access(&format!("{mode:o}"))
+    });
+    scratch.once().exits(0);
+    assert_eq!(["600", "640", "755", "444"].map(access), before);
+    assert_eq!([scratch.read("out/600"), scratch.read("out/444")], ["0", "3"]);
 }

@@ -16,19 +16,33 @@ const EMPTY_HELP: &str = "write `.` for the folder of the flow's file";
 
 /// The absolute path of a file or folder.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct FlowPath(PathBuf);
+pub struct FlowPath {
+    path: PathBuf,
+    /// The folder that it starts at, if it moves with that folder.
+    base: Option<PathBuf>,
+}
+
+impl FlowPath {
+    /// Whether this may have been `earlier` before the flow's folder was moved or copied.
+    pub(crate) fn may_have_been(&self, earlier: &Path) -> bool {
+        self.base.as_ref().is_some_and(|base| {
+            let below = self.path.strip_prefix(base);
+            below.is_ok_and(|below| earlier.ends_with(below)) && !earlier.starts_with(base)
+        })
+    }
+}
 
 impl Deref for FlowPath {
     type Target = Path;
 
     fn deref(&self) -> &Path {
-        &self.0
+        &self.path
     }
 }
 
 impl AsRef<Path> for FlowPath {
     fn as_ref(&self) -> &Path {
-        &self.0
+        &self.path
     }
 }
 
@@ -40,9 +54,11 @@ impl<'de> Deserialize<'de> for FlowPath {
             _ if text.contains("${") => {
                 Err(Some("it is fixed, so it takes `#{parameters}` but no `${...}`".into()))
             }
-            _ => Ok(resolve(&here, text)),
+            _ => Ok((resolve(&here, text), Path::new(text).is_relative())),
         });
-        Ok(Self(path.unwrap_or_default()))
+        let (path, is_relative) = path.unwrap_or_default();
+        let base = if is_relative { resolve(&here, "") } else { here.cx.folder.clone() };
+        Ok(Self { base: path.starts_with(&base).then_some(base), path })
     }
 }
 

@@ -1,18 +1,29 @@
 //! Deleting or moving a file that is safe in the store.
+//!
+//! A writer may open the file, or put another in its place, just after it was checked. So it is first
+//! renamed, which takes it out of any writer's reach, and then checked again. If it is not what was
+//! read, it is put back.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::access::{copy_access, create_private};
+use super::confine::TEMPORARY;
 use super::listing::key;
-use super::version::Version;
+use super::opened::{Opened, Taken};
+use super::writers::{Writers, Writing};
 use crate::flow::FlowPath;
 use crate::processor::Session;
 use crate::store::disk::{Disk, RealDisk, SyncPoint, Volume};
+
+/// What is put before the name of a file that is about to be deleted.
+const ASIDE: &str = ".flowfile-taken-";
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -26,37 +37,59 @@ pub(super) enum After {
     Move(FlowPath),
 }
 
+type IsOpen<'a> = &'a mut dyn FnMut(&Opened) -> bool;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Cleared {
+    Gone,
+    /// It stays, since it has bytes that were not read.
+    Changed,
+    /// It stays for now, since a writer has it open or has just had.
+    Busy,
+}
+
 impl After {
+    pub fn keeps(&self) -> bool {
+        matches!(self, Self::Keep)
+    }
+
     pub fn verb(&self) -> &'static str {
         if matches!(self, Self::Delete) { "delete" } else { "move" }
     }
 
-    /// Takes `file` and its marker out of `root`, unless a version other than `taken` has come.
-    /// Says whether it is gone.
+    /// Takes `file` and its marker out of `root`, if it is still as it was `taken`.
     pub fn clear_away(
         &self,
         root: &Path,
         file: &Path,
-        taken: Version,
+        taken: &Taken,
         marker: Option<PathBuf>,
-    ) -> io::Result<bool> {
-        match fs::metadata(file) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(true),
-            Ok(now) if Version::of(&now) != taken => return Ok(false),
+        writers: &mut Writers,
+    ) -> io::Result<Cleared> {
+        let opened = match Opened::at(file) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Cleared::Gone),
             other => other?,
         };
+        // A marker is the writer's own word that it has finished.
+        let is_open = &mut |opened: &Opened| marker.is_none() && writers.of(opened) == Writing::Yes;
+        if is_open(&opened) {
+            return Ok(Cleared::Busy);
+        } else if !opened.is(taken)? {
+            return Ok(Cleared::Changed);
+        }
         // The marker goes first: left behind, it would vouch for the next file of this name.
-        if let Some(marker) = marker {
-            Volume::real().remove(&marker).map_err(io::Error::other)?;
+        if let Some(marker) = &marker {
+            Volume::real().remove(marker).map_err(io::Error::other)?;
         }
-        match self {
-            Self::Keep => return Ok(false),
-            Self::Delete => fs::remove_file(file)?,
+        let is_gone = match self {
+            Self::Keep => return Ok(Cleared::Changed),
+            Self::Delete => delete(&opened, is_open)?,
             Self::Move(to) => {
-                move_file(file, &to.join(file.strip_prefix(root).map_err(io::Error::other)?))?
+                let to = to.join(file.strip_prefix(root).map_err(io::Error::other)?);
+                move_to(&opened, &to, is_open)?
             }
-        }
-        Ok(true)
+        };
+        Ok(if is_gone { Cleared::Gone } else { Cleared::Busy })
     }
 }
 
@@ -73,34 +106,110 @@ pub(super) fn forget(mut gone: Vec<PathBuf>, session: &mut Session) {
     }
 }
 
-fn move_file(from: &Path, to: &Path) -> io::Result<()> {
+/// The name that `file` has for the moment before it is deleted.
+pub(crate) fn aside(file: &Path) -> PathBuf {
+    file.with_file_name(OsString::from_iter([ASIDE.as_ref(), file.file_name().unwrap_or_default()]))
+}
+
+/// The file whose [`aside`] this is, if it is one.
+pub(crate) fn set_aside_from(path: &Path) -> Option<PathBuf> {
+    let name = path.file_name()?.as_bytes().strip_prefix(ASIDE.as_bytes())?;
+    (!name.is_empty()).then(|| path.with_file_name(OsStr::from_bytes(name)))
+}
+
+/// Ends a deletion of `file` that a crash interrupted, if there was one.
+pub(super) fn recover(file: &Path, taken: Option<&Taken>) -> io::Result<()> {
+    let aside = aside(file);
+    if !aside.exists() {
+        return Ok(());
+    }
+    match taken {
+        Some(taken) if file.exists() && Opened::at(&aside)?.is(taken)? => fs::remove_file(aside),
+        _ => put_back(&aside, file),
+    }
+}
+
+/// `to`, and then `to.1`, `to.2` and so on.
+pub(crate) fn numbered(to: &Path) -> impl Iterator<Item = PathBuf> {
+    let suffix = |number| if number == 0 { String::new() } else { format!(".{number}") };
+    (0_u64..).map(move |it| OsString::from_iter([to.as_os_str(), suffix(it).as_ref()]).into())
+}
+
+/// As [`numbered`], but with the ending kept, so that a glob for `file` is likely to match.
+pub(crate) fn numbered_alike(file: &Path) -> impl Iterator<Item = PathBuf> {
+    let stem = file.with_extension("");
+    let others = (1_u64..).map(move |number| stem.with_added_extension(number.to_string()));
+    let others = others.map(|it| it.with_added_extension(file.extension().unwrap_or_default()));
+    std::iter::once(file.into()).chain(others)
+}
+
+/// Says whether the file is gone.
+fn delete(opened: &Opened, is_open: IsOpen) -> io::Result<bool> {
+    let aside = aside(&opened.path);
+    match RealDisk.rename(&opened.path, &aside, false) {
+        // The name has no room for more.
+        Err(error) if error.kind() == ErrorKind::InvalidFilename => fs::remove_file(&opened.path)?,
+        Err(error) => return Err(error),
+        Ok(()) if !confirm(opened, &aside, is_open)? => return Ok(false),
+        Ok(()) => fs::remove_file(aside)?,
+    }
+    Ok(true)
+}
+
+/// Says whether the file is gone.
+fn move_to(opened: &Opened, to: &Path, is_open: IsOpen) -> io::Result<bool> {
     let folder = to.parent().unwrap_or(to);
     if !folder.is_dir() {
         Volume::real().create_folders(folder).map_err(io::Error::other)?;
     }
-    match rename_to_free_name(from, to) {
-        Err(error) if error.kind() == ErrorKind::CrossesDevices => {
-            let copy = folder.join(format!(".flowfile-{}.tmp", uuid::Uuid::new_v4()));
-            let copied = fs::copy(from, &copy).and_then(|_| fs::File::open(&copy)?.sync_all());
-            copied.and_then(|()| rename_to_free_name(&copy, to)).inspect_err(|_| {
-                drop(fs::remove_file(&copy));
-            })?;
-            // The copy must have its name for good before the original loses its own.
-            RealDisk.sync_folder(folder, SyncPoint::OutputFolder)?;
-            fs::remove_file(from)
-        }
-        other => other,
+    match rename_to_first_free(&opened.path, numbered(to)) {
+        Err(error) if error.kind() == ErrorKind::CrossesDevices => {}
+        moved => return confirm(opened, &moved?, is_open),
     }
+    let temporary = folder.join(format!("{TEMPORARY}{}.tmp", uuid::Uuid::new_v4()));
+    let copy =
+        copy(opened, &temporary).and_then(|()| rename_to_first_free(&temporary, numbered(to)));
+    let copy = copy.inspect_err(|_| drop(fs::remove_file(&temporary)))?;
+    // The copy must have its name for good before the original loses its own.
+    let synced = RealDisk.sync_folder(folder, SyncPoint::OutputFolder);
+    let is_gone = synced.and_then(|()| delete(opened, is_open));
+    if !matches!(is_gone, Ok(true)) {
+        fs::remove_file(copy)?;
+    }
+    is_gone
 }
 
-/// Renames `from` to `to`, or else to the first free one of `to.1`, `to.2` and so on.
-fn rename_to_free_name(from: &Path, to: &Path) -> io::Result<()> {
-    let (mut name, mut number) = (to.as_os_str().to_owned(), 0);
-    loop {
-        match RealDisk.rename(from, name.as_ref(), false) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => number += 1,
-            other => return other,
-        }
-        name = OsString::from_iter([to.as_os_str(), format!(".{number}").as_ref()]);
+fn copy(opened: &Opened, to: &Path) -> io::Result<()> {
+    let mut copy = create_private(to)?;
+    io::copy(&mut &opened.file, &mut copy)?;
+    // Not every file system lets a time be set.
+    _ = copy.set_modified(opened.metadata.modified()?);
+    copy_access(&opened.path, &opened.metadata, &copy);
+    copy.sync_all()
+}
+
+/// Says whether what was renamed to `now_at` is what was read, and puts it back if not.
+fn confirm(opened: &Opened, now_at: &Path, is_open: IsOpen) -> io::Result<bool> {
+    if !is_open(opened) && opened.is_unchanged_at(now_at).unwrap_or(false) {
+        return Ok(true);
     }
+    put_back(now_at, &opened.path).map(|()| false)
+}
+
+fn put_back(from: &Path, file: &Path) -> io::Result<()> {
+    let name = rename_to_first_free(from, numbered_alike(file))?;
+    if name != file {
+        tracing::warn!("{file:?} changed as it was taken away, and is back as {name:?}");
+    }
+    Ok(())
+}
+
+fn rename_to_first_free(from: &Path, names: impl Iterator<Item = PathBuf>) -> io::Result<PathBuf> {
+    for name in names {
+        match RealDisk.rename(from, &name, false) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            other => return other.map(|()| name),
+        }
+    }
+    Err(ErrorKind::AlreadyExists.into())
 }

@@ -10,6 +10,10 @@ use crate::processor::{Error, Result};
 /// How the name of a temporary file starts. No FlowFile may take such a name.
 pub(crate) const TEMPORARY: &str = ".flowfile-";
 
+pub(crate) fn is_temporary(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(TEMPORARY.as_bytes()))
+}
+
 /// The absolute path for one FlowFile, which lies below the fixed start of `directory`.
 pub(super) fn local_file(
     directory: &PathTemplate,

@@ -1,33 +1,43 @@
 //! Reads the file that a FlowFile names.
 //!
-//! The state maps the path of each file that is yet to be deleted or moved to its [`Version`].
+//! The state maps the path of each file that is yet to be deleted or moved to its [`Taken`].
 
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::after::{After, forget};
+use super::after::{After, Cleared, forget, recover};
 use super::confine;
 use super::listing::{escaped, key, unescaped};
-use super::version::Version;
+use super::opened::{Opened, Taken};
+use super::version::{Version, age};
+use super::writers::{UNSEEN_WRITER_AGE, Writers, Writing};
 use crate::flow::{PathTemplate, Template};
-use crate::processor::state::{from_json, to_json};
+use crate::processor::state::from_json;
 use crate::processor::{
     Config, Error, Gives, Item, Next, Processor, Relationship, Result, Route, Session, Setup, Spec,
     Transform,
 };
 
+/// The time between two tries to clear away a file that a writer has opened again.
+const POLL: Duration = Duration::from_secs(1);
+/// How long a file that is being written may hold up the FlowFiles behind its own.
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+
 /// Replaces each FlowFile's content with that of a file.
 ///
 /// After `ListFile` it needs only the same `directory`. A FlowFile goes to `failure` if its file is
-/// missing, cannot be read or changes while it is read. If the fixed start of `directory` is missing,
-/// the FlowFile waits for it. A flow test reads no file, but takes the content from `mock`.
+/// missing or cannot be read. It waits for a file that is still being written, and fails if that lasts five
+/// minutes. If the fixed start of `directory` is missing, the FlowFile waits for that too.
+/// A flow test reads no file, but takes the content from `mock`.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct FetchFile {
@@ -41,6 +51,9 @@ pub(crate) struct FetchFile {
     #[serde(default)]
     #[schemars(extend("default" = "keep"))]
     after: After,
+    /// The files that are waited for, and since when. Kept here, since a wait ends the running part.
+    #[serde(skip)]
+    awaited: Mutex<HashMap<PathBuf, Instant>>,
 }
 
 fn as_listed() -> Template {
@@ -62,7 +75,8 @@ after: delete
     }
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {
-        let fetcher = Arc::new(Fetcher { config: self, fetched: Mutex::default() });
+        let (fetched, writers) = Default::default();
+        let fetcher = Arc::new(Fetcher { config: self, fetched, writers });
         Box::new(Clearer {
             transform: fetcher.clone().into_processor(),
             fetcher,
@@ -74,14 +88,16 @@ after: delete
 struct Fetcher {
     config: Arc<FetchFile>,
     /// The files of this batch that are to be cleared away.
-    fetched: Mutex<Vec<(PathBuf, Version)>>,
+    fetched: Mutex<Vec<(PathBuf, Taken)>>,
+    writers: Mutex<Writers>,
 }
 
 impl Transform for Fetcher {
     fn apply(&self, item: &mut Item) -> Result<Route> {
-        let FetchFile { directory, filename, after } = &*self.config;
+        let FetchFile { directory, filename, after, awaited } = &*self.config;
         let named = confine::local_file(directory, filename, &item.context())?;
         let path = if named.exists() { named } else { unescaped(&named) };
+        let since = awaited.lock().remove(&path).unwrap_or_else(Instant::now);
         let root = directory.root().canonicalize().map_err(|error| {
             Error::TryAgain(format!("cannot open {}: {error}", directory.root().display()))
         })?;
@@ -91,22 +107,40 @@ impl Transform for Fetcher {
         if !real.starts_with(&root) {
             return Err(refused(&format!("a link leads outside {}", directory.root().display())));
         }
-        let metadata = real.metadata().map_err(unread)?;
-        if !metadata.is_file() {
+        if !real.metadata().map_err(unread)?.is_file() {
             return Err(refused("it is not a regular file"));
         }
-        let (version, mut writer) = (Version::of(&metadata), item.writer());
-        if !version.copy(&real, &mut writer)?.map_err(unread)? {
-            return Err(refused("it changed while it was read"));
-        }
+        let (opened, mut writer) = (Opened::at(&real).map_err(unread)?, item.writer());
+        let copied = if self.is_finished(&opened) { opened.copy(&mut writer)? } else { Ok(None) };
+        let Some(taken) = copied.map_err(unread)? else { return Err(self.wait_for(path, since)) };
         let content = item.finish(writer)?;
         item.set_content(content);
-        version.describe(item);
+        opened.version().describe(item);
         item.fetched(escaped(&path));
         // A FlowFile that fails loses this content, so its file must stay.
         item.check(Route::SUCCESS)?;
-        self.fetched.lock().extend((!matches!(after, After::Keep)).then_some((path, version)));
+        self.fetched.lock().extend((!after.keeps()).then_some((path, taken)));
         Ok(Route::SUCCESS)
+    }
+}
+
+impl Fetcher {
+    fn is_finished(&self, opened: &Opened) -> bool {
+        match self.writers.lock().of(opened) {
+            Writing::Yes => false,
+            Writing::No => true,
+            Writing::Unknown => age(&opened.metadata) >= UNSEEN_WRITER_AGE,
+        }
+    }
+
+    fn wait_for(&self, path: PathBuf, since: Instant) -> Error {
+        let reason = format!("cannot read {path:?}: it is still being written");
+        if since.elapsed() >= LONGEST_WAIT {
+            return Error::BadData(reason);
+        }
+        self.config.awaited.lock().insert(path, since);
+        // This kind of error uses up none of the FlowFile's attempts.
+        Error::Denied(reason)
     }
 }
 
@@ -124,26 +158,44 @@ impl Processor for Clearer {
         if !waiting.is_empty() && !std::mem::replace(&mut self.is_durable, true) {
             return Ok(Next::WhenDurable);
         }
-        let (FetchFile { directory, after, .. }, mut gone) = (&*self.fetcher.config, Vec::new());
-        for (path, version) in waiting {
-            let path = PathBuf::from(OsStr::from_bytes(&path));
-            let cleared = after.clear_away(directory.root(), &path, from_json(&version)?, None);
-            if let Err(error) = cleared {
-                session.report(format!("cannot {} {path:?}: {error}", after.verb()));
-            }
-            gone.push(path);
-        }
-        forget(gone, session);
-        let next = self.transform.run(session)?;
+        let has_busy_files = self.clear_away(waiting, session)?;
+        let next = match self.transform.run(session)? {
+            Next::Idle if has_busy_files => Next::After(POLL),
+            other => other,
+        };
         let fetched = std::mem::take(&mut *self.fetcher.fetched.lock());
-        self.is_durable = !fetched.is_empty();
-        for (path, version) in fetched {
-            session.set_state(key(&path), to_json(&version))?;
+        self.is_durable |= !fetched.is_empty();
+        for (path, taken) in &fetched {
+            session.set_state(key(path), taken.encode())?;
         }
-        Ok(if self.is_durable { Next::WhenDurable } else { next })
+        Ok(if fetched.is_empty() { next } else { Next::WhenDurable })
     }
 
     fn blocks(&self) -> bool {
         true
+    }
+}
+
+impl Clearer {
+    /// Says whether any of the files must be tried again.
+    fn clear_away(&self, files: Vec<(Vec<u8>, Vec<u8>)>, session: &mut Session) -> Result<bool> {
+        let FetchFile { directory, after, .. } = &*self.fetcher.config;
+        let (mut writers, mut gone, mut is_any_busy) = (self.fetcher.writers.lock(), vec![], false);
+        for (path, taken) in files {
+            let (path, taken) = (PathBuf::from(OsStr::from_bytes(&path)), from_json(&taken)?);
+            let cleared = recover(&path, Some(&taken)).and_then(|()| {
+                after.clear_away(directory.root(), &path, &taken, None, &mut writers)
+            });
+            match cleared {
+                Ok(Cleared::Busy) => is_any_busy = true,
+                Ok(Cleared::Gone | Cleared::Changed) => gone.push(path),
+                Err(error) => {
+                    session.report(format!("cannot {} {path:?}: {error}", after.verb()));
+                    gone.push(path);
+                }
+            }
+        }
+        forget(gone, session);
+        Ok(is_any_busy)
     }
 }

@@ -1,21 +1,15 @@
-//! Telling one version of a file from the next, and reading exactly one.
+//! Telling one version of a file from the next.
 
-use std::fs::{File, Metadata};
-use std::io::{self, Write};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use serde::{Deserialize, Serialize};
-
 use crate::model::{AttrType, FlowFile};
-use crate::processor::{Relationship, Result};
-use crate::store::{self, ContentWriter, disk};
-
-const READ_BYTES: u64 = 256 << 10;
+use crate::processor::Relationship;
 
 /// Times are nanoseconds since 1970.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Version {
     pub modified: i128,
     pub len: u64,
@@ -43,35 +37,10 @@ impl Version {
         describe(flowfile, self.len, self.modified);
     }
 
-    /// Copies the file at `path`, and says whether it was this version from start to end. The outer
-    /// error is the store's.
-    pub fn copy(&self, path: &Path, writer: &mut ContentWriter) -> Result<io::Result<bool>> {
-        let copied = File::open(path).and_then(|file| {
-            let is_same = || file.metadata().map(|now| Self::of(&now) == *self);
-            Ok(is_same()? && copy_start(&file, self.len, writer)? && is_same()?)
-        });
-        match copied.map_err(io::Error::downcast::<store::Error>) {
-            Ok(is_whole) => Ok(Ok(is_whole)),
-            Err(Ok(of_store)) => Err(of_store.into()),
-            Err(Err(of_file)) => Ok(Err(of_file)),
-        }
+    /// Whether both are versions of one file, and not just of one name.
+    pub fn is_same_file(&self, other: &Self) -> bool {
+        (self.inode, self.created) == (other.inode, other.created)
     }
-}
-
-/// Copies the first `len` bytes of `file`, and says whether it had that many.
-fn copy_start(file: &File, len: u64, writer: &mut ContentWriter) -> io::Result<bool> {
-    let (mut buffer, mut at) = (vec![0; len.min(READ_BYTES) as usize], 0);
-    while at < len {
-        let part = &mut buffer[..(len - at).min(READ_BYTES) as usize];
-        match file.read_exact_at(part, at) {
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(false),
-            other => other?,
-        }
-        writer.write_all(part)?;
-        disk::has_read(file, at..at + part.len() as u64);
-        at += part.len() as u64;
-    }
-    Ok(true)
 }
 
 /// [`Version::describe`], for a file that is not on this machine.
@@ -79,6 +48,12 @@ pub(crate) fn describe(flowfile: &mut FlowFile, len: u64, modified: i128) {
     let modified = jiff::Timestamp::from_nanosecond(modified).unwrap_or_default();
     flowfile.set("file.size", &len.to_string());
     flowfile.set("file.modified", &modified.to_string());
+}
+
+/// Whether `folder` was made after a file in it was `created`. The file is then gone, or the folder
+/// was restored or copied with it.
+pub(super) fn is_younger_than(folder: &Path, created: Option<u128>) -> bool {
+    created.is_some() && folder.metadata().is_ok_and(|it| Version::of(&it).created > created)
 }
 
 /// How long ago a file last changed. One that is dated in the future goes by the system's own stamp.

@@ -8,8 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use notify::{RecommendedWatcher, RecursiveMode, Watcher};
+use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
+use super::writers::Writers;
 use crate::processor::{Next, Session};
 
 /// The longest time between scans. A watch sees nothing of what other machines do to a share.
@@ -18,7 +19,7 @@ const BACKSTOP: Duration = Duration::from_secs(10);
 const LEAST_PAUSE: Duration = Duration::from_millis(50);
 const PAUSE_FACTOR: u32 = 4;
 
-/// When a folder is to be scanned. Under `--once` or a schedule it watches nothing.
+/// When a folder is to be scanned. Under `--once` or a schedule, no change wakes the processor.
 #[derive(Default)]
 pub(super) struct Watch {
     /// With the inode of the folder that it is on. `Some((_, None))` where the system gave none.
@@ -26,6 +27,11 @@ pub(super) struct Watch {
     /// Since the last scan began. Only the first change wakes.
     changed: Arc<AtomicBool>,
     not_before: Option<Instant>,
+    is_waking: bool,
+    /// It is told of the watch's events.
+    pub writers: Writers,
+    /// Whether `writers` needs those, so that there is a watch under a schedule too.
+    pub is_needed: bool,
 }
 
 impl Watch {
@@ -42,7 +48,8 @@ impl Watch {
         session: &Session,
         scan: impl FnOnce() -> io::Result<T>,
     ) -> io::Result<T> {
-        if session.is_once() || session.is_scheduled() {
+        self.is_waking = !session.is_once() && !session.is_scheduled();
+        if !self.is_waking && (session.is_once() || !self.is_needed) {
             return scan();
         }
         let (start, inode) = (Instant::now(), folder.metadata()?.ino());
@@ -57,6 +64,9 @@ impl Watch {
             });
             self.watcher = Some((inode, watcher.ok()));
         }
+        if !self.is_waking {
+            return scan();
+        }
         self.changed.store(false, Ordering::SeqCst);
         let found = scan()?;
         self.not_before = Some(Instant::now() + LEAST_PAUSE.max(start.elapsed() * PAUSE_FACTOR));
@@ -65,8 +75,8 @@ impl Watch {
 
     /// What follows a finished pass, which wants another after `soonest` even if nothing changes.
     pub fn next(&self, soonest: Option<Duration>) -> Next {
-        match self.watcher {
-            None => Next::Idle,
+        match self.is_waking {
+            false => Next::Idle,
             _ if self.changed.load(Ordering::SeqCst) => Next::After(Duration::ZERO),
             _ => Next::After(soonest.map_or(BACKSTOP, |wait| wait.min(BACKSTOP))),
         }
@@ -78,15 +88,18 @@ impl Watch {
         recurse: bool,
         waker: Waker,
     ) -> notify::Result<RecommendedWatcher> {
-        let flag = self.changed.clone();
+        let (changed, unclosed) = (self.changed.clone(), self.writers.unclosed.clone());
+        let is_waking = self.is_waking;
+        let handler = move |event: notify::Result<notify::Event>| {
+            event.iter().for_each(|event| unclosed.lock().note(event));
+            if is_waking && !changed.swap(true, Ordering::SeqCst) {
+                waker.wake_by_ref();
+            }
+        };
+        // That is the close of a writer. A reader makes none of these events.
+        let kinds = EventKindMask::CORE | EventKindMask::ACCESS_CLOSE;
         let mut watcher =
-            notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
-                // Reading the folder makes events too.
-                if !event.is_ok_and(|it| it.kind.is_access()) && !flag.swap(true, Ordering::SeqCst)
-                {
-                    waker.wake_by_ref();
-                }
-            })?;
+            RecommendedWatcher::new(handler, notify::Config::default().with_event_kinds(kinds))?;
         let mode = if recurse { RecursiveMode::Recursive } else { RecursiveMode::NonRecursive };
         watcher.watch(folder, mode)?;
         Ok(watcher)

@@ -1,6 +1,8 @@
 //! Following logs: lines, entries, and where to start.
 
+mod folders;
 mod logrotate;
+mod records;
 mod rotation;
 
 use std::fs::{self, File};

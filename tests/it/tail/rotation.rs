@@ -9,13 +9,13 @@ use crate::running::numbers;
 use crate::support::{Output, Scratch};
 
 /// Runs a shell command in the folder of the logs.
-fn sh(scratch: &Scratch, command: &str) {
+pub fn sh(scratch: &Scratch, command: &str) {
     let folder = scratch.path().join("logs");
     Output::of(Command::new("sh").args(["-ec", command]).current_dir(folder)).exits(0);
 }
 
 /// A log whose lines `a` and `b` were taken, and whose `c` was not.
-fn half_read(properties: &str) -> Scratch {
+pub fn half_read(properties: &str) -> Scratch {
     let scratch = tailing(properties);
     append(&scratch, "app.log", "a\nb\n");
     assert_eq!(added(&scratch), ["a", "b"]);

@@ -11,8 +11,9 @@ use crate::processor::{Config, Processor, Setup, Spec};
 
 /// Makes an empty FlowFile for each version of each file in a folder, once.
 ///
-/// It finds what `GetFile` would, and sets the same attributes, but reads nothing. A flow can then
-/// choose by name, size or date which files `FetchFile` reads.
+/// It finds what `GetFile` would, and sets the same attributes, but stores no content. A flow can
+/// then choose by name, size or date which files `FetchFile` takes. A file of up to 1 GiB is read for a
+/// digest, so that it is not listed again when it is only touched.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ListFile {
@@ -28,7 +29,7 @@ pub(crate) struct ListFile {
     #[serde(default)]
     recurse: bool,
     /// List a file only once it has not changed for this long. If it is left out: 1s, or 0s under
-    /// `--once`.
+    /// `--once`, but 5s where the system cannot tell whether the file is open for writing.
     min_age: Option<Duration>,
     /// List a file only once there is another with this suffix added to its name, such as `.done`.
     done_marker: Option<String>,

@@ -1,6 +1,8 @@
 //! Takes files from a folder.
 
+mod earlier;
 mod list_file;
+mod read;
 mod reader;
 mod scan;
 
@@ -20,7 +22,8 @@ use crate::processor::{Config, Processor, Relationship, Setup, Spec};
 ///
 /// Files are taken oldest first. `filename` is the file's name, `path` its folder below `directory`
 /// and `absolute.path` that folder in full; both end in `/`. The folder is watched, unless there is
-/// a `schedule`.
+/// a `schedule`. A file that is open for writing is left until it is closed, and one that is only
+/// touched, or written again with the same bytes, is not taken again.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct GetFile {
@@ -35,7 +38,8 @@ pub(crate) struct GetFile {
     /// Whether to look in the folders below too.
     #[serde(default)]
     recurse: bool,
-    /// Leave a file until it has not changed for this long. If it is left out: 1s, or 0s under `--once`.
+    /// Leave a file until it has not changed for this long. If it is left out: 1s, or 0s under `--once`,
+    /// but 5s where the system cannot tell whether the file is open for writing.
     min_age: Option<Duration>,
     /// Leave a file until there is another with this suffix added to its name, such as `.done`.
     done_marker: Option<String>,

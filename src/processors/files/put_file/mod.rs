@@ -49,7 +49,7 @@ enum IfExists {
     /// Send the FlowFile to `failure`.
     #[default]
     Fail,
-    /// Put the new file in its place.
+    /// Put the new file in its place, with the old one's owner and rights.
     Replace,
     /// Leave the file as it is, and count that as a success.
     Skip,

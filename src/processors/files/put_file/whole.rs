@@ -3,6 +3,7 @@
 //! An intent whose temporary is gone has been carried out. So a temporary is deleted only while no
 //! intent names it, and its name follows from its FlowFile, so that the next try finds it.
 
+use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use super::{BUFFER_BYTES, IfExists, MOST_BYTES, MOST_FILES, PutFile};
 use crate::model::FlowFile;
 use crate::processor::sink::{Delivery, Outcome, Planned, at_once};
 use crate::processor::{Error, Result, Session, refused};
+use crate::processors::files::access::{copy_access, create_private};
 use crate::processors::files::confine::TEMPORARY;
 use crate::store::disk::{Handle, Mode, SyncPoint};
 use crate::store::{self, ContentReader, Note, Store};
@@ -72,7 +74,7 @@ impl<'s> Draft<'s> {
         }
         let temporary = temporary(&path, flowfile);
         let written = match self.is_wanted(config, &path) {
-            Ok(true) => self.write(&temporary, flowfile, config.terminator()).map(Some),
+            Ok(true) => self.write(&temporary, &path, flowfile, config.terminator()).map(Some),
             other => other.map(|_| None),
         };
         if !matches!(written, Ok(Some(_))) {
@@ -101,14 +103,28 @@ impl<'s> Draft<'s> {
         }
     }
 
+    /// Makes the temporary for `path`. Nobody can open it who could not open the file that it replaces.
+    fn create(&self, temporary: &Path, path: &Path) -> Result<Handle> {
+        let (store, volume) = (self.store, self.store.volume());
+        let open = || volume.open(temporary, Mode::Replace).map_err(|it| blame(it, store));
+        let Some(old) = self.intent.replace.then(|| fs::metadata(path).ok()).flatten() else {
+            return open();
+        };
+        volume.remove(temporary).map_err(|it| passing(it, store))?;
+        let private = create_private(temporary)
+            .map_err(|error| Error::TryAgain(format!("cannot create {temporary:?}: {error}")))?;
+        open().inspect(|_| copy_access(path, &old, &private))
+    }
+
     fn write(
         &mut self,
         temporary: &Path,
+        path: &Path,
         flowfile: &FlowFile,
         terminator: &[u8],
     ) -> Result<Handle> {
         let store = self.store;
-        let file = store.volume().open(temporary, Mode::Replace).map_err(|it| blame(it, store))?;
+        let file = self.create(temporary, path)?;
         let (mut buffer, mut at) = (Vec::new(), 0);
         let mut flush = |buffer: &mut Vec<u8>| {
             file.write_at(buffer, at).map_err(|error| passing(error, store))?;

@@ -1,13 +1,14 @@
 //! What is remembered of each file. The state holds a [`Cursor`] under each file's number, and
-//! the [`Outset`].
+//! the [`Outset`](super::selection::Outset).
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::sync::Arc;
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
+use super::header::Header;
+use super::selection::Standing;
 use super::stream::{Check, Mark};
 use crate::processors::files::version::{Version, now};
 
@@ -16,6 +17,8 @@ pub(super) const OUTSET: &[u8] = b"outset";
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub(super) struct Cursor {
+    /// The `directory` that it was read in. If empty, the one that the outset names.
+    pub folder: String,
     /// The path of the log below `directory`.
     pub log: String,
     /// How many bytes were taken. They are counted before decoding, and after decompressing.
@@ -33,6 +36,8 @@ pub(super) struct Cursor {
     pub in_long_line: bool,
     /// Whether the file is rotated, and was read to its end.
     pub finished: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub header: Option<Header>,
 }
 
 impl Cursor {
@@ -53,19 +58,11 @@ impl Cursor {
     }
 }
 
-/// What was there before the logs were first looked at.
-#[derive(Default, Deserialize, Serialize)]
-pub(super) struct Outset {
-    /// The settings that chose the logs. With others there is a first look again.
-    pub selection: String,
-    /// For each log: a rotated file that was last written by then is history, and is not read.
-    pub history_until: BTreeMap<String, i128>,
-}
-
 /// A cursor, with what is known of its file only in memory.
 #[derive(Default)]
 pub(super) struct Followed {
     pub cursor: Cursor,
+    pub standing: Standing,
     /// Kept open, so that it can be finished if it is deleted or moved out of sight.
     pub held: Option<Arc<File>>,
     /// The version in which it has nothing more to give, and whether it was live then.

@@ -6,8 +6,11 @@
 //! the lines that it passes.
 
 mod cursor;
+mod due;
 mod entries;
+mod header;
 mod rotation;
+mod selection;
 mod stream;
 mod survey;
 mod tailer;
@@ -23,8 +26,8 @@ use serde::Deserialize;
 use super::listing::{hidden, named};
 use crate::flow::words::quoted;
 use crate::flow::{Code, Diagnostic, Duration, FlowPath, Glob, Name, Pattern, Size, Spanned};
-use crate::model::AttrType;
-use crate::processor::{Config, Processor, Relationship, Route, Setup, Spec};
+use crate::model::{AttrType, Fields};
+use crate::processor::{Config, FieldEffect, Processor, Relationship, Route, Setup, Spec};
 
 const INVALID: Route = Route(1);
 const OFFSET: &str = "tail.offset";
@@ -62,9 +65,13 @@ pub(crate) struct TailFile {
     start: Start,
     /// Makes entries of several lines: a line that does not match is added to the one before it.
     entry_start: Option<Pattern>,
-    /// The most lines, or entries, in one FlowFile. It does not wait for more to be written.
+    /// The most lines in one FlowFile. It does not wait for more to be written. Entries share a
+    /// FlowFile only where record readers get it, since no other step could tell them apart.
     #[serde(default = "one")]
     lines: NonZeroUsize,
+    /// How many lines at the start of each file are a header, which every FlowFile repeats. By default
+    /// as many as the CSV reader that gets the FlowFiles expects, and otherwise 0.
+    header_lines: Option<u64>,
     /// How long a file must be left alone before its last entry counts as whole, or a rotated file's
     /// last line if that has no line end.
     #[serde(default = "default_flush_after")]
@@ -102,12 +109,23 @@ entry_start: '^\d{4}-\d\d-\d\d'
 "#;
 
     fn describe(&self) -> Spec {
-        let ways = [Relationship::success(), Relationship::new(Relationship::INVALID).blamed()];
-        Spec::source(ways.map(|way| named(way).sets(OFFSET, AttrType::Int)))
+        let mut lines = Relationship::success();
+        if let Some(pattern) = &self.entry_start {
+            let mut fields = Fields::default();
+            fields.entry_start = Some(pattern.as_str().into());
+            lines.fields = Some(vec![FieldEffect::Replace(fields)]);
+        }
+        let ways = [lines, Relationship::new(Relationship::INVALID).blamed()];
+        Spec::source(ways.map(|way| named(way).sets(OFFSET, AttrType::Int))).cuts(self.header_lines)
     }
 
-    fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {
-        Box::new(tailer::Tailer::new(self))
+    fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {
+        let may_gather = self.entry_start.is_none() || setup.cutting.feeds_only_readers;
+        let pieces = turn::Pieces {
+            most_entries: if may_gather { self.lines.get() } else { 1 },
+            header_lines: setup.cutting.header_lines.unwrap_or(0),
+        };
+        Box::new(tailer::Tailer::new(self, pieces))
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {

@@ -43,8 +43,7 @@ impl Seen {
     pub fn open(&self) -> io::Result<Arc<File>> {
         let file = File::open(&self.path)?;
         let now = Version::of(&file.metadata()?);
-        let is_same = (now.inode, now.created) == (self.version.inode, self.version.created);
-        if is_same { Ok(file.into()) } else { Err(moved()) }
+        if now.is_same_file(&self.version) { Ok(file.into()) } else { Err(moved()) }
     }
 
     pub fn stream(&self, offset: u64) -> io::Result<Stream> {

@@ -5,17 +5,20 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io;
 use std::mem::discriminant;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::cursor::{Cursor, Followed};
+use super::cursor::Followed;
 use super::rotation::{Seen, unpacked};
+use super::selection::{History, Standing};
 use super::stream::{CHECKED_BYTES, Mark, Packing, is_moved};
 use super::{Start, TailFile};
-use crate::processors::files::version::{Version, now};
+use crate::processors::files::version::{Version, is_younger_than, now};
 
 pub(super) enum Finding {
     /// The cursor with this number is in this file, as before.
@@ -44,13 +47,13 @@ pub(super) struct Survey {
     /// Whether a file that was not found may well be back, as on a share that is not mounted.
     pub is_blind: bool,
     /// At a first look: for each log, when the newest file that counts as history was written.
-    pub history_until: BTreeMap<String, i128>,
+    pub history_until: History,
 }
 
 pub(super) struct Surveyor<'a> {
     pub config: &'a TailFile,
     pub followed: &'a BTreeMap<u64, Followed>,
-    pub history_until: &'a BTreeMap<String, i128>,
+    pub history_until: &'a History,
     pub is_first_look: bool,
     /// What was found in compressed files, which takes long.
     pub reached: Vec<(Version, u64, Reached)>,
@@ -78,7 +81,8 @@ impl Surveyor<'_> {
 
     fn look(&mut self) -> io::Result<Survey> {
         let followed = self.followed;
-        let known = followed.values().map(|it| &*it.cursor.log).collect();
+        let here = followed.values().filter(|it| it.standing != Standing::Foreign);
+        let known = here.map(|it| &*it.cursor.log).collect();
         let (files, walked) = self.config.list(&known)?;
         let mut survey = Survey {
             is_blind: walked.is_empty || !walked.unreadable.is_empty(),
@@ -94,7 +98,7 @@ impl Surveyor<'_> {
         orphans.sort_by_key(|number| Reverse(followed[number].cursor.offset));
         for number in orphans {
             let cursor = &followed[&number].cursor;
-            let finding = match self.find_copy(cursor, &new, &mut survey) {
+            let finding = match self.find_copy(&followed[&number], &new, &mut survey) {
                 Some((at, reached)) => Finding::Copy(number, new.remove(at).clone(), reached),
                 None => Finding::Gone(number),
             };
@@ -121,9 +125,10 @@ impl Surveyor<'_> {
             let alike = by_identity.get(&(cursor.inode, cursor.created)).into_iter().flatten();
             // An inode alone may have been given to some other file.
             let has_evidence = cursor.offset > 0 || cursor.created.is_some();
+            let may_be_renamed = has_evidence && followed.standing == Standing::Own;
             let free = alike.filter(|it| !claimed.contains(&*it.name));
             let file = free
-                .filter(|it| it.log.is_some() || has_evidence)
+                .filter(|it| it.log.is_some() || may_be_renamed)
                 .max_by_key(|it| it.log.as_ref() == Some(&cursor.log));
             // One that cannot be read keeps its cursor.
             match file.filter(|it| survey.note(it, is_intact(it, followed)).unwrap_or(true)) {
@@ -174,14 +179,17 @@ impl Surveyor<'_> {
     /// The place in `new` of the oldest copy of the cursor's file.
     fn find_copy(
         &mut self,
-        cursor: &Cursor,
+        followed: &Followed,
         new: &[&Seen],
         survey: &mut Survey,
     ) -> Option<(usize, Reached)> {
-        let check = cursor.check.filter(|_| cursor.offset > 0)?;
+        let Followed { cursor, standing, .. } = followed;
+        let check = cursor.check.filter(|_| cursor.offset > 0 && *standing != Standing::Foreign)?;
         let mut shorter = None;
         for (at, file) in new.iter().enumerate() {
-            if file.is_live() || file.log.as_ref() != Some(&cursor.log) {
+            if file.log.as_ref() != Some(&cursor.log)
+                || file.is_live() && !self.may_replace(file, followed)
+            {
                 continue;
             }
             let head = file.stream(cursor.offset.min(CHECKED_BYTES as u64));
@@ -194,6 +202,8 @@ impl Surveyor<'_> {
                 // stretch of the log cannot have been written before they were.
                 Some(reached)
                     if reached.mark.offset < cursor.offset
+                        && *standing == Standing::Own
+                        && !file.is_live()
                         && file.version.modified <= cursor.read_at =>
                 {
                     shorter = shorter.or(Some((at, reached)));
@@ -202,6 +212,17 @@ impl Surveyor<'_> {
             }
         }
         shorter
+    }
+
+    /// Whether a new live file that holds what a cursor has passed is its file again. A new log may
+    /// well start with the same few lines as the last one.
+    fn may_replace(&self, file: &Seen, followed: &Followed) -> bool {
+        let Followed { cursor, standing, held, .. } = followed;
+        let has_more = |held: &Arc<File>| held.metadata().is_ok_and(|it| it.len() > cursor.offset);
+        let is_sure = cursor.offset >= CHECKED_BYTES as u64 || file.version.len == cursor.size;
+        let is_copied = *standing == Standing::Original
+            || is_younger_than(&self.config.directory, cursor.created);
+        !cursor.finished && !held.as_ref().is_some_and(has_more) && (is_sure || is_copied)
     }
 
     fn reach(&mut self, file: &Seen, offset: u64) -> io::Result<Reached> {

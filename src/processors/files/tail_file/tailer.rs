@@ -1,26 +1,28 @@
 //! The running part of TailFile. It works in *passes*: a survey, and then a turn for each file that
 //! has changed. The files of one log take their turns oldest first, and the live one last.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
-use super::cursor::{Cursor, Followed, OUTSET, Outset};
+use super::cursor::{Cursor, Followed, OUTSET};
+use super::due::Due;
+use super::header::Header;
 use super::rotation::Seen;
+use super::selection::{MOST_PARKED, Outset, Standing};
 use super::stream::{Mark, Packing, Stream, is_moved, moved};
 use super::survey::{Finding, Survey, Surveyor};
-use super::turn::{Progress, Turn};
+use super::turn::{Pieces, Progress, Turn};
 use super::{Start, TailFile};
 use crate::processor::state::{from_json, to_json};
-use crate::processor::{Next, Processor, Result, Session, text};
-use crate::processors::files::listing::{Reported, escaped, names, unlisted};
+use crate::processor::{Next, Processor, Result, Session};
+use crate::processors::files::listing::{Reported, unlisted};
 use crate::processors::files::version::{Version, untouched_for};
 use crate::processors::files::watch::Watch;
-use crate::store::Note;
 
 /// The most files that are kept open. Others are opened for each turn.
 const MOST_HELD: usize = 128;
@@ -30,12 +32,13 @@ const LINGER: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_secs(1);
 /// The time between looks at a log that is being rotated.
 const RETRY: Duration = Duration::from_millis(20);
-/// After this many bytes of one file, the other logs get their turn.
-const TURN_BYTES: u64 = 64 << 20;
 
 pub(super) struct Tailer {
     config: Arc<TailFile>,
+    pieces: Pieces,
+    /// Parked cursors are among these only until a first look is over.
     followed: BTreeMap<u64, Followed>,
+    last_number: u64,
     outset: Outset,
     watch: Watch,
     reported: Reported,
@@ -57,15 +60,6 @@ struct Pass {
     is_incomplete: bool,
 }
 
-/// A file that is to have a turn.
-struct Due {
-    log: String,
-    number: u64,
-    version: Version,
-    /// `None` for one that is only held open.
-    file: Option<Seen>,
-}
-
 impl Processor for Tailer {
     fn load(&mut self, session: &Session) -> Result<()> {
         for (key, value) in session.state_entries(b"") {
@@ -76,6 +70,18 @@ impl Processor for Tailer {
                 self.followed.insert(from_json(&key)?, followed);
             }
         }
+        self.last_number = self.followed.keys().last().copied().unwrap_or(0);
+        let folder = self.outset.folder().unwrap_or_else(|| self.config.folder());
+        for Followed { cursor, standing, .. } in self.followed.values_mut() {
+            if cursor.folder.is_empty() {
+                cursor.folder.clone_from(&folder);
+            }
+            *standing = self.config.standing_of(cursor);
+        }
+        if self.outset.selection == self.config.selection() {
+            self.followed.retain(|_, it| it.standing == Standing::Own);
+        }
+        self.outset.turn_to(&self.config);
         Ok(())
     }
 
@@ -109,21 +115,27 @@ impl Processor for Tailer {
 }
 
 impl Tailer {
-    pub fn new(config: Arc<TailFile>) -> Self {
-        let (followed, outset, watch, reported, pass, has_waited, has_ended) = Default::default();
-        Self { config, followed, outset, watch, reported, pass, has_waited, has_ended }
+    pub fn new(config: Arc<TailFile>, pieces: Pieces) -> Self {
+        let (followed, last_number, outset, watch, reported, pass, has_waited, has_ended) =
+            Default::default();
+        Self {
+            config,
+            pieces,
+            followed,
+            last_number,
+            outset,
+            watch,
+            reported,
+            pass,
+            has_waited,
+            has_ended,
+        }
     }
 
     fn begin_pass(&mut self, session: &mut Session) -> Result<Pass> {
         let config = self.config.clone();
-        let TailFile { directory, glob, recurse, ignore, rotated, .. } = &*config;
-        let selection = serde_json::json!([escaped(directory), glob, recurse, ignore, rotated]);
-        let selection = selection.to_string();
+        let (TailFile { directory, recurse, .. }, selection) = (&*config, config.selection());
         let is_first_look = self.outset.selection != selection;
-        if is_first_look {
-            let unwanted = self.followed.extract_if(.., |_, it| !config.wants(&it.cursor.log));
-            unwanted.for_each(|(number, _)| session.remove_state(&to_json(&number)));
-        }
         let (followed, history_until) = (&self.followed, &self.outset.history_until);
         let mut surveyor =
             Surveyor { config: &config, followed, history_until, is_first_look, reached: vec![] };
@@ -138,12 +150,14 @@ impl Tailer {
             return Ok(pass);
         } else if is_first_look {
             self.outset.selection = selection;
-            self.outset.history_until.retain(|log, _| config.wants(log));
             self.outset.history_until.append(&mut survey.history_until);
             session.set_state(OUTSET, to_json(&self.outset))?;
         }
         survey.findings.retain(|(log, _)| !survey.unsettled.contains(log));
         self.adopt(survey, is_first_look && config.start == Start::End, &mut pass, session)?;
+        if is_first_look {
+            self.park(session)?;
+        }
         pass.due.sort_by(|a, b| b.rank().cmp(&a.rank()));
         Ok(pass)
     }
@@ -163,14 +177,28 @@ impl Tailer {
             new.map(|(log, _)| log.clone()).collect::<HashSet<_>>()
         };
         let (replaced, rotated) = (with_new(true), with_new(false));
-        let known: HashSet<_> = self.followed.values().map(|it| it.cursor.log.clone()).collect();
+        let here = || self.followed.values().filter(|it| it.standing != Standing::Foreign);
+        let known: HashSet<_> = here().map(|it| it.cursor.log.clone()).collect();
+        let own = here().filter(|it| it.standing == Standing::Own).map(|it| &it.cursor);
+        let headers: HashMap<_, _> =
+            own.filter_map(|it| Some((it.log.clone(), it.header.as_ref()?.handed_on()))).collect();
+        let folder = self.config.folder();
         let mut held = self.followed.values().filter(|it| it.held.is_some()).count();
-        let mut unused = self.followed.keys().last().map_or(1, |last| last + 1)..;
         for (log, finding) in survey.findings {
+            let is_parked = |number| self.followed[&number].standing != Standing::Own;
+            let is_new = matches!(finding, Finding::New(_));
             let (number, file, copy) = match finding {
                 Finding::Same(number, file) => (number, file, None),
+                // The original keeps its cursor.
+                Finding::Copy(number, file, reached) if is_parked(number) => {
+                    (self.add(self.followed[&number].cursor.clone()), file, Some(reached))
+                }
                 Finding::Copy(number, file, reached) => (number, file, Some(reached)),
-                Finding::New(file) => (unused.next().unwrap_or_default(), file, None),
+                Finding::New(file) => {
+                    let header = headers.get(&log).cloned();
+                    (self.add(Cursor { header, ..Cursor::default() }), file, None)
+                }
+                Finding::Gone(number) if is_parked(number) => continue,
                 // With no byte read, a copy of its file cannot be told from a new one.
                 Finding::Gone(number)
                     if self.followed[&number].cursor.offset == 0 && rotated.contains(&log) =>
@@ -191,12 +219,15 @@ impl Tailer {
             followed.cursor.bind(file.version);
             if let Some(reached) = copy {
                 followed.cursor.move_to(reached.mark);
-                (followed.cursor.finished, followed.held) = (reached.is_end, None);
-            } else if starts_at_end && !known.contains(&log) && file.is_live() {
+                (followed.held, followed.settled) = (None, None);
+                followed.cursor.finished = reached.is_end && !file.is_live();
+            } else if starts_at_end && is_new && !known.contains(&log) && file.is_live() {
                 let mark = last_line_start(&file, self.config.max_bytes());
                 // If it cannot be read now, its first turn says so, and it is read whole later.
                 mark.into_iter().for_each(|mark| followed.cursor.move_to(mark));
             }
+            followed.standing = Standing::Own;
+            followed.cursor.folder.clone_from(&folder);
             followed.cursor.log.clone_from(&log);
             if followed.cursor != before {
                 session.set_state(&to_json(&number), to_json(&followed.cursor))?;
@@ -215,6 +246,35 @@ impl Tailer {
             }
         }
         Ok(())
+    }
+
+    fn add(&mut self, cursor: Cursor) -> u64 {
+        self.last_number += 1;
+        self.followed.insert(self.last_number, Followed { cursor, ..Followed::default() });
+        self.last_number
+    }
+
+    /// Leaves the cursors of logs that are not followed to the state.
+    fn park(&mut self, session: &mut Session) -> Result<()> {
+        let parked = self.followed.extract_if(.., |_, it| it.standing != Standing::Own);
+        let mut parked: Vec<_> = parked.collect();
+        parked.sort_by_key(|(_, it)| Reverse(it.cursor.read_at));
+        let (kept, dropped) = parked.split_at(parked.len().min(MOST_PARKED));
+        dropped.iter().for_each(|(number, _)| session.remove_state(&to_json(number)));
+        kept.iter()
+            .try_for_each(|(number, it)| session.set_state(&to_json(number), to_json(&it.cursor)))
+    }
+
+    /// The header of the file before the one that is due, if that is needed and known.
+    fn header_before(&self, due: &Due) -> Option<Header> {
+        let own = self.followed.get(&due.number)?.cursor.header.as_ref();
+        if self.pieces.header_lines == 0 || own.is_some_and(|it| it.lines > 0) {
+            return None;
+        }
+        let earlier = self.followed.range(..due.number).rev().map(|(_, it)| &it.cursor);
+        let mut headers =
+            earlier.filter(|it| it.log == due.log).filter_map(|it| it.header.as_ref());
+        headers.next().or(own).map(Header::handed_on)
     }
 
     /// Goes on with a file that is out of sight, if it is held open and may have more to give.
@@ -261,9 +321,11 @@ impl Tailer {
     fn step(&mut self, pass: &mut Pass, session: &mut Session) -> Result<bool> {
         let config = &*self.config;
         let Some(due) = pass.due.last() else { return Ok(false) };
+        let earlier = self.header_before(due);
         let followed = self.followed.entry(due.number).or_default();
         let (before, path) = (followed.cursor.clone(), due.path(config));
-        let begun = pass.turn.take().map_or_else(|| due.begin(config, followed, session), Ok);
+        let begin = || due.begin(config, self.pieces, followed, earlier, session);
+        let begun = pass.turn.take().map_or_else(begin, Ok);
         let ended = match begun {
             Ok((mut turn, last)) => {
                 let progress = turn.step(config, &mut followed.cursor, session)?;
@@ -323,53 +385,6 @@ impl Tailer {
 impl Pass {
     fn look_again(&mut self, after: Duration) {
         self.soonest = Some(self.soonest.map_or(after, |soonest| soonest.min(after)));
-    }
-}
-
-impl Due {
-    fn is_live(&self) -> bool {
-        self.file.as_ref().is_some_and(Seen::is_live)
-    }
-
-    fn packing(&self) -> Packing {
-        self.file.as_ref().map_or(Packing::Plain, |file| file.packing)
-    }
-
-    fn path(&self, config: &TailFile) -> PathBuf {
-        self.file.as_ref().map_or_else(|| config.directory.join(&self.log), |it| it.path.clone())
-    }
-
-    fn rank(&self) -> impl Ord {
-        (&self.log, self.is_live(), self.version.modified, self.number)
-    }
-
-    /// The turn, and the offset at which it is cut short.
-    fn begin(
-        &self,
-        config: &TailFile,
-        followed: &Followed,
-        session: &Session,
-    ) -> io::Result<(Turn, u64)> {
-        let Followed { cursor, held, .. } = followed;
-        let open = || self.file.as_ref().ok_or_else(moved)?.open();
-        let file = held.clone().map_or_else(open, Ok)?;
-        let mut stream = Stream::open(file, self.packing(), cursor.offset)?;
-        if !cursor.is_at(stream.mark()) {
-            let is_plain = self.packing() == Packing::Plain;
-            let damage = || io::Error::other("it does not hold what was read from it before");
-            return Err(if is_plain { moved() } else { stream.fault.unwrap_or_else(damage) });
-        }
-        // What the live file got after the survey may follow lines that an older one got since.
-        if self.is_live() {
-            stream.end = self.version.len;
-        }
-        stream.has_more();
-        text::start(stream.head()).map_err(io::Error::other)?;
-        let is_bounded = !session.is_once() && self.packing() == Packing::Plain;
-        let last = if is_bounded { cursor.offset + TURN_BYTES } else { u64::MAX };
-        let attributes = names(&config.directory, &config.directory.join(&self.log));
-        let source = Note::Received(escaped(&self.path(config)));
-        Ok((Turn { stream, is_live: self.is_live(), attributes, source }, last))
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::cursor::Cursor;
 use super::entries::{Ahead, Cutter, without_line_end};
+use super::header::Header;
 use super::stream::Stream;
 use super::{INVALID, OFFSET, TailFile};
 use crate::flow::Size;
@@ -18,7 +19,17 @@ const STEP_BYTES: u64 = 1 << 20;
 /// A line that is too long is cut into pieces of about this size.
 const PIECE_BYTES: u64 = 64 << 20;
 
+/// What goes into one FlowFile.
+#[derive(Clone, Copy)]
+pub(super) struct Pieces {
+    pub most_entries: usize,
+    pub header_lines: u64,
+}
+
 pub(super) struct Turn {
+    pub most_entries: usize,
+    /// `None` while the file's header is not all written. It is empty where there is to be none.
+    pub header: Option<Header>,
     pub stream: Stream,
     pub is_live: bool,
     pub attributes: Attributes,
@@ -48,6 +59,7 @@ impl Turn {
         cursor: &mut Cursor,
         session: &mut Session,
     ) -> Result<Progress> {
+        let Some(header) = self.header.clone() else { return Ok(Progress::End(None)) };
         session.check_room(STEP_BYTES)?;
         let (cutter, mut batch) = (Cutter::new(config, self.is_live), Batch::default());
         let (start, mut progress) = (self.stream.offset(), Progress::More);
@@ -55,10 +67,14 @@ impl Turn {
             |session: &Session| session.room().saturating_sub(session.changes.count as usize);
         while !session.is_full() {
             let offset = self.stream.offset();
-            let has_room = batch.pieces.len() < room(session) && offset - start < STEP_BYTES;
-            let ahead = match cursor.in_long_line && self.stream.has_more() {
-                true => Ahead::LongLine,
-                false => cutter.look(&mut self.stream),
+            let bytes = (offset - start).max(batch.text.len() as u64);
+            let has_room = batch.pieces.len() < room(session) && bytes < STEP_BYTES;
+            let ahead = if offset < header.end && self.stream.has_more() {
+                Ahead::Filler(self.stream.unread().len().min((header.end - offset) as usize))
+            } else if cursor.in_long_line && self.stream.has_more() {
+                Ahead::LongLine
+            } else {
+                cutter.look(&mut self.stream)
             };
             match ahead {
                 Ahead::Nothing(wait) => {
@@ -68,9 +84,10 @@ impl Turn {
                 Ahead::Entry(len) => {
                     let entry = &self.stream.unread()[..len];
                     match cutter.text(entry) {
-                        Some(text) if batch.join(&text, config) => {}
+                        Some(text) if header.is(&text) => {}
+                        Some(text) if batch.join(&text, self.most_entries, config) => {}
                         _ if !has_room => break,
-                        Some(text) => batch.begin(&text, offset),
+                        Some(text) => batch.begin(&header.text, &text, offset),
                         None => {
                             let content = session.write(without_line_end(entry))?;
                             let name = cutter.encoding.name();
@@ -132,9 +149,9 @@ impl Turn {
 
 impl Batch {
     /// Adds an entry to the last piece, if that has room for it.
-    fn join(&mut self, entry: &str, config: &TailFile) -> bool {
+    fn join(&mut self, entry: &str, most_entries: usize, config: &TailFile) -> bool {
         let last = self.pieces.last_mut().filter(|(_, piece)| {
-            self.entries < config.lines.get() && piece.len() + entry.len() < config.max_bytes()
+            self.entries < most_entries && piece.len() + entry.len() < config.max_bytes()
         });
         let Some((_, piece)) = last else { return false };
         self.text.push(b'\n');
@@ -143,8 +160,9 @@ impl Batch {
         true
     }
 
-    fn begin(&mut self, entry: &str, offset: u64) {
+    fn begin(&mut self, header: &str, entry: &str, offset: u64) {
         let start = self.text.len();
+        self.text.extend_from_slice(header.as_bytes());
         self.text.extend_from_slice(entry.as_bytes());
         self.pieces.push((offset, start..self.text.len()));
         self.entries = 1;

@@ -1,0 +1,140 @@
+//! Reading exactly one version of a file, and what is remembered of it.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, Write};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use xxhash_rust::xxh3::Xxh3Default;
+
+use super::version::Version;
+use crate::processor::Result;
+use crate::processor::state::to_json;
+use crate::store::{self, ContentWriter, disk};
+
+const READ_BYTES: u64 = 256 << 10;
+
+/// A file as it was taken. The state holds its fields as a list, which is short, or by their names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub(super) struct Taken {
+    modified: i128,
+    len: u64,
+    inode: u64,
+    created: Option<u128>,
+    /// See [`stamp`].
+    pub stamp: Option<u32>,
+    /// The XXH3 of its bytes, if they were read.
+    pub digest: Option<u64>,
+}
+
+impl Taken {
+    pub fn of(metadata: &Metadata, digest: Option<u64>) -> Self {
+        let Version { modified, len, inode, created } = Version::of(metadata);
+        Self { modified, len, inode, created, stamp: Some(stamp(metadata)), digest }
+    }
+
+    pub fn version(&self) -> Version {
+        let Self { modified, len, inode, created, .. } = *self;
+        Version { modified, len, inode, created }
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        to_json(&(self.modified, self.len, self.inode, self.created, self.stamp, self.digest))
+    }
+
+    /// Whether nothing at all has happened to the file.
+    pub fn is_current(&self, metadata: &Metadata) -> bool {
+        self.version() == Version::of(metadata) && self.stamp.is_none_or(|it| it == stamp(metadata))
+    }
+
+    /// Whether `now` has the same bytes. Without both digests, the time has to tell.
+    pub fn has_bytes_of(&self, now: &Self) -> bool {
+        let digests = self.digest.zip(now.digest);
+        self.len == now.len && digests.map_or(self.modified == now.modified, |(a, b)| a == b)
+    }
+}
+
+/// The low bits of the time of a file's last change, which no writer can set back.
+fn stamp(metadata: &Metadata) -> u32 {
+    metadata.ctime().wrapping_mul(1_000_000_000).wrapping_add(metadata.ctime_nsec()) as u32
+}
+
+/// A file that is open for reading, with what it was like then.
+pub(super) struct Opened {
+    pub path: PathBuf,
+    pub file: File,
+    pub metadata: Metadata,
+}
+
+impl Opened {
+    pub fn at(path: &Path) -> io::Result<Self> {
+        let file = File::open(path)?;
+        Ok(Self { path: path.into(), metadata: file.metadata()?, file })
+    }
+
+    pub fn version(&self) -> Version {
+        Version::of(&self.metadata)
+    }
+
+    /// Copies it. `None` if it changed meanwhile. The outer error is the store's.
+    pub fn copy(&self, writer: &mut ContentWriter) -> Result<io::Result<Option<Taken>>> {
+        let copied = self.read(|part, at| {
+            writer.write_all(part)?;
+            disk::has_read(&self.file, at..at + part.len() as u64);
+            Ok(())
+        });
+        match copied.map_err(io::Error::downcast::<store::Error>) {
+            Ok(taken) => Ok(Ok(taken)),
+            Err(Ok(of_store)) => Err(of_store.into()),
+            Err(Err(of_file)) => Ok(Err(of_file)),
+        }
+    }
+
+    /// Reads it only for its digest. `None` if it changed meanwhile.
+    pub fn digest(&self) -> io::Result<Option<Taken>> {
+        self.read(|_, _| Ok(()))
+    }
+
+    /// Whether it is the very file that was `taken`, and has the same bytes.
+    pub fn is(&self, taken: &Taken) -> io::Result<bool> {
+        let (then, now) = (taken.version(), self.version());
+        Ok(taken.is_current(&self.metadata)
+            || then.is_same_file(&now)
+                && then.len == now.len
+                && self.digest()?.is_some_and(|now| taken.has_bytes_of(&now)))
+    }
+
+    /// Whether it is unchanged, and is what `path` names.
+    pub fn is_unchanged_at(&self, path: &Path) -> io::Result<bool> {
+        let (now, named) = (self.file.metadata()?, fs::symlink_metadata(path)?);
+        // Some network file systems number a file anew when it is renamed.
+        Ok(self.is_like(&now) && (named.is_symlink() || named.ino() == now.ino()))
+    }
+
+    fn is_like(&self, now: &Metadata) -> bool {
+        let (then, now) = (self.version(), Version::of(now));
+        (then.modified, then.len) == (now.modified, now.len)
+    }
+
+    /// Shows `visit` each part, with its offset.
+    fn read(
+        &self,
+        mut visit: impl FnMut(&[u8], u64) -> io::Result<()>,
+    ) -> io::Result<Option<Taken>> {
+        let (len, mut digest) = (self.metadata.len(), Xxh3Default::new());
+        let (mut buffer, mut at) = (vec![0; len.min(READ_BYTES) as usize], 0);
+        while at < len {
+            let part = &mut buffer[..(len - at).min(READ_BYTES) as usize];
+            match self.file.read_exact_at(part, at) {
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(None),
+                other => other?,
+            }
+            digest.update(part);
+            visit(part, at)?;
+            at += part.len() as u64;
+        }
+        let is_whole = self.is_like(&self.file.metadata()?);
+        Ok(is_whole.then(|| Taken::of(&self.metadata, Some(digest.digest()))))
+    }
+}
