@@ -14,8 +14,8 @@ use crate::processors::files::version::Version;
 /// Takes each version of each file in a folder on an SFTP server.
 ///
 /// It sets the attributes that `GetFile` does, and takes files oldest first. A file is taken whole or
-/// not at all: its size and time must stay the same for `min_age`, and while it is read. That is also
-/// all that tells two versions apart. Each is taken once through crashes and outages, since it is
+/// not at all: its size and time must stay the same for `min_age`, and while it is read. A file with
+/// another size or time is read, and taken if its bytes differ. Each version is taken once through crashes and outages, since it is
 /// remembered in the transaction that stores it, and `after` happens only once that is durable. The
 /// folder is listed every 10 seconds, unless there is a `schedule`.
 #[derive(Debug, Deserialize, JsonSchema)]

@@ -1,24 +1,23 @@
 //! The running part of GetSFTP. It works in *passes*: a scan, and then batches of what has settled.
 
-use std::ffi::OsString;
-use std::io::{self, BufReader, ErrorKind, Read};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use ssh2::RenameFlags;
 
-use super::connection::{BUFFER_BYTES, Connection};
+use super::after::recover;
+use super::connection::Connection;
+use super::download::download;
 use super::get_sftp::{GetSftp, RemoteAfter};
+use super::memory::Memory;
 use super::scan::{Scan, Version};
 use crate::flow::words::counted;
 use crate::model::Content;
-use crate::processor::state::to_json;
 use crate::processor::{Next, Processor, Result, Route, Session};
-use crate::processors::files::listing::{Reported, key, names};
+use crate::processors::files::listing::{Reported, names};
 use crate::processors::files::version;
-use crate::store::ContentWriter;
 
 /// The time between scans, without a schedule.
 const POLL: Duration = Duration::from_secs(10);
@@ -28,7 +27,7 @@ const BATCH_TIME: Duration = Duration::from_millis(500);
 pub(super) struct Getter {
     config: Arc<GetSftp>,
     connection: Option<Connection>,
-    pass: Option<Scan>,
+    pass: Option<(Memory, Scan)>,
     /// The new files of the last scan that were not taken, and since when each has been as it is.
     young: HashMap<PathBuf, (Version, Instant)>,
     reported: Reported,
@@ -48,17 +47,18 @@ impl Processor for Getter {
         }
         let mut slot = self.connection.take();
         let server = Connection::reuse(&mut slot, self.config.service.config())?;
-        let mut pass = self.pass.take().map_or_else(|| self.begin_pass(server, session), Ok)?;
+        let (memory, mut pass) =
+            self.pass.take().map_or_else(|| self.begin_pass(server, session), Ok)?;
         if std::mem::take(&mut self.is_durable) {
             // By itself, so that a fault in a download cannot make the state forget what is gone.
-            self.clear_away(server, std::mem::take(&mut pass.taken), session)?;
+            self.clear_away(server, &memory, std::mem::take(&mut pass.taken), session)?;
         } else {
-            self.take_files(server, &mut pass, session)?;
+            self.take_files(server, &memory, &mut pass, session)?;
         }
         self.connection = slot;
         if !pass.taken.is_empty() || !pass.new.is_empty() {
             self.is_durable = !pass.taken.is_empty();
-            self.pass = Some(pass);
+            self.pass = Some((memory, pass));
             return Ok(if self.is_durable { Next::WhenDurable } else { Next::Now });
         } else if pass.has_more && self.young.is_empty() {
             self.has_waited = false;
@@ -79,12 +79,20 @@ impl Getter {
         Self { config, connection, pass, young, reported, is_durable, has_waited, has_ended }
     }
 
-    fn begin_pass(&mut self, server: &Connection, session: &mut Session) -> Result<Scan> {
-        let (known, start) =
-            (session.state_entries(key(&self.config.root().join(""))), Instant::now());
-        let mut scan = self.config.scan(server, known.into_iter().collect())?;
+    fn begin_pass(&mut self, server: &Connection, session: &mut Session) -> Result<(Memory, Scan)> {
+        let (memory, known) = Memory::load(self.config.root(), server, session)?;
+        let start = Instant::now();
+        let mut scan = self.config.scan(server, &known)?;
         self.reported.begin_pass();
-        scan.gone.drain(..).for_each(|key| session.remove_state(&key));
+        if !scan.set_aside.is_empty() {
+            for (path, taken) in scan.set_aside {
+                if let Err(error) = server.sort(recover(server, &path, taken))? {
+                    self.reported.report("restore", &path, &error, session);
+                }
+            }
+            scan = self.config.scan(server, &known)?;
+        }
+        scan.gone.drain(..).for_each(|path| memory.forget(&path, session));
         for (path, error) in std::mem::take(&mut scan.unreadable) {
             self.reported.report("read", &path, &error, session);
         }
@@ -97,7 +105,7 @@ impl Getter {
             }
             has_settled
         });
-        Ok(scan)
+        Ok((memory, scan))
     }
 
     fn after_pass(&mut self, session: &Session) -> Next {
@@ -121,6 +129,7 @@ impl Getter {
     fn take_files(
         &mut self,
         server: &Connection,
+        memory: &Memory,
         pass: &mut Scan,
         session: &mut Session,
     ) -> Result<()> {
@@ -136,14 +145,16 @@ impl Getter {
             has_room?;
             let mut writer = session.writer();
             match server.sort(download(server, &path, version, &mut writer))? {
-                Ok(true) => {
-                    let content = session.finish(writer)?;
-                    self.send(server, &path, version, content, session)?;
+                Ok(Some(taken)) => {
+                    if !memory.has(&path, taken, session) {
+                        let content = session.finish(writer)?;
+                        self.send(server, &path, version, content, session);
+                    }
+                    memory.remember(&path, taken, session)?;
                     is_first = false;
-                    let stays = matches!(self.config.after, RemoteAfter::Keep);
-                    pass.taken.extend((!stays).then_some((version, path)));
+                    pass.taken.extend((!self.config.keeps()).then_some((version, path)));
                 }
-                Ok(false) => tracing::info!("{path:?} is still changing, and is left for later"),
+                Ok(None) => tracing::info!("{path:?} is still changing, and is left for later"),
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 Err(error) => self.reported.report("read", &path, &error, session),
             }
@@ -158,8 +169,7 @@ impl Getter {
         version: Version,
         content: Content,
         session: &mut Session,
-    ) -> Result<()> {
-        session.set_state(key(path), to_json(&version))?;
+    ) {
         let mut flowfile = session.create();
         flowfile.attributes = names(&self.config.root(), path);
         version::describe(
@@ -170,58 +180,23 @@ impl Getter {
         flowfile.set_content(content);
         session.received(&flowfile, server.url(path));
         session.send(flowfile, Route::SUCCESS);
-        Ok(())
     }
 
     fn clear_away(
         &mut self,
         server: &Connection,
+        memory: &Memory,
         files: Vec<(Version, PathBuf)>,
         session: &mut Session,
     ) -> Result<()> {
         let verb = if matches!(self.config.after, RemoteAfter::Delete) { "delete" } else { "move" };
         for (version, path) in files {
             match server.sort(self.config.clear_away(server, &path, version))? {
-                Ok(()) => session.remove_state(key(&path)),
+                Ok(true) => memory.forget(&path, session),
+                Ok(false) => {}
                 Err(error) => self.reported.report(verb, &path, &error, session),
             }
         }
         Ok(())
     }
-}
-
-impl GetSftp {
-    /// Takes a file out of the folder, unless a version other than `taken` has come.
-    fn clear_away(&self, server: &Connection, path: &Path, taken: Version) -> io::Result<()> {
-        if server.look(path)?.is_none_or(|now| Version::of(&now) != taken) {
-            return Ok(());
-        }
-        // The marker goes first: left behind, it would vouch for the next file of this name.
-        self.marker_of(path).map_or(Ok(()), |marker| server.remove(&marker))?;
-        let Some(done) = self.done_folder() else { return server.remove(path) };
-        let to = done.join(path.strip_prefix(self.root()).map_err(io::Error::other)?);
-        server.create_folders(to.parent().unwrap_or(&done))?;
-        let (mut free, mut number) = (to.clone(), 0);
-        while server.look(&free)?.is_some() {
-            number += 1;
-            free = OsString::from_iter([to.as_os_str(), format!(".{number}").as_ref()]).into();
-        }
-        Ok(server.rename(path, &free, Some(RenameFlags::empty()))?)
-    }
-}
-
-/// Copies a file, and says whether it was `version` from start to end.
-fn download(
-    server: &Connection,
-    path: &Path,
-    version: Version,
-    writer: &mut ContentWriter,
-) -> io::Result<bool> {
-    let (mut file, most) = (server.open(path)?, version.len.unwrap_or(u64::MAX));
-    if Version::of(&file.stat()?) != version {
-        return Ok(false);
-    }
-    let capacity = most.clamp(1, BUFFER_BYTES as u64) as usize;
-    let len = io::copy(&mut BufReader::with_capacity(capacity, (&mut file).take(most)), writer)?;
-    Ok(version.len.is_none_or(|listed| listed == len) && Version::of(&file.stat()?) == version)
 }

@@ -1,6 +1,7 @@
 //! Reaching a server, making sure that it is the right one, and logging in.
 //!
-//! What no further try would mend, such as a wrong password, is [`Error::BadData`].
+//! What no further try would mend, such as a wrong password, is [`Error::BadData`]. That is never
+//! the fault of a FlowFile: see [`denied`].
 
 use std::fmt::Display;
 use std::io;
@@ -149,6 +150,14 @@ impl Sftp {
         }
         let found = known.check_port(&self.host.to_lowercase(), self.port.get(), key);
         Ok(is_pinned || matches!(found, CheckResult::Match))
+    }
+}
+
+/// An error of logging in, for a processor that has FlowFiles waiting.
+pub(super) fn denied(error: Error) -> Error {
+    match error {
+        Error::BadData(reason) => Error::Denied(reason),
+        other => other,
     }
 }
 

@@ -3,12 +3,20 @@
 #![cfg_attr(not(feature = "sftp"), allow(dead_code, reason = "only the client reads the settings"))]
 
 #[cfg(feature = "sftp")]
+mod after;
+#[cfg(feature = "sftp")]
 mod connection;
+#[cfg(feature = "sftp")]
+mod download;
 mod get_sftp;
 #[cfg(feature = "sftp")]
 mod getter;
 #[cfg(feature = "sftp")]
 mod login;
+#[cfg(feature = "sftp")]
+mod memory;
+#[cfg(feature = "sftp")]
+mod posix_rename;
 mod put_sftp;
 #[cfg(feature = "sftp")]
 mod putter;

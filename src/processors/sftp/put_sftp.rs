@@ -19,8 +19,8 @@ use crate::processors::files::confine::file_below;
 /// Folders are created as needed. A file appears whole or not at all: it is written under a hidden
 /// name, synced if the server can do that, and renamed. Delivery is at least once and in order. After
 /// a crash or an outage a file that is there with the same content counts as delivered, so one is
-/// repeated only if it was taken away meanwhile. A server that is down, full or refuses the account
-/// is tried again as `retry` says.
+/// repeated only if it was taken away meanwhile. A server that is down or full is tried again as
+/// `retry` says. While it refuses the account the queue waits, and no attempt is counted.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct PutSftp {
@@ -44,7 +44,7 @@ pub(super) enum IfTaken {
     /// Send the FlowFile to `failure`, unless the file has its content.
     #[default]
     Fail,
-    /// Put the new file in its place. On most servers there is a moment with neither.
+    /// Put the new file in its place, with the old one's rights.
     Replace,
     /// Leave the file as it is, and count that as a success.
     Skip,

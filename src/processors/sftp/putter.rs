@@ -6,12 +6,14 @@ use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ssh2::{ErrorCode, OpenFlags, OpenType, RenameFlags};
+use ssh2::{ErrorCode, File, FileStat, OpenFlags, OpenType, RenameFlags};
 
 use super::connection::{BUFFER_BYTES, Connection, named};
+use super::login::denied;
 use super::put_sftp::{IfTaken, PutSftp};
 use crate::processor::publish::{Batch, Publisher};
 use crate::processor::{Error, Processor, Result, refused};
+use crate::processors::files::access::for_another_group;
 use crate::processors::files::confine::TEMPORARY;
 
 /// The status of a server that cannot sync.
@@ -35,11 +37,16 @@ impl Publisher for Putter {
         let config = &*self.config;
         // A refused account, or trouble with the fixed folder, is no fault of a FlowFile.
         let server = Connection::reuse(&mut self.connection, config.service.config());
-        let (server, root) = (server.map_err(Error::try_again)?, config.root());
+        let (server, root) = (server.map_err(denied)?, config.root());
         server.sort(server.create_folders(&root))?.map_err(|error| {
-            Error::TryAgain(format!("cannot create {}: {error}", server.url(&root)))
+            let reason = format!("cannot create {}: {error}", server.url(&root));
+            let is_denied = error.kind() == ErrorKind::PermissionDenied;
+            if is_denied { Error::Denied(reason) } else { Error::TryAgain(reason) }
         })?;
-        let mut folder = root;
+        if config.if_exists == IfTaken::Replace {
+            server.prepare_to_replace(config.service.config()).map_err(denied)?;
+        }
+        let mut folder = root.clone();
         for at in 0..batch.len() {
             let sent = config.target(&batch.context(at)).and_then(|path| {
                 let path = refused::path_beside(&path, batch.flowfile(at)).unwrap_or(path);
@@ -48,7 +55,7 @@ impl Publisher for Putter {
                 match put {
                     Ok(true) => Ok(url),
                     Ok(false) => Ok(format!("{url} (not written)")),
-                    Err(error) => Err(blame(&url, &error)),
+                    Err(error) => Err(blame(&url, &error, path.parent() == Some(&root))),
                 }
             });
             batch.settle(at, sent.as_deref().map_err(Error::clone))?;
@@ -57,12 +64,13 @@ impl Publisher for Putter {
     }
 }
 
-/// A passing fault, unless it is the path that can never work.
-fn blame(url: &str, error: &io::Error) -> Error {
+/// A passing fault, unless the path can never work, or the account may not write in the fixed folder.
+fn blame(url: &str, error: &io::Error, is_in_root: bool) -> Error {
     use ErrorKind::{AlreadyExists, InvalidFilename, IsADirectory, NotADirectory};
     let reason = format!("cannot write {url}: {error}");
     match error.kind() {
         AlreadyExists | InvalidFilename | IsADirectory | NotADirectory => Error::BadData(reason),
+        ErrorKind::PermissionDenied if is_in_root => Error::Denied(reason),
         _ => Error::TryAgain(reason),
     }
 }
@@ -87,8 +95,8 @@ impl Upload<'_> {
         let temporary = path.with_file_name(format!("{TEMPORARY}{}.tmp", flowfile.uuid()));
         let put = match (server.look(path)?, self.if_exists) {
             (Some(found), _) if found.is_dir() => Err(ErrorKind::IsADirectory.into()),
-            (None, _) | (_, IfTaken::Replace) => {
-                match self.write(&temporary).and_then(|()| self.publish(&temporary)) {
+            (old @ None, _) | (old, IfTaken::Replace) => {
+                match self.write(&temporary, old.as_ref()).and_then(|()| self.publish(&temporary)) {
                     Ok(()) => return Ok(true),
                     Err(error) if error.kind() == ErrorKind::TimedOut => return Err(error),
                     Err(error) => Err(error),
@@ -105,9 +113,17 @@ impl Upload<'_> {
         put
     }
 
-    fn write(&self, temporary: &Path) -> io::Result<()> {
-        let flags = OpenFlags::WRITE | OpenFlags::TRUNCATE;
-        let mut file = self.server.open_mode(temporary, flags, 0o666, OpenType::File)?;
+    /// `old` is the file that it is to replace.
+    fn write(&self, temporary: &Path, old: Option<&FileStat>) -> io::Result<()> {
+        let (flags, mode) = (OpenFlags::WRITE | OpenFlags::TRUNCATE, old.and_then(|it| it.perm));
+        if mode.is_some() {
+            // What an earlier try left would keep its own mode.
+            drop(self.server.remove(temporary));
+        }
+        let first_mode = mode.map_or(0o666, for_another_group) as i32;
+        let mut file =
+            self.server.open_mode(temporary, flags, first_mode, OpenType::File).map_err(named)?;
+        old.into_iter().for_each(|old| copy_access(old, &mut file));
         let mut out = BufWriter::with_capacity(self.buffer_bytes(), &mut file);
         let copied = io::copy(&mut self.batch.stream(self.at), &mut out).and_then(|_| out.flush());
         // Dropping it would try once more to write what a fault left in it.
@@ -120,9 +136,14 @@ impl Upload<'_> {
     }
 
     fn publish(&self, temporary: &Path) -> io::Result<()> {
+        if self.if_exists == IfTaken::Replace
+            && let Some(replaced) = self.server.replace(temporary, self.path)
+        {
+            return replaced;
+        }
         let rename = || self.server.rename(temporary, self.path, Some(RenameFlags::empty()));
         match rename() {
-            // The protocol's rename does not replace.
+            // Without the extension, there is no way but to delete the old file first.
             Err(error)
                 if matches!(error.code(), ErrorCode::SFTP(_))
                     && self.if_exists == IfTaken::Replace
@@ -167,4 +188,17 @@ impl Upload<'_> {
     fn buffer_bytes(&self) -> usize {
         self.batch.flowfile(self.at).content().len().clamp(1, BUFFER_BYTES as u64) as usize
     }
+}
+
+/// Gives a new file the group and the rights of `old`, as far as the server lets it.
+fn copy_access(old: &FileStat, file: &mut File) {
+    let Some(mode) = old.perm else { return };
+    let nothing =
+        FileStat { size: None, uid: None, gid: None, perm: None, atime: None, mtime: None };
+    let Ok(new) = file.stat() else { return };
+    // The owner and the group can only be set together, and only root can give a file away.
+    let mut own = |uid| file.setstat(FileStat { uid, gid: old.gid, ..nothing.clone() }).is_ok();
+    let has_group = (new.uid, new.gid) == (old.uid, old.gid) || own(old.uid) || own(new.uid);
+    let mode = if has_group { mode & 0o777 } else { for_another_group(mode) };
+    drop(file.setstat(FileStat { perm: Some(mode), ..nothing }));
 }

@@ -1,30 +1,27 @@
 //! One look at a folder on the server.
-//!
-//! The state maps the path of each taken file to its [`Version`].
 
 use std::collections::BinaryHeap;
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use foldhash::HashMap;
-use serde::Serialize;
-use ssh2::{ErrorCode, FileStat};
+use foldhash::{HashMap, HashSet};
+use ssh2::FileStat;
 
-use super::connection::Connection;
+use super::connection::{Connection, END_OF_FOLDER, has_type};
 use super::get_sftp::{GetSftp, RemoteAfter};
+use super::memory::Taken;
 use super::remote_folder;
-use crate::processor::state::to_json;
 use crate::processor::{Error, Result};
+use crate::processors::files::after::set_aside_from;
+use crate::processors::files::confine::is_temporary;
 use crate::processors::files::listing::key;
 
 /// The most new files that one scan keeps, the oldest. Another scan follows for the rest.
 const MOST_FOUND: usize = 100_000;
-/// How the library says that a folder has no more entries.
-const END_OF_FOLDER: ErrorCode = ErrorCode::Session(-16);
 
-/// All that SFTP tells of a version. The time is in seconds since 1970.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+/// All that SFTP tells of a version. The time is in seconds since 1970, and 0 if it is not given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Version {
     pub modified: u64,
     pub len: Option<u64>,
@@ -33,6 +30,12 @@ pub(super) struct Version {
 impl Version {
     pub fn of(stat: &FileStat) -> Self {
         Self { modified: stat.mtime.unwrap_or(0), len: stat.size }
+    }
+
+    /// Whether they are the same in all that both say.
+    pub fn agrees_with(&self, stat: &FileStat) -> bool {
+        stat.mtime.is_none_or(|it| it == self.modified || self.modified == 0)
+            && stat.size.zip(self.len).is_none_or(|(a, b)| a == b)
     }
 }
 
@@ -43,8 +46,10 @@ pub(super) struct Scan {
     pub has_more: bool,
     /// Taken earlier, but not yet deleted or moved.
     pub taken: Vec<(Version, PathBuf)>,
-    /// The keys of files that are no longer there.
-    pub gone: Vec<Vec<u8>>,
+    /// The files that were taken, and are no longer there.
+    pub gone: Vec<PathBuf>,
+    /// The files whose deletion a fault interrupted.
+    pub set_aside: Vec<(PathBuf, Option<Version>)>,
     pub unreadable: Vec<(PathBuf, io::Error)>,
 }
 
@@ -61,32 +66,51 @@ impl GetSftp {
         Some(OsString::from_iter([path.as_os_str(), self.marker()?.as_ref()]).into())
     }
 
+    pub(super) fn keeps(&self) -> bool {
+        matches!(self.after, RemoteAfter::Keep)
+    }
+
+    fn ignores(&self, path: &Path, root: &Path) -> bool {
+        self.ignore.iter().any(|glob| glob.matches(path.strip_prefix(root).unwrap_or(path)))
+    }
+
+    fn wants(&self, file: &Path, root: &Path) -> bool {
+        self.glob.as_ref().is_none_or(|glob| glob.matches(file.strip_prefix(root).unwrap_or(file)))
+            && !is_temporary(file)
+            && !self.ignores(file, root)
+    }
+
     fn marker(&self) -> Option<&str> {
         self.done_marker.as_deref().filter(|suffix| !suffix.is_empty())
     }
 
-    /// `known` is the state.
+    /// `known` are the files that were taken.
     pub(super) fn scan(
         &self,
         server: &Connection,
-        mut known: HashMap<Vec<u8>, Vec<u8>>,
+        known: &HashMap<PathBuf, Taken>,
     ) -> Result<Scan> {
         let (root, mut scan, mut new) = (self.root(), Scan::default(), BinaryHeap::new());
         // One folder has many spellings, and only the server knows which are one.
         let done = self.done_folder().and_then(|it| server.realpath(&it).ok());
         let is_done = |folder: &Path| done.is_some() && server.realpath(folder).ok() == done;
         let (mut folders, mut is_empty) = (vec![root.clone()], true);
+        let mut unseen: HashSet<_> = known.keys().map(PathBuf::as_path).collect();
+        let taken = |path: &Path| known.get(path).map(Taken::version);
         while let Some(folder) = folders.pop() {
             let listed = each_entry(server, &folder, |path, stat| {
-                let (relative, taken) =
-                    (path.strip_prefix(&root).unwrap_or(&path), known.remove(key(&path)));
                 is_empty = false;
-                if self.ignore.iter().any(|glob| glob.matches(relative)) {
+                unseen.remove(&*path);
+                if let Some(file) = set_aside_from(&path).filter(|_| !self.keeps()) {
+                    unseen.remove(&*file);
+                    scan.set_aside
+                        .extend(self.wants(&file, &root).then(|| (file.clone(), taken(&file))));
+                } else if self.ignores(&path, &root) {
                     return Ok(());
-                } else if stat.is_dir() {
+                } else if is_folder(server, &path, &stat) {
                     folders.extend((self.recurse && !is_done(&path)).then_some(path));
-                } else if self.glob.as_ref().is_none_or(|glob| glob.matches(relative)) {
-                    match server.sort(self.look_at(server, &path, stat, taken))? {
+                } else if self.wants(&path, &root) {
+                    match server.sort(self.look_at(server, &path, stat, taken(&path)))? {
                         Ok(Some((version, true))) => scan.taken.push((version, path)),
                         Ok(found) => new.extend(found.map(|(version, _)| (version, path))),
                         Err(error) => scan.unreadable.push((path, error)),
@@ -103,7 +127,7 @@ impl GetSftp {
                     )));
                 }
                 Err(error) if error.kind() != ErrorKind::NotFound => {
-                    known.retain(|file, _| !file.starts_with(key(&folder.join(""))));
+                    unseen.retain(|file| !file.starts_with(&folder));
                     scan.unreadable.push((folder, error));
                 }
                 _ => {}
@@ -111,9 +135,9 @@ impl GetSftp {
         }
         scan.new = new.into_sorted_vec();
         scan.new.reverse();
-        scan.taken.retain(|_| !matches!(self.after, RemoteAfter::Keep));
+        scan.taken.retain(|_| !self.keeps());
         // An empty folder may be a disk that the server has not mounted.
-        scan.gone = known.into_keys().filter(|_| !is_empty).collect();
+        scan.gone = unseen.into_iter().filter(|_| !is_empty).map(Into::into).collect();
         Ok(scan)
     }
 
@@ -123,20 +147,32 @@ impl GetSftp {
         server: &Connection,
         path: &Path,
         stat: FileStat,
-        taken: Option<Vec<u8>>,
+        taken: Option<Version>,
     ) -> io::Result<Option<(Version, bool)>> {
         let is_marker = self.marker().is_some_and(|it| key(path).ends_with(it.as_bytes()));
         let stat = if stat.file_type().is_symlink() { server.look(path)? } else { Some(stat) };
-        let Some(stat) = stat.filter(|it| !is_marker && (it.is_file() || it.perm.is_none())) else {
+        let Some(stat) = stat.filter(|it| !is_marker && (it.is_file() || !has_type(it))) else {
             return Ok(None);
         };
         let version = Version::of(&stat);
-        let is_taken = taken == Some(to_json(&version));
+        let is_taken = taken == Some(version);
         let is_ready = match self.marker_of(path) {
             Some(marker) if !is_taken => server.look(&marker)?.is_some(),
             _ => true,
         };
         Ok(is_ready.then_some((version, is_taken)))
+    }
+}
+
+/// Where a listing does not say, a folder is what has a right to be entered and can be listed.
+fn is_folder(server: &Connection, path: &Path, stat: &FileStat) -> bool {
+    let can_be_listed =
+        || stat.perm.is_none_or(|it| it & 0o111 != 0) && server.opendir(path).is_ok();
+    match has_type(stat) {
+        true => stat.is_dir(),
+        false => {
+            server.stat(path).ok().filter(has_type).map_or_else(can_be_listed, |it| it.is_dir())
+        }
     }
 }
 

@@ -117,3 +117,27 @@ fn an_account_that_cannot_work_does_not_validate() {
         assert!(said.exits(1).stdout.contains(finding), "{properties}");
     }
 }
+
+#[test]
+fn a_refused_account_uses_up_no_attempts() {
+    let Some((scratch, server, good)) = started() else { return };
+    let wrong = service(&server, &format!("password: {WRONG}, {}", pinned(&scratch)));
+    let flow = |service, folder| {
+        putting(service, LOCAL, folder).replace("retry: {", "retry: {attempts: 1, ")
+    };
+    scratch.write("local/a", "1");
+    // The account may not write in a folder of root's.
+    scratch.write("remote/locked/other", "");
+    for (service, folder, reason) in [
+        (&wrong, "directory: in", "refused the password"),
+        (&good, "directory: locked", "permission denied"),
+    ] {
+        scratch.flow(&flow(service, folder));
+        let said = scratch.run(["run", "--once", "--give-up-after", "1s", "flow.yaml"]).exits(1);
+        assert!((said.stdout + &said.stderr).contains(reason));
+        assert_eq!(scratch.count("t/put.failure"), 0);
+    }
+    scratch.flow(&flow(&good, "directory: in"));
+    scratch.once().exits(0);
+    assert_eq!(scratch.read("remote/in/a"), "1");
+}

@@ -1,6 +1,9 @@
 //! Files to and from a real SFTP server.
 
+mod identity;
 mod login;
+mod quirks;
+mod replace;
 pub mod sshd;
 
 use std::ffi::OsStr;

@@ -75,3 +75,9 @@ pub fn folder(scratch: &Scratch, relative: &str) {
     fs::create_dir_all(&path).unwrap();
     chown(path, Some(USER), Some(USER)).unwrap();
 }
+
+/// Starts the server again, with `old` in its settings replaced by `new`.
+pub fn reconfigure(scratch: &Scratch, server: &mut Server, old: &str, new: &str) {
+    scratch.write("sshd_config", scratch.read("sshd_config").replace(old, new));
+    server.restart();
+}

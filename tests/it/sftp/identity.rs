@@ -1,0 +1,63 @@
+//! Which files on which servers count as the ones that were taken.
+
+use std::fs::File;
+use std::time::{Duration, UNIX_EPOCH};
+
+use super::sshd::PASSWORD;
+use super::{getting, started};
+use crate::support::Scratch;
+
+fn write_at(scratch: &Scratch, text: &str, seconds: u64) {
+    let file = File::open(scratch.write("remote/in/a.CSV", text)).unwrap();
+    file.set_modified(UNIX_EPOCH + Duration::from_secs(seconds)).unwrap();
+}
+
+const CSV: &str = "min_age: 0s, glob: '*.csv'";
+
+#[test]
+fn a_file_is_taken_again_only_if_its_bytes_change() {
+    let Some((scratch, _server, service)) = started() else { return };
+    scratch.flow(&getting(&service, "min_age: 0s"));
+    for (text, seconds) in [("1", 100), ("1", 200), ("2", 300)] {
+        write_at(&scratch, text, seconds);
+        scratch.once().exits(0);
+    }
+    assert_eq!(scratch.lines("taken"), ["./a.CSV=1", "./a.CSV=2"]);
+}
+
+#[test]
+fn another_server_is_read_whole_and_the_same_one_is_not_read_again() {
+    let Some((scratch, _server, first)) = started() else { return };
+    let Some((other, _other_server, second)) = started() else { return };
+    write_at(&scratch, "1", 100);
+    write_at(&other, "2", 100);
+    let with_password = |it: &str| it.replace("key: id_ed25519", &format!("password: {PASSWORD}"));
+    let in_full = format!("directory: {}/remote/in", scratch.path().display());
+    for flow in [
+        getting(&first, "min_age: 0s"),
+        getting(&with_password(&second), "min_age: 0s"),
+        getting(&with_password(&first), CSV),
+        getting(&first.replace("127.0.0.1", "localhost"), CSV),
+        getting(&first, CSV).replace("directory: in", &in_full),
+    ] {
+        scratch.flow(&flow);
+        scratch.once().exits(0);
+    }
+    assert_eq!(scratch.lines("taken"), ["./a.CSV=1", "./a.CSV=2"]);
+}
+
+#[test]
+fn a_file_that_is_remembered_by_its_path_alone_is_not_taken_again() {
+    let Some((scratch, _server, service)) = started() else { return };
+    scratch.flow(&getting(&service, CSV));
+    scratch.write("remote/in/first.csv", "1");
+    scratch.once().exits(0);
+    write_at(&scratch, "1", 100);
+    let value = r#"{"modified":100,"len":1}"#;
+    scratch.run(["state", "set", "t/get", "in/a.CSV", value, "--yes"]).exits(0);
+    scratch.once().exits(0);
+    scratch.once().exits(0);
+    write_at(&scratch, "2", 200);
+    scratch.once().exits(0);
+    assert_eq!(scratch.lines("taken"), ["./first.csv=1", "./a.CSV=2"]);
+}
