@@ -1,5 +1,7 @@
 //! The `tls` property of whatever listens or connects.
 
+mod trust;
+
 use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
@@ -12,6 +14,7 @@ use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
+use self::trust::Trust;
 use crate::flow::read::Here;
 use crate::flow::{Code, Diagnostic, FlowPath, read_bounded};
 use crate::processor::{Error, Result};
@@ -20,8 +23,8 @@ use crate::processor::{Error, Result};
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Tls {
-    /// The authorities that the other side's certificate must come from. Without it a client trusts
-    /// the system's, and a listener asks for no certificate.
+    /// The authorities that the other side's certificate must come from, or for a client the server's
+    /// own certificate. Without it a client trusts the system's, and a listener asks for no certificate.
     #[schemars(with = "Option<FlowPath>")]
     pub ca: Option<PemFile>,
     /// This side's certificate, and then its chain.
@@ -52,11 +55,23 @@ impl Tls {
         (!is_whole).then(|| Diagnostic::error(Code::MissingKey, message))
     }
 
-    /// Reads the files. The server's name is always verified.
+    /// Reads the files.
     pub fn client(&self) -> Result<ClientConfig> {
-        let builder = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()));
+        self.client_taking(false)
+    }
+
+    /// The same. With `nameless`, a certificate from `ca` need not name any host.
+    pub fn client_taking(&self, nameless: bool) -> Result<ClientConfig> {
+        let provider = Arc::new(aws_lc_rs::default_provider());
+        let trust = Trust {
+            roots: self.roots()?,
+            listed: self.ca.as_ref().map(PemFile::certificates).transpose()?.unwrap_or_default(),
+            takes_nameless: nameless && self.ca.is_some(),
+            algorithms: provider.signature_verification_algorithms,
+        };
+        let builder = ClientConfig::builder_with_provider(provider);
         let builder = builder.with_safe_default_protocol_versions().map_err(unusable)?;
-        let builder = builder.with_root_certificates(self.roots()?);
+        let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(trust));
         match self.identity()? {
             Some((chain, key)) => builder.with_client_auth_cert(chain, key).map_err(unusable),
             None => Ok(builder.with_no_client_auth()),
