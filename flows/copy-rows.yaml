@@ -34,7 +34,6 @@ processors:
       service: live
       table: orders
       cursor: updated_at
-      look_back: 1m
       writer: {format: jsonl}
   stamp:
     type: UpdateRecord

@@ -18,12 +18,16 @@ pub(super) enum Fault {
     /// It will not run the statement, whatever the values.
     #[error("{0}")]
     Refused(String),
+    /// It will not let this user in.
+    #[error("{0}")]
+    Denied(String),
 }
 
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
         match fault {
             Fault::Passing(why) => Self::TryAgain(why),
+            Fault::Denied(why) => Self::Denied(why),
             Fault::Data(why) | Fault::Refused(why) => Self::BadData(why),
         }
     }
@@ -34,6 +38,15 @@ pub(super) type Fetch<'a> = &'a mut dyn FnMut(&mut Record) -> Result<bool>;
 
 /// Is given the columns of a result, which may be none, and fetches its rows until there are no more.
 pub(super) type Take<'a> = &'a mut dyn FnMut(&[Column], Fetch) -> Result<()>;
+
+/// What a server calls a table, under whichever address it is reached.
+#[derive(Default)]
+pub(super) struct Identity {
+    /// The same for no other table anywhere. `None` if the server will not tell.
+    pub table: Option<String>,
+    /// Changes when the table gets new files, where the server tells that.
+    pub storage: String,
+}
 
 pub(super) trait Connection: Send {
     /// Whether it is still worth using, after a time of rest.
@@ -47,6 +60,8 @@ pub(super) trait Connection: Send {
     fn query(&mut self, statement: &Statement, values: &[Cell], take: Take) -> Result<u64>;
 
     fn describe(&mut self, name: &TableName) -> Result<Table, Fault>;
+
+    fn identify(&mut self, name: &TableName) -> Result<Identity, Fault>;
 
     /// Writes rows in order, inside a savepoint that the caller rolls back after a fault.
     fn write(&mut self, target: &Target, rows: &[&[Cell]]) -> Result<(), Fault>;

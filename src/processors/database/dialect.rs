@@ -28,6 +28,15 @@ impl Dialect {
             Self::Postgres | Self::Mysql => "BEGIN",
         }
     }
+
+    /// What starts a transaction whose statements all see the same rows.
+    pub fn begin_snapshot(self) -> &'static str {
+        match self {
+            Self::Sqlite => "BEGIN",
+            Self::Postgres => "BEGIN ISOLATION LEVEL REPEATABLE READ",
+            Self::Mysql => "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; BEGIN",
+        }
+    }
 }
 
 /// `items` with `separator` between them.

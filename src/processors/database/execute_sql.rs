@@ -92,7 +92,8 @@ impl Work for Runner {
     fn apply(&mut self, item: &mut Item, _: bool) -> Result<Route> {
         let (start, dialect) = (Instant::now(), self.link.dialect()?);
         let values = self.values(item, dialect)?;
-        let rows = if self.config.sql.0.len() == 1 {
+        // MySQL goes on with a write that its client has given up on, and would then commit it.
+        let rows = if self.config.sql.0.len() == 1 && dialect != Dialect::Mysql {
             self.run(item, dialect, &values)?
         } else {
             self.link.defer(dialect.begin());

@@ -54,7 +54,7 @@ timeout: 1m
         let has_tls = self.tls.is_some();
         let clash = match &self.url.0 {
             _ if self.timeout.is_zero() => Some("`timeout` must be longer than 0s"),
-            Some(Address::Sqlite(_)) if has_tls || self.password.is_some() => {
+            Some(Address::Sqlite(..)) if has_tls || self.password.is_some() => {
                 Some("SQLite takes no `password` or `tls`")
             }
             Some(Address::Postgres(server) | Address::Mysql(server))
@@ -77,6 +77,13 @@ pub(super) struct Login<'a> {
     pub tls: Option<Tls>,
     pub connect_timeout: Duration,
     pub timeout: Duration,
+}
+
+impl Login<'_> {
+    /// `None` for a connection without TLS.
+    pub fn client_tls(&self) -> Result<Option<rustls::ClientConfig>> {
+        self.tls.as_ref().map(|it| it.client_taking(self.server.takes_nameless)).transpose()
+    }
 }
 
 impl Database {
@@ -108,7 +115,7 @@ impl Database {
     fn connect(&self, may_create: bool) -> Result<Box<dyn Connection>> {
         let address = self.address()?;
         let mut connection: Box<dyn Connection> = match address {
-            Address::Sqlite(path) => {
+            Address::Sqlite(path, _) => {
                 let may_create = may_create || self.on_connect.is_some();
                 Box::new(Sqlite::open(path, may_create, self.timeout)?)
             }
@@ -133,7 +140,8 @@ fn unreached(error: Error) -> Fault {
         _ if why.contains("server does not") => "; `?sslmode=disable` in `url` does without TLS",
         _ => "",
     };
-    Fault::Passing(format!("cannot connect: {why}{help}"))
+    let why = format!("cannot connect: {why}{help}");
+    if matches!(error, Error::Denied(_)) { Fault::Denied(why) } else { Fault::Passing(why) }
 }
 
 /// One processor's connection, which is made when it is first needed.
@@ -155,6 +163,17 @@ impl Link {
     pub fn dialect(&self) -> Result<Dialect> {
         let address = self.service.config().address();
         address.map(Address::dialect).map_err(|why| Error::BadData(self.named(&why)))
+    }
+
+    /// Where the flow says that the database is, without the login. It may be a secret.
+    pub fn address(&self) -> Result<String> {
+        Ok(match self.service.config().address()? {
+            Address::Sqlite(_, written) => written.clone(),
+            Address::Postgres(Server { host, port, database, .. })
+            | Address::Mysql(Server { host, port, database, .. }) => {
+                format!("{host}:{}/{}", port.unwrap_or(0), database.as_deref().unwrap_or(""))
+            }
+        })
     }
 
     /// Lets go of a connection that ended while it was idle, so that this costs no attempt.
@@ -197,6 +216,7 @@ impl Link {
         }
         match error {
             Error::TryAgain(_) => Error::TryAgain(self.named(&error)),
+            Error::Denied(_) => Error::Denied(self.named(&error)),
             other => other,
         }
     }

@@ -2,17 +2,18 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Instant, UNIX_EPOCH};
 
 use rusqlite::types::ValueRef;
 use rusqlite::{ErrorCode, OpenFlags};
 
-use super::connection::{Connection, Fault, Take};
+use super::connection::{Connection, Fault, Identity, Take};
 use super::dialect::Dialect;
 use super::statement::Statement;
 use super::table::{Column, PRIMARY, Table, TableName, Target};
 use super::values::{Cell, Class, base64};
 use crate::flow::Duration;
+use crate::flow::words::quoted;
 use crate::processor::{Error, Result};
 use crate::record::{Kind, Record, Value};
 
@@ -20,6 +21,8 @@ use crate::record::{Kind, Record, Value};
 const STEPS_PER_CHECK: i32 = 10_000;
 /// The longest wait for a lock that SQLite can be asked for.
 const LONGEST_WAIT: Duration = Duration::from_millis(i32::MAX as u64);
+/// A whole number with this many digits always fits in 64 bits.
+const SAFE_DIGITS: usize = 18;
 
 pub(super) struct Sqlite {
     database: rusqlite::Connection,
@@ -99,9 +102,9 @@ impl Connection for Sqlite {
         let database = self.timed()?;
         let read = || {
             let column = |row: &rusqlite::Row| {
-                let column =
-                    Column::new(&row.get::<_, String>(0)?, class(&row.get::<_, String>(1)?));
-                Ok(Column { is_generated: row.get(2)?, ..column })
+                let declared = row.get::<_, String>(1)?.to_ascii_uppercase();
+                let column = Column::new(&row.get::<_, String>(0)?, class(&declared));
+                Ok(Column { is_generated: row.get(2)?, declared, ..column })
             };
             let (mut columns, mut keys) = (database.prepare(COLUMNS)?, database.prepare(KEYS)?);
             let columns = columns.query_map((&name.name, &name.schema), column)?;
@@ -113,6 +116,17 @@ impl Connection for Sqlite {
         };
         let table = Some(read().map_err(fault)?).filter(|it| !it.columns.is_empty());
         table.ok_or_else(|| Fault::Refused(format!("there is no table `{name}`")))
+    }
+
+    fn identify(&mut self, name: &TableName) -> Result<Identity, Fault> {
+        let table = self.path.metadata().ok().map(|file| {
+            // A new file may get the inode of one that was deleted.
+            let born = file.created().ok().and_then(|it| it.duration_since(UNIX_EPOCH).ok());
+            let born = born.unwrap_or_default().as_nanos();
+            let schema = name.schema.as_deref().unwrap_or("main");
+            format!("{}/{born}/{schema}.{}", file.ino(), name.name).to_ascii_lowercase()
+        });
+        Ok(Identity { table, ..Identity::default() })
     }
 
     fn write(&mut self, target: &Target, rows: &[&[Cell]]) -> Result<(), Fault> {
@@ -149,8 +163,45 @@ fn class(declared: &str) -> Class {
         _ if has(&["CHAR", "CLOB", "TEXT"]) => Class::Text,
         _ if has(&["BLOB"]) => Class::Bytes,
         _ if has(&["REAL", "FLOA", "DOUB", "NUM", "DEC"]) => Class::Decimal,
-        _ => Class::Other,
+        _ if has(&["DATE", "TIME"]) => Class::Other,
+        _ if has(&["STRING"]) => Class::Text,
+        _ => Class::Unknown,
     }
+}
+
+/// Fails if SQLite would store something else. Outside a column for text it makes a number of
+/// whatever looks like one, and a float of a whole number that is too large.
+pub(super) fn check_kept(cell: &Cell, column: &Column) -> Result<(), String> {
+    let has = |words: &[&str]| words.iter().any(|word| column.declared.contains(word));
+    match (cell, &column.class) {
+        (Cell::Number(text), _) if text.len() > SAFE_DIGITS && text.parse::<i64>().is_err() => {
+            let is_whole = !text.contains(['.', 'e', 'E']);
+            if is_whole && !has(&["REAL", "FLOA", "DOUB"]) {
+                return Err(format!(
+                    "is {}, which is too large for SQLite's 64 bits",
+                    quoted(text)
+                ));
+            }
+        }
+        (Cell::Text(text), Class::Text | Class::Unknown) => {
+            let number = text.trim().parse().ok().filter(|_| text.contains(char::is_numeric));
+            if let Some(number) = number.filter(|_| !has(&["CHAR", "CLOB", "TEXT"])) {
+                let spelt =
+                    text.parse().map_or_else(|_| f64::to_string(&number), |it: i64| it.to_string());
+                // In a type such as `money`, zeros at the end of a fraction mean nothing.
+                let is_padded = column.class == Class::Unknown
+                    && text.contains('.')
+                    && text.trim_end_matches('0').trim_end_matches('.') == spelt;
+                if spelt != *text && !is_padded {
+                    let how =
+                        "which SQLite would change into a number; declare the column as `text`";
+                    return Err(format!("is {}, {how}", quoted(text)));
+                }
+            }
+        }
+        _ => {}
+    }
+    Ok(())
 }
 
 fn bind(statement: &mut rusqlite::Statement, cells: &[Cell]) -> Result<(), Fault> {

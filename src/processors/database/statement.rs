@@ -3,6 +3,7 @@
 //! This reads just enough SQL to tell a `:name` from what stands in a string or a comment.
 
 use super::dialect::Dialect;
+use super::values::Cell;
 
 /// The words that can start a statement after its `WITH` clause.
 const MAIN_WORDS: [&str; 7] = ["select", "insert", "update", "delete", "merge", "values", "table"];
@@ -14,6 +15,8 @@ pub(super) struct Statement {
     pub names: Vec<String>,
     /// Where in `text` a leading `WITH` clause ends, or else 0.
     pub main: usize,
+    /// Whether it can stand in a `WITH` clause, as `CALL` and `EXPLAIN` cannot.
+    pub can_be_nested: bool,
 }
 
 impl Statement {
@@ -37,6 +40,7 @@ impl Statement {
             return Err("cannot start or end a transaction; a list of statements runs in one");
         }
         let (mut statement, mut copied, mut depth, mut last) = (Self::default(), 0, 0, "");
+        statement.can_be_nested = MAIN_WORDS.iter().chain(&["with", "("]).any(|it| is(first, it));
         for &(start, token) in tokens {
             statement.text += &sql[copied..start];
             copied = start + token.len();
@@ -57,6 +61,12 @@ impl Statement {
             }
         }
         Ok(statement)
+    }
+
+    /// What to bind, where `:v0`, `:v1` and so on stand for `values`.
+    pub fn numbered(&self, values: &[Cell]) -> Vec<Cell> {
+        let value = |name: &String| values.get(name.strip_prefix('v')?.parse::<usize>().ok()?);
+        self.names.iter().filter_map(value).cloned().collect()
     }
 
     fn mark(&mut self, name: &str, dialect: Dialect) {

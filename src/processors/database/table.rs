@@ -8,9 +8,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::dialect::{Dialect, joined};
-use super::values::Class;
+use super::sqlite;
+use super::values::{Cell, Class};
 use crate::flow::words::{closest, quoted};
 use crate::processor::{Error, Result};
+use crate::record::Value;
 
 /// What a driver calls the primary key, among the unique ones.
 pub(super) const PRIMARY: &str = "PRIMARY";
@@ -55,13 +57,28 @@ pub(super) struct Column {
     pub class: Class,
     /// The database computes it, and takes no value for it.
     pub is_generated: bool,
-    /// PostgreSQL: its type, without any length.
-    pub cast: String,
+    /// It takes a value in a new row, but cannot be updated.
+    pub is_identity: bool,
+    /// Its type: in PostgreSQL without any length, in SQLite in capitals, in MySQL as declared.
+    pub declared: String,
+    /// Whether the server's `>` on it can disagree with its `ORDER BY`.
+    pub is_compared_as_text: bool,
 }
 
 impl Column {
     pub fn new(name: &str, class: Class) -> Self {
-        Self { name: name.into(), class, is_generated: false, cast: String::new() }
+        Self {
+            name: name.into(),
+            class,
+            is_generated: false,
+            is_identity: false,
+            declared: String::new(),
+            is_compared_as_text: false,
+        }
+    }
+
+    pub fn is_mysql_float(&self, dialect: Dialect) -> bool {
+        dialect == Dialect::Mysql && self.declared.starts_with("float")
     }
 }
 
@@ -133,6 +150,43 @@ impl Table {
         self.dialect.quote(&self.columns[column].name)
     }
 
+    /// A column as it is sorted and compared.
+    pub fn compared(&self, column: usize) -> String {
+        match (self.quote(column), self.dialect) {
+            (name, _) if !self.columns[column].is_compared_as_text => name,
+            (name, Dialect::Mysql) => format!("CAST({name} AS CHAR) COLLATE utf8mb4_bin"),
+            (name, _) => format!("CAST({name} AS text)"),
+        }
+    }
+
+    /// The value `:vNUMBER`, to be compared with a column.
+    pub fn mark(&self, column: usize, number: usize) -> String {
+        let Column { class, declared, .. } = &self.columns[column];
+        match declared.split(' ').next() {
+            // Against text, a decimal would be compared as a float.
+            Some(decimal) if (self.dialect, class) == (Dialect::Mysql, &Class::Decimal) => {
+                format!("CAST(:v{number} AS {decimal})")
+            }
+            _ => format!(":v{number}"),
+        }
+    }
+
+    pub fn is_null(&self, column: usize) -> String {
+        // To MySQL, `IS NULL` also holds of the zero date.
+        self.quote(column) + if self.dialect == Dialect::Mysql { " <=> NULL" } else { " IS NULL" }
+    }
+
+    /// `value` for a column, or else what is wrong with it.
+    #[inline]
+    pub fn cell(&self, column: usize, value: &Value) -> Result<Cell, String> {
+        let column = &self.columns[column];
+        let cell = Cell::new(value, &column.class)?;
+        if self.dialect == Dialect::Sqlite {
+            sqlite::check_kept(&cell, column)?;
+        }
+        Ok(cell)
+    }
+
     /// Some columns as SQL, with commas between.
     pub fn list(&self, columns: &[usize]) -> String {
         joined(columns.iter().map(|at| self.quote(*at)), ", ")
@@ -172,10 +226,19 @@ impl Target<'_> {
         format!("{} ({})", self.table.name.sql(self.table.dialect), self.table.list(self.columns))
     }
 
-    /// The quoted names of the columns that a row which is there already gets anew.
+    /// Whether a row that is there already gets this column anew.
+    pub fn updates(&self, column: usize) -> bool {
+        let is_fixed = self.key.contains(&column) || self.table.columns[column].is_identity;
+        self.mode == Mode::Upsert && !is_fixed
+    }
+
+    /// The quoted names of those columns.
     pub fn updated(&self) -> Vec<String> {
-        let is_updated = |at: &&usize| self.mode == Mode::Upsert && !self.key.contains(at);
-        self.columns.iter().filter(is_updated).map(|at| self.table.quote(*at)).collect()
+        self.columns
+            .iter()
+            .filter(|at| self.updates(**at))
+            .map(|at| self.table.quote(*at))
+            .collect()
     }
 
     /// What ends the `INSERT`, in SQLite and PostgreSQL.

@@ -17,7 +17,8 @@ use crate::flow::{Code, Diagnostic, Secret};
 pub(super) struct Url(pub Option<Address>);
 
 pub(super) enum Address {
-    Sqlite(PathBuf),
+    /// The file, and its path as the URL has it.
+    Sqlite(PathBuf, String),
     Postgres(Server),
     Mysql(Server),
 }
@@ -32,6 +33,8 @@ pub(super) struct Server {
     pub database: Option<String>,
     /// Whether to use TLS, if the URL says.
     pub is_encrypted: Option<bool>,
+    /// Whether the URL asks only that the certificate comes from the authority.
+    pub takes_nameless: bool,
     /// What only PostgreSQL's client understands.
     pub options: tokio_postgres::Config,
 }
@@ -39,7 +42,7 @@ pub(super) struct Server {
 impl Address {
     pub fn dialect(&self) -> Dialect {
         match self {
-            Self::Sqlite(_) => Dialect::Sqlite,
+            Self::Sqlite(..) => Dialect::Sqlite,
             Self::Postgres(_) => Dialect::Postgres,
             Self::Mysql(_) => Dialect::Mysql,
         }
@@ -54,7 +57,7 @@ impl Address {
             ("sqlite", _) => match after_slashes.unwrap_or(rest) {
                 "" | ":memory:" | "/:memory:" => Err("names no file"),
                 path if path.contains('?') => Err("takes no options; use `on_connect`"),
-                path => Ok(Self::Sqlite(resolve(path, here))),
+                path => Ok(Self::Sqlite(resolve(path, here), path.into())),
             },
             ("postgres" | "postgresql", Some(rest)) => {
                 Server::parse(rest, true).map(Self::Postgres)
@@ -110,7 +113,11 @@ impl Server {
                 "password" => server.password = decoded(value)?,
                 "host" | "socket" => server.host = decoded(value)?.unwrap_or_default(),
                 "port" => server.port = Some(value.parse().or(Err("has a bad port"))?),
-                "sslmode" | "ssl" | "usessl" => server.is_encrypted = encryption(value)?,
+                "sslmode" | "ssl" | "usessl" => {
+                    let mode = value.to_ascii_lowercase().replace('_', "-");
+                    server.is_encrypted = encryption(&mode)?;
+                    server.takes_nameless = mode == "verify-ca";
+                }
                 "sslrootcert" | "sslcert" | "sslkey" | "sslca" => {
                     return Err("cannot name certificates; put them under `tls`");
                 }
@@ -152,7 +159,7 @@ fn decoded(part: &str) -> Result<Option<String>, &'static str> {
 }
 
 fn encryption(mode: &str) -> Result<Option<bool>, &'static str> {
-    match mode.to_ascii_lowercase().replace('_', "-").as_str() {
+    match mode {
         "disable" | "disabled" | "false" => Ok(Some(false)),
         "allow" | "prefer" | "preferred" => Ok(None),
         "require" | "required" | "true" | "verify-ca" | "verify-full" | "verify-identity" => {

@@ -26,6 +26,10 @@ pub(super) enum Class {
     Array(Box<Self>),
     /// The database reads and writes its text, which is never empty.
     Other,
+    /// An enum or a set, with its labels.
+    Labels(Vec<String>),
+    /// A type that SQLite does not know. It holds any text.
+    Unknown,
     /// It has no type, so each value brings its own.
     Any,
 }
@@ -84,6 +88,16 @@ impl Cell {
             (Class::Text | Class::Any, _) => Self::Text(text.into()),
             (Class::Json, _) if !value.json.is_empty() => Self::Text(value.json.to_string()),
             (Class::Bytes, _) if is_json_string && text.is_empty() => Self::Bytes(Vec::new()),
+            (Class::Unknown, _) if is_json_string || !text.is_empty() => Self::Text(text.into()),
+            (Class::Labels(labels), _) if labels.iter().any(|it| it == text) => {
+                Self::Text(text.into())
+            }
+            // MySQL would take it as the number of a label.
+            (Class::Labels(labels), _)
+                if trimmed.parse::<i128>().is_ok() && labels.iter().all(|it| it != trimmed) =>
+            {
+                return Err(is_not("one of the column's labels"));
+            }
             // CSV has no other way to leave a value out.
             _ if trimmed.is_empty() => Self::Null,
             (Class::Int, _) => Self::Number(whole_number(trimmed)?),
@@ -101,7 +115,9 @@ impl Cell {
             (Class::Array(element), _) => Self::Text(array::from_json(trimmed, element)?),
             (Class::LocalTime, _) => Self::Text(in_utc(trimmed).into()),
             (Class::Json, _) => Self::Text(text.into()),
-            (Class::Instant | Class::Other, _) => Self::Text(trimmed.into()),
+            (Class::Instant | Class::Other | Class::Labels(_) | Class::Unknown, _) => {
+                Self::Text(trimmed.into())
+            }
         })
     }
 }

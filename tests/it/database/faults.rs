@@ -14,7 +14,7 @@ pub fn all(db: &mut Db) {
         return a_locked_file_is_waited_for(db);
     }
     a_connection_cut_halfway_through_a_page_loses_and_repeats_nothing(db);
-    a_wrong_password_is_named_and_not_shown(db);
+    a_wrong_password_holds_the_queue_and_is_not_shown(db);
     tls_is_used_and_verified(db);
     a_statement_past_the_timeout_is_tried_again(db);
     an_upsert_survives_a_kill_of_the_engine_and_a_restart_of_the_server(db);
@@ -69,17 +69,19 @@ fn a_connection_cut_halfway_through_a_page_loses_and_repeats_nothing(db: &Db) {
     assert_eq!(scratch.ids(), Vec::from_iter(0..1000));
 }
 
-fn a_wrong_password_is_named_and_not_shown(db: &Db) {
+fn a_wrong_password_holds_the_queue_and_is_not_shown(db: &Db) {
     let wrong = "wr0ng@Marker";
     let in_url = format!("url: '{}'", db.url(&format!("app:{wrong}"), db.port()));
     let apart = |password| format!("url: '{}', password: '{password}'", db.url("app", db.port()));
     for service in [in_url, apart(wrong)] {
-        let scratch = Scratch::with_flow(&fed(&service, "ExecuteSQL", "sql: SELECT 1"));
+        let flow = fed(&service, "ExecuteSQL", "sql: SELECT 1");
+        // A refused login says nothing about the FlowFile, so it uses up no attempt.
+        let scratch = Scratch::with_flow(&flow.replace("retry: {", "retry: {attempts: 1, "));
         scratch.write("in/a", "");
         let mut engine = scratch.start(&[]);
         engine.until_logged(db.pick(["", "password authentication failed", "Access denied"]));
         assert!(engine.log().contains("database `main`: cannot connect: "), "{}", engine.log());
-        assert!(!scratch.status().to_string().contains("Marker"));
+        assert!(!scratch.status().to_string().contains("Marker") && !scratch.has("failure"));
         scratch.flow(&fed(&apart(PASSWORD), "ExecuteSQL", "sql: SELECT 1"));
         engine.until(|| scratch.has("out/a"));
         engine.stop().exits(0);

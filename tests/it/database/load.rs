@@ -128,7 +128,7 @@ fn a_header_as_a_spreadsheet_saves_it_finds_its_columns(db: &Db) {
 }
 
 fn what_only_one_kind_refuses_fails_and_is_not_retried(db: &Db) {
-    if db.kind == Kind::Mariadb {
+    if db.is_like_mysql() {
         db.create("id int, body longtext");
         let text = format!("id,body\n1,a\n2,{}\n3,c\n", "x".repeat(1 << 20));
         assert_eq!(

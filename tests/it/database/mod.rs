@@ -4,10 +4,16 @@
 mod checks;
 mod execute;
 mod faults;
+mod late;
 mod load;
 mod poll;
+mod refusals;
 mod servers;
+mod tables;
+mod trust;
 mod values;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use serde_json::Value;
 
@@ -23,16 +29,20 @@ macro_rules! on_each {
             #[test]
             fn loads_and_runs_sql() {
                 let Some(db) = Db::$kind() else { return };
-                load::all(&db);
-                execute::all(&db);
-                values::all(&db);
+                db.passes(&[load::all, execute::all, values::all], refusals::ALL);
             }
 
             #[test]
             fn polls_and_survives_faults() {
                 let Some(mut db) = Db::$kind() else { return };
-                poll::all(&db);
+                db.passes(poll::ALL, trust::ALL);
                 faults::all(&mut db);
+            }
+
+            #[test]
+            fn sends_each_committed_row_once() {
+                let Some(db) = Db::$kind() else { return };
+                db.passes(late::ALL, tables::ALL);
             }
         }
     )*};
@@ -42,8 +52,12 @@ on_each!(
     sqlite,
     postgres,
     #[cfg(feature = "mysql")]
-    mariadb
+    mariadb,
+    #[cfg(feature = "mysql")]
+    mysql
 );
+
+type Scenario = fn(&Db);
 
 /// A flow in which files from `in` go to the processor `db`. Its `invalid` is saved in a folder of
 /// that name, the reason of a `failure` too, and what `success` has in `out`.
@@ -97,6 +111,24 @@ connections: [{{from: db, to: out}}]
 }
 
 impl Db {
+    /// Goes on after a scenario that fails, so that one run shows them all.
+    fn passes(&self, some: &[Scenario], more: &[Scenario]) {
+        let fails = |it: &&Scenario| catch_unwind(AssertUnwindSafe(|| it(self))).is_err();
+        assert_eq!(some.iter().chain(more).filter(fails).count(), 0, "some scenarios failed");
+    }
+
+    /// A folder with a flow that polls this database.
+    fn polling(&self, properties: &str) -> Scratch {
+        Scratch::with_flow(&polled(&self.service(), properties))
+    }
+
+    /// The ids that one more run of a flow gives, after `sql`.
+    #[track_caller]
+    fn after(&self, scratch: &Scratch, sql: &str) -> Vec<u64> {
+        self.sql(sql);
+        scratch.next_ids()
+    }
+
     /// Takes `files` once through a processor.
     #[track_caller]
     fn run(&self, kind: &str, properties: &str, files: &[(&str, &str)]) -> Scratch {
@@ -120,6 +152,14 @@ impl Scratch {
     /// The `id` of each row that has been polled.
     fn ids(&self) -> Vec<u64> {
         self.records("out/rows").iter().map(|row| row["id"].as_u64().unwrap()).collect()
+    }
+
+    /// Those that one more run gives.
+    #[track_caller]
+    fn next_ids(&self) -> Vec<u64> {
+        let before = self.ids().len();
+        self.once().exits(0);
+        self.ids().split_off(before)
     }
 
     /// The lines of the file `a` that were invalid.

@@ -1,19 +1,19 @@
 //! QueryDatabaseTable.
 
-use super::polled;
 use super::servers::{Db, Kind};
+use super::{Scenario, polled};
 use crate::support::Scratch;
 
 const BY_TIME: &str = "table: t, cursor: changed, page_size: 2";
 
-pub fn all(db: &Db) {
-    ties_and_microseconds_lose_and_repeat_nothing(db);
-    a_look_back_finds_late_commits_once(db);
-    a_look_back_over_numbers_finds_a_late_key(db);
-    a_changed_cursor_is_reported_until_it_is_reset(db);
-    it_reads_chosen_rows_and_columns_from_a_chosen_start(db);
-    a_key_of_any_type_keeps_its_place(db);
-}
+pub const ALL: &[Scenario] = &[
+    ties_and_microseconds_lose_and_repeat_nothing,
+    a_changed_cursor_is_reported_until_it_is_reset,
+    it_reads_chosen_rows_and_columns_from_a_chosen_start,
+    a_key_of_any_type_keeps_its_place,
+    a_key_that_sorts_otherwise_than_it_compares_gives_each_row_once,
+    the_state_of_a_release_without_ledgers_repeats_nothing,
+];
 
 fn events(db: &Db, properties: &str) -> Scratch {
     let time = db.pick(["text", "timestamptz", "timestamp(6) NULL"]);
@@ -27,70 +27,28 @@ fn insert(rows: &[(u64, &str)]) -> String {
     format!("INSERT INTO t (id, changed) VALUES {}", Vec::from_iter(rows).join(", "))
 }
 
-/// The ids that one more run gives, after `sql`.
-#[track_caller]
-fn after(db: &Db, scratch: &Scratch, sql: &str) -> Vec<u64> {
-    db.sql(sql);
-    let before = scratch.ids().len();
-    scratch.once().exits(0);
-    scratch.ids().split_off(before)
-}
-
 fn ties_and_microseconds_lose_and_repeat_nothing(db: &Db) {
     let (scratch, tie) = (events(db, BY_TIME), "00:00.000002");
     let rows = [(5, tie), (3, tie), (9, "00:00.000001"), (4, tie), (6, tie)];
-    assert_eq!(after(db, &scratch, &insert(&rows)), [9, 3, 4, 5, 6]);
-    assert_eq!(after(db, &scratch, "INSERT INTO t (id) VALUES (50)"), [0; 0]);
-    assert_eq!(after(db, &scratch, &insert(&[(7, tie), (1, "00:00.000003")])), [7, 1]);
+    assert_eq!(db.after(&scratch, &insert(&rows)), [9, 3, 4, 5, 6]);
+    assert_eq!(db.after(&scratch, "INSERT INTO t (id) VALUES (50)"), [50]);
+    assert_eq!(db.after(&scratch, &insert(&[(7, tie), (1, "00:00.000003")])), [7, 1]);
     let update = "UPDATE t SET changed = '2026-03-01 10:00:01' WHERE id IN (3, 50)";
-    assert_eq!(after(db, &scratch, update), [3, 50]);
-}
-
-fn a_look_back_finds_late_commits_once(db: &Db) {
-    let scratch = events(db, &format!("{BY_TIME}, look_back: 1m"));
-    let rows = [(1, "00:00"), (2, "01:00"), (5, "04:30"), (6, "05:00"), (7, "05:00")];
-    assert_eq!(after(db, &scratch, &insert(&rows)), [1, 2, 5, 6, 7]);
-    let late = insert(&[(8, "04:00.000001"), (3, "05:00")]);
-    if db.kind == Kind::Sqlite {
-        db.sql(&late);
-    } else {
-        let open = db.hold(&late);
-        assert_eq!(after(db, &scratch, "SELECT 1"), [0; 0]);
-        open.commit();
-    }
-    // The newest row moves the window past the late ones in the very poll that must find them.
-    assert_eq!(after(db, &scratch, &insert(&[(9, "30:00")])), [8, 3, 9]);
-    assert_eq!(after(db, &scratch, &insert(&[(10, "04:59"), (11, "29:30")])), [11]);
-    assert_eq!(after(db, &scratch, &insert(&[(12, "59:00")])), [12]);
-    assert_eq!(after(db, &scratch, "SELECT 1"), [0; 0]);
-    // What has left the window is forgotten.
-    let state = scratch.run(["state", "show", "t/db"]).exits(0).stdout;
-    assert!(state.matches("sent/").count() <= 2, "{state}");
-    scratch.flow(&polled(&db.service(), BY_TIME));
-    assert_eq!(after(db, &scratch, &insert(&[(13, "59:01")])), [13]);
-    assert!(!scratch.run(["state", "show", "t/db"]).stdout.contains("sent/"));
-}
-
-fn a_look_back_over_numbers_finds_a_late_key(db: &Db) {
-    let scratch = events(db, "table: t, look_back: 5");
-    assert_eq!(after(db, &scratch, "INSERT INTO t (id) VALUES (1), (10), (20)"), [1, 10, 20]);
-    assert_eq!(after(db, &scratch, "INSERT INTO t (id) VALUES (2), (17), (21)"), [17, 21]);
-    scratch.flow(&polled(&db.service(), "table: t, look_back: 5s"));
-    assert!(scratch.once().exits(1).stdout.contains("so the cursor must be a time"));
+    assert_eq!(db.after(&scratch, update), [3, 50]);
 }
 
 fn a_changed_cursor_is_reported_until_it_is_reset(db: &Db) {
     let scratch = events(db, BY_TIME);
-    assert_eq!(after(db, &scratch, &insert(&[(2, "00:01"), (1, "00:02")])), [2, 1]);
+    assert_eq!(db.after(&scratch, &insert(&[(2, "00:01"), (1, "00:02")])), [2, 1]);
     scratch.flow(&polled(&db.service(), "table: t"));
     let said = scratch.once().exits(1).stdout;
     let words = "its saved cursor is for `changed` and `id` of `t`, but it now reads by `id`";
     assert!(said.contains(words) && said.contains("flowfile state reset t/db"), "{said}");
     scratch.run(["state", "reset", "t/db", "--yes"]).exits(0);
-    assert_eq!(after(db, &scratch, "SELECT 1"), [1, 2]);
+    assert_eq!(db.after(&scratch, "SELECT 1"), [1, 2]);
     let cursor = r#"{"table": "t", "columns": ["id"], "after": [1]}"#;
     scratch.run(["state", "set", "t/db", "cursor", cursor, "--yes"]).exits(0);
-    assert_eq!(after(db, &scratch, "SELECT 1"), [2]);
+    assert_eq!(db.after(&scratch, "SELECT 1"), [2]);
 }
 
 fn it_reads_chosen_rows_and_columns_from_a_chosen_start(db: &Db) {
@@ -100,7 +58,7 @@ fn it_reads_chosen_rows_and_columns_from_a_chosen_start(db: &Db) {
         db.sql(&insert(rows));
         scratch.once().exits(0);
     }
-    assert_eq!(scratch.lines("out/rows"), [r#"{"ID":2}"#, r#"{"ID":8}"#]);
+    assert_eq!(scratch.lines("out/rows"), [r#"{"ID":7}"#, r#"{"ID":2}"#, r#"{"ID":8}"#]);
 }
 
 fn a_key_of_any_type_keeps_its_place(db: &Db) {
@@ -121,5 +79,52 @@ fn a_key_of_any_type_keeps_its_place(db: &Db) {
         scratch.once().exits(1).stdout.contains("`key` must name columns that tell rows apart")
     );
     scratch.flow(&polled(&db.service(), "table: t, key: [a, b], page_size: 1"));
-    assert_eq!(after(db, &scratch, "SELECT 1"), [1, 2, 3, 4]);
+    assert_eq!(db.after(&scratch, "SELECT 1"), [1, 2, 3, 4]);
+}
+
+fn a_key_that_sorts_otherwise_than_it_compares_gives_each_row_once(db: &Db) {
+    let blobs = "x'01';x'02';x'';'AQ==';3;1.5;9e999";
+    let huge = ["0", "1", "2"].map(|it| format!("1{}{it}", "0".repeat(37))).join(";");
+    let cases: [&[(&str, &str)]; 3] = [
+        &[
+            ("uuid", blobs),
+            ("blob", blobs),
+            ("", blobs),
+            ("string", "' a';' b';'c';'';'a '"),
+            ("json", r#"'"a"';'{"text":"b"}';'c'"#),
+        ],
+        &[("ext.citext", "'a';'B';'c';'D'"), ("spaced", "' b';'';'a'"), ("real", "0.7;0.7;0.1")],
+        &[
+            ("enum('small', 'medium', 'large')", "'small';'medium';'large';'small';'large'"),
+            ("set('z', 'a')", "'z';'a';'z,a';''"),
+            ("float", "0.7;0.7;0.7;0.9;0.9;0.1;0.1"),
+            ("decimal(40, 0)", &huge),
+            ("datetime", "'0000-00-00';'0000-00-00';'2026-03-01'"),
+        ],
+    ];
+    if db.kind == Kind::Postgres {
+        db.sql("CREATE SCHEMA ext; CREATE EXTENSION citext SCHEMA ext");
+        db.sql("CREATE TYPE spaced AS ENUM (' b', '', 'a')");
+    }
+    for (ty, values) in db.pick(cases) {
+        db.create(&format!("a {ty} NOT NULL, id int, PRIMARY KEY (a, id)"));
+        let rows = Vec::from_iter(values.split(';').zip(0..).map(|(a, id)| format!("({a}, {id})")));
+        db.sql(&format!("INSERT INTO t VALUES {}", rows.join(", ")));
+        let scratch = db.polling("table: t, columns: [id], page_size: 1");
+        let mut ids = [scratch.next_ids(), scratch.next_ids()].concat();
+        ids.sort_unstable();
+        assert_eq!(ids, Vec::from_iter(0..rows.len() as u64), "{ty}");
+    }
+}
+
+fn the_state_of_a_release_without_ledgers_repeats_nothing(db: &Db) {
+    let scratch = events(db, BY_TIME);
+    scratch.once().exits(0);
+    scratch.run(["state", "reset", "t/db", "--yes"]).exits(0);
+    db.sql(&insert(&[(1, "00:01"), (2, "00:02"), (3, "00:02"), (4, "00:03")]));
+    let time = db.pick(["2026-03-01 10:00:02", "2026-03-01T04:30:02Z", "2026-03-01T04:30:02Z"]);
+    let cursor = format!(r#"{{"table":"t","columns":["changed","id"],"after":["{time}",2]}}"#);
+    scratch.run(["state", "set", "t/db", "cursor", &cursor, "--yes"]).exits(0);
+    assert_eq!(db.after(&scratch, "INSERT INTO t (id) VALUES (9)"), [3, 4, 9]);
+    assert_eq!(db.after(&scratch, &insert(&[(5, "00:00")])), [5]);
 }

@@ -24,6 +24,8 @@ pub enum Kind {
     Postgres,
     #[cfg_attr(not(feature = "mysql"), allow(dead_code, reason = "it needs the feature"))]
     Mariadb,
+    #[cfg_attr(not(feature = "mysql"), allow(dead_code, reason = "it needs the feature"))]
+    Mysql,
 }
 
 pub struct Db {
@@ -105,9 +107,47 @@ impl Db {
         Some(db)
     }
 
-    /// One of three texts: for SQLite, PostgreSQL and MariaDB.
-    pub fn pick<'a>(&self, texts: [&'a str; 3]) -> &'a str {
-        texts[self.kind as usize]
+    #[cfg(feature = "mysql")]
+    pub fn mysql() -> Option<Self> {
+        let mysqld = mysql_program("mysqld")?;
+        let (folder, port) = (Scratch::new(), free_port());
+        certificates(&folder);
+        let path =
+            |option: &str, name: &str| format!("{option}={}/{name}", folder.path().display());
+        let command = || {
+            let mut command = Command::new(&mysqld);
+            command.args(["--no-defaults", &path("--datadir", "data"), &path("--tmpdir", "")]);
+            command.args(["--innodb-redo-log-capacity=8M", "--innodb-buffer-pool-size=32M"]);
+            command.args([
+                "--skip-log-bin",
+                "--performance-schema=OFF",
+                "--innodb-doublewrite=OFF",
+            ]);
+            command.args(geteuid().is_root().then_some("--user=root"));
+            command
+        };
+        folder.write("init.sql", "CREATE DATABASE main;\n");
+        let init = ["--initialize-insecure", &path("--init-file", "init.sql")];
+        Output::of(command().args(init)).exits(0);
+        let mut start = command();
+        start.args(["--bind-address=127.0.0.1", &format!("--port={port}"), "--skip-name-resolve"]);
+        start.args([path("--socket", "socket"), path("--ssl-cert", "server.pem")]);
+        start.args([&path("--ssl-key", "server.key"), "--mysqlx=OFF"]);
+        start.args(["--default-time-zone=+05:30", "--sql-mode=", "--max-allowed-packet=1M"]);
+        let server = Some(Server::start(start, port, &folder));
+        let db = Self { kind: Kind::Mysql, server, folder };
+        db.wait_until_up();
+        db.sql(&format!("CREATE USER app IDENTIFIED BY '{PASSWORD}'; GRANT ALL ON *.* TO app"));
+        Some(db)
+    }
+
+    /// One of three: for SQLite, for PostgreSQL, and for MariaDB and MySQL.
+    pub fn pick<T: Copy>(&self, choices: [T; 3]) -> T {
+        choices[(self.kind as usize).min(2)]
+    }
+
+    pub fn is_like_mysql(&self) -> bool {
+        self.pick([false, false, true])
     }
 
     pub fn port(&self) -> u16 {
@@ -118,7 +158,7 @@ impl Db {
         match self.kind {
             Kind::Sqlite => format!("sqlite:{}", self.file().display()),
             Kind::Postgres => format!("postgres://{login}@127.0.0.1:{port}/postgres"),
-            Kind::Mariadb => format!("mysql://{login}@127.0.0.1:{port}/main"),
+            Kind::Mariadb | Kind::Mysql => format!("mysql://{login}@127.0.0.1:{port}/main"),
         }
     }
 
@@ -178,22 +218,34 @@ impl Db {
     }
 
     fn client(&self) -> Command {
-        let mut client = Command::new(self.pick(["", "psql", "mariadb"]));
+        let mut client = match self.kind {
+            Kind::Mysql => Command::new(mysql_program("mysql").unwrap()),
+            _ => Command::new(self.pick(["", "psql", "mariadb"])),
+        };
         if self.kind == Kind::Postgres {
             client.args(["-XAtq", "-v", "ON_ERROR_STOP=1", "-P", "null=NULL", "-U", "admin"]);
             client.args(["-d", "postgres", "-p", &self.port().to_string(), "-h"]);
             client.arg(self.folder.path()).env("PGCLIENTENCODING", "UTF8");
         } else {
-            let setup = "--init-command=CREATE DATABASE IF NOT EXISTS main; USE main";
+            let setup = match self.kind {
+                // MySQL's `CREATE` would wait for a transaction that a test holds.
+                Kind::Mysql => "--database=main",
+                _ => "--init-command=CREATE DATABASE IF NOT EXISTS main; USE main",
+            };
             client.args(["--no-defaults", "-BNrn", "-uroot", "--default-character-set=utf8mb4"]);
             client.args([setup, "-S"]).arg(self.folder.path().join("socket"));
         }
         client
     }
 
-    fn file(&self) -> PathBuf {
+    pub fn file(&self) -> PathBuf {
         self.folder.path().join("main.db")
     }
+}
+
+/// MariaDB has programs with the same names, so MySQL's are found beside one that it lacks.
+fn mysql_program(name: &str) -> Option<PathBuf> {
+    program("mysql_config_editor").map(|it| it.with_file_name(name))
 }
 
 #[track_caller]

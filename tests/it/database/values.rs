@@ -94,7 +94,8 @@ pub fn all(db: &Db) {
 }
 
 fn every_type_comes_out_exactly_and_goes_back_the_same(db: &Db) {
-    let cases = [SQLITE, POSTGRES, MARIADB][db.kind as usize];
+    let mut cases = db.pick([SQLITE, POSTGRES, MARIADB]).to_vec();
+    cases.retain(|case| (db.kind, case.0) != (Kind::Mysql, "uuid"));
     if db.kind == Kind::Postgres {
         db.sql("CREATE TYPE mood AS ENUM ('sad', 'glad'); CREATE TYPE pair AS (a int, b int)");
     }

@@ -2,6 +2,7 @@
 //! thread waits for each answer.
 
 pub(super) mod array;
+mod binary;
 mod text;
 mod write;
 
@@ -16,12 +17,12 @@ use futures_util::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio_postgres::config::SslMode;
-use tokio_postgres::types::Type;
+use tokio_postgres::types::{Kind, Type};
 use tokio_postgres::{Client, NoTls, SimpleQueryMessage, SimpleQueryRow};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use self::text::Bound;
-use super::connection::{Connection, Fault, Take};
+use super::connection::{Connection, Fault, Identity, Take};
 use super::dialect::{Dialect, joined};
 use super::service::Login;
 use super::statement::Statement;
@@ -75,7 +76,7 @@ impl Postgres {
         if config.get_application_name().is_none() {
             config.application_name("flowfile");
         }
-        let tls = login.tls.as_ref().map(|it| it.client()).transpose()?;
+        let tls = login.client_tls()?;
         config.ssl_mode(if tls.is_some() { SslMode::Require } else { SslMode::Disable });
         let connecting: BoxFuture<Answer<(Client, BoxFuture<Answer<()>>)>> = match tls {
             Some(tls) => config
@@ -84,7 +85,8 @@ impl Postgres {
                 .boxed(),
             None => config.connect(NoTls).map_ok(|it| (it.0, it.1.boxed())).boxed(),
         };
-        let (client, connection) = wait(&runtime, *login.connect_timeout, connecting)?;
+        let connected = wait(&runtime, *login.connect_timeout, connecting.map(Ok))?;
+        let (client, connection) = connected.map_err(login_fault)?;
         let (_alive, dropped) = oneshot::channel();
         let abandoned = dropped.then(|_| tokio::time::sleep(GRACE)).boxed();
         runtime.spawn(futures_util::future::select(connection, abandoned).map(drop));
@@ -118,7 +120,7 @@ impl Postgres {
     }
 
     /// The client asks for text only where a statement has no values. Any other is wrapped in one
-    /// that gives the same text: `concat` uses a type's output function, where a cast need not.
+    /// that gives the same text.
     fn rows(
         &self,
         statement: &Statement,
@@ -133,8 +135,11 @@ impl Postgres {
             let messages = self.wait(self.client.simple_query_raw(&statement.text))?;
             return Ok(messages.try_filter_map(row).boxed());
         }
+        if !statement.can_be_nested {
+            let rows = self.rows_by_way_of_binary(prepared, values)?;
+            return Ok(futures_util::stream::iter(rows).map(|it| Ok(Row::Wrapped(it))).boxed());
+        }
         let names = || (0..prepared.columns().len()).map(|at| format!("c{at}"));
-        let as_text = |name| format!("CASE num_nulls({name}) WHEN 0 THEN concat({name}) END");
         // A `WITH` clause that writes must stay at the top.
         let (with, main) = match statement.text.split_at(statement.main) {
             ("", main) => ("WITH".into(), main),
@@ -190,7 +195,9 @@ impl Connection for Postgres {
     fn describe(&mut self, name: &TableName) -> Result<Table, Fault> {
         const FACTS: &str = "
             SELECT relkind IN ('r', 'p') AND NOT relrowsecurity AND NOT relhasrules,
-                ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attgenerated <> '')
+                ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attgenerated <> ''),
+                ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attidentity = 'a'),
+                current_schemas(true)::text[]
             FROM pg_class c WHERE oid = $1::regclass";
         const KEYS: &str = "
             SELECT CASE WHEN indisprimary THEN $2 ELSE indexrelid::text END, coalesce(attname, '')::text
@@ -204,14 +211,30 @@ impl Connection for Postgres {
         let facts = self.wait(self.client.query_typed_one(FACTS, &[(&sql, Type::TEXT)]))?;
         let keys = self
             .wait(self.client.query_typed(KEYS, &[(&sql, Type::TEXT), (&PRIMARY, Type::TEXT)]))?;
-        let generated: Vec<&str> = facts.get(1);
-        let columns = all.columns().iter();
-        let columns =
-            columns.map(|it| Column { is_generated: generated.contains(&it.name()), ..column(it) });
+        let [generated, identities, schemas]: [Vec<&str>; 3] = [1, 2, 3].map(|at| facts.get(at));
+        let columns = all.columns().iter().map(|it| Column {
+            is_generated: generated.contains(&it.name()),
+            is_identity: identities.contains(&it.name()),
+            is_compared_as_text: has_hidden_operators(it.type_(), &schemas),
+            ..column(it)
+        });
         let keys = keys.iter().map(|row| (row.get(0), row.get(1)));
         let mut table = Table::new(name, Dialect::Postgres, columns.collect(), keys);
         table.takes_copy = facts.get(0);
         Ok(table)
+    }
+
+    fn identify(&mut self, name: &TableName) -> Result<Identity, Fault> {
+        const IDENTITY: &str = "
+            SELECT concat_ws('/', system_identifier, current_database(), $1::regclass::oid),
+                concat(pg_relation_filenode($1::regclass))
+            FROM pg_control_system()";
+        let sql = name.sql(Dialect::Postgres);
+        match self.wait(self.client.query_typed_one(IDENTITY, &[(&sql, Type::TEXT)])) {
+            Ok(row) => Ok(Identity { table: row.get(0), storage: row.get(1) }),
+            Err(Fault::Refused(_)) => Ok(Identity::default()),
+            Err(other) => Err(other),
+        }
     }
 
     fn write(&mut self, target: &Target, rows: &[&[Cell]]) -> Result<(), Fault> {
@@ -221,8 +244,22 @@ impl Connection for Postgres {
 
 fn column(column: &tokio_postgres::Column) -> Column {
     let ty = column.type_();
-    let cast = joined([ty.schema(), ty.name()].map(|it| Dialect::Postgres.quote(it)), ".");
-    Column { cast, ..Column::new(column.name(), text::class(ty)) }
+    let declared = joined([ty.schema(), ty.name()].map(|it| Dialect::Postgres.quote(it)), ".");
+    Column { declared, ..Column::new(column.name(), text::class(ty)) }
+}
+
+/// `ORDER BY` finds an extension's operators wherever they are, but `>` only in `schemas`.
+fn has_hidden_operators(ty: &Type, schemas: &[&str]) -> bool {
+    match ty.kind() {
+        Kind::Domain(base) => has_hidden_operators(base, schemas),
+        Kind::Simple => !schemas.contains(&ty.schema()),
+        _ => false,
+    }
+}
+
+/// `concat` uses a type's output function, where a cast need not.
+fn as_text(value: String) -> String {
+    format!("CASE num_nulls({value}) WHEN 0 THEN concat({value}) END")
 }
 
 fn wait<T>(
@@ -233,6 +270,15 @@ fn wait<T>(
     let answer = runtime.block_on(async { tokio::time::timeout(timeout, work).await });
     let silence = |_| format!("the server did not answer in {}", crate::flow::Duration(timeout));
     answer.map_err(silence).map_err(Fault::Passing)?.map_err(fault)
+}
+
+fn login_fault(error: tokio_postgres::Error) -> Fault {
+    let code = error.code().map_or("", |it| it.code());
+    let is_denied = code.starts_with("28") || code == "42501";
+    match fault(error).to_string() {
+        why if is_denied || why.ends_with("password missing") => Fault::Denied(why),
+        why => Fault::Passing(why),
+    }
 }
 
 fn fault(error: tokio_postgres::Error) -> Fault {
@@ -247,9 +293,16 @@ fn fault(error: tokio_postgres::Error) -> Fault {
         ("08" | "40" | "53" | "57" | "58", _) => Fault::Passing(why),
         // A lock, a standby that is not yet promoted, and damage that is no row's fault.
         (_, "55P03" | "55006" | "25006" | "XX001" | "XX002") => Fault::Passing(why),
+        // A sequence that is used up, and a foreign server.
+        (_, "2200H") | ("HV", _) => Fault::Passing(why),
+        // A row that a policy forbids has the code of a missing right.
+        (_, "42501") if said.routine() == Some("ExecWithCheckOptions") => Fault::Data(why),
         // Some types call a value that they cannot read a syntax error.
         (_, "42601") => Fault::Data(why),
         ("0A" | "25" | "3D" | "3F" | "42" | "55", _) => Fault::Refused(why),
+        // The login to a foreign server, a routine that is wrong, settings, and the server's own bugs.
+        ("28" | "2D" | "2F" | "39" | "F0" | "XX", _) => Fault::Refused(why),
+        // A trigger may raise any other code.
         _ => Fault::Data(why),
     }
 }

@@ -13,6 +13,7 @@ use crate::record::{Kind, Value};
 pub(super) fn class(ty: &Type) -> Class {
     match (ty.kind(), ty.name()) {
         (types::Kind::Domain(base), _) => class(base),
+        (types::Kind::Enum(labels), _) => Class::Labels(labels.clone()),
         // Boxes are the one type with `;` between elements.
         (types::Kind::Array(element), _) if *element != Type::BOX => {
             Class::Array(class(element).into())

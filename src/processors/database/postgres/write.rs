@@ -74,7 +74,7 @@ impl Postgres {
             joined(target.columns.iter().map(|at| spell(*at)), ", ")
         };
         // A cast to a type with a length would cut a value short, where assigning it is an error.
-        let cast = |at: usize| format!("c{at}::{}", table.columns[at].cast);
+        let cast = |at: usize| format!("c{at}::{}", table.columns[at].declared);
         let key = joined(target.key.iter().map(|at| cast(*at)), ", ");
         // One statement cannot change a row twice, so the last of each key stands for all.
         let (distinct, order) = match target.mode {

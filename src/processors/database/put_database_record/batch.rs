@@ -113,7 +113,7 @@ impl Batch {
         let mapping = mapping.as_ref().map_err(String::clone)?;
         for &(at, field) in &mapping.places {
             let column = &plan.table.columns[at];
-            let cell = match Cell::new(&record.value(field), &column.class) {
+            let cell = match plan.table.cell(at, &record.value(field)) {
                 // No two NULLs are the same key, so each attempt would add a row.
                 Ok(Cell::Null) if plan.key.contains(&at) => {
                     Err("is in the key, and has no value".into())
@@ -128,6 +128,11 @@ impl Batch {
     /// How many rows there are to write.
     pub fn len(&self) -> usize {
         self.rows.len()
+    }
+
+    /// The columns that a row has values for.
+    pub fn columns(&self, row: usize) -> &[usize] {
+        &self.shapes[self.rows[row].shape]
     }
 
     pub fn rejected(&self) -> u64 {

@@ -6,9 +6,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::batch::{Batch, Plan};
+use super::update::update_or_write;
 use super::{INVALID, PutDatabaseRecord};
 use crate::flow::words::listed;
 use crate::processor::{Error, Item, Result, Route};
@@ -26,6 +27,8 @@ pub(super) struct Loader {
     transaction: Transaction,
     /// Only for as long as the transaction, since a table may be altered.
     tables: HashMap<TableName, Arc<Table>>,
+    /// The lists of columns that the current FlowFile has shown to be too few for a new row.
+    partial: HashSet<Vec<usize>>,
 }
 
 enum Transaction {
@@ -71,7 +74,6 @@ impl Work for Loader {
             // If a deferred constraint refuses the commit, that is this FlowFile's failure.
             self.finish().inspect_err(|_| self.link.close())?;
         }
-        item.sent_to(format!("{}/{name}", self.link.place()));
         Ok(Route::SUCCESS)
     }
 
@@ -87,10 +89,12 @@ impl Work for Loader {
 impl Loader {
     pub fn new(reader: Reader, config: Arc<PutDatabaseRecord>) -> Self {
         let link = Link::new(&config.service, false);
-        Self { config, reader, link, transaction: Transaction::None, tables: HashMap::default() }
+        let (tables, partial) = Default::default();
+        Self { config, reader, link, transaction: Transaction::None, tables, partial }
     }
 
     fn load(&mut self, item: &mut Item, name: &TableName) -> Result<()> {
+        self.partial.clear();
         let (config, table) = (self.config.clone(), self.table(name)?);
         let key =
             if config.mode == Mode::Insert { Vec::new() } else { unique(&table, &config.key)? };
@@ -114,6 +118,9 @@ impl Loader {
         )?;
         invalid.emit(item, INVALID)?;
         item.set(COUNT, &count.to_string());
+        if count > 0 {
+            item.sent_to(format!("{}/{name}", self.link.place()));
+        }
         Ok(())
     }
 
@@ -143,7 +150,11 @@ impl Loader {
                 size = (suspects - at).div_ceil(2);
             }
             let end = batch.len().min(at + size);
-            match self.attempt(plan, batch, at..end) {
+            let outcome = match self.attempt(plan, batch, at..end) {
+                Err(Fault::Data(why)) if end - at == 1 => self.attempt_update(plan, batch, at, why),
+                other => other,
+            };
+            match outcome {
                 Ok(()) => (written, at, size) = (written + end - at, end, 2 * size),
                 Err(Fault::Data(reason)) if end - at == 1 => {
                     batch.refuse(at, reason);
@@ -156,12 +167,33 @@ impl Loader {
         Ok(written)
     }
 
+    /// Tries a row that was refused for `why` again, in case it only lacks what a new row needs.
+    fn attempt_update(
+        &mut self,
+        plan: &Plan,
+        batch: &Batch,
+        row: usize,
+        why: String,
+    ) -> Result<(), Fault> {
+        let columns = batch.columns(row);
+        let is_whole =
+            plan.table.columns.iter().filter(|it| !it.is_generated).count() == columns.len();
+        if plan.key.is_empty() || is_whole || !self.partial.insert(columns.into()) {
+            return Err(Fault::Data(why));
+        }
+        self.attempt(plan, batch, row..row + 1).inspect_err(|_| _ = self.partial.remove(columns))
+    }
+
     /// Writes all of the rows, or none.
     fn attempt(&mut self, plan: &Plan, batch: &Batch, rows: Range<usize>) -> Result<(), Fault> {
         self.link.defer("SAVEPOINT attempt");
         let (connection, mode) = (self.link.connection()?, self.config.mode);
         let outcome = batch.groups(rows, plan.key).into_iter().try_for_each(|(columns, rows)| {
-            connection.write(&Target { table: plan.table, mode, columns, key: plan.key }, &rows)
+            let target = Target { table: plan.table, mode, columns, key: plan.key };
+            match self.partial.contains(columns) {
+                true => rows.iter().try_for_each(|row| update_or_write(connection, &target, row)),
+                false => connection.write(&target, &rows),
+            }
         });
         if outcome.is_err() {
             self.link.defer("ROLLBACK TO SAVEPOINT attempt");

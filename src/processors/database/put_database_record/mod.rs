@@ -2,6 +2,7 @@
 
 mod batch;
 mod loader;
+mod update;
 
 use std::sync::Arc;
 

@@ -1,57 +1,47 @@
-//! How far a table has been read.
-//!
-//! Every row up to the cursor is done with. With a look-back the cursor stays behind the newest
-//! rows, each poll reads those again, and the ones that were sent are known by their marks.
-
-use std::borrow::Cow;
-use std::collections::BTreeMap;
+//! A place in the order of a table, and the one that `flowfile state` shows and sets.
 
 use bincode::{Decode, Encode};
 use foldhash::HashSet;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
+use xxhash_rust::xxh3::xxh3_64;
 
-use crate::flow::Duration;
-use crate::flow::read::Here;
 use crate::flow::words::listed;
-use crate::processor::state::{decode, encode, from_json, to_json};
+use crate::processor::state::{decode, from_json, to_json};
 use crate::processor::{Error, Result, Session};
-use crate::record::{Kind, Value};
 
-const CURSOR: &[u8] = b"cursor";
-const SENT: &[u8] = b"sent/";
+pub(super) const CURSOR: &[u8] = b"cursor";
+const SENT_AHEAD: &[u8] = b"sent/";
+pub(super) const NULL: &str = "null";
 
 /// A row's values in the columns that order the table, each as JSON. Empty is before every row.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub(super) struct Position(pub Vec<String>);
 
 impl Position {
-    /// Its first value as a number to reckon with, and whether that is a time in nanoseconds.
-    pub fn measure(&self) -> Option<(i128, bool)> {
-        let Value { kind, text, .. } = Value::from_json(self.0.first()?).ok()?;
-        if kind != Kind::Text {
-            let whole =
-                text.parse().ok().or_else(|| Some(text.parse::<f64>().ok()?.floor() as i128));
-            return Some((whole?, false));
-        }
-        let in_utc = |_| jiff::tz::Offset::UTC.to_timestamp(text.parse()?);
-        Some((text.parse::<jiff::Timestamp>().or_else(in_utc).ok()?.as_nanosecond(), true))
+    /// Its value, if it has just one and that is a whole number.
+    pub fn number(&self) -> Option<i64> {
+        let mut values = self.0.iter().filter(|it| *it != NULL);
+        values.next().filter(|_| values.next().is_none())?.parse().ok()
     }
 
-    /// What cannot be measured, as `-infinity` cannot, is taken to be long past.
-    pub fn height(&self) -> i128 {
-        self.measure().map_or(i128::MIN, |(height, _)| height)
+    /// Its first value, if that is a date or a time. These sort as their text does.
+    pub fn time(&self) -> Option<&str> {
+        let text = self.0.first()?.strip_prefix('"')?;
+        let (year, _) = text.split_once('-').unwrap_or_default();
+        let is_dated = year.len() == 4 && year.bytes().all(|it| it.is_ascii_digit());
+        (is_dated || text == "infinity\"").then_some(text)
     }
 
-    pub fn mark(&self) -> u128 {
-        let digest = Sha256::digest(self.0.join(","));
-        digest.iter().take(16).fold(0, |mark, byte| mark << 8 | u128::from(*byte))
+    /// What tells its row from the others near it. A number stands for itself, so that a run of
+    /// serial keys takes no room.
+    pub fn mark(&self) -> u64 {
+        self.number().map_or_else(|| xxh3_64(self.0.join(",").as_bytes()), i64::cast_unsigned)
     }
 }
 
-/// The state, as `flowfile state` shows it.
+/// The state `cursor`.
 #[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 struct Saved {
@@ -67,127 +57,68 @@ pub(super) struct Ordering {
 }
 
 impl Ordering {
-    /// The cursor, if there is one.
-    pub fn load(&self, session: &Session) -> Result<Option<Position>> {
-        let Some(bytes) = session.state(CURSOR) else { return Ok(None) };
-        let Saved { table, columns, after } = from_json(&bytes)?;
-        let why = if (&table, &columns) != (&self.table, &self.columns) {
-            let (old, new) = (listed(&columns, "and"), listed(&self.columns, "and"));
-            format!("is for {old} of `{table}`, but it now reads by {new} of `{}`", self.table)
+    /// Reads a value of the state `cursor`.
+    pub fn read(&self, bytes: &[u8], session: &Session) -> Result<Position> {
+        let Saved { table, columns, after } = from_json(bytes)?;
+        if (&table, &columns) != (&self.table, &self.columns) {
+            Err(self.misfit(&table, &columns, session))
         } else if !after.is_empty() && after.len() != columns.len() {
-            "needs a value under `after` for each of `columns`".into()
+            Err(unusable("needs a value under `after` for each of `columns`", session))
         } else {
-            return Ok(Some(Position(after.iter().map(|it| it.get().into()).collect())));
-        };
-        let actor = &session.wiring.actor;
-        Err(Error::BadData(format!(
-            "its saved cursor {why}; `flowfile state reset {actor}` starts over, \
-             and `flowfile state set` gives it another"
-        )))
+            Ok(Position(after.iter().map(|it| it.get().into()).collect()))
+        }
     }
 
-    pub fn save(&self, cursor: &Position, session: &mut Session) -> Result<()> {
+    pub fn write(&self, cursor: &Position) -> Result<Vec<u8>> {
         let after = cursor.0.iter().map(|json| RawValue::from_string(json.clone()));
         let after = after.collect::<Result<_, _>>().map_err(Error::bad_data)?;
-        let saved = Saved { table: self.table.clone(), columns: self.columns.clone(), after };
-        session.set_state(CURSOR, to_json(&saved))
+        Ok(to_json(&Saved { table: self.table.clone(), columns: self.columns.clone(), after }))
+    }
+
+    /// The error for a place in another order.
+    pub fn misfit(&self, table: &str, columns: &[String], session: &Session) -> Error {
+        let (old, new) = (listed(columns, "and"), listed(&self.columns, "and"));
+        let now = format!("it now reads by {new} of `{}`", self.table);
+        unusable(&format!("is for {old} of `{table}`, but {now}"), session)
     }
 }
 
-/// The rows past the cursor that have been sent.
+fn unusable(why: &str, session: &Session) -> Error {
+    let actor = &session.wiring.actor;
+    Error::BadData(format!(
+        "its saved cursor {why}; `flowfile state reset {actor}` starts over, \
+         and `flowfile state set` gives it another"
+    ))
+}
+
+/// The rows past the cursor that were sent, in a state that has no ledger yet.
 #[derive(Default)]
-pub(super) struct Sent {
-    /// By their keys in the state.
-    pages: BTreeMap<Vec<u8>, Page>,
-    marks: HashSet<u128>,
+pub(super) struct SentAhead {
+    keys: Vec<Vec<u8>>,
+    digests: HashSet<u128>,
 }
 
-#[derive(Default, Encode, Decode)]
-pub(super) struct Page {
-    /// The height of its last row.
-    pub top: i128,
-    pub marks: Vec<u128>,
-}
-
-impl Sent {
+impl SentAhead {
     pub fn load(session: &Session) -> Result<Self> {
         let mut sent = Self::default();
-        for (key, bytes) in session.state_entries(SENT) {
-            let page: Page = decode(&bytes)?;
-            sent.marks.extend(&page.marks);
-            sent.pages.insert(key, page);
+        for (key, bytes) in session.state_entries(SENT_AHEAD) {
+            let (_, digests): (i128, Vec<u128>) = decode(&bytes)?;
+            sent.digests.extend(digests);
+            sent.keys.push(key);
         }
         Ok(sent)
     }
 
-    pub fn len(&self) -> usize {
-        self.marks.len()
-    }
-
     pub fn has(&self, position: &Position) -> bool {
-        !self.marks.is_empty() && self.marks.contains(&position.mark())
-    }
-
-    pub fn add(&mut self, page: Page, session: &mut Session) -> Result<()> {
-        let Some(first) = page.marks.first() else { return Ok(()) };
-        let key = [SENT, format!("{first:032x}").as_bytes()].concat();
-        session.set_state(&key, encode(&page))?;
-        self.marks.extend(&page.marks);
-        self.pages.insert(key, page);
-        Ok(())
-    }
-
-    /// Forgets the pages whose rows are all lower than `height`.
-    pub fn forget_below(&mut self, height: i128, session: &mut Session) {
-        for (key, page) in self.pages.extract_if(.., |_, page| page.top < height) {
-            session.remove_state(&key);
-            page.marks.iter().for_each(|mark| _ = self.marks.remove(mark));
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum LookBack {
-    Time(Duration),
-    Number(u64),
-}
-
-impl LookBack {
-    /// The height below which no row can still be committed, once there is a row at `newest`.
-    pub fn horizon(self, newest: &Position) -> Result<i128> {
-        let needed = match (self, newest.measure()) {
-            (Self::Time(time), Some((height, true))) => return Ok(height - time.as_nanos() as i128),
-            (Self::Number(count), Some((height, false))) => {
-                return Ok(height.saturating_sub(count.into()));
-            }
-            _ if newest.0.is_empty() => return Ok(i128::MIN),
-            (Self::Time(_), _) => "a duration, so the cursor must be a time",
-            (Self::Number(_), _) => "a number, so the cursor must be one",
+        let digest = || {
+            let digest = Sha256::digest(position.0.join(","));
+            digest.iter().take(16).fold(0, |all, byte| all << 8 | u128::from(*byte))
         };
-        Err(Error::BadData(format!("`look_back` is {needed}, but its highest is {}", newest.0[0])))
-    }
-}
-
-impl<'de> Deserialize<'de> for LookBack {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let parse = |text: &str| {
-            text.parse().map(Self::Number).or_else(|_| text.parse().map(Self::Time).map_err(Some))
-        };
-        let here = Here::deserialize(deserializer)?;
-        Ok(here.parse("a duration or a whole number", parse).unwrap_or(Self::Number(0)))
-    }
-}
-
-impl JsonSchema for LookBack {
-    fn schema_name() -> Cow<'static, str> {
-        "LookBack".into()
+        !self.digests.is_empty() && self.digests.contains(&digest())
     }
 
-    fn inline_schema() -> bool {
-        true
-    }
-
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        json_schema!({"anyOf": [Duration::json_schema(generator), {"type": "integer", "minimum": 0}]})
+    /// For when a whole poll has entered them in the ledger.
+    pub fn forget(&mut self, session: &mut Session) {
+        std::mem::take(self).keys.iter().for_each(|key| session.remove_state(key));
     }
 }

@@ -1,8 +1,15 @@
 //! Takes the new and changed rows of a table.
 
 mod cursor;
+mod due;
+mod ledger;
+mod memory;
+mod order;
+mod pass;
 mod poller;
+mod sample;
 mod select;
+mod step;
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -10,7 +17,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use self::cursor::LookBack;
+use self::due::LookBack;
 use self::poller::Poller;
 use super::service::Database;
 use super::sql::{self, Sql};
@@ -25,9 +32,9 @@ const TABLE: &str = "tablename";
 
 /// Takes the rows of a table that are new or changed, each once.
 ///
-/// Rows are read in the order of `cursor` and then `key`, and each page is a FlowFile. The place
-/// that it has reached is its state, and is committed with each page. A row with NULL in one of those
-/// columns is not read. The table is polled every 5s, unless there is a `schedule`.
+/// Rows are read in the order of `cursor` and then `key`, and each page is a FlowFile. Its state tells
+/// which rows were sent, and is committed with each page. So a row comes even if it commits late, or has
+/// NULL in one of those columns. The table is polled every 5s, unless there is a `schedule`.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct QueryDatabaseTable {
@@ -39,14 +46,14 @@ pub(crate) struct QueryDatabaseTable {
     schema: Option<String>,
     /// How to write the rows.
     writer: Writer,
-    /// A column that grows whenever a row is added or changed, such as `updated_at`. Without it, rows
-    /// are new if their key is higher.
+    /// A column that grows whenever a row is added or changed, such as `updated_at`. Without it, a
+    /// row is new if its key is.
     cursor: Option<String>,
     /// The columns that tell rows apart. By default the primary key.
     #[serde(default)]
     key: Vec<String>,
-    /// How far behind the newest row to look again for rows that were committed late: a duration for
-    /// a cursor of times, or a number for one of numbers.
+    /// Has every poll look for late rows among those that were sent within this time, or among this
+    /// many. Late rows come without it too, but in a large table they may wait for a later poll.
     look_back: Option<LookBack>,
     /// The only columns to read. By default all.
     #[serde(default)]
@@ -54,7 +61,7 @@ pub(crate) struct QueryDatabaseTable {
     /// A condition that rows must meet.
     #[serde(rename = "where")]
     condition: Option<Sql>,
-    /// Where to begin when it has no state.
+    /// Where to begin in a table that it has not read before.
     #[serde(default)]
     #[schemars(extend("default" = "earliest"))]
     start: Start,
@@ -84,7 +91,6 @@ impl Config for QueryDatabaseTable {
 service: database
 table: orders
 cursor: updated_at
-look_back: 1m
 writer: {format: jsonl}
 ";
 

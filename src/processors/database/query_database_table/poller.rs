@@ -1,160 +1,121 @@
-//! Polls a table. A poll reads from the cursor to the end, a page in each transaction.
+//! Polls a table. A poll works through the ranges that are due, in as many steps as that takes.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::cursor::{Ordering, Page, Position, Sent};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::QueryDatabaseTable;
+use super::cursor::{Position, SentAhead};
+use super::due::{FIRST_POLL_ROWS, LookBack};
+use super::ledger::Ledger;
+use super::memory::{Finding, Memory, Place, View, starting_after};
 use super::select::Select;
-use super::{QueryDatabaseTable, ROWS, Start, TABLE};
-use crate::flow::words::listed;
-use crate::processor::{Error, Next, Opening, Processor, Result, Route, Session};
-use crate::processors::database::connection::Fetch;
-use crate::processors::database::results;
+use super::step::Step;
+use crate::processor::{Next, Opening, Processor, Result, Session};
 use crate::processors::database::service::Link;
 use crate::processors::database::table::TableName;
-use crate::processors::records::COUNT;
-use crate::record::Record;
 
 /// The time between two polls, without a `schedule`.
 const INTERVAL: Duration = Duration::from_secs(5);
-/// The most rows within the look-back that are remembered, at 17 bytes of state each.
-const MOST_REMEMBERED: usize = 500_000;
 
 pub(super) struct Poller {
     config: Arc<QueryDatabaseTable>,
     link: Link,
-    sent: Sent,
+    sent_ahead: SentAhead,
+    ledger: Option<Ledger>,
+    /// When the last sweep ended, if there was one since the start.
+    swept: Option<i64>,
     poll: Option<Poll>,
 }
 
 struct Poll {
     select: Select,
-    ordering: Ordering,
-    cursor: Position,
-    /// The last row that this poll has read.
-    at: Position,
-    /// No row below this can still appear. It is found before any row is read, so it also holds for
-    /// the part of the table that a long poll has left behind. `None` where there is no look-back.
-    horizon: Option<i128>,
-    /// Of the current page: how many rows it may still take, whether a row follows it, and what it
-    /// sent past the cursor.
-    room: u32,
-    has_more: bool,
-    page: Page,
+    place: Place,
+    is_sweep: bool,
 }
 
 impl Poller {
     pub fn new(config: Arc<QueryDatabaseTable>) -> Self {
-        Self { link: Link::new(&config.service, false), config, sent: Sent::default(), poll: None }
+        let (link, sent_ahead) = (Link::new(&config.service, false), SentAhead::default());
+        Self { link, config, sent_ahead, ledger: None, swept: None, poll: None }
     }
 
-    fn begin(&mut self, session: &mut Session) -> Result<Poll> {
+    fn begin(&mut self) -> Result<Poll> {
         self.link.refresh();
-        let (config, connection) = (&*self.config, self.link.connection()?);
-        let name = TableName::new(config.schema.as_deref(), &config.table, usize::MAX)?;
-        let select = Select::new(config, connection.describe(&name)?)?;
-        let ordering = select.ordering();
-        let cursor = match ordering.load(session)? {
-            Some(cursor) => cursor,
-            None => {
-                let cursor = match config.start {
-                    Start::Earliest => Position::default(),
-                    Start::Latest => select.newest(connection)?,
-                };
-                ordering.save(&cursor, session)?;
-                self.sent.forget_below(i128::MAX, session);
-                cursor
-            }
-        };
-        let horizon = config.look_back.map(|it| it.horizon(&select.newest(connection)?));
-        let (at, horizon, page) = (cursor.clone(), horizon.transpose()?, Page::default());
-        Ok(Poll { select, ordering, cursor, at, horizon, room: 0, has_more: false, page })
+        let name = TableName::new(self.config.schema.as_deref(), &self.config.table, usize::MAX)?;
+        let address = format!("{}/{name}", self.link.address()?);
+        let connection = self.link.connection()?;
+        let select = Select::new(&self.config, connection.describe(&name)?)?;
+        let found = connection.identify(&name)?;
+        let [identity, storage, address] =
+            [found.table.as_ref().unwrap_or(&address), &found.storage, &address]
+                .map(|it| xxh3_64(it.as_bytes()));
+        Ok(Poll { select, place: Place { identity, storage, address }, is_sweep: false })
     }
 
-    /// Sends on the next page, unless all of its rows were sent before.
-    fn read_page(&mut self, poll: &mut Poll, session: &mut Session) -> Result<()> {
-        let (config, sent) = (&*self.config, &self.sent);
-        (poll.room, poll.has_more) = (config.page_size.get(), false);
-        let (statement, values) = poll.select.page(&poll.at, u64::from(poll.room) + 1)?;
-        let writer = session.wiring.spec.relationships[0].writer(&config.writer);
-        let (mut out, mut count) = (session.writer(), 0);
-        self.link.connection()?.query(&statement, &values, &mut |columns, fetch| {
-            let mut columns = columns[..poll.select.width()].to_vec();
-            columns
-                .iter_mut()
-                .zip(&config.columns)
-                .for_each(|(it, name)| it.name = name.to_string());
-            let mut unsent = |row: &mut Record| poll.next_unsent(fetch, row, sent);
-            results::write(&writer, &columns, &mut unsent, &mut out).map(|it| count = it)
-        })?;
-        if count > 0 {
-            let mut flowfile = session.create();
-            flowfile.set_content(session.finish(out)?);
-            session.check_room(flowfile.content().len())?;
-            flowfile.set(TABLE, &config.table);
-            [ROWS, COUNT].iter().for_each(|name| flowfile.set(name, &count.to_string()));
-            session.received(&flowfile, format!("{}/{}", self.link.place(), poll.ordering.table));
-            session.send(flowfile, Route::SUCCESS);
-        }
-        Ok(())
-    }
-
-    /// Does one page, and tells whether the poll goes on.
+    /// Tells whether the poll goes on.
     fn step(&mut self, session: &mut Session) -> Result<bool> {
-        let mut poll = self.poll.take().map_or_else(|| self.begin(session), Ok)?;
-        let before = poll.cursor.clone();
-        self.read_page(&mut poll, session)?;
-        let page = std::mem::take(&mut poll.page);
-        if self.sent.len() + page.marks.len() <= MOST_REMEMBERED {
-            self.sent.add(page, session)?;
-        } else {
-            tracing::warn!(
-                "{}: more than {MOST_REMEMBERED} rows lie within `look_back`, so a row that is \
-                 committed late among them will be missed",
-                session.wiring.actor
-            );
-            (poll.horizon, poll.cursor) = (None, poll.at.clone());
+        let is_new_poll = self.poll.is_none();
+        let mut poll = self.poll.take().map_or_else(|| self.begin(), Ok)?;
+        let (config, select, now) = (&*self.config, &poll.select, session.now());
+        let time = jiff::Timestamp::from_millisecond(now).unwrap_or_default().to_string();
+        let source = format!("{}/{}", self.link.place(), select.ordering.table);
+        self.link.defer(self.link.dialect()?.begin_snapshot());
+        let mut view = View { select, connection: self.link.connection()?, place: poll.place };
+
+        let mut memory = Memory::load(session)?;
+        let finding = memory.recognise(&mut view, config.start, session)?;
+        let is_thinned = matches!(finding, Finding::Thinned);
+        let (mut ledger, is_first) = match (finding, self.ledger.take()) {
+            (Finding::Other(ledger), _) => (ledger, true),
+            (_, None) => (memory.ledger(session)?, true),
+            (_, Some(ledger)) => (ledger, false),
+        };
+        if is_new_poll || is_first || is_thinned {
+            let is_sweep =
+                is_thinned || ledger.needs_sweep(self.swept.unwrap_or(memory.swept), now);
+            let mut look_backs = Vec::from_iter(config.look_back);
+            look_backs.extend(is_first.then_some(LookBack::Rows(FIRST_POLL_ROWS)));
+            look_backs.extend(is_sweep.then_some(LookBack::EVERYTHING));
+            if is_first || is_sweep {
+                add_sections(&mut ledger, &mut view, session)?;
+            }
+            ledger.plan(&look_backs, now, &time);
+            poll.is_sweep |= is_sweep;
         }
-        if poll.cursor != before {
-            poll.ordering.save(&poll.cursor, session)?;
+
+        let sent_ahead = &self.sent_ahead;
+        let mut step = Step { config, view, sent_ahead, source, has_sent: false };
+        step.run(&mut ledger, session)?;
+        step.view.connection.script("COMMIT")?;
+
+        let goes_on = ledger.next_due().is_some();
+        if !goes_on {
+            self.sent_ahead.forget(session);
+            if poll.is_sweep {
+                self.swept = Some(now);
+                // The first poll compares all of a smaller table, so there an idle one writes nothing.
+                if ledger.rows() > FIRST_POLL_ROWS {
+                    memory.swept = now;
+                }
+            }
         }
-        let is_all_done = poll.horizon.is_none() && !poll.has_more;
-        self.sent.forget_below(if is_all_done { i128::MAX } else { poll.cursor.height() }, session);
-        self.poll = poll.has_more.then_some(poll);
-        Ok(self.poll.is_some())
+        ledger.shrink(&time, session)?;
+        memory.save(select, &ledger, session)?;
+        (self.ledger, self.poll) = (Some(ledger), goes_on.then_some(poll));
+        Ok(goes_on)
     }
 }
 
-impl Poll {
-    /// Fetches until there is a row that has not been sent, and moves on past each.
-    fn next_unsent(&mut self, fetch: Fetch, row: &mut Record, sent: &Sent) -> Result<bool> {
-        while fetch(row)? {
-            let position = self.select.position(row);
-            // A page that ended between the two would lose the second.
-            if position == self.at {
-                let (columns, values) =
-                    (listed(&self.ordering.columns, "and"), position.0.join(", "));
-                let why = "`key` must name columns that tell rows apart";
-                return Err(Error::BadData(format!("two rows have {values} in {columns}; {why}")));
-            }
-            let Some(room) = self.room.checked_sub(1) else {
-                self.has_more = true;
-                continue;
-            };
-            let is_new = !sent.has(&position);
-            if self.cursor == self.at && self.horizon.is_none_or(|it| position.height() < it) {
-                self.cursor.clone_from(&position);
-            } else if is_new {
-                self.page.top = position.height();
-                self.page.marks.push(position.mark());
-            }
-            (self.room, self.at) = (room, position);
-            if is_new {
-                return Ok(true);
-            }
+/// Begins a section for each pattern of NULLs that is new.
+fn add_sections(ledger: &mut Ledger, view: &mut View, session: &mut Session) -> Result<()> {
+    for nulls in view.select.sections(view.connection)? {
+        if !ledger.sections.contains_key(&nulls) {
+            ledger.begin(nulls, starting_after(Position::default()), session)?;
         }
-        Ok(false)
     }
+    Ok(())
 }
 
 impl Processor for Poller {
@@ -163,7 +124,7 @@ impl Processor for Poller {
     }
 
     fn load(&mut self, session: &Session) -> Result<()> {
-        Sent::load(session).map(|sent| self.sent = sent)
+        SentAhead::load(session).map(|sent| self.sent_ahead = sent)
     }
 
     fn run(&mut self, session: &mut Session) -> Result<Next> {

@@ -1,70 +1,67 @@
 //! The driver for MySQL and MariaDB.
 
-use std::borrow::Cow;
+mod tunnel;
+mod types;
 
-use mysql::consts::{ColumnFlags, ColumnType};
+use std::error::Error as _;
+use std::io;
+use std::time::Duration;
+
+use mysql::consts::ColumnFlags;
 use mysql::prelude::Queryable;
-use mysql::{ClientIdentity, Conn, OptsBuilder, SslOpts};
+use mysql::{Conn, OptsBuilder};
 
-use super::connection::{Connection, Fault, Take};
+use self::tunnel::Tunnel;
+use self::types::{bound, declared_class, is_json, result_class, value};
+use super::connection::{Connection, Fault, Identity, Take};
 use super::dialect::{Dialect, joined};
 use super::service::Login;
 use super::statement::Statement;
 use super::table::{Column, Mode, Table, TableName, Target};
-use super::values::{Cell, Class, base64};
+use super::values::{Cell, Class};
 use crate::processor::{Error, Result};
-use crate::processors::tls::Tls;
-use crate::record::{Kind, Record, Value};
+use crate::record::Record;
 
 const DEFAULT_PORT: u16 = 3306;
 /// How long the server has to report a timeout itself.
-const GRACE: std::time::Duration = std::time::Duration::from_secs(1);
-const KEEPALIVE_MS: u32 = 60_000;
+const GRACE: Duration = Duration::from_secs(1);
+const KEEPALIVE: Duration = Duration::from_secs(60);
 /// The most rows and values in one `INSERT`. The second is the protocol's limit.
 const MOST_ROWS: usize = 512;
 const MAX_VALUES: usize = 65_535;
 /// What a packet has besides its values, and what a value has besides its bytes, at most.
 const PACKET_OVERHEAD: usize = 64;
 const VALUE_OVERHEAD: usize = 12;
-/// The number of the character set of bytes.
-const BINARY: u16 = 63;
 const ENGINES_WITHOUT_TRANSACTIONS: [&str; 6] =
     ["MyISAM", "MRG_MyISAM", "Aria", "MEMORY", "CSV", "ARCHIVE"];
 /// The error for a subquery with several rows.
 const SEVERAL_ROWS: u16 = 1242;
+/// The errors for a login with no right to the database, a wrong password, a host that is not
+/// allowed, a password that has expired, and an account that is locked.
+const DENIALS: [u16; 9] = [1044, 1045, 1698, 1130, 1820, 1862, 3118, 3955, 4151];
 
 pub(super) struct Mysql {
     connection: Conn,
     max_packet: usize,
+    is_mariadb: bool,
 }
 
 impl Mysql {
     pub fn connect(login: &Login) -> Result<Self> {
-        let server = login.server;
-        let options = OptsBuilder::new()
-            .tcp_port(server.port.unwrap_or(DEFAULT_PORT))
-            .user(server.user.as_deref())
-            .pass(login.password)
-            .db_name(server.database.as_deref())
-            .ssl_opts(login.tls.as_ref().map(ssl_options).transpose()?)
-            // Else it moves to whatever socket the server names.
-            .prefer_socket(false)
-            .tcp_connect_timeout(Some(*login.connect_timeout))
-            .tcp_keepalive_time_ms(Some(KEEPALIVE_MS))
-            .read_timeout(Some(*login.timeout + GRACE))
-            .write_timeout(Some(*login.timeout));
-        let options = match server.is_socket() {
-            true => options.socket(Some(&server.host)),
-            false => options.ip_or_hostname(Some(&server.host)),
-        };
-        let mut connection = Conn::new(options).map_err(fault)?;
+        let mut connection = log_in(login)?;
         let facts = connection.query_first("SELECT VERSION(), @@max_allowed_packet");
         let (version, max_packet): (String, usize) = facts.map_err(fault)?.unwrap_or_default();
-        let limit = match version.contains("MariaDB") {
+        let is_mariadb = version.contains("MariaDB");
+        let limit = match is_mariadb {
             true => format!("max_statement_time = {}", login.timeout.as_secs_f64()),
-            false => format!("max_execution_time = {}", login.timeout.as_millis()),
+            // The first holds only for a SELECT.
+            false => format!(
+                "max_execution_time = {}, innodb_lock_wait_timeout = {1}, lock_wait_timeout = {1}",
+                login.timeout.as_millis(),
+                login.timeout.as_secs().max(1)
+            ),
         };
-        let mut mysql = Self { connection, max_packet };
+        let mut mysql = Self { connection, max_packet, is_mariadb };
         // Without the strict mode, the server alters a value that does not fit.
         mysql.script(&format!(
             "SET NAMES utf8mb4; SET autocommit = 1, time_zone = '+00:00', {limit}, sql_mode = \
@@ -162,7 +159,13 @@ impl Connection for Mysql {
         let column = |row: &Vec<String>| {
             let [name, ty, _, _, _, extra, ..] = &row[..] else { return None };
             let class = if is_json(&definition, name) { Class::Json } else { declared_class(ty) };
-            Some(Column { is_generated: extra.contains(" GENERATED"), ..Column::new(name, class) })
+            Some(Column {
+                is_generated: extra.contains(" GENERATED"),
+                declared: ty.clone(),
+                // They are sorted by their numbers, but compared by their text.
+                is_compared_as_text: matches!(class, Class::Labels(_)),
+                ..Column::new(name, class)
+            })
         };
         let part = |row: &Vec<String>| match &row[..] {
             [_, repeats, index, _, column, ..] if repeats == "0" => {
@@ -175,6 +178,18 @@ impl Connection for Mysql {
         let uses = |engine: &&str| definition.contains(&format!("\n) ENGINE={engine}"));
         table.has_transactions = !ENGINES_WITHOUT_TRANSACTIONS.iter().any(uses);
         Ok(table)
+    }
+
+    fn identify(&mut self, name: &TableName) -> Result<Identity, Fault> {
+        let server = if self.is_mariadb { "@@hostname, @@datadir" } else { "@@server_uuid" };
+        let sql = format!("SELECT CONCAT_WS('/', {server}), COALESCE(DATABASE(), '')");
+        let table = match self.connection.query_first::<(String, String), _>(sql).map_err(fault) {
+            Err(Fault::Refused(_)) => None,
+            found => found?.map(|(server, current)| {
+                format!("{server}/{}/{}", name.schema.as_ref().unwrap_or(&current), name.name)
+            }),
+        };
+        Ok(Identity { table, ..Identity::default() })
     }
 
     fn write(&mut self, target: &Target, mut rows: &[&[Cell]]) -> Result<(), Fault> {
@@ -206,14 +221,39 @@ impl Connection for Mysql {
     }
 }
 
-fn ssl_options(tls: &Tls) -> Result<SslOpts> {
-    // The client reads the files itself, and would not say which of them is at fault.
-    tls.client()?;
-    let identity = tls.cert.as_ref().zip(tls.key.as_ref());
-    let identity = identity
-        .map(|(cert, key)| ClientIdentity::new(cert.path().to_owned(), key.path().to_owned()));
-    let ca = tls.ca.as_ref().map(|it| it.path().to_owned());
-    Ok(SslOpts::default().with_root_cert_path(ca).with_client_identity(identity))
+fn log_in(login: &Login) -> Result<Conn> {
+    let (server, port) = (login.server, login.server.port.unwrap_or(DEFAULT_PORT));
+    let options = OptsBuilder::new()
+        .user(server.user.as_deref())
+        .pass(login.password)
+        .db_name(server.database.as_deref())
+        // Else it moves to whatever socket the server names.
+        .prefer_socket(false)
+        .read_timeout(Some(*login.timeout + GRACE))
+        .write_timeout(Some(*login.timeout));
+    let connected = if server.is_socket() {
+        Conn::new(options.socket(Some(&server.host)))
+    } else if let Some(tls) = login.client_tls()? {
+        let tunnel = Tunnel::open(&server.host, port, tls, *login.connect_timeout);
+        let tunnel = tunnel.map_err(Error::try_again)?;
+        let connected = Conn::new(options.socket(Some(tunnel.socket())));
+        if matches!(connected, Ok(_) | Err(mysql::Error::MySqlError(_))) {
+            tunnel.detach();
+        } else if let Some(why) = tunnel.failure() {
+            return Err(Error::try_again(why));
+        }
+        connected
+    } else {
+        let options = options.ip_or_hostname(Some(&server.host)).tcp_port(port);
+        let options = options.tcp_keepalive_time_ms(Some(KEEPALIVE.as_millis() as u32));
+        Conn::new(options.tcp_connect_timeout(Some(*login.connect_timeout)))
+    };
+    connected.map_err(|error| match error {
+        mysql::Error::MySqlError(said) if DENIALS.contains(&said.code) => {
+            Error::Denied(said.message)
+        }
+        other => fault(other).into(),
+    })
 }
 
 /// The server updates whichever row clashes in *any* unique index. If that is a row with another
@@ -227,91 +267,6 @@ fn on_duplicate_key(target: &Target) -> String {
     let guard = format!("{0} = IF({is_same}, {0}, (SELECT NULL UNION ALL SELECT NULL))", key[0]);
     let updates = target.updated().into_iter().map(|it| format!("{it} = VALUES({it})"));
     format!("ON DUPLICATE KEY UPDATE {}", joined([guard].into_iter().chain(updates), ", "))
-}
-
-/// To MariaDB, JSON is text with a check.
-fn is_json(definition: &str, column: &str) -> bool {
-    definition.contains(&format!("CHECK (json_valid({}))", Dialect::Mysql.quote(column)))
-}
-
-/// For writing, by a type such as `int(11) unsigned`.
-fn declared_class(ty: &str) -> Class {
-    match ty.split(['(', ' ']).next().unwrap_or_default() {
-        "tinyint" | "smallint" | "mediumint" | "int" | "bigint" | "bit" | "year" => Class::Int,
-        "decimal" => Class::Decimal,
-        "datetime" | "timestamp" => Class::LocalTime,
-        "json" => Class::Json,
-        "char" | "varchar" | "set" => Class::Text,
-        name if name.ends_with("text") => Class::Text,
-        name if ["blob", "binary", "point", "string", "polygon"]
-            .iter()
-            .any(|it| name.ends_with(it)) =>
-        {
-            Class::Bytes
-        }
-        name if name.starts_with("geom") => Class::Bytes,
-        _ => Class::Other,
-    }
-}
-
-fn result_class(column: &mysql::Column) -> Class {
-    use ColumnType::*;
-    match column.column_type() {
-        MYSQL_TYPE_TINY | MYSQL_TYPE_SHORT | MYSQL_TYPE_INT24 | MYSQL_TYPE_LONG => Class::Int,
-        MYSQL_TYPE_LONGLONG | MYSQL_TYPE_YEAR | MYSQL_TYPE_BIT => Class::Int,
-        MYSQL_TYPE_NEWDECIMAL | MYSQL_TYPE_FLOAT | MYSQL_TYPE_DOUBLE => Class::Decimal,
-        MYSQL_TYPE_TIMESTAMP => Class::Instant,
-        MYSQL_TYPE_DATETIME => Class::LocalTime,
-        MYSQL_TYPE_DATE | MYSQL_TYPE_TIME | MYSQL_TYPE_NULL => Class::Other,
-        MYSQL_TYPE_JSON => Class::Json,
-        _ if column.character_set() == BINARY => Class::Bytes,
-        _ => Class::Text,
-    }
-}
-
-fn value<'a>(cell: &'a mysql::Value, column: &Column, ty: ColumnType) -> Result<Value<'a>> {
-    let fraction = |micros: u32| format!(".{micros:06}").trim_end_matches(['0', '.']).to_owned();
-    let text: Cow<str> = match *cell {
-        mysql::Value::NULL => return Ok(Value::new(Kind::Null, "")),
-        mysql::Value::Bytes(ref bytes) if column.class == Class::Bytes => return Ok(base64(bytes)),
-        mysql::Value::Bytes(ref bits) if ty == ColumnType::MYSQL_TYPE_BIT => {
-            bits.iter().fold(0_u64, |all, byte| all << 8 | u64::from(*byte)).to_string().into()
-        }
-        mysql::Value::Bytes(ref bytes) => str::from_utf8(bytes).map_err(Error::bad_data)?.into(),
-        mysql::Value::Int(number) => number.to_string().into(),
-        mysql::Value::UInt(number) => number.to_string().into(),
-        mysql::Value::Float(number) => format!("{number:?}").into(),
-        mysql::Value::Double(number) => format!("{number:?}").into(),
-        mysql::Value::Date(year, month, day, hour, minute, second, micros) => {
-            let date = format!("{year:04}-{month:02}-{day:02}");
-            let time = format!("T{hour:02}:{minute:02}:{second:02}{}", fraction(micros));
-            match column.class {
-                // The zero date is no point in time, and is read back only without a zone.
-                Class::Instant if month > 0 => date + &time + "Z",
-                Class::Instant | Class::LocalTime => date + &time,
-                _ => date,
-            }
-            .into()
-        }
-        mysql::Value::Time(is_negative, days, hours, minute, second, micros) => {
-            let (sign, hours) = (if is_negative { "-" } else { "" }, days * 24 + u32::from(hours));
-            format!("{sign}{hours:02}:{minute:02}:{second:02}{}", fraction(micros)).into()
-        }
-    };
-    Ok(column.class.value(text))
-}
-
-fn bound(cell: &Cell) -> mysql::Value {
-    match cell {
-        Cell::Null => mysql::Value::NULL,
-        Cell::Bool(truth) => mysql::Value::Int((*truth).into()),
-        Cell::Number(text) => {
-            let whole = text.parse().map(mysql::Value::Int);
-            whole.or_else(|_| text.parse().map(mysql::Value::UInt)).unwrap_or_else(|_| text.into())
-        }
-        Cell::Text(text) => text.into(),
-        Cell::Bytes(bytes) => bytes.into(),
-    }
 }
 
 /// How many bytes of a packet `cells` take at most.
@@ -329,19 +284,34 @@ fn too_large() -> Fault {
     Fault::Data("the values are larger than the server's `max_allowed_packet`".into())
 }
 
+fn is_timeout(error: &mysql::Error) -> bool {
+    let cause = match error {
+        mysql::Error::IoError(cause) => Some(cause),
+        mysql::Error::CodecError(codec) => codec.source().and_then(|it| it.downcast_ref()),
+        _ => None,
+    };
+    cause.is_some_and(|it: &io::Error| it.kind() == io::ErrorKind::WouldBlock)
+}
+
 fn fault(error: mysql::Error) -> Fault {
     let said = match error {
         mysql::Error::MySqlError(said) => said,
+        _ if is_timeout(&error) => {
+            return Fault::Passing("the server did not answer within the `timeout`".into());
+        }
         mysql::Error::IoError(why) => return Fault::Passing(why.to_string()),
         mysql::Error::CodecError(why) => return Fault::Passing(why.to_string()),
-        mysql::Error::TlsError(why) => return Fault::Passing(why.to_string()),
         mysql::Error::DriverError(why) => return Fault::Passing(why.to_string()),
         other => return Fault::Refused(other.to_string()),
     };
     match (said.state.get(..2).unwrap_or_default(), said.code) {
+        // Automatic keys that are used up, too many prepared statements, and a read-only transaction.
+        (_, 167 | 1467 | 1461 | 1792) => Fault::Passing(said.message),
         ("21" | "22" | "23" | "44" | "45", _) => Fault::Data(said.message),
         // A value that would be cut, one that is missing, bad text, no partition, and a check.
         (_, 1265 | 1364 | 1366 | 1526 | 3819) => Fault::Data(said.message),
+        // A view's check, and text that the column's character set lacks.
+        (_, 1369 | 1300 | 3854 | 3988) => Fault::Data(said.message),
         // The connection, a deadlock, and a statement that was killed or ran out of time.
         ("08" | "40" | "70", _) | (_, 1205 | 3024) => Fault::Passing(said.message),
         // The disk, memory, limits on a user, a failed commit, a replica, and a table that changed.
