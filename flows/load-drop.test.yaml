@@ -17,6 +17,19 @@ tests:
             raw: 01181,Wall plug,some,0.95
             reason: "`On hand` is `some`, which is not of type `int`"
 
+  - name: a row of sums is no product
+    given:
+      read:
+        - content: |
+            SKU,Name,On hand,Price
+            00417,Hinge,40,4.10
+            Total,,40,4.10
+    expect:
+      load.success:
+        - attributes: {record.count: 1}
+      reject:
+        - json: {line: 3, raw: "Total,,40,4.10", reason: "`Name` has no value"}
+
   - name: a file without the key fails as a whole
     given:
       read:

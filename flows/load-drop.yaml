@@ -13,7 +13,7 @@ services:
       url: "sqlite:#{output}/shop.db"
       on_connect: |
         CREATE TABLE IF NOT EXISTS stock (
-          sku text PRIMARY KEY,
+          sku text PRIMARY KEY CHECK (sku NOT LIKE '%total%'),
           name text NOT NULL,
           on_hand integer NOT NULL CHECK (on_hand >= 0),
           price text -- SQLite has no exact decimals
@@ -26,7 +26,8 @@ processors:
     type: PutDatabaseRecord
     properties:
       service: shop
-      reader: {format: csv, fields: {SKU: string, On hand: int, Price: decimal}}
+      # Each of these needs a value, so a row of sums, which has no name, is set aside.
+      reader: {format: csv, fields: {SKU: string, Name: string, On hand: int, Price: decimal}}
       table: stock
       mode: upsert
   name:
