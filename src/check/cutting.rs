@@ -52,7 +52,8 @@ fn users(graph: &Graph, cutter: usize) -> Vec<User> {
             // Merging may make a split file whole again, but never one that is still being written.
             Start::Merged(_) => graph.steps[cutter].is_source(),
             Start::Input => {
-                matches!(it.gives, Gives::Same) && it.name.as_str() != Relationship::FAILURE
+                (matches!(it.gives, Gives::Same) || spec.adds_no_lines)
+                    && it.name.as_str() != Relationship::FAILURE
             }
         };
         let onward = step.outgoing.iter().filter(|_| header_lines.is_none());

@@ -31,6 +31,8 @@ pub struct Spec {
     pub(crate) is_filter: bool,
     /// See [`Self::cuts`].
     pub(crate) cutting: Option<Cutting>,
+    /// Whether it changes text only within its lines, and so cannot give a piece a header.
+    pub(crate) adds_no_lines: bool,
 }
 
 /// How a processor cuts text into pieces of whole lines. The checker completes it from the steps
@@ -190,6 +192,7 @@ impl Spec {
             reading: None,
             is_caller: false,
             cutting: None,
+            adds_no_lines: false,
             is_filter: false,
         }
     }

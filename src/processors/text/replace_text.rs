@@ -81,9 +81,11 @@ replacement: "$1********$2"
 
     fn describe(&self) -> Spec {
         // The text may spell out any format.
-        let spec = Spec::transform([Relationship::success().gives(Gives::Unknown)]).evaluates(
+        let mut spec = Spec::transform([Relationship::success().gives(Gives::Unknown)]).evaluates(
             [&self.text, &self.replacement, &self.prepend, &self.append].into_iter().flatten(),
         );
+        spec.adds_no_lines =
+            self.replacement.as_ref().is_some_and(|it| !it.source().contains(['\n', '\r', '{']));
         if self.pattern.is_some() || self.lines.is_some() {
             spec.takes(ContentType::Text)
         } else {

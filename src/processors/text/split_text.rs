@@ -1,7 +1,8 @@
 //! Splits text at line ends.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::num::NonZeroU64;
+use std::ops::Range;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -34,9 +35,9 @@ pub(crate) struct SplitText {
     /// The most lines in one piece, not counting the header.
     #[serde(default = "one")]
     lines: NonZeroU64,
-    /// How many lines at the start are a header, which every piece repeats.
-    #[serde(default)]
-    header_lines: u64,
+    /// How many lines at the start are a header, which every piece repeats. By default as many as the
+    /// CSV reader that gets the pieces expects, and otherwise 0.
+    header_lines: Option<u64>,
     /// Leave out each piece that has only white space after its header, as a blank line of JSON
     /// Lines has.
     #[serde(default)]
@@ -56,7 +57,7 @@ header_lines: 1
 
     fn describe(&self) -> Spec {
         use ContentType::{Csv, Json, Jsonl, Text};
-        let gives = Gives::Derived(match (self.lines.get(), self.header_lines) {
+        let gives = Gives::Derived(match (self.lines.get(), self.header_lines.unwrap_or(0)) {
             (1, 0) => |content| match content {
                 Json | Jsonl => Some(Json),
                 Csv => Some(Csv),
@@ -69,15 +70,21 @@ header_lines: 1
             },
         });
         let pieces = Relationship::success().fragments().gives(gives);
-        Spec::transform([pieces, Relationship::original()]).takes(Text)
+        Spec::transform([pieces, Relationship::original()]).takes(Text).cuts(self.header_lines)
     }
 
-    fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {
-        self.into_processor()
+    fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {
+        let header_lines = setup.cutting.header_lines.unwrap_or(0);
+        Arc::new(Splitter { config: self, header_lines }).into_processor()
     }
 }
 
-impl Transform for SplitText {
+struct Splitter {
+    config: Arc<SplitText>,
+    header_lines: u64,
+}
+
+impl Transform for Splitter {
     fn apply(&self, item: &mut Item) -> Result<Route> {
         // Each piece says how many there are, so the lines are counted first.
         let (stream, mark_len) = text::stream(item)?;
@@ -85,17 +92,18 @@ impl Transform for SplitText {
         if survey.lines == 0 {
             return Ok(ORIGINAL);
         }
-        let header = self.header(item, &survey)?;
-        let (total, most) = (survey.lines - self.header_lines, self.lines.get());
+        let header_lines = self.count_header(item, &survey)?;
+        let header = header(item, &survey, header_lines)?;
+        let (total, most) = (survey.lines - header_lines, self.config.lines.get());
         let sizes = (0..total.div_ceil(most)).map(|piece| most.min(total - piece * most));
         let open = || -> Result<_> {
             let (stream, start) = text::stream(item)?;
             let mut lines = survey.read(stream, start);
-            lines.skip(self.header_lines)?;
+            lines.skip(header_lines)?;
             Ok(lines)
         };
         let mut pieces = total.div_ceil(most);
-        if let Some(mut lines) = self.skip_blank.then(open).transpose()? {
+        if let Some(mut lines) = self.config.skip_blank.then(open).transpose()? {
             for count in sizes.clone() {
                 pieces -= u64::from(lines.are_blank(count)?);
             }
@@ -105,7 +113,7 @@ impl Transform for SplitText {
         let (mut lines, mut fragments) = (open()?, Fragments::new(item, pieces));
         let is_slice = header.is_empty() && (most == 1 || !survey.has_returns);
         let mut of_header = lines.layout.clone();
-        of_header.header_lines = self.header_lines;
+        of_header.header_lines = header_lines;
         // Most pieces lie as the one before them did, and so share its attribute.
         let (mut told, mut has_mark) = (Layout::default(), mark_len > 0);
         for count in sizes {
@@ -133,24 +141,41 @@ impl Transform for SplitText {
     }
 }
 
-impl SplitText {
-    /// What each piece starts with.
-    fn header(&self, item: &Item, survey: &Survey) -> Result<Vec<u8>> {
-        let (count, mut header) = (self.header_lines, Vec::new());
-        if count == 0 {
-            return Ok(header);
+impl Splitter {
+    /// How many lines the header has. For a reader, that takes in those which the reader passes over.
+    fn count_header(&self, item: &Item, survey: &Survey) -> Result<u64> {
+        if self.config.header_lines.is_some() || self.header_lines == 0 {
+            return Ok(self.header_lines);
         }
-        if survey.lines < count {
-            let reason = format!("the content ends at line {}, inside its header", survey.lines);
-            return Err(Error::BadData(format!("{reason} of {count} lines")));
+        let mut top = Vec::new();
+        text::stream(item)?.0.take(MAX_HEADER_BYTES).read_to_end(&mut top)?;
+        let (mut lines, mut count, mut left) = (survey.read(&top[..], 0), 0, self.header_lines);
+        while left > 0 && count < survey.lines.min(top.len() as u64) {
+            let Range { start, end } = lines.skip(1)?;
+            let line = &top[start as usize..end as usize];
+            left -= u64::from(text::counts_in_header(line, count == 0, left == 1));
+            count += 1;
         }
-        let lines = || text::stream(item).map(|(stream, _)| survey.read(stream, 0));
-        if lines()?.skip(count)?.end > MAX_HEADER_BYTES {
-            let limit = MAX_HEADER_BYTES >> 20;
-            return Err(Error::BadData(format!("the header is past the limit of {limit} MiB")));
-        }
-        lines()?.copy(count, &mut header)?;
-        header.push(b'\n');
-        Ok(header)
+        Ok(count.max(self.header_lines))
     }
+}
+
+/// What each piece starts with.
+fn header(item: &Item, survey: &Survey, count: u64) -> Result<Vec<u8>> {
+    let mut header = Vec::new();
+    if count == 0 {
+        return Ok(header);
+    }
+    if survey.lines < count {
+        let reason = format!("the content ends at line {}, inside its header", survey.lines);
+        return Err(Error::BadData(format!("{reason} of {count} lines")));
+    }
+    let lines = || text::stream(item).map(|(stream, _)| survey.read(stream, 0));
+    if lines()?.skip(count)?.end > MAX_HEADER_BYTES {
+        let limit = MAX_HEADER_BYTES >> 20;
+        return Err(Error::BadData(format!("the header is past the limit of {limit} MiB")));
+    }
+    lines()?.copy(count, &mut header)?;
+    header.push(b'\n');
+    Ok(header)
 }

@@ -7,6 +7,8 @@ use super::{added, append, tailing};
 use crate::support::Scratch;
 
 const CSV: &str = "{format: csv}";
+const NAME: &str = "UpdateAttribute, properties: {set: {seen: 'yes'}}";
+const MERGE: &str = "MergeContent, properties: {max_count: 2}";
 
 /// Appends the records that `reader` finds in what `cut` gives to `out`.
 fn converting(cut: &str, reader: &str) -> String {
@@ -14,7 +16,7 @@ fn converting(cut: &str, reader: &str) -> String {
         "
 processors:
   cut: {cut}
-  name: {{type: UpdateAttribute, properties: {{set: {{seen: 'yes'}}}}}}
+  name: {{type: {NAME}}}
   convert: {{type: ConvertRecord, properties: {{reader: {reader}, writer: {{format: jsonl}}}}}}
   save: {{type: PutFile, properties: {{directory: ., filename: out, if_exists: append}}}}
 connections:
@@ -93,11 +95,10 @@ fn a_flow_in_which_other_steps_would_get_the_header_must_say_so() {
         converting(&tail(properties), CSV)
             .replace("connections:", &format!("{archive}\n{connection}"))
     };
-    let merged = converting(&tail(""), CSV).replace(
-        "UpdateAttribute, properties: {set: {seen: 'yes'}}",
-        r#"MergeContent, properties: {max_count: 2, separator: "\n"}"#,
-    );
-    for flow in [with_archive(""), merged] {
+    let replace = "ReplaceText, properties: {pattern: a, replacement: b}";
+    let [merged, replaced] =
+        [MERGE, replace].map(|it| converting(&tail(""), CSV).replace(NAME, it));
+    for flow in [with_archive(""), merged, replaced] {
         let said = with_logs(&flow).run(["validate", "flow.yaml"]).exits(1).stdout;
         assert!(said.contains("give `cut` `header_lines: 1`"), "{said}");
     }
@@ -105,6 +106,33 @@ fn a_flow_in_which_other_steps_would_get_the_header_must_say_so() {
     append(&scratch, "app.log", "at,kwh\n1,1.5\n");
     scratch.once().exits(0);
     assert_eq!((records(&scratch), &*scratch.read("kept/7")), (readings(1), "at,kwh\n1,1.5"));
+}
+
+#[test]
+fn merged_rows_have_their_header_once() {
+    let scratch = with_logs(&converting(&tail("header_lines: 1"), CSV).replace(NAME, MERGE));
+    append(&scratch, "app.log", "name\nann\nbob\ncat\n");
+    scratch.once().exits(0);
+    assert_eq!(records(&scratch), ["ann", "bob", "cat"].map(|name| json!({"name": name})));
+}
+
+#[test]
+fn every_piece_of_a_split_has_the_header_that_its_reader_expects() {
+    for (lines, reader, top) in [
+        (1, CSV, "at,kwh\n"),
+        (2, CSV, "\u{feff}sep=,\r\n\r\nat,kwh\r\n"),
+        (2, "{format: csv, skip_rows: 1}", "Meter 7\nat,kwh\n"),
+        (2, "{format: csv, header: false, columns: [at, kwh]}", ""),
+    ] {
+        let split = format!(
+            "{{type: SplitText, properties: {{lines: {lines}}}}}
+  read: {{type: GetFile, properties: {{directory: logs}}}}"
+        );
+        let scratch = with_logs(&(converting(&split, reader) + "  - {from: read, to: cut}"));
+        append(&scratch, "app.log", format!("{top}1,1.5\n2,2.5\n3,3.5\n"));
+        scratch.once().exits(0);
+        assert_eq!(records(&scratch), readings(3), "{reader}");
+    }
 }
 
 #[test]

@@ -17,6 +17,8 @@ pub(super) const MARK: &[u8] = "\u{feff}".as_bytes();
 const HEAD_BYTES: usize = (1 << 20) + 8;
 /// The attribute of what TailFile gives: lines with no final line end, from anywhere in a file.
 const TAILED: &str = "tail.offset";
+/// How many of those lines are the file's header, where TailFile repeats that.
+const TAILED_HEADER: &str = "tail.header_lines";
 /// How gzip and zstd start. Their streams may follow each other, with nothing between them.
 const COMPRESSED: [&[u8]; 2] = [b"\x1F\x8B\x08", b"\x28\xB5\x2F\xFD"];
 /// The formats of which two files in a row are not one file, and how they start.
@@ -162,7 +164,8 @@ impl Rules {
             }
             _ => {}
         }
-        let header_lines = piece.map_or(0, |layout| layout.header_lines);
+        let of_tail = flowfile.attributes.get(TAILED_HEADER).and_then(|it| it.parse().ok());
+        let header_lines = piece.map(|layout| layout.header_lines).or(of_tail).unwrap_or(0);
         let evidence = match self.config.header {
             Some(true) => Some(Evidence::Stated),
             Some(false) => None,

@@ -31,6 +31,7 @@ use crate::processor::{Config, FieldEffect, Processor, Relationship, Route, Setu
 
 const INVALID: Route = Route(1);
 const OFFSET: &str = "tail.offset";
+const HEADER_LINES: &str = "tail.header_lines";
 const DEFAULT_MAX_BYTES: u64 = 1 << 20;
 /// The greatest `max_size`. An entry is held in memory.
 const MAX_BYTES: u64 = 64 << 20;
@@ -70,7 +71,8 @@ pub(crate) struct TailFile {
     #[serde(default = "one")]
     lines: NonZeroUsize,
     /// How many lines at the start of each file are a header, which every FlowFile repeats. By default
-    /// as many as the CSV reader that gets the FlowFiles expects, and otherwise 0.
+    /// as many as the CSV reader that gets the FlowFiles expects, and otherwise 0. If it is set,
+    /// `tail.header_lines` tells later steps.
     header_lines: Option<u64>,
     /// How long a file must be left alone before its last entry counts as whole, or a rotated file's
     /// last line if that has no line end.
@@ -115,6 +117,9 @@ entry_start: '^\d{4}-\d\d-\d\d'
             fields.entry_start = Some(pattern.as_str().into());
             lines.fields = Some(vec![FieldEffect::Replace(fields)]);
         }
+        if self.states_header() {
+            lines = lines.sets(HEADER_LINES, AttrType::Int);
+        }
         let ways = [lines, Relationship::new(Relationship::INVALID).blamed()];
         Spec::source(ways.map(|way| named(way).sets(OFFSET, AttrType::Int))).cuts(self.header_lines)
     }
@@ -145,6 +150,10 @@ entry_start: '^\d{4}-\d\d-\d\d'
 }
 
 impl TailFile {
+    fn states_header(&self) -> bool {
+        self.header_lines.is_some_and(|lines| lines > 0)
+    }
+
     fn max_bytes(&self) -> usize {
         self.max_size.as_ref().map_or(DEFAULT_MAX_BYTES, |size| size.bytes()) as usize
     }

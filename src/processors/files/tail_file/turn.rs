@@ -8,7 +8,7 @@ use super::cursor::Cursor;
 use super::entries::{Ahead, Cutter, without_line_end};
 use super::header::Header;
 use super::stream::Stream;
-use super::{INVALID, OFFSET, TailFile};
+use super::{HEADER_LINES, INVALID, OFFSET, TailFile};
 use crate::flow::Size;
 use crate::model::{Attributes, Content, FlowFile};
 use crate::processor::{Result, Route, Session};
@@ -103,8 +103,11 @@ impl Turn {
             }
         }
         let content = session.write(&batch.text)?;
+        let stated = config.states_header().then(|| header.text.lines().count().to_string());
         for (offset, Range { start, end }) in batch.pieces {
-            let flowfile = self.create(content.slice(start as u64..end as u64), offset, session);
+            let mut flowfile =
+                self.create(content.slice(start as u64..end as u64), offset, session);
+            stated.iter().for_each(|lines| flowfile.attributes.append(HEADER_LINES, lines));
             session.send(flowfile, Route::SUCCESS);
         }
         cursor.move_to(self.stream.mark());
