@@ -142,9 +142,12 @@ pub(crate) struct StateEntry {
 }
 
 impl Request {
+    pub fn reads_history(&self) -> bool {
+        matches!(self, Self::Find { .. } | Self::Lineage { .. })
+    }
+
     pub fn changes_store(&self) -> bool {
-        let is_history = matches!(self, Self::Find { .. } | Self::Lineage { .. });
-        !is_history
+        !self.reads_history()
             && !matches!(
                 self,
                 Self::Status | Self::List { .. } | Self::Count { .. } | Self::State { .. }

@@ -34,6 +34,11 @@ impl Browser<'_> {
         }
     }
 
+    /// See [`Store::is_erasure_due`].
+    pub fn is_erasure_due(&self) -> Result<bool> {
+        self.folder().is_erasure_due()
+    }
+
     pub fn reader(&self) -> ContentReader<'_> {
         ContentReader::new(self.folder())
     }

@@ -18,7 +18,7 @@ pub(super) use self::content::KeptContent;
 pub(super) use self::replacement::Replacement;
 use super::disk::{Mode, SyncPoint};
 use super::error::{Error, Result};
-use super::folder::{ERASED, Users};
+use super::folder::{ERASED, Folder, Users};
 use super::history::{Archive, Holdings};
 use super::keeper::despite_full_disk;
 use super::run::Run;
@@ -45,6 +45,12 @@ pub(crate) struct Erasure<'s> {
     _alone: MutexGuard<'s, ()>,
 }
 
+impl Folder {
+    pub(super) fn is_erasure_due(&self) -> Result<bool> {
+        Ok(self.volume.stat(&self.root.join(ERASED))?.is_none())
+    }
+}
+
 impl Store {
     /// Call this before a purge commits.
     pub(crate) fn begin_erasure(&self) -> Result<Erasure<'_>> {
@@ -58,7 +64,7 @@ impl Store {
 
     /// Whether an erasure was cut short, or the store is from a release that erased nothing.
     pub(crate) fn is_erasure_due(&self) -> Result<bool> {
-        Ok(self.folder.volume.stat(&self.folder.root.join(ERASED))?.is_none())
+        self.folder.is_erasure_due()
     }
 
     /// Takes the secrets out of the current state. The next erasure takes them out of the files.

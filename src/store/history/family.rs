@@ -141,8 +141,16 @@ impl Archive {
             let (id, parent) = (it.flowfile.id.0, it.flowfile.parent.0);
             Birth { id, parent, is_copy: *event != Event::Forked }
         });
+        // A step that stages its outputs is the last of its batch. It counts as the parent of all
+        // that a run may have held, if the run cannot be read.
+        let splitter = recorded.inputs.last().map_or(0, |it| it.flowfile.id.0);
         let staged = runs.into_iter().flat_map(move |(run, is_fanned_out)| {
-            let all = self.read_whole(run).map(|it| (it.flowfile.id.0, it.flowfile.parent.0));
+            let bounds = run.ids();
+            let all = self.read(run).flat_map(move |queued| {
+                let found = queued.map(|it| (it.flowfile.id.into(), it.flowfile.parent.0));
+                let (ids, parent): (IdRange, _) = found.unwrap_or((bounds, splitter));
+                ids.iter().map(move |id| (id.0, parent))
+            });
             all.filter(|(id, _)| *id >= recorded.first_new).map(move |(id, parent)| Birth {
                 id,
                 parent,

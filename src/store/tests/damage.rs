@@ -183,7 +183,8 @@ fn any_deleted_file_gives_right_data_or_a_diagnosis() {
         let disk = sample.disk.after_kill();
         disk.volume().remove(&path).unwrap();
         let is_diagnosed = sample.diagnosis(&disk).is_some();
-        let spare = ["lock", "mark", "reserve", "history"].map(|name| sample.rig.root.join(name));
+        let spare =
+            ["erased", "lock", "mark", "reserve", "history"].map(|name| sample.rig.root.join(name));
         let is_needed = !spare.iter().any(|spare| path.starts_with(spare));
         assert_eq!(is_diagnosed, is_needed, "{path:?}");
         disk.volume()

@@ -115,6 +115,14 @@ connections:
 }
 
 #[test]
+fn lineage_finishes_an_erasure_that_is_due_before_it_answers() {
+    let scratch = Scratch::copy_of("tests/fixtures/store-1-leaks/.");
+    let find = |pair| scratch.run(["lineage", "--data-dir", "store", "--attr", pair]);
+    find("generate.index=1").exits(1);
+    find("generate.index=2").exits(0);
+}
+
+#[test]
 fn the_passwords_and_the_purged_data_of_an_older_store_go_when_it_is_opened() {
     let scratch = Scratch::copy_of("tests/fixtures/store-1-leaks/.");
     std::fs::rename(scratch.path().join("store"), scratch.path().join(".flowfile")).unwrap();
