@@ -1,7 +1,7 @@
 //! `flowfile store`, and what a user sees of the store.
 
 mod private;
-mod purge;
+pub mod purge;
 mod status;
 
 use std::fs;
