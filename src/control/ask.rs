@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::{Replies, Request, Target, socket};
+use crate::engine::erasure;
 use crate::processor::Registry;
 use crate::store::disk::Volume;
 use crate::store::{self, Browser, Store, StoreSettings};
@@ -22,13 +23,17 @@ pub(crate) fn ask_with(
         return socket::ask(stream, request, replies);
     }
     // Reading takes no lock, so it never keeps an engine from starting.
-    let files = Browser::of_files(data_dir)?;
+    let mut files = Browser::of_files(data_dir)?;
+    if request.reads_history() && files.is_erasure_due()? {
+        // Purged data is not to be shown. A store that cannot be changed is read as it is.
+        let _ = open(data_dir).and_then(|store| store.close());
+        files = Browser::of_files(data_dir)?;
+    }
     if !request.changes_store() {
         return Target { store: files, engine: None, registry }.carry_out(request, replies);
     }
     drop(files);
-    let settings = StoreSettings { history_as_found: true, ..StoreSettings::default() };
-    let store = match Store::open(Volume::real(), data_dir, settings) {
+    let store = match open(data_dir) {
         Err(store::Error::Locked(folder)) => {
             anyhow::bail!(
                 "{} is in use, but no engine answers there; it may be starting or stopping",
@@ -37,8 +42,12 @@ pub(crate) fn ask_with(
         }
         other => other?,
     };
-    crate::engine::erasure::finish_if_due(&store);
     let done =
         Target { store: Browser::Open(&store), engine: None, registry }.carry_out(request, replies);
     done.and(store.close().map_err(Into::into))
+}
+
+fn open(data_dir: &Path) -> store::Result<Store> {
+    let settings = StoreSettings { history_as_found: true, ..StoreSettings::default() };
+    Store::open(Volume::real(), data_dir, settings).inspect(erasure::finish_if_due)
 }

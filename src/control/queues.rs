@@ -30,8 +30,8 @@ impl Chooser {
             let (first, last) = id.split_once('-').unwrap_or((id, id));
             match (first.parse(), last.parse::<u64>(), id.parse()) {
                 (.., Ok(uuid)) => uuids.insert(uuid),
-                (Ok(first), Ok(last @ ..u64::MAX), _) if first <= last => {
-                    numbers.add(first..last + 1)
+                (Ok(first), Ok(last), _) if first <= last => {
+                    numbers.add(first..last.saturating_add(1))
                 }
                 _ => bail!("{id:?} is neither the number nor the UUID of a FlowFile"),
             };
