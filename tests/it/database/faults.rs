@@ -81,6 +81,7 @@ fn a_wrong_password_holds_the_queue_and_is_not_shown(db: &Db) {
         let mut engine = scratch.start(&[]);
         engine.until_logged(db.pick(["", "password authentication failed", "Access denied"]));
         assert!(engine.log().contains("database `main`: cannot connect: "), "{}", engine.log());
+        engine.until(|| scratch.status().to_string().contains("cannot connect"));
         assert!(!scratch.status().to_string().contains("Marker") && !scratch.has("failure"));
         scratch.flow(&fed(&apart(PASSWORD), "ExecuteSQL", "sql: SELECT 1"));
         engine.until(|| scratch.has("out/a"));
