@@ -39,13 +39,15 @@ pub(super) enum After {
 
 type IsOpen<'a> = &'a mut dyn FnMut(&Opened) -> bool;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq)]
 pub(super) enum Cleared {
     Gone,
     /// It stays, since it has bytes that were not read.
     Changed,
     /// It stays for now, since a writer has it open or has just had.
     Busy,
+    /// The same, but another file has taken its name, so it now has this one.
+    Renamed(PathBuf),
 }
 
 impl After {
@@ -81,15 +83,14 @@ impl After {
         if let Some(marker) = &marker {
             Volume::real().remove(marker).map_err(io::Error::other)?;
         }
-        let is_gone = match self {
-            Self::Keep => return Ok(Cleared::Changed),
-            Self::Delete => delete(&opened, is_open)?,
+        match self {
+            Self::Keep => Ok(Cleared::Changed),
+            Self::Delete => delete(&opened, is_open),
             Self::Move(to) => {
                 let to = to.join(file.strip_prefix(root).map_err(io::Error::other)?);
-                move_to(&opened, &to, is_open)?
+                move_to(&opened, &to, is_open)
             }
-        };
-        Ok(if is_gone { Cleared::Gone } else { Cleared::Busy })
+        }
     }
 }
 
@@ -125,7 +126,7 @@ pub(super) fn recover(file: &Path, taken: Option<&Taken>) -> io::Result<()> {
     }
     match taken {
         Some(taken) if file.exists() && Opened::at(&aside)?.is(taken)? => fs::remove_file(aside),
-        _ => put_back(&aside, file),
+        _ => put_back(&aside, file).map(drop),
     }
 }
 
@@ -143,21 +144,21 @@ pub(crate) fn numbered_alike(file: &Path) -> impl Iterator<Item = PathBuf> {
     std::iter::once(file.into()).chain(others)
 }
 
-/// Says whether the file is gone.
-fn delete(opened: &Opened, is_open: IsOpen) -> io::Result<bool> {
+fn delete(opened: &Opened, is_open: IsOpen) -> io::Result<Cleared> {
     let aside = aside(&opened.path);
     match RealDisk.rename(&opened.path, &aside, false) {
         // The name has no room for more.
         Err(error) if error.kind() == ErrorKind::InvalidFilename => fs::remove_file(&opened.path)?,
         Err(error) => return Err(error),
-        Ok(()) if !confirm(opened, &aside, is_open)? => return Ok(false),
-        Ok(()) => fs::remove_file(aside)?,
+        Ok(()) => match confirm(opened, &aside, is_open)? {
+            Cleared::Gone => fs::remove_file(aside)?,
+            stays => return Ok(stays),
+        },
     }
-    Ok(true)
+    Ok(Cleared::Gone)
 }
 
-/// Says whether the file is gone.
-fn move_to(opened: &Opened, to: &Path, is_open: IsOpen) -> io::Result<bool> {
+fn move_to(opened: &Opened, to: &Path, is_open: IsOpen) -> io::Result<Cleared> {
     let folder = to.parent().unwrap_or(to);
     if !folder.is_dir() {
         Volume::real().create_folders(folder).map_err(io::Error::other)?;
@@ -172,11 +173,11 @@ fn move_to(opened: &Opened, to: &Path, is_open: IsOpen) -> io::Result<bool> {
     let copy = copy.inspect_err(|_| drop(fs::remove_file(&temporary)))?;
     // The copy must have its name for good before the original loses its own.
     let synced = RealDisk.sync_folder(folder, SyncPoint::OutputFolder);
-    let is_gone = synced.and_then(|()| delete(opened, is_open));
-    if !matches!(is_gone, Ok(true)) {
+    let cleared = synced.and_then(|()| delete(opened, is_open));
+    if !matches!(cleared, Ok(Cleared::Gone)) {
         fs::remove_file(copy)?;
     }
-    is_gone
+    cleared
 }
 
 fn copy(opened: &Opened, to: &Path) -> io::Result<()> {
@@ -188,20 +189,21 @@ fn copy(opened: &Opened, to: &Path) -> io::Result<()> {
     copy.sync_all()
 }
 
-/// Says whether what was renamed to `now_at` is what was read, and puts it back if not.
-fn confirm(opened: &Opened, now_at: &Path, is_open: IsOpen) -> io::Result<bool> {
+/// Puts back what was renamed to `now_at`, unless it is what was read.
+fn confirm(opened: &Opened, now_at: &Path, is_open: IsOpen) -> io::Result<Cleared> {
     if !is_open(opened) && opened.is_unchanged_at(now_at).unwrap_or(false) {
-        return Ok(true);
+        return Ok(Cleared::Gone);
     }
-    put_back(now_at, &opened.path).map(|()| false)
+    put_back(now_at, &opened.path)
 }
 
-fn put_back(from: &Path, file: &Path) -> io::Result<()> {
+fn put_back(from: &Path, file: &Path) -> io::Result<Cleared> {
     let name = rename_to_first_free(from, numbered_alike(file))?;
-    if name != file {
-        tracing::warn!("{file:?} changed as it was taken away, and is back as {name:?}");
+    if name == file {
+        return Ok(Cleared::Busy);
     }
-    Ok(())
+    tracing::warn!("{file:?} changed as it was taken away, and is back as {name:?}");
+    Ok(Cleared::Renamed(name))
 }
 
 fn rename_to_first_free(from: &Path, names: impl Iterator<Item = PathBuf>) -> io::Result<PathBuf> {

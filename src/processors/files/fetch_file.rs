@@ -111,7 +111,8 @@ impl Transform for Fetcher {
             return Err(refused("it is not a regular file"));
         }
         let (opened, mut writer) = (Opened::at(&real).map_err(unread)?, item.writer());
-        let copied = if self.is_finished(&opened) { opened.copy(&mut writer)? } else { Ok(None) };
+        let copied =
+            if self.is_finished(&opened) { opened.copy(0, &mut writer)? } else { Ok(None) };
         let Some(taken) = copied.map_err(unread)? else { return Err(self.wait_for(path, since)) };
         let content = item.finish(writer)?;
         item.set_content(content);
@@ -188,7 +189,7 @@ impl Clearer {
             });
             match cleared {
                 Ok(Cleared::Busy) => is_any_busy = true,
-                Ok(Cleared::Gone | Cleared::Changed) => gone.push(path),
+                Ok(_) => gone.push(path),
                 Err(error) => {
                     session.report(format!("cannot {} {path:?}: {error}", after.verb()));
                     gone.push(path);

@@ -26,12 +26,23 @@ pub(super) struct Taken {
     pub stamp: Option<u32>,
     /// The XXH3 of its bytes, if they were read.
     pub digest: Option<u64>,
+    /// Whether a writer came back to it between the read and its deletion.
+    #[serde(default)]
+    pub was_reopened: bool,
 }
 
 impl Taken {
     pub fn of(metadata: &Metadata, digest: Option<u64>) -> Self {
         let Version { modified, len, inode, created } = Version::of(metadata);
-        Self { modified, len, inode, created, stamp: Some(stamp(metadata)), digest }
+        Self {
+            modified,
+            len,
+            inode,
+            created,
+            stamp: Some(stamp(metadata)),
+            digest,
+            was_reopened: false,
+        }
     }
 
     pub fn version(&self) -> Version {
@@ -40,7 +51,11 @@ impl Taken {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        to_json(&(self.modified, self.len, self.inode, self.created, self.stamp, self.digest))
+        let Self { modified, len, inode, created, stamp, digest, was_reopened } = *self;
+        match was_reopened {
+            true => to_json(&(modified, len, inode, created, stamp, digest, true)),
+            false => to_json(&(modified, len, inode, created, stamp, digest)),
+        }
     }
 
     /// Whether nothing at all has happened to the file.
@@ -77,10 +92,14 @@ impl Opened {
         Version::of(&self.metadata)
     }
 
-    /// Copies it. `None` if it changed meanwhile. The outer error is the store's.
-    pub fn copy(&self, writer: &mut ContentWriter) -> Result<io::Result<Option<Taken>>> {
-        let copied = self.read(|part, at| {
-            writer.write_all(part)?;
+    /// Copies it from byte `start` on. `None` if it changed meanwhile. The outer error is the store's.
+    pub fn copy(
+        &self,
+        start: u64,
+        writer: &mut ContentWriter,
+    ) -> Result<io::Result<Option<Taken>>> {
+        let copied = self.read(self.metadata.len(), |part, at| {
+            writer.write_all(&part[start.saturating_sub(at).min(part.len() as u64) as usize..])?;
             disk::has_read(&self.file, at..at + part.len() as u64);
             Ok(())
         });
@@ -93,7 +112,14 @@ impl Opened {
 
     /// Reads it only for its digest. `None` if it changed meanwhile.
     pub fn digest(&self) -> io::Result<Option<Taken>> {
-        self.read(|_, _| Ok(()))
+        self.read(self.metadata.len(), |_, _| Ok(()))
+    }
+
+    /// Whether it is the very file that was `taken`, with more bytes after those.
+    pub fn has_grown_from(&self, taken: &Taken) -> io::Result<bool> {
+        Ok(taken.version().is_same_file(&self.version())
+            && taken.len < self.metadata.len()
+            && self.read(taken.len, |_, _| Ok(()))?.is_some_and(|it| it.digest == taken.digest))
     }
 
     /// Whether it is the very file that was `taken`, and has the same bytes.
@@ -117,12 +143,13 @@ impl Opened {
         (then.modified, then.len) == (now.modified, now.len)
     }
 
-    /// Shows `visit` each part, with its offset.
+    /// Shows `visit` each part of the first `len` bytes, with its offset.
     fn read(
         &self,
+        len: u64,
         mut visit: impl FnMut(&[u8], u64) -> io::Result<()>,
     ) -> io::Result<Option<Taken>> {
-        let (len, mut digest) = (self.metadata.len(), Xxh3Default::new());
+        let mut digest = Xxh3Default::new();
         let (mut buffer, mut at) = (vec![0; len.min(READ_BYTES) as usize], 0);
         while at < len {
             let part = &mut buffer[..(len - at).min(READ_BYTES) as usize];

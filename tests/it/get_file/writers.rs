@@ -147,7 +147,7 @@ fn a_deletion_that_a_crash_interrupted_is_finished_and_loses_nothing() {
 }
 
 #[test]
-fn a_writer_that_opens_its_file_for_each_line_loses_none() {
+fn a_writer_that_opens_its_file_for_each_line_has_each_taken_once() {
     const LINES: usize = 400;
     let scratch = reading("after: delete, min_age: 0s");
     let mut engine = scratch.start(&[]);
@@ -157,11 +157,12 @@ fn a_writer_that_opens_its_file_for_each_line_loses_none() {
         file.unwrap().write_all(format!("<{number}>").as_bytes()).unwrap();
         std::thread::sleep(std::time::Duration::from_micros(number as u64 * 7919 % 5000));
     }
-    engine.until(|| scratch.files("in").is_empty());
-    engine.stop().exits(0);
-    scratch.once().exits(0);
-    let taken = scratch.read("taken");
-    assert!((0..LINES).all(|number| taken.contains(&format!("<{number}>"))));
+    let counts = || {
+        let taken = scratch.lines("taken").concat();
+        Vec::from_iter((0..LINES).map(|number| taken.matches(&format!("<{number}>")).count()))
+    };
+    engine.until(|| !counts().contains(&0));
+    assert_eq!(counts(), [1; LINES]);
 }
 
 #[test]

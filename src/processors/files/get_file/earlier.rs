@@ -35,7 +35,7 @@ impl GetFile {
     /// Gives the files that the state lacks what it has of their names in a folder that may be this one.
     pub(super) fn recall_elsewhere(&self, files: &mut [Found], session: &Session) {
         let mut unknown: HashMap<_, Vec<_>> = HashMap::default();
-        for file in files.iter_mut().filter(|it| !it.is_known) {
+        for file in files.iter_mut().filter(|it| it.known.is_none()) {
             unknown.entry(file.path.file_name().map(OsStr::to_owned)).or_default().push(file);
         }
         let entries = if unknown.is_empty() { Vec::new() } else { session.state_entries(b"") };

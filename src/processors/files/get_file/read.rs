@@ -40,16 +40,26 @@ impl GetFile {
             Err(_) if self.lists_only => return Ok(list_unopened(file)),
             Err(error) => return Ok(Err(error)),
         };
-        match self.without_copying(file, &opened, watch).transpose() {
-            Some(read) => Ok(read),
-            None => {
-                let mut writer = session.writer();
-                Ok(match opened.copy(&mut writer)? {
-                    Ok(Some(taken)) => Ok(Read::New(taken, session.finish(writer)?)),
-                    other => other.map(|_| Read::Busy),
-                })
-            }
-        }
+        let start = match self.without_copying(file, &opened, watch).transpose() {
+            Some(read) => return Ok(read),
+            None => self.first_new_byte(file, &opened),
+        };
+        let mut writer = session.writer();
+        let copied =
+            start.map_or_else(|it| Ok(Err(it)), |start| opened.copy(start, &mut writer))?;
+        Ok(match copied {
+            Ok(Some(taken)) => Ok(Read::New(taken, session.finish(writer)?)),
+            other => other.map(|_| Read::Busy),
+        })
+    }
+
+    /// What a writer appended just before the file would have been deleted is taken by itself, as it
+    /// would be had it come just after, in a new file.
+    fn first_new_byte(&self, file: &Found, opened: &Opened) -> io::Result<u64> {
+        Ok(match file.known.filter(|it| it.was_reopened && !self.after.keeps()) {
+            Some(taken) if opened.has_grown_from(&taken)? => taken.version().len,
+            _ => 0,
+        })
     }
 
     /// What becomes of the file. `None` if it is to be copied into the store.

@@ -47,7 +47,7 @@ impl Processor for Reader {
             None => self.begin_pass(session)?,
         };
         if std::mem::take(&mut self.is_durable) {
-            self.clear_away(&mut pass, session);
+            self.clear_away(&mut pass, session)?;
         }
         self.take_files(&mut pass, session)?;
         if !pass.taken.is_empty() || !pass.new.is_empty() {
@@ -131,7 +131,7 @@ impl Reader {
                 }
                 Ok(()) => {}
             }
-            let taken = match self.config.read(&file, &mut self.watch, session)? {
+            let mut taken = match self.config.read(&file, &mut self.watch, session)? {
                 Ok(Read::New(taken, content)) => {
                     self.send(&file, content, session);
                     taken
@@ -144,6 +144,7 @@ impl Reader {
                 }
                 Ok(Read::NotYet(wait)) => {
                     pass.waits.push(wait);
+                    pass.open.extend(session.is_once().then_some(file.path));
                     continue;
                 }
                 Ok(Read::Busy) => {
@@ -158,6 +159,8 @@ impl Reader {
                 }
             };
             session.set_state(key(&file.path), taken.encode())?;
+            // As it is remembered if it then turns out to have changed.
+            taken.was_reopened = true;
             pass.taken.extend((!self.config.after.keeps()).then_some((file.path, taken)));
             is_first = false;
         }
@@ -173,17 +176,21 @@ impl Reader {
         session.send(flowfile, Route::SUCCESS);
     }
 
-    fn clear_away(&mut self, pass: &mut Scan, session: &mut Session) {
+    fn clear_away(&mut self, pass: &mut Scan, session: &mut Session) -> Result<()> {
         let (GetFile { directory, after, .. }, mut gone) = (&*self.config, Vec::new());
         for (path, taken) in std::mem::take(&mut pass.taken) {
             let marker = self.config.marker_of(&path);
             match after.clear_away(directory, &path, &taken, marker, &mut self.watch.writers) {
                 Ok(Cleared::Gone) => gone.push(path),
-                Ok(Cleared::Changed) => {}
-                Ok(Cleared::Busy) => pass.waits.push(BUSY_WAIT),
+                Ok(stays) => {
+                    let path = if let Cleared::Renamed(to) = stays { to } else { path };
+                    session.set_state(key(&path), taken.encode())?;
+                    pass.waits.push(BUSY_WAIT);
+                }
                 Err(error) => self.reported.report(after.verb(), &path, &error, session),
             }
         }
         forget(gone, session);
+        Ok(())
     }
 }

@@ -28,8 +28,8 @@ const MOST_FOUND: usize = 100_000;
 pub(super) struct Found {
     pub path: PathBuf,
     pub version: Version,
-    /// Whether the state has its path.
-    pub is_known: bool,
+    /// What the state has under its path.
+    pub known: Option<Taken>,
     pub earlier: Vec<Earlier>,
 }
 
@@ -104,8 +104,8 @@ impl GetFile {
             scan.taken.extend((!self.after.keeps()).then_some((path, taken)));
             return None;
         }
-        let (version, is_known) = (Version::of(&metadata), taken.is_some());
-        let mut found = Found { path, version, is_known, earlier: Vec::new() };
+        let version = Version::of(&metadata);
+        let mut found = Found { path, version, known: taken, earlier: Vec::new() };
         let earlier = taken.filter(|it| self.may_be_again(&found, it));
         found.earlier.extend(earlier.map(|taken| Earlier { path: found.path.clone(), taken }));
         // The marker of a file that was taken may be deleted already.
