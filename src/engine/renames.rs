@@ -1,45 +1,62 @@
 //! Renames that a flow does not declare with `was`.
 //!
-//! Where one edit removes a processor and adds another with the same type and properties, the new
-//! one is the old one under another name. Without its state, a source would deliver all again.
+//! Without its state, a renamed source would deliver all again. So where one edit removes a
+//! processor and adds one of the same type, the new one is taken for the old one if
+//! 1. it has the same properties; or else
+//! 2. it feeds the same processors, and is a source that can tell whether a position is its own.
+//!
 //! A step that keeps no state is left to the rules for queues, since it may have a new place too.
 
 use std::collections::VecDeque;
+use std::hash::Hash;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
 use super::task;
 use crate::check::{CheckedFlow, CheckedProcessor};
-use crate::flow::Frozen;
+use crate::flow::{Frozen, Sketch};
 use crate::processor::Role;
 
 /// `flow`, with a `was` on each processor that had another name in the version `before`.
 pub(crate) fn recognise(flow: &Arc<CheckedFlow>, before: Option<&Frozen>) -> Arc<CheckedFlow> {
     let mut flow = flow.clone();
-    let Some(before) = before.filter(|before| *before != flow.frozen()) else { return flow };
-    let (had, has) = (before.processors(), flow.frozen().processors());
-    let old_names: HashSet<_> = had.iter().map(|(name, _)| name).collect();
-    let names = flow.processors().iter().flat_map(|it| [Some(&it.name), it.was.as_ref()]);
-    let taken: HashSet<_> = names.flatten().cloned().collect();
-
-    // Twins pair off in the order of the file.
-    let mut removed: HashMap<_, VecDeque<_>> = HashMap::default();
-    for (name, settings) in had.iter().filter(|(name, _)| !taken.contains(name)) {
-        removed.entry(settings).or_default().push_back(name);
-    }
-    for (number, (name, settings)) in has.iter().enumerate() {
-        let processor = &flow.processors()[number];
-        let declared = processor.was.as_ref().filter(|was| old_names.contains(was));
-        if !old_names.contains(name)
-            && declared.is_none()
-            && keeps_state(processor)
-            && let Some(was) = removed.get_mut(settings).and_then(VecDeque::pop_front)
-        {
-            Arc::make_mut(&mut flow).parts_mut().0[number].was = Some(was.clone());
-        }
+    if let Some(before) = before.filter(|before| *before != flow.frozen()) {
+        let (had, has) = (before.processors(), flow.frozen().processors());
+        pair(&mut flow, &had, &has, keeps_state, |it| (&it.kind, &it.properties));
+        pair(&mut flow, &had, &has, |it| it.spec.checks_position, |it| (&it.kind, &it.feeds));
     }
     flow
+}
+
+/// Gives each new processor that `qualifies` the name of a removed one with the same `likeness`.
+/// Twins pair off in the order of the file.
+fn pair<'a, L: Eq + Hash>(
+    flow: &mut Arc<CheckedFlow>,
+    had: &'a [Sketch],
+    has: &'a [Sketch],
+    qualifies: impl Fn(&CheckedProcessor) -> bool,
+    likeness: impl Fn(&'a Sketch) -> L,
+) {
+    let names = flow.processors().iter().flat_map(|it| [Some(&it.name), it.was.as_ref()]);
+    let taken: HashSet<_> = names.flatten().cloned().collect();
+    let mut removed: HashMap<L, VecDeque<&String>> = HashMap::default();
+    for old in had.iter().filter(|old| !taken.contains(&old.name)) {
+        removed.entry(likeness(old)).or_default().push_back(&old.name);
+    }
+    let old_names: HashSet<_> = had.iter().map(|old| &old.name).collect();
+    for (number, new) in has.iter().enumerate() {
+        let processor = &flow.processors()[number];
+        let is_declared = processor.was.as_ref().is_some_and(|was| old_names.contains(was));
+        if !old_names.contains(&new.name)
+            && !is_declared
+            && let Some(candidates) = removed.get_mut(&likeness(new))
+            && qualifies(processor)
+            && let Some(was) = candidates.pop_front()
+        {
+            Arc::make_mut(flow).parts_mut().0[number].was = Some(was.clone());
+        }
+    }
 }
 
 fn keeps_state(processor: &CheckedProcessor) -> bool {

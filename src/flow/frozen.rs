@@ -5,12 +5,12 @@
 
 mod redact;
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
-use std::hash::Hash;
 use std::rc::Rc;
 
 use bincode::{Decode, Encode};
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::parameters::{ParameterType, Piece, Value, pieces};
 use super::yaml::{Kind, Node};
@@ -30,6 +30,19 @@ pub(crate) struct Frozen {
     given: Vec<(String, String)>,
 }
 
+/// What a version says of one processor: enough to know it again under another name.
+pub(crate) struct Sketch {
+    pub name: String,
+    pub kind: String,
+    pub properties: Written,
+    /// The processors that it is connected to.
+    pub feeds: BTreeSet<String>,
+}
+
+/// A value as it is written, with no parameter filled in. The order of a map's keys does not count.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct Written(serde_yaml::Value);
+
 impl Frozen {
     /// What to check, to get the flow back.
     pub fn thaw(&self) -> (Source, Options) {
@@ -37,14 +50,26 @@ impl Frozen {
         (Source::new(&self.file, &self.text), Options { parameters, ..Options::default() })
     }
 
-    /// Each processor's name, with its `type` and `properties` as they are written.
-    pub fn processors(&self) -> Vec<(String, impl Eq + Hash + use<>)> {
+    /// Its processors, in the order of the file.
+    pub fn processors(&self) -> Vec<Sketch> {
         let flow: serde_yaml::Value = serde_yaml::from_str(&self.text).unwrap_or_default();
+        let mut feeds: HashMap<&str, BTreeSet<String>> = HashMap::default();
+        for connection in flow["connections"].as_sequence().into_iter().flatten() {
+            let [from, to] = ["from", "to"].map(|key| connection[key].as_str().unwrap_or_default());
+            let from = from.split_once('.').map_or(from, |(processor, _)| processor);
+            feeds.entry(from).or_default().insert(to.into());
+        }
         let all = flow["processors"].as_mapping().into_iter().flatten();
-        let settings = |processor: &serde_yaml::Value| {
-            ["type", "properties"].map(|key| processor[key].clone())
-        };
-        all.filter_map(|(name, it)| Some((name.as_str()?.to_owned(), settings(it)))).collect()
+        all.map(|(name, processor)| {
+            let name = name.as_str().unwrap_or_default();
+            Sketch {
+                name: name.into(),
+                kind: processor["type"].as_str().unwrap_or_default().into(),
+                properties: Written(processor["properties"].clone()),
+                feeds: feeds.remove(name).unwrap_or_default(),
+            }
+        })
+        .collect()
     }
 }
 

@@ -30,7 +30,7 @@ pub use fields::{
     Condition, Duration, FlowPath, Glob, Name, PathTemplate, Pattern, Secret, Size, Spanned,
     Template,
 };
-pub(crate) use frozen::Frozen;
+pub(crate) use frozen::{Frozen, Sketch};
 pub(crate) use hash::Fingerprint;
 pub use parameters::{Mode, Options};
 pub(crate) use settings::{BackPressure, Retry, Schedule};

@@ -29,6 +29,8 @@ pub struct Spec {
     pub(crate) is_caller: bool,
     /// Whether it is a caller whose reply is read as text in the flow. The checker sets this.
     pub(crate) is_filter: bool,
+    /// See [`Self::positioned_source`].
+    pub(crate) checks_position: bool,
     /// See [`Self::cuts`].
     pub(crate) cutting: Option<Cutting>,
     /// Whether it changes text only within its lines, and so cannot give a piece a header.
@@ -159,6 +161,12 @@ impl Spec {
         Self::new(Role::Source, relationships.into_iter().collect())
     }
 
+    /// A source that keeps its position together with what it read from, and so starts anew when
+    /// it is pointed at other data.
+    pub(crate) fn positioned_source(relationships: impl IntoIterator<Item = Relationship>) -> Self {
+        Self { checks_position: true, ..Self::source(relationships) }
+    }
+
     /// A processor that takes FlowFiles and passes them on. `failure` is added.
     pub fn transform(relationships: impl IntoIterator<Item = Relationship>) -> Self {
         Self::new(Role::Transform, relationships.into_iter().chain([failure()]).collect())
@@ -191,6 +199,7 @@ impl Spec {
             relationships,
             reading: None,
             is_caller: false,
+            checks_position: false,
             cutting: None,
             adds_no_lines: false,
             is_filter: false,

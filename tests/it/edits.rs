@@ -48,6 +48,18 @@ fn sources_that_are_renamed_without_was_deliver_nothing_again() {
 }
 
 #[test]
+fn a_source_that_is_renamed_and_changed_in_one_edit_delivers_nothing_again() {
+    let scratch = Scratch::with_flow(&reading(["one", "two"]));
+    scratch.write("a/1", "a1");
+    scratch.write("b/1", "b1");
+    scratch.once().exits(0);
+    scratch.flow(&reading(["left", "right"]).replace("min_age: 0s", "min_age: 0s, glob: '*'"));
+    scratch.write("b/2", "b2");
+    scratch.once().exits(0);
+    assert_eq!(sorted(&scratch), ["a1", "b1", "b2"]);
+}
+
+#[test]
 fn a_generator_with_another_name_and_other_properties_is_new() {
     let flow = |name: &str| {
         let make = format!("{{type: GenerateFlowFile, properties: {{count: 1, text: {name}}}}}");

@@ -65,7 +65,7 @@ headers: [trace-id]
 ";
 
     fn describe(&self) -> Spec {
-        Spec::source([Relationship::success()
+        Spec::positioned_source([Relationship::success()
             .with(header_effects(&self.headers))
             .with([Effect::MaySet("kafka.key".into(), AttrType::String)])
             .sets("kafka.topic", AttrType::String)

@@ -46,7 +46,7 @@ topics: ["plant/+/temperature", "alarms/#"]
 "#;
 
     fn describe(&self) -> Spec {
-        Spec::source([Relationship::success()
+        Spec::positioned_source([Relationship::success()
             .with(header_effects(&self.user_properties))
             .sets("mqtt.broker", AttrType::String)
             .sets("mqtt.topic", AttrType::String)

@@ -71,7 +71,7 @@ headers: [Trace-Id]
 "#;
 
     fn describe(&self) -> Spec {
-        Spec::source([Relationship::success()
+        Spec::positioned_source([Relationship::success()
             .sets("nats.subject", AttrType::String)
             .sets("nats.stream", AttrType::String)
             .sets("nats.sequence", AttrType::Int)

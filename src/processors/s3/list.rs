@@ -54,7 +54,7 @@ glob: "*.csv"
 "#;
 
     fn describe(&self) -> Spec {
-        Spec::source([success()
+        Spec::positioned_source([success()
             .sets("filename", AttrType::String)
             .sets(LENGTH, AttrType::Int)
             .sets(MODIFIED, AttrType::Timestamp)])

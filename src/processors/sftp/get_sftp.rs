@@ -72,7 +72,7 @@ after: {move: outbox/done}
 "#;
 
     fn describe(&self) -> Spec {
-        Spec::source([Version::described(named(Relationship::success()))])
+        Spec::positioned_source([Version::described(named(Relationship::success()))])
     }
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {

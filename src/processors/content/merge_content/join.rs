@@ -43,6 +43,7 @@ impl MergeContent {
         step: &mut Changes,
         session: &Session,
     ) -> Result<bool> {
+        let crashes = &session.wiring.common.crashes;
         let mut joining = joiner.begin(lease, session)?;
         let original =
             session.wiring.spec.relationship(Relationship::ORIGINAL).expect("a merger has it");
@@ -56,7 +57,7 @@ impl MergeContent {
             };
             // The frame names members in swap files by their files, not one by one.
             let index = place.map(|place| session.next_input() + place);
-            match joining.check(&member) {
+            match crashes.run(&member, || joining.check(&member)) {
                 Err(Error::BadData(reason)) if !self.defragment => {
                     step.fail(&member, index, &reason);
                     step.spill_if_large()?;
@@ -67,7 +68,7 @@ impl MergeContent {
             if self.defragment {
                 set.add(&member)?;
             }
-            joining.add(&member, index, step)?;
+            crashes.run(&member, || joining.add(&member, index, step))?;
             keep_common(&mut merged, &member, count == 0);
             count += 1;
             if index.is_some() {

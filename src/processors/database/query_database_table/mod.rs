@@ -104,7 +104,10 @@ writer: {format: jsonl}
             .sets(ROWS, AttrType::Int)
             .sets(COUNT, AttrType::Int)
             .written_by(&self.writer);
-        Spec::source([Relationship { fields: Some(vec![FieldEffect::Replace(fields)]), ..success }])
+        Spec::positioned_source([Relationship {
+            fields: Some(vec![FieldEffect::Replace(fields)]),
+            ..success
+        }])
     }
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {

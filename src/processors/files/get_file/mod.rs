@@ -62,7 +62,7 @@ after: {move: done}
 "#;
 
     fn describe(&self) -> Spec {
-        Spec::source([Version::described(named(Relationship::success()))])
+        Spec::positioned_source([Version::described(named(Relationship::success()))])
     }
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {

@@ -121,7 +121,8 @@ entry_start: '^\d{4}-\d\d-\d\d'
             lines = lines.sets(HEADER_LINES, AttrType::Int);
         }
         let ways = [lines, Relationship::new(Relationship::INVALID).blamed()];
-        Spec::source(ways.map(|way| named(way).sets(OFFSET, AttrType::Int))).cuts(self.header_lines)
+        Spec::positioned_source(ways.map(|way| named(way).sets(OFFSET, AttrType::Int)))
+            .cuts(self.header_lines)
     }
 
     fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {

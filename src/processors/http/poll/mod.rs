@@ -43,7 +43,7 @@ pages: {cursor: {path: $.next_cursor, parameter: after}}
             .with(headers::effects(&self.response_headers, true))
             .sets(STATUS, AttrType::Int)
             .sets(URL, AttrType::String);
-        Spec::source([success]).evaluates(self.settings().templates())
+        Spec::positioned_source([success]).evaluates(self.settings().templates())
     }
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {
