@@ -162,6 +162,7 @@ impl Store {
     }
 
     /// The file system that the store is on, which sinks use too. Their files are not private.
+    #[expect(clippy::misnamed_getters, reason = "the private volume is for the store alone")]
     pub fn volume(&self) -> &Volume {
         &self.folder.outside
     }

@@ -11,6 +11,9 @@ use crate::store::disk::sim::{Fault, Loss, SimDisk};
 use crate::store::history::Archive;
 use crate::store::{Browser, Result};
 
+/// A crash strikes every call, and the other faults one call in this many.
+const FAULT_SAMPLE: u64 = 5;
+
 /// A store in which a piece of a split has a history and shares its files. Gives that piece.
 fn prepared(disk: &SimDisk, order: &Order, size: usize) -> (Rig, Item) {
     let mut rig = Rig::on(disk, order);
@@ -42,7 +45,8 @@ fn sweep(order: &Order, size: usize, faults: &[Fault], left_out: Option<SyncPoin
     others.retain(|(_, item)| ![id, piece.flowfile.parent].contains(&item.flowfile.id));
     assert_eq!(others.len(), 8);
     for call in 0.. {
-        for fault in faults {
+        let is_sampled = call % FAULT_SAMPLE == 0 || super::rounds() > 1;
+        for fault in faults.iter().filter(|fault| is_sampled || **fault == Fault::Crash) {
             let disk = base.after_kill();
             left_out.into_iter().for_each(|point| disk.leave_out(point));
             let mut rig = rig.recovered_on(&disk);
