@@ -74,6 +74,7 @@ fn a_mistake_in_a_listener_is_found_before_it_runs() {
     let cases = [
         ("address: 'http://localhost:80'", "HOST:PORT"),
         ("address: 80, path: events", "must start with `/`"),
+        ("address: 80, origins: [example.com]", "a scheme and a host"),
         ("address: 80, tls: {cert: a.pem}", "`cert` and `key`"),
         ("address: 80, token: a, headers: {who: authorization}", "holds the token"),
     ];

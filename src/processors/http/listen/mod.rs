@@ -7,6 +7,7 @@
 
 mod guard;
 mod intake;
+mod origins;
 mod request;
 mod server;
 
@@ -55,6 +56,10 @@ pub(crate) struct ListenHttp {
     token_header: Option<Name>,
     /// An HMAC of the body that each request must have.
     signature: Option<Signature>,
+    /// The sites whose pages may send from a browser, such as `https://app.example.com`, or `*` for
+    /// all. Other sites' pages get 403, unless `token` or `signature` is set.
+    #[serde(default)]
+    origins: Vec<Name>,
     /// Serve HTTPS.
     tls: Option<Tls>,
     /// The largest body.
@@ -127,6 +132,7 @@ max_size: 1 MiB
             let message = "this header holds the token, which must not reach the store";
             found.push(bad(message).at(header.span()));
         }
+        found.extend(origins::mistakes(&self.origins));
         found.extend(self.methods.is_empty().then(|| bad("`methods` must name at least one")));
         found.extend(self.timeout.is_zero().then(|| bad("`timeout` must be longer than 0")));
         found

@@ -45,6 +45,7 @@ pub(super) enum Refusal {
     WrongPath,
     WrongMethod,
     NoToken,
+    OtherSite,
     BadSignature,
     TooLarge,
     TooSlow,
@@ -106,6 +107,8 @@ impl Front {
             Err(Refusal::WrongMethod)
         } else if !config.admits(&head.headers) {
             Err(Refusal::NoToken)
+        } else if config.is_from_other_site(&head.headers, from.port) {
+            Err(Refusal::OtherSite)
         } else if body.size_hint().lower() > config.max_size.bytes() {
             Err(Refusal::TooLarge)
         } else if from.inbox.is_full.load(Ordering::Relaxed) {
@@ -171,6 +174,9 @@ impl Refusal {
                 (StatusCode::METHOD_NOT_ALLOWED, "this method is not taken".into())
             }
             Self::NoToken => (StatusCode::UNAUTHORIZED, "the token is missing or wrong".into()),
+            Self::OtherSite => {
+                (StatusCode::FORBIDDEN, "a page of another site sent this; see `origins`".into())
+            }
             Self::BadSignature => {
                 (StatusCode::UNAUTHORIZED, "the signature is missing or wrong".into())
             }

@@ -119,6 +119,7 @@ async fn given_up(fronts: &mut Fronts) {
 }
 
 async fn accept(listener: TcpListener, mut fronts: Fronts, inbox: Arc<Inbox>) {
+    let port = listener.local_addr().map_or(0, |address| address.port());
     let open = Arc::new(AtomicUsize::new(0));
     let turned_away = Arc::new(Semaphore::new(MOST_TURNED_AWAY));
     loop {
@@ -130,7 +131,8 @@ async fn accept(listener: TcpListener, mut fronts: Fronts, inbox: Arc<Inbox>) {
         if open.load(Ordering::Relaxed) < front.config.max_connections.get() {
             open.fetch_add(1, Ordering::Relaxed);
             let (fronts, inbox, peer) = (fronts.clone(), inbox.clone(), peer.ip().to_canonical());
-            let (connection, open) = (Connection { front, fronts, inbox, peer }, open.clone());
+            let (connection, open) =
+                (Connection { front, fronts, inbox, peer, port }, open.clone());
             tokio::spawn(async move {
                 connection.serve(&mut stream).await;
                 linger(stream).await;
@@ -156,6 +158,8 @@ pub(super) struct Connection {
     pub fronts: Fronts,
     pub inbox: Arc<Inbox>,
     pub peer: IpAddr,
+    /// The listener's own.
+    pub port: u16,
 }
 
 impl Connection {
