@@ -5,9 +5,9 @@ tests:
     parameters: &parameters {api: "https://api.example.com/v1"}
     given:
       poll:
-        - json:
-            data: [{id: e1, type: payment.made}, {id: e2, type: payment.failed}]
-            has_more: false
+        - content: |
+            {"id": "e1", "type": "payment.made"}
+            {"id": "e2", "type": "payment.failed"}
     mock:
       notify: [{content: ok}]
     expect:
@@ -18,7 +18,7 @@ tests:
     parameters: *parameters
     given:
       poll:
-        - json: {data: [{id: e3, type: payment.failed}]}
+        - json: {id: e3, type: payment.failed}
     mock:
       notify: [{error: no such channel, attributes: {invokehttp.status.code: 404}}]
     expect:

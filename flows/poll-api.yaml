@@ -3,6 +3,7 @@ version: 1
 name: poll-api
 description: >-
   Follows an API's feed of events page by page, and posts each failed payment to a chat's webhook.
+  The API may list the newest event first or last.
 parameters:
   api: {type: string, description: "The API, such as https://api.example.com/v1"}
   token: {type: secret, env: API_TOKEN}
@@ -16,9 +17,11 @@ processors:
       token: "#{token}"
       pages:
         cursor: {path: "$.data[*].id", parameter: after, more: $.has_more}
+      items: "$.data[*]"
+      id: $.id
   split:
-    type: SplitJson
-    properties: {path: "$.data[*]"}
+    type: SplitText
+    properties: {lines: 1}
   extract:
     type: EvaluateJsonPath
     properties:
@@ -38,7 +41,7 @@ processors:
       headers: {Content-Type: application/json}
       idempotency_key: "${event.id}"
 connections:
-  - {from: poll, to: split, type: {content: json}}
+  - {from: poll, to: split}
   - {from: split, to: extract}
   - {from: extract, to: route}
   - {from: route.failed, to: notify}

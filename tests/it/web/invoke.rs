@@ -35,7 +35,7 @@ connections:
     )
 }
 
-fn once(count: usize, more: &str, call: &str) -> Scratch {
+pub fn once(count: usize, more: &str, call: &str) -> Scratch {
     let scratch = Scratch::with_flow(&calling(count, more, call));
     scratch.once().exits(0);
     scratch
@@ -245,21 +245,4 @@ fn a_response_that_is_cut_short_too_large_or_late_is_never_passed_on() {
         let failed = once(1, "", &call(&hung, &format!("{limit}: 200ms"))).read("failed");
         assert!(failed.contains(cause), "{failed}");
     }
-}
-
-#[test]
-fn a_request_goes_through_the_proxy_that_the_flow_names() {
-    let (proxy, behind) = (
-        Mock::new(|request, _| match request.line.starts_with("CONNECT") {
-            true => b"HTTP/1.1 200 OK\r\n\r\n".into(),
-            false => reply(200, &["X-Left: 7"], "tunnelled"),
-        }),
-        free_port(),
-    );
-    let properties = format!("url: 'http://127.0.0.1:{behind}/x', proxy: '{}'", proxy.url());
-    let call = format!(
-        "provides: {{left: int}}, properties: {{{properties}, response_headers: {{left: x-left}}}}"
-    );
-    assert_eq!(once(1, "", &call).lines("all"), ["tunnelled"]);
-    assert_eq!(proxy.targets(), [format!("127.0.0.1:{behind}"), "/x".into()]);
 }

@@ -1,10 +1,15 @@
 //! ListenHTTP, InvokeHTTP and PollHTTP.
 
 mod checks;
+mod client;
+mod denials;
 mod invoke;
+mod items;
 mod listen;
 pub mod mock;
+mod origins;
 mod poll;
+mod positions;
 mod reload;
 mod secrets;
 pub mod wire;

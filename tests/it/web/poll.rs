@@ -10,7 +10,7 @@ use super::saving;
 use crate::running::numbers;
 use crate::support::{Scratch, repo};
 
-fn polling(url: &str, more: &str) -> Scratch {
+pub fn polling(url: &str, more: &str) -> Scratch {
     let source = format!("{{type: PollHTTP, properties: {{url: '{url}', {more}}}}}");
     Scratch::with_flow(&saving(&source, None))
 }
@@ -49,7 +49,7 @@ fn linked_pages_are_each_taken_once_through_faults_kills_and_growth() {
     scratch.once().exits(0);
     assert_eq!(scratch.lines("all"), numbers(8));
     assert_eq!(mock.targets()[1], "/items?of=a,b&p=1");
-    assert_eq!(mock.targets().iter().filter(|it| *it == "/items").count(), 1);
+    assert_eq!(mock.targets().iter().filter(|it| it.ends_with("p=1")).count(), 1);
 }
 
 #[test]
@@ -66,13 +66,14 @@ fn a_cursor_keeps_its_exact_text_and_can_be_set_by_hand() {
         "at=start&n=%2C",
         "n=%2C&at=a%26b%3Dc+d",
         "n=%2C&at=9007199254740993123456",
+        "at=start&n=%2C",
         "n=%2C&at=mine",
     ];
     assert_eq!(mock.targets(), asked.map(|query| format!("/?{query}")));
 
     scratch.write("flow.yaml", scratch.read("flow.yaml").replace("/?at=start", "/v2?at=start"));
     assert!(scratch.once().exits(0).stderr.contains("starts at the first page"));
-    assert_eq!(mock.targets()[4], "/v2?at=start&n=%2C");
+    assert_eq!(mock.targets()[5], "/v2?at=start&n=%2C");
 }
 
 #[test]
@@ -153,4 +154,51 @@ fn the_example_posts_each_failed_payment_once() {
         ["1", "3", "5", "7"]
     );
     assert_eq!(scratch.verified(), ["extract", "route", "split"]);
+}
+
+#[test]
+fn a_feed_that_always_gives_a_new_cursor_ends_each_poll_and_keeps_its_place() {
+    for more in ["", ", more: $.has_more", ", more: $.nothing", ", more: $.count"] {
+        let mock = Mock::new(|request, before| {
+            assert!(before < 100);
+            let asked = number(request.target());
+            let value = if asked == 7 { json!(["late"]) } else { json!([]) };
+            let page = json!({"value": value, "next": asked + 1, "nothing": null, "count": 0});
+            reply(200, &[], page.to_string())
+        });
+        let pages = format!("pages: {{cursor: {{path: $.next, parameter: at{more}}}}}");
+        let scratch = polling(&mock.url(), &pages);
+        let runs = if more.is_empty() { 2 } else { 9 };
+        (0..runs).for_each(|_| drop(scratch.once().exits(0)));
+        let late = r#"{"value":["late"],"next":8,"nothing":null,"count":0}"#;
+        assert_eq!(scratch.lines("all"), [late], "{more}");
+    }
+}
+
+#[test]
+fn a_scroll_is_read_to_its_end_also_after_a_kill_and_again_for_new_items() {
+    for killed_at in 1..=4 {
+        let (count, at) = (Arc::new(AtomicUsize::new(7)), AtomicUsize::new(0));
+        let total = count.clone();
+        let mock = Mock::new(move |request, before| {
+            if !request.target().contains("scroll=") {
+                at.store(0, Ordering::Relaxed);
+            }
+            let start = at.fetch_add(2, Ordering::Relaxed);
+            let items = Vec::from_iter((start..total.load(Ordering::Relaxed)).take(2));
+            let page = json!({"scroll": "s1", "items": items}).to_string();
+            if before == killed_at { hang() } else { reply(200, &[], page) }
+        });
+        let scratch = polling(&mock.url(), "pages: {cursor: {path: $.scroll, parameter: scroll}}");
+        scratch.start(&[]).until(|| mock.seen().len() > killed_at);
+        for now in [7, 7, 10] {
+            count.store(now, Ordering::Relaxed);
+            scratch.once().exits(0);
+            assert_eq!(
+                super::items::sorted(&scratch),
+                Vec::from_iter(0..now as u64),
+                "{killed_at}"
+            );
+        }
+    }
 }

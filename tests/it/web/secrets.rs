@@ -23,7 +23,7 @@ fn a_failed_request_shows_its_secrets_in_no_log_attribute_lineage_or_api_reply()
         2 => reply(302, &[&format!("Location: ftp://127.0.0.1{}", request.target())], ""),
         // The limit on what is kept falls inside a secret.
         3 => reply(400, &[], format!("{}{}", "x".repeat(4090), "m4rker+/= ".repeat(9))),
-        _ => reply(403, &[], echo(request)),
+        _ => reply(404, &[], echo(request)),
     });
     let call = format!(
         "properties: {{url: '{}/${{generate.index}}?key=#{{key}}', response_headers: {{echo: X-Echo}}, \
@@ -41,7 +41,7 @@ fn a_failed_request_shows_its_secrets_in_no_log_attribute_lineage_or_api_reply()
     );
     assert!(
         scratch.lines("failed")[2]
-            .contains("/3?key=#{key} answered 403 Forbidden: GET /3?key=<key>")
+            .contains("/3?key=#{key} answered 404 Not Found: GET /3?key=<key>")
     );
     let port = page.address.rsplit(':').next().unwrap().parse().unwrap();
     let bearer = format!("Authorization: Bearer {}", page.link.rsplit('=').next().unwrap());
@@ -87,7 +87,8 @@ fn a_saved_link_holds_no_secret_and_takes_up_a_new_one() {
     for key in ["key=m4rker", "key=m4rker/2"] {
         scratch.run(["run", "--once", "flow.yaml", "-p", key]).exits(0);
     }
-    assert_eq!(mock.targets(), ["/?k=m4rker", "/?k=m4rker&page=2", "/?k=m4rker%2F2&page=2"]);
+    let asked = ["/?k=m4rker", "/?k=m4rker&page=2", "/?k=m4rker%2F2", "/?k=m4rker%2F2&page=2"];
+    assert_eq!(mock.targets(), asked);
     assert_eq!(scratch.lines("all").len(), 2);
     assert_nowhere(&scratch, MARKER);
 }

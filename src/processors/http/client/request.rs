@@ -23,6 +23,7 @@ const HARMLESS: [HeaderName; 5] = [
 ];
 
 /// Its `Display` holds no secret.
+#[derive(Clone)]
 pub(crate) struct Request {
     pub method: Method,
     pub url: Url,
@@ -31,13 +32,19 @@ pub(crate) struct Request {
     pub shown: String,
     /// The server that it was first meant for.
     pub destination: url::Origin,
+    /// Whether it was pointed on to another server, and so has left its credentials behind.
+    pub is_abroad: bool,
+    /// Whether a connection was made for it.
+    pub may_have_arrived: bool,
 }
 
 impl Settings<'_> {
     pub fn request(&self, method: Method, context: &Context) -> Result<Request> {
         let (mut url, shown) = target::evaluate(self.url, context)?;
         let (in_url, destination) = (take_user(&mut url), url.origin());
-        let mut request = Request { method, url, headers: HeaderMap::new(), shown, destination };
+        let (headers, is_abroad, may_have_arrived) = Default::default();
+        let mut request =
+            Request { method, url, headers, shown, destination, is_abroad, may_have_arrived };
         if let Some(value) = self.authorization().or(in_url) {
             request.set(header::AUTHORIZATION.as_str(), &value)?;
         }
@@ -111,6 +118,7 @@ impl Request {
         if url.origin() != self.url.origin() && !is_upgrade {
             let kept = |name: HeaderName| Some((name.clone(), self.headers.get(name)?.clone()));
             self.headers = HARMLESS.into_iter().filter_map(kept).collect();
+            self.is_abroad = true;
         }
         self.url = url;
         Ok(())

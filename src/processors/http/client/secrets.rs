@@ -1,10 +1,12 @@
 //! Taking a processor's secrets out of text that a server sent, which may repeat them.
 
+use std::fmt::Display;
+
 use regex::{Captures, Regex};
 use url::Url;
 
 use super::request::take_user;
-use super::{Settings, target};
+use super::{Settings, reworded, target};
 use crate::flow::SecretTemplate;
 use crate::processor::{Error, Result};
 
@@ -23,7 +25,8 @@ impl Secrets {
         let own =
             [("token", settings.token), ("password", settings.password), ("proxy", settings.proxy)];
         let own = own.into_iter().filter_map(|(name, secret)| Some((name, secret?.expose())));
-        let basic = settings.authorization();
+        let in_url = || take_user(&mut target::sample(settings.url).ok()?);
+        let basic = settings.authorization().or_else(in_url);
         let basic =
             basic.as_deref().and_then(|it| Some(("credentials", it.strip_prefix("Basic ")?)));
         let mut spellings: Vec<(String, String)> = Vec::new();
@@ -52,6 +55,11 @@ impl Secrets {
             spelling.map_or("", |(_, label)| label)
         };
         self.any.as_ref().map_or(text.into(), |any| any.replace_all(text, label).into())
+    }
+
+    /// Says of `error` that it befell `request`.
+    pub(super) fn explain(&self, request: &dyn Display, error: Error) -> Error {
+        reworded(error, |why| format!("{request}: {}", self.hide(&why)))
     }
 
     /// Undoes [`Self::hide`], with the values that the secrets have now.

@@ -25,7 +25,12 @@ pub(super) fn evaluate(url: &SecretTemplate, context: &Context) -> Result<(Url, 
 
 /// Whether `url` makes a URL with its secrets, whatever the data.
 pub(super) fn check(url: &SecretTemplate) -> Result<()> {
-    Text::sample(url, 1).parse().map(drop)
+    sample(url).map(drop)
+}
+
+/// The URL with its secrets, and the same made-up value for each expression.
+pub(crate) fn sample(url: &SecretTemplate) -> Result<Url> {
+    Text::sample(url, 1).parse()
 }
 
 pub(super) fn mistake(url: &SecretTemplate, has_credentials: bool) -> Option<Diagnostic> {
@@ -127,7 +132,7 @@ fn is_in_dots(url: &str, at: usize) -> bool {
 }
 
 /// `url` without any `USER:PASSWORD@`.
-fn without_user(url: &str) -> String {
+pub(crate) fn without_user(url: &str) -> String {
     let Some((scheme, rest)) = url.split_once("://") else { return url.into() };
     let authority = rest.split(['/', '?']).next().unwrap_or(rest);
     format!("{scheme}://{}", &rest[authority.rfind('@').map_or(0, |at| at + 1)..])

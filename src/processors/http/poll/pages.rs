@@ -1,5 +1,7 @@
 //! How one page names the next.
 
+use std::ops::Range;
+
 use hyper::HeaderMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -7,7 +9,7 @@ use serde::Deserialize;
 use super::link;
 use crate::flow::JsonPath;
 use crate::processor::{Error, Result};
-use crate::processors::http::client::Request;
+use crate::processors::http::client::{Request, reworded};
 use crate::processors::http::headers;
 use crate::processors::json::query;
 
@@ -23,7 +25,8 @@ pub(super) enum Pages {
     /// The page is JSON, and has its URL at this path.
     Url(JsonPath),
     /// The page is JSON, and has a cursor at `path`, which is sent as the query's `parameter`. If
-    /// it has `false` at the optional path `more`, the cursor is kept for the next poll.
+    /// it has `false`, 0, null or nothing at the optional path `more`, the cursor is kept for the next
+    /// poll.
     Cursor(Cursor),
 }
 
@@ -32,7 +35,7 @@ pub(super) enum Pages {
 #[schemars(inline)]
 pub(super) struct Cursor {
     /// Where a page has the cursor of the next. If it selects several values, the last is taken.
-    path: JsonPath,
+    pub path: JsonPath,
     /// The parameter of the query to send it in.
     parameter: String,
     /// Where a page says whether more follow now.
@@ -41,10 +44,19 @@ pub(super) struct Cursor {
 
 /// What a page says of the next.
 pub(super) struct Onward {
-    /// A whole URL, or a cursor.
+    /// A URL, or a cursor.
     pub place: String,
-    /// Whether to go there in this poll.
-    pub is_ready: bool,
+    /// Where the body has it.
+    pub range: Range<usize>,
+    pub more: More,
+}
+
+/// Whether items follow now.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum More {
+    Yes,
+    No,
+    Unsaid,
 }
 
 impl Pages {
@@ -73,48 +85,59 @@ impl Pages {
         headers: &HeaderMap,
         body: &[u8],
     ) -> Result<Option<Onward>> {
-        let unread = |error: Error| Error::BadData(format!("{request}: {error}"));
+        let unread = |error| reworded(error, |why| format!("{request}: {why}"));
         let (place, more) = match self {
             Self::Link => {
                 let links = headers::text(headers, "link").unwrap_or_default();
-                (link::next(&links).map(Into::into), None)
+                (link::next(&links).map(|target| (target.into(), 0..0)), None)
             }
             _ if body.is_empty() => (None, None),
-            Self::Url(path) => scalars(body, path, None).map_err(unread)?,
-            Self::Cursor(it) => scalars(body, &it.path, it.more.as_ref()).map_err(unread)?,
+            Self::Url(path) => (scalar(path, body).map_err(unread)?, None),
+            Self::Cursor(it) => (scalar(&it.path, body).map_err(unread)?, it.more.as_ref()),
         };
-        let place = match (place.filter(|place| !place.is_empty()), self) {
-            (None, _) => return Ok(None),
-            (Some(place), _) if place.len() > MAX_PLACE_BYTES => {
+        let Some((place, range)) = place else { return Ok(None) };
+        let more = match more.map(|path| scalar(path, body)).transpose().map_err(unread)? {
+            None => More::Unsaid,
+            Some(Some((text, _))) if text != "0" => More::Yes,
+            Some(_) => More::No,
+        };
+        let place = match self {
+            _ if place.len() > MAX_PLACE_BYTES => {
                 let limit = MAX_PLACE_BYTES >> 10;
                 return Err(unread(Error::BadData(format!(
                     "the next page's name is past {limit} KiB"
                 ))));
             }
-            (Some(cursor), Self::Cursor(_)) => cursor,
-            (Some(reference), _) => request.resolve(&reference)?.into(),
+            Self::Cursor(_) => place,
+            // Without its server, a link stays good when the flow gives that server another name.
+            _ => match request.resolve(&place)? {
+                url if url.origin() != request.destination || url.path().starts_with("//") => {
+                    url.into()
+                }
+                url => url[url::Position::BeforePath..].into(),
+            },
         };
-        Ok(Some(Onward { place, is_ready: more.is_none_or(|more| more != "false") }))
+        Ok(Some(Onward { place, range, more }))
     }
 }
 
-/// The text at two paths. A number keeps its digits, and null is nothing.
-fn scalars(
-    body: &[u8],
-    place: &JsonPath,
-    more: Option<&JsonPath>,
-) -> Result<(Option<String>, Option<String>)> {
-    let parsed = query::parse(body)?;
-    let scalar = |path: &JsonPath| {
-        let Some(range) = query::select(path, body, &parsed)?.pop() else { return Ok(None) };
-        match &body[range.start as usize..range.end as usize] {
-            b"null" => Ok(None),
-            text @ [b'"', ..] => serde_json::from_slice(text).map_err(Error::bad_data),
-            [b'{' | b'[', ..] => {
-                Err(Error::BadData(format!("`{}` is not text or a number", path.as_str())))
-            }
-            digits => Ok(Some(String::from_utf8_lossy(digits).into_owned())),
+/// Where `json` has the values that `path` selects.
+pub(super) fn select(path: &JsonPath, json: &[u8]) -> Result<Vec<Range<usize>>> {
+    let ranges = query::select(path, json, &query::parse(json)?)?;
+    Ok(ranges.into_iter().map(|it| it.start as usize..it.end as usize).collect())
+}
+
+/// The last text at `path`, and its place. A number keeps its digits. Null, `false` and empty text
+/// are nothing.
+fn scalar(path: &JsonPath, body: &[u8]) -> Result<Option<(String, Range<usize>)>> {
+    let Some(range) = select(path, body)?.pop() else { return Ok(None) };
+    let text = match &body[range.clone()] {
+        b"null" => String::new(),
+        text @ [b'"', ..] => serde_json::from_slice(text).map_err(Error::bad_data)?,
+        [b'{' | b'[', ..] => {
+            return Err(Error::BadData(format!("`{}` is not text or a number", path.as_str())));
         }
+        digits => String::from_utf8_lossy(digits).into_owned(),
     };
-    Ok((scalar(place)?.filter(|it| it != "false"), more.map_or(Ok(None), scalar)?))
+    Ok(Some((text, range)).filter(|(text, _)| !["", "false"].contains(&text.as_str())))
 }

@@ -1,154 +1,192 @@
-//! The running part of PollHTTP. Each page is one transaction, with the position after it.
+//! The running part of PollHTTP. Each page is one transaction, with the position after it and the
+//! keys of its items.
+//!
+//! An API does not say in which order it lists, so a poll looks at both ends. It first scans from the
+//! first page, until a page has only items from before the scan. It then follows the pages on from
+//! the position, which is the furthest page so far. A scan that is cut off keeps its number, so the
+//! next one does not stop at what that one has sent.
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use foldhash::HashSet;
-use hyper::{Method, StatusCode};
-use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
+use hyper::StatusCode;
 
-use super::pages::{Onward, Pages};
-use super::{PollHttp, STATUS, URL};
-use crate::flow::Part;
+use super::PollHttp;
+use super::ledger::{Ledger, START_ITEMS};
+use super::page::{Answer, Page};
+use super::position::{Growth, Position};
+use super::walk::Walk;
 use crate::processor::call::hold_off;
-use crate::processor::state::{from_json, to_json};
-use crate::processor::{Error, Next, Opening, Processor, Result, Route, Session};
-use crate::processors::http::client::Client;
-use crate::processors::http::headers;
-use crate::processors::json::query::MAX_PARSED_BYTES;
+use crate::processor::{Error, Next, Opening, Processor, Result, Session};
+use crate::processors::http::client::{Client, Refusal};
 use crate::processors::rounds::Rounds;
 
-const POSITION: &[u8] = b"position";
 /// How many pages of one poll are remembered, to notice that they lead in a circle.
 const MOST_VISITED: usize = 100_000;
-
-/// What is saved. It holds no secret.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Position {
-    /// The `url` and the kind of `pages` that it is for. A user who sets a position may leave it out.
-    of: Option<String>,
-    /// The URL or cursor of the page to ask for. `None` is the first.
-    page: Option<String>,
-    /// The digest of that page, if it has been sent.
-    sent: Option<String>,
-    etag: Option<String>,
-}
+/// How often a listing that grows at its start is read again because its last page is gone. That
+/// happens all the time where old items expire.
+const RESTART_PAUSE_MILLIS: i64 = 3_600_000;
 
 pub(super) struct Poller {
     config: Arc<PollHttp>,
     client: Option<Client>,
-    position: Position,
+    ledger: Ledger,
+    /// The positions in other listings, until they are saved.
+    others: Option<Vec<Position>>,
     rounds: Rounds,
+    walk: Option<Walk>,
     visited: HashSet<u64>,
-}
-
-/// A page that has been asked for.
-struct Visit {
-    /// What to save if it is the last.
-    here: Position,
-    onward: Option<Onward>,
 }
 
 impl Poller {
     pub fn new(config: Arc<PollHttp>) -> Self {
-        let (client, position, rounds, visited) = Default::default();
-        Self { config, client, position, rounds, visited }
+        let (client, ledger, others, rounds, walk, visited) = Default::default();
+        Self { config, client, ledger, others, rounds, walk, visited }
     }
 
-    /// Asks for the page at the position, and sends it on if it is new.
-    fn visit(&self, session: &mut Session) -> Result<Result<Visit, Next>> {
-        let (config, settings) = (&*self.config, &self.config.settings());
+    fn begin(&mut self) -> Walk {
+        let Position { page, memory, .. } = &mut self.ledger.position;
+        memory.expects_repeats |= memory.scrolls && memory.knows_all();
+        let needs_no_scan = self.config.pages.is_none()
+            || self.config.from_start
+            || page.is_none()
+            || memory.scrolls && memory.knows_all()
+            // By then the keys at the start may be forgotten, if old items leave the listing.
+            || matches!(memory.growth, Growth::AtEnd(START_ITEMS..));
+        Walk::new(!needs_no_scan, memory.salt)
+    }
+
+    /// Reads one page, and tells whether the poll goes on.
+    fn step(&mut self, walk: &mut Walk, session: &mut Session) -> Result<bool> {
         let client = self.client.as_ref().expect("it is opened before it runs");
-        let (mut flowfile, mut here) = (session.create(), self.position.clone());
-        let mut request = settings.request(Method::GET, &session.context(&flowfile))?;
-        if let Some(wait) = config.holds.wait(|| Some(request.destination.clone())) {
-            return hold_off(session, wait).map(Err);
+        let Position { page, etag, .. } = &self.ledger.position;
+        let (place, etag) = walk.scan.as_ref().map_or((page, etag), |scan| (&scan.page, &None));
+        let place = place.clone();
+        let page = match self.config.ask(client, (place.as_deref(), etag.as_deref()), session)? {
+            Answer::Page(page) => *page,
+            Answer::Unchanged if walk.scan.is_some() => return Ok(self.end_scan(walk)),
+            Answer::Unchanged => return Ok(self.end(None)),
+            Answer::Refused(refusal) => return self.refused(refusal, walk, session),
+        };
+        walk.is_from_first |= place.is_none();
+        let is_repeat = walk.has_begun;
+        let goes_on = walk.goes_past(&page, place.as_deref());
+        let next = self.next_place(&page, place.as_deref(), session);
+        let goes_on = goes_on && next.is_some();
+        if let Some(scan) = &mut walk.scan {
+            let (is_new, is_over) = self.ledger.scan(&page.listing, scan);
+            page.send(&self.config, &is_new, session)?;
+            scan.page = next;
+            return Ok(goes_on && !is_over || self.end_scan(walk));
         }
-        if let Some((pages, page)) = config.pages.as_ref().zip(here.page.as_ref()) {
-            pages.aim(&mut request, &client.secrets.reveal(page))?;
-            request.shown = client.secrets.hide(request.url.as_str());
+        let (names_itself, is_blank) = (next.is_some() && next == place, page.listing.is_blank);
+        let is_new = self.ledger.follow(&self.config, &page, names_itself, is_repeat);
+        page.send(&self.config, &is_new, session)?;
+        let position = &mut self.ledger.position;
+        // A scroll shows the listing as it was when it began. And one that was cut off may have moved
+        // on past a page that never arrived.
+        let memory = &position.memory;
+        let may_scroll = memory.scrolls || names_itself && is_blank && !memory.has_ended;
+        if may_scroll && !goes_on && !walk.is_from_first && memory.knows_all() {
+            position.restart(session.now());
+            walk.turn_to_position();
+            self.visited.clear();
+            return Ok(true);
         }
-        // A page can gain a `Link` and keep its tag.
-        let etag = here.etag.as_ref().filter(|_| !matches!(config.pages, Some(Pages::Link)));
-        etag.map(|etag| request.set("if-none-match", etag)).transpose()?;
-        session.check_room(0)?;
-        let mut reply = client.send(&mut request, None)?;
-        if reply.status() == StatusCode::NOT_MODIFIED {
-            return Ok(Ok(Visit { here, onward: None }));
-        } else if !reply.status().is_success() {
-            let refusal = reply.refusal(settings);
-            let kind = if refusal.may_pass { Error::TryAgain } else { Error::BadData };
-            return Err(kind(refusal.reason));
+        match next.filter(|_| !names_itself) {
+            Some(next) if goes_on => position.move_to(Some(next)),
+            next if !goes_on => return Ok(self.end(next)),
+            _ => {}
         }
-        let (mut writer, mut digest, mut body) = (session.writer(), Sha256::new(), Vec::new());
-        reply.read(settings, |block| {
-            if config.pages.as_ref().is_some_and(Pages::reads_body) {
-                body.extend_from_slice(block);
-            }
-            if body.len() as u64 > MAX_PARSED_BYTES {
-                let limit = MAX_PARSED_BYTES >> 20;
-                return Err(Error::BadData(format!(
-                    "{request}: a page of JSON can have {limit} MiB"
-                )));
-            }
-            digest.update(block);
-            Ok(writer.push(block)?)
-        })?;
-        let onward = config.pages.as_ref().map(|it| it.onward(&request, reply.headers(), &body));
-        let hidden = |it: Onward| Onward { place: client.secrets.hide(&it.place), ..it };
-        let onward = onward.transpose()?.flatten().map(hidden);
-        let before = here.sent.replace(BASE64_STANDARD_NO_PAD.encode(digest.finalize()));
-        here.etag = headers::text(reply.headers(), "etag").map(|it| client.secrets.hide(&it));
-        if before != here.sent && reply.status() != StatusCode::NO_CONTENT {
-            flowfile.set_content(session.finish(writer)?);
-            reply.copy_headers(settings, true, &mut flowfile);
-            flowfile.set(STATUS, reply.status().as_str());
-            flowfile.set(URL, &request.shown);
-            session.received(&flowfile, request.shown);
-            session.send(flowfile, Route::SUCCESS);
-        }
-        Ok(Ok(Visit { here, onward }))
+        Ok(true)
     }
 
-    /// The position after a visit, and whether the poll goes on.
-    fn advance(
+    /// The page that `page` names, unless that closes a circle.
+    fn next_place(
         &mut self,
-        Visit { here, onward }: Visit,
+        page: &Page,
+        place: Option<&str>,
         session: &mut Session,
-    ) -> (Position, bool) {
-        let at = |page| Position { of: here.of.clone(), page, ..Position::default() };
-        let hasher = self.visited.hasher().clone();
+    ) -> Option<String> {
+        let (next, hasher) = (&page.onward.as_ref()?.place, self.visited.hasher().clone());
         if self.visited.len() == MOST_VISITED {
             self.visited.clear();
         }
-        self.visited.insert(hasher.hash_one(here.page.as_deref()));
-        let mut onward = onward.filter(|it| Some(&it.place) != here.page.as_ref());
-        if onward.take_if(|it| self.visited.contains(&hasher.hash_one(Some(&*it.place)))).is_some()
-        {
+        self.visited.insert(hasher.hash_one(place));
+        if place != Some(next) && self.visited.contains(&hasher.hash_one(Some(next.as_str()))) {
             session.report("the pages lead in a circle, so this poll ends here".into());
+            return None;
         }
-        match onward {
-            Some(Onward { place, is_ready: true }) => (at(Some(place)), true),
-            _ if self.config.from_start => (at(None), false),
-            Some(Onward { place, .. }) => (at(Some(place)), false),
-            None => (here, false),
-        }
+        Some(next.clone())
     }
-}
 
-impl PollHttp {
-    /// What a saved position must be for.
-    fn subject(&self) -> String {
-        let parts = self.url.parts().iter().map(|part| match part {
-            Part::Text(text) => text.clone(),
-            Part::Secret { name, .. } => format!("#{{{name}}}"),
-            Part::Expression(expression) => expression.source().into(),
-        });
-        let by = if matches!(self.pages, Some(Pages::Cursor(_))) { " by cursor" } else { "" };
-        parts.collect::<String>() + by
+    /// The poll goes on at the position.
+    fn end_scan(&mut self, walk: &mut Walk) -> bool {
+        let memory = &mut self.ledger.position.memory;
+        memory.scan += u32::from(walk.scan.as_ref().is_some_and(|scan| scan.has_sent));
+        memory.is_learning = false;
+        walk.turn_to_position();
+        self.visited.clear();
+        true
+    }
+
+    /// The poll is over, and the next one goes on at `next`, or else at the same page.
+    fn end(&mut self, next: Option<String>) -> bool {
+        let position = &mut self.ledger.position;
+        (position.memory.has_ended, position.memory.expects_repeats) = (true, false);
+        if self.config.from_start {
+            position.move_to(None);
+        } else if next.is_some() {
+            position.move_to(next);
+        }
+        false
+    }
+
+    fn refused(
+        &mut self,
+        refusal: Refusal,
+        walk: &mut Walk,
+        session: &mut Session,
+    ) -> Result<bool> {
+        let (position, now) = (&mut self.ledger.position, session.now());
+        // A signed link that has expired gives 403 too.
+        let is_stale =
+            walk.is_admitted && !walk.has_begun && refusal.status == StatusCode::FORBIDDEN;
+        let is_denial = refusal.is_denial() && !is_stale;
+        if is_denial && !session.is_once() {
+            return Err(Error::Denied(refusal.reason));
+        } else if is_denial || position.page.is_none() {
+            return Err(Error::BadData(refusal.reason));
+        }
+        let (memory, reason) = (&position.memory, refusal.reason);
+        if walk.scan.is_some() {
+            if !matches!(memory.growth, Growth::AtEnd(_)) {
+                session.report(format!("{reason}; new items at the start may be waiting"));
+            }
+            walk.turn_to_position();
+            self.visited.clear();
+            return Ok(true);
+        }
+        let may_restart = memory.knows_all() || self.config.from_start;
+        let is_early =
+            !memory.scrolls && now.abs_diff(memory.restarted) < RESTART_PAUSE_MILLIS.unsigned_abs();
+        if walk.has_begun {
+            session.report(reason);
+        } else if memory.growth == Growth::AtStart && memory.has_ended && (is_early || !may_restart)
+        {
+            self.end(None);
+        } else if may_restart {
+            tracing::info!(
+                "{}: {reason}; it reads from the first page again",
+                session.wiring.actor
+            );
+            position.restart(now);
+            return Ok(true);
+        } else {
+            session.report(format!("{reason}; if that page is gone, see `flowfile state`"));
+        }
+        Ok(false)
     }
 }
 
@@ -159,33 +197,38 @@ impl Processor for Poller {
     }
 
     fn load(&mut self, session: &Session) -> Result<()> {
-        let saved: Option<Position> =
-            session.state(POSITION).map(|it| from_json(&it)).transpose()?;
-        let (mut saved, subject) = (saved.unwrap_or_default(), self.config.subject());
-        if let Some(other) = saved.of.take().filter(|of| *of != subject) {
+        (self.ledger.position, self.others) = Position::load(&self.config, session)?;
+        let salt = self.ledger.position.memory.salt;
+        self.walk = self.config.underway.lock().clone().filter(|walk| walk.salt == salt);
+        if self.ledger.position.memory.is_learning && self.walk.is_none() {
             let actor = &session.wiring.actor;
-            tracing::warn!("{actor}: its position was for {other}, so it starts at the first page");
-            saved = Position::default();
+            tracing::warn!(
+                "{actor}: its position names no items, so those before it count as sent"
+            );
         }
-        self.position = Position { of: Some(subject), ..saved };
-        Ok(())
+        self.ledger.seen.load(session)
     }
 
     fn run(&mut self, session: &mut Session) -> Result<Next> {
         if let Some(next) = self.rounds.wait(session) {
             return Ok(next);
         }
-        let (position, goes_on) = match self.visit(session)? {
-            Ok(visit) => self.advance(visit, session),
-            Err(wait) => return Ok(wait),
-        };
-        if position != self.position {
-            session.set_state(POSITION, to_json(&position))?;
-            self.position = position;
+        let server = || self.config.settings().destination(&session.context(&session.create()));
+        if let Some(wait) = self.config.holds.wait(server) {
+            return hold_off(session, wait);
         }
-        if goes_on {
+        // All that led here is committed.
+        self.config.underway.lock().clone_from(&self.walk);
+        self.walk = match self.walk.take() {
+            Some(mut walk) => self.step(&mut walk, session)?.then_some(walk),
+            None => Some(self.begin()),
+        };
+        self.ledger.position.save(self.others.take(), session)?;
+        self.ledger.seen.save(session)?;
+        if self.walk.is_some() {
             return Ok(Next::Now);
         }
+        self.config.underway.lock().take();
         self.visited.clear();
         Ok(self.rounds.end(session))
     }

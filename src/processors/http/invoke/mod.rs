@@ -1,19 +1,24 @@
 //! Makes an HTTP request for each FlowFile.
 
+mod denials;
+mod invoker;
+mod unanswered;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use hyper::header::CONTENT_TYPE;
 
-use super::client::{Client, Request, defaults, with_client_properties};
+use self::denials::Denials;
+use self::invoker::Invoker;
+use self::unanswered::Unanswered;
+use super::client::{Request, defaults, with_client_properties};
 use super::{Method, headers};
-use crate::expr::Context;
 use crate::flow::{Code, Diagnostic, Template};
 use crate::model::AttrType;
 use crate::processor::call::Call;
 use crate::processor::{
-    Config, Effect, Error, Gives, Item, Processor, Relationship, Result, Route, Setup, Spec,
+    Config, Effect, Gives, Item, Processor, Relationship, Result, Route, Setup, Spec,
 };
 
 const ORIGINAL: Route = Route(1);
@@ -28,9 +33,10 @@ with_client_properties! {
     ///
     /// `POST`, `PUT` and `PATCH` send the content, with `mime.type` as its `Content-Type`. With any
     /// method but `GET` and `HEAD`, `success` need not be connected. A fault of the network, or one
-    /// of `retry_statuses`, is tried again in order. Any other status goes to `failure`, with the
-    /// first 4 KiB of the response in `invokehttp.response.body`. After a success, `original` gets the
-    /// FlowFile that was sent.
+    /// of `retry_statuses`, is tried again in order. While the server refuses the flow's own
+    /// credentials, the queue waits. Any other status goes to `failure`, with the first 4 KiB of the
+    /// response in `invokehttp.response.body`. After a success, `original` gets the FlowFile that was
+    /// sent.
     ///
     /// Requests run outside the pool; `concurrency` sets how many at once. After a fault or a crash
     /// one may be sent again. A flow test sends nothing, but takes its replies from `mock`.
@@ -47,6 +53,11 @@ with_client_properties! {
         /// Statuses that count as success, besides 200 to 299.
         #[serde(default)]
         success_statuses: BTreeSet<u16>,
+        // These are kept with the config, since a passing fault ends the running part.
+        #[serde(skip)]
+        denials: Denials,
+        #[serde(skip)]
+        unanswered: Unanswered,
     }
 }
 
@@ -118,58 +129,5 @@ impl InvokeHttp {
             request.set(IDEMPOTENCY_KEY, &key)?;
         }
         Ok(request)
-    }
-}
-
-struct Invoker(Arc<InvokeHttp>);
-
-impl Call for Invoker {
-    type Client = Client;
-
-    fn open(&self) -> Result<Client> {
-        Client::new(&self.0.settings())
-    }
-
-    fn wait(&self, context: &Context) -> Option<Duration> {
-        self.0.holds.wait(|| self.0.settings().destination(context))
-    }
-
-    fn call(&self, client: &Client, item: &mut Item, is_last_try: bool) -> Result<Route> {
-        let (config, settings) = (&*self.0, &self.0.settings());
-        let mut request = config.request(item)?;
-        let mut reply = client.send(&mut request, config.sends_content().then_some(&*item))?;
-        let status = reply.status();
-        let route = if status.is_success() || config.success_statuses.contains(&status.as_u16()) {
-            if !item.drops(ORIGINAL) {
-                item.set(STATUS, status.as_str());
-                item.set(URL, &request.shown);
-                item.emit_clone(ORIGINAL)?;
-            }
-            reply.copy_headers(settings, !config.keep_content, item);
-            if config.keep_content {
-                item.set(BODY, &reply.start_of_body());
-            } else {
-                let mut writer = item.writer();
-                reply.read(settings, |block| Ok(writer.push(block)?))?;
-                let content = item.finish(writer)?;
-                item.set_content(content);
-            }
-            match config.method {
-                Method::Get | Method::Head => item.fetched(request.shown.clone()),
-                _ => item.sent_to(request.shown.clone()),
-            }
-            Route::SUCCESS
-        } else {
-            let refusal = reply.refusal(settings);
-            if refusal.may_pass && !is_last_try {
-                return Err(Error::TryAgain(refusal.reason));
-            }
-            item.set(BODY, &refusal.body);
-            item.blame(&refusal.reason);
-            FAILURE
-        };
-        item.set(STATUS, status.as_str());
-        item.set(URL, &request.shown);
-        Ok(route)
     }
 }

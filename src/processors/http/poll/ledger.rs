@@ -1,0 +1,122 @@
+//! Which items of a page are new.
+//!
+//! An id settles that. Without one, two items with the same text may be two events. So the text is
+//! compared only on pages that may have been read before, and all else is new.
+
+use super::PollHttp;
+use super::listing::{Entry, Listing, key_of};
+use super::page::Page;
+use super::position::{Growth, Held, Position, text_of};
+use super::seen::{Mark, Seen};
+use super::walk::Scan;
+
+/// How many items count as the start of a listing.
+pub(super) const START_ITEMS: usize = 100_000;
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    pub position: Position,
+    pub seen: Seen,
+}
+
+impl Ledger {
+    /// For a page of a scan. Also tells whether the scan has come far enough.
+    pub fn scan(&mut self, listing: &Listing, scan: &mut Scan) -> (Vec<bool>, bool) {
+        let items = if listing.is_blank { &[] } else { &listing.items[..] };
+        let is_learning = self.position.memory.is_learning;
+        let own = if is_learning { Mark::Listed } else { Mark::Scanned(self.position.memory.scan) };
+        let (mut is_new, mut is_all_old) = (Vec::new(), !items.is_empty());
+        for item in items {
+            let mark = self.mark(item);
+            self.note(item, mark.unwrap_or(own), scan.depth < START_ITEMS);
+            is_all_old &= mark.is_some_and(|mark| mark != own);
+            is_new.push(mark.is_none() && !is_learning);
+            scan.has_sent |= mark.is_none_or(|mark| mark == own) && !is_learning;
+            if mark.is_none() && !is_learning {
+                let memory = &mut self.position.memory;
+                memory.count += 1;
+                memory.expects_repeats = true;
+                memory.has_whole_pages |= listing.is_whole;
+                memory.growth = match memory.growth {
+                    _ if scan.depth == 0 => Growth::AtStart,
+                    Growth::AtStart => Growth::AtStart,
+                    _ => Growth::Unknown,
+                };
+            }
+            scan.depth += 1;
+        }
+        (is_new, if is_learning { scan.depth >= START_ITEMS } else { is_all_old })
+    }
+
+    /// For the page at the position. `is_repeat` is whether this poll has come by another page.
+    pub fn follow(
+        &mut self,
+        config: &PollHttp,
+        page: &Page,
+        names_itself: bool,
+        is_repeat: bool,
+    ) -> Vec<bool> {
+        let (items, position) = (&page.listing.items, &mut self.position);
+        let digest = |items: &[Entry]| text_of(&key_of(items.iter().map(Entry::key)));
+        let old = match position.held.take() {
+            None => position.sent.as_ref().and_then(|sent| page.part_with(sent)),
+            Some(held) if items.get(..held.count).is_some_and(|it| digest(it) == held.digest) => {
+                Some(0..held.count)
+            }
+            Some(held) => {
+                let scrolls = held.names_itself && !page.listing.is_whole;
+                position.memory.scrolls |= scrolls;
+                position.memory.expects_repeats |= !(scrolls && is_repeat);
+                None
+            }
+        };
+        position.held = Some(Held { count: items.len(), digest: digest(items), names_itself });
+        (position.sent, position.etag) = (Some(page.digest.clone()), page.etag.clone());
+        if position.page.is_none() {
+            (position.memory.is_learning, position.memory.has_ended) = (false, false);
+        }
+        let mut is_new = Vec::from_iter(
+            (0..items.len()).map(|at| !old.as_ref().is_some_and(|it| it.contains(&at))),
+        );
+        if config.has_keys() {
+            for (item, is_new) in items.iter().zip(&mut is_new) {
+                *is_new = self.admit(item, &page.listing, *is_new);
+            }
+        }
+        is_new
+    }
+
+    /// Notes an item at the position, and tells whether it is new.
+    fn admit(&mut self, item: &Entry, listing: &Listing, is_new_here: bool) -> bool {
+        let (mark, memory) = (self.mark(item), &mut self.position.memory);
+        let is_shifting = memory.growth == Growth::AtStart;
+        let is_repeat =
+            item.id.is_some() || memory.expects_repeats || is_shifting || listing.is_blank;
+        let is_new = is_new_here
+            && match mark {
+                None => true,
+                // It may have lain past the position then.
+                Some(Mark::Listed) => !is_shifting,
+                Some(_) => !is_repeat,
+            };
+        memory.has_whole_pages |= listing.is_whole && !listing.is_blank;
+        memory.count += usize::from(is_new);
+        if is_new && memory.has_ended && !listing.is_blank {
+            let before = if let Growth::AtEnd(count) = memory.growth { count } else { 0 };
+            memory.growth = Growth::AtEnd(before + 1);
+        }
+        let is_at_start = memory.count <= START_ITEMS;
+        self.note(item, mark.filter(|it| *it != Mark::Listed).unwrap_or(Mark::Sent), is_at_start);
+        is_new
+    }
+
+    /// The text counts too, for an item that came before the flow had `id`.
+    fn mark(&self, item: &Entry) -> Option<Mark> {
+        let get = |key| self.seen.get(&self.position.memory.salted(key));
+        item.id.and_then(get).or_else(|| get(item.text))
+    }
+
+    fn note(&mut self, item: &Entry, mark: Mark, is_at_start: bool) {
+        self.seen.note(self.position.memory.salted(item.key()), mark, is_at_start);
+    }
+}
