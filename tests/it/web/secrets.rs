@@ -5,6 +5,7 @@ use super::mock::{Mock, reply};
 use super::wire::{Message, ask};
 use super::{assert_nowhere, saving};
 use crate::servers::free_port;
+use crate::store::purge::assert_gone;
 use crate::support::Scratch;
 
 const MARKER: &str = "m4rker";
@@ -58,6 +59,33 @@ fn a_failed_request_shows_its_secrets_in_no_log_attribute_lineage_or_api_reply()
     assert_nowhere(&scratch, MARKER);
     assert_nowhere(&scratch, sent.header("authorization").unwrap().strip_prefix("Basic ").unwrap());
     scratch.run(["replay", "--verify"]).exits(0);
+}
+
+#[test]
+fn a_typed_credential_that_the_server_repeats_is_not_kept() {
+    let mock = Mock::new(|request, _| reply(404, &[], echo(request)));
+    let call = format!(
+        "properties: {{url: '{}/?api_key=m4rker1', headers: {{Authorization: Bearer m4rker2}}}}",
+        mock.url()
+    );
+    let scratch = Scratch::with_flow(&calling(1, "", &call));
+    let log = scratch.once().exits(0).stderr;
+    assert_eq!(mock.targets(), ["/?api_key=m4rker1"]);
+    assert!(!(log + &scratch.lines("failed")[0]).contains(MARKER));
+    assert_gone(&scratch, MARKER);
+}
+
+#[test]
+fn a_position_holds_no_typed_credential_and_outlasts_a_new_one() {
+    let mock = Mock::new(|_, _| reply(200, &[], "one"));
+    let scratch = Scratch::new();
+    for key in ["m4rker1", "m4rker2"] {
+        let url = format!("{}/?api_key={key}", mock.url());
+        scratch.flow(&saving(&format!("{{type: PollHTTP, properties: {{url: '{url}'}}}}"), None));
+        scratch.once().exits(0);
+    }
+    assert_eq!((mock.targets().len(), scratch.lines("all")), (2, vec!["one".to_owned()]));
+    assert_gone(&scratch, MARKER);
 }
 
 #[test]

@@ -7,11 +7,14 @@ use url::Url;
 
 use super::request::take_user;
 use super::{Settings, reworded, target};
-use crate::flow::SecretTemplate;
+use crate::flow::{Part, SecretTemplate, credentials};
 use crate::processor::{Error, Result};
 
 /// A shorter part of a secret URL, such as `json`, is not a secret by itself.
 const LEAST_PART_BYTES: usize = 8;
+
+/// A shorter value in the place of a credential, as in `?key=7`, is too common to be taken out.
+const LEAST_TYPED_BYTES: usize = 6;
 
 pub(crate) struct Secrets {
     /// Each spelling of each secret, longest first, and its label: `<name>`, or `<name:2>`. A URL
@@ -30,9 +33,8 @@ impl Secrets {
         let basic =
             basic.as_deref().and_then(|it| Some(("credentials", it.strip_prefix("Basic ")?)));
         let mut spellings: Vec<(String, String)> = Vec::new();
-        for (name, value) in
-            settings.texts().flat_map(SecretTemplate::secrets).chain(own).chain(basic)
-        {
+        let declared = settings.texts().flat_map(SecretTemplate::secrets).chain(own).chain(basic);
+        for (name, value) in declared.chain(typed(settings).map(|value| ("typed", value))) {
             let mut labels =
                 (1..).map(|n| if n == 1 { format!("<{name}>") } else { format!("<{name}:{n}>") });
             for text in spellings_of(value.trim()) {
@@ -71,6 +73,21 @@ impl Secrets {
     pub fn longest(&self) -> usize {
         self.spellings.first().map_or(0, |(text, _)| text.len())
     }
+}
+
+/// The credentials that are typed into the URL or a header, without a user or a scheme before them.
+fn typed<'a>(settings: &Settings<'a>) -> impl Iterator<Item = &'a str> {
+    let texts = |template: &'a SecretTemplate| {
+        let parts = template.parts().iter();
+        parts.filter_map(|part| if let Part::Text(text) = part { Some(&**text) } else { None })
+    };
+    let in_url = texts(settings.url)
+        .flat_map(|text| credentials::in_urls(text).into_iter().map(|range| &text[range]))
+        .filter_map(|credential| credential.splitn(2, ':').last());
+    let headers = settings.headers.iter().filter(|(name, _)| credentials::is_credential(name));
+    let in_headers =
+        headers.flat_map(move |(_, value)| texts(value)).filter_map(|it| it.splitn(2, ' ').last());
+    in_url.chain(in_headers).filter(|value| value.trim().len() >= LEAST_TYPED_BYTES)
 }
 
 /// The ways in which `secret` may come back: as in a URL, a form or JSON, and for a URL in parts.

@@ -8,7 +8,7 @@ use super::PollHttp;
 use super::listing::key_of;
 use super::pages::Pages;
 use super::seen::{Key, MOST_KEYS};
-use crate::flow::Part;
+use crate::flow::{Part, credentials};
 use crate::processor::state::{from_json, to_json};
 use crate::processor::{Result, Session};
 use crate::processors::http::client::{sample, without_user};
@@ -181,7 +181,7 @@ impl PollHttp {
             Part::Expression(expression) => expression.source().into(),
         });
         let by = if matches!(self.pages, Some(Pages::Cursor(_))) { BY_CURSOR } else { "" };
-        without_user(&String::from_iter(parts)) + by
+        without_user(&credentials::hide(&String::from_iter(parts))) + by
     }
 
     /// A secret that the URL starts with gives its path too. Any other is a credential, which may
