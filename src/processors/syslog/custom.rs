@@ -3,12 +3,14 @@
 
 use std::net::Ipv6Addr;
 
-use jiff::Timestamp;
 use jiff::civil::{Date, Time};
 use jiff::tz::{self, TimeZone};
+use jiff::{SignedDuration, Timestamp};
 
 use super::message::{number, rfc_3339};
 
+/// How far a sender's clock may be ahead. A time that lies further on is from the year before.
+const MOST_AHEAD: SignedDuration = SignedDuration::from_hours(31 * 24);
 const MONTHS: [&str; 12] =
     ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 /// The abbreviations that stand for one offset, in hours. `CST`, `IST` and `BST` do not.
@@ -100,8 +102,7 @@ fn time<'a>(text: &'a str, now: Timestamp, zone: &TimeZone) -> Option<(Timestamp
 }
 
 /// `Mar  2 10:00:00`, perhaps with a year before the month or the time, and a zone and a colon after
-/// it. Without a year it is the time nearest to `now`, so that a message from the last second of a
-/// year keeps that year.
+/// it. Without a year it is the latest such time that is no more than [`MOST_AHEAD`] after `now`.
 fn local_time<'a>(text: &'a str, now: Timestamp, zone: &TimeZone) -> Option<(Timestamp, &'a str)> {
     let (first_year, rest) = year(text);
     let (month, rest) = word(rest);
@@ -125,7 +126,11 @@ fn local_time<'a>(text: &'a str, now: Timestamp, zone: &TimeZone) -> Option<(Tim
             _ => Some(in_zone),
         }
     });
-    Some((times.min_by_key(|time| time.duration_since(now).abs())?, rest))
+    let distance = |time: &Timestamp| {
+        let ahead = time.duration_since(now);
+        (ahead > MOST_AHEAD, ahead.abs())
+    };
+    Some((times.min_by_key(distance)?, rest))
 }
 
 /// The year at the start of `text`, if there is one, and the text after it.
@@ -167,11 +172,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_time_with_no_year_is_the_nearest_in_its_zone() {
+    fn a_time_with_no_year_is_the_latest_that_is_not_far_ahead() {
         let paris = TimeZone::get("Europe/Paris").unwrap();
         for (now, text, expected) in [
             ("2027-01-01T00:00:05Z", "Dec 31 23:59:59", "2026-12-31T22:59:59Z"),
             ("2026-12-31T22:59:00Z", "Jan  1 00:00:01", "2026-12-31T23:00:01Z"),
+            ("2026-12-31T12:00:00Z", "Jun 14 16:53:33", "2026-06-14T14:53:33Z"),
             ("2028-03-01T00:00:00Z", "Feb 29 12:00:00.5", "2028-02-29T11:00:00.5Z"),
             ("2026-07-01T00:00:00Z", "Jul 01 2019 02:00:00:", "2019-07-01T00:00:00Z"),
         ] {
