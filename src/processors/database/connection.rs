@@ -18,7 +18,7 @@ pub(super) enum Fault {
     /// It will not run the statement, whatever the values.
     #[error("{0}")]
     Refused(String),
-    /// It will not let this user in.
+    /// It will not let this user in, or the user lacks a right.
     #[error("{0}")]
     Denied(String),
 }

@@ -84,7 +84,7 @@ impl Mysql {
     fn definition(&mut self, name: &TableName) -> Result<String, Fault> {
         match self.show("CREATE TABLE", name) {
             Ok(rows) => Ok(rows.concat().into_iter().nth(1).unwrap_or_default()),
-            Err(Fault::Refused(_)) => Ok(String::new()),
+            Err(Fault::Refused(_) | Fault::Denied(_)) => Ok(String::new()),
             Err(other) => Err(other),
         }
     }
@@ -184,7 +184,7 @@ impl Connection for Mysql {
         let server = if self.is_mariadb { "@@hostname, @@datadir" } else { "@@server_uuid" };
         let sql = format!("SELECT CONCAT_WS('/', {server}), COALESCE(DATABASE(), '')");
         let table = match self.connection.query_first::<(String, String), _>(sql).map_err(fault) {
-            Err(Fault::Refused(_)) => None,
+            Err(Fault::Refused(_) | Fault::Denied(_)) => None,
             found => found?.map(|(server, current)| {
                 format!("{server}/{}/{}", name.schema.as_ref().unwrap_or(&current), name.name)
             }),
@@ -319,6 +319,8 @@ fn fault(error: mysql::Error) -> Fault {
             _,
             3 | 1021 | 1030 | 1037 | 1038 | 1041 | 1114 | 1203 | 1226 | 1180 | 1290 | 1836 | 1412,
         ) => Fault::Passing(said.message),
+        // No right to the database, a table, a column or a routine.
+        (_, 1044 | 1142 | 1143 | 1370) => Fault::Denied(said.message),
         _ => Fault::Refused(said.message),
     }
 }

@@ -232,7 +232,7 @@ impl Connection for Postgres {
         let sql = name.sql(Dialect::Postgres);
         match self.wait(self.client.query_typed_one(IDENTITY, &[(&sql, Type::TEXT)])) {
             Ok(row) => Ok(Identity { table: row.get(0), storage: row.get(1) }),
-            Err(Fault::Refused(_)) => Ok(Identity::default()),
+            Err(Fault::Refused(_) | Fault::Denied(_)) => Ok(Identity::default()),
             Err(other) => Err(other),
         }
     }
@@ -297,6 +297,7 @@ fn fault(error: tokio_postgres::Error) -> Fault {
         (_, "2200H") | ("HV", _) => Fault::Passing(why),
         // A row that a policy forbids has the code of a missing right.
         (_, "42501") if said.routine() == Some("ExecWithCheckOptions") => Fault::Data(why),
+        (_, "42501") if said.routine() == Some("aclcheck_error") => Fault::Denied(why),
         // Some types call a value that they cannot read a syntax error.
         (_, "42601") => Fault::Data(why),
         ("0A" | "25" | "3D" | "3F" | "42" | "55", _) => Fault::Refused(why),

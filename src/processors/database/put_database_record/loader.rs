@@ -58,6 +58,7 @@ impl Work for Loader {
         self.transaction = Transaction::Open(written);
         self.link.defer("SAVEPOINT flowfile");
         if let Err(error) = Error::catching(|| self.load(item, &name)) {
+            let error = self.blame(error);
             self.link.defer("ROLLBACK TO SAVEPOINT flowfile; RELEASE SAVEPOINT flowfile");
             if !matches!(error, Error::BadData(_)) || self.link.connection().is_err() {
                 self.link.close();
@@ -91,6 +92,15 @@ impl Loader {
         let link = Link::new(&config.service, false);
         let (tables, partial) = Default::default();
         Self { config, reader, link, transaction: Transaction::None, tables, partial }
+    }
+
+    /// A missing right to a table that the FlowFile named must not hold up those for other tables.
+    fn blame(&mut self, error: Error) -> Error {
+        let is_named = self.config.names().any(|name| name.constant().is_none());
+        match error {
+            Error::Denied(why) if is_named && self.link.connection().is_ok() => Error::BadData(why),
+            other => other,
+        }
     }
 
     fn load(&mut self, item: &mut Item, name: &TableName) -> Result<()> {

@@ -20,6 +20,7 @@ pub(super) fn update_or_write(
         Ok(true) => Ok(()),
         Ok(false) => connection.write(target, &[row]),
         Err(Error::BadData(why)) => Err(Fault::Data(why)),
+        Err(Error::Denied(why)) => Err(Fault::Denied(why)),
         Err(other) => Err(Fault::Passing(other.to_string())),
     }
 }
