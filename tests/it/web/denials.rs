@@ -53,6 +53,17 @@ fn the_queue_waits_while_the_flows_credentials_are_refused() {
 }
 
 #[test]
+fn credentials_that_become_good_just_after_a_refusal_fail_no_flowfile() {
+    let mock = Mock::new(|request, before| match before {
+        2 => reply(403, &[], "key revoked"),
+        _ => reply(200, &[], number(request)),
+    });
+    let url = format!("{}/n/${{generate.index}}", mock.url());
+    let scratch = once(4, "", &format!("properties: {{url: '{url}', token: t0ken}}"));
+    assert_eq!((scratch.lines("all"), scratch.has("failed")), (numbers(4), false));
+}
+
+#[test]
 fn a_refusal_of_one_flowfile_holds_up_no_other() {
     let by_path = "url: 'URL/n/${generate.index}', token: t0ken";
     let cases = [

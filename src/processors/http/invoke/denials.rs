@@ -46,8 +46,8 @@ pub(super) enum Verdict {
     /// The FlowFile is at fault.
     Fails,
     Waits,
-    /// The FlowFile is at fault if the server still accepts this.
-    Depends(Box<Request>),
+    /// It waits, and this request is sent again as a witness.
+    Repeats(Box<Request>),
 }
 
 impl Denials {
@@ -92,7 +92,7 @@ impl Denials {
         record.witnesses = 2_u32.saturating_pow(round - 1).min(MOST_WITNESSES);
         let is_alone = is_likely && tries >= TRIES_ALONE && record.suspects.len() == 1;
         match &record.harmless {
-            Some(request) => Verdict::Depends(request.clone().into()),
+            Some(request) => Verdict::Repeats(request.clone().into()),
             // That is a judgement by likelihood, so it takes a new success to make another.
             None if is_alone && record.accepted.take().is_some() => Verdict::Fails,
             None => Verdict::Waits,

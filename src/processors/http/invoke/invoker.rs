@@ -213,8 +213,13 @@ impl InvokeHttp {
         match self.denials.judge(flowfile.id, refusal.status, settings.depends_on_data(), begun) {
             Verdict::Fails => false,
             Verdict::Waits => true,
-            Verdict::Depends(mut witness) => {
-                !client.send(&mut witness, None).is_ok_and(|reply| reply.status().is_success())
+            Verdict::Repeats(witness) => {
+                // The credentials may just have become good, so the FlowFile gets another try.
+                let (begun, reply) = (Instant::now(), client.send(&mut witness.clone(), None));
+                if reply.is_ok_and(|reply| reply.status().is_success()) {
+                    self.denials.note_accepted(begun, Some(*witness));
+                }
+                true
             }
         }
     }
