@@ -12,11 +12,11 @@ use crate::store;
 pub(super) const SILENT: &str = "the server was silent for `timeout`";
 pub(super) const LATE: &str = "it took longer than `max_time`";
 
-/// How a server refuses the certificate of `tls.cert`, or the lack of one.
-const CERTIFICATE_ALERTS: [Alert; 6] = [
+/// How a server refuses the certificate of `tls.cert`. A flow that gave none has no credentials to
+/// refuse, so `CertificateRequired` is an ordinary fault.
+const CERTIFICATE_ALERTS: [Alert; 5] = [
     Alert::BadCertificate,
     Alert::CertificateExpired,
-    Alert::CertificateRequired,
     Alert::CertificateRevoked,
     Alert::CertificateUnknown,
     Alert::UnknownCA,
