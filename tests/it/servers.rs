@@ -3,7 +3,7 @@
 #![allow(dead_code, reason = "each helper is for whichever tests need it")]
 
 use std::fs::File;
-use std::net::{TcpListener, TcpStream, UdpSocket};
+use std::net::{SocketAddr, TcpStream, UdpSocket};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustix::process::{Pid, Signal, kill_process_group};
+use socket2::{Domain, Socket, Type};
 
 use crate::support::{Scratch, is_there};
 
@@ -37,13 +38,20 @@ pub fn free_port() -> u16 {
     let is_ours = |port: &u16| {
         let (lock, address) =
             (File::create(folder.join(port.to_string())).unwrap(), ("127.0.0.1", *port));
-        let is_free = lock.try_lock().is_ok()
-            && TcpListener::bind(address).is_ok()
-            && UdpSocket::bind(address).is_ok();
+        let is_free =
+            lock.try_lock().is_ok() && can_listen(*port) && UdpSocket::bind(address).is_ok();
         HELD.lock().unwrap().extend(is_free.then_some(lock));
         is_free
     };
     (21_000..22_700).find(is_ours).expect("no port is free")
+}
+
+/// The probe does not listen. A process that another test is starting holds a copy of it for a
+/// moment, and a copy that listened would keep the port from its server.
+fn can_listen(port: u16) -> bool {
+    let probe = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+    probe.set_reuse_address(true).unwrap();
+    probe.bind(&SocketAddr::from(([127, 0, 0, 1], port)).into()).is_ok()
 }
 
 /// A server and its children, which are killed when this is dropped.
