@@ -1,8 +1,11 @@
 //! A declarative dataflow engine: YAML flows, checked before they run, on a crash-safe store.
 
+mod builtin;
 pub mod check;
 pub mod cli;
+mod connectors;
 mod control;
+mod diagram;
 pub mod engine;
 pub mod expr;
 pub mod flow;
@@ -10,10 +13,14 @@ mod history;
 mod import;
 pub mod model;
 mod net;
-mod picture;
 pub mod processor;
-pub mod processors;
 mod record;
 mod reference;
+mod steps;
 pub mod store;
 mod testing;
+
+/// The built-in processors.
+pub mod processors {
+    pub use crate::builtin::registry;
+}

@@ -72,7 +72,7 @@ pub(crate) struct CheckedProcessor {
     pub concurrency: usize,
     /// The most FlowFiles in one transaction, if the flow says.
     pub batch: Option<usize>,
-    /// How a passing fault is retried. `max_backoff` is at least `backoff`.
+    /// How a transient error is retried. `max_backoff` is at least `backoff`.
     pub retry: Retry,
     /// The loop that it is in. A connection is part of a loop if both its ends have that number.
     pub in_loop: Option<usize>,

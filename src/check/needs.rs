@@ -14,7 +14,7 @@ pub(super) struct Need<'a> {
     pub name: String,
     pub ty: AttrType,
     pub presence: Presence,
-    pub place: Place<'a>,
+    pub place: Usage<'a>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,7 +29,7 @@ pub(super) enum Presence {
     Optional,
 }
 
-pub(super) enum Place<'a> {
+pub(super) enum Usage<'a> {
     /// These bytes of a template.
     Read(&'a Template, Range<usize>),
     /// A name in `requires`, a type or a property. It has no span if the processor chose it.
@@ -38,13 +38,13 @@ pub(super) enum Place<'a> {
 
 impl<'a> Need<'a> {
     pub fn named(name: &'a Name, ty: &AttrType, presence: Presence) -> Self {
-        Self { name: name.to_string(), ty: ty.clone(), presence, place: Place::Named(name) }
+        Self { name: name.to_string(), ty: ty.clone(), presence, place: Usage::Named(name) }
     }
 
     pub fn span(&self, source: &Source) -> Option<Span> {
         match &self.place {
-            Place::Read(template, range) => template.within(source, range.clone()).written(),
-            Place::Named(name) => name.span().written(),
+            Usage::Read(template, range) => template.within(source, range.clone()).written(),
+            Usage::Named(name) => name.span().written(),
         }
     }
 }
@@ -83,7 +83,7 @@ pub(super) fn of_step<'a>(
                         true => Presence::Sometimes,
                         false => Presence::Guarded,
                     };
-                    let place = Place::Read(template, read.range);
+                    let place = Usage::Read(template, read.range);
                     needs.push(Need { name: read.name, ty: read.needs, presence, place });
                 }
             }

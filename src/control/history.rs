@@ -56,9 +56,9 @@ impl Target<'_> {
         let Again { queue, flowfile } = chosen(&lineage, steps, step, at)?;
         let (to, outline) = match to {
             Some(to) => (to.to_owned(), self.outline_of(to)?),
-            None => self.store.look(|contents| {
+            None => self.store.look(|memory| {
                 let name = QueueName::parse(&queue).context("its queue belongs to no flow")?;
-                let outline = Outline::read(contents, name.flow);
+                let outline = Outline::read(memory, name.flow);
                 let to = successor(name, &outline).with_context(|| {
                     format!("no connection of the flow stands for {queue}; name one with --to")
                 })?;

@@ -52,7 +52,7 @@ pub(crate) enum Request {
         id: String,
         limit: u64,
     },
-    /// Queues a copy of a FlowFile as it was at one [`step`](crate::history::Step::step), or when
+    /// Queues a copy of a FlowFile as it was at one [`step`](crate::history::LineageStep::step), or when
     /// it last came to the processor `at`, or else at its first. `to` is another queue for it.
     Replay {
         id: String,

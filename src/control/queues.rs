@@ -13,7 +13,7 @@ use crate::flow::words::counted;
 use crate::model::{FlowFile, Order};
 use crate::processor::refused;
 use crate::processor::wiring::DEFAULT_SWAP_THRESHOLD;
-use crate::store::{self, Contents, Ranges, Transfer, Written};
+use crate::store::{self, Memory, Ranges, Transfer, Written};
 
 /// A [`Filter`], compiled.
 pub(super) struct Chooser {
@@ -63,10 +63,10 @@ impl Chooser {
 }
 
 /// Every queue that holds anything, or that a flow has.
-fn known_queues(contents: &Contents) -> BTreeSet<String> {
-    let held = contents.statuses().into_iter().filter(|it| it.depth.count > 0);
+fn known_queues(memory: &Memory) -> BTreeSet<String> {
+    let held = memory.statuses().into_iter().filter(|it| it.depth.count > 0);
     let mut names: BTreeSet<_> = held.map(|queue| queue.name).collect();
-    for (flow, outline) in Outline::all(contents) {
+    for (flow, outline) in Outline::all(memory) {
         let dead = |from: &String| {
             QueueName { flow: &flow, from, kind: QueueKind::DeadLetters }.to_string()
         };
@@ -78,10 +78,10 @@ fn known_queues(contents: &Contents) -> BTreeSet<String> {
 impl Target<'_> {
     /// The flow that the queue called `name` belongs to.
     pub(super) fn outline_of(&self, name: &str) -> Result<Outline> {
-        self.store.look(|contents| {
-            let known = known_queues(contents);
+        self.store.look(|memory| {
+            let known = known_queues(memory);
             match QueueName::parse(name).filter(|_| known.contains(name)) {
-                Some(name) => Ok(Outline::read(contents, name.flow)),
+                Some(name) => Ok(Outline::read(memory, name.flow)),
                 None => Err(unknown(
                     "queue",
                     name,

@@ -8,15 +8,15 @@ use anyhow::{Context, Result};
 
 use super::{Replies, Reply, StateEntry, Target, unknown};
 use crate::engine::Outline;
-use crate::store::{Contents, Transaction};
+use crate::store::{Memory, Transaction};
 
 type Entries = Vec<(Vec<u8>, Vec<u8>)>;
 
 /// Every processor that has a state or is in a flow, with its type if it is.
-fn known_processors(contents: &Contents) -> BTreeMap<String, Option<String>> {
-    let stateful = contents.actors().filter(|actor| actor.contains('/'));
+fn known_processors(memory: &Memory) -> BTreeMap<String, Option<String>> {
+    let stateful = memory.actors().filter(|actor| actor.contains('/'));
     let mut all: BTreeMap<_, _> = stateful.map(|actor| (actor.into(), None)).collect();
-    for (flow, outline) in Outline::all(contents) {
+    for (flow, outline) in Outline::all(memory) {
         all.extend(
             outline.processors.into_iter().map(|(name, ty)| (format!("{flow}/{name}"), Some(ty))),
         );

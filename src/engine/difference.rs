@@ -11,14 +11,14 @@ use crate::processor::Setup;
 
 pub(crate) struct Difference {
     /// For each processor of the new version.
-    pub steps: Vec<Step>,
+    pub steps: Vec<Succession>,
     /// The numbers of the old version's processors that have no successor.
     pub removed: Vec<usize>,
 }
 
 /// Where a processor comes from. The numbers are those of the old version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Step {
+pub(crate) enum Succession {
     Added,
     Changed(usize),
     /// It says what it `was`.
@@ -28,7 +28,7 @@ pub(crate) enum Step {
     Same(usize),
 }
 
-impl Step {
+impl Succession {
     pub fn kept(self) -> Option<usize> {
         match self {
             Self::Rewired(at) | Self::Same(at) => Some(at),
@@ -53,11 +53,11 @@ impl Difference {
         let step = |(number, it): (usize, &CheckedProcessor)| {
             let was = it.was.as_deref().filter(|was| !names.contains(was));
             match (numbers.get(it.name.as_str()), was.and_then(|was| numbers.get(was))) {
-                (None, None) => Step::Added,
-                (_, Some(&at)) => Step::Renamed(at),
-                (Some(&at), _) if !builds_the_same(&before[at], it) => Step::Changed(at),
-                (Some(&at), _) if had[at] == has[number] => Step::Same(at),
-                (Some(&at), _) => Step::Rewired(at),
+                (None, None) => Succession::Added,
+                (_, Some(&at)) => Succession::Renamed(at),
+                (Some(&at), _) if !builds_the_same(&before[at], it) => Succession::Changed(at),
+                (Some(&at), _) if had[at] == has[number] => Succession::Same(at),
+                (Some(&at), _) => Succession::Rewired(at),
             }
         };
         let steps: Vec<_> = new.processors().iter().enumerate().map(step).collect();
@@ -70,11 +70,11 @@ impl Difference {
         let old_name = |at: usize| old.map_or("", |old| &old.processors()[at].name);
         let steps = self.steps.iter().zip(new.processors()).filter_map(|(step, it)| {
             let what = match step {
-                Step::Added => "starts".into(),
-                Step::Changed(_) => "restarts".into(),
-                Step::Renamed(at) => format!("restarts, with the state of {}", old_name(*at)),
-                Step::Rewired(_) => "goes on with other connections".into(),
-                Step::Same(_) => return None,
+                Succession::Added => "starts".into(),
+                Succession::Changed(_) => "restarts".into(),
+                Succession::Renamed(at) => format!("restarts, with the state of {}", old_name(*at)),
+                Succession::Rewired(_) => "goes on with other connections".into(),
+                Succession::Same(_) => return None,
             };
             Some((it.name.clone(), what))
         });

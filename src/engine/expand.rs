@@ -18,11 +18,11 @@ use crate::check::{CheckedBroker, CheckedConnection, CheckedFlow, CheckedProcess
 use crate::expr::Mode;
 use crate::flow::{BackPressure, Retry, Size};
 use crate::model::Order;
-use crate::processor::broker::{Builder, Crossing, Tenancy};
+use crate::processor::broker::{Builder, SourceLease, ViaConnection};
 use crate::processor::state::{from_json, to_json};
 use crate::processor::wiring::DEFAULT_SWAP_THRESHOLD;
 use crate::processor::{Made, Relationship, Requirement, Role, Setup, Spec};
-use crate::store::{self, Contents, Store, Transaction};
+use crate::store::{self, Memory, Store, Transaction};
 
 const SENDER: &str = "ViaSender";
 const RECEIVER: &str = "ViaReceiver";
@@ -92,13 +92,13 @@ impl Expanded {
         };
         let in_loop = from.in_loop.filter(|_| from.in_loop == to.in_loop);
         let expects = if flow.mode() == Mode::Strict { expectations(&whole) } else { Vec::new() };
-        let crossing = Crossing {
+        let via = ViaConnection {
             limit: whole.back_pressure,
             expects,
             is_left: false,
-            ..trail.crossing(flow)
+            ..trail.via(flow)
         };
-        let [sender, receiver] = ends(flow, &trail, crossing, broker, &whole.facts);
+        let [sender, receiver] = ends(flow, &trail, via, broker, &whole.facts);
         let sends = add(flow, CheckedProcessor { in_loop, ..sender });
         let receives = add(flow, CheckedProcessor { in_loop, sender: Some(sends), ..receiver });
         let back_pressure = match in_loop {
@@ -127,7 +127,7 @@ impl Expanded {
         };
         let flow = Arc::make_mut(&mut self.flow);
         let CheckedProcessor { name: into, input: facts, .. } = flow.processors()[to].clone();
-        let [_, receiver] = ends(flow, &trail, trail.crossing(flow), broker, &facts);
+        let [_, receiver] = ends(flow, &trail, trail.via(flow), broker, &facts);
         let inbound = CheckedConnection {
             from: add(flow, receiver),
             relationship: 0,
@@ -179,11 +179,11 @@ impl Expanded {
 
 impl Trail {
     /// The crossings of the flow called `flow` whose brokers may hold anything.
-    pub fn all(contents: &Contents, flow: &str) -> Vec<Self> {
+    pub fn all(memory: &Memory, flow: &str) -> Vec<Self> {
         let (key, is_ours) = (Self::key(), |it: &&str| it.split('/').next() == Some(flow));
-        let mut actors: Vec<_> = contents.actors().filter(is_ours).collect();
+        let mut actors: Vec<_> = memory.actors().filter(is_ours).collect();
         actors.sort_unstable();
-        let entries = actors.into_iter().flat_map(|actor| contents.state(actor));
+        let entries = actors.into_iter().flat_map(|actor| memory.state(actor));
         entries.filter(|entry| entry.0 == key).filter_map(|entry| from_json(entry.1).ok()).collect()
     }
 
@@ -194,7 +194,7 @@ impl Trail {
     }
 
     fn key() -> Vec<u8> {
-        format!("{RECEIVER}/{}", Crossing::KEY).into_bytes()
+        format!("{RECEIVER}/{}", ViaConnection::KEY).into_bytes()
     }
 
     fn receiver(&self) -> String {
@@ -212,10 +212,10 @@ impl Trail {
     }
 
     /// The crossing as it is once the flow no longer has it.
-    fn crossing(&self, flow: &CheckedFlow) -> Crossing {
+    fn via(&self, flow: &CheckedFlow) -> ViaConnection {
         let identity = [flow.name(), &self.from, &self.relationship, &self.to].map(String::from);
         let service = self.service.clone();
-        Crossing { service, identity, limit: None, expects: Vec::new(), is_left: true }
+        ViaConnection { service, identity, limit: None, expects: Vec::new(), is_left: true }
     }
 }
 
@@ -227,7 +227,7 @@ pub(super) fn destination(name: &str) -> &str {
 fn lease(flow: &mut CheckedFlow, number: usize, broker: &CheckedBroker) {
     let name = flow.name().to_owned();
     let source = &mut flow.parts_mut().0[number];
-    let tenancy = Tenancy {
+    let lease = SourceLease {
         service: broker.name.clone(),
         flow: name,
         processor: source.name.clone(),
@@ -235,9 +235,8 @@ fn lease(flow: &mut CheckedFlow, number: usize, broker: &CheckedBroker) {
         type_name: source.type_name,
     };
     let (broker, config) = (broker.broker.clone(), source.config.clone());
-    let build = move |setup: &Setup| {
-        broker.clone().leased(tenancy.clone(), config.clone().processor(setup))
-    };
+    let build =
+        move |setup: &Setup| broker.clone().leased(lease.clone(), config.clone().processor(setup));
     source.config = Arc::new(Made(source.spec.clone(), build));
 }
 
@@ -256,12 +255,12 @@ fn expectations(connection: &CheckedConnection) -> Vec<Requirement> {
 fn ends(
     flow: &CheckedFlow,
     trail: &Trail,
-    crossing: Crossing,
+    via: ViaConnection,
     broker: &CheckedBroker,
     facts: &Facts,
 ) -> [CheckedProcessor; 2] {
-    let fingerprint = broker.fingerprint.and(&format!("{crossing:?}"));
-    let [sender, receiver] = broker.broker.clone().ends(crossing);
+    let fingerprint = broker.fingerprint.and(&format!("{via:?}"));
+    let [sender, receiver] = broker.broker.clone().ends(via);
     let (queue, service) = (trail.queue(flow.name()), &trail.service);
     let end = |name, type_name, spec: Spec, description, build: Builder| CheckedProcessor {
         name,

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::difference::{Difference, Step};
+use super::difference::{Difference, Succession};
 use super::expand::{Expanded, Trail};
 use super::moves::Moves;
 use super::node::Node;
@@ -88,13 +88,13 @@ impl Flows {
         let old = self.installed.lock().get(written.name()).cloned();
         let (old_flow, old_ids) = old.map(|it| (it.flow, it.ids)).unzip();
         let (old_flow, old_ids) = (old_flow.as_deref(), old_ids.unwrap_or_default());
-        let trails = common.store.look(|contents| Trail::all(contents, written.name()));
-        let before = common.store.look(|contents| version::latest(contents, written.name()));
+        let trails = common.store.look(|memory| Trail::all(memory, written.name()));
+        let before = common.store.look(|memory| version::latest(memory, written.name()));
         let expanded =
             Expanded::of(&renames::recognise(written, before.as_ref()), trails, old_flow);
         let flow = &expanded.flow;
         let difference = Difference::between(old_flow, flow);
-        let id = |step: &Step| {
+        let id = |step: &Succession| {
             step.kept().map_or_else(|| scheduler.state.lock().new_id(), |at| old_ids[at])
         };
         let ids: Vec<_> = difference.steps.iter().map(id).collect();
@@ -102,13 +102,13 @@ impl Flows {
 
         let mut disturbed: Vec<_> = old_ids.iter().copied().map(Some).collect();
         for step in &difference.steps {
-            if let Step::Same(at) = *step {
+            if let Succession::Same(at) = *step {
                 disturbed[at].take_if(|id| !self.is_draining(*id));
             }
         }
         let paused = Paused::new(scheduler, disturbed.into_iter().flatten().collect());
         paused.until_at_rest(PATIENCE)?;
-        let moves = common.store.look(|contents| Moves::in_store(flow, contents));
+        let moves = common.store.look(|memory| Moves::in_store(flow, memory));
         moves.rename(common)?;
         // From here the old plans name queues that are no more, so there is no way back but a restart.
         let plans = Plan::all(flow, &moves, common, &ids, |id| scheduler.waker(id))
@@ -120,7 +120,7 @@ impl Flows {
                 Ok(plans)
             })
             .inspect_err(|error| scheduler.fail(&mut scheduler.state.lock(), error.clone()))?;
-        let renamed = difference.steps.iter().filter(|step| matches!(step, Step::Renamed(_)));
+        let renamed = difference.steps.iter().filter(|step| matches!(step, Succession::Renamed(_)));
         for at in renamed.filter_map(|step| step.forerunner()).chain(difference.removed.clone()) {
             old_flow.into_iter().for_each(|old| self.release_claims(old, at));
         }

@@ -52,7 +52,7 @@ use self::scheduler::Scheduler;
 use crate::check::CheckedFlow;
 use crate::processor::wiring::{Clock, Common};
 use crate::store::disk::Volume;
-use crate::store::{self, Keeper, Store};
+use crate::store::{self, BackgroundThreads, Store};
 
 /// Why an engine could not start, or could not go on.
 #[derive(Debug, thiserror::Error)]
@@ -109,7 +109,7 @@ pub enum Error {
 /// ```
 pub struct Engine {
     flows: Arc<Flows>,
-    keeper: Option<Keeper>,
+    background: Option<BackgroundThreads>,
     stop_timeout: Duration,
 }
 
@@ -150,10 +150,12 @@ impl Engine {
         erasure::finish_if_due(&store);
         let common = Arc::new(Common::new(store, clock, settings.once, settings.give_up_after));
         let running = Arc::new(Flows::new(scheduler, common, started));
-        let mut engine = Self { flows: running, keeper: None, stop_timeout: settings.stop_timeout };
+        let mut engine =
+            Self { flows: running, background: None, stop_timeout: settings.stop_timeout };
         let handle = engine.handle();
-        let keeper = Keeper::start(&engine.flows.common.store, move || handle.stop());
-        engine.keeper = Some(keeper.map_err(|error| no_thread(&error))?);
+        let background =
+            BackgroundThreads::start(&engine.flows.common.store, move || handle.stop());
+        engine.background = Some(background.map_err(|error| no_thread(&error))?);
         let mut names = foldhash::HashSet::default();
         for flow in flows {
             if !names.insert(flow.name().to_owned()) {
@@ -184,7 +186,7 @@ impl Engine {
         }
         let failure = state.failure.take();
         drop(state);
-        self.keeper = None;
+        self.background = None;
         failure.map_or_else(|| self.flows.common.store.close(), Err)?;
         Ok(Summary { finished, ..self.flows.summary() })
     }

@@ -18,7 +18,7 @@ use crate::model::Order;
 use crate::processor::Role;
 use crate::processor::sink::OUTBOX;
 use crate::processor::wiring::Common;
-use crate::store::{self, Contents};
+use crate::store::{self, Memory};
 
 #[derive(Default)]
 pub(crate) struct Moves {
@@ -106,11 +106,11 @@ impl Moves {
     }
 
     /// What `flow` does with what a store holds.
-    pub fn in_store(flow: &CheckedFlow, contents: &Contents) -> Self {
-        let queues = contents.statuses();
+    pub fn in_store(flow: &CheckedFlow, memory: &Memory) -> Self {
+        let queues = memory.statuses();
         let held = queues.iter().filter(|queue| queue.depth.count > 0).map(|it| it.name.as_str());
-        let mut moves = Self::plan(flow, &Outline::read(contents, flow.name()), held);
-        moves.states.retain(|(was, _)| contents.state(was).next().is_some());
+        let mut moves = Self::plan(flow, &Outline::read(memory, flow.name()), held);
+        moves.states.retain(|(was, _)| memory.state(was).next().is_some());
         moves
     }
 

@@ -141,9 +141,9 @@ impl Node {
     }
 
     fn has_work(&self) -> bool {
-        let turn = || self.plan.pressure.turn(&self.plan.wiring.inlets, 0);
+        let limits = || self.plan.pressure.limits(&self.plan.wiring.inlets, 0);
         self.gate_open
-            && Some(turn()).is_some_and(|it| it.inlet.is_some() || self.more && it.room > 0)
+            && Some(limits()).is_some_and(|it| it.inlet.is_some() || self.more && it.room > 0)
     }
 
     /// The next task of a node that [is ready](Self::is_ready).

@@ -8,7 +8,7 @@ use bincode::{Decode, Encode};
 use crate::check::CheckedFlow;
 use crate::model::Order;
 use crate::processor::state::{decode, encode};
-use crate::store::{self, Contents, OrderRecord, Store, Transaction};
+use crate::store::{self, Memory, OrderRecord, Store, Transaction};
 
 const KEY: &[u8] = b"outline";
 
@@ -64,15 +64,15 @@ impl Outline {
     }
 
     /// The flow called `flow` as it last ran. It is empty if it never did.
-    pub fn read(contents: &Contents, flow: &str) -> Self {
-        let value = contents.state(flow).find(|(key, _)| *key == KEY);
+    pub fn read(memory: &Memory, flow: &str) -> Self {
+        let value = memory.state(flow).find(|(key, _)| *key == KEY);
         value.and_then(|(_, value)| decode(value).ok()).unwrap_or_default()
     }
 
     /// Every flow that has run on a store, by name.
-    pub fn all(contents: &Contents) -> BTreeMap<String, Self> {
-        let flows = contents.actors().filter(|actor| !actor.contains('/'));
-        flows.map(|flow| (flow.into(), Self::read(contents, flow))).collect()
+    pub fn all(memory: &Memory) -> BTreeMap<String, Self> {
+        let flows = memory.actors().filter(|actor| !actor.contains('/'));
+        flows.map(|flow| (flow.into(), Self::read(memory, flow))).collect()
     }
 
     pub fn save(&self, flow: &str, store: &Store, now: i64) -> store::Result<()> {

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use crate::flow::BackPressure;
-use crate::processor::session::Turn;
+use crate::processor::session::RunLimits;
 use crate::processor::wiring::Inlet;
 use crate::store::QueueRef;
 
@@ -47,23 +47,23 @@ impl Pressure {
     }
 
     /// The room and the inlet for the next run. Inlets take turns as `rotation` counts up.
-    pub fn turn(&self, inlets: &[Inlet], rotation: usize) -> Turn {
+    pub fn limits(&self, inlets: &[Inlet], rotation: usize) -> RunLimits {
         let (room, byte_room) = least(&self.exits, (u64::MAX, u64::MAX));
-        let turn = Turn { room, byte_room, ..Turn::default() };
+        let limits = RunLimits { room, byte_room, ..RunLimits::default() };
         let waiting = |first: bool| {
             let mut order = (0..inlets.len()).map(|at| (at + rotation) % inlets.len());
             order.find(|at| inlets[*at].goes_first == first && inlets[*at].queue.waiting() > 0)
         };
         if room == 0 || self.full_ahead(inlets).is_some() {
-            return turn;
+            return limits;
         }
         if let inlet @ Some(_) = waiting(true) {
-            return Turn { inlet, ..turn };
+            return RunLimits { inlet, ..limits };
         }
-        let Some(inlet) = waiting(false) else { return turn };
+        let Some(inlet) = waiting(false) else { return limits };
         match least(self.in_loop.as_deref().unwrap_or_default(), (room, byte_room)) {
-            (0, _) => turn,
-            (room, byte_room) => Turn { inlet: Some(inlet), room, byte_room, ..turn },
+            (0, _) => limits,
+            (room, byte_room) => RunLimits { inlet: Some(inlet), room, byte_room, ..limits },
         }
     }
 

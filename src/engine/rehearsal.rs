@@ -11,7 +11,7 @@ use super::{plan, task};
 use crate::check::CheckedFlow;
 use crate::model::Order;
 use crate::processor::changes::Changes;
-use crate::processor::session::Turn;
+use crate::processor::session::RunLimits;
 use crate::processor::wiring::{Common, Inlet, Wiring};
 use crate::processor::{Error, Processor, Result, Role, Session, Start};
 use crate::store;
@@ -78,10 +78,15 @@ impl Rehearsal {
         let queue = own.as_deref().unwrap_or(wiring.inlets[0].queue.name());
         store.set_stage(queue, cue.inputs, cue.runs, cue.next_id);
         let inlet = own.is_none().then_some(0);
-        let turn =
-            Turn { now: cue.time, inlet, room: u64::MAX, byte_room: u64::MAX, ..Turn::default() };
+        let limits = RunLimits {
+            now: cue.time,
+            inlet,
+            room: u64::MAX,
+            byte_room: u64::MAX,
+            ..RunLimits::default()
+        };
         let (mut session, mut processor) =
-            (Session::new(wiring, turn), task::build(&self.flow.processors()[self.number]));
+            (Session::new(wiring, limits), task::build(&self.flow.processors()[self.number]));
         let ran =
             Error::catching(|| processor.load(&session).and_then(|()| processor.run(&mut session)));
         let seen = ran.map(|_| look(session.next_input() as usize, &session.changes));

@@ -17,7 +17,7 @@ pub struct Settings {
     pub threads: usize,
     /// How long open transactions get to finish once the engine is told to stop.
     pub stop_timeout: Duration,
-    /// With `once`, how long a passing fault is retried before the work is left queued.
+    /// With `once`, how long a transient error is retried before the work is left queued.
     pub give_up_after: Duration,
     /// The store's limits.
     pub store: StoreSettings,

@@ -9,7 +9,7 @@ use super::outline::{Outline, Standing};
 use super::queue_name::{QueueKind, QueueName};
 use super::summary::QueueSummary;
 use crate::processor::changes::reason_of;
-use crate::store::{self, Contents, Store, Transaction};
+use crate::store::{self, Memory, Store, Transaction};
 
 /// In the state that goes by a flow's name, if the last engine was not running that flow.
 const PARKED: &[u8] = b"parked";
@@ -55,16 +55,16 @@ pub(crate) enum QueueRole {
 }
 
 impl Status {
-    pub fn of(contents: &Contents) -> Self {
-        let mut outlines = Outline::all(contents);
-        outlines.retain(|flow, _| contents.state(flow).all(|(key, _)| key != PARKED));
+    pub fn of(memory: &Memory) -> Self {
+        let mut outlines = Outline::all(memory);
+        outlines.retain(|flow, _| memory.state(flow).all(|(key, _)| key != PARKED));
         let empty = outlines.values().flat_map(Outline::connections).map(QueueSummary::empty);
-        let held = contents.statuses().into_iter().filter(|it| it.depth.count + it.set_aside > 0);
+        let held = memory.statuses().into_iter().filter(|it| it.depth.count + it.set_aside > 0);
         let by_name: BTreeMap<_, _> =
             empty.chain(held.map(QueueSummary::new)).map(|it| (it.name.clone(), it)).collect();
         let queue = |(name, held): (String, QueueSummary)| {
             let role = role(&name, &outlines).unwrap_or(QueueRole::Parked);
-            let first = contents.first_resident(&name).filter(|_| role == QueueRole::DeadLetters);
+            let first = memory.first_resident(&name).filter(|_| role == QueueRole::DeadLetters);
             Queue { held, role, reason: first.map(reason_of) }
         };
         let queues: Vec<_> = by_name.into_iter().map(queue).collect();

@@ -73,7 +73,7 @@ impl Case {
     /// Runs the flow once, and says whether it got everything done.
     fn run(&self, disk: &SimDisk, patience: Duration) -> bool {
         let (source, registry) =
-            (Source::new("sweep.yaml", &self.flow()), crate::processors::registry());
+            (Source::new("sweep.yaml", &self.flow()), crate::builtin::registry());
         let flow = crate::check::check(source, &Options::default(), &registry).into_flow().unwrap();
         let (data_dir, give_up_after) = ("/store".into(), patience);
         let mut settings =

@@ -7,7 +7,7 @@ use super::meter::Meter;
 use super::plan::Plan;
 use crate::check::CheckedProcessor;
 use crate::processor::changes::Tally;
-use crate::processor::session::Turn;
+use crate::processor::session::RunLimits;
 use crate::processor::wiring::{Inlet, Wiring};
 use crate::processor::{Error, Next, Opening, Processor, Result, Session, Setup};
 
@@ -91,7 +91,7 @@ pub(super) fn open(checked: &CheckedProcessor, opening: &Opening) -> Result<Box<
 
 /// Has a running part that is open read its state.
 pub(super) fn load(mut processor: Box<dyn Processor>, plan: &Plan) -> Result<Box<dyn Processor>> {
-    processor.load(&Session::new(&plan.wiring, clocked(plan, Turn::default())))?;
+    processor.load(&Session::new(&plan.wiring, clocked(plan, RunLimits::default())))?;
     Ok(processor)
 }
 
@@ -104,11 +104,12 @@ fn run(plan: &Plan, work: Work, spare_threads: usize, finished: &mut Finished) -
     };
     let mut processor = processor.map_or_else(anew, Ok)?;
     let (start, mut handled, inlets) = (Instant::now(), 0, &plan.wiring.inlets);
-    let mut turn = if has_room { plan.pressure.turn(inlets, rotation) } else { Turn::default() };
+    let mut limits =
+        if has_room { plan.pressure.limits(inlets, rotation) } else { RunLimits::default() };
     let mut elapsed = Duration::ZERO;
     loop {
-        turn = clocked(plan, Turn { finishing, spare_threads, ..turn });
-        let mut session = Session::new(&plan.wiring, turn);
+        limits = clocked(plan, RunLimits { finishing, spare_threads, ..limits });
+        let mut session = Session::new(&plan.wiring, limits);
         let next = processor.run(&mut session)?;
         let committed = session.commit()?;
         let moved = committed.tally.taken.max(committed.tally.sent.iter().sum());
@@ -124,13 +125,13 @@ fn run(plan: &Plan, work: Work, spare_threads: usize, finished: &mut Finished) -
             return Err(fault);
         }
 
-        let had_room = turn.room > 0;
+        let had_room = limits.room > 0;
         if moved > 0 && handled < QUANTUM_COUNT && has_room {
             rotation = rotation.wrapping_add(1);
-            turn = plan.pressure.turn(inlets, rotation);
+            limits = plan.pressure.limits(inlets, rotation);
             let goes_on = match next {
-                Next::Now => turn.room > 0,
-                Next::Idle | Next::After(_) => turn.inlet.is_some(),
+                Next::Now => limits.room > 0,
+                Next::Idle | Next::After(_) => limits.inlet.is_some(),
                 Next::NotBefore(_) | Next::WhenDurable | Next::WhenWoken => false,
             };
             if goes_on && elapsed < QUANTUM_TIME {
@@ -146,15 +147,15 @@ fn sweep(plan: &Plan, inlet: &Inlet, tally: &mut Tally) -> Result<()> {
     if inlet.expire_after.is_none() {
         return Ok(());
     }
-    let turn = clocked(plan, Turn::default());
+    let limits = clocked(plan, RunLimits::default());
     loop {
-        let mut session = Session::new(&plan.wiring, turn);
+        let mut session = Session::new(&plan.wiring, limits);
         let store = session.store();
         drop(store.take(&inlet.queue, SWEEP_BATCH)?);
-        let lease = store.take_where(&inlet.queue, |it| inlet.has_expired(it, turn.now))?;
-        let count = lease.len();
-        (0..count).for_each(|at| session.changes.expire(lease.get(at)));
-        session.consume_input(lease, count);
+        let taken = store.take_where(&inlet.queue, |it| inlet.has_expired(it, limits.now))?;
+        let count = taken.len();
+        (0..count).for_each(|at| session.changes.expire(taken.get(at)));
+        session.consume_input(taken, count);
         tally.add(&session.commit()?.tally);
         if count == 0 {
             return Ok(());
@@ -162,6 +163,6 @@ fn sweep(plan: &Plan, inlet: &Inlet, tally: &mut Tally) -> Result<()> {
     }
 }
 
-fn clocked(plan: &Plan, turn: Turn) -> Turn {
-    Turn { now: plan.wiring.common.clock.now(), ..turn }
+fn clocked(plan: &Plan, limits: RunLimits) -> RunLimits {
+    RunLimits { now: plan.wiring.common.clock.now(), ..limits }
 }

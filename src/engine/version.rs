@@ -6,7 +6,7 @@
 use crate::check::CheckedFlow;
 use crate::flow::Frozen;
 use crate::processor::state::{decode, encode};
-use crate::store::{self, Contents, Store, Transaction};
+use crate::store::{self, Memory, Store, Transaction};
 
 /// A processor that a reload leaves running may still commit under the second.
 const KEYS: [&[u8]; 2] = [b"version", b"version before"];
@@ -32,14 +32,14 @@ pub(super) fn save(flow: &CheckedFlow, store: &Store, now: i64) -> store::Result
 }
 
 /// The version of the flow called `flow` that ran last.
-pub(crate) fn latest(contents: &Contents, flow: &str) -> Option<Frozen> {
-    let (_, value) = contents.state(flow).find(|(key, _)| *key == KEYS[0])?;
+pub(crate) fn latest(memory: &Memory, flow: &str) -> Option<Frozen> {
+    let (_, value) = memory.state(flow).find(|(key, _)| *key == KEYS[0])?;
     decode::<(u64, Frozen)>(value).ok().map(|(_, frozen)| frozen)
 }
 
-/// That version of the flow called `flow`, if `contents` hold it.
-pub(crate) fn recorded(contents: &Contents, flow: &str, version: u64) -> Option<Frozen> {
-    let values = contents.state(flow).filter(|(key, _)| KEYS.contains(key));
+/// That version of the flow called `flow`, if `memory` hold it.
+pub(crate) fn recorded(memory: &Memory, flow: &str, version: u64) -> Option<Frozen> {
+    let values = memory.state(flow).filter(|(key, _)| KEYS.contains(key));
     let mut versions = values.filter_map(|(_, value)| decode::<(u64, Frozen)>(value).ok());
     versions.find(|(hash, _)| *hash == version).map(|(_, frozen)| frozen)
 }
@@ -59,7 +59,7 @@ mod tests {
     use crate::flow::{Options, Source};
 
     fn checked(source: Source, options: &Options) -> CheckedFlow {
-        let report = check(source, options, &crate::processors::registry());
+        let report = check(source, options, &crate::builtin::registry());
         assert!(!report.has_errors(), "{}", report.render(false));
         report.into_flow().unwrap()
     }

@@ -123,7 +123,7 @@ pub(crate) struct Processor {
     pub concurrency: Option<Spanned<NonZeroUsize>>,
     /// The most FlowFiles in one transaction.
     pub batch: Option<NonZeroUsize>,
-    /// How a passing fault is retried.
+    /// How a transient error is retried.
     #[serde(default)]
     pub retry: Retry,
     /// For a source: a `Nats` service, by which it runs on one engine at a time, and keeps its state
@@ -142,7 +142,7 @@ pub(crate) struct Connection {
     /// What its FlowFiles must be like.
     #[serde(rename = "type")]
     pub contract: Option<Spanned<ContractRef>>,
-    /// A label for pictures of the flow.
+    /// A label for diagrams of the flow.
     pub name: Option<String>,
     /// How much it holds before whatever feeds it is stopped: 10,000 FlowFiles or 1 GiB by default.
     pub back_pressure: Option<WordOr<NoLimit, BackPressure>>,

@@ -62,7 +62,7 @@ impl<'de> Deserialize<'de> for Schedule {
     }
 }
 
-/// How a passing fault, such as a refused connection, is retried.
+/// How a transient error, such as a refused connection, is retried.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Retry {

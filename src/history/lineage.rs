@@ -30,7 +30,7 @@ pub(crate) struct Relative {
     /// Whether a purge erased its attributes and content from the history.
     pub erased: bool,
     /// Oldest first.
-    pub steps: Vec<Step>,
+    pub steps: Vec<LineageStep>,
     /// How many steps are left out of the middle of a long loop.
     pub more_steps: u64,
     /// As they last were, if that is known.
@@ -41,7 +41,7 @@ pub(crate) struct Relative {
 
 /// What one processor or command did with one FlowFile.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Step {
+pub(crate) struct LineageStep {
     /// The number of the transaction, by which `replay` takes it.
     pub step: u64,
     /// RFC 3339.

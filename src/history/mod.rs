@@ -14,7 +14,7 @@ mod trace;
 pub(crate) mod verify;
 
 use anyhow::{Context, Result};
-pub(crate) use lineage::{Event, Lineage, Relative, Step};
+pub(crate) use lineage::{Event, Lineage, LineageStep, Relative};
 pub(crate) use search::search;
 pub(crate) use trace::{Again, trace};
 

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::outputs::{Output, own_name};
-use super::{Event, Step};
+use super::{Event, LineageStep};
 use crate::model::FlowFile;
 use crate::processor::Relationship;
 use crate::store::Note;
@@ -30,7 +30,7 @@ pub(super) fn step(
     id: u64,
     (input, output): (Option<&Input>, Option<&Output>),
     before: Option<&Queued>,
-) -> Step {
+) -> LineageStep {
     let after = output.filter(|it| it.queue.is_some()).map(|it| &it.queued);
     let (mut place, mut event) = (None, None);
     for note in notes_on(recorded, id) {
@@ -66,7 +66,7 @@ pub(super) fn step(
         Some(_) if changes.is_empty() && size.is_none() && !was_modified => Event::Routed,
         Some(_) => Event::Modified,
     });
-    Step {
+    LineageStep {
         step: recorded.frame,
         time: super::time(recorded.time),
         by: recorded.actor.clone(),

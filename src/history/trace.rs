@@ -11,7 +11,7 @@ use super::ancestry::{self, Parents};
 use super::failures;
 use super::outputs::{Among, Output, own_name};
 use super::steps::{self, Input};
-use super::{Event, Lineage, Relative, Step};
+use super::{Event, Lineage, LineageStep, Relative};
 use crate::engine::QueueName;
 use crate::flow::words::listed;
 use crate::model::{FlowFile, FlowFileId};
@@ -295,7 +295,13 @@ impl Trace<'_> {
         children
     }
 
-    fn record(&mut self, id: u64, mut step: Step, input: Option<&Input>, output: Option<&Output>) {
+    fn record(
+        &mut self,
+        id: u64,
+        mut step: LineageStep,
+        input: Option<&Input>,
+        output: Option<&Output>,
+    ) {
         let Some(member) = self.family.get_mut(&id) else { return };
         let queued = output.and_then(|output| Some((output.queue?, &output.queued)));
         let taken = input.map(|input| (input.queue, &input.queued));

@@ -11,7 +11,7 @@ use super::flatten::{Edge, Graph};
 use super::mapping::{Mapping, Port, Service};
 use super::names::{self, Names};
 use super::parameters::Parameters;
-use super::place::Place;
+use super::surroundings::Surroundings;
 use super::syntax::{expression, units};
 use super::yaml::{Yaml, map};
 
@@ -27,7 +27,8 @@ pub(super) fn document(
 ) -> Document {
     let (parameters, mut refused) = (Parameters::new(canvas), refused.clone());
     let mappings = loop {
-        let of = |node| super::map::of(Place { graph, node }, &parameters, refused.get(&node));
+        let of =
+            |node| super::map::of(Surroundings { graph, node }, &parameters, refused.get(&node));
         let mut mappings: Vec<_> = (0..graph.nodes.len()).map(of).collect();
         let lacking = attributes::supply(graph, &mut mappings);
         if lacking.is_empty() {
@@ -103,7 +104,7 @@ impl<'a> Assembly<'a> {
         if graph.nodes[node].component.is_disabled {
             return;
         }
-        let place = Place { graph, node };
+        let place = Surroundings { graph, node };
         let mut links: Vec<_> = mapping.links.iter().collect();
         links.sort_by_key(|(_, to)| position(mapping, *to));
         for (from, to) in links {

@@ -7,8 +7,8 @@ use regex::Regex;
 use super::Carried;
 use super::canvas::Component;
 use super::names;
-use super::place::Place;
 use super::properties::Properties;
+use super::surroundings::Surroundings;
 use super::syntax::units;
 use super::yaml::{Yaml, map};
 
@@ -19,7 +19,7 @@ const PENALTY_MS: u64 = 30_000;
 pub(super) type Port = (usize, String);
 
 #[derive(Clone, Default)]
-pub(super) struct Step {
+pub(super) struct Mapped {
     /// What its name adds to the processor's. The main step's is empty.
     pub suffix: String,
     pub kind: String,
@@ -47,7 +47,7 @@ pub(super) struct Service {
 
 #[derive(Default)]
 pub(super) struct Mapping {
-    pub steps: Vec<Step>,
+    pub steps: Vec<Mapped>,
     /// The step that takes the input. A source has none.
     pub entry: Option<usize>,
     pub links: Vec<(Port, usize)>,
@@ -55,7 +55,7 @@ pub(super) struct Mapping {
     pub outlets: Vec<(String, Port)>,
     /// Those of NiFi's relationships that get nothing here.
     pub unused: Vec<String>,
-    /// Those that get what met a passing fault.
+    /// Those that get what met a transient error.
     pub faults: Vec<String>,
     /// Those whose loop back to the processor is left out.
     pub looped: Vec<String>,
@@ -95,7 +95,7 @@ impl Mapping {
     /// Adds a step that is not connected yet.
     pub fn add(&mut self, suffix: &str, kind: &str, properties: Yaml) -> usize {
         let (suffix, kind) = (suffix.into(), kind.into());
-        self.steps.push(Step { suffix, kind, properties, settings: Vec::new() });
+        self.steps.push(Mapped { suffix, kind, properties, settings: Vec::new() });
         self.steps.len() - 1
     }
 
@@ -135,7 +135,7 @@ impl Mapping {
     }
 
     /// Makes a source of it, if nothing else feeds it: NiFi then runs it with no FlowFile.
-    pub fn may_start(&mut self, place: Place) {
+    pub fn may_start(&mut self, place: Surroundings) {
         if !place.has_input() {
             self.clock = Some(self.before("timer", "GenerateFlowFile", map! {}));
             self.entry = None;
@@ -197,7 +197,7 @@ impl Mapping {
 
     /// What leaves by `from` is, to NiFi, the first of `cases` whose condition holds, or else
     /// `rest`. A router tells them apart, unless all lead the same way.
-    pub fn divide(&mut self, place: Place, from: Port, cases: &[(&str, &str)], rest: &str) {
+    pub fn divide(&mut self, place: Surroundings, from: Port, cases: &[(&str, &str)], rest: &str) {
         // What loops back is tried again, and never comes out.
         let all = cases.iter().copied().chain([(rest, "")]);
         let (looped, mut cases): (Vec<_>, Vec<_>) =

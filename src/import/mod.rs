@@ -22,9 +22,9 @@ mod mapping;
 mod names;
 mod order;
 mod parameters;
-mod place;
 mod properties;
 mod read;
+mod surroundings;
 mod syntax;
 mod yaml;
 

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 /// A FlowFile's bytes, or where the store keeps them. Cloning and slicing copy no stored bytes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Content(pub(crate) Place);
+pub struct Content(pub(crate) Location);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Place {
+pub(crate) enum Location {
     #[default]
     Empty,
     /// Small enough to travel with the FlowFile, in memory, the log and swap files.
@@ -28,15 +28,15 @@ pub(crate) struct Extent {
 
 impl Content {
     pub(crate) fn inline(bytes: &[u8]) -> Self {
-        Self(if bytes.is_empty() { Place::Empty } else { Place::Inline(bytes.into()) })
+        Self(if bytes.is_empty() { Location::Empty } else { Location::Inline(bytes.into()) })
     }
 
     /// The size in bytes.
     pub fn len(&self) -> u64 {
         match &self.0 {
-            Place::Empty => 0,
-            Place::Inline(bytes) => bytes.len() as u64,
-            Place::Stored { len, .. } => *len,
+            Location::Empty => 0,
+            Location::Inline(bytes) => bytes.len() as u64,
+            Location::Stored { len, .. } => *len,
         }
     }
 
@@ -52,12 +52,16 @@ impl Content {
     pub fn slice(&self, range: Range<u64>) -> Self {
         assert!(range.start <= range.end && range.end <= self.len(), "slice outside the content");
         match &self.0 {
-            Place::Inline(bytes) => Self::inline(&bytes[range.start as usize..range.end as usize]),
-            Place::Stored { extent, offset, .. } if !range.is_empty() => Self(Place::Stored {
-                extent: *extent,
-                offset: offset + range.start,
-                len: range.end - range.start,
-            }),
+            Location::Inline(bytes) => {
+                Self::inline(&bytes[range.start as usize..range.end as usize])
+            }
+            Location::Stored { extent, offset, .. } if !range.is_empty() => {
+                Self(Location::Stored {
+                    extent: *extent,
+                    offset: offset + range.start,
+                    len: range.end - range.start,
+                })
+            }
             _ => Self::default(),
         }
     }
@@ -65,7 +69,7 @@ impl Content {
     /// The content file that must be kept for these bytes.
     pub(crate) fn file(&self) -> Option<u64> {
         match &self.0 {
-            Place::Stored { extent, .. } => Some(extent.file),
+            Location::Stored { extent, .. } => Some(extent.file),
             _ => None,
         }
     }

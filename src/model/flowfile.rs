@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use uuid::Uuid;
 
-use super::{AttrType, Attributes, Content, FlowFileId, Place, StoreId, mix};
+use super::{AttrType, Attributes, Content, FlowFileId, Location, StoreId, mix};
 
 /// The attributes that every FlowFile has. `uuid` is fixed; the others can be overwritten.
 pub(crate) const CORE_ATTRIBUTES: [(&str, AttrType); 3] =
@@ -116,7 +116,7 @@ impl FlowFile {
     /// Roughly the memory that it takes in a queue, in bytes.
     pub(crate) fn weight(&self) -> usize {
         const FIXED: usize = 256;
-        let inline = if let Place::Inline(bytes) = &self.content.0 { bytes.len() } else { 0 };
+        let inline = if let Location::Inline(bytes) = &self.content.0 { bytes.len() } else { 0 };
         FIXED + self.attributes.bytes() + inline
     }
 }

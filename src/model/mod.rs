@@ -13,7 +13,7 @@ mod types;
 pub use attributes::Attributes;
 pub(crate) use attributes::is_same;
 pub use content::Content;
-pub(crate) use content::{Extent, Place};
+pub(crate) use content::{Extent, Location};
 pub(crate) use fields::{Field, Fields, Presence};
 pub use flowfile::FlowFile;
 pub(crate) use flowfile::{COMPUTED_ATTRIBUTES, CORE_ATTRIBUTES};

@@ -1,4 +1,4 @@
-//! `retry.attempts`: how often each FlowFile has met a passing fault at one processor.
+//! `retry.attempts`: how often each FlowFile has met a transient error at one processor.
 //!
 //! A count outlives a rollback, and ends when its FlowFile leaves the queue. Counts are kept in
 //! memory, so they start again after a restart. Without a limit nothing is counted.
@@ -26,7 +26,7 @@ impl Attempts {
         Self { limit, ..Self::default() }
     }
 
-    /// Whether the next passing fault sends `flowfile` to `failure`.
+    /// Whether the next transient error sends `flowfile` to `failure`.
     pub fn is_last(&self, flowfile: &FlowFile) -> bool {
         let failed = || self.failed.lock().get(&flowfile.id).map_or(0, |(count, _)| *count);
         self.limit.is_some_and(|limit| failed() + 1 >= limit)

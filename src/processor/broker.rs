@@ -10,10 +10,14 @@ use crate::flow::BackPressure;
 
 pub(crate) trait Broker: Send + Sync {
     /// A sink that hands FlowFiles to the broker, and a source that takes those of any engine from it.
-    fn ends(self: Arc<Self>, crossing: Crossing) -> [Builder; 2];
+    fn ends(self: Arc<Self>, connection: ViaConnection) -> [Builder; 2];
 
     /// Runs `source`, which is not open yet, only while this engine holds its lease.
-    fn leased(self: Arc<Self>, lease: Tenancy, source: Box<dyn Processor>) -> Box<dyn Processor>;
+    fn leased(
+        self: Arc<Self>,
+        lease: SourceLease,
+        source: Box<dyn Processor>,
+    ) -> Box<dyn Processor>;
 }
 
 /// Makes a running part, with no I/O.
@@ -21,7 +25,7 @@ pub(crate) type Builder = Box<dyn Fn() -> Box<dyn Processor> + Send + Sync>;
 
 /// A connection that goes through a broker.
 #[derive(Debug)]
-pub(crate) struct Crossing {
+pub(crate) struct ViaConnection {
     /// What the flow calls the broker.
     pub service: String,
     /// What all engines know it by: the flow, the processor and relationship that feed it, and the
@@ -35,7 +39,7 @@ pub(crate) struct Crossing {
     pub is_left: bool,
 }
 
-impl Crossing {
+impl ViaConnection {
     /// The key in a receiver's state by which the engine remembers that the broker may hold
     /// FlowFiles. The receiver of a crossing that [is left](Self::is_left) removes it once it holds none.
     pub const KEY: &str = "crossing";
@@ -43,7 +47,7 @@ impl Crossing {
 
 /// A source that runs on one engine at a time.
 #[derive(Clone)]
-pub(crate) struct Tenancy {
+pub(crate) struct SourceLease {
     /// What the flow calls the broker.
     pub service: String,
     pub flow: String,

@@ -13,7 +13,7 @@ use super::changes::Arrivals;
 use super::{Error, Item, Next, Opening, Processor, Result, Route, Session};
 use crate::expr::Context;
 use crate::model::FlowFile;
-use crate::store::Lease;
+use crate::store::Taken;
 
 /// No further call joins a transaction that has taken this long.
 const BATCH_TIME: Duration = Duration::from_millis(100);
@@ -42,7 +42,7 @@ pub(crate) trait Call: Send + Sized + 'static {
         false
     }
 
-    /// On the last try a passing fault sends the FlowFile to `failure`, which `call` may do itself
+    /// On the last try a transient error sends the FlowFile to `failure`, which `call` may do itself
     /// in order to say more.
     fn call(&self, client: &Self::Client, item: &mut Item, is_last_try: bool) -> Result<Route>;
 
@@ -60,8 +60,8 @@ struct Adapter<C: Call> {
     all_held: Option<(u64, Instant)>,
 }
 
-enum Taken<'s> {
-    Batch(Lease<'s>, Arrivals<'s>),
+enum Picked<'s> {
+    Batch(Taken<'s>, Arrivals<'s>),
     /// Every queued FlowFile must wait at least this long.
     Held(Duration),
     Nothing,
@@ -74,14 +74,14 @@ impl<C: Call> Processor for Adapter<C> {
     }
 
     fn run(&mut self, session: &mut Session) -> Result<Next> {
-        let (lease, from) = match self.take(session)? {
-            Taken::Batch(lease, from) => (lease, from),
-            Taken::Held(wait) => {
+        let (taken, from) = match self.take(session)? {
+            Picked::Batch(taken, from) => (taken, from),
+            Picked::Held(wait) => {
                 return hold_off(session, wait).map(|_| Next::NotBefore(wait.min(LOOK_AGAIN)));
             }
-            Taken::Nothing => return Ok(Next::Idle),
+            Picked::Nothing => return Ok(Next::Idle),
         };
-        let mut outcome = self.call_each(session, lease, &from);
+        let mut outcome = self.call_each(session, taken, &from);
         while matches!(outcome, Err(Error::Denied(_)))
             && let Some((witness, from)) = self.take_witness(session)?
         {
@@ -100,23 +100,23 @@ impl<C: Call> Processor for Adapter<C> {
 }
 
 impl<C: Call> Adapter<C> {
-    /// An error means that nothing of `lease` was used.
+    /// An error means that nothing of `taken` was used.
     fn call_each<'s>(
         &mut self,
         session: &mut Session<'s>,
-        lease: Lease<'s>,
+        taken: Taken<'s>,
         from: &Arrivals<'s>,
     ) -> Result<()> {
         let client = self.client.as_ref().expect("it is opened before it runs");
         let wiring = session.wiring;
         session.store().sync()?;
         let (start, mut used) = (Instant::now(), 0);
-        session.turn.deadline = Some(start + BATCH_TIME);
-        let mut item = Item::new(wiring, session.now(), lease.get(0));
-        while used < lease.len() {
-            let (input, index) = (lease.get(used), used as u32);
+        session.limits.deadline = Some(start + BATCH_TIME);
+        let mut item = Item::new(wiring, session.now(), taken.get(0));
+        while used < taken.len() {
+            let (input, index) = (taken.get(used), used as u32);
             let is_held = || self.caller.wait(&session.context(input)).is_some();
-            if used > 0 && (session.turn.is_filled_by(&session.changes) || is_held()) {
+            if used > 0 && (session.limits.is_filled_by(&session.changes) || is_held()) {
                 break;
             }
             let is_last_try = wiring.attempts.is_last(input);
@@ -136,7 +136,7 @@ impl<C: Call> Adapter<C> {
         }
         self.batch = if start.elapsed() < BATCH_TIME { 2 * used } else { used.div_ceil(2) };
         drop(item);
-        session.consume_input(lease, used);
+        session.consume_input(taken, used);
         Ok(())
     }
 
@@ -144,28 +144,28 @@ impl<C: Call> Adapter<C> {
     fn take_witness<'s>(
         &self,
         session: &mut Session<'s>,
-    ) -> Result<Option<(Lease<'s>, Arrivals<'s>)>> {
+    ) -> Result<Option<(Taken<'s>, Arrivals<'s>)>> {
         for inlet in 0..session.wiring.inlets.len() {
-            session.turn.inlet = Some(inlet);
-            let Some((mut lease, from)) = session.take(MOST_PASSED_OVER)? else { continue };
+            session.limits.inlet = Some(inlet);
+            let Some((mut taken, from)) = session.take(MOST_PASSED_OVER)? else { continue };
             let is_called = |flowfile: &FlowFile| {
                 self.caller.wait(&session.context(flowfile)).is_none()
                     && self.caller.calls_witness(flowfile)
             };
-            if let Some(at) = (0..lease.len()).find(|at| is_called(lease.get(*at))) {
-                lease.keep_only(&[at]);
-                return Ok(Some((lease, from)));
+            if let Some(at) = (0..taken.len()).find(|at| is_called(taken.get(*at))) {
+                taken.keep_only(&[at]);
+                return Ok(Some((taken, from)));
             }
         }
         Ok(None)
     }
 
     /// The next batch, which starts with a FlowFile that need not wait.
-    fn take<'s>(&mut self, session: &mut Session<'s>) -> Result<Taken<'s>> {
+    fn take<'s>(&mut self, session: &mut Session<'s>) -> Result<Picked<'s>> {
         let limit = self.batch.min(C::MOST_CALLS).min(session.room());
-        let Some((head, from)) = session.take(limit)? else { return Ok(Taken::Nothing) };
+        let Some((head, from)) = session.take(limit)? else { return Ok(Picked::Nothing) };
         let Some(mut soonest) = self.caller.wait(&session.context(head.get(0))) else {
-            return Ok(Taken::Batch(head, from));
+            return Ok(Picked::Batch(head, from));
         };
         drop(head);
         let inlets = &session.wiring.inlets;
@@ -173,27 +173,27 @@ impl<C: Call> Adapter<C> {
         if let Some((_, until)) = self.all_held.filter(|(count, _)| *count == queued)
             && let Some(wait) = until.checked_duration_since(Instant::now())
         {
-            return Ok(Taken::Held(wait));
+            return Ok(Picked::Held(wait));
         }
-        let first = session.turn.inlet.unwrap_or(0);
+        let first = session.limits.inlet.unwrap_or(0);
         for inlet in (first..inlets.len()).chain(0..first) {
-            session.turn.inlet = Some(inlet);
-            let Some((mut lease, from)) = session.take(MOST_PASSED_OVER)? else { continue };
+            session.limits.inlet = Some(inlet);
+            let Some((mut taken, from)) = session.take(MOST_PASSED_OVER)? else { continue };
             let mut free = Vec::new();
             // Backwards, so that a pause which ends meanwhile lets no FlowFile overtake another.
-            for at in (0..lease.len()).rev() {
-                match self.caller.wait(&session.context(lease.get(at))) {
+            for at in (0..taken.len()).rev() {
+                match self.caller.wait(&session.context(taken.get(at))) {
                     Some(wait) => soonest = soonest.min(wait),
                     None => free.push(at),
                 }
             }
             if !free.is_empty() {
-                lease.keep_only(&Vec::from_iter(free.into_iter().rev().take(limit)));
-                return Ok(Taken::Batch(lease, from));
+                taken.keep_only(&Vec::from_iter(free.into_iter().rev().take(limit)));
+                return Ok(Picked::Batch(taken, from));
             }
         }
         self.all_held = Some((queued, Instant::now() + soonest));
-        Ok(Taken::Held(soonest))
+        Ok(Picked::Held(soonest))
     }
 }
 

@@ -97,13 +97,13 @@ struct Adapter<P> {
 
 impl<P: Publisher> Processor for Adapter<P> {
     fn run(&mut self, session: &mut Session) -> Result<Next> {
-        let Some((lease, from)) = session.take(session.room_for(P::BATCH))? else {
+        let Some((taken, from)) = session.take(session.room_for(P::BATCH))? else {
             return Ok(Next::Idle);
         };
         // Turning a FlowFile away is only rehearsed here, since the batch may end before it.
         let mut rehearsal = Changes::new(session.wiring);
         let (mut admitted, mut flowfiles, mut bytes) = (Vec::new(), Vec::new(), 0);
-        for (flowfile, index) in (0..lease.len()).map(|at| lease.get(at)).zip(0..) {
+        for (flowfile, index) in (0..taken.len()).map(|at| taken.get(at)).zip(0..) {
             if bytes >= MOST_BYTES {
                 break;
             }
@@ -117,7 +117,7 @@ impl<P: Publisher> Processor for Adapter<P> {
         let (outcomes, mut fault) = self.send(flowfiles, session)?;
         let (mut outcomes, mut used) = (outcomes.into_iter(), 0);
         for (is_admitted, index) in admitted.into_iter().zip(0..) {
-            let flowfile = lease.get(used);
+            let flowfile = taken.get(used);
             if !is_admitted {
                 session.changes.admit(&from, flowfile, index);
             } else if let Some(outcome) = outcomes.next().flatten() {
@@ -141,7 +141,7 @@ impl<P: Publisher> Processor for Adapter<P> {
             Some(fault) => session.end_with(fault, used)?,
             None => {}
         }
-        session.consume_input(lease, used);
+        session.consume_input(taken, used);
         Ok(Next::Idle)
     }
 

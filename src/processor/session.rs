@@ -13,7 +13,7 @@ use super::wiring::{DEFAULT_SWAP_THRESHOLD, Wiring};
 use super::{Error, Result, Route, conform};
 use crate::expr::Context;
 use crate::model::{Content, FlowFile, Order};
-use crate::store::{self, ContentWriter, Event, Lease, Note, QueueRef, Store, Transaction};
+use crate::store::{self, ContentWriter, Event, Note, QueueRef, Store, Taken, Transaction};
 
 /// The most FlowFiles in one transaction, unless the flow or the kind of processor says otherwise.
 const DEFAULT_BATCH: usize = 1000;
@@ -24,7 +24,7 @@ const MAX_STATE_BYTES: usize = 64 << 20;
 
 /// What the engine allows and asks of one run.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Turn {
+pub(crate) struct RunLimits {
     /// Milliseconds since 1970.
     pub now: i64,
     /// The inlet to take from.
@@ -43,9 +43,9 @@ pub(crate) struct Turn {
 /// One transaction of one processor.
 pub struct Session<'s> {
     pub(crate) wiring: &'s Arc<Wiring>,
-    pub(crate) turn: Turn,
+    pub(crate) limits: RunLimits,
     pub(crate) changes: Changes,
-    leases: Vec<Lease<'s>>,
+    taken: Vec<Taken<'s>>,
     inputs: u32,
     state: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
     state_growth: usize,
@@ -66,7 +66,7 @@ pub(crate) struct Committed {
 impl<'s> Session<'s> {
     /// The transaction's clock, in milliseconds since 1970.
     pub fn now(&self) -> i64 {
-        self.turn.now
+        self.limits.now
     }
 
     /// How many FlowFiles this transaction should make at most. It is 0 under back pressure, and
@@ -80,7 +80,7 @@ impl<'s> Session<'s> {
     pub fn is_full(&self) -> bool {
         self.changes.tally.sent.iter().sum::<u64>() + self.changes.tally.dead_letters
             >= self.room() as u64
-            || self.turn.is_filled_by(&self.changes)
+            || self.limits.is_filled_by(&self.changes)
     }
 
     /// Whether the engine takes only the input that is there now, as under `--once`.
@@ -101,13 +101,13 @@ impl<'s> Session<'s> {
     /// What templates are evaluated with.
     #[inline]
     pub fn context<'a>(&self, flowfile: &'a FlowFile) -> Context<'a> {
-        Context::new(flowfile, self.turn.now, self.wiring.mode)
+        Context::new(flowfile, self.limits.now, self.wiring.mode)
     }
 
     /// A new FlowFile, with no content.
     #[inline]
     pub fn create(&self) -> FlowFile {
-        FlowFile::new(self.store().id(), self.store().new_id(), self.turn.now)
+        FlowFile::new(self.store().id(), self.store().new_id(), self.limits.now)
     }
 
     /// Fails if taking in `bytes` more would leave the store too little room to drain. A source
@@ -201,12 +201,12 @@ impl<'s> Session<'s> {
 }
 
 impl<'s> Session<'s> {
-    pub(crate) fn new(wiring: &'s Arc<Wiring>, turn: Turn) -> Self {
+    pub(crate) fn new(wiring: &'s Arc<Wiring>, limits: RunLimits) -> Self {
         Self {
             wiring,
-            turn,
+            limits,
             changes: Changes::new(wiring),
-            leases: Vec::new(),
+            taken: Vec::new(),
             inputs: 0,
             state: BTreeMap::new(),
             state_growth: 0,
@@ -224,17 +224,17 @@ impl<'s> Session<'s> {
 
     #[inline]
     pub(crate) fn room_for(&self, default_batch: usize) -> usize {
-        self.turn.room.min(self.wiring.batch.unwrap_or(default_batch) as u64) as usize
+        self.limits.room.min(self.wiring.batch.unwrap_or(default_batch) as u64) as usize
     }
 
     /// The next input, `limit` FlowFiles at most. Each must pass [`Changes::admit`].
-    pub(crate) fn take(&self, limit: usize) -> Result<Option<(Lease<'s>, Arrivals<'s>)>> {
-        let Some(inlet) = self.turn.inlet.filter(|_| limit > 0) else { return Ok(None) };
+    pub(crate) fn take(&self, limit: usize) -> Result<Option<(Taken<'s>, Arrivals<'s>)>> {
+        let Some(inlet) = self.limits.inlet.filter(|_| limit > 0) else { return Ok(None) };
         let inlet = &self.wiring.inlets[inlet];
         let past_limit = inlet.hard_limit.filter(|limit| inlet.queue.depth().count > *limit);
-        let lease = self.store().take(&inlet.queue, limit)?;
-        let arrivals = Arrivals { inlet, now: self.turn.now, past_limit };
-        Ok(Some((lease, arrivals)).filter(|(lease, _)| !lease.is_empty()))
+        let taken = self.store().take(&inlet.queue, limit)?;
+        let arrivals = Arrivals { inlet, now: self.limits.now, past_limit };
+        Ok(Some((taken, arrivals)).filter(|(taken, _)| !taken.is_empty()))
     }
 
     /// The number that the next FlowFile to be consumed has among the transaction's inputs.
@@ -242,17 +242,17 @@ impl<'s> Session<'s> {
         self.inputs
     }
 
-    /// Makes the first `used` FlowFiles of `lease` leave their queue with this transaction.
-    pub(crate) fn consume(&mut self, mut lease: Lease<'s>, used: usize) {
-        lease.used = used;
+    /// Makes the first `used` FlowFiles of `taken` leave their queue with this transaction.
+    pub(crate) fn consume(&mut self, mut taken: Taken<'s>, used: usize) {
+        taken.used = used;
         self.inputs += used as u32;
-        self.leases.push(lease);
+        self.taken.push(taken);
     }
 
     /// As [`Self::consume`], for what [`Self::take`] gave.
-    pub(crate) fn consume_input(&mut self, lease: Lease<'s>, used: usize) {
+    pub(crate) fn consume_input(&mut self, taken: Taken<'s>, used: usize) {
         self.changes.tally.taken += used as u64;
-        self.consume(lease, used);
+        self.consume(taken, used);
     }
 
     /// Passes on up to `limit` inputs unchanged, each by the route that `choose` gives. `None` leaves
@@ -262,10 +262,10 @@ impl<'s> Session<'s> {
         limit: usize,
         mut choose: impl FnMut(&FlowFile, &Context) -> Result<Option<Route>>,
     ) -> Result<()> {
-        let Some((lease, from)) = self.take(limit.min(self.room()))? else { return Ok(()) };
+        let Some((taken, from)) = self.take(limit.min(self.room()))? else { return Ok(()) };
         let mut used = 0;
-        while used < lease.len() && (used == 0 || !self.turn.is_filled_by(&self.changes)) {
-            let (input, index) = (lease.get(used), used as u32);
+        while used < taken.len() && (used == 0 || !self.limits.is_filled_by(&self.changes)) {
+            let (input, index) = (taken.get(used), used as u32);
             if self.changes.admit(&from, input, index) {
                 let checked = self.changes.check(input, Route::SUCCESS);
                 match checked.and_then(|()| choose(input, &self.context(input))) {
@@ -277,7 +277,7 @@ impl<'s> Session<'s> {
             }
             used += 1;
         }
-        self.consume_input(lease, used);
+        self.consume_input(taken, used);
         Ok(())
     }
 
@@ -333,15 +333,15 @@ impl<'s> Session<'s> {
         let (wiring, changes) = (self.wiring, self.changes);
         let mut puts = changes.puts;
         puts.retain(|put| !put.is_empty());
-        self.leases.retain(Lease::consumes_any);
-        let consumed = self.leases.iter().flat_map(|it| (0..it.used).map(|at| it.get(at).id));
+        self.taken.retain(Taken::consumes_any);
+        let consumed = self.taken.iter().flat_map(|it| (0..it.used).map(|at| it.get(at).id));
         let retried = wiring.attempts.counted(consumed);
-        if self.leases.len() + puts.len() + changes.notes.len() + self.state.len() > 0 {
+        if self.taken.len() + puts.len() + changes.notes.len() + self.state.len() > 0 {
             wiring.common.store.commit(Transaction {
                 actor: &wiring.actor,
                 version: wiring.version,
-                time: self.turn.now,
-                leases: self.leases,
+                time: self.limits.now,
+                taken: self.taken,
                 puts,
                 notes: changes.notes,
                 state: self.state.into_iter().collect(),
@@ -359,7 +359,7 @@ impl<'s> Session<'s> {
     }
 }
 
-impl Turn {
+impl RunLimits {
     /// Whether a batch should end after `changes`.
     #[inline]
     pub fn is_filled_by(&self, changes: &Changes) -> bool {

@@ -14,7 +14,7 @@ use super::changes::Origin;
 use super::state::{decode, encode};
 use super::{Error, Next, Processor, Result, Route, Session};
 use crate::model::{FlowFile, Order};
-use crate::store::{Lease, Note, QueueRef};
+use crate::store::{Note, QueueRef, Taken};
 
 /// The most FlowFiles under one intent, unless the flow says. Each intent costs two syncs.
 const DEFAULT_BATCH: usize = 10_000;
@@ -127,7 +127,7 @@ impl<S: Sink> Adapter<S> {
         // What an earlier intent left behind goes first.
         let (leases, from) = match outbox.depth().count {
             0 => match session.take(room)? {
-                Some((lease, from)) => (vec![lease], Some(from)),
+                Some((taken, from)) => (vec![taken], Some(from)),
                 None => (Vec::new(), None),
             },
             _ => (take_whole(outbox, session)?, None),
@@ -170,7 +170,7 @@ impl<S: Sink> Adapter<S> {
             session.release_claims();
         }
         if from.is_some() {
-            leases.into_iter().for_each(|lease| session.consume_input(lease, used));
+            leases.into_iter().for_each(|taken| session.consume_input(taken, used));
         } else if used > 0 {
             put_back(outbox, flowfiles.iter().copied().zip(0..).skip(used), session);
             consume_whole(leases, session);
@@ -240,7 +240,7 @@ pub(crate) fn at_once<P: Sync, R: Send>(
 }
 
 /// An outbox holds one batch, so it fits in memory.
-fn take_whole<'s>(outbox: &QueueRef, session: &Session<'s>) -> Result<Vec<Lease<'s>>> {
+fn take_whole<'s>(outbox: &QueueRef, session: &Session<'s>) -> Result<Vec<Taken<'s>>> {
     let mut leases = Vec::new();
     while outbox.waiting() > 0 {
         leases.push(session.store().take(outbox, outbox.waiting() as usize)?);
@@ -248,8 +248,8 @@ fn take_whole<'s>(outbox: &QueueRef, session: &Session<'s>) -> Result<Vec<Lease<
     Ok(leases)
 }
 
-fn flowfiles<'a>(leases: &'a [Lease]) -> Vec<&'a FlowFile> {
-    leases.iter().flat_map(|lease| (0..lease.len()).map(|at| lease.get(at))).collect()
+fn flowfiles<'a>(leases: &'a [Taken]) -> Vec<&'a FlowFile> {
+    leases.iter().flat_map(|taken| (0..taken.len()).map(|at| taken.get(at))).collect()
 }
 
 fn put_back<'a>(
@@ -262,9 +262,9 @@ fn put_back<'a>(
     }
 }
 
-fn consume_whole<'s>(leases: Vec<Lease<'s>>, session: &mut Session<'s>) {
-    for lease in leases {
-        let all = lease.len();
-        session.consume(lease, all);
+fn consume_whole<'s>(leases: Vec<Taken<'s>>, session: &mut Session<'s>) {
+    for taken in leases {
+        let all = taken.len();
+        session.consume(taken, all);
     }
 }

@@ -10,10 +10,10 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::changes::{Arrivals, Changes};
-use super::session::Turn;
+use super::session::RunLimits;
 use super::wiring::Wiring;
 use super::{Error, Item, Next, Processor, Result, Route, Session};
-use crate::store::Lease;
+use crate::store::Taken;
 
 /// A batch ends at this much input content, so that its first results do not wait long.
 const MOST_INPUT_BYTES: u64 = 64 << 20;
@@ -53,16 +53,16 @@ struct Chunk {
 impl<T: Transform + ?Sized> Processor for Adapter<T> {
     fn run(&mut self, session: &mut Session) -> Result<Next> {
         let limit = session.room().min(self.fitted.saturating_mul(2));
-        let Some((lease, from)) = session.take(limit)? else { return Ok(Next::Idle) };
-        let (wiring, turn) = (session.wiring, session.turn);
-        let threads = if self.fitted == usize::MAX { turn.spare_threads + 1 } else { 1 };
-        let (count, parts) = plan(&lease, threads);
+        let Some((taken, from)) = session.take(limit)? else { return Ok(Next::Idle) };
+        let (wiring, limits) = (session.wiring, session.limits);
+        let threads = if self.fitted == usize::MAX { limits.spare_threads + 1 } else { 1 };
+        let (count, parts) = plan(&taken, threads);
         let work = |part: usize| {
             let range = count * part / parts..count * (part + 1) / parts;
             // The others are added to the first.
             let mut changes = Changes::new(wiring);
             changes.expected = if part == 0 { count } else { range.len() };
-            self.work(changes, wiring, &turn, &lease, &from, range)
+            self.work(changes, wiring, &limits, &taken, &from, range)
         };
         let (first, later) = match parts {
             1 => (work(0), Vec::new()),
@@ -82,7 +82,7 @@ impl<T: Transform + ?Sized> Processor for Adapter<T> {
             session.end_with(fault, used)?;
         }
         self.fitted = if used < count { used.max(1) } else { usize::MAX };
-        session.consume_input(lease, used);
+        session.consume_input(taken, used);
         Ok(Next::Idle)
     }
 
@@ -100,20 +100,20 @@ impl<T: Transform + ?Sized> Adapter<T> {
         &self,
         mut changes: Changes,
         wiring: &Arc<Wiring>,
-        turn: &Turn,
-        lease: &Lease,
+        limits: &RunLimits,
+        taken: &Taken,
         from: &Arrivals,
         range: Range<usize>,
     ) -> Result<Chunk> {
-        let mut item = Item::new(wiring, turn.now, lease.get(range.start));
+        let mut item = Item::new(wiring, limits.now, taken.get(range.start));
         let (mut end, mut fault) = (range.start, None);
-        while end < range.end && (end == range.start || !turn.is_filled_by(&changes)) {
-            let (input, index) = (lease.get(end), end as u32);
+        while end < range.end && (end == range.start || !limits.is_filled_by(&changes)) {
+            let (input, index) = (taken.get(end), end as u32);
             if changes.admit(from, input, index)
                 && let Err(error) =
                     item.run(input, index, &mut changes, |item| self.transform.apply(item))
             {
-                let is_passing = matches!(error, Error::TryAgain(_));
+                let is_transient = matches!(error, Error::TryAgain(_));
                 match wiring.attempts.verdict(error, input) {
                     Ok(reason) => changes.fail(input, Some(index), &reason),
                     Err(error @ Error::Store(_)) => return Err(error),
@@ -123,7 +123,7 @@ impl<T: Transform + ?Sized> Adapter<T> {
                     }
                 }
                 // The fault may have spoilt what the batch shares, such as a database's transaction.
-                if is_passing {
+                if is_transient {
                     end += 1;
                     break;
                 }
@@ -135,10 +135,10 @@ impl<T: Transform + ?Sized> Adapter<T> {
 }
 
 /// How many of the FlowFiles to work on, and in how many parts.
-fn plan(lease: &Lease, threads: usize) -> (usize, usize) {
+fn plan(taken: &Taken, threads: usize) -> (usize, usize) {
     let (mut count, mut bytes) = (0, 0);
-    while count < lease.len() && (bytes < MOST_INPUT_BYTES || count < threads) {
-        bytes += lease.get(count).content.len();
+    while count < taken.len() && (bytes < MOST_INPUT_BYTES || count < threads) {
+        bytes += taken.get(count).content.len();
         count += 1;
     }
     let worthwhile = (count / CHUNK_COUNT).max((bytes / CHUNK_BYTES) as usize);

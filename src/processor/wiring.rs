@@ -26,7 +26,7 @@ pub(crate) struct Common {
     pub crashes: CrashGuard,
     /// Whether the engine takes only the input that is there, and then ends.
     pub once: bool,
-    /// How long it then retries a passing fault.
+    /// How long it then retries a transient error.
     pub patience: Duration,
     pub clock: Clock,
     pub has_ended: AtomicBool,

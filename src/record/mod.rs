@@ -15,11 +15,11 @@ mod guard;
 mod json;
 mod keys;
 mod layout;
+mod parallel;
 mod read;
 mod rejects;
 mod row;
 mod spelling;
-mod waves;
 mod write;
 
 use std::fmt::Display;
@@ -28,11 +28,11 @@ use std::io;
 pub(crate) use guard::Guard;
 pub(crate) use json::edited;
 pub(crate) use layout::Layout;
+pub(crate) use parallel::{in_order, read_with};
 pub(crate) use read::{Entry, Form, Input, Matcher, Places, Reader, Reading, Reguarded, Source};
 pub(crate) use rejects::{Rejects, Report, Reports};
 pub(crate) use row::{Kind, Record, Value};
-pub(crate) use waves::{in_order, read_with};
-pub(crate) use write::{Columns, Encoder, Sink, Writer};
+pub(crate) use write::{Columns, Encoder, RecordWriter, Writer};
 
 /// The most fields in a record, which is as many columns as Excel has.
 const MAX_FIELDS: usize = 16_384;

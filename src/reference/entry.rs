@@ -141,9 +141,9 @@ fn outlet(spec: &Spec, index: usize) -> Outlet {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::builtin::registry;
     use crate::check::check;
     use crate::flow::Mode;
-    use crate::processors::registry;
 
     #[test]
     fn each_example_validates_without_a_finding() {

@@ -6,7 +6,7 @@ use crate::processor::Registry;
 const INTRODUCTION: &str = "\
 # Processors and services
 
-<!-- Made by `flowfile processors --markdown`, from the doc comments in src/processors/. -->
+<!-- Made by `flowfile processors --markdown`, from the doc comments in src/steps/ and src/connectors/. -->
 
 `flowfile processors TYPE` prints any of these entries. [The flow language](language.md) describes
 the kinds of value, and the keys that every processor has. Any value can be a `#{parameter}`; only a

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use super::Store;
 use super::content::ContentReader;
-use super::contents::Contents;
 use super::disk::Volume;
 use super::error::Result;
 use super::folder::Folder;
 use super::live::read_live;
+use super::memory::Memory;
 use super::queue::Entry;
 use super::run::{Merge, Run};
 use crate::model::{FlowFile, Order};
@@ -17,20 +17,20 @@ use crate::model::{FlowFile, Order};
 pub(crate) enum Browser<'s> {
     Open(&'s Store),
     /// With the last frame that counts.
-    Files(Arc<Folder>, Box<Contents>, u64),
+    Files(Arc<Folder>, Box<Memory>, u64),
 }
 
 impl Browser<'_> {
     /// Reads the store in `root`, and takes no lock.
     pub fn of_files(root: &Path) -> Result<Self> {
         let read = read_live(&Volume::real(), root)?;
-        Ok(Self::Files(read.folder, read.contents.into(), read.last))
+        Ok(Self::Files(read.folder, read.memory.into(), read.last))
     }
 
-    pub fn look<T>(&self, look: impl FnOnce(&Contents) -> T) -> T {
+    pub fn look<T>(&self, look: impl FnOnce(&Memory) -> T) -> T {
         match self {
             Self::Open(store) => store.look(look),
-            Self::Files(_, contents, _) => look(contents),
+            Self::Files(_, memory, _) => look(memory),
         }
     }
 
@@ -50,8 +50,8 @@ impl Browser<'_> {
         name: &str,
         order: &Order,
     ) -> Result<impl Iterator<Item = Result<FlowFile>> + use<'_>> {
-        let (mut resident, runs, held) = self.look(|contents| {
-            let queue = contents.find(name);
+        let (mut resident, runs, held) = self.look(|memory| {
+            let queue = memory.find(name);
             let in_memory = queue.into_iter().flat_map(|queue| queue.in_memory());
             let resident: Vec<_> =
                 in_memory.map(|(at, it)| Entry::new(it.clone(), order, at.arrival)).collect();

@@ -2,10 +2,10 @@
 //!
 //! Commits stop only while the FlowFiles in memory are encoded, which `queue_memory` bounds.
 
-use super::contents::Contents;
 use super::error::{Error, Result};
 use super::folder::Pins;
 use super::format::Reach;
+use super::memory::Memory;
 use super::settings::StoreSettings;
 use super::snapshot::Snapshot;
 use super::{Inner, Store};
@@ -93,13 +93,13 @@ impl Store {
     /// pinned then, and what `look` saw of its contents.
     pub(super) fn write_checkpoint<T>(
         &self,
-        look: impl FnOnce(&Contents) -> T,
+        look: impl FnOnce(&Memory) -> T,
     ) -> Result<(u64, Pins, T)> {
         let mut inner = self.lock()?;
-        let seen = look(&inner.contents);
+        let seen = look(&inner.memory);
         let next_id = self.next_id.load(std::sync::atomic::Ordering::Relaxed);
-        let (live, pins) = (inner.contents.live_files(), self.folder.pins());
-        let snapshot = Snapshot::of(&inner.contents, inner.log.last, next_id, pins.next());
+        let (live, pins) = (inner.memory.live_files(), self.folder.pins());
+        let snapshot = Snapshot::of(&inner.memory, inner.log.last, next_id, pins.next());
         let mut snapshot = snapshot.map_err(|error| self.stop(&mut inner, error))?;
         let (last, tail) = (inner.log.last, std::mem::take(&mut inner.tail));
         inner.log.rotate();

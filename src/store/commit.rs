@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 
 use super::Store;
+use super::background::despite_full_disk;
 use super::error::Result;
 use super::folder::Written;
 use super::format::{Frame, IdRange, Ids, Note, Reach, TakeRecord, TransactionRecord, Unsealed};
-use super::keeper::despite_full_disk;
-use super::lease::Lease;
 use super::put::Put;
 use super::queue::QueueRef;
 use super::run::Run;
+use super::taken::Taken;
 use crate::model::FlowFile;
 
 /// A set of changes that happen together or not at all.
@@ -22,7 +22,7 @@ pub(crate) struct Transaction<'s> {
     pub version: u64,
     pub time: i64,
     /// The used entries of these, one lease after another, are the inputs.
-    pub leases: Vec<Lease<'s>>,
+    pub taken: Vec<Taken<'s>>,
     pub puts: Vec<Put>,
     pub notes: Vec<(Note, Ids)>,
     pub state: Vec<(Vec<u8>, Option<Vec<u8>>)>,
@@ -32,11 +32,11 @@ pub(crate) struct Transaction<'s> {
 impl Store {
     /// Commits `transaction`. After an error nothing of it has happened.
     pub(crate) fn commit(&self, mut transaction: Transaction<'_>) -> Result<()> {
-        let leases = &transaction.leases;
-        let inputs: Vec<_> = leases.iter().flat_map(|l| (0..l.used).map(|i| l.get(i))).collect();
+        let taken = &transaction.taken;
+        let inputs: Vec<_> = taken.iter().flat_map(|l| (0..l.used).map(|i| l.get(i))).collect();
         let outputs: usize = transaction.puts.iter().map(|put| put.entries.len()).sum();
         let stored = inputs.iter().filter(|input| input.content.file().is_some());
-        let drained = leases.iter().flat_map(|lease| &lease.runs).map(|run| run.left().bytes);
+        let drained = taken.iter().flat_map(|taken| &taken.runs).map(|run| run.left().bytes);
         let consumed: u64 = stored.map(|input| input.content.len()).chain(drained).sum();
         let (grows, steps) = (outputs > inputs.len(), outputs.max(inputs.len()));
 
@@ -48,7 +48,7 @@ impl Store {
         transaction.puts.iter_mut().for_each(|put| put.place(&mut index));
 
         let mut inner = self.lock()?;
-        if grows && inner.contents.weight() as u64 / 2 > self.settings.queue_memory {
+        if grows && inner.memory.weight() as u64 / 2 > self.settings.queue_memory {
             // Swapping has not kept up, or has no room: memory is bounded all the same.
             drop(inner);
             self.relieve(&[])?;
@@ -58,11 +58,11 @@ impl Store {
         inner.tail.reach.cover(reach);
         let number = self.append(&mut inner, frame, &transaction.written, steps)?;
 
-        transaction.leases.iter_mut().for_each(|lease| lease.settle(&mut inner));
+        transaction.taken.iter_mut().for_each(|taken| taken.settle(&mut inner));
         let mut crowded = Vec::new();
         for Put { queue, mut entries, staged, .. } in transaction.puts {
             entries.iter_mut().for_each(|entry| entry.position.arrival.frame = number);
-            let wants_relief = inner.contents.change(&queue, |target| {
+            let wants_relief = inner.memory.change(&queue, |target| {
                 let wants_merge = !staged.is_empty();
                 target.admit(entries);
                 staged.into_iter().for_each(|run| target.add_run(run.in_frame(number)));
@@ -70,12 +70,12 @@ impl Store {
             });
             crowded.extend(wants_relief.then_some(queue));
         }
-        inner.contents.set_state(transaction.actor, transaction.state);
-        let heavy = inner.contents.weight() as u64 > self.settings.queue_memory;
+        inner.memory.set_state(transaction.actor, transaction.state);
+        let heavy = inner.memory.weight() as u64 > self.settings.queue_memory;
         let (unsynced, overdue) =
             (inner.unsynced.is_excessive(), inner.tail.is_excessive(&self.settings));
         drop(inner);
-        drop((transaction.leases, transaction.written));
+        drop((transaction.taken, transaction.written));
 
         // The commit stands whatever comes of its upkeep: a failure here is the next call's to report.
         if heavy || !crowded.is_empty() {
@@ -90,12 +90,12 @@ impl Store {
     }
 
     fn record(&self, transaction: &Transaction<'_>, inputs: &[&FlowFile]) -> TransactionRecord {
-        let leases = transaction.leases.iter();
-        let used = leases.clone().flat_map(|lease| &lease.entries[..lease.used]);
-        let take = |lease: &Lease<'_>| TakeRecord {
-            queue: lease.queue.name().to_owned(),
-            count: lease.used as u64 + lease.runs.iter().map(|run| run.left().count).sum::<u64>(),
-            drained: lease.runs.iter().map(Run::record).collect(),
+        let taken = transaction.taken.iter();
+        let used = taken.clone().flat_map(|taken| &taken.entries[..taken.used]);
+        let take = |taken: &Taken<'_>| TakeRecord {
+            queue: taken.queue.name().to_owned(),
+            count: taken.used as u64 + taken.runs.iter().map(|run| run.left().count).sum::<u64>(),
+            drained: taken.runs.iter().map(Run::record).collect(),
         };
         TransactionRecord {
             actor: transaction.actor.to_owned(),
@@ -105,7 +105,7 @@ impl Store {
             inputs: inputs.iter().map(|input| input.id).collect(),
             others: transaction.others(),
             arrived: used.map(|entry| entry.position.arrival.frame).collect(),
-            takes: leases.map(take).collect(),
+            takes: taken.map(take).collect(),
             puts: transaction.puts.iter().map(|put| put.record(inputs)).collect(),
             notes: transaction.notes.clone(),
             state: transaction.state.clone(),
@@ -123,13 +123,13 @@ impl Store {
         let frame = Frame::Rename { queues: queues.to_vec(), states: states.to_vec() };
         let frame = Unsealed::new(&frame, 0)?;
         let names: BTreeSet<_> = queues.iter().map(|(from, _)| from).collect();
-        let sources = names.into_iter().map(|name| Ok(self.lock()?.contents.named(name)));
+        let sources = names.into_iter().map(|name| Ok(self.lock()?.memory.named(name)));
         let sources: Vec<QueueRef> = sources.collect::<Result<_>>()?;
         let _upkeep: Vec<_> = sources.iter().map(|queue| queue.0.readers.lock()).collect();
         let mut inner = self.lock()?;
         self.append(&mut inner, frame, &Written::default(), 0)?;
-        queues.iter().for_each(|(from, to)| inner.contents.move_queue(from, to));
-        states.iter().for_each(|(from, to)| inner.contents.move_state(from, to.clone()));
+        queues.iter().for_each(|(from, to)| inner.memory.move_queue(from, to));
+        states.iter().for_each(|(from, to)| inner.memory.move_state(from, to.clone()));
         Ok(())
     }
 }
@@ -137,7 +137,7 @@ impl Store {
 impl Transaction<'_> {
     /// Bounds the FlowFiles that it concerns besides its inputs.
     fn others(&self) -> IdRange {
-        let drained = self.leases.iter().flat_map(|lease| &lease.runs);
+        let drained = self.taken.iter().flat_map(|taken| &taken.runs);
         let dropped = self.notes.iter().filter(|(note, _)| matches!(note, Note::DroppedNew(..)));
         let dropped = dropped.flat_map(|(_, ids)| ids.ranges());
         drained.map(Run::ids).chain(self.puts.iter().map(Put::others)).chain(dropped).collect()

@@ -41,11 +41,11 @@ impl Store {
     pub(super) fn compact_small(&self) -> Result<()> {
         let mut sparse = self.stop_on(self.sparse_files())?;
         sparse.retain(|_, live| *live <= MOST_COPIED_ON_CLOSE);
-        super::keeper::despite_full_disk(self.stop_on(self.vacate(&sparse)))
+        super::background::despite_full_disk(self.stop_on(self.vacate(&sparse)))
     }
 
     fn sparse_files(&self) -> Result<HashMap<u64, u64>> {
-        let live = self.lock()?.contents.live_content();
+        let live = self.lock()?.memory.live_content();
         let mut sparse = HashMap::default();
         for (file, live) in live {
             let stat = self.folder.volume.stat(&self.folder.path(Kind::Content, file))?;
@@ -62,7 +62,7 @@ impl Store {
             return Ok(());
         }
         let queues: Vec<_> =
-            self.lock()?.contents.queues().iter().map(|q| q.shared.clone()).collect();
+            self.lock()?.memory.queues().iter().map(|q| q.shared.clone()).collect();
         queues
             .iter()
             .try_for_each(|queue| self.vacate_queue(queue, |file| files.contains_key(&file)))
@@ -71,22 +71,22 @@ impl Store {
     fn vacate_queue(&self, queue: &QueueRef, sparse: impl Fn(u64) -> bool + Copy) -> Result<()> {
         let _readers = queue.0.readers.lock();
         let mut inner = self.lock()?;
-        if !inner.contents.is_current(queue) || inner.contents.queue(queue).draining.is_some() {
+        if !inner.memory.is_current(queue) || inner.memory.queue(queue).draining.is_some() {
             return Ok(());
         }
-        let runs = inner.contents.queue(queue).runs();
+        let runs = inner.memory.queue(queue).runs();
         let runs: Vec<Run> = runs.filter(|run| run.files().any(sparse)).cloned().collect();
-        let survivors = inner.contents.change(queue, |queue| {
+        let survivors = inner.memory.change(queue, |queue| {
             queue.remove_where(|flowfile| flowfile.content.file().is_some_and(sparse))
         });
-        let lease = self.lend(&mut inner, queue, survivors, 0);
+        let taken = self.lend(&mut inner, queue, survivors, 0);
         drop(inner);
 
-        if !lease.is_empty() {
-            let (mut entries, mut written) = (lease.entries.to_vec(), Written::default());
+        if !taken.is_empty() {
+            let (mut entries, mut written) = (taken.entries.to_vec(), Written::default());
             self.copy_contents(entries.iter_mut().map(|e| &mut e.flowfile.content), &mut written)?;
             let run = self.write_run(&mut entries, &queue.0.order, &mut written)?;
-            self.replace(queue, Some(lease), &[], run.into_iter().collect(), &written)?;
+            self.replace(queue, Some(taken), &[], run.into_iter().collect(), &written)?;
         }
         for run in runs {
             let level = run.info.level;

@@ -13,7 +13,7 @@ use super::disk::Handle;
 use super::error::Result;
 use super::folder::{Folder, NewFile, Written};
 use super::format::{Header, Kind};
-use crate::model::{Content, Extent, Place};
+use crate::model::{Content, Extent, Location};
 
 pub(super) const BLOCK_BYTES: usize = 64 << 10;
 pub(super) const CRC_BYTES: usize = 4;
@@ -92,7 +92,7 @@ impl<'s> ContentWriter<'s> {
         written.add(&file, len);
         written.extents.push(extent);
         store.limit_open_files(written)?;
-        Ok(Content(Place::Stored { extent, offset: 0, len }))
+        Ok(Content(Location::Stored { extent, offset: 0, len }))
     }
 }
 
@@ -169,8 +169,10 @@ impl<'s> ContentReader<'s> {
     /// Some of the bytes of `content` from `at`; none only at its end.
     pub fn chunk(&mut self, content: &Content, at: u64) -> Result<Bytes> {
         let (extent, start, left) = match &content.0 {
-            Place::Stored { extent, offset, len } if at < *len => (*extent, offset + at, len - at),
-            Place::Inline(bytes) => {
+            Location::Stored { extent, offset, len } if at < *len => {
+                (*extent, offset + at, len - at)
+            }
+            Location::Inline(bytes) => {
                 return Ok(Bytes(Some((bytes.clone(), at as usize..bytes.len()))));
             }
             _ => return Ok(Bytes::default()),
@@ -205,7 +207,7 @@ impl<'s> ContentReader<'s> {
         content: &Content,
         mut take: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
-        if let Place::Inline(bytes) = &content.0 {
+        if let Location::Inline(bytes) = &content.0 {
             return take(bytes);
         }
         let mut at = 0;

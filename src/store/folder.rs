@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use super::disk::{Handle, Mode, Volume};
 use super::error::Result;
 use super::format::{Header, Kind};
-use super::history::{Retention, Shelf};
+use super::history::{FileLocator, Retention};
 use crate::model::{Extent, StoreId, mix};
 
 pub(super) const SNAPSHOT: &str = "snapshot";
@@ -40,7 +40,7 @@ pub(crate) struct Folder {
     pins: Mutex<Pins>,
     pub(super) history: Mutex<Retention>,
     /// For those who read the history: where to find a file that is not here.
-    pub(super) shelf: Option<Arc<Shelf>>,
+    pub(super) locator: Option<Arc<FileLocator>>,
 }
 
 /// The files that are being written, or will be.
@@ -141,7 +141,7 @@ pub(super) fn folder_of(root: &Path, kind: Kind) -> PathBuf {
 impl Folder {
     pub(super) fn new(outside: Volume, root: PathBuf, store: StoreId) -> Self {
         let (pins, history) = Default::default();
-        Self { volume: outside.private(), outside, root, store, pins, history, shelf: None }
+        Self { volume: outside.private(), outside, root, store, pins, history, locator: None }
     }
 
     pub(super) fn of(&self, kind: Kind) -> PathBuf {
@@ -155,8 +155,8 @@ impl Folder {
 
     /// Opens a content or swap file that a record names.
     pub(super) fn open(&self, kind: Kind, file: u64) -> Result<Handle> {
-        match (self.volume.open_recorded(&self.path(kind, file)), &self.shelf) {
-            (Err(_), Some(shelf)) => shelf.open(kind, file),
+        match (self.volume.open_recorded(&self.path(kind, file)), &self.locator) {
+            (Err(_), Some(locator)) => locator.open(kind, file),
             (opened, _) => opened,
         }
     }

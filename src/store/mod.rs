@@ -8,12 +8,12 @@
 //! Locks are taken in this order: `erasing`, `checkpointing`, a queue's `readers`, `syncing`, `inner`,
 //! `reserve`, the folder's `history`. No sync and no bulk I/O happens under `inner`.
 
+mod background;
 mod browse;
 mod checkpoint;
 mod commit;
 mod compact;
 mod content;
-mod contents;
 pub(crate) mod disk;
 mod erase;
 mod error;
@@ -23,10 +23,9 @@ mod format;
 pub mod fuzz;
 pub(crate) mod history;
 pub(crate) mod inspect;
-mod keeper;
-mod lease;
 mod live;
 mod log;
+mod memory;
 mod private;
 mod put;
 mod queue;
@@ -40,6 +39,7 @@ mod snapshot;
 mod space;
 mod swap;
 mod sync;
+mod taken;
 #[cfg(test)]
 pub(crate) mod tests;
 mod transfer;
@@ -50,22 +50,22 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+pub(crate) use background::BackgroundThreads;
 pub(crate) use browse::Browser;
 pub(crate) use commit::Transaction;
 pub(crate) use content::ContentReader;
 pub use content::{Bytes, ContentStream, ContentWriter};
-pub(crate) use contents::{Contents, QueueStatus};
 pub(crate) use erase::Redaction;
 pub(crate) use error::Result;
 pub use error::{Damage, Error};
 pub(crate) use folder::Written;
 pub(crate) use format::{Event, IdRange, Ids, Note, OrderRecord};
-pub(crate) use keeper::Keeper;
-pub(crate) use lease::Lease;
+pub(crate) use memory::{Memory, QueueStatus};
 pub(crate) use put::{Origin, Put};
 pub(crate) use queue::{Depth, QueueRef};
 pub(crate) use ranges::Ranges;
 pub use settings::StoreSettings;
+pub(crate) use taken::Taken;
 pub(crate) use transfer::Transfer;
 
 use self::disk::{Handle, Volume};
@@ -93,7 +93,7 @@ pub(crate) struct Store {
 }
 
 struct Inner {
-    contents: Contents,
+    memory: Memory,
     log: log::Log,
     unsynced: sync::Unsynced,
     tail: checkpoint::Tail,
@@ -122,7 +122,7 @@ impl Store {
         let reserve = space::Reserve::open(&from.folder, settings.disk_reserve)?;
         Ok(Self {
             inner: Mutex::new(Inner {
-                contents: from.contents,
+                memory: from.memory,
                 log: log::Log::after(from.last),
                 unsynced: sync::Unsynced::default(),
                 tail: from.tail,
@@ -173,28 +173,28 @@ impl Store {
 
     /// The queue called `name`, with whatever order it has now.
     pub fn named(&self, name: &str) -> QueueRef {
-        self.inner.lock().contents.named(name)
+        self.inner.lock().memory.named(name)
     }
 
     /// Every queue, those of no running flow included.
     pub fn queues(&self) -> Vec<QueueStatus> {
-        self.inner.lock().contents.statuses()
+        self.inner.lock().memory.statuses()
     }
 
     /// Looks at all that it holds. Commits wait meanwhile.
-    pub fn look<T>(&self, look: impl FnOnce(&Contents) -> T) -> T {
-        look(&self.inner.lock().contents)
+    pub fn look<T>(&self, look: impl FnOnce(&Memory) -> T) -> T {
+        look(&self.inner.lock().memory)
     }
 
     /// The committed value of `key` in the state of `actor`.
     pub fn state(&self, actor: &str, key: &[u8]) -> Option<Vec<u8>> {
-        self.inner.lock().contents.states.get(actor)?.entries.get(key).cloned()
+        self.inner.lock().memory.states.get(actor)?.entries.get(key).cloned()
     }
 
     /// The committed entries of `actor`'s state whose keys start with `prefix`, in order.
     pub fn state_entries(&self, actor: &str, prefix: &[u8]) -> Vec<(Vec<u8>, Vec<u8>)> {
         let inner = self.inner.lock();
-        let state = inner.contents.states.get(actor).into_iter();
+        let state = inner.memory.states.get(actor).into_iter();
         let from = state.flat_map(|state| state.entries.range(prefix.to_vec()..));
         let matching = from.take_while(|(key, _)| key.starts_with(prefix));
         matching.map(|(key, value)| (key.clone(), value.clone())).collect()
@@ -202,7 +202,7 @@ impl Store {
 
     /// The size of `actor`'s keys and values.
     pub fn state_bytes(&self, actor: &str) -> usize {
-        self.inner.lock().contents.states.get(actor).map_or(0, |state| state.bytes)
+        self.inner.lock().memory.states.get(actor).map_or(0, |state| state.bytes)
     }
 
     fn lock(&self) -> Result<MutexGuard<'_, Inner>> {

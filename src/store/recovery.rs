@@ -11,7 +11,6 @@ use foldhash::HashSet;
 
 use super::checkpoint::Tail;
 use super::content::ContentReader;
-use super::contents::Contents;
 use super::disk::{Handle, Mode, SyncPoint, Volume};
 use super::error::{Damage, Error, Result};
 use super::folder::{
@@ -21,15 +20,16 @@ use super::folder::{
 use super::format::{
     Block, Found, Frame, Header, Kind, Malformed, SnapshotRecord, read_block, scan,
 };
+use super::memory::Memory;
 use super::replay::{Refusal, Replay};
 use super::run::{Run, RunReader};
 use super::snapshot::Snapshot;
-use crate::model::{Content, Place, StoreId};
+use crate::model::{Content, Location, StoreId};
 
 /// A store as its files describe it.
 pub(super) struct Recovered {
     pub folder: Arc<Folder>,
-    pub contents: Contents,
+    pub memory: Memory,
     pub next_id: u64,
     next_file: u64,
     /// The last frame in the snapshot, the last known to be synced, and the last accepted.
@@ -79,7 +79,7 @@ pub(super) fn create_if_missing(volume: &Volume, root: &Path) -> Result<()> {
     let volume = &folder.volume;
     volume.open(&root.join(ERASED), Mode::Create)?;
     volume.open(&root.join(MARK), Mode::Replace)?.write_at(&folder.header(Kind::Mark, 0), 0)?;
-    Snapshot::of(&Contents::default(), 0, 1, 1)?.publish(&folder)
+    Snapshot::of(&Memory::default(), 0, 1, 1)?.publish(&folder)
 }
 
 /// Reads a store without changing anything.
@@ -119,11 +119,11 @@ pub(super) fn read(volume: Volume, root: PathBuf) -> Result<Recovered> {
     let Progress { cut, accepted, unsynced, bytes, .. } = progress;
     let (next_id, tail) = (replay.next_id, Tail::replayed(bytes, replay.steps));
     let next_file = replay.next_file;
-    let (files, contents) = (std::mem::take(&mut replay.files), replay.finish());
+    let (files, memory) = (std::mem::take(&mut replay.files), replay.finish());
     let snapshot = header.number;
     Ok(Recovered {
         folder,
-        contents,
+        memory,
         next_id,
         next_file,
         snapshot,
@@ -310,7 +310,7 @@ pub(super) fn verify(folder: &Folder, frame: &Frame) -> Result<Vec<(Kind, u64)>,
     let (mut reader, mut files) = (ContentReader::new(folder), Vec::new());
     for extent in extents {
         let extent = extent.checked()?;
-        let content = Content(Place::Stored { extent, offset: 0, len: extent.len });
+        let content = Content(Location::Stored { extent, offset: 0, len: extent.len });
         reader.verify(&content).map_err(Refusal::Store)?;
         files.push((Kind::Content, extent.file));
     }

@@ -8,12 +8,12 @@ use std::collections::hash_map::Entry::Occupied;
 
 use foldhash::{HashMap, HashSet};
 
-use super::contents::Contents;
 use super::error::{Damage, Error, Result};
 use super::folder::Folder;
 use super::format::{
     ExtentRecord, Frame, Ids, Malformed, RunRecord, SnapshotRecord, TransactionRecord,
 };
+use super::memory::Memory;
 use super::queue::{Arrival, Entry};
 use super::run::{Run, RunReader};
 use crate::model::{FlowFile, FlowFileId, Order};
@@ -21,7 +21,7 @@ use crate::model::{FlowFile, FlowFileId, Order};
 pub(super) struct Replay<'f> {
     folder: &'f Folder,
     /// Holds the names of queues and the states. The queues are filled at the end.
-    contents: Contents,
+    memory: Memory,
     /// With the index of their queue.
     flowfiles: HashMap<FlowFileId, (usize, Arrival, FlowFile)>,
     runs: HashMap<u64, (usize, RunReader)>,
@@ -60,10 +60,10 @@ impl From<Malformed> for Refusal {
 
 impl<'f> Replay<'f> {
     pub fn new(folder: &'f Folder) -> Self {
-        let (contents, flowfiles, runs, files, gaps, expected) = Default::default();
+        let (memory, flowfiles, runs, files, gaps, expected) = Default::default();
         Self {
             folder,
-            contents,
+            memory,
             flowfiles,
             runs,
             next_id: 1,
@@ -96,7 +96,7 @@ impl<'f> Replay<'f> {
             }
             SnapshotRecord::State { actor, entries } => {
                 let changes = entries.into_iter().map(|(key, value)| (key, Some(value)));
-                self.contents.set_state(&actor, changes.collect());
+                self.memory.set_state(&actor, changes.collect());
             }
         }
         Ok(())
@@ -122,13 +122,13 @@ impl<'f> Replay<'f> {
                 for (from, to) in queues {
                     let moved = self.expected.remove(&from).unwrap_or(0);
                     self.expect(&to, moved);
-                    self.contents.move_set_aside(&from, &to);
+                    self.memory.move_set_aside(&from, &to);
                     let (from, to) = (self.index(&from), self.index(&to));
                     let resident = self.flowfiles.values_mut().map(|(queue, ..)| queue);
                     let all = resident.chain(self.runs.values_mut().map(|(queue, _)| queue));
                     all.filter(|queue| **queue == from).for_each(|queue| *queue = to);
                 }
-                states.into_iter().for_each(|(from, to)| self.contents.move_state(&from, to));
+                states.into_iter().for_each(|(from, to)| self.memory.move_state(&from, to));
             }
         }
         Ok(())
@@ -152,7 +152,7 @@ impl<'f> Replay<'f> {
             self.add_runs(&put.queue, put.runs, Some(number))?;
         }
         self.steps += arrival.index.saturating_sub(inputs.len() as u64);
-        self.contents.set_state(&record.actor, record.state);
+        self.memory.set_state(&record.actor, record.state);
         self.next_id = self.next_id.max(record.next_id);
         self.add_extents(&record.extents)
     }
@@ -179,7 +179,7 @@ impl<'f> Replay<'f> {
     }
 
     fn index(&mut self, queue: &str) -> usize {
-        self.contents.named(queue).0.index
+        self.memory.named(queue).0.index
     }
 
     fn insert(&mut self, queue: usize, arrival: Arrival, flowfile: FlowFile) {
@@ -232,9 +232,9 @@ impl<'f> Replay<'f> {
     fn set_aside(&mut self, file: u64) {
         match self.runs.remove(&file) {
             Some((queue, reader)) => {
-                let name = self.contents.queues()[queue].shared.name().to_owned();
-                self.contents.set_aside.retain(|(_, known)| known.info.file != file);
-                self.contents.set_aside.push((name, reader.run));
+                let name = self.memory.queues()[queue].shared.name().to_owned();
+                self.memory.set_aside.retain(|(_, known)| known.info.file != file);
+                self.memory.set_aside.push((name, reader.run));
             }
             None => self.gaps.inputs += 1,
         }
@@ -253,18 +253,18 @@ impl<'f> Replay<'f> {
     }
 
     /// Holds the states so far, and no FlowFiles.
-    pub fn states(&self) -> &Contents {
-        &self.contents
+    pub fn states(&self) -> &Memory {
+        &self.memory
     }
 
     /// How many keys the state of `actor` has.
     pub fn keys_of(&self, actor: &str) -> u64 {
-        self.contents.states.get(actor).map_or(0, |state| state.entries.len() as u64)
+        self.memory.states.get(actor).map_or(0, |state| state.entries.len() as u64)
     }
 
     /// Takes out the swap files with their queues, oldest first. After gaps they may overlap.
     pub fn take_runs(&mut self) -> Vec<(String, Run)> {
-        let name = |queue: usize| self.contents.queues()[queue].shared.name().to_owned();
+        let name = |queue: usize| self.memory.queues()[queue].shared.name().to_owned();
         let runs = self.runs.drain().map(|(_, (queue, reader))| (name(queue), reader.run));
         let mut runs: Vec<_> = runs.collect();
         runs.sort_unstable_by_key(|(_, run)| run.info.file);
@@ -272,20 +272,20 @@ impl<'f> Replay<'f> {
     }
 
     /// The queues, in the order of arrival until a flow claims them.
-    pub fn finish(mut self) -> Contents {
+    pub fn finish(mut self) -> Memory {
         let queues: Vec<_> =
-            self.contents.queues().iter().map(|queue| queue.shared.clone()).collect();
+            self.memory.queues().iter().map(|queue| queue.shared.clone()).collect();
         let mut entries = vec![Vec::new(); queues.len()];
         for (queue, arrival, flowfile) in self.flowfiles.into_values() {
             entries[queue].push(Entry::new(flowfile, &Order::Fifo, arrival));
         }
         for (queue, mut entries) in queues.iter().zip(entries) {
             entries.sort_unstable_by_key(|entry| entry.position.arrival);
-            self.contents.change(queue, |queue| queue.admit(entries));
+            self.memory.change(queue, |queue| queue.admit(entries));
         }
         for (queue, reader) in self.runs.into_values() {
-            self.contents.change(&queues[queue], |queue| queue.add_run(reader.run));
+            self.memory.change(&queues[queue], |queue| queue.add_run(reader.run));
         }
-        self.contents
+        self.memory
     }
 }

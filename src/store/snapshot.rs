@@ -1,10 +1,10 @@
 //! The snapshot: everything that is in memory, and the list of swap files, as of one frame.
 
-use super::contents::Contents;
 use super::disk::{Mode, SyncPoint};
 use super::error::Result;
 use super::folder::{Folder, NEW_SNAPSHOT, SNAPSHOT};
 use super::format::{EntryBlock, Header, Kind, SnapshotRecord, Unsealed};
+use super::memory::Memory;
 use super::run::{Run, ends_block};
 
 /// The most swap files, and bytes of state, in one block.
@@ -20,10 +20,10 @@ pub(super) struct Snapshot {
 }
 
 impl Snapshot {
-    /// `contents` as they stand after frame `last`.
-    pub fn of(contents: &Contents, last: u64, next_id: u64, next_file: u64) -> Result<Self> {
-        let queues = contents.statuses().into_iter().map(|q| (q.name, q.depth.count + q.set_aside));
-        let states = contents.states.iter();
+    /// `memory` as they stand after frame `last`.
+    pub fn of(memory: &Memory, last: u64, next_id: u64, next_file: u64) -> Result<Self> {
+        let queues = memory.statuses().into_iter().map(|q| (q.name, q.depth.count + q.set_aside));
+        let states = memory.states.iter();
         let summary = SnapshotRecord::Summary {
             next_id,
             next_file,
@@ -35,8 +35,8 @@ impl Snapshot {
         let mut blocks = vec![Unsealed::new(&summary, 0)?];
         let mut add = |record, size| Unsealed::new(&record, size).map(|block| blocks.push(block));
 
-        runs(contents).try_for_each(|record| add(record, 0))?;
-        for queue in contents.queues() {
+        runs(memory).try_for_each(|record| add(record, 0))?;
+        for queue in memory.queues() {
             let name = || queue.shared.name().to_owned();
             let entries: Vec<_> =
                 queue.in_memory().map(|(at, flowfile)| (at.arrival, flowfile)).collect();
@@ -48,7 +48,7 @@ impl Snapshot {
                 add(SnapshotRecord::Entries { queue: name(), entries }, size)?;
             }
         }
-        for (actor, state) in &contents.states {
+        for (actor, state) in &memory.states {
             let mut rest = state.entries.iter().peekable();
             while rest.peek().is_some() {
                 let (mut entries, mut size) = (Vec::new(), 0);
@@ -59,7 +59,7 @@ impl Snapshot {
                 add(SnapshotRecord::State { actor: actor.clone(), entries }, size)?;
             }
         }
-        runs(contents).try_for_each(|record| add(record, 0))?;
+        runs(memory).try_for_each(|record| add(record, 0))?;
         add(summary, 0)?;
         Ok(Self { last, blocks })
     }
@@ -90,8 +90,8 @@ impl Snapshot {
     }
 }
 
-fn runs(contents: &Contents) -> impl Iterator<Item = SnapshotRecord> {
-    let live = contents.queues().iter().flat_map(|queue| {
+fn runs(memory: &Memory) -> impl Iterator<Item = SnapshotRecord> {
+    let live = memory.queues().iter().flat_map(|queue| {
         let mut rest = queue.runs().map(Run::record).peekable();
         std::iter::from_fn(move || {
             rest.peek()?;
@@ -99,7 +99,7 @@ fn runs(contents: &Contents) -> impl Iterator<Item = SnapshotRecord> {
             Some(SnapshotRecord::Runs { queue: queue.shared.name().into(), runs, set_aside: false })
         })
     });
-    live.chain(contents.set_aside.iter().map(|(queue, run)| SnapshotRecord::Runs {
+    live.chain(memory.set_aside.iter().map(|(queue, run)| SnapshotRecord::Runs {
         queue: queue.clone(),
         runs: vec![run.record()],
         set_aside: true,

@@ -9,11 +9,11 @@ use super::content::{ContentReader, ContentWriter};
 use super::error::{Damage, Error, Result};
 use super::folder::Written;
 use super::format::{Frame, Kind, OrderRecord, Unsealed};
-use super::lease::{BATCH_WEIGHT, Lease};
 use super::queue::{Entry, Queue, QueueRef};
 use super::run::{Merge, Run, RunReader, RunWriter};
+use super::taken::{BATCH_WEIGHT, Taken};
 use super::{Inner, Store};
-use crate::model::{Content, Order, Place};
+use crate::model::{Content, Location, Order};
 
 /// A consumer that takes less than this still swaps in this many, within half the threshold.
 const LEAST_SWAP_IN: usize = 256;
@@ -29,13 +29,13 @@ impl Store {
     ) -> Result<QueueRef> {
         let wanted = OrderRecord::from(&order);
         // Other threads swap and compact a queue before it is claimed, and are waited for.
-        let unclaimed = self.lock()?.contents.named(name);
+        let unclaimed = self.lock()?.memory.named(name);
         let _upkeep = unclaimed.0.readers.lock();
         let mut inner = self.lock()?;
-        let queue = inner.contents.configure(name, order, swap_threshold);
+        let queue = inner.memory.configure(name, order, swap_threshold);
         // Against the order of locks, but no one else has seen this one yet.
         let readers = queue.0.readers.lock();
-        let runs = inner.contents.queue(&queue).runs();
+        let runs = inner.memory.queue(&queue).runs();
         let stale: Vec<_> =
             runs.filter(|run| OrderRecord::from(&run.info.order) != wanted).cloned().collect();
         drop(inner);
@@ -45,7 +45,7 @@ impl Store {
         drop(readers);
         // A merge that a kill cut short is left to a later commit, so that starting stays quick.
         let relieved = self.relieve_with(std::slice::from_ref(&queue), 2 * self.settings.fan_in);
-        super::keeper::despite_full_disk(relieved)?;
+        super::background::despite_full_disk(relieved)?;
         Ok(queue)
     }
 
@@ -79,7 +79,7 @@ impl Store {
         count: usize,
     ) -> Result<()> {
         let count = count.max(LEAST_SWAP_IN.min(queue.0.swap_threshold / 2));
-        let before = leading_runs(inner.contents.queue(queue), count as u64);
+        let before = leading_runs(inner.memory.queue(queue), count as u64);
         drop(inner);
         let place = |run: &Run| (run.info.file, run.cursor.read);
         let mut cached: foldhash::HashMap<_, _> =
@@ -100,7 +100,7 @@ impl Store {
         let frame = Unsealed::new(&frame, 0)?;
         let mut inner = self.lock()?;
         self.append(&mut inner, frame, &Written::default(), entries.len())?;
-        inner.contents.change(queue, |queue| {
+        inner.memory.change(queue, |queue| {
             queue.exchange_runs(&before, readers.iter().map(|reader| reader.run.clone()));
             queue.restore(entries);
         });
@@ -123,8 +123,8 @@ impl Store {
         }
         loop {
             let inner = self.lock()?;
-            let heavy = inner.contents.weight() as u64 > self.settings.queue_memory;
-            let heaviest = inner.contents.queues().iter().max_by_key(|queue| queue.weight);
+            let heavy = inner.memory.weight() as u64 > self.settings.queue_memory;
+            let heaviest = inner.memory.queues().iter().max_by_key(|queue| queue.weight);
             let Some(queue) = heaviest.filter(|_| heavy).map(|queue| queue.shared.clone()) else {
                 return Ok(());
             };
@@ -143,29 +143,29 @@ impl Store {
     ) -> Result<bool> {
         let _readers = queue.0.readers.lock();
         let mut inner = self.lock()?;
-        if !inner.contents.is_current(queue) {
+        if !inner.memory.is_current(queue) {
             return Ok(false);
         }
-        let count = excess(inner.contents.queue(queue)).min(self.settings.swap_file_count);
+        let count = excess(inner.memory.queue(queue)).min(self.settings.swap_file_count);
         if count > 0 {
-            let entries = inner.contents.change(queue, |queue| queue.remove_last(count));
-            let mut earlier = inner.contents.queue(queue).runs();
+            let entries = inner.memory.change(queue, |queue| queue.remove_last(count));
+            let mut earlier = inner.memory.queue(queue).runs();
             let is_last = earlier.all(|run| run.info.last < entries[0].position);
             drop(earlier);
-            let lease = self.lend(&mut inner, queue, entries, 0);
+            let taken = self.lend(&mut inner, queue, entries, 0);
             drop(inner);
             let (entries, order, mut written) =
-                (&lease.entries, &queue.0.order, Written::default());
+                (&taken.entries, &queue.0.order, Written::default());
             // Content is read in the order of the disk as long as the queue is in that of arrival.
             let stays_in_line = is_last && entries.is_sorted_by_key(|it| it.position.arrival);
             let run = match !stays_in_line && entries.iter().any(|it| self.rides(it, order)) {
                 true => self.write_run(&mut entries.to_vec(), order, &mut written)?,
                 false => self.write_sorted(entries, order, &mut written)?,
             };
-            self.replace(queue, Some(lease), &[], run.into_iter().collect(), &written)?;
+            self.replace(queue, Some(taken), &[], run.into_iter().collect(), &written)?;
             inner = self.lock()?;
         }
-        while let Some(runs) = overlapping(inner.contents.queue(queue), fan_in) {
+        while let Some(runs) = overlapping(inner.memory.queue(queue), fan_in) {
             drop(inner);
             let level = runs[0].info.level.saturating_add(1);
             self.unless_damaged(queue, self.rewrite(queue, &runs, level, |_| false))?;
@@ -210,12 +210,12 @@ impl Store {
     /// Points each stored content to a copy of itself, reading them in the order of the disk.
     pub(super) fn copy_contents<'a>(
         &self,
-        contents: impl Iterator<Item = &'a mut Content>,
+        memory: impl Iterator<Item = &'a mut Content>,
         written: &mut Written,
     ) -> Result<()> {
-        let mut stored: Vec<_> = contents.filter(|content| content.file().is_some()).collect();
+        let mut stored: Vec<_> = memory.filter(|content| content.file().is_some()).collect();
         stored.sort_unstable_by_key(|content| match content.0 {
-            Place::Stored { extent, offset, .. } => (extent.file, extent.start, offset),
+            Location::Stored { extent, offset, .. } => (extent.file, extent.start, offset),
             _ => (0, 0, 0),
         });
         let mut reader = self.reader();
@@ -266,16 +266,16 @@ impl Store {
         self.replace(queue, None, runs, run.into_iter().collect(), &written)
     }
 
-    /// Logs that the runs in `new` now hold what `lease` and the runs in `old` held.
+    /// Logs that the runs in `new` now hold what `taken` and the runs in `old` held.
     pub(super) fn replace(
         &self,
         queue: &QueueRef,
-        mut lease: Option<Lease<'_>>,
+        mut taken: Option<Taken<'_>>,
         old: &[Run],
         new: Vec<Run>,
         written: &Written,
     ) -> Result<()> {
-        let entries = lease.as_ref().map_or(&[][..], |lease| &lease.entries);
+        let entries = taken.as_ref().map_or(&[][..], |taken| &taken.entries);
         let frame = Frame::SwapOut {
             queue: queue.name().to_owned(),
             flowfiles: entries.iter().map(|entry| entry.flowfile.id).collect(),
@@ -288,9 +288,9 @@ impl Store {
         inner.tail.add_content(if old.is_empty() { 0 } else { written.bytes });
         let number = self.append(&mut inner, frame, written, steps)?;
         let new = new.into_iter().map(|run| run.in_frame(number));
-        inner.contents.change(queue, |queue| queue.exchange_runs(old, new));
-        if let Some(lease) = &mut lease {
-            lease.swapped(&mut inner);
+        inner.memory.change(queue, |queue| queue.exchange_runs(old, new));
+        if let Some(taken) = &mut taken {
+            taken.swapped(&mut inner);
         }
         Ok(())
     }
@@ -306,7 +306,7 @@ impl Store {
     pub(super) fn set_aside(&self, queue: &QueueRef, damage: &Damage) -> Result<()> {
         let mut inner = self.lock()?;
         let named = |run: &&Run| self.folder.path(Kind::Swap, run.info.file) == damage.path;
-        let run = inner.contents.queue(queue).runs().find(named).cloned();
+        let run = inner.memory.queue(queue).runs().find(named).cloned();
         let (run, name) = (run.ok_or_else(|| damage.clone())?, queue.name().to_owned());
         let frame =
             Unsealed::new(&Frame::SetAside { queue: name.clone(), file: run.info.file }, 0)?;
@@ -315,8 +315,8 @@ impl Store {
             "{damage}; its {} FlowFiles of {name} are set aside for `flowfile store salvage`",
             run.left().count
         );
-        inner.contents.change(queue, |queue| queue.remove_run(&run));
-        inner.contents.set_aside.push((name, run));
+        inner.memory.change(queue, |queue| queue.remove_run(&run));
+        inner.memory.set_aside.push((name, run));
         Ok(())
     }
 }

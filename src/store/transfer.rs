@@ -8,8 +8,8 @@ use super::commit::Transaction;
 use super::error::Result;
 use super::folder::Written;
 use super::format::{Event, Ids, Note};
-use super::lease::BATCH_WEIGHT;
 use super::put::{Origin, Put};
+use super::taken::BATCH_WEIGHT;
 use crate::model::FlowFile;
 
 pub(crate) struct Transfer<'a> {
@@ -28,10 +28,10 @@ impl Store {
     pub(crate) fn transfer(&self, transfer: &Transfer) -> Result<u64> {
         let put = |name| Put::new(self.named(name), 0);
         let mut puts: Vec<_> = std::iter::once(transfer.from).chain(transfer.to).map(put).collect();
-        let lease = self.take_all(&puts[0].queue)?;
+        let taken = self.take_all(&puts[0].queue)?;
         let (mut written, mut purged) = (Written::default(), Ids::default());
         let (mut chosen, mut weight, mut staged) = (0, 0, 0);
-        for flowfile in lease.all() {
+        for flowfile in taken.all() {
             let (mut flowfile, input) = flowfile?;
             let is_chosen = (transfer.choose)(&mut flowfile, &mut written);
             chosen += u64::from(is_chosen);
@@ -53,11 +53,11 @@ impl Store {
             self.stage(&mut puts, &mut staged, &mut written)?;
         }
         let notes = transfer.to.is_none().then_some((Note::Purged, purged)).into_iter().collect();
-        let (actor, time, leases) = (transfer.actor, transfer.time, vec![lease]);
+        let (actor, time, taken) = (transfer.actor, transfer.time, vec![taken]);
         self.commit(Transaction {
             actor,
             time,
-            leases,
+            taken,
             puts,
             notes,
             written,

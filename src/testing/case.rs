@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::compare::{Expectation, Failure, Pattern};
 use super::definition::Test;
 use super::given;
+use super::harness::{Exit, Harness, Probe};
 use super::mock::Mock;
-use super::rig::{Exit, Place, Rig};
 use super::suite::bad_value;
 use crate::check::CheckedFlow;
 use crate::engine::{ProcessorSummary, Summary};
@@ -24,7 +24,7 @@ pub(crate) struct Case {
     pub name: String,
     /// Where it starts in its file.
     pub line: usize,
-    rig: Rig,
+    harness: Harness,
     /// One for each of the rig's taps.
     expectations: Vec<Expectation>,
 }
@@ -34,12 +34,12 @@ impl Case {
     pub(super) fn resolve(test: &Spanned<Test>, flow: CheckedFlow, cx: &Context) -> Self {
         let names = Names { flow: &flow, cx };
         let now = test.now.as_ref().map_or(DEFAULT_NOW, |now| time(now, cx));
-        let mut rig = Rig::new(flow.clone(), now.as_millisecond());
+        let mut harness = Harness::new(flow.clone(), now.as_millisecond());
         for (name, replies) in &test.mock {
             let Some(processor) = names.processor(name, name.span()) else { continue };
             let spec = &flow.processors()[processor].spec;
             if spec.is_caller {
-                rig.mock(processor, Mock::read(name, spec, replies, cx));
+                harness.mock(processor, Mock::read(name, spec, replies, cx));
                 continue;
             }
             let help = "sources and sinks are replaced anyway; `given` stands for any output";
@@ -52,20 +52,20 @@ impl Case {
                 cx.report(bad_value(format!("nothing is connected to `{name}`"), name));
                 continue;
             }
-            let place = given::Place { flow: &flow, exit, name, now, cx };
-            rig.feed(exit, flowfiles.iter().map(|it| place.sample(it)).collect());
+            let place = given::GivenOutput { flow: &flow, exit, name, now, cx };
+            harness.feed(exit, flowfiles.iter().map(|it| place.sample(it)).collect());
         }
         let mut expectations = Vec::new();
         for (name, flowfiles) in &test.expect {
             let Some(place) = names.place(name) else { continue };
             let patterns = flowfiles.iter().map(|it| Pattern::read(it, cx)).collect();
-            let verb = if matches!(place, Place::Into(_)) { "received" } else { "emitted" };
-            let (subject, is_ordered) = (format!("`{name}` {verb}"), rig.has_one_order(place));
+            let verb = if matches!(place, Probe::Into(_)) { "received" } else { "emitted" };
+            let (subject, is_ordered) = (format!("`{name}` {verb}"), harness.has_one_order(place));
             let expectation = Expectation { subject, line: line(name, cx), patterns, is_ordered };
-            rig.tap(place, expectation.most_kept());
+            harness.tap(place, expectation.most_kept());
             expectations.push(expectation);
         }
-        Self { name: test.name.to_string(), line: line(test, cx), rig, expectations }
+        Self { name: test.name.to_string(), line: line(test, cx), harness, expectations }
     }
 
     /// Runs it on a store of its own, for `timeout` at most. It has passed if there is no failure.
@@ -73,7 +73,7 @@ impl Case {
         let failure = |text| Failure { line: self.line, text };
         let run = || -> anyhow::Result<_> {
             let folder = tempfile::Builder::new().prefix("flowfile-test-").tempdir()?;
-            Ok(self.rig.run(Volume::real(), folder.path(), timeout)?)
+            Ok(self.harness.run(Volume::real(), folder.path(), timeout)?)
         };
         match run() {
             Err(error) => vec![failure(format!("the engine failed: {error}"))],
@@ -101,7 +101,7 @@ fn time(text: &Name, cx: &Context) -> jiff::Timestamp {
 
 fn unfinished(summary: &Summary, timeout: Duration) -> String {
     let busiest =
-        summary.processors.iter().filter(|it| !Rig::is_own(&it.name)).max_by_key(|it| it.taken);
+        summary.processors.iter().filter(|it| !Harness::is_own(&it.name)).max_by_key(|it| it.taken);
     let work = busiest.map(|it| format!(", and `{}` had taken {}", it.name, it.taken));
     let timeout = crate::flow::Duration(timeout);
     format!("the flow was still running after {timeout}{}", work.unwrap_or_default())
@@ -147,9 +147,9 @@ impl Names<'_> {
     }
 
     /// `PROCESSOR.RELATIONSHIP`, or `PROCESSOR` for its input.
-    fn place(&self, key: &Name) -> Option<Place> {
+    fn place(&self, key: &Name) -> Option<Probe> {
         if key.contains('.') {
-            return self.exit(key).map(Place::From);
+            return self.exit(key).map(Probe::From);
         }
         let processor = self.processor(key, key.span())?;
         if self.flow.processors()[processor].spec.role == Role::Source {
@@ -157,7 +157,7 @@ impl Names<'_> {
             let message = format!("`{key}` is a source, and receives nothing");
             self.cx.report(bad_value(message, key).help(help));
         }
-        Some(Place::Into(processor))
+        Some(Probe::Into(processor))
     }
 
     fn find<'n>(

@@ -4,8 +4,8 @@ use std::io::Read;
 use std::path::Path;
 
 use super::definition::Given;
+use super::harness::Exit;
 use super::json::Json;
-use super::rig::Exit;
 use super::stand_ins::{Sample, placeholder};
 use super::suite::{bad_value, beside};
 use crate::check::{CheckedFlow, Fact};
@@ -20,7 +20,7 @@ use crate::processor::Effect;
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// The output that some given FlowFiles stand for.
-pub(super) struct Place<'a> {
+pub(super) struct GivenOutput<'a> {
     pub flow: &'a CheckedFlow,
     pub exit: Exit,
     /// What the test calls it.
@@ -29,7 +29,7 @@ pub(super) struct Place<'a> {
     pub cx: &'a Context,
 }
 
-impl Place<'_> {
+impl GivenOutput<'_> {
     pub fn sample(&self, given: &Spanned<Given>) -> Sample {
         let Given { attributes, content, json, file } = &**given;
         let content = bytes(given, (content, json, file), self.cx).unwrap_or_default();

@@ -1,6 +1,6 @@
 //! Flow tests: given FlowFiles go through the real engine, and what comes out is compared.
 //!
-//! A file of tests is read (`definition`) and held against its flow (`case`, `given`). The `rig`
+//! A file of tests is read (`definition`) and held against its flow (`case`, `given`). The `harness`
 //! then runs a copy of the flow in which `stand_ins` take the place of whatever reaches outside,
 //! and `compare` says how the result differs from what was expected.
 //!
@@ -15,9 +15,9 @@ mod case;
 mod compare;
 pub(crate) mod definition;
 mod given;
+mod harness;
 mod json;
 mod mock;
-mod rig;
 #[cfg(test)]
 mod soundness;
 mod stand_ins;

@@ -1,4 +1,4 @@
-//! What the engine does for a processor that a program registers: panics and passing faults.
+//! What the engine does for a processor that a program registers: panics and transient errors.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};

@@ -8,9 +8,9 @@ mod reading;
 mod saved_forms;
 mod wiring;
 
+use crate::builtin::registry;
 use crate::check::{CheckedFlow, Report, check};
 use crate::flow::{Diagnostic, Mode, Options, Source};
-use crate::processors::registry;
 
 const QUAKES: &str = include_str!("quakes.yaml");
 

@@ -1,8 +1,8 @@
 //! Parameters and secrets.
 
+use crate::builtin::registry;
 use crate::check::{CheckedFlow, check};
 use crate::flow::{Options, Source};
-use crate::processors::registry;
 
 use super::{as_marked, flow, passed, row, says, type_at_end, validated, value_at_end};
 

@@ -2,7 +2,7 @@
 
 use super::{Asker, Verifier};
 use crate::check::facts::{Fact, Facts};
-use crate::check::needs::{Need, Place, Presence};
+use crate::check::needs::{Need, Presence, Usage};
 use crate::check::trace::{Path, Traced};
 use crate::flow::words::{closest, listed};
 use crate::flow::{Code, Diagnostic, Severity, Span};
@@ -55,10 +55,10 @@ impl Verifier<'_> {
                 let message = format!("{who} `{name}`, which may be missing");
                 let finding = self.place(Diagnostic { message, ..finding }, asker, need);
                 finding.label("not set on every path to here").help(match need.place {
-                    Place::Read(..) => format!(
+                    Usage::Read(..) => format!(
                         "set it on that path too, or guard the read: `${{{name}:replaceNull('...')}}`"
                     ),
-                    Place::Named(_) => "set it on that path too".into(),
+                    Usage::Named(_) => "set it on that path too".into(),
                 })
             }
         };
@@ -88,10 +88,10 @@ impl Verifier<'_> {
             Some(Effect::MaySet(at, _)) => {
                 let at = at.span().written().unwrap_or(step.name.span());
                 let guard = match need.place {
-                    Place::Read(..) => {
+                    Usage::Read(..) => {
                         format!(", or guard the read: `${{{name}:replaceNull('...')}}`")
                     }
-                    Place::Named(_) => String::new(),
+                    Usage::Named(_) => String::new(),
                 };
                 let (step, ty) = (step.name, &need.ty);
                 finding
@@ -131,7 +131,7 @@ impl Verifier<'_> {
         let faulty = |facts: &Facts| facts.get(name).is_some_and(|fact| !fact.fits(&need.ty));
         let path = self.search(asker, name, &faulty)?;
         let wanted = match (&need.place, &need.ty) {
-            (Place::Read(..), AttrType::Decimal) => "a number".into(),
+            (Usage::Read(..), AttrType::Decimal) => "a number".into(),
             (_, ty) => format!("`{ty}`"),
         };
         let who = self.asker(asker, need);
@@ -139,9 +139,9 @@ impl Verifier<'_> {
         let mut finding = self.place(Diagnostic { message, ..finding }, asker, need);
         finding = finding.label(format!("expected {wanted}, found `{}`", fact.ty));
         let convert = match (&need.place, &need.ty) {
-            (Place::Read(..), AttrType::Decimal) => Some("`:toNumber()` or `:toDecimal()`"),
-            (Place::Read(..), AttrType::Bool) => Some("a test such as `:equals('yes')`"),
-            (Place::Read(..), AttrType::Timestamp) => Some("`:toDate(pattern)`"),
+            (Usage::Read(..), AttrType::Decimal) => Some("`:toNumber()` or `:toDecimal()`"),
+            (Usage::Read(..), AttrType::Bool) => Some("a test such as `:equals('yes')`"),
+            (Usage::Read(..), AttrType::Timestamp) => Some("`:toDate(pattern)`"),
             _ => None,
         };
         let mut fixes = Vec::from_iter(convert.map(|call| format!("put {call} after the name")));
@@ -229,7 +229,7 @@ impl Verifier<'_> {
     /// The start of a message, such as "`save` reads".
     fn asker(&self, asker: Asker, need: &Need) -> String {
         match (asker, &need.place) {
-            (Asker::Step(step), Place::Read(..)) => {
+            (Asker::Step(step), Usage::Read(..)) => {
                 format!("`{}` reads", self.graph.steps[step].name)
             }
             (Asker::Step(step), _) => format!("`{}` needs", self.graph.steps[step].name),

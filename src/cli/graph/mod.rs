@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use super::Exit;
 use super::flows::{self, Parameters};
-use crate::picture::Picture;
+use crate::diagram::Picture;
 use crate::processor::Registry;
 
 /// Draw a flow, with the types on its connections
@@ -37,11 +37,11 @@ enum Format {
 
 pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<Exit> {
     flows::inspect(args.flow, &args.parameters, registry, |flow| {
-        let picture = Picture::of(flow);
+        let diagram = Picture::of(flow);
         Ok(match args.format {
-            Format::Mermaid => text::mermaid(&picture),
-            Format::Dot => text::dot(&picture),
-            Format::Svg => svg::draw(&picture)?,
+            Format::Mermaid => text::mermaid(&diagram),
+            Format::Dot => text::dot(&diagram),
+            Format::Svg => svg::draw(&diagram)?,
         })
     })
 }

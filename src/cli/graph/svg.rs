@@ -1,7 +1,7 @@
 //! A finished picture, which needs no other program and no font of its own.
 
-use crate::picture::layout::{self, Cell, Link};
-use crate::picture::{ARROW, Edge, Picture, lines};
+use crate::diagram::layout::{self, Cell, Link};
+use crate::diagram::{ARROW, Edge, Picture, lines};
 use crate::processor::Role;
 
 const MARGIN: f64 = 20.0;
@@ -16,12 +16,12 @@ text{font:11px ui-monospace,Menlo,Consolas,'DejaVu Sans Mono',monospace;text-anc
 .transform{fill:#f6f8fa;stroke:#8c959f}.source{fill:#dafbe1;stroke:#2da44e}.sink{fill:#ddf4ff;stroke:#218bff}
 .edge{fill:none;stroke:#6e7781;stroke-width:1.3}.failure{stroke:#cf222e;stroke-dasharray:5 4}";
 
-pub(super) fn draw(picture: &Picture) -> anyhow::Result<String> {
-    let nodes = picture.nodes.iter().map(|node| {
+pub(super) fn draw(diagram: &Picture) -> anyhow::Result<String> {
+    let nodes = diagram.nodes.iter().map(|node| {
         let width = width(&node.name, 14.0).max(width(node.kind, 11.0)).max(70.0) + 32.0;
         Cell { width, height: NODE_HEIGHT, ..Cell::default() }
     });
-    let links = picture.edges.iter().map(|edge| {
+    let links = diagram.edges.iter().map(|edge| {
         let width = edge.lines().map(|line| width(line, 11.0) + 8.0).fold(0.0, f64::max);
         let height = edge.lines().count() as f64 * LINE_HEIGHT;
         Link { from: edge.from, to: edge.to, label: Cell { width, height, ..Cell::default() } }
@@ -32,7 +32,7 @@ pub(super) fn draw(picture: &Picture) -> anyhow::Result<String> {
     let mut svg = format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{w}\" height=\"{h}\" viewBox=\"0 0 {w} {h}\">\n\
          <title>{}</title>\n<style>\n{STYLE}\n</style>\n",
-        escaped(&picture.title)
+        escaped(&diagram.title)
     );
     for (id, color) in [("edge", "#6e7781"), ("failure", "#cf222e")] {
         svg += &format!(
@@ -42,13 +42,13 @@ pub(super) fn draw(picture: &Picture) -> anyhow::Result<String> {
     }
     svg += &format!("<rect width=\"{w}\" height=\"{h}\" fill=\"#fff\"/>\n");
     svg += &format!("<g transform=\"translate({MARGIN} {MARGIN})\">\n");
-    for (edge, path) in picture.edges.iter().zip(lines(picture, &layout)) {
+    for (edge, path) in diagram.edges.iter().zip(lines(diagram, &layout)) {
         let (class, head) =
             if edge.is_failure { ("edge failure", "failure") } else { ("edge", "edge") };
         svg += &format!("<path class=\"{class}\" d=\"{path}\" marker-end=\"url(#{head})\"/>\n");
     }
-    svg.extend(picture.edges.iter().zip(&layout.routes).map(|(edge, it)| label(edge, it.label)));
-    for (node, cell) in picture.nodes.iter().zip(&layout.nodes) {
+    svg.extend(diagram.edges.iter().zip(&layout.routes).map(|(edge, it)| label(edge, it.label)));
+    for (node, cell) in diagram.nodes.iter().zip(&layout.nodes) {
         let class = match node.role {
             Role::Source => "source",
             Role::Transform => "transform",

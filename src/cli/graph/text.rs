@@ -1,17 +1,17 @@
 //! The formats that another program lays out. Nodes go by number, so that a user's text is only
 //! ever inside a quoted label.
 
-use crate::picture::Picture;
+use crate::diagram::Picture;
 use crate::processor::Role;
 
-pub(super) fn mermaid(picture: &Picture) -> String {
+pub(super) fn mermaid(diagram: &Picture) -> String {
     let mut text = String::from("flowchart TD\n");
-    for (index, node) in picture.nodes.iter().enumerate() {
+    for (index, node) in diagram.nodes.iter().enumerate() {
         let (open, close) = if node.role == Role::Transform { ("[", "]") } else { ("([", "])") };
         let (name, kind) = (mermaid_text(&node.name), mermaid_text(node.kind));
         text += &format!("  n{index}{open}\"<b>{name}</b><br>{kind}\"{close}\n");
     }
-    for edge in &picture.edges {
+    for edge in &diagram.edges {
         let arrow = if edge.is_failure { "-.->" } else { "-->" };
         let label = edge.lines().map(mermaid_text).collect::<Vec<_>>().join("<br>");
         let label = if label.is_empty() { label } else { format!("|\"{label}\"|") };
@@ -38,16 +38,16 @@ fn mermaid_text(text: &str) -> String {
     chars.iter().enumerate().map(escape).collect()
 }
 
-pub(super) fn dot(picture: &Picture) -> String {
-    let mut text = format!("digraph \"{}\" {{\n", dot_text(&picture.title));
+pub(super) fn dot(diagram: &Picture) -> String {
+    let mut text = format!("digraph \"{}\" {{\n", dot_text(&diagram.title));
     text += "  node [shape=box, fontname=\"sans-serif\"]\n";
     text += "  edge [fontname=\"sans-serif\", fontsize=10]\n";
-    for (index, node) in picture.nodes.iter().enumerate() {
+    for (index, node) in diagram.nodes.iter().enumerate() {
         let style = if node.role == Role::Transform { "" } else { ", style=rounded" };
         let (name, kind) = (dot_text(&node.name), dot_text(node.kind));
         text += &format!("  n{index} [label=\"{name}\\n{kind}\"{style}]\n");
     }
-    for edge in &picture.edges {
+    for edge in &diagram.edges {
         let style = if edge.is_failure { ", style=dashed, color=firebrick" } else { "" };
         let label: String = edge.lines().map(|line| format!(" {}\\l", dot_text(line))).collect();
         text += &format!("  n{} -> n{} [label=\"{label}\"{style}]\n", edge.from, edge.to);

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use crate::cli::table::{count, number, size};
 use crate::flow::words::without_controls;
-use crate::history::{Event, Lineage, Relative, Step};
+use crate::history::{Event, Lineage, LineageStep, Relative};
 
 /// How much of a value, and of a flow's hash, is shown.
 const VALUE_CHARS: usize = 100;
@@ -85,7 +85,7 @@ fn lines(relative: &Relative) -> Vec<String> {
 }
 
 /// Such as "modified, 12 B -> success".
-fn told(step: &Step, relative: &Relative) -> String {
+fn told(step: &LineageStep, relative: &Relative) -> String {
     let mut told = match step.event {
         Event::Received if let Some(place) = &step.place => format!("received from {place}"),
         Event::Sent if let Some(place) = &step.place => format!("sent to {place}"),

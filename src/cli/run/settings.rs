@@ -38,7 +38,7 @@ pub(super) struct EngineArgs {
     /// How long open transactions get to finish after a signal [default: 5s]
     #[arg(long, value_name = "TIME", env = "FLOWFILE_STOP_TIMEOUT", help_heading = HEADING)]
     stop_timeout: Option<Duration>,
-    /// With --once, how long a passing fault is retried [default: 1m]
+    /// With --once, how long a transient error is retried [default: 1m]
     #[arg(long, value_name = "TIME", env = "FLOWFILE_GIVE_UP_AFTER", help_heading = HEADING)]
     give_up_after: Option<Duration>,
 }

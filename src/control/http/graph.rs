@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::Workers;
 use super::api::Answer;
 use crate::check::{CheckedConnection, CheckedFlow, CheckedProcessor};
-use crate::picture::layout::{self, Cell, Link};
-use crate::picture::{Edge, Picture, lines};
+use crate::diagram::layout::{self, Cell, Link};
+use crate::diagram::{Edge, Picture, lines};
 use crate::processor::Role;
 
 /// The sizes of the page's boxes, in pixels. Text that does not fit is cut short.
@@ -23,8 +23,8 @@ pub(super) async fn flows(State(workers): State<Workers>) -> Answer {
 }
 
 fn flow(flow: &CheckedFlow) -> Value {
-    let picture = Picture::of(flow);
-    let connections = flow.connections().iter().zip(&picture.edges);
+    let diagram = Picture::of(flow);
+    let connections = flow.connections().iter().zip(&diagram.edges);
     json!({
         "name": flow.name(),
         "description": flow.description(),
@@ -32,7 +32,7 @@ fn flow(flow: &CheckedFlow) -> Value {
         "version": String::from_iter(flow.hash()[..8].iter().map(|byte| format!("{byte:02x}"))),
         "processors": Value::from_iter(flow.processors().iter().map(processor)),
         "connections": Value::from_iter(connections.map(|(it, edge)| connection(flow, it, edge))),
-        "layout": arrange(&picture),
+        "layout": arrange(&diagram),
     })
 }
 
@@ -68,17 +68,17 @@ fn connection(flow: &CheckedFlow, it: &CheckedConnection, edge: &Edge) -> Value 
     })
 }
 
-/// In the order of the flow's processors and of the picture's edges. `None` for a flow too large to draw.
-fn arrange(picture: &Picture) -> Option<Value> {
+/// In the order of the flow's processors and of the diagram's edges. `None` for a flow too large to draw.
+fn arrange(diagram: &Picture) -> Option<Value> {
     let link = |edge: &Edge| Link { from: edge.from, to: edge.to, label: LABEL };
-    let links: Vec<_> = picture.edges.iter().map(link).collect();
-    let layout = layout::arrange(&vec![NODE; picture.nodes.len()], &links).ok()?;
+    let links: Vec<_> = diagram.edges.iter().map(link).collect();
+    let layout = layout::arrange(&vec![NODE; diagram.nodes.len()], &links).ok()?;
     let frame = |it: &Cell| json!([(it.x - it.width / 2.0).round(), it.y, it.width, it.height]);
     Some(json!({
         "width": layout.width.ceil(),
         "height": layout.height,
         "nodes": Value::from_iter(layout.nodes.iter().map(frame)),
         "labels": Value::from_iter(layout.routes.iter().map(|route| frame(&route.label))),
-        "lines": lines(picture, &layout),
+        "lines": lines(diagram, &layout),
     }))
 }

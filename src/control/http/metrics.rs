@@ -135,9 +135,8 @@ impl Scrape {
         each("queue_damaged_flowfiles", "Further ones in damaged swap files.", |it| it.set_aside);
 
         let now = jiff::Timestamp::now().as_millisecond();
-        let ages: Vec<_> = flows.store().look(|contents| {
-            let age =
-                |it: &&QueueSummary| Some(now - contents.first_resident(&it.name)?.entry_date);
+        let ages: Vec<_> = flows.store().look(|memory| {
+            let age = |it: &&QueueSummary| Some(now - memory.first_resident(&it.name)?.entry_date);
             let oldest = |all: &[&QueueSummary]| all.iter().filter_map(age).fold(0, i64::max);
             groups.iter().map(|(labels, all)| (labels.clone(), oldest(all) as f64 / 1e3)).collect()
         });

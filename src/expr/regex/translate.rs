@@ -35,7 +35,7 @@ struct Translator<'s> {
     open_classes: usize,
 }
 
-type Step = Result<(), &'static str>;
+type Written = Result<(), &'static str>;
 
 const WORD: &str = "0-9A-Za-z_";
 const LINE_ENDS: &str = r"\n\r\x{85}\x{2028}\x{2029}";
@@ -90,7 +90,7 @@ impl<'s> Translator<'s> {
         self.push(format_args!(r"\x{{{code:x}}}"));
     }
 
-    fn step(&mut self, c: char) -> Step {
+    fn step(&mut self, c: char) -> Written {
         let in_class = self.open_classes > 0;
         match c {
             '\\' => return self.escape(),
@@ -135,7 +135,7 @@ impl<'s> Translator<'s> {
         });
     }
 
-    fn group(&mut self) -> Step {
+    fn group(&mut self) -> Written {
         self.outer.push(self.flags);
         if let Some(kind) = ["?=", "?!", "?<=", "?<!", "?>"].into_iter().find(|k| self.eat(k)) {
             self.out.needs_backtracking = true;
@@ -172,7 +172,7 @@ impl<'s> Translator<'s> {
         }
     }
 
-    fn escape(&mut self) -> Step {
+    fn escape(&mut self) -> Written {
         let c = self.next().ok_or("it ends in a backslash")?;
         let not = if c.is_ascii_uppercase() { "^" } else { "" };
         match c {
@@ -235,7 +235,7 @@ impl<'s> Translator<'s> {
     }
 
     /// `\p{...}`, where POSIX's names mean ASCII only, but for the flag `U`.
-    fn property(&mut self, letter: char) -> Step {
+    fn property(&mut self, letter: char) -> Written {
         const POSIX: &str =
             "Lower Upper ASCII Alpha Digit Alnum Punct Graph Print Blank Cntrl XDigit Space";
         if !self.eat("{") {

@@ -127,7 +127,7 @@ impl Context {
 pub(crate) struct Here {
     pub node: Rc<Node>,
     pub cx: Rc<Context>,
-    place: Place,
+    place: Label,
     /// Whether `#{name}` is just text here, as it is in keys and in `parameters`.
     literal: bool,
     /// What else could stand here, for a message to offer.
@@ -136,7 +136,7 @@ pub(crate) struct Here {
 
 /// Where a value stands, for messages to name it by.
 #[derive(Clone)]
-enum Place {
+enum Label {
     Root,
     /// Under this key.
     Value(Rc<Node>),
@@ -148,7 +148,7 @@ enum Place {
 
 impl Here {
     pub fn root(node: Rc<Node>, cx: Rc<Context>) -> Self {
-        Self { node, cx, place: Place::Root, literal: false, alternative: None }
+        Self { node, cx, place: Label::Root, literal: false, alternative: None }
     }
 
     pub fn literal(&self) -> Self {
@@ -157,7 +157,7 @@ impl Here {
 
     /// The same value, which messages call `name`, and whose missing keys are shown at `heading`.
     pub fn called(&self, name: &str, heading: Span) -> Self {
-        Self { place: Place::Named(name.into(), heading), ..self.clone() }
+        Self { place: Label::Named(name.into(), heading), ..self.clone() }
     }
 
     /// The same place, with another value in it.
@@ -170,18 +170,18 @@ impl Here {
         Self { alternative: Some(alternative), ..self.clone() }
     }
 
-    fn child(&self, node: &Rc<Node>, place: Place) -> Self {
+    fn child(&self, node: &Rc<Node>, place: Label) -> Self {
         Self { place, literal: self.literal, ..Self::root(Rc::clone(node), Rc::clone(&self.cx)) }
     }
 
     fn value(&self, key: &Rc<Node>, node: &Rc<Node>) -> Self {
-        let place = Place::Value(Rc::clone(key));
+        let place = Label::Value(Rc::clone(key));
         self.child(node, place)
     }
 
     fn item(&self, node: &Rc<Node>) -> Self {
         let place = match &self.place {
-            Place::Value(key) => Place::Within(Rc::clone(key)),
+            Label::Value(key) => Label::Within(Rc::clone(key)),
             other => other.clone(),
         };
         self.child(node, place)
@@ -232,20 +232,20 @@ impl Here {
     pub fn subject(&self) -> String {
         let name = |key: &Node| quoted(key.text().unwrap_or_default());
         match &self.place {
-            Place::Root => "a flow".into(),
-            Place::Value(key) => name(key),
-            Place::Within(key) => format!("an entry of {}", name(key)),
-            Place::Named(name, _) => name.to_string(),
+            Label::Root => "a flow".into(),
+            Label::Value(key) => name(key),
+            Label::Within(key) => format!("an entry of {}", name(key)),
+            Label::Named(name, _) => name.to_string(),
         }
     }
 
     /// Where to point at what this value lacks.
     pub fn heading(&self) -> Span {
         match &self.place {
-            Place::Root => Span::new(self.node.span.start, self.node.span.start),
-            Place::Value(key) => key.span,
-            Place::Within(_) => self.node.span,
-            Place::Named(_, heading) => *heading,
+            Label::Root => Span::new(self.node.span.start, self.node.span.start),
+            Label::Value(key) => key.span,
+            Label::Within(_) => self.node.span,
+            Label::Named(_, heading) => *heading,
         }
     }
 

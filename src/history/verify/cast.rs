@@ -11,7 +11,7 @@ use crate::engine::{Expanded, Rehearsal, version};
 use crate::processor::wiring::{Clock, Common};
 use crate::processor::{Registry, Role};
 use crate::store::history::Recorded;
-use crate::store::{Contents, Result, Store};
+use crate::store::{Memory, Result, Store};
 
 /// How many versions of flows stay checked and built.
 const MOST_VERSIONS: usize = 32;
@@ -50,7 +50,7 @@ impl<'r> Cast<'r> {
         Self { common, registry, given, recorded, parts }
     }
 
-    pub fn part(&mut self, recorded: &Recorded, states: &Contents) -> Result<Rc<Part>> {
+    pub fn part(&mut self, recorded: &Recorded, states: &Memory) -> Result<Rc<Part>> {
         let key = (recorded.actor.clone(), recorded.version);
         if let Some(part) = self.parts.get(&key) {
             return Ok(part.clone());
@@ -92,7 +92,7 @@ impl<'r> Cast<'r> {
         Ok(part)
     }
 
-    fn thaw(&mut self, flow: &str, version: u64, states: &Contents) -> Option<Arc<CheckedFlow>> {
+    fn thaw(&mut self, flow: &str, version: u64, states: &Memory) -> Option<Arc<CheckedFlow>> {
         if !self.recorded.contains_key(&version) {
             let (source, options) = version::recorded(states, flow, version)?.thaw();
             if self.recorded.len() >= MOST_VERSIONS {

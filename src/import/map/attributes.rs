@@ -6,9 +6,9 @@ use super::route_name;
 use crate::import::Carried;
 use crate::import::mapping::{Mapping, port, success};
 use crate::import::names::{self, Names};
-use crate::import::place::Place;
 use crate::import::properties::Properties;
 use crate::import::read::xml;
+use crate::import::surroundings::Surroundings;
 use crate::import::syntax::{expression, regex};
 use crate::import::yaml::{Yaml, map};
 
@@ -24,7 +24,7 @@ pub(super) const CORE: [&str; 8] = [
     "alternate.identifier",
 ];
 
-pub(super) fn update(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn update(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     const DELETE: &str = "Delete Attributes Expression";
     p.only("Store State", "Do not store state")?;
     p.skip(&[
@@ -117,7 +117,7 @@ pub(super) fn joined(conditions: &[String], function: &str) -> Carried<String> {
     Ok(format!("${{{first}{}}}", others.collect::<Carried<String>>()?))
 }
 
-pub(super) fn route(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn route(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     let function = p.choice(
         "Routing Strategy",
         &[
@@ -150,7 +150,7 @@ pub(super) fn route(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
     Ok(())
 }
 
-pub(super) fn retry(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+pub(super) fn retry(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
     let counter = p.fixed("Retry Attribute")?.unwrap_or("flowfile.retries".into());
     let most = p.template("Maximum Retries").unwrap_or("3".into());
     let penalizes = p.flag("Penalize Retries", true)?;
@@ -180,7 +180,7 @@ pub(super) fn retry(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
     Ok(())
 }
 
-pub(super) fn to_csv(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn to_csv(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     const LIST: &str = "Attribute List";
     let mut names = p.list(LIST)?;
     if names.is_empty() || names.iter().any(|name| name.contains('"')) {

@@ -6,8 +6,8 @@ use super::records;
 use crate::import::Carried;
 use crate::import::canvas::Component;
 use crate::import::mapping::{Mapping, port, success};
-use crate::import::place::Place;
 use crate::import::properties::Properties;
+use crate::import::surroundings::Surroundings;
 use crate::import::syntax::expression;
 use crate::import::yaml::{Yaml, map};
 
@@ -89,7 +89,7 @@ fn key_encoding(p: &Properties) -> Carried<Option<&'static str>> {
     p.choice(KEY_ENCODING, &[("utf-8|do-not-add", None), ("hex", Some("hex"))])
 }
 
-pub(super) fn consume_kafka(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+pub(super) fn consume_kafka(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
     p.skip(&[
         "Max Uncommitted Time|max-uncommit-offset-wait",
         "Max Uncommitted Size",
@@ -145,7 +145,7 @@ pub(super) fn consume_kafka(p: &Properties, m: &mut Mapping, place: Place) -> Ca
     cluster(p, m, step)
 }
 
-pub(super) fn publish_kafka(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+pub(super) fn publish_kafka(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
     const PARTITIONER: &str = "Partitioner Class";
     p.skip(&[
         "Delivery Guarantee|acks",
@@ -213,7 +213,7 @@ pub(super) fn publish_kafka(p: &Properties, m: &mut Mapping, place: Place) -> Ca
 fn messages(
     p: &Properties,
     m: &mut Mapping,
-    place: Place,
+    place: Surroundings,
     key_field: Option<String>,
 ) -> Carried<Vec<usize>> {
     let mut steps = Vec::new();
@@ -292,7 +292,7 @@ fn broker(p: &Properties, m: &mut Mapping, step: usize) -> Carried {
     Ok(())
 }
 
-pub(super) fn consume_mqtt(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn consume_mqtt(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     p.skip(&["Max Queue Size", "Add attributes as fields"]);
     let topic = p.needed("Topic Filter", Properties::text)?;
     let topic =
@@ -313,7 +313,7 @@ pub(super) fn consume_mqtt(p: &Properties, m: &mut Mapping, _: Place) -> Carried
     broker(p, m, step)
 }
 
-pub(super) fn publish_mqtt(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+pub(super) fn publish_mqtt(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
     let properties = map! {
         "topic" => p.needed_template("Topic")?,
         "retain" => p.flag("Retain Message", false)?,

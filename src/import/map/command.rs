@@ -2,8 +2,8 @@
 
 use crate::import::Carried;
 use crate::import::mapping::{Mapping, port, success};
-use crate::import::place::Place;
 use crate::import::properties::Properties;
+use crate::import::surroundings::Surroundings;
 use crate::import::syntax::expression;
 use crate::import::yaml::{Yaml, map};
 
@@ -77,7 +77,7 @@ fn command(
     })
 }
 
-pub(super) fn stream(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+pub(super) fn stream(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
     p.skip(&["Max Attribute Length"]);
     let strategies = [("Command Arguments Property", true), ("Dynamic Property Arguments", false)];
     let is_listed = p.choice("Command Arguments Strategy|argumentsStrategy", &strategies)?;
@@ -110,7 +110,7 @@ pub(super) fn stream(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
     Ok(())
 }
 
-pub(super) fn process(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+pub(super) fn process(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
     let joins = p.flag("Redirect Error Stream", false)?;
     let mime_type = p.fixed("MIME Type|Output MIME type")?;
     if p.raw("Batch Duration").is_some() {

@@ -4,8 +4,8 @@ use super::files::glob;
 use super::text::fragments;
 use crate::import::Carried;
 use crate::import::mapping::{Mapping, success};
-use crate::import::place::Place;
 use crate::import::properties::Properties;
+use crate::import::surroundings::Surroundings;
 use crate::import::yaml::{Yaml, map};
 
 /// The keys of the properties of bins that differ between MergeContent and MergeRecord.
@@ -66,7 +66,7 @@ pub(super) fn merger(
     Ok(())
 }
 
-pub(super) fn merge(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn merge(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     const DELIMITERS: [&str; 3] =
         ["Header|Header File", "Footer|Footer File", "Demarcator|Demarcator File"];
     let keys = BinKeys {
@@ -101,7 +101,7 @@ pub(super) fn merge(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
     Ok(())
 }
 
-pub(super) fn compress(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn compress(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     p.skip(&["Compression Level"]);
     let compresses = p.choice("Mode", &[("compress", true), ("decompress", false)])?;
     let formats = [
@@ -133,7 +133,7 @@ pub(super) fn compress(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
     Ok(())
 }
 
-pub(super) fn unpack(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn unpack(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     const FORMAT: &str = "Packaging Format";
     p.skip(&["Allow Stored Entries With Data Descriptor|allow-stored-entries-wdd"]);
     let formats = [("use mime.type attribute", None), ("zip", Some("zip")), ("tar", Some("tar"))];
@@ -171,7 +171,7 @@ const ALGORITHMS: [(&str, &str); 5] = [
     ("SHA3-256", "sha3_256"),
 ];
 
-pub(super) fn hash(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn hash(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     let algorithm = if p.raw("Hash Algorithm").is_some() {
         p.choice("Hash Algorithm", &ALGORITHMS)?
     } else {
@@ -182,7 +182,7 @@ pub(super) fn hash(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
     Ok(())
 }
 
-pub(super) fn cryptographic_hash(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn cryptographic_hash(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     p.only("Fail if the content is empty|fail_when_empty|Fail When Content Empty", "false")?;
     let attribute =
         format!("content_{}", p.fixed("Hash Algorithm")?.as_deref().unwrap_or("SHA-256"));
@@ -193,7 +193,7 @@ pub(super) fn cryptographic_hash(p: &Properties, m: &mut Mapping, _: Place) -> C
     Ok(())
 }
 
-pub(super) fn modify_bytes(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn modify_bytes(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     p.skip(&["Start Offset", "End Offset"]);
     if !p.flag("Remove All Content", false)? {
         return Err("it is carried over only where it removes all the content".into());

@@ -6,8 +6,8 @@ use crate::flow::words::quoted;
 use crate::import::Carried;
 use crate::import::canvas::Component;
 use crate::import::mapping::{Mapping, port, success};
-use crate::import::place::Place;
 use crate::import::properties::Properties;
+use crate::import::surroundings::Surroundings;
 use crate::import::syntax::sql::{Statement, Values};
 use crate::import::yaml::{Yaml, map};
 
@@ -143,7 +143,7 @@ fn statements(p: &Properties, m: &mut Mapping, keys: &[&str]) -> Carried<Yaml> {
 }
 
 /// The writer of a processor that has one, or else what NiFi writes without.
-fn writer(p: &Properties, m: &mut Mapping, place: Place) -> Carried<(Yaml, &'static str)> {
+fn writer(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried<(Yaml, &'static str)> {
     p.skip(&["Normalize Table and Column Names|Normalize Table/Column Names|dbf-normalize|esqlrecord-normalize|qdbtr-normalize"]);
     p.skip(&[
         "Use Avro Logical Types|dbf-user-logical-types",
@@ -185,7 +185,7 @@ fn paged(m: &mut Mapping, writer: &Yaml, rows: Option<String>) -> Carried {
     Ok(())
 }
 
-pub(super) fn execute(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+pub(super) fn execute(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
     const QUERY: &str = "SQL Query|SQL select query";
     p.only("Content Output Strategy", "EMPTY")?;
     p.raw(QUERY).ok_or("it takes its SQL from the content, and here SQL is fixed")?;
@@ -213,8 +213,8 @@ pub(super) fn execute(p: &Properties, m: &mut Mapping, place: Place) -> Carried 
     Ok(())
 }
 
-/// The relationships of a processor that writes. Passing faults are NiFi's `retry`.
-fn outcomes(p: &Properties, m: &mut Mapping, place: Place, step: usize) -> Carried {
+/// The relationships of a processor that writes. Transient errors are NiFi's `retry`.
+fn outcomes(p: &Properties, m: &mut Mapping, place: Surroundings, step: usize) -> Carried {
     m.outlet("success", success(step));
     m.never(&["retry"]);
     if p.flag(ROLLBACK, false)? {
@@ -226,7 +226,7 @@ fn outcomes(p: &Properties, m: &mut Mapping, place: Place, step: usize) -> Carri
     if p.component.retry.relationships.iter().any(|it| it == "retry") {
         m.faults = vec!["retry".into()];
     } else if place.is_connected("retry") && !place.is_looped("retry") {
-        m.note("it waits out a passing fault, so nothing leaves by `retry`");
+        m.note("it waits out a transient error, so nothing leaves by `retry`");
     }
     Ok(())
 }
@@ -235,7 +235,7 @@ fn is_converter(component: &Component) -> bool {
     component.kind() == "ConvertJSONToSQL"
 }
 
-pub(super) fn put_sql(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+pub(super) fn put_sql(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
     const STATEMENT: &str = "SQL Statement|putsql-sql-statement";
     p.skip(&["Batch Size", "Transaction Timeout", "Database Session AutoCommit"]);
     p.only("Obtain Generated Keys", "false")?;
@@ -289,10 +289,10 @@ fn other_fields(p: &Properties) -> Carried<Option<&'static str>> {
     p.choice("Unmatched Field Behavior|put-db-record-unmatched-field-behavior", &choices)
 }
 
-pub(super) fn convert_json(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+pub(super) fn convert_json(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
     insertion(p)?;
     let is_writer = |node: usize| {
-        let (place, next) = (Place { node, ..place }, place.graph.nodes[node].component);
+        let (place, next) = (Surroundings { node, ..place }, place.graph.nodes[node].component);
         next.kind() == "PutSQL" && place.nearest_earlier(|_| true).len() == 1
     };
     if !place.targets("sql").into_iter().all(is_writer) {
@@ -308,7 +308,7 @@ pub(super) fn convert_json(p: &Properties, m: &mut Mapping, place: Place) -> Car
     Ok(())
 }
 
-pub(super) fn put_record(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+pub(super) fn put_record(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
     for keys in [
         "Database Type|db-type",
         "Database Dialect Service",
@@ -354,7 +354,7 @@ pub(super) fn put_record(p: &Properties, m: &mut Mapping, place: Place) -> Carri
     outcomes(p, m, place, step)
 }
 
-pub(super) fn query_table(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+pub(super) fn query_table(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
     const CURSOR: &str = "Maximum-value Columns";
     const CUSTOM: &str = "Custom Query|db-fetch-sql-query";
     p.skip(&[

@@ -3,8 +3,8 @@
 use super::attributes::joined;
 use crate::import::Carried;
 use crate::import::mapping::Mapping;
-use crate::import::place::Place;
 use crate::import::properties::Properties;
+use crate::import::surroundings::Surroundings;
 use crate::import::syntax::{expression, regex};
 use crate::import::yaml::{Yaml, map};
 
@@ -57,7 +57,7 @@ pub(super) fn visible(properties: Yaml, glob: Option<String>, hides: bool) -> Ya
     }
 }
 
-pub(super) fn list(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn list(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     p.skip(&[
         "Input Directory Location",
         "Include File Attributes",
@@ -96,7 +96,7 @@ pub(super) fn tracking(p: &Properties, m: &mut Mapping) -> Carried {
     p.only_if(strategy == "entities", FIRST, "all")
 }
 
-pub(super) fn fetch(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+pub(super) fn fetch(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
     const FILE: &str = "File to Fetch";
     const TARGET: &str = "Move Destination Directory";
     const LISTED: [&str; 2] = ["${absolute.path}/${filename}", "${absolute.path}${filename}"];
@@ -150,7 +150,7 @@ pub(super) fn conflicts(p: &Properties, keys: &str) -> Carried<Option<&'static s
     p.choice(keys, &[("fail", None), ("replace", Some("replace")), ("ignore", Some("skip"))])
 }
 
-pub(super) fn get(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn get(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     p.skip(&["Batch Size", "Polling Interval"]);
     if p.size(MIN_SIZE)?.is_some() {
         return p.unmatched(MIN_SIZE);
@@ -169,7 +169,7 @@ pub(super) fn get(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
 pub(super) fn confined(
     p: &Properties,
     m: &mut Mapping,
-    place: Place,
+    place: Surroundings,
     keys: &str,
     path: String,
 ) -> String {
@@ -191,7 +191,7 @@ pub(super) fn confined(
     }
 }
 
-pub(super) fn put(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+pub(super) fn put(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
     if !p.flag("Create Missing Directories", true)? {
         m.note("it makes a folder that is missing, where NiFi fails");
     }

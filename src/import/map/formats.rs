@@ -5,8 +5,8 @@ use serde_json::Value;
 use crate::flow::words::quoted;
 use crate::import::Carried;
 use crate::import::mapping::Mapping;
-use crate::import::place::Place;
 use crate::import::properties::Properties;
+use crate::import::surroundings::Surroundings;
 use crate::import::yaml::{Yaml, map};
 
 pub(super) const AVRO_SCHEMA: &str =
@@ -43,7 +43,7 @@ pub(super) struct Writer {
 pub(super) fn schema(
     service: &Properties,
     m: &mut Mapping,
-    place: Place,
+    place: Surroundings,
 ) -> Carried<Option<Schema>> {
     service.skip(&[
         "Schema Registry",
@@ -180,7 +180,12 @@ pub(super) fn dialect(
     Ok((delimiter, quote, service.flag("Trim Fields", true)?, is_crlf))
 }
 
-pub(super) fn reader(p: &Properties, m: &mut Mapping, place: Place, keys: &str) -> Carried<Reader> {
+pub(super) fn reader(
+    p: &Properties,
+    m: &mut Mapping,
+    place: Surroundings,
+    keys: &str,
+) -> Carried<Reader> {
     let service = p.needed(keys, Properties::service)?;
     let schema = schema(&service, m, place)?;
     // A schema with a date has been refused, so only one that is inferred has a use for these.
@@ -244,7 +249,12 @@ fn csv_reader(service: &Properties, schema: Option<&Schema>, infers: bool) -> Ca
     })
 }
 
-pub(super) fn writer(p: &Properties, m: &mut Mapping, place: Place, keys: &str) -> Carried<Writer> {
+pub(super) fn writer(
+    p: &Properties,
+    m: &mut Mapping,
+    place: Surroundings,
+    keys: &str,
+) -> Carried<Writer> {
     const WRITE: &str = "Schema Write Strategy";
     let service = p.needed(keys, Properties::service)?;
     let schema = schema(&service, m, place)?;

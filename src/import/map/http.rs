@@ -7,8 +7,8 @@ use super::text::untranslatable;
 use crate::import::Carried;
 use crate::import::canvas::Component;
 use crate::import::mapping::{Mapping, port, success};
-use crate::import::place::Place;
 use crate::import::properties::{Properties, folded};
+use crate::import::surroundings::Surroundings;
 use crate::import::syntax::{expression, regex, units};
 use crate::import::yaml::{Yaml, map};
 
@@ -46,7 +46,7 @@ pub(super) fn from_attributes(names: Vec<String>) -> Vec<(String, String)> {
         .collect()
 }
 
-pub(super) fn invoke(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+pub(super) fn invoke(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
     const SIZE: &str = "Response Body Attribute Size|Max Length To Put In Attribute";
     const NAMING: &str = "Response FlowFile Naming Strategy|flow-file-naming-strategy";
     const IGNORES: &str = "Response Body Ignored|ignore-response-content";
@@ -178,7 +178,7 @@ fn client(p: &Properties, m: &mut Mapping) -> Carried {
     Ok(())
 }
 
-fn request(p: &Properties, m: &mut Mapping, place: Place) -> Carried<Yaml> {
+fn request(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried<Yaml> {
     const PASSWORD: &str = "Request Password|Basic Authentication Password";
     client(p, m)?;
     let method =
@@ -238,7 +238,7 @@ fn request(p: &Properties, m: &mut Mapping, place: Place) -> Carried<Yaml> {
 }
 
 /// NiFi makes an attribute of every header of the response, and we of those that are read later.
-fn response_headers(p: &Properties, m: &mut Mapping, place: Place) -> Carried<Yaml> {
+fn response_headers(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried<Yaml> {
     const ADDS: &str = "Response Header Request Attributes Enabled|Add Response Headers to Request";
     let adds = p.flag(ADDS, false)?;
     let prefix = p.fixed("Response Header Request Attributes Prefix")?.filter(|_| adds);
@@ -255,7 +255,7 @@ fn response_headers(p: &Properties, m: &mut Mapping, place: Place) -> Carried<Ya
     Ok(wanted)
 }
 
-pub(super) fn get(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+pub(super) fn get(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
     p.skip(&["Connection Timeout", "Follow Redirects", "Redirect Cookie Policy", "Password"]);
     let (username, filename) = (p.text("Username")?, p.needed_template("Filename")?);
     let mut headers = map! {"User-Agent" => p.template("User Agent"), "Accept" => p.template("Accept Content-Type")};
@@ -297,7 +297,7 @@ fn secured(p: &Properties, m: &mut Mapping) -> Carried<Option<Yaml>> {
     tls(p, m, SSL, asks)
 }
 
-pub(super) fn listen(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+pub(super) fn listen(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
     p.skip(&["Max Unconfirmed Flowfile Time", "Maximum Thread Pool Size|max-thread-pool-size"]);
     p.only("Return Code", "200")?;
     for keys in
@@ -333,7 +333,7 @@ pub(super) fn listen(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
     Ok(())
 }
 
-pub(super) fn handle_request(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+pub(super) fn handle_request(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
     const PATHS: &str = "Allowed Paths";
     p.skip(&["HTTP Context Map", "Container Queue Size", "Maximum Threads"]);
     p.only("Default URL Character Set", "UTF-8")?;
@@ -383,7 +383,7 @@ pub(super) fn handle_request(p: &Properties, m: &mut Mapping, place: Place) -> C
 }
 
 /// Carried over only where it says no more than that the request has arrived.
-pub(super) fn handle_response(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+pub(super) fn handle_response(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
     p.skip(&["HTTP Context Map"]);
     let passes =
         |it: &Component| ["UpdateAttribute", "LogAttribute", "LogMessage"].contains(&it.kind());

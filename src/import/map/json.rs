@@ -6,8 +6,8 @@ use super::attributes::CORE;
 use super::text::{fragments, untranslatable};
 use crate::import::Carried;
 use crate::import::mapping::{Mapping, success};
-use crate::import::place::Place;
 use crate::import::properties::Properties;
+use crate::import::surroundings::Surroundings;
 use crate::import::syntax::json_path::{self, Path};
 use crate::import::syntax::regex::{any_of, whole};
 use crate::import::yaml::{Yaml, map};
@@ -25,7 +25,7 @@ fn path(p: &Properties, m: &mut Mapping, keys: &str, value: &str) -> Carried<Pat
     Ok(path)
 }
 
-pub(super) fn split(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn split(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     const PATH: &str = "JsonPath Expression";
     p.skip(&["Max String Length", NULL]);
     let Path { mut text, is_definite } =
@@ -38,7 +38,7 @@ pub(super) fn split(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
     Ok(())
 }
 
-pub(super) fn evaluate(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn evaluate(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     p.skip(&["Max String Length"]);
     let to_content =
         p.choice("Destination", &[("flowfile-content", true), ("flowfile-attribute", false)])?;
@@ -75,7 +75,7 @@ pub(super) fn evaluate(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
     Ok(())
 }
 
-pub(super) fn from_attributes(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn from_attributes(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     const PATTERN: &str = "Attributes Regular Expression|attributes-to-json-regex";
     p.only("JSON Handling Strategy", "ESCAPED")?;
     let to_content =
@@ -110,7 +110,7 @@ pub(super) fn from_attributes(p: &Properties, m: &mut Mapping, _: Place) -> Carr
     Ok(())
 }
 
-pub(super) fn validate(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn validate(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     const SCHEMA: &str = "JSON Schema";
     p.only("Schema Access Strategy", "SCHEMA_CONTENT_PROPERTY")?;
     p.skip(&["Max String Length", "Schema Name", "JSON Schema Registry"]);

@@ -6,15 +6,15 @@ use super::only_utf8;
 use super::text::untranslatable;
 use crate::import::Carried;
 use crate::import::mapping::Mapping;
-use crate::import::place::Place;
 use crate::import::properties::Properties;
+use crate::import::surroundings::Surroundings;
 use crate::import::syntax::regex;
 use crate::import::yaml::map;
 
 /// NiFi puts all the new lines in one FlowFile.
 const LINES: u64 = 10_000;
 
-pub(super) fn tail(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn tail(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     const FILE: &str = "Files to Tail|File(s) to Tail|File to Tail";
     const BASE: &str = "Base Directory|tail-base-directory";
     const START: &str = "Line Start Pattern";
@@ -70,7 +70,7 @@ pub(super) fn tail(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
     Ok(())
 }
 
-pub(super) fn syslog(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn syslog(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     const CLIENTS: &str = "Client Auth|Client Authentication";
     const SSL: &str = "SSL Context Service";
     only_utf8(p)?;

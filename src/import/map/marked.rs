@@ -9,8 +9,8 @@ use crate::check::NOT_IMPORTED;
 use crate::import::canvas::{Component, Property};
 use crate::import::mapping::Mapping;
 use crate::import::parameters::Parameters;
-use crate::import::place::Place;
 use crate::import::properties::{is_hidden, label};
+use crate::import::surroundings::Surroundings;
 use crate::import::yaml::{Yaml, map};
 
 /// How far services that use other services are followed.
@@ -22,7 +22,7 @@ static PASSWORD: LazyLock<Regex> = LazyLock::new(|| {
         .expect("it compiles")
 });
 
-pub(super) fn of(place: Place, parameters: &Parameters, why: String) -> Mapping {
+pub(super) fn of(place: Surroundings, parameters: &Parameters, why: String) -> Mapping {
     let (component, mut mapping) = (place.graph.nodes[place.node].component, Mapping::default());
     let mut properties = settings(component, parameters, 0);
     properties.set("Advanced", Some(component.annotation.trim()).filter(|it| !it.is_empty()));

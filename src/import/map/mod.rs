@@ -23,12 +23,12 @@ use super::Carried;
 use super::canvas::Role;
 use super::mapping::Mapping;
 use super::parameters::Parameters;
-use super::place::Place;
 use super::properties::Properties;
+use super::surroundings::Surroundings;
 use super::yaml::map;
 use crate::flow::words::quoted;
 
-type Mapper = fn(&Properties, &mut Mapping, Place) -> Carried;
+type Mapper = fn(&Properties, &mut Mapping, Surroundings) -> Carried;
 
 /// NiFi's type, the main one that it becomes, and how.
 const MAPPERS: &[(&str, &str, Mapper)] = &[
@@ -107,7 +107,7 @@ pub(crate) fn counterparts() -> impl Iterator<Item = [&'static str; 2]> {
 
 /// What the node at `place` becomes. It is marked if it is `refused`.
 pub(super) fn of<'a>(
-    place: Place<'a>,
+    place: Surroundings<'a>,
     parameters: &'a Parameters<'a>,
     refused: Option<&String>,
 ) -> Mapping {
@@ -121,7 +121,7 @@ pub(super) fn of<'a>(
     mapping
 }
 
-fn carry(place: Place, properties: &Properties) -> Carried<Mapping> {
+fn carry(place: Surroundings, properties: &Properties) -> Carried<Mapping> {
     let (component, mut mapping) = (properties.component, Mapping::default());
     match (component.role, component.kind()) {
         (Role::Processor, _) => {}

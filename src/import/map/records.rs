@@ -8,8 +8,8 @@ use crate::expr::{self, Mode, Parameter};
 use crate::import::Carried;
 use crate::import::mapping::{Mapping, port};
 use crate::import::names::Names;
-use crate::import::place::Place;
 use crate::import::properties::Properties;
+use crate::import::surroundings::Surroundings;
 use crate::import::syntax::sql::{Statement, Values};
 use crate::import::syntax::{expression, record_path};
 use crate::import::yaml::{Yaml, map};
@@ -22,7 +22,7 @@ const EMPTY: &str = "Include Zero Record FlowFiles";
 pub(super) fn both(
     p: &Properties,
     m: &mut Mapping,
-    place: Place,
+    place: Surroundings,
     adds: bool,
 ) -> Carried<(Yaml, &'static str)> {
     let Reader { yaml: mut reader, schema: read } = formats::reader(p, m, place, "Record Reader")?;
@@ -43,7 +43,7 @@ pub(super) fn both(
     Ok((map! {"reader" => reader, "writer" => writer}, mime_type))
 }
 
-pub(super) fn convert(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+pub(super) fn convert(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
     let (properties, mime_type) = both(p, m, place, false)?;
     m.simple("ConvertRecord", properties);
     if !p.flag(EMPTY, true)? {
@@ -58,7 +58,7 @@ fn written(m: &mut Mapping, relationship: &str, mime_type: &str) {
     m.gives("failure", "record.error.message", "${error.message}");
 }
 
-pub(super) fn split(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+pub(super) fn split(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
     let (properties, mime_type) = both(p, m, place, false)?;
     let records = Some(p.needed("Records Per Split", Properties::constant)?).filter(|it| it != "1");
     let step = m.step("SplitRecord", properties.with("records", records));
@@ -67,7 +67,7 @@ pub(super) fn split(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
     Ok(())
 }
 
-pub(super) fn merge(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+pub(super) fn merge(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
     let keys = BinKeys {
         min_count: "Minimum Number of Records|min-records",
         max_count: "Maximum Number of Records|max-records",
@@ -88,7 +88,7 @@ pub(super) fn unmatched_path<T>(p: &Properties, key: &str) -> Carried<T> {
     Err(p.refusal(key, "has a record path that no expression here is equal to"))
 }
 
-pub(super) fn partition(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+pub(super) fn partition(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
     let (properties, mime_type) = both(p, m, place, false)?;
     let mut by = Vec::new();
     for (property, value) in p.dynamic() {
@@ -106,7 +106,7 @@ pub(super) fn partition(p: &Properties, m: &mut Mapping, place: Place) -> Carrie
     Ok(())
 }
 
-pub(super) fn update(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+pub(super) fn update(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
     let (properties, mime_type) = both(p, m, place, true)?;
     let are_paths = p.choice(
         "Replacement Value Strategy",
@@ -172,7 +172,7 @@ fn literal_value(template: &str, field: &str, ty: Option<&str>) -> Option<Yaml> 
     }))
 }
 
-pub(super) fn query(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+pub(super) fn query(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
     p.skip(&[
         "Cache Schema",
         "Default Decimal Precision|dbf-default-precision",
@@ -241,7 +241,7 @@ fn avro() -> Yaml {
     map! {"format" => "avro"}
 }
 
-pub(super) fn avro_to_json(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn avro_to_json(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     let is_array = p.choice("JSON container options", &[("array", true), ("none", false)])?;
     let wraps = p.flag("Wrap Single Record", false)?;
     let format = if is_array { "json" } else { "jsonl" };
@@ -264,7 +264,7 @@ pub(super) fn avro_to_json(p: &Properties, m: &mut Mapping, _: Place) -> Carried
     Ok(())
 }
 
-pub(super) fn avro_to_parquet(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn avro_to_parquet(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     let writer = formats::parquet_writer(p, m)?;
     m.simple("ConvertRecord", map! {"reader" => avro(), "writer" => writer});
     let set = map! {"filename" => "${filename:substringBeforeLast('.')}.parquet"};
@@ -272,7 +272,7 @@ pub(super) fn avro_to_parquet(p: &Properties, m: &mut Mapping, _: Place) -> Carr
     Ok(())
 }
 
-pub(super) fn split_avro(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn split_avro(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     p.only("Split Strategy", "Record")?;
     p.only("Output Strategy", "Datafile")?;
     p.skip(&["Transfer Metadata"]);

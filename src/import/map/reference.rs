@@ -4,12 +4,12 @@ use super::formats;
 use super::records::{both, unmatched_path};
 use crate::import::Carried;
 use crate::import::mapping::{Mapping, port, success};
-use crate::import::place::Place;
 use crate::import::properties::Properties;
+use crate::import::surroundings::Surroundings;
 use crate::import::syntax::record_path;
 use crate::import::yaml::{Yaml, map};
 
-pub(super) fn validate(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+pub(super) fn validate(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
     p.skip(&[
         "Record Writer for Invalid Records|invalid-record-writer",
         "Maximum Validation Details Length",
@@ -49,7 +49,7 @@ pub(super) fn validate(p: &Properties, m: &mut Mapping, place: Place) -> Carried
     Ok(())
 }
 
-pub(super) fn look_up(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+pub(super) fn look_up(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
     const RESULT: &str = "Result RecordPath";
     let service = p.needed("Lookup Service", Properties::service)?;
     if service.component.kind() != "SimpleCsvFileLookupService" {

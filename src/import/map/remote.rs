@@ -4,8 +4,8 @@ use super::connections::{serve, tls};
 use super::files::{MODIFIED, conflicts, tracking, visible};
 use crate::import::Carried;
 use crate::import::mapping::Mapping;
-use crate::import::place::Place;
 use crate::import::properties::Properties;
+use crate::import::surroundings::Surroundings;
 use crate::import::yaml::{Yaml, map};
 
 const BUCKET: &str = "Bucket";
@@ -68,7 +68,7 @@ fn bucket(p: &Properties, m: &mut Mapping, step: usize, name: String) -> Carried
     Ok(())
 }
 
-pub(super) fn list_s3(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn list_s3(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     p.skip(&["List Type", "Listing Batch Size"]);
     tracking(p, m)?;
     for keys in [
@@ -87,7 +87,7 @@ pub(super) fn list_s3(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
     bucket(p, m, step, p.needed(BUCKET, Properties::text)?)
 }
 
-pub(super) fn fetch_s3(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+pub(super) fn fetch_s3(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
     let key = p.template("Object Key").unwrap_or("${filename}".into());
     let name = match (p.raw(BUCKET), &place.nearest_earlier(|it| it.kind() == "ListS3")[..]) {
         (None | Some("${s3.bucket}"), [list]) => {
@@ -101,7 +101,7 @@ pub(super) fn fetch_s3(p: &Properties, m: &mut Mapping, place: Place) -> Carried
     bucket(p, m, step, name)
 }
 
-pub(super) fn put_s3(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn put_s3(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     p.skip(&[
         "Multipart Threshold",
         "Multipart Part Size",
@@ -169,7 +169,7 @@ fn server(p: &Properties, m: &mut Mapping, step: usize) -> Carried {
     Ok(())
 }
 
-pub(super) fn get_sftp(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn get_sftp(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     p.skip(&["Polling Interval", "Max Selects", "Remote Poll Batch Size", "Use Natural Ordering"]);
     p.only("Follow Symbolic Links|follow-symlink", "false")?;
     let deletes = p.flag("Delete Original", true)?;
@@ -194,7 +194,7 @@ pub(super) fn get_sftp(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
     server(p, m, step)
 }
 
-pub(super) fn put_sftp(p: &Properties, m: &mut Mapping, place: Place) -> Carried {
+pub(super) fn put_sftp(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
     p.skip(&["Batch Size", "Create Directory", "Disable Directory Listing", "Dot Rename"]);
     if p.raw("Temporary Filename").is_some() {
         m.note("a file has a hidden name of another form until it is whole");

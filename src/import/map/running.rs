@@ -4,12 +4,16 @@ use crate::flow::words::quoted;
 use crate::import::Carried;
 use crate::import::canvas::Component;
 use crate::import::mapping::Mapping;
-use crate::import::place::Place;
 use crate::import::properties::Properties;
+use crate::import::surroundings::Surroundings;
 use crate::import::syntax::units;
 use crate::import::yaml::{Yaml, map};
 
-pub(super) fn settle(properties: &Properties, mapping: &mut Mapping, place: Place) -> Carried {
+pub(super) fn settle(
+    properties: &Properties,
+    mapping: &mut Mapping,
+    place: Surroundings,
+) -> Carried {
     let component = properties.component;
     let main = mapping.main();
     if mapping.entry.is_none() && place.has_input() {
@@ -69,8 +73,8 @@ pub(super) fn schedule(component: &Component, period: &str) -> Carried<Yaml> {
     })
 }
 
-/// We try a passing fault again without end, unless told otherwise. NiFi does so only by a loop.
-fn retry(component: &Component, mapping: &Mapping, place: Place) -> Yaml {
+/// We try a transient error again without end, unless told otherwise. NiFi does so only by a loop.
+fn retry(component: &Component, mapping: &Mapping, place: Surroundings) -> Yaml {
     let retry = &component.retry;
     let duration = |text| units::millis(text).filter(|it| *it > 0).map(units::duration);
     let is_retried = |name: &String| mapping.faults.contains(name) || name == "failure";
@@ -88,14 +92,14 @@ fn retry(component: &Component, mapping: &Mapping, place: Place) -> Yaml {
 }
 
 /// Without NiFi's penalty, what fails in a loop would go round at full speed.
-fn loops(component: &Component, mapping: &mut Mapping, place: Place) {
+fn loops(component: &Component, mapping: &mut Mapping, place: Surroundings) {
     let nodes = &place.graph.nodes;
     let failing = mapping.outlets.iter().filter(|(_, port)| port.1 == "failure").map(|it| &it.0);
     let failing: indexmap::IndexSet<_> = failing.chain(&mapping.faults).cloned().collect();
     for name in &component.retry.relationships {
         if !failing.contains(name) {
             mapping.note(format!(
-                "only passing faults are tried again, and not what goes to `{name}`"
+                "only transient errors are tried again, and not what goes to `{name}`"
             ));
         }
     }
@@ -103,7 +107,7 @@ fn loops(component: &Component, mapping: &mut Mapping, place: Place) {
         let mut targets = place.targets(&name);
         if targets.remove(&place.node) {
             mapping.note(format!(
-                "the loop on `{name}` is left out: a passing fault is tried again anyway, and bad data would only fail again"
+                "the loop on `{name}` is left out: a transient error is tried again anyway, and bad data would only fail again"
             ));
             mapping.looped.push(name.clone());
         }

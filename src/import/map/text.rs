@@ -4,8 +4,8 @@ use super::{only_utf8, route_name};
 use crate::import::Carried;
 use crate::import::mapping::{Mapping, port, success};
 use crate::import::names::Names;
-use crate::import::place::Place;
 use crate::import::properties::Properties;
+use crate::import::surroundings::Surroundings;
 use crate::import::syntax::{expression, regex, units};
 use crate::import::yaml::{Yaml, map};
 
@@ -27,7 +27,7 @@ pub(super) fn fragments(m: &mut Mapping, step: usize, pieces: &str, first_index:
     m.lacks("original", &["fragment.identifier", "fragment.count"]);
 }
 
-pub(super) fn split(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn split(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     const COUNT: &str = "Line Split Count";
     p.only("Remove Trailing Newlines", "true")?;
     let lines = p.needed(COUNT, Properties::text)?;
@@ -45,7 +45,7 @@ pub(super) fn split(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
     Ok(())
 }
 
-pub(super) fn extract(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn extract(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     const LENGTH: &str = "Maximum Capture Group Length";
     const NAMES: &str =
         "Enable Named Groups|Enable Named Group Support|extract-text-enable-named-groups";
@@ -100,7 +100,7 @@ pub(super) fn untranslatable<T>(p: &Properties, keys: &str) -> Carried<T> {
     Err(p.refusal(keys, "is a regular expression that none of ours is equal to"))
 }
 
-pub(super) fn route(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn route(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     only_utf8(p)?;
     let choices = [("content must match exactly", true), ("content must contain match", false)];
     let is_whole = p.choice("Match Requirement", &choices)?;
@@ -138,7 +138,7 @@ enum Strategy {
     Surround,
 }
 
-pub(super) fn replace(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn replace(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     use Strategy::*;
     only_utf8(p)?;
     p.skip(&["Maximum Buffer Size", SEARCH, "Text to Prepend", "Text to Append"]);

@@ -4,12 +4,12 @@ use super::only_utf8;
 use super::text::untranslatable;
 use crate::import::Carried;
 use crate::import::mapping::Mapping;
-use crate::import::place::Place;
 use crate::import::properties::Properties;
+use crate::import::surroundings::Surroundings;
 use crate::import::syntax::{regex, units};
 use crate::import::yaml::{Yaml, map};
 
-pub(super) fn generate(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn generate(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     only_utf8(p)?;
     let is_text = p.choice("Data Format", &[("Text", true), ("Binary", false)])?;
     let is_unique = p.flag("Unique FlowFiles", false)?;
@@ -41,7 +41,7 @@ fn level(p: &Properties) -> Carried<Option<&'static str>> {
     p.choice("Log Level", &levels)
 }
 
-pub(super) fn log_attribute(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn log_attribute(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     p.skip(&["Log FlowFile Properties", "Output Format", "Character Set"]);
     let patterns = |list: &str, pattern: &str| -> Carried<Vec<String>> {
         let (names, written) = (p.list(list)?, p.fixed(pattern)?);
@@ -78,7 +78,7 @@ pub(super) fn log_attribute(p: &Properties, m: &mut Mapping, _: Place) -> Carrie
     Ok(())
 }
 
-pub(super) fn log_message(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn log_message(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     let message: String =
         ["Log Prefix", "Log Message"].into_iter().filter_map(|it| p.template(it)).collect();
     let step = m.step("LogMessage", map! {"message" => message, "level" => level(p)?});
@@ -86,7 +86,7 @@ pub(super) fn log_message(p: &Properties, m: &mut Mapping, _: Place) -> Carried 
     Ok(())
 }
 
-pub(super) fn update_counter(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn update_counter(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     p.only("Delta", "1")?;
     let name = p.fixed("Counter Name").ok().flatten();
     let step = m.step("UpdateAttribute", map! {});
@@ -97,7 +97,7 @@ pub(super) fn update_counter(p: &Properties, m: &mut Mapping, _: Place) -> Carri
     Ok(())
 }
 
-pub(super) fn control_rate(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn control_rate(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     const RATE: &str = "Maximum Rate";
     const COUNT: &str = "Maximum FlowFile Rate";
     const SIZE: &str = "Maximum Data Rate";
@@ -120,7 +120,7 @@ pub(super) fn control_rate(p: &Properties, m: &mut Mapping, _: Place) -> Carried
     Ok(())
 }
 
-pub(super) fn detect_duplicate(p: &Properties, m: &mut Mapping, _: Place) -> Carried {
+pub(super) fn detect_duplicate(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     p.only("Cache The Entry Identifier", "true")?;
     p.skip(&["Distributed Cache Service", "FlowFile Description"]);
     let key = p.template("Cache Entry Identifier").unwrap_or("${hash.value}".into());

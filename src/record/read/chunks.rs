@@ -45,7 +45,7 @@ pub(super) enum Boundary {
     Lines,
     Entries(EntryStart),
     Csv(csv::Signs),
-    Json(json::Place),
+    Json(json::Nesting),
 }
 
 pub(super) struct Cutter<'a> {

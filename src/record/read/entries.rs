@@ -4,7 +4,7 @@ use memchr::{memchr, memrchr};
 use regex::Regex;
 
 use super::chunks::count_lines;
-use super::parser::Step;
+use super::parser::Progress;
 use super::pattern::{LinePattern, Places};
 use crate::flow::Pattern;
 use crate::record::Record;
@@ -37,7 +37,7 @@ impl EntryStart {
         at: usize,
         record: &mut Record,
         places: &mut Option<Places>,
-    ) -> Step {
+    ) -> Progress {
         let text = record.input;
         let line_end = |at| memchr(b'\n', &text.as_bytes()[at..]).map_or(text.len(), |it| at + it);
         let first_end = line_end(at);
@@ -54,7 +54,7 @@ impl EntryStart {
         } else {
             read_lines(pattern, [at, first_end, end], record, places).map(|()| true)
         };
-        Step { end, next, lines, outcome }
+        Progress { end, next, lines, outcome }
     }
 }
 

@@ -7,14 +7,14 @@ use serde::de::{Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::chunks::count_lines;
-use super::parser::Step;
+use super::parser::Progress;
 use crate::flow::words::quoted;
 use crate::record::layout::{Layouts, check_width};
 use crate::record::{Record, json};
 
 /// Where in a document the chunks so far have ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Place {
+pub(super) enum Nesting {
     Outside,
     /// After an array's `[`, after one of its elements, or after a comma.
     Opened,
@@ -22,7 +22,7 @@ pub(super) enum Place {
     AfterComma,
 }
 
-impl Place {
+impl Nesting {
     /// How many of `bytes` are whole records and what lies between them, which is made blank.
     /// A fault comes with its offset.
     pub fn cut(&mut self, bytes: &mut [u8], is_all: bool) -> Result<usize, (usize, String)> {
@@ -89,8 +89,8 @@ fn value_end(bytes: &[u8], mut at: usize) -> Option<usize> {
     }
 }
 
-/// Reads the blanks or the value at `at`, in what [`Place::cut`] gave.
-pub(super) fn element(at: usize, record: &mut Record, layouts: &mut Layouts) -> Step {
+/// Reads the blanks or the value at `at`, in what [`Nesting::cut`] gave.
+pub(super) fn element(at: usize, record: &mut Record, layouts: &mut Layouts) -> Progress {
     let (text, bytes) = (record.input, record.input.as_bytes());
     let (end, next, outcome) = match bytes.len() - bytes[at..].trim_ascii_start().len() {
         start if start > at => (at, start, Ok(false)),
@@ -99,7 +99,7 @@ pub(super) fn element(at: usize, record: &mut Record, layouts: &mut Layouts) -> 
             (end, end, object(&text[at..end], record, layouts).map(|()| true))
         }
     };
-    Step { end, next, lines: count_lines(&bytes[at..next]), outcome }
+    Progress { end, next, lines: count_lines(&bytes[at..next]), outcome }
 }
 
 /// Fills `record` with the members of the object that `text` is.

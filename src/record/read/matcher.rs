@@ -39,7 +39,7 @@ enum Stops {
     One(u8),
     Two(u8, u8),
     /// Where `unsure`, a character beyond ASCII may be in the class or not, and ends the short cut.
-    Table {
+    CsvFile {
         stops: Box<[bool; 256]>,
         unsure: bool,
     },
@@ -106,7 +106,7 @@ fn follow(row: &[Part], text: &[u8], slots: &mut [usize]) -> Option<usize> {
                 let length = match stops {
                     Stops::One(stop) => memchr::memchr(*stop, rest),
                     Stops::Two(one, other) => memchr::memchr2(*one, *other, rest),
-                    Stops::Table { stops, unsure } => {
+                    Stops::CsvFile { stops, unsure } => {
                         let found = rest.iter().position(|byte| stops[usize::from(*byte)]);
                         if *unsure && found.is_some_and(|found| !rest[found].is_ascii()) {
                             return None;
@@ -174,7 +174,7 @@ fn run(repeated: &Hir, least: u32, most: Option<u32>) -> Option<Part> {
                 std::array::from_fn(
                     |byte| if byte < 0x80 { !has(byte as u8) } else { !takes_all_others },
                 );
-            Stops::Table { stops: Box::new(stops), unsure: high >= 0x80 }
+            Stops::CsvFile { stops: Box::new(stops), unsure: high >= 0x80 }
         }
     };
     Some(Part::Run {

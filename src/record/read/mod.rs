@@ -164,10 +164,10 @@ impl Form {
         let (chunks, syntax): (Box<dyn Chunks>, _) = match &self.format {
             Format::Csv(dialect) => {
                 let mut cutter = cut(Boundary::Lines)?;
-                let table = csv::Table::open(dialect, needed, mentioned, &mut cutter)?;
+                let table = csv::CsvFile::open(dialect, needed, mentioned, &mut cutter)?;
                 (Box::new(cutter), Syntax::Csv(table))
             }
-            Format::Json => (Box::new(cut(Boundary::Json(json::Place::Outside))?), Syntax::Json),
+            Format::Json => (Box::new(cut(Boundary::Json(json::Nesting::Outside))?), Syntax::Json),
             Format::Jsonl => (Box::new(cut(Boundary::Lines)?), Syntax::Jsonl),
             Format::Pattern(it, start) => {
                 let boundary = start.clone().map_or(Boundary::Lines, Boundary::Entries);
@@ -182,7 +182,7 @@ impl Form {
                 (Box::new(Numbered::new(file, max)), syntax)
             }
             Format::Parquet => {
-                let file = parquet::Table::open(input)?;
+                let file = parquet::ParquetFile::open(input)?;
                 let syntax = Syntax::Made(file.timestamps());
                 (Box::new(Numbered::new(file, max)), syntax)
             }

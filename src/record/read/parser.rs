@@ -36,7 +36,7 @@ pub(in crate::record) struct Parser {
 }
 
 pub(super) enum Syntax {
-    Csv(csv::Table),
+    Csv(csv::CsvFile),
     Json,
     Jsonl,
     Pattern(Arc<LinePattern>, Option<EntryStart>),
@@ -46,7 +46,7 @@ pub(super) enum Syntax {
 }
 
 /// What parsing from some place came to.
-pub(super) struct Step {
+pub(super) struct Progress {
     /// Where the record's text ends, and where to go on.
     pub end: usize,
     pub next: usize,
@@ -152,9 +152,13 @@ pub(super) fn utf8(chunk: &Chunk) -> io::Result<&str> {
 
 /// Has `read` read the line at `at`, unless that is blank.
 #[inline]
-fn by_line(text: &str, at: usize, read: impl FnOnce(Range<usize>) -> Result<(), String>) -> Step {
+fn by_line(
+    text: &str,
+    at: usize,
+    read: impl FnOnce(Range<usize>) -> Result<(), String>,
+) -> Progress {
     let (end, next) = line_end(text.as_bytes(), at);
     let is_blank = text.as_bytes()[at..end].trim_ascii_start().is_empty();
     let outcome = if is_blank { Ok(false) } else { read(at..end).map(|()| true) };
-    Step { end, next, lines: 1, outcome }
+    Progress { end, next, lines: 1, outcome }
 }

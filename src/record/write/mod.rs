@@ -1,4 +1,4 @@
-//! Writers. An [`Encoder`] turns records into bytes on any thread, and a [`Sink`] joins those
+//! Writers. An [`Encoder`] turns records into bytes on any thread, and a [`RecordWriter`] joins those
 //! bytes into one output. All but JSON need the [`Columns`] first.
 
 pub(super) mod avro;
@@ -102,8 +102,12 @@ impl Writer {
     }
 
     /// Starts one output.
-    pub fn sink<W: Write + Send>(&self, columns: &Columns, mut out: W) -> io::Result<Sink<W>> {
-        Ok(Sink(match self.format {
+    pub fn sink<W: Write + Send>(
+        &self,
+        columns: &Columns,
+        mut out: W,
+    ) -> io::Result<RecordWriter<W>> {
+        Ok(RecordWriter(match self.format {
             Format::Csv(style) => {
                 out.write_all(&style.head(columns))?;
                 Joiner::Plain(out)
@@ -112,7 +116,7 @@ impl Writer {
             Format::Jsonl => Joiner::Plain(out),
             Format::Avro(packing) => Joiner::Avro(avro::Container::new(columns, packing, out)?),
             Format::Parquet(packing) => {
-                Joiner::Parquet(Box::new(parquet::Table::new(columns, packing, out)?))
+                Joiner::Parquet(Box::new(parquet::ParquetWriter::new(columns, packing, out)?))
             }
         }))
     }
@@ -129,7 +133,7 @@ pub(crate) struct Encoder<'a> {
 }
 
 impl Encoder<'_> {
-    /// Appends `record`, in a form that only [`Sink::push`] need understand.
+    /// Appends `record`, in a form that only [`RecordWriter::push`] need understand.
     #[inline]
     pub fn push(&mut self, record: &Record, out: &mut Vec<u8>) -> io::Result<()> {
         match self.format {
@@ -208,16 +212,16 @@ fn push_object(record: &Record, out: &mut Vec<u8>) {
 }
 
 /// One output that is being written.
-pub(crate) struct Sink<W: Write + Send>(Joiner<W>);
+pub(crate) struct RecordWriter<W: Write + Send>(Joiner<W>);
 
 enum Joiner<W: Write + Send> {
     Plain(W),
     Array { out: W, is_empty: bool },
     Avro(avro::Container<W>),
-    Parquet(Box<parquet::Table<W>>),
+    Parquet(Box<parquet::ParquetWriter<W>>),
 }
 
-impl<W: Write + Send> Sink<W> {
+impl<W: Write + Send> RecordWriter<W> {
     /// Adds whole records from an [`Encoder`] with the same columns.
     pub fn push(&mut self, records: &[u8]) -> io::Result<()> {
         match (&mut self.0, records) {

@@ -23,7 +23,7 @@ const GROUP_BYTES: usize = 12 << 20;
 /// How many values of a column are handed over at a time.
 const BATCH: usize = 4096;
 
-pub(super) struct Table<W> {
+pub(super) struct ParquetWriter<W> {
     /// It writes to memory: it would make text of the store's errors, and a full disk is no bad data.
     file: SerializedFileWriter<Vec<u8>>,
     out: W,
@@ -33,7 +33,7 @@ pub(super) struct Table<W> {
     starts: Vec<usize>,
 }
 
-impl<W: Write> Table<W> {
+impl<W: Write> ParquetWriter<W> {
     pub fn new(columns: &Columns, compression: Compression, out: W) -> io::Result<Self> {
         let fields = columns.iter().map(column).collect::<Result<_, _>>().map_err(unfit)?;
         let schema =

@@ -9,7 +9,7 @@ use std::path::Path;
 use foldhash::HashMap;
 
 use super::Replacement;
-use crate::model::{Content, Place};
+use crate::model::{Content, Location};
 use crate::store::content::{BLOCK_BYTES, CRC_BYTES, STRIDE, checksum};
 use crate::store::disk::{Handle, Mode, SyncPoint};
 use crate::store::error::{Error, Result};
@@ -37,7 +37,7 @@ struct Parts {
 
 impl KeptContent {
     pub fn add(&mut self, content: &Content) {
-        let Place::Stored { extent, offset, len: len @ 1.. } = content.0 else { return };
+        let Location::Stored { extent, offset, len: len @ 1.. } = content.0 else { return };
         let (block_bytes, crc_bytes) = (BLOCK_BYTES as u64, CRC_BYTES as u64);
         let parts = self.0.entry(extent.file).or_default();
         let [start, last] = [offset, offset + len - 1].map(|at| {

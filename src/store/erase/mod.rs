@@ -16,11 +16,11 @@ use parking_lot::MutexGuard;
 
 pub(super) use self::content::KeptContent;
 pub(super) use self::replacement::Replacement;
+use super::background::despite_full_disk;
 use super::disk::{Mode, SyncPoint};
 use super::error::{Error, Result};
 use super::folder::{ERASED, Folder, Users};
 use super::history::{Archive, Holdings};
-use super::keeper::despite_full_disk;
 use super::run::Run;
 use super::{Store, Transaction};
 
@@ -69,7 +69,7 @@ impl Store {
 
     /// Takes the secrets out of the current state. The next erasure takes them out of the files.
     pub(crate) fn redact_state(&self, redaction: Redaction, time: i64) -> Result<()> {
-        for actor in &self.look(|contents| Vec::from_iter(contents.actors().map(String::from))) {
+        for actor in &self.look(|memory| Vec::from_iter(memory.actors().map(String::from))) {
             let changed = |(key, old): (&[u8], &[u8])| {
                 let new = (redaction.state)(key, old).filter(|new| new != old)?;
                 Some((key.to_vec(), Some(new)))
@@ -96,9 +96,9 @@ impl Store {
 
         // Held to the end, so that no file retires or is deleted under the erasure.
         let _alone = self.checkpointing.lock();
-        let (last, pins, (present, set_aside)) = self.write_checkpoint(|contents| {
-            let set_aside = contents.set_aside.iter().flat_map(|(_, run)| run.files());
-            (Holdings::of(contents), Vec::from_iter(set_aside))
+        let (last, pins, (present, set_aside)) = self.write_checkpoint(|memory| {
+            let set_aside = memory.set_aside.iter().flat_map(|(_, run)| run.files());
+            (Holdings::of(memory), Vec::from_iter(set_aside))
         })?;
         is_complete &= self.wait_for(&pins.readers());
         let archive = Archive::up_to(&self.folder, present, last)?;
@@ -113,14 +113,14 @@ impl Store {
     /// each with a file of the rest, and says whether no session was in the way.
     fn drop_what_was_swapped_in(&self) -> Result<bool> {
         let queues =
-            Vec::from_iter(self.lock()?.contents.queues().iter().map(|it| it.shared.clone()));
+            Vec::from_iter(self.lock()?.memory.queues().iter().map(|it| it.shared.clone()));
         let mut is_complete = true;
         for queue in &queues {
             let _readers = queue.0.readers.lock();
             let inner = self.lock()?;
-            let held = inner.contents.queue(queue);
+            let held = inner.memory.queue(queue);
             let runs: Vec<Run> = held.runs().filter(|run| run.cursor.read > 0).cloned().collect();
-            if !inner.contents.is_current(queue) || held.draining.is_some() {
+            if !inner.memory.is_current(queue) || held.draining.is_some() {
                 is_complete &= runs.is_empty();
                 continue;
             }

@@ -11,7 +11,7 @@ use bincode::{Decode, Encode};
 use foldhash::HashMap;
 
 use super::{ExtentRecord, Malformed};
-use crate::model::{Content, FlowFile, FlowFileId, Place, StoreId, is_same};
+use crate::model::{Content, FlowFile, FlowFileId, Location, StoreId, is_same};
 
 #[derive(Encode, Decode, Default)]
 pub(in crate::store) struct Rows {
@@ -192,16 +192,16 @@ impl RowWriter {
         ((len + len / 8) * self.out.rows.capacity()).min(MOST)
     }
 
-    fn content(&mut self, place: &Place, base: &Place) -> ContentRecord {
+    fn content(&mut self, place: &Location, base: &Location) -> ContentRecord {
         match (place, base) {
-            (Place::Inline(ours), Place::Inline(theirs))
+            (Location::Inline(ours), Location::Inline(theirs))
                 if std::sync::Arc::ptr_eq(ours, theirs) =>
             {
                 ContentRecord::Same
             }
             _ if place == base => ContentRecord::Same,
-            (Place::Empty, _) => ContentRecord::Inline(0),
-            (Place::Inline(bytes), _) => {
+            (Location::Empty, _) => ContentRecord::Inline(0),
+            (Location::Inline(bytes), _) => {
                 if self.out.bytes.is_empty() {
                     self.out.bytes.reserve(self.for_all_rows(bytes.len()));
                 }
@@ -209,13 +209,13 @@ impl RowWriter {
                 ContentRecord::Inline(bytes.len() as u32)
             }
             (
-                Place::Stored { extent, offset, len },
-                Place::Stored { extent: same, offset: before, len: before_len },
+                Location::Stored { extent, offset, len },
+                Location::Stored { extent: same, offset: before, len: before_len },
             ) if extent == same && self.is_anchored => ContentRecord::Near {
                 gap: offset.wrapping_sub(before + before_len) as i64,
                 len: *len,
             },
-            (Place::Stored { extent, offset, len }, _) => {
+            (Location::Stored { extent, offset, len }, _) => {
                 self.is_anchored = true;
                 ContentRecord::Stored { extent: (*extent).into(), offset: *offset, len: *len }
             }
@@ -360,14 +360,14 @@ impl ContentRecord {
         let (extent, offset, len) = match (self, &base.0) {
             (Self::Same, _) => return Ok(base.clone()),
             (Self::Inline(_), _) => return Ok(Content::inline(inline)),
-            (Self::Near { gap, len }, Place::Stored { extent, offset, len: before }) => {
+            (Self::Near { gap, len }, Location::Stored { extent, offset, len: before }) => {
                 (*extent, (offset + before).wrapping_add_signed(*gap), *len)
             }
             (Self::Near { .. }, _) => return Err(Malformed),
             (Self::Stored { extent, offset, len }, _) => (extent.checked()?, *offset, *len),
         };
         match offset.checked_add(len) {
-            Some(end) if end <= extent.len => Ok(Content(Place::Stored { extent, offset, len })),
+            Some(end) if end <= extent.len => Ok(Content(Location::Stored { extent, offset, len })),
             _ => Err(Malformed),
         }
     }

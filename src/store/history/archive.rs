@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::names::{self, Kept, What};
 use super::recorded::{Queued, Recorded};
-use super::{Holdings, Shelf};
+use super::{FileLocator, Holdings};
 use crate::model::{FlowFileId, StoreId};
 use crate::store::browse::Browser;
 use crate::store::content::ContentReader;
@@ -49,10 +49,10 @@ pub(crate) struct Glimpse<'a> {
 impl Archive {
     pub fn of(store: &Browser) -> Result<Self> {
         let (live, present, last) = match store {
-            Browser::Files(folder, contents, last) => (folder, Holdings::of(contents), *last),
+            Browser::Files(folder, memory, last) => (folder, Holdings::of(memory), *last),
             Browser::Open(store) => {
                 let inner = store.lock()?;
-                let (present, last) = (Holdings::of(&inner.contents), inner.log.last);
+                let (present, last) = (Holdings::of(&inner.memory), inner.log.last);
                 drop(inner);
                 // An id leaves the process only once no crash can give it to another FlowFile.
                 store.sync()?;
@@ -69,7 +69,7 @@ impl Archive {
         last: u64,
     ) -> Result<Self> {
         let mut folder = Folder::new(live.volume.clone(), live.root.clone(), live.store);
-        folder.shelf = Some(Shelf::new(live.clone()).into());
+        folder.locator = Some(FileLocator::new(live.clone()).into());
 
         // The store comes first, so that what retires meanwhile is seen in one of the two.
         let in_use = folder.segments()?.into_iter();

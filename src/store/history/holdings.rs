@@ -1,15 +1,15 @@
 //! What the queues held at one moment.
 
 use super::{Archive, Queued, Run};
-use crate::store::contents::Contents;
 use crate::store::format::IdRange;
+use crate::store::memory::Memory;
 
 /// For each queue: its name, what it had in memory, and its swap files.
 pub(crate) struct Holdings(Vec<(String, Vec<Queued>, Vec<Run>)>);
 
 impl Holdings {
-    pub(in crate::store) fn of(contents: &Contents) -> Self {
-        let queues = contents.queues().iter().map(|queue| {
+    pub(in crate::store) fn of(memory: &Memory) -> Self {
+        let queues = memory.queues().iter().map(|queue| {
             let resident = queue.in_memory().map(|(at, it)| Queued::known(at.arrival, it.clone()));
             (queue.shared.name().to_owned(), resident.collect(), queue.runs().cloned().collect())
         });

@@ -11,18 +11,18 @@ mod archive;
 mod blank;
 mod family;
 mod holdings;
+mod locator;
 mod names;
 mod recorded;
 mod retention;
 mod rewrite;
 mod scratch;
-mod shelf;
 mod walk;
 
 pub(crate) use archive::Archive;
 pub(crate) use holdings::Holdings;
+pub(super) use locator::FileLocator;
 pub(crate) use recorded::{Queued, Recorded, Sent, Take};
 pub(super) use retention::Retention;
-pub(super) use shelf::Shelf;
 
 pub(crate) use super::run::Run;

@@ -10,7 +10,7 @@ use crate::store::error::Result;
 use crate::store::folder::Folder;
 use crate::store::queue::{Entry, QueueRef, depth_of};
 use crate::store::snapshot::Snapshot;
-use crate::store::{Contents, Store, StoreSettings, recovery};
+use crate::store::{Memory, Store, StoreSettings, recovery};
 
 /// Its own files are numbered from here, which no real store reaches.
 const FIRST_FILE: u64 = 1 << 48;
@@ -21,8 +21,8 @@ impl Archive {
         let volume = &self.folder.volume;
         let (root, lock) = recovery::lock(volume, root)?;
         let mut folder = Folder::new(volume.clone(), root.clone(), self.store());
-        folder.shelf.clone_from(&self.folder.shelf);
-        Snapshot::of(&Contents::default(), 0, 1, FIRST_FILE)?.publish(&folder)?;
+        folder.locator.clone_from(&self.folder.locator);
+        Snapshot::of(&Memory::default(), 0, 1, FIRST_FILE)?.publish(&folder)?;
         let mut recovered = recovery::read(volume.clone(), root)?;
         recovered.folder = Arc::new(folder);
         recovered.repair()?;
@@ -41,9 +41,9 @@ impl Store {
     pub(crate) fn set_stage(&self, name: &str, resident: &[Queued], runs: &[Run], next_id: u64) {
         self.next_id.store(next_id, Ordering::Relaxed);
         let mut inner = self.inner.lock();
-        let target: QueueRef = inner.contents.named(name);
+        let target: QueueRef = inner.memory.named(name);
         let entry = |it: &Queued| Entry::new(it.flowfile.clone(), &target.0.order, it.arrival);
-        inner.contents.change(&target, |queue| {
+        inner.memory.change(&target, |queue| {
             let old = queue.remove_first(queue.resident_len());
             queue.forget(depth_of(&old));
             Vec::from_iter(queue.runs().cloned()).iter().for_each(|run| queue.remove_run(run));

@@ -4,9 +4,9 @@
 use std::ops::{ControlFlow, RangeInclusive};
 
 use super::{Archive, Queued, Recorded};
-use crate::store::contents::Contents;
 use crate::store::error::Error;
 use crate::store::format::{Block, Frame};
+use crate::store::memory::Memory;
 use crate::store::replay::{Refusal, Replay};
 
 pub(super) struct Walk<'a> {
@@ -24,7 +24,7 @@ impl Archive {
     /// between the first and the last.
     pub fn walk<E: From<Error>>(
         &self,
-        mut visit: impl FnMut(&Recorded, &Contents) -> Result<ControlFlow<()>, E>,
+        mut visit: impl FnMut(&Recorded, &Memory) -> Result<ControlFlow<()>, E>,
     ) -> Result<Vec<RangeInclusive<u64>>, E> {
         let mut walk = Walk::new(self);
         for (first, _) in self.index() {
@@ -50,7 +50,7 @@ impl<'a> Walk<'a> {
     pub fn segment<E: From<Error>>(
         &mut self,
         first: u64,
-        mut visit: impl FnMut(&Block, Option<&Recorded>, &Contents) -> Result<ControlFlow<()>, E>,
+        mut visit: impl FnMut(&Block, Option<&Recorded>, &Memory) -> Result<ControlFlow<()>, E>,
     ) -> Result<ControlFlow<()>, E> {
         if !(self.is_exact && self.due == Some(first))
             && let Some(fresh) = self.archive.replay_from(first)?

@@ -7,13 +7,13 @@ use foldhash::{HashMap, HashSet};
 
 use super::Report;
 use crate::model::StoreId;
-use crate::store::contents::Contents;
 use crate::store::disk::{Handle, Volume};
 use crate::store::error::{Damage, Error, Result};
 use crate::store::folder::{DATA_KINDS, Folder, MARK, SNAPSHOT, folder_of};
 use crate::store::format::{
     Block, Found, Header, Kind, Malformed, SnapshotRecord, find_block, read_block, scan,
 };
+use crate::store::memory::Memory;
 use crate::store::recovery::{
     Listing, breaks_off, exists, header_at, is_foreign, log_after, read_header, read_segment,
     verify,
@@ -25,7 +25,7 @@ use crate::store::run::Run;
 pub(super) struct Rebuilt {
     pub folder: Arc<Folder>,
     /// Without its swap files, but for those that were set aside.
-    pub contents: Contents,
+    pub memory: Memory,
     pub runs: Vec<(String, Run)>,
     pub expected: HashMap<String, i64>,
     /// The content and swap files that the records name.
@@ -77,10 +77,10 @@ pub(super) fn rebuild(volume: &Volume, root: &Path) -> Result<Rebuilt> {
     let next_file = replay.next_file;
     let (expected, files) =
         (std::mem::take(&mut replay.expected), std::mem::take(&mut replay.files));
-    let (runs, contents) = (replay.take_runs(), replay.finish());
+    let (runs, memory) = (replay.take_runs(), replay.finish());
     Ok(Rebuilt {
         folder,
-        contents,
+        memory,
         runs,
         expected,
         files,

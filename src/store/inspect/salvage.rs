@@ -55,7 +55,7 @@ pub(crate) fn salvage(volume: &Volume, root: &Path) -> Result<Report> {
     summary.add(&report.to_json())?;
     summary.finish()?;
 
-    let live = rebuilt.contents.live_files();
+    let live = rebuilt.memory.live_files();
     let mut originals: BTreeSet<_> = report.damage.iter().map(|it| it.path.clone()).collect();
     if rebuilt.has_gaps {
         // These may hold what the lost records pointed to.
@@ -81,7 +81,7 @@ pub(crate) fn salvage(volume: &Volume, root: &Path) -> Result<Report> {
     for kind in DATA_KINDS {
         volume.sync_folder(&folder.of(kind), SyncPoint::DataFolder)?;
     }
-    Snapshot::of(&rebuilt.contents, rebuilt.last, next_id(&rebuilt), folder.pins().next())?
+    Snapshot::of(&rebuilt.memory, rebuilt.last, next_id(&rebuilt), folder.pins().next())?
         .publish(&folder)?;
     folder.retire_log(rebuilt.last)?;
     folder.collect(|file| live.contains(&file))?;
@@ -111,9 +111,9 @@ fn new_attic(Folder { volume, root, .. }: &Folder) -> Result<PathBuf> {
     Ok(attic)
 }
 
-/// Leaves in `rebuilt.contents` the FlowFiles that are whole, and lists those that lack content.
+/// Leaves in `rebuilt.memory` the FlowFiles that are whole, and lists those that lack content.
 fn sift(rebuilt: &mut Rebuilt, rewrites: impl Fn(u64) -> bool, lost: &mut Listing) -> Result<()> {
-    let Rebuilt { folder, contents, runs, has_gaps, .. } = rebuilt;
+    let Rebuilt { folder, memory, runs, has_gaps, .. } = rebuilt;
     let mut sieve = Sieve::new(folder, *has_gaps);
     let mut admit = |queue: &str, entry: Entry| match sieve.judge(&entry.flowfile)? {
         Verdict::Whole => Ok(Some(entry)),
@@ -128,9 +128,9 @@ fn sift(rebuilt: &mut Rebuilt, rewrites: impl Fn(u64) -> bool, lost: &mut Listin
         }
     };
 
-    let queues: Vec<_> = contents.queues().iter().map(|queue| queue.shared.clone()).collect();
+    let queues: Vec<_> = memory.queues().iter().map(|queue| queue.shared.clone()).collect();
     for name in queues {
-        contents.change(&name, |queue| -> Result<()> {
+        memory.change(&name, |queue| -> Result<()> {
             let all = queue.remove_first(queue.resident_len());
             queue.forget(depth_of(&all));
             let whole = all.into_iter().filter_map(|entry| admit(name.name(), entry).transpose());
@@ -138,7 +138,7 @@ fn sift(rebuilt: &mut Rebuilt, rewrites: impl Fn(u64) -> bool, lost: &mut Listin
             Ok(())
         })?;
     }
-    runs.append(&mut contents.set_aside);
+    runs.append(&mut memory.set_aside);
     for (name, old) in runs.drain(..) {
         let run = if rewrites(old.info.file) {
             let mut writer = RunWriter::new(folder, &old.info.order, old.info.level)?;
@@ -153,8 +153,8 @@ fn sift(rebuilt: &mut Rebuilt, rewrites: impl Fn(u64) -> bool, lost: &mut Listin
         } else {
             Some(old)
         };
-        let queue = contents.named(&name);
-        contents.change(&queue, |queue| run.into_iter().for_each(|run| queue.add_run(run)));
+        let queue = memory.named(&name);
+        memory.change(&queue, |queue| run.into_iter().for_each(|run| queue.add_run(run)));
     }
     Ok(())
 }

@@ -19,7 +19,7 @@ pub(super) struct Survey {
 }
 
 pub(super) fn survey(rebuilt: &Rebuilt) -> Result<Survey> {
-    let Rebuilt { folder, contents, .. } = rebuilt;
+    let Rebuilt { folder, memory, .. } = rebuilt;
     let (mut sieve, mut report) = (Sieve::new(folder, rebuilt.has_gaps), rebuilt.report.clone());
     let (mut whole, mut to_rewrite) = (HashMap::<&str, u64>::default(), HashSet::default());
     let mut files = HashSet::default();
@@ -37,14 +37,13 @@ pub(super) fn survey(rebuilt: &Rebuilt) -> Result<Survey> {
         Ok(is_whole)
     };
 
-    for queue in contents.queues() {
+    for queue in memory.queues() {
         for (_, flowfile) in queue.resident() {
             judge(queue.shared.name(), flowfile, &mut report)?;
         }
     }
     let live = rebuilt.runs.iter().map(|run| (run, false));
-    for ((queue, run), is_set_aside) in live.chain(contents.set_aside.iter().map(|run| (run, true)))
-    {
+    for ((queue, run), is_set_aside) in live.chain(memory.set_aside.iter().map(|run| (run, true))) {
         let mut count = 0;
         let mut damage = read_whole(folder, run, |entry| {
             count += u64::from(judge(queue, &entry.flowfile, &mut report)?);

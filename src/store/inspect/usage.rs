@@ -58,7 +58,7 @@ pub(crate) struct StateUsage {
 
 /// Measures the store in `root`. An engine may be running on it.
 pub(crate) fn usage(volume: &Volume, root: &Path) -> Result<Usage> {
-    let Recovered { folder, contents, snapshot, .. } = read_live(volume, root)?;
+    let Recovered { folder, memory, snapshot, .. } = read_live(volume, root)?;
     let size = |path: &Path| size_of(volume, path);
     let sizes = |kind, files: BTreeSet<u64>| -> Result<u64> {
         files.into_iter().map(|file| size(&folder.path(kind, file))).sum()
@@ -75,7 +75,7 @@ pub(crate) fn usage(volume: &Volume, root: &Path) -> Result<Usage> {
         let part = if name.first > snapshot { &mut usage.log } else { &mut usage.released };
         *part += size(&folder.segment_path(name))?;
     }
-    let live = contents.live_files();
+    let live = memory.live_files();
     for kind in DATA_KINDS {
         let (needed, released) = folder.files(kind)?.into_iter().partition(|it| live.contains(it));
         let part = if kind == Kind::Swap { &mut usage.swap } else { &mut usage.content };
@@ -86,8 +86,8 @@ pub(crate) fn usage(volume: &Volume, root: &Path) -> Result<Usage> {
     let Usage { log, snapshot, swap, content, history, released, reserve, damaged, .. } = usage;
     usage.total = log + snapshot + swap + content + history + released + reserve + damaged;
 
-    for (queue, status) in contents.queues().iter().zip(contents.statuses()) {
-        let aside = contents.set_aside.iter().filter(|(name, _)| *name == status.name);
+    for (queue, status) in memory.queues().iter().zip(memory.statuses()) {
+        let aside = memory.set_aside.iter().filter(|(name, _)| *name == status.name);
         let runs: Vec<_> = queue.runs().chain(aside.map(|(_, run)| run)).collect();
         let resident = queue.resident().filter_map(|(_, flowfile)| flowfile.content.file());
         let swapped = runs.iter().flat_map(|run| &run.info.content).map(|(file, _)| *file);
@@ -104,7 +104,7 @@ pub(crate) fn usage(volume: &Volume, root: &Path) -> Result<Usage> {
         }
     }
     usage.queues.sort_by_key(|queue| std::cmp::Reverse((queue.swap + queue.content, queue.count)));
-    usage.states.extend(contents.states.iter().map(|(actor, state)| StateUsage {
+    usage.states.extend(memory.states.iter().map(|(actor, state)| StateUsage {
         processor: actor.clone(),
         keys: state.entries.len(),
         bytes: state.bytes,

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
+use super::harness::{ACTOR, Harness};
 use super::model::{Item, View, by_rank};
-use super::rig::{ACTOR, Rig};
 use super::rounds;
 use crate::model::Order;
 use crate::store::disk::SyncPoint;
@@ -22,34 +22,34 @@ const SALVAGE_SAMPLE: usize = 11;
 /// A store that was idle when the power went, with something in each kind of file.
 struct Sample {
     disk: SimDisk,
-    rig: Rig,
+    harness: Harness,
     /// Each version of each FlowFile that it ever held, with its queue.
     history: Vec<(String, Item)>,
 }
 
 impl Sample {
     fn on(disk: &SimDisk) -> Self {
-        let mut rig = Rig::on(disk, &by_rank(false));
-        rig.settings.disk_reserve = 8;
-        let steps: [super::workloads::Step; 10] = [
-            Rig::reopen,
-            |rig| rig.create("a", &[1, 20, 1, 1, 1, 1, 1, 1, 20]),
-            |rig| rig.set_state("cursor", Some("9")),
-            Rig::checkpoint,
-            |rig| rig.create("b", &[40]),
-            |rig| rig.pass("a", &["b"], 5, 5),
-            Rig::reopen,
-            |rig| rig.pass("b", &["a"], 2, 2),
-            |rig| rig.split("b", "b", 7),
-            |rig| rig.store().mark(),
+        let mut harness = Harness::on(disk, &by_rank(false));
+        harness.settings.disk_reserve = 8;
+        let steps: [super::workloads::Operation; 10] = [
+            Harness::reopen,
+            |harness| harness.create("a", &[1, 20, 1, 1, 1, 1, 1, 1, 20]),
+            |harness| harness.set_state("cursor", Some("9")),
+            Harness::checkpoint,
+            |harness| harness.create("b", &[40]),
+            |harness| harness.pass("a", &["b"], 5, 5),
+            Harness::reopen,
+            |harness| harness.pass("b", &["a"], 2, 2),
+            |harness| harness.split("b", "b", 7),
+            |harness| harness.store().mark(),
         ];
         let mut history = Vec::new();
         for step in steps {
-            step(&mut rig).unwrap();
-            history.extend(rig.model.items.iter().cloned());
+            step(&mut harness).unwrap();
+            history.extend(harness.model.items.iter().cloned());
         }
-        rig.possible.clear();
-        Self { disk: disk.after_power_cut(Loss::All), rig, history }
+        harness.possible.clear();
+        Self { disk: disk.after_power_cut(Loss::All), harness, history }
     }
 
     /// Each file with each offset in it, but for most of the log's unused room.
@@ -58,11 +58,11 @@ impl Sample {
             let used = bytes.iter().rposition(|byte| *byte != 0).unwrap_or(0);
             (0..bytes.len().min(used + 40)).map(move |at| (path.clone(), at))
         };
-        self.disk.files(&self.rig.root).into_iter().flat_map(places).collect()
+        self.disk.files(&self.harness.root).into_iter().flat_map(places).collect()
     }
 
     fn file(&self, extension: &str) -> PathBuf {
-        let mut paths = self.disk.files(&self.rig.root).into_iter().map(|(path, _)| path);
+        let mut paths = self.disk.files(&self.harness.root).into_iter().map(|(path, _)| path);
         paths.rfind(|path| path.to_string_lossy().ends_with(extension)).unwrap()
     }
 
@@ -74,9 +74,9 @@ impl Sample {
 
     /// Opens and reads the store on `disk`. Whatever it gives must be right.
     fn diagnosis(&self, disk: &SimDisk) -> Option<Damage> {
-        let (copy, root) = (disk.after_kill(), &self.rig.root);
-        let mut rig = self.rig.moved_to(&copy);
-        match rig.reopen().and_then(|()| rig.view()) {
+        let (copy, root) = (disk.after_kill(), &self.harness.root);
+        let mut harness = self.harness.moved_to(&copy);
+        match harness.reopen().and_then(|()| harness.view()) {
             Ok(view) => assert_eq!(view, self.view()),
             Err(Error::Unrecoverable(damage)) => {
                 assert!(copy.files(root) == disk.files(root), "something was changed");
@@ -89,12 +89,12 @@ impl Sample {
     }
 
     fn view(&self) -> View {
-        self.rig.model.view(&self.rig.orders)
+        self.harness.model.view(&self.harness.orders)
     }
 
     /// Salvages `disk`, and holds the report to what is left.
     fn assert_salvaged(&self, disk: &SimDisk) -> Report {
-        let (volume, root) = (disk.volume(), &self.rig.root);
+        let (volume, root) = (disk.volume(), &self.harness.root);
         let (before, foreseen) = (disk.files(root), check(&volume, root).unwrap());
         assert!(disk.files(root) == before, "a check changes nothing");
         let report = salvage(&volume, root).unwrap();
@@ -108,11 +108,11 @@ impl Sample {
         }
         let after = check(&disk.volume(), root).unwrap();
         assert_eq!(after, Report { whole: report.whole, ..Report::default() });
-        let mut rig = self.rig.moved_to(&disk);
-        rig.reopen().unwrap();
-        self.assert_accounted_for(&rig.view().unwrap(), &report);
+        let mut harness = self.harness.moved_to(&disk);
+        harness.reopen().unwrap();
+        self.assert_accounted_for(&harness.view().unwrap(), &report);
         let newest = self.history.iter().map(|(_, item)| item.flowfile.id).max();
-        assert!(Some(rig.store().new_id()) > newest);
+        assert!(Some(harness.store().new_id()) > newest);
         report
     }
 
@@ -179,16 +179,16 @@ fn any_file_cut_anywhere_gives_right_data_or_a_diagnosis() {
 #[test]
 fn any_deleted_file_gives_right_data_or_a_diagnosis() {
     let sample = Sample::on(&SimDisk::new());
-    for (path, _) in sample.disk.files(&sample.rig.root) {
+    for (path, _) in sample.disk.files(&sample.harness.root) {
         let disk = sample.disk.after_kill();
         disk.volume().remove(&path).unwrap();
         let is_diagnosed = sample.diagnosis(&disk).is_some();
-        let spare =
-            ["erased", "lock", "mark", "reserve", "history"].map(|name| sample.rig.root.join(name));
+        let spare = ["erased", "lock", "mark", "reserve", "history"]
+            .map(|name| sample.harness.root.join(name));
         let is_needed = !spare.iter().any(|spare| path.starts_with(spare));
         assert_eq!(is_diagnosed, is_needed, "{path:?}");
         disk.volume()
-            .open(&sample.rig.root.join("lock"), crate::store::disk::Mode::Create)
+            .open(&sample.harness.root.join("lock"), crate::store::disk::Mode::Create)
             .unwrap();
         assert_eq!(sample.assert_salvaged(&disk).damage.is_empty(), !is_needed, "{path:?}");
     }
@@ -217,11 +217,11 @@ fn without_either_of_its_syncs_salvage_loses_the_original() {
 #[test]
 fn a_salvage_that_is_cut_short_can_be_run_again() {
     let sample = Sample::on(&SimDisk::new());
-    let root = &sample.rig.root;
+    let root = &sample.harness.root;
     let left_on = |disk: &SimDisk| {
         salvage(&disk.volume(), root).unwrap();
-        let mut rig = sample.rig.moved_to(disk);
-        rig.reopen().and_then(|()| rig.view()).unwrap()
+        let mut harness = sample.harness.moved_to(disk);
+        harness.reopen().and_then(|()| harness.view()).unwrap()
     };
     let damaged = sample.tampered(&sample.file(".log"), |bytes| bytes[70] ^= 1);
     damaged.tamper(&sample.file(".data"), |bytes| bytes[70] ^= 1);
@@ -239,10 +239,14 @@ fn a_salvage_that_is_cut_short_can_be_run_again() {
 #[test]
 fn salvage_loses_only_the_damaged_block_of_a_swap_file() {
     let disk = SimDisk::new();
-    let mut rig = Rig::on(&disk, &Order::Fifo);
-    (rig.settings.swap_file_count, rig.swap_threshold) = (1000, 2);
-    rig.reopen().and_then(|()| rig.create("a", &[1; 700])).and_then(|()| rig.close()).unwrap();
-    let sample = Sample { disk, history: rig.model.items.clone(), rig };
+    let mut harness = Harness::on(&disk, &Order::Fifo);
+    (harness.settings.swap_file_count, harness.swap_threshold) = (1000, 2);
+    harness
+        .reopen()
+        .and_then(|()| harness.create("a", &[1; 700]))
+        .and_then(|()| harness.close())
+        .unwrap();
+    let sample = Sample { disk, history: harness.model.items.clone(), harness };
     let disk = sample.tampered(&sample.file(".swap"), |bytes| {
         let middle = bytes.len() / 3;
         bytes[middle..][..100].fill(0);
@@ -254,9 +258,13 @@ fn salvage_loses_only_the_damaged_block_of_a_swap_file() {
 #[test]
 fn a_snapshot_whose_start_is_wiped_loses_no_swap_file() {
     let disk = SimDisk::new();
-    let mut rig = Rig::on(&disk, &Order::Fifo);
-    rig.reopen().and_then(|()| rig.create("a", &[20; 30])).and_then(|()| rig.close()).unwrap();
-    let sample = Sample { disk, history: rig.model.items.clone(), rig };
+    let mut harness = Harness::on(&disk, &Order::Fifo);
+    harness
+        .reopen()
+        .and_then(|()| harness.create("a", &[20; 30]))
+        .and_then(|()| harness.close())
+        .unwrap();
+    let sample = Sample { disk, history: harness.model.items.clone(), harness };
     let disk = sample.tampered(&sample.file("snapshot"), |bytes| bytes[..130].fill(0));
     assert_eq!(sample.assert_salvaged(&disk).whole, 30);
 }
@@ -264,13 +272,17 @@ fn a_snapshot_whose_start_is_wiped_loses_no_swap_file() {
 #[test]
 fn a_torn_tail_is_not_damage() {
     let disk = SimDisk::new();
-    let mut rig = Rig::on(&disk, &Order::Fifo);
-    rig.reopen().and_then(|()| rig.create("a", &[20; 3])).and_then(|()| rig.acknowledge()).unwrap();
-    (0..4).for_each(|_| rig.create("a", &[20; 3]).unwrap());
+    let mut harness = Harness::on(&disk, &Order::Fifo);
+    harness
+        .reopen()
+        .and_then(|()| harness.create("a", &[20; 3]))
+        .and_then(|()| harness.acknowledge())
+        .unwrap();
+    (0..4).for_each(|_| harness.create("a", &[20; 3]).unwrap());
     for seed in 0..50 {
         let disk = disk.after_power_cut(Loss::Some(seed));
-        let report = check(&disk.volume(), &rig.root).unwrap();
-        let whole = rig.recovered_on(&disk).model.items.len() as u64;
+        let report = check(&disk.volume(), &harness.root).unwrap();
+        let whole = harness.recovered_on(&disk).model.items.len() as u64;
         assert_eq!(report, Report { whole, ..Report::default() });
     }
 }
@@ -278,8 +290,8 @@ fn a_torn_tail_is_not_damage() {
 #[test]
 fn a_record_with_the_largest_file_number_is_refused() {
     let sample = Sample::on(&SimDisk::new());
-    let contents = read_live(&sample.disk.volume(), &sample.rig.root).unwrap().contents;
-    let record = contents.queues().iter().flat_map(|queue| queue.runs()).next().unwrap().record();
+    let memory = read_live(&sample.disk.volume(), &sample.harness.root).unwrap().memory;
+    let record = memory.queues().iter().flat_map(|queue| queue.runs()).next().unwrap().record();
     assert!(Run::from_record(record.clone()).is_ok());
     assert!(Run::from_record(RunRecord { file: u64::MAX, ..record.clone() }).is_err());
     assert!(Run::from_record(RunRecord { content: vec![(u64::MAX, 1)], ..record }).is_err());
@@ -288,7 +300,7 @@ fn a_record_with_the_largest_file_number_is_refused() {
 #[test]
 fn a_newer_format_is_refused_and_left_alone() {
     let sample = Sample::on(&SimDisk::new());
-    let root = &sample.rig.root;
+    let root = &sample.harness.root;
     for path in ["snapshot", ".log", "mark"].map(|name| sample.file(name)) {
         let disk = sample.tampered(&path, |bytes| {
             bytes[8..12].copy_from_slice(&(VERSION + 1).to_le_bytes());
@@ -297,7 +309,7 @@ fn a_newer_format_is_refused_and_left_alone() {
         });
         let (before, volume) = (disk.files(root), disk.volume());
         let errors = [
-            sample.rig.moved_to(&disk).reopen().err(),
+            sample.harness.moved_to(&disk).reopen().err(),
             check(&volume, root).err(),
             usage(&volume, root).err(),
             salvage(&volume, root).err(),
@@ -314,10 +326,10 @@ fn a_newer_format_is_refused_and_left_alone() {
 
 #[test]
 fn an_open_store_refuses_a_second_engine_and_salvage() {
-    let (_folder, mut rig) = Rig::real(&Order::Fifo);
-    let mut second = Rig::new(rig.volume.clone(), &rig.root, &Order::Fifo);
-    assert!(matches!(second.reopen(), Err(Error::Locked(path)) if path == rig.root));
-    assert!(matches!(salvage(&rig.volume, &rig.root), Err(Error::Locked(_))));
-    rig.kill();
+    let (_folder, mut harness) = Harness::real(&Order::Fifo);
+    let mut second = Harness::new(harness.volume.clone(), &harness.root, &Order::Fifo);
+    assert!(matches!(second.reopen(), Err(Error::Locked(path)) if path == harness.root));
+    assert!(matches!(salvage(&harness.volume, &harness.root), Err(Error::Locked(_))));
+    harness.kill();
     second.reopen().unwrap();
 }

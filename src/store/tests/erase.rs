@@ -3,8 +3,8 @@
 use std::ops::ControlFlow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use super::harness::{Harness, NO_REDACTION};
 use super::model::{Item, by_rank};
-use super::rig::{NO_REDACTION, Rig};
 use crate::model::Order;
 use crate::store::disk::SyncPoint;
 use crate::store::disk::sim::{Fault, Loss, SimDisk};
@@ -15,19 +15,19 @@ use crate::store::{Browser, Result};
 const FAULT_SAMPLE: u64 = 5;
 
 /// A store in which a piece of a split has a history and shares its files. Gives that piece.
-fn prepared(disk: &SimDisk, order: &Order, size: usize) -> (Rig, Item) {
-    let mut rig = Rig::on(disk, order);
-    rig.reopen().and_then(|()| rig.create("a", &[20 * size])).unwrap();
-    rig.checkpoint().and_then(|()| rig.split("a", "a", 20)).unwrap();
-    rig.checkpoint().and_then(|()| rig.pass("a", &["b"], 9, 9)).unwrap();
-    rig.checkpoint().unwrap();
-    let piece = rig.model.queue("b", order)[7].clone();
-    (rig, piece)
+fn prepared(disk: &SimDisk, order: &Order, size: usize) -> (Harness, Item) {
+    let mut harness = Harness::on(disk, order);
+    harness.reopen().and_then(|()| harness.create("a", &[20 * size])).unwrap();
+    harness.checkpoint().and_then(|()| harness.split("a", "a", 20)).unwrap();
+    harness.checkpoint().and_then(|()| harness.pass("a", &["b"], 9, 9)).unwrap();
+    harness.checkpoint().unwrap();
+    let piece = harness.model.queue("b", order)[7].clone();
+    (harness, piece)
 }
 
 /// Every step of a FlowFile that the history knows, with its attributes and content.
-fn known_steps(rig: &Rig) -> Vec<(u64, Item)> {
-    let (archive, mut steps) = (Archive::of(&Browser::Open(&rig.store())).unwrap(), Vec::new());
+fn known_steps(harness: &Harness) -> Vec<(u64, Item)> {
+    let (archive, mut steps) = (Archive::of(&Browser::Open(&harness.store())).unwrap(), Vec::new());
     let walked = archive.walk(|recorded, _| -> Result<_> {
         for input in recorded.inputs.iter().filter(|input| input.is_known) {
             let bytes = archive.reader().read(&input.flowfile.content)?;
@@ -40,8 +40,8 @@ fn known_steps(rig: &Rig) -> Vec<(u64, Item)> {
 
 fn sweep(order: &Order, size: usize, faults: &[Fault], left_out: Option<SyncPoint>) {
     let base = SimDisk::new();
-    let (rig, piece) = prepared(&base, order, size);
-    let (id, mut others) = (piece.flowfile.id, known_steps(&rig));
+    let (harness, piece) = prepared(&base, order, size);
+    let (id, mut others) = (piece.flowfile.id, known_steps(&harness));
     others.retain(|(_, item)| ![id, piece.flowfile.parent].contains(&item.flowfile.id));
     assert_eq!(others.len(), 8);
     for call in 0.. {
@@ -49,27 +49,27 @@ fn sweep(order: &Order, size: usize, faults: &[Fault], left_out: Option<SyncPoin
         for fault in faults.iter().filter(|fault| is_sampled || **fault == Fault::Crash) {
             let disk = base.after_kill();
             left_out.into_iter().for_each(|point| disk.leave_out(point));
-            let mut rig = rig.recovered_on(&disk);
+            let mut harness = harness.recovered_on(&disk);
             disk.fail(disk.calls() + call, *fault);
-            let outcome = rig.purge("b", &[id]);
+            let outcome = harness.purge("b", &[id]);
             let cuts = [Loss::All, Loss::Some(call)].map(|loss| disk.after_power_cut(loss));
             for after in cuts.into_iter().chain([disk.after_kill()]) {
-                let rig = rig.recovered_on(&after);
-                if rig.model.items.iter().any(|(_, item)| item.flowfile.id == id) {
+                let harness = harness.recovered_on(&after);
+                if harness.model.items.iter().any(|(_, item)| item.flowfile.id == id) {
                     continue;
                 }
-                let store = rig.store();
+                let store = harness.store();
                 if outcome.is_err() && store.is_erasure_due().unwrap() {
                     store.begin_erasure().and_then(|it| it.finish(NO_REDACTION)).unwrap();
                 }
-                for (path, bytes) in after.files(&rig.root) {
+                for (path, bytes) in after.files(&harness.root) {
                     let found = memchr::memmem::find(&bytes, &piece.bytes);
                     assert_eq!(found, None, "{} after {fault:?} in call {call}", path.display());
                 }
-                rig.assert_exact();
+                harness.assert_exact();
                 // A history that cannot be written again is deleted.
                 if *fault == Fault::Crash {
-                    assert!(known_steps(&rig).starts_with(&others), "after call {call}");
+                    assert!(known_steps(&harness).starts_with(&others), "after call {call}");
                 }
             }
             if !disk.has_failed() && *fault == Fault::Crash {

@@ -4,10 +4,10 @@ mod beside;
 mod damage;
 mod erase;
 mod faults;
+mod harness;
 mod history;
 mod model;
 mod plain;
-mod rig;
 mod sweep;
 mod workloads;
 

@@ -5,7 +5,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::rig::Rig;
+use super::harness::Harness;
 use super::rounds;
 use super::workloads::{self, Workload};
 use crate::store::Error;
@@ -24,9 +24,9 @@ struct Count {
 }
 
 /// Says where a sweep was if it panics.
-struct Place(String);
+struct PanicContext(String);
 
-impl Drop for Place {
+impl Drop for PanicContext {
     fn drop(&mut self) {
         if std::thread::panicking() {
             eprintln!("at {}", self.0);
@@ -35,50 +35,50 @@ impl Drop for Place {
 }
 
 /// Runs `workload` until it ends, or fails in a way that trying again does not cure.
-pub fn run(workload: &Workload, disk: &SimDisk) -> Rig {
-    let mut rig = Rig::on(disk, &(workload.order)());
+pub fn run(workload: &Workload, disk: &SimDisk) -> Harness {
+    let mut harness = Harness::on(disk, &(workload.order)());
     for step in workload.steps {
-        let Err(error) = step(&mut rig) else { continue };
+        let Err(error) = step(&mut harness) else { continue };
         assert!(disk.has_failed(), "{error}");
         if let Error::NoRoom(_) = error {
-            step(&mut rig).unwrap();
+            step(&mut harness).unwrap();
             continue;
         }
         // Whether or not the store has stopped, what it still acknowledges must be kept.
-        if rig.is_open() {
-            let _ = rig.create("b", &[20]).and_then(|()| rig.acknowledge());
+        if harness.is_open() {
+            let _ = harness.create("b", &[20]).and_then(|()| harness.acknowledge());
         }
         break;
     }
-    rig
+    harness
 }
 
 /// Recovers from `disk`, and cuts the power before anything else has been synced.
-fn assert_recovers_for_good(rig: &Rig, disk: &SimDisk, loss: Loss) {
-    rig.recovered_on(disk).recovered_on(&disk.after_power_cut(loss));
+fn assert_recovers_for_good(harness: &Harness, disk: &SimDisk, loss: Loss) {
+    harness.recovered_on(disk).recovered_on(&disk.after_power_cut(loss));
 }
 
 /// Recovers from `disk` and goes on, which shows whether anything that was cut off can come back.
-fn assert_goes_on(rig: &Rig, disk: &SimDisk, loss: Loss) {
-    let mut rig = rig.recovered_on(disk);
-    rig.create("b", &[25]).unwrap();
-    rig.recovered_on(&disk.after_power_cut(loss));
+fn assert_goes_on(harness: &Harness, disk: &SimDisk, loss: Loss) {
+    let mut harness = harness.recovered_on(disk);
+    harness.create("b", &[25]).unwrap();
+    harness.recovered_on(&disk.after_power_cut(loss));
 }
 
 /// Strikes each call of the recovery from `disk`.
-fn sweep_recovery(rig: &Rig, disk: &SimDisk, seed: u64, count: &mut Count) {
+fn sweep_recovery(harness: &Harness, disk: &SimDisk, seed: u64, count: &mut Count) {
     let probe = disk.after_kill();
-    rig.moved_to(&probe).reopen().unwrap();
+    harness.moved_to(&probe).reopen().unwrap();
     for call in 0..probe.calls() {
         for fault in Fault::ALL {
-            let _place = Place(format!("{fault:?} in call {call} of recovery"));
+            let _place = PanicContext(format!("{fault:?} in call {call} of recovery"));
             let disk = disk.after_kill();
             disk.fail(call, fault);
-            let opened = rig.moved_to(&disk).reopen();
+            let opened = harness.moved_to(&disk).reopen();
             assert!(opened.is_ok() || disk.has_failed(), "{opened:?}");
             if disk.has_failed() {
                 count.in_recovery += 1;
-                rig.recovered_on(&disk.after_power_cut(Loss::Some(seed + call)));
+                harness.recovered_on(&disk.after_power_cut(Loss::Some(seed + call)));
             }
         }
     }
@@ -90,30 +90,30 @@ fn sweep(workload: &Workload, new_disk: impl Fn() -> SimDisk, faults: &[Fault]) 
     finished.recovered_on(&probe.after_power_cut(Loss::All));
     for (call, fault) in (0..probe.calls()).flat_map(|call| faults.iter().map(move |f| (call, *f)))
     {
-        let _place = Place(format!("{fault:?} in call {call}"));
+        let _place = PanicContext(format!("{fault:?} in call {call}"));
         let disk = new_disk();
         disk.fail(call, fault);
-        let rig = run(workload, &disk);
+        let harness = run(workload, &disk);
         if !disk.has_failed() {
             continue;
         }
         for seed in (0..rounds()).map(|round| round << 32 | call << 8) {
             let torn = disk.after_power_cut(Loss::Some(seed));
             if fault != Fault::Crash {
-                rig.recovered_on(&torn);
-                rig.recovered_on(&disk.after_kill());
+                harness.recovered_on(&torn);
+                harness.recovered_on(&disk.after_kill());
                 continue;
             }
             if faults.len() > 1 && seed >> 32 == 0 && (call % RECOVERY_SAMPLE == 0 || rounds() > 1)
             {
-                sweep_recovery(&rig, &disk, seed, &mut count);
-                sweep_recovery(&rig, &torn, seed, &mut count);
+                sweep_recovery(&harness, &disk, seed, &mut count);
+                sweep_recovery(&harness, &torn, seed, &mut count);
             }
-            assert_goes_on(&rig, &torn, Loss::Some(seed + 1));
+            assert_goes_on(&harness, &torn, Loss::Some(seed + 1));
             let loss = if seed >> 32 == 0 { Loss::All } else { Loss::Some(seed + 2) };
-            assert_recovers_for_good(&rig, &disk.after_kill(), loss);
-            rig.recovered_on(&disk.after_power_cut(loss));
-            rig.recovered_on(&disk.after_power_cut(Loss::Names));
+            assert_recovers_for_good(&harness, &disk.after_kill(), loss);
+            harness.recovered_on(&disk.after_power_cut(loss));
+            harness.recovered_on(&disk.after_power_cut(Loss::Names));
         }
         *if fault == Fault::Crash { &mut count.crashes } else { &mut count.other_faults } += 1;
     }

@@ -1,35 +1,35 @@
 //! Short histories that between them reach every kind of frame and every sync of the store.
 
+use super::harness::Harness;
 use super::model::by_rank;
-use super::rig::Rig;
 use crate::model::Order;
 use crate::store::Result;
 
 /// One call of the rig, so that it can be made again after a full disk.
-pub type Step = fn(&mut Rig) -> Result<()>;
+pub type Operation = fn(&mut Harness) -> Result<()>;
 
 pub struct Workload {
     pub order: fn() -> Order,
-    pub steps: &'static [Step],
+    pub steps: &'static [Operation],
 }
 
 /// From an empty disk, through commits, state, checkpoints, a kill and a clean stop.
 pub const CHECKPOINT: Workload = Workload {
     order: Order::default,
     steps: &[
-        Rig::reopen,
-        |rig| rig.create("a", &[3, 40]),
-        Rig::acknowledge,
-        |rig| rig.set_state("cursor", Some("1")),
-        |rig| rig.pass("a", &["b", "a"], 2, 1),
-        Rig::checkpoint,
-        |rig| rig.create("a", &[50]),
-        |rig| rig.discard("b", 1),
-        Rig::reopen,
-        |rig| rig.discard("a", 2),
-        |rig| rig.set_state("cursor", None),
-        |rig| rig.store().mark(),
-        Rig::close,
+        Harness::reopen,
+        |harness| harness.create("a", &[3, 40]),
+        Harness::acknowledge,
+        |harness| harness.set_state("cursor", Some("1")),
+        |harness| harness.pass("a", &["b", "a"], 2, 1),
+        Harness::checkpoint,
+        |harness| harness.create("a", &[50]),
+        |harness| harness.discard("b", 1),
+        Harness::reopen,
+        |harness| harness.discard("a", 2),
+        |harness| harness.set_state("cursor", None),
+        |harness| harness.store().mark(),
+        Harness::close,
     ],
 };
 
@@ -37,16 +37,16 @@ pub const CHECKPOINT: Workload = Workload {
 pub const SWAP: Workload = Workload {
     order: || by_rank(false),
     steps: &[
-        Rig::reopen,
-        |rig| rig.create("a", &[2, 2, 2, 2, 2, 2, 2, 2, 30]),
-        Rig::acknowledge,
-        |rig| rig.create("a", &[2; 5]),
-        |rig| rig.create("a", &[2; 5]),
-        |rig| rig.pass("a", &["b"], 6, 5),
-        Rig::checkpoint,
-        |rig| rig.discard("a", 14),
-        Rig::acknowledge,
-        Rig::checkpoint,
+        Harness::reopen,
+        |harness| harness.create("a", &[2, 2, 2, 2, 2, 2, 2, 2, 30]),
+        Harness::acknowledge,
+        |harness| harness.create("a", &[2; 5]),
+        |harness| harness.create("a", &[2; 5]),
+        |harness| harness.pass("a", &["b"], 6, 5),
+        Harness::checkpoint,
+        |harness| harness.discard("a", 14),
+        Harness::acknowledge,
+        Harness::checkpoint,
     ],
 };
 
@@ -54,14 +54,14 @@ pub const SWAP: Workload = Workload {
 pub const SPLIT_AND_MERGE: Workload = Workload {
     order: Order::default,
     steps: &[
-        Rig::reopen,
-        |rig| rig.create("a", &[300]),
-        |rig| rig.split("a", "b", 13),
-        Rig::acknowledge,
-        |rig| rig.discard("b", 6),
-        |rig| rig.merge("b", "a"),
-        Rig::acknowledge,
-        Rig::checkpoint,
+        Harness::reopen,
+        |harness| harness.create("a", &[300]),
+        |harness| harness.split("a", "b", 13),
+        Harness::acknowledge,
+        |harness| harness.discard("b", 6),
+        |harness| harness.merge("b", "a"),
+        Harness::acknowledge,
+        Harness::checkpoint,
     ],
 };
 
@@ -69,16 +69,16 @@ pub const SPLIT_AND_MERGE: Workload = Workload {
 pub const SPILL: Workload = Workload {
     order: Order::default,
     steps: &[
-        |rig| {
-            rig.settings.open_files = 2;
-            rig.reopen()
+        |harness| {
+            harness.settings.open_files = 2;
+            harness.reopen()
         },
-        |rig| rig.create("a", &[262_145]),
-        Rig::acknowledge,
-        |rig| rig.create("b", &[262_145, 20]),
-        |rig| rig.discard("a", 1),
-        |rig| rig.create("a", &[262_145, 20, 30]),
-        Rig::acknowledge,
+        |harness| harness.create("a", &[262_145]),
+        Harness::acknowledge,
+        |harness| harness.create("b", &[262_145, 20]),
+        |harness| harness.discard("a", 1),
+        |harness| harness.create("a", &[262_145, 20, 30]),
+        Harness::acknowledge,
     ],
 };
 
@@ -86,14 +86,14 @@ pub const SPILL: Workload = Workload {
 pub const COMPACTION: Workload = Workload {
     order: Order::default,
     steps: &[
-        |rig| {
-            rig.settings.compact_from_bytes = 1000;
-            rig.reopen()
+        |harness| {
+            harness.settings.compact_from_bytes = 1000;
+            harness.reopen()
         },
-        |rig| rig.create("a", &[2000]),
-        |rig| rig.create("b", &[20, 1, 1, 1, 1, 1, 1, 1, 30]),
-        |rig| rig.discard("a", 1),
-        Rig::close,
+        |harness| harness.create("a", &[2000]),
+        |harness| harness.create("b", &[20, 1, 1, 1, 1, 1, 1, 1, 30]),
+        |harness| harness.discard("a", 1),
+        Harness::close,
     ],
 };
 
@@ -101,14 +101,14 @@ pub const COMPACTION: Workload = Workload {
 pub const REORDER: Workload = Workload {
     order: Order::default,
     steps: &[
-        Rig::reopen,
-        |rig| rig.create("a", &[2; 9]),
-        |rig| rig.create("b", &[2; 2]),
-        |rig| {
-            rig.orders.insert("a".into(), Order::Newest);
-            rig.reopen()
+        Harness::reopen,
+        |harness| harness.create("a", &[2; 9]),
+        |harness| harness.create("b", &[2; 2]),
+        |harness| {
+            harness.orders.insert("a".into(), Order::Newest);
+            harness.reopen()
         },
-        |rig| rig.rename("a", "b"),
-        Rig::acknowledge,
+        |harness| harness.rename("a", "b"),
+        Harness::acknowledge,
     ],
 };

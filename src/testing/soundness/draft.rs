@@ -7,7 +7,7 @@ use std::fmt;
 
 use serde_json::{Map, Value, json};
 
-use super::super::rig::Place;
+use super::super::harness::Probe;
 use crate::model::{AttrType, FlowFile, mix};
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
@@ -70,7 +70,7 @@ fn written(needs: &[Need]) -> Value {
 }
 
 #[derive(Clone)]
-struct Step {
+struct DraftStep {
     kind: &'static str,
     properties: Value,
     /// Its relationships, in the processor's order.
@@ -82,7 +82,7 @@ struct Step {
 const PLAIN: &[&str] = &["success", "failure"];
 const WITH_ORIGINAL: &[&str] = &["success", "original", "failure"];
 
-impl Step {
+impl DraftStep {
     fn new(kind: &'static str, properties: Value, exits: &'static [&'static str]) -> Self {
         Self { kind, properties, exits, requires: Vec::new(), provides: Vec::new() }
     }
@@ -205,15 +205,15 @@ struct Wire {
 /// A flow. Wires lead to later steps, except from a loop's gate.
 #[derive(Clone)]
 pub struct Draft {
-    steps: Vec<Step>,
+    steps: Vec<DraftStep>,
     wires: Vec<Wire>,
 }
 
 impl Draft {
     pub fn new(dice: &mut Dice) -> Self {
-        let mut draft = Self { steps: vec![Step::source()], wires: Vec::new() };
-        draft.append((0, 0), Step { provides: Vec::new(), ..Step::extraction(dice) });
-        draft.append((1, 0), Step::setting(dice.pick(&NAMES), constant(dice)));
+        let mut draft = Self { steps: vec![DraftStep::source()], wires: Vec::new() };
+        draft.append((0, 0), DraftStep { provides: Vec::new(), ..DraftStep::extraction(dice) });
+        draft.append((1, 0), DraftStep::setting(dice.pick(&NAMES), constant(dice)));
         draft
     }
 
@@ -227,13 +227,17 @@ impl Draft {
         let may_wire = self.wires.len() + 1 < count + MOST_EXTRA_WIRES;
         let is_gate = |at: usize| self.steps[at].exits[0] == "again";
         match dice.below(16) {
-            0..=5 if count < MOST_STEPS => _ = draft.append(from, Step::random(dice)),
+            0..=5 if count < MOST_STEPS => _ = draft.append(from, DraftStep::random(dice)),
             // Two branches that set one name and meet again, which single edits rarely make.
             6 if may_wire => {
                 let name = dice.pick(&NAMES);
                 let [one, two] =
-                    [(); 2].map(|()| draft.append(from, Step::setting(name, constant(dice))));
-                let next = if dice.below(2) == 0 { Step::merge(dice) } else { Step::random(dice) };
+                    [(); 2].map(|()| draft.append(from, DraftStep::setting(name, constant(dice))));
+                let next = if dice.below(2) == 0 {
+                    DraftStep::merge(dice)
+                } else {
+                    DraftStep::random(dice)
+                };
                 let next = draft.append((one, 0), next);
                 draft.connect((two, 0), next);
             }
@@ -243,10 +247,11 @@ impl Draft {
                 draft.connect(from, to);
             }
             9 if may_wire => {
-                let counter = draft.append(from, Step::setting("laps", "${laps:plus(1)}".into()));
+                let counter =
+                    draft.append(from, DraftStep::setting("laps", "${laps:plus(1)}".into()));
                 let routes = json!({"routes": {"again": "${laps:lt(3)}"}});
                 let gate =
-                    Step::new("RouteOnAttribute", routes, &["again", "unmatched", "failure"]);
+                    DraftStep::new("RouteOnAttribute", routes, &["again", "unmatched", "failure"]);
                 let gate = draft.append((counter, 0), gate);
                 draft.connect((gate, 0), 1 + dice.below(step));
             }
@@ -260,10 +265,10 @@ impl Draft {
     }
 
     /// What the flow's text asks of the FlowFiles at `place`.
-    pub fn needs(&self, place: Place) -> Vec<&Need> {
+    pub fn needs(&self, place: Probe) -> Vec<&Need> {
         match place {
-            Place::Into(step) => self.steps[step].requires.iter().collect(),
-            Place::From(exit) => {
+            Probe::Into(step) => self.steps[step].requires.iter().collect(),
+            Probe::From(exit) => {
                 let wires =
                     self.wires.iter().filter(|it| it.from == (exit.processor, exit.relationship));
                 wires.flat_map(|wire| &wire.contract).collect()
@@ -271,7 +276,7 @@ impl Draft {
         }
     }
 
-    fn append(&mut self, from: (usize, usize), step: Step) -> usize {
+    fn append(&mut self, from: (usize, usize), step: DraftStep) -> usize {
         self.steps.push(step);
         self.connect(from, self.steps.len() - 1);
         self.steps.len() - 1

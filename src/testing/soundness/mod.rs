@@ -10,13 +10,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use self::draft::{Dice, Draft, Need};
-use super::rig::{Exit, Place, Rig};
+use super::harness::{Exit, Harness, Probe};
 use super::stand_ins::Sample;
+use crate::builtin::registry;
 use crate::check::{CheckedFlow, check};
 use crate::flow::{Options, Source};
 use crate::model::FlowFile;
 use crate::processor::{Relationship, Role};
-use crate::processors::registry;
 use crate::store::disk::sim::SimDisk;
 
 const SEEDS: std::ops::Range<u64> = 0..30;
@@ -44,7 +44,7 @@ fn grow(dice: &mut Dice) -> (Draft, CheckedFlow) {
 
 /// How many FlowFiles were held to a need in the flow's text, or what went wrong.
 fn run(draft: &Draft, flow: &CheckedFlow, dice: &mut Dice) -> Result<usize, String> {
-    let mut rig = Rig::new(flow.clone(), 0);
+    let mut harness = Harness::new(flow.clone(), 0);
     let mut places = Vec::new();
     for (processor, checked) in flow.processors().iter().enumerate() {
         if checked.spec.role == Role::Source {
@@ -53,13 +53,13 @@ fn run(draft: &Draft, flow: &CheckedFlow, dice: &mut Dice) -> Result<usize, Stri
                 attributes: attributes.into_iter().collect(),
                 content: draft::content(dice).into(),
             };
-            rig.feed(Exit { processor, relationship: 0 }, (0..SAMPLES).map(sample).collect());
+            harness.feed(Exit { processor, relationship: 0 }, (0..SAMPLES).map(sample).collect());
         }
         let exits = (0..checked.outputs.len()).map(|relationship| Exit { processor, relationship });
-        places.extend(exits.map(Place::From).chain([Place::Into(processor)]));
+        places.extend(exits.map(Probe::From).chain([Probe::Into(processor)]));
     }
-    places.iter().for_each(|place| rig.tap(*place, usize::MAX));
-    let ran = rig.run(SimDisk::new().volume(), Path::new("/store"), Duration::from_secs(60));
+    places.iter().for_each(|place| harness.tap(*place, usize::MAX));
+    let ran = harness.run(SimDisk::new().volume(), Path::new("/store"), Duration::from_secs(60));
     let (summary, tapped) = ran.map_err(|error| error.to_string())?;
     assert!(summary.finished, "{draft}");
     // Each `failure` is tapped, so a dead letter is one that the engine kept from its processor.
@@ -82,7 +82,7 @@ fn run(draft: &Draft, flow: &CheckedFlow, dice: &mut Dice) -> Result<usize, Stri
 /// The first two tests do not rely on the checker; the last holds it to all that it claims to know.
 fn breach(
     flow: &CheckedFlow,
-    place: Place,
+    place: Probe,
     needs: &[&Need],
     flowfile: &FlowFile,
 ) -> Option<String> {
@@ -90,8 +90,8 @@ fn breach(
         return Some(format!("{need:?} is not met by {:?}", flowfile.attributes()));
     }
     let facts = match place {
-        Place::Into(processor) => &flow.processors()[processor].input,
-        Place::From(Exit { processor, relationship }) => {
+        Probe::Into(processor) => &flow.processors()[processor].input,
+        Probe::From(Exit { processor, relationship }) => {
             let checked = &flow.processors()[processor];
             let reason = flowfile.get("error.message").unwrap_or_default();
             if checked.spec.relationship(Relationship::FAILURE) == Some(relationship)

@@ -59,7 +59,7 @@ fn explain_fails_on_an_unmet_need_but_still_shows_the_flow() {
 }
 
 #[test]
-fn each_picture_has_the_types_on_its_edges() {
+fn each_diagram_has_the_types_on_its_edges() {
     let edges = [
         (
             "mermaid",
@@ -69,13 +69,13 @@ fn each_picture_has_the_types_on_its_edges() {
         ("svg", r#"class="attribute">magnitude: decimal</text>"#),
     ];
     for (format, edge) in edges {
-        let picture = on(QUAKES, "graph", &["--format", format]).exits(0).stdout;
-        assert!(picture.contains(edge), "{picture}");
+        let diagram = on(QUAKES, "graph", &["--format", format]).exits(0).stdout;
+        assert!(diagram.contains(edge), "{diagram}");
     }
 }
 
 #[test]
-fn a_name_stays_text_in_each_picture() {
+fn a_name_stays_text_in_each_diagram() {
     let text = QUAKES.replace("save", r#"'<i>"&\'"#);
     let names = [
         ("mermaid", "<b>#60;i#62;#34;#38;#92;</b>"),
@@ -83,8 +83,8 @@ fn a_name_stays_text_in_each_picture() {
         ("svg", r#">&lt;i&gt;"&amp;\</text>"#),
     ];
     for (format, name) in names {
-        let picture = on(&text, "graph", &["--format", format]).exits(0).stdout;
-        assert!(picture.contains(name), "{picture}");
+        let diagram = on(&text, "graph", &["--format", format]).exits(0).stdout;
+        assert!(diagram.contains(name), "{diagram}");
     }
 }
 

@@ -20,7 +20,7 @@ pub const ALL: &[Scenario] = &[
     an_upsert_leaves_an_identity_column_alone,
 ];
 
-/// Waits until a load has met a passing fault with `words`, and has lost nothing by it.
+/// Waits until a load has met a transient error with `words`, and has lost nothing by it.
 fn waits(service: &str, text: &str, words: &str) {
     let scratch = Scratch::with_flow(&fed(service, "PutDatabaseRecord", JSONL));
     scratch.write("in/a", text);

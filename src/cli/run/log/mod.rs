@@ -18,8 +18,7 @@ use self::repeats::Repeats;
 const HEADING: &str = "Monitoring";
 
 /// Each of their events is a deed of its own, whose place among the others matters.
-const NEVER_FOLDED: [&str; 2] =
-    ["flowfile::control", "flowfile::processors::utility::log_attribute"];
+const NEVER_FOLDED: [&str; 2] = ["flowfile::control", "flowfile::steps::utility::log_attribute"];
 
 /// This client logs each of its connections. The processors report its faults, and say whose they are.
 const UNHEARD: &str = "async_nats";

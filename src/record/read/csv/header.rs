@@ -3,7 +3,7 @@
 
 use std::io;
 
-use super::{Dialect, GAP, Signs, Table};
+use super::{CsvFile, Dialect, GAP, Signs};
 use crate::flow::words::{closest, counted, listed, quoted};
 use crate::record::read::chunks::{Boundary, Chunks, Cutter, count_lines, line_end};
 use crate::record::read::parser::utf8;
@@ -16,7 +16,7 @@ const DELIMITERS: [(u8, &str); 4] =
 const PROBED_ROWS: usize = 50;
 const TOP_HELP: &str = "if rows stand above the header, set the reader's `skip_rows`; to name the columns yourself, set `columns`";
 
-impl Table {
+impl CsvFile {
     /// Reads up to the first row of data.
     pub fn open(
         dialect: &Dialect,

@@ -13,7 +13,7 @@ use memchr::{memchr, memmem};
 
 pub(crate) use self::reguard::Reguarded;
 use super::chunks::{after_last_line, after_line_end, count_lines, line_end};
-use super::parser::Step;
+use super::parser::Progress;
 use crate::flow::words::counted;
 use crate::record::row::Cell;
 use crate::record::{Layout, MAX_FIELDS, Record};
@@ -59,7 +59,7 @@ enum Quoted {
 }
 
 /// A file whose header has been read.
-pub(super) struct Table {
+pub(super) struct CsvFile {
     signs: Signs,
     layout: Arc<Layout>,
     /// Where in a row the columns without a name are, in order. They must stay empty.
@@ -151,7 +151,7 @@ impl Signs {
 
     /// Gives `record` the cells of the row at `start`. A row of empty cells is blank.
     #[inline]
-    fn split(self, start: usize, record: &mut Record) -> Step {
+    fn split(self, start: usize, record: &mut Record) -> Progress {
         let (text, bytes) = (record.input, record.input.as_bytes());
         let (mut at, mut has_quotes) = (start, false);
         let (end, is_whole) = loop {
@@ -196,7 +196,7 @@ impl Signs {
             false => Err("a quote opens a cell, and does not close at its end".into()),
         };
         let lines = 1 + if has_quotes { count_lines(row) } else { 0 };
-        Step { end, next: after_line_end(bytes, end), lines, outcome }
+        Progress { end, next: after_line_end(bytes, end), lines, outcome }
     }
 
     /// Appends `inside` without the second of each two quotes.
@@ -210,14 +210,14 @@ impl Signs {
     }
 }
 
-impl Table {
+impl CsvFile {
     pub fn layout(&self) -> &Arc<Layout> {
         &self.layout
     }
 
     /// Reads the row at `at`.
     #[inline]
-    pub fn row(&self, at: usize, record: &mut Record) -> Step {
+    pub fn row(&self, at: usize, record: &mut Record) -> Progress {
         let mut step = self.signs.split(at, record);
         let is_plain = self.unnamed.is_empty() && record.cells.len() == self.layout.len();
         if !is_plain && step.outcome == Ok(true) {

@@ -7,7 +7,7 @@ use memchr::memchr2;
 
 use super::no_record_at;
 use crate::record::read::chunks::{Boundary, Cutter, count_lines};
-use crate::record::read::csv::{Dialect, GAP, Table};
+use crate::record::read::csv::{CsvFile, Dialect, GAP};
 use crate::record::read::parser::is_about_encoding;
 use crate::record::read::{Form, Format, Input, decode};
 use crate::record::{Record, Report, Reports, unfit};
@@ -41,7 +41,7 @@ pub(super) fn rows(
 ) -> io::Result<()> {
     let text = decode::text(input.read_from(0), form.encoding)?;
     let mut cutter = Cutter::new(text, Boundary::Lines, form.max_record_bytes);
-    let table = Table::open(dialect, &[], &[], &mut cutter)?;
+    let table = CsvFile::open(dialect, &[], &[], &mut cutter)?;
     // Rows of the right shape cannot mislead a reader, and make a plain file.
     let has_gaps = reports.any(|it| table.row(0, &mut Record::over(&it.raw)).outcome.is_err())?;
     let mut lines = Lines::open(form, input, out)?;

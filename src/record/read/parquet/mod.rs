@@ -25,7 +25,7 @@ use crate::record::{json, unfit};
 /// The most bytes in the footer, and in one page, packed or not.
 const MAX_PART_BYTES: usize = 256 << 20;
 
-pub(super) struct Table {
+pub(super) struct ParquetFile {
     whole: Tail,
     file: Box<dyn FileReader>,
     schema: TypePtr,
@@ -41,7 +41,7 @@ pub(super) fn file(input: &Arc<dyn Input>) -> io::Result<impl FileReader + use<>
     SerializedFileReader::new(whole).map_err(fault)
 }
 
-impl Table {
+impl ParquetFile {
     pub fn open(input: &Arc<dyn Input>) -> io::Result<Self> {
         let (whole, file) = (Tail { input: input.clone(), at: 0 }, Box::new(file(input)?));
         let schema = file.metadata().file_metadata().schema_descr().root_schema_ptr();
@@ -73,7 +73,7 @@ impl Table {
     }
 }
 
-impl Rows for Table {
+impl Rows for ParquetFile {
     fn push(&mut self, out: &mut Vec<u8>, limit: usize) -> io::Result<bool> {
         let max = limit - out.len();
         loop {

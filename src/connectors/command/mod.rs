@@ -1,0 +1,230 @@
+//! Runs each FlowFile through another program.
+
+mod exchange;
+mod group;
+mod line;
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::os::unix::process::ExitStatusExt;
+use std::process::Command;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use self::exchange::{Exchange, Tail};
+use self::group::Warden;
+use self::line::CommandLine;
+use crate::flow::words::quoted;
+use crate::flow::{Code, Diagnostic, Duration, FlowPath, Name, Secret, Size, Template};
+use crate::model::AttrType;
+use crate::processor::call::Call;
+use crate::processor::changes::MAX_ATTRIBUTE_BYTES;
+use crate::processor::{
+    Config, Effect, Error, Gives, Item, Processor, Relationship, Result, Route, Setup, Spec,
+};
+
+const ORIGINAL: Route = Route(1);
+const FAILURE: Route = Route(2);
+const STATUS: &str = "execution.status";
+const STDERR: &str = "execution.error";
+/// All that a command gets of the engine's environment, which may hold the flow's secrets.
+const INHERITED: [&str; 6] = ["PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR"];
+
+/// Runs a program for each FlowFile, with the content as its input, and takes its output as the content.
+///
+/// No shell is involved, so an attribute's text stays one argument whatever is in it. Where that text
+/// could start with `-`, put `--` before it. Input and output are streamed. The last 1 KiB of standard
+/// error is kept in `execution.error`, or in the reason if the command fails. Whatever its exit
+/// status, `original` gets the input.
+///
+/// A command runs outside the pool; `concurrency` sets how many run at once. When it ends or times
+/// out, or the engine ends in any way, all of its process group is killed. That needs `/bin/sh`. After
+/// a crash a command may run again for the same FlowFile. Of the engine's environment it gets only
+/// `PATH`, `HOME`, `LANG`, `LC_ALL`, `TZ` and `TMPDIR`. A flow test runs no command, but takes its
+/// replies from `mock`.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ExecuteCommand {
+    /// The program and then its arguments. The program is fixed: a path, or a name to look for in `PATH`.
+    #[schemars(with = "Vec<Template>")]
+    command: CommandLine,
+    /// Where it runs. The default is the folder of the flow's file.
+    directory: Option<FlowPath>,
+    /// Environment variables to set.
+    #[serde(default)]
+    env: IndexMap<Name, Template>,
+    /// The same for secrets, which are starred out in what is kept of standard error.
+    #[serde(default)]
+    secret_env: IndexMap<Name, Secret>,
+    /// Keep the content as it is, and discard the output.
+    #[serde(default)]
+    keep_content: bool,
+    /// Keep the content as it is, and put the output in this attribute.
+    into: Option<Name>,
+    /// Whether the program gets the content as its input.
+    #[serde(default = "yes")]
+    stdin: bool,
+    /// The exit statuses that count as success.
+    #[serde(default = "default_statuses")]
+    success_statuses: BTreeSet<u8>,
+    /// The exit statuses that mean a transient error, which is tried again as `retry` says.
+    #[serde(default)]
+    retry_statuses: BTreeSet<u8>,
+    /// A command that takes longer is killed, and the FlowFile goes to `failure`.
+    #[serde(default = "default_timeout")]
+    timeout: Duration,
+    /// The same for one whose output grows past this size.
+    max_size: Option<Size>,
+}
+
+fn yes() -> bool {
+    true
+}
+
+fn default_statuses() -> BTreeSet<u8> {
+    [0].into()
+}
+
+fn default_timeout() -> Duration {
+    Duration::from_millis(300_000)
+}
+
+impl Config for ExecuteCommand {
+    const TYPE: &str = "ExecuteCommand";
+    const EXAMPLE: &str = r#"
+command: [grep, -F, --, "${filename}"]
+success_statuses: [0, 1]
+timeout: 30s
+"#;
+
+    fn describe(&self) -> Spec {
+        let keeps_content = self.keep_content || self.into.is_some();
+        let success = Relationship::success()
+            .sets(STATUS, AttrType::Int)
+            .sets(STDERR, AttrType::String)
+            .with(self.into.iter().map(|name| Effect::Set(name.clone(), AttrType::String)))
+            .gives(if keeps_content { Gives::Same } else { Gives::Unknown });
+        let original = Relationship::original()
+            .with([Effect::MaySet(STATUS.into(), AttrType::Int)])
+            .with([Effect::MaySet(STDERR.into(), AttrType::String)]);
+        let mut spec = Spec::transform([success, original]).calls_out();
+        spec.relationships[FAILURE.0].effects.push(Effect::MaySet(STATUS.into(), AttrType::Int));
+        spec.evaluates(self.command.arguments.iter().chain(self.env.values()))
+    }
+
+    fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {
+        Runner(self).into_processor()
+    }
+
+    fn mistakes(&self) -> Vec<Diagnostic> {
+        let names = self.env.keys().chain(self.secret_env.keys());
+        let names =
+            names.filter(|name| name.is_empty() || name.contains(['=', '\0'])).map(|name| {
+                let message = format!("{} cannot be the name of a variable", quoted(name));
+                Diagnostic::error(Code::BadValue, message).at(name.span())
+            });
+        let statuses = self.success_statuses.intersection(&self.retry_statuses).map(|status| {
+            let message = format!("status {status} cannot mean both success and a transient error");
+            Diagnostic::error(Code::BadValue, message)
+        });
+        names.chain(statuses).collect()
+    }
+}
+
+impl ExecuteCommand {
+    fn directory(&self) -> &std::path::Path {
+        self.directory.as_deref().unwrap_or(&self.command.folder)
+    }
+
+    fn command_for(&self, item: &Item) -> Result<Command> {
+        let (mut command, context) = (Command::new(self.command.locate()?), item.context());
+        for argument in &self.command.arguments {
+            command.arg(&*argument.eval(&context)?);
+        }
+        command.current_dir(self.directory()).env_clear();
+        command.envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+        for (name, value) in &self.env {
+            command.env(name.as_str(), &*value.eval(&context)?);
+        }
+        command.envs(self.secret_env.iter().map(|(name, value)| (name.as_str(), value.expose())));
+        Ok(command)
+    }
+}
+
+struct Runner(Arc<ExecuteCommand>);
+
+impl Call for Runner {
+    /// It is started with the first command.
+    type Client = Mutex<Option<Warden>>;
+
+    /// A crash repeats only the commands that were running.
+    const MOST_CALLS: usize = 1;
+
+    fn open(&self) -> Result<Self::Client> {
+        self.0.command.locate()?;
+        match self.0.directory() {
+            folder if folder.is_dir() => Ok(Mutex::default()),
+            other => Err(Error::TryAgain(format!("there is no folder `{}`", other.display()))),
+        }
+    }
+
+    fn call(&self, warden: &Self::Client, item: &mut Item, _: bool) -> Result<Route> {
+        let (config, mut warden) = (&*self.0, warden.lock());
+        let warden = match &mut *warden {
+            Some(warden) => warden,
+            none => none.insert(Warden::start()?),
+        };
+        let wants_output = !config.keep_content || config.into.is_some();
+        let mut group = warden.spawn(config.command_for(item)?, wants_output)?;
+        group.child.stdin.take_if(|_| !config.stdin);
+        let mut tail = Tail::new(config.secret_env.values().map(Secret::expose).collect());
+        let (mut content, mut text) = (item.writer(), Vec::new());
+        let (output, limit): (&mut dyn Write, _) = match config.into {
+            Some(_) => (&mut text, Some(Size(MAX_ATTRIBUTE_BYTES as u64))),
+            None => (&mut content, None),
+        };
+        let (timeout, max_size) = (config.timeout, config.max_size.into_iter().chain(limit).min());
+        let exchange = Exchange { output, tail: &mut tail, timeout, max_size };
+        let cut_off = exchange.run(item, &mut group)?;
+        let (status, stderr) = (group.end()?, tail.into_text());
+        let reason = |what: String| {
+            let colon = if stderr.is_empty() { "" } else { ": " };
+            format!("{} {what}{colon}{stderr}", quoted(&config.command.name))
+        };
+        let code = match (cut_off, status.code()) {
+            (Some(why), _) => return Err(Error::BadData(reason(why))),
+            (None, Some(code)) => code as u8,
+            (None, None) => {
+                let signal = status.signal().unwrap_or_default();
+                return Err(Error::BadData(reason(format!("was killed by signal {signal}"))));
+            }
+        };
+        item.set(STATUS, &code.to_string());
+        if !config.success_statuses.contains(&code) {
+            let reason = reason(format!("exited with status {code}"));
+            if config.retry_statuses.contains(&code) {
+                return Err(Error::TryAgain(reason));
+            }
+            pass_original(item)?;
+            item.blame(&reason);
+            return Ok(FAILURE);
+        }
+        item.set(STDERR, &stderr);
+        pass_original(item)?;
+        if let Some(name) = &config.into {
+            item.set(name, &String::from_utf8_lossy(&text));
+        } else if !config.keep_content {
+            let content = item.finish(content)?;
+            item.set_content(content);
+        }
+        Ok(Route::SUCCESS)
+    }
+}
+
+fn pass_original(item: &mut Item) -> Result<()> {
+    if item.drops(ORIGINAL) { Ok(()) } else { item.emit_clone(ORIGINAL) }
+}

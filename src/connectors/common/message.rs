@@ -1,0 +1,147 @@
+//! What the messages of Kafka, MQTT and NATS have in common.
+
+#![cfg_attr(
+    not(any(feature = "kafka", feature = "mqtt")),
+    allow(dead_code, reason = "only the clients use all of it")
+)]
+
+use std::borrow::Cow;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Deserializer};
+
+use crate::expr::Context;
+use crate::flow::read::Here;
+use crate::flow::words::quoted;
+use crate::flow::{Code, Diagnostic, Name, Size, Template};
+use crate::model::{AttrType, FlowFile};
+use crate::processor::publish::Batch;
+use crate::processor::{Effect, Error, Result};
+
+/// The header by which a receiver can tell a repeat.
+const ID_HEADER: &str = "flowfile.uuid";
+
+/// Says what is wrong with some text, if anything is.
+pub(crate) type Rule = fn(&str) -> Result<(), &'static str>;
+
+pub(crate) type Headers<'a> = Vec<(&'a str, Cow<'a, str>)>;
+
+/// Tells a topic that a FlowFile should not have named from credentials that may publish nowhere.
+///
+/// A broker says the same of both. So a denial is a FlowFile's fault only if an expression named the
+/// topic, and the broker allows another. Otherwise the queue waits.
+#[derive(Default)]
+pub(crate) struct Denials {
+    /// Where the latest message went that the broker took.
+    allowed: Option<String>,
+    /// The place in the batch, the destination and the reason of each that is not settled.
+    denied: Vec<(usize, String, String)>,
+}
+
+impl Denials {
+    pub fn allow(&mut self, destination: &str) {
+        if self.allowed.as_deref() != Some(destination) {
+            destination.clone_into(self.allowed.get_or_insert_default());
+        }
+    }
+
+    pub fn deny(&mut self, at: usize, destination: String, reason: String) {
+        self.denied.push((at, destination, reason));
+    }
+
+    /// At the end of a batch, fails the FlowFiles that were denied, or has the queue wait.
+    pub fn settle(&mut self, batch: &mut Batch, topic: &Template) -> Result<()> {
+        let denied = std::mem::take(&mut self.denied);
+        let is_another_allowed = match &self.allowed {
+            Some(allowed) => denied.iter().all(|(_, destination, _)| destination != allowed),
+            // No later FlowFile will come to tell.
+            None => batch.session.is_once() && batch.len() == 1,
+        };
+        let is_theirs = topic.constant().is_none() && is_another_allowed;
+        let kind = if is_theirs { Error::BadData } else { Error::Denied };
+        denied.into_iter().try_for_each(|(at, _, reason)| batch.settle(at, Err(kind(reason))))
+    }
+}
+
+/// Whether `error` is a server's TLS alert about the certificate that we showed, or did not.
+pub(crate) fn refuses_certificate(error: &str) -> bool {
+    let alert = error.split_once("received fatal alert: ").map_or("", |(_, alert)| alert);
+    ["Certificate", "UnknownCA", "AccessDenied"].iter().any(|word| alert.contains(word))
+}
+
+/// The headers of one message. Those that come out empty are left out.
+pub(crate) fn headers<'a>(
+    templates: &'a IndexMap<Name, Template>,
+    flowfile: &FlowFile,
+    context: &Context<'a>,
+) -> Result<Headers<'a>> {
+    let mut headers = Vec::with_capacity(templates.len() + 1);
+    for (name, template) in templates {
+        let value = template.eval(context)?;
+        headers.extend((!value.is_empty()).then_some((name.as_str(), value)));
+    }
+    if !templates.contains_key(ID_HEADER) {
+        headers.push((ID_HEADER, flowfile.uuid().to_string().into()));
+    }
+    Ok(headers)
+}
+
+/// What a consumer does that makes attributes of the headers with these names.
+pub(crate) fn header_effects(names: &[Name]) -> impl Iterator<Item = Effect> {
+    names.iter().map(|name| Effect::MaySet(name.clone(), AttrType::String))
+}
+
+pub(crate) fn check_size(flowfile: &FlowFile, max_size: Size) -> Result<()> {
+    let (len, limit) = (flowfile.content().len(), max_size.bytes());
+    if len <= limit {
+        return Ok(());
+    }
+    Err(Error::BadData(format!("the content has {len} bytes, and `max_size` allows {limit}")))
+}
+
+/// The topic of one message.
+pub(crate) fn topic<'a>(
+    template: &'a Template,
+    context: &Context<'a>,
+    rule: Rule,
+) -> Result<Cow<'a, str>> {
+    let topic = template.eval(context)?;
+    rule(&topic).map_err(|why| Error::BadData(not_a_topic(&topic, why)))?;
+    Ok(topic)
+}
+
+/// The fixed text of `template`, with a harmless letter for each expression.
+pub(crate) fn sample(template: &Template) -> String {
+    template.parts().iter().map(|part| part.constant().unwrap_or("x")).collect()
+}
+
+/// Finds what would be wrong with every topic that `template` gives.
+pub(crate) fn topic_mistake(template: &Template, rule: Rule) -> Option<Diagnostic> {
+    let why = rule(&sample(template)).err().filter(|_| template.is_sure())?;
+    let message = not_a_topic(template.constant().unwrap_or(template.source()), why);
+    Some(Diagnostic::error(Code::BadValue, message).at(template.span()))
+}
+
+/// Finds what is wrong with a consumer's `topics`.
+pub(crate) fn topics_mistakes(topics: &[Name], rule: Rule) -> Vec<Diagnostic> {
+    let mistake = |topic: &Name| {
+        let message = not_a_topic(topic, rule(topic.sure()?).err()?);
+        Some(Diagnostic::error(Code::BadValue, message).at(topic.span()))
+    };
+    let none = topics.is_empty().then(|| Diagnostic::error(Code::BadValue, "`topics` is empty"));
+    topics.iter().filter_map(mistake).chain(none).collect()
+}
+
+fn not_a_topic(topic: &str, why: &str) -> String {
+    format!("{} cannot be a topic: {why}", quoted(topic))
+}
+
+/// Reads a property that is text of some form. Where it is not, that is a finding.
+pub(crate) fn parsed<'de, D: Deserializer<'de>, T>(
+    deserializer: D,
+    expected: &str,
+    parse: impl FnOnce(&str) -> Result<T, &'static str>,
+) -> Result<Option<T>, D::Error> {
+    let here = Here::deserialize(deserializer)?;
+    Ok(here.parse(expected, |text| parse(text.trim()).map_err(|help| Some(help.into()))))
+}

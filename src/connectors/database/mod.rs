@@ -1,0 +1,29 @@
+//! SQL databases: the `Database` service, a driver for each kind, and the processors that use them.
+//!
+//! Invariants:
+//! - Data reaches a database as a bound value, a row of `COPY` or a quoted name, and never as SQL.
+//! - A value travels as its text, so no number or time passes through a narrower type on the way.
+//! - Each running processor has its own connection, which it makes in `run`.
+
+mod batches;
+mod connection;
+mod dialect;
+mod execute_sql;
+#[cfg(feature = "mysql")]
+mod mysql;
+mod postgres;
+mod put_database_record;
+mod query_database_table;
+mod results;
+mod service;
+mod sql;
+mod sqlite;
+mod statement;
+mod table;
+mod url;
+mod values;
+
+pub(crate) use execute_sql::ExecuteSql;
+pub(crate) use put_database_record::PutDatabaseRecord;
+pub(crate) use query_database_table::QueryDatabaseTable;
+pub(crate) use service::Database;

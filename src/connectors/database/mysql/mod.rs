@@ -1,0 +1,326 @@
+//! The driver for MySQL and MariaDB.
+
+mod tunnel;
+mod types;
+
+use std::error::Error as _;
+use std::io;
+use std::time::Duration;
+
+use mysql::consts::ColumnFlags;
+use mysql::prelude::Queryable;
+use mysql::{Conn, OptsBuilder};
+
+use self::tunnel::Tunnel;
+use self::types::{bound, declared_class, is_json, result_class, value};
+use super::connection::{Connection, Fault, Identity, Take};
+use super::dialect::{Dialect, joined};
+use super::service::Login;
+use super::statement::Statement;
+use super::table::{Column, Mode, Table, TableName, Target};
+use super::values::{Cell, Class};
+use crate::processor::{Error, Result};
+use crate::record::Record;
+
+const DEFAULT_PORT: u16 = 3306;
+/// How long the server has to report a timeout itself.
+const GRACE: Duration = Duration::from_secs(1);
+const KEEPALIVE: Duration = Duration::from_secs(60);
+/// The most rows and values in one `INSERT`. The second is the protocol's limit.
+const MOST_ROWS: usize = 512;
+const MAX_VALUES: usize = 65_535;
+/// What a packet has besides its values, and what a value has besides its bytes, at most.
+const PACKET_OVERHEAD: usize = 64;
+const VALUE_OVERHEAD: usize = 12;
+const ENGINES_WITHOUT_TRANSACTIONS: [&str; 6] =
+    ["MyISAM", "MRG_MyISAM", "Aria", "MEMORY", "CSV", "ARCHIVE"];
+/// The error for a subquery with several rows.
+const SEVERAL_ROWS: u16 = 1242;
+/// The errors for a login with no right to the database, a wrong password, a host that is not
+/// allowed, a password that has expired, and an account that is locked.
+const DENIALS: [u16; 9] = [1044, 1045, 1698, 1130, 1820, 1862, 3118, 3955, 4151];
+
+pub(super) struct Mysql {
+    connection: Conn,
+    max_packet: usize,
+    is_mariadb: bool,
+}
+
+impl Mysql {
+    pub fn connect(login: &Login) -> Result<Self> {
+        let mut connection = log_in(login)?;
+        let facts = connection.query_first("SELECT VERSION(), @@max_allowed_packet");
+        let (version, max_packet): (String, usize) = facts.map_err(fault)?.unwrap_or_default();
+        let is_mariadb = version.contains("MariaDB");
+        let limit = match is_mariadb {
+            true => format!("max_statement_time = {}", login.timeout.as_secs_f64()),
+            // The first holds only for a SELECT.
+            false => format!(
+                "max_execution_time = {}, innodb_lock_wait_timeout = {1}, lock_wait_timeout = {1}",
+                login.timeout.as_millis(),
+                login.timeout.as_secs().max(1)
+            ),
+        };
+        let mut mysql = Self { connection, max_packet, is_mariadb };
+        // Without the strict mode, the server alters a value that does not fit.
+        mysql.script(&format!(
+            "SET NAMES utf8mb4; SET autocommit = 1, time_zone = '+00:00', {limit}, sql_mode = \
+             CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_ALL_TABLES', 'NO_AUTO_VALUE_ON_ZERO')"
+        ))?;
+        Ok(mysql)
+    }
+
+    /// The rows of a `SHOW`, as text.
+    fn show(&mut self, what: &str, name: &TableName) -> Result<Vec<Vec<String>>, Fault> {
+        let text = |row: mysql::Row| {
+            let cell = |at| row.get_opt(at).and_then(Result::ok).unwrap_or_default();
+            (0..row.len()).map(cell).collect()
+        };
+        let sql = format!("SHOW {what} {}", name.sql(Dialect::Mysql));
+        self.connection.query_map(sql, text).map_err(fault)
+    }
+
+    /// A table's `CREATE` statement, or nothing if this user may not see it.
+    fn definition(&mut self, name: &TableName) -> Result<String, Fault> {
+        match self.show("CREATE TABLE", name) {
+            Ok(rows) => Ok(rows.concat().into_iter().nth(1).unwrap_or_default()),
+            Err(Fault::Refused(_) | Fault::Denied(_)) => Ok(String::new()),
+            Err(other) => Err(other),
+        }
+    }
+
+    /// Those of `columns` that MariaDB sends as text, though they were declared as JSON.
+    fn json_among(&mut self, columns: &[mysql::Column]) -> Result<Vec<mysql::Column>, Fault> {
+        let mut found = Vec::new();
+        for column in columns {
+            let (schema, name) = (column.schema_str().into(), column.org_table_str().into_owned());
+            let could_be = result_class(column) == Class::Text
+                && column.flags().contains(ColumnFlags::BLOB_FLAG | ColumnFlags::BINARY_FLAG)
+                && !name.is_empty();
+            let table = TableName { schema: Some(schema), name };
+            if could_be && is_json(&self.definition(&table)?, &column.org_name_str()) {
+                found.push(column.clone());
+            }
+        }
+        Ok(found)
+    }
+}
+
+impl Connection for Mysql {
+    fn is_alive(&mut self) -> bool {
+        self.connection.ping().is_ok()
+    }
+
+    fn script(&mut self, sql: &str) -> Result<(), Fault> {
+        // Dropping the results would hide the error of any statement but the first.
+        let mut results = self.connection.query_iter(sql).map_err(fault)?;
+        while let Some(mut rows) = results.iter() {
+            rows.try_for_each(|row| row.map(drop)).map_err(fault)?;
+        }
+        Ok(())
+    }
+
+    fn query(&mut self, statement: &Statement, values: &[Cell], take: Take) -> Result<u64> {
+        if weight(values) + PACKET_OVERHEAD > self.max_packet {
+            return Err(too_large().into());
+        }
+        let prepared = self.connection.prep(&statement.text).map_err(fault)?;
+        let json = self.json_among(&prepared.columns())?;
+        let values: Vec<_> = values.iter().map(bound).collect();
+        let mut results = self.connection.exec_iter(&prepared, values).map_err(fault)?;
+        let column = |column: &mysql::Column| {
+            let is_it = |it: &mysql::Column| {
+                (it.table_ref(), it.name_ref()) == (column.table_ref(), column.name_ref())
+            };
+            let class = if json.iter().any(is_it) { Class::Json } else { result_class(column) };
+            (Column::new(&column.name_str(), class), column.column_type())
+        };
+        let (columns, types): (Vec<_>, Vec<_>) =
+            results.columns().as_ref().iter().map(column).unzip();
+        let changed = results.affected_rows();
+        take(&columns, &mut |record: &mut Record| {
+            let Some(row) = results.next().transpose().map_err(fault)? else { return Ok(false) };
+            record.clear();
+            for (at, (column, ty)) in columns.iter().zip(&types).enumerate() {
+                record.push(&value(row.as_ref(at).unwrap_or(&mysql::Value::NULL), column, *ty)?);
+            }
+            Ok(true)
+        })?;
+        // A procedure may still fail after its first result.
+        while let Some(mut rows) = results.iter() {
+            rows.try_for_each(|row| row.map(drop)).map_err(fault)?;
+        }
+        Ok(changed)
+    }
+
+    fn describe(&mut self, name: &TableName) -> Result<Table, Fault> {
+        let (columns, keys) = (self.show("COLUMNS FROM", name)?, self.show("INDEX FROM", name)?);
+        let definition = self.definition(name)?;
+        let column = |row: &Vec<String>| {
+            let [name, ty, _, _, _, extra, ..] = &row[..] else { return None };
+            let class = if is_json(&definition, name) { Class::Json } else { declared_class(ty) };
+            Some(Column {
+                is_generated: extra.contains(" GENERATED"),
+                declared: ty.clone(),
+                // They are sorted by their numbers, but compared by their text.
+                is_compared_as_text: matches!(class, Class::Labels(_)),
+                ..Column::new(name, class)
+            })
+        };
+        let part = |row: &Vec<String>| match &row[..] {
+            [_, repeats, index, _, column, ..] if repeats == "0" => {
+                Some((index.clone(), column.clone()))
+            }
+            _ => None,
+        };
+        let columns = columns.iter().filter_map(column).collect();
+        let mut table = Table::new(name, Dialect::Mysql, columns, keys.iter().filter_map(part));
+        let uses = |engine: &&str| definition.contains(&format!("\n) ENGINE={engine}"));
+        table.has_transactions = !ENGINES_WITHOUT_TRANSACTIONS.iter().any(uses);
+        Ok(table)
+    }
+
+    fn identify(&mut self, name: &TableName) -> Result<Identity, Fault> {
+        let server = if self.is_mariadb { "@@hostname, @@datadir" } else { "@@server_uuid" };
+        let sql = format!("SELECT CONCAT_WS('/', {server}), COALESCE(DATABASE(), '')");
+        let table = match self.connection.query_first::<(String, String), _>(sql).map_err(fault) {
+            Err(Fault::Refused(_) | Fault::Denied(_)) => None,
+            found => found?.map(|(server, current)| {
+                format!("{server}/{}/{}", name.schema.as_ref().unwrap_or(&current), name.name)
+            }),
+        };
+        Ok(Identity { table, ..Identity::default() })
+    }
+
+    fn write(&mut self, target: &Target, mut rows: &[&[Cell]]) -> Result<(), Fault> {
+        let (head, tail) = (target.head(), on_duplicate_key(target));
+        let marks = format!("({})", vec!["?"; target.columns.len()].join(", "));
+        while !rows.is_empty() {
+            let sizes = rows.iter().take(MOST_ROWS.min(MAX_VALUES / target.columns.len()));
+            let sizes = sizes.scan(PACKET_OVERHEAD, |sum, row| {
+                *sum += weight(row);
+                Some(*sum)
+            });
+            let fitting = sizes.take_while(|sum| *sum <= self.max_packet).count();
+            // Each number of rows is a statement to prepare, so there are only a few numbers.
+            let count = 1 << fitting.checked_ilog2().ok_or_else(too_large)?;
+            let sql =
+                format!("INSERT INTO {head} VALUES {} {tail}", vec![&*marks; count].join(", "));
+            let values: Vec<_> = rows[..count].iter().copied().flatten().map(bound).collect();
+            self.connection.exec_drop(sql, values).map_err(|error| match error {
+                mysql::Error::MySqlError(said) if said.code == SEVERAL_ROWS && !tail.is_empty() => {
+                    Fault::Data(
+                        "a row with another key has the same value in a unique column".into(),
+                    )
+                }
+                other => fault(other),
+            })?;
+            rows = &rows[count..];
+        }
+        Ok(())
+    }
+}
+
+fn log_in(login: &Login) -> Result<Conn> {
+    let (server, port) = (login.server, login.server.port.unwrap_or(DEFAULT_PORT));
+    let options = OptsBuilder::new()
+        .user(server.user.as_deref())
+        .pass(login.password)
+        .db_name(server.database.as_deref())
+        // Else it moves to whatever socket the server names.
+        .prefer_socket(false)
+        .read_timeout(Some(*login.timeout + GRACE))
+        .write_timeout(Some(*login.timeout));
+    let connected = if server.is_socket() {
+        Conn::new(options.socket(Some(&server.host)))
+    } else if let Some(tls) = login.client_tls()? {
+        let tunnel = Tunnel::open(&server.host, port, tls, *login.connect_timeout);
+        let tunnel = tunnel.map_err(Error::try_again)?;
+        let connected = Conn::new(options.socket(Some(tunnel.socket())));
+        if matches!(connected, Ok(_) | Err(mysql::Error::MySqlError(_))) {
+            tunnel.detach();
+        } else if let Some(why) = tunnel.failure() {
+            return Err(Error::try_again(why));
+        }
+        connected
+    } else {
+        let options = options.ip_or_hostname(Some(&server.host)).tcp_port(port);
+        let options = options.tcp_keepalive_time_ms(Some(KEEPALIVE.as_millis() as u32));
+        Conn::new(options.tcp_connect_timeout(Some(*login.connect_timeout)))
+    };
+    connected.map_err(|error| match error {
+        mysql::Error::MySqlError(said) if DENIALS.contains(&said.code) => {
+            Error::Denied(said.message)
+        }
+        other => fault(other).into(),
+    })
+}
+
+/// The server updates whichever row clashes in *any* unique index. If that is a row with another
+/// key, the first assignment raises an error, since its subquery has two rows.
+fn on_duplicate_key(target: &Target) -> String {
+    if target.mode == Mode::Insert {
+        return String::new();
+    }
+    let key: Vec<_> = target.key.iter().map(|at| target.table.quote(*at)).collect();
+    let is_same = joined(key.iter().map(|it| format!("{it} <=> VALUES({it})")), " AND ");
+    let guard = format!("{0} = IF({is_same}, {0}, (SELECT NULL UNION ALL SELECT NULL))", key[0]);
+    let updates = target.updated().into_iter().map(|it| format!("{it} = VALUES({it})"));
+    format!("ON DUPLICATE KEY UPDATE {}", joined([guard].into_iter().chain(updates), ", "))
+}
+
+/// How many bytes of a packet `cells` take at most.
+fn weight(cells: &[Cell]) -> usize {
+    let bytes = |cell: &Cell| match cell {
+        Cell::Null | Cell::Bool(_) => 0,
+        Cell::Number(text) | Cell::Text(text) => text.len(),
+        Cell::Bytes(bytes) => bytes.len(),
+    };
+    cells.iter().map(|cell| bytes(cell) + VALUE_OVERHEAD).sum()
+}
+
+/// The server would drop the connection, which looks like a transient error.
+fn too_large() -> Fault {
+    Fault::Data("the values are larger than the server's `max_allowed_packet`".into())
+}
+
+fn is_timeout(error: &mysql::Error) -> bool {
+    let cause = match error {
+        mysql::Error::IoError(cause) => Some(cause),
+        mysql::Error::CodecError(codec) => codec.source().and_then(|it| it.downcast_ref()),
+        _ => None,
+    };
+    cause.is_some_and(|it: &io::Error| it.kind() == io::ErrorKind::WouldBlock)
+}
+
+fn fault(error: mysql::Error) -> Fault {
+    let said = match error {
+        mysql::Error::MySqlError(said) => said,
+        _ if is_timeout(&error) => {
+            return Fault::Passing("the server did not answer within the `timeout`".into());
+        }
+        mysql::Error::IoError(why) => return Fault::Passing(why.to_string()),
+        mysql::Error::CodecError(why) => return Fault::Passing(why.to_string()),
+        mysql::Error::DriverError(why) => return Fault::Passing(why.to_string()),
+        other => return Fault::Refused(other.to_string()),
+    };
+    match (said.state.get(..2).unwrap_or_default(), said.code) {
+        // Automatic keys that are used up, too many prepared statements, and a read-only transaction.
+        (_, 167 | 1467 | 1461 | 1792) => Fault::Passing(said.message),
+        ("21" | "22" | "23" | "44" | "45", _) => Fault::Data(said.message),
+        // A value that would be cut, one that is missing, bad text, no partition, and a check.
+        (_, 1265 | 1364 | 1366 | 1526 | 3819) => Fault::Data(said.message),
+        // A view's check, and text that the column's character set lacks.
+        (_, 1369 | 1300 | 3854 | 3988) => Fault::Data(said.message),
+        // The connection, a deadlock, and a statement that was killed or ran out of time.
+        ("08" | "40" | "70", _) | (_, 1205 | 3024) => Fault::Passing(said.message),
+        // The disk, memory, limits on a user, a failed commit, a replica, and a table that changed.
+        (
+            _,
+            3 | 1021 | 1030 | 1037 | 1038 | 1041 | 1114 | 1203 | 1226 | 1180 | 1290 | 1836 | 1412,
+        ) => Fault::Passing(said.message),
+        // No right to the database, a table, a column or a routine.
+        (_, 1044 | 1142 | 1143 | 1370) => Fault::Denied(said.message),
+        _ => Fault::Refused(said.message),
+    }
+}

@@ -1,0 +1,61 @@
+//! PostgreSQL's arrays, which are JSON arrays in a record.
+
+use serde_json::value::RawValue;
+
+use super::text;
+use crate::connectors::database::values::{Cell, Class};
+use crate::model::AttrType;
+use crate::record::Value;
+
+/// `None` for an array that JSON cannot tell from another: one that does not count from 1, or one
+/// of JSON values in several dimensions.
+pub(super) fn to_json(array: &str, element: &Class) -> Option<String> {
+    if !array.starts_with('{') || *element == Class::Json && array.starts_with("{{") {
+        return None;
+    }
+    let (mut json, mut chars, mut item) = (String::new(), array.chars().peekable(), String::new());
+    while let Some(first) = chars.next() {
+        item.clear();
+        match first {
+            '{' => json.push('['),
+            '}' => json.push(']'),
+            ',' => json.push(','),
+            '"' => {
+                while let Some(c) = chars.next().filter(|c| *c != '"') {
+                    item.push(if c == '\\' { chars.next()? } else { c });
+                }
+                json += &text::value(Some(&item), element).to_json();
+            }
+            _ => {
+                item.push(first);
+                item.extend(std::iter::from_fn(|| chars.next_if(|c| !matches!(c, ',' | '}'))));
+                json += &text::value(Some(&item[..]).filter(|it| *it != "NULL"), element).to_json();
+            }
+        }
+    }
+    Some(json)
+}
+
+/// A JSON array as PostgreSQL reads it. Any other text is left for the server to judge.
+pub(in crate::connectors::database) fn from_json(
+    text: &str,
+    element: &Class,
+) -> Result<String, String> {
+    // This bounds the depth.
+    if !text.starts_with('[') || Value::typed(&AttrType::Json, text.into()).is_err() {
+        return Ok(text.into());
+    }
+    let items: Vec<&RawValue> = serde_json::from_str(text).map_err(|error| error.to_string())?;
+    let spell = |item: &RawValue| match item.get() {
+        inner if inner.starts_with('[') && *element != Class::Json => from_json(inner, element),
+        json => {
+            let cell = Cell::new(&Value::from_json(json)?, element);
+            let cell = cell.map_err(|how| format!("has an element that {how}"))?;
+            Ok(text::of(&cell).map_or("NULL".into(), |it| {
+                format!("\"{}\"", it.replace('\\', "\\\\").replace('"', "\\\""))
+            }))
+        }
+    };
+    let items = items.into_iter().map(spell).collect::<Result<Vec<_>, _>>()?;
+    Ok(format!("{{{}}}", items.join(",")))
+}

@@ -1,0 +1,146 @@
+//! Positions in SQL.
+//!
+//! Reading in pages is sound only if `>` agrees with `ORDER BY`, and if a value that was read compares
+//! equal to itself when it is bound. Some types need help with each.
+
+use serde::{Deserialize, Serialize};
+
+use super::cursor::{NULL, Position};
+use crate::connectors::database::dialect::{Dialect, joined};
+use crate::connectors::database::table::Table;
+use crate::connectors::database::values::{Cell, Class, base64, from_hex};
+use crate::processor::{Error, Result};
+use crate::record::{Kind, Record, Value};
+
+/// The columns that order a table.
+#[derive(Clone, Copy)]
+pub(super) struct Order<'a> {
+    pub table: &'a Table,
+    pub columns: &'a [usize],
+}
+
+/// In SQLite any column can hold either. A bare string is a blob only in a column for blobs.
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Stored {
+    Text(String),
+    Blob(String),
+}
+
+impl Order<'_> {
+    /// What to select for [`Self::position`].
+    pub fn selected(self) -> String {
+        let select = |at: &usize| match (self.table.dialect, self.table.quote(*at)) {
+            (Dialect::Sqlite, it) => format!(
+                r"CASE typeof({it}) WHEN 'text' THEN 't' || {it} WHEN 'blob' THEN '\x' || hex({it}) ELSE {it} END"
+            ),
+            (_, it) => it,
+        };
+        joined(self.columns.iter().map(select), ", ")
+    }
+
+    /// The position that starts at the value `first` of `row`.
+    pub fn position(self, row: &Record, first: usize) -> Position {
+        let spell = |(at, column): (usize, &usize)| match row.value(first + at) {
+            Value { kind: Kind::Text, text, .. } if self.table.dialect == Dialect::Sqlite => {
+                stored_in_sqlite(&text, &self.table.columns[*column].class)
+            }
+            value => value.to_json(),
+        };
+        Position(self.columns.iter().enumerate().map(spell).collect())
+    }
+
+    /// What follows `ORDER BY`.
+    pub fn sorted(self, direction: &str) -> String {
+        joined(self.columns.iter().map(|at| self.table.compared(*at) + direction), ", ")
+    }
+
+    /// That a row has NULL in just these columns.
+    pub fn has_nulls(self, nulls: &[bool]) -> String {
+        let test = |(at, is_null): (&usize, &bool)| match is_null {
+            true => self.table.is_null(*at),
+            false => format!("{} IS NOT NULL", self.table.quote(*at)),
+        };
+        joined(self.columns.iter().zip(nulls).map(test), " AND ")
+    }
+
+    /// That a row is at `position`. Adds what is to be bound to `values`.
+    pub fn is_at(self, position: &Position, values: &mut Vec<Cell>) -> Result<String> {
+        let nulls = Vec::from_iter(position.0.iter().map(|it| it == NULL));
+        let equal = self.pairs(position, values)?.into_iter().map(|(a, b)| format!("{a} = {b}"));
+        Ok(joined(equal.chain([self.has_nulls(&nulls)]), " AND "))
+    }
+
+    /// That a row with the same NULLs lies past `position`, or else that it does not, in the form
+    /// that can use an index.
+    pub fn is_past(self, is: bool, position: &Position, values: &mut Vec<Cell>) -> Result<String> {
+        let pairs = self.pairs(position, values)?;
+        let (whole, part, if_equal) = if is { (">", ">", "1 = 0") } else { ("<=", "<", "1 = 1") };
+        if self.table.dialect == Dialect::Mysql || pairs.is_empty() {
+            let nest = |rest, (a, b): &(_, _)| format!("({a} {part} {b} OR {a} = {b} AND {rest})");
+            return Ok(pairs.iter().rev().fold(if_equal.into(), nest));
+        }
+        let (columns, marks): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
+        Ok(format!("({}) {whole} ({})", columns.join(", "), marks.join(", ")))
+    }
+
+    /// Each column in which `position` has a value, and the mark of that value.
+    fn pairs(self, position: &Position, values: &mut Vec<Cell>) -> Result<Vec<(String, String)>> {
+        let pair = |(at, json): (&usize, &String)| {
+            let name = &self.table.columns[*at].name;
+            let cell = self.cell(*at, json);
+            values
+                .push(cell.map_err(|how| Error::BadData(format!("its cursor's `{name}` {how}")))?);
+            Ok((self.table.compared(*at), self.table.mark(*at, values.len() - 1)))
+        };
+        self.columns.iter().zip(&position.0).filter(|(_, json)| *json != NULL).map(pair).collect()
+    }
+
+    fn cell(self, at: usize, json: &str) -> Result<Cell, String> {
+        let (column, dialect) = (&self.table.columns[at], self.table.dialect);
+        let value = Value::from_json(json)?;
+        match (value.kind, &column.class) {
+            (Kind::Json, _) if dialect == Dialect::Sqlite => match serde_json::from_str(json) {
+                Ok(Stored::Blob(text)) => blob(&text),
+                Ok(Stored::Text(text)) => Ok(Cell::Text(text)),
+                Err(_) => Ok(Cell::Text(json.into())),
+            },
+            (Kind::Text, Class::Bytes) => blob(&value.text),
+            (Kind::Text, class @ (Class::Json | Class::LocalTime))
+                if dialect != Dialect::Sqlite =>
+            {
+                Cell::new(&value, class)
+            }
+            (Kind::Json, class) => Cell::new(&value, class),
+            // MySQL widens the column's value to compare it, and 0.7 is then no longer 0.7.
+            (Kind::Int | Kind::Decimal, _) if column.is_mysql_float(dialect) => {
+                let narrow: f32 = value.text.parse().map_err(|_| "is not a number")?;
+                Ok(Cell::Text(format!("{:?}", f64::from(narrow))))
+            }
+            _ => Cell::new(&value, &Class::Any),
+        }
+    }
+}
+
+fn blob(text: &str) -> Result<Cell, String> {
+    match text {
+        "" => Ok(Cell::Bytes(Vec::new())),
+        _ => Cell::new(&Value::new(Kind::Text, text), &Class::Bytes),
+    }
+}
+
+/// As JSON, a value that [`Order::selected`] gave as text.
+fn stored_in_sqlite(selected: &str, class: &Class) -> String {
+    let stored = match (selected.strip_prefix('t'), from_hex(selected)) {
+        (Some(text), _) => Stored::Text(text.into()),
+        (_, Some(bytes)) => Stored::Blob(base64(&bytes).text.into()),
+        // SQLite reads these as the infinities.
+        _ => return if selected.starts_with('-') { "-9e999" } else { "9e999" }.into(),
+    };
+    match (stored, *class == Class::Bytes) {
+        (Stored::Text(text), false) | (Stored::Blob(text), true) => {
+            Value::new(Kind::Text, text).to_json()
+        }
+        (odd, _) => serde_json::to_string(&odd).unwrap_or_default(),
+    }
+}

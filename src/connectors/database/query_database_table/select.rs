@@ -1,0 +1,240 @@
+//! The statements that read a table.
+
+use super::QueryDatabaseTable;
+use super::cursor::{Ordering, Position};
+use super::ledger::Nulls;
+use super::order::Order;
+use super::sample::{END_ROWS, Row, Sample};
+use crate::connectors::database::connection::{Connection, Take};
+use crate::connectors::database::dialect::{Dialect, joined};
+use crate::connectors::database::statement::Statement;
+use crate::connectors::database::table::{PRIMARY, Table};
+use crate::connectors::database::values::Cell;
+use crate::processor::{Error, Result};
+use crate::record::Record;
+
+pub(super) struct Select {
+    table: Table,
+    pub ordering: Ordering,
+    /// The columns that go into records, those that order the rows, and those that tell them apart.
+    shown: Vec<usize>,
+    order: Vec<usize>,
+    key: Vec<usize>,
+    /// What every row must meet.
+    wanted: String,
+}
+
+/// The rows of a section past one position, and up to another.
+#[derive(Clone, Copy)]
+pub(super) struct Stretch<'a> {
+    pub nulls: &'a [bool],
+    pub after: &'a Position,
+    pub upto: Option<&'a Position>,
+}
+
+/// A statement whose values are `:v0`, `:v1` and so on.
+struct Query {
+    sql: String,
+    values: Vec<Cell>,
+}
+
+impl Select {
+    pub fn new(config: &QueryDatabaseTable, table: Table) -> Result<Self> {
+        let find = |name: &str| table.column(name).map_err(Error::BadData);
+        let shown = match &config.columns[..] {
+            [] => (0..table.columns.len()).collect(),
+            names => names.iter().map(|name| find(name)).collect::<Result<_>>()?,
+        };
+        let cursor = config.cursor.as_deref().map(find).transpose()?;
+        let key = table.key(&config.key)?;
+        let others = key.iter().copied().filter(|at| Some(*at) != cursor);
+        let order: Vec<_> = cursor.into_iter().chain(others).collect();
+        let wanted = config.condition.as_ref().map_or("1 = 1", |it| it.text());
+        // The line end closes any comment.
+        let wanted = format!("({}\n)", wanted.trim_end().trim_end_matches(';'));
+        let columns = order.iter().map(|at| table.columns[*at].name.clone()).collect();
+        let ordering = Ordering { table: table.name.to_string(), columns };
+        Ok(Self { table, ordering, shown, order, key, wanted })
+    }
+
+    /// The table's name, without its schema.
+    pub fn name(&self) -> &str {
+        &self.table.name.name
+    }
+
+    /// How many of a row's values are for its record. Its position follows them.
+    pub fn width(&self) -> usize {
+        self.shown.len()
+    }
+
+    /// Of a row from [`Self::rows`].
+    pub fn position(&self, row: &Record) -> Position {
+        self.order().position(row, self.width())
+    }
+
+    /// Gives `take` the first `limit` rows of `stretch`.
+    pub fn rows(
+        &self,
+        stretch: Stretch,
+        limit: u64,
+        connection: &mut dyn Connection,
+        take: Take,
+    ) -> Result<()> {
+        self.run(self.page(&self.whole_row(), stretch, limit)?, connection, take)
+    }
+
+    /// The same, for their positions alone.
+    pub fn positions(
+        &self,
+        stretch: Stretch,
+        limit: u64,
+        connection: &mut dyn Connection,
+        mut see: impl FnMut(Position) -> Result<()>,
+    ) -> Result<()> {
+        let query = self.page(&self.order().selected(), stretch, limit)?;
+        self.each(query, connection, |row| see(self.order().position(row, 0)))
+    }
+
+    pub fn count(&self, stretch: Stretch, connection: &mut dyn Connection) -> Result<u64> {
+        let mut count = 0;
+        self.each(self.within("count(*)", stretch, "")?, connection, |row| {
+            row.value(0).text.parse().map(|it| count = it).map_err(Error::bad_data)
+        })?;
+        Ok(count)
+    }
+
+    /// The position of a section's last row.
+    pub fn newest(&self, nulls: &[bool], connection: &mut dyn Connection) -> Result<Position> {
+        let (order, mut newest) = (self.order(), Position::default());
+        let end = format!("ORDER BY {} LIMIT 1", order.sorted(" DESC"));
+        let all = Stretch { nulls, after: &Position::default(), upto: None };
+        self.each(self.within(&order.selected(), all, &end)?, connection, |row| {
+            newest = order.position(row, 0);
+            Ok(())
+        })?;
+        Ok(newest)
+    }
+
+    /// The sections that have rows, and those that any table may have rows in.
+    pub fn sections(&self, connection: &mut dyn Connection) -> Result<Vec<Nulls>> {
+        let table = &self.table;
+        let mut sections = vec![vec![false; self.order.len()]];
+        if !self.key.contains(&self.order[0]) {
+            sections.push((0..self.order.len()).map(|at| at == 0).collect());
+        }
+        // Only SQLite allows NULL in a primary key.
+        let primary = table.keys.get(PRIMARY).filter(|_| table.dialect != Dialect::Sqlite);
+        let nullable = self.key.iter().filter(|at| primary.is_none_or(|it| !it.contains(at)));
+        let any = joined(nullable.map(|at| table.is_null(*at)), " OR ");
+        if !any.is_empty() {
+            let flag = |at: &usize| format!("CASE WHEN {} THEN 1 ELSE 0 END", table.is_null(*at));
+            let flags = format!("DISTINCT {}", joined(self.order.iter().map(flag), ", "));
+            let query = self.query(&flags, &format!("({any}) AND {}", self.wanted), Vec::new());
+            self.each(query, connection, |row| {
+                sections.push((0..self.order.len()).map(|at| row.value(at).text == "1").collect());
+                Ok(())
+            })?;
+        }
+        Ok(sections)
+    }
+
+    /// The rows at both ends, whether they meet `where` or not.
+    pub fn ends(&self, connection: &mut dyn Connection) -> Result<Sample> {
+        let has_index = self.table.keys.values().any(|it| *it == self.key);
+        let (columns, mut sample) =
+            (if has_index { &self.key } else { &self.order }, self.sample());
+        for direction in [" DESC", ""] {
+            let each = |end: &str, separator| {
+                joined(columns.iter().map(|at| self.table.quote(*at) + end), separator)
+            };
+            let (present, sorted) = (each(" IS NOT NULL", " AND "), each(direction, ", "));
+            let rest = format!("{present} ORDER BY {sorted} LIMIT {END_ROWS}");
+            let query = self.query(&self.whole_row(), &rest, Vec::new());
+            self.add_to(&mut sample, query, connection)?;
+        }
+        Ok(sample)
+    }
+
+    /// The rows that are now at the positions of `old`.
+    pub fn find(&self, old: &Sample, connection: &mut dyn Connection) -> Result<Sample> {
+        let (mut sample, mut values) = (self.sample(), Vec::new());
+        let places = old.rows.iter().map(|it| self.order().is_at(&it.position, &mut values));
+        let places = places.collect::<Result<Vec<_>>>()?;
+        if !places.is_empty() {
+            let rest = format!("{} LIMIT {}", places.join(" OR "), places.len());
+            self.add_to(&mut sample, self.query(&self.whole_row(), &rest, values), connection)?;
+        }
+        Ok(sample)
+    }
+
+    /// Each column of a sample, and its place in a row.
+    fn sampled(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.shown.iter().copied().zip(0..).filter(|(column, _)| !self.order.contains(column))
+    }
+
+    fn sample(&self) -> Sample {
+        let columns = self.sampled().map(|(at, _)| self.table.columns[at].name.clone()).collect();
+        Sample { columns, rows: Vec::new() }
+    }
+
+    fn add_to(&self, sample: &mut Sample, query: Query, from: &mut dyn Connection) -> Result<()> {
+        self.each(query, from, |row| {
+            let position = self.position(row);
+            if sample.rows.iter().all(|it| it.position != position) {
+                let sum = |(_, at)| crc32fast::hash(row.value(at).text.as_bytes());
+                sample.rows.push(Row { position, sums: self.sampled().map(sum).collect() });
+            }
+            Ok(())
+        })
+    }
+
+    fn order(&self) -> Order<'_> {
+        Order { table: &self.table, columns: &self.order }
+    }
+
+    fn whole_row(&self) -> String {
+        format!("{}, {}", self.table.list(&self.shown), self.order().selected())
+    }
+
+    fn page(&self, what: &str, stretch: Stretch, limit: u64) -> Result<Query> {
+        self.within(what, stretch, &format!("ORDER BY {} LIMIT {limit}", self.order().sorted("")))
+    }
+
+    fn within(&self, what: &str, stretch: Stretch, end: &str) -> Result<Query> {
+        let (order, mut values) = (self.order(), Vec::new());
+        let mut tests = vec![order.has_nulls(stretch.nulls), self.wanted.clone()];
+        if !stretch.after.0.is_empty() {
+            tests.push(order.is_past(true, stretch.after, &mut values)?);
+        }
+        if let Some(upto) = stretch.upto {
+            tests.push(order.is_past(false, upto, &mut values)?);
+        }
+        Ok(self.query(what, &format!("{} {end}", tests.join(" AND ")), values))
+    }
+
+    fn query(&self, what: &str, rest: &str, values: Vec<Cell>) -> Query {
+        let table = self.table.name.sql(self.table.dialect);
+        Query { sql: format!("SELECT {what} FROM {table} WHERE {rest}"), values }
+    }
+
+    fn run(&self, query: Query, connection: &mut dyn Connection, take: Take) -> Result<()> {
+        let statement = Statement::parse(&query.sql, self.table.dialect);
+        let statement = statement.map_err(|why| Error::BadData(format!("`where` {why}")))?;
+        connection.query(&statement, &statement.numbered(&query.values), take).map(drop)
+    }
+
+    fn each(
+        &self,
+        query: Query,
+        connection: &mut dyn Connection,
+        mut see: impl FnMut(&Record) -> Result<()>,
+    ) -> Result<()> {
+        let mut row = Record::default();
+        self.run(query, connection, &mut |_, fetch| {
+            while fetch(&mut row)? {
+                see(&row)?;
+            }
+            Ok(())
+        })
+    }
+}

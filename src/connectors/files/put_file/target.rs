@@ -1,0 +1,65 @@
+//! Where a FlowFile is written, and whose fault it is when it cannot be.
+
+use std::ffi::OsStr;
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::PutFile;
+use crate::connectors::files::confine;
+use crate::expr::Context;
+use crate::processor::{Error, Result};
+use crate::store::{self, Store};
+
+impl PutFile {
+    /// Whether every FlowFile goes to the same file.
+    pub(super) fn has_one_target(&self) -> bool {
+        self.directory.template().constant().is_some() && self.filename.constant().is_some()
+    }
+
+    /// The absolute path for one FlowFile, which lies below the fixed start of `directory`.
+    pub(super) fn target(&self, context: &Context) -> Result<PathBuf> {
+        confine::local_file(&self.directory, &self.filename, context)
+    }
+
+    /// Makes the folder of `path`. Trouble with the fixed part of it is not the FlowFile's fault.
+    pub(super) fn create_folder(&self, folder: &Path, store: &Store) -> Result<()> {
+        let root = self.directory.root();
+        store.volume().create_folders(root).map_err(|error| passing(error, store))?;
+        if folder != root {
+            store.volume().create_folders(folder).map_err(|error| blame(error, store))?;
+        }
+        Ok(())
+    }
+}
+
+/// A fault of the output's disk, which may pass.
+pub(super) fn passing(error: store::Error, store: &Store) -> Error {
+    if let store::Error::NoRoom(path) = &error {
+        store.free_room_for(path);
+    }
+    Error::try_again(error)
+}
+
+/// As [`passing`], unless it is the path that can never work.
+pub(super) fn blame(error: store::Error, store: &Store) -> Error {
+    use ErrorKind::{AlreadyExists, InvalidFilename, IsADirectory, NotADirectory};
+    match [AlreadyExists, InvalidFilename, IsADirectory, NotADirectory].map(|it| error.is_kind(it))
+    {
+        [false, false, false, false] => passing(error, store),
+        _ => Error::bad_data(error),
+    }
+}
+
+pub(super) fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+/// Intents hold paths as bytes, since a path need not be UTF-8.
+pub(super) fn to_bytes(path: &Path) -> Vec<u8> {
+    path.as_os_str().as_bytes().to_vec()
+}
+
+pub(super) fn from_bytes(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}

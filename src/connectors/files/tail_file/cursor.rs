@@ -1,0 +1,72 @@
+//! What is remembered of each file. The state holds a [`Cursor`] under each file's number, and
+//! the [`Outset`](super::selection::Outset).
+
+use std::fs::File;
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
+
+use super::header::Header;
+use super::selection::Standing;
+use super::stream::{Check, Mark};
+use crate::connectors::files::version::{Version, now};
+
+pub(super) const OUTSET: &[u8] = b"outset";
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub(super) struct Cursor {
+    /// The `directory` that it was read in. If empty, the one that the outset names.
+    pub folder: String,
+    /// The path of the log below `directory`.
+    pub log: String,
+    /// How many bytes were taken. They are counted before decoding, and after decompressing.
+    pub offset: u64,
+    /// Without one, as a user may set it, any content is taken for the right one.
+    pub check: Option<Check>,
+    /// The device is not kept, since its number may change with each mount.
+    pub inode: u64,
+    pub created: Option<u128>,
+    /// The file's size on disk at the last look.
+    pub size: u64,
+    /// When the last bytes were taken, in nanoseconds since 1970.
+    pub read_at: i128,
+    /// Whether `offset` lies inside a line that is too long.
+    pub in_long_line: bool,
+    /// Whether the file is rotated, and was read to its end.
+    pub finished: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub header: Option<Header>,
+}
+
+impl Cursor {
+    pub fn is_at(&self, mark: Mark) -> bool {
+        self.offset == mark.offset && self.check.is_none_or(|check| check == mark.check)
+    }
+
+    pub fn move_to(&mut self, mark: Mark) {
+        if mark.offset != self.offset {
+            self.read_at = now();
+        }
+        (self.offset, self.check) = (mark.offset, Some(mark.check));
+    }
+
+    pub fn bind(&mut self, file: Version) {
+        self.finished &= self.size == file.len;
+        (self.inode, self.created, self.size) = (file.inode, file.created, file.len);
+    }
+}
+
+/// A cursor, with what is known of its file only in memory.
+#[derive(Default)]
+pub(super) struct Followed {
+    pub cursor: Cursor,
+    pub standing: Standing,
+    /// Kept open, so that it can be finished if it is deleted or moved out of sight.
+    pub held: Option<Arc<File>>,
+    /// The version in which it has nothing more to give, and whether it was live then.
+    pub settled: Option<(Version, bool)>,
+    /// Since when the end of this rotated file has kept the later ones waiting.
+    pub awaited_since: Option<Instant>,
+}

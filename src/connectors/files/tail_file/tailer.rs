@@ -1,0 +1,404 @@
+//! The running part of TailFile. It works in *passes*: a survey, and then a turn for each file that
+//! has changed. The files of one log take their turns oldest first, and the live one last.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use foldhash::{HashMap, HashSet};
+
+use super::cursor::{Cursor, Followed, OUTSET};
+use super::due::Due;
+use super::header::Header;
+use super::rotation::Seen;
+use super::selection::{MOST_PARKED, Outset, Standing};
+use super::stream::{Mark, Packing, Stream, is_moved, moved};
+use super::survey::{Finding, Survey, Surveyor};
+use super::turn::{Pieces, Progress, Turn};
+use super::{Start, TailFile};
+use crate::connectors::files::listing::{Reported, unlisted};
+use crate::connectors::files::version::{Version, untouched_for};
+use crate::connectors::files::watch::Watch;
+use crate::processor::state::{from_json, to_json};
+use crate::processor::{Next, Processor, Result, Session};
+
+/// The most files that are kept open. Others are opened for each turn.
+const MOST_HELD: usize = 128;
+/// How long a file that is rotated or deleted is kept open after its last change.
+const LINGER: Duration = Duration::from_secs(30);
+/// The time between looks at a file that the watch cannot see, such as the target of a link.
+const POLL: Duration = Duration::from_secs(1);
+/// The time between looks at a log that is being rotated.
+const RETRY: Duration = Duration::from_millis(20);
+
+pub(super) struct Tailer {
+    config: Arc<TailFile>,
+    pieces: Pieces,
+    /// Parked cursors are among these only until a first look is over.
+    followed: BTreeMap<u64, Followed>,
+    last_number: u64,
+    outset: Outset,
+    watch: Watch,
+    reported: Reported,
+    pass: Option<Pass>,
+    /// Under `--once`: it has waited for last entries to become whole, and then it has ended.
+    has_waited: bool,
+    has_ended: bool,
+}
+
+#[derive(Default)]
+struct Pass {
+    /// The next is last.
+    due: Vec<Due>,
+    /// The turn of the next, once it has begun, and the offset at which it is cut short.
+    turn: Option<(Turn, u64)>,
+    /// When a file needs another look, though nothing has changed.
+    soonest: Option<Duration>,
+    awaits_an_entry: bool,
+    is_incomplete: bool,
+}
+
+impl Processor for Tailer {
+    fn load(&mut self, session: &Session) -> Result<()> {
+        for (key, value) in session.state_entries(b"") {
+            if key == OUTSET {
+                self.outset = from_json(&value)?;
+            } else {
+                let followed = Followed { cursor: from_json(&value)?, ..Followed::default() };
+                self.followed.insert(from_json(&key)?, followed);
+            }
+        }
+        self.last_number = self.followed.keys().last().copied().unwrap_or(0);
+        let folder = self.outset.folder().unwrap_or_else(|| self.config.folder());
+        for Followed { cursor, standing, .. } in self.followed.values_mut() {
+            if cursor.folder.is_empty() {
+                cursor.folder.clone_from(&folder);
+            }
+            *standing = self.config.standing_of(cursor);
+        }
+        if self.outset.selection == self.config.selection() {
+            self.followed.retain(|_, it| it.standing == Standing::Own);
+        }
+        self.outset.turn_to(&self.config);
+        Ok(())
+    }
+
+    fn run(&mut self, session: &mut Session) -> Result<Next> {
+        let mut pass = match self.pass.take() {
+            Some(pass) => pass,
+            None if self.has_ended => return Ok(Next::Idle),
+            None if session.is_full() => return Ok(Next::Now),
+            None if let Some(pause) = self.watch.pause() => return Ok(Next::After(pause)),
+            None => self.begin_pass(session)?,
+        };
+        let has_no_room = session.is_full();
+        // One step at a time in a long file, so that a stop or a reload need not wait for it.
+        while !has_no_room && self.step(&mut pass, session)? && !session.is_full() {}
+        if !pass.due.is_empty() {
+            self.pass = Some(pass);
+            return Ok(Next::Now);
+        } else if pass.is_incomplete {
+            return Ok(Next::NotBefore(RETRY));
+        } else if session.is_once() && pass.awaits_an_entry && !self.has_waited {
+            self.has_waited = true;
+            return Ok(Next::NotBefore(*self.config.flush_after));
+        }
+        self.has_ended = session.is_once();
+        Ok(self.watch.next(pass.soonest))
+    }
+
+    fn blocks(&self) -> bool {
+        true
+    }
+}
+
+impl Tailer {
+    pub fn new(config: Arc<TailFile>, pieces: Pieces) -> Self {
+        let (followed, last_number, outset, watch, reported, pass, has_waited, has_ended) =
+            Default::default();
+        Self {
+            config,
+            pieces,
+            followed,
+            last_number,
+            outset,
+            watch,
+            reported,
+            pass,
+            has_waited,
+            has_ended,
+        }
+    }
+
+    fn begin_pass(&mut self, session: &mut Session) -> Result<Pass> {
+        let config = self.config.clone();
+        let (TailFile { directory, recurse, .. }, selection) = (&*config, config.selection());
+        let is_first_look = self.outset.selection != selection;
+        let (followed, history_until) = (&self.followed, &self.outset.history_until);
+        let mut surveyor =
+            Surveyor { config: &config, followed, history_until, is_first_look, reached: vec![] };
+        let survey = self.watch.scan(directory, *recurse, session, || surveyor.survey());
+        let mut survey = survey.map_err(|error| unlisted(directory, error))?;
+        self.reported.begin_pass();
+        for (path, error) in &survey.unreadable {
+            self.reported.report("read", path, error, session);
+        }
+        let mut pass = Pass { is_incomplete: !survey.unsettled.is_empty(), ..Pass::default() };
+        if is_first_look && pass.is_incomplete {
+            return Ok(pass);
+        } else if is_first_look {
+            self.outset.selection = selection;
+            self.outset.history_until.append(&mut survey.history_until);
+            session.set_state(OUTSET, to_json(&self.outset))?;
+        }
+        survey.findings.retain(|(log, _)| !survey.unsettled.contains(log));
+        self.adopt(survey, is_first_look && config.start == Start::End, &mut pass, session)?;
+        if is_first_look {
+            self.park(session)?;
+        }
+        pass.due.sort_by(|a, b| b.rank().cmp(&a.rank()));
+        Ok(pass)
+    }
+
+    /// Brings the cursors in line with a survey, and notes which files are due.
+    fn adopt(
+        &mut self,
+        survey: Survey,
+        starts_at_end: bool,
+        pass: &mut Pass,
+        session: &mut Session,
+    ) -> Result<()> {
+        let with_new = |is_live| {
+            let new = survey.findings.iter().filter(
+                |(_, finding)| matches!(finding, Finding::New(file) if file.is_live() == is_live),
+            );
+            new.map(|(log, _)| log.clone()).collect::<HashSet<_>>()
+        };
+        let (replaced, rotated) = (with_new(true), with_new(false));
+        let here = || self.followed.values().filter(|it| it.standing != Standing::Foreign);
+        let known: HashSet<_> = here().map(|it| it.cursor.log.clone()).collect();
+        let own = here().filter(|it| it.standing == Standing::Own).map(|it| &it.cursor);
+        let headers: HashMap<_, _> =
+            own.filter_map(|it| Some((it.log.clone(), it.header.as_ref()?.handed_on()))).collect();
+        let folder = self.config.folder();
+        let mut held = self.followed.values().filter(|it| it.held.is_some()).count();
+        for (log, finding) in survey.findings {
+            let is_parked = |number| self.followed[&number].standing != Standing::Own;
+            let is_new = matches!(finding, Finding::New(_));
+            let (number, file, copy) = match finding {
+                Finding::Same(number, file) => (number, file, None),
+                // The original keeps its cursor.
+                Finding::Copy(number, file, reached) if is_parked(number) => {
+                    (self.add(self.followed[&number].cursor.clone()), file, Some(reached))
+                }
+                Finding::Copy(number, file, reached) => (number, file, Some(reached)),
+                Finding::New(file) => {
+                    let header = headers.get(&log).cloned();
+                    (self.add(Cursor { header, ..Cursor::default() }), file, None)
+                }
+                Finding::Gone(number) if is_parked(number) => continue,
+                // With no byte read, a copy of its file cannot be told from a new one.
+                Finding::Gone(number)
+                    if self.followed[&number].cursor.offset == 0 && rotated.contains(&log) =>
+                {
+                    self.forget(number, session);
+                    continue;
+                }
+                Finding::Gone(number) => {
+                    let is_replaced = replaced.contains(&log);
+                    if !self.follow_unseen(number, pass) && (is_replaced || !survey.is_blind) {
+                        self.give_up(number, is_replaced, session);
+                    }
+                    continue;
+                }
+            };
+            let followed = self.followed.entry(number).or_default();
+            let before = followed.cursor.clone();
+            followed.cursor.bind(file.version);
+            if let Some(reached) = copy {
+                followed.cursor.move_to(reached.mark);
+                (followed.held, followed.settled) = (None, None);
+                followed.cursor.finished = reached.is_end && !file.is_live();
+            } else if starts_at_end && is_new && !known.contains(&log) && file.is_live() {
+                let mark = last_line_start(&file, self.config.max_bytes());
+                // If it cannot be read now, its first turn says so, and it is read whole later.
+                mark.into_iter().for_each(|mark| followed.cursor.move_to(mark));
+            }
+            followed.standing = Standing::Own;
+            followed.cursor.folder.clone_from(&folder);
+            followed.cursor.log.clone_from(&log);
+            if followed.cursor != before {
+                session.set_state(&to_json(&number), to_json(&followed.cursor))?;
+            }
+            if !file.is_live() {
+                followed.held.take_if(|held| held.metadata().is_ok_and(has_lingered));
+            } else if followed.held.is_none() && held < MOST_HELD {
+                (followed.held, held) = (file.open().ok(), held + 1);
+            }
+            if file.is_link {
+                pass.look_again(POLL);
+            }
+            let is_done = followed.cursor.finished && file.packing != Packing::Plain;
+            if !is_done && followed.settled != Some((file.version, file.is_live())) {
+                pass.due.push(Due { log, number, version: file.version, file: Some(file) });
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, cursor: Cursor) -> u64 {
+        self.last_number += 1;
+        self.followed.insert(self.last_number, Followed { cursor, ..Followed::default() });
+        self.last_number
+    }
+
+    /// Leaves the cursors of logs that are not followed to the state.
+    fn park(&mut self, session: &mut Session) -> Result<()> {
+        let parked = self.followed.extract_if(.., |_, it| it.standing != Standing::Own);
+        let mut parked: Vec<_> = parked.collect();
+        parked.sort_by_key(|(_, it)| Reverse(it.cursor.read_at));
+        let (kept, dropped) = parked.split_at(parked.len().min(MOST_PARKED));
+        dropped.iter().for_each(|(number, _)| session.remove_state(&to_json(number)));
+        kept.iter()
+            .try_for_each(|(number, it)| session.set_state(&to_json(number), to_json(&it.cursor)))
+    }
+
+    /// The header of the file before the one that is due, if that is needed and known.
+    fn header_before(&self, due: &Due) -> Option<Header> {
+        let own = self.followed.get(&due.number)?.cursor.header.as_ref();
+        if self.pieces.header_lines == 0 || own.is_some_and(|it| it.lines > 0) {
+            return None;
+        }
+        let earlier = self.followed.range(..due.number).rev().map(|(_, it)| &it.cursor);
+        let mut headers =
+            earlier.filter(|it| it.log == due.log).filter_map(|it| it.header.as_ref());
+        headers.next().or(own).map(Header::handed_on)
+    }
+
+    /// Goes on with a file that is out of sight, if it is held open and may have more to give.
+    fn follow_unseen(&mut self, number: u64, pass: &mut Pass) -> bool {
+        let Followed { cursor, held, settled, .. } = &self.followed[&number];
+        let Some(file) = held else { return false };
+        let stream = Stream::open(file.clone(), Packing::Plain, cursor.offset);
+        let is_intact = stream.is_ok_and(|stream| cursor.is_at(stream.mark()));
+        let Some(metadata) = file.metadata().ok().filter(|_| is_intact) else { return false };
+        let version = Version::of(&metadata);
+        if *settled != Some((version, false)) {
+            pass.due.push(Due { log: cursor.log.clone(), number, version, file: None });
+        } else if has_lingered(metadata) {
+            return false;
+        }
+        pass.look_again(POLL);
+        true
+    }
+
+    fn give_up(&mut self, number: u64, is_replaced: bool, session: &mut Session) {
+        let Cursor { log, offset, size, finished, .. } = &self.followed[&number].cursor;
+        let log = self.config.directory.join(log);
+        if !finished && size != offset {
+            session.report(format!(
+                "a file of {log:?} went away with no copy, so its text from byte {offset} on is lost"
+            ));
+        }
+        if !finished && *offset > 0 && is_replaced {
+            tracing::warn!(
+                "{}: {log:?} is not the file that was read up to byte {offset}, and no copy of that \
+                 was found; it is read from its start",
+                session.wiring.actor
+            );
+        }
+        self.forget(number, session);
+    }
+
+    fn forget(&mut self, number: u64, session: &mut Session) {
+        self.followed.remove(&number);
+        session.remove_state(&to_json(&number));
+    }
+
+    /// Reads on in the next file. Says whether that ended its turn.
+    fn step(&mut self, pass: &mut Pass, session: &mut Session) -> Result<bool> {
+        let config = &*self.config;
+        let Some(due) = pass.due.last() else { return Ok(false) };
+        let earlier = self.header_before(due);
+        let followed = self.followed.entry(due.number).or_default();
+        let (before, path) = (followed.cursor.clone(), due.path(config));
+        let begin = || due.begin(config, self.pieces, followed, earlier, session);
+        let begun = pass.turn.take().map_or_else(begin, Ok);
+        let ended = match begun {
+            Ok((mut turn, last)) => {
+                let progress = turn.step(config, &mut followed.cursor, session)?;
+                match (progress, turn.stream.fault.take()) {
+                    (Progress::End(_), Some(fault)) => Some(Err(fault)),
+                    (Progress::End(wait), None) => Some(Ok(wait)),
+                    _ if turn.stream.offset() >= last => Some(Err(moved())),
+                    (Progress::More, fault) => {
+                        turn.stream.fault = fault;
+                        pass.turn = Some((turn, last));
+                        None
+                    }
+                }
+            }
+            Err(error) => Some(Err(error)),
+        };
+        let (number, is_live, version) = (due.number, due.is_live(), due.version);
+        followed.cursor.finished = !is_live && matches!(ended, Some(Ok(None)));
+        if followed.cursor != before {
+            session.set_state(&to_json(&number), to_json(&followed.cursor))?;
+        }
+        let Some(ended) = ended else { return Ok(false) };
+        let mut holds_back = false;
+        match ended {
+            Ok(None) => {
+                (followed.settled, followed.awaited_since) = (Some((version, is_live)), None);
+                let offset = followed.cursor.offset;
+                if session.is_once() && is_live && offset < version.len {
+                    tracing::info!("left {path:?} from byte {offset} on: no line feed ends it yet");
+                }
+            }
+            Ok(Some(wait)) => {
+                pass.awaits_an_entry = true;
+                pass.look_again(wait);
+                // The later files wait for its last entry, but not for a writer that never lets go.
+                let since =
+                    (!is_live).then(|| followed.awaited_since.get_or_insert(Instant::now()));
+                let left = since.and_then(|since| config.flush_after.checked_sub(since.elapsed()));
+                left.into_iter().for_each(|left| pass.look_again(left));
+                holds_back = left.is_some() && !self.has_waited;
+            }
+            Err(error) if is_moved(&error) => (pass.is_incomplete, holds_back) = (true, true),
+            Err(error) => {
+                // A damaged archive stays so, and takes long to read.
+                let is_packed = due.packing() != Packing::Plain;
+                let is_for_good = is_packed && error.raw_os_error().is_none();
+                followed.settled = is_for_good.then_some((version, is_live));
+                self.reported.report("read", &path, &error, session);
+            }
+        }
+        let log = pass.due.pop().map(|due| due.log);
+        while pass.due.pop_if(|later| holds_back && Some(&later.log) == log.as_ref()).is_some() {}
+        Ok(true)
+    }
+}
+
+impl Pass {
+    fn look_again(&mut self, after: Duration) {
+        self.soonest = Some(self.soonest.map_or(after, |soonest| soonest.min(after)));
+    }
+}
+
+fn has_lingered(metadata: std::fs::Metadata) -> bool {
+    untouched_for(&metadata) >= LINGER
+}
+
+/// The end of the last whole line, if the bytes after it are no more than `most`; else the end.
+fn last_line_start(file: &Seen, most: usize) -> io::Result<Mark> {
+    let mut stream = file.stream(file.version.len.saturating_sub(most as u64))?;
+    stream.end = file.version.len;
+    while stream.fill() {}
+    let unread = stream.unread();
+    let otherwise = if stream.offset() == 0 { 0 } else { unread.len() };
+    stream.consume(memchr::memrchr(b'\n', unread).map_or(otherwise, |at| at + 1));
+    Ok(stream.mark())
+}

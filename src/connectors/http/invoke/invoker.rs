@@ -1,0 +1,226 @@
+//! The running part of InvokeHTTP: where a FlowFile goes after each kind of answer.
+//!
+//! Once the server has said that it carried out a `POST` or a `PATCH`, no fault sends it again.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hyper::StatusCode;
+
+use super::denials::Verdict;
+use super::{BODY, FAILURE, IDEMPOTENCY_KEY, InvokeHttp, ORIGINAL, STATUS, URL};
+use crate::connectors::http::client::{Client, Refusal, Reply, Request};
+use crate::expr::Context;
+use crate::model::FlowFile;
+use crate::processor::call::Call;
+use crate::processor::{Error, Item, Result, Route};
+
+/// The pauses between tries of the `GET` that a 303 asks for.
+const RESULT_PAUSES: [Duration; 3] =
+    [Duration::from_millis(100), Duration::from_millis(500), Duration::from_millis(2000)];
+
+pub(super) struct Invoker(pub Arc<InvokeHttp>);
+
+/// Why one exchange gave no success.
+enum Setback {
+    Refused(Refusal),
+    /// With the status of a success, if that much had come.
+    Fault(Error, Option<StatusCode>),
+}
+
+impl Call for Invoker {
+    type Client = Client;
+
+    fn open(&self) -> Result<Client> {
+        Client::new(&self.0.settings())
+    }
+
+    fn wait(&self, context: &Context) -> Option<Duration> {
+        self.0.holds.wait(|| self.0.settings().destination(context))
+    }
+
+    fn calls_witness(&self, flowfile: &FlowFile) -> bool {
+        self.0.denials.calls_witness(flowfile.id)
+    }
+
+    fn call(&self, client: &Client, item: &mut Item, is_last_try: bool) -> Result<Route> {
+        let route = self.0.call(client, item, is_last_try);
+        if matches!(route, Ok(_) | Err(Error::BadData(_))) {
+            self.0.denials.forget(item.input().id);
+            self.0.unanswered.forget(item.input().id);
+        }
+        route
+    }
+}
+
+impl InvokeHttp {
+    fn call(&self, client: &Client, item: &mut Item, is_last_try: bool) -> Result<Route> {
+        let (mut request, begun) = (self.request(item)?, Instant::now());
+        let (method, id) = (request.method.clone(), item.input().id);
+        let harmless =
+            (method.is_safe() && self.settings().depends_on_data()).then(|| request.clone());
+        let mut outcome = self.exchange(client, &mut request, item);
+        let is_seen_other = request.method != method;
+        if is_seen_other {
+            outcome = self.fetch_result(client, &mut request, item, outcome);
+        }
+        let (status, reason) = match outcome {
+            Ok(()) => {
+                self.denials.note_accepted(begun, harmless);
+                match method.is_safe() {
+                    true => item.fetched(request.shown),
+                    false => item.sent_to(request.shown),
+                }
+                return Ok(Route::SUCCESS);
+            }
+            Err(Setback::Fault(error @ Error::Store(_), _)) => return Err(error),
+            Err(Setback::Fault(error, status)) if is_seen_other => {
+                (status.unwrap_or(StatusCode::SEE_OTHER), error.to_string())
+            }
+            Err(Setback::Fault(error, Some(status))) if !method.is_idempotent() => {
+                (status, error.to_string())
+            }
+            Err(Setback::Fault(error, _)) => {
+                if request.may_have_arrived {
+                    self.unanswered.note(id);
+                }
+                return Err(error);
+            }
+            Err(Setback::Refused(refusal)) if is_seen_other => {
+                item.set(BODY, &refusal.body);
+                (refusal.status, refusal.reason)
+            }
+            Err(Setback::Refused(refusal)) => {
+                if self.is_transient(&refusal, &request, item.input()) && !is_last_try {
+                    return Err(Error::TryAgain(refusal.reason));
+                } else if self.is_flow_denied(client, &refusal, &request, item.input(), begun) {
+                    return Err(Error::Denied(refusal.reason));
+                }
+                item.set(BODY, &refusal.body);
+                (refusal.status, refusal.reason)
+            }
+        };
+        item.set(STATUS, status.as_str());
+        item.set(URL, &request.shown);
+        match is_seen_other || status.is_success() {
+            true => item.blame(&format!("{reason}; the server has accepted the {method}")),
+            false => item.blame(&reason),
+        }
+        Ok(FAILURE)
+    }
+
+    /// Sends `request`. A success becomes part of `item`.
+    fn exchange(
+        &self,
+        client: &Client,
+        request: &mut Request,
+        item: &mut Item,
+    ) -> Result<(), Setback> {
+        let has_body = self.sends_content() && !request.method.is_safe();
+        let reply = client.send(request, has_body.then_some(&*item));
+        let mut reply = reply.map_err(|error| Setback::Fault(error, None))?;
+        let status = reply.status();
+        if !status.is_success() && !self.success_statuses.contains(&status.as_u16()) {
+            return Err(Setback::Refused(reply.refusal(&self.settings())));
+        }
+        let has_use = !self.keep_content && !item.drops(Route::SUCCESS);
+        let fault = |error| Setback::Fault(error, Some(status));
+        let mut writer = item.writer();
+        let start = (!has_use).then(|| reply.start_of_body());
+        if has_use {
+            reply.read(&self.settings(), |block| Ok(writer.push(block)?)).map_err(fault)?;
+        }
+        if status.is_success() {
+            reply.finish_sending().map_err(|error| Setback::Fault(error, None))?;
+        }
+        self.note_success(&reply, request, item).map_err(|error| Setback::Fault(error, None))?;
+        match start.filter(|_| self.keep_content) {
+            Some(start) => item.set(BODY, &start),
+            None => {
+                let content = item.finish(writer).map_err(fault)?;
+                item.set_content(content);
+            }
+        }
+        Ok(())
+    }
+
+    fn note_success(&self, reply: &Reply, request: &Request, item: &mut Item) -> Result<()> {
+        let note = |item: &mut Item| {
+            item.set(STATUS, reply.status().as_str());
+            item.set(URL, &request.shown);
+        };
+        if !item.drops(ORIGINAL) {
+            note(item);
+            item.emit_clone(ORIGINAL)?;
+        }
+        reply.copy_headers(&self.settings(), !self.keep_content, item);
+        note(item);
+        Ok(())
+    }
+
+    /// After a 303 only its `GET` is tried again. That cannot wait in the queue, where a FlowFile
+    /// stands for the whole request.
+    fn fetch_result(
+        &self,
+        client: &Client,
+        request: &mut Request,
+        item: &mut Item,
+        mut outcome: Result<(), Setback>,
+    ) -> Result<(), Setback> {
+        for pause in RESULT_PAUSES {
+            let asked = self.holds.wait(|| Some(request.destination.clone())).unwrap_or_default();
+            let may_pass = matches!(
+                outcome,
+                Err(Setback::Refused(Refusal { may_pass: true, .. })
+                    | Setback::Fault(Error::TryAgain(_), _))
+            );
+            if !may_pass || asked > self.timeout.0 || item.is_abandoned() {
+                break;
+            }
+            std::thread::sleep(pause.max(asked));
+            outcome = self.exchange(client, request, item);
+        }
+        outcome
+    }
+
+    fn is_transient(&self, refusal: &Refusal, request: &Request, flowfile: &FlowFile) -> bool {
+        let has_key = request.headers.contains_key(IDEMPOTENCY_KEY);
+        let is_conflict = has_key && refusal.status == StatusCode::CONFLICT;
+        // A gateway may have given up on a server that goes on. And after a restart only the
+        // server's words tell of an earlier try.
+        if refusal.status.is_server_error()
+            || is_conflict && refusal.body.to_ascii_lowercase().contains("idempoten")
+        {
+            self.unanswered.note(flowfile.id);
+        }
+        refusal.may_pass
+            || is_conflict && self.unanswered.explains_conflict(flowfile.id, self.timeout.0)
+    }
+
+    /// Whether `refusal` is, for all that is known, of the flow's own credentials.
+    fn is_flow_denied(
+        &self,
+        client: &Client,
+        refusal: &Refusal,
+        request: &Request,
+        flowfile: &FlowFile,
+        begun: Instant,
+    ) -> bool {
+        let settings = self.settings();
+        if !refusal.is_denial() || request.is_abroad || !settings.has_own_credentials() {
+            return false;
+        }
+        match self.denials.judge(flowfile.id, refusal.status, settings.depends_on_data(), begun) {
+            Verdict::Fails => false,
+            Verdict::Waits => true,
+            Verdict::Repeats(witness) => {
+                // The credentials may just have become good, so the FlowFile gets another try.
+                let (begun, reply) = (Instant::now(), client.send(&mut witness.clone(), None));
+                if reply.is_ok_and(|reply| reply.status().is_success()) {
+                    self.denials.note_accepted(begun, Some(*witness));
+                }
+                true
+            }
+        }
+    }
+}

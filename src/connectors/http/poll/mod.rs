@@ -1,0 +1,107 @@
+//! Polls an HTTP API, page by page.
+
+mod ledger;
+mod link;
+mod listing;
+mod page;
+mod pages;
+mod poller;
+mod position;
+mod seen;
+mod walk;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use self::pages::Pages;
+use self::walk::Walk;
+use super::client::{defaults, with_client_properties};
+use super::headers;
+use crate::flow::{Code, Diagnostic, JsonPath};
+use crate::model::{AttrType, ContentType};
+use crate::processor::{Config, Gives, Processor, Relationship, Setup, Spec};
+
+const STATUS: &str = "http.status.code";
+const URL: &str = "http.url";
+
+with_client_properties! {
+    /// Gets a URL again and again, and makes a FlowFile of what is new on each page.
+    ///
+    /// A poll looks at both ends of the listing, so the API may list the newest item first or last.
+    /// With `items` and `id`, each item comes once, as a line of JSON. Without `items` the content is
+    /// the page, less the items that have been sent. Without a `schedule` it polls once a minute. Any
+    /// status but a success is tried again.
+    struct PollHttp {
+        /// How to find the next page. If it is left out, there is only one.
+        pages: Option<Pages>,
+        /// Where a page has its items, such as `$.data[*]`. The content is then the new ones, as `jsonl`.
+        items: Option<JsonPath>,
+        /// Where an item has its id, such as `$.id`. Without it an item is known by its text, and
+        /// may come again when that changes.
+        id: Option<JsonPath>,
+        /// Read every page at each poll. Without `id`, all is sent whether or not it has changed.
+        #[serde(default)]
+        from_start: bool,
+        /// Kept with the config, since a transient error ends the running part.
+        #[serde(skip)]
+        underway: Mutex<Option<Walk>>,
+    }
+}
+
+impl PollHttp {
+    /// Whether items are remembered from one page to another.
+    fn has_keys(&self) -> bool {
+        self.id.is_some() || !self.from_start && (self.pages.is_some() || self.items.is_some())
+    }
+
+    /// The name of the list, where the cursor is taken from its items.
+    fn cursor_list(&self) -> Option<&str> {
+        let Some(Pages::Cursor(cursor)) = &self.pages else { return None };
+        cursor.path.as_str().split_once("[*]")?.0.rsplit(['.', '$']).next()
+    }
+
+    /// Where an item has its id. A cursor such as `$.data[*].id` tells that too.
+    fn id_path(&self) -> Option<&str> {
+        let by_cursor =
+            matches!(&self.pages, Some(Pages::Cursor(it)) if it.path.as_str().ends_with("[*].id"));
+        self.id
+            .as_ref()
+            .map(JsonPath::as_str)
+            .or((by_cursor && self.items.is_none()).then_some("$.id"))
+    }
+}
+
+impl Config for PollHttp {
+    const TYPE: &str = "PollHTTP";
+    const EXAMPLE: &str = r#"
+url: https://api.example.com/events?limit=100
+pages: {cursor: {path: $.next_cursor, parameter: after}}
+items: "$.data[*]"
+id: $.id
+"#;
+
+    fn describe(&self) -> Spec {
+        let success = Relationship::success()
+            .with(headers::effects(&self.response_headers, true))
+            .sets(STATUS, AttrType::Int)
+            .sets(URL, AttrType::String);
+        let success = match self.items {
+            Some(_) => success.gives(Gives::Content(ContentType::Jsonl)),
+            None => success,
+        };
+        Spec::positioned_source([success]).evaluates(self.settings().templates())
+    }
+
+    fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {
+        Box::new(poller::Poller::new(self))
+    }
+
+    fn mistakes(&self) -> Vec<Diagnostic> {
+        let lacks_items = (self.id.is_some() && self.items.is_none()).then(|| {
+            Diagnostic::error(Code::MissingKey, "`id` needs `items`")
+                .help("say where a page has its items, as in `items: \"$.data[*]\"`")
+        });
+        self.settings().mistakes().into_iter().chain(lacks_items).collect()
+    }
+}

@@ -1,0 +1,218 @@
+//! Where a poller is in a listing, and which listing that is. It holds no secret.
+
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::PollHttp;
+use super::listing::key_of;
+use super::pages::Pages;
+use super::seen::{Key, MOST_KEYS};
+use crate::connectors::http::client::{sample, without_user};
+use crate::flow::{Part, credentials};
+use crate::processor::state::{from_json, to_json};
+use crate::processor::{Result, Session};
+
+const POSITION: &[u8] = b"position";
+/// The positions in the listings that the flow has named before, latest first.
+const EARLIER: &[u8] = b"earlier";
+const MOST_EARLIER: usize = 64;
+const BY_CURSOR: &str = " by cursor";
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Position {
+    /// The `url` and the kind of `pages` that it is for. A user who sets a position may leave it out.
+    of: Option<String>,
+    /// A digest of the address, which `of` does not show where a secret gives it.
+    server: Option<String>,
+    /// The URL or cursor of the furthest page. `None` is the first.
+    pub page: Option<String>,
+    /// The digest of that page, if it has been read.
+    pub sent: Option<String>,
+    pub etag: Option<String>,
+    /// What that page had.
+    pub held: Option<Held>,
+    /// It is blank in a position that a user has set.
+    pub memory: Memory,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Held {
+    pub count: usize,
+    /// Of its items' keys.
+    pub digest: String,
+    pub names_itself: bool,
+}
+
+/// What is known of the listing, beside the keys of its items.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Memory {
+    /// Tells this listing's keys from those of another.
+    pub salt: Option<u32>,
+    /// The path of the ids that the keys are of. Without it they are of the items' text.
+    id: Option<String>,
+    /// Whether any key is that of a whole page.
+    pub has_whole_pages: bool,
+    /// How many items have been sent.
+    pub count: usize,
+    /// Whether items were sent, or passed over, before there were keys.
+    is_partial: bool,
+    /// Whether the keys of those are yet to be gathered.
+    pub is_learning: bool,
+    /// The number of the scan that is unfinished, or else of the next.
+    pub scan: u32,
+    /// Whether the pages that lie ahead may have items that were sent.
+    pub expects_repeats: bool,
+    /// Whether the walk that began at the first page has reached the last.
+    pub has_ended: bool,
+    /// Whether one cursor gives new pages, so that the server keeps the place.
+    pub scrolls: bool,
+    pub growth: Growth,
+    /// When the walk last began again at the first page, in milliseconds since 1970.
+    pub restarted: i64,
+}
+
+/// Where the latest new items were found.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Growth {
+    #[default]
+    Unknown,
+    AtStart,
+    /// So many in a row.
+    AtEnd(usize),
+}
+
+pub(super) fn text_of(digest: &[u8]) -> String {
+    BASE64_STANDARD_NO_PAD.encode(digest)
+}
+
+impl Memory {
+    pub fn salted(&self, key: Key) -> Key {
+        (u128::from_le_bytes(key) ^ u128::from(self.salt.unwrap_or(0))).to_le_bytes()
+    }
+
+    /// Whether the listing can be read again with no item sent twice.
+    pub fn knows_all(&self) -> bool {
+        !self.is_partial && self.count <= MOST_KEYS
+    }
+}
+
+impl Position {
+    /// The position in the listing that `config` names, and the others if they are to be saved anew.
+    pub fn load(config: &PollHttp, session: &Session) -> Result<(Self, Option<Vec<Self>>)> {
+        let saved: Option<Self> = session.state(POSITION).map(|it| from_json(&it)).transpose()?;
+        let (mut position, mut others) = (saved.unwrap_or_default(), None);
+        let (of, server) = (config.subject(), config.server()?);
+        if !position.is_for(&of, &server) {
+            let earlier = session.state(EARLIER).map(|it| from_json(&it)).transpose()?;
+            let mut earlier: Vec<Self> = earlier.unwrap_or_default();
+            let known = earlier.iter().position(|it| it.is_for(&of, &server));
+            let left = std::mem::replace(
+                &mut position,
+                known.map(|at| earlier.remove(at)).unwrap_or_default(),
+            );
+            let other = without_user(left.of.as_deref().unwrap_or_default());
+            let then = known.map_or("starts at the first page", |_| "goes back to an earlier one");
+            tracing::warn!("{}: its position was for {other}, so it {then}", session.wiring.actor);
+            earlier.insert(0, Self { of: Some(other), ..left });
+            earlier.truncate(MOST_EARLIER);
+            others = Some(earlier);
+        }
+        position.fit_keys(config);
+        Ok((Self { of: Some(of), server: Some(server), ..position }, others))
+    }
+
+    pub fn save(&self, others: Option<Vec<Self>>, session: &mut Session) -> Result<()> {
+        others.map_or(Ok(()), |others| session.set_state(EARLIER, to_json(&others)))?;
+        let text = to_json(self);
+        match session.state(POSITION).as_ref() == Some(&text) {
+            true => Ok(()),
+            false => session.set_state(POSITION, text),
+        }
+    }
+
+    pub fn move_to(&mut self, page: Option<String>) {
+        (self.page, self.sent, self.etag, self.held) = (page, None, None, None);
+    }
+
+    /// Goes back to the first page, to pass over all that was sent.
+    pub fn restart(&mut self, now: i64) {
+        self.move_to(None);
+        (self.memory.expects_repeats, self.memory.restarted) = (true, now);
+    }
+
+    fn is_for(&self, of: &str, server: &str) -> bool {
+        self.of.as_ref().is_none_or(|own| past_server(own) == past_server(of))
+            && match (&self.server, &self.of) {
+                (Some(own), _) => own == server,
+                (None, Some(own)) => server_in(own) == server_in(of),
+                (None, None) => true,
+            }
+    }
+
+    /// Starts a new set of keys, unless those that it has can be compared with what `config` gives.
+    fn fit_keys(&mut self, config: &PollHttp) {
+        let (memory, id) = (&mut self.memory, config.id_path().map(String::from));
+        let is_comparable = (memory.id.is_none() || memory.id == id)
+            && !(memory.has_whole_pages && config.items.is_some());
+        if memory.salt.is_none() || !is_comparable {
+            let (salt, is_partial) = (uuid::Uuid::new_v4().as_fields().0, self.page.is_some());
+            *memory = Memory {
+                salt: Some(salt),
+                is_partial,
+                is_learning: is_partial,
+                expects_repeats: is_partial,
+                ..Memory::default()
+            };
+            self.held = None;
+        }
+        memory.id = id;
+    }
+}
+
+impl PollHttp {
+    fn subject(&self) -> String {
+        let parts = self.url.parts().iter().map(|part| match part {
+            Part::Text(text) => text.clone(),
+            Part::Secret { name, .. } => format!("#{{{name}}}"),
+            Part::Expression(expression) => expression.source().into(),
+        });
+        let by = if matches!(self.pages, Some(Pages::Cursor(_))) { BY_CURSOR } else { "" };
+        without_user(&credentials::hide(&String::from_iter(parts))) + by
+    }
+
+    /// A secret that the URL starts with gives its path too. Any other is a credential, which may
+    /// change while the listing stays.
+    fn server(&self) -> Result<String> {
+        let start = match self.url.parts() {
+            [Part::Secret { value, .. }, ..] => Url::parse(value.trim()).ok(),
+            _ => None,
+        };
+        let path = start.as_ref().map_or("", |url| url.path().trim_end_matches('/'));
+        Ok(text_of(&key_of([&address(&sample(&self.url)?), path])))
+    }
+}
+
+/// The host and the port, alike for HTTP and HTTPS, and for the names of this machine.
+fn address(url: &Url) -> String {
+    let host = url.host_str().unwrap_or_default().trim_end_matches('.');
+    let host = if ["127.0.0.1", "[::1]"].contains(&host) { "localhost" } else { host };
+    format!("{host}:{}", url.port().unwrap_or(0))
+}
+
+fn server_in(subject: &str) -> Option<String> {
+    Url::parse(subject.trim_end_matches(BY_CURSOR)).ok().as_ref().map(address)
+}
+
+/// What follows the scheme and the server, with secrets unnamed.
+fn past_server(subject: &str) -> String {
+    let rest = subject.split_once("://").map_or(subject, |(_, rest)| rest);
+    let rest = rest.find(['/', '?', ' ']).map_or("", |at| &rest[at..]).trim_start_matches('/');
+    let pieces = rest.split("#{").enumerate();
+    pieces
+        .map(|(at, it)| it.split_once('}').filter(|_| at > 0).map_or(it, |(_, after)| after))
+        .collect()
+}

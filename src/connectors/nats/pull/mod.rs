@@ -1,0 +1,347 @@
+//! Takes messages from a durable consumer, and acknowledges them once they are safe in the store.
+//!
+//! A source's run is [`Puller::acknowledge`], [`Puller::fetch`] and [`Puller::next`]. It never asks
+//! for more than it has room for, and it takes whatever it is sent, so no message waits here. The
+//! next request is out while a transaction is synced. Under `--once` or a schedule, it takes what is
+//! there in rounds and leaves no request open.
+
+mod gaps;
+mod unreadable;
+
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
+
+use async_nats::{Message, Subject, Subscriber};
+use futures_util::StreamExt;
+use serde_json::json;
+
+pub(super) use self::gaps::Mark;
+use super::consumer::{Consumer, Stamp};
+use super::link::{Link, MOST_IN_FLIGHT};
+use crate::processor::{Next, Result, Session};
+
+/// How long the server keeps a request open.
+const REQUEST_TIME: Duration = Duration::from_secs(10);
+/// The most bytes that one request asks for, unless a single message can be larger.
+const REQUEST_BYTES: usize = 8 << 20;
+/// How often `--once` looks whether the messages that others hold have come free.
+const LOOK_AGAIN: Duration = Duration::from_millis(100);
+/// The longest time between two looks for dropped messages, while the source keeps up.
+const LOOK_FOR_GAPS: Duration = Duration::from_secs(1);
+/// How long a source that ends may take to give messages back.
+const PARTING_TIME: Duration = Duration::from_secs(1);
+const ACK: &str = "+ACK";
+const GIVE_BACK: &str = "-NAK";
+const IN_PROGRESS: &str = "+WPI";
+
+pub(super) struct Puller {
+    pub consumer: Consumer,
+    inbox: String,
+    /// Only dropping takes it, since that must be done inside the runtime.
+    subscriber: Option<Subscriber>,
+    /// How many messages the open request may still bring, and when it has surely ended.
+    asked: usize,
+    deadline: Instant,
+    /// The most to ask for. It doubles with each request.
+    pub window: usize,
+    /// Where to answer for the messages of the latest transaction, and when they last heard of us.
+    held: Vec<Subject>,
+    held_since: Instant,
+    /// The same for those that are durable, until the server has confirmed that it knows.
+    stored: Vec<Subject>,
+    /// The last message that this round waits for.
+    horizon: Option<u64>,
+    /// Whether the round has more to wait for.
+    is_waiting: bool,
+    /// Whether the latest request has brought nothing yet.
+    is_unanswered: bool,
+    /// The next message is larger than the consumer lets a request name.
+    is_next_large: bool,
+    /// The number of our latest delivery, and whether any before it went to another client.
+    last_delivery: u64,
+    is_shared: bool,
+    mark: Mark,
+    /// When to look for dropped messages next. `None` before the first look.
+    next_look: Option<Instant>,
+}
+
+pub(super) struct Delivery {
+    pub message: Message,
+    pub stamp: Stamp,
+    /// Why it must become a dead letter.
+    pub flaw: Option<String>,
+}
+
+impl Puller {
+    pub fn new(consumer: Consumer, session: &Session) -> Result<Self> {
+        let link = consumer.link();
+        let (inbox, now, mark) = (link.client.new_inbox(), Instant::now(), Mark::load(session)?);
+        Ok(Self {
+            subscriber: Some(link.wait(link.client.subscribe(inbox.clone()))?),
+            last_delivery: consumer.earlier_deliveries,
+            consumer,
+            inbox,
+            asked: 0,
+            deadline: now,
+            window: MOST_IN_FLIGHT,
+            held: Vec::new(),
+            held_since: now,
+            stored: Vec::new(),
+            horizon: None,
+            is_waiting: false,
+            is_unanswered: false,
+            is_next_large: false,
+            is_shared: false,
+            mark,
+            next_look: None,
+        })
+    }
+
+    pub fn link(&self) -> &Link {
+        self.consumer.link()
+    }
+
+    /// Removes all that a puller keeps in the state.
+    pub fn forget(session: &mut Session) {
+        [Mark::KEY, unreadable::REJECTED].into_iter().for_each(|key| session.remove_state(key));
+    }
+
+    /// Lets go of the last run's messages, which are durable by now.
+    pub fn acknowledge(&mut self) -> Result<()> {
+        self.stored.append(&mut self.held);
+        self.confirm(&self.stored, ACK)?;
+        self.stored.clear();
+        Ok(())
+    }
+
+    /// The messages for this transaction. A round also waits for the one numbered `sent`.
+    pub fn fetch(&mut self, session: &mut Session, sent: u64) -> Result<Vec<Delivery>> {
+        self.link().check()?;
+        let deliveries = match is_in_rounds(session) {
+            true if session.room() == 0 => Vec::new(),
+            true => self.take_round(session, sent)?,
+            false => self.arrived(session.waker())?,
+        };
+        if !deliveries.is_empty() {
+            self.hold(&deliveries, session)?;
+            self.mark.follow(deliveries.iter().map(|it| it.stamp), session);
+            self.mark.save(session)?;
+        }
+        Ok(deliveries)
+    }
+
+    /// Asks for more if there is room, and says when to run again.
+    pub fn next(&mut self, session: &mut Session) -> Result<Next> {
+        let asked = if is_in_rounds(session) { Ok(()) } else { self.keep_asking(session) };
+        match asked {
+            // What has come is committed, and the next run meets the lost connection.
+            Err(_) if self.link().is_cut() => return Ok(Next::WhenDurable),
+            other => other?,
+        }
+        if session.room() == 0 {
+            self.look_soon();
+        }
+        Ok(if !self.held.is_empty() {
+            Next::WhenDurable
+        } else if self.asked > 0 {
+            Next::After(self.deadline.saturating_duration_since(Instant::now()))
+        } else if session.room() == 0 {
+            Next::Now
+        } else if self.is_waiting {
+            Next::NotBefore(LOOK_AGAIN)
+        } else {
+            Next::Idle
+        })
+    }
+
+    /// Leaves a message of this transaction to whoever asks next.
+    pub fn give_back(&mut self, delivery: &Delivery) -> Result<()> {
+        self.held.retain(|held| Some(held) != delivery.message.reply.as_ref());
+        self.answer(delivery.message.reply.as_slice(), GIVE_BACK)
+    }
+
+    /// In a long transaction, keeps its messages from going to another engine, and lets new ones go.
+    pub fn keep_hold(&mut self, waker: &Waker) -> Result<()> {
+        if self.held_since.elapsed() > self.consumer.ack_wait() / 4 {
+            self.held_since = Instant::now();
+            self.answer(&self.held, IN_PROGRESS)?;
+            self.arrived(waker)?.iter().try_for_each(|delivery| self.give_back(delivery))?;
+        }
+        Ok(())
+    }
+
+    fn hold(&mut self, deliveries: &[Delivery], session: &Session) -> Result<()> {
+        self.held.extend(deliveries.iter().filter_map(|it| it.message.reply.clone()));
+        self.held_since = Instant::now();
+        session.check_room(deliveries.iter().map(|it| it.message.length as u64).sum())
+    }
+
+    fn keep_asking(&mut self, session: &mut Session) -> Result<()> {
+        if self.asked > 0 && Instant::now() > self.deadline {
+            // The server did not say that the request had ended. Is it still there?
+            self.consumer.info()?;
+            self.asked = 0;
+        }
+        let room = session.limits.room.saturating_sub(self.held.len() as u64);
+        if self.asked == 0 && room > 0 && session.changes.bytes < session.limits.byte_room {
+            self.look_if_due(session)?;
+            self.ask(room.min(session.room() as u64) as usize, session)?;
+        }
+        Ok(())
+    }
+
+    fn look_soon(&mut self) {
+        self.next_look = self.next_look.map(|_| Instant::now());
+    }
+
+    fn look_if_due(&mut self, session: &mut Session) -> Result<()> {
+        if self.next_look.is_none_or(|due| Instant::now() >= due) {
+            self.mark.look(&self.consumer, self.next_look.is_none(), session)?;
+            self.mark.save(session)?;
+            self.next_look = Some(Instant::now() + LOOK_FOR_GAPS);
+        }
+        Ok(())
+    }
+
+    fn take_round(&mut self, session: &mut Session, sent: u64) -> Result<Vec<Delivery>> {
+        let horizon = match self.horizon {
+            Some(horizon) => horizon,
+            None => {
+                self.look_soon();
+                self.consumer.stream.state()?.unwrap_or_default().last_seq
+            }
+        };
+        self.look_if_due(session)?;
+        let (info, mut deliveries) = (self.consumer.info()?, Vec::new());
+        let has_more = info.ack_floor.stream_seq < horizon.max(sent);
+        if has_more {
+            self.ask(session.room(), session)?;
+        }
+        while self.asked > 0 {
+            let subscriber = self.subscriber.as_mut();
+            let next = async { subscriber?.next().await };
+            let link = self.consumer.link();
+            let message = link.wait(async { next.await.ok_or("the connection was closed") })?;
+            deliveries.extend(self.sort(message)?);
+            deliveries.append(&mut self.arrived(Waker::noop())?);
+            if self.is_next_large {
+                self.ask(1, session)?;
+            }
+        }
+        // What a killed run had not acknowledged comes free within `ack_wait`.
+        let patience = 2 * self.consumer.ack_wait();
+        let is_patient = session.is_once() && self.held_since.elapsed() < patience;
+        self.is_waiting = has_more && info.num_ack_pending > 0 && is_patient;
+        self.horizon = Some(horizon).filter(|_| session.is_once() || !deliveries.is_empty());
+        Ok(deliveries)
+    }
+
+    /// What has come. `waker` is woken when more does.
+    fn arrived(&mut self, waker: &Waker) -> Result<Vec<Delivery>> {
+        let (mut context, mut deliveries) = (Context::from_waker(waker), Vec::new());
+        while let Some(Poll::Ready(message)) =
+            self.subscriber.as_mut().map(|it| it.poll_next_unpin(&mut context))
+        {
+            let message = message.ok_or_else(|| self.link().fault("the connection was closed"))?;
+            deliveries.extend(self.sort(message)?);
+        }
+        Ok(deliveries)
+    }
+
+    /// Tells a message of the stream from the server's word that a request has ended.
+    fn sort(&mut self, message: Message) -> Result<Option<Delivery>> {
+        if let Some(stamp) = message.reply.as_deref().and_then(Stamp::of) {
+            (self.asked, self.is_unanswered) = (self.asked.saturating_sub(1), false);
+            self.is_shared |= stamp.delivery != self.last_delivery + 1;
+            self.last_delivery = stamp.delivery;
+            return Ok(Some(Delivery { message, stamp, flaw: None }));
+        }
+        self.asked = 0;
+        let why = message.description.as_deref().unwrap_or("it does not answer");
+        match (message.status.map_or(0, |status| status.as_u16()), why) {
+            (404 | 408, _) | (409, "Batch Completed") => {}
+            (409, "Message Size Exceeds MaxBytes") => self.is_next_large = self.is_unanswered,
+            _ => {
+                let consumer = &self.consumer.path;
+                return Err(self.link().fault(format!("the consumer {consumer}: {why}")));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Asks for up to `count` messages, within the consumer's own limits.
+    fn ask(&mut self, count: usize, session: &Session) -> Result<()> {
+        session.check_room(0)?;
+        let (link, limits) = (self.consumer.link(), &self.consumer.settings);
+        let within =
+            |wanted: u64, limit: i64| if limit > 0 { wanted.min(limit as u64) } else { wanted };
+        let time = within(REQUEST_TIME.as_nanos() as u64, limits.max_expires);
+        let mut request = match is_in_rounds(session) {
+            true => json!({"no_wait": true}),
+            false => json!({"expires": time}),
+        };
+        let count = if std::mem::take(&mut self.is_next_large) {
+            1
+        } else {
+            let bytes = REQUEST_BYTES.max(2 * link.client.max_payload());
+            request["max_bytes"] = json!(within(bytes as u64, limits.max_bytes));
+            within(count.min(self.window) as u64, limits.max_batch) as usize
+        };
+        request["batch"] = json!(count);
+        let subject = format!("$JS.API.CONSUMER.MSG.NEXT.{}", self.consumer.path);
+        let body = request.to_string().into();
+        link.wait(link.client.publish_with_reply(subject, self.inbox.clone(), body))?;
+        self.deadline = Instant::now() + Duration::from_nanos(time) + REQUEST_TIME / 4;
+        (self.asked, self.is_unanswered) = (count, true);
+        self.window = (self.window * 2).min(MOST_IN_FLIGHT);
+        Ok(())
+    }
+
+    /// Answers, and waits until the server has heard.
+    fn confirm(&self, replies: &[Subject], word: &'static str) -> Result<()> {
+        let Some((last, others)) = replies.split_last() else { return Ok(()) };
+        self.answer(others, word)?;
+        // The server takes them in order, so this one confirms all.
+        self.link().wait(self.link().client.request(last.clone(), word.into())).map(drop)
+    }
+
+    fn answer(&self, replies: &[Subject], word: &'static str) -> Result<()> {
+        self.link().wait(say(self.link(), replies, word))
+    }
+}
+
+/// What it holds goes to the next engine at once, and not after `ack_wait`.
+impl Drop for Puller {
+    fn drop(&mut self) {
+        let (link, mut held) = (self.consumer.link(), std::mem::take(&mut self.held));
+        let Some(mut subscriber) = self.subscriber.take() else { return };
+        if link.check().is_err() {
+            // The client may have connected again by itself, and would give back only some.
+            return link.runtime.block_on(async { drop(subscriber) });
+        }
+        let part = async move {
+            subscriber.unsubscribe().await?;
+            while let Some(message) = subscriber.next().await {
+                held.extend(message.reply);
+            }
+            say(link, &held, GIVE_BACK).await?;
+            Ok::<_, async_nats::Error>(link.client.flush().await?)
+        };
+        link.runtime.block_on(async { drop(tokio::time::timeout(PARTING_TIME, part).await) });
+    }
+}
+
+async fn say(
+    link: &Link,
+    replies: &[Subject],
+    word: &'static str,
+) -> Result<(), async_nats::Error> {
+    for reply in replies {
+        link.client.publish(reply.clone(), word.into()).await?;
+    }
+    Ok(())
+}
+
+fn is_in_rounds(session: &Session) -> bool {
+    session.is_once() || session.is_scheduled()
+}

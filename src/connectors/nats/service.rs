@@ -1,0 +1,179 @@
+//! The settings of a NATS server or cluster.
+
+use std::num::NonZeroU8;
+use std::sync::Arc;
+
+use async_nats::{ConnectOptions, ServerAddr};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+
+use super::{lease, via};
+use crate::connectors::common::tls::Tls;
+use crate::flow::{Code, Diagnostic, Duration, Name, Secret, Spanned};
+use crate::processor::broker::{Broker, Builder, SourceLease, ViaConnection};
+use crate::processor::{Error, Processor, Result, ServiceConfig};
+
+/// JetStream's own limit.
+const MAX_REPLICAS: u8 = 5;
+const LEAST_TAKEOVER: Duration = Duration::from_millis(1000);
+/// The most characters of a name that a user gives, and of the readable part of one that is made.
+/// The server names folders after them.
+const MAX_NAME_CHARS: usize = 64;
+
+/// A NATS server or cluster with JetStream, version 2.9 or later.
+///
+/// ConsumeNats and PublishNats name it, and so do a connection's `via` and a source's `lease`. Those
+/// two make the streams that they need. A stream that is there already is left as it is.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Nats {
+    /// `nats://HOST:PORT`, or `tls://HOST:PORT`. For a cluster, several with commas between them.
+    url: Spanned<String>,
+    /// The user to sign in as, with `password`.
+    user: Option<String>,
+    /// That user's password.
+    password: Option<Secret>,
+    /// A token to sign in with.
+    token: Option<Secret>,
+    /// The seed of an NKey to sign in with.
+    nkey: Option<Secret>,
+    /// The text of a `.creds` file to sign in with. A parameter's `file` can read one.
+    credentials: Option<Secret>,
+    /// With this, only TLS is accepted.
+    tls: Option<Tls>,
+    /// How long the server may stay silent when an answer is due.
+    #[serde(default = "ten_seconds")]
+    pub(super) timeout: Duration,
+    /// How the names of the streams and subjects for `via` and `lease` start. Engines share work
+    /// only with those that have the same.
+    #[serde(default = "default_prefix")]
+    #[schemars(with = "String", extend("default" = "flowfile"))]
+    prefix: Name,
+    /// How many servers of a cluster keep each of those streams.
+    #[serde(default = "one")]
+    pub(super) replicas: NonZeroU8,
+    /// How long an engine may stay silent before its lease, and the messages that it has not
+    /// acknowledged, go to another.
+    #[serde(default = "ten_seconds")]
+    pub(super) takeover: Duration,
+}
+
+fn ten_seconds() -> Duration {
+    Duration::from_millis(10_000)
+}
+
+fn default_prefix() -> Name {
+    "flowfile".into()
+}
+
+fn one() -> NonZeroU8 {
+    NonZeroU8::MIN
+}
+
+impl ServiceConfig for Nats {
+    const TYPE: &str = "Nats";
+    const EXAMPLE: &str = r#"
+url: nats://10.0.0.1:4222,nats://10.0.0.2:4222,nats://10.0.0.3:4222
+replicas: 3
+"#;
+
+    fn mistakes(&self) -> Vec<Diagnostic> {
+        let bad = |message: &str| Diagnostic::error(Code::BadValue, message);
+        let ways = [&self.password, &self.token, &self.nkey, &self.credentials];
+        let unparsed = |text| ConnectOptions::with_credentials(text).is_err();
+        let wrongs = [
+            (self.user.is_some() != self.password.is_some(), "`user` and `password` go together"),
+            (
+                ways.into_iter().flatten().count() > 1,
+                "give only one of `password`, `token`, `nkey` and `credentials`",
+            ),
+            (
+                self.credentials.as_ref().and_then(Secret::known).is_some_and(unparsed),
+                "`credentials` is not the text of a `.creds` file",
+            ),
+            (self.replicas.get() > MAX_REPLICAS, "`replicas` can be 5 at most"),
+            (self.takeover < LEAST_TAKEOVER, "`takeover` must be at least `1s`"),
+            (self.timeout.is_zero(), "`timeout` must be longer than 0"),
+        ];
+        let wrongs = wrongs.into_iter().filter(|(is_so, _)| *is_so).map(|(_, what)| bad(what));
+        wrongs
+            .chain(self.servers().err().map(|why| bad(why).at(self.url.span())))
+            .chain(misnamed("`prefix`", &self.prefix))
+            .chain(self.tls.as_ref().and_then(Tls::mistakes))
+            .collect()
+    }
+}
+
+impl Broker for Nats {
+    fn ends(self: Arc<Self>, connection: ViaConnection) -> [Builder; 2] {
+        via::ends(self, connection)
+    }
+
+    fn leased(
+        self: Arc<Self>,
+        lease: SourceLease,
+        source: Box<dyn Processor>,
+    ) -> Box<dyn Processor> {
+        Box::new(lease::Leased::new(self, lease, source))
+    }
+}
+
+impl Nats {
+    /// No error quotes `url`, which may hold a password.
+    pub(super) fn servers(&self) -> Result<Vec<ServerAddr>, &'static str> {
+        let server = |url: &str| match url.trim().parse::<ServerAddr>() {
+            Ok(server) if server.has_user_pass() || server.password().is_some() => {
+                Err("`url` cannot hold a secret: give `user` and `password`, or `token`")
+            }
+            Ok(server) if !server.is_websocket() && !server.host().is_empty() => Ok(server),
+            _ => Err("`url` must be `nats://HOST:PORT` or `tls://HOST:PORT`"),
+        };
+        self.url.split(',').map(server).collect()
+    }
+
+    /// How to sign in, and whom to trust.
+    pub(super) fn options(&self) -> Result<ConnectOptions> {
+        let text = |secret: &Secret| secret.expose().to_owned();
+        let mut options = ConnectOptions::new();
+        if let Some((user, password)) = self.user.as_ref().zip(self.password.as_ref()) {
+            options = options.user_and_password(user.clone(), text(password));
+        } else if let Some(token) = &self.token {
+            options = options.token(text(token));
+        } else if let Some(seed) = &self.nkey {
+            options = options.nkey(text(seed));
+        } else if let Some(credentials) = &self.credentials {
+            let unread = |_| Error::try_again("`credentials` is not the text of a `.creds` file");
+            options = options.credentials(credentials.expose()).map_err(unread)?;
+        }
+        Ok(match &self.tls {
+            Some(tls) => options.tls_client_config(tls.client()?).require_tls(true),
+            None => options,
+        })
+    }
+
+    pub(super) fn prefix(&self) -> &str {
+        &self.prefix
+    }
+}
+
+/// One token of a subject or a stream's name that stands for `parts`, whatever they hold. It can be
+/// read, and a hash keeps it apart from all others. What brokers hold depends on it.
+pub(super) fn token_for(parts: &[&str]) -> String {
+    let hash = Sha256::digest(parts.join("\0"));
+    let readable = parts.join("_").replace(|c| !is_plain(c), "-");
+    let hash: String = hash[..6].iter().map(|byte| format!("{byte:02x}")).collect();
+    format!("{}_{hash}", &readable[..readable.len().min(MAX_NAME_CHARS)])
+}
+
+/// The finding for a name that cannot be a stream's or a consumer's.
+pub(super) fn misnamed(what: &str, name: &Name) -> Option<Diagnostic> {
+    let is_sign = |c: char| ".*>/\\".contains(c) || c.is_whitespace() || c.is_control();
+    let is_wrong = name.is_empty() || name.len() > 3 * MAX_NAME_CHARS || name.contains(is_sign);
+    let message = format!("{what} must be a short name with no space, `.`, `*`, `>` or slash");
+    is_wrong.then(|| Diagnostic::error(Code::BadValue, message).at(name.span()))
+}
+
+pub(super) fn is_plain(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_' || c == '-'
+}

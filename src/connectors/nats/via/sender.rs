@@ -1,0 +1,152 @@
+//! Hands FlowFiles to the queue, for as long as that has room.
+//!
+//! Back pressure is the sender's own: it looks at the queue before each batch. A limit on the stream
+//! would have to be changed with each edit of the flow, and by engines that disagree about it.
+
+use std::io::Read;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_nats::HeaderMap;
+
+use super::letter::Head;
+use super::objects::Objects;
+use super::{INLINE, Way};
+use crate::connectors::nats::link::{MESSAGE_ID, Outgoing, message_id};
+use crate::connectors::nats::stream::Stream;
+use crate::processor::publish::{Batch, Publisher};
+use crate::processor::{Error, Next, Processor, Result, Session};
+
+/// The shortest and the longest wait between two looks at a full queue.
+const LEAST_PAUSE: Duration = Duration::from_millis(5);
+const MOST_PAUSE: Duration = Duration::from_secs(1);
+
+pub(super) struct Sender {
+    way: Arc<Way>,
+    open: Option<(Arc<Outlet>, Box<dyn Processor>)>,
+    pause: Duration,
+}
+
+struct Outlet {
+    way: Arc<Way>,
+    queue: Stream,
+    objects: Objects,
+    /// For lineage.
+    destination: String,
+}
+
+impl Sender {
+    pub fn new(way: Arc<Way>) -> Self {
+        Self { way, open: None, pause: LEAST_PAUSE }
+    }
+
+    fn connect(&self, session: &Session) -> Result<(Arc<Outlet>, Box<dyn Processor>)> {
+        let (way, (queue, objects)) = (self.way.clone(), self.way.open(session.waker())?);
+        *way.sender.lock() = session.is_once().then(|| session.waker().clone());
+        // What a crash left: an upload that was not sent, or one that was taken and not deleted.
+        for name in objects.written_by(session.store().id())? {
+            if !way.refers_to(&name, &queue)? {
+                objects.delete(&name)?;
+            }
+        }
+        let destination = format!("{}/{}", queue.link.address, queue.name);
+        let outlet = Arc::new(Outlet { way, queue, objects, destination });
+        Ok((outlet.clone(), outlet.into_processor()))
+    }
+}
+
+impl Processor for Sender {
+    fn run(&mut self, session: &mut Session) -> Result<Next> {
+        let open = self.open.take().map_or_else(|| self.connect(session), Ok)?;
+        let (outlet, publisher) = self.open.insert(open);
+        outlet.queue.link.check()?;
+        if session.limits.inlet.is_some() {
+            session.limits.room = session.limits.room.min(outlet.room()?);
+            if session.limits.room == 0 {
+                let pause = self.pause;
+                self.pause = (pause * 2).min(MOST_PAUSE);
+                // `--once` leaves the rest queued, unless this engine's receiver gets further.
+                let is_stuck = session.is_once() && pause == MOST_PAUSE;
+                return Ok(if is_stuck { Next::WhenWoken } else { Next::NotBefore(pause) });
+            }
+        }
+        self.pause = LEAST_PAUSE;
+        publisher.run(session)
+    }
+
+    fn blocks(&self) -> bool {
+        true
+    }
+}
+
+impl Publisher for Arc<Outlet> {
+    const BATCH: usize = 5000;
+
+    /// Sends the FlowFiles up to the first large one, or else that one alone.
+    fn publish(&mut self, batch: &mut Batch) -> Result<()> {
+        let (link, subject) = (&self.queue.link, self.way.subject_of(INLINE));
+        let (mut messages, mut sent) = (Vec::new(), Vec::new());
+        for at in 0..batch.len() {
+            let (flowfile, mut headers) = (batch.flowfile(at), HeaderMap::new());
+            headers.insert(MESSAGE_ID, message_id(flowfile));
+            let mut letter = Head::write(flowfile);
+            if letter.len() as u64 + flowfile.content.len() > link.room_beside(&headers) as u64 {
+                if at > 0 {
+                    break;
+                }
+                let stored = self.send_large(letter.as_slice().chain(batch.stream(at)), batch);
+                return self.settle(batch, at, stored);
+            }
+            match batch.read(at) {
+                Ok(content) => {
+                    letter.extend_from_slice(&content);
+                    messages.push(Outgoing {
+                        subject: subject.clone(),
+                        headers,
+                        payload: letter.into(),
+                    });
+                    sent.push((at, None));
+                }
+                Err(error) => batch.settle(at, Err(error))?,
+            }
+        }
+        let published = link.publish_all(messages, |at, receipt| sent[at].1 = Some(receipt));
+        for (at, receipt) in sent {
+            let Some(receipt) = receipt else { break };
+            self.settle(batch, at, link.accepted(receipt))?;
+        }
+        published
+    }
+}
+
+impl Outlet {
+    /// How many more FlowFiles the queue takes.
+    fn room(&self) -> Result<u64> {
+        let Some(limit) = self.way.connection.limit else { return Ok(u64::MAX) };
+        let queue = self.queue.state()?.unwrap_or_default();
+        self.way.reach(queue.last_seq);
+        let room = limit.count.get().saturating_sub(queue.messages);
+        if room == 0 || queue.messages == 0 {
+            return Ok(room);
+        }
+        let bytes = queue.bytes + self.objects.stream.state()?.unwrap_or_default().bytes;
+        Ok(if bytes < limit.size.bytes() { room } else { 0 })
+    }
+
+    /// Its message has no id. A repeat that the broker dropped could leave only the first message,
+    /// whose object was taken for abandoned while that message was still on its way.
+    fn send_large(&self, letter: impl Read, batch: &Batch) -> Result<u64> {
+        let (link, name) = (&self.queue.link, Objects::new_name(batch.session.store().id()));
+        let put = self.objects.put(&self.way.service, &name, letter);
+        if matches!(put, Err(Error::BadData(_))) {
+            self.objects.delete(&name)?;
+        }
+        put?;
+        link.accepted(link.publish(Outgoing::plain(self.way.subject_of(&name), Vec::new()))?)
+    }
+
+    fn settle(&self, batch: &mut Batch, at: usize, stored: Result<u64>) -> Result<()> {
+        stored.iter().for_each(|sequence| self.way.reach(*sequence));
+        batch.settle(at, stored.map(|_| &*self.destination))
+    }
+}

@@ -1,0 +1,140 @@
+//! Writes an object.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer};
+
+use super::{BUCKET, ETAG, KEY, S3, default_key, success};
+use crate::flow::read::Here;
+use crate::flow::words::quoted;
+use crate::flow::{Code, Diagnostic, Name, Size, Template};
+use crate::processor::{
+    Config, Error, Item, Processor, Result, Route, Service, Setup, Spec, Transform, refused,
+};
+
+/// The limits of S3.
+const PART_BYTES: std::ops::RangeInclusive<u64> = 5 << 20..=5 << 30;
+const MAX_KEY_BYTES: usize = 1024;
+
+/// Writes each FlowFile's content as an object, which appears whole or not at all.
+///
+/// An object with that key is replaced. The key is the same on every attempt, so a repeat after a
+/// fault or a crash makes no second object: here `now()` is the time at which the FlowFile was made.
+/// Content past `part_size` is streamed in parts, three at a time.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct PutS3Object {
+    /// The bucket.
+    pub(super) service: Service<S3>,
+    /// The object's key. No part of it between slashes can be empty, `.` or `..`.
+    #[serde(default = "default_key")]
+    key: Template,
+    /// Its `Content-Type`. The default is the attribute `mime.type`, where there is one.
+    pub(super) content_type: Option<Template>,
+    /// Its own metadata, each sent as `x-amz-meta-NAME`.
+    #[serde(default)]
+    pub(super) metadata: IndexMap<Name, Template>,
+    /// Its storage class, such as `STANDARD_IA`.
+    pub(super) storage_class: Option<String>,
+    /// The size of a part. It is raised for content that would need more than 10,000.
+    #[serde(default = "default_part_size", deserialize_with = "part_size")]
+    pub(super) part_size: Size,
+    /// Whether the store has refused one. Kept here, since a transient error ends the running part.
+    #[serde(skip)]
+    pub(super) omits_checksums: AtomicBool,
+}
+
+fn default_part_size() -> Size {
+    Size(8 << 20)
+}
+
+fn part_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Size, D::Error> {
+    let parse =
+        |text: &str| text.parse().ok().filter(|it: &Size| PART_BYTES.contains(&it.0)).ok_or(None);
+    let parsed = Here::deserialize(deserializer)?.parse("a size from `5 MiB` to `5 GiB`", parse);
+    Ok(parsed.unwrap_or_else(default_part_size))
+}
+
+impl Config for PutS3Object {
+    const TYPE: &str = "PutS3Object";
+    const EXAMPLE: &str = r#"
+service: bucket
+key: ${now():format('yyyy/MM/dd')}/${filename}
+"#;
+
+    fn describe(&self) -> Spec {
+        let templates = self.metadata.values().chain(&self.content_type).chain([&self.key]);
+        Spec::sink(success()).evaluates(templates)
+    }
+
+    fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {
+        #[cfg(feature = "s3")]
+        return super::running::putter(self);
+        #[cfg(not(feature = "s3"))]
+        crate::connectors::common::lacking::lacking("s3")
+    }
+
+    fn build_for_test(self: Arc<Self>, _: &Setup) -> Option<Box<dyn Processor>> {
+        Some(Arc::new(Rehearsal(self)).into_processor())
+    }
+
+    fn mistakes(&self) -> Vec<Diagnostic> {
+        let bad = |message: String| Diagnostic::error(Code::BadValue, message);
+        let is_name = |name: &str| hyper::header::HeaderName::try_from(name).is_ok();
+        let names = self.metadata.keys().filter(|name| !is_name(name));
+        let mut found: Vec<_> = names
+            .map(|name| {
+                bad(format!("{} cannot be the name of metadata", quoted(name))).at(name.span())
+            })
+            .collect();
+        let sample = self.key.constant().map_or(format!("{}x", self.key.prefix()), Into::into);
+        if self.key.is_sure() && check_key(&sample).is_err() {
+            found.push(bad(format!("`key` cannot be used: {KEY_RULE}")).at(self.key.span()));
+        }
+        found
+    }
+}
+
+const KEY_RULE: &str = "a key has up to 1024 bytes and no control character, and no part of it \
+    between slashes is empty, `.` or `..`";
+
+/// Such a key would be tidied on its way, and so name another object than the one that was meant.
+pub(super) fn check_key(key: &str) -> Result<()> {
+    let is_odd = key.split('/').any(|part| matches!(part, "" | "." | ".."));
+    match is_odd || key.len() > MAX_KEY_BYTES || key.contains(|c: char| c.is_ascii_control()) {
+        true => Err(Error::BadData(format!("{} cannot be used: {KEY_RULE}", quoted(key)))),
+        false => Ok(()),
+    }
+}
+
+impl PutS3Object {
+    pub(super) fn key(&self, item: &Item) -> Result<String> {
+        let key = self.key.eval(&item.steady_context())?;
+        let beside = refused::path_beside(key.as_ref().as_ref(), item);
+        let key = beside.map_or_else(|| key.to_string(), |it| it.display().to_string());
+        check_key(&key).map(|()| key)
+    }
+
+    pub(super) fn mark(&self, item: &mut Item, key: &str, etag: &str) {
+        item.set(BUCKET, &self.service.config().bucket);
+        item.set(KEY, key);
+        item.set(ETAG, etag);
+    }
+}
+
+/// Lets a flow test see the key.
+struct Rehearsal(Arc<PutS3Object>);
+
+impl Transform for Rehearsal {
+    fn apply(&self, item: &mut Item) -> Result<Route> {
+        for template in self.0.metadata.values().chain(&self.0.content_type) {
+            template.eval(&item.context())?;
+        }
+        let key = self.0.key(item)?;
+        self.0.mark(item, &key, "test");
+        Ok(Route::SUCCESS)
+    }
+}

@@ -1,0 +1,131 @@
+//! The running part of ListS3. Each page is one transaction, with the cursor after it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::bucket::{Bucket, bare};
+use super::cursor::Cursor;
+use super::listing::Object;
+use super::memory::Memory;
+use super::seen::MOST_OBJECTS;
+use crate::connectors::common::rounds::Rounds;
+use crate::connectors::s3::list::Track;
+use crate::connectors::s3::{BUCKET, ETAG, KEY, LENGTH, ListS3, MODIFIED};
+use crate::processor::{Error, Next, Opening, Processor, Result, Route, Session};
+
+/// The limit of S3.
+const PAGE_KEYS: usize = 1000;
+/// A pass ends this long before the second of its first page, which took time to make.
+const MARGIN_MS: i64 = 1000;
+/// How old an object must be for a pass to be sure to take it.
+const SETTLING: Duration = Duration::from_millis(MARGIN_MS as u64 + 1001);
+
+pub(crate) fn lister(config: Arc<ListS3>) -> Box<dyn Processor> {
+    let (bucket, memory, token, rounds, is_catching_up, has_warned) = Default::default();
+    Box::new(Lister { config, bucket, memory, token, rounds, is_catching_up, has_warned })
+}
+
+struct Lister {
+    config: Arc<ListS3>,
+    bucket: Option<Bucket>,
+    /// `None` until the first page.
+    memory: Option<Memory>,
+    /// The server's own name for the next page. A page can be empty and not the last.
+    token: Option<String>,
+    rounds: Rounds,
+    /// The pass was cut short, and still ends at its old time. So another follows it at once.
+    is_catching_up: bool,
+    has_warned: bool,
+}
+
+impl ListS3 {
+    fn wants(&self, object: &Object) -> bool {
+        let is_folder = object.size == 0 && object.key.ends_with('/');
+        let key = std::path::Path::new(&object.key);
+        !is_folder && self.glob.as_ref().is_none_or(|glob| glob.matches(key))
+    }
+}
+
+impl Processor for Lister {
+    fn open(&mut self, _: &Opening) -> Result<()> {
+        self.bucket = Some(Bucket::new(self.config.service.config())?);
+        Ok(())
+    }
+
+    fn load(&mut self, _: &Session) -> Result<()> {
+        (self.memory, self.token) = (None, None);
+        Ok(())
+    }
+
+    fn run(&mut self, session: &mut Session) -> Result<Next> {
+        let config = &self.config;
+        let bucket = self.bucket.as_ref().expect("it is opened before it runs");
+        let by_time = config.track == Track::Time;
+        if let Some(next) = self.rounds.wait(session) {
+            return Ok(next);
+        } else if by_time && session.is_once() {
+            // `--once` takes all that was there when it began.
+            let wait =
+                SETTLING.saturating_sub(config.first_run.get_or_init(Instant::now).elapsed());
+            if !wait.is_zero() {
+                return Ok(Next::NotBefore(wait));
+            }
+        }
+        session.check_room(0)?;
+        let memory = match &mut self.memory {
+            Some(memory) => memory,
+            None => {
+                let memory = self.memory.insert(Memory::open(config, bucket, session)?);
+                self.is_catching_up = by_time && memory.cursor.after.is_some();
+                memory
+            }
+        };
+        let cursor = &mut memory.cursor;
+        let token = self.token.as_deref().map(|token| ("continuation-token", token));
+        let from = token.or(cursor.after.as_deref().map(|key| ("start-after", key)));
+        let mut page = bucket.list(&config.prefix, from, session.room().min(PAGE_KEYS))?;
+        self.token = page.next_continuation_token.filter(|_| page.is_truncated);
+        if page.is_truncated && self.token.is_none() {
+            return Err(Error::try_again("the server cut a listing short, and named no next page"));
+        }
+        if let Some(last) = page.objects.last() {
+            cursor.after = Some(last.key.clone());
+            cursor.last = (!by_time).then(|| Cursor::version(last));
+        }
+        if by_time {
+            let until = page.time.as_millisecond() - MARGIN_MS - 1;
+            memory.sift(&mut page.objects, until, |object| config.wants(object));
+        } else {
+            page.objects.retain(|object| config.wants(object));
+        }
+        if !memory.has_room() && !std::mem::replace(&mut self.has_warned, true) {
+            tracing::warn!(
+                "{}: {} has more than {MOST_OBJECTS} objects, and the rest are told by their time alone; \
+                 narrow `prefix`, or set `track: key`",
+                session.wiring.actor,
+                bucket.name(&config.prefix)
+            );
+        }
+        let ends_pass = by_time && !page.is_truncated && memory.end_pass();
+        memory.save(ends_pass || !page.objects.is_empty(), session)?;
+        page.objects.iter().for_each(|object| send(object, bucket, session));
+        let goes_on = page.is_truncated || std::mem::take(&mut self.is_catching_up);
+        Ok(if goes_on { Next::Now } else { self.rounds.end(session) })
+    }
+
+    fn blocks(&self) -> bool {
+        true
+    }
+}
+
+fn send(object: &Object, bucket: &Bucket, session: &mut Session) {
+    let mut flowfile = session.create();
+    flowfile.set("filename", &object.key);
+    flowfile.set(BUCKET, &bucket.service.bucket);
+    flowfile.set(KEY, &object.key);
+    flowfile.set(ETAG, bare(object.etag.as_deref()));
+    flowfile.set(LENGTH, &object.size.to_string());
+    flowfile.set(MODIFIED, &object.last_modified.to_string());
+    session.received(&flowfile, bucket.name(&object.key));
+    session.send(flowfile, Route::SUCCESS);
+}

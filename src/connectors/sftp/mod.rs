@@ -1,0 +1,149 @@
+//! Files on an SFTP server.
+
+#![cfg_attr(not(feature = "sftp"), allow(dead_code, reason = "only the client reads the settings"))]
+
+#[cfg(feature = "sftp")]
+mod after;
+#[cfg(feature = "sftp")]
+mod connection;
+#[cfg(feature = "sftp")]
+mod download;
+mod get_sftp;
+#[cfg(feature = "sftp")]
+mod getter;
+#[cfg(feature = "sftp")]
+mod login;
+#[cfg(feature = "sftp")]
+mod memory;
+#[cfg(feature = "sftp")]
+mod posix_rename;
+mod put_sftp;
+#[cfg(feature = "sftp")]
+mod putter;
+#[cfg(feature = "sftp")]
+mod scan;
+
+use std::num::NonZeroU16;
+use std::path::{Path, PathBuf};
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+
+pub(crate) use self::get_sftp::GetSftp;
+pub(crate) use self::put_sftp::PutSftp;
+use crate::flow::words::quoted;
+use crate::flow::{Code, Diagnostic, Duration, FlowPath, Name, Secret};
+use crate::processor::ServiceConfig;
+
+/// An SFTP server, and an account on it.
+///
+/// The server must prove itself by `host_key` or `known_hosts` before any credential is sent; there
+/// is no way to turn that off. Nothing in `~/.ssh` is read unless it is named here. It needs the
+/// Cargo feature `sftp`.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Sftp {
+    /// The server's name or IP address.
+    host: Name,
+    /// Its port.
+    #[serde(default = "ssh_port")]
+    port: NonZeroU16,
+    /// The account's name.
+    user: String,
+    /// The account's password. With `key` too, it is used if the key is not enough.
+    password: Option<Secret>,
+    /// The file of a private key, in OpenSSH's format or PEM.
+    key: Option<FlowPath>,
+    /// The passphrase of `key`.
+    passphrase: Option<Secret>,
+    /// One of the server's public keys, such as `ssh-ed25519 AAAA...`, or its fingerprint,
+    /// `SHA256:...`.
+    host_key: Option<Name>,
+    /// A file in OpenSSH's format that lists the server.
+    known_hosts: Option<FlowPath>,
+    /// How long to wait for each answer.
+    #[serde(default = "default_timeout")]
+    timeout: Duration,
+}
+
+fn ssh_port() -> NonZeroU16 {
+    const { NonZeroU16::new(22).expect("it is not zero") }
+}
+
+fn default_timeout() -> Duration {
+    Duration::from_millis(30_000)
+}
+
+impl ServiceConfig for Sftp {
+    const TYPE: &str = "Sftp";
+    const EXAMPLE: &str = "
+host: files.example.com
+user: shop
+key: keys/id_ed25519
+known_hosts: keys/known_hosts
+";
+
+    fn mistakes(&self) -> Vec<Diagnostic> {
+        let missing = |message| Diagnostic::error(Code::MissingKey, message);
+        let bad = |name: &Name, what: &str| {
+            let message = format!("{} is not {what}", quoted(name));
+            Diagnostic::error(Code::BadValue, message).at(name.span())
+        };
+        let is_host = |host: &String| {
+            let has_port = host.matches(':').count() == 1;
+            !host.is_empty() && !has_port && !host.contains(['/', '@', ' ', '\0', '['])
+        };
+        let pinned = self.host_key.as_ref().filter(|it| it.sure().is_some());
+        let findings = [
+            self.host.sure().is_some_and(|host| !is_host(host)).then(|| {
+                let message = "`host` must be only a name or an IP address";
+                let finding = Diagnostic::error(Code::BadValue, message).at(self.host.span());
+                finding.help("`port` and `user` are properties of their own")
+            }),
+            (self.password.is_none() && self.key.is_none())
+                .then(|| missing("an SFTP account needs `password` or `key`")),
+            (self.passphrase.is_some() && self.key.is_none())
+                .then(|| missing("`passphrase` is for a `key`, and there is none")),
+            (self.host_key.is_none() && self.known_hosts.is_none()).then(|| {
+                missing("an SFTP server needs `host_key` or `known_hosts` to prove itself by")
+                    .help("ask whoever runs it for the key, or check what `ssh-keyscan` prints")
+            }),
+            pinned.filter(|_| self.pinned().is_none()).map(|key| {
+                bad(key, "a host key").help("write `ssh-ed25519 AAAA...`, or `SHA256:...`")
+            }),
+        ];
+        findings.into_iter().flatten().collect()
+    }
+}
+
+impl Sftp {
+    /// The fingerprint of `host_key`, which may be a whole line as OpenSSH's tools print it.
+    fn pinned(&self) -> Option<String> {
+        self.host_key.as_ref()?.split_whitespace().find_map(|word| {
+            if let Some(digest) = word.strip_prefix("SHA256:") {
+                let bytes = STANDARD_NO_PAD.decode(digest.trim_end_matches('=')).ok()?;
+                return (bytes.len() == 32).then(|| word.trim_end_matches('=').into());
+            }
+            // A key starts with the length of its type's name, in four bytes.
+            STANDARD
+                .decode(word)
+                .ok()
+                .filter(|_| word.starts_with("AAAA"))
+                .map(|it| fingerprint(&it))
+        })
+    }
+}
+
+fn fingerprint(key: &[u8]) -> String {
+    format!("SHA256:{}", STANDARD_NO_PAD.encode(Sha256::digest(key)))
+}
+
+/// A folder on the server, in one spelling. SFTP has no `~`, but starts relative paths there.
+fn remote_folder(text: &str) -> PathBuf {
+    let path = Path::new(text);
+    let path: PathBuf = path.strip_prefix("~").unwrap_or(path).components().collect();
+    if path.as_os_str().is_empty() { ".".into() } else { path }
+}

@@ -1,0 +1,119 @@
+//! The FlowFiles that the records of one input go to.
+//!
+//! The first few are written as their records come. An open output costs a buffer and a file, so
+//! the records of any more are gathered, in memory and then in one spool, and written at the end.
+
+use std::io::{Read, Write};
+use std::ops::Range;
+
+use indexmap::IndexMap;
+
+use super::pass::Survey;
+use super::pieces::{Piece, Pieces};
+use super::{COUNT, stored};
+use crate::model::FlowFile;
+use crate::processor::{Item, Result, Route};
+use crate::record::RecordWriter;
+use crate::store::ContentWriter;
+
+const MOST_OPEN: usize = 4;
+/// Gathered records go to the spool when they take this much memory.
+const MOST_HELD_BYTES: usize = 16 << 20;
+
+pub(crate) struct Outputs<'a, 'p> {
+    survey: &'p Survey,
+    /// By relationship and partition, in the order of their first records.
+    outputs: IndexMap<(usize, Vec<u8>), Output<'a>>,
+    open: usize,
+    held_bytes: usize,
+    /// With its length.
+    spool: Option<(ContentWriter<'a>, u64)>,
+}
+
+#[derive(Default)]
+struct Output<'a> {
+    sink: Option<Box<RecordWriter<ContentWriter<'a>>>>,
+    spooled: Vec<Range<u64>>,
+    held: Vec<u8>,
+    count: u64,
+}
+
+impl<'a, 'p> Outputs<'a, 'p> {
+    pub fn new(survey: &'p Survey) -> Self {
+        Self { survey, outputs: IndexMap::new(), open: 0, held_bytes: 0, spool: None }
+    }
+
+    pub fn count(&self) -> usize {
+        self.outputs.len()
+    }
+
+    pub fn add(&mut self, item: &Item<'a>, pieces: &Pieces) -> Result<()> {
+        for (route, (_, piece)) in
+            pieces.routes.iter().enumerate().filter(|(_, it)| !it.1.ends.is_empty())
+        {
+            self.append(item, Route(route), &[], piece)?;
+        }
+        pieces
+            .keyed
+            .iter()
+            .try_for_each(|(key, piece)| self.append(item, Route::SUCCESS, key, piece))
+    }
+
+    /// Makes sure that there is such an output, and gives its number.
+    pub fn open(&mut self, item: &Item<'a>, route: Route, key: &[u8]) -> Result<usize> {
+        let entry = self.outputs.entry((route.0, key.into()));
+        let (number, is_new) = (entry.index(), matches!(entry, indexmap::map::Entry::Vacant(_)));
+        let output = entry.or_default();
+        if is_new && self.open < MOST_OPEN && !item.drops(route) {
+            output.sink = Some(Box::new(self.survey.sink(route, item)?));
+            self.open += 1;
+        }
+        Ok(number)
+    }
+
+    fn append(&mut self, item: &Item<'a>, route: Route, key: &[u8], piece: &Piece) -> Result<()> {
+        let number = self.open(item, route, key)?;
+        let output = &mut self.outputs[number];
+        output.count += piece.ends.len() as u64;
+        if let Some(sink) = &mut output.sink {
+            return Ok(sink.push(&piece.bytes)?);
+        }
+        output.held.extend_from_slice(&piece.bytes);
+        self.held_bytes += piece.bytes.len();
+        if self.held_bytes >= MOST_HELD_BYTES {
+            let (spool, length) = self.spool.get_or_insert_with(|| (item.writer(), 0));
+            for output in self.outputs.values_mut().filter(|output| !output.held.is_empty()) {
+                let held = std::mem::take(&mut output.held);
+                spool.write_all(&held)?;
+                output.spooled.push(*length..*length + held.len() as u64);
+                *length += held.len() as u64;
+            }
+            self.held_bytes = 0;
+        }
+        Ok(())
+    }
+
+    /// Sends them on, once `label` has seen each with its partition's key.
+    pub fn emit(self, item: &mut Item<'a>, label: impl Fn(&mut FlowFile, &[u8])) -> Result<()> {
+        let spool = self.spool.map(|(spool, _)| item.finish(spool)).transpose()?;
+        let spool = stored::input(item.shared_store(), &spool.unwrap_or_default());
+        for ((route, key), output) in self.outputs {
+            let mut sink = match output.sink {
+                Some(sink) => *sink,
+                None => self.survey.sink(Route(route), item)?,
+            };
+            for range in output.spooled {
+                let mut records = vec![0; (range.end - range.start) as usize];
+                spool.read_from(range.start).read_exact(&mut records)?;
+                sink.push(&records)?;
+            }
+            sink.push(&output.held)?;
+            let content = item.finish(sink.finish()?)?;
+            let mut child = item.child(content);
+            child.set(COUNT, itoa::Buffer::new().format(output.count));
+            label(&mut child, &key);
+            item.emit(child, Route(route))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,100 @@
+//! What one thread makes of one chunk: a piece of each output.
+
+use std::io;
+
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+
+use crate::processor::Route;
+use crate::record::{Columns, Encoder, Record, Rejects};
+
+/// Work on a chunk pauses at this much output, since a small record can make a large one.
+const MOST_BYTES: usize = 2 << 20;
+
+/// Some records for one output, encoded.
+#[derive(Default)]
+pub(crate) struct Piece {
+    pub bytes: Vec<u8>,
+    /// Where each record ends.
+    pub ends: Vec<usize>,
+}
+
+/// What is done with the records of one relationship.
+pub(crate) enum Handling<'a> {
+    Count,
+    Survey(Columns),
+    Encode(Encoder<'a>),
+}
+
+pub(crate) struct Pieces<'a> {
+    /// For each relationship that takes records.
+    pub routes: Vec<(Handling<'a>, Piece)>,
+    /// For each partition of the first.
+    pub keyed: IndexMap<Vec<u8>, Piece, RandomState>,
+    pub rejects: Rejects,
+    /// How large the chunk is, which is about how large a piece will be.
+    input_bytes: usize,
+    bytes: usize,
+    fault: Option<io::Error>,
+}
+
+impl<'a> Pieces<'a> {
+    pub fn new(routes: impl Iterator<Item = Handling<'a>>, input_bytes: usize) -> Self {
+        let routes = routes.map(|handling| (handling, Piece::default())).collect();
+        Self {
+            routes,
+            keyed: IndexMap::default(),
+            rejects: Rejects::default(),
+            input_bytes,
+            bytes: 0,
+            fault: None,
+        }
+    }
+
+    /// Sends `record` down `route`.
+    #[inline]
+    pub fn put(&mut self, route: Route, record: &Record) {
+        let share = self.input_bytes / self.routes.len();
+        let (handling, piece) = &mut self.routes[route.0];
+        if piece.ends.is_empty() && matches!(handling, Handling::Encode(_)) {
+            piece.bytes.reserve((2 * share).min(MOST_BYTES));
+        }
+        match piece.add(handling, record) {
+            Ok(bytes) => self.bytes += bytes,
+            Err(fault) => self.fault = Some(fault),
+        }
+    }
+
+    /// Sends `record` to the partition `key` of the first relationship.
+    pub fn put_keyed(&mut self, key: &[u8], record: &Record) {
+        let at = self.keyed.get_index_of(key).unwrap_or_else(|| {
+            self.bytes += key.len();
+            self.keyed.insert_full(key.into(), Piece::default()).0
+        });
+        match self.keyed[at].add(&mut self.routes[0].0, record) {
+            Ok(bytes) => self.bytes += bytes,
+            Err(fault) => self.fault = Some(fault),
+        }
+    }
+
+    /// Whether more may be put, unless something could not be.
+    #[inline]
+    pub fn has_room(&mut self) -> io::Result<bool> {
+        self.fault.take().map_or(Ok(self.bytes + self.rejects.bytes.len() < MOST_BYTES), Err)
+    }
+}
+
+impl Piece {
+    /// Tells how many bytes that took.
+    #[inline]
+    fn add(&mut self, handling: &mut Handling, record: &Record) -> io::Result<usize> {
+        let before = self.bytes.len();
+        match handling {
+            Handling::Count => {}
+            Handling::Survey(columns) => columns.see(record)?,
+            Handling::Encode(encoder) => encoder.push(record, &mut self.bytes)?,
+        }
+        self.ends.push(self.bytes.len());
+        Ok(self.bytes.len() - before)
+    }
+}

@@ -1,0 +1,46 @@
+//! Content in the store, as the input of a reader.
+
+use std::io::BufRead;
+use std::sync::Arc;
+
+use crate::model::Content;
+use crate::record::{Input, Reguarded};
+use crate::store::Store;
+
+struct Stored {
+    store: Arc<Store>,
+    content: Content,
+}
+
+pub(crate) fn input(store: Arc<Store>, content: &Content) -> Arc<dyn Input> {
+    Arc::new(Stored { store, content: content.clone() })
+}
+
+impl Input for Stored {
+    fn size(&self) -> u64 {
+        self.content.len()
+    }
+
+    fn read_from(&self, offset: u64) -> Box<dyn BufRead + '_> {
+        let rest = self.content.slice(offset.min(self.size())..self.size());
+        Box::new(self.store.reader().stream(rest))
+    }
+}
+
+struct Unguarded(Arc<dyn Input>, u8);
+
+/// `input`, which is CSV with this delimiter, without its guard against formulas. It is only for the
+/// readers of text, which take it from start to end.
+pub(crate) fn unguarded(input: Arc<dyn Input>, delimiter: u8) -> Arc<dyn Input> {
+    Arc::new(Unguarded(input, delimiter))
+}
+
+impl Input for Unguarded {
+    fn size(&self) -> u64 {
+        self.0.size()
+    }
+
+    fn read_from(&self, offset: u64) -> Box<dyn BufRead + '_> {
+        Box::new(Reguarded::off(self.0.read_from(offset), self.1))
+    }
+}

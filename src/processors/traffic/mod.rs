@@ -1,7 +1,0 @@
-//! Processors that decide whether and when a FlowFile goes on, by what has gone before it.
-
-mod control_rate;
-mod detect_duplicate;
-
-pub(super) use control_rate::ControlRate;
-pub(super) use detect_duplicate::DetectDuplicate;

@@ -1,0 +1,106 @@
+//! Works on the chunks of one input on every thread, and keeps their order.
+//!
+//! Chunks go in waves. While the pool works on one wave, the calling thread hands on the results
+//! of the last and reads the next, and then helps. No thread waits on a lock, and two waves are all
+//! that is ever in memory.
+
+use std::cell::OnceCell;
+use std::io;
+use std::sync::Arc;
+
+use rayon::{Scope, ThreadPool};
+
+use super::read::{Chunk, Chunks, Cursor};
+use super::{Entry, Source};
+
+const CHUNKS_PER_THREAD: usize = 4;
+/// A wave takes no further chunk once it has this much input.
+const MOST_WAVE_BYTES: usize = 4 << 20;
+
+thread_local! {
+    /// The pool that helps this thread, if the thread is in none.
+    static HELPERS: OnceCell<Arc<ThreadPool>> = const { OnceCell::new() };
+}
+
+/// Has `pool` work on the chunks of what this thread reads. Otherwise a thread outside any pool
+/// would start rayon's global one, which takes every core.
+pub(crate) fn read_with(pool: Arc<ThreadPool>) {
+    HELPERS.with(|it| drop(it.set(pool)));
+}
+
+fn in_place_scope<'s, R>(work: impl FnOnce(&Scope<'s>) -> R) -> R {
+    HELPERS.with(|it| match it.get() {
+        Some(pool) => pool.in_place_scope(work),
+        None => rayon::in_place_scope(work),
+    })
+}
+
+fn threads() -> usize {
+    let helpers = HELPERS.with(|it| it.get().map(|pool| pool.current_num_threads()));
+    helpers.unwrap_or_else(rayon::current_num_threads)
+}
+
+/// What was made of a chunk, and where to go on if that was not all of it.
+type Outcome<T> = io::Result<(T, Option<Cursor>)>;
+
+/// Hands every record of `source` to `visit`, with some `T` that `start` made for a chunk of so
+/// many bytes, and then each `T` to `take`, in order. `visit` says whether its `T` has room left.
+pub(crate) fn in_order<T: Send, E: From<io::Error>>(
+    source: Source,
+    start: impl Fn(usize) -> T + Sync,
+    visit: impl Fn(&mut T, Entry) -> io::Result<bool> + Sync,
+    mut take: impl FnMut(T) -> Result<(), E>,
+) -> Result<(), E> {
+    let Source { chunks, parser } = source;
+    let work = |chunk: &Chunk, from: Cursor| -> Outcome<T> {
+        let mut made = start(chunk.bytes.len());
+        let rest = parser.each(chunk, from, |entry| visit(&mut made, entry))?;
+        Ok((made, rest))
+    };
+    let mut hand_on = |(chunk, outcome): (Chunk, Option<Outcome<T>>)| -> Result<(), E> {
+        let mut outcome = outcome.unwrap_or_else(|| work(&chunk, chunk.start()));
+        loop {
+            let (made, rest) = outcome?;
+            take(made)?;
+            let Some(from) = rest else { return Ok(()) };
+            outcome = work(&chunk, from);
+        }
+    };
+    let mut parallel = Waves { chunks, end: None };
+    let (mut done, mut wave) = (Vec::new(), parallel.next());
+    while wave.len() > 1 || parallel.end.is_none() {
+        let next = in_place_scope(|scope| {
+            for (chunk, outcome) in &mut wave {
+                let work = &work;
+                scope.spawn(move |_| *outcome = Some(work(chunk, chunk.start())));
+            }
+            done.drain(..).try_for_each(&mut hand_on).map(|()| parallel.next())
+        })?;
+        done = std::mem::replace(&mut wave, next);
+    }
+    done.into_iter().chain(wave).try_for_each(hand_on)?;
+    Ok(parallel.end.unwrap_or(Ok(()))?)
+}
+
+struct Waves<'a> {
+    chunks: Box<dyn Chunks + 'a>,
+    /// How the input ended. An error waits here for its turn, so the first fault is the one told.
+    end: Option<io::Result<()>>,
+}
+
+impl Waves<'_> {
+    fn next<T>(&mut self) -> Vec<(Chunk, Option<T>)> {
+        let (mut wave, mut bytes) = (Vec::new(), 0);
+        let most = CHUNKS_PER_THREAD * threads();
+        while self.end.is_none() && wave.len() < most && bytes < MOST_WAVE_BYTES {
+            match self.chunks.next() {
+                Ok(Some(chunk)) => {
+                    bytes += chunk.bytes.len();
+                    wave.push((chunk, None));
+                }
+                other => self.end = Some(other.map(drop)),
+            }
+        }
+        wave
+    }
+}

@@ -1,0 +1,181 @@
+//! The running part of MergeContent. A transaction either fills bins or lets closed ones go.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::bins::Bins;
+use super::join::Joined;
+use super::{Joiner, MergeContent};
+use crate::model::{AttrType, FlowFile, Order};
+use crate::processor::changes::Origin;
+use crate::processor::state::encode;
+use crate::processor::{Next, Processor, Result, Session};
+use crate::store::{Depth, QueueRef};
+
+/// A transaction lets no further bin go once it has this many members.
+const MOST_MEMBERS: u32 = 10_000;
+
+pub(super) struct Merger {
+    config: Arc<MergeContent>,
+    joiner: Box<dyn Joiner>,
+    bins: Bins,
+    /// The attributes that make a bin's key.
+    by: Vec<String>,
+    /// How every key starts.
+    kind: Vec<u8>,
+}
+
+impl Merger {
+    pub fn new(config: Arc<MergeContent>, joiner: Box<dyn Joiner>) -> Self {
+        let of_set =
+            ["fragment.identifier", "fragment.count"].into_iter().filter(|_| config.defragment);
+        let by: Vec<String> =
+            config.by.iter().map(|it| it.as_str()).chain(of_set).map(Into::into).collect();
+        Self { kind: encode(&(config.defragment, &by)), by, config, joiner, bins: Bins::default() }
+    }
+}
+
+impl Processor for Merger {
+    fn load(&mut self, session: &Session) -> Result<()> {
+        let (name, compare_as) = ("fragment.index".into(), AttrType::Int);
+        let by_index = Order::Attribute { name, compare_as, descending: false };
+        let order = if self.config.defragment { by_index } else { Order::Fifo };
+        self.bins = Bins::load(order, &self.kind, session)?;
+        Ok(())
+    }
+
+    fn run(&mut self, session: &mut Session) -> Result<Next> {
+        // Pieces that are waiting may yet complete their set, however long the engine was down.
+        let may_age = !self.config.defragment || session.limits.inlet.is_none();
+        let is_finishing = session.limits.finishing && session.limits.inlet.is_none();
+        while let Some((serial, opened)) = self.bins.oldest()
+            && (is_finishing || may_age && self.time_left(opened, session) == Some(Duration::ZERO))
+        {
+            self.bins.close(serial, session)?;
+        }
+        if session.limits.inlet.is_none() {
+            self.ripe().into_iter().try_for_each(|serial| self.bins.close(serial, session))?;
+        }
+        match self.bins.first_closed() {
+            Some(_) => self.let_go(session)?,
+            None => self.fill(session)?,
+        }
+        let oldest = self.bins.oldest();
+        let is_due = session.limits.finishing && oldest.is_some() || !self.ripe().is_empty();
+        if self.bins.first_closed().is_some() || is_due {
+            return Ok(Next::Now);
+        }
+        Ok(oldest
+            .and_then(|(_, opened)| self.time_left(opened, session))
+            .map_or(Next::Idle, Next::After))
+    }
+
+    fn is_repeatable(&self) -> bool {
+        true
+    }
+}
+
+impl Merger {
+    /// The bins that close once the input pauses.
+    fn ripe(&self) -> Vec<u64> {
+        let MergeContent { min_count, min_size, defragment, .. } = *self.config;
+        if defragment || min_count.is_none() && min_size.is_none() {
+            return Vec::new();
+        }
+        let (count, bytes) = (min_count.map_or(1, u64::from), min_size.map_or(0, |it| it.bytes()));
+        self.bins.holding(Depth { count, bytes })
+    }
+
+    fn time_left(&self, opened: i64, session: &Session) -> Option<Duration> {
+        let age = Duration::from_millis((session.now() - opened).max(0) as u64);
+        self.config.max_age.map(|most| most.saturating_sub(age))
+    }
+
+    fn fill(&mut self, session: &mut Session) -> Result<()> {
+        let Some((taken, from)) = session.take(session.room())? else { return Ok(()) };
+        let mut key = self.kind.clone();
+        for at in 0..taken.len() {
+            let flowfile = taken.get(at);
+            if session.changes.admit(&from, flowfile, at as u32) {
+                key.truncate(self.kind.len());
+                for value in self.by.iter().map(|name| flowfile.get(name)) {
+                    // Neither byte occurs in text, so no two lists of values share a key.
+                    key.extend(value.as_deref().map_or(&[0xFE][..], str::as_bytes));
+                    key.push(0xFF);
+                }
+                self.add(flowfile, at as u32, &key, session)?;
+            }
+        }
+        let all = taken.len();
+        session.consume_input(taken, all);
+        Ok(())
+    }
+
+    fn add(
+        &mut self,
+        flowfile: &FlowFile,
+        index: u32,
+        key: &[u8],
+        session: &mut Session,
+    ) -> Result<()> {
+        let (config, bins, len) = (&self.config, &mut self.bins, flowfile.content().len());
+        let max_size = config.max_size.map_or(u64::MAX, |size| size.bytes());
+        let separator = config.separator.as_ref().map_or(0, |text| text.len() as u64);
+        let mut found = bins.find(key);
+        if let Some(serial) = found {
+            let depth = bins.get(serial).depth;
+            if depth.bytes + depth.count * separator + len > max_size {
+                found = bins.close(serial, session).map(|()| None)?;
+            }
+        }
+        while let Some((oldest, _)) = bins.oldest()
+            && found.is_none()
+            && bins.open_count() >= config.max_bins.get()
+        {
+            bins.close(oldest, session)?;
+        }
+        let serial = found.map_or_else(|| bins.start(key, session), Ok)?;
+        let bin = bins.get(serial);
+        session.changes.keep(&bin.queue, flowfile.clone(), Origin::input(index));
+        (bin.depth.count, bin.depth.bytes) = (bin.depth.count + 1, bin.depth.bytes + len);
+        let whole =
+            config.defragment.then(|| super::join::number(flowfile, "fragment.count").unwrap_or(0));
+        let mut counts = config.max_count.map(u64::from).into_iter().chain(whole);
+        if counts.any(|most| bin.depth.count >= most)
+            || bin.depth.bytes + (bin.depth.count - 1) * separator >= max_size
+        {
+            bins.close(serial, session)?;
+        }
+        Ok(())
+    }
+
+    fn let_go(&mut self, session: &mut Session) -> Result<()> {
+        while let Some(bin) = self.bins.first_closed()
+            && !session.is_full()
+            && session.next_input() < MOST_MEMBERS
+        {
+            let queue = bin.queue.clone();
+            if let Some(reason) = bin.failure() {
+                if fail_some(&queue, reason, session)? {
+                    self.bins.remove_first_closed(session);
+                }
+                break;
+            }
+            match self.config.join(&*self.joiner, &queue, session)? {
+                Joined::Done => self.bins.remove_first_closed(session),
+                Joined::Failed(reason) => self.bins.fail_first_closed(reason, session)?,
+                Joined::TryAgain => break,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Sends a batch of a bin's members to `failure`, and says whether they were the last.
+fn fail_some(queue: &QueueRef, reason: &str, session: &mut Session) -> Result<bool> {
+    let taken = session.store().take(queue, session.room())?;
+    let (first, all) = (session.next_input(), taken.len());
+    (0..all).for_each(|at| session.changes.fail(taken.get(at), Some(first + at as u32), reason));
+    session.consume(taken, all);
+    Ok(queue.waiting() == 0)
+}

@@ -1,0 +1,158 @@
+//! Adds fields to records from a table in a file.
+
+mod table;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use self::table::LookupIndex;
+use super::reshape::{Origin, Reshaper, Shape};
+use crate::expr::Context;
+use crate::flow::words::closest;
+use crate::flow::{Code, Diagnostic, FlowPath, Name, Template};
+use crate::model::{Field, Fields};
+use crate::processor::records::pass::{Job, Pass, Refusal};
+use crate::processor::records::pieces::Pieces;
+use crate::processor::{
+    Config, FieldEffect, Item, Processor, Relationship, Result, Route, Setup, Spec, Transform,
+};
+use crate::record::{Layout, Reader, Record, Writer};
+
+const UNMATCHED: Route = Route(1);
+
+/// Adds fields to each record, from the row of a table that has its key.
+///
+/// Records with no such row go to `unmatched` as they are. The table is a file of 64 MiB at most,
+/// which is read again when it has changed. While it cannot be read, or has an invalid row or a key
+/// twice, FlowFiles wait.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct LookupRecord {
+    /// How to read the records.
+    reader: Reader,
+    /// How to write them.
+    writer: Writer,
+    /// The file that holds the table.
+    file: FlowPath,
+    /// How to read the table.
+    file_reader: Reader,
+    /// What to look up for a record.
+    key: Template,
+    /// The field of the table whose text must equal that.
+    column: Name,
+    /// The fields of the table to add to the record, in place of any with their names.
+    add: Vec<Name>,
+}
+
+impl Config for LookupRecord {
+    const TYPE: &str = "LookupRecord";
+    const EXAMPLE: &str = r#"
+reader: {format: jsonl}
+writer: {format: jsonl}
+file: countries.csv
+file_reader: {format: csv, fields: {vat: decimal}}
+key: "${.country:toUpper()}"
+column: code
+add: [currency, vat]
+"#;
+
+    fn describe(&self) -> Spec {
+        let known = self.table_fields();
+        let set = |name: &Name| {
+            FieldEffect::Set(name.to_string(), known.get(name).unwrap_or(Field::UNKNOWN))
+        };
+        let found = (Relationship::success(), self.add.iter().map(set).collect());
+        let outputs = [found, (Relationship::unmatched(), Vec::new())];
+        super::spec(&self.reader, &self.writer, outputs).evaluates([&self.key])
+    }
+
+    fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {
+        let pass = Pass::new(&self.reader, &self.writer, &self.describe(), setup);
+        Arc::new(Looker { pass, config: self, table: Mutex::default() }).into_processor()
+    }
+
+    fn mistakes(&self) -> Vec<Diagnostic> {
+        let known = self.table_fields();
+        let missing = |name: &Name| {
+            Diagnostic::error(Code::MissingField, format!("the table has no field `{name}`"))
+                .at(name.span())
+                .suggest(closest(name, known.iter().map(|(name, _)| name)))
+        };
+        self.add
+            .iter()
+            .chain([&self.column])
+            .filter(|name| known.get(name).is_none())
+            .map(missing)
+            .collect()
+    }
+}
+
+impl LookupRecord {
+    fn table_fields(&self) -> Fields {
+        self.file_reader.reading().fields(&Fields::default())
+    }
+
+    fn shape(&self, layout: &Layout) -> Shape {
+        let mut shape = Shape::of(layout, &self.reader);
+        self.add
+            .iter()
+            .enumerate()
+            .for_each(|(number, name)| shape.set(name, Origin::Given(number)));
+        shape
+    }
+}
+
+struct Looker {
+    pass: Pass,
+    config: Arc<LookupRecord>,
+    /// As it was last read.
+    table: Mutex<Option<Arc<LookupIndex>>>,
+}
+
+impl Transform for Looker {
+    fn apply(&self, item: &mut Item) -> Result<Route> {
+        // One version of the table serves a whole FlowFile.
+        let table = LookupIndex::current(&self.config, &mut self.table.lock())?;
+        self.pass.run(item, &Lookup { config: self.config.clone(), table })
+    }
+}
+
+struct Lookup {
+    config: Arc<LookupRecord>,
+    table: Arc<LookupIndex>,
+}
+
+impl Job for Lookup {
+    type Scratch = Reshaper;
+
+    fn handle(
+        &self,
+        record: &Record,
+        context: &Context,
+        reshaper: &mut Reshaper,
+        out: &mut Pieces,
+    ) -> Result<(), Refusal> {
+        match self.table.find(&self.config.key.eval(context)?) {
+            Some(row) => {
+                let added = |number| Ok(self.table.value(row, number));
+                out.put(
+                    Route::SUCCESS,
+                    reshaper.apply(record, |it| self.config.shape(it), &added)?,
+                );
+            }
+            None => out.put(UNMATCHED, record),
+        }
+        Ok(())
+    }
+
+    fn layout(&self, route: Route, layout: &Arc<Layout>) -> Option<Arc<Layout>> {
+        if route == UNMATCHED {
+            Some(layout.clone())
+        } else {
+            self.config.shape(layout).layout().ok()
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! Joins the records of many FlowFiles.
+
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{COUNT, stored};
+use crate::flow::{Duration, Name, Size};
+use crate::model::{FlowFile, FlowFileId};
+use crate::processor::changes::Changes;
+use crate::processor::records::invalid::Invalid;
+use crate::processor::records::pass::{Pass, Unchanged};
+use crate::processor::records::pieces::{Handling, Pieces};
+use crate::processor::{Config, Error, Processor, Result, Session, Setup, Spec};
+use crate::record::{Columns, Reader, RecordWriter, Writer};
+use crate::steps::content::{Joiner, Joining, MergeContent, default_bins};
+use crate::store::{ContentWriter, Taken};
+
+/// Gathers FlowFiles in bins, and writes the records of each bin as one FlowFile.
+///
+/// Bins work as in MergeContent. The result has one header or schema, with every field of any
+/// member. A member that cannot be read goes to `failure` alone.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct MergeRecord {
+    /// How to read the records.
+    reader: Reader,
+    /// How to write them.
+    writer: Writer,
+    /// Attributes whose values must be the same within a bin.
+    #[serde(default)]
+    by: Vec<Name>,
+    /// Close a bin that has this many FlowFiles, and `min_size`, as soon as no more input is waiting.
+    min_count: Option<NonZeroU64>,
+    /// Close a bin that has this much content, and `min_count`, as soon as no more input is waiting.
+    min_size: Option<Size>,
+    /// Close a bin when it has this many FlowFiles.
+    max_count: Option<NonZeroU64>,
+    /// Close a bin when one more FlowFile would make its members larger than this, as they came in.
+    max_size: Option<Size>,
+    /// Close a bin this long after its first member came.
+    max_age: Option<Duration>,
+    /// The most bins open at once. The oldest is closed to make room.
+    #[serde(default = "default_bins")]
+    max_bins: NonZeroUsize,
+    /// Put the pieces of each split back together, in their order.
+    #[serde(default)]
+    defragment: bool,
+}
+
+impl Config for MergeRecord {
+    const TYPE: &str = "MergeRecord";
+    const EXAMPLE: &str = "
+reader: {format: jsonl}
+writer: {format: parquet}
+max_size: 100 MB
+max_age: 5m
+";
+
+    fn describe(&self) -> Spec {
+        let (merged, inputs) = self.bins().declared();
+        super::spec(&self.reader, &self.writer, [(merged, Vec::new())]).reads(inputs)
+    }
+
+    fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {
+        let pass = Pass::new(&self.reader, &self.writer, &self.describe(), setup);
+        Arc::new(self.bins()).joined_by(Box::new(pass))
+    }
+}
+
+impl MergeRecord {
+    fn bins(&self) -> MergeContent {
+        let Self {
+            min_count, min_size, max_count, max_size, max_age, max_bins, defragment, ..
+        } = *self;
+        MergeContent {
+            by: self.by.clone(),
+            min_count,
+            min_size,
+            max_count,
+            max_size,
+            max_age,
+            max_bins,
+            defragment,
+            ..MergeContent::default()
+        }
+    }
+}
+
+impl Joiner for Pass {
+    /// Goes through every member first, to find the columns and those that cannot be read.
+    fn begin<'a>(&'a self, taken: &Taken, session: &'a Session) -> Result<Box<dyn Joining + 'a>> {
+        let (blank, mut unreadable) = (self.writer.columns(None), HashMap::default());
+        let (mut columns, surveys) = (blank.clone(), self.writer.needs_survey(&blank));
+        // A swap file that cannot be read is met again, and dealt with, when the members are added.
+        for (member, _) in taken.all().map_while(std::result::Result::ok) {
+            let mut own = blank.clone();
+            let handling =
+                |_| if surveys { Handling::Survey(blank.clone()) } else { Handling::Count };
+            let absorb = |pieces: Pieces| match &pieces.routes[0].0 {
+                Handling::Survey(seen) => Ok(own.absorb(seen)?),
+                _ => Ok(()),
+            };
+            match read(self, &member, session, handling, absorb) {
+                Err(Error::BadData(reason)) => _ = unreadable.insert(member.id(), reason),
+                other => other.and_then(|()| Ok(columns.absorb(&own)?))?,
+            }
+        }
+        columns.settle(&self.written[0]);
+        let writer = session.wiring.spec.relationships[0].writer(&self.writer);
+        let sink = writer.sink(&columns, session.writer())?;
+        Ok(Box::new(Bin { pass: self, session, writer, columns, unreadable, sink, count: 0 }))
+    }
+}
+
+fn read<'h>(
+    pass: &Pass,
+    member: &FlowFile,
+    session: &Session,
+    handling: impl Fn(usize) -> Handling<'h> + Sync,
+    take: impl FnMut(Pieces<'h>) -> Result<()>,
+) -> Result<()> {
+    let mut input = stored::input(session.wiring.common.store.clone(), member.content());
+    if let Some(delimiter) = session.wiring.spec.guarded_by(member) {
+        input = stored::unguarded(input, delimiter);
+    }
+    pass.visit(pass.reader.open(&input)?, session.context(member), &Unchanged, handling, take)
+}
+
+struct Bin<'a> {
+    pass: &'a Pass,
+    session: &'a Session<'a>,
+    writer: Writer,
+    columns: Columns,
+    unreadable: HashMap<FlowFileId, String>,
+    sink: RecordWriter<ContentWriter<'a>>,
+    count: usize,
+}
+
+impl Joining for Bin<'_> {
+    fn check(&mut self, member: &FlowFile) -> Result<()> {
+        self.unreadable.remove(&member.id()).map_or(Ok(()), |reason| Err(Error::BadData(reason)))
+    }
+
+    fn add(&mut self, member: &FlowFile, index: Option<u32>, step: &mut Changes) -> Result<()> {
+        let (pass, session) = (self.pass, self.session);
+        let mut invalid = Invalid::new(session.writer());
+        let handling = |_| Handling::Encode(self.writer.encoder(&self.columns));
+        read(pass, member, session, handling, |mut pieces| {
+            invalid.add(&mut pieces.rejects)?;
+            self.count += pieces.routes[0].1.ends.len();
+            Ok(self.sink.push(&pieces.routes[0].1.bytes)?)
+        })?;
+        if invalid.count == 0 {
+            return Ok(());
+        }
+        let id = session.store().new_id();
+        let child = FlowFile { entry_date: session.now(), steps: 0, ..member.clone_as(id) };
+        invalid.send(member, index, child, pass.invalid(), step)
+    }
+
+    fn finish(self: Box<Self>, merged: &mut FlowFile, step: &mut Changes) -> Result<()> {
+        merged.set(COUNT, itoa::Buffer::new().format(self.count));
+        merged.set_content(self.sink.finish()?.finish(&mut step.written)?);
+        Ok(())
+    }
+}

@@ -1,0 +1,203 @@
+//! SQL over the records of a FlowFile.
+
+mod sql;
+mod table;
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use self::sql::Sql;
+use self::table::MemoryTable;
+use super::{COUNT, stored};
+use crate::flow::words::closest;
+use crate::flow::{Code, Diagnostic, Duration, Name, Template};
+use crate::model::AttrType;
+use crate::processor::records::invalid::Invalid;
+use crate::processor::records::pass::{Pass, Unchanged};
+use crate::processor::records::pieces::Handling;
+use crate::processor::{
+    Config, Error, FieldEffect, Item, Processor, Relationship, Result, Route, Setup, Spec,
+    Transform,
+};
+use crate::record::{Columns, Entry, Input, Kind, Reader, Rejects, Value, Writer};
+
+/// Runs SQL queries on the records of each FlowFile.
+///
+/// The records are the SQLite table `records`. Each query is a relationship, and gets one FlowFile
+/// with its result, unless that has no rows. A CSV column is text, and compares as text, unless
+/// the reader's `fields` gives it a type.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct QueryRecord {
+    /// How to read the records.
+    reader: Reader,
+    /// How to write the results.
+    writer: Writer,
+    /// The name of each relationship, and its `SELECT`.
+    queries: IndexMap<Name, Sql>,
+    /// What each `:name` in the queries stands for. These are bound as values, and never read as SQL.
+    #[serde(default)]
+    values: IndexMap<Name, Template>,
+    /// How long the queries may run on one FlowFile, which otherwise goes to `failure`.
+    #[serde(default = "default_timeout")]
+    timeout: Duration,
+}
+
+fn default_timeout() -> Duration {
+    Duration::from_millis(5 * 60 * 1000)
+}
+
+impl Config for QueryRecord {
+    const TYPE: &str = "QueryRecord";
+    const EXAMPLE: &str = r#"
+reader: {format: csv, fields: {qty: int}}
+writer: {format: jsonl}
+queries:
+  totals: SELECT :file AS file, sku, sum(qty) AS sold FROM records GROUP BY sku
+values: {file: "${filename}"}
+"#;
+
+    fn describe(&self) -> Spec {
+        let result = |(name, sql): (&Name, &Sql)| {
+            (Relationship::new(name), vec![FieldEffect::Replace(sql.gives.clone())])
+        };
+        let mut spec = super::spec(&self.reader, &self.writer, self.queries.iter().map(result));
+        spec.reading.iter_mut().for_each(|reading| reading.named = self.reads().cloned().collect());
+        spec.evaluates(self.values.values())
+    }
+
+    fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {
+        let pass = Pass::new(&self.reader, &self.writer, &self.describe(), setup);
+        let types = self.values.values().map(|it| it.typed(setup.input_types).result).collect();
+        Arc::new(Querier { pass, types, config: self }).into_processor()
+    }
+
+    fn mistakes(&self) -> Vec<Diagnostic> {
+        let wrong = |message: String, span| Diagnostic::error(Code::BadValue, message).at(span);
+        let mut findings = Vec::new();
+        for (sql, name) in
+            self.queries.values().flat_map(|sql| sql.values.iter().map(move |it| (sql, it)))
+        {
+            if !self.values.contains_key(&name[1..]) {
+                let likely = closest(&name[1..], self.values.keys().map(|it| it.as_str()));
+                findings.push(
+                    wrong(format!("`values` has nothing for `{name}`"), sql.span).suggest(likely),
+                );
+            }
+        }
+        for (name, value) in
+            self.values.iter().filter(|(_, it)| !it.typed(&|_| None).fields.is_empty())
+        {
+            findings.push(wrong(
+                format!("`{name}` is one value for all records, so it cannot read a field"),
+                value.span(),
+            ));
+        }
+        if self.queries.is_empty() {
+            findings.push(Diagnostic::error(Code::BadValue, "`queries` has no query"));
+        }
+        findings
+    }
+}
+
+impl QueryRecord {
+    fn reads(&self) -> impl Iterator<Item = &Name> {
+        self.queries.values().flat_map(|sql| &sql.reads)
+    }
+}
+
+struct Querier {
+    pass: Pass,
+    config: Arc<QueryRecord>,
+    /// Of each of `values`.
+    types: Vec<AttrType>,
+}
+
+impl Transform for Querier {
+    fn apply(&self, item: &mut Item) -> Result<Route> {
+        let mut table = self.load(item)?;
+        table.seal(*self.config.timeout)?;
+        for (route, (name, sql)) in self.config.queries.iter().enumerate() {
+            self.answer(item, &table, sql, Route(route)).map_err(|error| match error {
+                Error::BadData(why) => Error::BadData(format!("the query `{name}` failed: {why}")),
+                other => other,
+            })?;
+        }
+        Ok(self.pass.original())
+    }
+}
+
+impl Querier {
+    fn load(&self, item: &mut Item) -> Result<MemoryTable> {
+        let input = stored::input(item.shared_store(), item.input().content());
+        let table = MemoryTable::create(self.columns(item, &input)?)?;
+        let (mut invalid, mut rejects) = (Invalid::new(item.writer()), Rejects::default());
+        let mut loader = table.loader()?;
+        self.pass.reader.open(&input)?.each(|Entry { line, raw, record, .. }| match record {
+            Ok(record) => loader.add(record),
+            Err(reason) => {
+                rejects.push(line, raw, &reason);
+                Ok(invalid.add(&mut rejects)?)
+            }
+        })?;
+        drop(loader);
+        invalid.emit(item, self.pass.invalid())?;
+        Ok(table)
+    }
+
+    /// Every field of any record, and those that the queries name though no record has them.
+    fn columns(&self, item: &Item, input: &Arc<dyn Input>) -> Result<Vec<(String, Kind)>> {
+        let source = self.pass.reader.open(input)?;
+        let mut all =
+            source.layout().map(|layout| Columns::fixed(layout.names())).unwrap_or_default();
+        let handling =
+            |route| if route == 0 { Handling::Survey(Columns::default()) } else { Handling::Count };
+        self.pass.visit(source, item.context(), &Unchanged, handling, |pieces| {
+            match &pieces.routes[0].0 {
+                Handling::Survey(seen) => Ok(all.absorb(seen)?),
+                _ => Ok(()),
+            }
+        })?;
+        all.settle(&self.pass.fields);
+        let mut columns: Vec<_> = all.seen().map(|(name, kind)| (name.to_owned(), kind)).collect();
+        for name in self.config.reads() {
+            if !columns.iter().any(|(other, _)| other.eq_ignore_ascii_case(name)) {
+                columns.push((name.to_string(), Kind::Absent));
+            }
+        }
+        Ok(columns)
+    }
+
+    fn answer(&self, item: &mut Item, table: &MemoryTable, sql: &Sql, route: Route) -> Result<()> {
+        let (writer, context) = (item.writer_for(route, &self.pass.writer), item.context());
+        let value = |name: &String| {
+            let (at, _, template) =
+                self.config.values.get_full(&name[1..]).expect("the check has found each");
+            Value::typed(&self.types[at], template.eval(&context)?)
+                .map_err(|how| Error::BadData(format!("`{name}` {how}")))
+        };
+        let values = sql.values.iter().map(value).collect::<Result<Vec<_>>>()?;
+        let mut columns = writer.columns(None);
+        if writer.needs_survey(&columns) {
+            table.query(sql, &values, |row| columns.see(row))?;
+        }
+        let (mut encoder, mut sink) =
+            (writer.encoder(&columns), writer.sink(&columns, item.writer())?);
+        let (mut encoded, mut count) = (Vec::new(), 0_u64);
+        table.query(sql, &values, |row| {
+            encoded.clear();
+            count += 1;
+            encoder.push(row, &mut encoded).and_then(|()| sink.push(&encoded))
+        })?;
+        if count > 0 {
+            let content = item.finish(sink.finish()?)?;
+            let mut child = item.child(content);
+            child.set(COUNT, itoa::Buffer::new().format(count));
+            item.emit(child, route)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,7 @@
+//! Processors that decide whether and when a FlowFile goes on, by what has gone before it.
+
+mod control_rate;
+mod detect_duplicate;
+
+pub(crate) use control_rate::ControlRate;
+pub(crate) use detect_duplicate::DetectDuplicate;

@@ -1,0 +1,374 @@
+//! A store and its model, driven together as the engine would drive the store.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::model::{Item, Model, View, noise};
+use crate::model::{FlowFile, FlowFileId, Order, mix};
+use crate::store::disk::Volume;
+use crate::store::disk::sim::SimDisk;
+use crate::store::format::Kind;
+use crate::store::{
+    ContentWriter, Event, Origin, Put, QueueRef, Redaction, Result, Store, StoreSettings, Taken,
+    Transaction, Transfer,
+};
+
+pub const ACTOR: &str = "test/step";
+pub const NO_REDACTION: Redaction = Redaction { state: |_, _| None, place: str::to_owned };
+
+/// Limits so small that a few dozen FlowFiles reach every path.
+pub fn small_settings() -> StoreSettings {
+    StoreSettings {
+        disk_reserve: 64 << 10,
+        inline_bytes: 16,
+        swap_file_count: 6,
+        fan_in: 3,
+        ..StoreSettings::default()
+    }
+}
+
+#[derive(Clone)]
+pub struct Harness {
+    pub volume: Volume,
+    pub root: PathBuf,
+    pub settings: StoreSettings,
+    pub swap_threshold: usize,
+    /// The queues that are claimed on opening.
+    pub orders: BTreeMap<String, Order>,
+    open: Option<(Arc<Store>, BTreeMap<String, QueueRef>)>,
+    pub model: Model,
+    /// The other models that a crash may leave: those since the last acknowledged commit, and that
+    /// of a commit which failed.
+    pub possible: Vec<Model>,
+    /// Counts contents, so that no two are alike.
+    made: u64,
+}
+
+/// A transaction in the making, and the model once it has committed.
+struct Pending<'s> {
+    transaction: Transaction<'s>,
+    after: Model,
+}
+
+impl Harness {
+    /// A rig that is not open yet, with the queues `a` and `b` in `order`.
+    pub fn new(volume: Volume, root: &Path, order: &Order) -> Self {
+        Self {
+            volume,
+            root: root.into(),
+            settings: small_settings(),
+            swap_threshold: 8,
+            orders: ["a", "b"].map(|name| (name.to_owned(), order.clone())).into(),
+            open: None,
+            model: Model::default(),
+            possible: Vec::new(),
+            made: 0,
+        }
+    }
+
+    /// An open rig in a real folder, which lasts as long as the first value.
+    pub fn real(order: &Order) -> (tempfile::TempDir, Self) {
+        let folder = tempfile::tempdir().unwrap();
+        let mut harness = Self::new(Volume::real(), &folder.path().join("store"), order);
+        harness.reopen().unwrap();
+        (folder, harness)
+    }
+
+    /// A rig on a simulated disk, not open yet.
+    pub fn on(disk: &SimDisk, order: &Order) -> Self {
+        Self::new(disk.volume(), Path::new("/data/store"), order)
+    }
+
+    /// The same rig on another disk, not open yet.
+    pub fn moved_to(&self, disk: &SimDisk) -> Self {
+        Self { volume: disk.volume(), open: None, ..self.clone() }
+    }
+
+    /// Opens the store on `disk`, which must hold one of the possible models, and goes on from that.
+    pub fn recovered_on(&self, disk: &SimDisk) -> Self {
+        let mut harness = self.moved_to(disk);
+        let view = harness.reopen().and_then(|()| harness.view()).unwrap();
+        let mut models = [&self.model].into_iter().chain(&self.possible);
+        let Some(model) = models.find(|model| model.view(&self.orders) == view) else {
+            panic!("{view:#?} is no commit up to {:#?}", self.model.view(&self.orders));
+        };
+        Self { model: model.clone(), possible: Vec::new(), ..harness }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.open.is_some()
+    }
+
+    pub fn store(&self) -> Arc<Store> {
+        self.open.as_ref().unwrap().0.clone()
+    }
+
+    pub fn queue(&self, name: &str) -> QueueRef {
+        self.open.as_ref().unwrap().1[name].clone()
+    }
+
+    /// Lets go of the store without closing it, as a killed process does.
+    pub fn kill(&mut self) {
+        self.open = None;
+    }
+
+    pub fn reopen(&mut self) -> Result<()> {
+        self.reopen_with(|_| Ok(()))
+    }
+
+    fn reopen_with(&mut self, first: impl FnOnce(&Store) -> Result<()>) -> Result<()> {
+        self.kill();
+        let store = Store::open(self.volume.clone(), &self.root, self.settings.clone())?;
+        first(&store)?;
+        let claim = |(name, order): (&String, &Order)| {
+            Ok((name.clone(), store.queue(name, order.clone(), self.swap_threshold)?))
+        };
+        let queues = self.orders.iter().map(claim).collect::<Result<_>>()?;
+        self.open = Some((store.into(), queues));
+        Ok(())
+    }
+
+    /// Reopens, and moves the queue `from` into `to` before they are claimed.
+    pub fn rename(&mut self, from: &str, to: &str) -> Result<()> {
+        let mut after = self.model.clone();
+        let moved = after.items.iter_mut().filter(|(queue, _)| queue == from);
+        moved.for_each(|(queue, _)| *queue = to.into());
+        self.possible.push(std::mem::replace(&mut self.model, after));
+        self.reopen_with(|store| store.rename(&[(from.into(), to.into())], &[]))
+    }
+
+    /// Syncs, as before a source is acknowledged.
+    pub fn acknowledge(&mut self) -> Result<()> {
+        self.store().sync()?;
+        self.possible.clear();
+        Ok(())
+    }
+
+    pub fn checkpoint(&mut self) -> Result<()> {
+        self.store().checkpoint()?;
+        self.possible.clear();
+        Ok(())
+    }
+
+    pub fn close(&mut self) -> Result<()> {
+        self.store().close()?;
+        self.possible.clear();
+        self.kill();
+        Ok(())
+    }
+
+    /// Commits new FlowFiles with contents of these sizes.
+    pub fn create(&mut self, to: &str, sizes: &[usize]) -> Result<()> {
+        let store = self.store();
+        let (mut step, mut outputs) = (self.step(), Vec::new());
+        for size in sizes {
+            self.made += 1;
+            let (bytes, scatter) = (noise(self.made, *size), mix(self.made));
+            let mut flowfile = FlowFile::new(store.id(), store.new_id(), (scatter % 50) as i64);
+            flowfile.content = store.write_content(&bytes, &mut step.transaction.written)?;
+            if !scatter.is_multiple_of(7) {
+                flowfile.set("rank", &((scatter >> 8) % 20).to_string());
+            }
+            step.after.items.push((to.into(), Item::new(&flowfile, &bytes)));
+            outputs.push((flowfile, Origin(None, Event::Created)));
+        }
+        step.transaction.puts.push(Put::of(self.queue(to), outputs));
+        self.commit(&store, step)
+    }
+
+    /// Takes up to `limit`, and passes on the first `used` of them: changed to the first queue of
+    /// `to`, and as clones to any others. With no queue they are dropped.
+    pub fn pass(&mut self, from: &str, to: &[&str], limit: usize, used: usize) -> Result<()> {
+        let store = self.store();
+        let mut step = self.step();
+        let inputs = self.consume(&mut step, store.take(&self.queue(from), limit)?, limit, used);
+        for (turn, to) in to.iter().enumerate() {
+            let outputs = inputs.iter().zip(0..).map(|((input, bytes), index)| {
+                let mut flowfile = input.clone();
+                flowfile.set("via", from);
+                match turn {
+                    0 => flowfile.steps += 1,
+                    _ => flowfile = flowfile.clone_as(store.new_id()),
+                }
+                step.after.items.push(((*to).into(), Item::new(&flowfile, bytes)));
+                let event = if turn == 0 { Event::Routed } else { Event::Cloned };
+                (flowfile, Origin(Some(index), event))
+            });
+            let put = Put::of(self.queue(to), outputs);
+            step.transaction.puts.push(put);
+        }
+        self.commit(&store, step)
+    }
+
+    pub fn discard(&mut self, from: &str, count: usize) -> Result<()> {
+        self.pass(from, &[], count, count)
+    }
+
+    /// Cuts the first FlowFile into `pieces` slices, of which all but the first few are staged.
+    pub fn split(&mut self, from: &str, to: &str, pieces: usize) -> Result<()> {
+        const STAGED_AT_ONCE: usize = 5;
+        let (store, queue) = (self.store(), self.queue(to));
+        let mut step = self.step();
+        let mut inputs = self.consume(&mut step, store.take(&self.queue(from), 1)?, 1, 1);
+        let Some((parent, bytes)) = inputs.pop() else { return Ok(()) };
+        let mut children = (0..pieces).map(|piece| {
+            let (start, end) = (bytes.len() * piece / pieces, bytes.len() * (piece + 1) / pieces);
+            let content = parent.content.slice(start as u64..end as u64);
+            let mut flowfile = FlowFile { content, ..parent.clone_as(store.new_id()) };
+            flowfile.set("rank", &(mix(piece as u64) % 20).to_string());
+            step.after.items.push((to.into(), Item::new(&flowfile, &bytes[start..end])));
+            (flowfile, Origin(Some(0), Event::Forked))
+        });
+        let mut put = Put::of(queue.clone(), children.by_ref().take(STAGED_AT_ONCE));
+        let mut staged = 0;
+        for _ in (STAGED_AT_ONCE..pieces).step_by(STAGED_AT_ONCE) {
+            let mut later = [Put::of(queue.clone(), children.by_ref().take(STAGED_AT_ONCE))];
+            store.stage(&mut later, &mut staged, &mut step.transaction.written)?;
+            put.append(&mut later[0]);
+        }
+        step.transaction.puts.push(put);
+        self.commit(&store, step)
+    }
+
+    /// Joins all of `from` into one FlowFile.
+    pub fn merge(&mut self, from: &str, to: &str) -> Result<()> {
+        let store = self.store();
+        let (mut step, taken) = (self.step(), store.take_all(&self.queue(from))?);
+        let (mut writer, mut reader) = (ContentWriter::new(&store), store.reader());
+        for member in taken.all() {
+            reader.each_chunk(&member?.0.content, |chunk| writer.push(chunk))?;
+        }
+        let mut flowfile = FlowFile::new(store.id(), store.new_id(), 7);
+        flowfile.content = writer.finish(&mut step.transaction.written)?;
+        let members = self.model.queue(from, &self.orders[from]);
+        let bytes = members.iter().map(|item| &item.bytes[..]).collect::<Vec<_>>().concat();
+        step.after.items.retain(|(queue, _)| queue != from);
+        step.after.items.push((to.into(), Item::new(&flowfile, &bytes)));
+        let outputs = vec![(flowfile, Origin(None, Event::Joined))];
+        step.transaction.puts.push(Put::of(self.queue(to), outputs));
+        step.transaction.taken.push(taken);
+        self.commit(&store, step)
+    }
+
+    /// Purges the FlowFiles of `from` with these ids, and erases them.
+    pub fn purge(&mut self, from: &str, ids: &[FlowFileId]) -> Result<()> {
+        let (store, mut after) = (self.store(), self.model.clone());
+        let (mut kept, others): (Vec<_>, _) = after.items.drain(..).partition(|it| it.0 == from);
+        kept.retain(|(_, item)| !ids.contains(&item.flowfile.id));
+        after.items = others;
+        after.items.append(&mut kept);
+        let erasure = store.begin_erasure()?;
+        self.possible.push(std::mem::replace(&mut self.model, after));
+        store.transfer(&Transfer {
+            actor: "purge",
+            time: 0,
+            from,
+            to: None,
+            choose: &|flowfile, _| ids.contains(&flowfile.id),
+        })?;
+        self.possible.clear();
+        erasure.finish(NO_REDACTION)
+    }
+
+    pub fn set_state(&mut self, key: &str, value: Option<&str>) -> Result<()> {
+        let (store, mut step) = (self.store(), self.step());
+        match value {
+            Some(value) => step.after.state.insert(key.into(), value.into()),
+            None => step.after.state.remove(key.as_bytes()),
+        };
+        step.transaction.state.push((key.into(), value.map(Vec::from)));
+        self.commit(&store, step)
+    }
+
+    fn step<'s>(&self) -> Pending<'s> {
+        let transaction = Transaction { actor: ACTOR, ..Transaction::default() };
+        Pending { transaction, after: self.model.clone() }
+    }
+
+    /// Checks that `taken` is the head of its queue, and makes the first `used` of it inputs.
+    fn consume<'s>(
+        &self,
+        step: &mut Pending<'s>,
+        mut taken: Taken<'s>,
+        limit: usize,
+        used: usize,
+    ) -> Vec<(FlowFile, Arc<[u8]>)> {
+        let name = taken.queue.name();
+        let mut head = self.model.queue(name, &self.orders[name]);
+        head.truncate(limit);
+        let ids: Vec<_> = (0..taken.len()).map(|at| taken.get(at).id).collect();
+        assert_eq!(ids, head.iter().map(|item| item.flowfile.id).collect::<Vec<_>>());
+        taken.used = used.min(taken.len());
+        let gone: &[FlowFileId] = &ids[..taken.used];
+        step.after.items.retain(|(_, item)| !gone.contains(&item.flowfile.id));
+        let inputs = (0..taken.used).map(|at| (taken.get(at).clone(), head[at].bytes.clone()));
+        let inputs = inputs.collect();
+        step.transaction.taken.push(taken);
+        inputs
+    }
+
+    fn commit(
+        &mut self,
+        store: &Store,
+        Pending { transaction, mut after }: Pending<'_>,
+    ) -> Result<()> {
+        let result = store.commit(transaction);
+        match &result {
+            Ok(()) => std::mem::swap(&mut self.model, &mut after),
+            Err(crate::store::Error::NoRoom(_)) => return result,
+            Err(_) => {}
+        }
+        self.possible.push(after);
+        result
+    }
+
+    /// Reads everything that the store holds, and leaves it there.
+    pub fn view(&self) -> Result<View> {
+        let (store, mut view) = (self.store(), View::default());
+        let mut reader = store.reader();
+        for name in self.orders.keys() {
+            let (queue, mut items) = (self.queue(name), Vec::new());
+            for flowfile in store.take_all(&queue)?.all() {
+                let (flowfile, _) = flowfile?;
+                items.push(Item::new(&flowfile, &reader.read(&flowfile.content)?));
+            }
+            let bytes = items.iter().map(|item| item.bytes.len() as u64).sum();
+            let (depth, count) = (queue.depth(), items.len() as u64);
+            assert_eq!((depth.count, queue.waiting(), depth.bytes), (count, count, bytes));
+            view.queues.extend((count > 0).then(|| (name.clone(), items)));
+        }
+        view.state = store.state_entries(ACTOR, b"").into_iter().collect();
+        Ok(view)
+    }
+
+    #[track_caller]
+    pub fn assert_exact(&self) {
+        assert_eq!(self.view().unwrap(), self.model.view(&self.orders));
+    }
+
+    /// Checks the store as it runs, after replaying its log, and after loading a snapshot.
+    #[track_caller]
+    pub fn assert_exact_across_restarts(&mut self) {
+        self.assert_exact();
+        self.reopen().unwrap();
+        self.assert_exact();
+        self.close().unwrap();
+        self.reopen().unwrap();
+        self.assert_exact();
+    }
+
+    /// The sizes of the files of one kind.
+    pub fn sizes(&self, kind: Kind) -> Vec<u64> {
+        let folder = crate::store::folder::folder_of(&self.root, kind);
+        let names = self.volume.list(&folder).unwrap();
+        names
+            .iter()
+            .map(|name| self.volume.stat(&folder.join(name)).unwrap().unwrap().len)
+            .collect()
+    }
+
+    pub fn swapped(&self) -> u64 {
+        self.store().queues().iter().map(|queue| queue.swapped).sum()
+    }
+}

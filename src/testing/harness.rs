@@ -1,0 +1,232 @@
+//! Runs a flow cut off from the outside, with FlowFiles fed in and taps that see others go by.
+
+use std::path::Path;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use super::mock::Mock;
+use super::stand_ins::{DrySink, Feeder, Sample, Tap, Tapped};
+use crate::check::{CheckedConnection, CheckedFlow, CheckedProcessor};
+use crate::engine::{self, Engine, Settings, Summary};
+use crate::model::Order;
+use crate::processor::wiring::{Clock, DEFAULT_SWAP_THRESHOLD};
+use crate::processor::{Made, Processor, Relationship, Role, Setup, Spec, Transform};
+use crate::store::disk::Volume;
+
+/// How the name of an added processor starts. No name in a flow has a `/`.
+const OWN: &str = "test/";
+
+/// A relationship of a processor, by their numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Exit {
+    pub processor: usize,
+    pub relationship: usize,
+}
+
+impl Exit {
+    pub fn of(connection: &CheckedConnection) -> Self {
+        Self { processor: connection.from, relationship: connection.relationship }
+    }
+}
+
+/// Where FlowFiles can be watched.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Probe {
+    From(Exit),
+    /// On all the connections into this processor.
+    Into(usize),
+}
+
+pub(super) struct Harness {
+    flow: CheckedFlow,
+    /// Milliseconds since 1970.
+    now: i64,
+    feeders: Vec<(Exit, Feeder)>,
+    taps: Vec<(Probe, Arc<Tap>)>,
+    mocks: Vec<(usize, Arc<Mock>)>,
+}
+
+impl Harness {
+    pub fn new(flow: CheckedFlow, now: i64) -> Self {
+        Self { flow, now, feeders: Vec::new(), taps: Vec::new(), mocks: Vec::new() }
+    }
+
+    /// Whether the processor with this name is one that a rig added.
+    pub fn is_own(name: &str) -> bool {
+        name.starts_with(OWN)
+    }
+
+    /// Has `samples` go where what leaves by `exit` goes. A source then makes nothing itself.
+    pub fn feed(&mut self, exit: Exit, samples: Vec<Sample>) {
+        self.feeders.push((exit, Feeder(samples.into())));
+    }
+
+    /// Has `mock` answer for a processor that calls out.
+    pub fn mock(&mut self, processor: usize, mock: Arc<Mock>) {
+        self.mocks.push((processor, mock));
+    }
+
+    /// Watches a place. What would become a dead letter there goes to the tap instead.
+    pub fn tap(&mut self, place: Probe, most_kept: usize) {
+        self.taps.push((place, Arc::new(Tap { most_kept, seen: Default::default() })));
+    }
+
+    /// Whether FlowFiles pass `place` in the same order on every run: there is one straight way
+    /// to it, on which nothing overtakes.
+    pub fn has_one_order(&self, mut place: Probe) -> bool {
+        let (processors, connections) = (self.flow.processors(), self.flow.connections());
+        // The walk upstream ends, since a loop is entered where two connections meet.
+        for _ in 0..=2 * processors.len() {
+            place = match place {
+                Probe::Into(processor) => {
+                    let mut inputs = connections.iter().filter(|it| it.to == processor);
+                    match (inputs.next(), inputs.next()) {
+                        (None, _) => return true,
+                        (Some(only), None) if only.order == Order::Fifo => {
+                            Probe::From(Exit::of(only))
+                        }
+                        _ => return false,
+                    }
+                }
+                Probe::From(exit) => match self.feeders.iter().filter(|it| it.0 == exit).count() {
+                    0 if processors[exit.processor].concurrency > 1 => return false,
+                    0 => Probe::Into(exit.processor),
+                    // Others could come from upstream, and mingle with these.
+                    fed => return fed == 1 && (self.feeders.len() == 1 || self.is_source(exit)),
+                },
+            };
+        }
+        false
+    }
+
+    fn is_source(&self, exit: Exit) -> bool {
+        self.flow.processors()[exit.processor].spec.role == Role::Source
+    }
+
+    /// Runs the flow to its end on a new store in `folder`, and tells what each tap saw.
+    pub fn run(
+        &self,
+        volume: Volume,
+        folder: &Path,
+        timeout: Duration,
+    ) -> Result<(Summary, Vec<Tapped>), engine::Error> {
+        let mut settings = Settings {
+            data_dir: folder.into(),
+            once: true,
+            threads: 1,
+            give_up_after: Duration::ZERO,
+            ..Settings::default()
+        };
+        settings.store.disk_reserve = 0;
+        let engine = Engine::open_on([self.rigged()], &settings, volume, Clock::Fixed(self.now))?;
+        let (handle, (running, ended)) = (engine.handle(), mpsc::channel::<()>());
+        let summary = std::thread::scope(|scope| {
+            scope.spawn(move || {
+                if ended.recv_timeout(timeout) == Err(mpsc::RecvTimeoutError::Timeout) {
+                    handle.stop();
+                }
+            });
+            let _running = running;
+            engine.run()
+        })?;
+        let seen = self.taps.iter().map(|(_, tap)| std::mem::take(&mut *tap.seen.lock()));
+        Ok((summary, seen.collect()))
+    }
+
+    fn rigged(&self) -> CheckedFlow {
+        let mut flow = self.flow.clone();
+        let (processors, connections) = flow.parts_mut();
+        connections.iter_mut().for_each(|connection| connection.via = None);
+        for (number, processor) in processors.iter_mut().enumerate() {
+            let mock = self.mocks.iter().find(|it| it.0 == number).map(|it| Arc::clone(&it.1));
+            cut_off(processor, self.feeders.iter().any(|(exit, _)| exit.processor == number), mock);
+        }
+        for (place, tap) in &self.taps {
+            let (tap, spec) = (Arc::clone(tap), Spec::sink(Relationship::success()));
+            let to = add(processors, spec, move |_| Arc::clone(&tap).into_processor());
+            let exits = match *place {
+                Probe::From(exit) => vec![exit],
+                Probe::Into(to) => {
+                    self.flow.connections().iter().filter(|it| it.to == to).map(Exit::of).collect()
+                }
+            };
+            connections.extend(exits.into_iter().map(|exit| self.plain(exit, to)));
+        }
+        // After the taps, so that they see what is fed in too.
+        for (exit, feeder) in &self.feeders {
+            let (feeder, spec) = (feeder.clone(), Spec::source([Relationship::success()]));
+            let from = add(processors, spec, move |_| Box::new(feeder.clone()));
+            let copy = |it: &CheckedConnection| {
+                let queue = format!("{} (given {from})", it.queue);
+                CheckedConnection { from, relationship: 0, queue, ..it.clone() }
+            };
+            let copies = connections.iter().filter(|it| Exit::of(it) == *exit).map(copy);
+            connections.extend(copies.collect::<Vec<_>>());
+        }
+        flow
+    }
+
+    /// A connection that holds nothing up and loses nothing.
+    fn plain(&self, exit: Exit, to: usize) -> CheckedConnection {
+        let Exit { processor: from, relationship } = exit;
+        CheckedConnection {
+            from,
+            relationship,
+            to,
+            queue: format!("{}/{from}.{relationship}:{OWN}{to}", self.flow.name()),
+            name: None,
+            type_name: None,
+            facts: self.flow.processors()[from].outputs[relationship].clone(),
+            back_pressure: None,
+            order: Order::Fifo,
+            swap_threshold: DEFAULT_SWAP_THRESHOLD as u64,
+            expire_after: None,
+            via: None,
+            contract: Vec::new(),
+        }
+    }
+}
+
+/// Keeps a processor from the outside world.
+fn cut_off(processor: &mut CheckedProcessor, is_fed: bool, mock: Option<Arc<Mock>>) {
+    let (config, spec) = (Arc::clone(&processor.config), processor.spec.clone());
+    let build = move |setup: &Setup| -> Box<dyn Processor> {
+        match (spec.role, Arc::clone(&config).test_processor(setup)) {
+            (Role::Source, own) => own.filter(|_| !is_fed).unwrap_or(Box::new(Feeder::default())),
+            (_, Some(own)) => own,
+            _ if spec.is_caller => {
+                mock.clone().unwrap_or_else(|| Mock::silent(&spec).into()).into_processor()
+            }
+            (Role::Sink, None) => Arc::new(DrySink(spec.clone())).into_processor(),
+            (Role::Transform | Role::Hold, None) => Arc::clone(&config).processor(setup),
+        }
+    };
+    processor.config = Arc::new(Made(processor.spec.clone(), build));
+    processor.lease = None;
+}
+
+/// Adds a processor with default settings, and gives its number.
+fn add(
+    processors: &mut Vec<CheckedProcessor>,
+    spec: Spec,
+    build: impl Fn(&Setup) -> Box<dyn Processor> + Send + Sync + 'static,
+) -> usize {
+    let number = processors.len();
+    // The engine reads no facts of a processor that asks for none, so any others' will do.
+    processors.push(CheckedProcessor {
+        name: format!("{OWN}{number}"),
+        was: None,
+        type_name: "Test",
+        config: Arc::new(Made(spec.clone(), build)),
+        dropped: vec![false; spec.relationships.len()],
+        spec,
+        provides: Vec::new(),
+        requires: Vec::new(),
+        schedule: None,
+        concurrency: 1,
+        batch: None,
+        in_loop: None,
+        ..processors[0].clone()
+    });
+    number
+}
