@@ -240,9 +240,11 @@ fn promise((name, typed): (&Name, &Spanned<Typed>)) -> Requirement {
 }
 
 fn connection(flow: &str, graph: &Graph, index: usize, facts: Facts) -> Option<CheckedConnection> {
-    let (wire, relationship) = (&graph.wires[index], &graph.relationship(index)?.name);
-    let (written, from, to) =
-        (wire.written, graph.steps[wire.from].name, graph.steps[wire.to].name);
+    let wire = &graph.wires[index];
+    let relationship = &graph.relationship(index)?.name;
+    let written = wire.written;
+    let from = graph.steps[wire.from].name;
+    let to = graph.steps[wire.to].name;
     Some(CheckedConnection {
         from: wire.from,
         relationship: wire.relationship?,

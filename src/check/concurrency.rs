@@ -19,7 +19,8 @@ pub(super) fn check(graph: &Graph) {
             cutting: Cutting::default(),
         };
         if concurrency.get() > 1 && !known.config.clone().processor(&setup).uses_concurrency() {
-            let (name, kind) = (step.name, known.type_name);
+            let name = step.name;
+            let kind = known.type_name;
             let message = format!("`concurrency` does nothing for `{name}`");
             let finding = Diagnostic::new(attribute_severity(graph.cx), Code::BadValue, message)
                 .at(concurrency.span())

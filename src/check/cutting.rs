@@ -36,16 +36,19 @@ pub(super) fn settle(graph: &mut Graph, shape: &Shape) {
 
 /// The steps that use the pieces of `cutter`, through any that pass them on.
 fn users(graph: &Graph, cutter: usize) -> Vec<User> {
-    let (mut users, mut seen) = (Vec::new(), HashSet::default());
+    let mut users = Vec::new();
+    let mut seen = HashSet::default();
     let mut wires = graph.steps[cutter].outgoing.clone();
     wires.retain(|wire| graph.wires[*wire].relationship == Some(0));
     while let Some(wire) = wires.pop() {
-        let (index, step) = (graph.wires[wire].to, &graph.steps[graph.wires[wire].to]);
+        let index = graph.wires[wire].to;
+        let step = &graph.steps[graph.wires[wire].to];
         let Some(spec) = step.spec().filter(|_| step.sure && seen.insert(index)) else { continue };
         let of_reader = spec.reading.as_ref().map(|it| it.header_lines);
         let header_lines = of_reader.or(spec.cutting.map(|it| it.header_lines.unwrap_or(0)));
         if header_lines.is_some() || uses_content(spec) {
-            let (header_lines, reads_records) = (header_lines.unwrap_or(0), of_reader.is_some());
+            let header_lines = header_lines.unwrap_or(0);
+            let reads_records = of_reader.is_some();
             users.push(User { step: index, header_lines, reads_records });
         }
         let has_pieces = |it: &Relationship| match it.start {

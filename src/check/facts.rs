@@ -167,7 +167,8 @@ impl Facts {
         let built_in = || CORE_ATTRIBUTES.into_iter().chain(computed.clone());
         let mut all: IndexSet<_> = built_in().map(|(name, _)| name.to_owned()).collect();
         all.extend(names.map(str::to_owned));
-        let (attributes, contents) = (Trie::new(all.len()), Contents::of(None));
+        let attributes = Trie::new(all.len());
+        let contents = Contents::of(None);
         let fields = Fields::default();
         let mut facts = Self { names: Arc::new(all), attributes, contents, fields, open: false };
         built_in().for_each(|(name, ty)| facts.set(name, Some(Fact::new(ty, None))));
@@ -233,12 +234,14 @@ impl Facts {
     /// Widens these facts to hold for `other`'s FlowFiles too. Tells whether they changed.
     pub(super) fn absorb(&mut self, other: &Self, joins: &mut Combiner) -> bool {
         let attributes = joins.apply(&self.attributes, &other.attributes);
-        let (contents, open) =
-            (Contents(self.contents.0 | other.contents.0), self.open || other.open);
+        let contents = Contents(self.contents.0 | other.contents.0);
+        let open = self.open || other.open;
         let fields = self.fields.join(&other.fields);
         let same = attributes.is(&self.attributes)
             && (contents, open, &fields) == (self.contents, self.open, &self.fields);
-        (self.attributes, self.contents, self.open) = (attributes, contents, open);
+        self.attributes = attributes;
+        self.contents = contents;
+        self.open = open;
         self.fields = fields;
         !same
     }

@@ -30,7 +30,8 @@ pub(super) fn run(definition: &Definition, graph: &Graph, shape: &Shape) {
 }
 
 fn unused(definition: &Definition) {
-    let (flow, cx) = (&definition.flow, &definition.root.cx);
+    let flow = &definition.flow;
+    let cx = &definition.root.cx;
     for (name, parameter) in cx.parameters.get().into_iter().flatten() {
         if !parameter.is_used.get() {
             let message = format!("nothing uses the parameter `{name}`");

@@ -62,7 +62,8 @@ pub(super) fn of_step<'a>(
     step: &'a Step,
     facts: &Facts,
 ) -> (Vec<Need<'a>>, Vec<(&'a Template, TypeError)>) {
-    let (mut needs, mut errors) = (Vec::new(), Vec::new());
+    let mut needs = Vec::new();
+    let mut errors = Vec::new();
     if !step.is_source() {
         needs.extend(declared(&step.written.requires));
     }

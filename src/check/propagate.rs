@@ -65,7 +65,8 @@ pub(super) fn solve(graph: &Graph, shape: &Shape) -> Solution {
     for component in &shape.components {
         // Sweeping up and down by turns settles a loop in a few passes, whichever way its wires run.
         let mut waiting: BTreeSet<_> = component.clone().collect();
-        let (mut at, mut rising) = (component.start, true);
+        let mut at = component.start;
+        let mut rising = true;
         while !waiting.is_empty() {
             let next =
                 if rising { waiting.range(at..).next() } else { waiting.range(..at).next_back() };
@@ -118,7 +119,8 @@ struct Solver<'a> {
 impl Solver<'_> {
     /// Works out a step's outputs from its input. Gives the steps whose input that changed.
     fn visit(&mut self, index: usize) -> Vec<usize> {
-        let (graph, step) = (self.graph, &self.graph.steps[index]);
+        let graph = self.graph;
+        let step = &self.graph.steps[index];
         let Some(input) = self.inputs[index].clone() else { return Vec::new() };
         let made = step.relationships().iter().map(|it| self.leaving(index, it, &input));
         let made: Vec<_> = made.collect();

@@ -21,7 +21,8 @@ pub struct Report {
 impl Report {
     pub(crate) fn new(source: Arc<Source>, findings: Vec<Diagnostic>) -> Self {
         let (notes, rest) = findings.into_iter().partition(|it| it.severity == Severity::Note);
-        let (diagnostics, unchecked) = (tidy(echoes::fold(&source, rest)), tidy(notes));
+        let diagnostics = tidy(echoes::fold(&source, rest));
+        let unchecked = tidy(notes);
         Self { source, diagnostics, unchecked, name: None, parameters: None, flow: None }
     }
 

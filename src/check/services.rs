@@ -23,7 +23,8 @@ pub(super) fn declare(definition: &Definition, registry: &Registry) {
         // With properties in the wrong place, what is missing in the right one is no news.
         let is_astray = written.sure().is_none() && written.properties.is_none();
         let config = kind.and_then(|kind| cx.muted(is_astray, || (kind.read)(&properties)));
-        let (node, type_name) = (properties.node, kind.map(|kind| kind.name));
+        let node = properties.node;
+        let type_name = kind.map(|kind| kind.name);
         let declared = Declared { node, type_name, config, is_used: false };
         cx.services.borrow_mut().declared.insert(name.clone(), declared);
     }

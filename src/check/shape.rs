@@ -30,8 +30,10 @@ impl Shape {
             if component[leader] != usize::MAX {
                 continue;
             }
-            let (number, start) = (components.len(), components.last().map_or(0, |last| last.end));
-            let (mut stack, mut end) = (vec![leader], start);
+            let number = components.len();
+            let start = components.last().map_or(0, |last| last.end);
+            let mut stack = vec![leader];
+            let mut end = start;
             component[leader] = number;
             while let Some(step) = stack.pop() {
                 end += 1;

@@ -18,7 +18,8 @@ const MAX_NAME_CHARS: usize = 128;
 pub(crate) const NOT_IMPORTED: &str = "nifi.";
 
 pub(super) fn resolve<'a>(definition: &'a Definition, registry: &Registry) -> Vec<Step<'a>> {
-    let (flow, cx) = (&definition.flow, &*definition.root.cx);
+    let flow = &definition.flow;
+    let cx = &*definition.root.cx;
     check_name(cx, &flow.name, "flow", "/:");
     if flow.processors.sure().is_some_and(|all| all.is_empty()) {
         let finding = Diagnostic::error(Code::BadValue, "this flow has no processors");
@@ -80,7 +81,8 @@ fn step<'a>(
         }
     }
     let dropped = vec![false; known.as_ref().map_or(0, |known| known.spec.relationships.len())];
-    let (incoming, outgoing) = (Vec::new(), Vec::new());
+    let incoming = Vec::new();
+    let outgoing = Vec::new();
     Step {
         name,
         written,
@@ -134,7 +136,8 @@ fn check_name(cx: &Context, name: &Name, what: &str, signs: &str) {
 }
 
 fn check_renames(definition: &Definition) {
-    let (processors, cx) = (&definition.flow.processors, &definition.root.cx);
+    let processors = &definition.flow.processors;
+    let cx = &definition.root.cx;
     let mut claimed = HashMap::new();
     for (name, processor) in processors.iter() {
         let Some(was) = processor.was.as_ref().filter(|was| was.sure().is_some()) else { continue };

@@ -69,7 +69,8 @@ impl<'a> Wiring<'a, '_> {
             }
             return;
         };
-        let (cx, steps) = (self.graph.cx, &mut self.graph.steps);
+        let cx = self.graph.cx;
+        let steps = &mut self.graph.steps;
         if steps[to].is_source() {
             let message = format!("`{}` is a source, and takes no input", written.to);
             let finding = Diagnostic::error(Code::SourceHasInput, message).at(written.to.span());
@@ -112,7 +113,8 @@ impl<'a> Wiring<'a, '_> {
 
     /// The step called `name`, or else the one that was probably meant.
     fn step(&self, written: &Name, name: &str, span: Span) -> Result<usize, Option<usize>> {
-        let (processors, cx) = (&self.flow.processors, self.graph.cx);
+        let processors = &self.flow.processors;
+        let cx = self.graph.cx;
         written.sure().ok_or(None)?;
         if let Some(step) = processors.get_index_of(name) {
             return Ok(step);
@@ -134,7 +136,8 @@ impl<'a> Wiring<'a, '_> {
             return Some(*found);
         }
         self.excused[index] = true;
-        let (step, cx) = (&self.graph.steps[index], self.graph.cx);
+        let step = &self.graph.steps[index];
+        let cx = self.graph.cx;
         if step.sure {
             let names = || step.relationships().iter().map(|it| it.name.as_str());
             let help = match names().next() {
@@ -157,7 +160,8 @@ impl<'a> Wiring<'a, '_> {
             ContractRef::Inline(contract) => return Some(contract),
             ContractRef::Named(name) => name,
         };
-        let (found, cx) = (self.flow.types.get(name.sure()?.as_str()), self.graph.cx);
+        let found = self.flow.types.get(name.sure()?.as_str());
+        let cx = self.graph.cx;
         if found.is_none() {
             let help = match ContentType::NAMED.iter().any(|(content, _)| *content == name.as_str())
             {
@@ -205,7 +209,8 @@ impl<'a> Wiring<'a, '_> {
     }
 
     fn loose_ends(&self, index: usize) {
-        let (step, cx) = (&self.graph.steps[index], self.graph.cx);
+        let step = &self.graph.steps[index];
+        let cx = self.graph.cx;
         let (name, Some(spec)) = (step.name, step.spec()) else { return };
         let is_unfed = !step.is_source() && step.incoming.is_empty() && !step.fed_by_unknown;
         if is_unfed && !self.lost_to {

@@ -27,9 +27,12 @@ pub(super) struct Args {
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
     let options = args.parameters.options(Mode::Validate)?;
     let [old, new] = flows::versions(&args.old, &args.new, &options, registry)?;
-    let (old, new, out) = (draft(&old)?, draft(&new)?, &mut std::io::stdout().lock());
+    let old = draft(&old)?;
+    let new = draft(&new)?;
+    let out = &mut std::io::stdout().lock();
     if old.name() != new.name() {
-        let (old, new) = (old.name(), new.name());
+        let old = old.name();
+        let new = new.name();
         writeln!(
             out,
             "`{old}` stops, and its queues and state are kept under that name. `{new}` starts with none."
@@ -39,7 +42,8 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
     let before = Expanded::of(&Arc::new(old.clone()), Vec::new(), None);
     let new = renames::recognise(&Arc::new(new.clone()), Some(old.frozen()));
     let after = Expanded::of(&new, before.current, Some(&before.flow));
-    let (old, new) = (&*before.flow, &*after.flow);
+    let old = &*before.flow;
+    let new = &*after.flow;
     let mut queues = queues(old, new);
     let draining = after.draining.iter().map(|it| (it, format!("drains into {}", it.into)));
     let left = draining.chain(after.stranded.iter().map(|it| (it, "stays there".into())));

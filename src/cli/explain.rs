@@ -116,7 +116,8 @@ fn section(flow: &CheckedFlow, heading: &str, facts: &Facts) -> String {
         [name.into(), fact.to_string(), presence.into(), origin(flow, fact)]
     };
     let rows: Vec<_> = facts.attributes().map(row).collect();
-    let (heading, fields) = (without_controls(heading), fields(facts));
+    let heading = without_controls(heading);
+    let fields = fields(facts);
     format!("{heading}\n  content: {contents}\n{fields}{}", columns("  ", &rows))
 }
 

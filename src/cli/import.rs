@@ -84,6 +84,7 @@ fn tell(imported: &Imported, flow: &str) -> std::io::Result<()> {
         .iter()
         .filter(|it| it.0 > 0)
         .map(|(count, noun)| format!(", {}", counted(*count, noun)));
-    let (carried, all) = (processors - marked_processors, counted(*processors, "processor"));
+    let carried = processors - marked_processors;
+    let all = counted(*processors, "processor");
     writeln!(stderr, "{flow}: {carried} of {all} carried over{}", counts.collect::<String>())
 }

@@ -58,7 +58,8 @@ fn describe(entry: &Entry) -> String {
             Some(default) => format!("; default `{default}`"),
             None => String::new(),
         };
-        let (name, kind) = (&property.name, &property.kind);
+        let name = &property.name;
+        let kind = &property.kind;
         text += &format!("  {name} ({kind}{default})\n      {}\n", property.meaning);
     }
     text += "\nExample\n";

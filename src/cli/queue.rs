@@ -103,7 +103,8 @@ impl From<Choice> for Filter {
 }
 
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
-    let (dir, out) = (&args.data_dir.path, &mut io::stdout().lock());
+    let dir = &args.data_dir.path;
+    let out = &mut io::stdout().lock();
     let (request, verb) = match args.command {
         Command::List { queue: None, json, .. } => return status::show(dir, json),
         Command::List { queue: Some(queue), choice, offset, limit, json } => {
@@ -175,11 +176,10 @@ fn show(
         "{queue} holds {}",
         id.as_ref().map_or("nothing".into(), |id| format!("no FlowFile {id}"))
     );
-    let (filter, content) = (
-        Filter { ids: id.into_iter().collect(), condition: None },
-        if raw { u64::MAX } else { SHOWN_BYTES },
-    );
-    let (mut found, mut start) = (None, Vec::new());
+    let filter = Filter { ids: id.into_iter().collect(), condition: None };
+    let content = if raw { u64::MAX } else { SHOWN_BYTES };
+    let mut found = None;
+    let mut start = Vec::new();
     ask(dir, &Request::List { queue, filter, offset: 0, limit: 1, content }, &mut |reply| {
         match reply {
             Reply::FlowFile(it) if raw => found = Some(it.size),
@@ -224,7 +224,9 @@ fn export(
     folder: &Path,
     out: &mut impl Write,
 ) -> Result<Exit> {
-    let (mut open, mut exported, mut exit) = (None::<(PathBuf, File)>, 0, Exit::Done);
+    let mut open = None::<(PathBuf, File)>;
+    let mut exported = 0;
+    let mut exit = Exit::Done;
     let request = Request::List { queue, filter, offset: 0, limit: u64::MAX, content: u64::MAX };
     ask(dir, &request, &mut |reply| {
         let written = match (reply, &mut open) {
@@ -240,7 +242,8 @@ fn export(
             (Reply::Content(part), Some((_, file))) => file.write_all(&part),
             (Reply::Damaged(why), Some((path, _))) => {
                 eprintln!("error: no content for {}: {why}", path.display());
-                (exported, exit) = (exported - 1, Exit::Failed);
+                exported = exported - 1;
+                exit = Exit::Failed;
                 fs::remove_file(path)
             }
             _ => Ok(()),

@@ -85,8 +85,8 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
 fn write(out: &mut impl Write, verdict: &Verdict) -> io::Result<()> {
     let mut rows = vec![["PROCESSOR", "SAME", "NOT RUN", ""].map(String::from).to_vec()];
     for (processor, tally) in &verdict.processors {
-        let (not_run, reasons) =
-            (tally.not_run.values().sum(), Vec::from_iter(tally.not_run.keys().copied()));
+        let not_run = tally.not_run.values().sum();
+        let reasons = Vec::from_iter(tally.not_run.keys().copied());
         rows.push(vec![processor.clone(), number(tally.same), number(not_run), reasons.join("; ")]);
     }
     table::write(out, &rows, &[1, 2])?;

@@ -52,7 +52,8 @@ enum Command {
 }
 
 pub(super) fn run(args: Args) -> Result<Exit> {
-    let (dir, out) = (&args.data_dir.path, &mut std::io::stdout().lock());
+    let dir = &args.data_dir.path;
+    let out = &mut std::io::stdout().lock();
     let (request, verb) = match args.command {
         Command::Show { processor, json } => {
             return show(&entries(dir, processor, None)?, json, out);

@@ -41,7 +41,8 @@ enum Command {
 }
 
 pub(super) fn run(Args { command, json, data_dir }: Args) -> anyhow::Result<Exit> {
-    let (volume, out) = (Volume::real(), &mut io::stdout().lock());
+    let volume = Volume::real();
+    let out = &mut io::stdout().lock();
     let report = match command {
         Command::Check => inspect::check(&volume, &data_dir.path)?,
         Command::Salvage => inspect::salvage(&volume, &data_dir.path)?,

@@ -51,7 +51,8 @@ impl Target<'_> {
         to: Option<&str>,
     ) -> Result<Reply> {
         let store = self.writable()?;
-        let (_whole, archive) = (store.delay_erasure(), Archive::of(&self.store)?);
+        let _whole = store.delay_erasure();
+        let archive = Archive::of(&self.store)?;
         let (lineage, steps) = history::trace(&archive, history::identify(&archive, id)?, 0)?;
         let Again { queue, flowfile } = chosen(&lineage, steps, step, at)?;
         let (to, outline) = match to {
@@ -168,6 +169,7 @@ fn copy(
         ),
         other => other?,
     }
-    let (content, entry_date) = (writer.finish(&mut transaction.written)?, transaction.time);
+    let content = writer.finish(&mut transaction.written)?;
+    let entry_date = transaction.time;
     Ok(FlowFile { content, entry_date, ..old.clone_as(store.new_id()) })
 }

@@ -25,7 +25,8 @@ pub(super) struct Chooser {
 
 impl Chooser {
     pub fn new(filter: &Filter) -> Result<Self> {
-        let (mut numbers, mut uuids) = (Ranges::default(), BTreeSet::new());
+        let mut numbers = Ranges::default();
+        let mut uuids = BTreeSet::new();
         for id in &filter.ids {
             let (first, last) = id.split_once('-').unwrap_or((id, id));
             match (first.parse(), last.parse::<u64>(), id.parse()) {
@@ -97,7 +98,8 @@ impl Target<'_> {
         queue: &str,
         filter: &Filter,
     ) -> Result<impl Iterator<Item = store::Result<FlowFile>> + use<'_>> {
-        let (chooser, order) = (Chooser::new(filter)?, self.outline_of(queue)?.order_of(queue));
+        let chooser = Chooser::new(filter)?;
+        let order = self.outline_of(queue)?.order_of(queue);
         let all = self.store.flowfiles(queue, &order)?;
         Ok(all.filter(move |flowfile| flowfile.as_ref().map_or(true, |it| chooser.chooses(it))))
     }
@@ -174,12 +176,14 @@ impl Target<'_> {
         to: Option<&str>,
         filter: &Filter,
     ) -> Result<Reply> {
-        let (store, chooser) = (self.writable()?, Chooser::new(filter)?);
+        let store = self.writable()?;
+        let chooser = Chooser::new(filter)?;
         let names: Vec<_> = std::iter::once(from).chain(to).collect();
         let orders: Vec<Order> =
             names.iter().map(|it| Ok(self.outline_of(it)?.order_of(it))).collect::<Result<_>>()?;
         let reviver = to.and_then(|to| Reviver::new(self, from, to));
-        let (refusals, first_refusal) = (Cell::new(0), OnceCell::new());
+        let refusals = Cell::new(0);
+        let first_refusal = OnceCell::new();
         let refuse = |why: anyhow::Error| {
             refusals.set(refusals.get() + 1);
             first_refusal.get_or_init(|| why);

@@ -36,7 +36,8 @@ pub(super) struct Reviver<'a> {
 impl<'a> Reviver<'a> {
     /// `None` if FlowFiles go there as they are.
     pub fn new(target: &'a Target, from: &'a str, to: &'a str) -> Option<Self> {
-        let (from, to) = (QueueName::parse(from)?, QueueName::parse(to)?);
+        let from = QueueName::parse(from)?;
+        let to = QueueName::parse(to)?;
         let leads_back = to.flow == from.flow
             && matches!(to.kind, QueueKind::Connection { to, .. } if to == from.from);
         let revives = match from.kind {
@@ -66,7 +67,8 @@ impl<'a> Reviver<'a> {
     }
 
     fn rebuild(&self, letter: &mut FlowFile, written: &mut Written) -> Result<()> {
-        let (store, form) = (self.target.writable()?, self.form(letter)?);
+        let store = self.target.writable()?;
+        let form = self.form(letter)?;
         let read = || Box::new(store.reader().stream(letter.content.clone())) as Box<dyn BufRead>;
         let mut writer = ContentWriter::new(store);
         match form.rebuild(Reports(&read), &mut writer) {

@@ -72,7 +72,8 @@ fn with_address<T>(folder: &Path, act: impl FnOnce(String) -> io::Result<T>) -> 
 }
 
 fn answer(stream: &UnixStream, live: &Live) -> io::Result<()> {
-    let (mut request, mut out) = (String::new(), BufWriter::new(stream));
+    let mut request = String::new();
+    let mut out = BufWriter::new(stream);
     stream.set_read_timeout(Some(REQUEST_TIME))?;
     BufReader::new(stream.take(MAX_REQUEST_BYTES)).read_line(&mut request)?;
     let done = serde_json::from_str(&request)

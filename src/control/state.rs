@@ -53,7 +53,8 @@ impl Target<'_> {
         };
         for processor in processors {
             for (key, value) in self.entries(&processor) {
-                let (processor, value) = (processor.clone(), serde_json::from_slice(&value).ok());
+                let processor = processor.clone();
+                let value = serde_json::from_slice(&value).ok();
                 replies(Reply::State(StateEntry { processor, key: shown(&key), value }))?;
             }
         }
@@ -88,7 +89,8 @@ impl Target<'_> {
     ) -> Result<Reply> {
         let store = self.writable()?;
         let change = || {
-            let (state, time) = (changes(), jiff::Timestamp::now().as_millisecond());
+            let state = changes();
+            let time = jiff::Timestamp::now().as_millisecond();
             let count = state.len() as u64;
             store.commit(Transaction { actor, time, state, ..Transaction::default() })?;
             store.sync().map(|()| count)

@@ -69,7 +69,8 @@ pub(crate) fn arrange(nodes: &[Cell], links: &[Link]) -> anyhow::Result<Layout> 
         let [top, bottom] = ends.map(|node| 2 * ranks[node]);
         // The label is next to where the edge starts. A loop on one node hangs below it.
         let label_row = if ranks[link.from] > ranks[link.to] { bottom - 1 } else { top + 1 };
-        let (first, mut above) = (grid.cells.len(), ends[0]);
+        let first = grid.cells.len();
+        let mut above = ends[0];
         for row in top + 1..bottom.max(top + 2) {
             let cell = grid.add(if row == label_row { link.label } else { Cell::default() }, row);
             grid.join(std::mem::replace(&mut above, cell), cell);
@@ -94,14 +95,17 @@ pub(crate) fn arrange(nodes: &[Cell], links: &[Link]) -> anyhow::Result<Layout> 
 
 /// How far down each node is. Every edge leads down, but for those that close a loop.
 fn ranks(count: usize, links: &[Link]) -> Vec<usize> {
-    let (mut next, mut is_fed) = (vec![Vec::new(); count], vec![false; count]);
+    let mut next = vec![Vec::new(); count];
+    let mut is_fed = vec![false; count];
     for link in links {
         next[link.from].push(link.to);
         is_fed[link.to] = true;
     }
     // In the order in which a depth-first search finishes, only an edge that closes a loop leads
     // to a later node.
-    let (mut finished, mut place, mut seen) = (Vec::new(), vec![0; count], vec![false; count]);
+    let mut finished = Vec::new();
+    let mut place = vec![0; count];
+    let mut seen = vec![false; count];
     for root in (0..count).filter(|node| !is_fed[*node]).chain(0..count) {
         let is_new = !std::mem::replace(&mut seen[root], true);
         let mut stack = Vec::from_iter(is_new.then(|| (root, next[root].iter())));
@@ -187,15 +191,18 @@ impl Grid {
     /// Puts a row's cells as near to `wanted` as they can be without touching. Cells that push
     /// each other form a group, which settles at the mean of its wishes.
     fn spread(&mut self, row: usize, wanted: Vec<f64>) {
-        let (mut offsets, mut end) = (Vec::new(), 0.0);
+        let mut offsets = Vec::new();
+        let mut end = 0.0;
         let mut groups: Vec<(f64, usize)> = Vec::new();
         for (cell, x) in self.rows[row].iter().zip(wanted) {
             let offset = end + self.cells[*cell].width / 2.0;
             end += self.cells[*cell].width + CELL_GAP;
             offsets.push(offset);
-            let (mut sum, mut count) = (x - offset, 1);
+            let mut sum = x - offset;
+            let mut count = 1;
             while let Some(last) = groups.pop_if(|it| it.0 / it.1 as f64 > sum / count as f64) {
-                (sum, count) = (sum + last.0, count + last.1);
+                sum = sum + last.0;
+                count = count + last.1;
             }
             groups.push((sum, count));
         }

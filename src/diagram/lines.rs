@@ -15,10 +15,12 @@ pub(crate) fn lines(diagram: &Picture, layout: &Layout) -> Vec<String> {
     // For the top and the bottom of each node: where a line comes from, the line, and its point.
     let mut ports = vec![[Vec::new(), Vec::new()]; layout.nodes.len()];
     for (index, (edge, route)) in diagram.edges.iter().zip(&layout.routes).enumerate() {
-        let (from, to) = (layout.nodes[edge.from], layout.nodes[edge.to]);
+        let from = layout.nodes[edge.from];
+        let to = layout.nodes[edge.to];
         let through = route.cells.iter().flat_map(|it| [(it.x, it.y), (it.x, it.y + it.height)]);
         let mut points: Vec<_> = through.collect();
-        let (leaves_below, enters_below) = (from.y <= to.y, from.y >= to.y);
+        let leaves_below = from.y <= to.y;
+        let enters_below = from.y >= to.y;
         if edge.from == edge.to {
             let Cell { x, y, .. } = route.label;
             points = vec![(x - PORT_GAP / 2.0, y), (x + PORT_GAP / 2.0, y)];

@@ -61,7 +61,8 @@ impl Picture {
 
 impl Edge {
     fn of(flow: &CheckedFlow, connection: &CheckedConnection) -> Self {
-        let (from, facts) = (&flow.processors()[connection.from], &connection.facts);
+        let from = &flow.processors()[connection.from];
+        let facts = &connection.facts;
         let relationship = &from.spec.relationships[connection.relationship];
         let is_failure = from.spec.unconnected(connection.relationship) == Unconnected::DeadLetter;
 
@@ -80,7 +81,8 @@ impl Edge {
         let touched: IndexSet<_> =
             relationship.effects.iter().map(Effect::attribute).chain(promised).collect();
         let change = |name: &str| {
-            let (before, after) = (from.input.get(name), facts.get(name));
+            let before = from.input.get(name);
+            let after = facts.get(name);
             let is_same = before.map(Fact::to_string) == after.map(Fact::to_string);
             // Every failure has the same two attributes, and every FlowFile the core ones.
             if is_same || is_failure || CORE_ATTRIBUTES.iter().any(|(core, _)| *core == name) {

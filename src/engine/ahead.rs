@@ -14,8 +14,10 @@ const MOST_STEPS: usize = 16;
 
 /// For each processor, the numbers of those connections.
 pub(super) fn connections(flow: &CheckedFlow) -> Vec<Vec<usize>> {
-    let (processors, connections) = (flow.processors(), flow.connections());
-    let (mut exits, mut inlets) = (vec![Vec::new(); processors.len()], vec![0; processors.len()]);
+    let processors = flow.processors();
+    let connections = flow.connections();
+    let mut exits = vec![Vec::new(); processors.len()];
+    let mut inlets = vec![0; processors.len()];
     for (number, connection) in connections.iter().enumerate() {
         exits[connection.from].push(number);
         inlets[connection.to] += 1;

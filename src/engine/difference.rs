@@ -49,7 +49,8 @@ impl Difference {
         let before = old.map_or(&[][..], CheckedFlow::processors);
         let numbers: HashMap<_, _> = before.iter().map(|it| it.name.as_str()).zip(0..).collect();
         let names: HashSet<_> = new.processors().iter().map(|it| it.name.as_str()).collect();
-        let (had, has) = (old.map(queues).unwrap_or_default(), queues(new));
+        let had = old.map(queues).unwrap_or_default();
+        let has = queues(new);
         let step = |(number, it): (usize, &CheckedProcessor)| {
             let was = it.was.as_deref().filter(|was| !names.contains(was));
             match (numbers.get(it.name.as_str()), was.and_then(|was| numbers.get(was))) {
@@ -84,7 +85,8 @@ impl Difference {
 
 /// A running part follows from its settings, and from the types that it asks the checker for.
 fn builds_the_same(old: &CheckedProcessor, new: &CheckedProcessor) -> bool {
-    let (fields, cutting) = (new.input.fields(), new.spec.cutting.unwrap_or_default());
+    let fields = new.input.fields();
+    let cutting = new.spec.cutting.unwrap_or_default();
     let cuts_the_same = old.spec.cutting == new.spec.cutting;
     let reads_the_same = new.spec.reading.is_none() || old.input.fields() == fields;
     let same = Cell::new(old.fingerprint == new.fingerprint && reads_the_same && cuts_the_same);

@@ -82,7 +82,8 @@ impl Expanded {
     fn cross(&mut self, number: usize, broker: &CheckedBroker) {
         let flow = Arc::make_mut(&mut self.flow);
         let whole = CheckedConnection { via: None, ..flow.connections()[number].clone() };
-        let (from, to) = (&flow.processors()[whole.from], &flow.processors()[whole.to]);
+        let from = &flow.processors()[whole.from];
+        let to = &flow.processors()[whole.to];
         let trail = Trail {
             service: broker.name.clone(),
             from: from.name.clone(),
@@ -163,7 +164,8 @@ impl Expanded {
             );
         }
         for trail in self.current.iter().chain(&self.draining) {
-            let (actor, value) = (&format!("{flow}/{}", trail.receiver()), Some(to_json(trail)));
+            let actor = &format!("{flow}/{}", trail.receiver());
+            let value = Some(to_json(trail));
             if store.state(actor, &Trail::key()) != value {
                 let state = vec![(Trail::key(), value)];
                 match store.commit(Transaction { actor, time: now, state, ..Default::default() }) {
@@ -180,7 +182,8 @@ impl Expanded {
 impl Trail {
     /// The crossings of the flow called `flow` whose brokers may hold anything.
     pub fn all(memory: &Memory, flow: &str) -> Vec<Self> {
-        let (key, is_ours) = (Self::key(), |it: &&str| it.split('/').next() == Some(flow));
+        let key = Self::key();
+        let is_ours = |it: &&str| it.split('/').next() == Some(flow);
         let mut actors: Vec<_> = memory.actors().filter(is_ours).collect();
         actors.sort_unstable();
         let entries = actors.into_iter().flat_map(|actor| memory.state(actor));
@@ -234,7 +237,8 @@ fn lease(flow: &mut CheckedFlow, number: usize, broker: &CheckedBroker) {
         was: source.was.clone(),
         type_name: source.type_name,
     };
-    let (broker, config) = (broker.broker.clone(), source.config.clone());
+    let broker = broker.broker.clone();
+    let config = source.config.clone();
     let build =
         move |setup: &Setup| broker.clone().leased(lease.clone(), config.clone().processor(setup));
     source.config = Arc::new(Made(source.spec.clone(), build));
@@ -261,7 +265,8 @@ fn ends(
 ) -> [CheckedProcessor; 2] {
     let fingerprint = broker.fingerprint.and(&format!("{via:?}"));
     let [sender, receiver] = broker.broker.clone().ends(via);
-    let (queue, service) = (trail.queue(flow.name()), &trail.service);
+    let queue = trail.queue(flow.name());
+    let service = &trail.service;
     let end = |name, type_name, spec: Spec, description, build: Builder| CheckedProcessor {
         name,
         was: None,
@@ -283,8 +288,8 @@ fn ends(
         lease: None,
         sender: None,
     };
-    let (sink, source) =
-        (Spec::sink(Relationship::success()), Spec::source([Relationship::success()]));
+    let sink = Spec::sink(Relationship::success());
+    let source = Spec::source([Relationship::success()]);
     let sends = format!("Hands the FlowFiles of {queue} to `{service}`.");
     let receives = format!("Takes this engine's share of {queue} from `{service}`.");
     [
@@ -300,7 +305,8 @@ fn add(flow: &mut CheckedFlow, processor: CheckedProcessor) -> usize {
 
 /// `connection`, with the queue that its ends call for.
 fn named(flow: &CheckedFlow, connection: CheckedConnection) -> CheckedConnection {
-    let (from, to) = (&flow.processors()[connection.from], &flow.processors()[connection.to].name);
+    let from = &flow.processors()[connection.from];
+    let to = &flow.processors()[connection.to].name;
     let relationship = from.spec.relationships[connection.relationship].name.as_str();
     let kind = QueueKind::Connection { relationship, to };
     let queue = QueueName { flow: flow.name(), from: &from.name, kind }.to_string();

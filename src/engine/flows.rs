@@ -74,7 +74,8 @@ impl Flows {
 
     pub fn summary(&self) -> Summary {
         let held = self.store().queues().into_iter().filter(|it| it.depth.count + it.set_aside > 0);
-        let (queues, state) = (held.map(QueueSummary::new).collect(), self.scheduler.state.lock());
+        let queues = held.map(QueueSummary::new).collect();
+        let state = self.scheduler.state.lock();
         let mut nodes: Vec<_> = state.nodes().map(|(_, node)| node).collect();
         nodes.sort_by_key(|node| (node.plan.flow.name(), node.plan.number));
         let processors = nodes.into_iter().map(ProcessorSummary::new).collect();
@@ -84,10 +85,12 @@ impl Flows {
     /// Starts `flow`, in place of the one that has its name. Gives what that did to each processor.
     pub fn apply(&self, written: &Arc<CheckedFlow>) -> Result<Vec<(String, String)>, Error> {
         let _alone = self.changing.lock();
-        let (scheduler, common) = (&self.scheduler, &self.common);
+        let scheduler = &self.scheduler;
+        let common = &self.common;
         let old = self.installed.lock().get(written.name()).cloned();
         let (old_flow, old_ids) = old.map(|it| (it.flow, it.ids)).unzip();
-        let (old_flow, old_ids) = (old_flow.as_deref(), old_ids.unwrap_or_default());
+        let old_flow = old_flow.as_deref();
+        let old_ids = old_ids.unwrap_or_default();
         let trails = common.store.look(|memory| Trail::all(memory, written.name()));
         let before = common.store.look(|memory| version::latest(memory, written.name()));
         let expanded =
@@ -143,11 +146,13 @@ impl Flows {
         let leaving =
             replaced.filter_map(|step| step.forerunner()).chain(difference.removed.clone());
         let leaving = leaving.filter_map(|at| old?.processors().get(at)).map(actor).collect();
-        let (change, is_once) = (&Arc::new(Change { leaving }), self.common.once);
+        let change = &Arc::new(Change { leaving });
+        let is_once = self.common.once;
         let steps = flow.processors().iter().zip(&difference.steps).zip(ids);
         steps
             .map(|((checked, step), id)| {
-                let (waker, actor) = (&self.scheduler.waker(*id), &actor(checked));
+                let waker = &self.scheduler.waker(*id);
+                let actor = &actor(checked);
                 let open = || task::open(checked, &Opening { waker, is_once, actor, change });
                 step.kept().is_none().then(open).transpose().map_err(|error| Error::Open {
                     processor: actor.clone(),

@@ -75,7 +75,8 @@ impl Moves {
         let mut moves = Self { states, ..Self::default() };
         for old in held {
             let Some(name) = follow(old, flow.name(), &renames) else { continue };
-            let (mut new, order) = (name.to_string(), before.order_of(old));
+            let mut new = name.to_string();
+            let order = before.order_of(old);
             match name.kind {
                 QueueKind::Connection { to, .. } if !now.contains(new.as_str()) => {
                     let takes = |at: &&usize| processors[**at].spec.role != Role::Source;

@@ -70,7 +70,8 @@ pub(super) enum Flush {
 impl Node {
     /// `first` is open. If it cannot load its state, the first run finds that out again and says so.
     pub fn new(plan: Arc<Plan>, first: Box<dyn Processor>, now: Instant) -> Self {
-        let (checked, once) = (plan.processor(), plan.wiring.common.once);
+        let checked = plan.processor();
+        let once = plan.wiring.common.once;
         let ticker = checked.schedule.as_ref().filter(|_| !once).map(|it| Ticker::new(it, now));
         Self {
             concurrency: if first.is_stateless() { checked.concurrency } else { 1 },
@@ -113,12 +114,14 @@ impl Node {
         };
         let sent = self.plan.wiring.spec.relationships.iter().map(|it| sent(it).unwrap_or(0));
         self.tally = Tally { sent: sent.collect(), ..old.tally.clone() };
-        (self.meter, self.problems) = (old.meter, old.problems);
+        self.meter = old.meter;
+        self.problems = old.problems;
     }
 
     /// Makes the next run start from the state in the store. Gives the running parts, to be dropped.
     pub fn restart(&mut self) -> Vec<Box<dyn Processor>> {
-        (self.wait, self.woken) = (Wait::Nothing, true);
+        self.wait = Wait::Nothing;
+        self.woken = true;
         std::mem::take(&mut self.spare)
     }
 
@@ -155,7 +158,8 @@ impl Node {
         if self.sweep_due && !stopping {
             return Task { plan, work: None };
         }
-        (self.woken, self.resumed) = (false, false);
+        self.woken = false;
+        self.resumed = false;
         let work = Work {
             processor: self.spare.pop(),
             has_room: self.gate_open && !stopping,
@@ -203,7 +207,8 @@ impl Node {
 
     fn count(&mut self, finished: &Finished) {
         let actor = &self.plan.wiring.actor;
-        let (before, tally) = (self.tally.dead_letters, &finished.tally);
+        let before = self.tally.dead_letters;
+        let tally = &finished.tally;
         // The first, and then one for each tenfold, so that a flood of them does not flood the log.
         if let Some(reason) = &tally.reason
             && before.checked_ilog10() != (before + tally.dead_letters).checked_ilog10()
@@ -252,18 +257,22 @@ impl Node {
 
     /// What it waited for is durable.
     pub fn resume(&mut self) {
-        (self.wait, self.woken, self.resumed) = (Wait::Nothing, true, true);
+        self.wait = Wait::Nothing;
+        self.woken = true;
+        self.resumed = true;
     }
 
     /// Acts on whichever of its times have come.
     pub fn ring(&mut self, now: Instant) {
         if matches!(self.wait, Wait::Backoff(until) if until <= now) {
-            (self.wait, self.woken) = (Wait::Nothing, true);
+            self.wait = Wait::Nothing;
+            self.woken = true;
         }
         self.woken |= self.timer.take_if(|timer| *timer <= now).is_some();
         self.sweep_due |= self.sweep.take_if(|sweep| *sweep <= now).is_some();
         if self.ticker.as_mut().is_some_and(|ticker| ticker.ticks(now)) {
-            (self.gate_open, self.more) = (true, true);
+            self.gate_open = true;
+            self.more = true;
         }
     }
 

@@ -23,7 +23,8 @@ impl<'a> Paused<'a> {
 
     /// Waits until none has a transaction or an intent underway.
     pub fn until_at_rest(&self, patience: Duration) -> Result<(), Error> {
-        let (deadline, mut state) = (Instant::now() + patience, self.scheduler.state.lock());
+        let deadline = Instant::now() + patience;
+        let mut state = self.scheduler.state.lock();
         loop {
             if !matches!(state.phase, Phase::Opening | Phase::Running) {
                 return Err(Error::Stopping);

@@ -127,7 +127,8 @@ impl Plan {
             ports.neighbours.extend(in_loop.into_iter().flat_map(|(_, entrances)| entrances));
             ports.neighbours.sort_unstable();
             ports.neighbours.dedup();
-            let (waker, in_loop) = (waker(ids[number]), in_loop.map(|(limits, _)| limits.clone()));
+            let waker = waker(ids[number]);
+            let in_loop = in_loop.map(|(limits, _)| limits.clone());
             Ok(Self {
                 flow: flow.clone(),
                 number,
@@ -195,7 +196,9 @@ fn ranks(flow: &CheckedFlow) -> Vec<usize> {
     for (receiver, processor) in flow.processors().iter().enumerate() {
         processor.sender.into_iter().for_each(|sender| next[sender].push(receiver));
     }
-    let (mut ranks, mut seen, mut rank) = (vec![0; count], vec![false; count], count);
+    let mut ranks = vec![0; count];
+    let mut seen = vec![false; count];
+    let mut rank = count;
     for start in 0..count {
         let mut path =
             Vec::from_iter((!std::mem::replace(&mut seen[start], true)).then_some(start));

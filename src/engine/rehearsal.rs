@@ -73,7 +73,8 @@ impl Rehearsal {
 
     /// Runs one session, and hands `look` how many of the inputs it took and what it sent.
     pub fn run<T>(&self, cue: &Cue, look: impl FnOnce(usize, &Changes) -> T) -> Result<T> {
-        let (wiring, store) = (&self.wiring, &self.wiring.common.store);
+        let wiring = &self.wiring;
+        let store = &self.wiring.common.store;
         let own = cue.own_queue.map(|name| format!("{}[{name}]", wiring.actor));
         let queue = own.as_deref().unwrap_or(wiring.inlets[0].queue.name());
         store.set_stage(queue, cue.inputs, cue.runs, cue.next_id);
@@ -85,8 +86,8 @@ impl Rehearsal {
             byte_room: u64::MAX,
             ..RunLimits::default()
         };
-        let (mut session, mut processor) =
-            (Session::new(wiring, limits), task::build(&self.flow.processors()[self.number]));
+        let mut session = Session::new(wiring, limits);
+        let mut processor = task::build(&self.flow.processors()[self.number]);
         let ran =
             Error::catching(|| processor.load(&session).and_then(|()| processor.run(&mut session)));
         let seen = ran.map(|_| look(session.next_input() as usize, &session.changes));

@@ -22,7 +22,8 @@ use crate::processor::Role;
 pub(crate) fn recognise(flow: &Arc<CheckedFlow>, before: Option<&Frozen>) -> Arc<CheckedFlow> {
     let mut flow = flow.clone();
     if let Some(before) = before.filter(|before| *before != flow.frozen()) {
-        let (had, has) = (before.processors(), flow.frozen().processors());
+        let had = before.processors();
+        let has = flow.frozen().processors();
         pair(&mut flow, &had, &has, keeps_state, |it| (&it.kind, &it.properties));
         pair(&mut flow, &had, &has, |it| it.spec.checks_position, |it| (&it.kind, &it.feeds));
     }

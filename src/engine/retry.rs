@@ -27,7 +27,8 @@ impl Trouble {
         now: Instant,
         progress: Instant,
     ) -> Wait {
-        let (retry, actor) = (plan.processor().retry, &plan.wiring.actor);
+        let retry = plan.processor().retry;
+        let actor = &plan.wiring.actor;
         let new = || Self { since: now, tries: 0, message: String::new() };
         let trouble = slot.get_or_insert_with(new);
         // Other FlowFiles may have got through between the tries of the one that failed.

@@ -167,7 +167,8 @@ impl Scheduler {
     /// Whether an I/O thread is free for one more task. Only a system out of threads has none.
     fn has_io_thread(self: &Arc<Self>, state: &mut State) -> bool {
         if state.io_idle <= state.io_line.len() {
-            let (scheduler, named) = (self.clone(), std::thread::Builder::new().name("io".into()));
+            let scheduler = self.clone();
+            let named = std::thread::Builder::new().name("io".into());
             state.io_idle += usize::from(named.spawn(move || scheduler.serve_io()).is_ok());
         }
         state.io_idle > state.io_line.len()
@@ -205,7 +206,8 @@ impl Scheduler {
         id: NodeId,
         spare_threads: Option<usize>,
     ) -> Option<NodeId> {
-        let (stopping, mut next) = (state.phase != Phase::Running, None);
+        let stopping = state.phase != Phase::Running;
+        let mut next = None;
         let task = state.node(id).and_then(|node| {
             node.queued = false;
             node.is_ready(stopping).then(|| node.start(stopping))
@@ -225,12 +227,14 @@ impl Scheduler {
             if let Some(node) = state.node(id) {
                 let was_waiting = node.wait == Wait::Durable;
                 node.finish(finished, now, progress);
-                let (plan, waits) = (node.plan.clone(), node.wait == Wait::Durable && !was_waiting);
+                let plan = node.plan.clone();
+                let waits = node.wait == Wait::Durable && !was_waiting;
                 next = spare_threads.and_then(|_| state.claim_downstream(&plan));
                 plan.neighbours.iter().rev().for_each(|other| self.consider(state, *other));
                 self.consider(state, id);
                 if waits {
-                    let (store, scheduler) = (&plan.wiring.common.store, Arc::downgrade(self));
+                    let store = &plan.wiring.common.store;
+                    let scheduler = Arc::downgrade(self);
                     let then = move |synced| Self::durable(&scheduler, id, synced);
                     MutexGuard::unlocked(state, || store.when_durable(then));
                 }

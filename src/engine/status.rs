@@ -102,7 +102,8 @@ pub(super) fn set_parked(
 /// Parks every flow that has run on the store, and is not running now.
 pub(super) fn park_absent(flows: &Flows) -> store::Result<()> {
     let running = BTreeSet::from_iter(flows.all().iter().map(|flow| flow.name().to_owned()));
-    let (store, now) = (flows.store(), flows.common.clock.now());
+    let store = flows.store();
+    let now = flows.common.clock.now();
     let mut absent = store.look(Outline::all).into_keys().filter(|it| !running.contains(it));
     absent.try_for_each(|flow| set_parked(store, &flow, true, now))
 }

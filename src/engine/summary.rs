@@ -140,7 +140,8 @@ impl QueueSummary {
 
 impl ProcessorSummary {
     pub(super) fn new(node: &Node) -> Self {
-        let (wiring, tally) = (&node.plan.wiring, &node.tally);
+        let wiring = &node.plan.wiring;
+        let tally = &node.tally;
         let sent = wiring.outlets.iter().enumerate().map(|(at, outlet)| Sent {
             relationship: wiring.spec.relationships[at].name.to_string(),
             count: tally.sent.get(at).copied().unwrap_or(0),

@@ -72,13 +72,15 @@ impl Case {
 
     /// Runs the flow once, and says whether it got everything done.
     fn run(&self, disk: &SimDisk, patience: Duration) -> bool {
-        let (source, registry) =
-            (Source::new("sweep.yaml", &self.flow()), crate::builtin::registry());
+        let source = Source::new("sweep.yaml", &self.flow());
+        let registry = crate::builtin::registry();
         let flow = crate::check::check(source, &Options::default(), &registry).into_flow().unwrap();
-        let (data_dir, give_up_after) = ("/store".into(), patience);
+        let data_dir = "/store".into();
+        let give_up_after = patience;
         let mut settings =
             Settings { data_dir, once: true, threads: 1, give_up_after, ..Settings::default() };
-        (settings.store.disk_reserve, settings.store.inline_bytes) = (4096, 4);
+        settings.store.disk_reserve = 4096;
+        settings.store.inline_bytes = 4;
         let summary =
             Engine::open_on([flow], &settings, disk.volume(), Clock::System).and_then(Engine::run);
         assert!(summary.is_ok() || disk.has_failed(), "{summary:?}");

@@ -103,7 +103,9 @@ fn run(plan: &Plan, work: Work, spare_threads: usize, finished: &mut Finished) -
         load(open(plan.processor(), &opening)?, plan)
     };
     let mut processor = processor.map_or_else(anew, Ok)?;
-    let (start, mut handled, inlets) = (Instant::now(), 0, &plan.wiring.inlets);
+    let start = Instant::now();
+    let mut handled = 0;
+    let inlets = &plan.wiring.inlets;
     let mut limits =
         if has_room { plan.pressure.limits(inlets, rotation) } else { RunLimits::default() };
     let mut elapsed = Duration::ZERO;

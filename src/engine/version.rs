@@ -18,7 +18,8 @@ pub(super) fn of(flow: &CheckedFlow) -> u64 {
 }
 
 pub(super) fn save(flow: &CheckedFlow, store: &Store, now: i64) -> store::Result<()> {
-    let (actor, new) = (flow.name(), encode(&(of(flow), flow.frozen())));
+    let actor = flow.name();
+    let new = encode(&(of(flow), flow.frozen()));
     let old = store.state(actor, KEYS[0]);
     if old.as_ref() == Some(&new) || new.len() > MOST_BYTES {
         return Ok(());

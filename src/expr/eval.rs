@@ -107,7 +107,8 @@ impl<'a> Evaluator<'a> {
     fn under(&self, mode: Mode) -> Self {
         let mut context = self.context;
         context.mode = mode;
-        let (visited, handled) = (self.visited.clone(), self.handled.clone());
+        let visited = self.visited.clone();
+        let handled = self.handled.clone();
         Self { context, visited, handled, runs_data: self.runs_data }
     }
 

@@ -82,9 +82,12 @@ fn standard_operators(source: &str) -> Cow<'_, str> {
 fn standard(source: &str) -> Result<(String, Option<usize>), &'static str> {
     let dotted = format!(".{source}");
     let mut rest = source.strip_prefix(['$', '@']).unwrap_or(&dotted);
-    let (mut path, mut stem, mut repeating) = ("$".to_owned(), None, 0);
+    let mut path = "$".to_owned();
+    let mut stem = None;
+    let mut repeating = 0;
     while !rest.is_empty() {
-        let (start, step) = (path.len(), rest.trim_start_matches('.'));
+        let start = path.len();
+        let step = rest.trim_start_matches('.');
         let dots = rest.len() - step.len();
         path.push_str(if dots > 1 { ".." } else { "" });
         let (length, is_many) = if step.starts_with('[') {

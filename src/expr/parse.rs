@@ -62,7 +62,8 @@ impl Parser<'_> {
             // Before a brace, each pair of signs stands for one, and a sign left over opens.
             let start = scan.at;
             let signs = scan.take_while(|c| c == sign);
-            let (braced, closed) = (scan.rest().starts_with('{'), last_close > Some(scan.at));
+            let braced = scan.rest().starts_with('{');
+            let closed = last_close > Some(scan.at);
             let opens = braced && signs.len() % 2 == 1;
             if opens && !closed && mode == Mode::Strict {
                 scan.at += 1;
@@ -195,7 +196,8 @@ impl Parser<'_> {
         let site = mix(mix(self.site) ^ self.calls as u64);
         let usage = |error: ParseError| match error.help {
             None if error.kind == ParseErrorKind::Expression => {
-                let (signature, example) = (function.signature(), function.example.0);
+                let signature = function.signature();
+                let example = function.example.0;
                 error.help(format!("it is written `{signature}`, as in `{example}`"))
             }
             _ => error,

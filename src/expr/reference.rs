@@ -57,7 +57,8 @@ fn row(function: &Function) -> [String; 6] {
         | Gives::Or => "bool",
     };
     let (example, result) = function.example;
-    let (signature, doc) = (code(&function.signature()), function.doc.to_owned());
+    let signature = code(&function.signature());
+    let doc = function.doc.to_owned();
     [subject.to_owned(), signature, gives.to_owned(), doc, code(example), code(result)]
 }
 

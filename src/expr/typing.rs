@@ -68,7 +68,8 @@ pub(super) fn type_of(
     }
     let names = |outcome| typed.proof.case(outcome).attributes().map(str::to_owned).collect();
     let proven = |outcome| typed.proof.case(outcome).fields().map(str::to_owned).collect();
-    let (mut reads, mut fields) = (Vec::new(), Vec::new());
+    let mut reads = Vec::new();
+    let mut fields = Vec::new();
     for (read, is_field) in typer.reads.into_iter().zip(typer.is_field) {
         if is_field { &mut fields } else { &mut reads }.push(read);
     }

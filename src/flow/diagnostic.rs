@@ -120,7 +120,8 @@ pub struct Diagnostic {
 
 impl Diagnostic {
     pub(crate) fn new(severity: Severity, code: Code, message: impl Into<String>) -> Self {
-        let (related, notes) = (Vec::new(), Vec::new());
+        let related = Vec::new();
+        let notes = Vec::new();
         let message = message.into();
         Self { severity, code, message, span: None, label: None, related, notes, help: None }
     }

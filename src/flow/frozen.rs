@@ -76,7 +76,8 @@ impl Frozen {
 impl Definition {
     /// Call it once every processor's properties have been read, since that marks the secrets.
     pub fn freeze(&self) -> Frozen {
-        let (cx, mut given) = (&self.root.cx, Vec::new());
+        let cx = &self.root.cx;
+        let mut given = Vec::new();
         let secrets = &cx.secrets.borrow();
         let mut writer = Writer { text: String::new(), secrets, hidden: HashSet::default() };
         if let Kind::Map(entries) = &self.root.node.kind {

@@ -31,8 +31,10 @@ impl Definition {
     /// since that is what marks the secrets.
     pub fn hash(&self) -> [u8; 32] {
         let secrets = self.root.cx.secrets.borrow();
-        let (secrets, files) = (&*secrets, &*self.root.cx.files.borrow());
-        let (digest, services) = (Sha256::new(), &HashMap::default());
+        let secrets = &*secrets;
+        let files = &*self.root.cx.files.borrow();
+        let digest = Sha256::new();
+        let services = &HashMap::default();
         let mut hasher = Hasher { digest, secrets, files, parameters: None, services };
         for (key, value) in self.root.entries() {
             if key.as_str() != "parameters" {
@@ -75,9 +77,12 @@ impl Definition {
     }
 
     fn fingerprint(&self, feed: impl FnOnce(&mut Hasher)) -> Fingerprint {
-        let (cx, secrets) = (&self.root.cx, &HashSet::default());
-        let (digest, files) = (Sha256::new(), &*cx.files.borrow());
-        let (parameters, services) = (cx.parameters.get(), &cx.services.borrow().uses);
+        let cx = &self.root.cx;
+        let secrets = &HashSet::default();
+        let digest = Sha256::new();
+        let files = &*cx.files.borrow();
+        let parameters = cx.parameters.get();
+        let services = &cx.services.borrow().uses;
         let mut hasher = Hasher { digest, secrets, files, parameters, services };
         hasher.text(if cx.lenient.get() { b'L' } else { b'S' }, &cx.folder.to_string_lossy());
         feed(&mut hasher);

@@ -175,7 +175,8 @@ impl Declaration {
         // A wrong default is a mistake in the file, whatever overrides it today.
         let default = self.default.as_ref().map(|it| given(it, "its default", it.span(), false));
         let default = default.transpose()?;
-        let (is_test, is_secret) = (options.mode == Mode::Test, self.kind == ParameterType::Secret);
+        let is_test = options.mode == Mode::Test;
+        let is_secret = self.kind == ParameterType::Secret;
         if let Some(text) = options.parameters.get(name.as_str()) {
             let origin = if is_test { "the test's value" } else { "the value from `-p`" };
             return given(text, origin, name.span(), !is_test);

@@ -76,7 +76,8 @@ pub(crate) struct Retry {
 
 impl Default for Retry {
     fn default() -> Self {
-        let (backoff, max_backoff) = (Duration::from_millis(100), Duration::from_millis(30_000));
+        let backoff = Duration::from_millis(100);
+        let max_backoff = Duration::from_millis(30_000);
         Self { attempts: None, backoff, max_backoff }
     }
 }

@@ -147,7 +147,8 @@ impl Source {
         let mut text = Cow::from(&self.text[range.clone()]);
         let credentials = self.credentials.get_or_init(|| super::credentials::in_flow(&self.text));
         for secret in self.concealed.lock().iter().chain(credentials) {
-            let (start, end) = (secret.start.max(range.start), secret.end.min(range.end));
+            let start = secret.start.max(range.start);
+            let end = secret.end.min(range.end);
             if start < end {
                 let star = |byte| if byte == b'\n' { '\n' } else { '*' };
                 let stars: String = self.text[start..end].bytes().map(star).collect();
@@ -223,7 +224,8 @@ fn visible_units(raw: &str) -> impl Iterator<Item = Range<usize>> {
     };
     std::iter::from_fn(move || {
         loop {
-            let (start, rest) = (at, raw.get(at..)?);
+            let start = at;
+            let rest = raw.get(at..)?;
             let first = rest.chars().next()?;
             let (length, visible) = match (style, first) {
                 (Some('"'), '\\') => escape(rest)?,

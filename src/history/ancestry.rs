@@ -20,8 +20,8 @@ pub(super) struct Parents {
 /// The FlowFile `id` and its ancestors, with `limit` members of each merge. One whose making is
 /// not in the history has no parents.
 pub(super) fn of(archive: &Archive, id: u64, limit: usize) -> Result<BTreeMap<u64, Parents>> {
-    let (mut family, mut unborn) =
-        (BTreeMap::from([(id, Parents::default())]), BTreeSet::from([id]));
+    let mut family = BTreeMap::from([(id, Parents::default())]);
+    let mut unborn = BTreeSet::from([id]);
     for (first, reach) in archive.index().rev() {
         if !unborn.has_any(reach.others) {
             continue;

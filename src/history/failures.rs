@@ -25,7 +25,8 @@ pub(super) fn verdict(
 /// The descendants of the FlowFile `id` that failed, with their ancestors. Others that shared a
 /// transaction with a descendant may be among them.
 pub(super) fn below(archive: &Archive, id: u64) -> Result<Ranges> {
-    let (mut near, mut failed) = (Ranges::default(), Ranges::default());
+    let mut near = Ranges::default();
+    let mut failed = Ranges::default();
     near.insert(id);
     for (first, reach) in archive.index() {
         if !near.overlaps(reach.inputs) && !near.overlaps(reach.others) {

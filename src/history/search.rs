@@ -20,7 +20,8 @@ pub(crate) fn search(
     wanted: impl Fn(&FlowFile) -> bool,
     limit: usize,
 ) -> Result<(Vec<FlowFile>, bool)> {
-    let (mut found, mut has_more) = (BTreeMap::new(), false);
+    let mut found = BTreeMap::new();
+    let mut has_more = false;
     let mut add = |Queued { flowfile, .. }| {
         found.entry(flowfile.id).or_insert(flowfile);
         if found.len() > limit.min(MOST_FOUND) {

@@ -42,8 +42,8 @@ pub(super) fn step(
         }
     }
     let merged_into = input.and_then(|input| input.merged_into);
-    let (birth, relationship) =
-        (output.and_then(|it| it.birth), output.and_then(|it| it.relationship));
+    let birth = output.and_then(|it| it.birth);
+    let relationship = output.and_then(|it| it.relationship);
     let changes = after.map(|after| changes(before, after)).unwrap_or_default();
     // The store may have copied the content of one that only passed through a queue of its own.
     let may_rewrite = !recorded.is_command() && input.is_none_or(|it| own_name(it.queue).is_none());
@@ -89,8 +89,8 @@ fn changes(before: Option<&Queued>, after: &Queued) -> IndexMap<String, Option<S
         return IndexMap::new();
     }
     let blank = FlowFile::default();
-    let (old, new) =
-        (&before.map_or(&blank, |it| &it.flowfile).attributes, &after.flowfile.attributes);
+    let old = &before.map_or(&blank, |it| &it.flowfile).attributes;
+    let new = &after.flowfile.attributes;
     let set = new.iter().filter(|(name, value)| old.get(name) != Some(value));
     let removed = old.iter().filter(|(name, _)| new.get(name).is_none());
     let set = set.map(|(name, value)| (name.into(), Some(value.into())));

@@ -137,7 +137,8 @@ impl Trace<'_> {
         if last.as_ref().is_some_and(|last| last.is_known) {
             return last;
         }
-        let (archive, family) = (self.archive, &self.family);
+        let archive = self.archive;
+        let family = &self.family;
         if let Some(first) = archive
             .snapshot_before(now)
             .filter(|first| *first > arrived && *first != self.snapshot.0)
@@ -155,7 +156,8 @@ impl Trace<'_> {
         let outputs = recorded.outputs(self.archive, &self.family).into_iter();
         let outputs: BTreeMap<_, _> = outputs.map(|output| (output.id(), output)).collect();
         for id in inputs.keys().chain(outputs.keys()).collect::<BTreeSet<_>>() {
-            let (input, output) = (inputs.get(id), outputs.get(id));
+            let input = inputs.get(id);
+            let output = outputs.get(id);
             if output.is_none() && recorded.may_hide(self.archive, *id) {
                 self.family.entry(*id).and_modify(|member| member.has_gap = true);
                 continue;
@@ -238,7 +240,8 @@ impl Trace<'_> {
         recorded: &Recorded,
         inputs: &BTreeMap<u64, Input>,
     ) -> BTreeMap<u64, u64> {
-        let (archive, mut children) = (self.archive, BTreeMap::new());
+        let archive = self.archive;
+        let mut children = BTreeMap::new();
         let link = |output: Output| Some((output.id(), output.parent()?));
         // A step that stages its outputs is the last of its batch.
         let splitter =
@@ -330,7 +333,8 @@ impl Trace<'_> {
         if let Some(held) = steps
             .pop_if(|last| last.event == Event::Held && last.by == step.by && last.to == step.from)
         {
-            (step.from, step.replayable) = (held.from, held.replayable);
+            step.from = held.from;
+            step.replayable = held.replayable;
             again = (id == self.id).then(|| self.again.remove(&held.step)).flatten();
         }
         if steps.len() >= MOST_STEPS {
@@ -343,16 +347,18 @@ impl Trace<'_> {
     }
 
     fn finish(mut self) -> Result<(Lineage, BTreeMap<u64, Again>)> {
-        let (archive, open) = (self.archive, self.open());
+        let archive = self.archive;
+        let open = self.open();
         for (queue, queued) in archive.present().find(archive, |ids| open.has_any(ids)) {
             let Some(member) = self.family.get_mut(&queued.flowfile.id.0) else { continue };
             member.seen(queued.arrival.frame);
             member.relative.failed |= QueueName::is_dead_letters(queue);
-            (member.relative.waiting_in, member.last) = (Some(queue.into()), Some(queued));
+            member.relative.waiting_in = Some(queue.into());
+            member.last = Some(queued);
         }
         let is_cut = self.family.values().any(|member| !member.is_born);
-        let (asked, start) =
-            (&self.family[&self.id], if is_cut { start_of(archive)? } else { None });
+        let asked = &self.family[&self.id];
+        let start = if is_cut { start_of(archive)? } else { None };
         if asked.last.is_none() && asked.relative.steps.is_empty() {
             let start = start.map_or("it is empty".into(), |time| format!("it starts at {time}"));
             bail!("FlowFile {} is in no queue, and not in the history; {start}", self.id);
@@ -378,8 +384,8 @@ impl Trace<'_> {
             let uuid = archive.store().uuid(FlowFileId(id)).to_string();
             Relative { id, uuid, attributes, ..relative }
         });
-        let (flowfiles, cut) =
-            (failures::first(flowfiles.collect()), cut.into_iter().flatten().collect());
+        let flowfiles = failures::first(flowfiles.collect());
+        let cut = cut.into_iter().flatten().collect();
         Ok((Lineage { id: self.id, flowfiles, cut }, self.again))
     }
 }

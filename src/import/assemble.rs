@@ -25,7 +25,8 @@ pub(super) fn document(
     graph: &Graph,
     refused: &BTreeMap<usize, String>,
 ) -> Document {
-    let (parameters, mut refused) = (Parameters::new(canvas), refused.clone());
+    let parameters = Parameters::new(canvas);
+    let mut refused = refused.clone();
     let mappings = loop {
         let of =
             |node| super::map::of(Surroundings { graph, node }, &parameters, refused.get(&node));
@@ -100,7 +101,8 @@ impl<'a> Assembly<'a> {
     }
 
     fn connect(&mut self, node: usize) {
-        let (graph, mapping) = (self.graph, &self.mappings[node]);
+        let graph = self.graph;
+        let mapping = &self.mappings[node];
         if graph.nodes[node].component.is_disabled {
             return;
         }
@@ -132,7 +134,8 @@ impl<'a> Assembly<'a> {
     }
 
     fn follow(&mut self, from: &Port, edge: &Edge) {
-        let (target, steps) = (&self.mappings[edge.to], &self.steps[edge.to]);
+        let target = &self.mappings[edge.to];
+        let steps = &self.steps[edge.to];
         let entry = target.entry.filter(|_| !self.graph.nodes[edge.to].component.is_disabled);
         let to = steps[entry.unwrap_or(target.main())].clone();
         let sorters =
@@ -234,13 +237,16 @@ impl<'a> Assembly<'a> {
         let root = &canvas.groups[0];
         document.name = names::short(&root.name, "flow");
         document.description = prose(&root.comments);
-        (document.services, document.connections) = (services.entries, self.connections);
+        document.services = services.entries;
+        document.connections = self.connections;
         document
     }
 
     fn entry(&mut self, node: usize, number: usize, services: &mut Services) -> Entry {
-        let (component, mapping) = (self.graph.nodes[node].component, &self.mappings[node]);
-        let (step, name) = (&mapping.steps[number], &self.steps[node][number]);
+        let component = self.graph.nodes[node].component;
+        let mapping = &self.mappings[node];
+        let step = &mapping.steps[number];
+        let name = &self.steps[node][number];
         let mut body = map! {"type" => step.kind.as_str()};
         let settings = || step.settings.iter().cloned();
         let mut description: Vec<_> =

@@ -136,7 +136,8 @@ impl Component {
 
     /// Its name without its type, where it says more than that.
     pub fn title(&self) -> &str {
-        let (name, kind) = (self.name.trim(), self.kind());
+        let name = self.name.trim();
+        let kind = self.kind();
         match name.strip_prefix(kind) {
             Some("") => kind.split('_').next().unwrap_or(kind),
             Some(rest)

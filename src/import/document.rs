@@ -61,7 +61,8 @@ impl Entry {
         }
         let mut text = format!("{}:\n", yaml::key(&self.name));
         self.body.write_entries(2, &mut text);
-        let (start, lead) = (out.len(), if self.is_disabled { "  # " } else { "  " });
+        let start = out.len();
+        let lead = if self.is_disabled { "  # " } else { "  " };
         for line in text.split_inclusive('\n') {
             *out += if line == "\n" { lead.trim_end() } else { lead };
             *out += line;
@@ -74,7 +75,8 @@ impl Entry {
 
 impl Document {
     pub fn write(&self) -> (String, Owners<'_>) {
-        let (mut out, mut owners) = (String::new(), Owners::default());
+        let mut out = String::new();
+        let mut owners = Owners::default();
         let description = Some(self.description.as_str()).filter(|it| !it.is_empty());
         map! {"version" => 1, "name" => &*self.name, "description" => description, "check" => "lenient"}
             .write_entries(0, &mut out);

@@ -57,7 +57,8 @@ impl<'a> Graph<'a> {
         let mut nodes: Vec<_> = sorted.iter().map(node).collect();
         edges.sort_by_key(|edge| numbers[edge.from]);
         for (at, edge) in edges.iter_mut().enumerate() {
-            (edge.from, edge.to) = (numbers[edge.from], numbers[edge.to]);
+            edge.from = numbers[edge.from];
+            edge.to = numbers[edge.to];
             nodes[edge.from].outgoing.push(at);
             nodes[edge.to].incoming.push(at);
         }
@@ -98,7 +99,8 @@ fn edges(canvas: &Canvas) -> Result<Vec<Edge>, Unreadable> {
             && !fed.contains(&at)
             && !around.any(|it| inhabited.contains(&it))
     };
-    let (mut edges, mut hops) = (Vec::new(), 0);
+    let mut edges = Vec::new();
+    let mut hops = 0;
     for first in canvas.connections.iter().filter(|it| !is_junction(it.from) || is_entry(it.from)) {
         let unnamed = ["success".to_owned()];
         let names =

@@ -94,7 +94,8 @@ impl Mapping {
 
     /// Adds a step that is not connected yet.
     pub fn add(&mut self, suffix: &str, kind: &str, properties: Yaml) -> usize {
-        let (suffix, kind) = (suffix.into(), kind.into());
+        let suffix = suffix.into();
+        let kind = kind.into();
         self.steps.push(Mapped { suffix, kind, properties, settings: Vec::new() });
         self.steps.len() - 1
     }

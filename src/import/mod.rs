@@ -74,7 +74,8 @@ pub(crate) fn import(
     }
     let graph = flatten::Graph::of(&canvas)?;
     let options = Options { mode: Mode::Validate, ..Options::default() };
-    let (mut refused, mut round) = (BTreeMap::new(), 0);
+    let mut refused = BTreeMap::new();
+    let mut round = 0;
     loop {
         let document = assemble::document(&canvas, &graph, &refused);
         let (text, owners) = document.write();
@@ -97,7 +98,8 @@ pub(crate) fn import(
         round += 1;
         if refused.len() == known || round == MAX_ROUNDS {
             let (marked, notes) = document.remarks();
-            let (processors, marked_processors) = (document.processors, document.marked_processors);
+            let processors = document.processors;
+            let marked_processors = document.marked_processors;
             return Ok(Imported { report, processors, marked_processors, marked, notes });
         }
     }

@@ -9,7 +9,8 @@ pub(super) fn sorted(next: &[Vec<usize>]) -> (Vec<usize>, Vec<usize>) {
     }
     // The order is that in which a search finishes, backwards. So it takes what is to be last first.
     let starts = (0..next.len()).rev().filter(|at| before[*at].is_empty());
-    let (mut seen, mut finished) = (vec![false; next.len()], Vec::new());
+    let mut seen = vec![false; next.len()];
+    let mut finished = Vec::new();
     for start in starts.chain(0..next.len()) {
         search(start, next, &mut seen, |node| finished.push(node));
     }

@@ -68,7 +68,8 @@ impl<'a> Parameters<'a> {
     fn find(&self, group: usize, name: &str) -> Option<(&'a str, &'a Parameter)> {
         let canvas = self.canvas;
         let context = canvas.outwards(group).find_map(|at| canvas.groups[at].context.as_deref());
-        let (mut open, mut seen) = (Vec::from_iter(context), HashSet::default());
+        let mut open = Vec::from_iter(context);
+        let mut seen = HashSet::default();
         while let Some(title) = open.pop() {
             let Some(context) = canvas.contexts.get(title).filter(|_| seen.insert(title)) else {
                 continue;

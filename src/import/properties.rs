@@ -235,7 +235,8 @@ impl<'a> Properties<'a> {
 
     /// The same for the property that has `value`.
     pub fn secret_for(&self, value: &str, name: &str) -> String {
-        let (component, parameters) = (self.component, self.parameters);
+        let component = self.component;
+        let parameters = self.parameters;
         match Some(value).filter(|value| value.starts_with("#{") && value.ends_with('}')) {
             Some(value) => parameters.renamed(component.group, value, true),
             None => parameters.secret(&format!("{component:p}"), &self.own(name)),
@@ -254,7 +255,8 @@ impl<'a> Properties<'a> {
     /// The service that `keys` names.
     pub fn service(&self, keys: &str) -> Carried<Option<Self>> {
         let Some(id) = self.raw(keys) else { return Ok(None) };
-        let (canvas, group) = (self.parameters.canvas, self.component.group);
+        let canvas = self.parameters.canvas;
+        let group = self.component.group;
         let id = self.parameters.filled(group, id).map_err(|why| self.refusal(keys, &why))?;
         let name = canvas.external.get(&id).map_or("a service".into(), |name| quoted(name));
         let missing = || self.refusal(keys, &format!("is {name} that is not in the file"));

@@ -105,7 +105,9 @@ impl<'a> Surroundings<'a> {
 
     /// The components before this one, or else after it, as far as each `passes`.
     fn reach(self, is_backwards: bool, passes: impl Fn(&Component) -> bool) -> Vec<&'a Component> {
-        let (graph, mut open, mut seen) = (self.graph, vec![self.node], BTreeSet::new());
+        let graph = self.graph;
+        let mut open = vec![self.node];
+        let mut seen = BTreeSet::new();
         while let Some(node) = open.pop() {
             let before = graph.entering(node).map(|it| it.from).filter(|_| is_backwards);
             let after = graph.leaving(node).map(|it| it.to).filter(|_| !is_backwards);

@@ -134,7 +134,8 @@ impl Attributes {
         spans: &mut Vec<u32>,
     ) -> impl Iterator<Item = (&'a [u8], &'a [u8])> + use<'a> {
         spans.clear();
-        let (ours, theirs) = (self.packed.as_bytes(), base.packed.as_bytes());
+        let ours = self.packed.as_bytes();
+        let theirs = base.packed.as_bytes();
         let keeps_all = std::ptr::eq(ours, theirs) || ours.starts_with(theirs);
         let at = if keeps_all { theirs.len() } else { self.spans_of(base, spans) };
         self.slots(at).map(|slot| (&ours[slot.key..slot.value], &ours[slot.value..slot.end]))
@@ -144,8 +145,8 @@ impl Attributes {
     fn spans_of(&self, base: &Self, spans: &mut Vec<u32>) -> usize {
         spans.push(0);
         // Siblings mostly differ only near their end.
-        let (ours, theirs) =
-            (self.packed.as_bytes().as_chunks::<16>().0, base.packed.as_bytes().as_chunks().0);
+        let ours = self.packed.as_bytes().as_chunks::<16>().0;
+        let theirs = base.packed.as_bytes().as_chunks().0;
         let same = 16 * ours.iter().zip(theirs).take_while(|(ours, theirs)| ours == theirs).count();
         let (mut at, mut dropped) = (0, 0);
         for slot in base.slots(0) {
@@ -190,7 +191,8 @@ impl Attributes {
 
     #[inline]
     fn find_from(&self, mut at: usize, name: &str) -> Option<Slot> {
-        let (bytes, name) = (self.packed.as_bytes(), name.as_bytes());
+        let bytes = self.packed.as_bytes();
+        let name = name.as_bytes();
         while let Some(slot) = slot_at(bytes, at) {
             // Names of one length mostly differ in their last byte.
             if slot.value - slot.key == name.len()
@@ -286,7 +288,8 @@ pub(crate) fn is_same(a: &[u8], b: &[u8]) -> bool {
 #[inline]
 fn signature(name: &str) -> u64 {
     let byte = |at: usize| u64::from(name.as_bytes().get(at).copied().unwrap_or(0));
-    let (len, last) = (name.len(), name.len().wrapping_sub(1));
+    let len = name.len();
+    let last = name.len().wrapping_sub(1);
     let ends = byte(0) | byte(last) << 8 | byte(last.wrapping_sub(1)) << 16 | (len as u64) << 24;
     let hash = ends.wrapping_mul(0x9e37_79b9_7f4a_7c15);
     1 << (hash >> 58) | 1 << (hash >> 52 & 63)

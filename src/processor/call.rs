@@ -110,11 +110,13 @@ impl<C: Call> Adapter<C> {
         let client = self.client.as_ref().expect("it is opened before it runs");
         let wiring = session.wiring;
         session.store().sync()?;
-        let (start, mut used) = (Instant::now(), 0);
+        let start = Instant::now();
+        let mut used = 0;
         session.limits.deadline = Some(start + BATCH_TIME);
         let mut item = Item::new(wiring, session.now(), taken.get(0));
         while used < taken.len() {
-            let (input, index) = (taken.get(used), used as u32);
+            let input = taken.get(used);
+            let index = used as u32;
             let is_held = || self.caller.wait(&session.context(input)).is_some();
             if used > 0 && (session.limits.is_filled_by(&session.changes) || is_held()) {
                 break;

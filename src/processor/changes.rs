@@ -220,7 +220,8 @@ impl Changes {
     fn spill(&mut self) -> Result<()> {
         let start = || Staging::new(self.wiring.common.store.clone(), self.staged);
         self.staging.get_or_insert_with(start).add(&mut self.puts)?;
-        (self.pending, self.pending_bytes) = (0, 0);
+        self.pending = 0;
+        self.pending_bytes = 0;
         Ok(())
     }
 
@@ -229,7 +230,8 @@ impl Changes {
     pub fn append_step(&mut self, step: &mut Self) -> Result<()> {
         if let Some(staging) = step.staging.take() {
             step.staged = staging.finish(&mut step.puts, &mut step.written)?;
-            (step.pending, step.pending_bytes) = (0, 0);
+            step.pending = 0;
+            step.pending_bytes = 0;
         }
         self.append(step)
     }

@@ -33,7 +33,8 @@ fn breach(
     let effects = &declared.effects;
     for (at, effect) in effects.iter().enumerate() {
         let name = effect.attribute();
-        let (value, before) = (output.get(name), input.and_then(|input| input.get(name)));
+        let value = output.get(name);
+        let before = input.and_then(|input| input.get(name));
         let holds = match effect {
             Effect::Set(_, ty) => value.is_some_and(|text| ty.admits(&text)),
             Effect::MaySet(_, ty) => value == before || value.is_none_or(|text| ty.admits(&text)),

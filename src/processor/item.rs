@@ -93,7 +93,8 @@ impl<'a> Item<'a> {
     pub(crate) fn read_part(&mut self, content: &Content) -> Result<Bytes> {
         let len = content.len();
         if len > MAX_READ_BYTES {
-            let (name, limit) = (self.wiring.type_name, MAX_READ_BYTES >> 20);
+            let name = self.wiring.type_name;
+            let limit = MAX_READ_BYTES >> 20;
             let reason = format!("the content has {len} bytes, and {name} reads up to {limit} MiB");
             return Err(Error::BadData(format!("{reason}; split it first")));
         }
@@ -181,7 +182,8 @@ impl<'a> Item<'a> {
 
     #[inline]
     pub(super) fn child_with(&self, attributes: Attributes, content: Content) -> FlowFile {
-        let (input, id) = (self.input, self.store().new_id());
+        let input = self.input;
+        let id = self.store().new_id();
         FlowFile {
             id,
             parent: input.id,
@@ -248,20 +250,22 @@ impl<'a> Item<'a> {
         delimiter: u8,
         work: impl FnOnce(&mut Item) -> Result<Route>,
     ) -> Result<Route> {
-        let (store, written) = (self.store(), &mut self.step.written);
+        let store = self.store();
+        let written = &mut self.step.written;
         let Some(content) = formulas::take_off(store, &self.input.content, delimiter, written)?
         else {
             return work(self);
         };
-        let (plain, wiring) =
-            (FlowFile { content, ..self.input.clone() }, self.step.wiring.clone());
+        let plain = FlowFile { content, ..self.input.clone() };
+        let wiring = self.step.wiring.clone();
         let mut item =
             Item { queued: self.input, index: self.index, ..Item::new(&wiring, self.now, &plain) };
         std::mem::swap(&mut item.step, &mut self.step);
         let route = work(&mut item)?;
         let mut output = FlowFile::clone(&item);
         item.guard_again(&mut output, route)?;
-        (self.step, self.changed) = (item.step, Some(output));
+        self.step = item.step;
+        self.changed = Some(output);
         Ok(route)
     }
 
@@ -286,7 +290,8 @@ impl<'a> Item<'a> {
 
     /// One item serves a whole batch, so that neighbours share the block that was last read.
     pub(super) fn new(wiring: &'a Arc<Wiring>, now: i64, first: &'a FlowFile) -> Self {
-        let (reader, step) = (wiring.common.store.reader(), Changes::new(wiring));
+        let reader = wiring.common.store.reader();
+        let step = Changes::new(wiring);
         Self {
             wiring,
             now,
@@ -310,8 +315,11 @@ impl<'a> Item<'a> {
         changes: &mut Changes,
         work: impl FnOnce(&mut Item) -> Result<Route>,
     ) -> Result<()> {
-        (self.queued, self.has_fetched) = (input, false);
-        (self.input, self.index, self.changed) = (input, index, None);
+        self.queued = input;
+        self.has_fetched = false;
+        self.input = input;
+        self.index = index;
+        self.changed = None;
         let route = self.wiring.common.crashes.run(input, || {
             let route = match self.wiring.spec.guarded_by(input) {
                 Some(delimiter) => self.unguarded(delimiter, work)?,

@@ -102,7 +102,9 @@ impl<P: Publisher> Processor for Adapter<P> {
         };
         // Turning a FlowFile away is only rehearsed here, since the batch may end before it.
         let mut rehearsal = Changes::new(session.wiring);
-        let (mut admitted, mut flowfiles, mut bytes) = (Vec::new(), Vec::new(), 0);
+        let mut admitted = Vec::new();
+        let mut flowfiles = Vec::new();
+        let mut bytes = 0;
         for (flowfile, index) in (0..taken.len()).map(|at| taken.get(at)).zip(0..) {
             if bytes >= MOST_BYTES {
                 break;
@@ -115,7 +117,8 @@ impl<P: Publisher> Processor for Adapter<P> {
             }
         }
         let (outcomes, mut fault) = self.send(flowfiles, session)?;
-        let (mut outcomes, mut used) = (outcomes.into_iter(), 0);
+        let mut outcomes = outcomes.into_iter();
+        let mut used = 0;
         for (is_admitted, index) in admitted.into_iter().zip(0..) {
             let flowfile = taken.get(used);
             if !is_admitted {

@@ -177,7 +177,8 @@ impl<'s> Session<'s> {
 
     /// Sets `key`, in the same transaction as the FlowFiles. A state holds 64 MiB at most.
     pub fn set_state(&mut self, key: &[u8], value: Vec<u8>) -> Result<()> {
-        let (old, key) = (self.state(key), self.state_key(key));
+        let old = self.state(key);
+        let key = self.state_key(key);
         let growth =
             old.map_or(key.len() + value.len(), |old| value.len().saturating_sub(old.len()));
         self.state_growth += growth;
@@ -265,7 +266,8 @@ impl<'s> Session<'s> {
         let Some((taken, from)) = self.take(limit.min(self.room()))? else { return Ok(()) };
         let mut used = 0;
         while used < taken.len() && (used == 0 || !self.limits.is_filled_by(&self.changes)) {
-            let (input, index) = (taken.get(used), used as u32);
+            let input = taken.get(used);
+            let index = used as u32;
             if self.changes.admit(&from, input, index) {
                 let checked = self.changes.check(input, Route::SUCCESS);
                 match checked.and_then(|()| choose(input, &self.context(input))) {
@@ -330,7 +332,8 @@ impl<'s> Session<'s> {
     }
 
     pub(crate) fn commit(mut self) -> store::Result<Committed> {
-        let (wiring, changes) = (self.wiring, self.changes);
+        let wiring = self.wiring;
+        let changes = self.changes;
         let mut puts = changes.puts;
         puts.retain(|put| !put.is_empty());
         self.taken.retain(Taken::consumes_any);

@@ -134,7 +134,9 @@ impl<S: Sink> Adapter<S> {
         };
         let flowfiles = flowfiles(&leases);
         session.changes.expected = flowfiles.len().min(room);
-        let (mut draft, mut used, mut planned) = (self.sink.draft(session), 0, 0usize);
+        let mut draft = self.sink.draft(session);
+        let mut used = 0;
+        let mut planned = 0usize;
         for (flowfile, index) in flowfiles.iter().take(room).zip(0..) {
             if from.is_none_or(|from| session.changes.admit(&from, flowfile, index)) {
                 let checked = session.changes.check(flowfile, Route::SUCCESS);

@@ -279,7 +279,8 @@ impl Relationship {
 
     /// A relationship that passes its input on unchanged.
     pub fn new(name: impl Into<Name>) -> Self {
-        let (name, effects) = (name.into(), Vec::new());
+        let name = name.into();
+        let effects = Vec::new();
         Self {
             name,
             start: Start::Input,

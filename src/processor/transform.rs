@@ -54,7 +54,8 @@ impl<T: Transform + ?Sized> Processor for Adapter<T> {
     fn run(&mut self, session: &mut Session) -> Result<Next> {
         let limit = session.room().min(self.fitted.saturating_mul(2));
         let Some((taken, from)) = session.take(limit)? else { return Ok(Next::Idle) };
-        let (wiring, limits) = (session.wiring, session.limits);
+        let wiring = session.wiring;
+        let limits = session.limits;
         let threads = if self.fitted == usize::MAX { limits.spare_threads + 1 } else { 1 };
         let (count, parts) = plan(&taken, threads);
         let work = |part: usize| {
@@ -76,7 +77,9 @@ impl<T: Transform + ?Sized> Processor for Adapter<T> {
             }
             let mut chunk = chunk?;
             session.changes.append(&mut chunk.changes)?;
-            (used, planned_end, fault) = (chunk.end, chunk.planned_end, chunk.fault);
+            used = chunk.end;
+            planned_end = chunk.planned_end;
+            fault = chunk.fault;
         }
         if let Some(fault) = fault {
             session.end_with(fault, used)?;
@@ -106,9 +109,11 @@ impl<T: Transform + ?Sized> Adapter<T> {
         range: Range<usize>,
     ) -> Result<Chunk> {
         let mut item = Item::new(wiring, limits.now, taken.get(range.start));
-        let (mut end, mut fault) = (range.start, None);
+        let mut end = range.start;
+        let mut fault = None;
         while end < range.end && (end == range.start || !limits.is_filled_by(&changes)) {
-            let (input, index) = (taken.get(end), end as u32);
+            let input = taken.get(end);
+            let index = end as u32;
             if changes.admit(from, input, index)
                 && let Err(error) =
                     item.run(input, index, &mut changes, |item| self.transform.apply(item))

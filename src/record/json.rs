@@ -78,7 +78,10 @@ pub(super) fn unquoted(raw: &str) -> Cow<'_, str> {
 pub(super) fn on_one_line(json: &str) -> Result<Cow<'_, str>, String> {
     let bytes = json.as_bytes();
     let spans_lines = memchr::memchr2(b'\n', b'\r', bytes).is_some();
-    let (mut compact, mut copied, mut depth, mut at) = (String::new(), 0, 0, 0);
+    let mut compact = String::new();
+    let mut copied = 0;
+    let mut depth = 0;
+    let mut at = 0;
     while let Some(byte) = bytes.get(at).filter(|_| spans_lines || json.len() > 2 * MAX_DEPTH) {
         match byte {
             b'"' => at = string_end(bytes, at).unwrap_or(bytes.len()) - 1,

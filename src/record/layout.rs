@@ -22,7 +22,8 @@ impl Layout {
     pub fn new(names: impl IntoIterator<Item = impl Into<String>>) -> Result<Arc<Self>, String> {
         let mut layout = Self::default();
         for name in names {
-            let (name, mut key) = (name.into(), vec![b',']);
+            let name = name.into();
+            let mut key = vec![b','];
             json::push_string(&name, &mut key);
             key.push(b':');
             layout.keys.push(key);

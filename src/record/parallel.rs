@@ -67,7 +67,8 @@ pub(crate) fn in_order<T: Send, E: From<io::Error>>(
         }
     };
     let mut parallel = Waves { chunks, end: None };
-    let (mut done, mut wave) = (Vec::new(), parallel.next());
+    let mut done = Vec::new();
+    let mut wave = parallel.next();
     while wave.len() > 1 || parallel.end.is_none() {
         let next = in_place_scope(|scope| {
             for (chunk, outcome) in &mut wave {
@@ -90,7 +91,8 @@ struct Waves<'a> {
 
 impl Waves<'_> {
     fn next<T>(&mut self) -> Vec<(Chunk, Option<T>)> {
-        let (mut wave, mut bytes) = (Vec::new(), 0);
+        let mut wave = Vec::new();
+        let mut bytes = 0;
         let most = CHUNKS_PER_THREAD * threads();
         while self.end.is_none() && wave.len() < most && bytes < MOST_WAVE_BYTES {
             match self.chunks.next() {

@@ -41,7 +41,8 @@ impl Spelling {
     }
 
     fn read_uncommon(&self, ty: &AttrType, written: &str) -> Result<Respelt, String> {
-        let (kind, text) = (Kind::of(ty), written.trim());
+        let kind = Kind::of(ty);
+        let text = written.trim();
         let usual = match ty {
             AttrType::Int => self.number(text).map(without_zero_fraction),
             AttrType::Decimal => self.number(text),

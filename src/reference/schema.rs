@@ -37,7 +37,8 @@ fn choices(
     kinds: impl Iterator<Item = Kind>,
     generator: &mut SchemaGenerator,
 ) -> (Vec<Value>, Vec<Value>) {
-    let (mut names, mut rules) = (Vec::new(), Vec::new());
+    let mut names = Vec::new();
+    let mut rules = Vec::new();
     for (name, schema) in kinds {
         let config = schema(generator);
         let description = config.get("description").and_then(Value::as_str).unwrap_or_default();

@@ -25,7 +25,8 @@ impl BackgroundThreads {
         stopped: impl FnOnce() + Send + 'static,
     ) -> std::io::Result<Self> {
         let mut background = Self { store: store.clone(), threads: Vec::new() };
-        let (syncer, checkpointer) = (store.clone(), store.clone());
+        let syncer = store.clone();
+        let checkpointer = store.clone();
         let named = |name: &str| std::thread::Builder::new().name(name.into());
         // An error that ends either loop is the store's failure, which every later call reports.
         background.threads.push(named("sync").spawn(move || {

@@ -66,7 +66,8 @@ impl Browser<'_> {
             store.sync()?;
         }
         resident.sort_unstable_by(|a, b| a.position.cmp(&b.position));
-        let (mut resident, mut swapped) = (resident.into_iter().peekable(), Merge::of(&runs));
+        let mut resident = resident.into_iter().peekable();
+        let mut swapped = Merge::of(&runs);
         Ok(std::iter::from_fn(move || {
             let _ = &held;
             let first = |entry: &Entry| swapped.follows(entry);

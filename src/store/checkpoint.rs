@@ -35,7 +35,8 @@ impl Tail {
 
     /// Notes a frame, and says whether the checkpoint thread should look.
     pub fn add(&mut self, bytes: u64, steps: u64, settings: &StoreSettings) -> bool {
-        let (was_dirty, was_due) = (self.is_dirty(), self.requested);
+        let was_dirty = self.is_dirty();
+        let was_due = self.requested;
         self.bytes += bytes;
         self.steps += steps;
         let size = settings.checkpoint_size;
@@ -98,16 +99,19 @@ impl Store {
         let mut inner = self.lock()?;
         let seen = look(&inner.memory);
         let next_id = self.next_id.load(std::sync::atomic::Ordering::Relaxed);
-        let (live, pins) = (inner.memory.live_files(), self.folder.pins());
+        let live = inner.memory.live_files();
+        let pins = self.folder.pins();
         let snapshot = Snapshot::of(&inner.memory, inner.log.last, next_id, pins.next());
         let mut snapshot = snapshot.map_err(|error| self.stop(&mut inner, error))?;
-        let (last, tail) = (inner.log.last, std::mem::take(&mut inner.tail));
+        let last = inner.log.last;
+        let tail = std::mem::take(&mut inner.tail);
         inner.log.rotate();
         drop(inner);
 
         // The snapshot points to content and swap files, and nothing verifies them on recovery.
         self.sync()?;
-        let (_frozen, needed) = (pins.freeze(), |file| live.contains(&file) || pins.covers(file));
+        let _frozen = pins.freeze();
+        let needed = |file| live.contains(&file) || pins.covers(file);
         self.folder.retain(last, tail.reach, needed);
         if let Err(error) = self.stop_on(self.publish(&mut snapshot)) {
             let since = &mut self.inner.lock().tail;

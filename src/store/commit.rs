@@ -38,7 +38,8 @@ impl Store {
         let stored = inputs.iter().filter(|input| input.content.file().is_some());
         let drained = taken.iter().flat_map(|taken| &taken.runs).map(|run| run.left().bytes);
         let consumed: u64 = stored.map(|input| input.content.len()).chain(drained).sum();
-        let (grows, steps) = (outputs > inputs.len(), outputs.max(inputs.len()));
+        let grows = outputs > inputs.len();
+        let steps = outputs.max(inputs.len());
 
         let record = self.record(&transaction, &inputs);
         let reach = Reach { inputs: record.inputs.ranges().collect(), others: record.others };
@@ -72,8 +73,8 @@ impl Store {
         }
         inner.memory.set_state(transaction.actor, transaction.state);
         let heavy = inner.memory.weight() as u64 > self.settings.queue_memory;
-        let (unsynced, overdue) =
-            (inner.unsynced.is_excessive(), inner.tail.is_excessive(&self.settings));
+        let unsynced = inner.unsynced.is_excessive();
+        let overdue = inner.tail.is_excessive(&self.settings);
         drop(inner);
         drop((transaction.taken, transaction.written));
 

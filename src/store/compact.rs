@@ -83,7 +83,8 @@ impl Store {
         drop(inner);
 
         if !taken.is_empty() {
-            let (mut entries, mut written) = (taken.entries.to_vec(), Written::default());
+            let mut entries = taken.entries.to_vec();
+            let mut written = Written::default();
             self.copy_contents(entries.iter_mut().map(|e| &mut e.flowfile.content), &mut written)?;
             let run = self.write_run(&mut entries, &queue.0.order, &mut written)?;
             self.replace(queue, Some(taken), &[], run.into_iter().collect(), &written)?;

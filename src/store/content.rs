@@ -69,7 +69,8 @@ impl<'s> ContentWriter<'s> {
     }
 
     pub(crate) fn finish(mut self, written: &mut Written) -> Result<Content> {
-        let (store, len) = (self.store, self.len);
+        let store = self.store;
+        let len = self.len;
         if len <= store.settings.inline_bytes as u64 {
             return Ok(Content::inline(&self.buffer));
         }
@@ -177,7 +178,8 @@ impl<'s> ContentReader<'s> {
             }
             _ => return Ok(Bytes::default()),
         };
-        let (index, within) = (start / BLOCK_BYTES as u64, start as usize % BLOCK_BYTES);
+        let index = start / BLOCK_BYTES as u64;
+        let within = start as usize % BLOCK_BYTES;
         if self.holds != Some((extent, index)) {
             self.load(extent, index)?;
         }
@@ -269,7 +271,8 @@ impl BufRead for ContentStream<'_> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         if self.used == self.chunk.len() {
             // Letting go of the last block first lets the reader use its buffer again.
-            (self.chunk, self.used) = (Bytes::default(), 0);
+            self.chunk = Bytes::default();
+            self.used = 0;
             self.chunk = self.reader.chunk(&self.content, self.at)?;
             self.at += self.chunk.len() as u64;
         }

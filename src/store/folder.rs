@@ -205,7 +205,8 @@ impl Folder {
 
     /// Keeps `files`, which are live now, for as long as the result is held.
     pub(super) fn hold(&self, files: BTreeSet<u64>) -> Arc<BTreeSet<u64>> {
-        let (files, mut pins) = (Arc::new(files), self.pins.lock());
+        let files = Arc::new(files);
+        let mut pins = self.pins.lock();
         pins.browsed.retain(|held| held.strong_count() > 0);
         pins.browsed.push(Arc::downgrade(&files));
         files

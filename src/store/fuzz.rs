@@ -69,7 +69,8 @@ pub fn swap(input: &[u8]) {
 pub fn bytes(input: &[u8]) {
     static WHOLE: LazyLock<Vec<Read>> =
         LazyLock::new(|| read_all(&SAMPLE.after_kill()).expect("the fixture is whole"));
-    let (disk, mut files) = (SAMPLE.after_kill(), SAMPLE.files(Path::new(ROOT)));
+    let disk = SAMPLE.after_kill();
+    let mut files = SAMPLE.files(Path::new(ROOT));
     edit(input, &mut Vec::from_iter(files.iter_mut().map(|(_, bytes)| bytes)));
     // Without the mark, damage to the log's end cannot be told from a power cut.
     for (path, edited) in files.into_iter().filter(|(path, _)| !path.ends_with("mark")) {
@@ -133,7 +134,8 @@ type Read = (String, FlowFile, Vec<u8>);
 /// Opens the store, takes everything from it and puts it back, and closes it.
 fn read_all(disk: &SimDisk) -> Result<Vec<Read>> {
     let settings = StoreSettings { disk_reserve: 0, ..StoreSettings::default() };
-    let (store, mut all) = (Store::open(disk.volume(), Path::new(ROOT), settings)?, Vec::new());
+    let store = Store::open(disk.volume(), Path::new(ROOT), settings)?;
+    let mut all = Vec::new();
     let order =
         Order::Attribute { name: "rank".into(), compare_as: AttrType::Int, descending: true };
     for status in store.queues() {

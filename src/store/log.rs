@@ -54,7 +54,9 @@ impl Store {
         written: &Written,
         steps: usize,
     ) -> Result<u64> {
-        let (number, synced, len) = (inner.log.last + 1, inner.log.synced, frame.len());
+        let number = inner.log.last + 1;
+        let synced = inner.log.synced;
+        let len = frame.len();
         let segment = match self.segment_with_room(inner, len) {
             Ok(segment) => segment,
             Err(error @ Error::NoRoom(_)) => {
@@ -93,7 +95,8 @@ impl Store {
 
     fn start_segment(&self, first: u64, len: u64) -> Result<Segment> {
         let name = SegmentName { first, salt: uuid::Uuid::new_v4().as_u64_pair().1 };
-        let (volume, path) = (&self.folder.volume, self.folder.segment_path(name));
+        let volume = &self.folder.volume;
+        let path = self.folder.segment_path(name);
         let handle = self.drawing_on_reserve(LEAST_GROWTH, || volume.open(&path, Mode::Replace))?;
         let end = Header::BYTES as u64;
         let mut segment = Segment { handle: handle.into(), salt: name.salt, end, allocated: 0 };
@@ -105,8 +108,8 @@ impl Store {
     }
 
     fn grow(&self, segment: &mut Segment, len: u64) -> Result<()> {
-        let (from, needed) =
-            (segment.allocated, (segment.end + len).next_multiple_of(LEAST_GROWTH));
+        let from = segment.allocated;
+        let needed = (segment.end + len).next_multiple_of(LEAST_GROWTH);
         if needed <= from {
             return Ok(());
         }

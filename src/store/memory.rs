@@ -101,7 +101,8 @@ impl Memory {
     /// Moves what one queue holds into another, where each entry keeps its time of arrival.
     pub(super) fn move_queue(&mut self, from: &str, to: &str) {
         self.move_set_aside(from, to);
-        let (from, to) = (self.named(from), self.named(to));
+        let from = self.named(from);
+        let to = self.named(to);
         let empty = Queue::new(from.0.index, from.name(), Order::Fifo, PARKED_SWAP_THRESHOLD);
         let old = self.change(&from, |queue| std::mem::replace(queue, empty));
         self.change(&to, |queue| old.move_into(queue));

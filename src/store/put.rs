@@ -35,7 +35,8 @@ impl Origin {
 impl Put {
     /// With room for `expected` FlowFiles.
     pub fn new(queue: QueueRef, expected: usize) -> Self {
-        let (entries, origins) = (Vec::with_capacity(expected), Vec::with_capacity(expected));
+        let entries = Vec::with_capacity(expected);
+        let origins = Vec::with_capacity(expected);
         Self { queue, entries, origins, staged: Vec::new() }
     }
 
@@ -77,7 +78,8 @@ impl Put {
     /// outputs of the transaction.
     pub(super) fn place(&mut self, next: &mut u64) {
         for Entry { position, flowfile } in &mut self.entries {
-            (position.key, position.arrival.index) = (self.queue.0.order.key(flowfile), *next);
+            position.key = self.queue.0.order.key(flowfile);
+            position.arrival.index = *next;
             *next += 1;
         }
     }

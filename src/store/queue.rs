@@ -114,7 +114,9 @@ pub(super) struct Queue {
 impl Queue {
     pub fn new(index: usize, name: &str, order: Order, swap_threshold: usize) -> Self {
         let [count, bytes, taken] = Default::default();
-        let (name, readers, has_runs) = (name.to_owned(), Mutex::default(), false.into());
+        let name = name.to_owned();
+        let readers = Mutex::default();
+        let has_runs = false.into();
         let shared =
             Shared { index, name, order, swap_threshold, readers, count, bytes, taken, has_runs };
         let (resident, runs, lent) = Default::default();

@@ -40,7 +40,8 @@ impl Ranges {
                 return false;
             }
             self.0.remove(&from);
-            (start, end) = (start.min(from), end.max(to));
+            start = start.min(from);
+            end = end.max(to);
         }
         self.0.insert(start, end);
         true

@@ -117,9 +117,11 @@ pub(super) fn read(volume: Volume, root: PathBuf) -> Result<Recovered> {
         return Err(damage.into());
     }
     let Progress { cut, accepted, unsynced, bytes, .. } = progress;
-    let (next_id, tail) = (replay.next_id, Tail::replayed(bytes, replay.steps));
+    let next_id = replay.next_id;
+    let tail = Tail::replayed(bytes, replay.steps);
     let next_file = replay.next_file;
-    let (files, memory) = (std::mem::take(&mut replay.files), replay.finish());
+    let files = std::mem::take(&mut replay.files);
+    let memory = replay.finish();
     let snapshot = header.number;
     Ok(Recovered {
         folder,
@@ -172,7 +174,8 @@ impl Listing {
 }
 
 pub(super) fn load_snapshot(replay: &mut Replay<'_>, file: &Handle, salt: u64) -> Result<()> {
-    let (mut offset, mut summaries) = (Header::BYTES as u64, 0);
+    let mut offset = Header::BYTES as u64;
+    let mut summaries = 0;
     while summaries < 2 {
         let (record, next) = read_block(file, offset, salt)?;
         summaries += usize::from(matches!(record, SnapshotRecord::Summary { .. }));
@@ -263,7 +266,8 @@ impl LogReplay<'_> {
                         progress.accepted.pop_if(|(known, _)| *known == name);
                         progress.accepted.push((name, offset + frame.len()));
                         progress.end = progress.accepted.last().copied();
-                        (progress.cut, self.last) = (None, frame.number);
+                        progress.cut = None;
+                        self.last = frame.number;
                         progress.bytes += frame.len();
                         continue;
                     }
@@ -307,7 +311,8 @@ pub(super) fn verify(folder: &Folder, frame: &Frame) -> Result<Vec<(Kind, u64)>,
         Frame::SwapOut { runs, extents, .. } => (runs.iter().collect(), extents),
         _ => return Ok(Vec::new()),
     };
-    let (mut reader, mut files) = (ContentReader::new(folder), Vec::new());
+    let mut reader = ContentReader::new(folder);
+    let mut files = Vec::new();
     for extent in extents {
         let extent = extent.checked()?;
         let content = Content(Location::Stored { extent, offset: 0, len: extent.len });

@@ -123,7 +123,8 @@ impl<'f> Replay<'f> {
                     let moved = self.expected.remove(&from).unwrap_or(0);
                     self.expect(&to, moved);
                     self.memory.move_set_aside(&from, &to);
-                    let (from, to) = (self.index(&from), self.index(&to));
+                    let from = self.index(&from);
+                    let to = self.index(&to);
                     let resident = self.flowfiles.values_mut().map(|(queue, ..)| queue);
                     let all = resident.chain(self.runs.values_mut().map(|(queue, _)| queue));
                     all.filter(|queue| **queue == from).for_each(|queue| *queue = to);
@@ -214,7 +215,8 @@ impl<'f> Replay<'f> {
         frame: Option<u64>,
     ) -> Result<(), Malformed> {
         for record in runs {
-            let (queue, mut run) = (self.index(queue), Run::from_record(record)?);
+            let queue = self.index(queue);
+            let mut run = Run::from_record(record)?;
             if let Some(frame) = frame {
                 run = run.in_frame(frame);
             }

@@ -84,8 +84,10 @@ impl Run {
         let RunInfo { file, ref order, level, frame, count, ids, ref last, ref content } =
             *self.info;
         let Cursor { read, skip, block, bytes_left, ref head } = self.cursor;
-        let (order, last, head, content) =
-            (order.into(), last.into(), head.into(), content.clone());
+        let order = order.into();
+        let last = last.into();
+        let head = head.into();
+        let content = content.clone();
         RunRecord {
             file,
             order,
@@ -107,7 +109,9 @@ impl Run {
         let RunRecord { file, level, frame, count, read, block, skip, bytes_left, .. } = record;
         let content = record.content.iter().flat_map(|(file, bytes)| [*file, *bytes]);
         Malformed::if_huge([file, count, block, skip, bytes_left].into_iter().chain(content))?;
-        let (order, last, content) = (record.order.into(), record.last.into(), record.content);
+        let order = record.order.into();
+        let last = record.last.into();
+        let content = record.content;
         let info = RunInfo { file, order, level, frame, count, ids: record.ids, last, content };
         let cursor = Cursor { read, skip, block, bytes_left, head: record.head.into() };
         (read < count).then(|| Self { info: info.into(), cursor }).ok_or(Malformed)
@@ -214,8 +218,9 @@ impl RunWriter {
         let Some((head, last)) = self.bounds else { return Ok(None) };
         written.add(&self.file, self.flushed);
         let Self { order, level, depth, ids, .. } = self;
-        let (file, count, content) =
-            (self.file.number, depth.count, self.content.into_iter().collect());
+        let file = self.file.number;
+        let count = depth.count;
+        let content = self.content.into_iter().collect();
         let info = RunInfo { file, order, level, frame: 0, count, ids, last, content };
         let block = Header::BYTES as u64;
         let cursor = Cursor { read: 0, skip: 0, block, bytes_left: depth.bytes, head };
@@ -291,7 +296,8 @@ impl RunReader {
                 file => find_block(&file?, self.run.cursor.block.saturating_add(1))?,
             };
             // What the next block says of its place counts only once it has passed its checksum.
-            let (cursor, count) = (&mut self.run.cursor, self.run.info.count);
+            let cursor = &mut self.run.cursor;
+            let count = self.run.info.count;
             let least = *known.get_or_insert(cursor.read);
             (cursor.block, cursor.read, cursor.skip) = match next {
                 Some((offset, before)) => (offset, before.clamp(least, count - 1), 0),
@@ -302,7 +308,8 @@ impl RunReader {
 
     /// Checks every block from the cursor on.
     pub fn verify(mut self, folder: &Folder) -> Result<()> {
-        let (file, salt) = (self.open(folder)?, folder.salt(self.run.info.file));
+        let file = self.open(folder)?;
+        let salt = folder.salt(self.run.info.file);
         let cursor = &mut self.run.cursor;
         let mut read = cursor.read - cursor.skip.min(cursor.read);
         while read < self.run.info.count {
@@ -333,7 +340,8 @@ impl RunReader {
         entries.drain(..cursor.skip as usize);
         entries.truncate(self.run.left().count as usize);
         self.run.cursor.head = entries[0].position.clone();
-        (self.entries, self.next_block) = (entries.into_iter(), next);
+        self.entries = entries.into_iter();
+        self.next_block = next;
         Ok(())
     }
 }

@@ -51,7 +51,8 @@ impl Snapshot {
         for (actor, state) in &memory.states {
             let mut rest = state.entries.iter().peekable();
             while rest.peek().is_some() {
-                let (mut entries, mut size) = (Vec::new(), 0);
+                let mut entries = Vec::new();
+                let mut size = 0;
                 while let Some((key, value)) = rest.next_if(|_| size < STATE_BYTES_PER_BLOCK) {
                     size += key.len() + value.len();
                     entries.push((key.clone(), value.clone()));
@@ -66,7 +67,8 @@ impl Snapshot {
 
     /// Makes this the store's snapshot. Until that is done and durable, the old one stands.
     pub fn publish(&mut self, folder: &Folder) -> Result<()> {
-        let (volume, new) = (&folder.volume, folder.root.join(NEW_SNAPSHOT));
+        let volume = &folder.volume;
+        let new = folder.root.join(NEW_SNAPSHOT);
         self.write(folder, &new)
             .and_then(|()| volume.rename(&new, &folder.root.join(SNAPSHOT), true))
             .inspect_err(|_| drop(volume.remove(&new)))?;
@@ -76,7 +78,8 @@ impl Snapshot {
     fn write(&mut self, folder: &Folder, path: &std::path::Path) -> Result<()> {
         let file = folder.volume.open(path, Mode::Replace)?;
         let mut buffer = folder.header(Kind::Snapshot, self.last).to_vec();
-        let (mut flushed, mut offset) = (0, Header::BYTES as u64);
+        let mut flushed = 0;
+        let mut offset = Header::BYTES as u64;
         for block in &mut self.blocks {
             if buffer.len() >= WRITE_BYTES {
                 file.write_at(&buffer, std::mem::replace(&mut flushed, offset))?;

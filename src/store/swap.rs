@@ -50,7 +50,9 @@ impl Store {
     }
 
     fn sort_again(&self, queue: &QueueRef, run: Run) -> Result<()> {
-        let (mut written, mut sorted, order) = (Written::default(), Vec::new(), &queue.0.order);
+        let mut written = Written::default();
+        let mut sorted = Vec::new();
+        let order = &queue.0.order;
         let mut merge = Merge::of(std::slice::from_ref(&run));
         while merge.head().is_some() {
             let entries = self.read_some(&mut merge, self.settings.swap_file_count)?.into_iter();
@@ -61,7 +63,8 @@ impl Store {
     }
 
     fn read_some(&self, merge: &mut Merge, limit: usize) -> Result<Vec<Entry>> {
-        let (mut entries, mut weight) = (Vec::with_capacity(limit.min(1024)), 0);
+        let mut entries = Vec::with_capacity(limit.min(1024));
+        let mut weight = 0;
         while entries.len() < limit && weight < BATCH_WEIGHT {
             let Some(entry) = merge.next(&self.folder)? else { break };
             weight += entry.flowfile.weight();
@@ -154,8 +157,9 @@ impl Store {
             drop(earlier);
             let taken = self.lend(&mut inner, queue, entries, 0);
             drop(inner);
-            let (entries, order, mut written) =
-                (&taken.entries, &queue.0.order, Written::default());
+            let entries = &taken.entries;
+            let order = &queue.0.order;
+            let mut written = Written::default();
             // Content is read in the order of the disk as long as the queue is in that of arrival.
             let stays_in_line = is_last && entries.is_sorted_by_key(|it| it.position.arrival);
             let run = match !stays_in_line && entries.iter().any(|it| self.rides(it, order)) {
@@ -253,8 +257,9 @@ impl Store {
         level: u8,
         vacate: impl Fn(u64) -> bool,
     ) -> Result<()> {
-        let (mut merge, mut reader, mut written) =
-            (Merge::of(runs), self.reader(), Written::default());
+        let mut merge = Merge::of(runs);
+        let mut reader = self.reader();
+        let mut written = Written::default();
         let mut writer = RunWriter::new(&self.folder, &runs[0].info.order, level)?;
         while let Some(mut entry) = merge.next(&self.folder)? {
             if entry.flowfile.content.file().is_some_and(&vacate) {
@@ -283,7 +288,8 @@ impl Store {
             runs: new.iter().map(Run::record).collect(),
             extents: written.extents.iter().map(|extent| (*extent).into()).collect(),
         };
-        let (frame, steps) = (Unsealed::new(&frame, 0)?, entries.len());
+        let frame = Unsealed::new(&frame, 0)?;
+        let steps = entries.len();
         let mut inner = self.lock()?;
         inner.tail.add_content(if old.is_empty() { 0 } else { written.bytes });
         let number = self.append(&mut inner, frame, written, steps)?;
@@ -307,7 +313,8 @@ impl Store {
         let mut inner = self.lock()?;
         let named = |run: &&Run| self.folder.path(Kind::Swap, run.info.file) == damage.path;
         let run = inner.memory.queue(queue).runs().find(named).cloned();
-        let (run, name) = (run.ok_or_else(|| damage.clone())?, queue.name().to_owned());
+        let run = run.ok_or_else(|| damage.clone())?;
+        let name = queue.name().to_owned();
         let frame =
             Unsealed::new(&Frame::SetAside { queue: name.clone(), file: run.info.file }, 0)?;
         self.append(&mut inner, frame, &Written::default(), 0)?;
@@ -323,7 +330,9 @@ impl Store {
 
 /// The runs that can hold any of the first `count` swapped entries.
 fn leading_runs(queue: &Queue, count: u64) -> Vec<Run> {
-    let (mut runs, mut held, mut end) = (Vec::new(), 0, None);
+    let mut runs = Vec::new();
+    let mut held = 0;
+    let mut end = None;
     for run in queue.runs() {
         if held >= count && end.is_some_and(|end| end < &run.cursor.head) {
             break;

@@ -79,7 +79,8 @@ impl Store {
     pub(crate) fn sync(&self) -> Result<()> {
         let round = self.syncing.lock();
         let mut inner = self.inner.lock();
-        let (mut unsynced, last) = (std::mem::take(&mut inner.unsynced), inner.log.last);
+        let mut unsynced = std::mem::take(&mut inner.unsynced);
+        let last = inner.log.last;
         let failure = inner.failure.clone();
         drop(inner);
         let waiters = std::mem::take(&mut unsynced.waiters);

@@ -66,7 +66,8 @@ impl Store {
         });
         let mut taken = self.lend(&mut inner, queue, entries, queue.waiting());
         inner.memory.change(queue, |queue| queue.draining = taken.ticket);
-        (taken.used, taken.runs) = (taken.entries.len(), runs);
+        taken.used = taken.entries.len();
+        taken.runs = runs;
         Ok(taken)
     }
 
@@ -78,12 +79,14 @@ impl Store {
         counted: u64,
     ) -> Taken<'_> {
         inner.last_ticket += 1;
-        let (ticket, entries) = (inner.last_ticket, Arc::new(entries));
+        let ticket = inner.last_ticket;
+        let entries = Arc::new(entries);
         inner.memory.change(queue, |queue| {
             queue.lent.push((ticket, entries.clone()));
             queue.count_taken(counted as i64);
         });
-        let (queue, ticket) = (queue.clone(), Some(ticket));
+        let queue = queue.clone();
+        let ticket = Some(ticket);
         Taken { store: self, queue, ticket, entries, runs: Vec::new(), used: 0, counted }
     }
 }
@@ -186,7 +189,8 @@ impl Taken<'_> {
 impl Drop for Taken<'_> {
     fn drop(&mut self) {
         if self.ticket.is_some() {
-            (self.used, self.runs) = (0, Vec::new());
+            self.used = 0;
+            self.runs = Vec::new();
             self.settle(&mut self.store.inner.lock());
         }
     }

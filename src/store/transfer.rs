@@ -29,7 +29,8 @@ impl Store {
         let put = |name| Put::new(self.named(name), 0);
         let mut puts: Vec<_> = std::iter::once(transfer.from).chain(transfer.to).map(put).collect();
         let taken = self.take_all(&puts[0].queue)?;
-        let (mut written, mut purged) = (Written::default(), Ids::default());
+        let mut written = Written::default();
+        let mut purged = Ids::default();
         let (mut chosen, mut weight, mut staged) = (0, 0, 0);
         for flowfile in taken.all() {
             let (mut flowfile, input) = flowfile?;
@@ -53,7 +54,9 @@ impl Store {
             self.stage(&mut puts, &mut staged, &mut written)?;
         }
         let notes = transfer.to.is_none().then_some((Note::Purged, purged)).into_iter().collect();
-        let (actor, time, taken) = (transfer.actor, transfer.time, vec![taken]);
+        let actor = transfer.actor;
+        let time = transfer.time;
+        let taken = vec![taken];
         self.commit(Transaction {
             actor,
             time,

@@ -60,7 +60,8 @@ impl Case {
             let Some(place) = names.place(name) else { continue };
             let patterns = flowfiles.iter().map(|it| Pattern::read(it, cx)).collect();
             let verb = if matches!(place, Probe::Into(_)) { "received" } else { "emitted" };
-            let (subject, is_ordered) = (format!("`{name}` {verb}"), harness.has_one_order(place));
+            let subject = format!("`{name}` {verb}");
+            let is_ordered = harness.has_one_order(place);
             let expectation = Expectation { subject, line: line(name, cx), patterns, is_ordered };
             harness.tap(place, expectation.most_kept());
             expectations.push(expectation);

@@ -60,7 +60,8 @@ impl Expectation {
     }
 
     pub fn failures(&self, tapped: &Tapped) -> Vec<Failure> {
-        let (subject, wanted) = (&self.subject, self.patterns.len());
+        let subject = &self.subject;
+        let wanted = self.patterns.len();
         if tapped.count != wanted {
             let heading = format!("{subject} {}, not {wanted}", counted(tapped.count, "FlowFile"));
             let listed = tapped.kept.iter().zip(1..).map(|(it, number)| self.describe(it, number));
@@ -162,7 +163,8 @@ impl Pattern {
                 let names = flowfile.all_attributes().map(|(name, _)| name);
                 let likely = closest(name, names).filter(|_| found.is_none());
                 let likely = likely.map(|it| format!("; did you mean `{it}`?")).unwrap_or_default();
-                let (expected, found) = (show(expected.as_deref()), show(found.as_deref()));
+                let expected = show(expected.as_deref());
+                let found = show(found.as_deref());
                 lines.push(format!(
                     "attribute `{name}`: expected {expected}, found {found}{likely}"
                 ));
@@ -204,14 +206,16 @@ fn content_differences(expected: &[u8], found: &[u8]) -> Vec<String> {
     }
     let same = expected.iter().zip(found).take_while(|(a, b)| a == b).count();
     let (Ok(expected), Ok(found)) = (str::from_utf8(expected), str::from_utf8(found)) else {
-        let (expected, found) = (expected.len(), found.len());
+        let expected = expected.len();
+        let found = found.len();
         return vec![format!(
             "content: expected {expected} bytes, found {found}, which differ from byte {same}"
         )];
     };
     let before = &expected[..expected.floor_char_boundary(same)];
     let start = before.rfind('\n').map_or(0, |at| at + 1);
-    let (line, column) = (before.matches('\n').count() + 1, before[start..].chars().count() + 1);
+    let line = before.matches('\n').count() + 1;
+    let column = before[start..].chars().count() + 1;
     let [mut expected, mut found] =
         [expected, found].map(|text| text[start..].split_inclusive('\n').collect::<Vec<_>>());
     while expected.last().is_some() && expected.last() == found.last() {

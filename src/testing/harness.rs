@@ -74,7 +74,8 @@ impl Harness {
     /// Whether FlowFiles pass `place` in the same order on every run: there is one straight way
     /// to it, on which nothing overtakes.
     pub fn has_one_order(&self, mut place: Probe) -> bool {
-        let (processors, connections) = (self.flow.processors(), self.flow.connections());
+        let processors = self.flow.processors();
+        let connections = self.flow.connections();
         // The walk upstream ends, since a loop is entered where two connections meet.
         for _ in 0..=2 * processors.len() {
             place = match place {
@@ -142,7 +143,8 @@ impl Harness {
             cut_off(processor, self.feeders.iter().any(|(exit, _)| exit.processor == number), mock);
         }
         for (place, tap) in &self.taps {
-            let (tap, spec) = (Arc::clone(tap), Spec::sink(Relationship::success()));
+            let tap = Arc::clone(tap);
+            let spec = Spec::sink(Relationship::success());
             let to = add(processors, spec, move |_| Arc::clone(&tap).into_processor());
             let exits = match *place {
                 Probe::From(exit) => vec![exit],
@@ -154,7 +156,8 @@ impl Harness {
         }
         // After the taps, so that they see what is fed in too.
         for (exit, feeder) in &self.feeders {
-            let (feeder, spec) = (feeder.clone(), Spec::source([Relationship::success()]));
+            let feeder = feeder.clone();
+            let spec = Spec::source([Relationship::success()]);
             let from = add(processors, spec, move |_| Box::new(feeder.clone()));
             let copy = |it: &CheckedConnection| {
                 let queue = format!("{} (given {from})", it.queue);
@@ -189,7 +192,8 @@ impl Harness {
 
 /// Keeps a processor from the outside world.
 fn cut_off(processor: &mut CheckedProcessor, is_fed: bool, mock: Option<Arc<Mock>>) {
-    let (config, spec) = (Arc::clone(&processor.config), processor.spec.clone());
+    let config = Arc::clone(&processor.config);
+    let spec = processor.spec.clone();
     let build = move |setup: &Setup| -> Box<dyn Processor> {
         match (spec.role, Arc::clone(&config).test_processor(setup)) {
             (Role::Source, own) => own.filter(|_| !is_fed).unwrap_or(Box::new(Feeder::default())),

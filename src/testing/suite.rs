@@ -65,7 +65,8 @@ impl Suite {
                 Diagnostic::error(Code::Unreadable, message).at(file.flow.span()).help(help),
             );
         }
-        let (mut names, mut seen) = (HashSet::default(), IndexSet::new());
+        let mut names = HashSet::default();
+        let mut seen = IndexSet::new();
         // What stands in for a value that could not be read would only cause further findings.
         let is_whole = |test: &&Spanned<Test>| {
             test.sure().is_some() && !errors.iter().any(|at| test.span().range().contains(at))

@@ -77,7 +77,8 @@ impl Verifier<'_> {
         facts: &Facts,
         path: &Path,
     ) -> Diagnostic {
-        let (name, wire) = (need.name.as_str(), path.0[0]);
+        let name = need.name.as_str();
+        let wire = path.0[0];
         let from = self.graph.wires[wire].from;
         let step = &self.graph.steps[from];
         let Some(relationship) = self.graph.relationship(wire) else { return finding };
@@ -93,7 +94,8 @@ impl Verifier<'_> {
                     }
                     Usage::Named(_) => String::new(),
                 };
-                let (step, ty) = (step.name, &need.ty);
+                let step = step.name;
+                let ty = &need.ty;
                 finding
                     .related(at, "set only if the data has it")
                     .help(format!("give `{step}` a `provides: {{{name}: {ty}}}`{guard}"))
@@ -114,7 +116,8 @@ impl Verifier<'_> {
     /// A step on the path that sets the attribute, but on another relationship.
     fn bypassed(&self, path: &Path, name: &str) -> Option<(Span, String)> {
         path.0.iter().rev().find_map(|wire| {
-            let (step, taken) = (self.graph.wires[*wire].from, self.graph.relationship(*wire)?);
+            let step = self.graph.wires[*wire].from;
+            let taken = self.graph.relationship(*wire)?;
             let (span, other) = self.set_at(step, name)?;
             Some((span, format!("set on `{other}`, but not on `{}`", taken.name)))
         })
@@ -127,7 +130,8 @@ impl Verifier<'_> {
         need: &Need,
         facts: &Facts,
     ) -> Option<Diagnostic> {
-        let (name, fact) = (need.name.as_str(), facts.get(&need.name)?);
+        let name = need.name.as_str();
+        let fact = facts.get(&need.name)?;
         let faulty = |facts: &Facts| facts.get(name).is_some_and(|fact| !fact.fits(&need.ty));
         let path = self.search(asker, name, &faulty)?;
         let wanted = match (&need.place, &need.ty) {
@@ -157,7 +161,8 @@ impl Verifier<'_> {
             // What a processor sets of its own accord has its type for good.
             if let Some((span, _)) = self.set_at(from, name).filter(chosen) {
                 finding = finding.related(span, "set here");
-                let (step, ty) = (self.graph.steps[from].name, &need.ty);
+                let step = self.graph.steps[from].name;
+                let ty = &need.ty;
                 fixes.insert(
                     0,
                     match origin.constant() {
@@ -246,7 +251,8 @@ impl Verifier<'_> {
             Asker::Step(step) => finding.at(span.unwrap_or(self.graph.steps[step].name.span())),
             Asker::Wire(wire) => {
                 let written = self.graph.wires[wire].written;
-                let (connection, at) = (written.span(), span.unwrap_or(written.span()));
+                let connection = written.span();
+                let at = span.unwrap_or(written.span());
                 match &written.contract {
                     Some(named) if !connection.range().contains(&at.start) => {
                         finding.at(at).related(named.span(), "the type is used here")

@@ -10,7 +10,8 @@ use crate::processor::Input;
 
 impl Verifier<'_> {
     pub(super) fn conditions(&mut self, index: usize, facts: &Facts) {
-        let (step, cx) = (&self.graph.steps[index], self.graph.cx);
+        let step = &self.graph.steps[index];
+        let cx = self.graph.cx;
         for input in step.spec().iter().flat_map(|spec| &spec.inputs) {
             if let Input::Template { template, .. } = input
                 && template.is_condition()
@@ -37,7 +38,8 @@ fn never_holds(condition: &Template, facts: &Facts) -> Option<String> {
     }
     let typing = facts.typing(condition);
     let ([read], []) = (typing.reads.as_slice(), typing.errors.as_slice()) else { return None };
-    let (name, fact) = (read.name.as_str(), facts.get(&read.name)?);
+    let name = read.name.as_str();
+    let fact = facts.get(&read.name)?;
     let values = fact.choices().filter(|_| fact.fits(&read.needs))?;
     let present = values.iter().map(|value| Attributes::from_iter([(name, *value)]));
     let is_false = |attributes: Attributes| {

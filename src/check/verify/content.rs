@@ -26,7 +26,8 @@ impl Verifier<'_> {
             return;
         };
         if let Some(found) = self.solution.offered(self.graph, index).contents.misfit(stated) {
-            let (from, to) = (&wire.written.from, &wire.written.to);
+            let from = &wire.written.from;
+            let to = &wire.written.to;
             let message = format!(
                 "the connection from `{from}` to `{to}` is for `{stated}` content, but is given `{found}`"
             );

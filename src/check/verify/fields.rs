@@ -13,9 +13,11 @@ use crate::processor::{FieldEffect, Input};
 impl Verifier<'_> {
     /// Holds what a step reads of each record to what is known of the records.
     pub(super) fn fields_read(&mut self, index: usize, facts: &Facts) {
-        let (step, source) = (&self.graph.steps[index], &self.graph.cx.source);
+        let step = &self.graph.steps[index];
+        let source = &self.graph.cx.source;
         let Some(spec) = step.spec() else { return };
-        let (who, fields) = (format!("`{}`", step.name), &facts.fields);
+        let who = format!("`{}`", step.name);
+        let fields = &facts.fields;
         let is_known = step.sure && !facts.open;
         let mut failed = HashSet::default();
         if let Some(reading) = spec.reading.as_ref().filter(|_| is_known) {
@@ -97,9 +99,11 @@ impl Verifier<'_> {
 
     /// Holds the `fields` of a connection's type to what is known upstream.
     pub(super) fn fields_stated(&mut self, index: usize) {
-        let (wire, offered) = (&self.graph.wires[index], self.solution.offered(self.graph, index));
+        let wire = &self.graph.wires[index];
+        let offered = self.solution.offered(self.graph, index);
         let Some(contract) = wire.contract.filter(|_| !offered.open) else { return };
-        let (from, to) = (&wire.written.from, &wire.written.to);
+        let from = &wire.written.from;
+        let to = &wire.written.to;
         let needs = format!("the connection from `{from}` to `{to}` needs");
         for (name, typed) in &contract.fields {
             let Some(typed) = typed.sure() else { continue };

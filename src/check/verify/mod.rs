@@ -59,7 +59,8 @@ enum Asker {
 
 impl Verifier<'_> {
     fn step(&mut self, index: usize) -> Vec<Requirement> {
-        let (step, cx) = (&self.graph.steps[index], self.graph.cx);
+        let step = &self.graph.steps[index];
+        let cx = self.graph.cx;
         let facts = visible(step, index, &self.solution.inputs[index]);
         let (needs, errors) = needs::of_step(step, &facts);
         for (template, error) in errors {
@@ -81,7 +82,8 @@ impl Verifier<'_> {
     }
 
     fn wire(&mut self, index: usize) {
-        let (wire, facts) = (&self.graph.wires[index], &self.solution.wires[index]);
+        let wire = &self.graph.wires[index];
+        let facts = &self.solution.wires[index];
         let contract = wire.contract.iter().flat_map(|it| needs::declared(&it.attributes));
         let order = match &wire.written.order {
             Some(WordOr::Map(by)) if by.attribute.sure().is_some() => {

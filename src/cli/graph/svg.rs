@@ -28,7 +28,8 @@ pub(super) fn draw(diagram: &Picture) -> anyhow::Result<String> {
     });
     let layout = layout::arrange(&nodes.collect::<Vec<_>>(), &links.collect::<Vec<_>>())?;
 
-    let (w, h) = ((layout.width + 2.0 * MARGIN).ceil(), (layout.height + 2.0 * MARGIN).ceil());
+    let w = (layout.width + 2.0 * MARGIN).ceil();
+    let h = (layout.height + 2.0 * MARGIN).ceil();
     let mut svg = format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{w}\" height=\"{h}\" viewBox=\"0 0 {w} {h}\">\n\
          <title>{}</title>\n<style>\n{STYLE}\n</style>\n",

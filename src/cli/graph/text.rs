@@ -8,7 +8,8 @@ pub(super) fn mermaid(diagram: &Picture) -> String {
     let mut text = String::from("flowchart TD\n");
     for (index, node) in diagram.nodes.iter().enumerate() {
         let (open, close) = if node.role == Role::Transform { ("[", "]") } else { ("([", "])") };
-        let (name, kind) = (mermaid_text(&node.name), mermaid_text(node.kind));
+        let name = mermaid_text(&node.name);
+        let kind = mermaid_text(node.kind);
         text += &format!("  n{index}{open}\"<b>{name}</b><br>{kind}\"{close}\n");
     }
     for edge in &diagram.edges {
@@ -44,7 +45,8 @@ pub(super) fn dot(diagram: &Picture) -> String {
     text += "  edge [fontname=\"sans-serif\", fontsize=10]\n";
     for (index, node) in diagram.nodes.iter().enumerate() {
         let style = if node.role == Role::Transform { "" } else { ", style=rounded" };
-        let (name, kind) = (dot_text(&node.name), dot_text(node.kind));
+        let name = dot_text(&node.name);
+        let kind = dot_text(node.kind);
         text += &format!("  n{index} [label=\"{name}\\n{kind}\"{style}]\n");
     }
     for edge in &diagram.edges {

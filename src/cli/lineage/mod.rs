@@ -39,7 +39,9 @@ pub(super) struct Args {
 pub(super) fn run(
     Args { mut ids, attributes, condition, limit, json, data_dir }: Args,
 ) -> Result<Exit> {
-    let (dir, out, mut has_more) = (&data_dir.path, &mut io::stdout().lock(), false);
+    let dir = &data_dir.path;
+    let out = &mut io::stdout().lock();
+    let mut has_more = false;
     if ids.is_empty() {
         let pair = |pair: &String| match pair.split_once('=') {
             Some((name, value)) => Ok((name.into(), value.into())),

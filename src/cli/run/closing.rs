@@ -42,9 +42,11 @@ pub(super) fn write(
         let lost = count(queue.set_aside, "FlowFile");
         writeln!(out, "{}: {lost} in damaged swap files; see `flowfile store check`.", queue.name)?;
     }
-    let (queued, dead) = (summary.queued(), summary.dead_letters());
+    let queued = summary.queued();
+    let dead = summary.dead_letters();
     if queued + dead > 0 {
-        let (queued, dead) = (count(queued, "queued FlowFile"), count(dead, "dead letter"));
+        let queued = count(queued, "queued FlowFile");
+        let dead = count(dead, "dead letter");
         writeln!(out, "The store in {store} holds {queued} and {dead}; see `flowfile status`.")?;
     }
     Ok(match settings.once && summary.finished {

@@ -62,7 +62,8 @@ impl Drop for Console {
 }
 
 fn progress(summary: &Summary) -> String {
-    let (received, delivered) = (number(summary.received()), number(summary.delivered()));
+    let received = number(summary.received());
+    let delivered = number(summary.delivered());
     let dead = count(summary.dead_letters(), "dead letter");
     format!("{received} in, {} queued, {delivered} out, {dead}", number(summary.queued()))
 }

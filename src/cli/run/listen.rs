@@ -42,14 +42,16 @@ impl ListenArgs {
             fixed_token.transpose().map_err(|why| Usage(format!("{TOKEN_VARIABLE} {why}")))?;
         let listener = TcpListener::bind((address.host.as_str(), address.port))
             .with_context(|| format!("cannot listen on {address}"))?;
-        let (host, names) = (address.host.clone(), self.allow_host.clone());
+        let host = address.host.clone();
+        let names = self.allow_host.clone();
         Ok(Some(Listening { listener, host, names, fixed_token }))
     }
 }
 
 impl Listening {
     pub fn serve(self, live: Arc<Live>) -> anyhow::Result<()> {
-        let (bound, is_fixed) = (self.listener.local_addr()?, self.fixed_token.is_some());
+        let bound = self.listener.local_addr()?;
+        let is_fixed = self.fixed_token.is_some();
         let token = self.fixed_token.unwrap_or_else(Token::random);
         // No browser sends what follows a `#`, to us or in a referrer.
         let key = if is_fixed { String::new() } else { format!("#token={}", token.expose()) };

@@ -42,7 +42,8 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<Exit> {
-    let (console, is_json) = (Console::start(&args.log), args.log.is_json());
+    let console = Console::start(&args.log);
+    let is_json = args.log.is_json();
     match run_flows(args, registry, &console) {
         // Whatever collects the log takes only JSON.
         Err(error) if is_json => {

@@ -16,7 +16,8 @@ fn suite(results: &Results) -> String {
         format!("    <testcase classname=\"{file}\" name=\"{file}\">{error}</testcase>\n")
     }));
     let errors = usize::from(results.mistakes.is_some());
-    let (tests, failures) = (results.verdicts.len() + errors, results.failed());
+    let tests = results.verdicts.len() + errors;
+    let failures = results.failed();
     let seconds = results.verdicts.iter().fold(0.0, |sum, verdict| sum + verdict.seconds);
     format!(
         "  <testsuite name=\"{file}\" tests=\"{tests}\" failures=\"{failures}\" \
@@ -27,7 +28,9 @@ fn suite(results: &Results) -> String {
 fn case(verdict: &Verdict, file: &str) -> String {
     let Verdict { name, line, seconds, failures } = verdict;
     let failure = (!failures.is_empty()).then(|| problem("failure", &verdict.details(file)));
-    let (file, name, failure) = (escaped(file), escaped(name), failure.unwrap_or_default());
+    let file = escaped(file);
+    let name = escaped(name);
+    let failure = failure.unwrap_or_default();
     format!(
         "    <testcase classname=\"{file}\" name=\"{name}\" file=\"{file}\" line=\"{line}\" \
          time=\"{seconds:.3}\">{failure}</testcase>\n"

@@ -122,7 +122,9 @@ fn run_suite(suite: Suite, args: &Args, out: &mut io::StdoutLock) -> io::Result<
     let is_wanted = |case: &Case| args.only.as_ref().is_none_or(|part| case.name.contains(part));
     let mut verdicts = Vec::new();
     for case in suite.cases.into_iter().filter(is_wanted) {
-        let (name, line, start) = (without_controls(&case.name), case.line, Instant::now());
+        let name = without_controls(&case.name);
+        let line = case.line;
+        let start = Instant::now();
         let failures = case.run(*args.timeout);
         let verdict = Verdict { name, line, seconds: start.elapsed().as_secs_f64(), failures };
         let word = if verdict.failures.is_empty() { "ok" } else { "FAILED" };

@@ -63,7 +63,9 @@ pub(super) fn github(reports: &[Report]) -> String {
     let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
     let command = |(source, finding): (&Source, &Diagnostic)| {
         let (Position { line, column }, end) = place(source, finding.span);
-        let (level, code, end) = (finding.severity, finding.code, end.column);
+        let level = finding.severity;
+        let code = finding.code;
+        let end = end.column;
         let file = property(&plain_path(source.path()));
         let message = data(&whole_message(source, finding));
         format!(

@@ -31,20 +31,22 @@ impl Exchange<'_, '_> {
     /// Goes on until the command has exited and its output is closed, or says why it was cut off.
     pub fn run(self, item: &Item, group: &mut Group) -> Result<Option<String>> {
         let child = &mut group.child;
-        let (mut stdin, mut stdout, mut stderr) = (
-            prepared(child.stdin.take())?,
-            prepared(child.stdout.take())?,
-            prepared(child.stderr.take())?,
-        );
-        let (mut input, mut buffer, mut size) = (item.stream(), vec![0; PIPE_BYTES], 0);
-        let (deadline, mut pause) = (Instant::now() + *self.timeout, LEAST_PAUSE);
+        let mut stdin = prepared(child.stdin.take())?;
+        let mut stdout = prepared(child.stdout.take())?;
+        let mut stderr = prepared(child.stderr.take())?;
+        let mut input = item.stream();
+        let mut buffer = vec![0; PIPE_BYTES];
+        let mut size = 0;
+        let deadline = Instant::now() + *self.timeout;
+        let mut pause = LEAST_PAUSE;
         loop {
             // Asked first, so that what it wrote before it exited is still read below.
             let has_exited = stdout.is_none() && group.has_exited()?;
             let fed = feed(&mut stdin, &mut input)?;
             let read = drain(&mut stdout, &mut buffer)?;
             self.output.write_all(read)?;
-            let (got, errors) = (read.len(), drain(&mut stderr, &mut buffer)?);
+            let got = read.len();
+            let errors = drain(&mut stderr, &mut buffer)?;
             self.tail.push(errors);
             size += got as u64;
             if let Some(limit) = self.max_size.filter(|limit| size > limit.bytes()) {

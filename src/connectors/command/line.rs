@@ -51,8 +51,8 @@ impl<'de> Deserialize<'de> for CommandLine {
         let refuse = |at: &Here, message: &str, help: &str| {
             at.report(Diagnostic::error(Code::BadValue, message).help(help));
         };
-        let (items, list) =
-            (here.items(), "write the program and each argument by itself: `[sort, -n]`");
+        let items = here.items();
+        let list = "write the program and each argument by itself: `[sort, -n]`";
         let all: Vec<Template> = items.iter().map(Here::nested).collect::<Result<_, _>>()?;
         let is_open = |it: &Template| it.constant().is_none() && it.source().contains("${");
         let name = all.first().and_then(|it| it.constant()).unwrap_or_default().to_owned();

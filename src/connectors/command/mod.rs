@@ -141,7 +141,8 @@ impl ExecuteCommand {
     }
 
     fn command_for(&self, item: &Item) -> Result<Command> {
-        let (mut command, context) = (Command::new(self.command.locate()?), item.context());
+        let mut command = Command::new(self.command.locate()?);
+        let context = item.context();
         for argument in &self.command.arguments {
             command.arg(&*argument.eval(&context)?);
         }
@@ -173,7 +174,8 @@ impl Call for Runner {
     }
 
     fn call(&self, warden: &Self::Client, item: &mut Item, _: bool) -> Result<Route> {
-        let (config, mut warden) = (&*self.0, warden.lock());
+        let config = &*self.0;
+        let mut warden = warden.lock();
         let warden = match &mut *warden {
             Some(warden) => warden,
             none => none.insert(Warden::start()?),
@@ -182,15 +184,18 @@ impl Call for Runner {
         let mut group = warden.spawn(config.command_for(item)?, wants_output)?;
         group.child.stdin.take_if(|_| !config.stdin);
         let mut tail = Tail::new(config.secret_env.values().map(Secret::expose).collect());
-        let (mut content, mut text) = (item.writer(), Vec::new());
+        let mut content = item.writer();
+        let mut text = Vec::new();
         let (output, limit): (&mut dyn Write, _) = match config.into {
             Some(_) => (&mut text, Some(Size(MAX_ATTRIBUTE_BYTES as u64))),
             None => (&mut content, None),
         };
-        let (timeout, max_size) = (config.timeout, config.max_size.into_iter().chain(limit).min());
+        let timeout = config.timeout;
+        let max_size = config.max_size.into_iter().chain(limit).min();
         let exchange = Exchange { output, tail: &mut tail, timeout, max_size };
         let cut_off = exchange.run(item, &mut group)?;
-        let (status, stderr) = (group.end()?, tail.into_text());
+        let status = group.end()?;
+        let stderr = tail.into_text();
         let reason = |what: String| {
             let colon = if stderr.is_empty() { "" } else { ": " };
             format!("{} {what}{colon}{stderr}", quoted(&config.command.name))

@@ -92,7 +92,8 @@ pub(crate) fn header_effects(names: &[Name]) -> impl Iterator<Item = Effect> {
 }
 
 pub(crate) fn check_size(flowfile: &FlowFile, max_size: Size) -> Result<()> {
-    let (len, limit) = (flowfile.content().len(), max_size.bytes());
+    let len = flowfile.content().len();
+    let limit = max_size.bytes();
     if len <= limit {
         return Ok(());
     }

@@ -77,7 +77,8 @@ fn hold<S: Any + Send + Sync>(
         Some(server) => server,
         None => Arc::new(bound.socket.try_clone().and_then(serve).map_err(refusal)?),
     };
-    let (actor, change) = (opening.actor.into(), opening.change.clone());
+    let actor = opening.actor.into();
+    let change = opening.change.clone();
     let holder = Arc::new(Holder { actor, change, server: server.clone(), bound });
     let mut holders = HOLDERS.lock();
     holders.retain(|it| it.strong_count() > 0);
@@ -115,8 +116,8 @@ fn find_or_bind(
 /// `leaving` have the port on other addresses, which may overlap this one. The port is shared with
 /// them for just this call, so that no other program can come to share it.
 fn bind(kind: Type, address: SocketAddr, leaving: &[Arc<Holder>]) -> io::Result<Socket> {
-    let (socket, is_tcp) =
-        (Socket::new(Domain::for_address(address), kind, None)?, kind == Type::STREAM);
+    let socket = Socket::new(Domain::for_address(address), kind, None)?;
+    let is_tcp = kind == Type::STREAM;
     socket.set_nonblocking(true)?;
     // Connections of an earlier run may linger on the port. On UDP this would let a second program in.
     socket.set_reuse_address(is_tcp)?;

@@ -62,8 +62,8 @@ impl<W: Work> Processor for Adapter<W> {
     }
 
     fn run(&mut self, session: &mut Session) -> Result<Next> {
-        (session.limits.room, session.limits.spare_threads) =
-            (session.limits.room.min(self.size), 0);
+        session.limits.room = session.limits.room.min(self.size);
+        session.limits.spare_threads = 0;
         session.limits.deadline = Some(Instant::now() + BATCH_TIME);
         self.batch.lock().is_alone = session.room() == 1;
         let next = self.each.run(session)?;

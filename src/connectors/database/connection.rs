@@ -68,7 +68,8 @@ pub(super) trait Connection: Send {
 
     /// Runs a statement, and tells how many rows it gave or changed.
     fn execute(&mut self, statement: &Statement, values: &[Cell]) -> Result<u64> {
-        let (mut record, mut given) = (Record::default(), 0);
+        let mut record = Record::default();
+        let mut given = 0;
         let changed = self.query(statement, values, &mut |_, fetch| {
             while fetch(&mut record)? {
                 given += 1;

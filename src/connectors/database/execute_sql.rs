@@ -90,7 +90,8 @@ impl Work for Runner {
     }
 
     fn apply(&mut self, item: &mut Item, _: bool) -> Result<Route> {
-        let (start, dialect) = (Instant::now(), self.link.dialect()?);
+        let start = Instant::now();
+        let dialect = self.link.dialect()?;
         let values = self.values(item, dialect)?;
         // MySQL goes on with a write that its client has given up on, and would then commit it.
         let rows = if self.config.sql.0.len() == 1 && dialect != Dialect::Mysql {
@@ -126,7 +127,8 @@ impl Runner {
 
     /// Tells how many rows the last statement gave or changed.
     fn run(&mut self, item: &mut Item, dialect: Dialect, values: &[Cell]) -> Result<u64> {
-        let (config, connection) = (&*self.config, self.link.connection()?);
+        let config = &*self.config;
+        let connection = self.link.connection()?;
         let bound = |statement: &Statement| -> Vec<_> {
             let places =
                 statement.names.iter().filter_map(|it| config.values.get_index_of(&it[..]));
@@ -141,7 +143,8 @@ impl Runner {
                 continue;
             };
             let writer = item.writer_for(Route::SUCCESS, writer);
-            let (mut out, mut count) = (item.writer(), 0);
+            let mut out = item.writer();
+            let mut count = 0;
             let changed =
                 connection.query(&statement, &bound(&statement), &mut |columns, fetch| {
                     results::write(&writer, columns, fetch, &mut out).map(|written| count = written)

@@ -25,7 +25,8 @@ pub(super) fn write(
 ) -> Result<u64> {
     let layout = Layout::new(columns.iter().map(|it| it.name.as_str()))
         .map_err(|why| Error::BadData(format!("the result needs an `AS`: {why}")))?;
-    let (mut record, mut written) = (Record::default(), writer.columns(Some(&layout)));
+    let mut record = Record::default();
+    let mut written = writer.columns(Some(&layout));
     record.set_layout(&layout);
     if !writer.needs_survey(&written) {
         return encode(writer, &written, &mut record, fetch, out);
@@ -66,8 +67,10 @@ fn encode(
     fetch: Fetch,
     out: &mut (impl Write + Send),
 ) -> Result<u64> {
-    let (mut encoder, mut sink) = (writer.encoder(columns), writer.sink(columns, out)?);
-    let (mut encoded, mut count) = (Vec::new(), 0);
+    let mut encoder = writer.encoder(columns);
+    let mut sink = writer.sink(columns, out)?;
+    let mut encoded = Vec::new();
+    let mut count = 0;
     while fetch(record)? {
         encoded.clear();
         encoder.push(record, &mut encoded)?;

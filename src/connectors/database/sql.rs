@@ -72,7 +72,8 @@ pub(super) fn mistakes(
 
 fn mistakes_in(statements: &[Sql], dialect: Dialect, values: &[&Name]) -> Vec<Diagnostic> {
     let wrong = |message: String, span| Diagnostic::error(Code::BadValue, message).at(span);
-    let (mut findings, mut used) = (Vec::new(), foldhash::HashSet::default());
+    let mut findings = Vec::new();
+    let mut used = foldhash::HashSet::default();
     for sql in statements.iter().filter(|sql| sql.text.is_some()) {
         let names = sql.compile(dialect).map(|it| it.names).unwrap_or_else(|why| {
             findings.push(wrong(why.to_string(), sql.span));

@@ -48,7 +48,8 @@ impl Sqlite {
 
     /// The connection, on which what starts now has `timeout`.
     fn timed(&mut self) -> Result<&rusqlite::Connection, Fault> {
-        let (start, timeout) = (Instant::now(), *self.timeout);
+        let start = Instant::now();
+        let timeout = *self.timeout;
         let is_late = move || start.elapsed() > timeout;
         self.database.progress_handler(STEPS_PER_CHECK, Some(is_late)).map_err(fault)?;
         Ok(&self.database)
@@ -106,7 +107,8 @@ impl Connection for Sqlite {
                 let column = Column::new(&row.get::<_, String>(0)?, class(&declared));
                 Ok(Column { is_generated: row.get(2)?, declared, ..column })
             };
-            let (mut columns, mut keys) = (database.prepare(COLUMNS)?, database.prepare(KEYS)?);
+            let mut columns = database.prepare(COLUMNS)?;
+            let mut keys = database.prepare(KEYS)?;
             let columns = columns.query_map((&name.name, &name.schema), column)?;
             let keys = keys.query_map((&name.name, &name.schema, PRIMARY), |row| {
                 Ok((row.get(0)?, row.get(1)?))
@@ -130,7 +132,8 @@ impl Connection for Sqlite {
     }
 
     fn write(&mut self, target: &Target, rows: &[&[Cell]]) -> Result<(), Fault> {
-        let (database, marks) = (self.timed()?, vec!["?"; target.columns.len()].join(", "));
+        let database = self.timed()?;
+        let marks = vec!["?"; target.columns.len()].join(", ");
         let sql =
             format!("INSERT INTO {} VALUES ({marks}) {}", target.head(), target.on_conflict());
         let mut insert = database.prepare(&sql).map_err(fault)?;

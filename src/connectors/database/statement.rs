@@ -39,7 +39,10 @@ impl Statement {
         } else if ["begin", "start", "commit", "rollback"].iter().any(|word| is(first, word)) {
             return Err("cannot start or end a transaction; a list of statements runs in one");
         }
-        let (mut statement, mut copied, mut depth, mut last) = (Self::default(), 0, 0, "");
+        let mut statement = Self::default();
+        let mut copied = 0;
+        let mut depth = 0;
+        let mut last = "";
         statement.can_be_nested = MAIN_WORDS.iter().chain(&["with", "("]).any(|it| is(first, it));
         for &(start, token) in tokens {
             statement.text += &sql[copied..start];
@@ -84,7 +87,8 @@ impl Statement {
 
 /// All but blanks and comments, each with its offset.
 fn tokens(sql: &str, dialect: Dialect) -> Result<Vec<(usize, &str)>, &'static str> {
-    let (mut tokens, mut at) = (Vec::new(), 0);
+    let mut tokens = Vec::new();
+    let mut at = 0;
     while let Some(first) = sql[at..].chars().next() {
         let rest = &sql[at..];
         if let Some(length) = comment(rest, dialect) {
@@ -134,7 +138,8 @@ fn comment(text: &str, dialect: Dialect) -> Option<usize> {
     if is_line {
         return Some(text.find('\n').unwrap_or(text.len()));
     }
-    let (mut rest, mut depth) = (text.strip_prefix("/*")?.as_bytes(), 1);
+    let mut rest = text.strip_prefix("/*")?.as_bytes();
+    let mut depth = 1;
     while depth > 0 {
         (rest, depth) = match rest {
             [b'*', b'/', rest @ ..] => (rest, depth - 1),

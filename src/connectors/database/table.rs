@@ -114,7 +114,8 @@ impl Table {
         }
         // An index over an expression is no key of columns.
         let whole = |(index, parts): (_, Vec<_>)| Some((index, Option::from_iter(parts)?));
-        let (name, keys) = (name.clone(), parts.into_iter().filter_map(whole).collect());
+        let name = name.clone();
+        let keys = parts.into_iter().filter_map(whole).collect();
         Self { name, dialect, columns, keys, has_transactions: true, takes_copy: false, spellings }
     }
 

@@ -78,7 +78,8 @@ impl Cell {
     /// `value` for a column of `class`, or else what is wrong with it.
     #[inline]
     pub fn new(value: &Value, class: &Class) -> Result<Self, String> {
-        let (text, trimmed) = (&*value.text, value.text.trim());
+        let text = &*value.text;
+        let trimmed = value.text.trim();
         let is_json_string = value.kind == Kind::Text && !value.json.is_empty();
         let is_not = |what: &str| format!("is {}, which is not {what}", quoted(text));
         Ok(match (class, value.kind) {

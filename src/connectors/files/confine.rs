@@ -20,7 +20,8 @@ pub(super) fn local_file(
     filename: &Template,
     context: &Context,
 ) -> Result<PathBuf> {
-    let (folder, name) = (directory.below_root(context)?, filename.eval(context)?);
+    let folder = directory.below_root(context)?;
+    let name = filename.eval(context)?;
     file_below(directory.root(), directory.template(), &folder, &name)
 }
 

@@ -110,7 +110,8 @@ impl Transform for Fetcher {
         if !real.metadata().map_err(unread)?.is_file() {
             return Err(refused("it is not a regular file"));
         }
-        let (opened, mut writer) = (Opened::at(&real).map_err(unread)?, item.writer());
+        let opened = Opened::at(&real).map_err(unread)?;
+        let mut writer = item.writer();
         let copied =
             if self.is_finished(&opened) { opened.copy(0, &mut writer)? } else { Ok(None) };
         let Some(taken) = copied.map_err(unread)? else { return Err(self.wait_for(path, since)) };
@@ -181,9 +182,12 @@ impl Clearer {
     /// Says whether any of the files must be tried again.
     fn clear_away(&self, files: Vec<(Vec<u8>, Vec<u8>)>, session: &mut Session) -> Result<bool> {
         let FetchFile { directory, after, .. } = &*self.fetcher.config;
-        let (mut writers, mut gone, mut is_any_busy) = (self.fetcher.writers.lock(), vec![], false);
+        let mut writers = self.fetcher.writers.lock();
+        let mut gone = vec![];
+        let mut is_any_busy = false;
         for (path, taken) in files {
-            let (path, taken) = (PathBuf::from(OsStr::from_bytes(&path)), from_json(&taken)?);
+            let path = PathBuf::from(OsStr::from_bytes(&path));
+            let taken = from_json(&taken)?;
             let cleared = recover(&path, Some(&taken)).and_then(|()| {
                 after.clear_away(directory.root(), &path, &taken, None, &mut writers)
             });

@@ -96,7 +96,8 @@ pub(crate) fn escaped(path: &Path) -> String {
 
 /// The path that was [`escaped`]. No ASCII byte is ever escaped, so this makes no slash and no dot.
 pub(super) fn unescaped(path: &Path) -> PathBuf {
-    let (mut bytes, mut rest) = (Vec::new(), key(path));
+    let mut bytes = Vec::new();
+    let mut rest = key(path);
     while let [first, others @ ..] = rest {
         let digits = rest.strip_prefix(b"\\x").and_then(|it| str::from_utf8(it.get(..2)?).ok());
         let byte = digits.and_then(|it| u8::from_str_radix(it, 16).ok());

@@ -124,7 +124,8 @@ impl Opened {
 
     /// Whether it is the very file that was `taken`, and has the same bytes.
     pub fn is(&self, taken: &Taken) -> io::Result<bool> {
-        let (then, now) = (taken.version(), self.version());
+        let then = taken.version();
+        let now = self.version();
         Ok(taken.is_current(&self.metadata)
             || then.is_same_file(&now)
                 && then.len == now.len
@@ -133,13 +134,15 @@ impl Opened {
 
     /// Whether it is unchanged, and is what `path` names.
     pub fn is_unchanged_at(&self, path: &Path) -> io::Result<bool> {
-        let (now, named) = (self.file.metadata()?, fs::symlink_metadata(path)?);
+        let now = self.file.metadata()?;
+        let named = fs::symlink_metadata(path)?;
         // Some network file systems number a file anew when it is renamed.
         Ok(self.is_like(&now) && (named.is_symlink() || named.ino() == now.ino()))
     }
 
     fn is_like(&self, now: &Metadata) -> bool {
-        let (then, now) = (self.version(), Version::of(now));
+        let then = self.version();
+        let now = Version::of(now);
         (then.modified, then.len) == (now.modified, now.len)
     }
 
@@ -150,7 +153,8 @@ impl Opened {
         mut visit: impl FnMut(&[u8], u64) -> io::Result<()>,
     ) -> io::Result<Option<Taken>> {
         let mut digest = Xxh3Default::new();
-        let (mut buffer, mut at) = (vec![0; len.min(READ_BYTES) as usize], 0);
+        let mut buffer = vec![0; len.min(READ_BYTES) as usize];
+        let mut at = 0;
         while at < len {
             let part = &mut buffer[..(len - at).min(READ_BYTES) as usize];
             match self.file.read_exact_at(part, at) {

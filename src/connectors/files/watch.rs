@@ -52,7 +52,8 @@ impl Watch {
         if !self.is_waking && (session.is_once() || !self.is_needed) {
             return scan();
         }
-        let (start, inode) = (Instant::now(), folder.metadata()?.ino());
+        let start = Instant::now();
+        let inode = folder.metadata()?.ino();
         // A watch ends with its folder, so a folder that was replaced gets a new one.
         if self.watcher.as_ref().is_none_or(|(watched, _)| *watched != inode) {
             let watcher = self.start(folder, recurse, session.waker().clone());
@@ -88,7 +89,8 @@ impl Watch {
         recurse: bool,
         waker: Waker,
     ) -> notify::Result<RecommendedWatcher> {
-        let (changed, unclosed) = (self.changed.clone(), self.writers.unclosed.clone());
+        let changed = self.changed.clone();
+        let unclosed = self.writers.unclosed.clone();
         let is_waking = self.is_waking;
         let handler = move |event: notify::Result<notify::Event>| {
             event.iter().for_each(|event| unclosed.lock().note(event));

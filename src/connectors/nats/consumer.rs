@@ -78,7 +78,8 @@ impl Consumer {
         ack_wait: Duration,
         mut config: Value,
     ) -> Result<Self> {
-        let (link, path) = (&stream.link, format!("{}.{name}", stream.name));
+        let link = &stream.link;
+        let path = format!("{}.{name}", stream.name);
         config["durable_name"] = json!(name);
         config["ack_policy"] = json!("explicit");
         config["ack_wait"] = json!(ack_wait.as_nanos() as u64);

@@ -142,7 +142,8 @@ impl Link {
 
     /// Waits for `work`, for as long as the server keeps sending.
     pub fn wait<T, E: Display>(&self, work: impl Future<Output = Result<T, E>>) -> Result<T> {
-        let (statistics, mut lost) = (self.client.statistics(), self.lost.clone());
+        let statistics = self.client.statistics();
+        let mut lost = self.lost.clone();
         let heard = || statistics.in_messages.load(Ordering::Relaxed);
         self.check()?;
         self.runtime.block_on(async {
@@ -189,14 +190,17 @@ impl Link {
         messages: Vec<Outgoing>,
         mut take: impl FnMut(usize, Receipt),
     ) -> Result<()> {
-        let (client, inbox) = (&self.client, self.client.new_inbox());
+        let client = &self.client;
+        let inbox = self.client.new_inbox();
         self.denied.send_modify(|all| all.iter_mut().for_each(HashSet::clear));
-        let (mut denied, mut has_denial) = (self.denied.subscribe(), false);
+        let mut denied = self.denied.subscribe();
+        let mut has_denial = false;
         self.wait(async {
             let mut replies = client.subscribe(format!("{inbox}.*")).await?;
             let mut awaited = Vec::with_capacity(messages.len());
             for (at, Outgoing { subject, headers, payload }) in messages.into_iter().enumerate() {
-                let (subject, reply) = (Subject::from(subject), format!("{inbox}.{at}"));
+                let subject = Subject::from(subject);
+                let reply = format!("{inbox}.{at}");
                 awaited.push(Some(subject.clone()));
                 client.publish_with_reply_and_headers(subject, reply, headers, payload).await?;
             }
@@ -220,7 +224,8 @@ impl Link {
                         for (at, subject) in awaited.iter_mut().enumerate() {
                             if subject.take_if(is_denied).is_some() {
                                 take(at, Err(Refusal::new(FORBIDDEN, "permissions violation")));
-                                (left, has_denial) = (left - 1, true);
+                                left = left - 1;
+                                has_denial = true;
                             }
                         }
                     }

@@ -89,7 +89,8 @@ struct Publishing {
 
 impl Publisher for Publishing {
     fn publish(&mut self, batch: &mut Batch) -> Result<()> {
-        let (service, open) = (&self.config.service, self.link.take());
+        let service = &self.config.service;
+        let open = self.link.take();
         let open = open.filter(|link| link.check().is_ok());
         // The first may be the one that failed last time. Were others sent behind it on every try,
         // they would repeat once the stream had forgotten their ids.
@@ -123,7 +124,9 @@ impl Publishing {
         places: impl Iterator<Item = usize>,
         batch: &mut Batch,
     ) -> Result<Vec<usize>> {
-        let (mut messages, mut sent, mut unanswered) = (Vec::new(), Vec::new(), Vec::new());
+        let mut messages = Vec::new();
+        let mut sent = Vec::new();
+        let mut unanswered = Vec::new();
         for at in places {
             match self.config.message(batch, at, link) {
                 Ok(message) => {
@@ -192,7 +195,8 @@ impl PublishNats {
     fn message(&self, batch: &mut Batch, at: usize, link: &Link) -> Result<Outgoing> {
         let flowfile = batch.flowfile(at);
         let (subject, headers) = self.envelope(flowfile, &batch.context(at))?;
-        let (size, room) = (flowfile.content.len(), link.room_beside(&headers));
+        let size = flowfile.content.len();
+        let room = link.room_beside(&headers);
         if size > room as u64 || room == 0 {
             return Err(Error::BadData(format!(
                 "the content has {size} bytes, and the server's limit of {} leaves {room} beside the headers",

@@ -51,9 +51,11 @@ impl Connection {
     fn open(server: &Sftp) -> Result<Self> {
         let (session, socket) = server.log_in()?;
         let sftp = session.sftp().map_err(|error| server.unreachable(error.message()))?;
-        let (place, account) = (server.place(), format!("{}@{}", server.user, server.place()));
+        let place = server.place();
+        let account = format!("{}@{}", server.user, server.place());
         let host_key = fingerprint(session.host_key().map_or(&[], |(key, _)| key));
-        let (posix_rename, used) = (OnceCell::new(), Instant::now());
+        let posix_rename = OnceCell::new();
+        let used = Instant::now();
         Ok(Self { sftp, socket, session, posix_rename, place, account, host_key, used })
     }
 

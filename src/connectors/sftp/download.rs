@@ -31,7 +31,8 @@ pub(super) fn download(
     };
     let capacity = listed.len.unwrap_or(u64::MAX).clamp(LEAST_BUFFER_BYTES, BUFFER_BYTES as u64);
     let mut file = BufReader::with_capacity(capacity as usize, file);
-    let (mut digest, mut len) = (Xxh3Default::new(), 0);
+    let mut digest = Xxh3Default::new();
+    let mut len = 0;
     while let part @ [_, ..] = file.fill_buf()? {
         let count = part.len();
         digest.update(part);

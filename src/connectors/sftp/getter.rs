@@ -96,7 +96,8 @@ impl Getter {
         for (path, error) in std::mem::take(&mut scan.unreadable) {
             self.reported.report("read", &path, &error, session);
         }
-        let (before, end) = (std::mem::take(&mut self.young), Instant::now());
+        let before = std::mem::take(&mut self.young);
+        let end = Instant::now();
         scan.new.retain(|(version, path)| {
             let since = before.get(path).filter(|it| it.0 == *version).map_or(end, |it| it.1);
             let has_settled = start.saturating_duration_since(since) >= *self.config.min_age;
@@ -118,9 +119,11 @@ impl Getter {
             self.has_waited = true;
             return Next::NotBefore(wait);
         }
-        (self.has_waited, self.has_ended) = (false, session.is_once());
+        self.has_waited = false;
+        self.has_ended = session.is_once();
         if self.has_ended && !self.young.is_empty() {
-            let (files, folder) = (counted(self.young.len(), "file"), &self.config.directory);
+            let files = counted(self.young.len(), "file");
+            let folder = &self.config.directory;
             tracing::info!("left {files} in {folder} for the next run: younger than `min_age`");
         }
         Next::Idle
@@ -133,7 +136,8 @@ impl Getter {
         pass: &mut Scan,
         session: &mut Session,
     ) -> Result<()> {
-        let (start, mut is_first) = (Instant::now(), true);
+        let start = Instant::now();
+        let mut is_first = true;
         while let Some((version, path)) =
             pass.new.pop_if(|_| !session.is_full() && start.elapsed() < BATCH_TIME)
         {

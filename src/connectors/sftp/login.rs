@@ -63,9 +63,10 @@ impl Sftp {
             refused.extend(self.is_refusal(tried)?.then_some("password"));
         }
         if !session.authenticated() {
-            let (what, user) = (refused.join(" and the "), quoted(&self.user));
-            let (place, methods) =
-                (self.place(), listed(offered.split(',').map(str::escape_debug), "or"));
+            let what = refused.join(" and the ");
+            let user = quoted(&self.user);
+            let place = self.place();
+            let methods = listed(offered.split(',').map(str::escape_debug), "or");
             let reason =
                 format!("{place} refused the {what} of the user {user}; it takes {methods}");
             return Err(Error::BadData(reason));
@@ -75,7 +76,8 @@ impl Sftp {
 
     /// `HOST:PORT`.
     pub(super) fn place(&self) -> String {
-        let (host, port) = (self.host.to_string(), self.port.get());
+        let host = self.host.to_string();
+        let port = self.port.get();
         crate::flow::Address { host, port }.to_string()
     }
 
@@ -92,7 +94,8 @@ impl Sftp {
 
     /// A server has keys of several types and shows one at a time, so each is asked for in turn.
     fn verified(&self) -> Result<(Session, TcpStream)> {
-        let (mut types, mut shown) = (KEY_TYPES.to_vec(), Vec::new());
+        let mut types = KEY_TYPES.to_vec();
+        let mut shown = Vec::new();
         while !types.is_empty() {
             let socket = self.socket().map_err(|error| self.unreachable(error))?;
             let copy = socket.try_clone().map_err(|error| self.unreachable(error))?;
@@ -110,7 +113,8 @@ impl Sftp {
             let at = types.iter().position(|it| name.starts_with(it.0.as_bytes()));
             types.drain(..=at.unwrap_or(0));
         }
-        let (place, shown) = (self.place(), listed(shown, "and"));
+        let place = self.place();
+        let shown = listed(shown, "and");
         Err(Error::BadData(format!(
             "{place} has no host key that `host_key` or `known_hosts` vouches for: it showed {shown}; \
              it may be an impostor, so trust none of these until whoever runs it confirms one"

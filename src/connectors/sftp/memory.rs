@@ -61,13 +61,14 @@ impl Memory {
     ) -> Result<(Self, HashMap<PathBuf, Taken>)> {
         let real_root = server.sort(server.realpath(&root).map_err(Into::into))?;
         let real_root = Path::new("/").join(real_root.as_ref().unwrap_or(&root));
-        let (address, host_key) =
-            (format!("{SCHEME}{}", server.account), to_json(&server.host_key));
+        let address = format!("{SCHEME}{}", server.account);
+        let host_key = to_json(&server.host_key);
         if session.state(address.as_bytes()).as_ref() != Some(&host_key) {
             session.set_state(address.as_bytes(), host_key.clone())?;
         }
         let mut memory = Self { root, real_root, address, aliases: Vec::new() };
-        let (own, mut known) = (memory.key(&memory.root), HashMap::default());
+        let own = memory.key(&memory.root);
+        let mut known = HashMap::default();
         let mut converted = 0..MOST_CONVERTED;
         for (key, value) in session.state_entries(b"") {
             if let Some(below) = key.strip_prefix(&own[..]) {
@@ -76,7 +77,8 @@ impl Memory {
                 memory.aliases.push(key);
             } else if !key.starts_with(SCHEME.as_bytes()) && as_path(&key).starts_with(&memory.root)
             {
-                let (path, taken) = (as_path(&key), from_json(&value)?);
+                let path = as_path(&key);
+                let taken = from_json(&value)?;
                 if converted.next().is_some() {
                     memory.remember(path, taken, session)?;
                 }

@@ -91,7 +91,8 @@ impl PutSftp {
     }
 
     pub(super) fn target(&self, context: &Context) -> Result<PathBuf> {
-        let (folder, name) = (self.directory.eval(context)?, self.filename.eval(context)?);
+        let folder = self.directory.eval(context)?;
+        let name = self.filename.eval(context)?;
         let below = &folder[self.directory.fixed_folder().len()..];
         file_below(&self.root(), &self.directory, below, &name)
     }

@@ -37,7 +37,8 @@ impl Publisher for Putter {
         let config = &*self.config;
         // A refused account, or trouble with the fixed folder, is no fault of a FlowFile.
         let server = Connection::reuse(&mut self.connection, config.service.config());
-        let (server, root) = (server.map_err(denied)?, config.root());
+        let server = server.map_err(denied)?;
+        let root = config.root();
         server.sort(server.create_folders(&root))?.map_err(|error| {
             let reason = format!("cannot create {}: {error}", server.url(&root));
             let is_denied = error.kind() == ErrorKind::PermissionDenied;
@@ -51,7 +52,8 @@ impl Publisher for Putter {
             let sent = config.target(&batch.context(at)).and_then(|path| {
                 let path = refused::path_beside(&path, batch.flowfile(at)).unwrap_or(path);
                 let upload = Upload { server, batch, at, path: &path, if_exists: config.if_exists };
-                let (put, url) = (server.sort(upload.put(&mut folder))?, server.url(&path));
+                let put = server.sort(upload.put(&mut folder))?;
+                let url = server.url(&path);
                 match put {
                     Ok(true) => Ok(url),
                     Ok(false) => Ok(format!("{url} (not written)")),
@@ -115,7 +117,8 @@ impl Upload<'_> {
 
     /// `old` is the file that it is to replace.
     fn write(&self, temporary: &Path, old: Option<&FileStat>) -> io::Result<()> {
-        let (flags, mode) = (OpenFlags::WRITE | OpenFlags::TRUNCATE, old.and_then(|it| it.perm));
+        let flags = OpenFlags::WRITE | OpenFlags::TRUNCATE;
+        let mode = old.and_then(|it| it.perm);
         if mode.is_some() {
             // What an earlier try left would keep its own mode.
             drop(self.server.remove(temporary));
@@ -175,7 +178,8 @@ impl Upload<'_> {
         let mut theirs = BufReader::with_capacity(self.buffer_bytes(), file);
         let mut ours = self.batch.stream(self.at);
         loop {
-            let (a, b) = (ours.fill_buf()?, theirs.fill_buf()?);
+            let a = ours.fill_buf()?;
+            let b = theirs.fill_buf()?;
             let len = a.len().min(b.len());
             if len == 0 || a[..len] != b[..len] {
                 return Ok(a.is_empty() && b.is_empty());

@@ -90,11 +90,14 @@ impl GetSftp {
         server: &Connection,
         known: &HashMap<PathBuf, Taken>,
     ) -> Result<Scan> {
-        let (root, mut scan, mut new) = (self.root(), Scan::default(), BinaryHeap::new());
+        let root = self.root();
+        let mut scan = Scan::default();
+        let mut new = BinaryHeap::new();
         // One folder has many spellings, and only the server knows which are one.
         let done = self.done_folder().and_then(|it| server.realpath(&it).ok());
         let is_done = |folder: &Path| done.is_some() && server.realpath(folder).ok() == done;
-        let (mut folders, mut is_empty) = (vec![root.clone()], true);
+        let mut folders = vec![root.clone()];
+        let mut is_empty = true;
         let mut unseen: HashSet<_> = known.keys().map(PathBuf::as_path).collect();
         let taken = |path: &Path| known.get(path).map(Taken::version);
         while let Some(folder) = folders.pop() {

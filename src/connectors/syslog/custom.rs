@@ -47,7 +47,9 @@ pub(super) fn read<'a>(text: &'a str, now: Timestamp, zone: &TimeZone) -> Header
         .or_else(|| dated(text, now, zone))
         .unwrap_or(Header { body: text, ..Header::default() });
     if let Some((app, process, body)) = tag(header.body) {
-        (header.app, header.process, header.body) = (Some(app), process, body);
+        header.app = Some(app);
+        header.process = process;
+        header.body = body;
     }
     header
 }
@@ -108,7 +110,8 @@ fn local_time<'a>(text: &'a str, now: Timestamp, zone: &TimeZone) -> Option<(Tim
     let (month, rest) = word(rest);
     let month = MONTHS.iter().position(|name| name.eq_ignore_ascii_case(month))? as i8 + 1;
     let (day, rest) = word(rest.trim_start_matches(' '));
-    let (day, this_year) = (number(day, 2)? as i8, zone.to_datetime(now).year());
+    let day = number(day, 2)? as i8;
+    let this_year = zone.to_datetime(now).year();
     let (second_year, rest) = year(rest);
     let years = first_year.or(second_year).map_or(this_year - 1..=this_year + 1, |it| it..=it);
     let (clock, rest) = word(rest);

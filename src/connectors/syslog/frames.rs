@@ -87,7 +87,8 @@ impl Framer {
                 true => Frame::whole(&rest[..len], max_bytes),
                 false => Frame::broken(&rest[..len], TOO_LONG),
             };
-            (self.start, self.is_too_long) = (self.start + len, !is_last);
+            self.start = self.start + len;
+            self.is_too_long = !is_last;
             self.within = match self.within {
                 _ if is_last => Within::Nothing,
                 Within::Counted(left) => Within::Counted(left - len),
@@ -115,7 +116,8 @@ impl Framer {
         self.within = Within::Line(0);
         if self.was_counted {
             let len = rest[..digits].iter().fold(0, |len, it| len * 10 + usize::from(it - b'0'));
-            (self.within, self.start) = (Within::Counted(len), self.start + digits + 1);
+            self.within = Within::Counted(len);
+            self.start = self.start + digits + 1;
         }
         Some(())
     }

@@ -114,7 +114,8 @@ pub(super) fn rfc_3339(text: &str) -> Option<Timestamp> {
 
 /// `-` or `[id name="value"]...`, and the body after it. A repeated name gets a list.
 fn structured_data(text: &str) -> Option<(Map<String, Value>, &str)> {
-    let (mut data, mut rest) = (Map::new(), text);
+    let mut data = Map::new();
+    let mut rest = text;
     while let Some(element) = rest.strip_prefix('[') {
         let id;
         (id, rest) = element.split_at(element.find([' ', ']'])?);
@@ -138,7 +139,8 @@ fn structured_data(text: &str) -> Option<(Map<String, Value>, &str)> {
 
 /// The value up to its closing quote, and the text after that.
 fn quoted_value(text: &str) -> Option<(String, &str)> {
-    let (mut value, mut chars) = (String::new(), text.chars());
+    let mut value = String::new();
+    let mut chars = text.chars();
     loop {
         match chars.next()? {
             '"' => return Some((value, chars.as_str())),

@@ -157,7 +157,8 @@ impl Processor for Listener {
     fn load(&mut self, session: &Session) -> Result<()> {
         let max_size = self.config.max_size.as_ref().map_or(DEFAULT_MAX_BYTES, |it| it.bytes());
         for (protocol, server) in &self.servers {
-            let (actor, name) = (&session.wiring.actor, protocol.name());
+            let actor = &session.wiring.actor;
+            let name = protocol.name();
             server.inbox.wakes(session.waker().clone());
             server.set(Settings {
                 actor: actor.clone(),
@@ -198,7 +199,8 @@ impl Processor for Listener {
 
 impl Listener {
     fn send(&self, arrival: Arrival, protocol: Protocol, session: &mut Session) -> Result<()> {
-        let (mut flowfile, sender) = (session.create(), arrival.sender.to_canonical().to_string());
+        let mut flowfile = session.create();
+        let sender = arrival.sender.to_canonical().to_string();
         flowfile.set_content(session.write(&arrival.frame.bytes)?);
         flowfile.set(SENDER, &sender);
         flowfile.set(PROTOCOL, protocol.name());

@@ -63,7 +63,8 @@ impl Server {
         address: SocketAddr,
         serve: impl FnOnce(Reader) -> io::Result<F>,
     ) -> io::Result<Self> {
-        let (runtime, inbox) = (net::runtime()?, Arc::new(Inbox::new()));
+        let runtime = net::runtime()?;
+        let inbox = Arc::new(Inbox::new());
         let _inside = runtime.enter();
         let (settings, mut first) = watch::channel(Settings::default());
         let serving = serve(Reader { inbox: inbox.clone(), settings: first.clone() })?;
@@ -106,7 +107,8 @@ impl Reader {
 
     /// The connections end with this task.
     async fn accept(mut self, listener: TcpListener) {
-        let (mut connections, mut was_secure) = (JoinSet::new(), false);
+        let mut connections = JoinSet::new();
+        let mut was_secure = false;
         loop {
             let (most, is_secure) = {
                 let settings = self.settings.borrow_and_update();

@@ -217,7 +217,8 @@ async fn purge(State(workers): State<Workers>, body: Body<Choice>) -> Answer {
 
 async fn state(State(workers): State<Workers>, params: Params<StateListing>) -> Answer {
     let StateListing { processor, offset, limit } = params?.0;
-    let (mut page, mut seen) = (Page::new(offset, limit)?, 0);
+    let mut page = Page::new(offset, limit)?;
+    let mut seen = 0;
     let work = workers.run(move |live, _| {
         let outcome = live.carry_out(&Request::State { processor }, &mut |reply| {
             seen += 1;

@@ -33,7 +33,8 @@ pub(super) async fn download(
 ) -> Result<Response, Failure> {
     let Wanted { queue, id, limit } = params?.0;
     let missing = Failure::new(StatusCode::NOT_FOUND, format!("{queue} holds no FlowFile {id}"));
-    let (filter, content) = (Filter { ids: vec![id], condition: None }, limit.unwrap_or(u64::MAX));
+    let filter = Filter { ids: vec![id], condition: None };
+    let content = limit.unwrap_or(u64::MAX);
     let request = Request::List { queue, filter, offset: 0, limit: 1, content };
 
     let (sender, mut replies) = mpsc::channel(READ_AHEAD);

@@ -16,7 +16,8 @@ pub(super) struct Figures {
 
 impl Figures {
     pub fn of(live: &Live, flows: &Flows) -> Self {
-        let (status, reloads) = (Status::of_running(flows), live.reloads.lock().clone());
+        let status = Status::of_running(flows);
+        let reloads = live.reloads.lock().clone();
         let overview = Overview { status, running: true, reloads: Some(reloads) };
         Self { summary: flows.summary(), overview }
     }

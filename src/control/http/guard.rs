@@ -105,7 +105,8 @@ impl Access {
 
     fn refusal(&self, request: &Request) -> Option<(StatusCode, &'static str)> {
         let get = |name| request.headers().get(name).map(|it| it.to_str().unwrap_or_default());
-        let (path, host) = (request.uri().path(), get(header::HOST).unwrap_or_default());
+        let path = request.uri().path();
+        let host = get(header::HOST).unwrap_or_default();
         let is_probe = matches!(path, "/healthz" | "/metrics");
         // On a network these two are open to all, and scrapers use names that we cannot know.
         let takes_any_host = is_probe && !self.is_loopback;
@@ -132,7 +133,8 @@ pub(super) async fn guard(
     next: Next,
 ) -> Response {
     // The query is left out of the log: it holds users' text, and a token that was put there by mistake.
-    let (method, path) = (request.method().clone(), request.uri().path().to_owned());
+    let method = request.method().clone();
+    let path = request.uri().path().to_owned();
     let mut response = match access.refusal(&request) {
         None => {
             let response = next.run(request).await;

@@ -38,7 +38,8 @@ struct Family {
 
 pub(super) async fn scrape(State(workers): State<Workers>) -> Result<impl IntoResponse, Failure> {
     let text = workers.run(|live, flows| {
-        let (mut registry, mut text) = (Registry::with_prefix("flowfile"), String::new());
+        let mut registry = Registry::with_prefix("flowfile");
+        let mut text = String::new();
         registry.register_collector(Box::new(Scrape::of(live, flows)?));
         prometheus_text::encode(&mut text, &registry)?;
         Ok(text)
@@ -48,7 +49,8 @@ pub(super) async fn scrape(State(workers): State<Workers>) -> Result<impl IntoRe
 
 impl Scrape {
     fn of(live: &Live, flows: &Flows) -> anyhow::Result<Self> {
-        let (figures, mut scrape) = (Figures::of(live, flows), Self::default());
+        let figures = Figures::of(live, flows);
+        let mut scrape = Self::default();
         scrape.engine(&figures);
         scrape.processors(&figures.summary.processors);
         scrape.queues(&figures, flows);
@@ -179,7 +181,8 @@ impl Collector for Scrape {
         let help = "How long the transactions that moved FlowFiles took.";
         let mut family = out.encode_descriptor("transaction_seconds", help, None, Histogram)?;
         self.transactions.iter().try_for_each(|(labels, it)| {
-            let (sum, count) = (it.busy.as_secs_f64(), it.transactions());
+            let sum = it.busy.as_secs_f64();
+            let count = it.transactions();
             family.encode_family(labels)?.encode_histogram::<NoLabelSet>(
                 sum,
                 count,

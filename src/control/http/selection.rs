@@ -22,7 +22,8 @@ struct Selection {
 
 /// The FlowFiles of `queue` that `filter` chooses now, and how many they are.
 pub(super) fn ids_of(live: &Live, queue: &str, filter: Filter) -> Result<(Ranges, u64)> {
-    let (mut ids, mut count) = (Ranges::default(), 0);
+    let mut ids = Ranges::default();
+    let mut count = 0;
     let all = Request::List { queue: queue.into(), filter, offset: 0, limit: u64::MAX, content: 0 };
     live.carry_out(&all, &mut |reply| {
         if let Reply::FlowFile(flowfile) = reply {
@@ -36,7 +37,8 @@ pub(super) fn ids_of(live: &Live, queue: &str, filter: Filter) -> Result<(Ranges
 impl Selections {
     /// Gives the new selection's name. `ids` is not empty, since an empty filter means all.
     pub fn add(&self, queue: String, ids: Ranges) -> String {
-        let (name, mut all) = (uuid::Uuid::new_v4().to_string(), self.0.lock());
+        let name = uuid::Uuid::new_v4().to_string();
+        let mut all = self.0.lock();
         all.truncate(MOST_SELECTIONS - 1);
         all.push_front(Selection { name: name.clone(), queue, ids });
         name

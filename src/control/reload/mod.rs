@@ -143,7 +143,9 @@ impl Round<'_> {
         findings: &mut BTreeMap<String, String>,
     ) -> (Vec<(Arc<CheckedFlow>, String)>, Vec<PathBuf>) {
         let Sources { arguments, options, registry } = self.sources;
-        let (mut passed, mut broken, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
+        let mut passed = Vec::new();
+        let mut broken = Vec::new();
+        let mut seen = BTreeSet::new();
         let mut refuse = |path: &Path, why| {
             findings.insert(path.display().to_string(), why);
             broken.push(path.into());

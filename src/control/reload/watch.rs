@@ -86,7 +86,8 @@ impl Watch {
 
     /// Waits until the flows are to be loaded, and says whether someone asked for that.
     pub fn next_change(&mut self) -> Option<bool> {
-        let (mut seen, mut since) = (self.look(), Instant::now());
+        let mut seen = self.look();
+        let mut since = Instant::now();
         while !std::mem::take(&mut self.is_asked) {
             if self.watches && seen != self.loaded {
                 let is_absent = |(path, was): (&PathBuf, &Option<_>)| {
@@ -109,7 +110,8 @@ impl Watch {
             }
             let now = self.look();
             if now != seen {
-                (seen, since) = (now, Instant::now());
+                seen = now;
+                since = Instant::now();
             }
         }
         self.loaded = seen;

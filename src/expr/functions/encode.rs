@@ -149,7 +149,9 @@ fn uri<'a>(args: &Args<'_, 'a>) -> Outcome<'a> {
         let wrap = |text: Cow<str>| format!("{before}{}{after}", encode_uri_part(&text, allowed));
         Ok::<_, EvalError>(args.text(index)?.map(wrap).unwrap_or_default())
     };
-    let (host, port, path) = (args.text(2)?, args.value(3)?, part(4, "", "@/", "")?);
+    let host = args.text(2)?;
+    let port = args.value(3)?;
+    let path = part(4, "", "@/", "")?;
     let port: i32 = port.with_text(str::parse).map_err(|_| EvalError::not(&port, "a port"))?;
     let mut uri = part(0, "", "", ":")?;
     if !(uri.is_empty() || path.is_empty() || path.starts_with('/')) {

@@ -77,7 +77,8 @@ fn refused(why: String) -> EvalError {
 /// What the path matches in `text`, as an array. Only a path that can match several values gives an
 /// empty one.
 fn read(text: &str, args: &Args) -> Result<Option<String>, EvalError> {
-    let (path, document) = (args.compiled::<JsonPath>(0)?, parse(text, MAX_JSON_DEPTH)?);
+    let path = args.compiled::<JsonPath>(0)?;
+    let document = parse(text, MAX_JSON_DEPTH)?;
     let matches = select(&path.path, document.root(), args)?;
     // Matches can lie inside each other, so together they can be far longer than the JSON.
     args.evaluator.handle(matches.iter().map(|it| it.range().len()).sum())?;
@@ -138,9 +139,10 @@ fn show(json: Json) -> Outcome<'static> {
 
 /// Makes `edit` at each match of the path.
 fn change<'a>(text: &str, args: &Args<'_, 'a>, edit: &Edit) -> Outcome<'a> {
-    let (path, document) = (args.compiled::<JsonPath>(0)?, parse(text, MAX_JSON_DEPTH)?);
-    let (root, matches) =
-        (document.root(), path.path.select_all(document.root()).map_err(refused)?);
+    let path = args.compiled::<JsonPath>(0)?;
+    let document = parse(text, MAX_JSON_DEPTH)?;
+    let root = document.root();
+    let matches = path.path.select_all(document.root()).map_err(refused)?;
     args.evaluator.handle(matches.steps)?;
     let fits = |place: &Json| match edit {
         Edit::Delete | Edit::Set(_) => place.range() != root.range(),

@@ -65,13 +65,18 @@ fn field<'a>(text: Cow<'a, str>, args: &Args<'_, 'a>) -> Outcome<'a> {
         value.with_text(str::parse::<char>).map_err(|_| EvalError::not(value, "one character"))
     };
     let wanted = args.int(0)?;
-    let (delimiter, quote, escape) = (sign(1, ',')?, sign(2, '"')?, sign(3, '\\')?);
+    let delimiter = sign(1, ',')?;
+    let quote = sign(2, '"')?;
+    let escape = sign(3, '\\')?;
     if delimiter == quote || delimiter == escape || quote == escape {
         let message = format!("the signs {delimiter:?}, {quote:?} and {escape:?} must differ");
         return Err(EvalError::new(message));
     }
     let strip = args.count() > 4 && args.truth(&args.value(4)?)?;
-    let (mut out, mut index, mut quoted, mut escaped) = (String::new(), 1, false, false);
+    let mut out = String::new();
+    let mut index = 1;
+    let mut quoted = false;
+    let mut escaped = false;
     for c in text.chars() {
         let is_quote = c == quote && !escaped;
         quoted ^= is_quote;

@@ -150,7 +150,8 @@ fn exponent(x: f64) -> f64 {
 
 /// The quotient, rounded `up` or down, and what remains.
 fn divide(a: i64, b: i64, up: bool) -> Option<(i64, i64)> {
-    let (quotient, rest) = (a.checked_div(b)?, a.checked_rem(b)?);
+    let quotient = a.checked_div(b)?;
+    let rest = a.checked_rem(b)?;
     Some(match (rest != 0, (rest < 0) == (b < 0), up) {
         (true, true, true) => (quotient + 1, rest - b),
         (true, false, false) => (quotient - 1, rest + b),
@@ -168,7 +169,8 @@ pub(in crate::expr) fn method_gives(name: &str) -> Gives {
 }
 
 fn math<'a>(value: Value<'a>, args: &Args<'_, 'a>) -> Outcome<'a> {
-    let (method, name) = (*args.compiled::<Method>(0)?, args.value(0)?);
+    let method = *args.compiled::<Method>(0)?;
+    let name = args.value(0)?;
     let Some(a) = args.number(&value)? else { return Ok(Value::Null) };
     let second = if args.count() > 1 { args.number(&args.value(1)?)? } else { Some(a) };
     let Some(b) = second else { return Ok(Value::Null) };

@@ -109,7 +109,8 @@ fn concat<'a>(first: Value<'a>, second: &Value) -> Value<'a> {
 }
 
 fn substring<'a>(text: Cow<'a, str>, args: &Args<'_, 'a>) -> Outcome<'a> {
-    let (start, length) = (args.int(0)?, length(&text));
+    let start = args.int(0)?;
+    let length = length(&text);
     let end = if args.count() > 1 { args.int(1)? } else { length };
     if start < 0 || start > end || end > length {
         return Ok("".into());

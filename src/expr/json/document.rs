@@ -48,7 +48,9 @@ impl<'t> Document<'t> {
             return Err(format!("it is past the limit of {} MiB", MAX_BYTES >> 20));
         }
         serde_json::from_str::<IgnoredAny>(&text).map_err(|error| error.to_string())?;
-        let (mut nodes, mut open, mut at) = (Vec::<Node>::new(), Vec::new(), 0);
+        let mut nodes = Vec::<Node>::new();
+        let mut open = Vec::new();
+        let mut at = 0;
         while let Some(first) = text.as_bytes().get(at) {
             let start = at as u32;
             at += token_len(&text.as_bytes()[at..]);
@@ -124,7 +126,9 @@ impl<'d> Json<'d> {
 
     /// The elements of an array, or the values of an object with their keys.
     pub fn children(self) -> impl Iterator<Item = (Option<Self>, Self)> {
-        let (mut at, end, has_keys) = (self.at + 1, self.next(), self.kind() == Kind::Object);
+        let mut at = self.at + 1;
+        let end = self.next();
+        let has_keys = self.kind() == Kind::Object;
         std::iter::from_fn(move || {
             let first = (at < end).then_some(Self { at, ..self })?;
             let value = Self { at: at + usize::from(has_keys), ..self };

@@ -92,7 +92,8 @@ impl<'a> Parser<'a> {
 
     fn comparison(&mut self, left: Operand) -> Parsed<Test> {
         let sign = ["==", "!=", "<=", ">=", "<", ">"].into_iter().find(|sign| self.eat(sign));
-        let (sign, right) = (sign.ok_or("a value needs a comparison")?, self.operand()?);
+        let sign = sign.ok_or("a value needs a comparison")?;
+        let right = self.operand()?;
         Ok(match sign {
             "==" => Test::Equal(left, right),
             "!=" => Test::Not(Test::Equal(left, right).into()),
@@ -143,7 +144,8 @@ impl<'a> Parser<'a> {
         let Some(quote) = ["'", "\""].into_iter().find(|quote| self.eat(quote)) else {
             return Ok(None);
         };
-        let (mut json, mut chars) = (String::from('"'), self.rest.chars());
+        let mut json = String::from('"');
+        let mut chars = self.rest.chars();
         while !chars.as_str().starts_with(quote) {
             match chars.next().ok_or("a quote is never closed")? {
                 '\\' if chars.as_str().starts_with('\'') => json.extend(chars.next()),

@@ -43,7 +43,8 @@ impl Path {
     pub fn select_all<'d>(&'d self, root: Json<'d>) -> Searched<Matches<'d>> {
         let (absolute, patterns) = Default::default();
         let mut search = Search { root, steps: 0, absolute, patterns };
-        let (mut values, most) = (Vec::new(), root.all().len().max(MAX_MATCHES));
+        let mut values = Vec::new();
+        let most = root.all().len().max(MAX_MATCHES);
         search.follow(&self.segments, root, &mut |_, value| {
             values.push(value);
             if values.len() > most { Err(format!("has more than {most} matches")) } else { Ok(()) }
@@ -137,7 +138,8 @@ impl<'d> Search<'d> {
             Test::Not(test) => !self.holds(test, of)?,
             Test::Exists(path) => self.count(path, of)?.0 > 0,
             Test::Equal(a, b) | Test::Less(a, b) | Test::LessOrEqual(a, b) => {
-                let (a, b) = (self.side(a, of)?, self.side(b, of)?);
+                let a = self.side(a, of)?;
+                let b = self.side(b, of)?;
                 match self.compare(a, b)? {
                     Some(Ordering::Equal) => !matches!(test, Test::Less(..)),
                     Some(Ordering::Less) => !matches!(test, Test::Equal(..)),
@@ -145,7 +147,8 @@ impl<'d> Search<'d> {
                 }
             }
             Test::Matches { text, pattern, is_whole } => {
-                let (text, pattern) = (self.side(text, of)?, self.side(pattern, of)?);
+                let text = self.side(text, of)?;
+                let pattern = self.side(pattern, of)?;
                 let Some((text, pattern)) = text.string().zip(pattern.string()) else {
                     return Ok(false);
                 };
@@ -177,7 +180,8 @@ impl<'d> Search<'d> {
         if let Some(known) = key.and_then(|key| self.absolute.get(&key)) {
             return Ok(*known);
         }
-        let (mut found, from) = ((0, None), if path.is_relative { of } else { self.root });
+        let mut found = (0, None);
+        let from = if path.is_relative { of } else { self.root };
         self.follow(&path.segments, from, &mut |_, value| {
             found = (found.0 + 1, Some(value));
             Ok(())
@@ -275,7 +279,8 @@ fn slice(
     let (first, last) = if step > 0 { (0, len) } else { (len - 1, -1) };
     let place =
         |at: i64| (if at < 0 { at + len } else { at }).clamp(first.min(last), first.max(last));
-    let (start, end) = (start.map_or(first, place), end.map_or(last, place));
+    let start = start.map_or(first, place);
+    let end = end.map_or(last, place);
     std::iter::successors(Some(start), move |at| at.checked_add(step))
         .take_while(move |at| step > 0 && *at < end || step < 0 && *at > end)
         .map(|at| at as usize)

@@ -91,7 +91,9 @@ impl Regex {
         mut visit: impl FnMut(Range<usize>, &Groups) -> Result<(), EvalError>,
     ) -> Result<(), EvalError> {
         let engine = self.engine(text).map_err(|reason| self.gave_up(text, reason))?;
-        let (mut at, mut groups, mut slots) = (0, Groups::new(), None);
+        let mut at = 0;
+        let mut groups = Groups::new();
+        let mut slots = None;
         for _ in 0..limit {
             groups.clear();
             match engine {
@@ -123,7 +125,8 @@ impl Regex {
 
     /// Replaces the first `limit` matches. In `with`, `$1` and `${name}` stand for groups.
     pub fn replace(&self, text: &str, with: &str, limit: usize) -> Result<String, EvalError> {
-        let (mut out, mut copied) = (String::with_capacity(text.len()), 0);
+        let mut out = String::with_capacity(text.len());
+        let mut copied = 0;
         self.each_match(text, limit, |whole, groups| {
             out.push_str(&text[copied..whole.start]);
             copied = whole.end;
@@ -168,7 +171,8 @@ impl Regex {
 
     /// The pieces between the first `limit` matches. As in Java, empty ones at the end are dropped.
     pub fn split(&self, text: &str, limit: usize) -> Result<Vec<Range<usize>>, EvalError> {
-        let (mut pieces, mut start) = (Vec::new(), 0);
+        let mut pieces = Vec::new();
+        let mut start = 0;
         self.each_match(text, limit, |whole, _| {
             if whole.end > 0 {
                 pieces.push(start..whole.start);

@@ -146,7 +146,8 @@ impl<'s> Translator<'s> {
             self.push('(');
             return Ok(());
         }
-        let (mut kept, mut on) = (String::new(), true);
+        let mut kept = String::new();
+        let mut on = true;
         loop {
             let c = self.next().ok_or("a `(` is never closed")?;
             match c {
@@ -242,7 +243,8 @@ impl<'s> Translator<'s> {
             self.push(format_args!(r"\{letter}"));
             return Ok(());
         }
-        let (name, not) = (self.until("}"), if letter == 'P' { "^" } else { "" });
+        let name = self.until("}");
+        let not = if letter == 'P' { "^" } else { "" };
         let unicode = match name {
             "Lower" | "Upper" | "Alpha" | "Digit" | "Punct" | "Cntrl" | "Space"
                 if self.flags.unicode_classes =>

@@ -89,7 +89,8 @@ impl Compile for DatePattern {
 }
 
 fn items_of(source: &str) -> Result<Vec<Item>, String> {
-    let (mut items, mut open) = (Vec::new(), 0_usize);
+    let mut items = Vec::new();
+    let mut open = 0_usize;
     let mut chars = source.chars().peekable();
     while let Some(c) = chars.next() {
         match c {
@@ -200,8 +201,10 @@ impl Field {
 
     /// Its value on a clock that shows `local`.
     pub fn of(self, local: DateTime) -> i64 {
-        let (year, day) = (i64::from(local.year()), i64::from(local.day()));
-        let (hour, day_of_year) = (i64::from(local.hour()), || i64::from(local.day_of_year()));
+        let year = i64::from(local.year());
+        let day = i64::from(local.day());
+        let hour = i64::from(local.hour());
+        let day_of_year = || i64::from(local.day_of_year());
         let weekday = || i64::from(local.weekday().to_sunday_zero_offset());
         // American weeks start on Sunday, and week 1 is the one that has 1 January in it.
         let in_next_year = || day_of_year() + 6 - weekday() > i64::from(local.days_in_year());

@@ -90,7 +90,8 @@ fn date_of(fields: &Fields, mode: Mode, default_year: i64) -> Option<(Date, bool
     }
     let is_whole = year.and(get(Field::Month)).and(get(Field::Day)).is_some();
     let month = first(year.unwrap_or(default_year), get(Field::Month).unwrap_or(1))?;
-    let (day, last) = (get(Field::Day).unwrap_or(1), month.days_in_month().into());
+    let day = get(Field::Day).unwrap_or(1);
+    let last = month.days_in_month().into();
     if day > last && !(is_whole && mode == Mode::Lenient) {
         return None;
     }

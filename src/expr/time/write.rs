@@ -11,7 +11,8 @@ impl DatePattern {
     pub fn write(&self, time: Time, zone: &Zone) -> Option<String> {
         let offset = zone.offset_at(time);
         let Time(local) = time.plus(SignedDuration::from_secs(offset.into()))?;
-        let (mut out, mut pad) = (String::with_capacity(self.items.len() * 3), 0_usize);
+        let mut out = String::with_capacity(self.items.len() * 3);
+        let mut pad = 0_usize;
         for item in &self.items {
             let start = out.len();
             match *item {

@@ -165,7 +165,8 @@ pub(super) fn read_offset(text: &str, separator: &str) -> Option<(i32, usize)> {
         }
         _ => None,
     };
-    let (mut seconds, mut length) = (pair(text.strip_prefix(['+', '-'])?)? * 3600, "+00".len());
+    let mut seconds = pair(text.strip_prefix(['+', '-'])?)? * 3600;
+    let mut length = "+00".len();
     for unit in [60, 1] {
         let Some(count) = text[length..].strip_prefix(separator).and_then(pair) else { break };
         seconds += count * unit;
@@ -177,7 +178,8 @@ pub(super) fn read_offset(text: &str, separator: &str) -> Option<(i32, usize)> {
 
 /// Hours and minutes with a sign, then the seconds if they are wanted and not zero.
 pub(super) fn offset_text(seconds: i32, separator: &str, with_seconds: bool) -> String {
-    let (sign, n) = (if seconds < 0 { '-' } else { '+' }, seconds.abs());
+    let sign = if seconds < 0 { '-' } else { '+' };
+    let n = seconds.abs();
     let text = format!("{sign}{:02}{separator}{:02}", n / 3600, n / 60 % 60);
     if with_seconds && n % 60 != 0 { format!("{text}{separator}{:02}", n % 60) } else { text }
 }

@@ -170,7 +170,8 @@ impl Glob {
 /// Spells out both cases of each letter outside brackets. The library's own option would fold
 /// `[A-Z]` too, and no letter beyond ASCII.
 fn in_either_case(glob: &str) -> String {
-    let (mut spelled, mut rest) = (String::new(), glob);
+    let mut spelled = String::new();
+    let mut rest = glob;
     while let Some(first) = rest.chars().next() {
         let len = match first {
             '\\' => 1 + rest[1..].chars().next().map_or(0, char::len_utf8),
@@ -182,7 +183,8 @@ fn in_either_case(glob: &str) -> String {
             }
             _ => first.len_utf8(),
         };
-        let (lower, upper) = (first.to_lowercase().to_string(), first.to_uppercase().to_string());
+        let lower = first.to_lowercase().to_string();
+        let upper = first.to_uppercase().to_string();
         match lower == upper {
             true => spelled.push_str(&rest[..len]),
             false => spelled.push_str(&format!("{{{lower},{upper},{first}}}")),

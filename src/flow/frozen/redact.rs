@@ -23,7 +23,9 @@ struct Uses {
 
 impl Frozen {
     pub fn redacted(mut self) -> Self {
-        let (mut uses, mut path, mut lines) = (Uses::default(), Vec::new(), Vec::new());
+        let mut uses = Uses::default();
+        let mut path = Vec::new();
+        let mut lines = Vec::new();
         for line in self.text.split('\n') {
             let (depth, key, value) = split(line);
             path.truncate(depth);

@@ -281,7 +281,9 @@ impl<'de> de::Deserializer<'de> for De<'_> {
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        let (mut names, mut values, mut strays) = (Vec::new(), Vec::new(), Vec::new());
+        let mut names = Vec::new();
+        let mut values = Vec::new();
+        let mut strays = Vec::new();
         let pairs = self.pairs();
         for ((key, value), field) in pairs.iter().zip(self.fields(pairs, fields)) {
             names.extend(field);

@@ -37,7 +37,9 @@ impl Here {
         if self.literal || !written.contains("#{") {
             return Some(written.into());
         }
-        let (mut filled, mut copied, mut whole) = (String::new(), 0, true);
+        let mut filled = String::new();
+        let mut copied = 0;
+        let mut whole = true;
         for (range, piece) in pieces(written) {
             filled.push_str(&written[copied..range.start]);
             copied = range.end;

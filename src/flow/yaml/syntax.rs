@@ -41,7 +41,8 @@ pub(super) fn false_space(source: &Source, range: Range<usize>) -> Option<Diagno
     };
     let unusual = text.get(range.clone())?.char_indices().filter(|(_, c)| !c.is_ascii());
     let (at, c) = unusual.into_iter().find(is_false)?;
-    let (at, code) = (range.start + at, u32::from(c));
+    let at = range.start + at;
+    let code = u32::from(c);
     let finding =
         error(format!("YAML does not take U+{code:04X} for a space"), at, at + c.len_utf8());
     Some(finding.label("this only looks like one").help("type an ordinary space in its place"))
@@ -110,7 +111,8 @@ pub(super) fn explain(source: &Source, cause: &libyaml_safer::Error) -> Diagnost
     let text = source.text();
     let at = source.clamp(cause.problem_mark().map_or(0, |mark| mark.index as usize));
     let began = cause.context_mark().map(|mark| source.clamp(mark.index as usize));
-    let (problem, context) = (cause.problem(), cause.context().unwrap_or_default());
+    let problem = cause.problem();
+    let context = cause.context().unwrap_or_default();
     let line = source.line_around(at);
     let before = &text[line.start..at];
     let here = |message: &str| error(message, at, at);

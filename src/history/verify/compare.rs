@@ -94,9 +94,11 @@ impl<'a> Side<'a> {
         relationships.extend(now.relationships());
         relationships.sort_unstable();
         relationships.dedup();
-        let (mut what, mut is_unknown) = (Vec::new(), false);
+        let mut what = Vec::new();
+        let mut is_unknown = false;
         for relationship in relationships {
-            let (mut counts, mut first) = ([0u64; 2], Vec::new());
+            let mut counts = [0u64; 2];
+            let mut first = Vec::new();
             while let pair = [self.next(relationship, input), now.next(relationship, input)]
                 && pair.iter().any(Option::is_some)
             {
@@ -148,7 +150,8 @@ impl<'a> Side<'a> {
 
 /// Compares attributes and content. A new FlowFile has another id each time, so `uuid` is left out.
 pub(super) fn flowfiles(old: &FlowFile, new: &FlowFile, store: &Store) -> store::Result<Outcome> {
-    let (mut what, mut new) = (Vec::new(), new.clone());
+    let mut what = Vec::new();
+    let mut new = new.clone();
     // A store may hold dead letters that were recorded with their reports alone.
     if refused::report_size(old).is_none() {
         refused::keep_reports(&mut new);
@@ -168,7 +171,8 @@ pub(super) fn flowfiles(old: &FlowFile, new: &FlowFile, store: &Store) -> store:
     }
     match first_difference(old, new, store) {
         Ok(at) => what.extend(at.map(|at| {
-            let (old, new) = (old.content.len(), new.content.len());
+            let old = old.content.len();
+            let new = new.content.len();
             format!("the content had {old} bytes and now has {new}, and differs from byte {at}")
         })),
         Err(error) => match error.downcast() {
@@ -189,7 +193,8 @@ fn first_difference(old: &FlowFile, new: &FlowFile, store: &Store) -> std::io::R
     let [mut old, mut new] = [old, new].map(|it| store.reader().stream(it.content.clone()));
     let mut at = 0;
     loop {
-        let (ours, theirs) = (old.fill_buf()?, new.fill_buf()?);
+        let ours = old.fill_buf()?;
+        let theirs = new.fill_buf()?;
         let len = ours.len().min(theirs.len());
         if len == 0 {
             return Ok((ours.len() != theirs.len()).then_some(at));

@@ -92,8 +92,10 @@ impl<'a> Rerun<'a> {
 
     /// Runs a processor that looks at one FlowFile at a time.
     fn batch(&mut self, rehearsal: &Rehearsal) -> Result<Differs> {
-        let (recorded, store) = (self.recorded, &*self.part.store);
-        let (untimely, mut inputs) = (self.untimely(), Vec::new());
+        let recorded = self.recorded;
+        let store = &*self.part.store;
+        let untimely = self.untimely();
+        let mut inputs = Vec::new();
         for input in &recorded.inputs {
             match input.flowfile.id.0 {
                 id if !self.counts(id) => {}
@@ -103,7 +105,9 @@ impl<'a> Rerun<'a> {
                 _ => inputs.push(input.clone().in_place(inputs.len())),
             }
         }
-        let (mut before, mut all, mut rest) = (self.before(), recorded.inputs.iter(), &inputs[..]);
+        let mut before = self.before();
+        let mut all = recorded.inputs.iter();
+        let mut rest = &inputs[..];
         let mut made =
             recorded.sent.iter().flat_map(|sent| &sent.rows).map(|(it, _)| it.flowfile.id.0);
         let next_id = made.find(|id| *id >= recorded.first_new).unwrap_or(recorded.first_new);
@@ -155,11 +159,12 @@ impl<'a> Rerun<'a> {
 
     /// What the transaction sent and dropped, without the clones of a fan-out.
     fn before(&self) -> Side<'a> {
-        let (recorded, archive, mut side) =
-            (self.recorded, self.archive, Side::new(self.recorded.first_new));
+        let recorded = self.recorded;
+        let archive = self.archive;
+        let mut side = Side::new(self.recorded.first_new);
         for sent in recorded.sent.iter().filter(|sent| !recorded.is_fanned_out(sent)) {
-            let (relationship, rows) =
-                (relationship_of(&sent.queue).unwrap_or_default(), sent.rows.iter());
+            let relationship = relationship_of(&sent.queue).unwrap_or_default();
+            let rows = sent.rows.iter();
             side.add(relationship, rows.map(|(it, _)| it.clone()), &sent.staged, move |run| {
                 archive.read(run)
             });
@@ -170,7 +175,8 @@ impl<'a> Rerun<'a> {
 
     /// Joins each bin again.
     fn bins(&mut self, rehearsal: &Rehearsal) -> Result<Differs> {
-        let (recorded, store) = (self.recorded, &*self.part.store);
+        let recorded = self.recorded;
+        let store = &*self.part.store;
         for take in &recorded.takes {
             let members = &recorded.inputs[take.inputs.clone()];
             let notes = members.iter().flat_map(|it| notes_on(recorded, it.flowfile.id.0));
@@ -189,7 +195,8 @@ impl<'a> Rerun<'a> {
                 self.excuse(NOT_KEPT, 1);
                 continue;
             };
-            let (own_queue, runs) = (own_name(&take.queue), &take.drained[..]);
+            let own_queue = own_name(&take.queue);
+            let runs = &take.drained[..];
             let cue = Cue { own_queue, inputs: members, runs, time: recorded.time, next_id: id };
             let ran = rehearsal.run(&cue, |_, changes| match find(&changes.puts, id, store) {
                 Some(new) if old.queued.is_known => {
@@ -217,8 +224,8 @@ impl<'a> Rerun<'a> {
     }
 
     fn is_bin_kept(&self, take: &Take, members: &[Queued]) -> bool {
-        let (mut swapped, mut reader) =
-            (take.drained.iter().flat_map(|run| self.archive.read(run)), self.archive.reader());
+        let mut swapped = take.drained.iter().flat_map(|run| self.archive.read(run));
+        let mut reader = self.archive.reader();
         self.is_kept(members.iter().map(|member| &member.flowfile))
             && swapped.all(|member| {
                 member.is_ok_and(|it| it.is_known && reader.verify(&it.flowfile.content).is_ok())
@@ -228,7 +235,8 @@ impl<'a> Rerun<'a> {
     /// Says so if a relationship that was used leads elsewhere in the flow that was given.
     fn rewired(&self) -> Option<String> {
         let (flow, number) = self.part.given.as_ref()?;
-        let (processors, recorded) = (flow.processors(), self.recorded);
+        let processors = flow.processors();
+        let recorded = self.recorded;
         let queues =
             recorded.sent.iter().filter_map(|sent| match QueueName::parse(&sent.queue)?.kind {
                 QueueKind::Connection { relationship, to } => Some((relationship, Some(to))),

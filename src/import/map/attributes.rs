@@ -136,7 +136,8 @@ pub(super) fn route(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried
         m.outlet("unmatched", success(step));
         return Ok(());
     }
-    let (mut taken, mut ours) = (Names::default(), Vec::new());
+    let mut taken = Names::default();
+    let mut ours = Vec::new();
     for (theirs, condition) in &routes {
         let name = route_name(theirs, &mut taken);
         m.outlet(theirs, port(0, &name));
@@ -194,7 +195,8 @@ pub(super) fn to_csv(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carrie
     names.dedup();
     let absent = if p.flag("Null Value", false)? { ":replaceNull('null')" } else { "" };
     let cell = |name: &String| format!("${{{}{absent}:escapeCsv()}}", expression::name(name));
-    let (header, row) = (names.join(","), names.iter().map(cell).collect::<Vec<_>>().join(","));
+    let header = names.join(",");
+    let row = names.iter().map(cell).collect::<Vec<_>>().join(",");
     let header = p.flag("Include Schema", false)?.then_some(header);
     if p.choice("Destination", &[("flowfile-attribute", false), ("flowfile-content", true)])? {
         let text = header.map_or(row.clone(), |header| format!("{header}\n{row}"));

@@ -12,7 +12,8 @@ const TIMEOUT: &str = "1d";
 
 /// `text` cut at each `delimiter` that is outside double quotes and expressions.
 fn arguments(text: &str, delimiter: char) -> Vec<String> {
-    let (mut all, mut is_quoted) = (vec![String::new()], false);
+    let mut all = vec![String::new()];
+    let mut is_quoted = false;
     for (part, is_expression) in expression::parts(text) {
         for c in part.chars() {
             match (c, all.last_mut()) {
@@ -48,7 +49,9 @@ fn command(
         }
     }
     let directory = p.constant("Working Directory")?;
-    let (mut numbered, mut env, mut secret_env) = (Vec::new(), Vec::new(), Vec::new());
+    let mut numbered = Vec::new();
+    let mut env = Vec::new();
+    let mut secret_env = Vec::new();
     for (property, value) in p.dynamic() {
         let key = property.key.as_str();
         match key.strip_prefix("command.argument.").and_then(|it| it.parse::<u64>().ok()) {
@@ -81,8 +84,8 @@ pub(super) fn stream(p: &Properties, m: &mut Mapping, place: Surroundings) -> Ca
     p.skip(&["Max Attribute Length"]);
     let strategies = [("Command Arguments Property", true), ("Dynamic Property Arguments", false)];
     let is_listed = p.choice("Command Arguments Strategy|argumentsStrategy", &strategies)?;
-    let (into, mime_type) =
-        (p.fixed("Output Destination Attribute")?, p.fixed("Output MIME Type")?);
+    let into = p.fixed("Output Destination Attribute")?;
+    let mime_type = p.fixed("Output MIME Type")?;
     let stdin = p.flag("Ignore STDIN", false)?.then_some("false");
     let properties = command(p, m, "Command Path", ';', is_listed)?.with("stdin", stdin);
     let step = m.step("ExecuteCommand", properties.with("into", into.clone()));

@@ -98,7 +98,8 @@ fn url(pool: &Properties, m: &mut Mapping) -> Carried<(String, bool, Yaml)> {
             );
         }
     };
-    let (mut mode, mut tls) = (None, map! {});
+    let mut mode = None;
+    let mut tls = map! {};
     for (key, value) in query.split('&').filter_map(|it| it.split_once('=')) {
         match (key.to_lowercase().as_str(), value.to_lowercase().as_str()) {
             ("user", _) => user = user.or(Some(value.into())),
@@ -128,7 +129,8 @@ fn url(pool: &Properties, m: &mut Mapping) -> Carried<(String, bool, Yaml)> {
 
 /// The `sql` and `values` for the statements in all of `keys`.
 fn statements(p: &Properties, m: &mut Mapping, keys: &[&str]) -> Carried<Yaml> {
-    let (mut values, mut all) = (Values::default(), Vec::new());
+    let mut values = Values::default();
+    let mut all = Vec::new();
     for keys in keys {
         let Some(text) = p.template(keys) else { continue };
         let statement =
@@ -366,8 +368,8 @@ pub(super) fn query_table(p: &Properties, m: &mut Mapping, place: Surroundings) 
     let starts =
         [("Start at Beginning", None), ("Start at Current Maximum Values", Some("latest"))];
     let start = p.choice("Initial Load Strategy", &starts)?;
-    let (table, mut columns) =
-        (p.needed("Table Name", Properties::text)?, p.list("Columns to Return")?);
+    let table = p.needed("Table Name", Properties::text)?;
+    let mut columns = p.list("Columns to Return")?;
     columns.retain(|it| it != "*");
     let condition = p.text("Additional WHERE Clause|db-fetch-where-clause")?;
     let rows = p.text("Max Rows Per FlowFile|qdbt-max-rows")?.filter(|it| it != "0");

@@ -175,8 +175,8 @@ pub(super) fn dialect(
         Some("\r\n" | r"\r\n") => true,
         Some(_) => return service.unmatched(SEPARATOR),
     };
-    let (delimiter, quote) =
-        (sign(service, "Value Separator", ",")?, sign(service, "Quote Character", "\"")?);
+    let delimiter = sign(service, "Value Separator", ",")?;
+    let quote = sign(service, "Quote Character", "\"")?;
     Ok((delimiter, quote, service.flag("Trim Fields", true)?, is_crlf))
 }
 

@@ -209,7 +209,8 @@ fn request(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried<Yaml
     let timeout = p
         .millis("Socket Read Timeout|Read Timeout")?
         .filter(|it| ![0, READ_TIMEOUT_MS].contains(it));
-    let (tls, proxy) = (tls(p, m, SSL, true)?, proxy(p, m)?);
+    let tls = tls(p, m, SSL, true)?;
+    let proxy = proxy(p, m)?;
     for (property, value) in p.dynamic() {
         let key = &property.key;
         if key.starts_with("post:form:") {
@@ -257,7 +258,8 @@ fn response_headers(p: &Properties, m: &mut Mapping, place: Surroundings) -> Car
 
 pub(super) fn get(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
     p.skip(&["Connection Timeout", "Follow Redirects", "Redirect Cookie Policy", "Password"]);
-    let (username, filename) = (p.text("Username")?, p.needed_template("Filename")?);
+    let username = p.text("Username")?;
+    let filename = p.needed_template("Filename")?;
     let mut headers = map! {"User-Agent" => p.template("User Agent"), "Accept" => p.template("Accept Content-Type")};
     let properties = map! {
         "url" => p.needed_template("URL")?.trim(),
@@ -354,8 +356,8 @@ pub(super) fn handle_request(p: &Properties, m: &mut Mapping, place: Surrounding
         Some(_) => return Err(p.refusal(PATHS, "takes several paths, and here it is one or all")),
         None => None,
     };
-    let (later, listed) =
-        (place.read_later(), p.list("Parameters to Attributes List|parameters-to-attributes")?);
+    let later = place.read_later();
+    let listed = p.list("Parameters to Attributes List|parameters-to-attributes")?;
     let after = |prefix: &'static str| {
         later.iter().filter_map(move |it| Some((it.clone(), it.strip_prefix(prefix)?.to_owned())))
     };

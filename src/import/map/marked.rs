@@ -23,7 +23,8 @@ static PASSWORD: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub(super) fn of(place: Surroundings, parameters: &Parameters, why: String) -> Mapping {
-    let (component, mut mapping) = (place.graph.nodes[place.node].component, Mapping::default());
+    let component = place.graph.nodes[place.node].component;
+    let mut mapping = Mapping::default();
     let mut properties = settings(component, parameters, 0);
     properties.set("Advanced", Some(component.annotation.trim()).filter(|it| !it.is_empty()));
     let step = mapping.step(&format!("{NOT_IMPORTED}{}", component.kind()), properties);

@@ -122,7 +122,8 @@ pub(super) fn of<'a>(
 }
 
 fn carry(place: Surroundings, properties: &Properties) -> Carried<Mapping> {
-    let (component, mut mapping) = (properties.component, Mapping::default());
+    let component = properties.component;
+    let mut mapping = Mapping::default();
     match (component.role, component.kind()) {
         (Role::Processor, _) => {}
         (Role::Gate, "MissingComponent") => {

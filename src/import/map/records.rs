@@ -112,7 +112,8 @@ pub(super) fn update(p: &Properties, m: &mut Mapping, place: Surroundings) -> Ca
         "Replacement Value Strategy",
         &[("literal-value", false), ("record-path-value", true)],
     )?;
-    let (mut set, mut read) = (Vec::<(String, Yaml)>::new(), Vec::new());
+    let mut set = Vec::<(String, Yaml)>::new();
+    let mut read = Vec::new();
     let typed = formats::writer(p, m, place, "Record Writer")?.schema;
     let typed = typed.or(formats::reader(p, m, place, "Record Reader")?.schema).unwrap_or_default();
     for (property, value) in p.dynamic() {
@@ -120,7 +121,8 @@ pub(super) fn update(p: &Properties, m: &mut Mapping, place: Surroundings) -> Ca
         let names =
             record_path::names(key).filter(|names| !names.iter().any(|it| it.contains('.')));
         let names = names.map_or_else(|| unmatched_path(p, key), Ok)?;
-        let (name, field) = (names.join("."), record_path::subject(&names));
+        let name = names.join(".");
+        let field = record_path::subject(&names);
         let value = match are_paths {
             true => record_path::template(&p.fill(key, value)?)
                 .map(Yaml::from)
@@ -182,9 +184,12 @@ pub(super) fn query(p: &Properties, m: &mut Mapping, place: Surroundings) -> Car
     if p.flag(EMPTY, true)? {
         m.note("a query with no rows makes no FlowFile, and in NiFi an empty one");
     }
-    let (mut taken, mut values, mut queries) = (Names::default(), Values::default(), Vec::new());
+    let mut taken = Names::default();
+    let mut values = Values::default();
+    let mut queries = Vec::new();
     for (property, value) in p.dynamic() {
-        let (key, name) = (&property.key, route_name(&property.key, &mut taken));
+        let key = &property.key;
+        let name = route_name(&property.key, &mut taken);
         let text = p.translate(&p.fill(key, value)?);
         let statement =
             Statement::of(&text, &mut values, |name| format!("CAST({name} AS NUMERIC)"));

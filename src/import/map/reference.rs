@@ -75,7 +75,8 @@ pub(super) fn look_up(p: &Properties, m: &mut Mapping, place: Surroundings) -> C
         [(property, path)] if property.key == "key" => record_path::template(&p.fill("key", path)?),
         _ => return Err("it needs just one property of its own, `key`".into()),
     };
-    let (writer, lines) = (records.get("writer").clone(), || map! {"format" => "jsonl"});
+    let writer = records.get("writer").clone();
+    let lines = || map! {"format" => "jsonl"};
     let properties = map! {
         "reader" => records.get("reader").clone(),
         "writer" => if column == field { writer.clone() } else { lines() },

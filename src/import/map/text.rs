@@ -105,9 +105,11 @@ pub(super) fn route(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried
     let choices = [("content must match exactly", true), ("content must contain match", false)];
     let is_whole = p.choice("Match Requirement", &choices)?;
     let within = units::size(p.bytes("Content Buffer Size")?.unwrap_or(BUFFER_BYTES));
-    let (mut taken, mut routes) = (Names::default(), Vec::new());
+    let mut taken = Names::default();
+    let mut routes = Vec::new();
     for (property, value) in p.dynamic() {
-        let (key, name) = (&property.key, route_name(&property.key, &mut taken));
+        let key = &property.key;
+        let name = route_name(&property.key, &mut taken);
         let pattern = p.fill(key, value)?;
         let pattern = Some(pattern).filter(|it| expression::subjects(it).is_empty());
         let pattern = pattern
@@ -238,7 +240,8 @@ fn java_replacement(replacement: &str, groups: usize) -> (String, bool) {
         .any(|(part, is_expression)| !is_expression && part.split('$').skip(1).any(is_text));
     let mut has_groups = false;
     let ours = outside_expressions(replacement, |part| {
-        let (mut out, mut chars) = (String::new(), part.chars().peekable());
+        let mut out = String::new();
+        let mut chars = part.chars().peekable();
         while let Some(c) = chars.next() {
             let is_group = |next: &char| next.to_digit(10).is_some_and(|it| it as usize <= groups);
             match if c == '\\' && !is_literal { chars.next().unwrap_or(c) } else { c } {

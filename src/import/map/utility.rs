@@ -44,7 +44,8 @@ fn level(p: &Properties) -> Carried<Option<&'static str>> {
 pub(super) fn log_attribute(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
     p.skip(&["Log FlowFile Properties", "Output Format", "Character Set"]);
     let patterns = |list: &str, pattern: &str| -> Carried<Vec<String>> {
-        let (names, written) = (p.list(list)?, p.fixed(pattern)?);
+        let names = p.list(list)?;
+        let written = p.fixed(pattern)?;
         let ours =
             written.map(|it| regex::whole(&it).map_or_else(|| untranslatable(p, pattern), Ok));
         Ok((!names.is_empty())

@@ -59,7 +59,8 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn group(&mut self, written: &'a Value, parent: Option<usize>) -> Result<(), Unreadable> {
-        let (at, name) = (self.canvas.groups.len(), text(&written["name"]));
+        let at = self.canvas.groups.len();
+        let name = text(&written["name"]);
         let variables = written["variables"].as_object().into_iter().flatten();
         self.canvas.groups.push(Group {
             name: name.clone(),
@@ -104,7 +105,8 @@ impl<'a> Reader<'a> {
             {
                 for port in items(&remote[key]) {
                     let port = self.add(port, Role::Gate, at);
-                    (port.class, port.properties) = (kind.into(), vec![url.clone()]);
+                    port.class = kind.into();
+                    port.properties = vec![url.clone()];
                 }
             }
         }
@@ -219,7 +221,8 @@ fn context(written: &Value) -> (String, Context) {
     let parameter = |it: &Value| {
         let value = (!it["value"].is_null()).then(|| text(&it["value"]));
         let is_sensitive = it["sensitive"] == true || value.as_deref().is_some_and(is_encrypted);
-        let (value, description) = (value.filter(|_| !is_sensitive), text(&it["description"]));
+        let value = value.filter(|_| !is_sensitive);
+        let description = text(&it["description"]);
         (text(&it["name"]), Parameter { value, is_sensitive, description })
     };
     let parameters = items(&written["parameters"]).map(parameter).collect();

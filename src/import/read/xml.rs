@@ -46,7 +46,8 @@ pub(in crate::import) fn parse(text: &str) -> Result<Element, String> {
                 }
             }
         })?;
-        let (depth, at) = (open.len(), reader.buffer_position());
+        let depth = open.len();
+        let at = reader.buffer_position();
         match (event, open.last_mut()) {
             (Event::DocType(_), _) => {
                 let why = "which could name external entities; NiFi writes none, so remove it";

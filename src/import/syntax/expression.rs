@@ -70,7 +70,8 @@ pub(super) fn string(text: &str) -> Option<&str> {
 
 /// The length of the expression that `text` starts with, if it starts with one.
 pub(in crate::import) fn length(text: &str) -> Option<usize> {
-    let (mut rest, mut depth) = (text.strip_prefix("${")?, 1);
+    let mut rest = text.strip_prefix("${")?;
+    let mut depth = 1;
     while depth > 0 {
         rest = &rest[rest.find(['{', '}', '\'', '"'])?..];
         depth += i32::from(rest.starts_with('{')) - i32::from(rest.starts_with('}'));
@@ -81,7 +82,8 @@ pub(in crate::import) fn length(text: &str) -> Option<usize> {
 
 /// `text` in runs, each with whether it is an expression.
 pub(in crate::import) fn parts(text: &str) -> Vec<(&str, bool)> {
-    let (mut parts, mut done) = (Vec::new(), 0);
+    let mut parts = Vec::new();
+    let mut done = 0;
     for at in openings(text, "${") {
         if at >= done {
             let Some(length) = length(&text[at..]) else { break };
@@ -132,7 +134,8 @@ pub(in crate::import) fn spliced(
     text: &str,
     changes: impl IntoIterator<Item = (Range<usize>, String)>,
 ) -> String {
-    let (mut out, mut done) = (String::new(), 0);
+    let mut out = String::new();
+    let mut done = 0;
     for (range, new) in changes {
         if range.start >= done {
             out.extend([&text[done..range.start], &new]);

@@ -12,7 +12,9 @@ pub(in crate::import) struct Path {
 pub(in crate::import) fn translated(path: &str) -> Option<Path> {
     let path = path.trim();
     let rooted = path.strip_prefix(['$', '@']).map_or_else(|| format!(".{path}"), Into::into);
-    let (mut rest, mut text, mut is_definite) = (rooted.as_str(), String::from("$"), true);
+    let mut rest = rooted.as_str();
+    let mut text = String::from("$");
+    let mut is_definite = true;
     while !rest.is_empty() {
         let descends = rest.starts_with("..");
         let dots = if descends { ".." } else { "" };
@@ -49,7 +51,8 @@ pub(in crate::import) fn translated(path: &str) -> Option<Path> {
 
 /// The length of the brackets that `text` starts with.
 fn bracket_length(text: &str) -> Option<usize> {
-    let (mut rest, mut depth) = (&text[1..], 1);
+    let mut rest = &text[1..];
+    let mut depth = 1;
     while depth > 0 {
         rest = &rest[rest.find(['[', ']', '\'', '"'])?..];
         depth += i32::from(rest.starts_with('[')) - i32::from(rest.starts_with(']'));

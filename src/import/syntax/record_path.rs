@@ -97,7 +97,8 @@ fn term(rest: &mut &str, depth: usize) -> Option<Term> {
     }
     let (function, after) = rest.split_once('(').filter(|_| depth < MAX_DEPTH)?;
     *rest = after;
-    let (first, mut others) = (term(rest, depth + 1)?.chain(), Vec::new());
+    let first = term(rest, depth + 1)?.chain();
+    let mut others = Vec::new();
     while let Some(after) = rest.trim_start().strip_prefix(',') {
         *rest = after;
         others.push(term(rest, depth + 1)?.argument());

@@ -32,7 +32,10 @@ const CLASSES: [(&str, &str); 17] = [
 /// `pattern` in our syntax, with `end` for each `$`. `None` if it has a possessive repeat or a flag
 /// that we would read as something else.
 pub(in crate::import) fn translated(pattern: &str, end: &str) -> Option<String> {
-    let (mut out, mut rest, mut depth, mut follows_repeat) = (String::new(), pattern, 0, false);
+    let mut out = String::new();
+    let mut rest = pattern;
+    let mut depth = 0;
+    let mut follows_repeat = false;
     while let Some(c) = rest.chars().next() {
         rest = &rest[c.len_utf8()..];
         match c {

@@ -40,8 +40,8 @@ impl Statement {
     /// An expression must be in a string, or stand where only a value can. `bare` wraps the name of
     /// one that is not in a string, and so is a number.
     pub fn of(text: &str, values: &mut Values, bare: fn(String) -> String) -> Carried<Self> {
-        let (mut rest, mut tokens) =
-            (text.trim().trim_end_matches(';').trim_end(), Vec::<String>::new());
+        let mut rest = text.trim().trim_end_matches(';').trim_end();
+        let mut tokens = Vec::<String>::new();
         let misplaced = "builds SQL from an attribute, and here an attribute can only be a value";
         let mut in_list = false;
         while !rest.is_empty() {

@@ -55,15 +55,16 @@ pub(crate) fn select(
     parsed: &Document,
 ) -> Result<Vec<Range<u64>>> {
     let refused = |why| Error::BadData(format!("the path `{}` {why}", path.as_str()));
-    let (matches, start) =
-        (path.compiled().select(parsed.root()).map_err(refused)?, text::start(content)?);
+    let matches = path.compiled().select(parsed.root()).map_err(refused)?;
+    let start = text::start(content)?;
     let place = |at: Range<usize>| (start + at.start) as u64..(start + at.end) as u64;
     Ok(matches.values.into_iter().map(|value| place(value.range())).collect())
 }
 
 /// Where the value lies in `stream`, if that is one value of JSON.
 pub(crate) fn only_value(stream: impl BufRead) -> Result<Option<Range<u64>>> {
-    let (mut wanted, mut range) = (Wanted::default(), None);
+    let mut wanted = Wanted::default();
+    let mut range = None;
     wanted.add([], 0);
     let scanned = Scanner::of_stream((stream, 0)).find(&wanted, |found| {
         range = Some(found.range);

@@ -84,7 +84,8 @@ impl<'a, R: BufRead> Scanner<'a, R> {
         take: &mut impl FnMut(Found) -> Result<()>,
     ) -> Result<()> {
         let first = self.token()?;
-        let (start, is_container) = (self.offset(), matches!(first, Some(b'{' | b'[')));
+        let start = self.offset();
+        let is_container = matches!(first, Some(b'{' | b'['));
         match first {
             _ if is_container && depth == MAX_DEPTH => {
                 return Err(self.broken(&format!("nesting past the limit of {MAX_DEPTH} levels")));
@@ -177,7 +178,8 @@ impl<'a, R: BufRead> Scanner<'a, R> {
 
     /// Takes the character that comes next, if the text goes on.
     fn character(&mut self) -> Result<Option<char>> {
-        let (column, mut bytes) = (self.column(), [0; 4]);
+        let column = self.column();
+        let mut bytes = [0; 4];
         for len in 1..=bytes.len() {
             let Some(byte) = self.peek()? else { break };
             (bytes[len - 1], self.at) = (byte, self.at + 1);
@@ -257,9 +259,12 @@ impl<'a, R: BufRead> Scanner<'a, R> {
     fn refill(&mut self) -> Result<Option<u8>> {
         let Some(more) = &mut self.more else { return Ok(None) };
         let key = self.key.filter(|start| self.at - start <= MOST_KEY_BYTES);
-        let (done, window) = (key.unwrap_or(self.at), self.window.to_mut());
+        let done = key.unwrap_or(self.at);
+        let window = self.window.to_mut();
         window.drain(..done);
-        (self.base, self.at, self.key) = (self.base + done as u64, self.at - done, key.map(|_| 0));
+        self.base = self.base + done as u64;
+        self.at = self.at - done;
+        self.key = key.map(|_| 0);
         window.extend_from_slice(more.fill_buf()?);
         more.consume(window.len() - self.at);
         Ok(window.get(self.at).copied())
@@ -281,7 +286,8 @@ impl<'a, R: BufRead> Scanner<'a, R> {
 
     #[cold]
     fn expected(&mut self, what: &str) -> Error {
-        let (line, column) = (self.line, self.column());
+        let line = self.line;
+        let column = self.column();
         let found = match self.character() {
             Ok(Some(found)) => format!("{found:?}"),
             Ok(None) => "the end of the content".into(),

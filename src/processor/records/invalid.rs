@@ -24,7 +24,8 @@ impl<'a> Invalid<'a> {
     /// Takes over `rejects`, which it leaves empty. They must come in the order of the input.
     pub fn add(&mut self, rejects: &mut Rejects) -> io::Result<()> {
         let Rejects { bytes, count, first } = std::mem::take(rejects);
-        (self.count, self.first) = (self.count + count, self.first.take().or(first));
+        self.count = self.count + count;
+        self.first = self.first.take().or(first);
         self.writer.write_all(&bytes)
     }
 
@@ -32,7 +33,8 @@ impl<'a> Invalid<'a> {
     pub fn emit(self, item: &mut Item, route: Route) -> Result<u64> {
         let count = self.count;
         if count > 0 {
-            let (input, child) = (item.as_queued(), item.child(Default::default()));
+            let input = item.as_queued();
+            let child = item.child(Default::default());
             let (step, index) = item.step();
             self.send(input, Some(index), child, route, step)?;
         }
@@ -48,7 +50,8 @@ impl<'a> Invalid<'a> {
         route: Route,
         step: &mut Changes,
     ) -> Result<()> {
-        let (wiring, first) = (step.wiring.clone(), self.first.unwrap_or_default());
+        let wiring = step.wiring.clone();
+        let first = self.first.unwrap_or_default();
         child.set(COUNT, itoa::Buffer::new().format(self.count));
         child.set("error.message", &refused::message(self.count, &first));
         child.set("error.processor", &wiring.name);
@@ -70,7 +73,8 @@ fn add_records(
     input: &FlowFile,
     step: &mut Changes,
 ) -> Result<()> {
-    let (spec, store) = (&step.wiring.spec, &step.wiring.common.store);
+    let spec = &step.wiring.spec;
+    let store = &step.wiring.common.store;
     let form = &spec.reading.as_ref().expect("it has read records").form;
     let [input, reports] = [input, letter].map(|it| stored::input(store.clone(), it.content()));
     let mut writer = ContentWriter::new(store);

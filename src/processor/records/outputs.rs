@@ -62,7 +62,8 @@ impl<'a, 'p> Outputs<'a, 'p> {
     /// Makes sure that there is such an output, and gives its number.
     pub fn open(&mut self, item: &Item<'a>, route: Route, key: &[u8]) -> Result<usize> {
         let entry = self.outputs.entry((route.0, key.into()));
-        let (number, is_new) = (entry.index(), matches!(entry, indexmap::map::Entry::Vacant(_)));
+        let number = entry.index();
+        let is_new = matches!(entry, indexmap::map::Entry::Vacant(_));
         let output = entry.or_default();
         if is_new && self.open < MOST_OPEN && !item.drops(route) {
             output.sink = Some(Box::new(self.survey.sink(route, item)?));

@@ -124,7 +124,8 @@ impl Pass {
             FieldEffect::apply(effects, &Fields::exactly([]), &|_| AttrType::String, &mut mention);
             FieldEffect::apply(effects, &fields, &|it| typed(it).result, &mut |_, _| {})
         });
-        let (written, mut reader) = (written.collect(), reader.placed(setup.fields, needed));
+        let written = written.collect();
+        let mut reader = reader.placed(setup.fields, needed);
         reader.also_mentions(mentioned);
         Self { reader, writer: writer.clone(), written, fields }
     }

@@ -49,7 +49,8 @@ impl Read for Decoded<'_> {
             self.input.consume(read);
             self.lines += memchr::memchr_iter(b'\n', &out[..written]).count();
             if let DecoderResult::Malformed(..) = result {
-                let (line, name) = (self.lines + 1, decoder.encoding().name());
+                let line = self.lines + 1;
+                let name = decoder.encoding().name();
                 return Err(unfit(format!(
                     "line {line} is not {name}; check the reader's `encoding`"
                 )));

@@ -45,7 +45,8 @@ impl EntryStart {
         while end + 1 < text.len() && !self.0.is_match(&text[end + 1..line_end(end + 1)]) {
             end = line_end(end + 1);
         }
-        let (next, lines) = (text.len().min(end + 1), 1 + count_lines(&text.as_bytes()[at..end]));
+        let next = text.len().min(end + 1);
+        let lines = 1 + count_lines(&text.as_bytes()[at..end]);
         let end = first_end.max(at + text[at..end].trim_ascii_end().len());
         let outcome = if text[at..end].trim_ascii_start().is_empty() {
             Ok(false)

@@ -91,7 +91,8 @@ fn value_end(bytes: &[u8], mut at: usize) -> Option<usize> {
 
 /// Reads the blanks or the value at `at`, in what [`Nesting::cut`] gave.
 pub(super) fn element(at: usize, record: &mut Record, layouts: &mut Layouts) -> Progress {
-    let (text, bytes) = (record.input, record.input.as_bytes());
+    let text = record.input;
+    let bytes = record.input.as_bytes();
     let (end, next, outcome) = match bytes.len() - bytes[at..].trim_ascii_start().len() {
         start if start > at => (at, start, Ok(false)),
         _ => {
@@ -112,7 +113,9 @@ pub(super) fn object(text: &str, record: &mut Record, layouts: &mut Layouts) -> 
     parser.deserialize_map(Members { record, layouts }).and_then(|()| parser.end()).map_err(
         |error| {
             // The error's own lines count from the start of the record.
-            let (said, line, column) = (error.to_string(), error.line(), error.column());
+            let said = error.to_string();
+            let line = error.line();
+            let column = error.column();
             let what = said.rsplit_once(" at line ").map_or(&*said, |(what, _)| what);
             match (error.is_data(), line) {
                 (true, _) => what.to_owned(),

@@ -142,7 +142,8 @@ impl Options {
         };
         let declared = self.fields.iter().map(declare).collect();
         let rejects_others = self.other_fields == Some(Others::Reject);
-        let (infers, nulls) = (self.infer, self.nulls.clone());
+        let infers = self.infer;
+        let nulls = self.nulls.clone();
         let mut reading = Reading { declared, rejects_others, infers, nulls, ..Reading::default() };
         let format = self.format.sure().and_then(|word| {
             check_keys(here, KEYS);
@@ -168,7 +169,8 @@ impl Options {
             }
             size => size.map_or(DEFAULT_RECORD_BYTES, |size| size.bytes()),
         } as usize;
-        let (encoding, spelling) = (encoding.unwrap_or(UTF_8), self.spelling(here));
+        let encoding = encoding.unwrap_or(UTF_8);
+        let spelling = self.spelling(here);
         reading.form = Form { format, encoding, max_record_bytes };
         Reader {
             reading,

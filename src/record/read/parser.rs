@@ -66,7 +66,8 @@ impl Parser {
         mut visit: impl FnMut(Entry) -> Result<bool, E>,
     ) -> Result<Option<Cursor>, E> {
         let (text, flaws) = self.text(chunk)?;
-        let (mut record, mut layouts) = (Record::over(&text), Layouts::default());
+        let mut record = Record::over(&text);
+        let mut layouts = Layouts::default();
         let mut places = None;
         while cursor.at < text.len() {
             let Cursor { at, line } = cursor;
@@ -124,7 +125,8 @@ impl Parser {
         if let Ok(text) = str::from_utf8(&chunk.bytes) {
             return Ok((text.into(), Vec::new()));
         }
-        let (mut text, mut flaws) = (String::new(), Vec::new());
+        let mut text = String::new();
+        let mut flaws = Vec::new();
         for part in chunk.bytes.utf8_chunks() {
             text.push_str(part.valid());
             for byte in part.invalid() {
@@ -145,7 +147,8 @@ pub(super) fn is_about_encoding(reason: &str) -> bool {
 pub(super) fn utf8(chunk: &Chunk) -> io::Result<&str> {
     str::from_utf8(&chunk.bytes).map_err(|error| {
         let (before, after) = chunk.bytes.split_at(error.valid_up_to());
-        let (line, byte) = (chunk.line + count_lines(before), after[0]);
+        let line = chunk.line + count_lines(before);
+        let byte = after[0];
         unfit(format!("line {line} is not UTF-8 at the byte 0x{byte:02X}; {ENCODING_HELP}"))
     })
 }

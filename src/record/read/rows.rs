@@ -37,7 +37,8 @@ impl<R: Rows> Chunks for Numbered<R> {
     fn next(&mut self) -> io::Result<Option<Chunk>> {
         let mut chunk = Chunk { line: self.count + 1, offset: self.offset, ..Chunk::default() };
         while chunk.bytes.len() < CHUNK_BYTES {
-            let (number, limit) = (self.count + 1, chunk.bytes.len() + self.max_record_bytes);
+            let number = self.count + 1;
+            let limit = chunk.bytes.len() + self.max_record_bytes;
             let pushed = self.rows.push(&mut chunk.bytes, limit);
             if chunk.bytes.len() > limit {
                 let max = self.max_record_bytes;

@@ -28,7 +28,8 @@ struct Rule {
 
 impl Rules {
     pub fn new(reading: &Reading, incoming: &Fields, spelling: &Spelling, is_csv: bool) -> Self {
-        let (fields, mut rules) = (reading.fields(incoming), Vec::new());
+        let fields = reading.fields(incoming);
+        let mut rules = Vec::new();
         for (name, field) in fields.iter() {
             let is_declared =
                 reading.declared.iter().any(|(declared, _)| declared.as_str() == name);
@@ -47,7 +48,8 @@ impl Rules {
         let names =
             rules.iter().flat_map(|rule| rule.path.steps.iter().take(1).chain([&rule.path.name]));
         let allowed = reading.rejects_others.then(|| names.cloned().collect());
-        let (infers, nulls) = (reading.infers, reading.nulls.clone());
+        let infers = reading.infers;
+        let nulls = reading.nulls.clone();
         Self { rules, allowed, spelling: spelling.clone(), infers, nulls }
     }
 

@@ -53,7 +53,8 @@ impl<'a> Elements<'a> {
 
     /// The next record. The tape then holds its text.
     fn record(&mut self) -> io::Result<Option<Map<String, Value>>> {
-        let (mut open, mut buffer) = (Vec::<Open>::new(), Vec::new());
+        let mut open = Vec::<Open>::new();
+        let mut buffer = Vec::new();
         loop {
             buffer.clear();
             if open.is_empty() {
@@ -66,7 +67,8 @@ impl<'a> Elements<'a> {
                     return Err(self.refuse(json::too_deep()));
                 }
                 (Event::Start(tag), None) if !self.is_record(&tag) => {
-                    (self.depth, self.has_root) = (self.depth + 1, true);
+                    self.depth = self.depth + 1;
+                    self.has_root = true;
                 }
                 (Event::Start(tag), _) => open.push(Open::new(&tag).map_err(|it| self.fault(it))?),
                 (Event::End(_), _) => match (open.pop(), open.last_mut()) {
@@ -130,7 +132,8 @@ impl<'a> Elements<'a> {
 
 impl Chunks for Elements<'_> {
     fn next(&mut self) -> io::Result<Option<Chunk>> {
-        let (mut chunk, mut held) = (Chunk { offset: self.offset, ..Chunk::default() }, 0);
+        let mut chunk = Chunk { offset: self.offset, ..Chunk::default() };
+        let mut held = 0;
         while held < CHUNK_BYTES
             && let Some(members) = self.record()?
         {

@@ -25,7 +25,8 @@ impl Style {
 
     #[inline]
     pub fn push_row<'a>(self, cells: impl Iterator<Item = (Kind, &'a str)>, out: &mut Vec<u8>) {
-        let (start, mut is_blank) = (out.len(), true);
+        let start = out.len();
+        let mut is_blank = true;
         for (at, (kind, text)) in cells.enumerate() {
             if at > 0 {
                 out.push(self.delimiter);

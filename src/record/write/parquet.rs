@@ -81,8 +81,8 @@ impl<W: Write> ParquetWriter<W> {
     }
 
     fn end_group(&mut self) -> Result<(), ParquetError> {
-        let (data, mut places) =
-            (Bytes::from(std::mem::take(&mut self.group)), std::mem::take(&mut self.starts));
+        let data = Bytes::from(std::mem::take(&mut self.group));
+        let mut places = std::mem::take(&mut self.starts);
         let mut group = self.file.next_row_group()?;
         for kind in &self.kinds {
             let Some(mut column) = group.next_column()? else { break };
@@ -116,8 +116,8 @@ impl Cells<'_, '_> {
         read: impl Fn(&mut &[u8]) -> io::Result<T::T>,
     ) -> Result<(), ParquetError> {
         for batch in self.places.chunks_mut(BATCH) {
-            let (mut values, mut levels) =
-                (Vec::with_capacity(batch.len()), Vec::with_capacity(batch.len()));
+            let mut values = Vec::with_capacity(batch.len());
+            let mut levels = Vec::with_capacity(batch.len());
             for place in batch {
                 let mut rest = &self.data[*place..];
                 let is_there = read_long(&mut rest)? == 1;

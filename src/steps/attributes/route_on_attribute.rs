@@ -53,7 +53,8 @@ routes:
 "#;
 
     fn describe(&self) -> Spec {
-        let (mut routes, mut inputs) = (Vec::new(), Vec::new());
+        let mut routes = Vec::new();
+        let mut inputs = Vec::new();
         // What is there when every condition so far was false.
         let mut otherwise = IndexSet::new();
         for (name, condition) in &self.routes {
@@ -74,7 +75,8 @@ routes:
 
 impl Transform for RouteOnAttribute {
     fn apply(&self, item: &mut Item) -> Result<Route> {
-        let (context, mut first) = (item.context(), None);
+        let context = item.context();
+        let mut first = None;
         for (at, condition) in self.routes.values().enumerate() {
             match (condition.eval_bool(&context)?, first) {
                 (false, _) => {}

@@ -60,7 +60,8 @@ format: zstd
 
 impl Transform for CompressContent {
     fn apply(&self, item: &mut Item) -> Result<Route> {
-        let (mut input, output) = (item.stream(), item.writer());
+        let mut input = item.stream();
+        let output = item.writer();
         let output = match self.format {
             Format::Gzip => {
                 let mut encoder = GzEncoder::new(output, Compression::default());

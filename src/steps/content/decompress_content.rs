@@ -52,14 +52,16 @@ max_size: 500 MB
 
 impl Transform for DecompressContent {
     fn apply(&self, item: &mut Item) -> Result<Route> {
-        let (mut input, mut output) = (item.stream().take(u64::MAX), item.writer());
+        let mut input = item.stream().take(u64::MAX);
+        let mut output = item.writer();
         let decoder = match self.format {
             Format::Gzip => Decompressor::gzip(&mut input),
             Format::Zstd => Decompressor::zstd(&mut input)?,
         };
         let limit = self.max_size;
         let copied = io::copy(&mut decoder.take(limit.bytes().saturating_add(1)), &mut output);
-        let (read, len) = (u64::MAX - input.limit(), item.content().len());
+        let read = u64::MAX - input.limit();
+        let len = item.content().len();
         if copied.map_err(|error| self.blame(error, read, len))? > limit.bytes() {
             return Err(Error::BadData(format!("the content grows past `max_size`, {limit}")));
         }

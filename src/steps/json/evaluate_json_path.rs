@@ -71,7 +71,8 @@ attributes:
     }
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {
-        let (mut wanted, mut others) = (Wanted::default(), Vec::new());
+        let mut wanted = Wanted::default();
+        let mut others = Vec::new();
         for (number, path) in self.paths().map(|(_, path)| path).enumerate() {
             match query::plain_steps(path).filter(|steps| !steps.contains(&Segment::Any)) {
                 Some(steps) => wanted.add(steps, number),
@@ -106,7 +107,8 @@ impl Transform for Evaluator {
 
 impl Evaluator {
     fn evaluate(&self, item: &mut Item, places: &mut Vec<Range<u64>>) -> Result<Route> {
-        let (content, config) = (item.read()?, &*self.config);
+        let content = item.read()?;
+        let config = &*self.config;
         places.clear();
         places.resize(config.attributes.len() + 1, 0..0);
         Scanner::of_bytes(&content)?.find(&self.wanted, |found| {

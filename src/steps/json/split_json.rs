@@ -77,7 +77,9 @@ struct Streaming {
 
 impl Transform for Streaming {
     fn apply(&self, item: &mut Item) -> Result<Route> {
-        let (mut ranges, mut count, mut has_holder) = (Vec::new(), 0, false);
+        let mut ranges = Vec::new();
+        let mut count = 0;
+        let mut has_holder = false;
         Scanner::of_stream(text::stream(item)?).find(&self.wanted, |found| {
             if found.number == HOLDER {
                 has_holder |= found.is_container;

@@ -93,8 +93,10 @@ impl MergeRecord {
 impl Joiner for Pass {
     /// Goes through every member first, to find the columns and those that cannot be read.
     fn begin<'a>(&'a self, taken: &Taken, session: &'a Session) -> Result<Box<dyn Joining + 'a>> {
-        let (blank, mut unreadable) = (self.writer.columns(None), HashMap::default());
-        let (mut columns, surveys) = (blank.clone(), self.writer.needs_survey(&blank));
+        let blank = self.writer.columns(None);
+        let mut unreadable = HashMap::default();
+        let mut columns = blank.clone();
+        let surveys = self.writer.needs_survey(&blank);
         // A swap file that cannot be read is met again, and dealt with, when the members are added.
         for (member, _) in taken.all().map_while(std::result::Result::ok) {
             let mut own = blank.clone();
@@ -146,7 +148,8 @@ impl Joining for Bin<'_> {
     }
 
     fn add(&mut self, member: &FlowFile, index: Option<u32>, step: &mut Changes) -> Result<()> {
-        let (pass, session) = (self.pass, self.session);
+        let pass = self.pass;
+        let session = self.session;
         let mut invalid = Invalid::new(session.writer());
         let handling = |_| Handling::Encode(self.writer.encoder(&self.columns));
         read(pass, member, session, handling, |mut pieces| {

@@ -71,7 +71,8 @@ struct Partitioner {
 
 impl Transform for Partitioner {
     fn apply(&self, item: &mut Item) -> Result<Route> {
-        let (pass, most) = (&self.pass, self.config.max_partitions.get());
+        let pass = &self.pass;
+        let most = self.config.max_partitions.get();
         let input = stored::input(item.shared_store(), item.input().content());
         let (survey, source) = pass.survey(item, &input, self, false)?;
         let mut outputs = Outputs::new(&survey);

@@ -33,7 +33,8 @@ impl Origin {
             Self::Given(number) => given(*number)?,
             Self::Within(outer, steps) => outer.value(read, given)?.within(steps),
             Self::Edited(both, path) => {
-                let (outer, new) = (both[0].value(read, given)?, both[1].value(read, given)?);
+                let outer = both[0].value(read, given)?;
+                let new = both[1].value(read, given)?;
                 let blocked = || {
                     Refusal(format!("`{}` cannot be set: what it lies in is no object", path.name))
                 };
@@ -136,7 +137,8 @@ impl Reshaper {
                 self.plans.truncate(Self::REMEMBERED);
             }
         }
-        let (plan, record) = (&self.plans[0], &mut self.record);
+        let plan = &self.plans[0];
+        let record = &mut self.record;
         record.clear();
         record.set_layout(&plan.written);
         for origin in plan.shape.fields.values() {

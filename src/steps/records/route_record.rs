@@ -42,7 +42,8 @@ routes:
 "#;
 
     fn describe(&self) -> Spec {
-        let (mut routes, mut inputs) = (Vec::new(), Vec::new());
+        let mut routes = Vec::new();
+        let mut inputs = Vec::new();
         // The fields that are there when every condition so far was false.
         let mut otherwise = IndexSet::new();
         for (name, condition) in &self.routes {

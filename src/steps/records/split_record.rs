@@ -58,21 +58,26 @@ struct Splitter {
 
 impl Transform for Splitter {
     fn apply(&self, item: &mut Item) -> Result<Route> {
-        let (pass, input) =
-            (&self.pass, stored::input(item.shared_store(), item.input().content()));
+        let pass = &self.pass;
+        let input = stored::input(item.shared_store(), item.input().content());
         // Each piece says how many there are, so the records are counted first.
         let (survey, source) = pass.survey(item, &input, &Unchanged, true)?;
         let mut fragments = Fragments::new(item, survey.count.div_ceil(self.most));
-        let (mut open, mut held, mut left) = (None, 0, survey.count);
+        let mut open = None;
+        let mut held = 0;
+        let mut left = survey.count;
         pass.write(item, source, &Unchanged, &survey, |item, pieces| {
-            let (piece, mut start) = (&pieces.routes[0].1, 0);
+            let piece = &pieces.routes[0].1;
+            let mut start = 0;
             for &end in &piece.ends {
                 let sink = match &mut open {
                     Some(sink) => sink,
                     none => none.insert(survey.sink(Route::SUCCESS, item)?),
                 };
                 sink.push(&piece.bytes[start..end])?;
-                (start, held, left) = (end, held + 1, left - 1);
+                start = end;
+                held = held + 1;
+                left = left - 1;
                 if let Some(sink) = open.take_if(|_| held == self.most || left == 0) {
                     let content = item.finish(sink.finish()?)?;
                     fragments.set(COUNT, itoa::Buffer::new().format(std::mem::take(&mut held)));

@@ -97,7 +97,8 @@ struct Numbered(Vec<(Regex, Vec<(usize, Name)>)>);
 
 impl Transform for Numbered {
     fn apply(&self, item: &mut Item) -> Result<Route> {
-        let (content, mut route) = (item.read()?, UNMATCHED);
+        let content = item.read()?;
+        let mut route = UNMATCHED;
         let text = text::decode(&content)?;
         for (regex, targets) in &self.0 {
             let found = regex.captures(text).or_else(|| regex.captures(unended(text)?));

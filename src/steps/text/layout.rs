@@ -43,7 +43,8 @@ impl Layout {
     /// Starts a piece that has the lines of `header`.
     #[inline]
     pub(super) fn restart(&mut self, header: &Self) {
-        (self.has_mark, self.header_lines) = (false, header.header_lines);
+        self.has_mark = false;
+        self.header_lines = header.header_lines;
         self.runs.clone_from(&header.runs);
     }
 

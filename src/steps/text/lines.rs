@@ -49,7 +49,8 @@ impl<R: BufRead> Lines<R> {
     /// Passes over `count` lines, and says where they are, without the last one's end.
     #[inline]
     pub fn skip(&mut self, count: u64) -> io::Result<Range<u64>> {
-        let (start, mut end) = (self.offset, self.offset);
+        let start = self.offset;
+        let mut end = self.offset;
         for _ in 0..count {
             end = self.line(&mut io::sink())?;
         }
@@ -78,7 +79,8 @@ impl<R: BufRead> Lines<R> {
     #[inline]
     fn line(&mut self, out: &mut impl io::Write) -> io::Result<u64> {
         // A carriage return is held back until it is known not to be the line's last byte.
-        let (start, mut held) = (self.offset, false);
+        let start = self.offset;
+        let mut held = false;
         loop {
             let chunk = self.text.fill_buf()?;
             let found = memchr(self.line_end, chunk);

@@ -54,7 +54,8 @@ impl Lines {
     fn of(self, text: &str) -> impl Iterator<Item = (&str, bool)> {
         let mut rest = text;
         std::iter::from_fn(move || {
-            let (is_first, line) = (rest.len() == text.len(), rest);
+            let is_first = rest.len() == text.len();
+            let line = rest;
             let end = match line.find(['\n', '\r']) {
                 Some(at) if line[at..].starts_with("\r\n") => at + 2,
                 end => end.map_or(line.len(), |at| at + 1),
@@ -140,11 +141,13 @@ fn unknown_groups(pattern: &Pattern, replacement: &Template) -> Vec<Diagnostic> 
 /// For all but a `pattern`, and a `text` that replaces the whole.
 impl Transform for ReplaceText {
     fn apply(&self, item: &mut Item) -> Result<Route> {
-        let (context, mut out) = (item.context(), item.writer());
+        let context = item.context();
+        let mut out = item.writer();
         let [text, before, after] = [&self.text, &self.prepend, &self.append]
             .map(|it| it.as_ref().map(|template| template.eval(&context)).transpose());
-        let (text, before, after) =
-            (text?, before?.unwrap_or_default(), after?.unwrap_or_default());
+        let text = text?;
+        let before = before?.unwrap_or_default();
+        let after = after?.unwrap_or_default();
         if let Some(lines) = self.lines {
             for (line, is_chosen) in lines.of(text::decode(&item.read()?)?) {
                 let (old, end) = line.split_at(line.trim_end_matches(['\n', '\r']).len());
@@ -192,7 +195,8 @@ impl Transform for Matches {
 
 impl Matches {
     fn replace(&self, item: &mut Item, places: &mut CaptureLocations) -> Result<()> {
-        let (content, context) = (item.read()?, item.context());
+        let content = item.read()?;
+        let context = item.context();
         let text = text::decode(&content)?;
         let mut matches = self.regex.find_iter(text).peekable();
         if self.lines.is_none() && matches.peek().is_none() && text.len() == content.len() {

@@ -94,7 +94,8 @@ impl Transform for Splitter {
         }
         let header_lines = self.count_header(item, &survey)?;
         let header = header(item, &survey, header_lines)?;
-        let (total, most) = (survey.lines - header_lines, self.config.lines.get());
+        let total = survey.lines - header_lines;
+        let most = self.config.lines.get();
         let sizes = (0..total.div_ceil(most)).map(|piece| most.min(total - piece * most));
         let open = || -> Result<_> {
             let (stream, start) = text::stream(item)?;
@@ -110,12 +111,14 @@ impl Transform for Splitter {
         }
         // A piece is not held in memory, so a second reader looks at it first.
         let mut ahead = (pieces < total.div_ceil(most)).then(open).transpose()?;
-        let (mut lines, mut fragments) = (open()?, Fragments::new(item, pieces));
+        let mut lines = open()?;
+        let mut fragments = Fragments::new(item, pieces);
         let is_slice = header.is_empty() && (most == 1 || !survey.has_returns);
         let mut of_header = lines.layout.clone();
         of_header.header_lines = header_lines;
         // Most pieces lie as the one before them did, and so share its attribute.
-        let (mut told, mut has_mark) = (Layout::default(), mark_len > 0);
+        let mut told = Layout::default();
+        let mut has_mark = mark_len > 0;
         for count in sizes {
             if ahead.as_mut().map_or(Ok(false), |ahead| ahead.are_blank(count))? {
                 lines.skip(count)?;
@@ -149,7 +152,9 @@ impl Splitter {
         }
         let mut top = Vec::new();
         text::stream(item)?.0.take(MAX_HEADER_BYTES).read_to_end(&mut top)?;
-        let (mut lines, mut count, mut left) = (survey.read(&top[..], 0), 0, self.header_lines);
+        let mut lines = survey.read(&top[..], 0);
+        let mut count = 0;
+        let mut left = self.header_lines;
         while left > 0 && count < survey.lines.min(top.len() as u64) {
             let Range { start, end } = lines.skip(1)?;
             let line = &top[start as usize..end as usize];

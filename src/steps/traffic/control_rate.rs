@@ -114,7 +114,8 @@ impl Window {
 
     /// Whether a FlowFile of `bytes` may pass now, in which case it is counted.
     fn admits(&mut self, bytes: u64) -> bool {
-        let (used, now) = (self.used(), self.now);
+        let used = self.used();
+        let now = self.now;
         if used.0 > 0 && (used.0 >= self.rate.count || used.1 + bytes > self.rate.bytes) {
             return false;
         }
@@ -145,7 +146,8 @@ struct Valve(Rate);
 impl Processor for Valve {
     fn run(&mut self, session: &mut Session) -> Result<Next> {
         let before: Vec<Slot> = session.state(RECENT).map_or(Ok(Vec::new()), |it| decode(&it))?;
-        let (mut window, mut is_shut) = (Window::new(self.0, session.now(), before.clone()), false);
+        let mut window = Window::new(self.0, session.now(), before.clone());
+        let mut is_shut = false;
         // One more than can pass, to learn whether there is anything to wait for.
         let limit = self.0.count.saturating_sub(window.used().0).saturating_add(1);
         session.pass_each(usize::try_from(limit).unwrap_or(usize::MAX), |flowfile, _| {

@@ -158,7 +158,8 @@ impl Processor for Detector {
 
     fn run(&mut self, session: &mut Session) -> Result<Next> {
         let Self { config, seen } = self;
-        let (now, most) = (session.now().max(0).unsigned_abs(), config.max_count.get());
+        let now = session.now().max(0).unsigned_abs();
+        let most = config.max_count.get();
         let since = config.max_age.map_or(0, |age| now.saturating_sub(age.as_millis() as u64));
         seen.trim(since, most);
         // The bound keeps what one transaction adds within the room that a full state has left.

@@ -164,7 +164,8 @@ impl Generator {
     fn random_part(&mut self, seed: u64, len: u64) -> &[u8] {
         self.bytes.resize(len.next_multiple_of(8) as usize, 0);
         // The first word is one to one with the seed. The rest take one multiplication each.
-        let (mut state, mut next) = (mix(seed), mix(seed));
+        let mut state = mix(seed);
+        let mut next = mix(seed);
         for word in self.bytes.as_chunks_mut().0 {
             *word = next.to_le_bytes();
             state = state.wrapping_add(0x9e37_79b9_7f4a_7c15);

@@ -51,7 +51,8 @@ impl Transform for LogAttribute {
     fn apply(&self, item: &mut Item) -> Result<Route> {
         let pair = |(name, value)| format!(" {}={value:?}", without_controls(name));
         let chosen = selected(item.input(), self.matching.as_ref(), self.except.as_ref());
-        let (mut pairs, len) = (chosen.map(pair).collect::<String>(), item.content().len());
+        let mut pairs = chosen.map(pair).collect::<String>();
+        let len = item.content().len();
         if self.content {
             let content = item.read_start(len.min(MAX_LOGGED_BYTES))?;
             pairs += &format!(", content {:?}", String::from_utf8_lossy(&content));

@@ -38,7 +38,8 @@ struct Parts {
 impl KeptContent {
     pub fn add(&mut self, content: &Content) {
         let Location::Stored { extent, offset, len: len @ 1.. } = content.0 else { return };
-        let (block_bytes, crc_bytes) = (BLOCK_BYTES as u64, CRC_BYTES as u64);
+        let block_bytes = BLOCK_BYTES as u64;
+        let crc_bytes = CRC_BYTES as u64;
         let parts = self.0.entry(extent.file).or_default();
         let [start, last] = [offset, offset + len - 1].map(|at| {
             let index = at / block_bytes;
@@ -69,7 +70,8 @@ impl Folder {
         is_in_use: impl Fn(u64) -> bool,
     ) -> Result<()> {
         Replacement::clear(&self.volume, &self.of(Kind::Content))?;
-        let (mut files, history) = (Vec::new(), self.root.join(HISTORY));
+        let mut files = Vec::new();
+        let history = self.root.join(HISTORY);
         for (file, path) in self.retired_content()? {
             match kept.0.contains_key(&file) {
                 true => files.push((file, path)),
@@ -152,7 +154,8 @@ fn renew_checksum((old, new): (&Handle, &Handle), block: Range<u64>, salt: u64) 
         stored => stored?,
     };
     let of = |file| read(file, &block).map(|bytes| checksum(&bytes, salt, block.start));
-    let (before, after) = (of(old)?, of(new)?);
+    let before = of(old)?;
+    let after = of(new)?;
     let renewed: [u8; CRC_BYTES] = std::array::from_fn(|at| stored[at] ^ before[at] ^ after[at]);
     if before == after { Ok(()) } else { new.write_at(&renewed, block.end) }
 }

@@ -54,7 +54,8 @@ impl Folder {
 impl Store {
     /// Call this before a purge commits.
     pub(crate) fn begin_erasure(&self) -> Result<Erasure<'_>> {
-        let (_alone, folder) = (self.erasing.lock(), &self.folder);
+        let _alone = self.erasing.lock();
+        let folder = &self.folder;
         let last = self.lock()?.log.last;
         let since = (!self.is_erasure_due()?).then_some(last);
         folder.volume.remove(&folder.root.join(ERASED))?;

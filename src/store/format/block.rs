@@ -85,7 +85,9 @@ impl<'a> Block<'a> {
     /// The block at the start of `bytes`, if it is whole and `plausible` holds for its number.
     fn parse(bytes: &'a [u8], salt: u64, plausible: impl Fn(u64) -> bool) -> Option<Self> {
         let number = u64_at(bytes, 8).filter(|number| *number > 0 && plausible(*number))?;
-        let (len, stored, synced) = (u32_at(bytes, 0)?, u32_at(bytes, 4)?, u64_at(bytes, 16)?);
+        let len = u32_at(bytes, 0)?;
+        let stored = u32_at(bytes, 4)?;
+        let synced = u64_at(bytes, 16)?;
         let payload = bytes.get(HEAD_BYTES..)?.get(..len as usize)?;
         let mut crc = crc32fast::Hasher::new();
         crc.update(payload);

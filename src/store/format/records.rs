@@ -137,7 +137,8 @@ impl FrameNumbers {
 
 impl FromIterator<u64> for FrameNumbers {
     fn from_iter<I: IntoIterator<Item = u64>>(numbers: I) -> Self {
-        let (mut runs, mut last) = (Vec::new(), 0);
+        let mut runs = Vec::new();
+        let mut last = 0;
         for number in numbers {
             match runs.last_mut() {
                 Some((_, count)) if number == last => *count += 1,
@@ -188,7 +189,8 @@ pub(in crate::store) struct EntryBlock {
 impl EntryBlock {
     pub fn new<'a>(entries: impl ExactSizeIterator<Item = (Arrival, &'a FlowFile)>) -> Self {
         let mut rows = RowWriter::with_capacity(entries.len());
-        let (mut base, mut last) = (Base::Blank, Arrival::default());
+        let mut base = Base::Blank;
+        let mut last = Arrival::default();
         let arrivals = entries.map(|(arrival, flowfile)| {
             rows.push(flowfile, std::mem::replace(&mut base, Base::Previous(flowfile)));
             let before = std::mem::replace(&mut last, arrival);
@@ -246,7 +248,9 @@ pub(in crate::store) struct PositionRecord(bool, u64, Option<Vec<u8>>, u64, u64)
 impl PositionRecord {
     /// Leaves out the sort key, which may be the value of an attribute.
     pub fn forget_key(&mut self) {
-        (self.0, self.1, self.2) = (false, 0, None);
+        self.0 = false;
+        self.1 = 0;
+        self.2 = None;
     }
 }
 

@@ -154,7 +154,8 @@ impl RowWriter {
                 (BaseRecord::Input(step as i32), base)
             }
         };
-        let (ours, theirs) = (numbers(flowfile), numbers(base));
+        let ours = numbers(flowfile);
+        let theirs = numbers(base);
         let identity = match std::array::from_fn(|i| ours[i].wrapping_sub(theirs[i])) {
             [0, 0, 0, 0, 1] if flowfile.parent == base.parent => Identity::Passed,
             [1, 0, 0, 0, 0] if flowfile.parent == base.parent => Identity::Sibling,
@@ -284,7 +285,8 @@ impl Rows {
         inputs: &[Option<FlowFile>],
     ) -> Result<Vec<Option<FlowFile>>, Malformed> {
         let blank = FlowFile { store, ..FlowFile::default() };
-        let (mut cells, mut bytes) = (&self.cells.0[..], &self.bytes[..]);
+        let mut cells = &self.cells.0[..];
+        let mut bytes = &self.bytes[..];
         let mut text = str::from_utf8(&self.text).or(Err(Malformed))?;
         let mut flowfiles: Vec<Option<FlowFile>> = Vec::with_capacity(self.rows.len());
         let mut input = 0u32;
@@ -297,7 +299,8 @@ impl Rows {
                     inputs.get(input as usize).ok_or(Malformed)?.as_ref()
                 }
             };
-            let (spans, added) = (counted(&mut cells, 1)?, counted(&mut cells, 2)?.as_chunks().0);
+            let spans = counted(&mut cells, 1)?;
+            let added = counted(&mut cells, 2)?.as_chunks().0;
             let text_len = added.iter().map(|[_, len]| *len as usize).sum();
             let mut values;
             (values, text) = text.split_at_checked(text_len).ok_or(Malformed)?;
@@ -314,7 +317,8 @@ impl Rows {
                 (value, values) = values.split_at_checked(*len as usize).ok_or(Malformed)?;
                 attributes.append(self.names.get(*name as usize).ok_or(Malformed)?, value);
             }
-            let (from, step) = (numbers(base), row.identity.differences());
+            let from = numbers(base);
+            let step = row.identity.differences();
             let [id, named_after, entry_date, lineage_start, steps] =
                 std::array::from_fn(|i| from[i].wrapping_add(step[i]));
             let content = row.content.rebuild(&base.content, inline)?;

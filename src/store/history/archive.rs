@@ -52,7 +52,8 @@ impl Archive {
             Browser::Files(folder, memory, last) => (folder, Holdings::of(memory), *last),
             Browser::Open(store) => {
                 let inner = store.lock()?;
-                let (present, last) = (Holdings::of(&inner.memory), inner.log.last);
+                let present = Holdings::of(&inner.memory);
+                let last = inner.log.last;
                 drop(inner);
                 // An id leaves the process only once no crash can give it to another FlowFile.
                 store.sync()?;

@@ -112,7 +112,8 @@ impl Eraser<'_> {
         rows: impl Iterator<Item = &'a Queued>,
         inputs: &[Queued],
     ) -> Rows {
-        let (mut writer, mut previous) = (RowWriter::with_capacity(old.len()), None);
+        let mut writer = RowWriter::with_capacity(old.len());
+        let mut previous = None;
         for (row @ Queued { flowfile, .. }, index) in rows.zip(old.inputs()) {
             let input = index.map(|index| (index, &inputs[index as usize]));
             if !row.is_known || self.erases(flowfile) {
@@ -157,7 +158,8 @@ impl Eraser<'_> {
         };
         for run in runs.iter_mut().filter(is_changed) {
             // The file's blocks move. A cursor that counts from the first fits the old and the new.
-            (run.block, run.skip) = (Header::BYTES as u64, run.read);
+            run.block = Header::BYTES as u64;
+            run.skip = run.read;
             if matches!(run.order, OrderRecord::Attribute { .. }) {
                 run.head.forget_key();
                 run.last.forget_key();

@@ -111,7 +111,8 @@ impl Archive {
                         later.insert(merged);
                     }
                 }
-                let (has_siblings, mut has_grown) = (forks.contains(recorded.frame), true);
+                let has_siblings = forks.contains(recorded.frame);
+                let mut has_grown = true;
                 while std::mem::take(&mut has_grown) {
                     for Birth { id, parent, is_copy } in self.births(&recorded, &|_| true) {
                         let is_aside = ancestors.contains(parent) && !ancestors.contains(id);
@@ -138,7 +139,8 @@ impl Archive {
         }
         let rows = recorded.sent.iter().flat_map(|sent| &sent.rows);
         let rows = rows.filter(|(_, event)| *event != Event::Routed).map(|(it, event)| {
-            let (id, parent) = (it.flowfile.id.0, it.flowfile.parent.0);
+            let id = it.flowfile.id.0;
+            let parent = it.flowfile.parent.0;
             Birth { id, parent, is_copy: *event != Event::Forked }
         });
         // A step that stages its outputs is the last of its batch. It counts as the parent of all

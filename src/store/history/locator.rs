@@ -23,7 +23,8 @@ impl FileLocator {
     }
 
     pub fn open(&self, kind: Kind, file: u64) -> Result<Handle> {
-        let (folder, path) = (&self.folder, self.folder.path(kind, file));
+        let folder = &self.folder;
+        let path = self.folder.path(kind, file);
         if let Ok(in_use) = folder.volume.open_recorded(&path) {
             return Ok(in_use);
         }

@@ -107,7 +107,8 @@ impl Recorded {
             records.iter().cloned().map(Run::from_record).collect()
         };
 
-        let (mut takes, mut taken) = (Vec::new(), 0usize);
+        let mut takes = Vec::new();
+        let mut taken = 0usize;
         for take in &record.takes {
             let drained = runs(&take.drained)?;
             let swapped =
@@ -117,7 +118,8 @@ impl Recorded {
             takes.push(Take { queue: take.queue.clone(), inputs, drained });
         }
 
-        let (mut sent, mut arrival) = (Vec::new(), Arrival { frame, index: 0 });
+        let mut sent = Vec::new();
+        let mut arrival = Arrival { frame, index: 0 };
         for put in &record.puts {
             let events =
                 put.events.iter().flat_map(|(it, n)| std::iter::repeat_n(*it, *n as usize));

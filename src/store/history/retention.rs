@@ -212,7 +212,8 @@ impl Ledger {
         files.iter().for_each(|(kept, _, size)| self.add(*kept, *size));
         self.keep_to_budget(folder);
         files.retain(|(kept, ..)| self.sizes.contains_key(kept));
-        let (volume, root) = (&folder.volume, folder.root.join(HISTORY));
+        let volume = &folder.volume;
+        let root = folder.root.join(HISTORY);
         let mut linked = Ok(());
         for (kept, from, _) in &files {
             let link = || volume.link(from, &kept.path(folder));
@@ -237,7 +238,8 @@ impl Ledger {
                 let longest = self.budget.age / EPOCHS_PER_AGE;
                 return records >= size || oldest.is_none_or(|time| age_of(time) >= longest);
             }
-            (records, oldest) = (records + bytes, kept.retired().or(oldest));
+            records = records + bytes;
+            oldest = kept.retired().or(oldest);
         }
         true
     }
@@ -270,7 +272,8 @@ impl Ledger {
 
     fn drop_epoch(&mut self, folder: &Folder) {
         let mut names = self.sizes.keys().copied();
-        let (first, rest) = (names.next(), names.take_while(|kept| kept.what != What::Snapshot));
+        let first = names.next();
+        let rest = names.take_while(|kept| kept.what != What::Snapshot);
         let epoch: Vec<_> = first.into_iter().chain(rest).collect();
         epoch.into_iter().for_each(|kept| self.delete(folder, kept));
     }

@@ -72,7 +72,9 @@ impl Folder {
 impl Rewrite<'_> {
     /// Keeps all that is queued.
     fn note_present(&mut self) -> Result<()> {
-        let (folder, present, eraser) = (self.folder, self.archive.present(), &mut self.eraser);
+        let folder = self.folder;
+        let present = self.archive.present();
+        let eraser = &mut self.eraser;
         let note = |eraser: &mut Eraser, flowfile: &FlowFile| {
             eraser.kept.add(&flowfile.content);
             if eraser.family.contains(flowfile.id.0) {
@@ -92,7 +94,8 @@ impl Rewrite<'_> {
     }
 
     fn run(mut self) -> Result<()> {
-        let (mut files, mut walk) = (names::list(self.folder)?.0, Walk::new(self.archive));
+        let mut files = names::list(self.folder)?.0;
+        let mut walk = Walk::new(self.archive);
         let is_swap = |kept: &Kept| matches!(kept.what, What::Swap(_));
         // The records of a swap file depend on whether the file changes.
         files.sort_by_key(|kept| !is_swap(kept));
@@ -117,26 +120,32 @@ impl Rewrite<'_> {
     }
 
     fn swap_file(&mut self, path: &Path, number: u64) -> Result<Option<Replacement>> {
-        let (folder, eraser) = (self.folder, &mut self.eraser);
-        let (mut changes, mut is_intact) = (false, true);
+        let folder = self.folder;
+        let eraser = &mut self.eraser;
+        let mut changes = false;
+        let mut is_intact = true;
         each_swapped(folder, path, number, |flowfile| {
             let row = Queued::known(Default::default(), flowfile);
             let goes = row.is_known && eraser.erases(&row.flowfile);
-            (changes, is_intact) = (changes || goes, is_intact && row.is_known && !goes);
+            changes = changes || goes;
+            is_intact = is_intact && row.is_known && !goes;
             if !goes {
                 eraser.kept.add(&row.flowfile.content);
             }
         })?;
         eraser.intact.extend(is_intact.then_some(number));
         let fill = |new: &Handle| {
-            let (old, salt) = (folder.volume.open_recorded(path)?, folder.salt(number));
-            let (mut offset, mut count) = (Header::BYTES as u64, 0);
+            let old = folder.volume.open_recorded(path)?;
+            let salt = folder.salt(number);
+            let mut offset = Header::BYTES as u64;
+            let mut count = 0;
             new.write_at(&folder.header(Kind::Swap, number), 0)?;
             each_block(&old, salt, |block: EntryBlock| {
                 let block = eraser.entries(&block).map_err(malformed(&old))?;
                 let mut sealed = Unsealed::new(&block, block.size_hint())?;
                 new.write_at(sealed.seal(offset, count, salt), offset)?;
-                (offset, count) = (offset + sealed.len(), count + block.len() as u64);
+                offset = offset + sealed.len();
+                count = count + block.len() as u64;
                 Ok(())
             })
         };
@@ -144,7 +153,8 @@ impl Rewrite<'_> {
     }
 
     fn snapshot(&mut self, path: &Path, last: u64) -> Result<Option<Replacement>> {
-        let (old, salt) = (self.folder.volume.open_recorded(path)?, self.folder.salt(last));
+        let old = self.folder.volume.open_recorded(path)?;
+        let salt = self.folder.salt(last);
         let mut new = self.folder.header(Kind::Snapshot, last).to_vec();
         each_block(&old, salt, |mut record| {
             if self.eraser.snapshot(&mut record).map_err(malformed(&old))? {
@@ -204,7 +214,8 @@ fn each_block<T: Decode<()>>(
     salt: u64,
     mut visit: impl FnMut(T) -> Result<()>,
 ) -> Result<()> {
-    let (mut offset, len) = (Header::BYTES as u64, file.stat()?.len);
+    let mut offset = Header::BYTES as u64;
+    let len = file.stat()?.len;
     loop {
         let (record, next) = read_block(file, offset, salt)?;
         visit(record)?;

@@ -55,7 +55,8 @@ impl<'a> Walk<'a> {
         if !(self.is_exact && self.due == Some(first))
             && let Some(fresh) = self.archive.replay_from(first)?
         {
-            (self.replay, self.is_exact) = (fresh, true);
+            self.replay = fresh;
+            self.is_exact = true;
         }
         for block in self.archive.segment(first)?.blocks() {
             let Ok(frame) = block.decode() else { continue };

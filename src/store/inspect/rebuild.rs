@@ -43,7 +43,8 @@ pub(super) fn rebuild(volume: &Volume, root: &Path) -> Result<Rebuilt> {
     if !exists(volume, root)? {
         return Err(Error::Missing(root.into()));
     }
-    let (listing, mut report) = (Listing::of(volume, root)?, Report::default());
+    let listing = Listing::of(volume, root)?;
+    let mut report = Report::default();
     let file = noting(&mut report, volume.open_recorded(&root.join(SNAPSHOT)))?;
     let header = file.as_ref().map(|file| noting(&mut report, read_header(file, Kind::Snapshot)));
     let header = header.transpose()?.flatten();
@@ -73,11 +74,13 @@ pub(super) fn rebuild(volume: &Volume, root: &Path) -> Result<Rebuilt> {
         let what = "frames name FlowFiles that are not there".into();
         report.damage.insert(Damage { path: folder.of(Kind::Log), offset: 0, what });
     }
-    let (has_gaps, next_id) = (has_gaps || replay.gaps.inputs > 0, replay.next_id);
+    let has_gaps = has_gaps || replay.gaps.inputs > 0;
+    let next_id = replay.next_id;
     let next_file = replay.next_file;
-    let (expected, files) =
-        (std::mem::take(&mut replay.expected), std::mem::take(&mut replay.files));
-    let (runs, memory) = (replay.take_runs(), replay.finish());
+    let expected = std::mem::take(&mut replay.expected);
+    let files = std::mem::take(&mut replay.files);
+    let runs = replay.take_runs();
+    let memory = replay.finish();
     Ok(Rebuilt {
         folder,
         memory,
@@ -147,7 +150,9 @@ impl Reading<'_> {
     /// Loads the blocks that are whole, and says whether all were.
     fn snapshot(&mut self, file: &Handle, number: u64) -> Result<bool> {
         noting(&mut self.report, check_header(self.folder, file, Kind::Snapshot, number))?;
-        let (bytes, mut summaries, mut damage) = (file.read_all()?, Vec::new(), Vec::new());
+        let bytes = file.read_all()?;
+        let mut summaries = Vec::new();
+        let mut damage = Vec::new();
         for (offset, found) in scan(&bytes, self.folder.salt(number), 0) {
             if summaries.len() == 2 {
                 break;
@@ -185,7 +190,9 @@ impl Reading<'_> {
         else {
             return Ok(last);
         };
-        let (mut highest, mut fault, mut end) = (mark, None, None);
+        let mut highest = mark;
+        let mut fault = None;
+        let mut end = None;
         for name in segments {
             highest = highest.max(name.first);
             if name.first - 1 == last {
@@ -219,7 +226,8 @@ impl Reading<'_> {
                 }
                 let cause = fault.take();
                 self.lose(last, frame.number - 1, || cause.unwrap_or(breaks_off(folder, end)));
-                (last, end) = (frame.number, Some((name, offset + frame.len())));
+                last = frame.number;
+                end = Some((name, offset + frame.len()));
             }
         }
         self.lose(last, mark, || fault.unwrap_or(breaks_off(folder, end)));

@@ -38,7 +38,8 @@ pub(crate) fn salvage(volume: &Volume, root: &Path) -> Result<Report> {
     if report.damage.is_empty() {
         return Ok(report);
     }
-    let (folder, attic) = (rebuilt.folder.clone(), new_attic(&rebuilt.folder)?);
+    let folder = rebuilt.folder.clone();
+    let attic = new_attic(&rebuilt.folder)?;
     report.kept_in = Some(attic.clone());
     let mut old_files = Vec::new();
     for kind in DATA_KINDS {
@@ -121,7 +122,8 @@ fn sift(rebuilt: &mut Rebuilt, rewrites: impl Fn(u64) -> bool, lost: &mut Listin
         Verdict::Damaged(damage) => {
             let all = entry.flowfile.all_attributes();
             let attributes: Map<_, _> = all.map(|(k, v)| (k.to_owned(), v.into())).collect();
-            let (size, reason) = (entry.flowfile.content.len(), damage.to_string());
+            let size = entry.flowfile.content.len();
+            let reason = damage.to_string();
             let line =
                 json!({"queue": queue, "size": size, "reason": reason, "attributes": attributes});
             lost.add(&line).map(|()| None)
@@ -163,8 +165,8 @@ fn sift(rebuilt: &mut Rebuilt, rewrites: impl Fn(u64) -> bool, lost: &mut Listin
 fn keep(volume: &Volume, path: &Path, attic: &Path) -> Result<()> {
     let stat = volume.stat(path)?.filter(|stat| !stat.is_folder);
     let Some((stat, name)) = stat.zip(path.file_name()) else { return Ok(()) };
-    let (from, to) =
-        (volume.open(path, Mode::Read)?, volume.open(&attic.join(name), Mode::Replace)?);
+    let from = volume.open(path, Mode::Read)?;
+    let to = volume.open(&attic.join(name), Mode::Replace)?;
     for offset in (0..stat.len).step_by(CHUNK_BYTES) {
         let mut chunk = vec![0; (stat.len - offset).min(CHUNK_BYTES as u64) as usize];
         from.read_at(&mut chunk, offset)?;

@@ -20,7 +20,8 @@ pub(super) struct Survey {
 
 pub(super) fn survey(rebuilt: &Rebuilt) -> Result<Survey> {
     let Rebuilt { folder, memory, .. } = rebuilt;
-    let (mut sieve, mut report) = (Sieve::new(folder, rebuilt.has_gaps), rebuilt.report.clone());
+    let mut sieve = Sieve::new(folder, rebuilt.has_gaps);
+    let mut report = rebuilt.report.clone();
     let (mut whole, mut to_rewrite) = (HashMap::<&str, u64>::default(), HashSet::default());
     let mut files = HashSet::default();
     let mut judge = |queue, flowfile: &FlowFile, report: &mut Report| -> Result<bool> {
@@ -50,7 +51,8 @@ pub(super) fn survey(rebuilt: &Rebuilt) -> Result<Survey> {
             Ok(())
         })?;
         if is_set_aside && damage.is_empty() {
-            let (path, what) = (folder.path(Kind::Swap, run.info.file), "it was set aside".into());
+            let path = folder.path(Kind::Swap, run.info.file);
+            let what = "it was set aside".into();
             damage.push(Damage { path, offset: run.cursor.block, what });
         }
         if rebuilt.has_gaps || !damage.is_empty() || count < run.left().count {
@@ -79,7 +81,8 @@ pub(super) fn read_whole(
     run: &Run,
     mut take: impl FnMut(Entry) -> Result<()>,
 ) -> Result<Vec<Damage>> {
-    let (mut reader, mut damage) = (RunReader::new(run.clone()), Vec::new());
+    let mut reader = RunReader::new(run.clone());
+    let mut damage = Vec::new();
     while let Some(entry) = reader.next_whole(folder, &mut damage)? {
         take(entry)?;
     }
@@ -117,7 +120,8 @@ impl<'f> Sieve<'f> {
 
     fn is_repeated(&mut self, FlowFileId(id): FlowFileId) -> bool {
         self.seen.as_mut().is_some_and(|seen| {
-            let (word, bit) = (seen.entry(id / 64).or_default(), 1 << (id % 64));
+            let word = seen.entry(id / 64).or_default();
+            let bit = 1 << (id % 64);
             std::mem::replace(word, *word | bit) & bit != 0
         })
     }

@@ -116,7 +116,8 @@ impl Store {
     /// The size of each part of the folder, and what is left of the disk. Unlike [`usage`] this reads
     /// no file, so it can be asked often.
     pub(crate) fn repositories(&self) -> Result<(Vec<(&'static str, u64)>, u64)> {
-        let (folder, volume) = (&self.folder, self.volume());
+        let folder = &self.folder;
+        let volume = self.volume();
         let files =
             [SNAPSHOT, HISTORY, RESERVE, DAMAGED].map(|name| (name, folder.root.join(name)));
         let folders = [("log", Kind::Log), ("content", Kind::Content), ("swap", Kind::Swap)];

@@ -219,7 +219,8 @@ impl Draft {
 
     /// The same with one random change, which may well make it invalid.
     pub fn edited(&self, dice: &mut Dice) -> Self {
-        let (mut draft, count) = (self.clone(), self.steps.len());
+        let mut draft = self.clone();
+        let count = self.steps.len();
         // Mostly a late step, so that paths grow long.
         let step = 1 + dice.below(count - 1).max(dice.below(count - 1));
         let exits = self.steps[step].exits.len();
@@ -242,7 +243,8 @@ impl Draft {
                 draft.connect((two, 0), next);
             }
             7 | 8 if may_wire && !is_gate(step) => {
-                let (from, to) = (dice.below(step), step);
+                let from = dice.below(step);
+                let to = step;
                 let from = (from, dice.below(self.steps[from].exits.len()));
                 draft.connect(from, to);
             }
@@ -304,7 +306,8 @@ impl fmt::Display for Draft {
         }
         writeln!(f, "connections:")?;
         for Wire { from: (from, exit), to, contract } in &self.wires {
-            let (exit, contract) = (self.steps[*from].exits[*exit], written(contract));
+            let exit = self.steps[*from].exits[*exit];
+            let contract = written(contract);
             writeln!(
                 f,
                 "  - {{from: p{from}.{exit}, to: p{to}, type: {{attributes: {contract}}}}}"

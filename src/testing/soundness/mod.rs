@@ -36,7 +36,8 @@ fn grow(dice: &mut Dice) -> (Draft, CheckedFlow) {
     for _ in 0..EDITS {
         let edited = draft.edited(dice);
         if let Some(valid) = checked(&edited) {
-            (draft, flow) = (edited, valid);
+            draft = edited;
+            flow = valid;
         }
     }
     (draft, flow)
@@ -118,7 +119,8 @@ fn no_processor_of_a_valid_flow_meets_a_missing_or_mistyped_attribute() {
         let (draft, flow) = grow(&mut dice);
         held += run(&draft, &flow, &mut dice)
             .unwrap_or_else(|why| panic!("seed {seed}: {why}\n{draft}"));
-        let (processors, connections) = (flow.processors(), flow.connections());
+        let processors = flow.processors();
+        let connections = flow.connections();
         loops += usize::from(processors.iter().any(|it| it.in_loop.is_some()));
         merges += usize::from(processors.iter().any(|it| it.type_name == "MergeContent"));
         let fed = processors.iter().filter(|it| it.spec.role != Role::Source).count();

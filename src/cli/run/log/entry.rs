@@ -45,7 +45,8 @@ impl Entry {
     }
 
     pub fn json(&self, time: Timestamp, repeats: u64) -> String {
-        let (time, level) = (format!("{time:.3}"), self.level.as_str().to_lowercase());
+        let time = format!("{time:.3}");
+        let level = self.level.as_str().to_lowercase();
         let mut line = json!({"time": time, "level": level, "message": self.message});
         let repeats = (repeats > 0).then(|| ("repeats", repeats.into()));
         self.fields.iter().cloned().chain(repeats).for_each(|(name, value)| line[name] = value);

@@ -128,7 +128,8 @@ impl<S: Subscriber> Layer<S> for Events {
         if target.starts_with(UNHEARD) {
             return;
         }
-        let (log, entry) = (&self.0, Entry::of(event));
+        let log = &self.0;
+        let entry = Entry::of(event);
         let folds = !NEVER_FOLDED.iter().any(|module| target.starts_with(module));
         match if folds { log.repeats.lock().count(&entry, Instant::now()) } else { 0 } {
             0 => log.write(&entry, 0),

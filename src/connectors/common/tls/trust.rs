@@ -38,7 +38,8 @@ impl ServerCertVerifier for Trust {
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let (fields, is_listed) = (fields(certificate), self.listed.contains(certificate));
+        let fields = fields(certificate);
+        let is_listed = self.listed.contains(certificate);
         match &fields {
             Some(fields) if is_listed => check_dates(fields, now)?,
             Some(fields) if fields.version != Version::V3 => {
@@ -48,8 +49,8 @@ impl ServerCertVerifier for Trust {
                 return Err(refusal("is marked as an authority's, as a self-signed one often is"));
             }
             _ => {
-                let (parsed, all) =
-                    (ParsedCertificate::try_from(certificate)?, self.algorithms.all);
+                let parsed = ParsedCertificate::try_from(certificate)?;
+                let all = self.algorithms.all;
                 verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, chain, now, all)?;
             }
         }

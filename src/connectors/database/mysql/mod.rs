@@ -93,7 +93,8 @@ impl Mysql {
     fn json_among(&mut self, columns: &[mysql::Column]) -> Result<Vec<mysql::Column>, Fault> {
         let mut found = Vec::new();
         for column in columns {
-            let (schema, name) = (column.schema_str().into(), column.org_table_str().into_owned());
+            let schema = column.schema_str().into();
+            let name = column.org_table_str().into_owned();
             let could_be = result_class(column) == Class::Text
                 && column.flags().contains(ColumnFlags::BLOB_FLAG | ColumnFlags::BINARY_FLAG)
                 && !name.is_empty();
@@ -154,7 +155,8 @@ impl Connection for Mysql {
     }
 
     fn describe(&mut self, name: &TableName) -> Result<Table, Fault> {
-        let (columns, keys) = (self.show("COLUMNS FROM", name)?, self.show("INDEX FROM", name)?);
+        let columns = self.show("COLUMNS FROM", name)?;
+        let keys = self.show("INDEX FROM", name)?;
         let definition = self.definition(name)?;
         let column = |row: &Vec<String>| {
             let [name, ty, _, _, _, extra, ..] = &row[..] else { return None };
@@ -193,7 +195,8 @@ impl Connection for Mysql {
     }
 
     fn write(&mut self, target: &Target, mut rows: &[&[Cell]]) -> Result<(), Fault> {
-        let (head, tail) = (target.head(), on_duplicate_key(target));
+        let head = target.head();
+        let tail = on_duplicate_key(target);
         let marks = format!("({})", vec!["?"; target.columns.len()].join(", "));
         while !rows.is_empty() {
             let sizes = rows.iter().take(MOST_ROWS.min(MAX_VALUES / target.columns.len()));
@@ -222,7 +225,8 @@ impl Connection for Mysql {
 }
 
 fn log_in(login: &Login) -> Result<Conn> {
-    let (server, port) = (login.server, login.server.port.unwrap_or(DEFAULT_PORT));
+    let server = login.server;
+    let port = login.server.port.unwrap_or(DEFAULT_PORT);
     let options = OptsBuilder::new()
         .user(server.user.as_deref())
         .pass(login.password)

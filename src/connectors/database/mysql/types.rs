@@ -90,7 +90,8 @@ pub(super) fn value<'a>(
             .into()
         }
         mysql::Value::Time(is_negative, days, hours, minute, second, micros) => {
-            let (sign, hours) = (if is_negative { "-" } else { "" }, days * 24 + u32::from(hours));
+            let sign = if is_negative { "-" } else { "" };
+            let hours = days * 24 + u32::from(hours);
             format!("{sign}{hours:02}:{minute:02}:{second:02}{}", fraction(micros)).into()
         }
     };

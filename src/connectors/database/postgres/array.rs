@@ -13,7 +13,9 @@ pub(super) fn to_json(array: &str, element: &Class) -> Option<String> {
     if !array.starts_with('{') || *element == Class::Json && array.starts_with("{{") {
         return None;
     }
-    let (mut json, mut chars, mut item) = (String::new(), array.chars().peekable(), String::new());
+    let mut json = String::new();
+    let mut chars = array.chars().peekable();
+    let mut item = String::new();
     while let Some(first) = chars.next() {
         item.clear();
         match first {

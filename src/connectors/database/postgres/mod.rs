@@ -60,7 +60,8 @@ enum Row {
 
 impl Postgres {
     pub fn connect(login: &Login) -> Result<Self> {
-        let (server, runtime) = (login.server, net::runtime().map_err(Error::try_again)?);
+        let server = login.server;
+        let runtime = net::runtime().map_err(Error::try_again)?;
         let mut config = server.options.clone();
         config.host(&server.host).port(server.port.unwrap_or(DEFAULT_PORT));
         config.keepalives_idle(KEEPALIVE);
@@ -287,7 +288,8 @@ fn fault(error: tokio_postgres::Error) -> Fault {
         return Fault::Passing(format!("{error}{cause}"));
     };
     let why = [Some(said.message()), said.detail()].into_iter().flatten().collect::<Vec<_>>();
-    let (why, code) = (why.join(": "), said.code().code());
+    let why = why.join(": ");
+    let code = said.code().code();
     match (code.get(..2).unwrap_or_default(), code) {
         // The connection, a deadlock, resources, a shutdown or a timeout, and the server's own disk.
         ("08" | "40" | "53" | "57" | "58", _) => Fault::Passing(why),

@@ -29,7 +29,8 @@ pub(super) struct Plan<'a> {
 impl Plan<'_> {
     /// Each column that records with `layout` have a value for, in order, with its field.
     pub fn places(&self, layout: &Layout) -> Result<Vec<(usize, usize)>, String> {
-        let (table, mut places) = (self.table, Vec::new());
+        let table = self.table;
+        let mut places = Vec::new();
         for (field, name) in layout.names().enumerate() {
             let column = match self.other_fields {
                 OtherFields::Ignore => table.find(name),
@@ -86,7 +87,8 @@ impl Batch {
     /// Tells whether there is room for more.
     #[inline]
     pub fn add(&mut self, plan: &Plan, Entry { line, raw, record, .. }: Entry) -> bool {
-        let (first, start) = (self.cells.len(), self.raws.len());
+        let first = self.cells.len();
+        let start = self.raws.len();
         self.raws.push_str(raw);
         let raw = start..self.raws.len();
         match record.and_then(|record| self.convert(plan, record)) {
@@ -143,9 +145,11 @@ impl Batch {
     pub fn groups(&self, range: Range<usize>, key: &[usize]) -> Vec<Group<'_>> {
         let mut groups: Vec<Group> = Vec::new();
         // The latest group of each shape, and of each key.
-        let (mut of_shape, mut of_key) = (vec![None; self.shapes.len()], HashMap::default());
+        let mut of_shape = vec![None; self.shapes.len()];
+        let mut of_key = HashMap::default();
         for row in &self.rows[range] {
-            let (columns, cells) = (&self.shapes[row.shape], &self.cells[row.cells.clone()]);
+            let columns = &self.shapes[row.shape];
+            let cells = &self.cells[row.cells.clone()];
             let mut any = 0;
             let earliest = match self.shapes.len() > 1 && !key.is_empty() {
                 true => of_key.entry(likeness(columns, cells, key)).or_default(),

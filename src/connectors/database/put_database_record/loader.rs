@@ -105,7 +105,8 @@ impl Loader {
 
     fn load(&mut self, item: &mut Item, name: &TableName) -> Result<()> {
         self.partial.clear();
-        let (config, table) = (self.config.clone(), self.table(name)?);
+        let config = self.config.clone();
+        let table = self.table(name)?;
         let key =
             if config.mode == Mode::Insert { Vec::new() } else { unique(&table, &config.key)? };
         let plan = Plan { table: &table, key: &key, other_fields: config.other_fields };
@@ -114,7 +115,8 @@ impl Loader {
         if let Some(header) = source.layout().filter(|it| it.len() > 0) {
             plan.places(header).map_err(Error::BadData)?;
         }
-        let (mut invalid, mut count) = (Invalid::new(item.writer()), 0);
+        let mut invalid = Invalid::new(item.writer());
+        let mut count = 0;
         let add = |batch: &mut Batch, entry: crate::record::Entry| Ok(batch.add(&plan, entry));
         in_order(
             source,
@@ -152,7 +154,9 @@ impl Loader {
     /// A bad row is found by halving. The next is looked for about as far on as this one was from the
     /// last, so that a batch of nothing but bad rows takes one attempt for each.
     fn write(&mut self, plan: &Plan, batch: &mut Batch, allowed: u64) -> Result<usize> {
-        let (mut at, mut size, mut written) = (0, batch.len(), 0);
+        let mut at = 0;
+        let mut size = batch.len();
+        let mut written = 0;
         // The end of the last range that was refused, and of the last bad row.
         let (mut suspects, mut last_bad) = (0, 0);
         while at < batch.len() && batch.rejected() <= allowed {
@@ -168,7 +172,10 @@ impl Loader {
                 Ok(()) => (written, at, size) = (written + end - at, end, 2 * size),
                 Err(Fault::Data(reason)) if end - at == 1 => {
                     batch.refuse(at, reason);
-                    (at, size, suspects, last_bad) = (end, (end - last_bad).div_ceil(2), 0, end);
+                    at = end;
+                    size = (end - last_bad).div_ceil(2);
+                    suspects = 0;
+                    last_bad = end;
                 }
                 Err(Fault::Data(_)) => suspects = end,
                 Err(other) => return Err(other.into()),
@@ -197,7 +204,8 @@ impl Loader {
     /// Writes all of the rows, or none.
     fn attempt(&mut self, plan: &Plan, batch: &Batch, rows: Range<usize>) -> Result<(), Fault> {
         self.link.defer("SAVEPOINT attempt");
-        let (connection, mode) = (self.link.connection()?, self.config.mode);
+        let connection = self.link.connection()?;
+        let mode = self.config.mode;
         let outcome = batch.groups(rows, plan.key).into_iter().try_for_each(|(columns, rows)| {
             let target = Target { table: plan.table, mode, columns, key: plan.key };
             match self.partial.contains(columns) {
@@ -220,7 +228,8 @@ fn unique(table: &Table, key: &[String]) -> Result<Vec<usize>> {
         index.len() == columns.len() && index.iter().all(|column| columns.contains(column))
     };
     if !table.keys.values().any(is_it) {
-        let (name, key) = (&table.name, listed(key, "and"));
+        let name = &table.name;
+        let key = listed(key, "and");
         return Err(Error::BadData(format!("the table `{name}` has no unique index on {key}")));
     }
     Ok(columns)

@@ -138,7 +138,8 @@ impl Transform for Dry {
     fn apply(&self, item: &mut Item) -> Result<Route> {
         self.config.table_for(item)?;
         let input = records::input(item.shared_store(), item.input().content());
-        let (mut invalid, mut rejects) = (Invalid::new(item.writer()), Rejects::default());
+        let mut invalid = Invalid::new(item.writer());
+        let mut rejects = Rejects::default();
         let mut count = 0_u64;
         self.reader.open(&input)?.each(|Entry { line, raw, record, .. }| {
             match record {

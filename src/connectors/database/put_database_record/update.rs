@@ -27,7 +27,8 @@ pub(super) fn update_or_write(
 
 /// Tells whether the row is there.
 fn update(connection: &mut dyn Connection, target: &Target, row: &[Cell]) -> Result<bool> {
-    let (table, columns) = (target.table, || target.columns.iter().copied().zip(0..));
+    let table = target.table;
+    let columns = || target.columns.iter().copied().zip(0..);
     let is_equal = |(column, at)| format!("{} = {}", table.quote(column), table.mark(column, at));
     let key = joined(columns().filter(|it| target.key.contains(&it.0)).map(is_equal), " AND ");
     let assign = |(column, at)| format!("{} = :v{at}", table.quote(column));

@@ -77,7 +77,8 @@ impl Ordering {
 
     /// The error for a place in another order.
     pub fn misfit(&self, table: &str, columns: &[String], session: &Session) -> Error {
-        let (old, new) = (listed(columns, "and"), listed(&self.columns, "and"));
+        let old = listed(columns, "and");
+        let new = listed(&self.columns, "and");
         let now = format!("it now reads by {new} of `{}`", self.table);
         unusable(&format!("is for {old} of `{table}`, but {now}"), session)
     }

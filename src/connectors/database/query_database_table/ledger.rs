@@ -103,13 +103,15 @@ impl Ledger {
     pub fn load(number: u32, sections: &[Nulls], session: &Session) -> Result<Self> {
         let mut ledger = Self::new(number);
         for nulls in sections {
-            let (mut ranges, mut after) = (Vec::new(), Some(Position::default()));
+            let mut ranges = Vec::new();
+            let mut after = Some(Position::default());
             while let Some(start) = after {
                 let key = ledger.key(nulls, &start);
                 let value = stored(&key, session)?;
                 let facts: Facts = decode(&value)?;
                 after = facts.upto.clone();
-                let (checked, bytes) = (session.now(), key.len() + value.len());
+                let checked = session.now();
+                let bytes = key.len() + value.len();
                 ranges.push(Range { facts, checked, is_due: false, bytes });
             }
             ledger.sections.insert(nulls.clone(), ranges);
@@ -153,7 +155,8 @@ impl Ledger {
     pub fn confirm(&mut self, span: &Span, now: i64) {
         let all = self.sections.entry(span.nulls.clone()).or_default();
         for range in &mut all[span.ranges.clone()] {
-            (range.checked, range.is_due) = (now, false);
+            range.checked = now;
+            range.is_due = false;
         }
     }
 
@@ -164,7 +167,8 @@ impl Ledger {
         mut drafts: Vec<Draft>,
         session: &mut Session,
     ) -> Result<()> {
-        let (all, mut places) = (&self.sections[&span.nulls], span.ranges.clone());
+        let all = &self.sections[&span.nulls];
+        let mut places = span.ranges.clone();
         if let Some(before) = places.start.checked_sub(1)
             && let Some(first) = drafts.first_mut().filter(|it| it.can_take(&all[before]))
         {
@@ -180,10 +184,12 @@ impl Ledger {
         for draft in drafts {
             let last = new.last().and_then(|it| it.facts.upto.as_ref());
             let after = last.unwrap_or_else(|| start_of(all, places.start));
-            let (key, is_due) = (self.key(&span.nulls, after), draft.is_due);
+            let key = self.key(&span.nulls, after);
+            let is_due = draft.is_due;
             let entry = draft.into_entry(after);
             let value = encode(&entry);
-            let (checked, bytes) = (session.now(), key.len() + value.len());
+            let checked = session.now();
+            let bytes = key.len() + value.len();
             session.set_state(&key, value)?;
             new.push(Range { facts: entry.0, checked, is_due, bytes });
         }
@@ -243,7 +249,8 @@ impl Draft {
         let ends = after.number().zip(upto.as_ref().and_then(Position::number));
         // One that is yet to be read may hold marks of rows that are gone.
         let is_full = !is_due && ends.is_some_and(|(low, high)| high.abs_diff(low) == rows);
-        let (mut runs, mut last) = (Runs::new(), 0);
+        let mut runs = Runs::new();
+        let mut last = 0;
         for mark in marks {
             match (runs.last_mut(), mark.wrapping_sub(last)) {
                 (Some((step, times)), next) if *step == next => *times += 1,
@@ -267,7 +274,8 @@ fn start_of(all: &[Range], at: usize) -> &Position {
 
 fn stored(key: &[u8], session: &Session) -> Result<Vec<u8>> {
     session.state(key).ok_or_else(|| {
-        let (key, actor) = (String::from_utf8_lossy(key), &session.wiring.actor);
+        let key = String::from_utf8_lossy(key);
+        let actor = &session.wiring.actor;
         Error::BadData(format!(
             "its state lacks `{key}`; `flowfile state reset {actor}` starts over"
         ))

@@ -159,7 +159,8 @@ impl Memory {
         let now = view.select.find(then, view.connection)?;
         let comparison = then.compare(&now);
         if comparison.is_refilled(place.storage != view.place.storage) {
-            let (actor, table) = (&session.wiring.actor, &view.select.ordering.table);
+            let actor = &session.wiring.actor;
+            let table = &view.select.ordering.table;
             tracing::info!(
                 "{actor}: other rows have taken the keys of `{table}`, so it is read anew"
             );
@@ -206,7 +207,8 @@ impl Memory {
     fn enter(&mut self, known: Known, view: &View, session: &mut Session) -> u32 {
         let number = self.tables.iter().map(|it| it.number + 1).max().unwrap_or(0);
         self.forget(|it| it.place.identity == view.place.identity, session);
-        let (mut bytes, mut kept) = (0, Vec::new());
+        let mut bytes = 0;
+        let mut kept = Vec::new();
         for other in self.tables.iter().take(MOST_OTHERS) {
             let entries = session.state_entries(&Ledger::prefix(other.number));
             bytes += entries.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>();

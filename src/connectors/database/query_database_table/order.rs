@@ -97,7 +97,8 @@ impl Order<'_> {
     }
 
     fn cell(self, at: usize, json: &str) -> Result<Cell, String> {
-        let (column, dialect) = (&self.table.columns[at], self.table.dialect);
+        let column = &self.table.columns[at];
+        let dialect = self.table.dialect;
         let value = Value::from_json(json)?;
         match (value.kind, &column.class) {
             (Kind::Json, _) if dialect == Dialect::Sqlite => match serde_json::from_str(json) {

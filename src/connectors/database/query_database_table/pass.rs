@@ -43,7 +43,8 @@ impl<'a> Pass<'a> {
         sent_ahead: &'a SentAhead,
         session: &Session,
     ) -> Result<Self> {
-        let (ranges, mut known) = (ledger.ranges(span), HashMap::default());
+        let ranges = ledger.ranges(span);
+        let mut known = HashMap::default();
         for (range, at) in ranges.iter().zip(span.ranges.clone()) {
             let marks = ledger.marks(&span.nulls, at, session)?;
             known.extend(marks.into_iter().map(|mark| (mark, range.facts.gained)));
@@ -74,7 +75,8 @@ impl<'a> Pass<'a> {
     pub fn see(&mut self, position: Position) -> Result<bool> {
         // A page that ended between the two would lose the second.
         if position == self.at {
-            let (columns, values) = (listed(self.columns, "and"), position.0.join(", "));
+            let columns = listed(self.columns, "and");
+            let values = position.0.join(", ");
             let why = "`key` must name columns that tell rows apart";
             return Err(Error::BadData(format!("two rows have {values} in {columns}; {why}")));
         } else if self.room == 0 {
@@ -86,11 +88,13 @@ impl<'a> Pass<'a> {
         let is_new =
             gained.is_none() && self.kept == Kept::Marks && !self.sent_ahead.has(&position);
         if gained.is_none() {
-            (self.room, self.has_gained) = (self.room - 1, true);
+            self.room = self.room - 1;
+            self.has_gained = true;
         }
         if is_new {
             if self.new.marks.is_empty() {
-                (self.new.after, self.new.skipped) = (self.at.clone(), self.taken);
+                self.new.after = self.at.clone();
+                self.new.skipped = self.taken;
             }
             self.new.marks.push(mark);
             self.new.reach = self.taken + 1 - self.new.skipped;
@@ -103,7 +107,8 @@ impl<'a> Pass<'a> {
             draft.marks.push(mark);
             draft.gained = draft.gained.max(gained.unwrap_or(self.now));
         }
-        (self.at, self.taken) = (position, self.taken + 1);
+        self.at = position;
+        self.taken = self.taken + 1;
         Ok(is_new)
     }
 

@@ -37,7 +37,8 @@ struct Poll {
 
 impl Poller {
     pub fn new(config: Arc<QueryDatabaseTable>) -> Self {
-        let (link, sent_ahead) = (Link::new(&config.service, false), SentAhead::default());
+        let link = Link::new(&config.service, false);
+        let sent_ahead = SentAhead::default();
         Self { link, config, sent_ahead, ledger: None, swept: None, poll: None }
     }
 
@@ -58,7 +59,9 @@ impl Poller {
     fn step(&mut self, session: &mut Session) -> Result<bool> {
         let is_new_poll = self.poll.is_none();
         let mut poll = self.poll.take().map_or_else(|| self.begin(), Ok)?;
-        let (config, select, now) = (&*self.config, &poll.select, session.now());
+        let config = &*self.config;
+        let select = &poll.select;
+        let now = session.now();
         let time = jiff::Timestamp::from_millisecond(now).unwrap_or_default().to_string();
         let source = format!("{}/{}", self.link.place(), select.ordering.table);
         self.link.defer(self.link.dialect()?.begin_snapshot());
@@ -103,7 +106,8 @@ impl Poller {
         }
         ledger.shrink(&time, session)?;
         memory.save(select, &ledger, session)?;
-        (self.ledger, self.poll) = (Some(ledger), goes_on.then_some(poll));
+        self.ledger = Some(ledger);
+        self.poll = goes_on.then_some(poll);
         Ok(goes_on)
     }
 }

@@ -105,7 +105,8 @@ impl Select {
 
     /// The position of a section's last row.
     pub fn newest(&self, nulls: &[bool], connection: &mut dyn Connection) -> Result<Position> {
-        let (order, mut newest) = (self.order(), Position::default());
+        let order = self.order();
+        let mut newest = Position::default();
         let end = format!("ORDER BY {} LIMIT 1", order.sorted(" DESC"));
         let all = Stretch { nulls, after: &Position::default(), upto: None };
         self.each(self.within(&order.selected(), all, &end)?, connection, |row| {
@@ -141,13 +142,14 @@ impl Select {
     /// The rows at both ends, whether they meet `where` or not.
     pub fn ends(&self, connection: &mut dyn Connection) -> Result<Sample> {
         let has_index = self.table.keys.values().any(|it| *it == self.key);
-        let (columns, mut sample) =
-            (if has_index { &self.key } else { &self.order }, self.sample());
+        let columns = if has_index { &self.key } else { &self.order };
+        let mut sample = self.sample();
         for direction in [" DESC", ""] {
             let each = |end: &str, separator| {
                 joined(columns.iter().map(|at| self.table.quote(*at) + end), separator)
             };
-            let (present, sorted) = (each(" IS NOT NULL", " AND "), each(direction, ", "));
+            let present = each(" IS NOT NULL", " AND ");
+            let sorted = each(direction, ", ");
             let rest = format!("{present} ORDER BY {sorted} LIMIT {END_ROWS}");
             let query = self.query(&self.whole_row(), &rest, Vec::new());
             self.add_to(&mut sample, query, connection)?;
@@ -157,7 +159,8 @@ impl Select {
 
     /// The rows that are now at the positions of `old`.
     pub fn find(&self, old: &Sample, connection: &mut dyn Connection) -> Result<Sample> {
-        let (mut sample, mut values) = (self.sample(), Vec::new());
+        let mut sample = self.sample();
+        let mut values = Vec::new();
         let places = old.rows.iter().map(|it| self.order().is_at(&it.position, &mut values));
         let places = places.collect::<Result<Vec<_>>>()?;
         if !places.is_empty() {
@@ -201,7 +204,8 @@ impl Select {
     }
 
     fn within(&self, what: &str, stretch: Stretch, end: &str) -> Result<Query> {
-        let (order, mut values) = (self.order(), Vec::new());
+        let order = self.order();
+        let mut values = Vec::new();
         let mut tests = vec![order.has_nulls(stretch.nulls), self.wanted.clone()];
         if !stretch.after.0.is_empty() {
             tests.push(order.is_past(true, stretch.after, &mut values)?);

@@ -43,7 +43,8 @@ impl Snapshot<'_> {
     fn compare(&mut self, ledger: &mut Ledger, span: &Span, session: &mut Session) -> Result<u64> {
         let (select, ranges, (after, upto)) =
             (self.view.select, ledger.ranges(span), ledger.bounds(span));
-        let (stretch, first) = (Stretch { nulls: &span.nulls, after, upto }, &ranges[0].facts);
+        let stretch = Stretch { nulls: &span.nulls, after, upto };
+        let first = &ranges[0].facts;
         let rows: u64 = ranges.iter().map(|it| it.facts.rows).sum();
         let is_compact = ranges.len() <= 2 * (rows as usize).div_ceil(RANGE_ROWS).max(1);
 
@@ -61,7 +62,8 @@ impl Snapshot<'_> {
             }
         }
 
-        let (page_size, columns) = (self.config.page_size.get().into(), &select.ordering.columns);
+        let page_size = self.config.page_size.get().into();
+        let columns = &select.ordering.columns;
         let mut pass = Pass::new((ledger, span), page_size, columns, self.sent_ahead, session)?;
         let limit = pass.limit();
         if rows == 0 && first.kept == Kept::Marks {
@@ -96,9 +98,11 @@ impl Snapshot<'_> {
         session: &mut Session,
         mut is_new: impl FnMut(Position) -> Result<bool>,
     ) -> Result<()> {
-        let (config, select) = (self.config, self.view.select);
+        let config = self.config;
+        let select = self.view.select;
         let writer = session.wiring.spec.relationships[0].writer(&config.writer);
-        let (mut out, mut count) = (session.writer(), 0);
+        let mut out = session.writer();
+        let mut count = 0;
         select.rows(stretch, limit, self.view.connection, &mut |columns, fetch| {
             let mut columns = columns[..select.width()].to_vec();
             for (column, name) in columns.iter_mut().zip(&config.columns) {

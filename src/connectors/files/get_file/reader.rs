@@ -112,14 +112,16 @@ impl Reader {
         }
         self.left_open = pass.open;
         if let Some((count, _)) = pass.young.filter(|_| self.has_ended) {
-            let (files, folder) = (counted(count, "file"), self.config.directory.display());
+            let files = counted(count, "file");
+            let folder = self.config.directory.display();
             tracing::info!("left {files} in {folder} for the next run: younger than `min_age`");
         }
         self.watch.next(pass.waits.into_iter().chain(pass.young.map(|(_, wait)| wait)).min())
     }
 
     fn take_files(&mut self, pass: &mut Scan, session: &mut Session) -> Result<()> {
-        let (start, mut is_first) = (Instant::now(), true);
+        let start = Instant::now();
+        let mut is_first = true;
         while let Some(file) =
             pass.new.pop_if(|_| !session.is_full() && start.elapsed() < BATCH_TIME)
         {

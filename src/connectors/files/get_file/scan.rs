@@ -67,7 +67,8 @@ impl GetFile {
             *is_seen = true;
             from_json::<Taken>(value).ok()
         };
-        let (mut scan, enters) = (Scan::default(), |folder: &Path| self.enters(folder));
+        let mut scan = Scan::default();
+        let enters = |folder: &Path| self.enters(folder);
         let walked = walk(&self.directory, enters, |path, _| {
             if self.wants(&path) {
                 let taken = recall(&path);

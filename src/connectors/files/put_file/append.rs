@@ -87,11 +87,13 @@ impl<'s> Draft<'s> {
         config: &PutFile,
         session: &Session,
     ) -> Result<Option<usize>> {
-        let (store, files) = (session.store(), &mut self.intent.files);
+        let store = session.store();
+        let files = &mut self.intent.files;
         if self.numbers.contains_key(&path) || files.len() >= MOST_FILES {
             return Ok(self.numbers.get(&path).copied());
         }
-        let (volume, blamed) = (store.volume(), |error| blame(error, store));
+        let volume = store.volume();
+        let blamed = |error| blame(error, store);
         let is_new = !matches!(volume.stat(&path), Ok(Some(found)) if found.len > 0);
         if is_new {
             // A crash must not take back what the name was made from.
@@ -126,7 +128,8 @@ impl Intent {
         let numbers = self.runs.iter().flat_map(|(file, count)| std::iter::repeat_n(*file, *count));
         numbers.enumerate().for_each(|(at, file)| places[file].push(at));
         let mut outcomes = vec![Outcome::PlanAgain; delivery.flowfiles.len()];
-        let (files, wiring) = (Vec::from_iter(self.files.iter().zip(places)), &**session.wiring);
+        let files = Vec::from_iter(self.files.iter().zip(places));
+        let wiring = &**session.wiring;
         let filled = at_once(wiring.concurrency, &files, |(target, places)| {
             let flowfiles: Vec<_> = places.iter().map(|at| delivery.flowfiles[*at]).collect();
             self.fill(target, &flowfiles, delivery.untried, wiring)
@@ -150,14 +153,15 @@ impl Intent {
         wiring: &Wiring,
     ) -> Result<(usize, Option<String>)> {
         let Some(first) = flowfiles.first() else { return Ok((0, None)) };
-        let (store, verdict) =
-            (&*wiring.common.store, |error| wiring.attempts.verdict(error, first));
+        let store = &*wiring.common.store;
+        let verdict = |error| wiring.attempts.verdict(error, first);
         let mut tail = match Tail::open(target, untried, store) {
             Ok(Some(tail)) => tail,
             Ok(None) => return Ok((0, None)),
             Err(error) => return Ok((0, Some(verdict(passing(error, store))?))),
         };
-        let (start, mut reader) = (tail.at, store.reader());
+        let start = tail.at;
+        let mut reader = store.reader();
         let written = flowfiles.iter().try_for_each(|flowfile| {
             reader.each_chunk(flowfile.content(), |chunk| tail.push(chunk))?;
             tail.push(&self.terminator)
@@ -168,13 +172,15 @@ impl Intent {
             // What was gathered before a damaged FlowFile is good.
             drop(tail.flush());
         }
-        let (mut whole, mut end) = (0, start);
+        let mut whole = 0;
+        let mut end = start;
         for flowfile in flowfiles {
             let next = end + flowfile.content().len() + self.terminator.len() as u64;
             if next > tail.at {
                 break;
             }
-            (whole, end) = (whole + 1, next);
+            whole = whole + 1;
+            end = next;
         }
         tail.finish(end).map_err(|error| passing(error, store))?;
         Ok((whole, failure))
@@ -201,7 +207,8 @@ struct Tail<'s> {
 impl<'s> Tail<'s> {
     /// `None` if the file is gone, or was cut to before the intent's start.
     fn open(target: &Target, untried: bool, store: &'s Store) -> store::Result<Option<Self>> {
-        let (volume, path) = (store.volume(), from_bytes(&target.path));
+        let volume = store.volume();
+        let path = from_bytes(&target.path);
         let is_it = |path: &Path| Ok(volume.stat(path)?.is_some_and(|it| it.inode == target.inode));
         let is_rotated = !(is_it(path) as store::Result<bool>)?;
         let file = if !is_rotated {
@@ -217,7 +224,8 @@ impl<'s> Tail<'s> {
             volume.open(&other, Mode::Read)?
         };
         let found = file.stat()?.len;
-        let (at, buffer) = (if untried { found } else { target.offset }, Vec::new());
+        let at = if untried { found } else { target.offset };
+        let buffer = Vec::new();
         let tail = Self {
             store,
             file,

@@ -52,7 +52,8 @@ impl<'s> Draft<'s> {
         flowfile: &FlowFile,
         session: &Session,
     ) -> Result<Planned> {
-        let (store, volume) = (self.store, self.store.volume());
+        let store = self.store;
+        let volume = self.store.volume();
         if self.temporaries.len() >= MOST_FILES || self.bytes >= MOST_BYTES {
             return Ok(Planned::Later);
         }
@@ -105,7 +106,8 @@ impl<'s> Draft<'s> {
 
     /// Makes the temporary for `path`. Nobody can open it who could not open the file that it replaces.
     fn create(&self, temporary: &Path, path: &Path) -> Result<Handle> {
-        let (store, volume) = (self.store, self.store.volume());
+        let store = self.store;
+        let volume = self.store.volume();
         let open = || volume.open(temporary, Mode::Replace).map_err(|it| blame(it, store));
         let Some(old) = self.intent.replace.then(|| fs::metadata(path).ok()).flatten() else {
             return open();
@@ -125,7 +127,8 @@ impl<'s> Draft<'s> {
     ) -> Result<Handle> {
         let store = self.store;
         let file = self.create(temporary, path)?;
-        let (mut buffer, mut at) = (Vec::new(), 0);
+        let mut buffer = Vec::new();
+        let mut at = 0;
         let mut flush = |buffer: &mut Vec<u8>| {
             file.write_at(buffer, at).map_err(|error| passing(error, store))?;
             file.wrote(at..at + buffer.len() as u64);
@@ -159,7 +162,8 @@ impl<'s> Draft<'s> {
 
 impl Intent {
     pub fn deliver(&self, delivery: &Delivery, session: &Session) -> Result<Vec<Outcome>> {
-        let (store, mut folders) = (session.store(), HashSet::default());
+        let store = session.store();
+        let mut folders = HashSet::default();
         let mut outcomes = Vec::new();
         for ((path, has_temporary), flowfile) in self.files.iter().zip(delivery.flowfiles) {
             let path = from_bytes(path);

@@ -49,12 +49,15 @@ impl Cursor {
         if mark.offset != self.offset {
             self.read_at = now();
         }
-        (self.offset, self.check) = (mark.offset, Some(mark.check));
+        self.offset = mark.offset;
+        self.check = Some(mark.check);
     }
 
     pub fn bind(&mut self, file: Version) {
         self.finished &= self.size == file.len;
-        (self.inode, self.created, self.size) = (file.inode, file.created, file.len);
+        self.inode = file.inode;
+        self.created = file.created;
+        self.size = file.len;
     }
 }
 

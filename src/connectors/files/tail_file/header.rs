@@ -29,7 +29,9 @@ impl Header {
         is_live: bool,
         config: &TailFile,
     ) -> io::Result<Option<Self>> {
-        let (cutter, mut text, mut left) = (Cutter::new(config, is_live), String::new(), lines);
+        let cutter = Cutter::new(config, is_live);
+        let mut text = String::new();
+        let mut left = lines;
         while left > 0 {
             let room = config.max_bytes().saturating_sub(text.len());
             let Some(len) = next_line(&mut stream, room, is_live, config)? else {
@@ -56,7 +58,8 @@ impl Header {
     /// Whether it has at least half the names of `earlier`. If not, it is a row: a writer that does
     /// not know of a rotation goes on without a header.
     pub fn resembles(&self, earlier: &Self) -> bool {
-        let (ours, theirs) = (self.names(), earlier.names());
+        let ours = self.names();
+        let theirs = earlier.names();
         2 * theirs.iter().filter(|name| ours.contains(name)).count() >= theirs.len()
     }
 
@@ -81,7 +84,8 @@ fn next_line(
 ) -> io::Result<Option<usize>> {
     loop {
         stream.consume(stream.unread().iter().take_while(|byte| **byte == 0).count());
-        let (end, held) = (memchr(b'\n', stream.unread()), stream.unread().len());
+        let end = memchr(b'\n', stream.unread());
+        let held = stream.unread().len();
         if end.unwrap_or(held) > room {
             let most = Size(config.max_bytes() as u64);
             return Err(io::Error::other(format!("its header is longer than `max_size`, {most}")));

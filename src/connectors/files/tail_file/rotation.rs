@@ -55,7 +55,8 @@ impl TailFile {
     /// Each file once, the oldest first. `known` are the logs that have cursors.
     pub(super) fn list(&self, known: &HashSet<&str>) -> io::Result<(Vec<Seen>, Walked)> {
         let relative = |path: &Path| escaped(path.strip_prefix(&self.directory).unwrap_or(path));
-        let (mut files, mut unreadable) = (Vec::new(), Vec::new());
+        let mut files = Vec::new();
+        let mut unreadable = Vec::new();
         let enters = |folder: &Path| self.recurse && !self.ignores(&relative(folder));
         let mut walked = walk(&self.directory, enters, |path, entry| {
             let name = relative(&path);

@@ -119,7 +119,8 @@ impl Surveyor<'_> {
         for file in files {
             by_identity.entry((file.version.inode, file.version.created)).or_default().push(file);
         }
-        let (mut orphans, mut claimed) = (Vec::new(), HashSet::default());
+        let mut orphans = Vec::new();
+        let mut claimed = HashSet::default();
         for (number, followed) in self.followed {
             let cursor = &followed.cursor;
             let alike = by_identity.get(&(cursor.inode, cursor.created)).into_iter().flatten();

@@ -136,7 +136,8 @@ impl Tailer {
         let config = self.config.clone();
         let (TailFile { directory, recurse, .. }, selection) = (&*config, config.selection());
         let is_first_look = self.outset.selection != selection;
-        let (followed, history_until) = (&self.followed, &self.outset.history_until);
+        let followed = &self.followed;
+        let history_until = &self.outset.history_until;
         let mut surveyor =
             Surveyor { config: &config, followed, history_until, is_first_look, reached: vec![] };
         let survey = self.watch.scan(directory, *recurse, session, || surveyor.survey());
@@ -176,7 +177,8 @@ impl Tailer {
             );
             new.map(|(log, _)| log.clone()).collect::<HashSet<_>>()
         };
-        let (replaced, rotated) = (with_new(true), with_new(false));
+        let replaced = with_new(true);
+        let rotated = with_new(false);
         let here = || self.followed.values().filter(|it| it.standing != Standing::Foreign);
         let known: HashSet<_> = here().map(|it| it.cursor.log.clone()).collect();
         let own = here().filter(|it| it.standing == Standing::Own).map(|it| &it.cursor);
@@ -219,7 +221,8 @@ impl Tailer {
             followed.cursor.bind(file.version);
             if let Some(reached) = copy {
                 followed.cursor.move_to(reached.mark);
-                (followed.held, followed.settled) = (None, None);
+                followed.held = None;
+                followed.settled = None;
                 followed.cursor.finished = reached.is_end && !file.is_live();
             } else if starts_at_end && is_new && !known.contains(&log) && file.is_live() {
                 let mark = last_line_start(&file, self.config.max_bytes());
@@ -235,7 +238,8 @@ impl Tailer {
             if !file.is_live() {
                 followed.held.take_if(|held| held.metadata().is_ok_and(has_lingered));
             } else if followed.held.is_none() && held < MOST_HELD {
-                (followed.held, held) = (file.open().ok(), held + 1);
+                followed.held = file.open().ok();
+                held = held + 1;
             }
             if file.is_link {
                 pass.look_again(POLL);
@@ -323,7 +327,8 @@ impl Tailer {
         let Some(due) = pass.due.last() else { return Ok(false) };
         let earlier = self.header_before(due);
         let followed = self.followed.entry(due.number).or_default();
-        let (before, path) = (followed.cursor.clone(), due.path(config));
+        let before = followed.cursor.clone();
+        let path = due.path(config);
         let begin = || due.begin(config, self.pieces, followed, earlier, session);
         let begun = pass.turn.take().map_or_else(begin, Ok);
         let ended = match begun {
@@ -342,7 +347,9 @@ impl Tailer {
             }
             Err(error) => Some(Err(error)),
         };
-        let (number, is_live, version) = (due.number, due.is_live(), due.version);
+        let number = due.number;
+        let is_live = due.is_live();
+        let version = due.version;
         followed.cursor.finished = !is_live && matches!(ended, Some(Ok(None)));
         if followed.cursor != before {
             session.set_state(&to_json(&number), to_json(&followed.cursor))?;
@@ -351,7 +358,8 @@ impl Tailer {
         let mut holds_back = false;
         match ended {
             Ok(None) => {
-                (followed.settled, followed.awaited_since) = (Some((version, is_live)), None);
+                followed.settled = Some((version, is_live));
+                followed.awaited_since = None;
                 let offset = followed.cursor.offset;
                 if session.is_once() && is_live && offset < version.len {
                     tracing::info!("left {path:?} from byte {offset} on: no line feed ends it yet");

@@ -61,8 +61,10 @@ impl Turn {
     ) -> Result<Progress> {
         let Some(header) = self.header.clone() else { return Ok(Progress::End(None)) };
         session.check_room(STEP_BYTES)?;
-        let (cutter, mut batch) = (Cutter::new(config, self.is_live), Batch::default());
-        let (start, mut progress) = (self.stream.offset(), Progress::More);
+        let cutter = Cutter::new(config, self.is_live);
+        let mut batch = Batch::default();
+        let start = self.stream.offset();
+        let mut progress = Progress::More;
         let room =
             |session: &Session| session.room().saturating_sub(session.changes.count as usize);
         while !session.is_full() {
@@ -116,7 +118,9 @@ impl Turn {
 
     /// Sets aside as much of a line as there is, and says whether that was up to its end.
     fn long_line(&mut self, config: &TailFile, session: &mut Session) -> Result<bool> {
-        let (start, mut writer, mut is_whole) = (self.stream.offset(), session.writer(), false);
+        let start = self.stream.offset();
+        let mut writer = session.writer();
+        let mut is_whole = false;
         while !is_whole && self.stream.offset() - start < PIECE_BYTES && self.stream.has_more() {
             let unread = self.stream.unread();
             let end = memchr::memchr(b'\n', unread);
@@ -159,7 +163,8 @@ impl Batch {
         let Some((_, piece)) = last else { return false };
         self.text.push(b'\n');
         self.text.extend_from_slice(entry.as_bytes());
-        (piece.end, self.entries) = (self.text.len(), self.entries + 1);
+        piece.end = self.text.len();
+        self.entries = self.entries + 1;
         true
     }
 

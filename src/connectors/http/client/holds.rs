@@ -20,7 +20,8 @@ impl Holds {
     pub fn note(&self, server: &Origin, headers: &HeaderMap, most: Duration) {
         let Some(wait) = asked(headers) else { return };
         let chance = f64::from(uuid::Uuid::new_v4().as_bytes()[0]) / f64::from(u8::MAX);
-        let (mut holds, now) = (self.0.lock(), Instant::now());
+        let mut holds = self.0.lock();
+        let now = Instant::now();
         holds.retain(|_, until| *until > now);
         let until = holds.entry(server.clone()).or_insert(now);
         *until = (now + wait.min(most).mul_f64(1.0 + JITTER * chance)).max(*until);

@@ -42,7 +42,8 @@ impl Client {
     /// Reads certificates, and connects to nothing.
     pub fn new(settings: &Settings) -> Result<Self> {
         settings.check_secrets()?;
-        let (transport, secrets) = (Transport::new(settings)?, Secrets::of(settings)?);
+        let transport = Transport::new(settings)?;
+        let secrets = Secrets::of(settings)?;
         Ok(Self { transport, has_proxy: settings.proxy.is_some(), secrets })
     }
 
@@ -72,7 +73,8 @@ impl Client {
             if reply.status() == StatusCode::SEE_OTHER && !request.method.is_safe() {
                 reply.start_of_body();
                 reply.finish_sending()?;
-                (request.method, body) = (Method::GET, None);
+                request.method = Method::GET;
+                body = None;
                 request.headers.remove(CONTENT_TYPE);
             }
             request.move_to(&location)?;

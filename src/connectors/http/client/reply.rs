@@ -102,7 +102,8 @@ impl<'a> Reply<'a> {
             }
             Err(error) => fault::malformed(&format!("its gzip cannot be undone: {error}")),
         };
-        let (body, mut has_member) = (self.response.body_mut(), false);
+        let body = self.response.body_mut();
+        let mut has_member = false;
         loop {
             let piece = body.fill_buf().map_err(unread)?;
             let len = piece.len();
@@ -115,7 +116,8 @@ impl<'a> Reply<'a> {
                     return Err(fault::malformed(&"other bytes follow its gzip"));
                 }
                 Some(_) => {
-                    let (mut member, mut block) = (GzDecoder::new(&mut *body), [0; BLOCK_BYTES]);
+                    let mut member = GzDecoder::new(&mut *body);
+                    let mut block = [0; BLOCK_BYTES];
                     while let len @ 1.. = member.read(&mut block).map_err(unread)? {
                         take(&block[..len])?;
                     }
@@ -135,7 +137,8 @@ impl<'a> Reply<'a> {
         if body.is_all_sent() {
             return Ok(());
         }
-        let (request, status) = (&self.request, self.status());
+        let request = &self.request;
+        let status = self.status();
         Err(Error::BadData(format!(
             "{request} answered {status}, but did not take all of the content"
         )))
@@ -144,7 +147,8 @@ impl<'a> Reply<'a> {
     /// The start of the body, as far as it can be had. A short one is read to its end, which lets
     /// the connection be used again.
     pub fn start_of_body(&mut self) -> String {
-        let (mut bytes, most) = (Vec::new(), KEPT_BYTES + self.secrets.longest());
+        let mut bytes = Vec::new();
+        let most = KEPT_BYTES + self.secrets.longest();
         let read = self.decode(|block| {
             bytes.extend(block.iter().take(most - bytes.len()));
             if bytes.len() < most { Ok(()) } else { Err(Error::bad_data("that is enough")) }

@@ -41,7 +41,8 @@ pub(crate) struct Request {
 impl Settings<'_> {
     pub fn request(&self, method: Method, context: &Context) -> Result<Request> {
         let (mut url, shown) = target::evaluate(self.url, context)?;
-        let (in_url, destination) = (take_user(&mut url), url.origin());
+        let in_url = take_user(&mut url);
+        let destination = url.origin();
         let (headers, is_abroad, may_have_arrived) = Default::default();
         let mut request =
             Request { method, url, headers, shown, destination, is_abroad, may_have_arrived };

@@ -68,7 +68,9 @@ impl Text {
         url: &SecretTemplate,
         value: impl Fn(&expr::Template, bool) -> Result<String>,
     ) -> Result<Self> {
-        let (mut real, mut shown, mut data) = (String::new(), String::new(), Vec::new());
+        let mut real = String::new();
+        let mut shown = String::new();
+        let mut data = Vec::new();
         for (at, part) in url.parts().iter().enumerate() {
             let text = match part {
                 Part::Text(text) => {

@@ -72,7 +72,8 @@ impl Transport {
         request: &mut Request,
         body: Option<&Item>,
     ) -> Result<Response<Download<'_>>> {
-        let (start, mut message) = (Instant::now(), self.message(request, body)?);
+        let start = Instant::now();
+        let mut message = self.message(request, body)?;
         let unsent = message.body().left.clone();
         loop {
             let kept = self.take_kept(&request.url.origin());
@@ -141,7 +142,8 @@ impl Transport {
         traffic: Option<&Mutex<Traffic>>,
         work: impl Future<Output = T>,
     ) -> Result<T> {
-        let (mut work, begun) = (pin!(work), Instant::now());
+        let mut work = pin!(work);
+        let begun = Instant::now();
         let latest = || traffic.map_or(begun, |traffic| traffic.lock().latest.max(begun));
         loop {
             let time_left = self.max_time.saturating_sub(start.elapsed());
@@ -163,7 +165,8 @@ impl Transport {
 impl Download<'_> {
     /// Takes the next piece, or ends the exchange.
     fn advance(&mut self) -> Result<()> {
-        let (transport, traffic) = (self.transport, Some(&*self.traffic));
+        let transport = self.transport;
+        let traffic = Some(&*self.traffic);
         if let Some(frame) = transport.wait(self.start, traffic, self.body.frame())? {
             self.piece = frame.map_err(fault::of_exchange)?.into_data().unwrap_or_default();
             return Ok(());

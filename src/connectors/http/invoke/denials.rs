@@ -54,7 +54,8 @@ impl Denials {
     pub fn note_accepted(&self, begun: Instant, harmless: Option<Request>) {
         let mut record = self.0.lock();
         record.accepted = record.accepted.max(Some(begun));
-        (record.harmless, record.witnesses) = (harmless, 0);
+        record.harmless = harmless;
+        record.witnesses = 0;
     }
 
     pub fn forget(&self, flowfile: FlowFileId) {
@@ -70,7 +71,8 @@ impl Denials {
         is_named: bool,
         begun: Instant,
     ) -> Verdict {
-        let (record, is_forbidden) = (&mut *self.0.lock(), status == StatusCode::FORBIDDEN);
+        let record = &mut *self.0.lock();
+        let is_forbidden = status == StatusCode::FORBIDDEN;
         if !is_forbidden && !is_named {
             return Verdict::Waits;
         }

@@ -55,8 +55,10 @@ impl Call for Invoker {
 
 impl InvokeHttp {
     fn call(&self, client: &Client, item: &mut Item, is_last_try: bool) -> Result<Route> {
-        let (mut request, begun) = (self.request(item)?, Instant::now());
-        let (method, id) = (request.method.clone(), item.input().id);
+        let mut request = self.request(item)?;
+        let begun = Instant::now();
+        let method = request.method.clone();
+        let id = item.input().id;
         let harmless =
             (method.is_safe() && self.settings().depends_on_data()).then(|| request.clone());
         let mut outcome = self.exchange(client, &mut request, item);
@@ -215,7 +217,8 @@ impl InvokeHttp {
             Verdict::Waits => true,
             Verdict::Repeats(witness) => {
                 // The credentials may just have become good, so the FlowFile gets another try.
-                let (begun, reply) = (Instant::now(), client.send(&mut witness.clone(), None));
+                let begun = Instant::now();
+                let reply = client.send(&mut witness.clone(), None);
                 if reply.is_ok_and(|reply| reply.status().is_success()) {
                     self.denials.note_accepted(begun, Some(*witness));
                 }

@@ -127,7 +127,9 @@ impl Front {
     async fn read(&self, head: &Parts, body: &mut Incoming) -> Result<Body, Refusal> {
         let verifier = self.config.signature.as_ref().map(|it| it.verifier(&head.headers));
         let mut verifier = verifier.map(|it| it.ok_or(Refusal::BadSignature)).transpose()?;
-        let (mut piece, mut stored, mut len) = (Vec::new(), None, 0);
+        let mut piece = Vec::new();
+        let mut stored = None;
+        let mut len = 0;
         let mut deadline = self.deadline();
         while let Some(frame) =
             timeout_at(deadline, body.frame()).await.or(Err(Refusal::TooSlow))?

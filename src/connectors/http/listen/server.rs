@@ -82,7 +82,8 @@ impl Inbox {
 
 impl Server {
     pub fn new(listener: std::net::TcpListener) -> io::Result<Self> {
-        let (address, runtime) = (listener.local_addr()?, net::runtime()?);
+        let address = listener.local_addr()?;
+        let runtime = net::runtime()?;
         let listener = {
             let _inside = runtime.enter();
             Some(TcpListener::from_std(listener)?).into()
@@ -130,9 +131,11 @@ async fn accept(listener: TcpListener, mut fronts: Fronts, inbox: Arc<Inbox>) {
         let Some(front) = fronts.borrow().clone() else { return };
         if open.load(Ordering::Relaxed) < front.config.max_connections.get() {
             open.fetch_add(1, Ordering::Relaxed);
-            let (fronts, inbox, peer) = (fronts.clone(), inbox.clone(), peer.ip().to_canonical());
-            let (connection, open) =
-                (Connection { front, fronts, inbox, peer, port }, open.clone());
+            let fronts = fronts.clone();
+            let inbox = inbox.clone();
+            let peer = peer.ip().to_canonical();
+            let connection = Connection { front, fronts, inbox, peer, port };
+            let open = open.clone();
             tokio::spawn(async move {
                 connection.serve(&mut stream).await;
                 linger(stream).await;

@@ -25,7 +25,8 @@ impl Ledger {
         let items = if listing.is_blank { &[] } else { &listing.items[..] };
         let is_learning = self.position.memory.is_learning;
         let own = if is_learning { Mark::Listed } else { Mark::Scanned(self.position.memory.scan) };
-        let (mut is_new, mut is_all_old) = (Vec::new(), !items.is_empty());
+        let mut is_new = Vec::new();
+        let mut is_all_old = !items.is_empty();
         for item in items {
             let mark = self.mark(item);
             self.note(item, mark.unwrap_or(own), scan.depth < START_ITEMS);
@@ -56,7 +57,8 @@ impl Ledger {
         names_itself: bool,
         is_repeat: bool,
     ) -> Vec<bool> {
-        let (items, position) = (&page.listing.items, &mut self.position);
+        let items = &page.listing.items;
+        let position = &mut self.position;
         let digest = |items: &[Entry]| text_of(&key_of(items.iter().map(Entry::key)));
         let old = match position.held.take() {
             None => position.sent.as_ref().and_then(|sent| page.part_with(sent)),
@@ -71,9 +73,11 @@ impl Ledger {
             }
         };
         position.held = Some(Held { count: items.len(), digest: digest(items), names_itself });
-        (position.sent, position.etag) = (Some(page.digest.clone()), page.etag.clone());
+        position.sent = Some(page.digest.clone());
+        position.etag = page.etag.clone();
         if position.page.is_none() {
-            (position.memory.is_learning, position.memory.has_ended) = (false, false);
+            position.memory.is_learning = false;
+            position.memory.has_ended = false;
         }
         let mut is_new = Vec::from_iter(
             (0..items.len()).map(|at| !old.as_ref().is_some_and(|it| it.contains(&at))),
@@ -88,7 +92,8 @@ impl Ledger {
 
     /// Notes an item at the position, and tells whether it is new.
     fn admit(&mut self, item: &Entry, listing: &Listing, is_new_here: bool) -> bool {
-        let (mark, memory) = (self.mark(item), &mut self.position.memory);
+        let mark = self.mark(item);
+        let memory = &mut self.position.memory;
         let is_shifting = memory.growth == Growth::AtStart;
         let is_repeat =
             item.id.is_some() || memory.expects_repeats || is_shifting || listing.is_blank;

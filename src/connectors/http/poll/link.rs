@@ -30,7 +30,8 @@ fn relation(mut parameters: &str) -> Option<&str> {
 
 /// Where `sign` first stands outside quotes.
 fn unquoted(text: &str, sign: char) -> Option<usize> {
-    let (mut chars, mut is_quoted) = (text.char_indices(), false);
+    let mut chars = text.char_indices();
+    let mut is_quoted = false;
     while let Some((at, c)) = chars.next() {
         match c {
             '\\' if is_quoted => _ = chars.next(),

@@ -133,7 +133,8 @@ pub(super) fn lines(body: &[u8], items: &[&Entry]) -> Vec<u8> {
 }
 
 fn declared(path: &JsonPath, id: Option<&JsonPath>, body: &[u8]) -> Result<Listing> {
-    let (text, mut ranges) = (path.as_str(), select(path, body)?);
+    let text = path.as_str();
+    let mut ranges = select(path, body)?;
     let holder = ["[*", ".*", "[?", ".."].iter().filter_map(|it| text.find(it)).min();
     if let ([one], None) = (&ranges[..], holder)
         && let Ok(elements) = serde_json::from_slice::<Vec<&RawValue>>(&body[one.clone()])
@@ -148,7 +149,8 @@ fn declared(path: &JsonPath, id: Option<&JsonPath>, body: &[u8]) -> Result<Listi
     if listing.is_blank && arrays_in(body).iter().any(|it| !it.elements.is_empty()) {
         // Some APIs leave out a list that is empty. But then the page has no other.
         let holder = json::Path::parse(&text[..holder.unwrap_or(text.len())]);
-        let (holder, page) = (holder.map_err(Error::bad_data)?, query::parse(body)?);
+        let holder = holder.map_err(Error::bad_data)?;
+        let page = query::parse(body)?;
         let found = holder.select(page.root()).map_err(Error::bad_data)?;
         let Some(list) = found.values.first() else {
             return Err(Error::BadData(format!("the page has a list, but nothing at `{text}`")));
@@ -194,7 +196,8 @@ fn the_list<'a>(arrays: &'a [Array<'a>], config: &PollHttp) -> Option<&'a Array<
 
 /// Those that are inside no other. There are none in what is not JSON.
 fn arrays_in(body: &[u8]) -> Vec<Array<'_>> {
-    let (mut arrays, mut level) = (Vec::new(), vec![(String::new(), without_mark(body))]);
+    let mut arrays = Vec::new();
+    let mut level = vec![(String::new(), without_mark(body))];
     for _ in 0..=MOST_LEVELS {
         for (name, text) in std::mem::take(&mut level) {
             if let Ok(elements) = serde_json::from_slice(text) {

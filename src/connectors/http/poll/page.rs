@@ -48,7 +48,8 @@ impl PollHttp {
         (place, etag): (Option<&str>, Option<&str>),
         session: &Session<'s>,
     ) -> Result<Answer<'s>> {
-        let (settings, mut flowfile) = (&self.settings(), session.create());
+        let settings = &self.settings();
+        let mut flowfile = session.create();
         let mut request = settings.request(Method::GET, &session.context(&flowfile))?;
         if let Some((pages, place)) = self.pages.as_ref().zip(place) {
             pages.aim(&mut request, &client.secrets.reveal(place))?;
@@ -85,7 +86,9 @@ impl PollHttp {
         session: &Session<'s>,
     ) -> Result<Page<'s>> {
         let is_json = self.items.is_some() || self.pages.as_ref().is_some_and(Pages::reads_body);
-        let (mut digest, mut body, mut large) = (Sha256::new(), Vec::new(), None);
+        let mut digest = Sha256::new();
+        let mut body = Vec::new();
+        let mut large = None;
         reply.read(&self.settings(), |block| {
             digest.update(block);
             body.extend_from_slice(block);
@@ -97,8 +100,8 @@ impl PollHttp {
             }
             Ok(large.get_or_insert_with(|| session.writer()).push(&std::mem::take(&mut body))?)
         })?;
-        let (digest, placed) =
-            (digest.finalize(), |it| reworded(it, |why| format!("{request}: {why}")));
+        let digest = digest.finalize();
+        let placed = |it| reworded(it, |why| format!("{request}: {why}"));
         let onward = self.pages.as_ref().map(|it| it.onward(request, reply.headers(), &body));
         let onward = onward.transpose()?.flatten();
         let kind = flowfile.get(headers::MIME_TYPE).unwrap_or_default();
@@ -111,7 +114,8 @@ impl PollHttp {
             let is_lines = kind.contains("ndjson") || kind.contains("jsonl");
             Listing::of(self, &body, is_lines, cursor).map_err(placed)?
         };
-        let (digest, shown) = (text_of(&digest), request.shown.clone());
+        let digest = text_of(&digest);
+        let shown = request.shown.clone();
         Ok(Page { listing, onward, digest, etag: None, body, large, flowfile, shown })
     }
 }
@@ -119,7 +123,8 @@ impl PollHttp {
 impl Page<'_> {
     /// Which items the page had when it had `digest`, if it has only gained some at one end since.
     pub fn part_with(&self, digest: &str) -> Option<Range<usize>> {
-        let (items, count) = (Vec::from_iter(&self.listing.items), self.listing.items.len());
+        let items = Vec::from_iter(&self.listing.items);
+        let count = self.listing.items.len();
         let parts = (1..count).filter(|_| count <= MOST_COMPARED).flat_map(|at| [0..at, at..count]);
         let page_with =
             |part: &Range<usize>| self.listing.page_with(&self.body, &items[part.clone()]);

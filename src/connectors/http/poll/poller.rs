@@ -80,7 +80,8 @@ impl Poller {
             scan.page = next;
             return Ok(goes_on && !is_over || self.end_scan(walk));
         }
-        let (names_itself, is_blank) = (next.is_some() && next == place, page.listing.is_blank);
+        let names_itself = next.is_some() && next == place;
+        let is_blank = page.listing.is_blank;
         let is_new = self.ledger.follow(&self.config, &page, names_itself, is_repeat);
         page.send(&self.config, &is_new, session)?;
         let position = &mut self.ledger.position;
@@ -109,7 +110,8 @@ impl Poller {
         place: Option<&str>,
         session: &mut Session,
     ) -> Option<String> {
-        let (next, hasher) = (&page.onward.as_ref()?.place, self.visited.hasher().clone());
+        let next = &page.onward.as_ref()?.place;
+        let hasher = self.visited.hasher().clone();
         if self.visited.len() == MOST_VISITED {
             self.visited.clear();
         }
@@ -134,7 +136,8 @@ impl Poller {
     /// The poll is over, and the next one goes on at `next`, or else at the same page.
     fn end(&mut self, next: Option<String>) -> bool {
         let position = &mut self.ledger.position;
-        (position.memory.has_ended, position.memory.expects_repeats) = (true, false);
+        position.memory.has_ended = true;
+        position.memory.expects_repeats = false;
         if self.config.from_start {
             position.move_to(None);
         } else if next.is_some() {
@@ -149,7 +152,8 @@ impl Poller {
         walk: &mut Walk,
         session: &mut Session,
     ) -> Result<bool> {
-        let (position, now) = (&mut self.ledger.position, session.now());
+        let position = &mut self.ledger.position;
+        let now = session.now();
         // A signed link that has expired gives 403 too.
         let is_stale =
             walk.is_admitted && !walk.has_begun && refusal.status == StatusCode::FORBIDDEN;
@@ -159,7 +163,8 @@ impl Poller {
         } else if is_denial || position.page.is_none() {
             return Err(Error::BadData(refusal.reason));
         }
-        let (memory, reason) = (&position.memory, refusal.reason);
+        let memory = &position.memory;
+        let reason = refusal.reason;
         if walk.scan.is_some() {
             if !matches!(memory.growth, Growth::AtEnd(_)) {
                 session.report(format!("{reason}; new items at the start may be waiting"));

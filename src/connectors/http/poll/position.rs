@@ -104,8 +104,10 @@ impl Position {
     /// The position in the listing that `config` names, and the others if they are to be saved anew.
     pub fn load(config: &PollHttp, session: &Session) -> Result<(Self, Option<Vec<Self>>)> {
         let saved: Option<Self> = session.state(POSITION).map(|it| from_json(&it)).transpose()?;
-        let (mut position, mut others) = (saved.unwrap_or_default(), None);
-        let (of, server) = (config.subject(), config.server()?);
+        let mut position = saved.unwrap_or_default();
+        let mut others = None;
+        let of = config.subject();
+        let server = config.server()?;
         if !position.is_for(&of, &server) {
             let earlier = session.state(EARLIER).map(|it| from_json(&it)).transpose()?;
             let mut earlier: Vec<Self> = earlier.unwrap_or_default();
@@ -135,13 +137,17 @@ impl Position {
     }
 
     pub fn move_to(&mut self, page: Option<String>) {
-        (self.page, self.sent, self.etag, self.held) = (page, None, None, None);
+        self.page = page;
+        self.sent = None;
+        self.etag = None;
+        self.held = None;
     }
 
     /// Goes back to the first page, to pass over all that was sent.
     pub fn restart(&mut self, now: i64) {
         self.move_to(None);
-        (self.memory.expects_repeats, self.memory.restarted) = (true, now);
+        self.memory.expects_repeats = true;
+        self.memory.restarted = now;
     }
 
     fn is_for(&self, of: &str, server: &str) -> bool {
@@ -155,11 +161,13 @@ impl Position {
 
     /// Starts a new set of keys, unless those that it has can be compared with what `config` gives.
     fn fit_keys(&mut self, config: &PollHttp) {
-        let (memory, id) = (&mut self.memory, config.id_path().map(String::from));
+        let memory = &mut self.memory;
+        let id = config.id_path().map(String::from);
         let is_comparable = (memory.id.is_none() || memory.id == id)
             && !(memory.has_whole_pages && config.items.is_some());
         if memory.salt.is_none() || !is_comparable {
-            let (salt, is_partial) = (uuid::Uuid::new_v4().as_fields().0, self.page.is_some());
+            let salt = uuid::Uuid::new_v4().as_fields().0;
+            let is_partial = self.page.is_some();
             *memory = Memory {
                 salt: Some(salt),
                 is_partial,

@@ -48,7 +48,9 @@ impl Walk {
         let print = (!items.is_empty()).then(|| key_of(items.iter().map(|it| it.key())));
         let is_idle = *is_blank || print.is_some() && print == self.previous;
         self.idle_pages = if is_idle { self.idle_pages + 1 } else { 0 };
-        (self.previous, self.is_admitted, self.has_begun) = (print, true, true);
+        self.previous = print;
+        self.is_admitted = true;
+        self.has_begun = true;
         let Some(onward) = &page.onward else { return false };
         match onward.more {
             // A scroll moves on under one cursor, until a page is empty.

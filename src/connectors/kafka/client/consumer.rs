@@ -121,7 +121,8 @@ impl Consumer {
         let mut unreadable = None;
         let is_wanted = |name: &str| self.config.headers.iter().any(|it| **it == name);
         for header in headers(message).filter(|header| is_wanted(header.key)) {
-            let (name, value) = (header.key, header.value.unwrap_or_default());
+            let name = header.key;
+            let value = header.value.unwrap_or_default();
             if let Ok(text) = str::from_utf8(value) {
                 flowfile.set(name, text);
             } else {
@@ -136,7 +137,8 @@ impl Consumer {
             });
             flowfile.set("kafka.key", &text);
         }
-        let (mut number, time) = (itoa::Buffer::new(), message.timestamp().to_millis());
+        let mut number = itoa::Buffer::new();
+        let time = message.timestamp().to_millis();
         flowfile.set("kafka.topic", message.topic());
         flowfile.set("kafka.partition", number.format(message.partition()));
         flowfile.set("kafka.offset", number.format(message.offset()));
@@ -146,7 +148,8 @@ impl Consumer {
     }
 
     fn position(&mut self, message: &OwnedMessage) -> &mut Position {
-        let (topic, partition) = (message.topic(), message.partition());
+        let topic = message.topic();
+        let partition = message.partition();
         let known =
             self.taken.iter().rposition(|it| it.partition == partition && it.topic == topic);
         let at = known.unwrap_or_else(|| {

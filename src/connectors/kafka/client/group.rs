@@ -134,7 +134,8 @@ fn greet(client: &Client) -> Result<(), String> {
 /// Makes a call in ever longer tries, so that a complaint between them ends it early.
 fn ask<T>(client: &Client, call: impl Fn(Duration) -> KafkaResult<T>) -> Result<T, String> {
     let member = client.context();
-    let (end, mut wait) = (Instant::now() + **member.config.service.config().timeout, FIRST_TRY);
+    let end = Instant::now() + **member.config.service.config().timeout;
+    let mut wait = FIRST_TRY;
     loop {
         let error = match call(wait) {
             Ok(answer) => return Ok(answer),
@@ -160,7 +161,9 @@ fn serve(client: &Client) {
 
 fn poll(client: &Client) -> KafkaResult<()> {
     let member = client.context();
-    let (mut backlog, mut is_paused, mut topics_left) = (None::<Backlog>, false, None);
+    let mut backlog = None::<Backlog>;
+    let mut is_paused = false;
+    let mut topics_left = None;
     loop {
         let mut inbox = member.inbox.lock();
         if !is_paused {
@@ -170,14 +173,16 @@ fn poll(client: &Client) -> KafkaResult<()> {
         if inbox.is_closing || inbox.fault.is_some() {
             return Ok(());
         }
-        let (is_full, is_reassigned) = (inbox.is_full(), std::mem::take(&mut inbox.is_reassigned));
+        let is_full = inbox.is_full();
+        let is_reassigned = std::mem::take(&mut inbox.is_reassigned);
         drop(inbox);
         if is_reassigned && member.is_once {
             backlog = Some(Backlog::of(client, client.assignment()?)?);
         }
         let left = backlog.as_ref().map(Backlog::topics);
         if is_reassigned || is_full != is_paused || left != topics_left {
-            (is_paused, topics_left) = (is_full, left);
+            is_paused = is_full;
+            topics_left = left;
             // All are paused first, since a pause outlasts a rebalance and only it sets the position.
             let assigned = client.assignment()?;
             client.pause(&assigned)?;

@@ -74,7 +74,8 @@ impl Inbox {
 
 impl Member {
     pub fn new(config: Arc<ConsumeKafka>, session: &Session) -> Self {
-        let (is_once, waker) = (session.is_once(), session.waker().clone());
+        let is_once = session.is_once();
+        let waker = session.waker().clone();
         let inbox = Mutex::new(Inbox { started: start::load(session), ..Inbox::default() });
         let (changed, hiccup) = Default::default();
         Self { config, is_once, inbox, changed, hiccup, waker }
@@ -169,7 +170,8 @@ impl ConsumerContext for Member {
         // Their next owner starts at the stored offsets, which librdkafka commits after this.
         let mut inbox = self.inbox.lock();
         inbox.messages.clear();
-        (inbox.bytes, inbox.is_complete) = (0, false);
+        inbox.bytes = 0;
+        inbox.is_complete = false;
         let is_due = |inbox: &mut Inbox| inbox.is_lent && !inbox.is_closing;
         self.changed.wait_while_for(&mut inbox, is_due, HANDOVER_TIME);
     }

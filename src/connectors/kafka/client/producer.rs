@@ -71,7 +71,8 @@ impl Producer {
             ((0..batch.len()).collect(), vec![String::new(); batch.len()]);
         while !due.is_empty() {
             let client = self.client.take().map_or_else(|| self.connect(), Ok)?;
-            let (part, mut sent) = (self.at_once.min(due.len()), 0);
+            let part = self.at_once.min(due.len());
+            let mut sent = 0;
             for at in due.drain(..part) {
                 match self.send(&client, batch, at) {
                     Ok(destination) => (destinations[at], sent) = (destination, sent + 1),
@@ -144,8 +145,10 @@ impl Producer {
         batch: &mut Batch,
         destinations: &[String],
     ) -> Result<Vec<(usize, Code)>> {
-        let (service, reports) = (&self.config.service, client.context());
-        let (start, mut undelivered) = (Instant::now(), Vec::new());
+        let service = &self.config.service;
+        let reports = client.context();
+        let start = Instant::now();
+        let mut undelivered = Vec::new();
         while due > 0 {
             client.poll((start.elapsed() / 8).clamp(POLL_TIMES[0], POLL_TIMES[1]));
             for (at, error) in reports.delivered.lock().drain(..) {

@@ -36,7 +36,8 @@ pub fn save(started: &Started, session: &mut Session) -> Result<()> {
 /// Moves the group to the end of each topic that is new to it. That is done for all partitions at
 /// once, ours or not, since another member takes any offset to mean that the topic is not new.
 pub fn skip_new_topics(client: &Client) -> KafkaResult<()> {
-    let (member, config) = (client.context(), &client.context().config);
+    let member = client.context();
+    let config = &client.context().config;
     let timeout = **config.service.config().timeout;
     for topic in &config.topics {
         let mut all = TopicPartitionList::new();

@@ -66,7 +66,8 @@ impl Link {
             return Err(link.fault("what it sent is not MQTT"));
         };
         link.pipe.set_keep_alive(terms.keep_alive_seconds.unwrap_or(keep_alive));
-        (link.terms, link.is_welcome) = (terms, true);
+        link.terms = terms;
+        link.is_welcome = true;
         Ok(link)
     }
 

@@ -76,7 +76,8 @@ impl Version {
         session_seconds: Option<u32>,
         out: &mut BytesMut,
     ) -> Result<usize> {
-        let (keep_alive, is_clean) = (keep_alive_seconds(service), session_seconds.is_none());
+        let keep_alive = keep_alive_seconds(service);
+        let is_clean = session_seconds.is_none();
         let user = service.username.as_deref().filter(|name| !name.is_empty());
         let password = service.password.as_ref().map_or("", |it| it.expose());
         if self == Self::V3 {
@@ -156,13 +157,13 @@ impl Version {
             }
             Err(error) => return Err(unreadable(error)),
         };
-        let (first, start) = (input[0], header_len(input));
+        let first = input[0];
+        let start = header_len(input);
         let packet = input.split_to(input.len().min(start + body_len)).freeze();
-        let (old, new) = (
-            frame::FixedHeader::new(first, start - 1, body_len),
-            v5::FixedHeader::new(first, start - 1, body_len),
-        );
-        let (body, rest) = (packet.slice(start..), start + body_len - packet.len());
+        let old = frame::FixedHeader::new(first, start - 1, body_len);
+        let new = v5::FixedHeader::new(first, start - 1, body_len);
+        let body = packet.slice(start..);
+        let rest = start + body_len - packet.len();
         Ok(Some(match (old.packet_type().map_err(unreadable)?, &body[..]) {
             (PacketType::Publish, _) if first >> 1 & 3 > 1 => {
                 return Err("it sent a message with QoS 2; use another `client_id`".into());
@@ -266,7 +267,8 @@ fn message(
     [is_duplicate, is_retained]: [bool; 2],
     payload: Bytes,
 ) -> Message {
-    let (id, user_properties) = (Some(id).filter(|id| *id != 0), Vec::new());
+    let id = Some(id).filter(|id| *id != 0);
+    let user_properties = Vec::new();
     Message { topic, id, is_duplicate, is_retained, user_properties, payload, rest: 0, flaw: None }
 }
 

@@ -79,7 +79,9 @@ impl Sender {
         let envelope = self.config.envelope(batch.flowfile(at), &batch.context(at))?;
         let payload = Bytes::from_owner(Payload(batch.read(at)?));
         self.last_id = self.last_id % u16::MAX + 1;
-        let (id, start, limit) = (self.last_id, link.output.len(), link.terms.max_packet_bytes);
+        let id = self.last_id;
+        let start = link.output.len();
+        let limit = link.terms.max_packet_bytes;
         link.version
             .publish(id, &envelope, self.config.retain, payload, &mut link.output)
             .and_then(|_| match link.output.len() - start {

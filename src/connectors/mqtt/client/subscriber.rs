@@ -90,7 +90,8 @@ impl Processor for Subscriber {
 impl Subscriber {
     /// Gives `None` where the state must become durable first.
     fn connect(&mut self, session: &mut Session) -> Result<Option<Link>> {
-        let (known, named) = (Subscription::load(session)?, self.config.client_id.as_deref());
+        let known = Subscription::load(session)?;
+        let named = self.config.client_id.as_deref();
         let named = named.map(String::as_str);
         let wider = Subscription::widen(known.clone(), named, &self.broker, &self.topics);
         if known.as_ref() != Some(&wider) {
@@ -151,7 +152,8 @@ impl Subscriber {
                 session.report(link.fault(weak).to_string());
             }
         }
-        (subscription.topics, subscription.confirmed) = (self.topics.clone(), true);
+        subscription.topics = self.topics.clone();
+        subscription.confirmed = true;
         subscription.save(session)
     }
 

@@ -48,7 +48,8 @@ impl Subscription {
                 wider.elsewhere.insert(other, wider.topics.clone());
             }
             let earlier = wider.elsewhere.remove(broker);
-            (wider.confirmed, more) = (earlier.is_some(), earlier.unwrap_or_default());
+            wider.confirmed = earlier.is_some();
+            more = earlier.unwrap_or_default();
         }
         for topic in more.iter().chain(topics) {
             if !wider.topics.contains(topic) {

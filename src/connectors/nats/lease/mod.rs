@@ -74,7 +74,8 @@ impl Leased {
         seen: Option<(u64, Instant)>,
         session: &Session,
     ) -> Result<(Phase, Option<Next>)> {
-        let (found, actor) = (record.read()?, &session.wiring.actor);
+        let found = record.read()?;
+        let actor = &session.wiring.actor;
         if found.is_established() {
             name::save(&self.source_lease.processor, session)?;
         }
@@ -104,10 +105,11 @@ impl Leased {
         session.store().sync()?;
         claim.begin(session.state_entries(b"").into_iter().collect())?;
         name::save(&self.source_lease.processor, session)?;
-        let (renewer, actor) =
-            (Renewer::start(claim, session.waker().clone())?, &session.wiring.actor);
+        let renewer = Renewer::start(claim, session.waker().clone())?;
+        let actor = &session.wiring.actor;
         tracing::info!("{actor}: this engine holds the lease");
-        let (waker, is_once) = (session.waker(), session.is_once());
+        let waker = session.waker();
+        let is_once = session.is_once();
         self.source.open(&Opening { waker, is_once, actor, change: &Arc::default() })?;
         self.source.load(session)?;
         Ok(renewer)

@@ -15,7 +15,8 @@ pub(super) fn load(session: &Session) -> Result<Option<String>> {
 
 pub(super) fn save(name: &str, session: &Session) -> Result<()> {
     if load(session)?.as_deref() != Some(name) {
-        let (actor, time) = (&session.wiring.actor, session.now());
+        let actor = &session.wiring.actor;
+        let time = session.now();
         let state = vec![(KEY.to_vec(), Some(to_json(&name)))];
         session.store().commit(Transaction { actor, time, state, ..Default::default() })?;
     }

@@ -128,7 +128,8 @@ impl Record {
             // While a name is changed back, the two leases point at each other.
             self.knows_key = next.head.renamed.is_none() || next.revision > found.revision;
             self.earlier_key = Some(std::mem::replace(&mut self.key, renamed));
-            (self.knows_earlier_key, found) = (true, next);
+            self.knows_earlier_key = true;
+            found = next;
         }
         if let Some(key) = self.earlier_key.as_ref().filter(|_| self.inherits(&found.head)) {
             let earlier = self.read_at(key)?;
@@ -167,7 +168,8 @@ impl Record {
             let closed = Head { holder: None, renamed: Some(self.key.clone()), ..found.head };
             return self.swap(key, &closed, found.revision).map(|_| None);
         }
-        let (holder, takeover_ms) = (Some(self.us.clone()), self.takeover.as_millis() as u64);
+        let holder = Some(self.us.clone());
+        let takeover_ms = self.takeover.as_millis() as u64;
         let author = found.head.author.clone().filter(|_| !self.inherits(&found.head));
         let head = Head { holder, takeover_ms, author, renamed: None, ..found.head };
         let renewed = Instant::now();
@@ -180,7 +182,8 @@ impl Record {
 
     /// The head's new revision, unless it no longer had `revision`.
     fn swap(&self, key: &str, head: &Head, revision: u64) -> Result<Option<u64>> {
-        let (link, mut message) = (&self.bucket.link, Outgoing::plain(key.into(), to_json(head)));
+        let link = &self.bucket.link;
+        let mut message = Outgoing::plain(key.into(), to_json(head));
         message.headers.insert("Nats-Expected-Last-Subject-Sequence", revision.to_string());
         match link.publish(message)? {
             Err(refusal) if WRONG_REVISION.contains(&refusal.err_code) => Ok(None),
@@ -256,8 +259,10 @@ impl Claim {
     /// Starts a generation, and deletes the parts of those before it.
     fn rewrite(&mut self) -> Result<()> {
         let all = self.state.iter().map(|(key, value)| (key.clone(), Some(value.clone())));
-        (self.recent, self.part_bytes) = (entry(&all.collect()), 0);
-        let (author, had_parts) = (Some(self.record.us.clone()), self.head.parts > 0);
+        self.recent = entry(&all.collect());
+        self.part_bytes = 0;
+        let author = Some(self.record.us.clone());
+        let had_parts = self.head.parts > 0;
         let generation = uuid::Uuid::new_v4().simple().to_string();
         let first = self.extend(Head { author, generation, parts: 0, ..self.head.clone() })?;
         // By their numbers, so that an engine that is paused here cannot delete a successor's.
@@ -271,9 +276,11 @@ impl Claim {
     /// Writes `head` with the end of the journal, which becomes parts if it is long. Gives the
     /// revision of the first of those.
     fn extend(&mut self, mut head: Head) -> Result<Option<u64>> {
-        let (link, mut first) = (self.record.bucket.link.clone(), None);
+        let link = self.record.bucket.link.clone();
+        let mut first = None;
         if self.recent.len() > self.most_recent() {
-            let (bytes, most) = (std::mem::take(&mut self.recent), link.client.max_payload() / 2);
+            let bytes = std::mem::take(&mut self.recent);
+            let most = link.client.max_payload() / 2;
             for part in bytes.chunks(most.min(PART_BYTES)) {
                 let key = format!("{}.{}.{}", self.record.key, head.generation, head.parts);
                 let revision = link.accepted(link.publish(Outgoing::plain(key, part.to_vec()))?)?;
@@ -304,7 +311,8 @@ impl Claim {
         let lost = || self.record.bucket.link.fault("the lease has gone to another engine");
         let swapped = self.record.swap(&self.record.key, &head, self.revision)?;
         self.revision = swapped.ok_or_else(lost)?;
-        (self.head, self.renewed) = (head, now);
+        self.head = head;
+        self.renewed = now;
         Ok(())
     }
 }

@@ -59,7 +59,8 @@ impl Renewer {
     pub fn follow(&mut self, session: &mut Session) {
         let changes = session.state_changes();
         if !changes.is_empty() {
-            let (order, orders) = (self.order(changes), self.orders.clone());
+            let order = self.order(changes);
+            let orders = self.orders.clone();
             session.once_durable(move || drop(orders.send(order)));
         }
     }

@@ -65,7 +65,8 @@ impl Mark {
             if self.is_exact() && delivery > self.deliveries {
                 missing += (sequence - self.sequence).saturating_sub(delivery - self.deliveries);
             }
-            (self.sequence, self.deliveries) = (sequence, delivery);
+            self.sequence = sequence;
+            self.deliveries = delivery;
         }
         self.report(missing, session);
     }
@@ -79,9 +80,11 @@ impl Mark {
         session: &mut Session,
     ) -> Result<()> {
         // In this order, a message that is taken meanwhile does not look dropped.
-        let (stream, info) = (consumer.stream.describe()?, consumer.info()?);
+        let stream = consumer.stream.describe()?;
+        let info = consumer.info()?;
         self.adopt(consumer, &stream, &info);
-        let (dropped, deliveries) = (stream.state.dropped_until(), info.delivered.consumer_seq);
+        let dropped = stream.state.dropped_until();
+        let deliveries = info.delivered.consumer_seq;
         let mut sent = info.delivered.stream_seq.max(self.sequence);
         if self.is_exact() {
             // A purge moves the consumer on, with no delivery.
@@ -104,7 +107,8 @@ impl Mark {
 
     /// Starts again, unless this is the mark of that very consumer.
     fn adopt(&mut self, consumer: &Consumer, stream: &Description, info: &Info) {
-        let (reached, delivered) = (self.reached(&consumer.path, stream), &info.delivered);
+        let reached = self.reached(&consumer.path, stream);
+        let delivered = &info.delivered;
         let is_same = reached.is_some() && self.consumer_created == info.created;
         if !is_same || delivered.consumer_seq < self.deliveries {
             // A consumer that is made again starts no earlier than the oldest message.

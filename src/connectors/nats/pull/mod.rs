@@ -75,7 +75,9 @@ pub(super) struct Delivery {
 impl Puller {
     pub fn new(consumer: Consumer, session: &Session) -> Result<Self> {
         let link = consumer.link();
-        let (inbox, now, mark) = (link.client.new_inbox(), Instant::now(), Mark::load(session)?);
+        let inbox = link.client.new_inbox();
+        let now = Instant::now();
+        let mark = Mark::load(session)?;
         Ok(Self {
             subscriber: Some(link.wait(link.client.subscribe(inbox.clone()))?),
             last_delivery: consumer.earlier_deliveries,
@@ -212,7 +214,8 @@ impl Puller {
             }
         };
         self.look_if_due(session)?;
-        let (info, mut deliveries) = (self.consumer.info()?, Vec::new());
+        let info = self.consumer.info()?;
+        let mut deliveries = Vec::new();
         let has_more = info.ack_floor.stream_seq < horizon.max(sent);
         if has_more {
             self.ask(session.room(), session)?;
@@ -238,7 +241,8 @@ impl Puller {
 
     /// What has come. `waker` is woken when more does.
     fn arrived(&mut self, waker: &Waker) -> Result<Vec<Delivery>> {
-        let (mut context, mut deliveries) = (Context::from_waker(waker), Vec::new());
+        let mut context = Context::from_waker(waker);
+        let mut deliveries = Vec::new();
         while let Some(Poll::Ready(message)) =
             self.subscriber.as_mut().map(|it| it.poll_next_unpin(&mut context))
         {
@@ -251,7 +255,8 @@ impl Puller {
     /// Tells a message of the stream from the server's word that a request has ended.
     fn sort(&mut self, message: Message) -> Result<Option<Delivery>> {
         if let Some(stamp) = message.reply.as_deref().and_then(Stamp::of) {
-            (self.asked, self.is_unanswered) = (self.asked.saturating_sub(1), false);
+            self.asked = self.asked.saturating_sub(1);
+            self.is_unanswered = false;
             self.is_shared |= stamp.delivery != self.last_delivery + 1;
             self.last_delivery = stamp.delivery;
             return Ok(Some(Delivery { message, stamp, flaw: None }));
@@ -272,7 +277,8 @@ impl Puller {
     /// Asks for up to `count` messages, within the consumer's own limits.
     fn ask(&mut self, count: usize, session: &Session) -> Result<()> {
         session.check_room(0)?;
-        let (link, limits) = (self.consumer.link(), &self.consumer.settings);
+        let link = self.consumer.link();
+        let limits = &self.consumer.settings;
         let within =
             |wanted: u64, limit: i64| if limit > 0 { wanted.min(limit as u64) } else { wanted };
         let time = within(REQUEST_TIME.as_nanos() as u64, limits.max_expires);
@@ -292,7 +298,8 @@ impl Puller {
         let body = request.to_string().into();
         link.wait(link.client.publish_with_reply(subject, self.inbox.clone(), body))?;
         self.deadline = Instant::now() + Duration::from_nanos(time) + REQUEST_TIME / 4;
-        (self.asked, self.is_unanswered) = (count, true);
+        self.asked = count;
+        self.is_unanswered = true;
         self.window = (self.window * 2).min(MOST_IN_FLIGHT);
         Ok(())
     }
@@ -313,7 +320,8 @@ impl Puller {
 /// What it holds goes to the next engine at once, and not after `ack_wait`.
 impl Drop for Puller {
     fn drop(&mut self) {
-        let (link, mut held) = (self.consumer.link(), std::mem::take(&mut self.held));
+        let link = self.consumer.link();
+        let mut held = std::mem::take(&mut self.held);
         let Some(mut subscriber) = self.subscriber.take() else { return };
         if link.check().is_err() {
             // The client may have connected again by itself, and would give back only some.

@@ -89,7 +89,9 @@ impl Puller {
     /// be parsed, and where to answer for the others.
     fn unacknowledged(&self, info: &Info) -> Result<(Vec<Delivery>, Vec<Subject>)> {
         let consumer = &self.consumer;
-        let (mut unreadable, mut others, mut bytes) = (Vec::new(), Vec::new(), 0);
+        let mut unreadable = Vec::new();
+        let mut others = Vec::new();
+        let mut bytes = 0;
         for filter in consumer.filters().into_iter().filter(|_| info.num_ack_pending > 0) {
             let mut sequence = info.ack_floor.stream_seq;
             while unreadable.len() + others.len() < 2 * MOST_IN_FLIGHT
@@ -147,7 +149,8 @@ fn parse_headers(block: &[u8]) -> (HeaderMap, Option<&[u8]>) {
     let mut lines =
         block.split(|byte| *byte == b'\n').map(|it| it.strip_suffix(b"\r").unwrap_or(it));
     let mut bad = lines.next().filter(|first| !block.is_empty() && !is_version_line(first));
-    let (mut headers, mut may_continue) = (HeaderMap::new(), false);
+    let mut headers = HeaderMap::new();
+    let mut may_continue = false;
     for line in lines {
         let text = str::from_utf8(line).ok();
         if may_continue && text.is_some_and(|text| text.starts_with(char::is_whitespace)) {

@@ -54,7 +54,8 @@ impl Head<'_> {
 
     /// Gives a new FlowFile the attributes and the age of the one that was sent.
     pub fn apply(&self, flowfile: &mut FlowFile) {
-        (flowfile.entry_date, flowfile.lineage_start) = (self.entry_date, self.lineage_start);
+        flowfile.entry_date = self.entry_date;
+        flowfile.lineage_start = self.lineage_start;
         self.attributes.iter().for_each(|(name, value)| flowfile.set(name, value));
     }
 }

@@ -48,7 +48,8 @@ struct Way {
 pub(super) fn ends(service: Arc<Nats>, connection: ViaConnection) -> [Builder; 2] {
     let token = token_for(&connection.identity.each_ref().map(String::as_str));
     let prefix = service.prefix();
-    let (name, subject) = (format!("{prefix}_{token}"), format!("{prefix}.via.{token}"));
+    let name = format!("{prefix}_{token}");
+    let subject = format!("{prefix}.via.{token}");
     let (sent, sender, receiver) = Default::default();
     let way = Arc::new(Way { service, connection, name, subject, sent, sender, receiver });
     let same = way.clone();

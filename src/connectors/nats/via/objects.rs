@@ -48,7 +48,8 @@ impl Objects {
 
     /// The objects that `store` has written, whole or not.
     pub fn written_by(&self, store: StoreId) -> Result<Vec<String>> {
-        let (subjects, owner) = (self.stream.subjects(&self.chunks("*"))?, owner(store));
+        let subjects = self.stream.subjects(&self.chunks("*"))?;
+        let owner = owner(store);
         let names = subjects.iter().filter_map(|subject| subject.rsplit('.').next());
         Ok(names.filter(|name| name.starts_with(&owner)).map(Into::into).collect())
     }
@@ -59,14 +60,17 @@ impl Objects {
         self.stream.ensure(service, config)?;
         let link = &self.stream.link;
         let most = link.room_beside(&Default::default()).min(CHUNK_BYTES);
-        let (mut hash, mut size, mut chunks) = (Sha256::new(), 0, 0);
+        let mut hash = Sha256::new();
+        let mut size = 0;
+        let mut chunks = 0;
         let mut window = Vec::new();
         loop {
             let mut chunk = Vec::with_capacity(most);
             let is_last = bytes.by_ref().take(most as u64).read_to_end(&mut chunk)? < most;
             if !chunk.is_empty() {
                 hash.update(&chunk);
-                (size, chunks) = (size + chunk.len() as u64, chunks + 1u64);
+                size = size + chunk.len() as u64;
+                chunks = chunks + 1u64;
                 window.push(Outgoing::plain(self.chunks(name), chunk));
             }
             if is_last || window.len() == CHUNKS_IN_FLIGHT {
@@ -99,7 +103,9 @@ impl Objects {
         description: &Description,
         mut take: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
-        let (subject, mut hash, mut sequence) = (self.chunks(name), Sha256::new(), 0);
+        let subject = self.chunks(name);
+        let mut hash = Sha256::new();
+        let mut sequence = 0;
         for _ in 0..description.chunks {
             let chunk = self.stream.next(&subject, sequence)?.ok_or_else(|| lost(name))?;
             hash.update(&chunk.payload);

@@ -99,7 +99,8 @@ impl Inlet {
                 self.puller.give_back(delivery)?;
             } else {
                 // A small message stands for much work, so the others are left to other engines.
-                (self.taken, self.puller.window) = (Some(last.into()), 1);
+                self.taken = Some(last.into());
+                self.puller.window = 1;
                 self.take_object(last, session)?;
             }
         }
@@ -160,7 +161,8 @@ impl Inlet {
     fn download(&mut self, name: &str, session: &mut Session) -> Result<()> {
         let description = self.objects.describe(name)?;
         session.check_room(description.size)?;
-        let (mut line, mut writer) = (Vec::new(), session.writer());
+        let mut line = Vec::new();
+        let mut writer = session.writer();
         self.objects.get(name, &description, |mut chunk| {
             if line.last() != Some(&b'\n') && line.len() < MAX_HEAD_BYTES {
                 let end = memchr::memchr(b'\n', chunk).map_or(chunk.len(), |at| at + 1);

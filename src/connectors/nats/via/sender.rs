@@ -84,10 +84,13 @@ impl Publisher for Arc<Outlet> {
 
     /// Sends the FlowFiles up to the first large one, or else that one alone.
     fn publish(&mut self, batch: &mut Batch) -> Result<()> {
-        let (link, subject) = (&self.queue.link, self.way.subject_of(INLINE));
-        let (mut messages, mut sent) = (Vec::new(), Vec::new());
+        let link = &self.queue.link;
+        let subject = self.way.subject_of(INLINE);
+        let mut messages = Vec::new();
+        let mut sent = Vec::new();
         for at in 0..batch.len() {
-            let (flowfile, mut headers) = (batch.flowfile(at), HeaderMap::new());
+            let flowfile = batch.flowfile(at);
+            let mut headers = HeaderMap::new();
             headers.insert(MESSAGE_ID, message_id(flowfile));
             let mut letter = Head::write(flowfile);
             if letter.len() as u64 + flowfile.content.len() > link.room_beside(&headers) as u64 {
@@ -136,7 +139,8 @@ impl Outlet {
     /// Its message has no id. A repeat that the broker dropped could leave only the first message,
     /// whose object was taken for abandoned while that message was still on its way.
     fn send_large(&self, letter: impl Read, batch: &Batch) -> Result<u64> {
-        let (link, name) = (&self.queue.link, Objects::new_name(batch.session.store().id()));
+        let link = &self.queue.link;
+        let name = Objects::new_name(batch.session.store().id());
         let put = self.objects.put(&self.way.service, &name, letter);
         if matches!(put, Err(Error::BadData(_))) {
             self.objects.delete(&name)?;

@@ -77,7 +77,8 @@ pub(super) struct Bucket {
 impl Bucket {
     /// Reads certificates, and connects to nothing.
     pub fn new(service: &Arc<S3>) -> Result<Self> {
-        let (transport, region) = (Transport::new(service)?, &service.region);
+        let transport = Transport::new(service)?;
+        let region = &service.region;
         let endpoint = match &service.endpoint {
             Some(given) => url::Url::parse(given).map_err(Error::bad_data)?.into(),
             None => format!("https://s3.{region}.amazonaws.com"),

@@ -93,7 +93,8 @@ impl Cursor {
         let Known { floor, newest } = std::mem::take(&mut self.taken);
         let took = floor.is_some() || !newest.is_empty();
         self.listed.add(newest, floor);
-        (self.after, self.until) = (None, None);
+        self.after = None;
+        self.until = None;
         took
     }
 }

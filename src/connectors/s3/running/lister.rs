@@ -53,7 +53,8 @@ impl Processor for Lister {
     }
 
     fn load(&mut self, _: &Session) -> Result<()> {
-        (self.memory, self.token) = (None, None);
+        self.memory = None;
+        self.token = None;
         Ok(())
     }
 

@@ -35,7 +35,8 @@ impl Memory {
     /// Makes the listing that `config` names the current one in the state.
     pub fn open(config: &ListS3, bucket: &Bucket, session: &mut Session) -> Result<Self> {
         let by = if config.track == Track::Key { "key" } else { "time" };
-        let (of, at) = (format!("{} by {by}", bucket.name(&config.prefix)), bucket.server());
+        let of = format!("{} by {by}", bucket.name(&config.prefix));
+        let at = bucket.server();
         let last: Option<Cursor> = session.state(CURSOR).map(|it| from_json(&it)).transpose()?;
         let earlier = session.state(EARLIER).map_or(Ok(Vec::new()), |it| from_json(&it))?;
         let mut earlier = Vec::from_iter(last.into_iter().chain::<Vec<_>>(earlier));
@@ -51,7 +52,8 @@ impl Memory {
             Some(number) => Seen::load(number, session),
             None => Seen::new(*cursor.number.insert(numbers().max().map_or(0, |it| it + 1))),
         };
-        (cursor.of, cursor.at) = (Some(of), Some(at));
+        cursor.of = Some(of);
+        cursor.at = Some(at);
         set_if_changed(CURSOR, to_json(&cursor), session)?;
         if earlier.is_empty() {
             session.remove_state(EARLIER);
@@ -63,7 +65,8 @@ impl Memory {
 
     /// Keeps those of `objects` that are wanted and new. A pass that begins here ends at `until`.
     pub fn sift(&mut self, objects: &mut Vec<Object>, until: i64, wants: impl Fn(&Object) -> bool) {
-        let (until, mut taken) = (*self.cursor.until.get_or_insert(until), Vec::new());
+        let until = *self.cursor.until.get_or_insert(until);
+        let mut taken = Vec::new();
         objects.retain(|object| {
             let entry = seen::entry(object);
             if self.seen.meet(entry)
@@ -86,7 +89,8 @@ impl Memory {
         let is_complete = self.is_pass_whole && self.has_room && !self.cursor.knows_all;
         self.cursor.knows_all |= is_complete;
         self.seen.end_pass(self.is_pass_whole);
-        (self.is_pass_whole, self.has_room) = (true, true);
+        self.is_pass_whole = true;
+        self.has_room = true;
         self.cursor.end_pass() || is_complete
     }
 
@@ -106,7 +110,8 @@ impl Memory {
 
 /// Forgets the listings that are past the limits, and gives the objects of those whose names start so.
 fn recall(earlier: &mut Vec<Cursor>, start: &str, session: &Session) -> HashSet<Entry> {
-    let (mut all, mut count) = (HashSet::default(), 0);
+    let mut all = HashSet::default();
+    let mut count = 0;
     earlier.truncate(MOST_EARLIER);
     earlier.retain(|cursor| {
         let entries = cursor.number.map(|it| seen::entries(it, session)).unwrap_or_default();
@@ -130,7 +135,8 @@ fn catch_up<'a>(
             && let Some(object) = bucket.list(key, None, 1)?.objects.first()
             && other.last == Some(Cursor::version(object))
         {
-            (cursor.after, cursor.last) = (other.after.clone(), other.last);
+            cursor.after = other.after.clone();
+            cursor.last = other.last;
         }
     }
     Ok(())

@@ -62,7 +62,9 @@ impl Putter {
         item: &Item<'_>,
         has_checksum: bool,
     ) -> Result<PutResult> {
-        let (path, attributes, len) = (path(key)?, self.attributes(item)?, item.content().len());
+        let path = path(key)?;
+        let attributes = self.attributes(item)?;
+        let len = item.content().len();
         let store = if has_checksum { &bucket.checked_store } else { &bucket.store };
         let fault = |error| {
             self.0.omits_checksums.fetch_or(refuses_checksums(&error), Relaxed);
@@ -85,7 +87,8 @@ impl Putter {
     }
 
     fn attributes(&self, item: &Item) -> Result<Attributes> {
-        let (config, context) = (&self.0, item.steady_context());
+        let config = &self.0;
+        let context = item.steady_context();
         let content_type = config.content_type.as_ref().map(|it| it.eval(&context)).transpose()?;
         let content_type = content_type.or_else(|| item.input().get(MIME_TYPE));
         let mut all =
@@ -115,7 +118,8 @@ async fn send_parts(
     part_bytes: u64,
     fault: impl Fn(object_store::Error) -> Error,
 ) -> Result<PutResult> {
-    let (mut content, mut left) = (item.stream(), item.content().len());
+    let mut content = item.stream();
+    let mut left = item.content().len();
     let mut underway = FuturesUnordered::new();
     while left > 0 || !underway.is_empty() {
         if left > 0 && underway.len() < PARTS_AT_ONCE {

@@ -74,7 +74,8 @@ impl Seen {
         if sighting.time != time {
             self.changed.insert(sighting.block);
         }
-        (sighting.time, sighting.is_in_pass) = (time, true);
+        sighting.time = time;
+        sighting.is_in_pass = true;
         true
     }
 
@@ -106,8 +107,8 @@ impl Seen {
 
     pub fn save(&mut self, session: &mut Session) -> Result<()> {
         for block in std::mem::take(&mut self.changed) {
-            let (key, hashes) =
-                (format!("{}{block}", self.prefix), self.blocks.entry(block).or_default());
+            let key = format!("{}{block}", self.prefix);
+            let hashes = self.blocks.entry(block).or_default();
             hashes.retain(|hash| self.known.contains_key(hash));
             let mut bytes = Vec::with_capacity(hashes.len() * ENTRY_BYTES);
             for hash in hashes {

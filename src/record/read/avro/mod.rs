@@ -32,7 +32,8 @@ impl<'a> Container<'a> {
             return Err(unfit("the content is not an Avro file: it does not start with `Obj`"));
         }
         input.consume(MAGIC.len());
-        let (mut schema, mut codec) = (None, b"null".to_vec());
+        let mut schema = None;
+        let mut codec = b"null".to_vec();
         let mut header = input.by_ref().take(MAX_BLOCK_BYTES as u64);
         each_item(&mut header, |header| {
             match (&sized(header)?[..], sized(header)?) {
@@ -60,7 +61,8 @@ impl<'a> Container<'a> {
     }
 
     fn read_block(&mut self) -> io::Result<()> {
-        let (count, packed) = (read_size(&mut self.input)?, sized(&mut self.input)?);
+        let count = read_size(&mut self.input)?;
+        let packed = sized(&mut self.input)?;
         if read_array(&mut self.input)? != self.marker {
             return Err(damaged("a block does not end in the file's marker"));
         }
@@ -80,7 +82,8 @@ impl<'a> Container<'a> {
         if count > self.block.len().max(u16::MAX.into()) {
             return Err(damaged("a block has more records than bytes"));
         }
-        (self.at, self.left) = (0, count);
+        self.at = 0;
+        self.left = count;
         Ok(())
     }
 }
@@ -98,7 +101,8 @@ impl Rows for Container<'_> {
         }
         let mut rest = &self.block[self.at..];
         self.schema.push_record(&mut rest, out, limit)?;
-        (self.at, self.left) = (self.block.len() - rest.len(), self.left - 1);
+        self.at = self.block.len() - rest.len();
+        self.left = self.left - 1;
         Ok(true)
     }
 }
@@ -121,7 +125,8 @@ fn each_item<R: Read>(
 }
 
 fn sized(input: &mut impl Read) -> io::Result<Vec<u8>> {
-    let (length, mut bytes) = (within_limit(read_size(input)?)?, Vec::new());
+    let length = within_limit(read_size(input)?)?;
+    let mut bytes = Vec::new();
     if input.take(length as u64).read_to_end(&mut bytes)? == length {
         Ok(bytes)
     } else {

@@ -26,12 +26,14 @@ impl CsvFile {
     ) -> io::Result<Self> {
         let stated = skip_preamble(dialect.skip_rows, cutter)?;
         let delimiter = stated.or(dialect.delimiter);
-        let (quote, trims) = (dialect.quote, dialect.trim == Some(true));
+        let quote = dialect.quote;
+        let trims = dialect.trim == Some(true);
         let mut signs =
             Signs { delimiter: delimiter.unwrap_or(b','), quote, trims, has_gaps: false };
         cutter.boundary = Boundary::Csv(signs);
         while let Some(chunk) = cutter.next()? {
-            let (mut row, mut at) = (Record::over(utf8(&chunk)?), 0);
+            let mut row = Record::over(utf8(&chunk)?);
+            let mut at = 0;
             while at < chunk.bytes.len() {
                 row.clear();
                 let step = signs.split(at, &mut row);
@@ -87,7 +89,10 @@ impl CsvFile {
             ),
         };
         let table = table.map_err(|why| format!("in the header, {why}; {help}"))?;
-        let (mut row, mut at, mut rows, mut overflowing) = (Record::over(header.input), body, 0, 0);
+        let mut row = Record::over(header.input);
+        let mut at = body;
+        let mut rows = 0;
+        let mut overflowing = 0;
         while at < header.input.len() && rows < PROBED_ROWS && !signs.has_gaps {
             row.clear();
             let step = signs.split(at, &mut row);
@@ -139,15 +144,18 @@ impl CsvFile {
 fn skip_preamble(mut lines: u64, cutter: &mut Cutter) -> io::Result<Option<u8>> {
     let mut stated = None;
     while let Some(chunk) = cutter.next()? {
-        let (bytes, mut at) = (&chunk.bytes[..], 0);
+        let bytes = &chunk.bytes[..];
+        let mut at = 0;
         if let (end, next) = line_end(bytes, 0)
             && let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', sign @ ..0x80] = bytes[..end]
             && chunk.offset == 0
         {
-            (stated, at) = (Some(sign), next);
+            stated = Some(sign);
+            at = next;
         }
         while lines > 0 && at < bytes.len() {
-            (at, lines) = (line_end(bytes, at).1, lines - 1);
+            at = line_end(bytes, at).1;
+            lines = lines - 1;
         }
         if lines == 0 {
             cutter.put_back(chunk, at);

@@ -101,7 +101,8 @@ impl Signs {
 
     #[inline]
     fn quoted(self, bytes: &[u8], open: usize) -> Quoted {
-        let (mut at, mut has_escapes) = (open + 1, false);
+        let mut at = open + 1;
+        let mut has_escapes = false;
         loop {
             let close = memchr(self.quote, &bytes[at..]).map(|found| at + found);
             let passed = &bytes[at..close.unwrap_or(bytes.len())];
@@ -110,7 +111,8 @@ impl Signs {
             }
             let Some(close) = close else { return Quoted::Unclosed };
             if bytes.get(close + 1) == Some(&self.quote) {
-                (at, has_escapes) = (close + 2, true);
+                at = close + 2;
+                has_escapes = true;
                 continue;
             }
             let end = self.after_padding(bytes, close + 1);
@@ -152,8 +154,10 @@ impl Signs {
     /// Gives `record` the cells of the row at `start`. A row of empty cells is blank.
     #[inline]
     fn split(self, start: usize, record: &mut Record) -> Progress {
-        let (text, bytes) = (record.input, record.input.as_bytes());
-        let (mut at, mut has_quotes) = (start, false);
+        let text = record.input;
+        let bytes = record.input.as_bytes();
+        let mut at = start;
+        let mut has_quotes = false;
         let (end, is_whole) = loop {
             let first = self.after_padding(bytes, at);
             let (end, value) = if bytes.get(first) == Some(&self.quote) {
@@ -229,7 +233,8 @@ impl CsvFile {
 
     /// Leaves a cell for each name, or says why that would lose or misplace a value.
     fn fit(&self, record: &mut Record) -> Result<(), String> {
-        let (cells, width) = (record.cells.len(), self.layout.len() + self.unnamed.len());
+        let cells = record.cells.len();
+        let width = self.layout.len() + self.unnamed.len();
         let missing = width.saturating_sub(cells);
         let only_unnamed_are_missing =
             self.unnamed.iter().filter(|at| **at >= cells).count() == missing;

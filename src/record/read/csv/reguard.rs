@@ -38,7 +38,8 @@ impl<'a> Reguarded<'a> {
     }
 
     fn rewrite(&mut self, bytes: &[u8]) -> Vec<u8> {
-        let (signs, mut out) = (self.signs, Vec::with_capacity(bytes.len()));
+        let signs = self.signs;
+        let mut out = Vec::with_capacity(bytes.len());
         let mut at = if bytes.starts_with(UTF_8_MARK) { UTF_8_MARK.len() } else { 0 };
         out.extend_from_slice(&bytes[..at]);
         while at < bytes.len() {

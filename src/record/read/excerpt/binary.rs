@@ -28,7 +28,8 @@ pub(super) fn avro(
 ) -> io::Result<()> {
     let mut from = avro::Container::open(input.read_from(0))?;
     let mut to = write::avro::Container::with_schema(&from.schema_text, out)?;
-    let (mut number, mut json) = (0, Vec::new());
+    let mut number = 0;
+    let mut json = Vec::new();
     for report in reports.iter() {
         let line = report?.line;
         while number < line {
@@ -59,18 +60,22 @@ pub(super) fn parquet(
     // It writes to memory, since it would make text of the store's errors.
     let mut to =
         SerializedFileWriter::new(Vec::new(), schema, properties.build().into()).map_err(fault)?;
-    let (mut reports, mut end) = (reports.iter(), 1);
+    let mut reports = reports.iter();
+    let mut end = 1;
     let mut next = reports.next().transpose()?;
     for group in 0..from.num_row_groups() {
         let group = from.get_row_group(group).map_err(fault)?;
-        let (mut number, mut columns) = (end, Vec::new());
+        let mut number = end;
+        let mut columns = Vec::new();
         end += group.metadata().num_rows() as u64;
         while next.as_ref().is_some_and(|it| it.line < end) {
-            let (mut skips, mut bytes) = (Vec::new(), 0);
+            let mut skips = Vec::new();
+            let mut bytes = 0;
             while let Some(report) = next.take_if(|it| it.line < end && bytes < GROUP_BYTES) {
                 let skip = report.line.checked_sub(number);
                 skips.push(skip.ok_or_else(|| no_record_at(report.line))? as usize);
-                (number, bytes) = (report.line + 1, bytes + report.raw.len());
+                number = report.line + 1;
+                bytes = bytes + report.raw.len();
                 next = reports.next().transpose()?;
             }
             for column in columns.len()..group.num_columns() {
@@ -117,7 +122,8 @@ fn copy_group(
     skips: &[usize],
     to: &mut SerializedFileWriter<Vec<u8>>,
 ) -> Result<(), ParquetError> {
-    let (mut group, mut columns) = (to.next_row_group()?, columns.iter_mut());
+    let mut group = to.next_row_group()?;
+    let mut columns = columns.iter_mut();
     while let Some((to, from)) = group.next_column()?.zip(columns.next()) {
         match from {
             ColumnReader::BoolColumnReader(from) => copy_column(from, skips, to),
@@ -139,7 +145,9 @@ fn copy_column<T: DataType>(
     mut to: SerializedColumnWriter,
 ) -> Result<(), ParquetError> {
     for skip in skips {
-        let (mut values, mut definitions, mut repetitions) = (Vec::new(), Vec::new(), Vec::new());
+        let mut values = Vec::new();
+        let mut definitions = Vec::new();
+        let mut repetitions = Vec::new();
         from.skip_records(*skip)?;
         from.read_records(1, Some(&mut definitions), Some(&mut repetitions), &mut values)?;
         // A column that cannot be null, or cannot repeat, has no such levels.

@@ -42,7 +42,8 @@ impl Form {
 
     /// Whether `input` has more than `count` records, valid or not.
     pub fn has_more_than(&self, input: &Arc<dyn Input>, count: u64) -> io::Result<bool> {
-        let (mut source, mut seen) = (self.open(input, &[], &[], Arc::default())?, 0);
+        let mut source = self.open(input, &[], &[], Arc::default())?;
+        let mut seen = 0;
         while seen <= count
             && let Some(chunk) = source.chunks.next()?
         {

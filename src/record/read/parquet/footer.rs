@@ -15,7 +15,9 @@ const NAME_BYTES: usize = 32;
 /// Says why the crate must not read `footer`.
 pub(super) fn check(mut footer: &[u8]) -> Result<(), String> {
     // For each group that is open, how many of its children have not started, and its path's size.
-    let (mut open, mut deepest, mut paths) = (Vec::<(usize, usize)>::new(), 0, 0_usize);
+    let mut open = Vec::<(usize, usize)>::new();
+    let mut deepest = 0;
+    let mut paths = 0_usize;
     let read = each_field(&mut footer, |data, number, kind| {
         if number != SCHEMA {
             return skip(data, kind, 0);
@@ -24,14 +26,16 @@ pub(super) fn check(mut footer: &[u8]) -> Result<(), String> {
         for _ in 0..elements {
             while open.pop_if(|(left, _)| *left == 0).is_some() {}
             open.last_mut().into_iter().for_each(|(left, _)| *left -= 1);
-            let (mut children, mut path) = (0, open.last().map_or(0, |it| it.1) + NAME_BYTES);
+            let mut children = 0;
+            let mut path = open.last().map_or(0, |it| it.1) + NAME_BYTES;
             each_field(data, |data, number, kind| match number {
                 NAME => size(data).and_then(|len| data.split_off(..len)).map(|it| path += it.len()),
                 CHILDREN => count(data).filter(|it| *it < elements).map(|it| children = it),
                 _ => skip(data, kind, 0),
             })?;
             open.extend((children > 0).then_some((children, path)));
-            (deepest, paths) = (deepest.max(open.len()), paths.saturating_add(path));
+            deepest = deepest.max(open.len());
+            paths = paths.saturating_add(path);
         }
         Some(())
     });

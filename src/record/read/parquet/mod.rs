@@ -43,7 +43,8 @@ pub(super) fn file(input: &Arc<dyn Input>) -> io::Result<impl FileReader + use<>
 
 impl ParquetFile {
     pub fn open(input: &Arc<dyn Input>) -> io::Result<Self> {
-        let (whole, file) = (Tail { input: input.clone(), at: 0 }, Box::new(file(input)?));
+        let whole = Tail { input: input.clone(), at: 0 };
+        let file = Box::new(file(input)?);
         let schema = file.metadata().file_metadata().schema_descr().root_schema_ptr();
         Ok(Self { whole, file, schema, rows: None, next_group: 0 })
     }
@@ -167,7 +168,8 @@ fn push(field: &Field, ty: &Type, out: &mut Vec<u8>, limit: usize) -> io::Result
         Field::MapInternal(map) => {
             out.push(b'{');
             for (key, value) in map.entries() {
-                let (entry, mut name) = (member(ty, 0), Vec::new());
+                let entry = member(ty, 0);
+                let mut name = Vec::new();
                 push(key, member(entry, 0), &mut name, limit)?;
                 if name.starts_with(b"\"") {
                     out.append(&mut name)

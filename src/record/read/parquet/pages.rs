@@ -50,7 +50,8 @@ struct Header {
 impl Pages {
     pub fn of(file: &Tail, column: &ColumnChunkMetaData) -> Result<Self> {
         let ((mut at, len), mut pages) = (column.byte_range(), Self::default());
-        let (end, mut largest) = (at.saturating_add(len), 0);
+        let end = at.saturating_add(len);
+        let mut largest = 0;
         if matches!(column.compression(), Compression::ZSTD(_)) {
             pages.held = ZSTD_BYTES;
         }
@@ -131,7 +132,8 @@ impl Header {
         };
         Ok(match codec {
             Compression::GZIP(_) if self.stored > MAX_PART_BYTES / GZIP_RATIO => {
-                let (packed, limit) = (packed()?, MAX_PART_BYTES as u64);
+                let packed = packed()?;
+                let limit = MAX_PART_BYTES as u64;
                 let mut unpacked = MultiGzDecoder::new(&packed[..]).take(limit + 1);
                 io::copy(&mut unpacked, &mut io::sink()).is_ok_and(|len| len > limit)
             }

@@ -32,7 +32,8 @@ pub(super) fn zeros(mut runs: &[u8], max: i16) -> impl Iterator<Item = bool> {
     let width = bits(max).max(1);
     let next_run = move || {
         let head = size(&mut runs)?;
-        let (count, is_packed) = (head >> 1, head & 1 == 1);
+        let count = head >> 1;
+        let is_packed = head & 1 == 1;
         let len = if is_packed { count.saturating_mul(width) } else { width.div_ceil(8) };
         let run = runs.split_off(..len.min(runs.len())).filter(|_| count > 0)?;
         let (count, stride) = if is_packed { (run.len() * 8 / width, width) } else { (count, 0) };
@@ -44,7 +45,9 @@ pub(super) fn zeros(mut runs: &[u8], max: i16) -> impl Iterator<Item = bool> {
 
 /// Passes over a list of numbers in the delta encoding, unless it claims more than `most`.
 pub(super) fn skip_deltas(data: &mut &[u8], most: usize) -> Option<()> {
-    let (per_block, parts, count) = (size(data)?, size(data)?, size(data)?);
+    let per_block = size(data)?;
+    let parts = size(data)?;
+    let count = size(data)?;
     let per_part = per_block.checked_div(parts).filter(|_| count <= most)?;
     read_long(data).ok()?;
     let mut left = count.saturating_sub(1);

@@ -48,9 +48,11 @@ pub(super) fn batch_size(
     group: &dyn RowGroupReader,
     max_record_bytes: usize,
 ) -> Result<usize, Refusal> {
-    let (mut held, mut row) = (0, 1);
+    let mut held = 0;
+    let mut row = 1;
     for (at, column) in group.metadata().columns().iter().enumerate() {
-        let (pages, ty) = (Pages::of(file, column)?, column.column_descr());
+        let pages = Pages::of(file, column)?;
+        let ty = column.column_descr();
         held += pages.held;
         row += match ty.max_rep_level() > 0 || pages.has_deltas {
             true => heaviest(group.get_column_page_reader(at)?, ty, max_record_bytes)?,
@@ -82,8 +84,12 @@ fn heaviest(
         Type::FIXED_LEN_BYTE_ARRAY => ty.type_length().max(0) as usize,
         _ => 0,
     };
-    let (mut levels, mut values) = (Vec::new(), Vec::new());
-    let (mut rows, mut json, mut memory, mut most) = (0_u64, 0, 0, 0);
+    let mut levels = Vec::new();
+    let mut values = Vec::new();
+    let mut rows = 0_u64;
+    let mut json = 0;
+    let mut memory = 0;
+    let mut most = 0;
     for page in pages {
         let mut page = page?;
         let (repetition, count) = take_repetition(&mut page, ty).ok_or_else(damaged)?;
@@ -94,7 +100,9 @@ fn heaviest(
         let mut starts = runs::zeros(&repetition, ty.max_rep_level());
         for _ in 0..count {
             if ty.max_rep_level() == 0 || starts.next().ok_or_else(damaged)? {
-                (rows, json, memory) = (rows + 1, 0, 0);
+                rows = rows + 1;
+                json = 0;
+                memory = 0;
             }
             levels.clear();
             values.clear();
@@ -120,7 +128,8 @@ fn heaviest(
 /// Takes the repetition levels off a page, and gives them as runs, with their number. `None` if the
 /// page is damaged.
 fn take_repetition(page: &mut Page, ty: &ColumnDescriptor) -> Option<(Bytes, usize)> {
-    let (count, encoding) = (page.num_values() as usize, page.encoding());
+    let count = page.num_values() as usize;
+    let encoding = page.encoding();
     let (repetition, values) = match page {
         Page::DictionaryPage { .. } => return Some((Bytes::new(), 0)),
         Page::DataPage { buf, rep_level_encoding, def_level_encoding, .. } => {

@@ -106,7 +106,8 @@ impl Bins {
     pub fn start(&mut self, key: &[u8], session: &mut Session) -> Result<u64> {
         let slot = self.free_slots.pop().unwrap_or(self.slots);
         self.slots = self.slots.max(slot + 1);
-        let (serial, opened) = (self.next_serial(), session.now());
+        let serial = self.next_serial();
+        let opened = session.now();
         self.insert(
             slot,
             Record { serial, key: key.into(), opened, ..Record::default() },
@@ -119,7 +120,8 @@ impl Bins {
     pub fn close(&mut self, serial: u64, session: &mut Session) -> Result<()> {
         let Some(mut bin) = self.open.remove(&serial) else { return Ok(()) };
         self.by_key.remove(&bin.record.key);
-        (bin.record.is_closed, bin.record.serial) = (true, self.next_serial());
+        bin.record.is_closed = true;
+        bin.record.serial = self.next_serial();
         bin.save(session)?;
         self.closed.insert(bin.record.serial, bin);
         Ok(())

@@ -11,7 +11,8 @@ use crate::store::{ContentReader, ContentWriter, Store, Taken};
 
 impl Joiner for Rules {
     fn begin<'a>(&'a self, _: &Taken, session: &'a Session) -> Result<Box<dyn Joining + 'a>> {
-        let (store, writer) = (session.store(), session.writer());
+        let store = session.store();
+        let writer = session.writer();
         Ok(Box::new(Concatenation {
             rules: self,
             store,
@@ -65,7 +66,8 @@ impl Output<'_> {
 impl Joining for Concatenation<'_> {
     fn check(&mut self, flowfile: &FlowFile) -> Result<()> {
         self.scan.read(flowfile, &mut self.reader)?;
-        let (member, mut repeats) = (self.rules.member(flowfile, &self.scan, self.store)?, false);
+        let member = self.rules.member(flowfile, &self.scan, self.store)?;
+        let mut repeats = false;
         if let Some(first) = self.first.as_ref().filter(|_| !is_void(&member, flowfile)) {
             if self.rules.config.separator.is_none() {
                 check_shapes(&first.shape, &member.shape)?;
@@ -80,7 +82,8 @@ impl Joining for Concatenation<'_> {
 
     fn add(&mut self, flowfile: &FlowFile, _: Option<u32>, _: &mut Changes) -> Result<()> {
         let (member, repeats) = self.checked.take().expect("it was checked");
-        let (content, is_void) = (&flowfile.content, is_void(&member, flowfile));
+        let content = &flowfile.content;
+        let is_void = is_void(&member, flowfile);
         let header_len = member.header.as_ref().filter(|_| repeats).map(|header| header.len);
         let from = |start: usize| content.slice(start as u64..content.len());
         let is_later = std::mem::replace(&mut self.is_started, true);
@@ -122,7 +125,8 @@ impl Concatenation<'_> {
         start: usize,
         repeats: bool,
     ) -> Result<()> {
-        let (rest, is_first) = (content.slice(start as u64..content.len()), self.first.is_none());
+        let rest = content.slice(start as u64..content.len());
+        let is_first = self.first.is_none();
         let has_lines = repeats || matches!(shape, Shape::Lines | Shape::Piece(_));
         let had_lines = std::mem::replace(&mut self.has_lines, has_lines);
         if (has_lines || had_lines) && self.out.is_inside_line() {
@@ -175,7 +179,8 @@ impl Concatenation<'_> {
         self.reader.each_chunk(inside, |chunk| {
             if is_blank && !chunk.trim_ascii().is_empty() {
                 self.out.push(if self.has_elements { b"," } else { b"" })?;
-                (is_blank, self.has_elements) = (false, true);
+                is_blank = false;
+                self.has_elements = true;
             }
             self.out.push(chunk)
         })

@@ -51,13 +51,15 @@ impl Header {
     pub fn of_rows(head: &[u8], count: u64, evidence: Evidence) -> Self {
         let mut rest = &head[head.iter().take_while(|byte| b"\r\n".contains(byte)).count()..];
         let count = count.max(1 + u64::from(rest.starts_with(b"sep=")));
-        let (mut text, mut last) = (Vec::new(), Row::default());
+        let mut text = Vec::new();
+        let mut last = Row::default();
         for _ in 0..count.min(head.len() as u64) {
             text.extend(last.is_ended.then_some(b'\n'));
             last = Row::read(&mut rest);
             text.extend(&last.text);
         }
-        let (len, next) = (head.len() - rest.len(), Row::read(&mut rest));
+        let len = head.len() - rest.len();
+        let next = Row::read(&mut rest);
         let is_table = last.cells > 1 && last.cells == next.cells && !last.is_spaced;
         let looks = is_table && !last.has_value && next.has_value;
         let evidence = evidence.max(if looks { Evidence::Csv } else { Evidence::None });
@@ -71,7 +73,8 @@ impl Header {
     /// Whether it repeats `first`, as against being data. Bad data if it is another header, or if
     /// that cannot be told.
     pub fn repeats(&self, first: &Self) -> Result<bool> {
-        let (is_stated, is_same) = (self.evidence == Evidence::Stated, self.text == first.text);
+        let is_stated = self.evidence == Evidence::Stated;
+        let is_same = self.text == first.text;
         let shown = |header: &Self| quoted(&String::from_utf8_lossy(&header.text));
         if is_same && (self.is_csv() || first.is_csv()) {
             let is_title = self.next.cells > self.last.cells && self.next.text == first.next.text;
@@ -131,7 +134,8 @@ impl Row {
                     row.has_value |= is_value(&row.text[cell..]);
                     row.is_spaced |= rest.starts_with(b" ");
                     row.text.push(byte);
-                    (row.cells, cell) = (row.cells + 1, row.text.len());
+                    row.cells = row.cells + 1;
+                    cell = row.text.len();
                 }
                 _ => row.text.push(byte),
             }

@@ -47,8 +47,10 @@ impl MergeContent {
         let mut joining = joiner.begin(taken, session)?;
         let original =
             session.wiring.spec.relationship(Relationship::ORIGINAL).expect("a merger has it");
-        let (mut merged, mut set) = (session.create(), Set::default());
-        let (joined, mut count) = (Note::Merged(merged.id.0), 0u64);
+        let mut merged = session.create();
+        let mut set = Set::default();
+        let joined = Note::Merged(merged.id.0);
+        let mut count = 0u64;
         let keeps_originals = !session.wiring.outlets[original].queues.is_empty();
         for member in taken.all() {
             let (member, place) = match member {
@@ -97,7 +99,8 @@ impl MergeContent {
 /// Leaves `merged` with what it has in common with `member`.
 fn keep_common(merged: &mut FlowFile, member: &FlowFile, is_first: bool) {
     if is_first {
-        (merged.attributes, merged.named_after) = (member.attributes.clone(), member.named_after);
+        merged.attributes = member.attributes.clone();
+        merged.named_after = member.named_after;
     }
     let names = (merged.attributes.get("filename"), member.attributes.get("filename"));
     if names.0 != names.1 || merged.named_after != member.named_after {
@@ -128,7 +131,8 @@ impl Set {
         };
         let index = read("fragment.index")?;
         if self.seen == 0 {
-            (self.count, self.first) = (read("fragment.count")?, index.min(1));
+            self.count = read("fragment.count")?;
+            self.first = index.min(1);
         }
         let due = self.first + self.seen;
         self.seen += 1;

@@ -66,7 +66,9 @@ impl Scan {
     /// Reads all of `member`, and so finds any damage before a byte of it is written.
     pub fn read(&mut self, member: &FlowFile, reader: &mut ContentReader) -> Result<()> {
         self.head.clear();
-        (self.feeds, self.ends_in_feed, self.last_sign) = (0, false, None);
+        self.feeds = 0;
+        self.ends_in_feed = false;
+        self.last_sign = None;
         reader.each_chunk(&member.content, |chunk| {
             self.head.extend_from_slice(&chunk[..chunk.len().min(HEAD_BYTES - self.head.len())]);
             self.feeds += memchr::memchr_iter(b'\n', chunk).count() as u64;
@@ -85,8 +87,9 @@ impl Member {
 
 impl Rules {
     pub fn member(&self, flowfile: &FlowFile, scan: &Scan, store: &Store) -> Result<Member> {
-        let (config, head, layout) =
-            (&self.config, &scan.head[..], flowfile.attributes.get(LAYOUT));
+        let config = &self.config;
+        let head = &scan.head[..];
+        let layout = flowfile.attributes.get(LAYOUT);
         let keeps_bytes = match config.separator.as_deref() {
             _ if config.header == Some(true) => false,
             // A piece of a split by other means may have been cut anywhere.

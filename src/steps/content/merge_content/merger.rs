@@ -37,7 +37,8 @@ impl Merger {
 
 impl Processor for Merger {
     fn load(&mut self, session: &Session) -> Result<()> {
-        let (name, compare_as) = ("fragment.index".into(), AttrType::Int);
+        let name = "fragment.index".into();
+        let compare_as = AttrType::Int;
         let by_index = Order::Attribute { name, compare_as, descending: false };
         let order = if self.config.defragment { by_index } else { Order::Fifo };
         self.bins = Bins::load(order, &self.kind, session)?;
@@ -82,7 +83,8 @@ impl Merger {
         if defragment || min_count.is_none() && min_size.is_none() {
             return Vec::new();
         }
-        let (count, bytes) = (min_count.map_or(1, u64::from), min_size.map_or(0, |it| it.bytes()));
+        let count = min_count.map_or(1, u64::from);
+        let bytes = min_size.map_or(0, |it| it.bytes());
         self.bins.holding(Depth { count, bytes })
     }
 
@@ -118,7 +120,9 @@ impl Merger {
         key: &[u8],
         session: &mut Session,
     ) -> Result<()> {
-        let (config, bins, len) = (&self.config, &mut self.bins, flowfile.content().len());
+        let config = &self.config;
+        let bins = &mut self.bins;
+        let len = flowfile.content().len();
         let max_size = config.max_size.map_or(u64::MAX, |size| size.bytes());
         let separator = config.separator.as_ref().map_or(0, |text| text.len() as u64);
         let mut found = bins.find(key);
@@ -137,7 +141,8 @@ impl Merger {
         let serial = found.map_or_else(|| bins.start(key, session), Ok)?;
         let bin = bins.get(serial);
         session.changes.keep(&bin.queue, flowfile.clone(), Origin::input(index));
-        (bin.depth.count, bin.depth.bytes) = (bin.depth.count + 1, bin.depth.bytes + len);
+        bin.depth.count = bin.depth.count + 1;
+        bin.depth.bytes = bin.depth.bytes + len;
         let whole =
             config.defragment.then(|| super::join::number(flowfile, "fragment.count").unwrap_or(0));
         let mut counts = config.max_count.map(u64::from).into_iter().chain(whole);
@@ -174,7 +179,8 @@ impl Merger {
 /// Sends a batch of a bin's members to `failure`, and says whether they were the last.
 fn fail_some(queue: &QueueRef, reason: &str, session: &mut Session) -> Result<bool> {
     let taken = session.store().take(queue, session.room())?;
-    let (first, all) = (session.next_input(), taken.len());
+    let first = session.next_input();
+    let all = taken.len();
     (0..all).for_each(|at| session.changes.fail(taken.get(at), Some(first + at as u32), reason));
     session.consume(taken, all);
     Ok(queue.waiting() == 0)

@@ -126,10 +126,13 @@ type Visit<'v> = &'v mut dyn FnMut(Entry) -> Result<()>;
 
 impl Transform for UnpackContent {
     fn apply(&self, item: &mut Item) -> Result<Route> {
-        let (input, source) = (item.input(), Source::of(item));
-        let (mut count, mut size) = (0, 0_u64);
+        let input = item.input();
+        let source = Source::of(item);
+        let mut count = 0;
+        let mut size = 0_u64;
         self.walk(&source, &mut |entry| {
-            (count, size) = (count + 1, size.saturating_add(entry.size));
+            count = count + 1;
+            size = size.saturating_add(entry.size);
             let limit = match () {
                 () if count > self.max_count.get() => format!("`max_count`, {} files", count - 1),
                 () if size > self.max_size.bytes() => format!("`max_size`, {}", self.max_size),
@@ -137,7 +140,8 @@ impl Transform for UnpackContent {
             };
             Err(Error::BadData(format!("the archive unpacks to more than {limit}")))
         })?;
-        let (mut fragments, archive) = (Fragments::new(item, count), input.get("filename"));
+        let mut fragments = Fragments::new(item, count);
+        let archive = input.get("filename");
         self.walk(&source, &mut |entry| {
             let content = match &entry.data {
                 Data::At(range) => input.content().slice(range.clone()),

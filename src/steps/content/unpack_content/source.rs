@@ -18,7 +18,8 @@ pub(super) struct Source<'a> {
 
 impl<'a> Source<'a> {
     pub fn of(item: &Item<'a>) -> Self {
-        let (content, reader) = (item.input().content(), item.content_reader().into());
+        let content = item.input().content();
+        let reader = item.content_reader().into();
         Self { content, reader, fault: RefCell::default() }
     }
 

@@ -15,7 +15,9 @@ const BLOCK_BYTES: u64 = 512;
 const MAX_HEADER_BYTES: u64 = 16 << 20;
 
 pub(super) fn walk(source: &Source, visit: Visit) -> Result<()> {
-    let (at, read, len) = (Cell::new(0), Cell::new(0), source.len());
+    let at = Cell::new(0);
+    let read = Cell::new(0);
+    let len = source.len();
     let cut = || Error::BadData(format!("the tar archive is cut short after {len} bytes"));
     let damaged = |error: io::Error| match at.get() {
         at if at >= len && read.get() != BLOCK_BYTES => cut(),
@@ -25,12 +27,14 @@ pub(super) fn walk(source: &Source, visit: Visit) -> Result<()> {
             without_controls(&error.to_string())
         )),
     };
-    let (mut archive, mut end) = (Archive::new(Headers { source, at: &at, read: &read }), 0);
+    let mut archive = Archive::new(Headers { source, at: &at, read: &read });
+    let mut end = 0;
     // Otherwise a header that was wiped would pass for the end.
     archive.set_ignore_zeros(true);
     for entry in archive.entries_with_seek().map_err(damaged)? {
         let mut entry = entry.map_err(damaged)?;
-        let (start, size) = (entry.raw_file_position(), entry.size());
+        let start = entry.raw_file_position();
+        let size = entry.size();
         let name = text(&entry.path_bytes());
         let kind = entry.header().entry_type();
         let is_file = matches!(kind, EntryType::Regular | EntryType::Continuous);

@@ -15,8 +15,8 @@ const CP437: &str = "ÇüéâäàåçêëèïîìÄÅÉæÆôöòûùÿÖÜ¢£�
                      └┴┬├─┼╞╟╚╔╩╦╠═╬╧╨╤╥╙╘╒╓╫╪┘┌█▄▌▐▀αßΓπΣσµτΦΘΩδ∞φε∩≡±≥≤⌠⌡÷≈°∙·√ⁿ²■\u{a0}";
 
 pub(super) fn walk(source: &Source, visit: Visit) -> Result<()> {
-    let (mut buffer, starts_well) =
-        (vec![0; MAX_CENTRAL_DIRECTORY_RECORD_SIZE], source.starts_with(b"PK\x03\x04"));
+    let mut buffer = vec![0; MAX_CENTRAL_DIRECTORY_RECORD_SIZE];
+    let starts_well = source.starts_with(b"PK\x03\x04");
     let cut =
         || Error::BadData(format!("the zip archive is cut short after {} bytes", source.len()));
     let located = ZipLocator::new().locate_in_reader(source, &mut buffer, source.len());
@@ -28,9 +28,12 @@ pub(super) fn walk(source: &Source, visit: Visit) -> Result<()> {
         _ => damaged(error),
     })?;
     let (archive, mut records) = (&archive, archive.entries(&mut buffer));
-    let (mut count, mut packed, mut start) = (0_u64, 0_u64, u64::MAX);
+    let mut count = 0_u64;
+    let mut packed = 0_u64;
+    let mut start = u64::MAX;
     while let Some(record) = records.next_entry().map_err(damaged)? {
-        (count, start) = (count + 1, start.min(record.local_header_offset()));
+        count = count + 1;
+        start = start.min(record.local_header_offset());
         packed = packed.saturating_add(record.compressed_size_hint());
         let path = record.file_path();
         let name = text(path.as_bytes());
@@ -59,7 +62,8 @@ pub(super) fn walk(source: &Source, visit: Visit) -> Result<()> {
                 other => refused(format!("is packed with {other}, and only deflate can be read")),
             }
         };
-        let (name, size) = (name.clone(), record.uncompressed_size_hint());
+        let name = name.clone();
+        let size = record.uncompressed_size_hint();
         visit(Entry { name, size, attributes: Vec::new(), data: Data::Packed(&open) })?;
     }
     // What is left of a cut archive may end in a whole one that was stored inside it.

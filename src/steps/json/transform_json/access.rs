@@ -86,7 +86,8 @@ impl ValT for Value {
             (Self::Null(steps), _) => return Ok(Self::beyond(*steps)),
             (Self::Object(object), Self::String(key)) => object.items.get(key),
             (Self::Array(_) | Self::String(_), Self::Object(step)) => {
-                let (whole, slice) = (self.weight(), self.range(ends(&step.items))?);
+                let whole = self.weight();
+                let slice = self.range(ends(&step.items))?;
                 if slice.weight() == whole {
                     idle_slice();
                 }
@@ -166,7 +167,8 @@ impl ValT for Value {
                 }
             }
             (Self::Array(array), _) if index.float().is_some() => {
-                let (len, array) = (array.items.len(), Measured::edit(array));
+                let len = array.items.len();
+                let array = Measured::edit(array);
                 let Some(at) = position(index, len).filter(|at| *at < len + MAX_PADDING) else {
                     let error = Error::str(format_args!("the index {index} is out of range"));
                     return opt.fail(self, |_| error.into());

@@ -129,7 +129,8 @@ impl Transform for TransformJson {
         let variables =
             self.variables.values().map(|it| Ok(it.eval(&context)?.into_owned().into()));
         let variables: Vec<Value> = variables.collect::<Result<_>>()?;
-        let (mut output, mut results) = (item.writer(), 0_u64);
+        let mut output = item.writer();
+        let mut results = 0_u64;
         let mut run = |json: &[u8], line| {
             Scanner::of_bytes(json)?.on_line(line).find(&Wanted::default(), |_| Ok(()))?;
             let json = processor::text::decode(json)?;
@@ -185,7 +186,8 @@ impl TransformJson {
 
 /// Hands `run` each line that is not blank, with its number.
 fn each_line(item: &Item, mut run: impl FnMut(&[u8], u64) -> Result<()>) -> Result<()> {
-    let (mut stream, mut line) = (processor::text::stream(item)?.0, Vec::new());
+    let mut stream = processor::text::stream(item)?.0;
+    let mut line = Vec::new();
     for number in 1.. {
         line.clear();
         match stream.by_ref().take(MAX_PARSED_BYTES + 1).read_until(b'\n', &mut line)? as u64 {

@@ -49,7 +49,8 @@ impl<'de> Deserialize<'de> for Program {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let here = Here::deserialize(deserializer)?;
         let text = here.text("text", Text::Open).map(String::from);
-        let (source, span) = (here.cx.source.clone(), here.node.span);
+        let source = here.cx.source.clone();
+        let span = here.node.span;
         let is_as_written = here.node.text() == text.as_deref();
         Ok(Self { text, source, span, is_as_written, compiled: OnceLock::new() })
     }
@@ -99,7 +100,8 @@ impl Program {
         });
         let main = Def { name: MAIN, args: Vec::new(), body };
         // Gathered, so that their names may live as briefly as the program's.
-        let (mut prelude, natives) = (Vec::from_iter(definitions()), Vec::from_iter(natives()));
+        let mut prelude = Vec::from_iter(definitions());
+        let natives = Vec::from_iter(natives());
         prelude.push(main);
         let modules = Loader::new(prelude).load(&arena, File { code: MAIN, path: () });
         let compiler = Compiler::default().with_funs(natives);

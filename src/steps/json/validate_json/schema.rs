@@ -156,7 +156,8 @@ fn steps(mut schema: &Value, error: &ValidationError) -> Vec<Segment> {
 }
 
 fn line_of(content: &[u8], steps: Vec<Segment>) -> Option<usize> {
-    let (mut wanted, mut start) = (Wanted::default(), 0);
+    let mut wanted = Wanted::default();
+    let mut start = 0;
     wanted.add(Some(steps).filter(|steps| !steps.is_empty())?, 0);
     let found = Scanner::of_bytes(content).ok()?.find(&wanted, |found| {
         start = found.range.start as usize;

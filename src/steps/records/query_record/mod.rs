@@ -134,7 +134,8 @@ impl Querier {
     fn load(&self, item: &mut Item) -> Result<MemoryTable> {
         let input = stored::input(item.shared_store(), item.input().content());
         let table = MemoryTable::create(self.columns(item, &input)?)?;
-        let (mut invalid, mut rejects) = (Invalid::new(item.writer()), Rejects::default());
+        let mut invalid = Invalid::new(item.writer());
+        let mut rejects = Rejects::default();
         let mut loader = table.loader()?;
         self.pass.reader.open(&input)?.each(|Entry { line, raw, record, .. }| match record {
             Ok(record) => loader.add(record),
@@ -172,7 +173,8 @@ impl Querier {
     }
 
     fn answer(&self, item: &mut Item, table: &MemoryTable, sql: &Sql, route: Route) -> Result<()> {
-        let (writer, context) = (item.writer_for(route, &self.pass.writer), item.context());
+        let writer = item.writer_for(route, &self.pass.writer);
+        let context = item.context();
         let value = |name: &String| {
             let (at, _, template) =
                 self.config.values.get_full(&name[1..]).expect("the check has found each");
@@ -184,9 +186,10 @@ impl Querier {
         if writer.needs_survey(&columns) {
             table.query(sql, &values, |row| columns.see(row))?;
         }
-        let (mut encoder, mut sink) =
-            (writer.encoder(&columns), writer.sink(&columns, item.writer())?);
-        let (mut encoded, mut count) = (Vec::new(), 0_u64);
+        let mut encoder = writer.encoder(&columns);
+        let mut sink = writer.sink(&columns, item.writer())?;
+        let mut encoded = Vec::new();
+        let mut count = 0_u64;
         table.query(sql, &values, |row| {
             encoded.clear();
             count += 1;

@@ -102,7 +102,8 @@ impl MemoryTable {
             .map_err(|why| Error::BadData(format!("among its results, {why}")))?;
         let spelling = "SELECT text FROM spellings WHERE field = ? AND value = ? AND text NOT NULL";
         let mut spelling = self.database.prepare(spelling).map_err(fault)?;
-        let (mut rows, mut record) = (query.raw_query(), Record::default());
+        let mut rows = query.raw_query();
+        let mut record = Record::default();
         record.set_layout(&layout);
         while let Some(row) = rows.next().map_err(fault)? {
             record.clear();

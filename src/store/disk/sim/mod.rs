@@ -305,7 +305,8 @@ impl File for SimFile {
 
     fn sync(&self, point: SyncPoint) -> io::Result<()> {
         let (mut state, fault) = self.disk.begin(Call::Grow)?;
-        let (left_out, seed) = (state.left_out == Some(point), state.calls);
+        let left_out = state.left_out == Some(point);
+        let seed = state.calls;
         let file = state.tree.file(self.inode)?;
         match fault {
             None if !left_out => *file = file.synced(),

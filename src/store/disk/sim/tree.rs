@@ -82,7 +82,8 @@ impl Tree {
     }
 
     pub fn create(&mut self, path: &Path, is_folder: bool) -> io::Result<Inode> {
-        let (name, inode) = (self.name(path)?, self.nodes.len());
+        let name = self.name(path)?;
+        let inode = self.nodes.len();
         if self.cached.contains_key(&name) {
             return Err(Errno::EXIST.into());
         }
@@ -103,7 +104,8 @@ impl Tree {
     }
 
     pub fn link(&mut self, from: &Path, to: &Path) -> io::Result<()> {
-        let (inode, name) = (self.find(from)?, self.name(to)?);
+        let inode = self.find(from)?;
+        let name = self.name(to)?;
         if self.cached.contains_key(&name) {
             return Err(Errno::EXIST.into());
         }
@@ -124,7 +126,8 @@ impl Tree {
 
     /// A rename out of another folder takes along what happened to its old name before.
     pub fn sync_folder(&mut self, folder: Inode) {
-        let (mut names, mut synced) = (BTreeSet::new(), Vec::new());
+        let mut names = BTreeSet::new();
+        let mut synced = Vec::new();
         for at in (0..self.unsynced.len()).rev() {
             if self.unsynced[at].iter().any(|(name, _)| name.0 == folder || names.contains(name)) {
                 names.extend(self.unsynced[at].iter().map(|(name, _)| name.clone()));
