@@ -33,6 +33,7 @@ pub use fields::{
 pub(crate) use frozen::{Frozen, Sketch};
 pub(crate) use hash::Fingerprint;
 pub use parameters::{Mode, Options};
+pub use read::Group;
 pub(crate) use settings::{BackPressure, Retry, Schedule};
 pub(crate) use source::{MAX_FILE_BYTES, read_bounded};
 pub use source::{Position, Source, Span};

@@ -15,10 +15,14 @@ pub(crate) struct Property {
     pub meaning: String,
 }
 
-/// The properties in `schema`, which has all its parts written in place.
+/// The properties in `schema`, with the required ones first. `schema` must have no `$ref`.
 pub(super) fn of(schema: &Value, prefix: &str) -> Vec<Property> {
+    let is_required =
+        |name: &str| schema["required"].as_array().is_some_and(|it| it.contains(&name.into()));
+    let mut declared: Vec<_> = schema["properties"].as_object().into_iter().flatten().collect();
+    declared.sort_by_key(|(name, _)| !is_required(name));
     let mut all = Vec::new();
-    for (name, value) in schema["properties"].as_object().into_iter().flatten() {
+    for (name, value) in declared {
         let mut meaning = description(value);
         for choice in choices(value).iter().filter(|it| it.get("description").is_some()) {
             meaning += &format!(" {}: {}", kind(choice), description(choice));
@@ -29,8 +33,7 @@ pub(super) fn of(schema: &Value, prefix: &str) -> Vec<Property> {
             Value::String(text) if !text.contains(char::is_control) => Some(text.clone()),
             other => Some(other.to_string()).filter(|text| !["[]", "{}"].contains(&text.as_str())),
         };
-        let required =
-            schema["required"].as_array().is_some_and(|it| it.contains(&name[..].into()));
+        let required = is_required(name);
         let name = format!("{prefix}{name}");
         // What has a title is shared by many processors, and the manual lists its keys once.
         let is_shared = value.get("title").is_some();

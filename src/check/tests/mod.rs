@@ -1,6 +1,7 @@
 //! The flow language and the checker, through the text of whole flows.
 
 mod attributes;
+mod groups;
 mod limits;
 mod messages;
 mod parameters;

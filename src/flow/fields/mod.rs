@@ -2,7 +2,8 @@
 //! lists and maps. Any of them can be written as a `#{parameter}`; once loaded, each is a ready value.
 //!
 //! These types need to know where they were written, so they can only be read from a flow, and not
-//! from inside serde's `flatten`, `tag` or `untagged`.
+//! from inside serde's `flatten`, `tag` or `untagged`. To share properties, use a
+//! [`Group`](super::Group).
 
 mod address;
 mod path;

@@ -11,6 +11,7 @@ use std::rc::Rc;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Visitor};
 
+use super::group::{self, GroupField};
 use super::{HANDOVER, HERE, Here, MAX_FINDINGS, Text};
 use crate::flow::words::{closest, listed, quoted};
 use crate::flow::yaml::{Kind, Node};
@@ -26,9 +27,10 @@ pub(super) const REPORTED: &str = "";
 type Repair = (Rc<Node>, Option<&'static str>);
 
 pub(super) fn read<T: DeserializeOwned>(here: &Here) -> Option<T> {
+    let groups = group::groups_of::<T>();
     let mut repairs = Vec::new();
     for _ in 0..MAX_ATTEMPTS {
-        let error = match feed(here.clone(), &repairs, PhantomData::<T>) {
+        let error = match feed(here.clone(), &repairs, &groups, PhantomData::<T>) {
             Ok(value) => return Some(value),
             Err(error) => error,
         };
@@ -55,15 +57,18 @@ pub(super) fn read<T: DeserializeOwned>(here: &Here) -> Option<T> {
 fn feed<'de, S: DeserializeSeed<'de>>(
     mut here: Here,
     repairs: &[Repair],
+    groups: &[GroupField],
     seed: S,
 ) -> Result<S::Value, Error> {
     if repairs.iter().any(|(node, key)| key.is_none() && Rc::ptr_eq(node, &here.node)) {
         here = here.holding(Kind::Broken);
     }
-    let result = seed.deserialize(De { here: &here, repairs });
+    let result = seed.deserialize(De { here: &here, repairs, groups, outer: None });
     result.map_err(|error| Error { at: error.at.or_else(|| Some(Box::new(here))), ..error })
 }
 
+#[derive(thiserror::Error)]
+#[error("{message}")]
 struct Error {
     at: Option<Box<Here>>,
     missing: Option<&'static str>,
@@ -89,30 +94,31 @@ impl de::Error for Error {
     }
 }
 
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)
     }
 }
 
-impl std::error::Error for Error {}
-
 #[derive(Clone, Copy)]
 struct De<'a> {
     here: &'a Here,
     repairs: &'a [Repair],
+    /// The groups among the fields of the struct that is read here.
+    groups: &'a [GroupField],
+    /// While a group is read: the properties of the struct that contains it.
+    outer: Option<&'a [Property]>,
 }
 
-/// A key of a map: a field's name, or whatever the user wrote.
-enum Key {
-    Field(&'static str),
-    Written(Here),
+/// A field's name, and its value.
+type Property = (&'static str, Here);
+
+/// A key and its value, as a visitor gets them.
+enum Pair<'a> {
+    Field(Property),
+    Group(&'static str, De<'a>),
+    /// The user chose the key.
+    Written(Here, Here),
 }
 
 impl<'a> De<'a> {
@@ -132,8 +138,46 @@ impl<'a> De<'a> {
         }
     }
 
-    fn entries(self, entries: Vec<(Key, Here)>) -> Entries<'a> {
-        Entries { rest: entries.into_iter(), value: None, repairs: self.repairs }
+    fn entries(self, pairs: Vec<Pair<'a>>) -> Entries<'a> {
+        Entries { rest: pairs.into_iter(), current: None, repairs: self.repairs }
+    }
+
+    /// The value of each of `keys` that is written or needs a stand-in, and the unknown keys.
+    fn properties(self, keys: &[&'static str]) -> (Vec<Property>, Vec<Span>) {
+        let mut properties = Vec::new();
+        let mut strays = Vec::new();
+        let pairs = self.pairs();
+        for ((key, value), field) in pairs.iter().zip(self.fields(pairs, keys)) {
+            match field {
+                Some(field) => properties.push((field, self.here.value(key, value))),
+                None => strays.push(key.span),
+            }
+        }
+        let stand_in = |key| (key, self.here.holding(Kind::Broken));
+        if matches!(self.here.node.kind, Kind::Map(_)) || self.here.node.is_blank() {
+            let ours = self.repairs.iter().filter(|(node, _)| Rc::ptr_eq(node, &self.here.node));
+            properties.extend(ours.filter_map(|(_, key)| *key).map(stand_in));
+        } else {
+            properties.extend(keys.iter().copied().map(stand_in));
+        }
+        (properties, strays)
+    }
+
+    /// The entries of a struct with these `fields`. A group is read where its first key is written.
+    fn struct_entries(self, fields: &[&str], properties: &'a [Property]) -> Entries<'a> {
+        let group = |group: &'a GroupField| {
+            Pair::Group(group.name, De { groups: &group.groups, outer: Some(properties), ..self })
+        };
+        let mut unread: Vec<_> = self.groups.iter().collect();
+        let mut pairs = Vec::new();
+        for (key, value) in properties {
+            if fields.contains(key) && self.groups.iter().all(|it| it.name != *key) {
+                pairs.push(Pair::Field((key, value.clone())));
+            }
+            pairs.extend(unread.extract_if(.., |it| it.keys.contains(key)).map(group));
+        }
+        pairs.extend(unread.into_iter().map(group));
+        self.entries(pairs)
     }
 
     /// The field that each key names. A near miss for one that is left out is read as that field.
@@ -270,7 +314,7 @@ impl<'de> de::Deserializer<'de> for De<'_> {
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         let entry = |(key, value): &(Rc<Node>, Rc<Node>)| {
-            (Key::Written(self.here.key(key)), self.here.value(key, value))
+            Pair::Written(self.here.key(key), self.here.value(key, value))
         };
         visitor.visit_map(self.entries(self.pairs().iter().map(entry).collect()))
     }
@@ -281,25 +325,11 @@ impl<'de> de::Deserializer<'de> for De<'_> {
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        let mut names = Vec::new();
-        let mut values = Vec::new();
-        let mut strays = Vec::new();
-        let pairs = self.pairs();
-        for ((key, value), field) in pairs.iter().zip(self.fields(pairs, fields)) {
-            names.extend(field);
-            match field {
-                Some(_) => values.push(self.here.value(key, value)),
-                None => strays.push(key.span),
-            }
+        if let Some(properties) = self.outer {
+            return visitor.visit_map(self.struct_entries(fields, properties));
         }
-        if matches!(self.here.node.kind, Kind::Map(_)) || self.here.node.is_blank() {
-            let ours = self.repairs.iter().filter(|(node, _)| Rc::ptr_eq(node, &self.here.node));
-            names.extend(ours.filter_map(|(_, key)| *key));
-        } else {
-            names.extend(fields);
-        }
-        values.resize_with(names.len(), || self.here.holding(Kind::Broken));
-        let entries = self.entries(names.into_iter().map(Key::Field).zip(values).collect());
+        let (properties, strays) = self.properties(&group::keys(fields, self.groups));
+        let entries = self.struct_entries(fields, &properties);
         visitor.visit_map(entries).map_err(|error| match (&error.at, strays.as_slice()) {
             (None, [only]) => Error { stray: Some(*only), ..error },
             _ => error,
@@ -318,7 +348,7 @@ impl<'de> de::Deserializer<'de> for De<'_> {
         {
             let variant = self.variant(&self.here.key(key), variants);
             let variant = variant.ok_or_else(|| de::Error::custom(REPORTED))?;
-            let entry = self.entries(vec![(Key::Field(variant), self.here.value(key, value))]);
+            let entry = self.entries(vec![Pair::Field((variant, self.here.value(key, value)))]);
             return visitor.visit_enum(MapAccessDeserializer::new(entry));
         }
         let stand_in = || self.guess(variants.first().copied().unwrap_or_default());
@@ -363,14 +393,14 @@ impl<'de> de::SeqAccess<'de> for Items<'_> {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, Error> {
-        let De { here, repairs } = self.list;
-        self.rest.next().map(|item| feed(here.item(item), repairs, seed)).transpose()
+        let De { here, repairs, .. } = self.list;
+        self.rest.next().map(|item| feed(here.item(item), repairs, &[], seed)).transpose()
     }
 }
 
 struct Entries<'a> {
-    rest: std::vec::IntoIter<(Key, Here)>,
-    value: Option<Here>,
+    rest: std::vec::IntoIter<Pair<'a>>,
+    current: Option<Pair<'a>>,
     repairs: &'a [Repair],
 }
 
@@ -381,16 +411,23 @@ impl<'de> de::MapAccess<'de> for Entries<'_> {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, Error> {
-        let Some((key, value)) = self.rest.next() else { return Ok(None) };
-        self.value = Some(value);
-        match key {
-            Key::Field(name) => seed.deserialize(name.into_deserializer()).map(Some),
-            Key::Written(key) => feed(key, self.repairs, seed).map(Some),
+        self.current = self.rest.next();
+        match &self.current {
+            None => Ok(None),
+            Some(Pair::Field((name, _)) | Pair::Group(name, _)) => {
+                seed.deserialize(name.into_deserializer()).map(Some)
+            }
+            Some(Pair::Written(key, _)) => feed(key.clone(), self.repairs, &[], seed).map(Some),
         }
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
-        let value = self.value.take().ok_or_else(|| de::Error::custom("a value without a key"))?;
-        feed(value, self.repairs, seed)
+        match self.current.take() {
+            None => Err(de::Error::custom("a value without a key")),
+            Some(Pair::Field((_, value)) | Pair::Written(_, value)) => {
+                feed(value, self.repairs, &[], seed)
+            }
+            Some(Pair::Group(_, group)) => seed.deserialize(group),
+        }
     }
 }

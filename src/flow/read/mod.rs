@@ -6,6 +6,7 @@
 //! No stand-in ever runs: each comes with a finding that keeps the flow from the engine.
 
 mod de;
+mod group;
 mod scalar;
 
 use std::cell::{Cell, OnceCell, RefCell};
@@ -18,6 +19,7 @@ use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use serde::de::{Deserialize, DeserializeOwned, Deserializer, Visitor};
 
+pub use self::group::Group;
 pub(crate) use self::scalar::Text;
 use super::parameters::Parameter;
 use super::services::Services;
