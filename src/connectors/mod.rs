@@ -3,6 +3,8 @@
 pub(crate) mod command;
 mod common;
 pub(crate) mod database;
+#[cfg(test)]
+mod durability;
 pub(crate) mod files;
 pub(crate) mod http;
 pub(crate) mod kafka;

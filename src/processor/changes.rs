@@ -177,6 +177,15 @@ impl Changes {
         note(&mut self.notes, what, id);
     }
 
+    /// As [`Self::note`], with no copy of a source that the last FlowFile had too.
+    #[inline]
+    pub fn note_received(&mut self, source: &str, id: FlowFileId) {
+        match self.notes.last_mut() {
+            Some((Note::Received(known), ids)) if known == source => ids.push(id),
+            _ => self.note(&Note::Received(source.into()), id),
+        }
+    }
+
     pub fn expire(&mut self, flowfile: &FlowFile) {
         self.tally.expired += 1;
         self.note(&Note::Expired, flowfile.id);

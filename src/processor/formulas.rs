@@ -6,6 +6,7 @@
 
 use std::io::{self, BufRead};
 
+use super::wiring::Wiring;
 use super::{Gives, Relationship, Result, Spec};
 use crate::model::{Content, ContentType, FlowFile};
 pub(crate) use crate::record::Guard;
@@ -70,18 +71,29 @@ impl Spec {
     /// The delimiter of `input`, if the processor must get it with its guard taken off.
     #[inline]
     pub(crate) fn guarded_by(&self, input: &FlowFile) -> Option<u8> {
-        let delimiter = input.attributes.get(MARK)?.bytes().next();
-        delimiter.filter(|_| self.is_filter || self.reads_values())
+        if !self.is_filter && !self.reads_values() {
+            return None;
+        }
+        input.attributes.get(MARK)?.bytes().next()
     }
 }
 
-/// `content` without its guard, unless no cell has one.
-pub(super) fn take_off(
-    store: &Store,
-    content: &Content,
-    delimiter: u8,
-    written: &mut Written,
-) -> Result<Option<Content>> {
+/// A FlowFile with its guard taken off, and the content that was written for it.
+pub(super) type Unguarded = (FlowFile, Written);
+
+/// `input` without its guard, if it has one and the processor reads its values.
+#[inline]
+pub(super) fn unguarded(wiring: &Wiring, input: &FlowFile) -> Result<Option<Unguarded>> {
+    match wiring.spec.guarded_by(input) {
+        Some(delimiter) => take_off(&wiring.common.store, input, delimiter),
+        None => Ok(None),
+    }
+}
+
+/// Returns `None` if no cell has a guard.
+#[cold]
+fn take_off(store: &Store, input: &FlowFile, delimiter: u8) -> Result<Option<Unguarded>> {
+    let content = &input.content;
     let text = || Reguarded::off(Box::new(store.reader().stream(content.clone())), delimiter);
     let mut trial = text();
     while !trial.has_changed {
@@ -90,7 +102,9 @@ pub(super) fn take_off(
             length => trial.consume(length),
         }
     }
-    keep(text(), store, written).map(Some)
+    let mut written = Written::default();
+    let content = keep(text(), store, &mut written)?;
+    Ok(Some((FlowFile { content, ..input.clone() }, written)))
 }
 
 /// Guards an `output` that was made of an `input` with its guard taken off, unless it is CSV no more.

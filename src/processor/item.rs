@@ -1,4 +1,4 @@
-//! One FlowFile in the hands of a [`Transform`](super::Transform).
+//! One FlowFile that a [`Transform`](super::Transform) or a [`Remote`](super::Remote) works on.
 
 use std::any::Any;
 use std::ops::{Deref, DerefMut};
@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::changes::{self, Changes, Origin};
-use super::formulas::{self, Formulas};
+use super::formulas::{self, Formulas, Unguarded};
 use super::wiring::Wiring;
-use super::{Error, Gives, Result, Route, conform};
+use super::{Error, Gives, Result, Route, Storage, conform};
 use crate::expr::Context;
 use crate::model::{Attributes, Content, FlowFile};
 use crate::record::Writer;
@@ -20,15 +20,15 @@ const MAX_READ_BYTES: u64 = 64 << 20;
 /// A FlowFile that is being worked on. It dereferences to the FlowFile that will be sent on; if the
 /// work fails, all of it is undone and the input goes to `failure` as it came in.
 pub struct Item<'a> {
-    wiring: &'a Wiring,
+    wiring: &'a Arc<Wiring>,
     now: i64,
     reader: ContentReader<'a>,
     input: &'a FlowFile,
     /// The same, or the FlowFile that `input` is with its guard against formulas taken off.
     queued: &'a FlowFile,
     index: u32,
-    /// Whether the processor has fetched content from outside.
-    has_fetched: bool,
+    /// Where the FlowFile was sent to, or where its content was fetched from.
+    exchange: Option<Note>,
     /// A copy of the input, once something is to change in it.
     changed: Option<FlowFile>,
     /// What has been emitted and written for this input.
@@ -69,8 +69,8 @@ impl<'a> Item<'a> {
         Context::new(self.input, self.now, self.wiring.mode)
     }
 
-    /// The same with the clock at the FlowFile's making, so that every attempt gets the same result.
-    pub(crate) fn steady_context(&self) -> Context<'a> {
+    /// The same with the clock at the FlowFile's creation, so that every attempt gets the same result.
+    pub fn steady_context(&self) -> Context<'a> {
         Context::new(self.input, self.input.entry_date, self.wiring.mode)
     }
 
@@ -99,6 +99,11 @@ impl<'a> Item<'a> {
             return Err(Error::BadData(format!("{reason}; split it first")));
         }
         Ok(self.reader.read(content)?)
+    }
+
+    /// The content that came in, whatever its size. The caller has a limit of its own.
+    pub(crate) fn read_unlimited(&mut self) -> Result<Bytes> {
+        Ok(self.reader.read(&self.input.content)?)
     }
 
     /// Hands the content that came in to `take`, a block at a time.
@@ -137,9 +142,14 @@ impl<'a> Item<'a> {
         changes::blame(self, wiring, reason);
     }
 
-    /// Records where the FlowFile was delivered to.
-    pub(crate) fn sent_to(&mut self, destination: String) {
-        self.step.note(&Note::Sent(destination), self.input.id);
+    /// Records for lineage where the FlowFile was delivered to. `destination` must hold no secret.
+    pub fn sent_to(&mut self, destination: String) {
+        self.exchange = Some(Note::Sent(destination));
+    }
+
+    /// Whether a transient error would now use up the FlowFile's `retry.attempts`.
+    pub fn is_last_attempt(&self) -> bool {
+        self.wiring.attempts.is_last(self.queued)
     }
 
     /// Fails if the FlowFile, as it now is, would be refused on `route`.
@@ -147,10 +157,9 @@ impl<'a> Item<'a> {
         self.step.check(self, route)
     }
 
-    /// Records where the content came from, such as a path or a URL.
-    pub(crate) fn fetched(&mut self, source: String) {
-        self.has_fetched = true;
-        self.step.note(&Note::Received(source), self.input.id);
+    /// Records for lineage where the content came from, such as a path or a URL.
+    pub fn fetched(&mut self, source: String) {
+        self.exchange = Some(Note::Received(source));
     }
 
     /// Whether the engine has ended, so that nothing will come of this work.
@@ -227,6 +236,11 @@ impl<'a> Item<'a> {
         self.wiring.outlets[route.0].queues.is_empty()
     }
 
+    /// Access to content that can move to another thread.
+    pub fn storage(&self) -> &'a Storage {
+        &self.wiring.common.storage
+    }
+
     /// The store, for a decoder that must own what it reads from.
     pub(crate) fn shared_store(&self) -> Arc<Store> {
         self.wiring.common.store.clone()
@@ -236,37 +250,16 @@ impl<'a> Item<'a> {
     fn emit_as(&mut self, mut flowfile: FlowFile, route: Route, event: Event) -> Result<()> {
         self.step.check(&flowfile, route)?;
         conform::assert_declared(self.wiring, Some(self.input), &flowfile, route);
-        if !std::ptr::eq(self.input, self.queued) {
+        if self.is_unguarded() {
             self.guard_again(&mut flowfile, route)?;
         }
         self.step.send(flowfile, route, Origin(Some(self.index), event));
         self.step.spill_if_large()
     }
 
-    /// Runs `work` on the input with its guard against formulas taken off.
-    #[cold]
-    fn unguarded(
-        &mut self,
-        delimiter: u8,
-        work: impl FnOnce(&mut Item) -> Result<Route>,
-    ) -> Result<Route> {
-        let store = self.store();
-        let written = &mut self.step.written;
-        let Some(content) = formulas::take_off(store, &self.input.content, delimiter, written)?
-        else {
-            return work(self);
-        };
-        let plain = FlowFile { content, ..self.input.clone() };
-        let wiring = self.step.wiring.clone();
-        let mut item =
-            Item { queued: self.input, index: self.index, ..Item::new(&wiring, self.now, &plain) };
-        std::mem::swap(&mut item.step, &mut self.step);
-        let route = work(&mut item)?;
-        let mut output = FlowFile::clone(&item);
-        item.guard_again(&mut output, route)?;
-        self.step = item.step;
-        self.changed = Some(output);
-        Ok(route)
+    #[inline]
+    fn is_unguarded(&self) -> bool {
+        !std::ptr::eq(self.input, self.queued)
     }
 
     /// Guards an `output` that has the text of the input.
@@ -288,56 +281,103 @@ impl<'a> Item<'a> {
         &self.wiring.common.store
     }
 
-    /// One item serves a whole batch, so that neighbours share the block that was last read.
-    pub(super) fn new(wiring: &'a Arc<Wiring>, now: i64, first: &'a FlowFile) -> Self {
-        let reader = wiring.common.store.reader();
-        let step = Changes::new(wiring);
+    /// `index` is the number of `input` in its transaction.
+    pub(super) fn new(wiring: &'a Arc<Wiring>, now: i64, input: &'a FlowFile, index: u32) -> Self {
         Self {
             wiring,
             now,
-            reader,
-            input: first,
-            queued: first,
-            index: 0,
-            has_fetched: false,
+            reader: wiring.common.store.reader(),
+            input,
+            queued: input,
+            index,
+            exchange: None,
             changed: None,
-            step,
+            step: Changes::new(wiring),
             scratch: None,
         }
     }
 
-    /// Runs `work` on `input`. Either all that it did is added to `changes`, or nothing.
+    /// Shows the processor `plain`, if there is one, in the place of the queued FlowFile.
+    pub(super) fn with_input(mut self, plain: &'a mut Option<Unguarded>) -> Self {
+        if let Some((input, written)) = plain {
+            self.step.written.absorb(written);
+            self.input = input;
+        }
+        self
+    }
+
+    pub(super) fn index(&self) -> u32 {
+        self.index
+    }
+
+    /// Neighbours in a queue often share a block of content, which the reader keeps.
+    pub(super) fn swap_readers(&mut self, other: &mut Self) {
+        std::mem::swap(&mut self.reader, &mut other.reader);
+    }
+
+    /// Runs `work` on `input`. Either all that it did is added to `changes`, or nothing. One item
+    /// serves a whole batch in this way.
     #[inline]
     pub(super) fn run(
         &mut self,
         input: &'a FlowFile,
         index: u32,
         changes: &mut Changes,
-        work: impl FnOnce(&mut Item) -> Result<Route>,
+        work: impl Fn(&mut Item) -> Result<Route>,
     ) -> Result<()> {
+        if let mut plain @ Some(_) = formulas::unguarded(self.wiring, input)? {
+            let mut item = Item::new(self.wiring, self.now, input, index).with_input(&mut plain);
+            return item.attempt(changes, work);
+        }
         self.queued = input;
-        self.has_fetched = false;
         self.input = input;
         self.index = index;
-        self.changed = None;
-        let route = self.wiring.common.crashes.run(input, || {
-            let route = match self.wiring.spec.guarded_by(input) {
-                Some(delimiter) => self.unguarded(delimiter, work)?,
-                None => work(self)?,
-            };
-            self.step.check(self, route)?;
-            conform::assert_declared(self.wiring, Some(input), self, route);
-            Ok(route)
-        });
-        let route = route.inspect_err(|_| self.step = Changes::new(&changes.wiring))?;
-        changes.append_step(&mut self.step)?;
-        if self.has_fetched && !matches!(self.wiring.spec.relationships[route.0].gives, Gives::Same)
-        {
+        self.attempt(changes, work).inspect_err(|_| {
+            self.step = Changes::new(self.wiring);
+            self.changed = None;
+            self.exchange = None;
+        })
+    }
+
+    #[inline(always)]
+    fn attempt(
+        &mut self,
+        changes: &mut Changes,
+        work: impl Fn(&mut Item) -> Result<Route>,
+    ) -> Result<()> {
+        let crashes = &self.wiring.common.crashes;
+        let route = crashes.run(self.queued, || work(self).and_then(|it| self.complete(it)))?;
+        self.send(route, changes)
+    }
+
+    /// Makes the FlowFile ready to leave by `route`, or fails if it may not.
+    #[inline]
+    pub(super) fn complete(&mut self, route: Route) -> Result<Route> {
+        let is_fetched = matches!(self.exchange, Some(Note::Received(_)))
+            && !matches!(self.wiring.spec.relationships[route.0].gives, Gives::Same);
+        if self.is_unguarded() && !is_fetched {
+            let mut output = FlowFile::clone(self);
+            self.guard_again(&mut output, route)?;
+            self.changed = Some(output);
+        }
+        self.step.check(self, route)?;
+        conform::assert_declared(self.wiring, Some(self.queued), self, route);
+        if is_fetched {
             Formulas::Replaced.mark(self);
         }
+        Ok(route)
+    }
+
+    /// Adds the [completed](Self::complete) FlowFile, and all that was emitted for it, to `changes`.
+    #[inline]
+    pub(super) fn send(&mut self, route: Route, changes: &mut Changes) -> Result<()> {
+        changes.append_step(&mut self.step)?;
+        if let Some(note) = self.exchange.take() {
+            changes.note(&note, self.input.id);
+        }
         match self.changed.take() {
-            Some(flowfile) => changes.send(flowfile, route, Origin::input(index)),
-            None => changes.pass_on(input, route, Some(index)),
+            Some(flowfile) => changes.send(flowfile, route, Origin::input(self.index)),
+            None => changes.pass_on(self.queued, route, Some(self.index)),
         }
         Ok(())
     }

@@ -1,12 +1,12 @@
 //! What a processor is: a typed [`Config`] that declares a [`Spec`] and builds a [`Processor`],
 //! found by name in a [`Registry`].
 //!
-//! Most processors are a [`Transform`], a function from one FlowFile to a relationship. A source
+//! Three traits cover the processors that take FlowFiles. A [`Transform`] has no effect outside the
+//! engine. A [`Remote`] calls out at least once, and a [`Sink`] delivers exactly once. A source
 //! implements [`Processor`], and fills a [`Session`].
 
 pub(crate) mod attempts;
 pub(crate) mod broker;
-pub(crate) mod call;
 pub(crate) mod changes;
 mod claims;
 mod config;
@@ -19,10 +19,10 @@ pub(crate) mod formulas;
 pub(crate) mod fragments;
 mod item;
 pub(crate) mod json;
-pub(crate) mod publish;
 pub(crate) mod records;
 pub(crate) mod refused;
 mod registry;
+mod remote;
 mod requirement;
 mod runtime;
 mod service;
@@ -31,6 +31,7 @@ pub(crate) mod sink;
 mod spec;
 mod staging;
 pub(crate) mod state;
+mod storage;
 pub(crate) mod text;
 mod transform;
 pub(crate) mod wiring;
@@ -44,11 +45,15 @@ pub use item::Item;
 pub(crate) use registry::ProcessorType;
 pub use registry::Registry;
 pub(crate) use registry::ServiceType;
+pub(crate) use remote::RemoteAdapter;
+pub use remote::{Batch, BatchSize, Remote};
 pub(crate) use requirement::Requirement;
 pub(crate) use runtime::Change;
 pub use runtime::{Next, Opening, Processor, Route, Setup};
 pub use service::{Service, ServiceConfig};
 pub use session::Session;
+pub use sink::{Delivery, Destination, Outcome, Planned, Sink};
 pub(crate) use spec::{Cutting, Role, Start, Unconnected};
 pub use spec::{Effect, Gives, Input, Relationship, Spec};
+pub use storage::{LooseContent, Storage};
 pub use transform::Transform;

@@ -24,6 +24,8 @@ pub(crate) struct ProcessorType {
     pub name: &'static str,
     /// See [`Config::EXAMPLE`].
     pub example: &'static str,
+    #[cfg(test)]
+    pub rust_name: &'static str,
     pub(crate) schema: fn(&mut SchemaGenerator) -> Schema,
     pub(crate) read: fn(&Here) -> Option<Arc<dyn AnyConfig>>,
 }
@@ -47,8 +49,14 @@ impl Registry {
     /// Adds a type, in place of any that has its name.
     pub fn with<C: Config>(mut self) -> Self {
         let read = |here: &Here| Some(Arc::new(here.read::<C>()?) as Arc<dyn AnyConfig>);
-        let entry =
-            ProcessorType { name: C::TYPE, example: C::EXAMPLE, schema: C::json_schema, read };
+        let entry = ProcessorType {
+            name: C::TYPE,
+            example: C::EXAMPLE,
+            #[cfg(test)]
+            rust_name: std::any::type_name::<C>(),
+            schema: C::json_schema,
+            read,
+        };
         self.types.insert(C::TYPE, entry);
         self
     }

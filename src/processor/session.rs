@@ -6,14 +6,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::task::Waker;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::changes::{Arrivals, Changes, Origin, Tally};
+use super::changes::{self, Arrivals, Changes, Origin, Tally};
 use super::wiring::{DEFAULT_SWAP_THRESHOLD, Wiring};
-use super::{Error, Result, Route, conform};
+use super::{Error, LooseContent, Result, Route, Storage, conform};
 use crate::expr::Context;
 use crate::model::{Content, FlowFile, Order};
-use crate::store::{self, ContentWriter, Event, Note, QueueRef, Store, Taken, Transaction};
+use crate::record::Writer;
+use crate::store::{self, ContentWriter, Event, QueueRef, Store, Taken, Transaction};
 
 /// The most FlowFiles in one transaction, unless the flow or the kind of processor says otherwise.
 const DEFAULT_BATCH: usize = 1000;
@@ -64,6 +65,21 @@ pub(crate) struct Committed {
 }
 
 impl<'s> Session<'s> {
+    /// The processor's name, as `FLOW/PROCESSOR`, for the log.
+    pub fn processor(&self) -> &'s str {
+        &self.wiring.actor
+    }
+
+    /// Access to content, which can move to another thread.
+    pub fn storage(&self) -> &'s Storage {
+        &self.wiring.common.storage
+    }
+
+    /// The processor's `concurrency` in the flow.
+    pub fn concurrency(&self) -> usize {
+        self.wiring.concurrency
+    }
+
     /// The transaction's clock, in milliseconds since 1970.
     pub fn now(&self) -> i64 {
         self.limits.now
@@ -73,6 +89,12 @@ impl<'s> Session<'s> {
     /// between the ticks of a schedule.
     pub fn room(&self) -> usize {
         self.room_for(DEFAULT_BATCH)
+    }
+
+    /// How many more FlowFiles this transaction should make at most.
+    #[inline]
+    pub fn room_left(&self) -> usize {
+        self.room().saturating_sub(self.changes.count as usize)
     }
 
     /// Whether it has made as much as it should.
@@ -113,7 +135,7 @@ impl<'s> Session<'s> {
     /// Fails if taking in `bytes` more would leave the store too little room to drain. A source
     /// asks this first.
     pub fn check_room(&self, bytes: u64) -> Result<()> {
-        Ok(self.store().check_room(bytes)?)
+        self.storage().check_room(bytes)
     }
 
     /// Stores `bytes` as content.
@@ -130,6 +152,22 @@ impl<'s> Session<'s> {
     /// The content that `writer` was given.
     pub fn finish(&mut self, writer: ContentWriter) -> Result<Content> {
         Ok(writer.finish(&mut self.changes.written)?)
+    }
+
+    /// Makes content that another thread has written a part of this transaction.
+    pub fn adopt(&mut self, LooseContent(content, mut written): LooseContent) -> Content {
+        self.changes.written.absorb(&mut written);
+        content
+    }
+
+    /// Fails if [`Self::send`] would make a dead letter of `flowfile`.
+    pub fn check(&self, flowfile: &FlowFile, route: Route) -> Result<()> {
+        self.changes.check(flowfile, route)
+    }
+
+    /// Sets `error.message` and `error.processor`, on a FlowFile that is to go to `invalid`.
+    pub fn blame(&self, flowfile: &mut FlowFile, reason: &str) {
+        changes::blame(flowfile, self.wiring, reason);
     }
 
     /// Sends on a FlowFile from [`Self::create`]. One that breaks `provides` becomes a dead letter.
@@ -151,8 +189,15 @@ impl<'s> Session<'s> {
     }
 
     /// Records where a new FlowFile came from, such as a path or a URL.
-    pub fn received(&mut self, flowfile: &FlowFile, source: String) {
-        self.changes.note(&Note::Received(source), flowfile.id);
+    #[inline]
+    pub fn received(&mut self, flowfile: &FlowFile, source: impl AsRef<str>) {
+        self.changes.note_received(source.as_ref(), flowfile.id);
+    }
+
+    /// Whether the processor is now the one writer of `thing`, such as a file's inode. If not, it
+    /// is woken when it is. A [`Sink`](super::Sink) keeps a claim until its intent is delivered.
+    pub fn claim(&self, thing: u64) -> bool {
+        self.wiring.common.claims.claim(thing, &self.wiring.actor, Some(self.waker()))
     }
 
     /// Reports trouble that stops no work, such as one file that cannot be read. It is logged, and
@@ -300,9 +345,46 @@ impl<'s> Session<'s> {
         held.filter_map(|queue| own(&queue.name)).collect()
     }
 
-    /// Whether the processor is now the one writer of `thing`. If not, it is woken when it is.
-    pub(crate) fn claim(&self, thing: u64) -> bool {
-        self.wiring.common.claims.claim(thing, &self.wiring.actor, Some(self.waker()))
+    /// Whether a connection has FlowFiles for the processor, and there is room for its output.
+    pub(crate) fn has_input(&self) -> bool {
+        self.limits.inlet.is_some()
+    }
+
+    /// How many FlowFiles fit before back pressure sets in, whatever the size of a batch.
+    pub(crate) fn room_downstream(&self) -> u64 {
+        if self.changes.bytes < self.limits.byte_room { self.limits.room } else { 0 }
+    }
+
+    /// Fails if a pause that a server has asked for would keep `--once` past its patience.
+    pub(crate) fn check_pause(&self, pause: Duration) -> Result<()> {
+        if self.is_once() && pause > self.wiring.common.patience {
+            return Err(Error::try_again("the server asks for a longer wait than `--once` allows"));
+        }
+        Ok(())
+    }
+
+    /// `writer`, as it is to write for `route`.
+    pub(crate) fn writer_for(&self, route: Route, writer: &Writer) -> Writer {
+        self.wiring.spec.relationships[route.0].writer(writer)
+    }
+
+    /// A value that is kept beside the processor's state. It follows a rename of the processor, but
+    /// is not among [`Self::state_entries`]. `key` starts with a name that no processor type has.
+    pub(crate) fn side_state(&self, key: &[u8]) -> Option<Vec<u8>> {
+        self.store().state(self.processor(), key)
+    }
+
+    /// Sets such a value at once, in a transaction of its own.
+    pub(crate) fn commit_side_state(&self, key: &[u8], value: Vec<u8>) -> Result<()> {
+        let state = vec![(key.to_vec(), Some(value))];
+        let actor = self.processor();
+        self.store().commit(Transaction {
+            actor,
+            time: self.now(),
+            state,
+            ..Default::default()
+        })?;
+        Ok(())
     }
 
     /// Lets go of the processor's claims once this has committed.

@@ -1,17 +1,19 @@
-//! The adapter for a processor whose work the outside world sees.
+//! The adapter for a processor that delivers each FlowFile exactly once.
 //!
 //! A batch takes two transactions. The first moves it to the sink's *outbox*, and stores an
 //! *intent*: all that is needed to tell later how far delivery got. Once that is durable the sink
-//! delivers, and the second lets the FlowFiles go. An intent that is found after a crash or a fault
+//! delivers, and the second lets the FlowFiles go. An intent that is found after a crash or an error
 //! is delivered again before anything else is planned.
 
 use std::panic::resume_unwind;
 use std::sync::Arc;
 
-use bincode::{Decode, Encode};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
+use super::attempts::Attempts;
 use super::changes::Origin;
-use super::state::{decode, encode};
+use super::state::{decode_serde, encode_serde};
 use super::{Error, Next, Processor, Result, Route, Session};
 use crate::model::{FlowFile, Order};
 use crate::store::{Note, QueueRef, Taken};
@@ -22,14 +24,23 @@ const DEFAULT_BATCH: usize = 10_000;
 pub(crate) const OUTBOX: &str = "outbox";
 const INTENT: &[u8] = b"intent";
 
-pub(crate) trait Sink: Send + Sized + 'static {
-    type Intent: Encode + Decode<()>;
-    /// What planning keeps at hand for one batch.
+/// A processor that delivers each FlowFile exactly once, through any number of crashes. It runs on a
+/// thread that may block.
+///
+/// It first plans a batch, and describes the plan in an *intent*. The engine makes the intent
+/// durable, and then has the sink deliver it, again and again until that has succeeded.
+pub trait Sink: Send + Sized + 'static {
+    /// All that [`Self::deliver`] needs in order to tell how far an earlier attempt got. It is stored
+    /// with bincode, by position and not by name, so a later version must keep its fields.
+    type Intent: Serialize + DeserializeOwned;
+    /// The plan for one batch, while FlowFiles are added to it.
     type Draft<'s>;
 
+    /// Starts a batch.
     fn draft<'s>(&self, session: &Session<'s>) -> Self::Draft<'s>;
 
-    /// Adds a FlowFile to the batch. It may leave no trace that the outside could take for delivery.
+    /// Adds a FlowFile to the batch. It must do nothing that the outside could take for delivery.
+    /// After an error, `draft` must not hold the FlowFile.
     fn plan<'s>(
         &self,
         draft: &mut Self::Draft<'s>,
@@ -37,13 +48,16 @@ pub(crate) trait Sink: Send + Sized + 'static {
         session: &Session<'s>,
     ) -> Result<Planned>;
 
-    /// Makes durable whatever the intent relies on.
+    /// Ends the batch, and makes durable whatever the intent relies on.
     fn seal(&self, draft: Self::Draft<'_>, session: &Session) -> Result<Self::Intent>;
 
-    /// What no other sink may touch while `intent` is open. See [`Claims`](super::claims::Claims).
-    fn claims(&self, intent: &Self::Intent) -> Vec<u64>;
+    /// What [`Self::plan`] has [claimed](Session::claim) for `intent`. It is claimed again at a start.
+    fn claims(&self, _intent: &Self::Intent) -> Vec<u64> {
+        Vec::new()
+    }
 
-    /// Acts on an intent, and says what became of each FlowFile. What it reports as sent is durable.
+    /// Delivers what earlier attempts have not, and returns an outcome for each FlowFile. What it
+    /// reports as sent must be durable. After an error, it is called again with the same intent.
     fn deliver(
         &self,
         intent: &Self::Intent,
@@ -51,31 +65,59 @@ pub(crate) trait Sink: Send + Sized + 'static {
         session: &Session,
     ) -> Result<Vec<Outcome>>;
 
+    /// This as a processor, for [`Config::build`](super::Config::build).
     fn into_processor(self) -> Box<dyn Processor> {
         Box::new(Adapter { sink: self, untried: false })
     }
 }
 
-pub(crate) enum Planned {
+/// What [`Sink::plan`] did with a FlowFile.
+pub enum Planned {
+    /// It is in the batch.
     Added,
-    /// It does not fit this batch. For the first of a batch, the sink has arranged to be woken.
+    /// The batch ends before it. If the batch is empty, the sink waits until it is
+    /// [woken](Session::waker).
     Later,
 }
 
-pub(crate) struct Delivery<'a> {
-    /// In the order in which they were planned.
+/// One attempt to deliver an intent.
+pub struct Delivery<'a> {
+    /// The batch, in the order in which it was planned.
     pub flowfiles: &'a [&'a FlowFile],
-    /// Whether it is certain that nothing of it has been tried.
+    /// Whether it is certain that this is the first attempt.
     pub untried: bool,
+    attempts: &'a Attempts,
 }
 
+impl Delivery<'_> {
+    /// Counts `error` against the `retry.attempts` of `flowfile`. Returns the reason for
+    /// [`Outcome::Failed`] if the FlowFile is bad data or has no attempt left, and else the error.
+    pub fn count_attempt(&self, error: Error, flowfile: &FlowFile) -> Result<String> {
+        self.attempts.verdict(error, flowfile)
+    }
+}
+
+/// What [`Sink::deliver`] did with a FlowFile.
 #[derive(Clone)]
-pub(crate) enum Outcome {
-    /// With a [`Note::Sent`].
-    Sent(Arc<Note>),
+#[non_exhaustive]
+pub enum Outcome {
+    /// It is durably at this destination, and goes to `success`.
+    Sent(Destination),
+    /// It was not delivered, and goes to `failure` with this reason.
     Failed(String),
-    /// The world has changed since the plan, and it was not delivered.
+    /// It was not delivered, since the plan no longer fits what is outside. It joins the next batch.
     PlanAgain,
+}
+
+/// What lineage shows as the place of a delivery. It is made from text that holds no secret, and is
+/// cheap to clone.
+#[derive(Clone)]
+pub struct Destination(Arc<Note>);
+
+impl From<String> for Destination {
+    fn from(place: String) -> Self {
+        Self(Arc::new(Note::Sent(place)))
+    }
 }
 
 struct Adapter<S> {
@@ -119,20 +161,20 @@ impl<S: Sink> Processor for Adapter<S> {
 impl<S: Sink> Adapter<S> {
     /// The open intent, and how many FlowFiles at the head of the outbox it is for.
     fn intent(session: &Session) -> Result<Option<(usize, S::Intent)>> {
-        session.state(INTENT).map(|bytes| decode(&bytes)).transpose()
+        session.state(INTENT).map(|bytes| decode_serde(&bytes)).transpose()
     }
 
     fn begin(&mut self, outbox: &QueueRef, session: &mut Session) -> Result<Next> {
         let room = session.room_for(DEFAULT_BATCH);
         // What an earlier intent left behind goes first.
-        let (leases, from) = match outbox.depth().count {
+        let (parts, from) = match outbox.depth().count {
             0 => match session.take(room)? {
                 Some((taken, from)) => (vec![taken], Some(from)),
                 None => (Vec::new(), None),
             },
             _ => (take_whole(outbox, session)?, None),
         };
-        let flowfiles = flowfiles(&leases);
+        let flowfiles = flowfiles(&parts);
         session.changes.expected = flowfiles.len().min(room);
         let mut draft = self.sink.draft(session);
         let mut used = 0;
@@ -149,8 +191,8 @@ impl<S: Sink> Adapter<S> {
                     Ok(Planned::Later) => break,
                     Err(error) => match session.wiring.attempts.verdict(error, flowfile) {
                         Ok(reason) => session.changes.fail(flowfile, Some(index), &reason),
-                        Err(fault @ Error::TryAgain(_)) => {
-                            session.end_with(fault, used)?;
+                        Err(error @ Error::TryAgain(_)) => {
+                            session.end_with(error, used)?;
                             break;
                         }
                         Err(error) => return Err(error),
@@ -166,16 +208,19 @@ impl<S: Sink> Adapter<S> {
             _ => Next::WhenDurable,
         };
         if planned > 0 {
-            session.set_state(INTENT, encode(&(planned, self.sink.seal(draft, session)?)))?;
+            let intent = self.sink.seal(draft, session)?;
+            session.set_state(INTENT, encode_serde(&(planned, intent))?)?;
             self.untried = true;
         } else {
             session.release_claims();
         }
         if from.is_some() {
-            leases.into_iter().for_each(|taken| session.consume_input(taken, used));
+            for taken in parts {
+                session.consume_input(taken, used);
+            }
         } else if used > 0 {
             put_back(outbox, flowfiles.iter().copied().zip(0..).skip(used), session);
-            consume_whole(leases, session);
+            consume_whole(parts, session);
         }
         Ok(next)
     }
@@ -189,15 +234,16 @@ impl<S: Sink> Adapter<S> {
     ) -> Result<Next> {
         let untried = std::mem::take(&mut self.untried);
         if !untried {
-            // This may be a new processor, whose forerunner did not see the intent become durable.
+            // This may be a new processor, and the one before it may not have seen the intent become durable.
             session.store().sync()?;
         }
-        let leases = take_whole(outbox, session)?;
-        let flowfiles = flowfiles(&leases);
+        let parts = take_whole(outbox, session)?;
+        let flowfiles = flowfiles(&parts);
         // Only salvage takes FlowFiles from under an intent, and then it says nothing of the rest.
         let outcomes = match flowfiles.get(..count) {
             Some(flowfiles) => {
-                self.sink.deliver(&intent, &Delivery { flowfiles, untried }, session)?
+                let delivery = Delivery { flowfiles, untried, attempts: &session.wiring.attempts };
+                self.sink.deliver(&intent, &delivery, session)?
             }
             None => Vec::new(),
         };
@@ -205,7 +251,7 @@ impl<S: Sink> Adapter<S> {
         let mut again = Vec::new();
         for (flowfile, index) in flowfiles.iter().copied().zip(0..) {
             match outcomes.next().unwrap_or(Outcome::PlanAgain) {
-                Outcome::Sent(note) => {
+                Outcome::Sent(Destination(note)) => {
                     session.changes.note(&note, flowfile.id);
                     session.changes.pass_on(flowfile, Route::SUCCESS, Some(index));
                 }
@@ -215,7 +261,7 @@ impl<S: Sink> Adapter<S> {
         }
         let next = if again.is_empty() { Next::Idle } else { Next::Now };
         put_back(outbox, again.into_iter(), session);
-        consume_whole(leases, session);
+        consume_whole(parts, session);
         session.remove_state(INTENT);
         session.release_claims();
         Ok(next)
@@ -243,15 +289,15 @@ pub(crate) fn at_once<P: Sync, R: Send>(
 
 /// An outbox holds one batch, so it fits in memory.
 fn take_whole<'s>(outbox: &QueueRef, session: &Session<'s>) -> Result<Vec<Taken<'s>>> {
-    let mut leases = Vec::new();
+    let mut parts = Vec::new();
     while outbox.waiting() > 0 {
-        leases.push(session.store().take(outbox, outbox.waiting() as usize)?);
+        parts.push(session.store().take(outbox, outbox.waiting() as usize)?);
     }
-    Ok(leases)
+    Ok(parts)
 }
 
-fn flowfiles<'a>(leases: &'a [Taken]) -> Vec<&'a FlowFile> {
-    leases.iter().flat_map(|taken| (0..taken.len()).map(|at| taken.get(at))).collect()
+fn flowfiles<'a>(parts: &'a [Taken]) -> Vec<&'a FlowFile> {
+    parts.iter().flat_map(|taken| (0..taken.len()).map(|at| taken.get(at))).collect()
 }
 
 fn put_back<'a>(
@@ -264,8 +310,8 @@ fn put_back<'a>(
     }
 }
 
-fn consume_whole<'s>(leases: Vec<Taken<'s>>, session: &mut Session<'s>) {
-    for taken in leases {
+fn consume_whole<'s>(parts: Vec<Taken<'s>>, session: &mut Session<'s>) {
+    for taken in parts {
         let all = taken.len();
         session.consume(taken, all);
     }

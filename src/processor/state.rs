@@ -16,6 +16,15 @@ pub(crate) fn decode<T: Decode<()>>(bytes: &[u8]) -> Result<T> {
     bincode::decode_from_slice(bytes, CODEC).map(|(value, _)| value).map_err(unreadable)
 }
 
+/// The same bytes as [`encode`] gives, for a type of an outside author, who has serde.
+pub(super) fn encode_serde(value: &impl serde::Serialize) -> Result<Vec<u8>> {
+    bincode::serde::encode_to_vec(value, CODEC).map_err(Error::bad_data)
+}
+
+pub(crate) fn decode_serde<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    bincode::serde::decode_from_slice(bytes, CODEC).map(|(value, _)| value).map_err(unreadable)
+}
+
 pub(crate) fn to_json(value: &impl serde::Serialize) -> Vec<u8> {
     serde_json::to_vec(value).expect("plain data is JSON")
 }

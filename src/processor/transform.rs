@@ -46,8 +46,8 @@ struct Chunk {
     /// Where in the batch it stopped, and where it was meant to.
     end: usize,
     planned_end: usize,
-    /// What the FlowFile at `end` met.
-    fault: Option<Error>,
+    /// The transient error that the FlowFile at `end` met.
+    error: Option<Error>,
 }
 
 impl<T: Transform + ?Sized> Processor for Adapter<T> {
@@ -69,7 +69,7 @@ impl<T: Transform + ?Sized> Processor for Adapter<T> {
             1 => (work(0), Vec::new()),
             _ => rayon::join(|| work(0), || (1..parts).into_par_iter().map(work).collect()),
         };
-        let Chunk { changes, end: mut used, mut planned_end, mut fault } = first?;
+        let Chunk { changes, end: mut used, mut planned_end, mut error } = first?;
         session.changes = changes;
         for chunk in later {
             if used < planned_end || session.changes.has_staged() {
@@ -79,10 +79,10 @@ impl<T: Transform + ?Sized> Processor for Adapter<T> {
             session.changes.append(&mut chunk.changes)?;
             used = chunk.end;
             planned_end = chunk.planned_end;
-            fault = chunk.fault;
+            error = chunk.error;
         }
-        if let Some(fault) = fault {
-            session.end_with(fault, used)?;
+        if let Some(error) = error {
+            session.end_with(error, used)?;
         }
         self.fitted = if used < count { used.max(1) } else { usize::MAX };
         session.consume_input(taken, used);
@@ -108,34 +108,28 @@ impl<T: Transform + ?Sized> Adapter<T> {
         from: &Arrivals,
         range: Range<usize>,
     ) -> Result<Chunk> {
-        let mut item = Item::new(wiring, limits.now, taken.get(range.start));
+        let mut item = Item::new(wiring, limits.now, taken.get(range.start), 0);
         let mut end = range.start;
-        let mut fault = None;
+        let mut error = None;
         while end < range.end && (end == range.start || !limits.is_filled_by(&changes)) {
             let input = taken.get(end);
             let index = end as u32;
             if changes.admit(from, input, index)
-                && let Err(error) =
+                && let Err(failure) =
                     item.run(input, index, &mut changes, |item| self.transform.apply(item))
             {
-                let is_transient = matches!(error, Error::TryAgain(_));
-                match wiring.attempts.verdict(error, input) {
+                match wiring.attempts.verdict(failure, input) {
                     Ok(reason) => changes.fail(input, Some(index), &reason),
                     Err(error @ Error::Store(_)) => return Err(error),
-                    Err(error) => {
-                        fault = Some(error);
+                    Err(transient) => {
+                        error = Some(transient);
                         break;
                     }
-                }
-                // The fault may have spoilt what the batch shares, such as a database's transaction.
-                if is_transient {
-                    end += 1;
-                    break;
                 }
             }
             end += 1;
         }
-        Ok(Chunk { changes, end, planned_end: range.end, fault })
+        Ok(Chunk { changes, end, planned_end: range.end, error })
     }
 }
 

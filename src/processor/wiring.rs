@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::attempts::Attempts;
 use super::claims::Claims;
 use super::crashes::CrashGuard;
-use super::{Requirement, Spec};
+use super::{Requirement, Spec, Storage};
 use crate::expr::Mode;
 use crate::model::{FlowFile, Order};
 use crate::store::{self, Note, QueueRef, Store};
@@ -22,6 +22,7 @@ pub(crate) const DEFAULT_SWAP_THRESHOLD: usize = 20_000;
 /// What all the processors of one engine share.
 pub(crate) struct Common {
     pub store: Arc<Store>,
+    pub storage: Storage,
     pub claims: Claims,
     pub crashes: CrashGuard,
     /// Whether the engine takes only the input that is there, and then ends.
@@ -94,7 +95,8 @@ pub(crate) struct Outlet {
 impl Common {
     pub fn new(store: Arc<Store>, clock: Clock, once: bool, patience: Duration) -> Self {
         let (claims, crashes, has_ended, queues) = Default::default();
-        Self { store, claims, crashes, once, patience, clock, has_ended, queues }
+        let storage = Storage(store.clone());
+        Self { store, storage, claims, crashes, once, patience, clock, has_ended, queues }
     }
 
     /// The queue called `name`. With other settings than before, it must not be in use.

@@ -11,7 +11,6 @@ use std::process::Command;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -21,8 +20,8 @@ use self::line::CommandLine;
 use crate::flow::words::quoted;
 use crate::flow::{Code, Diagnostic, Duration, FlowPath, Name, Secret, Size, Template};
 use crate::model::AttrType;
-use crate::processor::call::Call;
 use crate::processor::changes::MAX_ATTRIBUTE_BYTES;
+use crate::processor::{Batch, BatchSize, Remote};
 use crate::processor::{
     Config, Effect, Error, Gives, Item, Processor, Relationship, Result, Route, Setup, Spec,
 };
@@ -117,7 +116,7 @@ timeout: 30s
     }
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {
-        Runner(self).into_processor()
+        Runner { config: self, warden: None }.into_processor()
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {
@@ -156,27 +155,34 @@ impl ExecuteCommand {
     }
 }
 
-struct Runner(Arc<ExecuteCommand>);
-
-impl Call for Runner {
+struct Runner {
+    config: Arc<ExecuteCommand>,
     /// It is started with the first command.
-    type Client = Mutex<Option<Warden>>;
+    warden: Option<Warden>,
+}
 
+impl Remote for Runner {
     /// A crash repeats only the commands that were running.
-    const MOST_CALLS: usize = 1;
+    const BATCH: BatchSize = BatchSize::One;
 
-    fn open(&self) -> Result<Self::Client> {
-        self.0.command.locate()?;
-        match self.0.directory() {
-            folder if folder.is_dir() => Ok(Mutex::default()),
-            other => Err(Error::TryAgain(format!("there is no folder `{}`", other.display()))),
+    fn open(&mut self) -> Result<()> {
+        self.config.command.locate()?;
+        let folder = self.config.directory();
+        if !folder.is_dir() {
+            return Err(Error::TryAgain(format!("there is no folder `{}`", folder.display())));
         }
+        Ok(())
     }
 
-    fn call(&self, warden: &Self::Client, item: &mut Item, _: bool) -> Result<Route> {
-        let config = &*self.0;
-        let mut warden = warden.lock();
-        let warden = match &mut *warden {
+    fn call(&mut self, batch: &mut Batch) -> Result<()> {
+        batch.each(|item| self.execute(item))
+    }
+}
+
+impl Runner {
+    fn execute(&mut self, item: &mut Item) -> Result<Route> {
+        let config = &*self.config;
+        let warden = match &mut self.warden {
             Some(warden) => warden,
             none => none.insert(Warden::start()?),
         };

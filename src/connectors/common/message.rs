@@ -15,8 +15,7 @@ use crate::flow::read::Here;
 use crate::flow::words::quoted;
 use crate::flow::{Code, Diagnostic, Name, Size, Template};
 use crate::model::{AttrType, FlowFile};
-use crate::processor::publish::Batch;
-use crate::processor::{Effect, Error, Result};
+use crate::processor::{Batch, Effect, Error, Result, Route};
 
 /// The header by which a receiver can tell a repeat.
 const ID_HEADER: &str = "flowfile.uuid";
@@ -39,10 +38,11 @@ pub(crate) struct Denials {
 }
 
 impl Denials {
-    pub fn allow(&mut self, destination: &str) {
-        if self.allowed.as_deref() != Some(destination) {
-            destination.clone_into(self.allowed.get_or_insert_default());
-        }
+    /// Settles a FlowFile whose message the broker has confirmed.
+    pub fn confirm(&mut self, batch: &mut Batch, at: usize, destination: String) -> Result<()> {
+        destination.clone_into(self.allowed.get_or_insert_default());
+        batch.item(at).sent_to(destination);
+        batch.settle(at, Ok(Route::SUCCESS))
     }
 
     pub fn deny(&mut self, at: usize, destination: String, reason: String) {
@@ -55,7 +55,7 @@ impl Denials {
         let is_another_allowed = match &self.allowed {
             Some(allowed) => denied.iter().all(|(_, destination, _)| destination != allowed),
             // No later FlowFile will come to tell.
-            None => batch.session.is_once() && batch.len() == 1,
+            None => batch.is_once() && batch.len() == 1,
         };
         let is_theirs = topic.constant().is_none() && is_another_allowed;
         let kind = if is_theirs { Error::BadData } else { Error::Denied };

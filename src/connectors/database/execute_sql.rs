@@ -7,7 +7,6 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::batches::Work;
 use super::dialect::Dialect;
 use super::results;
 use super::service::{Database, Link};
@@ -18,7 +17,8 @@ use crate::flow::{Diagnostic, Name, Template};
 use crate::model::AttrType;
 use crate::processor::records::COUNT;
 use crate::processor::{
-    Config, Error, Item, Processor, Relationship, Result, Route, Service, Setup, Spec,
+    Batch, BatchSize, Config, Error, Item, Processor, Relationship, Remote, Result, Route, Service,
+    Setup, Spec,
 };
 use crate::record::{Kind, Value, Writer};
 
@@ -84,12 +84,21 @@ struct Runner {
     types: Vec<AttrType>,
 }
 
-impl Work for Runner {
-    fn link(&mut self) -> &mut Link {
-        &mut self.link
+impl Remote for Runner {
+    const BATCH: BatchSize = super::BATCH;
+
+    fn open(&mut self) -> Result<()> {
+        self.link.dialect().map(drop)
     }
 
-    fn apply(&mut self, item: &mut Item, _: bool) -> Result<Route> {
+    fn call(&mut self, batch: &mut Batch) -> Result<()> {
+        self.link.refresh();
+        batch.each(|item| self.execute(item).map_err(|error| self.link.fail(error)))
+    }
+}
+
+impl Runner {
+    fn execute(&mut self, item: &mut Item) -> Result<Route> {
         let start = Instant::now();
         let dialect = self.link.dialect()?;
         let values = self.values(item, dialect)?;
@@ -109,9 +118,7 @@ impl Work for Runner {
         item.sent_to(self.link.place());
         Ok(Route::SUCCESS)
     }
-}
 
-impl Runner {
     fn values(&self, item: &Item, dialect: Dialect) -> Result<Vec<Cell>> {
         let context = item.context();
         let bind = |((name, template), ty): ((&Name, &Template), &AttrType)| {

@@ -5,7 +5,6 @@
 //! - A value travels as its text, so no number or time passes through a narrower type on the way.
 //! - Each running processor has its own connection, which it makes in `run`.
 
-mod batches;
 mod connection;
 mod dialect;
 mod execute_sql;
@@ -23,7 +22,15 @@ mod table;
 mod url;
 mod values;
 
+use std::time::Duration;
+
 pub(crate) use execute_sql::ExecuteSql;
 pub(crate) use put_database_record::PutDatabaseRecord;
 pub(crate) use query_database_table::QueryDatabaseTable;
 pub(crate) use service::Database;
+
+use crate::processor::BatchSize;
+
+/// What the database has committed is done again if the engine dies before its own commit. So a
+/// batch is short, and the first after a start or an error is one FlowFile.
+const BATCH: BatchSize = BatchSize::Timed(Duration::from_millis(200));

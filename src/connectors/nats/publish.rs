@@ -17,8 +17,10 @@ use crate::expr::Context;
 use crate::flow::words::quoted;
 use crate::flow::{Code, Diagnostic, Name, Template};
 use crate::model::FlowFile;
-use crate::processor::publish::{Batch, Publisher};
-use crate::processor::{Config, Error, Processor, Relationship, Result, Service, Setup, Spec};
+use crate::processor::{
+    Batch, BatchSize, Config, Error, Item, Processor, Relationship, Remote, Result, Service, Setup,
+    Spec,
+};
 
 /// A server closes the connection of a client whose command is past 4 KiB.
 const MAX_SUBJECT_BYTES: usize = 2048;
@@ -87,15 +89,17 @@ struct Publishing {
     denials: Denials,
 }
 
-impl Publisher for Publishing {
-    fn publish(&mut self, batch: &mut Batch) -> Result<()> {
+impl Remote for Publishing {
+    const BATCH: BatchSize = BatchSize::UpTo(1000);
+
+    fn call(&mut self, batch: &mut Batch) -> Result<()> {
         let service = &self.config.service;
         let open = self.link.take();
         let open = open.filter(|link| link.check().is_ok());
         // The first may be the one that failed last time. Were others sent behind it on every try,
         // they would repeat once the stream had forgotten their ids.
         let first_flight = if open.is_some() { MOST_IN_FLIGHT } else { 1 };
-        let connect = || Link::connect(service.config(), service.name(), batch.session.waker());
+        let connect = || Link::connect(service.config(), service.name(), batch.waker());
         let link = open.map_or_else(|| connect().map(Link::outlasting_denials), Ok)?;
         let sent = self.send_all(&link, first_flight, batch);
         self.link = Some(link);
@@ -128,7 +132,7 @@ impl Publishing {
         let mut sent = Vec::new();
         let mut unanswered = Vec::new();
         for at in places {
-            match self.config.message(batch, at, link) {
+            match self.config.message(batch.item(at), link) {
                 Ok(message) => {
                     sent.push((at, message.subject.clone(), None));
                     messages.push(message);
@@ -156,8 +160,7 @@ impl Publishing {
     ) -> Result<()> {
         let destination = format!("{}/{subject}", link.address);
         let Err(refusal) = receipt else {
-            self.denials.allow(&destination);
-            return batch.settle(at, Ok(&destination));
+            return self.denials.confirm(batch, at, destination);
         };
         let why = format!("cannot publish to {}: {}", quoted(subject), refusal.description);
         if refusal.code == FORBIDDEN {
@@ -192,9 +195,9 @@ impl PublishNats {
         Ok((subject, headers))
     }
 
-    fn message(&self, batch: &mut Batch, at: usize, link: &Link) -> Result<Outgoing> {
-        let flowfile = batch.flowfile(at);
-        let (subject, headers) = self.envelope(flowfile, &batch.context(at))?;
+    fn message(&self, item: &mut Item, link: &Link) -> Result<Outgoing> {
+        let flowfile = item.input();
+        let (subject, headers) = self.envelope(flowfile, &item.context())?;
         let size = flowfile.content.len();
         let room = link.room_beside(&headers);
         if size > room as u64 || room == 0 {
@@ -203,7 +206,7 @@ impl PublishNats {
                 link.client.max_payload()
             )));
         }
-        Ok(Outgoing { subject, headers, payload: Bytes::copy_from_slice(&batch.read(at)?) })
+        Ok(Outgoing { subject, headers, payload: Bytes::copy_from_slice(&item.read_unlimited()?) })
     }
 }
 

@@ -13,8 +13,7 @@ use super::login::denied;
 use super::put_sftp::{IfTaken, PutSftp};
 use crate::connectors::files::access::for_another_group;
 use crate::connectors::files::confine::TEMPORARY;
-use crate::processor::publish::{Batch, Publisher};
-use crate::processor::{Error, Processor, Result, refused};
+use crate::processor::{Batch, BatchSize, Error, Item, Processor, Remote, Result, Route, refused};
 
 /// The status of a server that cannot sync.
 const UNSUPPORTED: ErrorCode = ErrorCode::SFTP(8);
@@ -30,10 +29,10 @@ impl Putter {
     }
 }
 
-impl Publisher for Putter {
-    const BATCH: usize = 100;
+impl Remote for Putter {
+    const BATCH: BatchSize = BatchSize::UpTo(100);
 
-    fn publish(&mut self, batch: &mut Batch) -> Result<()> {
+    fn call(&mut self, batch: &mut Batch) -> Result<()> {
         let config = &*self.config;
         // A refused account, or trouble with the fixed folder, is no fault of a FlowFile.
         let server = Connection::reuse(&mut self.connection, config.service.config());
@@ -48,21 +47,17 @@ impl Publisher for Putter {
             server.prepare_to_replace(config.service.config()).map_err(denied)?;
         }
         let mut folder = root.clone();
-        for at in 0..batch.len() {
-            let sent = config.target(&batch.context(at)).and_then(|path| {
-                let path = refused::path_beside(&path, batch.flowfile(at)).unwrap_or(path);
-                let upload = Upload { server, batch, at, path: &path, if_exists: config.if_exists };
-                let put = server.sort(upload.put(&mut folder))?;
-                let url = server.url(&path);
-                match put {
-                    Ok(true) => Ok(url),
-                    Ok(false) => Ok(format!("{url} (not written)")),
-                    Err(error) => Err(blame(&url, &error, path.parent() == Some(&root))),
-                }
-            });
-            batch.settle(at, sent.as_deref().map_err(Error::clone))?;
-        }
-        Ok(())
+        batch.each(|item| {
+            let path = config.target(&item.context())?;
+            let path = refused::path_beside(&path, item.input()).unwrap_or(path);
+            let upload = Upload { server, item, path: &path, if_exists: config.if_exists };
+            let url = server.url(&path);
+            let is_written = server
+                .sort(upload.put(&mut folder))?
+                .map_err(|error| blame(&url, &error, path.parent() == Some(&root)))?;
+            item.sent_to(if is_written { url } else { format!("{url} (not written)") });
+            Ok(Route::SUCCESS)
+        })
     }
 }
 
@@ -79,8 +74,7 @@ fn blame(url: &str, error: &io::Error, is_in_root: bool) -> Error {
 
 struct Upload<'a> {
     server: &'a Connection,
-    batch: &'a Batch<'a>,
-    at: usize,
+    item: &'a Item<'a>,
     path: &'a Path,
     if_exists: IfTaken,
 }
@@ -89,7 +83,7 @@ impl Upload<'_> {
     /// Says whether the file now has the content. `made` is a folder that is known to be there.
     fn put(&self, made: &mut PathBuf) -> io::Result<bool> {
         let Self { server, path, .. } = *self;
-        let flowfile = self.batch.flowfile(self.at);
+        let flowfile = self.item.input();
         if let Some(folder) = path.parent().filter(|folder| *folder != *made) {
             server.create_folders(folder)?;
             *made = folder.into();
@@ -128,7 +122,7 @@ impl Upload<'_> {
             self.server.open_mode(temporary, flags, first_mode, OpenType::File).map_err(named)?;
         old.into_iter().for_each(|old| copy_access(old, &mut file));
         let mut out = BufWriter::with_capacity(self.buffer_bytes(), &mut file);
-        let copied = io::copy(&mut self.batch.stream(self.at), &mut out).and_then(|_| out.flush());
+        let copied = io::copy(&mut self.item.stream(), &mut out).and_then(|_| out.flush());
         // Dropping it would try once more to write what a fault left in it.
         drop(out.into_parts());
         copied?;
@@ -176,7 +170,7 @@ impl Upload<'_> {
             Err(error) => return Err(error.into()),
         };
         let mut theirs = BufReader::with_capacity(self.buffer_bytes(), file);
-        let mut ours = self.batch.stream(self.at);
+        let mut ours = self.item.stream();
         loop {
             let a = ours.fill_buf()?;
             let b = theirs.fill_buf()?;
@@ -190,7 +184,7 @@ impl Upload<'_> {
     }
 
     fn buffer_bytes(&self) -> usize {
-        self.batch.flowfile(self.at).content().len().clamp(1, BUFFER_BYTES as u64) as usize
+        self.item.input().content().len().clamp(1, BUFFER_BYTES as u64) as usize
     }
 }
 

@@ -157,11 +157,11 @@ impl Processor for Listener {
     fn load(&mut self, session: &Session) -> Result<()> {
         let max_size = self.config.max_size.as_ref().map_or(DEFAULT_MAX_BYTES, |it| it.bytes());
         for (protocol, server) in &self.servers {
-            let actor = &session.wiring.actor;
+            let actor = session.processor();
             let name = protocol.name();
             server.inbox.wakes(session.waker().clone());
             server.set(Settings {
-                actor: actor.clone(),
+                actor: actor.into(),
                 max_bytes: max_size as usize,
                 max_connections: self.config.max_connections.get(),
                 tls: self.tls.clone(),
@@ -213,8 +213,7 @@ impl Listener {
                 session.send(flowfile, Route::SUCCESS);
             }
             Err(why) => {
-                flowfile.set("error.message", &format!("the message from {sender} {why}"));
-                flowfile.set("error.processor", &session.wiring.name);
+                session.blame(&mut flowfile, &format!("the message from {sender} {why}"));
                 session.send(flowfile, INVALID);
             }
         }

@@ -1,6 +1,9 @@
 //! The tutorial, and the pages on testing and extending, do what they show.
 
+mod connectors;
 mod count_words;
+mod put_journal;
+mod send_line;
 
 use std::path::Path;
 use std::process::Command;

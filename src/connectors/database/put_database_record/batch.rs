@@ -56,7 +56,7 @@ impl Plan<'_> {
 }
 
 #[derive(Default)]
-pub(super) struct Batch {
+pub(super) struct Rows {
     rows: Vec<Row>,
     cells: Vec<Cell>,
     /// The text of every record, should it turn out to be invalid.
@@ -83,7 +83,7 @@ struct Row {
 /// Rows that one statement can write: their columns, and their values.
 pub(super) type Group<'a> = (&'a [usize], Vec<&'a [Cell]>);
 
-impl Batch {
+impl Rows {
     /// Tells whether there is room for more.
     #[inline]
     pub fn add(&mut self, plan: &Plan, Entry { line, raw, record, .. }: Entry) -> bool {

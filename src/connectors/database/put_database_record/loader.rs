@@ -8,16 +8,15 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::batch::{Batch, Plan};
+use super::batch::{Plan, Rows};
 use super::update::update_or_write;
 use super::{INVALID, PutDatabaseRecord};
-use crate::connectors::database::batches::Work;
 use crate::connectors::database::connection::Fault;
 use crate::connectors::database::service::Link;
 use crate::connectors::database::table::{Mode, Table, TableName, Target};
 use crate::flow::words::listed;
 use crate::processor::records::{self, COUNT, Invalid};
-use crate::processor::{Error, Item, Result, Route};
+use crate::processor::{Batch, BatchSize, Error, Item, Remote, Result, Route};
 use crate::record::{Reader, in_order};
 
 pub(super) struct Loader {
@@ -39,12 +38,36 @@ enum Transaction {
     Lost(String),
 }
 
-impl Work for Loader {
-    fn link(&mut self) -> &mut Link {
-        &mut self.link
+impl Remote for Loader {
+    const BATCH: BatchSize = crate::connectors::database::BATCH;
+
+    fn open(&mut self) -> Result<()> {
+        self.link.dialect().map(drop)
     }
 
-    fn apply(&mut self, item: &mut Item, is_alone: bool) -> Result<Route> {
+    fn call(&mut self, batch: &mut Batch) -> Result<()> {
+        self.link.refresh();
+        let is_alone = batch.len() == 1;
+        let loaded = batch.each(|item| self.add(item, is_alone).map_err(|it| self.link.fail(it)));
+        // After an error of the store, the transaction may have rows of an unsettled FlowFile.
+        let committed = match &loaded {
+            Err(error @ Error::Store(_)) => Err(error.clone()),
+            _ => self.commit().map_err(|error| self.link.fail(Error::try_again(error))),
+        };
+        committed.inspect_err(|_| batch.roll_back())?;
+        loaded
+    }
+}
+
+impl Loader {
+    pub fn new(reader: Reader, config: Arc<PutDatabaseRecord>) -> Self {
+        let link = Link::new(&config.service, false);
+        let (tables, partial) = Default::default();
+        Self { config, reader, link, transaction: Transaction::None, tables, partial }
+    }
+
+    /// Adds the rows of one FlowFile to the transaction. `is_alone` tells that no other will follow.
+    fn add(&mut self, item: &mut Item, is_alone: bool) -> Result<Route> {
         let name = self.config.table_for(item)?;
         let written = match &self.transaction {
             Transaction::Lost(why) => return Err(Error::try_again(why)),
@@ -73,25 +96,17 @@ impl Work for Loader {
         self.transaction = Transaction::Open(written + 1);
         if is_alone {
             // If a deferred constraint refuses the commit, that is this FlowFile's failure.
-            self.finish().inspect_err(|_| self.link.close())?;
+            self.commit().inspect_err(|_| self.link.close())?;
         }
         Ok(Route::SUCCESS)
     }
 
-    fn finish(&mut self) -> Result<()> {
+    fn commit(&mut self) -> Result<()> {
         match std::mem::replace(&mut self.transaction, Transaction::None) {
             Transaction::None => Ok(()),
             Transaction::Open(_) => Ok(self.link.connection()?.script("COMMIT")?),
             Transaction::Lost(why) => Err(Error::TryAgain(why)),
         }
-    }
-}
-
-impl Loader {
-    pub fn new(reader: Reader, config: Arc<PutDatabaseRecord>) -> Self {
-        let link = Link::new(&config.service, false);
-        let (tables, partial) = Default::default();
-        Self { config, reader, link, transaction: Transaction::None, tables, partial }
     }
 
     /// A missing right to a table that the FlowFile named must not hold up those for other tables.
@@ -117,10 +132,10 @@ impl Loader {
         }
         let mut invalid = Invalid::new(item.writer());
         let mut count = 0;
-        let add = |batch: &mut Batch, entry: crate::record::Entry| Ok(batch.add(&plan, entry));
+        let add = |batch: &mut Rows, entry: crate::record::Entry| Ok(batch.add(&plan, entry));
         in_order(
             source,
-            |_| Batch::default(),
+            |_| Rows::default(),
             add,
             |mut batch| {
                 let allowed = config.max_invalid.map_or(u64::MAX, |most| most - invalid.count);
@@ -153,7 +168,7 @@ impl Loader {
     ///
     /// A bad row is found by halving. The next is looked for about as far on as this one was from the
     /// last, so that a batch of nothing but bad rows takes one attempt for each.
-    fn write(&mut self, plan: &Plan, batch: &mut Batch, allowed: u64) -> Result<usize> {
+    fn write(&mut self, plan: &Plan, batch: &mut Rows, allowed: u64) -> Result<usize> {
         let mut at = 0;
         let mut size = batch.len();
         let mut written = 0;
@@ -188,7 +203,7 @@ impl Loader {
     fn attempt_update(
         &mut self,
         plan: &Plan,
-        batch: &Batch,
+        batch: &Rows,
         row: usize,
         why: String,
     ) -> Result<(), Fault> {
@@ -202,7 +217,7 @@ impl Loader {
     }
 
     /// Writes all of the rows, or none.
-    fn attempt(&mut self, plan: &Plan, batch: &Batch, rows: Range<usize>) -> Result<(), Fault> {
+    fn attempt(&mut self, plan: &Plan, batch: &Rows, rows: Range<usize>) -> Result<(), Fault> {
         self.link.defer("SAVEPOINT attempt");
         let connection = self.link.connection()?;
         let mode = self.config.mode;

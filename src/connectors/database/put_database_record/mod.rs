@@ -10,11 +10,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::loader::Loader;
-use super::batches::Work;
 use super::service::Database;
 use super::table::{Mode, TableName};
 use crate::flow::{Code, Diagnostic, Template};
 use crate::model::AttrType;
+use crate::processor::Remote;
 use crate::processor::records::{self, COUNT, Invalid};
 use crate::processor::{
     Config, Error, Item, Processor, Relationship, Result, Route, Service, Setup, Spec, Transform,

@@ -85,7 +85,7 @@ impl Ordering {
 }
 
 fn unusable(why: &str, session: &Session) -> Error {
-    let actor = &session.wiring.actor;
+    let actor = session.processor();
     Error::BadData(format!(
         "its saved cursor {why}; `flowfile state reset {actor}` starts over, \
          and `flowfile state set` gives it another"

@@ -275,7 +275,7 @@ fn start_of(all: &[Range], at: usize) -> &Position {
 fn stored(key: &[u8], session: &Session) -> Result<Vec<u8>> {
     session.state(key).ok_or_else(|| {
         let key = String::from_utf8_lossy(key);
-        let actor = &session.wiring.actor;
+        let actor = session.processor();
         Error::BadData(format!(
             "its state lacks `{key}`; `flowfile state reset {actor}` starts over"
         ))

@@ -159,7 +159,7 @@ impl Memory {
         let now = view.select.find(then, view.connection)?;
         let comparison = then.compare(&now);
         if comparison.is_refilled(place.storage != view.place.storage) {
-            let actor = &session.wiring.actor;
+            let actor = session.processor();
             let table = &view.select.ordering.table;
             tracing::info!(
                 "{actor}: other rows have taken the keys of `{table}`, so it is read anew"

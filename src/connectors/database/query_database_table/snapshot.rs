@@ -100,7 +100,7 @@ impl Snapshot<'_> {
     ) -> Result<()> {
         let config = self.config;
         let select = self.view.select;
-        let writer = session.wiring.spec.relationships[0].writer(&config.writer);
+        let writer = session.writer_for(Route::SUCCESS, &config.writer);
         let mut out = session.writer();
         let mut count = 0;
         select.rows(stretch, limit, self.view.connection, &mut |columns, fetch| {
@@ -124,7 +124,7 @@ impl Snapshot<'_> {
             session.check_room(flowfile.content().len())?;
             flowfile.set(TABLE, &config.table);
             [ROWS, COUNT].iter().for_each(|name| flowfile.set(name, &count.to_string()));
-            session.received(&flowfile, self.source.clone());
+            session.received(&flowfile, &self.source);
             session.send(flowfile, Route::SUCCESS);
             self.has_sent = true;
         }

@@ -6,21 +6,20 @@
 
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use bincode::{Decode, Encode};
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 
-use super::target::{blame, folder_of, from_bytes, passing, to_bytes};
+use super::target::{blame, folder_of, from_bytes, to_bytes, transient};
 use super::{BUFFER_BYTES, MOST_BYTES, MOST_FILES, PutFile};
 use crate::model::FlowFile;
+use crate::processor::Storage;
 use crate::processor::sink::{Delivery, Outcome, Planned, at_once};
-use crate::processor::wiring::Wiring;
 use crate::processor::{Result, Session};
 use crate::store::disk::{Handle, Mode, SyncPoint};
-use crate::store::{self, ContentReader, Note, Store};
+use crate::store::{self, ContentReader};
 
-#[derive(Encode, Decode)]
+#[derive(Serialize, Deserialize)]
 pub(super) struct Intent {
     terminator: Vec<u8>,
     files: Vec<Target>,
@@ -28,7 +27,7 @@ pub(super) struct Intent {
     runs: Vec<(usize, usize)>,
 }
 
-#[derive(Encode, Decode)]
+#[derive(Serialize, Deserialize)]
 struct Target {
     path: Vec<u8>,
     inode: u64,
@@ -44,11 +43,11 @@ pub(super) struct Draft<'s> {
 }
 
 impl<'s> Draft<'s> {
-    pub fn new(config: &PutFile, store: &'s Store) -> Self {
+    pub fn new(config: &PutFile, storage: &'s Storage) -> Self {
         let (files, runs, numbers) = Default::default();
         let intent = Intent { terminator: config.terminator().into(), files, runs };
         Self {
-            reader: store.reader(),
+            reader: storage.reader(),
             intent,
             numbers,
             has_one_target: config.has_one_target(),
@@ -87,18 +86,18 @@ impl<'s> Draft<'s> {
         config: &PutFile,
         session: &Session,
     ) -> Result<Option<usize>> {
-        let store = session.store();
+        let storage = session.storage();
         let files = &mut self.intent.files;
         if self.numbers.contains_key(&path) || files.len() >= MOST_FILES {
             return Ok(self.numbers.get(&path).copied());
         }
-        let volume = store.volume();
-        let blamed = |error| blame(error, store);
+        let volume = storage.volume();
+        let blamed = |error| blame(error, storage);
         let is_new = !matches!(volume.stat(&path), Ok(Some(found)) if found.len > 0);
         if is_new {
             // A crash must not take back what the name was made from.
-            store.sync()?;
-            config.create_folder(folder_of(&path), store)?;
+            storage.sync()?;
+            config.create_folder(folder_of(&path), storage)?;
         }
         let file = volume.open(&path, Mode::Append).map_err(blamed)?;
         let inode = file.stat().map_err(blamed)?.inode;
@@ -129,14 +128,16 @@ impl Intent {
         numbers.enumerate().for_each(|(at, file)| places[file].push(at));
         let mut outcomes = vec![Outcome::PlanAgain; delivery.flowfiles.len()];
         let files = Vec::from_iter(self.files.iter().zip(places));
-        let wiring = &**session.wiring;
-        let filled = at_once(wiring.concurrency, &files, |(target, places)| {
+        let storage = session.storage();
+        let filled = at_once(session.concurrency(), &files, |(target, places)| {
             let flowfiles: Vec<_> = places.iter().map(|at| delivery.flowfiles[*at]).collect();
-            self.fill(target, &flowfiles, delivery.untried, wiring)
+            self.fill(target, &flowfiles, delivery, storage)
         })?;
         for ((target, places), (whole, failure)) in files.into_iter().zip(filled) {
-            let note = Arc::new(Note::Sent(from_bytes(&target.path).display().to_string()));
-            places[..whole].iter().for_each(|at| outcomes[*at] = Outcome::Sent(note.clone()));
+            let sent = Outcome::Sent(from_bytes(&target.path).display().to_string().into());
+            for at in &places[..whole] {
+                outcomes[*at] = sent.clone();
+            }
             if let Some((reason, at)) = failure.zip(places.get(whole)) {
                 outcomes[*at] = Outcome::Failed(reason);
             }
@@ -149,19 +150,18 @@ impl Intent {
         &self,
         target: &Target,
         flowfiles: &[&FlowFile],
-        untried: bool,
-        wiring: &Wiring,
+        delivery: &Delivery,
+        storage: &Storage,
     ) -> Result<(usize, Option<String>)> {
         let Some(first) = flowfiles.first() else { return Ok((0, None)) };
-        let store = &*wiring.common.store;
-        let verdict = |error| wiring.attempts.verdict(error, first);
-        let mut tail = match Tail::open(target, untried, store) {
+        let verdict = |error| delivery.count_attempt(error, first);
+        let mut tail = match Tail::open(target, delivery.untried, storage) {
             Ok(Some(tail)) => tail,
             Ok(None) => return Ok((0, None)),
-            Err(error) => return Ok((0, Some(verdict(passing(error, store))?))),
+            Err(error) => return Ok((0, Some(verdict(transient(error, storage))?))),
         };
         let start = tail.at;
-        let mut reader = store.reader();
+        let mut reader = storage.reader();
         let written = flowfiles.iter().try_for_each(|flowfile| {
             reader.each_chunk(flowfile.content(), |chunk| tail.push(chunk))?;
             tail.push(&self.terminator)
@@ -179,17 +179,17 @@ impl Intent {
             if next > tail.at {
                 break;
             }
-            whole = whole + 1;
+            whole += 1;
             end = next;
         }
-        tail.finish(end).map_err(|error| passing(error, store))?;
+        tail.finish(end).map_err(|error| transient(error, storage))?;
         Ok((whole, failure))
     }
 }
 
 /// The end of a file, from where an intent begins.
 struct Tail<'s> {
-    store: &'s Store,
+    storage: &'s Storage,
     file: Handle,
     buffer: Vec<u8>,
     /// Where `buffer` belongs. All before that is in the file.
@@ -206,8 +206,8 @@ struct Tail<'s> {
 
 impl<'s> Tail<'s> {
     /// `None` if the file is gone, or was cut to before the intent's start.
-    fn open(target: &Target, untried: bool, store: &'s Store) -> store::Result<Option<Self>> {
-        let volume = store.volume();
+    fn open(target: &Target, untried: bool, storage: &'s Storage) -> store::Result<Option<Self>> {
+        let volume = storage.volume();
         let path = from_bytes(&target.path);
         let is_it = |path: &Path| Ok(volume.stat(path)?.is_some_and(|it| it.inode == target.inode));
         let is_rotated = !(is_it(path) as store::Result<bool>)?;
@@ -227,7 +227,7 @@ impl<'s> Tail<'s> {
         let at = if untried { found } else { target.offset };
         let buffer = Vec::new();
         let tail = Self {
-            store,
+            storage,
             file,
             buffer,
             at,
@@ -249,7 +249,7 @@ impl<'s> Tail<'s> {
         let written = if self.has_stopped { Ok(()) } else { self.write() };
         self.buffer.clear();
         self.has_stopped |= written.is_err();
-        written.map_err(|error| passing(error, self.store))
+        written.map_err(|error| transient(error, self.storage))
     }
 
     fn write(&mut self) -> store::Result<()> {
@@ -267,7 +267,7 @@ impl<'s> Tail<'s> {
             return Ok(());
         }
         if same < overlap {
-            self.store.volume().open(self.file.path(), Mode::Write)?.write_at(ours, self.at)?;
+            self.storage.volume().open(self.file.path(), Mode::Write)?.write_at(ours, self.at)?;
         }
         self.at += overlap as u64;
         if !rest.is_empty() {

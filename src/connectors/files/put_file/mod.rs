@@ -6,7 +6,6 @@ mod whole;
 
 use std::sync::Arc;
 
-use bincode::{Decode, Encode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -91,7 +90,7 @@ impl PutFile {
 struct Writer(Arc<PutFile>);
 
 /// An intent is carried out as it was planned, even if `if_exists` or `terminator` has changed.
-#[derive(Encode, Decode)]
+#[derive(Serialize, Deserialize)]
 enum Intent {
     Whole(whole::Intent),
     Append(append::Intent),
@@ -108,8 +107,8 @@ impl Sink for Writer {
 
     fn draft<'s>(&self, session: &Session<'s>) -> Draft<'s> {
         match self.0.if_exists {
-            IfExists::Append => Draft::Append(append::Draft::new(&self.0, session.store())),
-            _ => Draft::Whole(whole::Draft::new(&self.0, session.store())),
+            IfExists::Append => Draft::Append(append::Draft::new(&self.0, session.storage())),
+            _ => Draft::Whole(whole::Draft::new(&self.0, session.storage())),
         }
     }
 
@@ -127,7 +126,7 @@ impl Sink for Writer {
 
     fn seal(&self, draft: Draft<'_>, session: &Session) -> Result<Intent> {
         match draft {
-            Draft::Whole(draft) => draft.seal(session.wiring.concurrency).map(Intent::Whole),
+            Draft::Whole(draft) => draft.seal(session.concurrency()).map(Intent::Whole),
             Draft::Append(draft) => Ok(Intent::Append(draft.intent)),
         }
     }
@@ -148,6 +147,28 @@ impl Sink for Writer {
         match intent {
             Intent::Whole(intent) => intent.deliver(delivery, session),
             Intent::Append(intent) => intent.deliver(delivery, session),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// An engine can be stopped with an intent open, and the next release must deliver it.
+    #[test]
+    fn an_intent_has_the_bytes_that_format_1_gives_it() {
+        let whole = (
+            r#"{"Whole":{"replace":true,"files":[[[47,255],false]]}}"#,
+            &b"\0\x01\x01\x02/\xff\0"[..],
+        );
+        let append = (
+            r#"{"Append":{"terminator":[10],"files":[{"path":[47],"inode":300,"offset":7}],"runs":[[0,2]]}}"#,
+            &b"\x01\x01\n\x01\x01/\xfb\x2c\x01\x07\x01\0\x02"[..],
+        );
+        for (json, bytes) in [whole, append] {
+            let intent: Intent = crate::processor::state::decode_serde(bytes).unwrap();
+            assert_eq!(serde_json::to_string(&intent).unwrap(), json);
         }
     }
 }

@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use super::PutFile;
 use crate::connectors::files::confine;
 use crate::expr::Context;
+use crate::processor::Storage;
 use crate::processor::{Error, Result};
-use crate::store::{self, Store};
+use crate::store;
 
 impl PutFile {
     /// Whether every FlowFile goes to the same file.
@@ -23,30 +24,30 @@ impl PutFile {
     }
 
     /// Makes the folder of `path`. Trouble with the fixed part of it is not the FlowFile's fault.
-    pub(super) fn create_folder(&self, folder: &Path, store: &Store) -> Result<()> {
+    pub(super) fn create_folder(&self, folder: &Path, storage: &Storage) -> Result<()> {
         let root = self.directory.root();
-        store.volume().create_folders(root).map_err(|error| passing(error, store))?;
+        storage.volume().create_folders(root).map_err(|error| transient(error, storage))?;
         if folder != root {
-            store.volume().create_folders(folder).map_err(|error| blame(error, store))?;
+            storage.volume().create_folders(folder).map_err(|error| blame(error, storage))?;
         }
         Ok(())
     }
 }
 
 /// A fault of the output's disk, which may pass.
-pub(super) fn passing(error: store::Error, store: &Store) -> Error {
+pub(super) fn transient(error: store::Error, storage: &Storage) -> Error {
     if let store::Error::NoRoom(path) = &error {
-        store.free_room_for(path);
+        storage.free_room_for(path);
     }
     Error::try_again(error)
 }
 
-/// As [`passing`], unless it is the path that can never work.
-pub(super) fn blame(error: store::Error, store: &Store) -> Error {
+/// As [`transient`], unless it is the path that can never work.
+pub(super) fn blame(error: store::Error, storage: &Storage) -> Error {
     use ErrorKind::{AlreadyExists, InvalidFilename, IsADirectory, NotADirectory};
     match [AlreadyExists, InvalidFilename, IsADirectory, NotADirectory].map(|it| error.is_kind(it))
     {
-        [false, false, false, false] => passing(error, store),
+        [false, false, false, false] => transient(error, storage),
         _ => Error::bad_data(error),
     }
 }

@@ -6,22 +6,22 @@
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use bincode::{Decode, Encode};
 use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
 
-use super::target::{blame, folder_of, from_bytes, passing, to_bytes};
+use super::target::{blame, folder_of, from_bytes, to_bytes, transient};
 use super::{BUFFER_BYTES, IfExists, MOST_BYTES, MOST_FILES, PutFile};
 use crate::connectors::files::access::{copy_access, create_private};
 use crate::connectors::files::confine::TEMPORARY;
 use crate::model::FlowFile;
+use crate::processor::Storage;
 use crate::processor::sink::{Delivery, Outcome, Planned, at_once};
 use crate::processor::{Error, Result, Session, refused};
 use crate::store::disk::{Handle, Mode, SyncPoint};
-use crate::store::{self, ContentReader, Note, Store};
+use crate::store::{self, ContentReader};
 
-#[derive(Encode, Decode)]
+#[derive(Serialize, Deserialize)]
 pub(super) struct Intent {
     replace: bool,
     /// For each FlowFile its path, and whether it has a temporary. One that is skipped, or replaced
@@ -30,7 +30,7 @@ pub(super) struct Intent {
 }
 
 pub(super) struct Draft<'s> {
-    store: &'s Store,
+    storage: &'s Storage,
     reader: ContentReader<'s>,
     intent: Intent,
     /// For each path, its place in the intent and its temporary.
@@ -40,10 +40,10 @@ pub(super) struct Draft<'s> {
 }
 
 impl<'s> Draft<'s> {
-    pub fn new(config: &PutFile, store: &'s Store) -> Self {
+    pub fn new(config: &PutFile, storage: &'s Storage) -> Self {
         let intent = Intent { replace: config.if_exists == IfExists::Replace, files: Vec::new() };
         let (temporaries, folders) = Default::default();
-        Self { store, reader: store.reader(), intent, temporaries, folders, bytes: 0 }
+        Self { storage, reader: storage.reader(), intent, temporaries, folders, bytes: 0 }
     }
 
     pub fn add(
@@ -52,25 +52,25 @@ impl<'s> Draft<'s> {
         flowfile: &FlowFile,
         session: &Session,
     ) -> Result<Planned> {
-        let store = self.store;
-        let volume = self.store.volume();
+        let storage = self.storage;
+        let volume = self.storage.volume();
         if self.temporaries.len() >= MOST_FILES || self.bytes >= MOST_BYTES {
             return Ok(Planned::Later);
         }
         let mut path = config.target(&session.context(flowfile))?;
         if let Some(beside) = refused::path_beside(&path, flowfile)
             && (self.temporaries.contains_key(&path)
-                || volume.stat(&path).map_err(|error| blame(error, store))?.is_some())
+                || volume.stat(&path).map_err(|error| blame(error, storage))?.is_some())
         {
             path = beside;
         }
         if self.folders.is_empty() {
             // A crash must not take back the ids that name the temporaries, nor the end of the last
             // intent, which may have named the same ones.
-            store.sync()?;
+            storage.sync()?;
         }
         if !self.folders.contains(folder_of(&path)) {
-            config.create_folder(folder_of(&path), store)?;
+            config.create_folder(folder_of(&path), storage)?;
             self.folders.insert(folder_of(&path).into());
         }
         let temporary = temporary(&path, flowfile);
@@ -79,7 +79,7 @@ impl<'s> Draft<'s> {
             other => other.map(|_| None),
         };
         if !matches!(written, Ok(Some(_))) {
-            volume.remove(&temporary).map_err(|error| passing(error, store))?;
+            volume.remove(&temporary).map_err(|error| transient(error, storage))?;
         }
         let file = written?;
         self.intent.files.push((to_bytes(&path), file.is_some()));
@@ -93,7 +93,7 @@ impl<'s> Draft<'s> {
     }
 
     fn is_wanted(&self, config: &PutFile, path: &Path) -> Result<bool> {
-        let found = self.store.volume().stat(path).map_err(|error| blame(error, self.store))?;
+        let found = self.storage.volume().stat(path).map_err(|error| blame(error, self.storage))?;
         match config.if_exists {
             _ if found.is_some_and(|found| found.is_folder) => {
                 Err(Error::BadData(format!("{path:?} is a folder")))
@@ -106,13 +106,13 @@ impl<'s> Draft<'s> {
 
     /// Makes the temporary for `path`. Nobody can open it who could not open the file that it replaces.
     fn create(&self, temporary: &Path, path: &Path) -> Result<Handle> {
-        let store = self.store;
-        let volume = self.store.volume();
-        let open = || volume.open(temporary, Mode::Replace).map_err(|it| blame(it, store));
+        let storage = self.storage;
+        let volume = self.storage.volume();
+        let open = || volume.open(temporary, Mode::Replace).map_err(|it| blame(it, storage));
         let Some(old) = self.intent.replace.then(|| fs::metadata(path).ok()).flatten() else {
             return open();
         };
-        volume.remove(temporary).map_err(|it| passing(it, store))?;
+        volume.remove(temporary).map_err(|it| transient(it, storage))?;
         let private = create_private(temporary)
             .map_err(|error| Error::TryAgain(format!("cannot create {temporary:?}: {error}")))?;
         open().inspect(|_| copy_access(path, &old, &private))
@@ -125,12 +125,12 @@ impl<'s> Draft<'s> {
         flowfile: &FlowFile,
         terminator: &[u8],
     ) -> Result<Handle> {
-        let store = self.store;
+        let storage = self.storage;
         let file = self.create(temporary, path)?;
         let mut buffer = Vec::new();
         let mut at = 0;
         let mut flush = |buffer: &mut Vec<u8>| {
-            file.write_at(buffer, at).map_err(|error| passing(error, store))?;
+            file.write_at(buffer, at).map_err(|error| transient(error, storage))?;
             file.wrote(at..at + buffer.len() as u64);
             at += buffer.len() as u64;
             buffer.clear();
@@ -147,14 +147,14 @@ impl<'s> Draft<'s> {
     }
 
     pub fn seal(self, concurrency: usize) -> Result<Intent> {
-        let store = self.store;
+        let storage = self.storage;
         let files: Vec<_> = self.temporaries.values().map(|(_, file)| file).collect();
         at_once(concurrency, &files, |file| {
-            file.sync(SyncPoint::Temporary).map_err(|error| passing(error, store))
+            file.sync(SyncPoint::Temporary).map_err(|error| transient(error, storage))
         })?;
         for folder in &self.folders {
-            let synced = store.volume().sync_folder(folder, SyncPoint::TemporaryFolder);
-            synced.map_err(|error| passing(error, store))?;
+            let synced = storage.volume().sync_folder(folder, SyncPoint::TemporaryFolder);
+            synced.map_err(|error| transient(error, storage))?;
         }
         Ok(self.intent)
     }
@@ -162,21 +162,17 @@ impl<'s> Draft<'s> {
 
 impl Intent {
     pub fn deliver(&self, delivery: &Delivery, session: &Session) -> Result<Vec<Outcome>> {
-        let store = session.store();
+        let storage = session.storage();
         let mut folders = HashSet::default();
         let mut outcomes = Vec::new();
         for ((path, has_temporary), flowfile) in self.files.iter().zip(delivery.flowfiles) {
             let path = from_bytes(path);
             let outcome = match has_temporary {
-                true => self.publish(path, flowfile, delivery.untried, store),
+                true => self.publish(path, flowfile, delivery.untried, storage),
                 false => Ok(sent(format!("{} (not written)", path.display()))),
             };
             let outcome = outcome.or_else(|error| {
-                session
-                    .wiring
-                    .attempts
-                    .verdict(passing(error, store), flowfile)
-                    .map(Outcome::Failed)
+                delivery.count_attempt(transient(error, storage), flowfile).map(Outcome::Failed)
             })?;
             if *has_temporary && matches!(outcome, Outcome::Sent(_)) {
                 folders.insert(folder_of(path));
@@ -184,8 +180,8 @@ impl Intent {
             outcomes.push(outcome);
         }
         for folder in folders {
-            let synced = store.volume().sync_folder(folder, SyncPoint::OutputFolder);
-            synced.map_err(|error| passing(error, store))?;
+            let synced = storage.volume().sync_folder(folder, SyncPoint::OutputFolder);
+            synced.map_err(|error| transient(error, storage))?;
         }
         Ok(outcomes)
     }
@@ -195,9 +191,9 @@ impl Intent {
         path: &Path,
         flowfile: &FlowFile,
         untried: bool,
-        store: &Store,
+        storage: &Storage,
     ) -> store::Result<Outcome> {
-        let volume = store.volume();
+        let volume = storage.volume();
         let Err(error) = volume.rename(&temporary(path, flowfile), path, self.replace) else {
             return Ok(sent(path.display().to_string()));
         };
@@ -221,7 +217,7 @@ fn temporary(path: &Path, flowfile: &FlowFile) -> PathBuf {
 }
 
 fn sent(destination: String) -> Outcome {
-    Outcome::Sent(Arc::new(Note::Sent(destination)))
+    Outcome::Sent(destination.into())
 }
 
 fn exists(path: &Path) -> Error {

@@ -12,7 +12,6 @@ use super::turn::{Pieces, Turn};
 use crate::connectors::files::listing::{escaped, names};
 use crate::connectors::files::version::Version;
 use crate::processor::{Session, text};
-use crate::store::Note;
 
 /// After this many bytes of one file, the other logs get their turn.
 const TURN_BYTES: u64 = 64 << 20;
@@ -82,7 +81,7 @@ impl Due {
         let is_bounded = !session.is_once() && self.packing() == Packing::Plain;
         let last = if is_bounded { cursor.offset + TURN_BYTES } else { u64::MAX };
         let attributes = names(&config.directory, &config.directory.join(&self.log));
-        let source = Note::Received(escaped(&self.path(config)));
+        let source = escaped(&self.path(config));
         let is_live = self.is_live();
         Ok((Turn { most_entries, header, stream, is_live, attributes, source }, last))
     }

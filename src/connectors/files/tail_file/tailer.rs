@@ -310,7 +310,7 @@ impl Tailer {
             tracing::warn!(
                 "{}: {log:?} is not the file that was read up to byte {offset}, and no copy of that \
                  was found; it is read from its start",
-                session.wiring.actor
+                session.processor()
             );
         }
         self.forget(number, session);

@@ -12,7 +12,6 @@ use super::{HEADER_LINES, INVALID, OFFSET, TailFile};
 use crate::flow::Size;
 use crate::model::{Attributes, Content, FlowFile};
 use crate::processor::{Result, Route, Session};
-use crate::store::Note;
 
 /// About the most bytes of a file that one step reads. Its FlowFiles are slices of one content.
 const STEP_BYTES: u64 = 1 << 20;
@@ -33,7 +32,7 @@ pub(super) struct Turn {
     pub stream: Stream,
     pub is_live: bool,
     pub attributes: Attributes,
-    pub source: Note,
+    pub source: String,
 }
 
 pub(super) enum Progress {
@@ -65,12 +64,10 @@ impl Turn {
         let mut batch = Batch::default();
         let start = self.stream.offset();
         let mut progress = Progress::More;
-        let room =
-            |session: &Session| session.room().saturating_sub(session.changes.count as usize);
         while !session.is_full() {
             let offset = self.stream.offset();
             let bytes = (offset - start).max(batch.text.len() as u64);
-            let has_room = batch.pieces.len() < room(session) && bytes < STEP_BYTES;
+            let has_room = batch.pieces.len() < session.room_left() && bytes < STEP_BYTES;
             let ahead = if offset < header.end && self.stream.has_more() {
                 Ahead::Filler(self.stream.unread().len().min((header.end - offset) as usize))
             } else if cursor.in_long_line && self.stream.has_more() {
@@ -139,8 +136,7 @@ impl Turn {
 
     fn set_aside(&self, content: Content, offset: u64, why: &str, session: &mut Session) {
         let mut flowfile = self.create(content, offset, session);
-        flowfile.set("error.message", &format!("the line at byte {offset} {why}"));
-        flowfile.set("error.processor", &session.wiring.name);
+        session.blame(&mut flowfile, &format!("the line at byte {offset} {why}"));
         session.send(flowfile, INVALID);
     }
 
@@ -149,7 +145,7 @@ impl Turn {
         flowfile.attributes = self.attributes.clone();
         flowfile.attributes.append(OFFSET, itoa::Buffer::new().format(offset));
         flowfile.set_content(content);
-        session.changes.note(&self.source, flowfile.id);
+        session.received(&flowfile, &self.source);
         flowfile
     }
 }

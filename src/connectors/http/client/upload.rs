@@ -10,8 +10,8 @@ use hyper::body::{Body, Frame, SizeHint};
 use tokio::task::block_in_place;
 
 use crate::model::Content;
-use crate::processor::Item;
-use crate::store::{self, Store};
+use crate::processor::{Item, Storage};
+use crate::store;
 
 /// How much is read from the store at a time.
 const PIECE_BYTES: u64 = 256 << 10;
@@ -19,7 +19,7 @@ const PIECE_BYTES: u64 = 256 << 10;
 /// The default is no body.
 #[derive(Default)]
 pub(super) struct Upload {
-    source: Option<(Arc<Store>, Content)>,
+    source: Option<(Storage, Content)>,
     /// Read ahead, so that a small body needs no disk on the network's threads.
     first: Option<Bytes>,
     /// How many bytes the connection has yet to take.
@@ -30,7 +30,7 @@ impl Upload {
     pub fn of(item: &Item) -> store::Result<Self> {
         let content = item.input().content().clone();
         let left = Arc::new(content.len().into());
-        let upload = Self { source: Some((item.shared_store(), content)), first: None, left };
+        let upload = Self { source: Some((item.storage().clone(), content)), first: None, left };
         Ok(Self { first: Some(upload.next_piece()?), ..upload })
     }
 
@@ -39,10 +39,10 @@ impl Upload {
     }
 
     fn next_piece(&self) -> store::Result<Bytes> {
-        let Some((store, content)) = &self.source else { return Ok(Bytes::new()) };
+        let Some((storage, content)) = &self.source else { return Ok(Bytes::new()) };
         let start = content.len() - self.left();
         let piece = content.slice(start..content.len().min(start + PIECE_BYTES));
-        store.reader().read(&piece).map(|bytes| Bytes::copy_from_slice(&bytes))
+        storage.reader().read(&piece).map(|bytes| Bytes::copy_from_slice(&bytes))
     }
 }
 

@@ -12,14 +12,16 @@ use super::{BODY, FAILURE, IDEMPOTENCY_KEY, InvokeHttp, ORIGINAL, STATUS, URL};
 use crate::connectors::http::client::{Client, Refusal, Reply, Request};
 use crate::expr::Context;
 use crate::model::FlowFile;
-use crate::processor::call::Call;
-use crate::processor::{Error, Item, Result, Route};
+use crate::processor::{Batch, Error, Item, Remote, Result, Route};
 
 /// The pauses between tries of the `GET` that a 303 asks for.
 const RESULT_PAUSES: [Duration; 3] =
     [Duration::from_millis(100), Duration::from_millis(500), Duration::from_millis(2000)];
 
-pub(super) struct Invoker(pub Arc<InvokeHttp>);
+pub(super) struct Invoker {
+    pub config: Arc<InvokeHttp>,
+    pub client: Option<Client>,
+}
 
 /// Why one exchange gave no success.
 enum Setback {
@@ -28,33 +30,36 @@ enum Setback {
     Fault(Error, Option<StatusCode>),
 }
 
-impl Call for Invoker {
-    type Client = Client;
-
-    fn open(&self) -> Result<Client> {
-        Client::new(&self.0.settings())
+impl Remote for Invoker {
+    fn open(&mut self) -> Result<()> {
+        self.client = Some(Client::new(&self.config.settings())?);
+        Ok(())
     }
 
-    fn wait(&self, context: &Context) -> Option<Duration> {
-        self.0.holds.wait(|| self.0.settings().destination(context))
+    fn call(&mut self, batch: &mut Batch) -> Result<()> {
+        let client = self.client.as_ref().expect("it is opened before it is called");
+        let is_paused = |item: &Item| self.pause_for(&item.context()).is_some();
+        batch.each_until(is_paused, |item| {
+            let route = self.config.call(client, item);
+            if matches!(route, Ok(_) | Err(Error::BadData(_))) {
+                self.config.denials.forget(item.input().id);
+                self.config.unanswered.forget(item.input().id);
+            }
+            route
+        })
     }
 
-    fn calls_witness(&self, flowfile: &FlowFile) -> bool {
-        self.0.denials.calls_witness(flowfile.id)
+    fn pause_for(&self, context: &Context) -> Option<Duration> {
+        self.config.holds.wait(|| self.config.settings().destination(context))
     }
 
-    fn call(&self, client: &Client, item: &mut Item, is_last_try: bool) -> Result<Route> {
-        let route = self.0.call(client, item, is_last_try);
-        if matches!(route, Ok(_) | Err(Error::BadData(_))) {
-            self.0.denials.forget(item.input().id);
-            self.0.unanswered.forget(item.input().id);
-        }
-        route
+    fn probes_with(&self, flowfile: &FlowFile) -> bool {
+        self.config.denials.calls_witness(flowfile.id)
     }
 }
 
 impl InvokeHttp {
-    fn call(&self, client: &Client, item: &mut Item, is_last_try: bool) -> Result<Route> {
+    fn call(&self, client: &Client, item: &mut Item) -> Result<Route> {
         let mut request = self.request(item)?;
         let begun = Instant::now();
         let method = request.method.clone();
@@ -93,7 +98,7 @@ impl InvokeHttp {
                 (refusal.status, refusal.reason)
             }
             Err(Setback::Refused(refusal)) => {
-                if self.is_transient(&refusal, &request, item.input()) && !is_last_try {
+                if self.is_transient(&refusal, &request, item.input()) && !item.is_last_attempt() {
                     return Err(Error::TryAgain(refusal.reason));
                 } else if self.is_flow_denied(client, &refusal, &request, item.input(), begun) {
                     return Err(Error::Denied(refusal.reason));

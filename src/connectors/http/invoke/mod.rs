@@ -16,9 +16,8 @@ use super::client::{Request, defaults, with_client_properties};
 use super::{Method, headers};
 use crate::flow::{Code, Diagnostic, Template};
 use crate::model::AttrType;
-use crate::processor::call::Call;
 use crate::processor::{
-    Config, Effect, Gives, Item, Processor, Relationship, Result, Route, Setup, Spec,
+    Config, Effect, Gives, Item, Processor, Relationship, Remote, Result, Route, Setup, Spec,
 };
 
 const ORIGINAL: Route = Route(1);
@@ -92,7 +91,7 @@ headers: {Content-Type: application/json}
     }
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {
-        Invoker(self).into_processor()
+        Invoker { config: self, client: None }.into_processor()
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {

@@ -72,16 +72,13 @@ impl Intake {
         body: Body,
         session: &mut Session,
     ) -> Result<(), Refusal> {
-        let checked = session.changes.check(&flowfile, Route::SUCCESS);
+        let checked = session.check(&flowfile, Route::SUCCESS);
         checked.map_err(|broken| Refusal::Bad(broken.to_string()))?;
         flowfile.set_content(match body {
             Body::Small(bytes) => session.write(&bytes).or(Err(Refusal::Unavailable))?,
-            Body::Stored(content, mut written) => {
-                session.changes.written.absorb(&mut written);
-                content
-            }
+            Body::Stored(content) => session.adopt(content),
         });
-        session.received(&flowfile, self.url.clone());
+        session.received(&flowfile, &self.url);
         session.send(flowfile, Route::SUCCESS);
         Ok(())
     }
@@ -110,9 +107,9 @@ impl Processor for Intake {
                 config: self.config.clone(),
                 tls: self.tls.clone(),
                 waker: session.waker().clone(),
-                store: session.wiring.common.store.clone(),
+                storage: session.storage().clone(),
             });
-            tracing::info!("{}: listening on {}", session.wiring.actor, self.url);
+            tracing::info!("{}: listening on {}", session.processor(), self.url);
         }
         Ok(())
     }

@@ -17,8 +17,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::ListenHttp;
 use super::server::{Connection, Front};
-use crate::model::Content;
-use crate::store::{self, ContentWriter, Written};
+use crate::processor::{Error, LooseContent};
 
 /// A body of this size waits in memory. A larger one goes to the store as it comes, this much at a
 /// time, and each such piece has `timeout` to arrive.
@@ -37,7 +36,7 @@ pub(super) type Reply = oneshot::Sender<Result<(), Refusal>>;
 
 pub(super) enum Body {
     Small(Vec<u8>),
-    Stored(Content, Written),
+    Stored(LooseContent),
 }
 
 /// Why a request makes no FlowFile.
@@ -55,8 +54,8 @@ pub(super) enum Refusal {
     Unavailable,
 }
 
-impl From<store::Error> for Refusal {
-    fn from(_: store::Error) -> Self {
+impl From<Error> for Refusal {
+    fn from(_: Error) -> Self {
         Self::Unavailable
     }
 }
@@ -144,10 +143,10 @@ impl Front {
             verifier.iter_mut().for_each(|verifier| verifier.add(bytes));
             piece.extend_from_slice(bytes);
             if piece.len() > PIECE_BYTES {
-                let writer = stored.get_or_insert_with(|| ContentWriter::new(&self.store));
+                let writer = stored.get_or_insert_with(|| self.storage.writer());
                 let coming = body.size_hint().lower() + piece.len() as u64;
                 block_in_place(|| {
-                    self.store.check_room(coming).and_then(|()| writer.push(&piece))
+                    self.storage.check_room(coming).and_then(|()| Ok(writer.push(&piece)?))
                 })?;
                 piece.clear();
                 deadline = self.deadline();
@@ -157,10 +156,10 @@ impl Front {
             return Err(Refusal::BadSignature);
         }
         let Some(mut writer) = stored else { return Ok(Body::Small(piece)) };
-        let mut written = Written::default();
-        let content =
-            block_in_place(|| writer.push(&piece).and_then(|()| writer.finish(&mut written)));
-        Ok(Body::Stored(content?, written))
+        block_in_place(|| {
+            writer.push(&piece).map_err(Error::from)?;
+            Ok(Body::Stored(self.storage.finish(writer)?))
+        })
     }
 
     fn deadline(&self) -> Instant {

@@ -26,7 +26,7 @@ use tokio_rustls::TlsAcceptor;
 use super::ListenHttp;
 use super::request::{self, Arrival};
 use crate::net;
-use crate::store::Store;
+use crate::processor::Storage;
 
 /// The most that is read from a connection at a time, and the largest head of a request.
 const BUFFER_BYTES: usize = 64 << 10;
@@ -44,7 +44,7 @@ pub(super) struct Front {
     pub config: Arc<ListenHttp>,
     pub tls: Option<TlsAcceptor>,
     pub waker: Waker,
-    pub store: Arc<Store>,
+    pub storage: Storage,
 }
 
 /// `None` before the first version, and once the port is given up. Each task has a receiver.

@@ -144,7 +144,7 @@ impl Page<'_> {
             let mut flowfile = session.create();
             flowfile.attributes = self.flowfile.attributes.clone();
             flowfile.set_content(session.write(&listing::lines(&self.body, &nameless))?);
-            session.received(&flowfile, self.shown.clone());
+            session.received(&flowfile, &self.shown);
             let reason = format!("these items have no text or number at `{}`", id.as_str());
             session.reject(flowfile, &reason);
         }

@@ -19,7 +19,6 @@ use super::position::{Growth, Position};
 use super::walk::Walk;
 use crate::connectors::common::rounds::Rounds;
 use crate::connectors::http::client::{Client, Refusal};
-use crate::processor::call::hold_off;
 use crate::processor::{Error, Next, Opening, Processor, Result, Session};
 
 /// How many pages of one poll are remembered, to notice that they lead in a circle.
@@ -182,10 +181,7 @@ impl Poller {
         {
             self.end(None);
         } else if may_restart {
-            tracing::info!(
-                "{}: {reason}; it reads from the first page again",
-                session.wiring.actor
-            );
+            tracing::info!("{}: {reason}; it reads from the first page again", session.processor());
             position.restart(now);
             return Ok(true);
         } else {
@@ -206,7 +202,7 @@ impl Processor for Poller {
         let salt = self.ledger.position.memory.salt;
         self.walk = self.config.underway.lock().clone().filter(|walk| walk.salt == salt);
         if self.ledger.position.memory.is_learning && self.walk.is_none() {
-            let actor = &session.wiring.actor;
+            let actor = session.processor();
             tracing::warn!(
                 "{actor}: its position names no items, so those before it count as sent"
             );
@@ -220,7 +216,8 @@ impl Processor for Poller {
         }
         let server = || self.config.settings().destination(&session.context(&session.create()));
         if let Some(wait) = self.config.holds.wait(server) {
-            return hold_off(session, wait);
+            session.check_pause(wait)?;
+            return Ok(Next::NotBefore(wait));
         }
         // All that led here is committed.
         self.config.underway.lock().clone_from(&self.walk);

@@ -118,7 +118,7 @@ impl Position {
             );
             let other = without_user(left.of.as_deref().unwrap_or_default());
             let then = known.map_or("starts at the first page", |_| "goes back to an earlier one");
-            tracing::warn!("{}: its position was for {other}, so it {then}", session.wiring.actor);
+            tracing::warn!("{}: its position was for {other}, so it {then}", session.processor());
             earlier.insert(0, Self { of: Some(other), ..left });
             earlier.truncate(MOST_EARLIER);
             others = Some(earlier);

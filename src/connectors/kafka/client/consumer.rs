@@ -107,7 +107,7 @@ impl Consumer {
         let unreadable = self.describe(message, &mut flowfile);
         let position = self.position(message);
         position.next_offset = message.offset() + 1;
-        session.received(&flowfile, position.source.clone());
+        session.received(&flowfile, &position.source);
         match unreadable {
             None => session.send(flowfile, Route::SUCCESS),
             Some(reason) => session.reject(flowfile, &reason),

@@ -18,8 +18,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _,
 use super::{Complaint, LastHiccup, cause, denial, fault, settings, word};
 use crate::connectors::common::message::Denials;
 use crate::connectors::kafka::PublishKafka;
-use crate::processor::publish::{Batch, Publisher};
-use crate::processor::{Error, Processor, Result};
+use crate::processor::{Batch, BatchSize, Error, Item, Processor, Remote, Result};
 
 /// The most messages that are sent before their reports are awaited.
 const MOST_AT_ONCE: usize = 5000;
@@ -55,10 +54,10 @@ struct Reports {
     hiccup: LastHiccup,
 }
 
-impl Publisher for Producer {
-    const BATCH: usize = MOST_AT_ONCE;
+impl Remote for Producer {
+    const BATCH: BatchSize = BatchSize::UpTo(MOST_AT_ONCE);
 
-    fn publish(&mut self, batch: &mut Batch) -> Result<()> {
+    fn call(&mut self, batch: &mut Batch) -> Result<()> {
         let sent = self.send_all(batch);
         self.denials.settle(batch, &self.config.topic).and(sent)
     }
@@ -74,7 +73,7 @@ impl Producer {
             let part = self.at_once.min(due.len());
             let mut sent = 0;
             for at in due.drain(..part) {
-                match self.send(&client, batch, at) {
+                match self.send(&client, batch.item(at), at) {
                     Ok(destination) => (destinations[at], sent) = (destination, sent + 1),
                     Err(error) => batch.settle(at, Err(error))?,
                 }
@@ -112,9 +111,9 @@ impl Producer {
     }
 
     /// Hands one message to the client, and says where it is going. A report will follow.
-    fn send(&self, client: &Client, batch: &mut Batch, at: usize) -> Result<String> {
-        let envelope = self.config.envelope(batch.flowfile(at), &batch.context(at))?;
-        let content = (!envelope.is_tombstone).then(|| batch.read(at)).transpose()?;
+    fn send(&self, client: &Client, item: &mut Item, at: usize) -> Result<String> {
+        let envelope = self.config.envelope(item.input(), &item.context())?;
+        let content = (!envelope.is_tombstone).then(|| item.read_unlimited()).transpose()?;
         let headers = envelope.headers.iter().fold(OwnedHeaders::new(), |all, (key, value)| {
             all.insert(Header { key, value: Some(value.as_bytes()) })
         });
@@ -155,10 +154,7 @@ impl Producer {
                 due -= 1;
                 self.has_delivered |= error.is_none();
                 match error {
-                    None => {
-                        self.denials.allow(&destinations[at]);
-                        batch.settle(at, Ok(&destinations[at]))?;
-                    }
+                    None => self.denials.confirm(batch, at, destinations[at].clone())?,
                     Some(code) => undelivered.push((at, code)),
                 }
             }

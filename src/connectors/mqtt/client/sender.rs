@@ -13,8 +13,7 @@ use super::new_client_id;
 use super::packet::{FIRST_REFUSAL, Incoming, NOT_AUTHORIZED, reason};
 use crate::connectors::common::message::Denials;
 use crate::connectors::mqtt::PublishMqtt;
-use crate::processor::publish::{Batch, Publisher};
-use crate::processor::{Error, Processor, Result};
+use crate::processor::{Batch, BatchSize, Error, Item, Processor, Remote, Result};
 
 /// The refusals that are about one message: its topic, size or payload.
 const FINAL_REFUSALS: [u8; 3] = [0x90, 0x95, 0x99];
@@ -37,13 +36,15 @@ struct Flight {
     destination: String,
 }
 
-impl Publisher for Sender {
+impl Remote for Sender {
+    const BATCH: BatchSize = BatchSize::UpTo(1000);
+
     /// A broker allows one connection for each client id.
     fn is_stateless(&self) -> bool {
         self.config.client_id.is_none()
     }
 
-    fn publish(&mut self, batch: &mut Batch) -> Result<()> {
+    fn call(&mut self, batch: &mut Batch) -> Result<()> {
         let sent = self.send_all(batch);
         self.denials.settle(batch, &self.config.topic).and(sent)
     }
@@ -58,7 +59,7 @@ impl Sender {
             while flights.len() >= link.terms.window {
                 self.land(&mut link, &mut flights, batch)?;
             }
-            match self.write(&mut link, batch, at) {
+            match self.write(&mut link, batch.item(at), at) {
                 Ok(flight) => flights.push_back(flight),
                 Err(error) => batch.settle(at, Err(error))?,
             }
@@ -75,9 +76,9 @@ impl Sender {
         Link::open(&self.config.service, &client_id, None, Waker::noop().clone())
     }
 
-    fn write(&mut self, link: &mut Link, batch: &mut Batch, at: usize) -> Result<Flight> {
-        let envelope = self.config.envelope(batch.flowfile(at), &batch.context(at))?;
-        let payload = Bytes::from_owner(Payload(batch.read(at)?));
+    fn write(&mut self, link: &mut Link, item: &mut Item, at: usize) -> Result<Flight> {
+        let envelope = self.config.envelope(item.input(), &item.context())?;
+        let payload = Bytes::from_owner(Payload(item.read_unlimited()?));
         self.last_id = self.last_id % u16::MAX + 1;
         let id = self.last_id;
         let start = link.output.len();
@@ -108,8 +109,7 @@ impl Sender {
             return Err(link.fault("it acknowledged a message that was not sent"));
         };
         if code < FIRST_REFUSAL {
-            self.denials.allow(&destination);
-            return batch.settle(at, Ok(&destination));
+            return self.denials.confirm(batch, at, destination);
         }
         let refusal = format!("the broker refused the message for {destination}: {}", reason(code));
         if code == NOT_AUTHORIZED {

@@ -75,7 +75,7 @@ impl Leased {
         session: &Session,
     ) -> Result<(Phase, Option<Next>)> {
         let found = record.read()?;
-        let actor = &session.wiring.actor;
+        let actor = session.processor();
         if found.is_established() {
             name::save(&self.source_lease.processor, session)?;
         }
@@ -102,11 +102,11 @@ impl Leased {
 
     fn begin(&mut self, mut claim: Claim, session: &Session) -> Result<Renewer> {
         // An earlier running part may have committed without seeing that become durable.
-        session.store().sync()?;
+        session.storage().sync()?;
         claim.begin(session.state_entries(b"").into_iter().collect())?;
         name::save(&self.source_lease.processor, session)?;
         let renewer = Renewer::start(claim, session.waker().clone())?;
-        let actor = &session.wiring.actor;
+        let actor = session.processor();
         tracing::info!("{actor}: this engine holds the lease");
         let waker = session.waker();
         let is_once = session.is_once();

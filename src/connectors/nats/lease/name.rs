@@ -5,20 +5,16 @@
 
 use crate::processor::state::{from_json, to_json};
 use crate::processor::{Result, Session};
-use crate::store::Transaction;
 
 const KEY: &[u8] = b"Lease/lease";
 
 pub(super) fn load(session: &Session) -> Result<Option<String>> {
-    session.store().state(&session.wiring.actor, KEY).map(|it| from_json(&it)).transpose()
+    session.side_state(KEY).map(|it| from_json(&it)).transpose()
 }
 
 pub(super) fn save(name: &str, session: &Session) -> Result<()> {
     if load(session)?.as_deref() != Some(name) {
-        let actor = &session.wiring.actor;
-        let time = session.now();
-        let state = vec![(KEY.to_vec(), Some(to_json(&name)))];
-        session.store().commit(Transaction { actor, time, state, ..Default::default() })?;
+        session.commit_side_state(KEY, to_json(&name))?;
     }
     Ok(())
 }

@@ -115,7 +115,7 @@ impl Record {
             earlier_key: known_earlier.or(source_lease.was.as_ref()).map(key),
             knows_key: known.as_ref() == Some(&source_lease.processor),
             knows_earlier_key: known_earlier.is_some(),
-            us: format!("{:016x}", session.store().id().0),
+            us: format!("{:016x}", session.storage().id().0),
             takeover: *service.takeover,
         })
     }

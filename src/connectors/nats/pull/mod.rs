@@ -184,8 +184,8 @@ impl Puller {
             self.consumer.info()?;
             self.asked = 0;
         }
-        let room = session.limits.room.saturating_sub(self.held.len() as u64);
-        if self.asked == 0 && room > 0 && session.changes.bytes < session.limits.byte_room {
+        let room = session.room_downstream().saturating_sub(self.held.len() as u64);
+        if self.asked == 0 && room > 0 {
             self.look_if_due(session)?;
             self.ask(room.min(session.room() as u64) as usize, session)?;
         }

@@ -48,7 +48,7 @@ impl Receiver {
             tracing::warn!(
                 "{}: its queue is a new one; what the earlier stream {other} still holds comes only \
                  if the service's `url` and `prefix` lead there again",
-                session.wiring.actor
+                session.processor()
             );
         }
         let config = json!({"deliver_policy": "all"});
@@ -107,7 +107,7 @@ impl Inlet {
         let key = ViaConnection::KEY.as_bytes();
         let may_be_over = self.way.connection.is_left && deliveries.is_empty();
         if may_be_over && session.state(key).is_some() && self.puller.consumer.is_drained()? {
-            tracing::info!("{}: the broker holds no more for it", session.wiring.actor);
+            tracing::info!("{}: the broker holds no more for it", session.processor());
             session.remove_state(key);
         }
         let next = self.puller.next(session)?;

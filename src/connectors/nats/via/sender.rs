@@ -14,8 +14,9 @@ use super::objects::Objects;
 use super::{INLINE, Way};
 use crate::connectors::nats::link::{MESSAGE_ID, Outgoing, message_id};
 use crate::connectors::nats::stream::Stream;
-use crate::processor::publish::{Batch, Publisher};
-use crate::processor::{Error, Next, Processor, Result, Session};
+use crate::processor::{
+    Batch, BatchSize, Error, Item, Next, Processor, Remote, RemoteAdapter, Result, Route, Session,
+};
 
 /// The shortest and the longest wait between two looks at a full queue.
 const LEAST_PAUSE: Duration = Duration::from_millis(5);
@@ -23,7 +24,7 @@ const MOST_PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) struct Sender {
     way: Arc<Way>,
-    open: Option<(Arc<Outlet>, Box<dyn Processor>)>,
+    open: Option<RemoteAdapter<Outlet>>,
     pause: Duration,
 }
 
@@ -40,38 +41,35 @@ impl Sender {
         Self { way, open: None, pause: LEAST_PAUSE }
     }
 
-    fn connect(&self, session: &Session) -> Result<(Arc<Outlet>, Box<dyn Processor>)> {
+    fn connect(&self, session: &Session) -> Result<RemoteAdapter<Outlet>> {
         let (way, (queue, objects)) = (self.way.clone(), self.way.open(session.waker())?);
         *way.sender.lock() = session.is_once().then(|| session.waker().clone());
         // What a crash left: an upload that was not sent, or one that was taken and not deleted.
-        for name in objects.written_by(session.store().id())? {
+        for name in objects.written_by(session.storage().id())? {
             if !way.refers_to(&name, &queue)? {
                 objects.delete(&name)?;
             }
         }
         let destination = format!("{}/{}", queue.link.address, queue.name);
-        let outlet = Arc::new(Outlet { way, queue, objects, destination });
-        Ok((outlet.clone(), outlet.into_processor()))
+        Ok(RemoteAdapter::new(Outlet { way, queue, objects, destination }))
     }
 }
 
 impl Processor for Sender {
     fn run(&mut self, session: &mut Session) -> Result<Next> {
         let open = self.open.take().map_or_else(|| self.connect(session), Ok)?;
-        let (outlet, publisher) = self.open.insert(open);
-        outlet.queue.link.check()?;
-        if session.limits.inlet.is_some() {
-            session.limits.room = session.limits.room.min(outlet.room()?);
-            if session.limits.room == 0 {
-                let pause = self.pause;
-                self.pause = (pause * 2).min(MOST_PAUSE);
-                // `--once` leaves the rest queued, unless this engine's receiver gets further.
-                let is_stuck = session.is_once() && pause == MOST_PAUSE;
-                return Ok(if is_stuck { Next::WhenWoken } else { Next::NotBefore(pause) });
-            }
+        let adapter = self.open.insert(open);
+        adapter.remote.queue.link.check()?;
+        let room = if session.has_input() { adapter.remote.room()? } else { u64::MAX };
+        if room == 0 {
+            let pause = self.pause;
+            self.pause = (pause * 2).min(MOST_PAUSE);
+            // `--once` leaves the rest queued, unless this engine's receiver gets further.
+            let is_stuck = session.is_once() && pause == MOST_PAUSE;
+            return Ok(if is_stuck { Next::WhenWoken } else { Next::NotBefore(pause) });
         }
         self.pause = LEAST_PAUSE;
-        publisher.run(session)
+        adapter.run_up_to(room as usize, session)
     }
 
     fn blocks(&self) -> bool {
@@ -79,17 +77,18 @@ impl Processor for Sender {
     }
 }
 
-impl Publisher for Arc<Outlet> {
-    const BATCH: usize = 5000;
+impl Remote for Outlet {
+    const BATCH: BatchSize = BatchSize::UpTo(5000);
 
     /// Sends the FlowFiles up to the first large one, or else that one alone.
-    fn publish(&mut self, batch: &mut Batch) -> Result<()> {
+    fn call(&mut self, batch: &mut Batch) -> Result<()> {
         let link = &self.queue.link;
         let subject = self.way.subject_of(INLINE);
         let mut messages = Vec::new();
         let mut sent = Vec::new();
         for at in 0..batch.len() {
-            let flowfile = batch.flowfile(at);
+            let item = batch.item(at);
+            let flowfile = item.input();
             let mut headers = HeaderMap::new();
             headers.insert(MESSAGE_ID, message_id(flowfile));
             let mut letter = Head::write(flowfile);
@@ -97,10 +96,10 @@ impl Publisher for Arc<Outlet> {
                 if at > 0 {
                     break;
                 }
-                let stored = self.send_large(letter.as_slice().chain(batch.stream(at)), batch);
+                let stored = self.send_large(&letter, item);
                 return self.settle(batch, at, stored);
             }
-            match batch.read(at) {
+            match item.read_unlimited() {
                 Ok(content) => {
                     letter.extend_from_slice(&content);
                     messages.push(Outgoing {
@@ -138,10 +137,10 @@ impl Outlet {
 
     /// Its message has no id. A repeat that the broker dropped could leave only the first message,
     /// whose object was taken for abandoned while that message was still on its way.
-    fn send_large(&self, letter: impl Read, batch: &Batch) -> Result<u64> {
+    fn send_large(&self, head: &[u8], item: &Item) -> Result<u64> {
         let link = &self.queue.link;
-        let name = Objects::new_name(batch.session.store().id());
-        let put = self.objects.put(&self.way.service, &name, letter);
+        let name = Objects::new_name(item.storage().id());
+        let put = self.objects.put(&self.way.service, &name, head.chain(item.stream()));
         if matches!(put, Err(Error::BadData(_))) {
             self.objects.delete(&name)?;
         }
@@ -150,7 +149,10 @@ impl Outlet {
     }
 
     fn settle(&self, batch: &mut Batch, at: usize, stored: Result<u64>) -> Result<()> {
-        stored.iter().for_each(|sequence| self.way.reach(*sequence));
-        batch.settle(at, stored.map(|_| &*self.destination))
+        if let Ok(sequence) = stored {
+            self.way.reach(sequence);
+            batch.item(at).sent_to(self.destination.clone());
+        }
+        batch.settle(at, stored.map(|_| Route::SUCCESS))
     }
 }

@@ -9,28 +9,36 @@ use super::bucket::{Bucket, bare, is_ambiguous};
 use super::get::time;
 use crate::connectors::s3::put::check_key;
 use crate::connectors::s3::{BUCKET, ETAG, FetchS3Object, KEY, LENGTH, MIME_TYPE, MODIFIED};
-use crate::processor::call::Call;
-use crate::processor::{Error, Item, Processor, Result, Route};
+use crate::processor::{Batch, Error, Item, Processor, Remote, Result, Route};
 
 /// How many neighbours of a refused object are listed, and how many of those are tried.
 const NEIGHBOURS_LISTED: usize = 1000;
 const NEIGHBOURS_TRIED: usize = 8;
 
 pub(crate) fn fetcher(config: Arc<FetchS3Object>) -> Box<dyn Processor> {
-    Fetcher(config).into_processor()
+    Fetcher { config, bucket: None }.into_processor()
 }
 
-struct Fetcher(Arc<FetchS3Object>);
+struct Fetcher {
+    config: Arc<FetchS3Object>,
+    bucket: Option<Bucket>,
+}
 
-impl Call for Fetcher {
-    type Client = Bucket;
-
-    fn open(&self) -> Result<Bucket> {
-        Bucket::new(self.0.service.config())
+impl Remote for Fetcher {
+    fn open(&mut self) -> Result<()> {
+        self.bucket = Some(Bucket::new(self.config.service.config())?);
+        Ok(())
     }
 
-    fn call(&self, bucket: &Bucket, item: &mut Item, _: bool) -> Result<Route> {
-        let key = &*self.0.key.eval(&item.context())?;
+    fn call(&mut self, batch: &mut Batch) -> Result<()> {
+        let bucket = self.bucket.as_ref().expect("it is opened before it is called");
+        batch.each(|item| self.fetch(bucket, item))
+    }
+}
+
+impl Fetcher {
+    fn fetch(&self, bucket: &Bucket, item: &mut Item) -> Result<Route> {
+        let key = &*self.config.key.eval(&item.context())?;
         check_key(key)?;
         let (head, mut body) = self.get(bucket, key)?.into_parts();
         let mut writer = item.writer();
@@ -53,9 +61,7 @@ impl Call for Fetcher {
         item.fetched(bucket.name(key));
         Ok(Route::SUCCESS)
     }
-}
 
-impl Fetcher {
     /// S3 refuses an object that has its own rights or encryption in the same words as keys that may
     /// read nothing. So such a refusal is the object's only while another object can be read.
     fn get(&self, bucket: &Bucket, key: &str) -> Result<HttpResponse> {
@@ -70,12 +76,12 @@ impl Fetcher {
             }
         }
         let reply = reply.map_err(|error| bucket.fault("read", key, &*error))?;
-        *self.0.last_read.lock() = Some(key.into());
+        *self.config.last_read.lock() = Some(key.into());
         Ok(reply)
     }
 
     fn reads_another(&self, bucket: &Bucket, key: &str) -> bool {
-        let last = self.0.last_read.lock().clone().filter(|last| last != key);
+        let last = self.config.last_read.lock().clone().filter(|last| last != key);
         let is_readable = |other: &String| bucket.get_object(other).is_ok();
         last.iter().any(is_readable) || neighbours(bucket, key).iter().any(is_readable)
     }

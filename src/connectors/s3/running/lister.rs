@@ -103,7 +103,7 @@ impl Processor for Lister {
             tracing::warn!(
                 "{}: {} has more than {MOST_OBJECTS} objects, and the rest are told by their time alone; \
                  narrow `prefix`, or set `track: key`",
-                session.wiring.actor,
+                session.processor(),
                 bucket.name(&config.prefix)
             );
         }

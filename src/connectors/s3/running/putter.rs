@@ -12,8 +12,7 @@ use object_store::{
 
 use super::bucket::{Bucket, bare, path, refuses_checksums};
 use crate::connectors::s3::{MIME_TYPE, PutS3Object};
-use crate::processor::call::Call;
-use crate::processor::{Error, Item, Processor, Result, Route};
+use crate::processor::{Batch, Error, Item, Processor, Remote, Result, Route};
 
 /// The limit of S3.
 const MAX_PARTS: u64 = 10_000;
@@ -23,38 +22,45 @@ const PARTS_AT_ONCE: usize = 3;
 const BLOCK_BYTES: u64 = 256 << 10;
 
 pub(crate) fn putter(config: Arc<PutS3Object>) -> Box<dyn Processor> {
-    Putter(config).into_processor()
+    Putter { config, bucket: None }.into_processor()
 }
 
-struct Putter(Arc<PutS3Object>);
+struct Putter {
+    config: Arc<PutS3Object>,
+    bucket: Option<Bucket>,
+}
 
-impl Call for Putter {
-    type Client = Bucket;
-
-    fn open(&self) -> Result<Bucket> {
-        Bucket::new(self.0.service.config())
+impl Remote for Putter {
+    fn open(&mut self) -> Result<()> {
+        self.bucket = Some(Bucket::new(self.config.service.config())?);
+        Ok(())
     }
 
-    fn call(&self, bucket: &Bucket, item: &mut Item, _: bool) -> Result<Route> {
-        let key = self.0.key(item)?;
-        let put =
-            |has_checksum| bucket.runtime.block_on(self.put(bucket, &key, item, has_checksum));
-        // A bucket with Object Lock demands a checksum, and some stores refuse one.
-        let has_checksum = || !self.0.omits_checksums.load(Relaxed);
-        let had_checksum = has_checksum();
-        let stored = match put(had_checksum) {
-            Err(_) if had_checksum && !has_checksum() => {
-                put(false).inspect_err(|_| self.0.omits_checksums.store(false, Relaxed))
-            }
-            other => other,
-        }?;
-        self.0.mark(item, &key, bare(stored.e_tag.as_deref()));
-        item.sent_to(bucket.name(&key));
-        Ok(Route::SUCCESS)
+    fn call(&mut self, batch: &mut Batch) -> Result<()> {
+        let bucket = self.bucket.as_ref().expect("it is opened before it is called");
+        batch.each(|item| self.store(bucket, item))
     }
 }
 
 impl Putter {
+    fn store(&self, bucket: &Bucket, item: &mut Item) -> Result<Route> {
+        let key = self.config.key(item)?;
+        let put =
+            |has_checksum| bucket.runtime.block_on(self.put(bucket, &key, item, has_checksum));
+        // A bucket with Object Lock demands a checksum, and some stores refuse one.
+        let has_checksum = || !self.config.omits_checksums.load(Relaxed);
+        let had_checksum = has_checksum();
+        let stored = match put(had_checksum) {
+            Err(_) if had_checksum && !has_checksum() => {
+                put(false).inspect_err(|_| self.config.omits_checksums.store(false, Relaxed))
+            }
+            other => other,
+        }?;
+        self.config.mark(item, &key, bare(stored.e_tag.as_deref()));
+        item.sent_to(bucket.name(&key));
+        Ok(Route::SUCCESS)
+    }
+
     async fn put(
         &self,
         bucket: &Bucket,
@@ -67,10 +73,10 @@ impl Putter {
         let len = item.content().len();
         let store = if has_checksum { &bucket.checked_store } else { &bucket.store };
         let fault = |error| {
-            self.0.omits_checksums.fetch_or(refuses_checksums(&error), Relaxed);
+            self.config.omits_checksums.fetch_or(refuses_checksums(&error), Relaxed);
             bucket.fault("write", key, &error)
         };
-        let part_bytes = self.0.part_size.bytes().max(len.div_ceil(MAX_PARTS));
+        let part_bytes = self.config.part_size.bytes().max(len.div_ceil(MAX_PARTS));
         if len <= part_bytes {
             let options = PutOptions { attributes, ..Default::default() };
             let whole = read(&mut item.stream(), len)?;
@@ -87,7 +93,7 @@ impl Putter {
     }
 
     fn attributes(&self, item: &Item) -> Result<Attributes> {
-        let config = &self.0;
+        let config = &self.config;
         let context = item.steady_context();
         let content_type = config.content_type.as_ref().map(|it| it.eval(&context)).transpose()?;
         let content_type = content_type.or_else(|| item.input().get(MIME_TYPE));

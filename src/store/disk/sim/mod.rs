@@ -62,6 +62,7 @@ struct State {
     plan: Option<(u64, Fault)>,
     struck: Option<Fault>,
     interlude: Option<(u64, Box<dyn FnOnce() + Send>)>,
+    log_gate: Arc<Mutex<()>>,
 }
 
 /// What a call does, which decides the faults that it can have.
@@ -79,8 +80,9 @@ impl SimDisk {
     }
 
     fn holding(tree: Tree, capacity: u64, left_out: Option<SyncPoint>) -> Self {
-        let (locked, calls, plan, struck, interlude) = Default::default();
-        let state = State { tree, capacity, left_out, locked, calls, plan, struck, interlude };
+        let (locked, calls, plan, struck, interlude, log_gate) = Default::default();
+        let state =
+            State { tree, capacity, left_out, locked, calls, plan, struck, interlude, log_gate };
         Self(Arc::new(state.into()))
     }
 
@@ -96,6 +98,11 @@ impl SimDisk {
     /// Runs `other` just before call number `call`, as another process might.
     pub fn before(&self, call: u64, other: impl FnOnce() + Send + 'static) {
         self.0.lock().interlude = Some((call, Box::new(other)));
+    }
+
+    /// No sync of the log goes through while this is locked.
+    pub fn log_gate(&self) -> Arc<Mutex<()>> {
+        self.0.lock().log_gate.clone()
     }
 
     /// Whether the planned fault has happened.
@@ -304,6 +311,9 @@ impl File for SimFile {
     }
 
     fn sync(&self, point: SyncPoint) -> io::Result<()> {
+        if point == SyncPoint::Log {
+            drop(self.disk.log_gate().lock());
+        }
         let (mut state, fault) = self.disk.begin(Call::Grow)?;
         let left_out = state.left_out == Some(point);
         let seed = state.calls;
