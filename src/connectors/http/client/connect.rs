@@ -53,9 +53,10 @@ impl Drop for Connection {
 
 impl Connector {
     pub fn new(settings: &Settings) -> Result<Self> {
-        let proxy = settings.proxy.map(|url| Proxy::parse(url.expose().trim())).transpose()?;
-        let tls = Arc::new(settings.tls.cloned().unwrap_or_default().client()?).into();
-        Ok(Self { tls, proxy, timeout: settings.timeout })
+        let proxy =
+            settings.proxy.as_ref().map(|url| Proxy::parse(url.expose().trim())).transpose()?;
+        let tls = Arc::new(settings.tls.clone().unwrap_or_default().client()?).into();
+        Ok(Self { tls, proxy, timeout: settings.timeout.0 })
     }
 
     /// A request for HTTPS goes through the proxy in a tunnel. Any other is made of the proxy itself.

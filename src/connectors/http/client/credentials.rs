@@ -6,13 +6,13 @@ use crate::flow::{Part, SecretTemplate};
 /// A header or a parameter with one of these in its name is taken for a credential.
 const TELLING_WORDS: [&str; 7] = ["auth", "cookie", "key", "pass", "secret", "sig", "token"];
 
-impl Settings<'_> {
+impl Settings {
     /// Whether every request has a credential that the flow gives.
     pub fn has_own_credentials(&self) -> bool {
         let is_header = |(name, value): (&str, _)| is_telling(name) && !has_data(value);
         self.token.is_some()
             || self.username.is_some()
-            || self.tls.is_some_and(|tls| tls.cert.is_some())
+            || self.tls.as_ref().is_some_and(|tls| tls.cert.is_some())
             || self.texts().any(|text| text.secrets().next().is_some())
             || self.headers.iter().map(|(name, value)| (name.as_str(), value)).any(is_header)
             || self.url.parts().iter().any(|it| matches!(it, Part::Text(it) if is_in_url(it)))

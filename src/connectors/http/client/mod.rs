@@ -24,7 +24,7 @@ pub(super) use self::holds::Holds;
 pub(super) use self::reply::{Refusal, Reply};
 pub(super) use self::request::Request;
 pub(super) use self::secrets::Secrets;
-pub(super) use self::settings::{Settings, defaults, with_client_properties};
+pub(super) use self::settings::Settings;
 pub(super) use self::target::{sample, without_user};
 use self::transport::Transport;
 use super::headers;

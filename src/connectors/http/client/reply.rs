@@ -61,7 +61,7 @@ impl<'a> Reply<'a> {
 
     /// See [`headers::copy`].
     pub fn copy_headers(&self, settings: &Settings, has_body: bool, flowfile: &mut FlowFile) {
-        let chosen = (settings.response_headers, has_body);
+        let chosen = (&settings.response_headers, has_body);
         headers::copy(self.headers(), chosen, flowfile, |text| self.secrets.hide(&text));
     }
 
@@ -168,7 +168,7 @@ impl<'a> Reply<'a> {
         let may_pass = settings.retry_statuses.contains(&status.as_u16())
             || status == StatusCode::FORBIDDEN && is_limited;
         if may_pass {
-            settings.holds.note(&self.server, self.headers(), settings.max_retry_after);
+            settings.holds.note(&self.server, self.headers(), settings.max_retry_after.0);
         }
         let body = self.start_of_body();
         let words =

@@ -38,9 +38,9 @@ pub(crate) struct Request {
     pub may_have_arrived: bool,
 }
 
-impl Settings<'_> {
+impl Settings {
     pub fn request(&self, method: Method, context: &Context) -> Result<Request> {
-        let (mut url, shown) = target::evaluate(self.url, context)?;
+        let (mut url, shown) = target::evaluate(&self.url, context)?;
         let in_url = take_user(&mut url);
         let destination = url.origin();
         let (headers, is_abroad, may_have_arrived) = Default::default();
@@ -49,7 +49,7 @@ impl Settings<'_> {
         if let Some(value) = self.authorization().or(in_url) {
             request.set(header::AUTHORIZATION.as_str(), &value)?;
         }
-        for (name, value) in self.headers {
+        for (name, value) in &self.headers {
             request.set(name, &text(value, context)?)?;
         }
         Ok(request)
@@ -57,13 +57,13 @@ impl Settings<'_> {
 
     /// The server that a request would go to.
     pub fn destination(&self, context: &Context) -> Option<url::Origin> {
-        Some(target::evaluate(self.url, context).ok()?.0.origin())
+        Some(target::evaluate(&self.url, context).ok()?.0.origin())
     }
 
     pub(super) fn authorization(&self) -> Option<String> {
-        let password = self.password.map_or("", |password| password.expose());
-        let bearer = self.token.map(|token| format!("Bearer {}", token.expose().trim()));
-        bearer.or(self.username.map(|user| basic(format!("{user}:{password}").as_bytes())))
+        let password = self.password.as_ref().map_or("", |password| password.expose());
+        let bearer = self.token.as_ref().map(|token| format!("Bearer {}", token.expose().trim()));
+        bearer.or(self.username.as_ref().map(|user| basic(format!("{user}:{password}").as_bytes())))
     }
 }
 

@@ -25,10 +25,14 @@ pub(crate) struct Secrets {
 
 impl Secrets {
     pub(super) fn of(settings: &Settings) -> Result<Self> {
+        let own = [
+            ("token", &settings.token),
+            ("password", &settings.password),
+            ("proxy", &settings.proxy),
+        ];
         let own =
-            [("token", settings.token), ("password", settings.password), ("proxy", settings.proxy)];
-        let own = own.into_iter().filter_map(|(name, secret)| Some((name, secret?.expose())));
-        let in_url = || take_user(&mut target::sample(settings.url).ok()?);
+            own.into_iter().filter_map(|(name, secret)| Some((name, secret.as_ref()?.expose())));
+        let in_url = || take_user(&mut target::sample(&settings.url).ok()?);
         let basic = settings.authorization().or_else(in_url);
         let basic =
             basic.as_deref().and_then(|it| Some(("credentials", it.strip_prefix("Basic ")?)));
@@ -76,12 +80,12 @@ impl Secrets {
 }
 
 /// The credentials that are typed into the URL or a header, without a user or a scheme before them.
-fn typed<'a>(settings: &Settings<'a>) -> impl Iterator<Item = &'a str> {
+fn typed<'a>(settings: &'a Settings) -> impl Iterator<Item = &'a str> {
     let texts = |template: &'a SecretTemplate| {
         let parts = template.parts().iter();
         parts.filter_map(|part| if let Part::Text(text) = part { Some(&**text) } else { None })
     };
-    let in_url = texts(settings.url)
+    let in_url = texts(&settings.url)
         .flat_map(|text| credentials::in_urls(text).into_iter().map(|range| &text[range]))
         .filter_map(|credential| credential.splitn(2, ':').last());
     let headers = settings.headers.iter().filter(|(name, _)| credentials::is_credential(name));

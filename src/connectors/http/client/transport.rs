@@ -62,8 +62,8 @@ impl Transport {
             connector: Connector::new(settings)?,
             kept: Mutex::default(),
             runtime: net::runtime().map_err(Error::try_again)?,
-            timeout: settings.timeout,
-            max_time: settings.max_time,
+            timeout: settings.timeout.0,
+            max_time: settings.max_time.0,
         })
     }
 

@@ -32,7 +32,7 @@ enum Setback {
 
 impl Remote for Invoker {
     fn open(&mut self) -> Result<()> {
-        self.client = Some(Client::new(&self.config.settings())?);
+        self.client = Some(Client::new(&self.config.settings)?);
         Ok(())
     }
 
@@ -50,7 +50,7 @@ impl Remote for Invoker {
     }
 
     fn pause_for(&self, context: &Context) -> Option<Duration> {
-        self.config.holds.wait(|| self.config.settings().destination(context))
+        self.config.settings.holds.wait(|| self.config.settings.destination(context))
     }
 
     fn probes_with(&self, flowfile: &FlowFile) -> bool {
@@ -65,7 +65,7 @@ impl InvokeHttp {
         let method = request.method.clone();
         let id = item.input().id;
         let harmless =
-            (method.is_safe() && self.settings().depends_on_data()).then(|| request.clone());
+            (method.is_safe() && self.settings.depends_on_data()).then(|| request.clone());
         let mut outcome = self.exchange(client, &mut request, item);
         let is_seen_other = request.method != method;
         if is_seen_other {
@@ -128,14 +128,14 @@ impl InvokeHttp {
         let mut reply = reply.map_err(|error| Setback::Fault(error, None))?;
         let status = reply.status();
         if !status.is_success() && !self.success_statuses.contains(&status.as_u16()) {
-            return Err(Setback::Refused(reply.refusal(&self.settings())));
+            return Err(Setback::Refused(reply.refusal(&self.settings)));
         }
         let has_use = !self.keep_content && !item.drops(Route::SUCCESS);
         let fault = |error| Setback::Fault(error, Some(status));
         let mut writer = item.writer();
         let start = (!has_use).then(|| reply.start_of_body());
         if has_use {
-            reply.read(&self.settings(), |block| Ok(writer.push(block)?)).map_err(fault)?;
+            reply.read(&self.settings, |block| Ok(writer.push(block)?)).map_err(fault)?;
         }
         if status.is_success() {
             reply.finish_sending().map_err(|error| Setback::Fault(error, None))?;
@@ -160,7 +160,7 @@ impl InvokeHttp {
             note(item);
             item.emit_clone(ORIGINAL)?;
         }
-        reply.copy_headers(&self.settings(), !self.keep_content, item);
+        reply.copy_headers(&self.settings, !self.keep_content, item);
         note(item);
         Ok(())
     }
@@ -175,13 +175,14 @@ impl InvokeHttp {
         mut outcome: Result<(), Setback>,
     ) -> Result<(), Setback> {
         for pause in RESULT_PAUSES {
-            let asked = self.holds.wait(|| Some(request.destination.clone())).unwrap_or_default();
+            let asked =
+                self.settings.holds.wait(|| Some(request.destination.clone())).unwrap_or_default();
             let may_pass = matches!(
                 outcome,
                 Err(Setback::Refused(Refusal { may_pass: true, .. })
                     | Setback::Fault(Error::TryAgain(_), _))
             );
-            if !may_pass || asked > self.timeout.0 || item.is_abandoned() {
+            if !may_pass || asked > self.settings.timeout.0 || item.is_abandoned() {
                 break;
             }
             std::thread::sleep(pause.max(asked));
@@ -201,7 +202,8 @@ impl InvokeHttp {
             self.unanswered.note(flowfile.id);
         }
         refusal.may_pass
-            || is_conflict && self.unanswered.explains_conflict(flowfile.id, self.timeout.0)
+            || is_conflict
+                && self.unanswered.explains_conflict(flowfile.id, self.settings.timeout.0)
     }
 
     /// Whether `refusal` is, for all that is known, of the flow's own credentials.
@@ -213,7 +215,7 @@ impl InvokeHttp {
         flowfile: &FlowFile,
         begun: Instant,
     ) -> bool {
-        let settings = self.settings();
+        let settings = &self.settings;
         if !refusal.is_denial() || request.is_abroad || !settings.has_own_credentials() {
             return false;
         }

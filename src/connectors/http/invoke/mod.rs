@@ -12,9 +12,9 @@ use hyper::header::CONTENT_TYPE;
 use self::denials::Denials;
 use self::invoker::Invoker;
 use self::unanswered::Unanswered;
-use super::client::{Request, defaults, with_client_properties};
+use super::client::{Request, Settings};
 use super::{Method, headers};
-use crate::flow::{Code, Diagnostic, Template};
+use crate::flow::{Code, Diagnostic, Group, Template};
 use crate::model::AttrType;
 use crate::processor::{
     Config, Effect, Gives, Item, Processor, Relationship, Remote, Result, Route, Setup, Spec,
@@ -27,37 +27,39 @@ const URL: &str = "invokehttp.request.url";
 const BODY: &str = "invokehttp.response.body";
 const IDEMPOTENCY_KEY: &str = "idempotency-key";
 
-with_client_properties! {
-    /// Makes an HTTP request for each FlowFile, and takes the response as its content.
-    ///
-    /// `POST`, `PUT` and `PATCH` send the content, with `mime.type` as its `Content-Type`. With any
-    /// method but `GET` and `HEAD`, `success` need not be connected. A fault of the network, or one
-    /// of `retry_statuses`, is tried again in order. While the server refuses the flow's own
-    /// credentials, the queue waits. Any other status goes to `failure`, with the first 4 KiB of the
-    /// response in `invokehttp.response.body`. After a success, `original` gets the FlowFile that was
-    /// sent.
-    ///
-    /// Requests run outside the pool; `concurrency` sets how many at once. After a fault or a crash
-    /// one may be sent again. A flow test sends nothing, but takes its replies from `mock`.
-    struct InvokeHttp {
-        /// The method.
-        #[serde(default)]
-        method: Method,
-        /// The `Idempotency-Key` header, which is the same on every attempt. For `POST` and `PATCH`
-        /// the default is a UUID for this FlowFile at this processor. Empty text sends none.
-        idempotency_key: Option<Template>,
-        /// Keep the content as it is, with the first 4 KiB of the response in `invokehttp.response.body`.
-        #[serde(default)]
-        keep_content: bool,
-        /// Statuses that count as success, besides 200 to 299.
-        #[serde(default)]
-        success_statuses: BTreeSet<u16>,
-        // These are kept with the config, since a transient error ends the running part.
-        #[serde(skip)]
-        denials: Denials,
-        #[serde(skip)]
-        unanswered: Unanswered,
-    }
+/// Makes an HTTP request for each FlowFile, and takes the response as its content.
+///
+/// `POST`, `PUT` and `PATCH` send the content, with `mime.type` as its `Content-Type`. With any
+/// method but `GET` and `HEAD`, `success` need not be connected. A fault of the network, or one
+/// of `retry_statuses`, is tried again in order. While the server refuses the flow's own
+/// credentials, the queue waits. Any other status goes to `failure`, with the first 4 KiB of the
+/// response in `invokehttp.response.body`. After a success, `original` gets the FlowFile that was
+/// sent.
+///
+/// Requests run outside the pool; `concurrency` sets how many at once. After a fault or a crash
+/// one may be sent again. A flow test sends nothing, but takes its replies from `mock`.
+#[derive(Debug, serde::Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct InvokeHttp {
+    /// The method.
+    #[serde(default)]
+    method: Method,
+    /// The `Idempotency-Key` header, which is the same on every attempt. For `POST` and `PATCH`
+    /// the default is a UUID for this FlowFile at this processor. Empty text sends none.
+    idempotency_key: Option<Template>,
+    /// Keep the content as it is, with the first 4 KiB of the response in `invokehttp.response.body`.
+    #[serde(default)]
+    keep_content: bool,
+    /// Statuses that count as success, besides 200 to 299.
+    #[serde(default)]
+    success_statuses: BTreeSet<u16>,
+    // These are kept with the config, since a transient error ends the running part.
+    #[serde(skip)]
+    denials: Denials,
+    #[serde(skip)]
+    unanswered: Unanswered,
+    #[schemars(flatten)]
+    settings: Group<Settings>,
 }
 
 impl Config for InvokeHttp {
@@ -70,7 +72,7 @@ headers: {Content-Type: application/json}
 
     fn describe(&self) -> Spec {
         let success = Relationship::success()
-            .with(headers::effects(&self.response_headers, !self.keep_content))
+            .with(headers::effects(&self.settings.response_headers, !self.keep_content))
             .sets(STATUS, AttrType::Int)
             .sets(URL, AttrType::String)
             .with(self.keep_content.then(|| Effect::Set(BODY.into(), AttrType::String)))
@@ -87,7 +89,7 @@ headers: {Content-Type: application/json}
         let kept = [(STATUS, AttrType::Int), (URL, AttrType::String), (BODY, AttrType::String)];
         let kept = kept.map(|(name, ty)| Effect::MaySet(name.into(), ty));
         spec.relationships[FAILURE.0].effects.extend(kept);
-        spec.calls_out().evaluates(self.settings().templates().chain(&self.idempotency_key))
+        spec.calls_out().evaluates(self.settings.templates().chain(&self.idempotency_key))
     }
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {
@@ -98,7 +100,7 @@ headers: {Content-Type: application/json}
         let unknown = self.success_statuses.iter().filter(|it| !(200..600).contains(*it));
         let unknown = unknown.map(|status| format!("{status} is not the status of a response"));
         let statuses = unknown.map(|message| Diagnostic::error(Code::BadValue, message));
-        self.settings().mistakes().into_iter().chain(statuses).collect()
+        self.settings.mistakes().into_iter().chain(statuses).collect()
     }
 }
 
@@ -108,7 +110,7 @@ impl InvokeHttp {
     }
 
     fn request(&self, item: &Item) -> Result<Request> {
-        let mut request = self.settings().request(self.method.into(), &item.context())?;
+        let mut request = self.settings.request(self.method.into(), &item.context())?;
         if self.sends_content() && !request.headers.contains_key(CONTENT_TYPE) {
             let known = item.input().get(headers::MIME_TYPE);
             request.set(

@@ -16,37 +16,39 @@ use parking_lot::Mutex;
 
 use self::pages::Pages;
 use self::walk::Walk;
-use super::client::{defaults, with_client_properties};
+use super::client::Settings;
 use super::headers;
-use crate::flow::{Code, Diagnostic, JsonPath};
+use crate::flow::{Code, Diagnostic, Group, JsonPath};
 use crate::model::{AttrType, ContentType};
 use crate::processor::{Config, Gives, Processor, Relationship, Setup, Spec};
 
 const STATUS: &str = "http.status.code";
 const URL: &str = "http.url";
 
-with_client_properties! {
-    /// Gets a URL again and again, and makes a FlowFile of what is new on each page.
-    ///
-    /// A poll looks at both ends of the listing, so the API may list the newest item first or last.
-    /// With `items` and `id`, each item comes once, as a line of JSON. Without `items` the content is
-    /// the page, less the items that have been sent. Without a `schedule` it polls once a minute. Any
-    /// status but a success is tried again.
-    struct PollHttp {
-        /// How to find the next page. If it is left out, there is only one.
-        pages: Option<Pages>,
-        /// Where a page has its items, such as `$.data[*]`. The content is then the new ones, as `jsonl`.
-        items: Option<JsonPath>,
-        /// Where an item has its id, such as `$.id`. Without it an item is known by its text, and
-        /// may come again when that changes.
-        id: Option<JsonPath>,
-        /// Read every page at each poll. Without `id`, all is sent whether or not it has changed.
-        #[serde(default)]
-        from_start: bool,
-        /// Kept with the config, since a transient error ends the running part.
-        #[serde(skip)]
-        underway: Mutex<Option<Walk>>,
-    }
+/// Gets a URL again and again, and makes a FlowFile of what is new on each page.
+///
+/// A poll looks at both ends of the listing, so the API may list the newest item first or last.
+/// With `items` and `id`, each item comes once, as a line of JSON. Without `items` the content is
+/// the page, less the items that have been sent. Without a `schedule` it polls once a minute. Any
+/// status but a success is tried again.
+#[derive(Debug, serde::Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct PollHttp {
+    /// How to find the next page. If it is left out, there is only one.
+    pages: Option<Pages>,
+    /// Where a page has its items, such as `$.data[*]`. The content is then the new ones, as `jsonl`.
+    items: Option<JsonPath>,
+    /// Where an item has its id, such as `$.id`. Without it an item is known by its text, and
+    /// may come again when that changes.
+    id: Option<JsonPath>,
+    /// Read every page at each poll. Without `id`, all is sent whether or not it has changed.
+    #[serde(default)]
+    from_start: bool,
+    /// Kept with the config, since a transient error ends the running part.
+    #[serde(skip)]
+    underway: Mutex<Option<Walk>>,
+    #[schemars(flatten)]
+    settings: Group<Settings>,
 }
 
 impl PollHttp {
@@ -83,14 +85,14 @@ id: $.id
 
     fn describe(&self) -> Spec {
         let success = Relationship::success()
-            .with(headers::effects(&self.response_headers, true))
+            .with(headers::effects(&self.settings.response_headers, true))
             .sets(STATUS, AttrType::Int)
             .sets(URL, AttrType::String);
         let success = match self.items {
             Some(_) => success.gives(Gives::Content(ContentType::Jsonl)),
             None => success,
         };
-        Spec::positioned_source([success]).evaluates(self.settings().templates())
+        Spec::positioned_source([success]).evaluates(self.settings.templates())
     }
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {
@@ -102,6 +104,6 @@ id: $.id
             Diagnostic::error(Code::MissingKey, "`id` needs `items`")
                 .help("say where a page has its items, as in `items: \"$.data[*]\"`")
         });
-        self.settings().mistakes().into_iter().chain(lacks_items).collect()
+        self.settings.mistakes().into_iter().chain(lacks_items).collect()
     }
 }

@@ -48,7 +48,7 @@ impl PollHttp {
         (place, etag): (Option<&str>, Option<&str>),
         session: &Session<'s>,
     ) -> Result<Answer<'s>> {
-        let settings = &self.settings();
+        let settings = &self.settings;
         let mut flowfile = session.create();
         let mut request = settings.request(Method::GET, &session.context(&flowfile))?;
         if let Some((pages, place)) = self.pages.as_ref().zip(place) {
@@ -89,7 +89,7 @@ impl PollHttp {
         let mut digest = Sha256::new();
         let mut body = Vec::new();
         let mut large = None;
-        reply.read(&self.settings(), |block| {
+        reply.read(&self.settings, |block| {
             digest.update(block);
             body.extend_from_slice(block);
             if large.is_none() && body.len() as u64 <= MAX_PARSED_BYTES {

@@ -193,7 +193,7 @@ impl Poller {
 
 impl Processor for Poller {
     fn open(&mut self, _: &Opening) -> Result<()> {
-        self.client = Some(Client::new(&self.config.settings())?);
+        self.client = Some(Client::new(&self.config.settings)?);
         Ok(())
     }
 
@@ -214,8 +214,8 @@ impl Processor for Poller {
         if let Some(next) = self.rounds.wait(session) {
             return Ok(next);
         }
-        let server = || self.config.settings().destination(&session.context(&session.create()));
-        if let Some(wait) = self.config.holds.wait(server) {
+        let server = || self.config.settings.destination(&session.context(&session.create()));
+        if let Some(wait) = self.config.settings.holds.wait(server) {
             session.check_pause(wait)?;
             return Ok(Next::NotBefore(wait));
         }

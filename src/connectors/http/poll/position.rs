@@ -183,7 +183,7 @@ impl Position {
 
 impl PollHttp {
     fn subject(&self) -> String {
-        let parts = self.url.parts().iter().map(|part| match part {
+        let parts = self.settings.url.parts().iter().map(|part| match part {
             Part::Text(text) => text.clone(),
             Part::Secret { name, .. } => format!("#{{{name}}}"),
             Part::Expression(expression) => expression.source().into(),
@@ -195,12 +195,12 @@ impl PollHttp {
     /// A secret that the URL starts with gives its path too. Any other is a credential, which may
     /// change while the listing stays.
     fn server(&self) -> Result<String> {
-        let start = match self.url.parts() {
+        let start = match self.settings.url.parts() {
             [Part::Secret { value, .. }, ..] => Url::parse(value.trim()).ok(),
             _ => None,
         };
         let path = start.as_ref().map_or("", |url| url.path().trim_end_matches('/'));
-        Ok(text_of(&key_of([&address(&sample(&self.url)?), path])))
+        Ok(text_of(&key_of([&address(&sample(&self.settings.url)?), path])))
     }
 }
 
