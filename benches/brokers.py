@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from measure import MB, Cost, arguments, free_ports, is_listening, run, verdict
+from measure import MB, Cost, arguments, free_ports, is_listening, require, run, verdict
 
 Block = dict[str, object]
 
@@ -71,6 +71,7 @@ def main() -> int:
     parser.add_argument("--size", type=int, default=100, help="bytes in a message")
     parser.add_argument("--kafka", metavar="HOST:PORT")
     args = parser.parse_args()
+    require("mosquitto")
     properties = {"count": args.count, "size": f"{args.size} B"}
     make: Block = {"type": "GenerateFlowFile", "properties": properties}
     goals = {}

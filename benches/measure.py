@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -39,6 +40,13 @@ def arguments(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("--binary", type=Path, default=binary)
     parser.add_argument("--scratch", type=Path, help="a folder on the disk to measure")
     return parser
+
+
+def require(*programs: str) -> None:
+    """Ends the benchmark with a plain message if one of `programs` is not installed."""
+    for program in programs:
+        if not shutil.which(program):
+            sys.exit(f"this benchmark needs `{program}`, which is not in PATH")
 
 
 def run(

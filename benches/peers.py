@@ -57,11 +57,8 @@ def miller(tools: Path) -> Path:
     return tools / "miller/bin/mlr"
 
 
-def syslog_ng(tools: Path, log: Path, work: Path) -> list[str | Path]:
-    """The command that has Debian's syslog-ng turn `log` into `work`/out/{ok,err}.jsonl.
-
-    It is unpacked and not installed, so that it does not become the system's logger.
-    """
+def unpack_syslog_ng(tools: Path) -> Path:
+    """The folder of Debian's syslog-ng, which is not installed, so that it is not the system's logger."""
     root = tools / "syslog-ng"
     if not (root / "usr/sbin/syslog-ng").exists():
         root.mkdir(parents=True, exist_ok=True)
@@ -72,6 +69,12 @@ def syslog_ng(tools: Path, log: Path, work: Path) -> list[str | Path]:
         )
         for package in root.glob("*.deb"):
             subprocess.run(["dpkg", "-x", package, root], check=True)
+    return root
+
+
+def syslog_ng(tools: Path, log: Path, work: Path) -> list[str | Path]:
+    """The command that has syslog-ng turn `log` into `work`/out/{ok,err}.jsonl."""
+    root = unpack_syslog_ng(tools)
     (work / "out").mkdir(parents=True)
     buffer = f'disk-buffer(reliable(yes) disk-buf-size(1073741824) dir("{work}"))'
     config = SYSLOG_CONFIG.format(

@@ -20,7 +20,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from measure import MB, Cost, arguments, free_ports, run, verdict
+from measure import MB, Cost, arguments, free_ports, require, run, verdict
 
 COLUMNS = {
     "id": "bigint PRIMARY KEY",
@@ -48,7 +48,7 @@ class Server:
         debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"))
         found = debian[-1] if debian else shutil.which("pg_ctl")
         if not found:
-            sys.exit("this needs PostgreSQL's server")
+            sys.exit("this benchmark needs PostgreSQL's server, which is not installed")
         self.pg_ctl, self.folder = found, folder
         self.user = NOBODY if os.geteuid() == 0 else None
         folder.mkdir()
@@ -220,6 +220,7 @@ def main() -> int:
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
+    require("psql")
     with tempfile.TemporaryDirectory(dir=args.scratch) as scratch:
         folder = Path(scratch).resolve()
         server = Server(folder / "server")

@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from measure import MB, arguments, free_ports, run, verdict
+from measure import MB, arguments, free_ports, require, run, verdict
 
 KEY, SECRET = "bench", "bench-secret"
 HEAD = f"""version: 1
@@ -84,6 +84,7 @@ def main() -> int:
     parser = arguments(__doc__)
     parser.add_argument("--megabytes", type=int, default=1000)
     args = parser.parse_args()
+    require("weed", "curl")
     with tempfile.TemporaryDirectory(dir=args.scratch) as scratch:
         folder, most = Path(scratch), 0
         large, copy = folder / "in/large", folder / "copy"

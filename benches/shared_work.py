@@ -10,7 +10,6 @@ One flow splits a file of numbered lines and appends them to another. It runs
 Last, the holder of a lease is killed. Every process is on this machine, with default settings.
 """
 
-import shutil
 import signal
 import subprocess
 import sys
@@ -22,7 +21,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from measure import arguments, free_ports, is_listening, run, verdict
+from measure import arguments, free_ports, is_listening, require, run, verdict
 
 T = TypeVar("T")
 PATIENCE = 600
@@ -176,8 +175,7 @@ def main() -> int:
     parser = arguments(__doc__)
     parser.add_argument("--lines", type=int, default=500_000)
     args = parser.parse_args()
-    if not shutil.which("nats-server"):
-        sys.exit("nats-server is not in PATH")
+    require("nats-server")
 
     def trial(name: str, flow: str, work: Callable[[Site], T]) -> T:
         with ExitStack() as stack:

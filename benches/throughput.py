@@ -4,7 +4,8 @@
     cargo build --release && python3 benches/throughput.py
 
 It makes the inputs, runs every job in turn for several rounds, checks what each wrote, and prints
-medians and ratios. It needs ../shared/cases, Debian's apt-get, and micromamba or `mlr`.
+medians and ratios. It fetches syslog-ng with Debian's apt-get, and Miller with micromamba unless
+`mlr` is installed. A peer that it cannot get is left out, with a message.
 """
 
 import json
@@ -23,7 +24,7 @@ import peers
 from measure import MB, Cost, arguments, run, verdict
 
 REPO = Path(__file__).resolve().parent.parent
-CASES = REPO.parent / "shared/cases"
+FLOWS = REPO / "tests/cases/flows"
 Command = Sequence[str | Path]
 
 
@@ -87,7 +88,7 @@ def jobs(binary: Path, tools: Path, inputs: Path, lines: int) -> dict[str, Job]:
                 if files
                 else []
             )
-            flow_file = CASES / f"flows/{name}.yaml"
+            flow_file = FLOWS / f"{name}.yaml"
             return [
                 binary,
                 "run",
@@ -171,10 +172,8 @@ def jobs(binary: Path, tools: Path, inputs: Path, lines: int) -> dict[str, Job]:
 def make_inputs(inputs: Path, lines: int, large: bool) -> None:
     """`1` holds the seeded inputs, and `10` the same ten times over."""
     if not (inputs / "1").exists():
-        subprocess.run(
-            [sys.executable, CASES / "make_inputs.py", inputs / "1", str(lines)],
-            check=True,
-        )
+        script = REPO / "benches/make_inputs.py"
+        subprocess.run([sys.executable, script, inputs / "1", str(lines)], check=True)
     if large and not (inputs / "10").exists():
         (inputs / "10").mkdir()
         for name, header in (("access.log", 0), ("orders.csv", 1)):
@@ -269,6 +268,16 @@ def main() -> int:
     inputs = args.cache.resolve() / f"inputs-{args.lines}"
     chosen = jobs(args.binary.resolve(), args.cache.resolve(), inputs, args.lines)
     chosen = {name: job for name, job in chosen.items() if re.search(args.only, name)}
+    for name, fetch in (
+        ("syslog-ng", peers.unpack_syslog_ng),
+        ("Miller", peers.miller),
+    ):
+        try:
+            if name in chosen:
+                fetch(args.cache.resolve())
+        except (OSError, subprocess.CalledProcessError) as error:
+            print(f"{name} is left out, because it could not be fetched: {error}")
+            del chosen[name]
     make_inputs(
         inputs, args.lines, any(re.match("(logs|csv).* x10", name) for name in chosen)
     )

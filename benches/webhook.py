@@ -17,7 +17,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from measure import MB, arguments, free_ports, verdict
+from measure import MB, arguments, free_ports, require, verdict
 
 FLOW = """version: 1
 name: webhook
@@ -83,6 +83,7 @@ def main() -> int:
     parser.add_argument("--size", type=int, default=200, help="of a body, in bytes")
     parser.add_argument("--connections", type=int, nargs="+", default=[1, 64, 256])
     args = parser.parse_args()
+    require("wrk")
     port = free_ports(1)[0]
     with tempfile.TemporaryDirectory(dir=args.scratch) as scratch:
         folder, url = Path(scratch), f"http://127.0.0.1:{port}"
