@@ -1,12 +1,12 @@
-//! The flows in `../shared/cases` get their verdicts.
+//! The flows in `tests/cases` get their verdicts.
 
 use flowfile::check::flow_files;
 
-use crate::support::{Output, flowfile, shared};
+use crate::support::{Output, case, flowfile};
 
 #[test]
-fn each_shared_flow_validates() {
-    let Some(flows) = shared("cases/flows") else { return };
+fn each_whole_flow_validates() {
+    let flows = case("flows");
     let files = flow_files(&flows).unwrap();
     assert!(files.contains(&flows.join("webhook.yaml")));
     for file in files {
@@ -16,7 +16,7 @@ fn each_shared_flow_validates() {
 
 #[test]
 fn each_validation_case_gets_its_verdict() {
-    let Some(cases) = shared("cases/validate") else { return };
+    let cases = case("validate");
     let files = flow_files(&cases).unwrap();
     assert!(!files.is_empty());
     for file in files {

@@ -62,7 +62,7 @@ fn the_status_and_the_end_of_standard_error_are_kept() {
 }
 
 #[test]
-fn a_passing_fault_is_tried_again() {
+fn a_transient_error_is_tried_again() {
     let script = "echo >>tries; [ $(wc -l <tries) = 3 ] || exit 75";
     let step = shell(script, "retry_statuses: [75]").replacen('{', "{retry: {backoff: 1ms}, ", 1);
     assert_eq!(run(&step, &STATUSES, &[("a", b"")]).lines("out/success"), ["0 "]);

@@ -44,7 +44,7 @@ impl Transform for Tries {
 }
 
 #[test]
-fn a_panic_fails_one_flowfile_and_a_passing_fault_keeps_the_order() {
+fn a_panic_fails_one_flowfile_and_a_transient_error_keeps_the_order() {
     let scratch = Scratch::with_flow(
         "
 processors:

@@ -1,7 +1,7 @@
 //! Edits that rename a processor without `was`, or remove one that holds FlowFiles.
 
 use crate::running::numbers;
-use crate::support::Scratch;
+use crate::support::{self, Scratch};
 use crate::web::SAVE;
 
 fn reading(names: [&str; 2]) -> String {
@@ -17,9 +17,7 @@ connections: [{{from: {a}, to: save}}, {{from: {b}, to: save}}]"
 }
 
 fn sorted(scratch: &Scratch) -> Vec<String> {
-    let mut lines = scratch.lines("all");
-    lines.sort();
-    lines
+    support::sorted(scratch.lines("all"))
 }
 
 #[test]

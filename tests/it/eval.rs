@@ -6,14 +6,10 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Output, Scratch, flowfile, repo, shared};
+use crate::support::{Output, Scratch, case, flowfile, json_lines, repo};
 
 fn eval(args: &[&str]) -> Output {
     Output::of(flowfile().arg("eval").args(args))
-}
-
-fn json_lines(text: &str) -> Vec<Value> {
-    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
 fn answers(questions: &Path) -> Vec<Value> {
@@ -23,7 +19,7 @@ fn answers(questions: &Path) -> Vec<Value> {
 
 #[test]
 fn each_case_gets_the_result_that_nifi_gave() {
-    let Some(path) = shared("cases/expressions.jsonl") else { return };
+    let path = case("expressions.jsonl");
     let (cases, answers) = (json_lines(&std::fs::read_to_string(&path).unwrap()), answers(&path));
     assert!(!cases.is_empty());
     assert_eq!(answers.len(), cases.len());

@@ -6,7 +6,7 @@ use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 
-use crate::support::Scratch;
+use crate::support::{Scratch, sorted};
 
 /// Lists `in`, and appends the content of each file under 10 bytes to `taken`.
 fn listing(fetch: &str) -> Scratch {
@@ -26,11 +26,6 @@ connections:
   - {{from: fetch, to: save}}
 "#
     ))
-}
-
-fn sorted(mut lines: Vec<String>) -> Vec<String> {
-    lines.sort();
-    lines
 }
 
 #[test]

@@ -3,23 +3,27 @@
 use serde_json::Value;
 
 use crate::pipe::{Pipe, utf16};
-use crate::support::{Scratch, shared};
+use crate::support::{Scratch, case, public_data};
 
 fn split(path: &str) -> String {
     format!("{{type: SplitJson, properties: {{path: \"{path}\"}}}}")
 }
 
 #[test]
+#[ignore = "needs the public data in ../shared/data"]
 fn the_real_feed_gives_exactly_its_strong_quakes() {
-    let Some(flow) = shared("cases/flows/quakes.yaml") else { return };
-    let feed = std::fs::read_to_string(shared("data/earthquakes.json").unwrap()).unwrap();
+    let flow = case("flows/quakes.yaml");
+    let feed = std::fs::read_to_string(public_data("earthquakes.json")).unwrap();
     let parsed: Value = serde_json::from_str(&feed).unwrap();
     let is_strong = |quake: &&Value| quake["properties"]["mag"].as_f64().unwrap() >= 4.5;
     let strong: Vec<_> = parsed["features"].as_array().unwrap().iter().filter(is_strong).collect();
     assert_eq!(strong.len(), 85);
 
     let scratch = Scratch::new();
-    scratch.run(["run", flow.to_str().unwrap(), "--once", "-p", "output=out"]).exits(0);
+    let input = format!("input={}", public_data("").display());
+    scratch
+        .run(["run", flow.to_str().unwrap(), "--once", "-p", &input, "-p", "output=out"])
+        .exits(0);
     assert_eq!(scratch.path().join("out").read_dir().unwrap().count(), strong.len());
     for quake in strong {
         let saved = scratch.read(&format!("out/{}.json", quake["id"].as_str().unwrap()));

@@ -1,4 +1,7 @@
 //! The integration tests, in one binary because each binary links the whole crate.
+//!
+//! A test that needs a server, a tool, root, public data or a Cargo feature is marked `ignore`, with
+//! what it needs as the reason. Run without that, it fails: no test passes by returning early.
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers may panic, as the test does")]
 
@@ -38,11 +41,9 @@ mod replay;
 mod routed;
 mod run;
 mod running;
-#[cfg(feature = "s3")]
 mod s3;
 mod scheduling;
 mod servers;
-#[cfg(feature = "sftp")]
 mod sftp;
 mod store;
 mod support;

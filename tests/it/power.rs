@@ -9,7 +9,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use crate::running::Running;
-use crate::support::{Output, Scratch, shared};
+use crate::support::{Output, Scratch, case};
 
 const COUNT: usize = 20_000;
 /// `EXT4_IOC_SHUTDOWN` with `NOLOGFLUSH`: nothing more reaches the device. A sync that it interrupts
@@ -26,8 +26,7 @@ pub struct Mount {
 }
 
 impl Mount {
-    /// Without the right to mount, the test is skipped, except in CI.
-    fn new(scratch: &Scratch, prepare: &[&str], arguments: &[&str]) -> Option<Self> {
+    fn new(scratch: &Scratch, prepare: &[&str], arguments: &[&str]) -> Self {
         let path = scratch.path().join("disk");
         fs::create_dir(&path).unwrap();
         let arguments = arguments.iter().map(|it| (*it).into()).collect();
@@ -35,16 +34,17 @@ impl Mount {
         let prepared = prepare.split_first().map_or(Ok(()), |(program, arguments)| {
             succeeds(Command::new(program).args(arguments).current_dir(scratch.path()))
         });
-        let Err(reason) = prepared.and_then(|()| mount.mount()) else { return Some(mount) };
-        crate::support::is_there(false, &format!("the right to mount ({reason})"));
-        None
+        if let Err(reason) = prepared.and_then(|()| mount.mount()) {
+            panic!("this test needs root, to mount a file system: {reason}");
+        }
+        mount
     }
 
-    pub fn ext4(scratch: &Scratch) -> Option<Self> {
+    pub fn ext4(scratch: &Scratch) -> Self {
         Self::new(scratch, &["mkfs.ext4", "-q", "-F", "image", "256M"], &["-o", "loop", "image"])
     }
 
-    fn tmpfs(scratch: &Scratch) -> Option<Self> {
+    fn tmpfs(scratch: &Scratch) -> Self {
         Self::new(scratch, &[], &["-t", "tmpfs", "-o", "size=32m", "tmpfs"])
     }
 
@@ -96,9 +96,9 @@ struct Ledger<'a> {
 }
 
 impl<'a> Ledger<'a> {
-    fn new(scratch: &'a Scratch, store_in: &Path, output_in: &Path) -> Option<Self> {
-        let flow = shared("cases/flows/ledger.yaml")?;
-        Some(Self { scratch, flow, store: store_in.join("store"), output: output_in.join("out") })
+    fn new(scratch: &'a Scratch, store_in: &Path, output_in: &Path) -> Self {
+        let flow = case("flows/ledger.yaml");
+        Self { scratch, flow, store: store_in.join("store"), output: output_in.join("out") }
     }
 
     fn command(&self, count: usize) -> Command {
@@ -145,7 +145,7 @@ impl<'a> Ledger<'a> {
 #[test]
 fn the_ledger_is_exact_through_kills() {
     let scratch = Scratch::new();
-    let Some(ledger) = Ledger::new(&scratch, scratch.path(), scratch.path()) else { return };
+    let ledger = Ledger::new(&scratch, scratch.path(), scratch.path());
     for round in 0..8 {
         let mut engine = ledger.start();
         ledger.wait_for_more(&mut engine);
@@ -155,13 +155,14 @@ fn the_ledger_is_exact_through_kills() {
 }
 
 #[test]
+#[ignore = "needs root, to mount a file system"]
 fn the_ledger_is_exact_through_power_cuts() {
     // A ledger on another disk keeps what the store's disk forgets.
     for output_is_cut in [true, false] {
         let scratch = Scratch::new();
-        let Some(disk) = Mount::ext4(&scratch) else { return };
+        let disk = Mount::ext4(&scratch);
         let output = if output_is_cut { &disk.path } else { scratch.path() };
-        let Some(ledger) = Ledger::new(&scratch, &disk.path, output) else { return };
+        let ledger = Ledger::new(&scratch, &disk.path, output);
         for round in 0..4 {
             let mut engine = ledger.start();
             ledger.wait_for_more(&mut engine);
@@ -173,10 +174,11 @@ fn the_ledger_is_exact_through_power_cuts() {
 }
 
 #[test]
+#[ignore = "needs root, to mount a file system"]
 fn the_ledger_is_exact_through_a_disk_that_fills_up() {
     let scratch = Scratch::new();
-    let Some(disk) = Mount::tmpfs(&scratch) else { return };
-    let Some(ledger) = Ledger::new(&scratch, &disk.path, &disk.path) else { return };
+    let disk = Mount::tmpfs(&scratch);
+    let ledger = Ledger::new(&scratch, &disk.path, &disk.path);
     let mut engine = ledger.start();
     ledger.wait_for_more(&mut engine);
     let ballast = disk.fill();
@@ -198,10 +200,11 @@ fn the_ledger_is_exact_through_a_disk_that_fills_up() {
 }
 
 #[test]
+#[ignore = "needs root, to mount a file system"]
 fn on_a_disk_that_is_nearly_full_sources_stop_and_the_rest_drains() {
     let scratch = Scratch::new();
-    let Some(disk) = Mount::tmpfs(&scratch) else { return };
-    let Some(ledger) = Ledger::new(&scratch, &disk.path, scratch.path()) else { return };
+    let disk = Mount::tmpfs(&scratch);
+    let ledger = Ledger::new(&scratch, &disk.path, scratch.path());
     let mut engine = ledger.start();
     ledger.wait_for_more(&mut engine);
     disk.fill();
@@ -213,6 +216,7 @@ fn on_a_disk_that_is_nearly_full_sources_stop_and_the_rest_drains() {
 }
 
 #[test]
+#[ignore = "needs root, to mount a file system"]
 fn a_command_sees_only_flowfiles_that_a_power_cut_cannot_undo() {
     let scratch = Scratch::with_flow(
         r#"
@@ -226,7 +230,7 @@ connections: [{from: make, to: run}]"#,
     );
     // The first time, it halts the engine before any sync that was not waited for.
     scratch.write("note.sh", r#"[ -e seen ] || kill -STOP $PPID; echo "$1" >> seen"#);
-    let Some(disk) = Mount::ext4(&scratch) else { return };
+    let disk = Mount::ext4(&scratch);
     let mut engine = scratch.start(&["--data-dir", "disk/store"]);
     engine.until(|| scratch.lines("seen").len() == 1);
     disk.cut_power(engine);

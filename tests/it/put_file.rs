@@ -101,7 +101,7 @@ fn more_files_than_fit_a_batch_keep_their_order() {
 }
 
 #[test]
-fn a_passing_fault_leaves_the_work_queued_in_order() {
+fn a_transient_error_leaves_the_work_queued_in_order() {
     let save = "properties: {directory: out, filename: all, if_exists: append}";
     let scratch = writing(&["a", "b", "c"], save);
     let obstacle = scratch.write("out", "a file where the folder belongs");
@@ -116,7 +116,7 @@ fn a_passing_fault_leaves_the_work_queued_in_order() {
 }
 
 #[test]
-fn retry_attempts_turn_a_passing_fault_into_a_failure() {
+fn retry_attempts_turn_a_transient_error_into_a_failure() {
     let scratch =
         writing(&["a", "b"], &format!("retry: {{attempts: 3, backoff: 1ms}}, {}", by_name("fail")));
     scratch.write("out", "a file where the folder belongs");
@@ -181,7 +181,17 @@ connections:
 }
 
 #[test]
-fn a_replaced_file_keeps_its_owner_and_its_mode() {
+fn a_replaced_file_keeps_its_mode() {
+    assert_replaced_files_keep_their_access(None, None);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_replaced_file_keeps_its_owner() {
+    assert_replaced_files_keep_their_access(Some(60_001), Some(60_002));
+}
+
+fn assert_replaced_files_keep_their_access(owner: Option<u32>, group: Option<u32>) {
     let scratch = writing(&["600", "640", "755", "444"], &by_name("replace"));
     let access = |name: &str| {
         let file = scratch.path().join("out").join(name).metadata().unwrap();
@@ -190,8 +200,7 @@ fn a_replaced_file_keeps_its_owner_and_its_mode() {
     let before = [0o600, 0o640, 0o755, 0o444].map(|mode| {
         let path = scratch.write(&format!("out/{mode:o}"), "old");
         fs::set_permissions(&path, fs::Permissions::from_mode(mode)).unwrap();
-        // Only root can.
-        drop(chown(path, Some(60_001), Some(60_002)));
+        chown(path, owner, group).expect("this test needs root");
         access(&format!("{mode:o}"))
     });
     scratch.once().exits(0);

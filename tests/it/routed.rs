@@ -1,6 +1,6 @@
 //! Flows around one processor, whose relationships each end in a file of their own.
 
-use crate::support::Scratch;
+use crate::support::{self, Scratch};
 
 /// The body of a flow in which `source` feeds `step`. For each FlowFile that leaves by one of
 /// `exits`, a relationship, the template beside it is added as a line to `out/RELATIONSHIP`.
@@ -41,9 +41,7 @@ pub fn run(step: &str, exits: &[(&str, &str)], files: &[(&str, &[u8])]) -> Scrat
 
 /// What took a relationship, in alphabetical order.
 pub fn sorted(scratch: &Scratch, exit: &str) -> Vec<String> {
-    let mut lines = scratch.lines(&format!("out/{exit}"));
-    lines.sort();
-    lines
+    support::sorted(scratch.lines(&format!("out/{exit}")))
 }
 
 /// Asserts that `step` has a finding with `words` in it, at the place that `§` marks.

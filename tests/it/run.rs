@@ -1,7 +1,7 @@
 //! `run` and `status` as a user meets them.
 
 use crate::running::numbers;
-use crate::support::{Output, Scratch, flowfile, repo, shared};
+use crate::support::{Output, Scratch, case, flowfile, gzip, repo};
 
 /// A folder with the examples in `flows`. Those that need a server or a client are left out: the
 /// tests of their processors run and verify them.
@@ -60,14 +60,14 @@ fn the_examples_run_together_on_one_store() {
 
 #[test]
 fn a_misspelt_attribute_stops_run_before_anything_is_touched() {
-    let (Some(flow), Some(data)) = (shared("cases/flows/quakes.yaml"), shared("data")) else {
-        return;
-    };
+    let flow = case("flows/quakes.yaml");
+    let data = Scratch::new();
+    data.write("earthquakes.json", r#"{"features": [{"id": "a", "properties": {"mag": 5}}]}"#);
     let text = std::fs::read_to_string(flow).unwrap().replace("${magnitude:", "${magnitud:");
     let line = text.lines().position(|line| line.contains("${magnitud:")).unwrap() + 1;
     let scratch = Scratch::new();
     scratch.write("flow.yaml", text);
-    let input = format!("input={}", data.display());
+    let input = format!("input={}", data.path().display());
     let said = scratch
         .run(["run", "--once", "flow.yaml", "-p", &input, "-p", "output=out"])
         .exits(1)
@@ -94,11 +94,6 @@ connections:
   - {from: extract, to: save}
 ",
     );
-    let gzip = |text: &str| {
-        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
-        std::io::Write::write_all(&mut encoder, text.as_bytes()).unwrap();
-        encoder.finish().unwrap()
-    };
     scratch.write("in/1-broken.gz", gzip(r#"{"id": "#));
     scratch.write("in/2-cut.gz", &gzip(r#"{"id": "cut"}"#)[..25]);
     scratch.write("in/3-escape.gz", gzip(r#"{"id": "../escaped"}"#));
@@ -125,7 +120,7 @@ connections:
 #[test]
 fn the_ledger_is_exact_through_ten_kills() {
     const COUNT: usize = 220_000;
-    let Some(flow) = shared("cases/flows/ledger.yaml") else { return };
+    let flow = case("flows/ledger.yaml");
     let scratch = Scratch::new();
     let command = || {
         let mut command = scratch.command();

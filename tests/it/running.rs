@@ -8,10 +8,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use crate::support::{Output, Scratch};
-
-/// Only a test that is failing waits this long.
-const PATIENCE: Duration = Duration::from_secs(120);
+use crate::support::{Output, PATIENCE, Scratch};
 
 /// An engine in the background, which is killed when this is dropped.
 pub struct Running<'a> {
@@ -154,4 +151,10 @@ impl Drop for Running<'_> {
 /// `"0"`, `"1"` and so on.
 pub fn numbers(count: usize) -> Vec<String> {
     (0..count).map(|number| number.to_string()).collect()
+}
+
+/// Numbers in the order of their values.
+pub fn sorted_numbers(mut lines: Vec<String>) -> Vec<String> {
+    lines.sort_by_key(|line| line.parse::<u64>().unwrap());
+    lines
 }

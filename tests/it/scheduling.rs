@@ -1,6 +1,6 @@
 //! Order, back pressure, loops, expiry and schedules.
 
-use crate::running::numbers;
+use crate::running::{numbers, sorted_numbers};
 use crate::support::Scratch;
 
 fn appending(file: &str) -> String {
@@ -35,11 +35,6 @@ connections:
     )
 }
 
-fn sorted(mut lines: Vec<String>) -> Vec<String> {
-    lines.sort_by_key(|line| line.parse::<u64>().unwrap());
-    lines
-}
-
 #[test]
 fn a_full_loop_waits_out_a_fault_and_drains() {
     let scratch = Scratch::with_flow(&looping(100, "${laps:lt(5)}"));
@@ -52,7 +47,7 @@ fn a_full_loop_waits_out_a_fault_and_drains() {
     assert!(held <= 10, "the entrance was not slowed: {status}");
     std::fs::remove_file(obstacle).unwrap();
     engine.until(|| scratch.lines("out/all").len() == 100);
-    assert_eq!(sorted(scratch.lines("out/all")), numbers(100));
+    assert_eq!(sorted_numbers(scratch.lines("out/all")), numbers(100));
 }
 
 #[test]
@@ -139,7 +134,10 @@ connections:
 
         std::fs::remove_file(obstacle).unwrap();
         scratch.once().exits(0);
-        assert!(sorted(scratch.lines("out/all")) == sorted(numbers(PIECES as usize)), "{setting}");
+        assert!(
+            sorted_numbers(scratch.lines("out/all")) == sorted_numbers(numbers(PIECES as usize)),
+            "{setting}"
+        );
     }
 }
 
@@ -200,7 +198,7 @@ connections: [{{from: make, to: mark}}, {{from: mark, to: save}}]
         ));
         scratch.run(["run", "--once", "flow.yaml", "--threads", "8"]).exits(0);
         let lines = scratch.lines("out/all");
-        assert!(numbers(20_000) == if concurrency == 1 { lines } else { sorted(lines) });
+        assert!(numbers(20_000) == if concurrency == 1 { lines } else { sorted_numbers(lines) });
     }
 }
 

@@ -1,7 +1,5 @@
 //! Real servers, which a test starts on loopback and which end with it.
 
-#![allow(dead_code, reason = "each helper is for whichever tests need it")]
-
 use std::fs::File;
 use std::net::{SocketAddr, TcpStream, UdpSocket};
 use std::os::unix::process::CommandExt;
@@ -14,19 +12,20 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use rustix::process::{Pid, Signal, kill_process_group};
 use socket2::{Domain, Socket, Type};
 
-use crate::support::{Scratch, is_there};
+use crate::support::{PATIENCE, Scratch};
 
-/// Only a test that is failing waits this long.
-const PATIENCE: Duration = Duration::from_secs(120);
-
-/// A program in `PATH` or `/usr/sbin`. Without it a test is skipped, except in CI:
-/// `let Some(program) = program("nats-server") else { return };`.
-pub fn program(name: &str) -> Option<PathBuf> {
+/// A program in `PATH` or `/usr/sbin`, without which the test fails.
+#[track_caller]
+pub fn installed(name: &str) -> PathBuf {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let folders = std::env::split_paths(&path).chain(["/usr/sbin".into()]);
     let found = folders.map(|folder| folder.join(name)).find(|it| it.is_file());
-    is_there(found.is_some(), &format!("the program `{name}`"));
-    found
+    found.unwrap_or_else(|| panic!("this test needs the program `{name}`, which is not in PATH"))
+}
+
+#[cfg(feature = "mqtt")]
+pub fn program(name: &str) -> Option<PathBuf> {
+    Some(installed(name))
 }
 
 /// A loopback port that no other test gets, in this process or another, so that it stays free while
@@ -40,7 +39,9 @@ pub fn free_port() -> u16 {
             (File::create(folder.join(port.to_string())).unwrap(), ("127.0.0.1", *port));
         let is_free =
             lock.try_lock().is_ok() && can_listen(*port) && UdpSocket::bind(address).is_ok();
-        HELD.lock().unwrap().extend(is_free.then_some(lock));
+        if is_free {
+            HELD.lock().unwrap().push(lock);
+        }
         is_free
     };
     (21_000..22_700).find(is_ours).expect("no port is free")
@@ -72,6 +73,11 @@ impl Server {
         let mut server = Self { port, command, log, child: None };
         server.restart();
         server
+    }
+
+    /// The id of its process, while it runs.
+    pub fn id(&self) -> Option<u32> {
+        self.child.as_ref().map(Child::id)
     }
 
     /// What it has printed.

@@ -1,11 +1,13 @@
-//! What the tests share: the built binary, a scratch folder, and the data beside the repository.
-
-#![allow(dead_code, reason = "each helper is for whichever tests need it")]
+//! What the tests share: the built binary, a scratch folder, and test data.
 
 use std::ffi::OsStr;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
+
+/// Only a test that is failing waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 /// The `flowfile` binary. `TEST_BINARY` names another to test, such as a release build.
 pub fn flowfile() -> Command {
@@ -17,21 +19,36 @@ pub fn repo(relative: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(relative)
 }
 
-/// A path in `../shared`, which holds test data that is not part of the repository. Without it a
-/// test is skipped, except in CI: `let Some(cases) = shared("cases") else { return };`.
-pub fn shared(relative: &str) -> Option<PathBuf> {
-    let path = repo("../shared").join(relative);
-    is_there(path.exists(), &path.display().to_string()).then_some(path)
+/// A path in `tests/cases`.
+pub fn case(relative: &str) -> PathBuf {
+    repo("tests/cases").join(relative)
 }
 
-/// Says that a test is skipped if `what` is not there, and fails it in CI.
-pub fn is_there(is_there: bool, what: &str) -> bool {
-    if !is_there {
-        assert!(std::env::var_os("CI").is_none(), "CI needs {what}");
-        // Unlike `eprintln!`, this is shown for a test that passes.
-        std::io::stderr().write_all(format!("skipped: {what} is not there\n").as_bytes()).unwrap();
-    }
-    is_there
+/// A path in `../shared/data`, which holds public data that is not part of the repository.
+#[track_caller]
+pub fn public_data(relative: &str) -> PathBuf {
+    let path = repo("../shared/data").join(relative);
+    assert!(path.exists(), "this test needs the public data at {}", path.display());
+    path
+}
+
+pub fn shared(relative: &str) -> Option<PathBuf> {
+    relative.strip_prefix("data/").map(public_data)
+}
+
+pub fn sorted<T: Ord>(mut items: Vec<T>) -> Vec<T> {
+    items.sort();
+    items
+}
+
+pub fn json_lines(text: &str) -> Vec<serde_json::Value> {
+    text.lines().map(|line| line.parse().unwrap()).collect()
+}
+
+pub fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    encoder.write_all(bytes.as_ref()).unwrap();
+    encoder.finish().unwrap()
 }
 
 /// What a finished command left.
@@ -46,7 +63,8 @@ pub struct Output {
 impl Output {
     /// Runs `command` to its end.
     pub fn of(command: &mut Command) -> Self {
-        let output = command.output().unwrap();
+        let output =
+            command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         Self {
             code: output.status.code(),

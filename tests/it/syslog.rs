@@ -10,7 +10,7 @@ use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 
 use crate::running::{Running, numbers};
-use crate::servers::{certificates, free_port, program};
+use crate::servers::{certificates, free_port, installed};
 use crate::support::{Output, Scratch};
 
 const HOST: &str = "127.0.0.1";
@@ -164,8 +164,10 @@ fn what_does_not_parse_is_kept_as_it_came_and_the_connection_goes_on() {
 }
 
 #[test]
+#[ignore = "needs logger"]
 fn the_real_logger_is_understood_in_each_of_its_forms() {
-    let (Some(logger), port) = (program("logger"), free_port()) else { return };
+    let logger = installed("logger");
+    let port = free_port();
     let scratch = Scratch::with_flow(&flow(port, ""));
     let mut engine = listening(&scratch);
     let forms = ["--udp --rfc3164", "--udp --rfc5424", "--tcp --rfc3164", "--tcp --octet-count"];

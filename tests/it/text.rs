@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::pipe::{self, Pipe, utf16};
-use crate::support::{Scratch, shared};
+use crate::support::{Scratch, case};
 
 const SPLIT: &str = "{type: SplitText}";
 
@@ -157,7 +157,7 @@ fn a_group_that_the_pattern_lacks_is_one_finding() {
 
 #[test]
 fn an_access_log_becomes_json_lines_by_status() {
-    let Some(flow) = shared("cases/flows/logs-lines.yaml") else { return };
+    let flow = case("flows/logs-lines.yaml");
     let (scratch, mut log, mut expected) = (Scratch::new(), String::new(), [vec![], vec![]]);
     for n in 0..3000 {
         let (status, path) = ([200, 304, 404, 200, 500][n % 5], format!("/a\\b?n={n}"));

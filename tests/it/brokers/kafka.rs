@@ -1,7 +1,6 @@
 //! ConsumeKafka and PublishKafka, against librdkafka's mock cluster.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::message::{Header, Headers, OwnedHeaders, OwnedMessage};
@@ -12,17 +11,16 @@ use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use serde_json::json;
 
 use super::gate::{Gate, server_tls};
-use super::rig::{
+use super::harness::{
     Broker, HELD, PASSWORD, assert_refused, assert_stops_and_power_cuts_lose_nothing,
     assert_stream_survives, assert_waits, listed, reasons, try_once,
 };
 use crate::running::numbers;
 use crate::servers::certificates;
-use crate::support::Scratch;
+use crate::support::{PATIENCE, Scratch};
 
 /// The mock makes each rebalance last about as long as the session's timeout.
 const TOPICS: [&str; 2] = ["topic: n", "topics: [n], group: g, session_timeout: 4s"];
-const PATIENCE: Duration = Duration::from_secs(120);
 
 struct Cluster {
     mock: MockCluster<'static, DefaultProducerContext>,
@@ -85,6 +83,7 @@ fn a_numbered_stream_survives_kills_and_an_outage() {
 }
 
 #[test]
+#[ignore = "needs root, to mount a file system"]
 fn a_stop_repeats_nothing_and_a_power_cut_loses_nothing() {
     let cluster = Cluster::new(1);
     assert_stops_and_power_cuts_lose_nothing(&at(cluster.port), TOPICS);

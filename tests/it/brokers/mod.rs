@@ -2,14 +2,31 @@
 
 #[cfg(feature = "kafka")]
 mod gate;
+#[cfg(any(feature = "kafka", feature = "mqtt"))]
+mod harness;
 #[cfg(feature = "kafka")]
 mod kafka;
 #[cfg(feature = "mqtt")]
 mod mqtt;
-#[cfg(any(feature = "kafka", feature = "mqtt"))]
-mod rig;
 
 use crate::support::Scratch;
+
+/// The Kafka tests use the client library that comes with the feature, so this build cannot compile
+/// them. This test shows in the report that they did not run.
+#[cfg(not(feature = "kafka"))]
+#[test]
+#[ignore = "needs the feature `kafka`"]
+fn the_kafka_tests() {
+    panic!("the Kafka tests need `--features kafka`");
+}
+
+/// The same for the MQTT tests.
+#[cfg(not(feature = "mqtt"))]
+#[test]
+#[ignore = "needs the feature `mqtt`"]
+fn the_mqtt_tests() {
+    panic!("the MQTT tests need `--features mqtt`");
+}
 
 fn validate(service: &str, processor: &str) -> crate::support::Output {
     let other = if processor.contains("Consume") {

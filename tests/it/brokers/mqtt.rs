@@ -10,12 +10,12 @@ use rumqttc::{Client, Event, Incoming, MqttOptions, Outgoing, QoS};
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::rig::{
+use super::harness::{
     Broker, HELD, PASSWORD, assert_refused, assert_stops_and_power_cuts_lose_nothing,
     assert_stream_survives, assert_waits, distinct, goes_on, listed, reasons, try_once,
 };
 use crate::running::numbers;
-use crate::servers::{Server, certificates, free_port, program};
+use crate::servers::{Server, certificates, free_port, installed};
 use crate::support::{Output, Scratch, repo};
 
 const TOPICS: [&str; 2] = ["topic: n/1", "topics: [n/#]"];
@@ -23,15 +23,15 @@ const OPEN: &str = "allow_anonymous true";
 const VERSIONS: [&str; 2] = ["version: v5", "version: v3"];
 
 /// `settings` may name files in `home` as `HOME/name`.
-fn mosquitto(home: &Scratch, settings: &str) -> Option<(Server, Broker)> {
-    let (mut command, port) = (Command::new(program("mosquitto")?), free_port());
+fn mosquitto(home: &Scratch, settings: &str) -> (Server, Broker) {
+    let (mut command, port) = (Command::new(installed("mosquitto")), free_port());
     let settings = format!(
         "user root\nlistener {port} 127.0.0.1\nmax_queued_messages 0\nset_tcp_nodelay true
 persistence true\npersistence_location HOME/\n{settings}\n"
     );
     let settings = settings.replace("HOME", home.path().to_str().unwrap());
     command.arg("-c").arg(home.write("mosquitto.conf", settings));
-    Some((Server::start(command, port, home), at("mqtt", port)))
+    (Server::start(command, port, home), at("mqtt", port))
 }
 
 fn at(scheme: &str, port: u16) -> Broker {
@@ -53,10 +53,11 @@ fn publish(server: &Server, topic: &str, qos: QoS, retain: bool, payload: &[u8])
 }
 
 #[test]
+#[ignore = "needs Mosquitto"]
 fn a_numbered_stream_survives_kills_and_an_outage() {
     for version in VERSIONS {
         let home = Scratch::new();
-        let Some((mut server, broker)) = mosquitto(&home, OPEN) else { return };
+        let (mut server, broker) = mosquitto(&home, OPEN);
         // Mosquitto keeps its queues in memory, and saves them when it is told to stop.
         let set_up = |is_up| if is_up { server.restart() } else { server.end(Signal::TERM) };
         assert_stream_survives(&broker.with(version), TOPICS, set_up);
@@ -64,18 +65,21 @@ fn a_numbered_stream_survives_kills_and_an_outage() {
 }
 
 #[test]
+#[ignore = "needs Mosquitto, and root, to mount a file system"]
 fn a_stop_repeats_nothing_and_a_power_cut_loses_nothing() {
     let home = Scratch::new();
-    let Some((_server, broker)) = mosquitto(&home, OPEN) else { return };
+    let (_server, broker) = mosquitto(&home, OPEN);
     assert_stops_and_power_cuts_lose_nothing(&broker, TOPICS);
 }
 
 #[test]
+#[ignore = "needs Mosquitto"]
 fn a_wrong_password_is_named_and_not_shown() {
-    let (home, Some(passwd)) = (Scratch::new(), program("mosquitto_passwd")) else { return };
+    let home = Scratch::new();
+    let passwd = installed("mosquitto_passwd");
     let file = home.write("passwords", "");
     Output::of(Command::new(passwd).arg("-b").arg(file).args(["me", PASSWORD])).exits(0);
-    let Some((_server, broker)) = mosquitto(&home, "password_file HOME/passwords") else { return };
+    let (_server, broker) = mosquitto(&home, "password_file HOME/passwords");
     for version in VERSIONS {
         let broker = broker.with(version).with("username: me, password: '#{password}'");
         assert_refused(&broker, TOPICS, "n0t-this-one", "check `username` and `password`");
@@ -84,12 +88,13 @@ fn a_wrong_password_is_named_and_not_shown() {
 }
 
 #[test]
+#[ignore = "needs Mosquitto"]
 fn tls_verifies_both_sides() {
     let home = Scratch::new();
     certificates(&home);
     let files = "cafile HOME/ca.pem\ncertfile HOME/server.pem\nkeyfile HOME/server.key";
     let settings = format!("{OPEN}\n{files}\nrequire_certificate true");
-    let Some((server, _)) = mosquitto(&home, &settings) else { return };
+    let (server, _) = mosquitto(&home, &settings);
     let tls = |files: &str| {
         let files = files.replace("HOME", home.path().to_str().unwrap());
         at("mqtts", server.port).with(&format!("tls: {{{files}}}"))
@@ -107,9 +112,10 @@ fn tls_verifies_both_sides() {
 }
 
 #[test]
+#[ignore = "needs Mosquitto"]
 fn once_takes_the_backlog_and_then_nothing() {
     let home = Scratch::new();
-    let Some((_server, broker)) = mosquitto(&home, OPEN) else { return };
+    let (_server, broker) = mosquitto(&home, OPEN);
     for (version, count) in VERSIONS.into_iter().zip([4500, 70]) {
         let (broker, to) = (broker.with(version), Scratch::new());
         to.flow(&broker.saving(TOPICS[1]));
@@ -123,11 +129,12 @@ fn once_takes_the_backlog_and_then_nothing() {
 }
 
 #[test]
+#[ignore = "needs Mosquitto"]
 fn messages_of_any_size_and_kind_arrive_with_their_attributes() {
     let large: Vec<u8> = (0..5_000_003u32).map(|at| (at % 251) as u8).collect();
     for version in VERSIONS {
         let home = Scratch::new();
-        let Some((server, broker)) = mosquitto(&home, OPEN) else { return };
+        let (server, broker) = mosquitto(&home, OPEN);
         publish(&server, "n/kept é", QoS::AtLeastOnce, true, b"old");
         let to = Scratch::with_flow(&broker.with(version).holding(TOPICS[1], 100));
         let mut engine = to.start(&[]);
@@ -151,11 +158,12 @@ fn messages_of_any_size_and_kind_arrive_with_their_attributes() {
 }
 
 #[test]
+#[ignore = "needs Mosquitto"]
 fn a_message_that_cannot_be_published_fails_alone() {
     let home = Scratch::new();
     home.write("acl", "topic readwrite n/#\n");
     let limits = "acl_file HOME/acl\nmax_packet_size 900\nmessage_size_limit 300";
-    let Some((_server, broker)) = mosquitto(&home, &format!("{OPEN}\n{limits}")) else { return };
+    let (_server, broker) = mosquitto(&home, &format!("{OPEN}\n{limits}"));
     let to = Scratch::with_flow(&broker.holding("topics: [n/#], user_properties: [note]", 100));
     to.once().exits(0);
     let deep = format!("n{}", "/".repeat(200));
@@ -228,9 +236,10 @@ fn only_what_the_broker_acknowledged_is_let_go_and_a_repeat_has_the_same_id() {
 }
 
 #[test]
+#[ignore = "needs Mosquitto"]
 fn under_back_pressure_it_stays_connected_and_acknowledges_only_what_it_has_stored() {
     let home = Scratch::new();
-    let Some((server, broker)) = mosquitto(&home, &format!("{OPEN}\nlog_type all")) else { return };
+    let (server, broker) = mosquitto(&home, &format!("{OPEN}\nlog_type all"));
     let (slow, consume) = (broker.with("keep_alive: 4s"), "topics: [n/#], client_id: slow");
     let to = Scratch::with_flow(&slow.holding(consume, 5));
     let mut engine = to.start(&[]);
@@ -245,9 +254,10 @@ fn under_back_pressure_it_stays_connected_and_acknowledges_only_what_it_has_stor
 }
 
 #[test]
+#[ignore = "needs Mosquitto"]
 fn a_reload_hands_the_session_over_and_drops_the_topics_that_were_removed() {
     let home = Scratch::new();
-    let Some((server, broker)) = mosquitto(&home, OPEN) else { return };
+    let (server, broker) = mosquitto(&home, OPEN);
     let to = Scratch::with_flow(&broker.saving("topics: [n/#, old]"));
     to.once().exits(0);
     let from = Scratch::with_flow(&broker.streaming(TOPICS[0]));
@@ -271,9 +281,10 @@ fn a_reload_hands_the_session_over_and_drops_the_topics_that_were_removed() {
 }
 
 #[test]
+#[ignore = "needs Mosquitto"]
 fn a_session_that_the_broker_has_lost_is_reported() {
     let home = Scratch::new();
-    let Some((mut server, broker)) = mosquitto(&home, OPEN) else { return };
+    let (mut server, broker) = mosquitto(&home, OPEN);
     let to = Scratch::with_flow(&broker.saving(TOPICS[1]));
     to.once().exits(0);
     server.restart();
@@ -282,26 +293,24 @@ fn a_session_that_the_broker_has_lost_is_reported() {
 }
 
 #[test]
+#[ignore = "needs Mosquitto"]
 fn credentials_that_are_refused_or_may_publish_nothing_leave_the_queue_waiting() {
     let [closed, read_only] = [Scratch::new(), Scratch::new()];
-    let Some((_server, broker)) = mosquitto(&closed, "allow_anonymous false") else { return };
+    let (_server, broker) = mosquitto(&closed, "allow_anonymous false");
     VERSIONS.iter().for_each(|version| assert_waits(&broker.with(version), TOPICS[0], PASSWORD));
     read_only.write("acl", "topic read #\n");
     let settings = format!("{OPEN}\nacl_file HOME/acl");
-    let Some((_server, broker)) = mosquitto(&read_only, &settings) else { return };
+    let (_server, broker) = mosquitto(&read_only, &settings);
     for topic in [TOPICS[0], "topic: 'n/${generate.index}'"] {
         assert_waits(&broker, topic, PASSWORD);
     }
 }
 
 #[test]
+#[ignore = "needs Mosquitto"]
 fn each_broker_has_its_own_session() {
     let homes = [Scratch::new(), Scratch::new()];
-    let [Some((server, first)), Some((_other, second))] =
-        homes.each_ref().map(|it| mosquitto(it, OPEN))
-    else {
-        return;
-    };
+    let [(server, first), (_other, second)] = homes.each_ref().map(|it| mosquitto(it, OPEN));
     let to = Scratch::with_flow(&first.saving("topics: [n/#, old]"));
     to.once().exits(0);
     to.flow(&second.saving(TOPICS[1]));
@@ -315,9 +324,10 @@ fn each_broker_has_its_own_session() {
 }
 
 #[test]
+#[ignore = "needs Mosquitto"]
 fn a_session_whose_state_names_no_broker_goes_on() {
     let home = Scratch::new();
-    let Some((server, broker)) = mosquitto(&home, OPEN) else { return };
+    let (server, broker) = mosquitto(&home, OPEN);
     let to = Scratch::with_flow(&broker.saving("topics: [n/#], client_id: kept"));
     to.once().exits(0);
     let state = r#"{"client_id":"kept","topics":["n/#"],"confirmed":true}"#;
@@ -329,9 +339,10 @@ fn a_session_whose_state_names_no_broker_goes_on() {
 }
 
 #[test]
+#[ignore = "needs Mosquitto"]
 fn a_message_whose_properties_cannot_be_read_is_a_dead_letter() {
     let home = Scratch::new();
-    let Some((_server, broker)) = mosquitto(&home, OPEN) else { return };
+    let (_server, broker) = mosquitto(&home, OPEN);
     let to = Scratch::with_flow(&broker.saving(TOPICS[1]));
     to.once().exits(0);
     let value = "'${generate.index:padRight(${generate.index:equals(1):ifElse(60000, 1)})}'";
@@ -344,10 +355,11 @@ fn a_message_whose_properties_cannot_be_read_is_a_dead_letter() {
 }
 
 #[test]
+#[ignore = "needs Mosquitto"]
 fn the_example_stores_while_the_central_broker_is_down_and_then_forwards() {
     let [plant, centre] = [Scratch::new(), Scratch::new()];
-    let Some((local, _)) = mosquitto(&plant, OPEN) else { return };
-    let Some((mut central, broker)) = mosquitto(&centre, OPEN) else { return };
+    let (local, _) = mosquitto(&plant, OPEN);
+    let (mut central, broker) = mosquitto(&centre, OPEN);
     centre.flow(&broker.saving("topics: [sites/plant-7/sensors/boiler]"));
     centre.once().exits(0);
     central.end(Signal::TERM);

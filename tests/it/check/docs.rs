@@ -1,6 +1,5 @@
 //! The manual's examples run, and the generated files are up to date.
 
-use std::path::PathBuf;
 use std::process::Command;
 
 use flowfile::check::{check, flow_files};
@@ -8,7 +7,7 @@ use flowfile::flow::{Code, Mode, Options, Source};
 use flowfile::processors::registry;
 
 use super::QUAKES;
-use crate::support::{Output, Scratch, flowfile, is_there, repo, shared};
+use crate::support::{Output, Scratch, case, flowfile, repo};
 
 fn read(file: &str) -> String {
     std::fs::read_to_string(repo(file)).unwrap().replace("\r\n", "\n")
@@ -87,16 +86,14 @@ fn the_manual_lists_every_code_and_key() {
 }
 
 #[test]
+#[ignore = "needs Python's jsonschema and PyYAML"]
 fn an_independent_validator_accepts_each_valid_flow_and_no_misspelt_key() {
-    let probe = Command::new("python3").args(["-c", "import jsonschema, yaml"]).output();
-    if !is_there(probe.is_ok_and(|it| it.status.success()), "Python's jsonschema or PyYAML") {
-        return;
-    }
-    let flows_in = |folder: Option<PathBuf>| folder.map_or(vec![], |it| flow_files(&it).unwrap());
-    let mut files = flows_in(shared("cases/validate"));
+    let mut files = flow_files(&case("validate")).unwrap();
     let options = Options::new(Mode::Validate);
     files.retain(|file| !check(Source::read(file), &options, &registry()).has_errors());
-    files.extend([Some(repo("flows")), shared("cases/flows")].into_iter().flat_map(flows_in));
+    for folder in [repo("flows"), case("flows")] {
+        files.extend(flow_files(&folder).unwrap());
+    }
     files.push(repo("src/check/tests/quakes.yaml"));
     let script = [repo("tests/it/check/schema.py"), repo("schemas/flow.schema.json")];
     Output::of(Command::new("python3").args(script).args(files)).exits(0);

@@ -6,12 +6,13 @@ use crate::support::Scratch;
 
 const JSONL: &str = "writer: {format: jsonl}";
 
-pub fn all(db: &Db) {
-    attributes_are_bound_and_never_read_as_sql(db);
-    a_list_of_statements_is_one_transaction(db);
-    it_counts_rows_and_names_the_database_in_lineage(db);
-    a_result_is_written_in_any_format(db);
-}
+test_on!(
+    all:
+    attributes_are_bound_and_never_read_as_sql,
+    a_list_of_statements_is_one_transaction,
+    it_counts_rows_and_names_the_database_in_lineage,
+    a_result_is_written_in_any_format,
+);
 
 fn attributes_are_bound_and_never_read_as_sql(db: &Db) {
     db.create("id int, name varchar(40)");
@@ -50,6 +51,8 @@ fn a_list_of_statements_is_one_transaction(db: &Db) {
 }
 
 fn it_counts_rows_and_names_the_database_in_lineage(db: &Db) {
+    db.create("id int");
+    db.sql("INSERT INTO t VALUES (10), (20)");
     for (sql, count) in [("UPDATE t SET id = id + 1", "2"), ("SELECT * FROM t WHERE id = 11", "1")]
     {
         let flow = fed(&db.service(), "ExecuteSQL", &format!("sql: '{sql}'"));

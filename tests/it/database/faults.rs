@@ -3,24 +3,23 @@
 use std::io::Read;
 use std::net::{Shutdown, TcpListener, TcpStream};
 
-use super::servers::{Db, Kind, PASSWORD};
+use super::servers::{Db, PASSWORD};
 use super::{fed, polled};
 use crate::support::{Output, Scratch};
 
 const UPSERT: &str = "table: t, reader: {format: csv}, mode: upsert";
 
-pub fn all(db: &mut Db) {
-    if db.kind == Kind::Sqlite {
-        return a_locked_file_is_waited_for(db);
-    }
-    a_connection_cut_halfway_through_a_page_loses_and_repeats_nothing(db);
-    a_wrong_password_holds_the_queue_and_is_not_shown(db);
-    tls_is_used_and_verified(db);
-    a_statement_past_the_timeout_is_tried_again(db);
-    an_upsert_survives_a_kill_of_the_engine_and_a_restart_of_the_server(db);
-    a_connection_that_ended_while_idle_costs_no_attempt(db);
-    a_dead_database_slows_only_its_own_branch(db);
-}
+test_on!([sqlite]: a_locked_file_is_waited_for);
+test_on!(
+    servers:
+    a_connection_cut_halfway_through_a_page_loses_and_repeats_nothing,
+    a_wrong_password_holds_the_queue_and_is_not_shown,
+    tls_is_used_and_verified,
+    a_statement_past_the_timeout_is_tried_again,
+    an_upsert_survives_a_kill_of_the_engine_and_a_restart_of_the_server,
+    a_connection_that_ended_while_idle_costs_no_attempt,
+    a_dead_database_slows_only_its_own_branch,
+);
 
 fn a_locked_file_is_waited_for(db: &Db) {
     db.create("id int PRIMARY KEY");
@@ -204,4 +203,5 @@ connections: [{{from: make, to: dead}}, {{from: make, to: hung}}, {{from: make, 
     engine.until(|| scratch.lines("out/all").len() == 500);
     engine.stop().exits(0);
     assert_eq!(["dead", "hung"].map(|it| scratch.count(&format!("t/make.success:{it}"))), [500; 2]);
+    db.restart();
 }

@@ -2,21 +2,22 @@
 
 use std::collections::BTreeSet;
 
+use super::polled;
 use super::servers::{Db, Kind, PASSWORD};
-use super::{Scenario, polled};
-use crate::support::Scratch;
+use crate::support::{Scratch, sorted};
 
 const BY_ID: &str = "table: t";
 const BY_TIME: &str = "table: t, cursor: changed";
 
-pub const ALL: &[Scenario] = &[
+test_on!(
+    all:
     eight_writers_commit_in_any_order_and_the_engine_is_killed,
     a_row_of_the_future_hides_no_other,
     a_row_with_null_in_its_key_comes_once,
     a_late_row_is_found_behind_a_bulk_load,
     any_changes_give_each_version_of_a_row_once,
     a_run_of_serial_keys_takes_little_state,
-];
+);
 
 fn create(db: &Db) {
     let time = db.pick(["text", "timestamptz", "datetime(6)"]);
@@ -33,11 +34,6 @@ fn time(seconds: u64) -> String {
 fn insert(ids: impl IntoIterator<Item = u64>) -> String {
     let rows = Vec::from_iter(ids.into_iter().map(|id| format!("({id}, {})", time(id / 3))));
     format!("INSERT INTO t (id, changed) VALUES {}", rows.join(", "))
-}
-
-fn sorted(mut ids: Vec<u64>) -> Vec<u64> {
-    ids.sort_unstable();
-    ids
 }
 
 /// The flow's role may do nothing but read.

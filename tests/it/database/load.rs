@@ -1,21 +1,24 @@
 //! PutDatabaseRecord.
 
-use super::servers::{Db, Kind};
+use super::servers::Db;
 
 const CSV: &str = "table: t, reader: {format: csv}";
 const UPSERT: &str = "table: t, reader: {format: csv}, mode: upsert";
 
-pub fn all(db: &Db) {
-    bad_rows_go_to_invalid_and_the_rest_is_written(db);
-    the_last_record_of_a_repeated_key_wins(db);
-    a_field_that_a_record_lacks_leaves_its_column_alone(db);
-    an_upsert_changes_no_row_with_another_key(db);
-    a_file_that_does_not_suit_the_table_fails_whole(db);
-    small_files_that_share_a_transaction_fail_alone(db);
-    names_stay_names(db);
-    a_header_as_a_spreadsheet_saves_it_finds_its_columns(db);
-    what_only_one_kind_refuses_fails_and_is_not_retried(db);
-}
+test_on!(
+    all:
+    bad_rows_go_to_invalid_and_the_rest_is_written,
+    the_last_record_of_a_repeated_key_wins,
+    a_field_that_a_record_lacks_leaves_its_column_alone,
+    an_upsert_changes_no_row_with_another_key,
+    a_file_that_does_not_suit_the_table_fails_whole,
+    small_files_that_share_a_transaction_fail_alone,
+    names_stay_names,
+    a_header_as_a_spreadsheet_saves_it_finds_its_columns,
+);
+test_on!([mariadb, mysql]: an_oversized_row_is_invalid_and_a_table_without_transactions_fails);
+test_on!([sqlite, postgres]: a_deferred_constraint_fails_only_the_file_that_breaks_it);
+test_on!([postgres]: a_value_that_a_postgres_type_refuses_is_invalid);
 
 fn bad_rows_go_to_invalid_and_the_rest_is_written(db: &Db) {
     let name = db.pick(["text CHECK (length(name) <= 5)", "varchar(5)", "varchar(5)"]);
@@ -101,6 +104,8 @@ fn small_files_that_share_a_transaction_fail_alone(db: &Db) {
 }
 
 fn names_stay_names(db: &Db) {
+    db.create("id int PRIMARY KEY");
+    db.sql("INSERT INTO t VALUES (1)");
     let odd = "x.\"`; DROP TABLE t; --";
     let (quoted, ticked) = (r#""x.""`; DROP TABLE t; --""#, "`x.\"``; DROP TABLE t; --`");
     let table = db.pick([quoted, quoted, ticked]);
@@ -117,7 +122,7 @@ fn names_stay_names(db: &Db) {
     let properties = "table: '${filename}', reader: {format: csv}";
     let name = format!("{schema}.t");
     db.run("PutDatabaseRecord", properties, &[(&name, "id\n99\n")]).failed(&name, &name);
-    assert_eq!(db.sql("SELECT count(*) FROM t"), ["36"]);
+    assert_eq!(db.sql("SELECT id FROM t"), ["1"]);
 }
 
 fn a_header_as_a_spreadsheet_saves_it_finds_its_columns(db: &Db) {
@@ -127,27 +132,29 @@ fn a_header_as_a_spreadsheet_saves_it_finds_its_columns(db: &Db) {
     assert_eq!(db.sql("SELECT * FROM t ORDER BY 1"), [paid, "2|NULL|4"]);
 }
 
-fn what_only_one_kind_refuses_fails_and_is_not_retried(db: &Db) {
-    if db.is_like_mysql() {
-        db.create("id int, body longtext");
-        let text = format!("id,body\n1,a\n2,{}\n3,c\n", "x".repeat(1 << 20));
-        assert_eq!(
-            db.put(&CSV.replace("csv", "csv, max_record_size: 2 MiB"), &text).invalid_lines(),
-            [3]
-        );
-        db.sql("ALTER TABLE t ENGINE = MyISAM");
-        return db.put(CSV, "id\n1\n").failed("a", "has no transactions");
-    }
+fn an_oversized_row_is_invalid_and_a_table_without_transactions_fails(db: &Db) {
+    db.create("id int, body longtext");
+    let text = format!("id,body\n1,a\n2,{}\n3,c\n", "x".repeat(1 << 20));
+    assert_eq!(
+        db.put(&CSV.replace("csv", "csv, max_record_size: 2 MiB"), &text).invalid_lines(),
+        [3]
+    );
+    db.sql("ALTER TABLE t ENGINE = MyISAM");
+    db.put(CSV, "id\n1\n").failed("a", "has no transactions");
+}
+
+fn a_deferred_constraint_fails_only_the_file_that_breaks_it(db: &Db) {
     db.create("id int PRIMARY KEY, boss int REFERENCES t (id) DEFERRABLE INITIALLY DEFERRED");
     let files = [("a", "1,2\n2,"), ("b", "3,1"), ("c", "4,77"), ("d", "5,1")];
     let files = files.map(|(name, rows)| (name, format!("id,boss\n{rows}\n")));
     let run = db.run("PutDatabaseRecord", CSV, &files.each_ref().map(|it| (it.0, &it.1[..])));
     assert_eq!(run.files("failure"), ["c"]);
     assert_eq!(db.sql("SELECT id FROM t ORDER BY id"), ["1", "2", "3", "5"]);
-    if db.kind == Kind::Postgres {
-        db.sql("CREATE DOMAIN code AS varchar(2)");
-        db.create("a code, b code[], c char(2), d tsvector");
-        let text = "a,b,c,d\nabc,,,\n,{abc},,\n,,abc,\n,,,'\n,,a\0,\nab,{ab},ab,ab\n";
-        assert_eq!(db.put(CSV, text).invalid_lines(), [2, 3, 4, 5, 6]);
-    }
+}
+
+fn a_value_that_a_postgres_type_refuses_is_invalid(db: &Db) {
+    db.sql("CREATE DOMAIN code AS varchar(2)");
+    db.create("a code, b code[], c char(2), d tsvector");
+    let text = "a,b,c,d\nabc,,,\n,{abc},,\n,,abc,\n,,,'\n,,a\0,\nab,{ab},ab,ab\n";
+    assert_eq!(db.put(CSV, text).invalid_lines(), [2, 3, 4, 5, 6]);
 }

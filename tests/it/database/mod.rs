@@ -1,5 +1,32 @@
-//! Databases, through YAML and the binary. Each scenario runs on every kind that it applies to, and
-//! several share one server.
+//! Databases, through YAML and the binary. Each scenario is one test for each database that it applies
+//! to, such as `database::load::names_stay_names::postgres`.
+
+/// Declares the tests of some scenarios, which are functions that take a [`Db`]. Before the colon is
+/// `all`, `servers` (all but SQLite), or a list such as `[mariadb, mysql]`.
+macro_rules! test_on {
+    (all: $($scenarios:tt)+) => { test_on!([sqlite, postgres, mariadb, mysql]: $($scenarios)+); };
+    (servers: $($scenarios:tt)+) => { test_on!([postgres, mariadb, mysql]: $($scenarios)+); };
+    ($databases:tt: $($scenario:ident),+ $(,)?) => {
+        $(mod $scenario { test_on!($scenario on $databases); })+
+    };
+    ($scenario:ident on [$($database:ident),+]) => { $(test_on!($scenario on $database);)+ };
+    ($scenario:ident on sqlite) => { test_on!($scenario, sqlite, Sqlite); };
+    ($scenario:ident on postgres) => { test_on!($scenario, postgres, Postgres, "needs PostgreSQL"); };
+    ($scenario:ident on mariadb) => {
+        test_on!($scenario, mariadb, Mariadb, "needs MariaDB and the feature `mysql`");
+    };
+    ($scenario:ident on mysql) => {
+        test_on!($scenario, mysql, Mysql, "needs MySQL and the feature `mysql`");
+    };
+    ($scenario:ident, $test:ident, $kind:ident $(, $needs:literal)?) => {
+        #[test]
+        $(#[ignore = $needs])?
+        fn $test() {
+            use $crate::database::{pool, servers::Kind};
+            pool::with_database(Kind::$kind, |db| super::$scenario(db));
+        }
+    };
+}
 
 mod checks;
 mod execute;
@@ -7,57 +34,17 @@ mod faults;
 mod late;
 mod load;
 mod poll;
+mod pool;
 mod refusals;
 mod servers;
 mod tables;
 mod trust;
 mod values;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
 use serde_json::Value;
 
 use self::servers::Db;
 use crate::support::Scratch;
-
-macro_rules! on_each {
-    ($($(#[$gate:meta])* $kind:ident),*) => {$(
-        $(#[$gate])*
-        mod $kind {
-            use super::*;
-
-            #[test]
-            fn loads_and_runs_sql() {
-                let Some(db) = Db::$kind() else { return };
-                db.passes(&[load::all, execute::all, values::all], refusals::ALL);
-            }
-
-            #[test]
-            fn polls_and_survives_faults() {
-                let Some(mut db) = Db::$kind() else { return };
-                db.passes(poll::ALL, trust::ALL);
-                faults::all(&mut db);
-            }
-
-            #[test]
-            fn sends_each_committed_row_once() {
-                let Some(db) = Db::$kind() else { return };
-                db.passes(late::ALL, tables::ALL);
-            }
-        }
-    )*};
-}
-
-on_each!(
-    sqlite,
-    postgres,
-    #[cfg(feature = "mysql")]
-    mariadb,
-    #[cfg(feature = "mysql")]
-    mysql
-);
-
-type Scenario = fn(&Db);
 
 /// A flow in which files from `in` go to the processor `db`. Its `invalid` is saved in a folder of
 /// that name, the reason of a `failure` too, and what `success` has in `out`.
@@ -111,12 +98,6 @@ connections: [{{from: db, to: out}}]
 }
 
 impl Db {
-    /// Goes on after a scenario that fails, so that one run shows them all.
-    fn passes(&self, some: &[Scenario], more: &[Scenario]) {
-        let fails = |it: &&Scenario| catch_unwind(AssertUnwindSafe(|| it(self))).is_err();
-        assert_eq!(some.iter().chain(more).filter(fails).count(), 0, "some scenarios failed");
-    }
-
     /// A folder with a flow that polls this database.
     fn polling(&self, properties: &str) -> Scratch {
         Scratch::with_flow(&polled(&self.service(), properties))
@@ -133,7 +114,9 @@ impl Db {
     #[track_caller]
     fn run(&self, kind: &str, properties: &str, files: &[(&str, &str)]) -> Scratch {
         let scratch = Scratch::with_flow(&fed(&self.service(), kind, properties));
-        files.iter().for_each(|(name, text)| drop(scratch.write(&format!("in/{name}"), text)));
+        for (name, text) in files {
+            scratch.write(&format!("in/{name}"), text);
+        }
         scratch.once().exits(0);
         scratch
     }

@@ -1,19 +1,20 @@
 //! QueryDatabaseTable.
 
+use super::polled;
 use super::servers::{Db, Kind};
-use super::{Scenario, polled};
 use crate::support::Scratch;
 
 const BY_TIME: &str = "table: t, cursor: changed, page_size: 2";
 
-pub const ALL: &[Scenario] = &[
+test_on!(
+    all:
     ties_and_microseconds_lose_and_repeat_nothing,
     a_changed_cursor_is_reported_until_it_is_reset,
     it_reads_chosen_rows_and_columns_from_a_chosen_start,
     a_key_of_any_type_keeps_its_place,
     a_key_that_sorts_otherwise_than_it_compares_gives_each_row_once,
     the_state_of_a_release_without_ledgers_repeats_nothing,
-];
+);
 
 fn events(db: &Db, properties: &str) -> Scratch {
     let time = db.pick(["text", "timestamptz", "timestamp(6) NULL"]);

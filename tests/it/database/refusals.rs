@@ -1,24 +1,37 @@
 //! What a table refuses is blamed on the right thing, and what it takes is not changed.
 
-use super::servers::{Db, Kind, PASSWORD};
-use super::{Scenario, fed};
+use super::fed;
+use super::servers::{Db, PASSWORD};
 use crate::support::Scratch;
 
 const JSONL: &str = "table: t, reader: {format: jsonl}";
 
-pub const ALL: &[Scenario] = &[
+test_on!(
+    all:
     an_upsert_of_some_fields_needs_no_value_for_the_others,
     lineage_says_sent_only_if_a_row_was_written,
+);
+test_on!(
+    [sqlite]:
     sqlite_stores_a_value_as_it_is_or_refuses_it,
     loading_keeps_to_the_engines_threads,
+);
+test_on!(
+    [mariadb, mysql]:
     a_number_is_not_taken_for_the_place_of_a_label,
     mysql_blames_a_row_only_for_its_own_fault,
+);
+test_on!(
+    [postgres]:
     postgres_blames_a_row_only_for_its_own_fault,
-    a_missing_right_holds_the_queue_unless_a_flowfile_names_the_table,
-    a_write_that_times_out_is_applied_once,
     a_procedure_takes_values_and_gives_a_result,
     an_upsert_leaves_an_identity_column_alone,
-];
+);
+test_on!(
+    servers:
+    a_missing_right_holds_the_queue_unless_a_flowfile_names_the_table,
+    a_write_that_times_out_is_applied_once,
+);
 
 /// Waits until a load has met a transient error with `words`, and has lost nothing by it.
 fn waits(service: &str, text: &str, words: &str) {
@@ -59,9 +72,6 @@ fn lineage_says_sent_only_if_a_row_was_written(db: &Db) {
 }
 
 fn sqlite_stores_a_value_as_it_is_or_refuses_it(db: &Db) {
-    if db.kind != Kind::Sqlite {
-        return;
-    }
     db.create("s string, u uuid, n integer, d numeric, r real");
     let lines = r#"{"s": "  a b  ", "u": " x"}
 {"s": "", "u": ""}
@@ -77,9 +87,6 @@ fn sqlite_stores_a_value_as_it_is_or_refuses_it(db: &Db) {
 }
 
 fn loading_keeps_to_the_engines_threads(db: &Db) {
-    if db.kind != Kind::Sqlite {
-        return;
-    }
     db.create("id int, filler text");
     let scratch = Scratch::with_flow(&fed(&db.service(), "PutDatabaseRecord", JSONL));
     scratch.write("in/a", format!("{{\"filler\": \"{}\"}}\n", "x".repeat(1000)).repeat(2000));
@@ -93,19 +100,14 @@ fn loading_keeps_to_the_engines_threads(db: &Db) {
 }
 
 fn a_number_is_not_taken_for_the_place_of_a_label(db: &Db) {
-    if db.is_like_mysql() {
-        db.create("e enum('2', '1', 'x'), s set('a', 'b', '8')");
-        let lines =
-            "{\"e\": \"3\"}\n{\"e\": 1, \"s\": \"a,8\"}\n{\"s\": 3}\n{\"e\": \"2\", \"s\": 8}\n";
-        assert_eq!(db.put(JSONL, lines).invalid_lines(), [1, 3]);
-        assert_eq!(db.sql("SELECT * FROM t"), ["1|a,8", "2|8"]);
-    }
+    db.create("e enum('2', '1', 'x'), s set('a', 'b', '8')");
+    let lines =
+        "{\"e\": \"3\"}\n{\"e\": 1, \"s\": \"a,8\"}\n{\"s\": 3}\n{\"e\": \"2\", \"s\": 8}\n";
+    assert_eq!(db.put(JSONL, lines).invalid_lines(), [1, 3]);
+    assert_eq!(db.sql("SELECT * FROM t"), ["1|a,8", "2|8"]);
 }
 
 fn mysql_blames_a_row_only_for_its_own_fault(db: &Db) {
-    if !db.is_like_mysql() {
-        return;
-    }
     db.create("id int, v varchar(9) CHARACTER SET utf8mb3");
     db.sql("CREATE VIEW small AS SELECT * FROM t WHERE id < 9 WITH CHECK OPTION");
     let lines =
@@ -115,18 +117,11 @@ fn mysql_blames_a_row_only_for_its_own_fault(db: &Db) {
     let read_only = format!("{}, on_connect: SET SESSION TRANSACTION READ ONLY", db.service());
     waits(&read_only, lines, "READ ONLY");
     db.sql("SET GLOBAL max_prepared_stmt_count = 0");
-    let waited = std::panic::catch_unwind({
-        let service = db.service();
-        move || waits(&service, lines, "max_prepared_stmt_count")
-    });
+    waits(&db.service(), lines, "max_prepared_stmt_count");
     db.sql("SET GLOBAL max_prepared_stmt_count = DEFAULT");
-    waited.unwrap();
 }
 
 fn postgres_blames_a_row_only_for_its_own_fault(db: &Db) {
-    if db.kind != Kind::Postgres {
-        return;
-    }
     let lines = "{\"id\": 1}\n{\"id\": 9}\n{\"id\": 2}\n";
     db.create("id int");
     db.sql(&format!(
@@ -153,9 +148,6 @@ fn postgres_blames_a_row_only_for_its_own_fault(db: &Db) {
 }
 
 fn a_missing_right_holds_the_queue_unless_a_flowfile_names_the_table(db: &Db) {
-    if db.kind == Kind::Sqlite {
-        return;
-    }
     db.create("id int");
     let login = db.pick(["", "PASSWORD", "IDENTIFIED BY"]);
     db.sql(&format!("CREATE USER guest {login} '{PASSWORD}'; GRANT SELECT ON t TO guest"));
@@ -179,9 +171,6 @@ fn a_missing_right_holds_the_queue_unless_a_flowfile_names_the_table(db: &Db) {
 }
 
 fn a_write_that_times_out_is_applied_once(db: &Db) {
-    if db.kind == Kind::Sqlite {
-        return;
-    }
     db.create("n int");
     db.sql("INSERT INTO t VALUES (0)");
     let held = db.hold("SELECT * FROM t FOR UPDATE");
@@ -197,25 +186,21 @@ fn a_write_that_times_out_is_applied_once(db: &Db) {
 }
 
 fn a_procedure_takes_values_and_gives_a_result(db: &Db) {
-    if db.kind == Kind::Postgres {
-        db.sql(
-            "CREATE PROCEDURE twice(a numeric, INOUT b numeric, INOUT c text[], INOUT d date)
-             LANGUAGE plpgsql AS $$ BEGIN b := 2 * a; c := '{x}'; END $$",
-        );
-        let call =
-            "sql: 'CALL twice(:a, NULL, NULL, NULL)', values: {a: '1.10'}, writer: {format: jsonl}";
-        let run = db.run("ExecuteSQL", call, &[("a", "")]);
-        assert_eq!(run.lines("out/a"), [r#"{"b":2.20,"c":["x"],"d":null}"#]);
-    }
+    db.sql(
+        "CREATE PROCEDURE twice(a numeric, INOUT b numeric, INOUT c text[], INOUT d date)
+         LANGUAGE plpgsql AS $$ BEGIN b := 2 * a; c := '{x}'; END $$",
+    );
+    let call =
+        "sql: 'CALL twice(:a, NULL, NULL, NULL)', values: {a: '1.10'}, writer: {format: jsonl}";
+    let run = db.run("ExecuteSQL", call, &[("a", "")]);
+    assert_eq!(run.lines("out/a"), [r#"{"b":2.20,"c":["x"],"d":null}"#]);
 }
 
 fn an_upsert_leaves_an_identity_column_alone(db: &Db) {
-    if db.kind == Kind::Postgres {
-        db.create("id int GENERATED ALWAYS AS IDENTITY, code text UNIQUE, n int");
-        for (id, n) in [(5, 1), (6, 2)] {
-            let record = format!(r#"{{"id": {id}, "code": "a", "n": {n}}}"#);
-            db.put(&format!("{JSONL}, mode: upsert, key: [code]"), &record).took_all();
-        }
-        assert_eq!(db.sql("SELECT * FROM t"), ["5|a|2"]);
+    db.create("id int GENERATED ALWAYS AS IDENTITY, code text UNIQUE, n int");
+    for (id, n) in [(5, 1), (6, 2)] {
+        let record = format!(r#"{{"id": {id}, "code": "a", "n": {n}}}"#);
+        db.put(&format!("{JSONL}, mode: upsert, key: [code]"), &record).took_all();
     }
+    assert_eq!(db.sql("SELECT * FROM t"), ["5|a|2"]);
 }

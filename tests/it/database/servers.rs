@@ -10,8 +10,8 @@ use std::process::{Child, Command, Stdio};
 use rusqlite::types::ValueRef;
 use rustix::process::{Signal, geteuid};
 
-use crate::servers::{Server, certificates, free_port, program};
-use crate::support::{Output, Scratch};
+use crate::servers::{Server, certificates, free_port, installed};
+use crate::support::{Output, PATIENCE, Scratch};
 
 /// It has every sign that means something in a URL.
 pub const PASSWORD: &str = "m4rk@er/#:?x";
@@ -22,9 +22,7 @@ const NOBODY: u32 = 65_534;
 pub enum Kind {
     Sqlite,
     Postgres,
-    #[cfg_attr(not(feature = "mysql"), allow(dead_code, reason = "it needs the feature"))]
     Mariadb,
-    #[cfg_attr(not(feature = "mysql"), allow(dead_code, reason = "it needs the feature"))]
     Mysql,
 }
 
@@ -38,16 +36,25 @@ pub struct Db {
 pub struct Held(Child);
 
 impl Db {
-    pub fn sqlite() -> Option<Self> {
-        Some(Self { kind: Kind::Sqlite, server: None, folder: Scratch::new() })
+    pub fn start(kind: Kind) -> Self {
+        match kind {
+            Kind::Sqlite => Self::sqlite(),
+            Kind::Postgres => Self::postgres(),
+            Kind::Mariadb => Self::mariadb(),
+            Kind::Mysql => Self::mysql(),
+        }
     }
 
-    pub fn postgres() -> Option<Self> {
+    fn sqlite() -> Self {
+        Self { kind: Kind::Sqlite, server: None, folder: Scratch::new() }
+    }
+
+    fn postgres() -> Self {
         // Debian keeps the server's programs out of `PATH`.
         let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten();
         let debian = versions.map(|it| it.unwrap().path().join("bin/postgres"));
-        let postgres = debian.filter(|it| it.exists()).max().or_else(|| program("postgres"))?;
-        program("psql")?;
+        let postgres =
+            debian.filter(|it| it.exists()).max().unwrap_or_else(|| installed("postgres"));
         let (folder, port) = (Scratch::new(), free_port());
         certificates(&folder);
         let (root, key) = (folder.path(), folder.path().join("server.key"));
@@ -73,13 +80,11 @@ impl Db {
         let db = Self { kind: Kind::Postgres, server, folder };
         db.wait_until_up();
         db.sql(&format!("CREATE ROLE app SUPERUSER LOGIN PASSWORD '{PASSWORD}'"));
-        Some(db)
+        db
     }
 
-    #[cfg(feature = "mysql")]
-    pub fn mariadb() -> Option<Self> {
-        let (install, mariadbd) = (program("mariadb-install-db")?, program("mariadbd")?);
-        program("mariadb")?;
+    fn mariadb() -> Self {
+        let (install, mariadbd) = (installed("mariadb-install-db"), installed("mariadbd"));
         let (folder, port) = (Scratch::new(), free_port());
         certificates(&folder);
         let path =
@@ -104,12 +109,11 @@ impl Db {
         let db = Self { kind: Kind::Mariadb, server, folder };
         db.wait_until_up();
         db.sql(&format!("GRANT ALL ON *.* TO app IDENTIFIED BY '{PASSWORD}'"));
-        Some(db)
+        db
     }
 
-    #[cfg(feature = "mysql")]
-    pub fn mysql() -> Option<Self> {
-        let mysqld = mysql_program("mysqld")?;
+    fn mysql() -> Self {
+        let mysqld = mysql_program("mysqld");
         let (folder, port) = (Scratch::new(), free_port());
         certificates(&folder);
         let path =
@@ -138,16 +142,12 @@ impl Db {
         let db = Self { kind: Kind::Mysql, server, folder };
         db.wait_until_up();
         db.sql(&format!("CREATE USER app IDENTIFIED BY '{PASSWORD}'; GRANT ALL ON *.* TO app"));
-        Some(db)
+        db
     }
 
     /// One of three: for SQLite, for PostgreSQL, and for MariaDB and MySQL.
     pub fn pick<T: Copy>(&self, choices: [T; 3]) -> T {
         choices[(self.kind as usize).min(2)]
-    }
-
-    pub fn is_like_mysql(&self) -> bool {
-        self.pick([false, false, true])
     }
 
     pub fn port(&self) -> u16 {
@@ -194,10 +194,14 @@ impl Db {
         Held(child)
     }
 
-    /// Ends the server without a checkpoint.
-    pub fn crash(&mut self) {
+    /// The signal that ends the server without a checkpoint.
+    pub fn crash_signal(&self) -> Signal {
         // PostgreSQL's children are not in its process group, so it must end them itself.
-        let signal = if self.kind == Kind::Postgres { Signal::QUIT } else { Signal::KILL };
+        if self.kind == Kind::Postgres { Signal::QUIT } else { Signal::KILL }
+    }
+
+    pub fn crash(&mut self) {
+        let signal = self.crash_signal();
         self.server.iter_mut().for_each(|server| server.end(signal));
     }
 
@@ -219,8 +223,8 @@ impl Db {
 
     fn client(&self) -> Command {
         let mut client = match self.kind {
-            Kind::Mysql => Command::new(mysql_program("mysql").unwrap()),
-            _ => Command::new(self.pick(["", "psql", "mariadb"])),
+            Kind::Mysql => Command::new(mysql_program("mysql")),
+            _ => Command::new(installed(self.pick(["", "psql", "mariadb"]))),
         };
         if self.kind == Kind::Postgres {
             client.args(["-XAtq", "-v", "ON_ERROR_STOP=1", "-P", "null=NULL", "-U", "admin"]);
@@ -244,14 +248,14 @@ impl Db {
 }
 
 /// MariaDB has programs with the same names, so MySQL's are found beside one that it lacks.
-fn mysql_program(name: &str) -> Option<PathBuf> {
-    program("mysql_config_editor").map(|it| it.with_file_name(name))
+fn mysql_program(name: &str) -> PathBuf {
+    installed("mysql_config_editor").with_file_name(name)
 }
 
 #[track_caller]
 pub fn sqlite(file: &Path, sql: &str) -> Vec<String> {
     let database = rusqlite::Connection::open(file).unwrap();
-    database.busy_timeout(std::time::Duration::from_secs(120)).unwrap();
+    database.busy_timeout(PATIENCE).unwrap();
     if !sql.starts_with("SELECT") {
         database.execute_batch(sql).unwrap();
         return Vec::new();

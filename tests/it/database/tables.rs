@@ -2,17 +2,18 @@
 
 use std::process::Command;
 
+use super::polled;
 use super::servers::{Db, Kind, PASSWORD, sqlite};
-use super::{Scenario, polled};
 use crate::support::{Output, Scratch};
 
-pub const ALL: &[Scenario] = &[
+test_on!(
+    all:
     a_table_that_is_emptied_and_filled_is_read_again,
     updates_and_deletes_do_not_pass_for_a_new_table,
     another_database_is_read_from_its_start_and_the_first_is_remembered,
     the_same_data_in_another_place_is_not_sent_again,
-    a_new_type_of_cursor_repeats_nothing,
-];
+);
+test_on!(servers: a_new_type_of_cursor_repeats_nothing);
 
 fn fill(table: &str, values: &str) -> String {
     let rows = values.split(' ').zip(1..).map(|(it, id)| format!("({id}, '{it}', 'new')"));
@@ -106,15 +107,13 @@ fn the_same_data_in_another_place_is_not_sent_again(db: &Db) {
 }
 
 fn a_new_type_of_cursor_repeats_nothing(db: &Db) {
-    if db.kind != Kind::Sqlite {
-        db.create("id int PRIMARY KEY, changed date");
-        let scratch = db.polling("table: t, cursor: changed");
-        assert_eq!(db.after(&scratch, "INSERT INTO t VALUES (1, '2026-03-01')"), [1]);
-        db.sql(db.pick([
-            "",
-            "ALTER TABLE t ALTER changed TYPE timestamp",
-            "ALTER TABLE t MODIFY changed datetime",
-        ]));
-        assert_eq!(db.after(&scratch, "INSERT INTO t VALUES (2, '2026-03-02')"), [2]);
-    }
+    db.create("id int PRIMARY KEY, changed date");
+    let scratch = db.polling("table: t, cursor: changed");
+    assert_eq!(db.after(&scratch, "INSERT INTO t VALUES (1, '2026-03-01')"), [1]);
+    db.sql(db.pick([
+        "",
+        "ALTER TABLE t ALTER changed TYPE timestamp",
+        "ALTER TABLE t MODIFY changed datetime",
+    ]));
+    assert_eq!(db.after(&scratch, "INSERT INTO t VALUES (2, '2026-03-02')"), [2]);
 }

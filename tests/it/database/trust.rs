@@ -4,13 +4,13 @@ use std::process::Command;
 
 use rcgen::{CertificateParams, KeyPair, date_time_ymd};
 
+use super::fed;
 use super::servers::{Db, Kind};
-use super::{Scenario, fed};
-use crate::servers::program;
+use crate::servers::installed;
 use crate::support::{Output, Scratch};
 
-pub const ALL: &[Scenario] =
-    &[the_systems_authorities_count_only_without_a_ca, mysql_is_reached_with_its_own_certificate];
+test_on!(servers: the_systems_authorities_count_only_without_a_ca);
+test_on!([mysql]: mysql_is_reached_with_its_own_certificate);
 
 /// Why a flow cannot connect, or nothing if it can. The system trusts the tests' authority.
 fn refusal(db: &Db, options: &str, ca: Option<&str>) -> String {
@@ -34,16 +34,11 @@ fn assert_refused(db: &Db, ca: &str, words: &str) {
 }
 
 fn the_systems_authorities_count_only_without_a_ca(db: &Db) {
-    if db.kind != Kind::Sqlite {
-        assert_eq!(refusal(db, "sslmode=require", None), "");
-        assert_refused(db, "other-ca.pem", "UnknownIssuer");
-    }
+    assert_eq!(refusal(db, "sslmode=require", None), "");
+    assert_refused(db, "other-ca.pem", "UnknownIssuer");
 }
 
 fn mysql_is_reached_with_its_own_certificate(db: &Db) {
-    if db.kind != Kind::Mysql {
-        return;
-    }
     let serve = |ca: &str, cert: &str, key: &str| {
         let folder = db.folder.path().display();
         db.sql(&format!(
@@ -66,8 +61,11 @@ fn mysql_is_reached_with_its_own_certificate(db: &Db) {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL and openssl"]
 fn a_certificate_that_is_itself_in_ca_is_trusted() {
-    let (Some(mut db), Some(openssl)) = (Db::postgres(), program("openssl")) else { return };
+    let openssl = installed("openssl");
+    // It replaces the certificate, so it has a server of its own.
+    let mut db = Db::start(Kind::Postgres);
     let folder = db.folder.path().to_owned();
     let run = |line: &str| {
         Output::of(Command::new(&openssl).args(line.split(' ')).current_dir(&folder)).exits(0)

@@ -88,10 +88,8 @@ const MARIADB: &[Case] = &[
     ("point", "point(0, 0)", r#""AAAAAAEBAAAAAAAAAAAAAAAAAAAAAAAAAA==""#),
 ];
 
-pub fn all(db: &Db) {
-    every_type_comes_out_exactly_and_goes_back_the_same(db);
-    an_offset_is_not_dropped_where_a_column_has_no_zone(db);
-}
+test_on!(all: every_type_comes_out_exactly_and_goes_back_the_same);
+test_on!(servers: an_offset_is_not_dropped_where_a_column_has_no_zone);
 
 fn every_type_comes_out_exactly_and_goes_back_the_same(db: &Db) {
     let mut cases = db.pick([SQLITE, POSTGRES, MARIADB]).to_vec();
@@ -130,10 +128,8 @@ fn every_type_comes_out_exactly_and_goes_back_the_same(db: &Db) {
 }
 
 fn an_offset_is_not_dropped_where_a_column_has_no_zone(db: &Db) {
-    if db.kind != Kind::Sqlite {
-        db.create(db.pick(["", "a timestamp", "a datetime(6)"]));
-        let text = "a\n2026-03-01T10:00:00.000001+02:00\n2026-03-01 08:00:00.000001\n2026-02-30\n";
-        assert_eq!(db.put("table: t, reader: {format: csv}", text).invalid_lines(), [4]);
-        assert_eq!(db.sql("SELECT count(*) FROM t WHERE a = '2026-03-01 08:00:00.000001'"), ["2"]);
-    }
+    db.create(db.pick(["", "a timestamp", "a datetime(6)"]));
+    let text = "a\n2026-03-01T10:00:00.000001+02:00\n2026-03-01 08:00:00.000001\n2026-02-30\n";
+    assert_eq!(db.put("table: t, reader: {format: csv}", text).invalid_lines(), [4]);
+    assert_eq!(db.sql("SELECT count(*) FROM t WHERE a = '2026-03-01 08:00:00.000001'"), ["2"]);
 }

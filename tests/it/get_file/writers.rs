@@ -7,8 +7,8 @@ use std::process::Command;
 use std::time::UNIX_EPOCH;
 
 use super::{reading, write_dated};
-use crate::servers::program;
-use crate::support::{Output, Scratch, flowfile, is_there};
+use crate::servers::installed;
+use crate::support::{Output, Scratch, flowfile};
 
 const AFTERS: [&str; 3] = ["keep", "delete", "{move: done}"];
 
@@ -44,29 +44,30 @@ fn a_file_is_taken_when_its_writer_closes_it() {
     for after in AFTERS {
         let scratch = reading(&format!("after: {after}, min_age: 0s"));
         let writer = half_written(&scratch);
-        scratch.write("in/witness", "1");
+        scratch.write("in/marker", "1");
         let mut engine = scratch.start(&[]);
         engine.until(|| !scratch.lines("taken").is_empty());
         finish(writer);
         engine.until(|| scratch.lines("taken").len() > 1);
-        assert_eq!(scratch.lines("taken"), ["./witness=1", "./slow=half and half"], "{after}");
+        assert_eq!(scratch.lines("taken"), ["./marker=1", "./slow=half and half"], "{after}");
     }
 }
 
 /// The engine without some of root's powers. Without `lease` it gets none on another user's file, and
 /// without `sys_ptrace` it cannot look into the test's process.
-fn without(powers: &str, scratch: &Scratch) -> Option<Command> {
-    is_there(rustix::process::geteuid().is_root(), "root").then_some(())?;
-    let mut command = Command::new(program("setpriv")?);
+fn without(powers: &str, scratch: &Scratch) -> Command {
+    assert!(rustix::process::geteuid().is_root(), "this test needs root");
+    let mut command = Command::new(installed("setpriv"));
     command.args(["--inh-caps=-all", &format!("--bounding-set={powers}")]);
     command.arg(flowfile().get_program()).args(["run", "flow.yaml"]).current_dir(scratch.path());
-    Some(command)
+    command
 }
 
 #[test]
+#[ignore = "needs root and setpriv"]
 fn the_writer_of_another_users_file_is_found_among_the_processes() {
     let scratch = reading("after: delete");
-    let Some(mut once) = without("-lease", &scratch) else { return };
+    let mut once = without("-lease", &scratch);
     let writer = half_written(&scratch);
     chown(scratch.path().join("in/slow"), Some(60_001), None).unwrap();
     Output::of(once.arg("--once")).exits(0);
@@ -77,9 +78,10 @@ fn the_writer_of_another_users_file_is_found_among_the_processes() {
 }
 
 #[test]
+#[ignore = "needs root and setpriv"]
 fn a_writer_that_cannot_be_looked_into_is_known_by_its_events() {
     let scratch = reading("after: delete, min_age: 0s");
-    let Some(mut command) = without("-lease,-sys_ptrace", &scratch) else { return };
+    let mut command = without("-lease,-sys_ptrace", &scratch);
     scratch.write("in/1", "x");
     let mut engine = scratch.spawn(&mut command);
     engine.until(|| scratch.lines("taken").len() == 1);
@@ -166,14 +168,23 @@ fn a_writer_that_opens_its_file_for_each_line_has_each_taken_once() {
 }
 
 #[test]
-fn a_file_that_is_moved_to_another_file_system_keeps_its_owner_mode_and_time() {
-    let Ok(other) = tempfile::tempdir_in("/dev/shm") else { return };
+fn a_file_that_is_moved_to_another_file_system_keeps_its_mode_and_time() {
+    assert_a_moved_file_is_unchanged(None, None);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_file_that_is_moved_to_another_file_system_keeps_its_owner() {
+    assert_a_moved_file_is_unchanged(Some(60_001), Some(60_002));
+}
+
+fn assert_a_moved_file_is_unchanged(owner: Option<u32>, group: Option<u32>) {
+    let other = tempfile::tempdir_in("/dev/shm").expect("this test needs /dev/shm");
     let scratch = reading(&format!("after: {{move: {}}}", other.path().display()));
     write_dated(&scratch, "in/a", "1", 0);
     let path = scratch.path().join("in/a");
     fs::set_permissions(&path, fs::Permissions::from_mode(0o640)).unwrap();
-    // Only root can.
-    drop(chown(&path, Some(60_001), Some(60_002)));
+    chown(&path, owner, group).expect("this test needs root");
     let facts = |it: fs::Metadata| (it.mode(), it.uid(), it.gid(), it.mtime(), it.len());
     let before = facts(path.metadata().unwrap());
     scratch.once().exits(0);

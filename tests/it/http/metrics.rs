@@ -2,14 +2,12 @@
 
 use std::process::Command;
 
-use super::{FLOW, has_python, settled};
+use super::{FLOW, settled};
 use crate::support::{Output, Scratch, repo};
 
 #[test]
+#[ignore = "needs Python's prometheus_client"]
 fn a_prometheus_parser_reads_the_engines_figures() {
-    if !has_python("prometheus_client") {
-        return;
-    }
     let scratch = Scratch::new();
     let (mut engine, client) = settled(&scratch);
     scratch.flow(&FLOW.replace("Discard", "Dicsard"));

@@ -11,7 +11,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::running::Running;
-use crate::support::{Scratch, is_there};
+use crate::support::Scratch;
 
 const PARKED: &str = "t/make.success:park";
 const DEAD: &str = "t/parse.failure";
@@ -70,12 +70,6 @@ fn settled(scratch: &Scratch) -> (Running<'_>, Client) {
         processors[0]["sent"]["success"] == 30 && processors[3]["dead_letters"] == 3
     });
     (engine, client)
-}
-
-/// Whether Python has `module`. Without it a test is skipped, except in CI.
-pub fn has_python(module: &str) -> bool {
-    let probe = Command::new("python3").args(["-c", &format!("import {module}")]).output();
-    is_there(probe.is_ok_and(|it| it.status.success()), &format!("Python's {module}"))
 }
 
 impl Client {

@@ -24,9 +24,10 @@ connections: [{{from: take, to: save}}]"
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn a_numbered_stream_survives_kills_of_both_engines_and_an_outage_of_the_server() {
     const COUNT: usize = 6000;
-    let Some(mut broker) = Broker::start() else { return };
+    let mut broker = Broker::start();
     broker.create("N", "n.>");
     let giver = Scratch::with_flow(&broker.flow("", &pair(COUNT, PUBLISH, "")));
     let taker = Scratch::with_flow(&broker.flow("takeover: 2s", &consumer("")));
@@ -46,8 +47,9 @@ fn a_numbered_stream_survives_kills_of_both_engines_and_an_outage_of_the_server(
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn order_subjects_and_headers_are_kept_and_once_repeats_nothing() {
-    let Some(broker) = Broker::start() else { return };
+    let broker = Broker::start();
     broker.create("N", "n.>");
     let publish = r#"{type: PublishNats, properties: {service: bus, subject: "n.${generate.index:mod(2)}", headers: {trace-id: "é ${generate.index}"}}}"#;
     Scratch::with_flow(&broker.flow("", &pair(600, publish, ""))).once().exits(0);
@@ -78,8 +80,9 @@ fn order_subjects_and_headers_are_kept_and_once_repeats_nothing() {
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn a_schedule_takes_what_came_since_its_last_tick() {
-    let Some(broker) = Broker::start() else { return };
+    let broker = Broker::start();
     broker.create("N", "n.>");
     broker.publish("n.a", &HeaderMap::new(), &["old".into()]);
     let flow = consumer("start: latest").replace("batch: 100", "batch: 7, schedule: {every: 50ms}");
@@ -94,8 +97,9 @@ fn a_schedule_takes_what_came_since_its_last_tick() {
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn what_cannot_be_published_fails_alone() {
-    let Some(broker) = Broker::start() else { return };
+    let broker = Broker::start();
     broker.create("N", "n.>");
     let flow = r#"
 processors:
@@ -126,8 +130,9 @@ connections: [{from: read, to: send}]"#;
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn a_header_can_give_the_id_by_which_repeats_are_dropped() {
-    let Some(broker) = Broker::start() else { return };
+    let broker = Broker::start();
     broker.create("N", "n.>");
     let publish =
         PUBLISH.replace("n.all", "n.all, headers: {nats-msg-id: '${generate.index:mod(3)}'}");
@@ -136,9 +141,10 @@ fn a_header_can_give_the_id_by_which_repeats_are_dropped() {
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn a_wrong_password_gives_a_clear_message_without_the_secret() {
     let settings = "authorization {user: me, password: right-marker}";
-    let Some(broker) = Broker::with(Scratch::new(), settings) else { return };
+    let broker = Broker::with(Scratch::new(), settings);
     for (flow, name) in [(consumer(""), "take"), (pair(1, PUBLISH, ""), "end")] {
         let scratch = Scratch::with_flow(&broker.flow("user: me, password: wrong-marker", &flow));
         let mut engine = scratch.start(&["--log-level", "debug"]);
@@ -150,11 +156,12 @@ fn a_wrong_password_gives_a_clear_message_without_the_secret() {
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn tls_is_verified_both_ways() {
     let folder = Scratch::new();
     certificates(&folder);
     let settings = "tls {cert_file: server.pem, key_file: server.key, ca_file: ca.pem, verify: true, timeout: 60}";
-    let Some(broker) = Broker::with(folder, settings) else { return };
+    let broker = Broker::with(folder, settings);
     let flow = |ca: &str| {
         let tls = format!("tls: {{ca: {ca}.pem, cert: client.pem, key: client.key}}");
         broker.flow(&tls, &pair(3, SAVE, "via: bus"))

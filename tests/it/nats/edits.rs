@@ -1,10 +1,10 @@
 //! Adding, changing and removing a `via` loses nothing.
 
 use super::via::pair;
-use super::{Broker, distinct, sorted};
+use super::{Broker, distinct};
 use crate::http::{listen, run};
 use crate::lineage::SAVE;
-use crate::running::numbers;
+use crate::running::{numbers, sorted_numbers};
 use crate::support::Scratch;
 
 const HOLD: &str = "{type: Hold}";
@@ -19,8 +19,9 @@ fn backed_up(broker: &Broker) -> Scratch {
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn a_running_flow_gains_and_loses_a_via_with_work_on_every_side_of_it() {
-    let Some(broker) = Broker::start() else { return };
+    let broker = Broker::start();
     let scratch = Scratch::with_flow(&pair(100, HOLD, ""));
     let (mut engine, client) = listen(&scratch, &mut run(&scratch));
     engine.until(|| scratch.count("t/make.success:end") == 100);
@@ -37,12 +38,13 @@ fn a_running_flow_gains_and_loses_a_via_with_work_on_every_side_of_it() {
     engine.stop().exits(0);
     let after = scratch.once().exits(0);
     assert!(!after.stderr.contains("may still hold"), "{after:?}");
-    assert_eq!(sorted(scratch.lines("out/all")), numbers(100));
+    assert_eq!(sorted_numbers(scratch.lines("out/all")), numbers(100));
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn what_the_broker_holds_waits_for_its_service_and_follows_a_rename() {
-    let Some(broker) = Broker::start() else { return };
+    let broker = Broker::start();
     let scratch = backed_up(&broker);
     scratch.flow(&pair(100, SAVE, ""));
     let log = scratch.once().exits(0).stderr;
@@ -53,35 +55,38 @@ fn what_the_broker_holds_waits_for_its_service_and_follows_a_rename() {
     scratch
         .flow(&broker.flow("", &renamed.replace("end:", "save:").replace("to: end", "to: save")));
     scratch.once().exits(0);
-    assert_eq!(sorted(scratch.lines("out/all")), numbers(100));
+    assert_eq!(sorted_numbers(scratch.lines("out/all")), numbers(100));
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn what_the_broker_holds_follows_a_rename_with_no_was() {
-    let Some(broker) = Broker::start() else { return };
+    let broker = Broker::start();
     let scratch = backed_up(&broker);
     for end in [HOLD, SAVE] {
         let renamed = pair(100, end, SMALL).replace("make", "count");
         scratch.flow(&broker.flow("takeover: 1m", &renamed));
         scratch.once().exits(0);
     }
-    assert_eq!(sorted(scratch.lines("out/all")), numbers(100));
+    assert_eq!(sorted_numbers(scratch.lines("out/all")), numbers(100));
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn what_is_left_under_an_earlier_prefix_is_named_and_comes_when_that_returns() {
-    let Some(broker) = Broker::start() else { return };
+    let broker = Broker::start();
     let scratch = backed_up(&broker);
     scratch.flow(&broker.flow("prefix: other", &pair(100, SAVE, SMALL)));
     assert!(scratch.once().exits(0).stderr.contains("the earlier stream flowfile_t_make"));
     scratch.flow(&broker.flow("", &pair(100, SAVE, SMALL)));
     scratch.once().exits(0);
-    assert_eq!(sorted(scratch.lines("out/all")), numbers(100));
+    assert_eq!(sorted_numbers(scratch.lines("out/all")), numbers(100));
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn two_branches_that_lose_their_via_at_once_keep_their_own_flowfiles() {
-    let Some(broker) = Broker::start() else { return };
+    let broker = Broker::start();
     let flow = |end: &str, via: &str| {
         let other = end.replace("all", "other");
         let one = pair(100, &format!("{end}\n  other: {other}"), via);
@@ -95,15 +100,14 @@ fn two_branches_that_lose_their_via_at_once_keep_their_own_flowfiles() {
     scratch.flow(&flow(SAVE, ""));
     scratch.once().exits(0);
     for file in ["out/all", "out/other"] {
-        assert_eq!(sorted(scratch.lines(file)), numbers(100));
+        assert_eq!(sorted_numbers(scratch.lines(file)), numbers(100));
     }
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn a_corrected_token_takes_effect_without_a_restart_and_is_never_shown() {
-    let Some(broker) = Broker::with(Scratch::new(), "authorization {token: right-marker}") else {
-        return;
-    };
+    let broker = Broker::with(Scratch::new(), "authorization {token: right-marker}");
     let flow = |token: &str| broker.flow(&format!("token: {token}"), &pair(10, SAVE, "via: bus"));
     let scratch = Scratch::with_flow(&flow("wrong-marker"));
     let mut engine = scratch.start(&[]);

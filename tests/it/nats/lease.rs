@@ -4,9 +4,9 @@ use std::io::Write;
 
 use rustix::process::Signal;
 
-use super::{Broker, distinct, lines, sorted};
+use super::{Broker, distinct, lines};
 use crate::lineage::SAVE;
-use crate::running::{Running, numbers};
+use crate::running::{Running, numbers, sorted_numbers};
 use crate::support::Scratch;
 
 const HOLDS: &str = "t/make: this engine holds the lease";
@@ -52,8 +52,9 @@ fn drain(node: &Scratch) {
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn when_the_holder_is_killed_another_goes_on_from_its_cursor() {
-    let Some(broker) = Broker::start() else { return };
+    let broker = Broker::start();
     let nodes = [(); 2].map(|()| Scratch::new());
     let [holder, mut standby] = holder_and_standby(&broker, &nodes);
     drop(holder);
@@ -65,8 +66,9 @@ fn when_the_holder_is_killed_another_goes_on_from_its_cursor() {
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn a_holder_that_was_only_paused_cannot_move_the_cursor() {
-    let Some(broker) = Broker::start() else { return };
+    let broker = Broker::start();
     let nodes = [(); 2].map(|()| Scratch::new());
     let [mut holder, mut standby] = holder_and_standby(&broker, &nodes);
     holder.signal(Signal::STOP);
@@ -83,8 +85,9 @@ fn a_holder_that_was_only_paused_cannot_move_the_cursor() {
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn the_cursor_outlives_a_restart_of_the_broker() {
-    let Some(mut broker) = Broker::start() else { return };
+    let mut broker = Broker::start();
     let nodes = [(); 2].map(|()| Scratch::new());
     let [mut holder, standby] = holder_and_standby(&broker, &nodes);
     broker.server.restart();
@@ -96,8 +99,9 @@ fn the_cursor_outlives_a_restart_of_the_broker() {
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn once_leaves_the_source_to_a_holder_that_is_alive() {
-    let Some(broker) = Broker::start() else { return };
+    let broker = Broker::start();
     let nodes = ["takeover: 8s", "takeover: 1s"]
         .map(|it| Scratch::with_flow(&broker.flow(it, &counter(5, ""))));
     let mut holder = nodes[0].start(&[]);
@@ -107,8 +111,9 @@ fn once_leaves_the_source_to_a_holder_that_is_alive() {
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn the_state_follows_a_new_lease_a_rename_and_a_command() {
-    let Some(broker) = Broker::start() else { return };
+    let broker = Broker::start();
     let [a, b] = [(); 2].map(|()| Scratch::new());
     let run = |node: &Scratch, flow: &str| {
         node.flow(&broker.flow("takeover: 1h", flow));
@@ -120,7 +125,7 @@ fn the_state_follows_a_new_lease_a_rename_and_a_command() {
     let renamed =
         |count| counter(count, "was: it").replace("make", "count").replace("was: it", "was: make");
     run(&a, &renamed(12));
-    assert_eq!(sorted(lines(&[&a, &b], OUT)), numbers(12));
+    assert_eq!(sorted_numbers(lines(&[&a, &b], OUT)), numbers(12));
     a.run(["state", "set", "t/count", "made", "100", "--yes"]).exits(0);
     run(&a, &renamed(101));
     run(&b, &renamed(102));
@@ -128,8 +133,9 @@ fn the_state_follows_a_new_lease_a_rename_and_a_command() {
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn a_lease_follows_a_rename_there_and_back_with_no_was() {
-    let Some(broker) = Broker::start() else { return };
+    let broker = Broker::start();
     let nodes = [(); 2].map(|()| Scratch::new());
     let files = Scratch::new();
     let flow = format!(
@@ -147,12 +153,13 @@ connections: [{{from: NAME, to: save}}]",
         nodes[node].flow(&broker.flow("takeover: 1h", &flow.replace("NAME", name)));
         nodes[node].once().exits(0);
     }
-    assert_eq!(sorted(lines(&nodes.each_ref(), OUT)), numbers(turns.len()));
+    assert_eq!(sorted_numbers(lines(&nodes.each_ref(), OUT)), numbers(turns.len()));
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn a_renamed_source_waits_for_the_holder_of_its_earlier_lease() {
-    let Some(broker) = Broker::start() else { return };
+    let broker = Broker::start();
     let nodes = [(); 2].map(|()| Scratch::new());
     let [holder, mut standby] = holder_and_standby(&broker, &nodes);
     let renamed = counter(1_000_000, "schedule: {every: 20ms}, was: it").replace("make", "count");
@@ -166,8 +173,9 @@ fn a_renamed_source_waits_for_the_holder_of_its_earlier_lease() {
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn engines_take_turns_at_a_log_a_listing_and_a_table() {
-    let Some(broker) = Broker::start() else { return };
+    let broker = Broker::start();
     let common = Scratch::new();
     let database = rusqlite::Connection::open(common.path().join("db")).unwrap();
     database.execute_batch("create table t (id integer primary key)").unwrap();
@@ -202,12 +210,13 @@ connections:
         database.execute("insert into t values (?)", [first + 2]).unwrap();
         node.once().exits(0);
     }
-    assert_eq!(sorted(lines(&nodes.each_ref(), OUT)), numbers(12));
+    assert_eq!(sorted_numbers(lines(&nodes.each_ref(), OUT)), numbers(12));
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn a_state_far_past_the_message_limit_passes_between_engines_and_leaves_no_litter() {
-    let Some(broker) = Broker::with(Scratch::new(), "max_payload: 4KB") else { return };
+    let broker = Broker::with(Scratch::new(), "max_payload: 4KB");
     let files = Scratch::new();
     let flow = format!(
         "
@@ -223,7 +232,7 @@ connections: [{{from: read, to: save}}]",
             .for_each(|it| drop(files.write(&it.to_string(), it.to_string())));
         node.once().exits(0);
     }
-    assert_eq!(sorted(lines(&nodes.each_ref(), OUT)), numbers(400));
+    assert_eq!(sorted_numbers(lines(&nodes.each_ref(), OUT)), numbers(400));
     assert!(broker.holds("KV_flowfile_leases") > 5);
     files.files("")[1..]
         .iter()

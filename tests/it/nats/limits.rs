@@ -6,11 +6,11 @@ use std::net::TcpStream;
 use async_nats::HeaderMap;
 use serde_json::{Value, json};
 
+use super::Broker;
 use super::connectors::{OUT, consumer};
 use super::via::{pair, subject};
-use super::{Broker, sorted};
 use crate::lineage::SAVE;
-use crate::running::numbers;
+use crate::running::{numbers, sorted_numbers};
 use crate::support::{Output, Scratch};
 
 /// The subject and the header block of messages that the server stores and the client cannot parse.
@@ -56,20 +56,23 @@ fn publisher(count: usize, subject: &str) -> String {
 }
 
 /// A server whose one user may not publish to `denied`, and the stream `N`.
-fn denying(denied: &str) -> Option<Broker> {
+fn denying(denied: &str) -> Broker {
     let user = format!("{{user: me, password: x, permissions: {{publish: {{deny: '{denied}'}}}}}}");
     let settings = format!("authorization {{users: [{user}]}}\nno_auth_user: me");
-    Broker::with(Scratch::new(), &settings).inspect(|broker| broker.create("N", "n.>"))
+    let broker = Broker::with(Scratch::new(), &settings);
+    broker.create("N", "n.>");
+    broker
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn messages_that_the_stream_dropped_unread_are_counted_once() {
     for (limits, purges, dropped, kept) in [
         (json!({"max_msgs": 3}), false, 5, &["0", "6", "7", "8"][..]),
         (json!({"max_msgs_per_subject": 2}), false, 6, &["0", "7", "8"]),
         (json!({}), true, 8, &["0"]),
     ] {
-        let Some(broker) = Broker::start() else { return };
+        let broker = Broker::start();
         broker.create_with(limits);
         let taker = Scratch::with_flow(&broker.flow("", &consumer("")));
         broker.count("n.first", 0..1);
@@ -89,8 +92,9 @@ fn messages_that_the_stream_dropped_unread_are_counted_once() {
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn a_consumer_with_a_subject_is_told_only_of_drops_that_it_had_not_looked_at() {
-    let Some(broker) = Broker::start() else { return };
+    let broker = Broker::start();
     broker.create_with(json!({"max_msgs": 3}));
     broker.count("n.mine", 0..5);
     let taker = Scratch::with_flow(&broker.flow("", &consumer("subject: n.mine")));
@@ -104,8 +108,9 @@ fn a_consumer_with_a_subject_is_told_only_of_drops_that_it_had_not_looked_at() {
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn what_another_engine_took_or_another_server_holds_is_no_gap() {
-    let (Some(one), Some(other)) = (Broker::start(), Broker::start()) else { return };
+    let (one, other) = (Broker::start(), Broker::start());
     [&one, &other].iter().for_each(|it| it.create_with(json!({"max_msgs": 3})));
     let nodes = [(); 2].map(|()| Scratch::with_flow(&one.flow("", &consumer(""))));
     for (turn, node) in nodes.iter().cycle().take(4).enumerate() {
@@ -121,8 +126,9 @@ fn what_another_engine_took_or_another_server_holds_is_no_gap() {
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn a_consumer_that_was_deleted_does_not_skip_to_the_end_again() {
-    let Some(broker) = Broker::start() else { return };
+    let broker = Broker::start();
     broker.create("N", "n.>");
     broker.count("n.a", 0..2);
     let taker = Scratch::with_flow(&broker.flow("", &consumer("start: latest")));
@@ -134,8 +140,9 @@ fn a_consumer_that_was_deleted_does_not_skip_to_the_end_again() {
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn flowfiles_that_were_purged_from_a_via_are_reported() {
-    let Some(broker) = Broker::start() else { return };
+    let broker = Broker::start();
     let flow = |end| broker.flow("", &pair(100, end, "via: bus, back_pressure: {count: 50}"));
     let scratch = Scratch::with_flow(&flow("{type: Hold}"));
     scratch.once().exits(0);
@@ -146,8 +153,9 @@ fn flowfiles_that_were_purged_from_a_via_are_reported() {
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn a_message_that_cannot_be_parsed_is_one_dead_letter_and_the_others_keep_their_order() {
-    let Some(broker) = Broker::start() else { return };
+    let broker = Broker::start();
     broker.create("N", "n.>");
     let flow = broker.flow("takeover: 1h", &consumer(""));
     let (running, once) = (Scratch::with_flow(&flow), Scratch::new());
@@ -173,20 +181,22 @@ fn a_message_that_cannot_be_parsed_is_one_dead_letter_and_the_others_keep_their_
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn a_message_that_cannot_be_parsed_does_not_stop_a_via() {
-    let Some(broker) = Broker::start() else { return };
+    let broker = Broker::start();
     let flow = |count| broker.flow("takeover: 1h", &pair(count, SAVE, "via: bus"));
     let scratch = Scratch::with_flow(&flow(2));
     scratch.once().exits(0);
     broker.publish_raw(subject(&broker, "inline").as_bytes(), UNREADABLE[0].1);
     scratch.flow(&flow(5));
     briefly(&scratch).exits(3);
-    assert_eq!((sorted(scratch.lines(OUT)), broker.holds("flowfile_t")), (numbers(5), 0));
+    assert_eq!((sorted_numbers(scratch.lines(OUT)), broker.holds("flowfile_t")), (numbers(5), 0));
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn requests_keep_within_the_limits_of_the_consumer() {
-    let Some(broker) = Broker::start() else { return };
+    let broker = Broker::start();
     broker.create("N", "n.>");
     let mut messages = numbers(30);
     messages[10] = "x".repeat(5000);
@@ -208,22 +218,24 @@ fn requests_keep_within_the_limits_of_the_consumer() {
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn a_via_keeps_within_the_limits_of_the_server() {
     let settings = "jetstream {store_dir: js, limits {max_request_batch: 16}}";
-    let Some(broker) = Broker::with(Scratch::new(), settings) else { return };
+    let broker = Broker::with(Scratch::new(), settings);
     let scratch = Scratch::with_flow(&broker.flow("", &pair(100, SAVE, "via: bus")));
     briefly(&scratch).exits(0);
-    assert_eq!(sorted(scratch.lines(OUT)), numbers(100));
+    assert_eq!(sorted_numbers(scratch.lines(OUT)), numbers(100));
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn a_denied_subject_that_an_expression_named_fails_alone() {
     for (denied, subject, count, failed) in [
         ("n.2", "n.${generate.index}", 5, 1),
         ("n.0", "n.${generate.index}", 5, 1),
         ("n.0.*", "n.${generate.index:mod(2)}.${generate.index}", 900, 450),
     ] {
-        let Some(broker) = denying(denied) else { return };
+        let broker = denying(denied);
         let scratch = Scratch::with_flow(&broker.flow("", &publisher(count, subject)));
         let log = briefly(&scratch).exits(3).stderr;
         assert!(log.contains("permissions violation") && !log.contains("trying again"), "{log}");
@@ -235,8 +247,9 @@ fn a_denied_subject_that_an_expression_named_fails_alone() {
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn credentials_that_are_refused_or_may_publish_nothing_leave_the_queue_waiting() {
-    let Some(broker) = denying("n.>") else { return };
+    let broker = denying("n.>");
     for (login, subject, words) in [
         ("", "n.all", "permissions violation"),
         ("", "n.${generate.index}", "permissions violation"),
@@ -250,10 +263,11 @@ fn credentials_that_are_refused_or_may_publish_nothing_leave_the_queue_waiting()
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn a_full_account_leaves_the_queue_waiting() {
     let settings = "accounts {A {jetstream {max_file: 20000}, users: [{user: me, password: x}]}}
 no_auth_user: me";
-    let Some(broker) = Broker::with(Scratch::new(), settings) else { return };
+    let broker = Broker::with(Scratch::new(), settings);
     broker.create("N", "n.>");
     let flow = pair(50, "{type: PublishNats, properties: {service: bus, subject: n.all}}", "");
     let flow = flow.replace("text: '${generate.index}'", "size: 1 KiB");

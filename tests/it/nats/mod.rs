@@ -14,7 +14,7 @@ use async_nats::{Client, ConnectOptions, HeaderMap};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-use crate::servers::{Server, free_port, program};
+use crate::servers::{Server, free_port, installed};
 use crate::support::Scratch;
 
 struct Broker {
@@ -24,19 +24,19 @@ struct Broker {
 }
 
 impl Broker {
-    fn start() -> Option<Self> {
+    fn start() -> Self {
         Self::with(Scratch::new(), "")
     }
 
     /// `settings` are lines of the server's configuration, whose paths start at `folder`.
-    fn with(folder: Scratch, settings: &str) -> Option<Self> {
-        let (mut command, port) = (Command::new(program("nats-server")?), free_port());
+    fn with(folder: Scratch, settings: &str) -> Self {
+        let (mut command, port) = (Command::new(installed("nats-server")), free_port());
         let storage =
             if settings.starts_with("jetstream") { "" } else { "jetstream {store_dir: js}" };
         let config = format!("listen: 127.0.0.1:{port}\n{storage}\n{settings}");
         command.arg("-c").arg(folder.write("nats.conf", config)).current_dir(folder.path());
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        Some(Self { server: Server::start(command, port, &folder), runtime, folder })
+        Self { server: Server::start(command, port, &folder), runtime, folder }
     }
 
     fn url(&self) -> String {
@@ -120,10 +120,4 @@ fn lines(nodes: &[&Scratch], file: &str) -> Vec<String> {
 
 fn distinct(nodes: &[&Scratch], file: &str) -> BTreeSet<usize> {
     lines(nodes, file).iter().map(|line| line.parse().unwrap()).collect()
-}
-
-/// Numbers in the order of their values.
-fn sorted(mut lines: Vec<String>) -> Vec<String> {
-    lines.sort_by_key(|line| line.parse::<usize>().unwrap());
-    lines
 }

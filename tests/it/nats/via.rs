@@ -6,10 +6,10 @@ use async_nats::Request;
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::{Broker, distinct, lines, sorted};
+use super::{Broker, distinct, lines};
 use crate::lineage::SAVE;
-use crate::running::{Running, numbers};
-use crate::support::{Scratch, shared};
+use crate::running::{Running, numbers, sorted_numbers};
+use crate::support::{Scratch, case};
 
 const OUTBOUND: &str = "t/make.success:bus/send/make/end";
 const INBOUND: &str = "t/bus/receive/make/end.success:end";
@@ -37,11 +37,12 @@ fn feed(node: &Scratch, numbers: Range<usize>) {
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn three_engines_share_the_work_through_kills_and_a_restart_of_the_broker() {
     const OUT: &str = "out/lines.txt";
     const QUEUE: &str = "flowfile_shared-work";
-    let Some(flow) = shared("cases/flows/shared-work.yaml") else { return };
-    let Some(mut broker) = Broker::start() else { return };
+    let flow = case("flows/shared-work.yaml");
+    let mut broker = Broker::start();
     let (url, [a, b, c]) = (format!("broker={}", broker.url()), [(); 3].map(|()| Scratch::new()));
     let start = |node| -> Running {
         let mut command = Scratch::command(node);
@@ -85,20 +86,22 @@ fn three_engines_share_the_work_through_kills_and_a_restart_of_the_broker() {
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn once_takes_all_that_it_sends_through_a_small_queue_and_repeats_nothing() {
-    let Some(broker) = Broker::start() else { return };
+    let broker = Broker::start();
     let flow = pair(500, SAVE, "via: bus, back_pressure: {count: 100}");
     let scratch = Scratch::with_flow(&broker.flow("takeover: 1m", &flow));
     let table = scratch.once().exits(0).stdout;
     assert!(table.contains("bus/send/make/end") && table.contains("ViaReceiver"), "{table}");
     assert!(scratch.once().exits(0).stdout.contains("Nothing was new"));
-    assert_eq!(sorted(scratch.lines("out/all")), numbers(500));
+    assert_eq!(sorted_numbers(scratch.lines("out/all")), numbers(500));
     assert_eq!(broker.holds("flowfile_t_make_success_end"), 0);
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn engines_that_run_once_together_leave_nothing_behind() {
-    let Some(broker) = Broker::start() else { return };
+    let broker = Broker::start();
     let flow =
         broker.flow("takeover: 1m", &pair(600, SAVE, "via: bus, back_pressure: {count: 200}"));
     let nodes = [(); 3].map(|()| Scratch::with_flow(&flow));
@@ -106,12 +109,13 @@ fn engines_that_run_once_together_leave_nothing_behind() {
         nodes.iter().for_each(|node| drop(scope.spawn(|| node.once().exits(0))));
     });
     let thrice = [numbers(600), numbers(600), numbers(600)].concat();
-    assert_eq!(sorted(lines(&nodes.each_ref(), "out/all")), sorted(thrice));
+    assert_eq!(sorted_numbers(lines(&nodes.each_ref(), "out/all")), sorted_numbers(thrice));
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn nothing_is_passed_over_when_the_broker_loses_its_count() {
-    let Some(mut broker) = Broker::start() else { return };
+    let mut broker = Broker::start();
     let scratch = Scratch::new();
     let run = |broker: &Broker, count| {
         scratch.flow(&broker.flow("takeover: 1m", &pair(count, SAVE, "via: bus")));
@@ -126,12 +130,13 @@ fn nothing_is_passed_over_when_the_broker_loses_its_count() {
     let letters: Vec<_> = (25..60).map(|number| format!("{head}\n{number}")).collect();
     broker.publish(&subject(&broker, "inline"), &Default::default(), &letters);
     run(&broker, 25);
-    assert_eq!(sorted(scratch.lines("out/all")), numbers(60));
+    assert_eq!(sorted_numbers(scratch.lines("out/all")), numbers(60));
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn nothing_is_dropped_under_a_number_that_was_acknowledged_before_the_count_was_lost() {
-    let Some(mut broker) = Broker::start() else { return };
+    let mut broker = Broker::start();
     let flow = |count| {
         broker.flow("takeover: 1m", &pair(count, SAVE, "via: bus, back_pressure: {count: 100}"))
     };
@@ -153,12 +158,13 @@ fn nothing_is_dropped_under_a_number_that_was_acknowledged_before_the_count_was_
     broker.lose_count("flowfile_t", &["blk"]);
     scratch.flow(&more);
     scratch.once().exits(0);
-    assert_eq!(sorted(scratch.lines("out/all")), numbers(150));
+    assert_eq!(sorted_numbers(scratch.lines("out/all")), numbers(150));
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn back_pressure_reaches_the_source_across_the_broker() {
-    let Some(broker) = Broker::start() else { return };
+    let broker = Broker::start();
     let flow = pair(1000, "{type: Hold}", "via: bus, back_pressure: {count: 50}");
     let scratch = Scratch::with_flow(&broker.flow("", &flow));
     let report = scratch.once().exits(0).stdout;
@@ -168,8 +174,9 @@ fn back_pressure_reaches_the_source_across_the_broker() {
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn attributes_age_and_lineage_cross_to_another_engine() {
-    let Some(broker) = Broker::start() else { return };
+    let broker = Broker::start();
     let flow = |count: u8, end: &str| {
         let body = format!(
             r#"
@@ -208,8 +215,9 @@ connections: [{{from: make, to: stamp}}, {{from: stamp, to: end, via: bus, back_
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn what_another_version_or_a_stranger_sends_becomes_a_dead_letter() {
-    let Some(broker) = Broker::start() else { return };
+    let broker = Broker::start();
     let flow = "
 processors:
   make: {type: GenerateFlowFile, properties: {count: 0, attributes: {total: 1, id: a}}}
@@ -242,8 +250,9 @@ connections: [{from: make, to: end, via: bus, type: {attributes: {id: string}}}]
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn content_and_attributes_past_the_message_limit_cross_and_are_cleaned_up() {
-    let Some(broker) = Broker::with(Scratch::new(), "max_payload: 64KB") else { return };
+    let broker = Broker::with(Scratch::new(), "max_payload: 64KB");
     let flow = "
 processors:
   read: {type: GetFile, properties: {directory: in}}
@@ -267,8 +276,9 @@ connections: [{from: read, to: copy}, {from: copy, to: save, via: bus}]";
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn an_upload_that_a_kill_cut_short_is_deleted_and_made_again() {
-    let Some(broker) = Broker::with(Scratch::new(), "max_payload: 8KB") else { return };
+    let broker = Broker::with(Scratch::new(), "max_payload: 8KB");
     let flow = "
 processors:
   make: {type: GenerateFlowFile, properties: {size: 8 MB}}
@@ -284,8 +294,9 @@ connections: [{from: make, to: save, via: bus}]";
 }
 
 #[test]
+#[ignore = "needs nats-server"]
 fn a_loop_through_a_full_broker_keeps_draining_and_a_merge_after_it_is_flushed_last() {
-    let Some(broker) = Broker::start() else { return };
+    let broker = Broker::start();
     let flow = r#"
 processors:
   make: {type: GenerateFlowFile, properties: {count: 60, text: x, attributes: {round: 0}}}

@@ -2,9 +2,8 @@
 
 use std::process::Command;
 
-use crate::http::{has_python, listen};
+use crate::http::listen;
 use crate::servers::free_port;
-use crate::support::is_there;
 use crate::support::{Output, Scratch, repo};
 
 const FLOW: &str = "
@@ -23,44 +22,41 @@ connections:
   - {from: make, to: park, back_pressure: {count: 5}}
 ";
 
-/// Starts an engine on `flows`, and has the operator play `scene`. False if there is no browser.
-fn play(scratch: &Scratch, flows: &str, scene: &str) -> bool {
+/// Starts an engine on `flows`, and has the operator play `scene`.
+fn play(scratch: &Scratch, flows: &str, scene: &str) {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let names = ["chromium", "chromium-browser", "google-chrome"];
     let places = std::env::split_paths(&path).flat_map(|folder| names.map(|it| folder.join(it)));
-    let chromium = places.into_iter().find(|it| it.is_file());
-    if !is_there(chromium.is_some(), "Chromium") || !has_python("playwright") {
-        return false;
-    }
+    let chromium = places.into_iter().find(|it| it.is_file()).expect("this test needs Chromium");
     std::fs::create_dir_all(scratch.path().join("in")).unwrap();
     let (engine, client) =
         listen(scratch, scratch.command().args(["run", flows]).env_remove("FLOWFILE_TOKEN"));
     let mut operator = Command::new("python3");
-    operator.arg(repo("tests/it/page/browser.py")).args(chromium).args([&client.link, scene]);
+    operator.arg(repo("tests/it/page/browser.py")).arg(chromium).args([&client.link, scene]);
     Output::of(operator.current_dir(scratch.path())).exits(0);
     engine.stop().exits(0);
-    true
 }
 
 #[test]
+#[ignore = "needs Chromium and Python's playwright"]
 fn an_operator_finds_reads_requeues_and_replays_a_dead_letter() {
     let scratch = Scratch::with_flow(FLOW);
-    if play(&scratch, "flow.yaml", "tour") {
-        assert_eq!(scratch.files("out"), ["<img src=x onerror=alert(1)>.json"]);
-        assert_eq!(scratch.status()["dead_letters"], 0);
-    }
+    play(&scratch, "flow.yaml", "tour");
+    assert_eq!(scratch.files("out"), ["<img src=x onerror=alert(1)>.json"]);
+    assert_eq!(scratch.status()["dead_letters"], 0);
 }
 
 #[test]
+#[ignore = "needs Chromium and Python's playwright"]
 fn a_button_names_its_count_and_spares_what_arrives_after_it() {
     let scratch = Scratch::with_flow(FLOW);
-    if play(&scratch, "flow.yaml", "counts") {
-        assert_eq!(scratch.files("out"), ["b1", "b2", "b3"]);
-        assert_eq!(scratch.status()["dead_letters"], 2);
-    }
+    play(&scratch, "flow.yaml", "counts");
+    assert_eq!(scratch.files("out"), ["b1", "b2", "b3"]);
+    assert_eq!(scratch.status()["dead_letters"], 2);
 }
 
 #[test]
+#[ignore = "needs Chromium and Python's playwright"]
 fn the_page_shows_a_removed_flow_a_failed_piece_and_why_a_step_waits() {
     let scratch = Scratch::new();
     let pieces = format!(

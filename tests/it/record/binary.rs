@@ -4,9 +4,9 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::{Step, convert, lines, read};
+use super::{Step, convert, read};
 use crate::pipe::Pipe;
-use crate::support::{Output, Scratch, is_there, repo};
+use crate::support::{Output, Scratch, json_lines, repo};
 
 /// What each record of the peers' files comes to.
 const RECORD: &str = concat!(
@@ -17,11 +17,6 @@ const RECORD: &str = concat!(
     r#""past":["new","new"],"counts":{"b":1,"a":2},"stops":[{"at":"2026-03-02T12:00:00.123456"}]}"#,
     "\n"
 );
-
-fn has_peers() -> bool {
-    let probe = Command::new("python3").args(["-c", "import fastavro, pyarrow, cramjam"]).output();
-    is_there(probe.is_ok_and(|it| it.status.success()), "Python's fastavro, cramjam or pyarrow")
-}
 
 fn peer(command: &str, path: &std::path::Path) -> Output {
     let script = repo("tests/it/record/peers.py");
@@ -46,10 +41,8 @@ fn borrowed(files: &[(String, Vec<u8>)]) -> Vec<(&str, &[u8])> {
 }
 
 #[test]
+#[ignore = "needs Python's fastavro, pyarrow and cramjam"]
 fn avro_from_fastavro_is_read() {
-    if !has_peers() {
-        return;
-    }
     let step = read("format: avro", &borrowed(&written("avro")));
     for codec in ["null", "deflate", "snappy", "zstandard"] {
         assert_eq!(step.whole(codec).split_inclusive('\n').next(), Some(RECORD), "{codec}");
@@ -64,10 +57,8 @@ fn avro_from_fastavro_is_read() {
 }
 
 #[test]
+#[ignore = "needs Python's fastavro, pyarrow and cramjam"]
 fn parquet_from_pyarrow_is_read_and_keeps_its_types_in_avro() {
-    if !has_peers() {
-        return;
-    }
     let files = written("parquet");
     let step = read("format: parquet", &borrowed(&files));
     for codec in ["none", "gzip", "snappy", "zstd", "lz4"] {
@@ -89,10 +80,8 @@ const RECORDS: &str = r#"{"n":9007199254740993,"x":1,"ok":true,"at":"2026-03-02T
 const TYPED: &str = "format: jsonl, fields: {at: 'timestamp?'}";
 
 #[test]
+#[ignore = "needs Python's fastavro, pyarrow and cramjam"]
 fn the_peers_read_what_is_written() {
-    if !has_peers() {
-        return;
-    }
     let rows = json!([
         {"n": 9007199254740993_i64, "x": 1.0, "ok": true, "at": "2026-03-02T12:00:00.500000+00:00",
          "s": "é", "mixed": "1", "long": "0.1", "o": null},
@@ -137,7 +126,7 @@ fn records_come_back_from_many_blocks_and_row_groups() {
             &[("many", many.as_bytes()), ("few", RECORDS.as_bytes())],
         );
         assert!(step.whole("many") == many, "{format}");
-        let few = lines(&step.whole("few"));
+        let few = json_lines(&step.whole("few"));
         assert_eq!(few[0]["at"], "2026-03-02T12:00:00.5Z");
         assert!(step.whole("few").ends_with("\"o\":{\"k\":[1.10]}}\n"), "{few:?}");
     }
@@ -193,10 +182,8 @@ fn oversized(format: &str) -> Pipe {
 }
 
 #[test]
+#[ignore = "needs Python's fastavro, pyarrow and cramjam"]
 fn a_small_parquet_file_that_unpacks_to_gigabytes_fails_alone() {
-    if !has_peers() {
-        return;
-    }
     let pipe = oversized("parquet");
     for name in ["copies-1.0", "copies-2.0", "prefixes", "map"] {
         pipe.fails(name, "record 3 is longer than the reader's `max_record_size`");
@@ -215,17 +202,15 @@ fn a_small_parquet_file_that_unpacks_to_gigabytes_fails_alone() {
     };
     for name in ["dictionary", "PLAIN", "DELTA_LENGTH_BYTE_ARRAY", "DELTA_BYTE_ARRAY"] {
         for version in ["1.0", "2.0"] {
-            let found = lines(&pipe.texts(&format!("fine-{name}-{version}"))[0]);
+            let found = json_lines(&pipe.texts(&format!("fine-{name}-{version}"))[0]);
             assert!(found == Vec::from_iter((0..600).map(row)), "{name} {version}");
         }
     }
 }
 
 #[test]
+#[ignore = "needs Python's fastavro, pyarrow and cramjam"]
 fn a_small_avro_file_that_unpacks_to_gigabytes_fails_alone() {
-    if !has_peers() {
-        return;
-    }
     let pipe = oversized("avro");
     for name in ["symbols", "nulls"] {
         pipe.fails(name, "record 1 is longer than the reader's `max_record_size`");

@@ -4,8 +4,9 @@ use std::fmt::Write;
 
 use serde_json::json;
 
-use super::{Step, convert, lines, read};
+use super::{Step, convert, read};
 use crate::pipe::utf16;
+use crate::support::json_lines;
 
 const CLEAN: &str = "id,name\n1,Zoë\n2,\"Lee, A\"\n";
 const RECORDS: &str = "{\"id\":\"1\",\"name\":\"Zoë\"}\n{\"id\":\"2\",\"name\":\"Lee, A\"}\n";
@@ -76,7 +77,7 @@ fn a_bad_row_costs_only_itself() {
     let step = read("format: csv", &[("rows", rows.as_bytes()), ("twice", b"a,a,b\n1,2,3\n")]);
     let good =
         [json!({"a": "\"", "b": "x\ny", "c": "5\" disk"}), json!({"a": "x", "b": "8", "c": "9"})];
-    assert_eq!(lines(&step.good("rows")), good);
+    assert_eq!(json_lines(&step.good("rows")), good);
     step.rejects(
         "rows",
         &[
@@ -174,7 +175,7 @@ fn many_chunks_keep_their_order_and_their_lines() {
         line += 1 + cell.matches('\n').count() as u64;
     }
     let step = read("format: csv", &[("a", rows.as_bytes())]);
-    assert!(lines(&step.good("a")) == good);
+    assert!(json_lines(&step.good("a")) == good);
     step.rejects(
         "a",
         &bad.iter().map(|(line, raw)| (*line, raw.as_str(), "quote")).collect::<Vec<_>>(),
@@ -197,9 +198,9 @@ fn each_file_has_its_own_header_across_workers_and_restarts() {
         (["1", "3", "6"], json!({"a": "1", "b": "x\r\ny"})),
         (["2", "4", "5"], json!({"b": "2", "c": "3"})),
     ] {
-        names
-            .iter()
-            .for_each(|name| assert_eq!(lines(&step.whole(name)), std::slice::from_ref(&record)));
+        names.iter().for_each(|name| {
+            assert_eq!(json_lines(&step.whole(name)), std::slice::from_ref(&record))
+        });
     }
 }
 
@@ -210,7 +211,7 @@ fn no_type_is_guessed_from_the_first_rows() {
     let huge = format!("{late}{}\n1\n", "9".repeat(600_000));
     let files = [("late", late.as_bytes()), ("early", early.as_bytes()), ("huge", huge.as_bytes())];
     let untyped = read("format: csv", &files);
-    assert!(lines(&untyped.whole("huge")).iter().all(|record| record["n"].is_string()));
+    assert!(json_lines(&untyped.whole("huge")).iter().all(|record| record["n"].is_string()));
     let typed = read("format: csv, fields: {n: int}, max_record_size: 300 KB", &files);
     assert_eq!(typed.good("late"), typed.good("early"));
     typed.rejects("late", &[(10_002, "1.5", "`int`"), (10_003, "n/a", "`int`")]);

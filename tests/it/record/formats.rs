@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::{convert, lines, read};
+use super::{convert, read};
+use crate::support::json_lines;
 
 #[test]
 fn json_is_an_object_an_array_or_several() {
@@ -62,8 +63,8 @@ fn a_long_array_is_cut_between_its_elements() {
     let text = serde_json::to_string_pretty(&records).unwrap().replace('\n', "\r\n");
     let text = text.replace("\"n\": 11999", "\"n\": \"last\"");
     let step = read("format: json, fields: {n: int}", &[("a", text.as_bytes())]);
-    assert!(lines(&step.good("a")) == records[..11_999]);
-    assert_eq!(lines(&step.0.read("invalid/a"))[0]["line"], 2 + 4 * 11_999);
+    assert!(json_lines(&step.good("a")) == records[..11_999]);
+    assert_eq!(json_lines(&step.0.read("invalid/a"))[0]["line"], 2 + 4 * 11_999);
 }
 
 #[test]
@@ -92,7 +93,7 @@ fn a_regex_gives_its_groups() {
         json!({"level": "WARN", "code": 7, "text": "disk é"}),
         json!({"level": "INFO", "text": ""}),
     ];
-    assert_eq!(lines(&step.good("a")), good);
+    assert_eq!(json_lines(&step.good("a")), good);
     step.rejects("a", &[(3, "nonsense", "does not match")]);
 }
 
@@ -120,7 +121,7 @@ fn xml_elements_become_records() {
     let step = read("format: xml, element: order, fields: {qty: int}", &[("a", text.as_bytes())]);
     let price = json!({"cur": "EUR", "value": "1.10"});
     let order = json!({"id": "1", "qty": 2, "note": "a & b! <c>", "tag": ["x", "y"], "price": price, "gift": ""});
-    assert_eq!(lines(&step.good("a")), [order]);
+    assert_eq!(json_lines(&step.good("a")), [order]);
     step.rejects("a", &[(6, "<order id=\"2\"><qty>many</qty></order>", "`qty` is `many`")]);
 }
 

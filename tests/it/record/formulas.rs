@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::lines;
-use crate::support::Scratch;
+use crate::support::{Scratch, json_lines};
 
 const VALUES: [&str; 10] = [
     "+49 30 123456",
@@ -67,7 +66,7 @@ fn run(processors: &str, connections: &str) -> Scratch {
 
 #[track_caller]
 fn assert_whole(scratch: &Scratch, case: &str) {
-    let mut parsed = lines(&scratch.read("parsed/all"));
+    let mut parsed = json_lines(&scratch.read("parsed/all"));
     parsed.sort_by_key(|it| it["n"].to_string());
     assert_eq!(parsed, records(), "{case}");
 }
@@ -158,7 +157,7 @@ fn steps_that_read_text_see_the_values_and_pass_the_guard_on() {
     assert!(
         scratch.read("out/all").starts_with(&GUARDED.replace("\"'+49 30 123456\"", "030 123456"))
     );
-    assert_eq!(lines(&scratch.read("parsed/all"))[0]["=v"], "030 123456");
+    assert_eq!(json_lines(&scratch.read("parsed/all"))[0]["=v"], "030 123456");
 }
 
 #[test]
@@ -167,7 +166,7 @@ fn a_command_whose_output_is_read_gets_the_values() {
         "  cut: {{type: ExecuteCommand, properties: {{command: [grep, -e, '^n', -e, '^0,+']}}}}\n  save: {SAVE}"
     );
     let scratch = run(&steps, "write cut parse, cut save");
-    assert_eq!(lines(&scratch.read("parsed/all")), records()[..1]);
+    assert_eq!(json_lines(&scratch.read("parsed/all")), records()[..1]);
     assert_eq!(scratch.read("out/all"), "n,\"'=v\"\n0,\"'+49 30 123456\"\n");
 }
 
@@ -198,7 +197,7 @@ fn a_requeue_keeps_both_the_values_and_the_guard() {
     scratch.flow(&mended);
     scratch.run(["queue", "requeue", "t/parse.failure"]).exits(0);
     scratch.once().exits(0);
-    let mut parsed = lines(&scratch.read("parsed/all"));
+    let mut parsed = json_lines(&scratch.read("parsed/all"));
     assert_eq!(parsed.remove(0), json!({"n": "4", "=v": -5}));
     assert_eq!(parsed, Vec::from_iter(records().into_iter().filter(|it| it["n"] != "4")));
     assert!(scratch.read("out/all").starts_with(&GUARDED.replace("4,-5\n", "")));
@@ -208,7 +207,7 @@ fn a_requeue_keeps_both_the_values_and_the_guard() {
 fn csv_from_outside_keeps_its_apostrophes() {
     let fetch = "{type: FetchFile, properties: {directory: out, filename: all}}";
     let scratch = run(&format!("  save: {SAVE}\n  fetch: {fetch}"), "write save fetch parse");
-    assert_eq!(lines(&scratch.read("parsed/all"))[0]["'=v"], "'+49 30 123456");
+    assert_eq!(json_lines(&scratch.read("parsed/all"))[0]["'=v"], "'+49 30 123456");
 }
 
 #[test]
@@ -219,7 +218,7 @@ fn any_text_comes_through_a_guard_that_is_taken_off() {
     let records = Vec::from_iter((0..60_000).map(|n| json!({"a": text(n), "b": text(n * 7 + 1)})));
     scratch.write("in/a", records.iter().map(|it| format!("{it}\n")).collect::<String>());
     scratch.once().exits(0);
-    assert!(lines(&scratch.read("parsed/all")) == records);
+    assert!(json_lines(&scratch.read("parsed/all")) == records);
 }
 
 #[test]

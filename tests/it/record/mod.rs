@@ -10,9 +10,7 @@ mod processors;
 mod requeue;
 mod sets;
 
-use serde_json::Value;
-
-use crate::support::Scratch;
+use crate::support::{Scratch, json_lines};
 
 /// What one record processor made of some files.
 struct Step(Scratch);
@@ -104,7 +102,7 @@ impl Step {
     #[track_caller]
     fn rejects(&self, name: &str, expected: &[(u64, &str, &str)]) {
         assert_eq!(self.file(&format!("failure/{name}")), None);
-        let found = lines(&self.0.read(&format!("invalid/{name}")));
+        let found = json_lines(&self.0.read(&format!("invalid/{name}")));
         assert_eq!(found.len(), expected.len(), "{found:#?}");
         for (found, (line, raw, words)) in found.iter().zip(expected) {
             assert_eq!((found["line"].as_u64(), found["raw"].as_str()), (Some(*line), Some(*raw)));
@@ -120,8 +118,4 @@ impl Step {
         let reason = self.0.read(&format!("failure/{name}"));
         assert!(reason.contains(words), "{name}: {reason}");
     }
-}
-
-fn lines(text: &str) -> Vec<Value> {
-    text.lines().map(|line| line.parse().unwrap()).collect()
 }

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use serde_json::json;
 
-use super::{Step, flow, lines};
+use super::{Step, flow};
+use crate::support::json_lines;
 
 const CSV: &str = "reader: {format: csv}, writer: {format: csv}";
 const JSONL: &str = "reader: {format: jsonl}, writer: {format: jsonl}";
@@ -187,7 +188,7 @@ fn a_lookup_follows_its_file_and_waits_while_that_is_broken() {
     arrive("a");
     engine.until(|| step.file("success/a").and(step.file("unmatched/a")).is_some());
     assert_eq!(step.whole("a"), "{\"country\":\"de\",\"vat\":0.190}\n");
-    assert_eq!(lines(&step.0.read("unmatched/a")), [json!({"country": "xx"})]);
+    assert_eq!(json_lines(&step.0.read("unmatched/a")), [json!({"country": "xx"})]);
 
     step.0.write("rates.csv", "code,vat\nDE,0.16\nDE,0.19\n");
     arrive("b");

@@ -4,8 +4,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::lines;
-use crate::support::{Output, Scratch, is_there, repo, shared};
+use crate::support::{Output, Scratch, json_lines, public_data, repo};
 
 const DEAD: &str = "t/step.failure";
 const INPUT: &str = "t/read.success:step";
@@ -61,7 +60,7 @@ fn loosened(input: impl AsRef<[u8]>, reader: &str) -> Vec<String> {
 }
 
 fn reports(scratch: &Scratch) -> Vec<serde_json::Value> {
-    lines(&scratch.run(["queue", "show", DEAD, "--content"]).exits(0).stdout)
+    json_lines(&scratch.run(["queue", "show", DEAD, "--content"]).exits(0).stdout)
 }
 
 #[test]
@@ -140,7 +139,7 @@ fn each_row_of_a_large_file_comes_once_over_several_requeues() {
     assert!(
         !mend(&scratch, &allowing(99)).is_empty() && !mend(&scratch, &allowing(101)).is_empty()
     );
-    let mut all = lines(&scratch.read("out/all"));
+    let mut all = json_lines(&scratch.read("out/all"));
     all.sort_by_key(|it| it["n"].as_u64());
     let expected = (0..40_000).map(|n| json!({"n": n, "s": "line\r\n".repeat(n % 3)}));
     assert!(all.into_iter().eq(expected));
@@ -353,15 +352,12 @@ connections:
 }
 
 #[test]
+#[ignore = "needs Python's fastavro, pyarrow and cramjam"]
 fn avro_and_parquet_come_back_with_their_own_schema() {
     let python = |script: &str, args: &[&std::path::Path]| {
         let mut command = Command::new("python3");
         Output::of(command.args(["-c", script]).args(args))
     };
-    if !is_there(python("import fastavro, pyarrow, cramjam", &[]).code == Some(0), "Python's peers")
-    {
-        return;
-    }
     let schemas = [
         (
             "avro",
@@ -383,9 +379,10 @@ fn avro_and_parquet_come_back_with_their_own_schema() {
 }
 
 #[test]
+#[ignore = "needs the public data in ../shared/data"]
 fn rows_of_the_public_parquet_files_come_back_as_they_were() {
     const MOST_BYTES: u64 = 40_000;
-    let Some(folder) = shared("data/parquet-testing") else { return };
+    let folder = public_data("parquet-testing");
     let scratch = Scratch::new();
     for file in folder.read_dir().unwrap().map(Result::unwrap) {
         let name = file.file_name().into_string().unwrap();

@@ -1,8 +1,8 @@
 //! The S3 processors: against SeaweedFS, and against a mock for what no real server does on demand.
 //! Every service here has keys and a loopback endpoint.
 
+mod mocked;
 mod objects;
-mod played;
 pub mod seaweed;
 
 pub const ACCESS_KEY: &str = "test-access";

@@ -87,6 +87,7 @@ fn four() -> Objects {
 }
 
 #[test]
+#[cfg_attr(not(feature = "s3"), ignore = "needs the feature `s3`")]
 fn an_object_comes_again_for_new_bytes_or_after_it_was_gone_and_not_for_a_new_date() {
     let objects = bucket(&[("changed", 10, "a"), ("gone", 10, "a"), ("touched", 10, "a")]);
     let (mock, scratch) = (listing(&objects), Scratch::new());
@@ -100,6 +101,7 @@ fn an_object_comes_again_for_new_bytes_or_after_it_was_gone_and_not_for_a_new_da
 }
 
 #[test]
+#[cfg_attr(not(feature = "s3"), ignore = "needs the feature `s3`")]
 fn an_object_that_appears_with_an_older_time_than_all_others_is_listed() {
     let (objects, scratch) = (Objects::default(), Scratch::new());
     (0..2500).for_each(|at| put(&objects, &format!("k{at}"), 100 + at, "a"));
@@ -111,6 +113,7 @@ fn an_object_that_appears_with_an_older_time_than_all_others_is_listed() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "s3"), ignore = "needs the feature `s3`")]
 fn another_server_is_read_from_its_start_and_another_address_is_not() {
     for track in ["track: time", "track: key"] {
         let (ours, theirs) = (bucket(&[("m", 50, "a")]), bucket(&[("a", 9, "a"), ("m", 9, "a")]));
@@ -125,6 +128,7 @@ fn another_server_is_read_from_its_start_and_another_address_is_not() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "s3"), ignore = "needs the feature `s3`")]
 fn a_prefix_that_is_changed_and_changed_back_repeats_nothing() {
     let mock = listing(&bucket(&[("a/1", 50, "a"), ("b/1", 9, "a"), ("c/1", 5, "a")]));
     let scratch = Scratch::new();
@@ -136,12 +140,14 @@ fn a_prefix_that_is_changed_and_changed_back_repeats_nothing() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "s3"), ignore = "needs the feature `s3`")]
 fn a_glob_ignores_case() {
     let mock = listing(&bucket(&[("a.csv", 1, "a"), ("b.txt", 1, "a"), ("partner.CSV", 1, "a")]));
     assert_eq!(list(&Scratch::new(), &mock, "glob: '*.csv', track: key"), ["a.csv", "partner.CSV"]);
 }
 
 #[test]
+#[cfg_attr(not(feature = "s3"), ignore = "needs the feature `s3`")]
 fn a_cursor_that_has_only_times_goes_on_and_learns_the_objects() {
     let objects = bucket(&[("below", 5, "a"), ("known", 20, "a"), ("new", 15, "a")]);
     let (mock, scratch) = (listing(&objects), Scratch::new());
@@ -156,6 +162,7 @@ fn a_cursor_that_has_only_times_goes_on_and_learns_the_objects() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "s3"), ignore = "needs the feature `s3`")]
 fn headers_that_are_not_ascii_and_a_body_with_no_length_are_fetched() {
     let mock = serve(&four(), |key| match key {
         "0" => reply(200, &["Content-Disposition: attachment; filename=\"résumé.pdf\""], key),
@@ -169,6 +176,7 @@ fn headers_that_are_not_ascii_and_a_body_with_no_length_are_fetched() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "s3"), ignore = "needs the feature `s3`")]
 fn an_object_that_is_refused_while_others_can_be_read_fails_alone() {
     let mock = serve(&four(), |key| match key {
         "0" => reply(403, &[], DENIED),
@@ -184,6 +192,7 @@ fn an_object_that_is_refused_while_others_can_be_read_fails_alone() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "s3"), ignore = "needs the feature `s3`")]
 fn keys_that_are_refused_leave_the_queue_waiting() {
     let expired = "<Error><Code>ExpiredToken</Code></Error>";
     for (status, body) in [(403, DENIED), (401, ""), (400, expired)] {
@@ -203,6 +212,7 @@ fn keys_that_are_refused_leave_the_queue_waiting() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "s3"), ignore = "needs the feature `s3`")]
 fn uploads_suit_a_store_that_demands_a_checksum_and_one_that_refuses_it() {
     let has_checksum =
         |it: &Message| it.headers.iter().any(|it| it.0.starts_with("x-amz-checksum-"));

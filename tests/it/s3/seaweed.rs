@@ -9,8 +9,8 @@ use serde_json::json;
 
 use super::{ACCESS_KEY, SECRET_KEY, putting, service};
 use crate::running::numbers;
-use crate::servers::{Server, free_port, program};
-use crate::support::{Output, Scratch, repo};
+use crate::servers::{Server, free_port, installed};
+use crate::support::{Output, PATIENCE, Scratch, repo};
 use crate::web::wire::Connection;
 use crate::web::{SAVE, assert_nowhere};
 
@@ -22,8 +22,8 @@ pub struct Seaweed {
 }
 
 impl Seaweed {
-    fn start() -> Option<Self> {
-        let (mut command, folder) = (Command::new(program("weed")?), Scratch::new());
+    fn start() -> Self {
+        let (mut command, folder) = (Command::new(installed("weed")), Scratch::new());
         let credentials = json!([{"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}]);
         let identity = json!({"name": "test", "credentials": credentials, "actions": ["Admin"]});
         folder.write("s3.json", json!({"identities": [identity]}).to_string());
@@ -44,19 +44,24 @@ impl Seaweed {
             Self { server: Server::start(command, port, &folder), filer, _folder: folder };
         let start = Instant::now();
         while seaweed.ask("PUT /buckets/archive/ready", &"x".repeat(10_000)).is_none() {
-            assert!(start.elapsed().as_secs() < 120, "{}", seaweed.server.log());
+            assert!(start.elapsed() < PATIENCE, "{}", seaweed.server.log());
             std::thread::sleep(Duration::from_millis(100));
         }
-        Some(seaweed)
+        seaweed
     }
 
     /// It starts slowly, so tests that overlap share one, each under its own prefix.
-    pub fn shared() -> Option<Arc<Self>> {
+    pub fn running() -> Arc<Self> {
         static SHARED: Mutex<Weak<Seaweed>> = Mutex::new(Weak::new());
         let mut shared = SHARED.lock().unwrap();
-        let seaweed = shared.upgrade().or_else(|| Self::start().map(Arc::new))?;
+        let seaweed = shared.upgrade().unwrap_or_else(|| Arc::new(Self::start()));
         *shared = Arc::downgrade(&seaweed);
-        Some(seaweed)
+        seaweed
+    }
+
+    #[cfg(feature = "s3")]
+    pub fn shared() -> Option<Arc<Self>> {
+        Some(Self::running())
     }
 
     /// The body of a success. In HTTP/1.0 none is chunked.
@@ -102,9 +107,10 @@ connections:
 }
 
 #[test]
+#[ignore = "needs SeaweedFS and the feature `s3`"]
 fn a_numbered_stream_survives_sigkill_and_an_outage_on_its_way_up_and_back() {
     const COUNT: usize = 200;
-    let Some(mut seaweed) = Seaweed::start() else { return };
+    let mut seaweed = Seaweed::start();
     let port = seaweed.server.port;
     let make = format!(
         "{{type: GenerateFlowFile, properties: {{count: {COUNT}, text: '${{generate.index}}'}}}}"
@@ -142,8 +148,9 @@ fn a_numbered_stream_survives_sigkill_and_an_outage_on_its_way_up_and_back() {
 }
 
 #[test]
+#[ignore = "needs SeaweedFS and the feature `s3`"]
 fn a_wrong_secret_is_named_without_being_shown_and_loses_nothing() {
-    let Some(seaweed) = Seaweed::shared() else { return };
+    let seaweed = Seaweed::running();
     let make = "{type: GenerateFlowFile, properties: {count: 1, text: kept}}";
     let flow = putting(seaweed.server.port, make, "key: wrong/a").replace(
         "  put:",
@@ -163,8 +170,9 @@ fn a_wrong_secret_is_named_without_being_shown_and_loses_nothing() {
 }
 
 #[test]
+#[ignore = "needs SeaweedFS and the feature `s3`"]
 fn any_name_and_size_goes_up_and_comes_back() {
-    let Some(seaweed) = Seaweed::shared() else { return };
+    let seaweed = Seaweed::running();
     let port = seaweed.server.port;
     let read = "{type: GetFile, properties: {directory: in}}";
     let properties = "key: 'any/${filename}', part_size: 5 MiB, content_type: text/x-test, metadata: {size: '${fileSize}'}";
@@ -192,8 +200,9 @@ fn any_name_and_size_goes_up_and_comes_back() {
 }
 
 #[test]
+#[ignore = "needs SeaweedFS and the feature `s3`"]
 fn an_object_that_is_written_again_with_the_same_bytes_is_fetched_once() {
-    let Some(seaweed) = Seaweed::shared() else { return };
+    let seaweed = Seaweed::running();
     let port = seaweed.server.port;
     let down = Scratch::with_flow(&fetching(port, "again/", SAVE));
     for text in ["first", "first", "other"] {
@@ -205,8 +214,9 @@ fn an_object_that_is_written_again_with_the_same_bytes_is_fetched_once() {
 }
 
 #[test]
+#[ignore = "needs SeaweedFS and the feature `s3`"]
 fn archiving_by_the_example_makes_one_gzipped_object_for_each_kind() {
-    let Some(seaweed) = Seaweed::shared() else { return };
+    let seaweed = Seaweed::running();
     let scratch = Scratch::new();
     scratch.write(
         "in/a.jsonl",

@@ -15,8 +15,9 @@ fn write_at(scratch: &Scratch, text: &str, seconds: u64) {
 const CSV: &str = "min_age: 0s, glob: '*.csv'";
 
 #[test]
+#[ignore = "needs root, OpenSSH and the feature `sftp`"]
 fn a_file_is_taken_again_only_if_its_bytes_change() {
-    let Some((scratch, _server, service)) = started() else { return };
+    let (scratch, _server, service) = started();
     scratch.flow(&getting(&service, "min_age: 0s"));
     for (text, seconds) in [("1", 100), ("1", 200), ("2", 300)] {
         write_at(&scratch, text, seconds);
@@ -26,9 +27,10 @@ fn a_file_is_taken_again_only_if_its_bytes_change() {
 }
 
 #[test]
+#[ignore = "needs root, OpenSSH and the feature `sftp`"]
 fn another_server_is_read_whole_and_the_same_one_is_not_read_again() {
-    let Some((scratch, _server, first)) = started() else { return };
-    let Some((other, _other_server, second)) = started() else { return };
+    let (scratch, _server, first) = started();
+    let (other, _other_server, second) = started();
     write_at(&scratch, "1", 100);
     write_at(&other, "2", 100);
     let with_password = |it: &str| it.replace("key: id_ed25519", &format!("password: {PASSWORD}"));
@@ -47,8 +49,9 @@ fn another_server_is_read_whole_and_the_same_one_is_not_read_again() {
 }
 
 #[test]
+#[ignore = "needs root, OpenSSH and the feature `sftp`"]
 fn a_file_that_is_remembered_by_its_path_alone_is_not_taken_again() {
-    let Some((scratch, _server, service)) = started() else { return };
+    let (scratch, _server, service) = started();
     scratch.flow(&getting(&service, CSV));
     scratch.write("remote/in/first.csv", "1");
     scratch.once().exits(0);

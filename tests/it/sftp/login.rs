@@ -25,8 +25,9 @@ fn pinned(scratch: &Scratch) -> String {
 }
 
 #[test]
+#[ignore = "needs root, OpenSSH and the feature `sftp`"]
 fn a_password_and_each_kind_of_key_log_in() {
-    let Some((scratch, server, _)) = started() else { return };
+    let (scratch, server, _) = started();
     for account in [
         format!("password: {PASSWORD}"),
         "key: id_rsa".into(),
@@ -39,8 +40,9 @@ fn a_password_and_each_kind_of_key_log_in() {
 }
 
 #[test]
+#[ignore = "needs root, OpenSSH and the feature `sftp`"]
 fn a_wrong_credential_is_named_and_its_secret_is_nowhere() {
-    let Some((scratch, server, _)) = started() else { return };
+    let (scratch, server, _) = started();
     let password = format!("password: {WRONG}");
     for (account, message) in [
         (&*password, "refused the password of the user `partner`"),
@@ -65,8 +67,9 @@ fn a_wrong_credential_is_named_and_its_secret_is_nowhere() {
 }
 
 #[test]
+#[ignore = "needs root, OpenSSH and the feature `sftp`"]
 fn any_key_of_the_server_proves_it_in_any_form() {
-    let Some((scratch, server, _)) = started() else { return };
+    let (scratch, server, _) = started();
     let line = |key: &str| format!("[127.0.0.1]:{} {}", server.port, scratch.read(key).trim());
     scratch.write("hashed", line("host_ecdsa.pub") + "\n");
     keygen(&scratch, &["-H", "-f", "hashed"]);
@@ -86,8 +89,9 @@ fn any_key_of_the_server_proves_it_in_any_form() {
 }
 
 #[test]
+#[ignore = "needs root, OpenSSH and the feature `sftp`"]
 fn a_server_that_is_not_vouched_for_is_never_sent_a_credential() {
-    let Some((scratch, server, _)) = started() else { return };
+    let (scratch, server, _) = started();
     let [own, other] = ["host_ed25519.pub", "id_stranger.pub"].map(|it| scratch.read(it));
     let host = format!("[127.0.0.1]:{}", server.port);
     scratch.write("changed", format!("{host} {other}"));
@@ -119,8 +123,9 @@ fn an_account_that_cannot_work_does_not_validate() {
 }
 
 #[test]
+#[ignore = "needs root, OpenSSH and the feature `sftp`"]
 fn a_refused_account_uses_up_no_attempts() {
-    let Some((scratch, server, good)) = started() else { return };
+    let (scratch, server, good) = started();
     let wrong = service(&server, &format!("password: {WRONG}, {}", pinned(&scratch)));
     let flow = |service, folder| {
         putting(service, LOCAL, folder).replace("retry: {", "retry: {attempts: 1, ")

@@ -14,10 +14,10 @@ use std::os::unix::fs::PermissionsExt;
 
 use rustix::process::Signal;
 
-use self::sshd::{folder, sshd};
+use self::sshd::folder;
 use crate::running::numbers;
 use crate::servers::Server;
-use crate::support::Scratch;
+use crate::support::{Scratch, sorted};
 
 const RETRY: &str = "retry: {backoff: 20ms, max_backoff: 200ms}";
 
@@ -64,22 +64,18 @@ connections: [{{from: source, to: put}}]"
 
 const LOCAL: &str = "{type: GetFile, properties: {directory: local, recurse: true, after: delete}}";
 
-fn started() -> Option<(Scratch, Server, String)> {
+fn started() -> (Scratch, Server, String) {
     let scratch = Scratch::new();
-    let server = sshd(&scratch)?;
+    let server = sshd::start(&scratch);
     let service = service(&server, &account(&scratch));
     folder(&scratch, "remote/in");
-    Some((scratch, server, service))
-}
-
-fn sorted(mut lines: Vec<String>) -> Vec<String> {
-    lines.sort();
-    lines
+    (scratch, server, service)
 }
 
 #[test]
+#[ignore = "needs root, OpenSSH and the feature `sftp`"]
 fn numbered_files_are_each_taken_once_through_kills_and_outages() {
-    let Some((scratch, mut server, service)) = started() else { return };
+    let (scratch, mut server, service) = started();
     scratch.flow(&getting(&service, "min_age: 0s, after: delete"));
     let mut expected = Vec::new();
     for round in 0..6 {
@@ -102,9 +98,10 @@ fn numbered_files_are_each_taken_once_through_kills_and_outages() {
 }
 
 #[test]
+#[ignore = "needs root, OpenSSH and the feature `sftp`"]
 fn numbered_files_all_arrive_whole_through_kills_and_outages() {
     const COUNT: usize = 400;
-    let Some((scratch, mut server, service)) = started() else { return };
+    let (scratch, mut server, service) = started();
     let padding = ".".repeat(40_000);
     let source = format!(
         "{{type: GenerateFlowFile, properties: {{count: {COUNT}, text: '${{generate.index}}{padding}'}}}}"
@@ -138,8 +135,9 @@ fn numbered_files_all_arrive_whole_through_kills_and_outages() {
 }
 
 #[test]
+#[ignore = "needs root, OpenSSH and the feature `sftp`"]
 fn each_version_of_each_chosen_file_is_taken_once_and_one_that_cannot_be_read_holds_up_none() {
-    let Some((scratch, _server, service)) = started() else { return };
+    let (scratch, _server, service) = started();
     scratch.flow(&getting(&service, "min_age: 0s, glob: '*.txt', recurse: true"));
     for name in ["a.txt", "b.csv", ".c.txt", "sub/new\\ 日本.txt", "locked.txt"] {
         scratch.write(&format!("remote/in/{name}"), "1");
@@ -159,20 +157,21 @@ fn each_version_of_each_chosen_file_is_taken_once_and_one_that_cannot_be_read_ho
 }
 
 #[test]
+#[ignore = "needs root, OpenSSH and the feature `sftp`"]
 fn a_file_is_left_until_it_has_settled_whatever_its_date() {
-    let Some((scratch, _server, service)) = started() else { return };
+    let (scratch, _server, service) = started();
     let mut upload = fs::File::create(scratch.path().join("remote/in/slow")).unwrap();
     upload.write_all(b"half").unwrap();
     upload.set_modified(std::time::UNIX_EPOCH).unwrap();
-    let witness = scratch.path().join("remote/in/closed");
-    fs::create_dir(&witness).unwrap();
-    fs::set_permissions(&witness, Permissions::from_mode(0o700)).unwrap();
+    let closed = scratch.path().join("remote/in/closed");
+    fs::create_dir(&closed).unwrap();
+    fs::set_permissions(&closed, Permissions::from_mode(0o700)).unwrap();
     scratch.flow(&getting(&service, "min_age: 1h, glob: slow, recurse: true"));
     let mut engine = scratch.start(&[]);
     // The folder that cannot be read shows that there was a listing.
     engine.until_logged("in/closed");
     engine.stop().exits(0);
-    fs::remove_dir(witness).unwrap();
+    fs::remove_dir(closed).unwrap();
     upload.write_all(b" and half").unwrap();
     scratch.flow(&getting(&service, "min_age: 200ms, glob: slow"));
     scratch.once().exits(0);
@@ -180,8 +179,9 @@ fn a_file_is_left_until_it_has_settled_whatever_its_date() {
 }
 
 #[test]
+#[ignore = "needs root, OpenSSH and the feature `sftp`"]
 fn a_marked_file_is_moved_to_a_free_name_and_not_taken_from_there() {
-    let Some((scratch, _server, service)) = started() else { return };
+    let (scratch, _server, service) = started();
     let done = scratch.path().join("remote/in/done").display().to_string();
     let properties =
         format!("min_age: 0s, recurse: true, done_marker: .ok, after: {{move: {done}}}");
@@ -198,8 +198,9 @@ fn a_marked_file_is_moved_to_a_free_name_and_not_taken_from_there() {
 }
 
 #[test]
+#[ignore = "needs root, OpenSSH and the feature `sftp`"]
 fn a_large_file_goes_there_and_back_unchanged() {
-    let Some((scratch, _server, service)) = started() else { return };
+    let (scratch, _server, service) = started();
     let bytes: Vec<u8> = (0..1_300_001_u32).flat_map(u32::to_le_bytes).collect();
     scratch.write("local/a/b/large", &bytes);
     scratch.flow(&putting(&service, LOCAL, "directory: '~/in/${path}'"));
@@ -216,8 +217,9 @@ connections: [{{from: get, to: save}}]"
 }
 
 #[test]
+#[ignore = "needs root, OpenSSH and the feature `sftp`"]
 fn each_if_exists_holds_and_the_same_content_counts_as_delivered() {
-    let Some((scratch, _server, service)) = started() else { return };
+    let (scratch, _server, service) = started();
     for (if_exists, text, status, expected) in [
         ("fail", "old", 0, "old"),
         ("fail", "old", 0, "old"),
@@ -233,8 +235,9 @@ fn each_if_exists_holds_and_the_same_content_counts_as_delivered() {
 }
 
 #[test]
+#[ignore = "needs root, OpenSSH and the feature `sftp`"]
 fn a_name_that_cannot_be_written_fails_alone() {
-    let Some((scratch, _server, service)) = started() else { return };
+    let (scratch, _server, service) = started();
     scratch.write("remote/in/file", "");
     folder(&scratch, "remote/in/folder");
     let names = ["../out", "/out", "file/a", "folder", &"x".repeat(300), "fine"];
@@ -250,8 +253,9 @@ fn a_name_that_cannot_be_written_fails_alone() {
 }
 
 #[test]
+#[ignore = "needs root, OpenSSH and the feature `sftp`"]
 fn a_server_that_does_not_answer_is_given_up_on_and_tried_again() {
-    let Some((scratch, server, _)) = started() else { return };
+    let (scratch, server, _) = started();
     let service = service(&server, &format!("timeout: 500ms, {}", account(&scratch)));
     scratch.flow(&getting(&service, "min_age: 0s"));
     scratch.write("remote/in/a", "1");

@@ -7,8 +7,9 @@ use super::sshd::reconfigure;
 use super::{LOCAL, putting, started};
 
 #[test]
+#[ignore = "needs root, OpenSSH and the feature `sftp`"]
 fn a_file_is_replaced_in_one_step_and_keeps_its_mode() {
-    let Some((scratch, mut server, service)) = started() else { return };
+    let (scratch, mut server, service) = started();
     scratch.flow(&putting(&service, LOCAL, "directory: in, if_exists: replace"));
     let (path, mut settings) = (scratch.write("remote/in/a", "old"), "ForceCommand internal-sftp");
     let owner = scratch.path().join("remote").metadata().unwrap();

@@ -7,8 +7,8 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::process::Command;
 
-use crate::servers::{Server, free_port, program};
-use crate::support::{Output, Scratch, is_there};
+use crate::servers::{Server, free_port, installed};
+use crate::support::{Output, Scratch};
 
 pub const PASSWORD: &str = "correct-horse";
 pub const PASSPHRASE: &str = "battery-staple";
@@ -16,15 +16,15 @@ const USER: u32 = 60_001;
 
 /// The account `partner`, whose folder is `remote`, takes [`PASSWORD`] and the keys `id_ed25519`, `id_rsa`
 /// and `id_locked`. The server's keys are `host_ed25519`, `host_ecdsa` and `host_rsa`.
-pub fn sshd(scratch: &Scratch) -> Option<Server> {
-    let (sshd, keygen, openssl) = (program("sshd")?, program("ssh-keygen")?, program("openssl")?);
+pub fn start(scratch: &Scratch) -> Server {
+    let [sshd, keygen, openssl] = ["sshd", "ssh-keygen", "openssl"].map(installed);
     let unshare = || {
         let mut command = Command::new("unshare");
         command.args(["--mount", "--pid", "--fork", "--kill-child"]).current_dir(scratch.path());
         command
     };
     let may = unshare().arg("true").output().is_ok_and(|it| it.status.success());
-    is_there(may, "the right to make namespaces").then_some(())?;
+    assert!(may, "this test needs root, to create namespaces");
     for (name, kind, passphrase) in [
         ("host_ed25519", "ed25519", ""),
         ("host_ecdsa", "ecdsa", ""),
@@ -66,7 +66,12 @@ pub fn sshd(scratch: &Scratch) -> Option<Server> {
          mkdir -m 755 /run/sshd; exec {} -D -e -f {root}/sshd_config",
         sshd.display()
     ));
-    Some(Server::start(command, port, scratch))
+    Server::start(command, port, scratch)
+}
+
+#[cfg(feature = "sftp")]
+pub fn sshd(scratch: &Scratch) -> Option<Server> {
+    Some(start(scratch))
 }
 
 /// Makes a folder that the account owns.

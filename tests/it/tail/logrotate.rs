@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use super::{tailing, taken};
 use crate::running::numbers;
-use crate::servers::program;
+use crate::servers::installed;
 use crate::support::{Output, Scratch};
 
 /// A line that a writer is slow to end must not be flushed.
@@ -61,8 +61,8 @@ fn parsed(lines: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<usize> {
 
 /// Rotates while the engine runs, is stopped and is killed. Gives the numbers that were taken, those
 /// that are in the files, and how many were written.
-fn rotating(directives: &str) -> Option<(Vec<usize>, Vec<usize>, usize)> {
-    let (logrotate, scratch) = (program("logrotate")?, tailing(PATIENT));
+fn rotating(directives: &str) -> (Vec<usize>, Vec<usize>, usize) {
+    let (logrotate, scratch) = (installed("logrotate"), tailing(PATIENT));
     let root = scratch.path().display();
     let reopen = format!("touch {root}/reopen; while [ -e {root}/reopen ]; do sleep 0.01; done");
     let directives = directives.replace("REOPEN", &format!("postrotate\n{reopen}\nendscript"));
@@ -88,22 +88,24 @@ fn rotating(directives: &str) -> Option<(Vec<usize>, Vec<usize>, usize)> {
     scratch.once().exits(0);
     let all =
         Output::of(Command::new("sh").args(["-c", "gzip -dcf logs/*"]).current_dir(scratch.path()));
-    Some((parsed(taken(&scratch)), parsed(all.exits(0).stdout.lines()), written))
+    (parsed(taken(&scratch)), parsed(all.exits(0).stdout.lines()), written)
 }
 
 #[test]
+#[ignore = "needs logrotate"]
 fn rotation_by_rename_leaves_no_gap_and_no_repeat() {
     for directives in ["create\nREOPEN", "nocreate\ncompress\nREOPEN"] {
-        let Some((taken, _, written)) = rotating(directives) else { return };
+        let (taken, _, written) = rotating(directives);
         let wrong = taken.iter().enumerate().find(|(at, number)| at != *number);
         assert_eq!((wrong, taken.len()), (None, written), "{directives}");
     }
 }
 
 #[test]
+#[ignore = "needs logrotate"]
 fn copytruncate_loses_only_what_logrotate_loses_and_repeats_nothing() {
     for directives in ["copytruncate", "copytruncate\ncompress"] {
-        let Some((taken, kept, _)) = rotating(directives) else { return };
+        let (taken, kept, _) = rotating(directives);
         let backwards = taken.windows(2).find(|pair| pair[0] >= pair[1]);
         assert_eq!(backwards, None, "{directives}");
         let taken = BTreeSet::from_iter(taken);

@@ -9,15 +9,9 @@ use super::mock::{Mock, hang, reply};
 use super::wire::Message;
 use super::{listener, listening, saving};
 use crate::servers::{certificates, free_port};
-use crate::support::Scratch;
+use crate::support::{Scratch, gzip};
 
 const UPLOAD_BYTES: usize = 12 << 20;
-
-fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
-    encoder.write_all(bytes).unwrap();
-    encoder.finish().unwrap()
-}
 
 fn post(url: &str, more: &str) -> String {
     format!(

@@ -93,7 +93,7 @@ fn a_refusal_of_one_flowfile_holds_up_no_other() {
 }
 
 #[test]
-fn a_403_for_a_limit_on_the_rate_is_a_passing_fault() {
+fn a_403_for_a_limit_on_the_rate_is_a_transient_error() {
     let mock = Mock::new(|_, before| match before {
         0 => reply(403, &["X-RateLimit-Remaining: 0"], ""),
         _ => reply(200, &[], "done"),

@@ -1,13 +1,12 @@
 //! InvokeHTTP, against servers that the tests play.
 
-use std::io::Write;
 use std::time::Duration;
 
 use super::SAVE;
 use super::mock::{Mock, hang, reply};
 use crate::running::numbers;
 use crate::servers::free_port;
-use crate::support::Scratch;
+use crate::support::{Scratch, gzip};
 
 const FAILED: &str = "${invokehttp.status.code:replaceNull('none')}|\
     ${invokehttp.response.body:replaceNull('none')}|${error.message}";
@@ -42,7 +41,7 @@ pub fn once(count: usize, more: &str, call: &str) -> Scratch {
 }
 
 #[test]
-fn passing_faults_are_retried_in_order_and_the_rest_keep_their_status_and_body() {
+fn transient_errors_are_retried_in_order_and_the_rest_keep_their_status_and_body() {
     let port = free_port();
     let call = format!("properties: {{method: POST, url: 'http://127.0.0.1:{port}/in'}}");
     let scratch = Scratch::with_flow(&calling(4, "", &call));
@@ -219,15 +218,11 @@ fn a_redirect_takes_credentials_only_to_the_same_server_and_never_drops_the_cont
 
 #[test]
 fn a_response_that_is_cut_short_too_large_or_late_is_never_passed_on() {
-    let gzip = |bytes: &[u8]| {
-        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
-        encoder.write_all(bytes).unwrap();
-        reply(200, &["Content-Encoding: gzip"], encoder.finish().unwrap())
-    };
+    let gzipped = |bytes: &[u8]| reply(200, &["Content-Encoding: gzip"], gzip(bytes));
     let mock = Mock::new(move |request, _| match request.target() {
         "/0" => b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 9\r\n\r\nhalf".into(),
-        "/1" => gzip(&[0; 100_001]),
-        _ => gzip(b"whole"),
+        "/1" => gzipped(&[0; 100_001]),
+        _ => gzipped(b"whole"),
     });
     let call = |mock: &Mock, more: &str| {
         format!(

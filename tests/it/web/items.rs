@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::mock::{Mock, hang, reply};
 use super::poll::polling;
 use super::wire::Message;
-use crate::support::{Scratch, repo};
+use crate::support::{self, Scratch, repo};
 
 pub const BY_ID: &str = "items: '$.data[*]', id: $.id";
 pub const AFTER_ID: &str =
@@ -80,9 +80,7 @@ pub fn saved(scratch: &Scratch) -> Vec<u64> {
 }
 
 pub fn sorted(scratch: &Scratch) -> Vec<u64> {
-    let mut ids = saved(scratch);
-    ids.sort_unstable();
-    ids
+    support::sorted(saved(scratch))
 }
 
 #[test]

@@ -6,11 +6,11 @@ use std::sync::Mutex;
 use super::wire::{Connection, ask};
 use super::{listener, listening, saving};
 use crate::servers::{certificates, free_port};
-use crate::support::{Scratch, repo, shared};
+use crate::support::{Scratch, case, repo};
 
 #[test]
 fn every_request_that_got_a_2xx_is_in_the_output_after_sigkill() {
-    let Some(flow) = shared("cases/flows/webhook.yaml") else { return };
+    let flow = case("flows/webhook.yaml");
     let (scratch, port, taken) = (Scratch::new(), free_port(), Mutex::new(Vec::new()));
     std::fs::copy(flow, scratch.path().join("flow.yaml")).unwrap();
     let args = ["-p", "output=out", "-p", &format!("address=127.0.0.1:{port}")];

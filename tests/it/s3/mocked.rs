@@ -58,6 +58,7 @@ fn add(engine: &mut Running, scratch: &Scratch, objects: &Objects, new: &[(&str,
 }
 
 #[test]
+#[cfg_attr(not(feature = "s3"), ignore = "needs the feature `s3`")]
 fn each_version_is_listed_once_also_if_it_appears_late_or_has_an_odd_key() {
     let objects = Objects::default();
     let scratch = lister(&listing(&objects), "");
@@ -78,6 +79,7 @@ fn each_version_is_listed_once_also_if_it_appears_late_or_has_an_odd_key() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "s3"), ignore = "needs the feature `s3`")]
 fn the_cursor_stays_small_however_many_objects_there_are() {
     let ages = (0..5500).map(|number| (format!("k{number:04}"), 100 + number * 7919 % 2000));
     let objects = Objects::new(BTreeMap::from_iter(ages).into());
@@ -92,6 +94,7 @@ fn the_cursor_stays_small_however_many_objects_there_are() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "s3"), ignore = "needs the feature `s3`")]
 fn tracking_by_key_asks_only_for_later_keys() {
     let objects = Objects::default();
     let mock = listing(&objects);
@@ -104,6 +107,7 @@ fn tracking_by_key_asks_only_for_later_keys() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "s3"), ignore = "needs the feature `s3`")]
 fn an_upload_whose_part_is_refused_is_aborted_and_begun_again_under_the_same_key() {
     let mock = Mock::new(|request, before| match request.target() {
         target if target.contains("uploads") => {
@@ -129,6 +133,7 @@ fn an_upload_whose_part_is_refused_is_aborted_and_begun_again_under_the_same_key
 }
 
 #[test]
+#[cfg_attr(not(feature = "s3"), ignore = "needs the feature `s3`")]
 fn an_object_that_breaks_off_is_fetched_again_and_never_passed_on_short() {
     let mock = Mock::new(|_, before| {
         let whole = reply(

@@ -1,4 +1,4 @@
-//! Flows around one broker, and the trials that every kind of broker must pass.
+//! Flows around one broker, and the scenarios that every kind of broker must pass.
 
 use std::collections::HashSet;
 
@@ -88,7 +88,7 @@ processors:\n{rest}\n"
     }
 }
 
-/// Runs the flow once, and gives up at the first fault.
+/// Runs the flow once, and gives up at the first transient error.
 pub fn try_once(scratch: &Scratch, password: &str) -> Output {
     let args = ["run", "--once", "flow.yaml", "--give-up-after", "1ms"];
     Output::of(scratch.command().args(args).env("PASSWORD", password))
@@ -178,7 +178,7 @@ pub fn assert_stream_survives(
 pub fn assert_stops_and_power_cuts_lose_nothing(broker: &Broker, [publish, consume]: [&str; 2]) {
     let from = Scratch::with_flow(&broker.streaming(publish));
     let to = Scratch::with_flow(&broker.saving(consume));
-    let Some(disk) = Mount::ext4(&to) else { return };
+    let disk = Mount::ext4(&to);
     let store = disk.path.join("store");
     let args = ["--data-dir", store.to_str().unwrap()];
     broker.subscribe(&to, &args);
