@@ -32,3 +32,51 @@ impl Processor for Lacking {
         true
     }
 }
+
+/// The tests run with all features, where no built-in processor is lacking, so they declare one.
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use crate::engine::{Engine, Settings};
+    use crate::flow::{Options, Source};
+    use crate::processor::{Config, Processor, Relationship, Setup, Spec};
+
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    struct Absent {}
+
+    impl Config for Absent {
+        const TYPE: &str = "Absent";
+        const EXAMPLE: &str = "";
+
+        fn describe(&self) -> Spec {
+            Spec::transform([Relationship::success()])
+        }
+
+        fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {
+            super::lacking("mqtt")
+        }
+    }
+
+    #[test]
+    fn a_flow_that_needs_a_feature_is_valid_and_does_not_start() {
+        let folder = tempfile::tempdir().unwrap();
+        let text = "
+version: 1
+name: t
+processors: {make: {type: GenerateFlowFile}, send: {type: Absent, drop: [success]}}
+connections: [{from: make, to: send}]";
+        let source = Source::new(folder.path().join("flow.yaml"), text);
+        let registry = crate::builtin::registry().with::<Absent>();
+        let report = crate::check::check(source, &Options::default(), &registry);
+        assert!(!report.has_errors());
+        let settings =
+            Settings { data_dir: folder.path().join("store"), once: true, ..Settings::default() };
+        let error = Engine::open(report.into_flow(), &settings).err().unwrap().to_string();
+        assert!(
+            error.contains("t/send cannot start: this build lacks the feature `mqtt`"),
+            "{error}"
+        );
+        assert!(error.contains("install with `--features mqtt`"), "{error}");
+    }
+}
