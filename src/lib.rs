@@ -14,7 +14,7 @@ mod import;
 pub mod model;
 mod net;
 pub mod processor;
-mod record;
+pub mod record;
 mod reference;
 mod steps;
 pub mod store;

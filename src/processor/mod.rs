@@ -42,6 +42,7 @@ pub(crate) use config::Made;
 pub use error::{Error, Result};
 pub(crate) use fields::FieldEffect;
 pub use item::Item;
+pub use records::{RecordItem, RecordTransform};
 pub(crate) use registry::ProcessorType;
 pub use registry::Registry;
 pub(crate) use registry::ServiceType;

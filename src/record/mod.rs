@@ -1,4 +1,5 @@
-//! Streaming readers and writers of records.
+//! Streaming readers and writers of records. A record step has a [`Reader`] and a [`Writer`] among
+//! its properties: see [`RecordTransform`](crate::processor::RecordTransform).
 //!
 //! A reader cuts its input into chunks of whole records, which is quick and done in order. The
 //! chunks are then parsed, worked on and encoded on any thread, and the results joined in order.
@@ -29,10 +30,12 @@ pub(crate) use guard::Guard;
 pub(crate) use json::edited;
 pub(crate) use layout::Layout;
 pub(crate) use parallel::{in_order, read_with};
-pub(crate) use read::{Entry, Form, Input, Matcher, Places, Reader, Reading, Reguarded, Source};
+pub use read::Reader;
+pub(crate) use read::{Entry, Form, Input, Matcher, Places, Reading, Reguarded, Source};
 pub(crate) use rejects::{Rejects, Report, Reports};
 pub(crate) use row::{Kind, Record, Value};
-pub(crate) use write::{Columns, Encoder, RecordWriter, Writer};
+pub use write::Writer;
+pub(crate) use write::{Columns, Encoder, RecordWriter};
 
 /// The most fields in a record, which is as many columns as Excel has.
 const MAX_FIELDS: usize = 16_384;

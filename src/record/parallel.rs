@@ -41,23 +41,23 @@ fn threads() -> usize {
 }
 
 /// What was made of a chunk, and where to go on if that was not all of it.
-type Outcome<T> = io::Result<(T, Option<Cursor>)>;
+type ChunkResult<T, E> = Result<(T, Option<Cursor>), E>;
 
 /// Hands every record of `source` to `visit`, with some `T` that `start` made for a chunk of so
 /// many bytes, and then each `T` to `take`, in order. `visit` says whether its `T` has room left.
-pub(crate) fn in_order<T: Send, E: From<io::Error>>(
+pub(crate) fn in_order<T: Send, E: From<io::Error> + Send>(
     source: Source,
     start: impl Fn(usize) -> T + Sync,
-    visit: impl Fn(&mut T, Entry) -> io::Result<bool> + Sync,
+    visit: impl Fn(&mut T, Entry) -> Result<bool, E> + Sync,
     mut take: impl FnMut(T) -> Result<(), E>,
 ) -> Result<(), E> {
     let Source { chunks, parser } = source;
-    let work = |chunk: &Chunk, from: Cursor| -> Outcome<T> {
+    let work = |chunk: &Chunk, from: Cursor| -> ChunkResult<T, E> {
         let mut made = start(chunk.bytes.len());
         let rest = parser.each(chunk, from, |entry| visit(&mut made, entry))?;
         Ok((made, rest))
     };
-    let mut hand_on = |(chunk, outcome): (Chunk, Option<Outcome<T>>)| -> Result<(), E> {
+    let mut hand_on = |(chunk, outcome): (Chunk, Option<ChunkResult<T, E>>)| -> Result<(), E> {
         let mut outcome = outcome.unwrap_or_else(|| work(&chunk, chunk.start()));
         loop {
             let (made, rest) = outcome?;

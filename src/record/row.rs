@@ -122,6 +122,12 @@ impl<'a> Record<'a> {
         Self { input, ..Self::default() }
     }
 
+    /// How many cells it has.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.cells.len()
+    }
+
     /// Takes out every cell.
     #[inline]
     pub fn clear(&mut self) {

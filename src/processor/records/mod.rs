@@ -1,48 +1,76 @@
-//! The adapter for a processor that works on the records inside a FlowFile.
+//! Processors that work on the records inside a FlowFile.
 //!
 //! Each has its own relationships first, and then `invalid`, `original` and `failure`.
 
-pub(crate) mod invalid;
-pub(crate) mod outputs;
-pub(crate) mod pass;
-pub(crate) mod pieces;
+mod adapter;
+mod invalid;
+mod new_values;
+mod outputs;
+mod pieces;
+mod reshape;
 pub(crate) mod stored;
+mod transform;
 
+pub(crate) use adapter::RecordAdapter;
 pub(crate) use invalid::Invalid;
+pub(crate) use outputs::Outputs;
+pub(crate) use pieces::{Handling, Pieces};
 pub(crate) use stored::input;
+pub(crate) use transform::Unchanged;
+pub use transform::{RecordItem, RecordTransform};
 
-use crate::model::{AttrType, ContentType};
+use crate::flow::Name;
+use crate::model::{AttrType, ContentType, Field};
 pub(crate) use crate::processor::refused::COUNT;
 use crate::processor::{FieldEffect, Gives, Relationship, Spec};
 use crate::record::{Reader, Rejects, Writer};
 
-/// A processor that writes records to each of `outputs`, with those changes to their fields.
-pub(crate) fn spec(
-    reader: &Reader,
-    writer: &Writer,
-    outputs: impl IntoIterator<Item = (Relationship, Vec<FieldEffect>)>,
-) -> Spec {
-    let outputs = outputs.into_iter().map(|(relationship, mut effects)| {
-        effects.extend(writer.chosen().map(|names| FieldEffect::Select(names.to_vec())));
-        of_records(relationship.written_by(writer), effects)
-    });
-    let spec = Spec::transform(outputs.chain([invalid(), Relationship::original()]));
-    Spec { reading: Some(reader.reading().clone()), ..spec.takes(reader.takes()) }
+impl Spec {
+    /// A processor that reads records, and writes them to `outputs` with `record.count`.
+    /// `invalid`, `original` and `failure` are added.
+    pub fn records(
+        reader: &Reader,
+        writer: &Writer,
+        outputs: impl IntoIterator<Item = Relationship>,
+    ) -> Self {
+        let columns = writer.chosen().map(|names| FieldEffect::Select(names.to_vec()));
+        let outputs = outputs.into_iter().map(|output| {
+            output.written_by(writer).sets(COUNT, AttrType::Int).with_fields(columns.clone())
+        });
+        let spec = Self::transform(outputs.chain([invalid(), Relationship::original()]));
+        Self { reading: Some(reader.reading().clone()), ..spec.takes(reader.takes()) }
+    }
+
+    /// The processor reads these fields of each record. The fields that its templates read need no
+    /// such declaration.
+    ///
+    /// # Panics
+    /// If the spec does not come from [`Self::records`].
+    pub fn reads_fields<'a>(mut self, names: impl IntoIterator<Item = &'a Name>) -> Self {
+        let reading = self.reading.as_mut().expect("only `Spec::records` reads fields");
+        reading.named.extend(names.into_iter().cloned());
+        self
+    }
 }
 
-/// Where the records go that cannot be read, or are refused.
+impl Relationship {
+    /// The processor sets this field, in this type, in every record that takes the relationship.
+    pub fn sets_field(self, name: &str, ty: AttrType) -> Self {
+        self.with_fields([FieldEffect::Set(name.into(), Field::new(ty, false))])
+    }
+
+    /// The content is records, which have these changes to the fields that were read.
+    pub(crate) fn with_fields(mut self, effects: impl IntoIterator<Item = FieldEffect>) -> Self {
+        self.fields.get_or_insert_default().extend(effects);
+        self
+    }
+}
+
+/// The relationship for the reports on invalid records.
 pub(crate) fn invalid() -> Relationship {
-    let fields = vec![FieldEffect::Replace(Rejects::fields())];
-    let reports =
-        Relationship::new(Relationship::INVALID).gives(Gives::Content(ContentType::Jsonl));
-    of_records(reports.blamed(), fields)
-}
-
-pub(crate) fn of_records(to: Relationship, effects: Vec<FieldEffect>) -> Relationship {
-    Relationship { fields: Some(effects), ..to.sets(COUNT, AttrType::Int) }
-}
-
-/// `success`, with the fields as they were read.
-pub(crate) fn unchanged() -> [(Relationship, Vec<FieldEffect>); 1] {
-    [(Relationship::success(), Vec::new())]
+    Relationship::new(Relationship::INVALID)
+        .gives(Gives::Content(ContentType::Jsonl))
+        .blamed()
+        .sets(COUNT, AttrType::Int)
+        .with_fields([FieldEffect::Replace(Rejects::fields())])
 }

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use indexmap::IndexMap;
 
-use super::pass::Survey;
+use super::adapter::Schemas;
 use super::pieces::{Piece, Pieces};
 use super::{COUNT, stored};
 use crate::model::FlowFile;
@@ -21,7 +21,7 @@ const MOST_OPEN: usize = 4;
 const MOST_HELD_BYTES: usize = 16 << 20;
 
 pub(crate) struct Outputs<'a, 'p> {
-    survey: &'p Survey,
+    schemas: &'p Schemas,
     /// By relationship and partition, in the order of their first records.
     outputs: IndexMap<(usize, Vec<u8>), Output<'a>>,
     open: usize,
@@ -39,8 +39,8 @@ struct Output<'a> {
 }
 
 impl<'a, 'p> Outputs<'a, 'p> {
-    pub fn new(survey: &'p Survey) -> Self {
-        Self { survey, outputs: IndexMap::new(), open: 0, held_bytes: 0, spool: None }
+    pub fn new(schemas: &'p Schemas) -> Self {
+        Self { schemas, outputs: IndexMap::new(), open: 0, held_bytes: 0, spool: None }
     }
 
     pub fn count(&self) -> usize {
@@ -66,7 +66,7 @@ impl<'a, 'p> Outputs<'a, 'p> {
         let is_new = matches!(entry, indexmap::map::Entry::Vacant(_));
         let output = entry.or_default();
         if is_new && self.open < MOST_OPEN && !item.drops(route) {
-            output.sink = Some(Box::new(self.survey.sink(route, item)?));
+            output.sink = Some(Box::new(self.schemas.open(route, item)?));
             self.open += 1;
         }
         Ok(number)
@@ -101,7 +101,7 @@ impl<'a, 'p> Outputs<'a, 'p> {
         for ((route, key), output) in self.outputs {
             let mut sink = match output.sink {
                 Some(sink) => *sink,
-                None => self.survey.sink(Route(route), item)?,
+                None => self.schemas.open(Route(route), item)?,
             };
             for range in output.spooled {
                 let mut records = vec![0; (range.end - range.start) as usize];

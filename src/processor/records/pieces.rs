@@ -22,7 +22,7 @@ pub(crate) struct Piece {
 /// What is done with the records of one relationship.
 pub(crate) enum Handling<'a> {
     Count,
-    Survey(Columns),
+    Scan(Columns),
     Encode(Encoder<'a>),
 }
 
@@ -35,52 +35,45 @@ pub(crate) struct Pieces<'a> {
     /// How large the chunk is, which is about how large a piece will be.
     input_bytes: usize,
     bytes: usize,
-    fault: Option<io::Error>,
 }
 
 impl<'a> Pieces<'a> {
     pub fn new(routes: impl Iterator<Item = Handling<'a>>, input_bytes: usize) -> Self {
         let routes = routes.map(|handling| (handling, Piece::default())).collect();
-        Self {
-            routes,
-            keyed: IndexMap::default(),
-            rejects: Rejects::default(),
-            input_bytes,
-            bytes: 0,
-            fault: None,
-        }
+        let rejects = Rejects::default();
+        Self { routes, keyed: IndexMap::default(), rejects, input_bytes, bytes: 0 }
+    }
+
+    /// The records for the first relationship.
+    pub fn first(&self) -> &Piece {
+        &self.routes[0].1
     }
 
     /// Sends `record` down `route`.
     #[inline]
-    pub fn put(&mut self, route: Route, record: &Record) {
+    pub fn put(&mut self, route: Route, record: &Record) -> io::Result<()> {
         let share = self.input_bytes / self.routes.len();
         let (handling, piece) = &mut self.routes[route.0];
         if piece.ends.is_empty() && matches!(handling, Handling::Encode(_)) {
             piece.bytes.reserve((2 * share).min(MOST_BYTES));
         }
-        match piece.add(handling, record) {
-            Ok(bytes) => self.bytes += bytes,
-            Err(fault) => self.fault = Some(fault),
-        }
+        self.bytes += piece.add(handling, record)?;
+        Ok(())
     }
 
     /// Sends `record` to the partition `key` of the first relationship.
-    pub fn put_keyed(&mut self, key: &[u8], record: &Record) {
+    pub fn put_keyed(&mut self, key: &[u8], record: &Record) -> io::Result<()> {
         let at = self.keyed.get_index_of(key).unwrap_or_else(|| {
             self.bytes += key.len();
             self.keyed.insert_full(key.into(), Piece::default()).0
         });
-        match self.keyed[at].add(&mut self.routes[0].0, record) {
-            Ok(bytes) => self.bytes += bytes,
-            Err(fault) => self.fault = Some(fault),
-        }
+        self.bytes += self.keyed[at].add(&mut self.routes[0].0, record)?;
+        Ok(())
     }
 
-    /// Whether more may be put, unless something could not be.
     #[inline]
-    pub fn has_room(&mut self) -> io::Result<bool> {
-        self.fault.take().map_or(Ok(self.bytes + self.rejects.bytes.len() < MOST_BYTES), Err)
+    pub fn has_room(&self) -> bool {
+        self.bytes + self.rejects.bytes.len() < MOST_BYTES
     }
 }
 
@@ -91,7 +84,7 @@ impl Piece {
         let before = self.bytes.len();
         match handling {
             Handling::Count => {}
-            Handling::Survey(columns) => columns.see(record)?,
+            Handling::Scan(columns) => columns.see(record)?,
             Handling::Encode(encoder) => encoder.push(record, &mut self.bytes)?,
         }
         self.ends.push(self.bytes.len());

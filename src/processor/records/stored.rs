@@ -4,6 +4,7 @@ use std::io::BufRead;
 use std::sync::Arc;
 
 use crate::model::Content;
+use crate::processor::Item;
 use crate::record::{Input, Reguarded};
 use crate::store::Store;
 
@@ -14,6 +15,11 @@ struct Stored {
 
 pub(crate) fn input(store: Arc<Store>, content: &Content) -> Arc<dyn Input> {
     Arc::new(Stored { store, content: content.clone() })
+}
+
+/// The content that came in with `item`.
+pub(crate) fn content_of(item: &Item) -> Arc<dyn Input> {
+    input(item.shared_store(), item.input().content())
 }
 
 impl Input for Stored {

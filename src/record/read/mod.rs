@@ -55,9 +55,9 @@ impl Input for Vec<u8> {
     }
 }
 
-/// How to read records: a processor's `reader`, compiled.
+/// How to read records. This is the type of a record step's `reader` property.
 #[derive(Clone, Debug)]
-pub(crate) struct Reader {
+pub struct Reader {
     reading: Reading,
     rules: Arc<Rules>,
     spelling: Spelling,
@@ -102,7 +102,7 @@ pub(crate) struct Source<'a> {
 }
 
 impl Reader {
-    pub fn takes(&self) -> ContentType {
+    pub(crate) fn takes(&self) -> ContentType {
         match self.reading.form.format {
             Format::Csv(_) => ContentType::Csv,
             Format::Json | Format::Jsonl => ContentType::Jsonl,
@@ -114,18 +114,18 @@ impl Reader {
     }
 
     /// Whether its format has values inside values, as against columns.
-    pub fn nests(&self) -> bool {
+    pub(crate) fn nests(&self) -> bool {
         !matches!(self.reading.form.format, Format::Csv(_) | Format::Pattern(..))
     }
 
     /// What it says of the fields.
-    pub fn reading(&self) -> &Reading {
+    pub(crate) fn reading(&self) -> &Reading {
         &self.reading
     }
 
     /// This reader in its place in a flow. It holds records to all that the checker took as known
     /// of the `incoming` ones, and refuses a header that lacks one of the `needed` fields.
-    pub fn placed(&self, incoming: &Fields, needed: Vec<String>) -> Self {
+    pub(crate) fn placed(&self, incoming: &Fields, needed: Vec<String>) -> Self {
         let is_csv = matches!(self.reading.form.format, Format::Csv(_));
         let rules = Rules::new(&self.reading, incoming, &self.spelling, is_csv);
         let needed = rules.required().map(Into::into).chain(needed).collect();
@@ -137,15 +137,11 @@ impl Reader {
         placed
     }
 
-    pub fn also_needs(&mut self, fields: Vec<String>) {
-        self.needed.extend(fields);
-    }
-
-    pub fn also_mentions(&mut self, fields: Vec<String>) {
+    pub(crate) fn also_mentions(&mut self, fields: Vec<String>) {
         self.mentioned.extend(fields);
     }
 
-    pub fn open<'a>(&self, input: &'a Arc<dyn Input>) -> io::Result<Source<'a>> {
+    pub(crate) fn open<'a>(&self, input: &'a Arc<dyn Input>) -> io::Result<Source<'a>> {
         self.reading.form.open(input, &self.needed, &self.mentioned, self.rules.clone())
     }
 }

@@ -18,9 +18,9 @@ use super::{Guard, Kind, Layout, Record, Value, json, unfit};
 use crate::flow::Name;
 use crate::model::ContentType;
 
-/// How to write records: a processor's `writer`, compiled.
+/// How to write records. This is the type of a record step's `writer` property.
 #[derive(Clone, Debug)]
-pub(crate) struct Writer {
+pub struct Writer {
     format: Format,
     /// The only fields to write, in order.
     chosen: Option<Arc<[Name]>>,
@@ -46,7 +46,7 @@ enum Compression {
 }
 
 impl Writer {
-    pub fn gives(&self) -> ContentType {
+    pub(crate) fn gives(&self) -> ContentType {
         match self.format {
             Format::Csv(_) => ContentType::Csv,
             Format::Json => ContentType::Json,
@@ -57,14 +57,14 @@ impl Writer {
     }
 
     /// Its delimiter, if it writes CSV that is to be guarded against formulas.
-    pub fn guarded_delimiter(&self) -> Option<u8> {
+    pub(crate) fn guarded_delimiter(&self) -> Option<u8> {
         match self.format {
             Format::Csv(style) if style.guard != Guard::Off => Some(style.delimiter),
             _ => None,
         }
     }
 
-    pub fn with_guard(&self, guard: Guard) -> Self {
+    pub(crate) fn with_guard(&self, guard: Guard) -> Self {
         match self.format {
             Format::Csv(style) => {
                 Self { format: Format::Csv(csv::Style { guard, ..style }), ..self.clone() }
@@ -74,12 +74,12 @@ impl Writer {
     }
 
     /// Its `columns`.
-    pub fn chosen(&self) -> Option<&[Name]> {
+    pub(crate) fn chosen(&self) -> Option<&[Name]> {
         self.chosen.as_deref()
     }
 
     /// The columns to start from, given the `layout` of every record if they have but one.
-    pub fn columns(&self, layout: Option<&Layout>) -> Columns {
+    pub(crate) fn columns(&self, layout: Option<&Layout>) -> Columns {
         match (&self.chosen, layout) {
             (Some(names), _) => Columns::fixed(names.iter().map(|name| name.as_str())),
             (None, Some(layout)) => Columns::fixed(layout.names()),
@@ -88,7 +88,7 @@ impl Writer {
     }
 
     /// Whether `columns` must see every record before any is written.
-    pub fn needs_survey(&self, columns: &Columns) -> bool {
+    pub(crate) fn needs_survey(&self, columns: &Columns) -> bool {
         match self.format {
             Format::Csv(_) => !columns.is_fixed(),
             Format::Json | Format::Jsonl => false,
@@ -96,13 +96,13 @@ impl Writer {
         }
     }
 
-    pub fn encoder<'a>(&self, columns: &'a Columns) -> Encoder<'a> {
+    pub(crate) fn encoder<'a>(&self, columns: &'a Columns) -> Encoder<'a> {
         let is_chosen = self.chosen.is_some();
         Encoder { format: self.format, is_chosen, columns, layout: None, places: Vec::new() }
     }
 
     /// Starts one output.
-    pub fn sink<W: Write + Send>(
+    pub(crate) fn sink<W: Write + Send>(
         &self,
         columns: &Columns,
         mut out: W,

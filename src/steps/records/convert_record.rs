@@ -5,8 +5,9 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::processor::records::pass::{Pass, Unchanged};
-use crate::processor::{Config, Processor, Setup, Spec};
+use crate::processor::{
+    Config, Processor, RecordItem, RecordTransform, Relationship, Result, Route, Setup, Spec,
+};
 use crate::record::{Reader, Writer};
 
 /// Writes the records of each FlowFile in another format.
@@ -27,10 +28,17 @@ writer: {format: jsonl}
 ";
 
     fn describe(&self) -> Spec {
-        super::spec(&self.reader, &self.writer, super::unchanged())
+        Spec::records(&self.reader, &self.writer, [Relationship::success()])
     }
 
     fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {
-        Pass::new(&self.reader, &self.writer, &self.describe(), setup).with(Unchanged)
+        self.clone().into_processor(&self.reader, &self.writer, setup)
+    }
+}
+
+impl RecordTransform for ConvertRecord {
+    #[inline]
+    fn apply(&self, _: &mut RecordItem) -> Result<Route> {
+        Ok(Route::SUCCESS)
     }
 }

@@ -7,15 +7,12 @@ use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{COUNT, stored};
 use crate::flow::{Duration, Name, Size};
 use crate::model::{FlowFile, FlowFileId};
 use crate::processor::changes::Changes;
-use crate::processor::records::invalid::Invalid;
-use crate::processor::records::pass::{Pass, Unchanged};
-use crate::processor::records::pieces::{Handling, Pieces};
+use crate::processor::records::{COUNT, Handling, Invalid, RecordAdapter, Unchanged, stored};
 use crate::processor::{Config, Error, Processor, Result, Session, Setup, Spec};
-use crate::record::{Columns, Reader, RecordWriter, Writer};
+use crate::record::{Columns, Input, Reader, RecordWriter, Writer};
 use crate::steps::content::{Joiner, Joining, MergeContent, default_bins};
 use crate::store::{ContentWriter, Taken};
 
@@ -62,12 +59,12 @@ max_age: 5m
 
     fn describe(&self) -> Spec {
         let (merged, inputs) = self.bins().declared();
-        super::spec(&self.reader, &self.writer, [(merged, Vec::new())]).reads(inputs)
+        Spec::records(&self.reader, &self.writer, [merged]).reads(inputs)
     }
 
     fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {
-        let pass = Pass::new(&self.reader, &self.writer, &self.describe(), setup);
-        Arc::new(self.bins()).joined_by(Box::new(pass))
+        let adapter = RecordAdapter::new(&self.reader, &self.writer, &self.describe(), setup);
+        Arc::new(self.bins()).joined_by(Box::new(adapter))
     }
 }
 
@@ -90,55 +87,48 @@ impl MergeRecord {
     }
 }
 
-impl Joiner for Pass {
+impl Joiner for RecordAdapter {
     /// Goes through every member first, to find the columns and those that cannot be read.
     fn begin<'a>(&'a self, taken: &Taken, session: &'a Session) -> Result<Box<dyn Joining + 'a>> {
         let blank = self.writer.columns(None);
         let mut unreadable = HashMap::default();
         let mut columns = blank.clone();
-        let surveys = self.writer.needs_survey(&blank);
+        let wanted = [self.writer.needs_survey(&blank)];
         // A swap file that cannot be read is met again, and dealt with, when the members are added.
         for (member, _) in taken.all().map_while(std::result::Result::ok) {
-            let mut own = blank.clone();
-            let handling =
-                |_| if surveys { Handling::Survey(blank.clone()) } else { Handling::Count };
-            let absorb = |pieces: Pieces| match &pieces.routes[0].0 {
-                Handling::Survey(seen) => Ok(own.absorb(seen)?),
-                _ => Ok(()),
-            };
-            match read(self, &member, session, handling, absorb) {
+            let input = content_of(&member, session);
+            let context = session.context(&member);
+            let mut own = [blank.clone()];
+            let source = self.reader.open(&input).map_err(Error::from);
+            match source.and_then(|it| self.scan(it, context, &Unchanged, &mut own, &wanted)) {
+                Ok(_) => columns.absorb(&own[0])?,
                 Err(Error::BadData(reason)) => _ = unreadable.insert(member.id(), reason),
-                other => other.and_then(|()| Ok(columns.absorb(&own)?))?,
+                Err(error) => return Err(error),
             }
         }
         columns.settle(&self.written[0]);
         let writer = session.wiring.spec.relationships[0].writer(&self.writer);
-        let sink = writer.sink(&columns, session.writer())?;
-        Ok(Box::new(Bin { pass: self, session, writer, columns, unreadable, sink, count: 0 }))
+        let out = writer.sink(&columns, session.writer())?;
+        Ok(Box::new(Bin { adapter: self, session, writer, columns, unreadable, out, count: 0 }))
     }
 }
 
-fn read<'h>(
-    pass: &Pass,
-    member: &FlowFile,
-    session: &Session,
-    handling: impl Fn(usize) -> Handling<'h> + Sync,
-    take: impl FnMut(Pieces<'h>) -> Result<()>,
-) -> Result<()> {
-    let mut input = stored::input(session.wiring.common.store.clone(), member.content());
-    if let Some(delimiter) = session.wiring.spec.guarded_by(member) {
-        input = stored::unguarded(input, delimiter);
+/// The content of `member`, without any guard against formulas.
+fn content_of(member: &FlowFile, session: &Session) -> Arc<dyn Input> {
+    let input = stored::input(session.wiring.common.store.clone(), member.content());
+    match session.wiring.spec.guarded_by(member) {
+        Some(delimiter) => stored::unguarded(input, delimiter),
+        None => input,
     }
-    pass.visit(pass.reader.open(&input)?, session.context(member), &Unchanged, handling, take)
 }
 
 struct Bin<'a> {
-    pass: &'a Pass,
+    adapter: &'a RecordAdapter,
     session: &'a Session<'a>,
     writer: Writer,
     columns: Columns,
     unreadable: HashMap<FlowFileId, String>,
-    sink: RecordWriter<ContentWriter<'a>>,
+    out: RecordWriter<ContentWriter<'a>>,
     count: usize,
 }
 
@@ -148,26 +138,33 @@ impl Joining for Bin<'_> {
     }
 
     fn add(&mut self, member: &FlowFile, index: Option<u32>, step: &mut Changes) -> Result<()> {
-        let pass = self.pass;
         let session = self.session;
         let mut invalid = Invalid::new(session.writer());
         let handling = |_| Handling::Encode(self.writer.encoder(&self.columns));
-        read(pass, member, session, handling, |mut pieces| {
-            invalid.add(&mut pieces.rejects)?;
-            self.count += pieces.routes[0].1.ends.len();
-            Ok(self.sink.push(&pieces.routes[0].1.bytes)?)
-        })?;
+        let input = content_of(member, session);
+        let source = self.adapter.reader.open(&input)?;
+        self.adapter.visit(
+            source,
+            session.context(member),
+            &Unchanged,
+            handling,
+            |mut pieces| {
+                invalid.add(&mut pieces.rejects)?;
+                self.count += pieces.first().ends.len();
+                Ok(self.out.push(&pieces.first().bytes)?)
+            },
+        )?;
         if invalid.count == 0 {
             return Ok(());
         }
         let id = session.store().new_id();
         let child = FlowFile { entry_date: session.now(), steps: 0, ..member.clone_as(id) };
-        invalid.send(member, index, child, pass.invalid(), step)
+        invalid.send(member, index, child, self.adapter.invalid(), step)
     }
 
     fn finish(self: Box<Self>, merged: &mut FlowFile, step: &mut Changes) -> Result<()> {
         merged.set(COUNT, itoa::Buffer::new().format(self.count));
-        merged.set_content(self.sink.finish()?.finish(&mut step.written)?);
+        merged.set_content(self.out.finish()?.finish(&mut step.written)?);
         Ok(())
     }
 }

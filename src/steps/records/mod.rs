@@ -5,7 +5,6 @@ mod lookup_record;
 mod merge_record;
 mod partition_record;
 mod query_record;
-mod reshape;
 mod route_record;
 mod split_record;
 mod update_record;
@@ -20,5 +19,3 @@ pub(crate) use route_record::RouteRecord;
 pub(crate) use split_record::SplitRecord;
 pub(crate) use update_record::UpdateRecord;
 pub(crate) use validate_record::ValidateRecord;
-
-use crate::processor::records::{COUNT, spec, stored, unchanged};

@@ -7,16 +7,13 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::expr::Context;
 use crate::flow::{Name, Template};
-use crate::processor::records::outputs::Outputs;
-use crate::processor::records::pass::{Job, Pass, Refusal};
-use crate::processor::records::pieces::Pieces;
-use crate::processor::records::stored;
+use crate::processor::records::{COUNT, Outputs, RecordAdapter, stored};
 use crate::processor::{
-    Config, Effect, Error, Item, Processor, Relationship, Result, Route, Setup, Spec, Transform,
+    Config, Effect, Error, Item, Processor, RecordItem, RecordTransform, Relationship, Result,
+    Route, Setup, Spec, Transform,
 };
-use crate::record::{Reader, Record, Writer};
+use crate::record::{Reader, Writer};
 
 /// The most bytes in the values of one partition, all of which are kept in memory.
 const MAX_KEY_BYTES: usize = 4096;
@@ -55,68 +52,58 @@ by:
 
     fn describe(&self) -> Spec {
         let set = self.by.iter().map(|(name, value)| Effect::Compute(name.clone(), value.clone()));
-        super::spec(&self.reader, &self.writer, [(Relationship::success().with(set), Vec::new())])
+        Spec::records(&self.reader, &self.writer, [Relationship::success().with(set)])
     }
 
     fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {
-        let pass = Pass::new(&self.reader, &self.writer, &self.describe(), setup);
-        Arc::new(Partitioner { pass, config: self }).into_processor()
+        let adapter = RecordAdapter::new(&self.reader, &self.writer, &self.describe(), setup);
+        Arc::new(Partitioner { adapter, config: self }).into_processor()
     }
 }
 
 struct Partitioner {
-    pass: Pass,
+    adapter: RecordAdapter,
     config: Arc<PartitionRecord>,
 }
 
 impl Transform for Partitioner {
     fn apply(&self, item: &mut Item) -> Result<Route> {
-        let pass = &self.pass;
-        let most = self.config.max_partitions.get();
-        let input = stored::input(item.shared_store(), item.input().content());
-        let (survey, source) = pass.survey(item, &input, self, false)?;
-        let mut outputs = Outputs::new(&survey);
-        pass.write(item, source, self, &survey, |item, pieces| {
+        let config = &*self.config;
+        let most = config.max_partitions.get();
+        let input = stored::content_of(item);
+        let (schemas, source) = self.adapter.schemas(item, &input, config, false)?;
+        let mut outputs = Outputs::new(&schemas);
+        self.adapter.write(item, source, config, &schemas, |item, pieces| {
             outputs.add(item, pieces)?;
-            match outputs.count() <= most {
-                true => Ok(()),
-                false => Err(Error::BadData(format!(
-                    "the records make more groups than the `max_partitions` of {most}"
-                ))),
+            if outputs.count() > most {
+                let why =
+                    format!("the records make more groups than the `max_partitions` of {most}");
+                return Err(Error::BadData(why));
             }
+            Ok(())
         })?;
         outputs.emit(item, |child, key| {
-            for (name, value) in self.config.by.keys().zip(key.split(|byte| *byte == END)) {
-                if name.as_str() != super::COUNT {
+            for (name, value) in config.by.keys().zip(key.split(|byte| *byte == END)) {
+                if name.as_str() != COUNT {
                     child.set(name, &String::from_utf8_lossy(value));
                 }
             }
         })?;
-        Ok(pass.original())
+        Ok(self.adapter.original())
     }
 }
 
-impl Job for Partitioner {
-    type Scratch = Vec<u8>;
-
-    fn handle(
-        &self,
-        record: &Record,
-        context: &Context,
-        key: &mut Vec<u8>,
-        out: &mut Pieces,
-    ) -> Result<(), Refusal> {
-        key.clear();
-        for value in self.config.by.values() {
-            key.extend_from_slice(value.eval(context)?.as_bytes());
-            key.push(END);
+impl RecordTransform for PartitionRecord {
+    fn apply(&self, record: &mut RecordItem) -> Result<Route> {
+        let context = record.context();
+        for value in self.by.values() {
+            record.key.extend_from_slice(value.eval(&context)?.as_bytes());
+            record.key.push(END);
         }
-        if key.len() > MAX_KEY_BYTES {
-            return Err(Refusal(format!(
-                "the values of `by` are longer than {MAX_KEY_BYTES} bytes"
-            )));
+        if record.key.len() > MAX_KEY_BYTES {
+            let why = format!("the values of `by` are longer than {MAX_KEY_BYTES} bytes");
+            return Err(Error::BadData(why));
         }
-        out.put_keyed(key, record);
-        Ok(())
+        Ok(Route::SUCCESS)
     }
 }

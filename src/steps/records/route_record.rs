@@ -6,12 +6,12 @@ use indexmap::{IndexMap, IndexSet};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::expr::Context;
 use crate::flow::{Condition, Name, Template};
-use crate::processor::records::pass::{Job, Pass, Refusal};
-use crate::processor::records::pieces::Pieces;
-use crate::processor::{Config, FieldEffect, Input, Processor, Relationship, Route, Setup, Spec};
-use crate::record::{Reader, Record, Writer};
+use crate::processor::{
+    Config, FieldEffect, Input, Processor, RecordItem, RecordTransform, Relationship, Result,
+    Route, Setup, Spec,
+};
+use crate::record::{Reader, Writer};
 use crate::steps::attributes::Match;
 
 /// Sends each record down the route whose condition holds.
@@ -49,47 +49,35 @@ routes:
         for (name, condition) in &self.routes {
             let given = self.matching.given(&otherwise);
             let proven = given.iter().cloned().chain(condition.proves_fields(true));
-            routes.push((Relationship::new(name), proven.map(FieldEffect::Prove).collect()));
+            routes.push(Relationship::new(name).with_fields(proven.map(FieldEffect::Prove)));
             let given = given.iter().map(|name| format!(".{name}")).collect();
             inputs.push(Input::Template { template: Template::clone(condition), given });
             otherwise.extend(condition.proves_fields(false));
         }
-        routes.push((
-            Relationship::unmatched(),
-            otherwise.into_iter().map(FieldEffect::Prove).collect(),
-        ));
-        super::spec(&self.reader, &self.writer, routes).reads(inputs)
+        let proven = otherwise.into_iter().map(FieldEffect::Prove);
+        routes.push(Relationship::unmatched().with_fields(proven));
+        Spec::records(&self.reader, &self.writer, routes).reads(inputs)
     }
 
     fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {
-        Pass::new(&self.reader, &self.writer, &self.describe(), setup).with(self)
+        self.clone().into_processor(&self.reader, &self.writer, setup)
     }
 }
 
-impl Job for Arc<RouteRecord> {
-    type Scratch = Vec<Route>;
+impl RecordTransform for RouteRecord {
+    const PASSES_EMPTY: bool = false;
 
     #[inline]
-    fn handle(
-        &self,
-        record: &Record,
-        context: &Context,
-        taken: &mut Vec<Route>,
-        out: &mut Pieces,
-    ) -> Result<(), Refusal> {
-        taken.clear();
+    fn apply(&self, record: &mut RecordItem) -> Result<Route> {
+        let context = record.context();
         for (at, condition) in self.routes.values().enumerate() {
-            if condition.eval_bool(context)? {
-                taken.push(Route(at));
+            if condition.eval_bool(&context)? {
                 if self.matching == Match::First {
-                    break;
+                    return Ok(Route(at));
                 }
+                record.copies.push(Route(at));
             }
         }
-        if taken.is_empty() {
-            taken.push(Route(self.routes.len()));
-        }
-        taken.iter().for_each(|route| out.put(*route, record));
-        Ok(())
+        Ok(record.copies.pop().unwrap_or(Route(self.routes.len())))
     }
 }

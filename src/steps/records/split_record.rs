@@ -6,9 +6,8 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{COUNT, stored};
 use crate::processor::fragments::Fragments;
-use crate::processor::records::pass::{Pass, Unchanged};
+use crate::processor::records::{COUNT, RecordAdapter, Unchanged, stored};
 use crate::processor::{
     Config, Item, Processor, Relationship, Result, Route, Setup, Spec, Transform,
 };
@@ -42,50 +41,48 @@ records: 10000
 ";
 
     fn describe(&self) -> Spec {
-        super::spec(&self.reader, &self.writer, [(Relationship::success().fragments(), Vec::new())])
+        Spec::records(&self.reader, &self.writer, [Relationship::success().fragments()])
     }
 
     fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {
-        let pass = Pass::new(&self.reader, &self.writer, &self.describe(), setup);
-        Arc::new(Splitter { pass, most: self.records.get() }).into_processor()
+        let adapter = RecordAdapter::new(&self.reader, &self.writer, &self.describe(), setup);
+        Arc::new(Splitter { adapter, most: self.records.get() }).into_processor()
     }
 }
 
 struct Splitter {
-    pass: Pass,
+    adapter: RecordAdapter,
     most: u64,
 }
 
 impl Transform for Splitter {
     fn apply(&self, item: &mut Item) -> Result<Route> {
-        let pass = &self.pass;
-        let input = stored::input(item.shared_store(), item.input().content());
+        let input = stored::content_of(item);
         // Each piece says how many there are, so the records are counted first.
-        let (survey, source) = pass.survey(item, &input, &Unchanged, true)?;
-        let mut fragments = Fragments::new(item, survey.count.div_ceil(self.most));
+        let (schemas, source) = self.adapter.schemas(item, &input, &Unchanged, true)?;
+        let mut fragments = Fragments::new(item, schemas.count.div_ceil(self.most));
         let mut open = None;
         let mut held = 0;
-        let mut left = survey.count;
-        pass.write(item, source, &Unchanged, &survey, |item, pieces| {
-            let piece = &pieces.routes[0].1;
+        let mut left = schemas.count;
+        self.adapter.write(item, source, &Unchanged, &schemas, |item, pieces| {
             let mut start = 0;
-            for &end in &piece.ends {
-                let sink = match &mut open {
-                    Some(sink) => sink,
-                    none => none.insert(survey.sink(Route::SUCCESS, item)?),
+            for &end in &pieces.first().ends {
+                let writer = match &mut open {
+                    Some(writer) => writer,
+                    none => none.insert(schemas.open(Route::SUCCESS, item)?),
                 };
-                sink.push(&piece.bytes[start..end])?;
+                writer.push(&pieces.first().bytes[start..end])?;
                 start = end;
-                held = held + 1;
-                left = left - 1;
-                if let Some(sink) = open.take_if(|_| held == self.most || left == 0) {
-                    let content = item.finish(sink.finish()?)?;
+                held += 1;
+                left -= 1;
+                if let Some(writer) = open.take_if(|_| held == self.most || left == 0) {
+                    let content = item.finish(writer.finish()?)?;
                     fragments.set(COUNT, itoa::Buffer::new().format(std::mem::take(&mut held)));
                     fragments.emit(item, content)?;
                 }
             }
             Ok(())
         })?;
-        Ok(pass.original())
+        Ok(self.adapter.original())
     }
 }

@@ -6,13 +6,13 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::expr::Context;
 use crate::flow::words::listed;
 use crate::flow::{Condition, Name};
-use crate::processor::records::pass::{Job, Pass, Refusal};
-use crate::processor::records::pieces::Pieces;
-use crate::processor::{Config, FieldEffect, Processor, Relationship, Route, Setup, Spec};
-use crate::record::{Reader, Record, Writer};
+use crate::processor::{
+    Config, Error, FieldEffect, Processor, RecordItem, RecordTransform, Relationship, Result,
+    Route, Setup, Spec,
+};
+use crate::record::{Reader, Writer};
 
 /// Passes on the records that have the reader's `fields` and keep every rule.
 ///
@@ -43,39 +43,30 @@ rules:
 
     fn describe(&self) -> Spec {
         let proven = self.rules.values().flat_map(|rule| rule.proves_fields(true));
-        let valid = (Relationship::success(), proven.map(FieldEffect::Prove).collect());
-        super::spec(&self.reader, &self.writer, [valid])
+        let valid = Relationship::success().with_fields(proven.map(FieldEffect::Prove));
+        Spec::records(&self.reader, &self.writer, [valid])
             .evaluates(self.rules.values().map(|it| &**it))
     }
 
     fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {
-        Pass::new(&self.reader, &self.writer, &self.describe(), setup).with(self)
+        self.clone().into_processor(&self.reader, &self.writer, setup)
     }
 }
 
-impl Job for Arc<ValidateRecord> {
-    type Scratch = ();
-    const PASSES_EMPTY: bool = true;
-
-    fn handle(
-        &self,
-        record: &Record,
-        context: &Context,
-        (): &mut (),
-        out: &mut Pieces,
-    ) -> Result<(), Refusal> {
+impl RecordTransform for ValidateRecord {
+    fn apply(&self, record: &mut RecordItem) -> Result<Route> {
         let mut broken = Vec::new();
         for (name, rule) in &self.rules {
-            let unknown = |error| Refusal(format!("the rule `{name}` cannot be tested: {error}"));
-            if !rule.eval_bool(context).map_err(unknown)? {
+            let unknown =
+                |error| Error::BadData(format!("the rule `{name}` cannot be tested: {error}"));
+            if !rule.eval_bool(&record.context()).map_err(unknown)? {
                 broken.push(name);
             }
         }
         if !broken.is_empty() {
             let rules = if broken.len() == 1 { "rule" } else { "rules" };
-            return Err(Refusal(format!("it breaks the {rules} {}", listed(broken, "and"))));
+            return Err(Error::BadData(format!("it breaks the {rules} {}", listed(broken, "and"))));
         }
-        out.put(Route::SUCCESS, record);
-        Ok(())
+        Ok(Route::SUCCESS)
     }
 }

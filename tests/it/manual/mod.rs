@@ -2,7 +2,9 @@
 
 mod connectors;
 mod count_words;
+mod mask_field;
 mod put_journal;
+mod record_step;
 mod send_line;
 
 use std::path::Path;

@@ -9,17 +9,15 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::table::LookupIndex;
-use super::reshape::{Origin, Reshaper, Shape};
-use crate::expr::Context;
 use crate::flow::words::closest;
 use crate::flow::{Code, Diagnostic, FlowPath, Name, Template};
 use crate::model::{Field, Fields};
-use crate::processor::records::pass::{Job, Pass, Refusal};
-use crate::processor::records::pieces::Pieces;
+use crate::processor::records::RecordAdapter;
 use crate::processor::{
-    Config, FieldEffect, Item, Processor, Relationship, Result, Route, Setup, Spec, Transform,
+    Config, FieldEffect, Item, Processor, RecordItem, RecordTransform, Relationship, Result, Route,
+    Setup, Spec, Transform,
 };
-use crate::record::{Layout, Reader, Record, Writer};
+use crate::record::{Reader, Writer};
 
 const UNMATCHED: Route = Route(1);
 
@@ -64,14 +62,14 @@ add: [currency, vat]
         let set = |name: &Name| {
             FieldEffect::Set(name.to_string(), known.get(name).unwrap_or(Field::UNKNOWN))
         };
-        let found = (Relationship::success(), self.add.iter().map(set).collect());
-        let outputs = [found, (Relationship::unmatched(), Vec::new())];
-        super::spec(&self.reader, &self.writer, outputs).evaluates([&self.key])
+        let found = Relationship::success().with_fields(self.add.iter().map(set));
+        let outputs = [found, Relationship::unmatched()];
+        Spec::records(&self.reader, &self.writer, outputs).evaluates([&self.key])
     }
 
     fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {
-        let pass = Pass::new(&self.reader, &self.writer, &self.describe(), setup);
-        Arc::new(Looker { pass, config: self, table: Mutex::default() }).into_processor()
+        let adapter = RecordAdapter::new(&self.reader, &self.writer, &self.describe(), setup);
+        Arc::new(Looker { adapter, config: self, table: Mutex::default() }).into_processor()
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {
@@ -94,19 +92,10 @@ impl LookupRecord {
     fn table_fields(&self) -> Fields {
         self.file_reader.reading().fields(&Fields::default())
     }
-
-    fn shape(&self, layout: &Layout) -> Shape {
-        let mut shape = Shape::of(layout, &self.reader);
-        self.add
-            .iter()
-            .enumerate()
-            .for_each(|(number, name)| shape.set(name, Origin::Given(number)));
-        shape
-    }
 }
 
 struct Looker {
-    pass: Pass,
+    adapter: RecordAdapter,
     config: Arc<LookupRecord>,
     /// As it was last read.
     table: Mutex<Option<Arc<LookupIndex>>>,
@@ -116,7 +105,7 @@ impl Transform for Looker {
     fn apply(&self, item: &mut Item) -> Result<Route> {
         // One version of the table serves a whole FlowFile.
         let table = LookupIndex::current(&self.config, &mut self.table.lock())?;
-        self.pass.run(item, &Lookup { config: self.config.clone(), table })
+        self.adapter.run(item, &Lookup { config: self.config.clone(), table })
     }
 }
 
@@ -125,34 +114,16 @@ struct Lookup {
     table: Arc<LookupIndex>,
 }
 
-impl Job for Lookup {
-    type Scratch = Reshaper;
+impl RecordTransform for Lookup {
+    const PASSES_EMPTY: bool = false;
 
-    fn handle(
-        &self,
-        record: &Record,
-        context: &Context,
-        reshaper: &mut Reshaper,
-        out: &mut Pieces,
-    ) -> Result<(), Refusal> {
-        match self.table.find(&self.config.key.eval(context)?) {
-            Some(row) => {
-                let added = |number| Ok(self.table.value(row, number));
-                out.put(
-                    Route::SUCCESS,
-                    reshaper.apply(record, |it| self.config.shape(it), &added)?,
-                );
-            }
-            None => out.put(UNMATCHED, record),
+    fn apply(&self, record: &mut RecordItem) -> Result<Route> {
+        let Some(row) = self.table.find(&self.config.key.eval(&record.context())?) else {
+            return Ok(UNMATCHED);
+        };
+        for number in 0..self.config.add.len() {
+            record.new.set(number, Ok(self.table.value(row, number)));
         }
-        Ok(())
-    }
-
-    fn layout(&self, route: Route, layout: &Arc<Layout>) -> Option<Arc<Layout>> {
-        if route == UNMATCHED {
-            Some(layout.clone())
-        } else {
-            self.config.shape(layout).layout().ok()
-        }
+        Ok(Route::SUCCESS)
     }
 }

@@ -11,13 +11,10 @@ use serde::Deserialize;
 
 use self::sql::Sql;
 use self::table::MemoryTable;
-use super::{COUNT, stored};
 use crate::flow::words::closest;
 use crate::flow::{Code, Diagnostic, Duration, Name, Template};
 use crate::model::AttrType;
-use crate::processor::records::invalid::Invalid;
-use crate::processor::records::pass::{Pass, Unchanged};
-use crate::processor::records::pieces::Handling;
+use crate::processor::records::{COUNT, Invalid, RecordAdapter, Unchanged, stored};
 use crate::processor::{
     Config, Error, FieldEffect, Item, Processor, Relationship, Result, Route, Setup, Spec,
     Transform,
@@ -62,17 +59,17 @@ values: {file: "${filename}"}
 
     fn describe(&self) -> Spec {
         let result = |(name, sql): (&Name, &Sql)| {
-            (Relationship::new(name), vec![FieldEffect::Replace(sql.gives.clone())])
+            Relationship::new(name).with_fields([FieldEffect::Replace(sql.gives.clone())])
         };
-        let mut spec = super::spec(&self.reader, &self.writer, self.queries.iter().map(result));
-        spec.reading.iter_mut().for_each(|reading| reading.named = self.reads().cloned().collect());
-        spec.evaluates(self.values.values())
+        Spec::records(&self.reader, &self.writer, self.queries.iter().map(result))
+            .reads_fields(self.reads())
+            .evaluates(self.values.values())
     }
 
     fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {
-        let pass = Pass::new(&self.reader, &self.writer, &self.describe(), setup);
+        let adapter = RecordAdapter::new(&self.reader, &self.writer, &self.describe(), setup);
         let types = self.values.values().map(|it| it.typed(setup.input_types).result).collect();
-        Arc::new(Querier { pass, types, config: self }).into_processor()
+        Arc::new(Querier { adapter, types, config: self }).into_processor()
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {
@@ -110,7 +107,7 @@ impl QueryRecord {
 }
 
 struct Querier {
-    pass: Pass,
+    adapter: RecordAdapter,
     config: Arc<QueryRecord>,
     /// Of each of `values`.
     types: Vec<AttrType>,
@@ -126,18 +123,18 @@ impl Transform for Querier {
                 other => other,
             })?;
         }
-        Ok(self.pass.original())
+        Ok(self.adapter.original())
     }
 }
 
 impl Querier {
     fn load(&self, item: &mut Item) -> Result<MemoryTable> {
-        let input = stored::input(item.shared_store(), item.input().content());
+        let input = stored::content_of(item);
         let table = MemoryTable::create(self.columns(item, &input)?)?;
         let mut invalid = Invalid::new(item.writer());
         let mut rejects = Rejects::default();
         let mut loader = table.loader()?;
-        self.pass.reader.open(&input)?.each(|Entry { line, raw, record, .. }| match record {
+        self.adapter.reader.open(&input)?.each(|Entry { line, raw, record, .. }| match record {
             Ok(record) => loader.add(record),
             Err(reason) => {
                 rejects.push(line, raw, &reason);
@@ -145,24 +142,18 @@ impl Querier {
             }
         })?;
         drop(loader);
-        invalid.emit(item, self.pass.invalid())?;
+        invalid.emit(item, self.adapter.invalid())?;
         Ok(table)
     }
 
     /// Every field of any record, and those that the queries name though no record has them.
     fn columns(&self, item: &Item, input: &Arc<dyn Input>) -> Result<Vec<(String, Kind)>> {
-        let source = self.pass.reader.open(input)?;
-        let mut all =
-            source.layout().map(|layout| Columns::fixed(layout.names())).unwrap_or_default();
-        let handling =
-            |route| if route == 0 { Handling::Survey(Columns::default()) } else { Handling::Count };
-        self.pass.visit(source, item.context(), &Unchanged, handling, |pieces| {
-            match &pieces.routes[0].0 {
-                Handling::Survey(seen) => Ok(all.absorb(seen)?),
-                _ => Ok(()),
-            }
-        })?;
-        all.settle(&self.pass.fields);
+        let source = self.adapter.reader.open(input)?;
+        let header = source.layout().map(|layout| Columns::fixed(layout.names()));
+        let mut all = [header.unwrap_or_default()];
+        self.adapter.scan(source, item.context(), &Unchanged, &mut all, &[true])?;
+        let [mut all] = all;
+        all.settle(&self.adapter.fields);
         let mut columns: Vec<_> = all.seen().map(|(name, kind)| (name.to_owned(), kind)).collect();
         for name in self.config.reads() {
             if !columns.iter().any(|(other, _)| other.eq_ignore_ascii_case(name)) {
@@ -173,7 +164,7 @@ impl Querier {
     }
 
     fn answer(&self, item: &mut Item, table: &MemoryTable, sql: &Sql, route: Route) -> Result<()> {
-        let writer = item.writer_for(route, &self.pass.writer);
+        let writer = item.writer_for(route, &self.adapter.writer);
         let context = item.context();
         let value = |name: &String| {
             let (at, _, template) =
