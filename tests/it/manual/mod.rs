@@ -68,10 +68,14 @@ fn the_page_on_testing_prints_what_it_shows_and_lists_every_key() {
 }
 
 #[test]
-fn the_processor_on_the_page_on_extending_is_checked_and_runs() {
+fn the_page_on_extending_shows_the_tested_files_and_its_transform_runs() {
     let page = page("extending.md");
     let block = |wanted| blocks(&page).find(|(language, _)| *language == wanted).unwrap().1;
-    assert_eq!(block("rust"), include_str!("count_words.rs").replace("\r\n", "\n"));
+    for name in ["count_words", "mask_field", "send_line", "put_journal"] {
+        let file = std::fs::read_to_string(repo(&format!("tests/it/manual/{name}.rs"))).unwrap();
+        assert!(page.contains(&format!("```rust\n{}```", file.replace("\r\n", "\n"))), "{name}");
+    }
+    assert!(page.contains(record_step::FLOW));
 
     let scratch = Scratch::new();
     for (name, text) in [("long", "one two\nthree four"), ("short", "one"), ("blank", " \n")] {

@@ -15,7 +15,7 @@ use flowfile::record::{Reader, Writer};
 use super::mask_field::MaskField;
 use crate::support::Scratch;
 
-const FLOW: &str = r#"# cards.yaml
+pub const FLOW: &str = r#"# cards.yaml
 version: 1
 name: cards
 processors:
