@@ -52,7 +52,7 @@ impl Attempts {
         }
     }
 
-    /// The last fault of a FlowFile that has had all its tries, but whose failure was rolled back.
+    /// The last error of a FlowFile that has had all its tries, but whose failure was rolled back.
     #[inline]
     pub fn used_up(&self, flowfile: &FlowFile) -> Option<String> {
         if !self.any.load(Relaxed) {
@@ -62,7 +62,7 @@ impl Attempts {
         (count >= self.limit?).then_some(reason)
     }
 
-    /// How many tries the FlowFile has had that last met a fault, if one has since the last call.
+    /// How many tries the FlowFile has had that last met an error, if one has since the last call.
     pub fn take_latest(&self) -> u32 {
         self.latest.swap(0, Relaxed)
     }

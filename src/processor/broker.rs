@@ -41,7 +41,8 @@ pub(crate) struct ViaConnection {
 
 impl ViaConnection {
     /// The key in a receiver's state by which the engine remembers that the broker may hold
-    /// FlowFiles. The receiver of a crossing that [is left](Self::is_left) removes it once it holds none.
+    /// FlowFiles. If the connection [is left](Self::is_left), its receiver removes the key once the
+    /// broker holds no more.
     pub const KEY: &str = "crossing";
 }
 

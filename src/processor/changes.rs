@@ -85,8 +85,10 @@ impl Changes {
             )));
         }
         let promises = &self.wiring.provides;
-        let kept = !promises.is_empty() && self.wiring.outlets[route.0].keeps_promises;
-        match kept.then(|| Requirement::first_unmet(promises, flowfile)).flatten() {
+        if promises.is_empty() || !self.wiring.outlets[route.0].keeps_promises {
+            return Ok(());
+        }
+        match Requirement::first_unmet(promises, flowfile) {
             Some(broken) => Err(Error::BadData(format!("{broken}, against `provides`"))),
             None => Ok(()),
         }

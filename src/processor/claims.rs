@@ -26,8 +26,10 @@ impl Claims {
         if claim.owner == owner {
             return true;
         }
-        if claim.waiting.iter().all(|(other, _)| other != owner) {
-            claim.waiting.extend(waker.map(|waker| (owner.to_owned(), waker.clone())));
+        if let Some(waker) = waker
+            && claim.waiting.iter().all(|(other, _)| other != owner)
+        {
+            claim.waiting.push_back((owner.to_owned(), waker.clone()));
         }
         false
     }

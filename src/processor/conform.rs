@@ -1,4 +1,4 @@
-//! Holds a processor to its [`Spec`](super::Spec) in debug builds. The checker's proof rests on
+//! Checks each output against the processor's [`Spec`](super::Spec) in debug builds. The checker's proof rests on
 //! those declarations, so every test of a flow is also a test of them.
 
 use super::wiring::Wiring;

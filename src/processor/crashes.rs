@@ -3,9 +3,9 @@
 //! A crash is an abort, as from a failed allocation or a stack overflow, or a kill by the system
 //! for lack of memory. A `kill -9` or a power cut is no crash, and counts against no FlowFile.
 //!
-//! Until a crash the guard costs nothing. The start after one writes down each FlowFile while a
-//! processor works on it. Those that the next crash finds written down are suspects. Suspects are
-//! tried one at a time, so a slow neighbour is not blamed, and one that crashes again fails.
+//! Until a crash the guard costs nothing. After a crash, the engine records each FlowFile while a
+//! processor works on it. The FlowFiles that are recorded at the next crash are suspects. Suspects are
+//! tried one at a time, so that a slow neighbour is not blamed. A suspect that crashes again fails.
 //!
 //! The file needs no sync: what was written outlives the process.
 
@@ -26,11 +26,11 @@ use super::{Error, Result};
 use crate::model::FlowFile;
 
 /// In the data folder, from an engine's start to its orderly end. The first byte is zero until an
-/// abort, and a [`Record`] follows.
+/// abort, and a [`GuardState`] follows.
 const FILE: &str = "running";
-/// A FlowFile fails once so many crashes have found it written down.
+/// A FlowFile fails once it was in flight in this many crashes.
 const MOST_CRASHES: u32 = 2;
-/// The guard stops writing FlowFiles down once the engine has run this long.
+/// The guard stops recording FlowFiles once the engine has run this long.
 const WATCH_TIME: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
@@ -43,32 +43,32 @@ struct Journal {
     path: PathBuf,
     file: File,
     opened: Instant,
-    record: Record,
+    state: GuardState,
 }
 
 /// A FlowFile at one step: its id, and how many steps it has behind it. A requeue starts afresh.
-type Work = (u64, u64);
+type Attempt = (u64, u64);
 
 #[derive(Default, Encode, Decode)]
-struct Record {
+struct GuardState {
     /// [`memory_kills`] when the engine started.
     memory_kills: u64,
     is_watching: bool,
-    underway: Vec<Work>,
-    /// Each with how many crashes it was underway in.
-    suspects: Vec<(Work, u32)>,
+    in_flight: Vec<Attempt>,
+    /// Each with how many crashes it was in flight in.
+    suspects: Vec<(Attempt, u32)>,
 }
 
 impl CrashGuard {
     /// Finds out how the last engine on this store ended. The store must be locked.
     pub fn open(&self, data_dir: &Path) -> io::Result<()> {
         let path = data_dir.join(FILE);
-        let record = Record::after(&fs::read(&path).unwrap_or_default(), memory_kills());
+        let state = GuardState::after(&fs::read(&path).unwrap_or_default(), memory_kills());
         let file =
             File::options().write(true).create(true).truncate(false).mode(0o600).open(&path)?;
-        file.write_all_at(&[vec![0], encode(&record)].concat(), 0)?;
-        self.is_watching.store(record.is_watching, Relaxed);
-        *self.journal.lock() = Some(Journal { path, file, opened: Instant::now(), record });
+        file.write_all_at(&[vec![0], encode(&state)].concat(), 0)?;
+        self.is_watching.store(state.is_watching, Relaxed);
+        *self.journal.lock() = Some(Journal { path, file, opened: Instant::now(), state });
         Ok(())
     }
 
@@ -88,18 +88,18 @@ impl CrashGuard {
         }
     }
 
-    /// Does `work` on `flowfile`, unless that has crashed the engine too often. A panic in it is
-    /// the fault of the data.
+    /// Does `work` on `flowfile`, unless that has crashed the engine too often. A panic counts
+    /// as bad data.
     #[inline]
     pub fn run<T>(&self, flowfile: &FlowFile, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let watched = self.is_watching.load(Relaxed).then_some((flowfile.id.0, flowfile.steps));
         if let Some(watched) = watched {
-            self.write_down(|record| record.begin(watched))?;
+            self.update(|state| state.begin(watched))?;
         }
         let result = Error::catching(work);
         if let Some(watched) = watched {
-            self.write_down(|record| {
-                record.end(watched);
+            self.update(|state| {
+                state.end(watched);
                 Ok(())
             })?;
         }
@@ -107,32 +107,32 @@ impl CrashGuard {
     }
 
     #[cold]
-    fn write_down(&self, change: impl FnOnce(&mut Record) -> Result<()>) -> Result<()> {
+    fn update(&self, change: impl FnOnce(&mut GuardState) -> Result<()>) -> Result<()> {
         let mut journal = self.journal.lock();
-        let Some(Journal { file, opened, record, .. }) = &mut *journal else { return Ok(()) };
-        change(record)?;
-        record.is_watching &= opened.elapsed() < WATCH_TIME || record.has_open_case();
-        self.is_watching.store(record.is_watching, Relaxed);
+        let Some(Journal { file, opened, state, .. }) = &mut *journal else { return Ok(()) };
+        change(state)?;
+        state.is_watching &= opened.elapsed() < WATCH_TIME || state.has_open_case();
+        self.is_watching.store(state.is_watching, Relaxed);
         // The work matters more than the guard, so it goes on if this fails.
-        drop(file.write_all_at(&encode(record), 1));
+        drop(file.write_all_at(&encode(state), 1));
         Ok(())
     }
 }
 
-impl Record {
+impl GuardState {
     /// The record to start with, where the last engine left `file`.
     fn after(file: &[u8], memory_kills: u64) -> Self {
         let Some((mark, Ok(mut last))) = file.split_first().map(|it| (it.0, decode::<Self>(it.1)))
         else {
             return Self { memory_kills, ..Self::default() };
         };
-        let underway = std::mem::take(&mut last.underway);
+        let in_flight = std::mem::take(&mut last.in_flight);
         if *mark != 0 || memory_kills > last.memory_kills {
             tracing::warn!(
                 "the last run crashed; a FlowFile that causes further crashes will fail"
             );
             last.is_watching = true;
-            for work in underway {
+            for work in in_flight {
                 let crashes = last.crashes(work) + 1;
                 last.suspects.retain(|(suspect, _)| *suspect != work);
                 last.suspects.push((work, crashes));
@@ -141,7 +141,7 @@ impl Record {
         Self { memory_kills, ..last }
     }
 
-    fn crashes(&self, work: Work) -> u32 {
+    fn crashes(&self, work: Attempt) -> u32 {
         self.suspects.iter().find(|(suspect, _)| *suspect == work).map_or(0, |(_, count)| *count)
     }
 
@@ -150,7 +150,7 @@ impl Record {
         self.suspects.iter().any(|(_, crashes)| *crashes < MOST_CRASHES)
     }
 
-    fn begin(&mut self, work: Work) -> Result<()> {
+    fn begin(&mut self, work: Attempt) -> Result<()> {
         let crashes = self.crashes(work);
         if crashes >= MOST_CRASHES {
             return Err(Error::bad_data(
@@ -158,16 +158,16 @@ impl Record {
                  more memory than there is",
             ));
         }
-        if crashes > 0 && self.underway.iter().any(|other| self.crashes(*other) > 0) {
-            let why = "the FlowFiles that were underway in the last crash are tried one at a time";
+        if crashes > 0 && self.in_flight.iter().any(|other| self.crashes(*other) > 0) {
+            let why = "the FlowFiles that were in flight in the last crash are tried one at a time";
             return Err(Error::Denied(why.into()));
         }
-        self.underway.push(work);
+        self.in_flight.push(work);
         Ok(())
     }
 
-    fn end(&mut self, work: Work) {
-        self.underway.retain(|other| *other != work);
+    fn end(&mut self, work: Attempt) {
+        self.in_flight.retain(|other| *other != work);
         self.suspects.retain(|(suspect, _)| *suspect != work);
     }
 }
@@ -185,9 +185,9 @@ mod tests {
 
     #[test]
     fn a_kill_counts_only_if_the_system_ran_out_of_memory() {
-        let left = Record { memory_kills: 4, underway: vec![(7, 1)], ..Record::default() };
+        let left = GuardState { memory_kills: 4, in_flight: vec![(7, 1)], ..GuardState::default() };
         let file = [vec![0], encode(&left)].concat();
-        let [outside, for_memory] = [4, 5].map(|kills| Record::after(&file, kills));
+        let [outside, for_memory] = [4, 5].map(|kills| GuardState::after(&file, kills));
         assert_eq!((outside.is_watching, outside.crashes((7, 1))), (false, 0));
         assert_eq!((for_memory.is_watching, for_memory.crashes((7, 1))), (true, 1));
     }

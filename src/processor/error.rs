@@ -1,4 +1,4 @@
-//! The kinds of trouble that a processor can meet.
+//! The kinds of error that a processor can meet.
 
 use std::fmt::Display;
 use std::io;
@@ -16,11 +16,11 @@ pub enum Error {
     /// Trying again would not help. The FlowFile goes to `failure`, with this as its reason.
     #[error("{0}")]
     BadData(String),
-    /// The fault may pass. The work is tried again in order, with backoff.
+    /// A transient error. The engine retries the work in order, with backoff.
     #[error("{0}")]
     TryAgain(String),
-    /// The processor may not go on, through no FlowFile's fault: say, a server refuses the flow's
-    /// own credentials. The queue waits, with backoff, and `retry.attempts` does not count the tries.
+    /// The processor may not go on, and no FlowFile is the cause. For example, a server refuses the
+    /// flow's own credentials. The queue waits, with backoff, and `retry.attempts` does not count the tries.
     #[error("{0}")]
     Denied(String),
     /// The store could not do its part. The work is rolled back, and never counts as failed.
@@ -39,7 +39,7 @@ impl Error {
         Self::TryAgain(reason.to_string())
     }
 
-    /// Runs `work`, and makes a panic the fault of the data that caused it.
+    /// Runs `work`, and turns a panic into [`Error::BadData`].
     #[inline]
     pub(crate) fn catching<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
         std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).unwrap_or_else(|panic| {
@@ -66,7 +66,7 @@ impl From<EvalError> for Error {
     }
 }
 
-/// For codecs over content streams: what is not the store's error is the decoder's verdict on the data.
+/// For codecs over content streams: an error that is not the store's means bad data.
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
         error.downcast::<store::Error>().map_or_else(Self::bad_data, Self::from)

@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::{Cutting, Result, Session};
 use crate::model::{AttrType, ContentType, Fields};
 
-/// The running part of a processor. Most come from [`Transform`](super::Transform); a source
-/// implements this itself.
+/// The running part of a processor. A source implements this itself. Other processors get it from
+/// [`Transform`](super::Transform), [`Remote`](super::Remote) or [`Sink`](super::Sink).
 ///
 /// What it keeps in memory must be no more than a cache of its [state](Session::state): whenever a
 /// session is rolled back, the engine drops the processor, and builds and opens another.
@@ -19,7 +19,7 @@ pub trait Processor: Send {
         Ok(())
     }
 
-    /// Reads its state, once any forerunner has stopped. `session` is not committed.
+    /// Reads its state, once the version that it replaces has stopped. `session` is not committed.
     fn load(&mut self, _session: &Session) -> Result<()> {
         Ok(())
     }

@@ -200,7 +200,7 @@ impl<'s> Session<'s> {
         self.wiring.common.claims.claim(thing, &self.wiring.actor, Some(self.waker()))
     }
 
-    /// Reports trouble that stops no work, such as one file that cannot be read. It is logged, and
+    /// Reports a problem that stops no work, such as one file that cannot be read. It is logged, and
     /// `--once` ends with status 1.
     pub fn report(&mut self, problem: String) {
         self.problems.push(problem);
@@ -216,7 +216,9 @@ impl<'s> Session<'s> {
     /// The committed keys that start with `prefix` and their values, in order.
     pub fn state_entries(&self, prefix: &[u8]) -> Vec<(Vec<u8>, Vec<u8>)> {
         let mut entries = self.store().state_entries(&self.wiring.actor, &self.state_key(prefix));
-        entries.iter_mut().for_each(|(key, _)| drop(key.drain(..self.wiring.type_name.len() + 1)));
+        for (key, _) in &mut entries {
+            key.drain(..self.wiring.type_name.len() + 1);
+        }
         entries
     }
 
@@ -230,7 +232,9 @@ impl<'s> Session<'s> {
         let size = self.store().state_bytes(&self.wiring.actor) + self.state_growth;
         if growth > 0 && size > MAX_STATE_BYTES {
             let limit = MAX_STATE_BYTES >> 20;
-            return Err(Error::TryAgain(format!("its state has reached the limit of {limit} MiB")));
+            return Err(Error::TryAgain(format!(
+                "the processor's state has reached the limit of {limit} MiB"
+            )));
         }
         self.state.insert(key, Some(value));
         Ok(())
@@ -403,13 +407,13 @@ impl<'s> Session<'s> {
         self.once_durable = Some(Box::new(job));
     }
 
-    /// Ends a batch at `fault`, which came after its first `used` FlowFiles. Those are committed,
-    /// and then the engine waits the fault out. With none, the session is rolled back.
-    pub(crate) fn end_with(&mut self, fault: Error, used: usize) -> Result<()> {
+    /// Ends a batch at `error`, which came after its first `used` FlowFiles. Those are committed,
+    /// and the engine then retries after a backoff. If `used` is 0, the session is rolled back.
+    pub(crate) fn end_with(&mut self, error: Error, used: usize) -> Result<()> {
         if used == 0 {
-            return Err(fault);
+            return Err(error);
         }
-        self.fault = Some(fault);
+        self.fault = Some(error);
         Ok(())
     }
 
@@ -435,7 +439,11 @@ impl<'s> Session<'s> {
         }
         retried.into_iter().for_each(|id| wiring.attempts.forget(id));
         if let Some(job) = self.once_durable {
-            wiring.common.store.when_durable(|synced| drop(synced.map(|()| job())));
+            wiring.common.store.when_durable(|synced| {
+                if synced.is_ok() {
+                    job();
+                }
+            });
         }
         if self.releases_claims {
             wiring.common.claims.release(&wiring.actor);

@@ -34,5 +34,7 @@ pub(crate) fn from_json<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<
 }
 
 fn unreadable(error: impl std::fmt::Display) -> Error {
-    Error::BadData(format!("its state cannot be read: {error}; see `flowfile state`"))
+    Error::BadData(format!(
+        "the processor's state cannot be read: {error}; `flowfile state` shows or resets it"
+    ))
 }

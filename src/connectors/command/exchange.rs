@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, ioctl_fionbio};
 
-use super::group::{Group, trouble};
+use super::group::{ProcessGroup, system_error};
 use crate::flow::{self, Size};
 use crate::processor::{Error, Item, Result};
 
@@ -22,14 +22,14 @@ const MOST_PAUSE: Duration = Duration::from_millis(100);
 
 pub(super) struct Exchange<'a, 't> {
     pub output: &'a mut dyn Write,
-    pub tail: &'a mut Tail<'t>,
+    pub tail: &'a mut StderrTail<'t>,
     pub timeout: flow::Duration,
     pub max_size: Option<Size>,
 }
 
 impl Exchange<'_, '_> {
     /// Goes on until the command has exited and its output is closed, or says why it was cut off.
-    pub fn run(self, item: &Item, group: &mut Group) -> Result<Option<String>> {
+    pub fn run(self, item: &Item, group: &mut ProcessGroup) -> Result<Option<String>> {
         let child = &mut group.child;
         let mut stdin = prepared(child.stdin.take())?;
         let mut stdout = prepared(child.stdout.take())?;
@@ -56,9 +56,10 @@ impl Exchange<'_, '_> {
             } else if item.is_abandoned() {
                 return Err(Error::try_again("the engine has ended"));
             } else if Instant::now() >= deadline {
-                let what = match group.has_exited()? {
-                    true => "left a process that held its output open",
-                    false => "was still running",
+                let what = if group.has_exited()? {
+                    "left a process that held its output open"
+                } else {
+                    "was still running"
                 };
                 return Ok(Some(format!("{what} after its `timeout` of {}", self.timeout)));
             } else if fed + got + errors.len() > 0 {
@@ -76,14 +77,14 @@ impl Exchange<'_, '_> {
             match poll(&mut Vec::from_iter(pipes.into_iter().flatten()), Some(&wait)) {
                 Ok(0) => pause = (pause * 2).min(MOST_PAUSE),
                 Ok(_) | Err(Errno::INTR) => pause = LEAST_PAUSE,
-                Err(error) => return Err(trouble(error)),
+                Err(error) => return Err(system_error(error)),
             }
         }
     }
 }
 
 fn prepared<P: AsFd>(pipe: Option<P>) -> Result<Option<P>> {
-    pipe.iter().try_for_each(|pipe| ioctl_fionbio(pipe, true)).map_err(trouble)?;
+    pipe.iter().try_for_each(|pipe| ioctl_fionbio(pipe, true)).map_err(system_error)?;
     Ok(pipe)
 }
 
@@ -111,19 +112,19 @@ fn moved(result: io::Result<usize>) -> Result<Option<usize>> {
     result.map(Some).or_else(|error| match error.kind() {
         ErrorKind::WouldBlock | ErrorKind::Interrupted => Ok(None),
         ErrorKind::BrokenPipe => Ok(Some(0)),
-        _ => Err(trouble(error)),
+        _ => Err(system_error(error)),
     })
 }
 
 /// The end of standard error.
-pub(super) struct Tail<'a> {
+pub(super) struct StderrTail<'a> {
     secrets: Vec<&'a str>,
     bytes: Vec<u8>,
     /// More than is shown, so that a secret that reaches into that part is found whole.
     most: usize,
 }
 
-impl<'a> Tail<'a> {
+impl<'a> StderrTail<'a> {
     pub fn new(secrets: Vec<&'a str>) -> Self {
         let most = KEPT_BYTES + secrets.iter().map(|secret| secret.len()).max().unwrap_or(0);
         Self { secrets, bytes: Vec::new(), most }

@@ -1,7 +1,7 @@
-//! Sees to it that nothing a command starts outlives it, or the engine.
+//! Ensures that no process which a command starts outlives the command or the engine.
 //!
 //! A command leads a process group of its own. An engine that is killed can kill nothing, so a
-//! *warden* is told which group is running, and kills it once its pipe from the engine closes.
+//! *watchdog* is told which group is running, and kills it once its pipe from the engine closes.
 
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::process::CommandExt;
@@ -15,9 +15,9 @@ use crate::processor::{Error, Result};
 const WATCH: &str = r#"while read -r line; do group=$line; done
 [ -z "$group" ] || kill -s KILL -- "-$group""#;
 
-pub(super) struct Warden(Child);
+pub(super) struct Watchdog(Child);
 
-impl Warden {
+impl Watchdog {
     pub fn start() -> Result<Self> {
         let mut shell = Command::new("/bin/sh");
         // In a group of its own, so that it outlasts a signal to the engine's.
@@ -27,7 +27,7 @@ impl Warden {
         started.map(Self).map_err(|error| Error::TryAgain(format!("cannot start /bin/sh: {error}")))
     }
 
-    pub fn spawn(&mut self, mut command: Command, wants_output: bool) -> Result<Group<'_>> {
+    pub fn spawn(&mut self, mut command: Command, wants_output: bool) -> Result<ProcessGroup<'_>> {
         let output = if wants_output { Stdio::piped() } else { Stdio::null() };
         command.stdin(Stdio::piped()).stdout(output).stderr(Stdio::piped()).process_group(0);
         let child = command.spawn().map_err(|error| {
@@ -38,8 +38,8 @@ impl Warden {
                 _ => Error::TryAgain(reason),
             }
         })?;
-        let group = Group { child, warden: self, is_over: false };
-        group.warden.tell(&format!("{}\n", group.child.id())).map_err(trouble)?;
+        let group = ProcessGroup { child, watchdog: self, is_over: false };
+        group.watchdog.tell(&format!("{}\n", group.child.id())).map_err(system_error)?;
         Ok(group)
     }
 
@@ -48,7 +48,7 @@ impl Warden {
     }
 }
 
-impl Drop for Warden {
+impl Drop for Watchdog {
     fn drop(&mut self) {
         // This closes its pipe first.
         drop(self.0.wait());
@@ -56,37 +56,39 @@ impl Drop for Warden {
 }
 
 /// A running command and all that it starts. Dropping this kills them.
-pub(super) struct Group<'w> {
+pub(super) struct ProcessGroup<'w> {
     pub child: Child,
-    warden: &'w mut Warden,
+    watchdog: &'w mut Watchdog,
     is_over: bool,
 }
 
-impl Group<'_> {
+impl ProcessGroup<'_> {
     /// Whether the command itself has ended. It is not reaped, so no other group can get its number.
     pub fn has_exited(&self) -> Result<bool> {
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        Ok(waitid(WaitId::Pid(Pid::from_child(&self.child)), options).map_err(trouble)?.is_some())
+        Ok(waitid(WaitId::Pid(Pid::from_child(&self.child)), options)
+            .map_err(system_error)?
+            .is_some())
     }
 
     /// Kills whatever is left, and tells how the command ended.
     pub fn end(&mut self) -> Result<ExitStatus> {
         if !std::mem::replace(&mut self.is_over, true) {
-            // There may be nothing left to kill, and a warden that has died is noticed next time.
+            // There may be nothing left to kill, and a watchdog that has died is noticed next time.
             _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
-            drop((self.child.kill(), self.warden.tell("\n")));
+            drop((self.child.kill(), self.watchdog.tell("\n")));
         }
-        self.child.wait().map_err(trouble)
+        self.child.wait().map_err(system_error)
     }
 }
 
-impl Drop for Group<'_> {
+impl Drop for ProcessGroup<'_> {
     fn drop(&mut self) {
         drop(self.end());
     }
 }
 
-/// A fault of the system, and not of the FlowFile.
-pub(super) fn trouble(error: impl Into<io::Error>) -> Error {
+/// An error that the FlowFile did not cause.
+pub(super) fn system_error(error: impl Into<io::Error>) -> Error {
     Error::TryAgain(format!("cannot run the command: {}", error.into()))
 }

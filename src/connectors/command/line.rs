@@ -36,10 +36,9 @@ impl CommandLine {
         let folders = std::env::var_os("PATH").unwrap_or("/usr/bin:/bin".into());
         let files = std::env::split_paths(&folders).map(|folder| folder.join(&self.name));
         files.filter_map(|file| std::path::absolute(file).ok()).find(runs).ok_or_else(|| {
-            let hint = match self.folder.join(&self.name).is_file() {
-                true => "; for the one beside the flow, start it with `./`",
-                false => "",
-            };
+            let is_beside = self.folder.join(&self.name).is_file();
+            let hint =
+                if is_beside { "; for the one beside the flow, start it with `./`" } else { "" };
             Error::TryAgain(format!("there is no program {name} in `PATH`{hint}"))
         })
     }

@@ -14,16 +14,16 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use self::exchange::{Exchange, Tail};
-use self::group::Warden;
+use self::exchange::{Exchange, StderrTail};
+use self::group::Watchdog;
 use self::line::CommandLine;
 use crate::flow::words::quoted;
 use crate::flow::{Code, Diagnostic, Duration, FlowPath, Name, Secret, Size, Template};
 use crate::model::AttrType;
 use crate::processor::changes::MAX_ATTRIBUTE_BYTES;
-use crate::processor::{Batch, BatchSize, Remote};
 use crate::processor::{
-    Config, Effect, Error, Gives, Item, Processor, Relationship, Result, Route, Setup, Spec,
+    Batch, BatchSize, Config, Effect, Error, Gives, Item, Processor, Relationship, Remote, Result,
+    Route, Setup, Spec,
 };
 
 const ORIGINAL: Route = Route(1);
@@ -33,30 +33,30 @@ const STDERR: &str = "execution.error";
 /// All that a command gets of the engine's environment, which may hold the flow's secrets.
 const INHERITED: [&str; 6] = ["PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR"];
 
-/// Runs a program for each FlowFile, with the content as its input, and takes its output as the content.
+/// Runs a program for each FlowFile. The content is the program's input, and its output is the new content.
 ///
-/// No shell is involved, so an attribute's text stays one argument whatever is in it. Where that text
-/// could start with `-`, put `--` before it. Input and output are streamed. The last 1 KiB of standard
-/// error is kept in `execution.error`, or in the reason if the command fails. Whatever its exit
-/// status, `original` gets the input.
+/// No shell is involved, so an attribute's text always stays one argument. If that text could start
+/// with `-`, put `--` before the argument. Input and output are streamed. The last 1 KiB of standard
+/// error goes into `execution.error`, or into the error message if the command fails. `original` gets
+/// the input, whatever the exit status.
 ///
-/// A command runs outside the pool; `concurrency` sets how many run at once. When it ends or times
-/// out, or the engine ends in any way, all of its process group is killed. That needs `/bin/sh`. After
-/// a crash a command may run again for the same FlowFile. Of the engine's environment it gets only
-/// `PATH`, `HOME`, `LANG`, `LC_ALL`, `TZ` and `TMPDIR`. A flow test runs no command, but takes its
-/// replies from `mock`.
+/// `concurrency` sets how many commands run at once. When a command ends or times out, or the engine
+/// ends in any way, the command's whole process group is killed. That needs `/bin/sh`. After a crash,
+/// a command may run again for the same FlowFile. A command inherits only `PATH`, `HOME`, `LANG`,
+/// `LC_ALL`, `TZ` and `TMPDIR` from the engine's environment. A flow test runs no command, and takes
+/// the output from `mock`.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ExecuteCommand {
     /// The program and then its arguments. The program is fixed: a path, or a name to look for in `PATH`.
     #[schemars(with = "Vec<Template>")]
     command: CommandLine,
-    /// Where it runs. The default is the folder of the flow's file.
+    /// The working directory. The default is the folder of the flow's file.
     directory: Option<FlowPath>,
     /// Environment variables to set.
     #[serde(default)]
     env: IndexMap<Name, Template>,
-    /// The same for secrets, which are starred out in what is kept of standard error.
+    /// Environment variables that are secrets. Their values are masked in `execution.error` and in error messages.
     #[serde(default)]
     secret_env: IndexMap<Name, Secret>,
     /// Keep the content as it is, and discard the output.
@@ -70,13 +70,13 @@ pub(crate) struct ExecuteCommand {
     /// The exit statuses that count as success.
     #[serde(default = "default_statuses")]
     success_statuses: BTreeSet<u8>,
-    /// The exit statuses that mean a transient error, which is tried again as `retry` says.
+    /// The exit statuses that mean a transient error, which the engine retries as `retry` says.
     #[serde(default)]
     retry_statuses: BTreeSet<u8>,
     /// A command that takes longer is killed, and the FlowFile goes to `failure`.
     #[serde(default = "default_timeout")]
     timeout: Duration,
-    /// The same for one whose output grows past this size.
+    /// A command whose output grows past this size is killed, and the FlowFile goes to `failure`.
     max_size: Option<Size>,
 }
 
@@ -116,7 +116,7 @@ timeout: 30s
     }
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {
-        Runner { config: self, warden: None }.into_processor()
+        Runner { config: self, watchdog: None }.into_processor()
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {
@@ -158,7 +158,7 @@ impl ExecuteCommand {
 struct Runner {
     config: Arc<ExecuteCommand>,
     /// It is started with the first command.
-    warden: Option<Warden>,
+    watchdog: Option<Watchdog>,
 }
 
 impl Remote for Runner {
@@ -182,14 +182,14 @@ impl Remote for Runner {
 impl Runner {
     fn execute(&mut self, item: &mut Item) -> Result<Route> {
         let config = &*self.config;
-        let warden = match &mut self.warden {
-            Some(warden) => warden,
-            none => none.insert(Warden::start()?),
+        let watchdog = match &mut self.watchdog {
+            Some(watchdog) => watchdog,
+            none => none.insert(Watchdog::start()?),
         };
         let wants_output = !config.keep_content || config.into.is_some();
-        let mut group = warden.spawn(config.command_for(item)?, wants_output)?;
+        let mut group = watchdog.spawn(config.command_for(item)?, wants_output)?;
         group.child.stdin.take_if(|_| !config.stdin);
-        let mut tail = Tail::new(config.secret_env.values().map(Secret::expose).collect());
+        let mut tail = StderrTail::new(config.secret_env.values().map(Secret::expose).collect());
         let mut content = item.writer();
         let mut text = Vec::new();
         let (output, limit): (&mut dyn Write, _) = match config.into {

@@ -22,13 +22,13 @@ use crate::store::{self, ContentReader};
 #[derive(Serialize, Deserialize)]
 pub(super) struct Intent {
     terminator: Vec<u8>,
-    files: Vec<Target>,
+    files: Vec<AppendedFile>,
     /// The FlowFiles in order, as runs: the number of a file, and how many go to it.
     runs: Vec<(usize, usize)>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Target {
+struct AppendedFile {
     path: Vec<u8>,
     inode: u64,
     offset: u64,
@@ -64,11 +64,12 @@ impl<'s> Draft<'s> {
         if self.bytes >= MOST_BYTES {
             return Ok(Planned::Later);
         }
-        // Damage that showed only while writing would leave half a FlowFile in the file.
+        // This costs an eighth of the time. Without it, damage could leave half a FlowFile in the file.
         self.reader.verify(flowfile.content())?;
-        let number = match self.has_one_target && !self.numbers.is_empty() {
-            true => Some(0),
-            false => self.number_of(config.target(&session.context(flowfile))?, config, session)?,
+        let number = if self.has_one_target && !self.numbers.is_empty() {
+            Some(0)
+        } else {
+            self.number_of(config.target(&session.context(flowfile))?, config, session)?
         };
         match (number, self.intent.runs.last_mut()) {
             (None, _) => return Ok(Planned::Later),
@@ -107,7 +108,7 @@ impl<'s> Draft<'s> {
         if is_new {
             volume.sync_folder(folder_of(&path), SyncPoint::OutputFolder).map_err(blamed)?;
         }
-        files.push(Target {
+        files.push(AppendedFile {
             path: to_bytes(&path),
             inode,
             offset: file.stat().map_err(blamed)?.len,
@@ -148,14 +149,14 @@ impl Intent {
     /// How many of `flowfiles` are durably in the file, and why the next has failed if it has.
     fn fill(
         &self,
-        target: &Target,
+        target: &AppendedFile,
         flowfiles: &[&FlowFile],
         delivery: &Delivery,
         storage: &Storage,
     ) -> Result<(usize, Option<String>)> {
         let Some(first) = flowfiles.first() else { return Ok((0, None)) };
         let verdict = |error| delivery.count_attempt(error, first);
-        let mut tail = match Tail::open(target, delivery.untried, storage) {
+        let mut tail = match FileEnd::open(target, delivery.untried, storage) {
             Ok(Some(tail)) => tail,
             Ok(None) => return Ok((0, None)),
             Err(error) => return Ok((0, Some(verdict(transient(error, storage))?))),
@@ -188,7 +189,7 @@ impl Intent {
 }
 
 /// The end of a file, from where an intent begins.
-struct Tail<'s> {
+struct FileEnd<'s> {
     storage: &'s Storage,
     file: Handle,
     buffer: Vec<u8>,
@@ -204,9 +205,13 @@ struct Tail<'s> {
     owns_end: bool,
 }
 
-impl<'s> Tail<'s> {
+impl<'s> FileEnd<'s> {
     /// `None` if the file is gone, or was cut to before the intent's start.
-    fn open(target: &Target, untried: bool, storage: &'s Storage) -> store::Result<Option<Self>> {
+    fn open(
+        target: &AppendedFile,
+        untried: bool,
+        storage: &'s Storage,
+    ) -> store::Result<Option<Self>> {
         let volume = storage.volume();
         let path = from_bytes(&target.path);
         let is_it = |path: &Path| Ok(volume.stat(path)?.is_some_and(|it| it.inode == target.inode));

@@ -24,18 +24,18 @@ const BUFFER_BYTES: usize = 256 << 10;
 
 /// Writes each FlowFile's content to a file.
 ///
-/// Folders are created as needed. A file appears whole or not at all, and each FlowFile is written
-/// exactly once through any number of crashes, appends included. `concurrency` sets how many
-/// different files of a batch go to the disk at once.
+/// PutFile creates folders as needed. A file appears whole or not at all. Each FlowFile is written or
+/// appended exactly once, even through crashes. `concurrency` sets how many files of a batch are
+/// written to the disk at once.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct PutFile {
-    /// The folder to write to. The text of attributes cannot lead outside its fixed start.
+    /// The folder to write to. Attribute values cannot lead outside the part before the first `${...}`.
     directory: PathTemplate,
     /// The name of the file.
     #[serde(default = "own_name")]
     filename: Template,
-    /// What to do when the file is there already.
+    /// What to do if the file exists.
     #[serde(default)]
     if_exists: IfExists,
     /// Text to write after the content, such as `"\n"`.
@@ -48,11 +48,11 @@ enum IfExists {
     /// Send the FlowFile to `failure`.
     #[default]
     Fail,
-    /// Put the new file in its place, with the old one's owner and rights.
+    /// Replace the file, and keep its owner and permissions.
     Replace,
     /// Leave the file as it is, and count that as a success.
     Skip,
-    /// Add the content to its end.
+    /// Add the content to the end of the file.
     Append,
 }
 
@@ -73,7 +73,7 @@ if_exists: replace
     }
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {
-        Writer(self).into_processor()
+        FileSink(self).into_processor()
     }
 
     fn build_for_test(self: Arc<Self>, _: &Setup) -> Option<Box<dyn Processor>> {
@@ -87,7 +87,7 @@ impl PutFile {
     }
 }
 
-struct Writer(Arc<PutFile>);
+struct FileSink(Arc<PutFile>);
 
 /// An intent is carried out as it was planned, even if `if_exists` or `terminator` has changed.
 #[derive(Serialize, Deserialize)]
@@ -101,7 +101,7 @@ enum Draft<'s> {
     Append(append::Draft<'s>),
 }
 
-impl Sink for Writer {
+impl Sink for FileSink {
     type Intent = Intent;
     type Draft<'s> = Draft<'s>;
 

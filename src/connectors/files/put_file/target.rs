@@ -1,4 +1,4 @@
-//! Where a FlowFile is written, and whose fault it is when it cannot be.
+//! Where a FlowFile is written, and whether the FlowFile is the cause when writing fails.
 
 use std::ffi::OsStr;
 use std::io::ErrorKind;
@@ -23,7 +23,7 @@ impl PutFile {
         confine::local_file(&self.directory, &self.filename, context)
     }
 
-    /// Makes the folder of `path`. Trouble with the fixed part of it is not the FlowFile's fault.
+    /// Makes the folder of `path`. An error in the fixed part of the path is transient.
     pub(super) fn create_folder(&self, folder: &Path, storage: &Storage) -> Result<()> {
         let root = self.directory.root();
         storage.volume().create_folders(root).map_err(|error| transient(error, storage))?;
@@ -34,7 +34,7 @@ impl PutFile {
     }
 }
 
-/// A fault of the output's disk, which may pass.
+/// An error of the output's disk, which may go away.
 pub(super) fn transient(error: store::Error, storage: &Storage) -> Error {
     if let store::Error::NoRoom(path) = &error {
         storage.free_room_for(path);
@@ -45,10 +45,11 @@ pub(super) fn transient(error: store::Error, storage: &Storage) -> Error {
 /// As [`transient`], unless it is the path that can never work.
 pub(super) fn blame(error: store::Error, storage: &Storage) -> Error {
     use ErrorKind::{AlreadyExists, InvalidFilename, IsADirectory, NotADirectory};
-    match [AlreadyExists, InvalidFilename, IsADirectory, NotADirectory].map(|it| error.is_kind(it))
-    {
-        [false, false, false, false] => transient(error, storage),
-        _ => Error::bad_data(error),
+    let kinds = [AlreadyExists, InvalidFilename, IsADirectory, NotADirectory];
+    if kinds.into_iter().any(|kind| error.is_kind(kind)) {
+        Error::bad_data(error)
+    } else {
+        transient(error, storage)
     }
 }
 

@@ -167,9 +167,10 @@ impl Intent {
         let mut outcomes = Vec::new();
         for ((path, has_temporary), flowfile) in self.files.iter().zip(delivery.flowfiles) {
             let path = from_bytes(path);
-            let outcome = match has_temporary {
-                true => self.publish(path, flowfile, delivery.untried, storage),
-                false => Ok(sent(format!("{} (not written)", path.display()))),
+            let outcome = if *has_temporary {
+                self.publish(path, flowfile, delivery.untried, storage)
+            } else {
+                Ok(sent(format!("{} (not written)", path.display())))
             };
             let outcome = outcome.or_else(|error| {
                 delivery.count_attempt(transient(error, storage), flowfile).map(Outcome::Failed)
