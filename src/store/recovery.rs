@@ -50,8 +50,14 @@ pub(super) struct Recovered {
 /// Makes the folder if need be, takes its lock, and makes it private. Gives its absolute path.
 pub(super) fn lock(volume: &Volume, root: &Path) -> Result<(PathBuf, Handle)> {
     let root = std::path::absolute(root).unwrap_or_else(|_| root.into());
-    volume.create_folders(&root)?;
+    // The folders above are not the store's, so they get the usual modes.
+    if let Some(parent) = root.parent()
+        && volume.stat(parent)?.is_none()
+    {
+        volume.create_folders(parent)?;
+    }
     let volume = volume.private();
+    volume.create_folders(&root)?;
     let lock = volume.open(&root.join(LOCK), Mode::Create)?;
     if !lock.try_lock()? {
         return Err(Error::Locked(root));
