@@ -27,7 +27,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const DATABASE: &str = "{type: Database, properties: {url: 'postgres://user@ADDRESS/db'}}";
 const BUCKET: &str = "{type: S3, properties: {bucket: files, endpoint: 'http://ADDRESS', \
     credentials: anonymous}}";
-const SERVER: &str = "{type: SFTP, properties: {host: 127.0.0.1, port: PORT, user: me, \
+const SERVER: &str = "{type: Sftp, properties: {host: 127.0.0.1, port: PORT, user: me, \
     key: FOLDER/file, known_hosts: FOLDER/file}}";
 
 /// A type, its properties, and the service `to` if it needs one.
@@ -42,9 +42,9 @@ const IN_EVERY_BUILD: &[Connector] = &[
     ("ExecuteSQL", "service: to, sql: SELECT 1", Some(DATABASE)),
     ("PutDatabaseRecord", "service: to, table: t, reader: {format: jsonl}", Some(DATABASE)),
     (
-        "PublishNATS",
+        "PublishNats",
         "service: to, subject: s",
-        Some("{type: NATS, properties: {url: 'nats://ADDRESS'}}"),
+        Some("{type: Nats, properties: {url: 'nats://ADDRESS'}}"),
     ),
 ];
 
@@ -60,7 +60,7 @@ const WITH_FEATURES: &[Connector] = &[
     (
         "PublishMQTT",
         "service: to, topic: t",
-        Some("{type: MQTT, properties: {url: 'mqtt://ADDRESS'}}"),
+        Some("{type: Mqtt, properties: {url: 'mqtt://ADDRESS'}}"),
     ),
 ];
 
