@@ -1,6 +1,9 @@
 //! What the connectors of several systems share.
 
+pub(super) mod access;
+pub(super) mod confine;
 pub(super) mod dry_run;
+pub(super) mod folder;
 pub(super) mod lacking;
 pub(super) mod message;
 pub(super) mod rounds;

@@ -1,15 +1,13 @@
 //! Processors that read and write files.
 
-pub(super) mod access;
-pub(super) mod after;
-pub(super) mod confine;
 mod fetch_file;
+mod file_system;
 mod get_file;
-pub(super) mod listing;
 mod opened;
 mod put_file;
 mod tail_file;
-pub(super) mod version;
+mod version;
+mod walk;
 mod watch;
 mod writers;
 

@@ -9,15 +9,14 @@ use serde::Deserialize;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::version::Version;
-use crate::processor::Result;
 use crate::processor::state::to_json;
-use crate::store::{self, ContentWriter, disk};
+use crate::store::{ContentWriter, disk};
 
 const READ_BYTES: u64 = 256 << 10;
 
 /// A file as it was taken. The state holds its fields as a list, which is short, or by their names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-pub(super) struct Taken {
+pub(super) struct Stored {
     modified: i128,
     len: u64,
     inode: u64,
@@ -31,7 +30,7 @@ pub(super) struct Taken {
     pub was_reopened: bool,
 }
 
-impl Taken {
+impl Stored {
     pub fn of(metadata: &Metadata, digest: Option<u64>) -> Self {
         let Version { modified, len, inode, created } = Version::of(metadata);
         Self {
@@ -52,10 +51,10 @@ impl Taken {
 
     pub fn encode(&self) -> Vec<u8> {
         let Self { modified, len, inode, created, stamp, digest, was_reopened } = *self;
-        match was_reopened {
-            true => to_json(&(modified, len, inode, created, stamp, digest, true)),
-            false => to_json(&(modified, len, inode, created, stamp, digest)),
+        if was_reopened {
+            return to_json(&(modified, len, inode, created, stamp, digest, true));
         }
+        to_json(&(modified, len, inode, created, stamp, digest))
     }
 
     /// Whether nothing at all has happened to the file.
@@ -63,7 +62,7 @@ impl Taken {
         self.version() == Version::of(metadata) && self.stamp.is_none_or(|it| it == stamp(metadata))
     }
 
-    /// Whether `now` has the same bytes. Without both digests, the time has to tell.
+    /// Whether `now` has the same bytes. Without both digests, the modification times are compared.
     pub fn has_bytes_of(&self, now: &Self) -> bool {
         let digests = self.digest.zip(now.digest);
         self.len == now.len && digests.map_or(self.modified == now.modified, |(a, b)| a == b)
@@ -75,7 +74,7 @@ fn stamp(metadata: &Metadata) -> u32 {
     metadata.ctime().wrapping_mul(1_000_000_000).wrapping_add(metadata.ctime_nsec()) as u32
 }
 
-/// A file that is open for reading, with what it was like then.
+/// A file that is open for reading, with its metadata from that moment.
 pub(super) struct Opened {
     pub path: PathBuf,
     pub file: File,
@@ -92,51 +91,42 @@ impl Opened {
         Version::of(&self.metadata)
     }
 
-    /// Copies it from byte `start` on. `None` if it changed meanwhile. The outer error is the store's.
-    pub fn copy(
-        &self,
-        start: u64,
-        writer: &mut ContentWriter,
-    ) -> Result<io::Result<Option<Taken>>> {
-        let copied = self.read(self.metadata.len(), |part, at| {
+    /// Copies it from byte `start` on. `None` if it changed meanwhile.
+    pub fn copy(&self, start: u64, writer: &mut ContentWriter) -> io::Result<Option<Stored>> {
+        self.read(self.metadata.len(), |part, at| {
             writer.write_all(&part[start.saturating_sub(at).min(part.len() as u64) as usize..])?;
             disk::has_read(&self.file, at..at + part.len() as u64);
             Ok(())
-        });
-        match copied.map_err(io::Error::downcast::<store::Error>) {
-            Ok(taken) => Ok(Ok(taken)),
-            Err(Ok(of_store)) => Err(of_store.into()),
-            Err(Err(of_file)) => Ok(Err(of_file)),
-        }
+        })
     }
 
     /// Reads it only for its digest. `None` if it changed meanwhile.
-    pub fn digest(&self) -> io::Result<Option<Taken>> {
+    pub fn digest(&self) -> io::Result<Option<Stored>> {
         self.read(self.metadata.len(), |_, _| Ok(()))
     }
 
-    /// Whether it is the very file that was `taken`, with more bytes after those.
-    pub fn has_grown_from(&self, taken: &Taken) -> io::Result<bool> {
-        Ok(taken.version().is_same_file(&self.version())
-            && taken.len < self.metadata.len()
-            && self.read(taken.len, |_, _| Ok(()))?.is_some_and(|it| it.digest == taken.digest))
+    /// Whether it is the same file that was `stored`, with more bytes after those.
+    pub fn has_grown_from(&self, stored: &Stored) -> io::Result<bool> {
+        Ok(stored.version().is_same_file(&self.version())
+            && stored.len < self.metadata.len()
+            && self.read(stored.len, |_, _| Ok(()))?.is_some_and(|it| it.digest == stored.digest))
     }
 
-    /// Whether it is the very file that was `taken`, and has the same bytes.
-    pub fn is(&self, taken: &Taken) -> io::Result<bool> {
-        let then = taken.version();
+    /// Whether it is the same file that was `stored`, and has the same bytes.
+    pub fn is(&self, stored: &Stored) -> io::Result<bool> {
+        let then = stored.version();
         let now = self.version();
-        Ok(taken.is_current(&self.metadata)
+        Ok(stored.is_current(&self.metadata)
             || then.is_same_file(&now)
                 && then.len == now.len
-                && self.digest()?.is_some_and(|now| taken.has_bytes_of(&now)))
+                && self.digest()?.is_some_and(|now| stored.has_bytes_of(&now)))
     }
 
     /// Whether it is unchanged, and is what `path` names.
     pub fn is_unchanged_at(&self, path: &Path) -> io::Result<bool> {
         let now = self.file.metadata()?;
         let named = fs::symlink_metadata(path)?;
-        // Some network file systems number a file anew when it is renamed.
+        // Some network file systems give a renamed file a new inode number.
         Ok(self.is_like(&now) && (named.is_symlink() || named.ino() == now.ino()))
     }
 
@@ -146,12 +136,12 @@ impl Opened {
         (then.modified, then.len) == (now.modified, now.len)
     }
 
-    /// Shows `visit` each part of the first `len` bytes, with its offset.
+    /// Calls `visit` with each part of the first `len` bytes, with its offset.
     fn read(
         &self,
         len: u64,
         mut visit: impl FnMut(&[u8], u64) -> io::Result<()>,
-    ) -> io::Result<Option<Taken>> {
+    ) -> io::Result<Option<Stored>> {
         let mut digest = Xxh3Default::new();
         let mut buffer = vec![0; len.min(READ_BYTES) as usize];
         let mut at = 0;
@@ -166,6 +156,6 @@ impl Opened {
             at += part.len() as u64;
         }
         let is_whole = self.is_like(&self.file.metadata()?);
-        Ok(is_whole.then(|| Taken::of(&self.metadata, Some(digest.digest()))))
+        Ok(is_whole.then(|| Stored::of(&self.metadata, Some(digest.digest()))))
     }
 }

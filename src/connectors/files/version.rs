@@ -5,12 +5,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use crate::model::{AttrType, FlowFile};
-use crate::processor::Relationship;
-
 /// Times are nanoseconds since 1970.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Version {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Version {
     pub modified: i128,
     pub len: u64,
     pub inode: u64,
@@ -28,26 +25,10 @@ impl Version {
         }
     }
 
-    /// Declares what [`Self::describe`] sets.
-    pub fn described(relationship: Relationship) -> Relationship {
-        relationship.sets("file.size", AttrType::Int).sets("file.modified", AttrType::Timestamp)
-    }
-
-    pub fn describe(&self, flowfile: &mut FlowFile) {
-        describe(flowfile, self.len, self.modified);
-    }
-
     /// Whether both are versions of one file, and not just of one name.
     pub fn is_same_file(&self, other: &Self) -> bool {
         (self.inode, self.created) == (other.inode, other.created)
     }
-}
-
-/// [`Version::describe`], for a file that is not on this machine.
-pub(crate) fn describe(flowfile: &mut FlowFile, len: u64, modified: i128) {
-    let modified = jiff::Timestamp::from_nanosecond(modified).unwrap_or_default();
-    flowfile.set("file.size", &len.to_string());
-    flowfile.set("file.modified", &modified.to_string());
 }
 
 /// Whether `folder` was made after a file in it was `created`. The file is then gone, or the folder
@@ -56,7 +37,7 @@ pub(super) fn is_younger_than(folder: &Path, created: Option<u128>) -> bool {
     created.is_some() && folder.metadata().is_ok_and(|it| Version::of(&it).created > created)
 }
 
-/// How long ago a file last changed. One that is dated in the future goes by the system's own stamp.
+/// How long ago a file last changed. For a modification time in the future, the ctime counts.
 pub(super) fn age(metadata: &Metadata) -> Duration {
     let modified = nanoseconds(metadata.mtime(), metadata.mtime_nsec());
     if modified <= now() { since(modified) } else { untouched_for(metadata) }

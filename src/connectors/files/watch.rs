@@ -14,9 +14,9 @@ use super::writers::Writers;
 use crate::processor::{Next, Session};
 
 /// The longest time between scans. A watch sees nothing of what other machines do to a share.
-const BACKSTOP: Duration = Duration::from_secs(10);
-/// Between scans lie at least this long, and this many times what the last one took.
-const LEAST_PAUSE: Duration = Duration::from_millis(50);
+const MAX_PAUSE: Duration = Duration::from_secs(10);
+/// The pause between scans is at least this long, and at least this many times the last scan's duration.
+const MIN_PAUSE: Duration = Duration::from_millis(50);
 const PAUSE_FACTOR: u32 = 4;
 
 /// When a folder is to be scanned. Under `--once` or a schedule, no change wakes the processor.
@@ -24,13 +24,13 @@ const PAUSE_FACTOR: u32 = 4;
 pub(super) struct Watch {
     /// With the inode of the folder that it is on. `Some((_, None))` where the system gave none.
     watcher: Option<(u64, Option<RecommendedWatcher>)>,
-    /// Since the last scan began. Only the first change wakes.
+    /// Whether the folder has changed since the last scan began.
     changed: Arc<AtomicBool>,
     not_before: Option<Instant>,
     is_waking: bool,
-    /// It is told of the watch's events.
+    /// Gets the watch's events.
     pub writers: Writers,
-    /// Whether `writers` needs those, so that there is a watch under a schedule too.
+    /// Whether `writers` needs those events, so that there is a watch under a schedule too.
     pub is_needed: bool,
 }
 
@@ -40,19 +40,17 @@ impl Watch {
         self.not_before?.checked_duration_since(Instant::now())
     }
 
-    /// Runs `scan`, and wakes the processor at the first change from its start on.
-    pub fn scan<T>(
+    /// Comes before each scan. From now on, the first change in `folder` wakes the processor.
+    pub fn begin_scan(
         &mut self,
         folder: &Path,
         recurse: bool,
         session: &Session,
-        scan: impl FnOnce() -> io::Result<T>,
-    ) -> io::Result<T> {
+    ) -> io::Result<()> {
         self.is_waking = !session.is_once() && !session.is_scheduled();
         if !self.is_waking && (session.is_once() || !self.is_needed) {
-            return scan();
+            return Ok(());
         }
-        let start = Instant::now();
         let inode = folder.metadata()?.ino();
         // A watch ends with its folder, so a folder that was replaced gets a new one.
         if self.watcher.as_ref().is_none_or(|(watched, _)| *watched != inode) {
@@ -60,26 +58,29 @@ impl Watch {
             let watcher = watcher.inspect_err(|error| {
                 let folder = folder.display();
                 tracing::warn!(
-                    "cannot watch {folder}, so it is listed every {BACKSTOP:?}: {error}"
+                    "cannot watch {folder}, so it is listed every {MAX_PAUSE:?}: {error}"
                 );
             });
             self.watcher = Some((inode, watcher.ok()));
         }
-        if !self.is_waking {
-            return scan();
-        }
         self.changed.store(false, Ordering::SeqCst);
-        let found = scan()?;
-        self.not_before = Some(Instant::now() + LEAST_PAUSE.max(start.elapsed() * PAUSE_FACTOR));
-        Ok(found)
+        Ok(())
     }
 
-    /// What follows a finished pass, which wants another after `soonest` even if nothing changes.
+    /// Comes after a scan that began at `start`.
+    pub fn end_scan(&mut self, start: Instant) {
+        let pause = MIN_PAUSE.max(start.elapsed() * PAUSE_FACTOR);
+        self.not_before = self.is_waking.then(|| Instant::now() + pause);
+    }
+
+    /// What follows a pass. The next one comes after `soonest`, even if nothing changes.
     pub fn next(&self, soonest: Option<Duration>) -> Next {
-        match self.is_waking {
-            false => Next::Idle,
-            _ if self.changed.load(Ordering::SeqCst) => Next::After(Duration::ZERO),
-            _ => Next::After(soonest.map_or(BACKSTOP, |wait| wait.min(BACKSTOP))),
+        if !self.is_waking {
+            Next::Idle
+        } else if self.changed.load(Ordering::SeqCst) {
+            Next::After(Duration::ZERO)
+        } else {
+            Next::After(soonest.map_or(MAX_PAUSE, |wait| wait.min(MAX_PAUSE)))
         }
     }
 
@@ -98,7 +99,7 @@ impl Watch {
                 waker.wake_by_ref();
             }
         };
-        // That is the close of a writer. A reader makes none of these events.
+        // `ACCESS_CLOSE` shows when a writer closes a file. A reader causes none of these events.
         let kinds = EventKindMask::CORE | EventKindMask::ACCESS_CLOSE;
         let mut watcher =
             RecommendedWatcher::new(handler, notify::Config::default().with_event_kinds(kinds))?;

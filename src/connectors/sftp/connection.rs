@@ -1,29 +1,30 @@
-//! One session with a server, and whose fault it is when a request fails.
+//! One session with a server, and telling the error of a file from a lost connection.
 
 use std::cell::{OnceCell, RefCell};
 use std::io::{self, ErrorKind};
 use std::net::{Shutdown, TcpStream};
 use std::ops::Deref;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use ssh2::{ErrorCode, FileStat};
 
 use super::posix_rename::PosixRename;
 use super::{Sftp, fingerprint};
-use crate::connectors::files::listing::escaped;
+use crate::connectors::common::folder::file_error;
+use crate::connectors::common::folder::names::escaped;
 use crate::processor::{Error, Result};
 
-/// How much is read or written at once. The library keeps that much under way, in several requests.
+/// How much is read or written at once. The library keeps that much in flight, in several requests.
 pub(super) const BUFFER_BYTES: usize = 1 << 20;
-/// A connection that was not used for this long is tried before it is relied on.
+/// A connection that was not used for this long is tested before its next use.
 const STALE: Duration = Duration::from_secs(1);
 /// The statuses `BAD_MESSAGE`, which is OpenSSH's for a name that is too long, and `INVALID_FILENAME`.
 const BAD_NAMES: [i32; 2] = [5, 20];
 const PERMISSION_DENIED: i32 = 3;
 const UNSUPPORTED: i32 = 8;
 /// How the library says that a folder has no more entries.
-pub(super) const END_OF_FOLDER: ErrorCode = ErrorCode::Session(-16);
+const END_OF_FOLDER: ErrorCode = ErrorCode::Session(-16);
 /// The bits of a mode that tell a file from a folder.
 const TYPE_BITS: u32 = 0o170_000;
 
@@ -97,19 +98,21 @@ impl Connection {
         format!("sftp://{}{home}{}", self.place, escaped(path.strip_prefix(".").unwrap_or(path)))
     }
 
-    /// Tells the trouble of one file, the inner error, from that of the connection. The library
-    /// gives reads and writes no code to go by.
+    /// The inner error is about one file. The outer one is about the connection or the store.
     pub fn sort<T>(&self, result: io::Result<T>) -> Result<io::Result<T>> {
-        match result.map_err(io::Error::downcast::<crate::store::Error>) {
-            Ok(value) => Ok(Ok(value)),
-            Err(Ok(of_store)) => Err(of_store.into()),
-            Err(Err(error)) if error.kind() != ErrorKind::TimedOut && self.answers() => {
-                Ok(Err(error))
-            }
-            Err(Err(error)) => {
-                Err(Error::TryAgain(format!("lost the connection to {}: {error}", self.place)))
-            }
+        let Err(error) = result else { return Ok(result) };
+        let error = file_error(error)?;
+        self.check_alive(&error)?;
+        Ok(Err(error))
+    }
+
+    /// Fails if the cause of `error` is a lost connection. The library gives no code for that after a
+    /// read or a write, so this asks the server.
+    pub fn check_alive(&self, error: &io::Error) -> Result<()> {
+        if error.kind() == ErrorKind::TimedOut || !self.answers() {
+            return Err(Error::TryAgain(format!("lost the connection to {}: {error}", self.place)));
         }
+        Ok(())
     }
 
     /// What is at `path`, if anything.
@@ -122,19 +125,35 @@ impl Connection {
 
     /// What a listing of its folder says of `path`, or of what it links to.
     pub fn listed(&self, path: &Path) -> io::Result<Option<FileStat>> {
-        let mut entries = match self.opendir(path.parent().unwrap_or(path)).map_err(named) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            other => other?,
-        };
-        loop {
-            match entries.readdir() {
-                Ok((name, _)) if path.file_name() != Some(name.as_os_str()) => {}
-                Ok((_, stat)) if stat.file_type().is_symlink() => return self.look(path),
-                Ok((_, stat)) => return Ok(Some(stat)),
-                Err(error) if error.code() == END_OF_FOLDER => return Ok(None),
-                Err(error) => return Err(error.into()),
+        for entry in self.entries(path.parent().unwrap_or(path)) {
+            let (name, stat) = match entry {
+                Err(error) if error.kind() == ErrorKind::NotFound => break,
+                other => other?,
+            };
+            if path.file_name() == Some(name.as_os_str()) {
+                return if stat.file_type().is_symlink() {
+                    self.look(path)
+                } else {
+                    Ok(Some(stat))
+                };
             }
         }
+        Ok(None)
+    }
+
+    /// The names in a folder, as they arrive. They end at the first error.
+    pub fn entries(&self, folder: &Path) -> impl Iterator<Item = io::Result<(PathBuf, FileStat)>> {
+        let mut opened = Some(self.opendir(folder));
+        std::iter::from_fn(move || {
+            match opened.take()?.and_then(|mut it| Ok((it.readdir()?, it))) {
+                Ok((entry, folder)) => {
+                    opened = Some(Ok(folder));
+                    Some(Ok(entry))
+                }
+                Err(error) if error.code() == END_OF_FOLDER => None,
+                Err(error) => Some(Err(named(error))),
+            }
+        })
     }
 
     pub fn create_folders(&self, folder: &Path) -> io::Result<()> {
@@ -150,7 +169,7 @@ impl Connection {
             self.create_folders(parent)?;
         }
         match self.mkdir(folder, 0o777) {
-            // Someone else may have made it meanwhile.
+            // Another program may have created it meanwhile.
             Err(error) if self.look(folder)?.is_none() => Err(named(error)),
             _ => Ok(()),
         }
@@ -165,7 +184,7 @@ impl Connection {
     }
 }
 
-/// Whether the server said what kind of thing it is, which it need not.
+/// Whether the server said if this is a file or a folder. A server need not say.
 pub(super) fn has_type(stat: &FileStat) -> bool {
     stat.perm.is_some_and(|mode| mode & TYPE_BITS != 0)
 }

@@ -6,26 +6,26 @@
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::path::Path;
 
+use ssh2::FileStat;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::connection::{BUFFER_BYTES, Connection};
-use super::memory::Taken;
-use super::scan::Version;
+use super::state::Version;
 use crate::store::ContentWriter;
 
-/// The least that is asked for at once, for a listing may understate a size.
+/// The least that is asked for at once, since a listing may understate a size.
 const LEAST_BUFFER_BYTES: u64 = 4 << 10;
 
-/// Copies a file. `None` if it is no longer the `listed` version.
+/// Copies a file, and returns its version and size. `None` if the file is no longer the `listed` version.
 pub(super) fn download(
     server: &Connection,
     path: &Path,
     listed: Version,
     writer: &mut ContentWriter,
-) -> io::Result<Option<Taken>> {
+) -> io::Result<Option<(Version, u64)>> {
     let file = match server.open(path).map_err(io::Error::from) {
         Err(error) if error.kind() == ErrorKind::NotFound && server.listed(path)?.is_some() => {
-            return Err(io::Error::other("it is listed, but the server says that it is not there"));
+            return Err(io::Error::other("the server lists the file, but does not find it"));
         }
         other => other?,
     };
@@ -40,16 +40,20 @@ pub(super) fn download(
         file.consume(count);
         len += count as u64;
     }
+    let agrees = |stat: &FileStat| {
+        stat.mtime.is_none_or(|it| it == listed.modified || listed.modified == 0)
+            && stat.size.zip(listed.len).is_none_or(|(a, b)| a == b)
+    };
     let is_as_listed = listed.len.is_none_or(|it| it == len)
-        && file.get_mut().stat().ok().is_none_or(|stat| listed.agrees_with(&stat));
+        && file.get_mut().stat().ok().is_none_or(|stat| agrees(&stat));
     // Where they differ, a second listing tells a file that changed from a server that is inexact.
-    if !is_as_listed && server.listed(path)?.is_some_and(|now| Version::of(&now) != listed) {
+    if !is_as_listed && server.listed(path)?.is_some_and(|now| !listed.is_listed_as(&now)) {
         return Ok(None);
     }
     match listed.len {
         Some(expected) if len < expected => {
-            Err(io::Error::other(format!("it ended after {len} of its {expected} bytes")))
+            Err(io::Error::other(format!("the download ended after {len} of {expected} bytes")))
         }
-        _ => Ok(Some(Taken::new(listed, digest.digest()))),
+        _ => Ok(Some((Version { digest: Some(digest.digest()), ..listed }, len))),
     }
 }

@@ -3,18 +3,16 @@
 #![cfg_attr(not(feature = "sftp"), allow(dead_code, reason = "only the client reads the settings"))]
 
 #[cfg(feature = "sftp")]
-mod after;
-#[cfg(feature = "sftp")]
 mod connection;
 #[cfg(feature = "sftp")]
 mod download;
+#[cfg(feature = "sftp")]
+mod file_system;
+#[cfg(feature = "sftp")]
+mod folder;
 mod get_sftp;
 #[cfg(feature = "sftp")]
-mod getter;
-#[cfg(feature = "sftp")]
 mod login;
-#[cfg(feature = "sftp")]
-mod memory;
 #[cfg(feature = "sftp")]
 mod posix_rename;
 mod put_sftp;
@@ -22,6 +20,8 @@ mod put_sftp;
 mod putter;
 #[cfg(feature = "sftp")]
 mod scan;
+#[cfg(feature = "sftp")]
+mod state;
 
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};

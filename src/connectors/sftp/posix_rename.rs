@@ -9,7 +9,7 @@ use std::path::Path;
 use ssh2::{Channel, ErrorCode, Session};
 
 use super::connection::named;
-use crate::connectors::files::listing::key;
+use crate::connectors::common::folder::names::key;
 
 const EXTENSION: &[u8] = b"posix-rename@openssh.com";
 const PROTOCOL_VERSION: u32 = 3;

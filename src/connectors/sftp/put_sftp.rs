@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Sftp, remote_folder};
-use crate::connectors::files::confine::file_below;
+use crate::connectors::common::confine::file_below;
 use crate::expr::Context;
 use crate::flow::Template;
 use crate::processor::{

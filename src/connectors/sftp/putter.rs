@@ -11,8 +11,8 @@ use ssh2::{ErrorCode, File, FileStat, OpenFlags, OpenType, RenameFlags};
 use super::connection::{BUFFER_BYTES, Connection, named};
 use super::login::denied;
 use super::put_sftp::{IfTaken, PutSftp};
-use crate::connectors::files::access::for_another_group;
-use crate::connectors::files::confine::TEMPORARY;
+use crate::connectors::common::access::for_another_group;
+use crate::connectors::common::confine::TEMPORARY;
 use crate::processor::{Batch, BatchSize, Error, Item, Processor, Remote, Result, Route, refused};
 
 /// The status of a server that cannot sync.

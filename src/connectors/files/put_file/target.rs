@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::PutFile;
-use crate::connectors::files::confine;
+use crate::connectors::common::confine;
 use crate::expr::Context;
 use crate::processor::Storage;
 use crate::processor::{Error, Result};

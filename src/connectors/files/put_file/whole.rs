@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use super::target::{blame, folder_of, from_bytes, to_bytes, transient};
 use super::{BUFFER_BYTES, IfExists, MOST_BYTES, MOST_FILES, PutFile};
-use crate::connectors::files::access::{copy_access, create_private};
-use crate::connectors::files::confine::TEMPORARY;
+use crate::connectors::common::access::{copy_access, create_private};
+use crate::connectors::common::confine::TEMPORARY;
 use crate::model::FlowFile;
 use crate::processor::Storage;
 use crate::processor::sink::{Delivery, Outcome, Planned, at_once};

@@ -9,7 +9,7 @@ use super::header::Header;
 use super::rotation::Seen;
 use super::stream::{Packing, Stream, moved};
 use super::turn::{Pieces, Turn};
-use crate::connectors::files::listing::{escaped, names};
+use crate::connectors::common::folder::names::{escaped, names};
 use crate::connectors::files::version::Version;
 use crate::processor::{Session, text};
 

@@ -23,7 +23,8 @@ use encoding_rs::Encoding;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::listing::{hidden, named};
+use crate::connectors::common::folder::hidden;
+use crate::connectors::common::folder::names::with_names;
 use crate::flow::words::quoted;
 use crate::flow::{Code, Diagnostic, Duration, FlowPath, Glob, Name, Pattern, Size, Spanned};
 use crate::model::{AttrType, Fields};
@@ -121,7 +122,7 @@ entry_start: '^\d{4}-\d\d-\d\d'
             lines = lines.sets(HEADER_LINES, AttrType::Int);
         }
         let ways = [lines, Relationship::new(Relationship::INVALID).blamed()];
-        Spec::positioned_source(ways.map(|way| named(way).sets(OFFSET, AttrType::Int)))
+        Spec::positioned_source(ways.map(|way| with_names(way).sets(OFFSET, AttrType::Int)))
             .cuts(self.header_lines)
     }
 

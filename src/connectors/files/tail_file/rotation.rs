@@ -11,8 +11,9 @@ use foldhash::HashSet;
 
 use super::TailFile;
 use super::stream::{Packing, Stream, moved};
-use crate::connectors::files::listing::{Walked, escaped, walk};
+use crate::connectors::common::folder::names::escaped;
 use crate::connectors::files::version::Version;
+use crate::connectors::files::walk::{Walked, walk};
 
 const PACKINGS: [(&str, Packing); 2] = [(".gz", Packing::Gzip), (".zst", Packing::Zstd)];
 /// The endings of compressed files that cannot be read.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::TailFile;
 use super::cursor::Cursor;
-use crate::connectors::files::listing::{escaped, unescaped};
+use crate::connectors::common::folder::names::{escaped, unescaped};
 
 /// The most parked cursors. Those that were last read longest ago give way.
 pub(super) const MOST_PARKED: usize = 10_000;

@@ -18,7 +18,7 @@ use super::stream::{Mark, Packing, Stream, is_moved, moved};
 use super::survey::{Finding, Survey, Surveyor};
 use super::turn::{Pieces, Progress, Turn};
 use super::{Start, TailFile};
-use crate::connectors::files::listing::{Reported, unlisted};
+use crate::connectors::common::folder::{Reported, cannot_list};
 use crate::connectors::files::version::{Version, untouched_for};
 use crate::connectors::files::watch::Watch;
 use crate::processor::state::{from_json, to_json};
@@ -140,8 +140,11 @@ impl Tailer {
         let history_until = &self.outset.history_until;
         let mut surveyor =
             Surveyor { config: &config, followed, history_until, is_first_look, reached: vec![] };
-        let survey = self.watch.scan(directory, *recurse, session, || surveyor.survey());
-        let mut survey = survey.map_err(|error| unlisted(directory, error))?;
+        let start = Instant::now();
+        let survey =
+            self.watch.begin_scan(directory, *recurse, session).and_then(|()| surveyor.survey());
+        self.watch.end_scan(start);
+        let mut survey = survey.map_err(|error| cannot_list(directory.display(), error))?;
         self.reported.begin_pass();
         for (path, error) in &survey.unreadable {
             self.reported.report("read", path, error, session);

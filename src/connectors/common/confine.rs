@@ -15,7 +15,7 @@ pub(crate) fn is_temporary(path: &Path) -> bool {
 }
 
 /// The absolute path for one FlowFile, which lies below the fixed start of `directory`.
-pub(super) fn local_file(
+pub(crate) fn local_file(
     directory: &PathTemplate,
     filename: &Template,
     context: &Context,

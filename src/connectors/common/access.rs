@@ -12,13 +12,13 @@ const ACL: &str = "system.posix_acl_access";
 const MAX_ACL_BYTES: usize = 64 << 10;
 
 /// Makes a file that only its owner can open.
-pub(super) fn create_private(path: &Path) -> io::Result<File> {
+pub(crate) fn create_private(path: &Path) -> io::Result<File> {
     File::options().write(true).create_new(true).mode(0o600).open(path)
 }
 
 /// Makes `file`, which is private, as accessible as the file at `path`. What cannot be carried over
 /// leaves it less so, never more.
-pub(super) fn copy_access(path: &Path, metadata: &Metadata, file: &File) {
+pub(crate) fn copy_access(path: &Path, metadata: &Metadata, file: &File) {
     let has_group = fchown(file, None, Some(metadata.gid())).is_ok();
     // The folder's default list was given to the new file, and would come into force with its mode.
     _ = fremovexattr(file, ACL);
