@@ -11,16 +11,16 @@ const ACL: &str = "system.posix_acl_access";
 /// The longest value that an extended attribute can have.
 const MAX_ACL_BYTES: usize = 64 << 10;
 
-/// Makes a file that only its owner can open.
+/// Creates a file that only its owner can open.
 pub(crate) fn create_private(path: &Path) -> io::Result<File> {
     File::options().write(true).create_new(true).mode(0o600).open(path)
 }
 
-/// Makes `file`, which is private, as accessible as the file at `path`. What cannot be carried over
-/// leaves it less so, never more.
+/// Makes `file`, which is private, as accessible as the file at `path`. If a right cannot be copied,
+/// `file` is less accessible, never more.
 pub(crate) fn copy_access(path: &Path, metadata: &Metadata, file: &File) {
     let has_group = fchown(file, None, Some(metadata.gid())).is_ok();
-    // The folder's default list was given to the new file, and would come into force with its mode.
+    // The new file inherited the folder's default ACL, which would take effect when the mode is set.
     _ = fremovexattr(file, ACL);
     let mut acl = vec![0; MAX_ACL_BYTES];
     let acl = getxattr(path, ACL, &mut acl[..]).ok().map(|len| &acl[..len]);

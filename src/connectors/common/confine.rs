@@ -1,4 +1,4 @@
-//! Making a path of attribute text, which must not lead outside a fixed folder.
+//! Making a path from attribute text. The path must not lead outside a fixed folder.
 
 use std::path::{Path, PathBuf};
 
@@ -51,9 +51,11 @@ pub(crate) fn file_below(
     match name.rsplit('/').next().unwrap_or_default() {
         _ if name.is_empty() => Err(Error::bad_data("the file name is empty")),
         "" | "." => Err(refused("file name", name, "names a folder")),
-        last if last.starts_with(TEMPORARY) => {
-            Err(refused("file name", name, "is of the kind kept for temporary files"))
-        }
+        last if last.starts_with(TEMPORARY) => Err(refused(
+            "file name",
+            name,
+            &format!("starts with `{TEMPORARY}`, which the engine reserves"),
+        )),
         _ => Ok(path),
     }
 }

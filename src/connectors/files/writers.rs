@@ -20,12 +20,13 @@ use parking_lot::Mutex;
 use super::opened::Opened;
 use super::version::age;
 
-/// How long a file whose writers cannot be seen must be unchanged, to pass for finished.
+/// How long a file whose writers cannot be seen must be unchanged, to count as finished.
 pub(super) const UNSEEN_WRITER_AGE: Duration = Duration::from_secs(5);
-/// A write with no close after it counts for this long, since a few calls change a file unopened.
+/// A write with no close after it counts for this long, since some calls change a file without opening it.
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
-/// How long one look through `/proc` serves, and by how much a file's time may lag behind the clock.
+/// How long a listing of `/proc` is reused.
 const PROC_LIFE: Duration = Duration::from_secs(1);
+/// By how much a file's time may lag behind the clock.
 const CLOCK_TICK: Duration = Duration::from_millis(20);
 /// The types of file system that other machines write to: NFS, CIFS, SMB2, FUSE, 9P and Ceph.
 const SHARED: [u32; 6] = [0x6969, 0xFF53_4D42, 0xFE53_4D42, 0x6573_5546, 0x0102_1997, 0x00C3_6400];
@@ -82,7 +83,7 @@ fn try_lease(file: &File) -> io::Result<()> {
     control(libc::F_SETLEASE, libc::F_UNLCK)
 }
 
-/// The files that are open for writing in the processes that this one may look into.
+/// The files that are open for writing in the processes that this process may inspect.
 fn written_in_proc() -> HashSet<(u64, u64)> {
     let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
     let descriptors = entries("/proc".into()).flat_map(|it| entries(it.path().join("fd")));
@@ -91,10 +92,10 @@ fn written_in_proc() -> HashSet<(u64, u64)> {
     writing.filter_map(|it| fs::metadata(it.path()).ok()).map(|it| (it.dev(), it.ino())).collect()
 }
 
-/// The files that a watch saw made or written, and not yet closed.
+/// The files that a watch saw created or written, and not yet closed.
 #[derive(Default)]
 pub(super) struct Unclosed {
-    /// With whether each was written. One that was only made may be a link, which is never closed.
+    /// With whether each was written. One that was only created may be a link, which is never closed.
     files: HashMap<PathBuf, bool>,
     /// The last of them that was renamed, until its new name is known.
     renamed: Option<(Option<usize>, bool)>,

@@ -1,7 +1,7 @@
 //! Reaching a server, making sure that it is the right one, and logging in.
 //!
-//! What no further try would mend, such as a wrong password, is [`Error::BadData`]. That is never
-//! the fault of a FlowFile: see [`denied`].
+//! An error that no retry would fix, such as a wrong password, is [`Error::BadData`]. No FlowFile
+//! must fail for it: see [`denied`].
 
 use std::fmt::Display;
 use std::io;
@@ -52,23 +52,29 @@ impl Sftp {
                 Err(error) if has_code(&error, &BAD_KEYS) => {
                     return Err(unusable(&"it is no private key, or `passphrase` is not its own"));
                 }
-                other => refused.extend(self.is_refusal(other)?.then_some("key")),
+                Err(error) if has_code(&error, &REFUSALS) => refused.push("key"),
+                other => other.map_err(|error| self.unreachable(error.message()))?,
             }
         }
         if let Some(password) = self.password.as_ref().filter(|_| !session.authenticated()) {
-            let tried = match offered.contains("interactive") && !offered.contains("password") {
-                true => session.userauth_keyboard_interactive(&self.user, &mut Typist(password)),
-                false => session.userauth_password(&self.user, password.expose()),
+            let tried = if offered.contains("interactive") && !offered.contains("password") {
+                session.userauth_keyboard_interactive(&self.user, &mut Prompter(password))
+            } else {
+                session.userauth_password(&self.user, password.expose())
             };
-            refused.extend(self.is_refusal(tried)?.then_some("password"));
+            match tried {
+                Err(error) if has_code(&error, &REFUSALS) => refused.push("password"),
+                other => other.map_err(|error| self.unreachable(error.message()))?,
+            }
         }
         if !session.authenticated() {
             let what = refused.join(" and the ");
             let user = quoted(&self.user);
             let place = self.place();
             let methods = listed(offered.split(',').map(str::escape_debug), "or");
-            let reason =
-                format!("{place} refused the {what} of the user {user}; it takes {methods}");
+            let reason = format!(
+                "{place} refused the {what} of the user {user}; the server accepts {methods}"
+            );
             return Err(Error::BadData(reason));
         }
         Ok((session, socket))
@@ -85,13 +91,6 @@ impl Sftp {
         Error::TryAgain(format!("cannot connect to {}: {why}", self.place()))
     }
 
-    fn is_refusal(&self, tried: Result<(), ssh2::Error>) -> Result<bool> {
-        match tried {
-            Err(error) if !has_code(&error, &REFUSALS) => Err(self.unreachable(error.message())),
-            other => Ok(other.is_err()),
-        }
-    }
-
     /// A server has keys of several types and shows one at a time, so each is asked for in turn.
     fn verified(&self) -> Result<(Session, TcpStream)> {
         let mut types = KEY_TYPES.to_vec();
@@ -104,7 +103,9 @@ impl Sftp {
                 Err(error) if !shown.is_empty() && has_code(&error, &NO_AGREEMENT) => break,
                 other => other.map_err(|error| self.unreachable(error.message()))?,
             };
-            let (key, _) = session.host_key().ok_or_else(|| self.unreachable("it has no key"))?;
+            let (key, _) = session
+                .host_key()
+                .ok_or_else(|| self.unreachable("the server sent no host key"))?;
             if self.trusts(key, &session)? {
                 return Ok((session, socket));
             }
@@ -116,8 +117,8 @@ impl Sftp {
         let place = self.place();
         let shown = listed(shown, "and");
         Err(Error::BadData(format!(
-            "{place} has no host key that `host_key` or `known_hosts` vouches for: it showed {shown}; \
-             it may be an impostor, so trust none of these until whoever runs it confirms one"
+            "{place} has no host key that `host_key` or `known_hosts` lists: it showed {shown}; \
+             the server may be an impostor, so ask its operator to confirm a key before you trust it"
         )))
     }
 
@@ -148,7 +149,7 @@ impl Sftp {
             if line.starts_with("@revoked") && line.split_whitespace().any(|it| it == written) {
                 return Ok(false);
             } else if !line.starts_with('@') {
-                // A line of a kind that the library does not know vouches for nothing.
+                // A line of a kind that the library does not know is skipped.
                 drop(known.read_str(line, KnownHostFileKind::OpenSSH));
             }
         }
@@ -170,9 +171,9 @@ fn has_code(error: &ssh2::Error, codes: &[i32]) -> bool {
 }
 
 /// Types the password at each prompt that hides what is typed.
-struct Typist<'a>(&'a Secret);
+struct Prompter<'a>(&'a Secret);
 
-impl KeyboardInteractivePrompt for Typist<'_> {
+impl KeyboardInteractivePrompt for Prompter<'_> {
     fn prompt(&mut self, _: &str, _: &str, prompts: &[Prompt]) -> Vec<String> {
         prompts.iter().map(|it| if it.echo { "" } else { self.0.expose() }.into()).collect()
     }

@@ -40,20 +40,20 @@ use crate::processor::ServiceConfig;
 
 /// An SFTP server, and an account on it.
 ///
-/// The server must prove itself by `host_key` or `known_hosts` before any credential is sent; there
-/// is no way to turn that off. Nothing in `~/.ssh` is read unless it is named here. It needs the
-/// Cargo feature `sftp`.
+/// The engine checks the server's identity against `host_key` or `known_hosts` before it sends any
+/// credential. You cannot turn that check off. No file in `~/.ssh` is read unless you name it here. The
+/// service needs the Cargo feature `sftp`.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Sftp {
     /// The server's name or IP address.
     host: Name,
-    /// Its port.
+    /// The server's port.
     #[serde(default = "ssh_port")]
     port: NonZeroU16,
     /// The account's name.
     user: String,
-    /// The account's password. With `key` too, it is used if the key is not enough.
+    /// The account's password. If `key` is set too, the password is used when the key is not enough.
     password: Option<Secret>,
     /// The file of a private key, in OpenSSH's format or PEM.
     key: Option<FlowPath>,
@@ -88,34 +88,34 @@ known_hosts: keys/known_hosts
 
     fn mistakes(&self) -> Vec<Diagnostic> {
         let missing = |message| Diagnostic::error(Code::MissingKey, message);
-        let bad = |name: &Name, what: &str| {
-            let message = format!("{} is not {what}", quoted(name));
-            Diagnostic::error(Code::BadValue, message).at(name.span())
-        };
         let is_host = |host: &String| {
             let has_port = host.matches(':').count() == 1;
             !host.is_empty() && !has_port && !host.contains(['/', '@', ' ', '\0', '['])
         };
-        let pinned = self.host_key.as_ref().filter(|it| it.sure().is_some());
-        let findings = [
-            self.host.sure().is_some_and(|host| !is_host(host)).then(|| {
-                let message = "`host` must be only a name or an IP address";
-                let finding = Diagnostic::error(Code::BadValue, message).at(self.host.span());
-                finding.help("`port` and `user` are properties of their own")
-            }),
-            (self.password.is_none() && self.key.is_none())
-                .then(|| missing("an SFTP account needs `password` or `key`")),
-            (self.passphrase.is_some() && self.key.is_none())
-                .then(|| missing("`passphrase` is for a `key`, and there is none")),
-            (self.host_key.is_none() && self.known_hosts.is_none()).then(|| {
-                missing("an SFTP server needs `host_key` or `known_hosts` to prove itself by")
-                    .help("ask whoever runs it for the key, or check what `ssh-keyscan` prints")
-            }),
-            pinned.filter(|_| self.pinned().is_none()).map(|key| {
-                bad(key, "a host key").help("write `ssh-ed25519 AAAA...`, or `SHA256:...`")
-            }),
-        ];
-        findings.into_iter().flatten().collect()
+        let mut mistakes = Vec::new();
+        if self.host.sure().is_some_and(|host| !is_host(host)) {
+            let message = "`host` must be only a name or an IP address";
+            let finding = Diagnostic::error(Code::BadValue, message).at(self.host.span());
+            mistakes.push(finding.help("`port` and `user` are properties of their own"));
+        }
+        if self.password.is_none() && self.key.is_none() {
+            mistakes.push(missing("an SFTP account needs `password` or `key`"));
+        }
+        if self.passphrase.is_some() && self.key.is_none() {
+            mistakes.push(missing("`passphrase` is for a `key`, and there is none"));
+        }
+        if self.host_key.is_none() && self.known_hosts.is_none() {
+            let message = "an SFTP server needs `host_key` or `known_hosts` to prove its identity";
+            let help = "ask the server's operator for the key, or check what `ssh-keyscan` prints";
+            mistakes.push(missing(message).help(help));
+        }
+        let key = self.host_key.as_ref().filter(|it| it.sure().is_some());
+        if let (Some(key), None) = (key, self.pinned()) {
+            let message = format!("{} is not a host key", quoted(key));
+            let finding = Diagnostic::error(Code::BadValue, message).at(key.span());
+            mistakes.push(finding.help("write `ssh-ed25519 AAAA...`, or `SHA256:...`"));
+        }
+        mistakes
     }
 }
 
@@ -128,11 +128,8 @@ impl Sftp {
                 return (bytes.len() == 32).then(|| word.trim_end_matches('=').into());
             }
             // A key starts with the length of its type's name, in four bytes.
-            STANDARD
-                .decode(word)
-                .ok()
-                .filter(|_| word.starts_with("AAAA"))
-                .map(|it| fingerprint(&it))
+            let key = STANDARD.decode(word).ok()?;
+            word.starts_with("AAAA").then(|| fingerprint(&key))
         })
     }
 }
@@ -141,7 +138,7 @@ fn fingerprint(key: &[u8]) -> String {
     format!("SHA256:{}", STANDARD_NO_PAD.encode(Sha256::digest(key)))
 }
 
-/// A folder on the server, in one spelling. SFTP has no `~`, but starts relative paths there.
+/// A folder on the server, in one spelling. SFTP has no `~`, but relative paths start at the home folder.
 fn remote_folder(text: &str) -> PathBuf {
     let path = Path::new(text);
     let path: PathBuf = path.strip_prefix("~").unwrap_or(path).components().collect();

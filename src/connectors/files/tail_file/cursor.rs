@@ -1,5 +1,5 @@
 //! What is remembered of each file. The state holds a [`Cursor`] under each file's number, and
-//! the [`Outset`](super::selection::Outset).
+//! the [`Baseline`](super::selection::Baseline).
 
 use std::fs::File;
 use std::sync::Arc;
@@ -8,11 +8,11 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 use super::header::Header;
-use super::selection::Standing;
-use super::stream::{Check, Mark};
+use super::reader::{Checksums, Position};
+use super::selection::Relevance;
 use crate::connectors::files::version::{Version, now};
 
-pub(super) const OUTSET: &[u8] = b"outset";
+pub(super) const BASELINE_KEY: &[u8] = b"outset";
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
@@ -23,8 +23,8 @@ pub(super) struct Cursor {
     pub log: String,
     /// How many bytes were taken. They are counted before decoding, and after decompressing.
     pub offset: u64,
-    /// Without one, as a user may set it, any content is taken for the right one.
-    pub check: Option<Check>,
+    /// A cursor that a user has set may have none, and then matches any content.
+    pub check: Option<Checksums>,
     /// The device is not kept, since its number may change with each mount.
     pub inode: u64,
     pub created: Option<u128>,
@@ -41,11 +41,11 @@ pub(super) struct Cursor {
 }
 
 impl Cursor {
-    pub fn is_at(&self, mark: Mark) -> bool {
+    pub fn is_at(&self, mark: Position) -> bool {
         self.offset == mark.offset && self.check.is_none_or(|check| check == mark.check)
     }
 
-    pub fn move_to(&mut self, mark: Mark) {
+    pub fn move_to(&mut self, mark: Position) {
         if mark.offset != self.offset {
             self.read_at = now();
         }
@@ -65,10 +65,10 @@ impl Cursor {
 #[derive(Default)]
 pub(super) struct Followed {
     pub cursor: Cursor,
-    pub standing: Standing,
-    /// Kept open, so that it can be finished if it is deleted or moved out of sight.
+    pub relevance: Relevance,
+    /// Kept open, so that it can be finished if it is deleted or moved out of the folder.
     pub held: Option<Arc<File>>,
-    /// The version in which it has nothing more to give, and whether it was live then.
+    /// The version that was read to its end, and whether the file was live then.
     pub settled: Option<(Version, bool)>,
     /// Since when the end of this rotated file has kept the later ones waiting.
     pub awaited_since: Option<Instant>,

@@ -7,7 +7,7 @@ use encoding_rs::{Encoding, UTF_8};
 use memchr::memchr;
 
 use super::TailFile;
-use super::stream::Stream;
+use super::reader::LogReader;
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
@@ -23,18 +23,18 @@ pub(super) enum Ahead {
     Nothing(Option<Duration>),
 }
 
-pub(super) struct Cutter<'a> {
+pub(super) struct Splitter<'a> {
     config: &'a TailFile,
     pub encoding: &'static Encoding,
     is_live: bool,
 }
 
-impl<'a> Cutter<'a> {
+impl<'a> Splitter<'a> {
     pub fn new(config: &'a TailFile, is_live: bool) -> Self {
         Self { config, encoding: config.encoding().unwrap_or(UTF_8), is_live }
     }
 
-    pub fn look(&self, stream: &mut Stream) -> Ahead {
+    pub fn look(&self, stream: &mut LogReader) -> Ahead {
         if !stream.has_more() {
             return Ahead::Nothing(None);
         }
@@ -48,9 +48,10 @@ impl<'a> Cutter<'a> {
         }
     }
 
-    fn entry(&self, stream: &mut Stream) -> Ahead {
+    fn entry(&self, stream: &mut LogReader) -> Ahead {
         // The lines before `whole` are in the entry, and no other ends before `searched`.
-        let (mut whole, mut searched) = (0, 0);
+        let mut whole = 0;
+        let mut searched = 0;
         loop {
             let unread = stream.unread();
             let line_end = memchr(b'\n', &unread[searched..]).map(|at| searched + at + 1);
@@ -72,15 +73,15 @@ impl<'a> Cutter<'a> {
     }
 
     /// The file ends with `whole` bytes of lines, and perhaps the start of another.
-    fn last_entry(&self, stream: &Stream, whole: usize) -> Ahead {
+    fn last_entry(&self, stream: &LogReader, whole: usize) -> Ahead {
         let rest = &stream.unread()[whole..];
-        let len = match whole > 0 && (rest.is_empty() || self.starts_entry(rest)) {
-            true => whole,
-            false if self.is_live => return Ahead::Nothing(None),
-            false => stream.unread().len(),
-        };
+        let is_ended = whole > 0 && (rest.is_empty() || self.starts_entry(rest));
+        if self.is_live && !is_ended {
+            return Ahead::Nothing(None);
+        }
+        let len = if is_ended { whole } else { stream.unread().len() };
         match self.config.flush_after.saturating_sub(stream.quiet_for()) {
-            Duration::ZERO if stream.fault.is_none() => Ahead::Entry(len),
+            Duration::ZERO if stream.error.is_none() => Ahead::Entry(len),
             wait => Ahead::Nothing(Some(wait)),
         }
     }

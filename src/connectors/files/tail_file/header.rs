@@ -6,8 +6,8 @@ use memchr::memchr;
 use serde::{Deserialize, Serialize};
 
 use super::TailFile;
-use super::entries::Cutter;
-use super::stream::Stream;
+use super::entries::Splitter;
+use super::reader::LogReader;
 use crate::flow::Size;
 use crate::processor::text;
 
@@ -24,22 +24,22 @@ pub(super) struct Header {
 impl Header {
     /// Reads it from the start of a file. `None` if it is not all written yet.
     pub fn read(
-        mut stream: Stream,
+        mut stream: LogReader,
         lines: u64,
         is_live: bool,
         config: &TailFile,
     ) -> io::Result<Option<Self>> {
-        let cutter = Cutter::new(config, is_live);
+        let splitter = Splitter::new(config, is_live);
         let mut text = String::new();
         let mut left = lines;
         while left > 0 {
             let room = config.max_bytes().saturating_sub(text.len());
             let Some(len) = next_line(&mut stream, room, is_live, config)? else {
-                return stream.fault.map_or(Ok(None), Err);
+                return stream.error.map_or(Ok(None), Err);
             };
-            let line = cutter.text(&stream.unread()[..len]).ok_or_else(|| {
-                let name = cutter.encoding.name();
-                io::Error::other(format!("its header is not {name}; check `encoding`"))
+            let line = splitter.text(&stream.unread()[..len]).ok_or_else(|| {
+                let name = splitter.encoding.name();
+                io::Error::other(format!("the header is not {name}; check `encoding`"))
             })?;
             let line = line.trim_start_matches('\u{feff}');
             let is_first = text.is_empty();
@@ -75,9 +75,9 @@ impl Header {
     }
 }
 
-/// Passes any zeros, and gives the length of the line after them if that is whole.
+/// Skips any zeros, and returns the length of the line after them, if that line is complete.
 fn next_line(
-    stream: &mut Stream,
+    stream: &mut LogReader,
     room: usize,
     is_live: bool,
     config: &TailFile,
@@ -88,11 +88,11 @@ fn next_line(
         let held = stream.unread().len();
         if end.unwrap_or(held) > room {
             let most = Size(config.max_bytes() as u64);
-            return Err(io::Error::other(format!("its header is longer than `max_size`, {most}")));
+            return Err(io::Error::other(format!("the header is longer than `max_size`, {most}")));
         } else if let Some(end) = end {
             return Ok(Some(end + 1));
         } else if !stream.fill() {
-            return Ok((!is_live && held > 0 && stream.fault.is_none()).then_some(held));
+            return Ok((!is_live && held > 0 && stream.error.is_none()).then_some(held));
         }
     }
 }

@@ -10,34 +10,34 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::TailFile;
-use super::stream::{Packing, Stream, moved};
+use super::reader::{Codec, LogReader, moved};
 use crate::connectors::common::folder::names::escaped;
 use crate::connectors::files::version::Version;
 use crate::connectors::files::walk::{Walked, walk};
 
-const PACKINGS: [(&str, Packing); 2] = [(".gz", Packing::Gzip), (".zst", Packing::Zstd)];
+const CODECS: [(&str, Codec); 2] = [(".gz", Codec::Gzip), (".zst", Codec::Zstd)];
 /// The endings of compressed files that cannot be read.
 const OPAQUE: [&str; 5] = [".bz2", ".xz", ".lz4", ".zip", ".Z"];
 
 /// A file as one listing saw it.
 #[derive(Clone)]
-pub(super) struct Seen {
+pub(super) struct LogFile {
     pub path: PathBuf,
     /// The path below `directory`.
     pub name: String,
     pub version: Version,
-    /// `None` if its name says nothing. It may still be a file that is followed.
+    /// `None` if its name shows no log. It may still be a file that is followed.
     pub log: Option<String>,
-    pub packing: Packing,
+    pub codec: Codec,
     /// Whether `glob` asks for it.
     pub is_wanted: bool,
     pub is_link: bool,
     device: u64,
 }
 
-impl Seen {
+impl LogFile {
     pub fn is_live(&self) -> bool {
-        self.packing == Packing::Plain && self.log.as_ref() == Some(&self.name)
+        self.codec == Codec::Plain && self.log.as_ref() == Some(&self.name)
     }
 
     /// Opens it, unless another file has taken its name.
@@ -47,14 +47,14 @@ impl Seen {
         if now.is_same_file(&self.version) { Ok(file.into()) } else { Err(moved()) }
     }
 
-    pub fn stream(&self, offset: u64) -> io::Result<Stream> {
-        Stream::open(self.open()?, self.packing, offset)
+    pub fn stream(&self, offset: u64) -> io::Result<LogReader> {
+        LogReader::open(self.open()?, self.codec, offset)
     }
 }
 
 impl TailFile {
     /// Each file once, the oldest first. `known` are the logs that have cursors.
-    pub(super) fn list(&self, known: &HashSet<&str>) -> io::Result<(Vec<Seen>, Walked)> {
+    pub(super) fn list(&self, known: &HashSet<&str>) -> io::Result<(Vec<LogFile>, Walked)> {
         let relative = |path: &Path| escaped(path.strip_prefix(&self.directory).unwrap_or(path));
         let mut files = Vec::new();
         let mut unreadable = Vec::new();
@@ -63,11 +63,11 @@ impl TailFile {
             let name = relative(&path);
             let is_wanted = self.wants(&name);
             match fs::metadata(&path) {
-                Ok(metadata) if metadata.is_file() => files.push(Seen {
+                Ok(metadata) if metadata.is_file() => files.push(LogFile {
                     path,
                     version: Version::of(&metadata),
                     log: None,
-                    packing: unpacked(&name).1,
+                    codec: unpacked(&name).1,
                     name,
                     is_wanted,
                     is_link: entry.file_type().is_ok_and(|kind| kind.is_symlink()),
@@ -84,7 +84,7 @@ impl TailFile {
         let logs = wanted.map(|file| &*file.name).chain(known.iter().copied()).collect();
         let owners: Vec<_> = files.iter().map(|file| self.log_of(file, &logs)).collect();
         files.iter_mut().zip(owners).for_each(|(file, log)| file.log = log);
-        // Of several names for one file, the one that says most stays.
+        // Of several names for one file, the one that shows its log stays.
         files.sort_by_cached_key(|it| {
             (it.device, it.version.inode, it.log.is_none(), it.is_link, it.name.clone())
         });
@@ -107,7 +107,7 @@ impl TailFile {
         self.rotated.iter().any(|glob| names.iter().any(|name| glob.matches(name.as_ref())))
     }
 
-    fn log_of(&self, file: &Seen, logs: &HashSet<&str>) -> Option<String> {
+    fn log_of(&self, file: &LogFile, logs: &HashSet<&str>) -> Option<String> {
         let name = &*file.name;
         if self.ignores(name) || OPAQUE.iter().any(|ending| name.ends_with(ending)) {
             return None;
@@ -120,19 +120,19 @@ impl TailFile {
 }
 
 /// The name that a file had before it was compressed, and how it was.
-pub(super) fn unpacked(name: &str) -> (&str, Packing) {
-    let packed = PACKINGS.iter().find_map(|(end, how)| Some((name.strip_suffix(end)?, *how)));
-    packed.unwrap_or((name, Packing::Plain))
+pub(super) fn unpacked(name: &str) -> (&str, Codec) {
+    let packed = CODECS.iter().find_map(|(end, how)| Some((name.strip_suffix(end)?, *how)));
+    packed.unwrap_or((name, Codec::Plain))
 }
 
 /// The names that `name` could be made of by adding a number or a date, or by compressing.
 fn bases(name: &str) -> impl Iterator<Item = &str> {
-    let (plain, packing) = unpacked(name);
+    let (plain, codec) = unpacked(name);
     let stem = plain.trim_end_matches(|c: char| c.is_ascii_digit() || ".-_:T".contains(c)).len();
     let starts_number =
         move |at: &usize| matches!(plain.as_bytes()[*at..], [b'.' | b'-' | b'_', b'0'..=b'9', ..]);
     let numbered = (stem..plain.len()).filter(starts_number).map(move |at| &plain[..at]);
-    numbered.chain((packing != Packing::Plain).then_some(plain))
+    numbered.chain((codec != Codec::Plain).then_some(plain))
 }
 
 /// The log with the longest name, less its ending, that the file's name starts with.

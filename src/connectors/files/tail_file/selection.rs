@@ -12,16 +12,16 @@ use super::TailFile;
 use super::cursor::Cursor;
 use crate::connectors::common::folder::names::{escaped, unescaped};
 
-/// The most parked cursors. Those that were last read longest ago give way.
-pub(super) const MOST_PARKED: usize = 10_000;
+/// The most parked cursors. The least recently read are dropped first.
+pub(super) const MAX_PARKED: usize = 10_000;
 
 /// For each log: a rotated file that was last written by then is history, and is not read.
 pub(super) type History = BTreeMap<String, i128>;
 
 /// What was there before the logs were first looked at.
 #[derive(Default, Deserialize, Serialize)]
-pub(super) struct Outset {
-    /// The settings that chose the logs. With others there is a first look again.
+pub(super) struct Baseline {
+    /// The settings that chose the logs. When they change, there is a *first look* again.
     pub selection: String,
     pub history_until: History,
     /// The same for each folder that was followed before.
@@ -31,30 +31,32 @@ pub(super) struct Outset {
 
 /// How a cursor relates to the logs that are followed now.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Standing {
+pub(super) enum Relevance {
     #[default]
     Own,
     /// It is parked, and the present folder may be its folder after a move, or a copy of that.
     Original,
-    /// It is parked, and goes on only in its very file.
+    /// It is parked, and continues only in the same inode.
     Foreign,
 }
 
-impl Outset {
+impl Baseline {
     /// The folder that `selection` names.
     pub fn folder(&self) -> Option<String> {
         let selection: serde_json::Value = self.selection.parse().ok()?;
         Some(selection[0].as_str()?.into())
     }
 
-    /// Takes up the history of the folder that `config` names, and keeps that of the last one.
+    /// Switches to the history of the folder that `config` names, and keeps that of the last one.
     pub fn turn_to(&mut self, config: &TailFile) {
         let Some(last) = self.folder().filter(|last| *last != config.folder()) else { return };
         let history = std::mem::take(&mut self.history_until);
         let carried = config.may_be_copy_of(&last).then(|| history.clone());
         self.history_until =
             self.elsewhere.remove(&config.folder()).or(carried).unwrap_or_default();
-        self.elsewhere.extend((!history.is_empty()).then_some((last, history)));
+        if !history.is_empty() {
+            self.elsewhere.insert(last, history);
+        }
     }
 }
 
@@ -68,11 +70,12 @@ impl TailFile {
         serde_json::json!([self.folder(), glob, recurse, ignore, rotated]).to_string()
     }
 
-    pub(super) fn standing_of(&self, cursor: &Cursor) -> Standing {
-        match self.wants(&cursor.log) {
-            true if cursor.folder == self.folder() => Standing::Own,
-            true if self.may_be_copy_of(&cursor.folder) => Standing::Original,
-            _ => Standing::Foreign,
+    pub(super) fn relevance_of(&self, cursor: &Cursor) -> Relevance {
+        match &cursor.folder {
+            _ if !self.wants(&cursor.log) => Relevance::Foreign,
+            folder if *folder == self.folder() => Relevance::Own,
+            folder if self.may_be_copy_of(folder) => Relevance::Original,
+            _ => Relevance::Foreign,
         }
     }
 

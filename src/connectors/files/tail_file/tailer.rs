@@ -1,5 +1,5 @@
-//! The running part of TailFile. It works in *passes*: a survey, and then a turn for each file that
-//! has changed. The files of one log take their turns oldest first, and the live one last.
+//! The running part of TailFile. It works in *passes*: a scan, and then a *turn* of reading for each
+//! file that has changed. The files of one log take their turns oldest first, and the live one last.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -9,14 +9,14 @@ use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 
-use super::cursor::{Cursor, Followed, OUTSET};
-use super::due::Due;
+use super::cursor::{BASELINE_KEY, Cursor, Followed};
 use super::header::Header;
-use super::rotation::Seen;
-use super::selection::{MOST_PARKED, Outset, Standing};
-use super::stream::{Mark, Packing, Stream, is_moved, moved};
-use super::survey::{Finding, Survey, Surveyor};
-use super::turn::{Pieces, Progress, Turn};
+use super::pending::PendingFile;
+use super::reader::{Codec, LogReader, Position, is_moved, moved};
+use super::rotation::LogFile;
+use super::scan::{LogScan, Match, Scanner};
+use super::selection::{Baseline, MAX_PARKED, Relevance};
+use super::turn::{Grouping, Progress, Turn};
 use super::{Start, TailFile};
 use crate::connectors::common::folder::{Reported, cannot_list};
 use crate::connectors::files::version::{Version, untouched_for};
@@ -25,7 +25,7 @@ use crate::processor::state::{from_json, to_json};
 use crate::processor::{Next, Processor, Result, Session};
 
 /// The most files that are kept open. Others are opened for each turn.
-const MOST_HELD: usize = 128;
+const MAX_HELD: usize = 128;
 /// How long a file that is rotated or deleted is kept open after its last change.
 const LINGER: Duration = Duration::from_secs(30);
 /// The time between looks at a file that the watch cannot see, such as the target of a link.
@@ -35,25 +35,33 @@ const RETRY: Duration = Duration::from_millis(20);
 
 pub(super) struct Tailer {
     config: Arc<TailFile>,
-    pieces: Pieces,
+    grouping: Grouping,
     /// Parked cursors are among these only until a first look is over.
     followed: BTreeMap<u64, Followed>,
     last_number: u64,
-    outset: Outset,
+    baseline: Baseline,
     watch: Watch,
     reported: Reported,
     pass: Option<Pass>,
-    /// Under `--once`: it has waited for last entries to become whole, and then it has ended.
-    has_waited: bool,
-    has_ended: bool,
+    once: Once,
+}
+
+/// How far a run of `--once` has come.
+#[derive(Default, PartialEq)]
+enum Once {
+    #[default]
+    Begun,
+    /// It has waited for the last entries to become complete.
+    Waited,
+    Ended,
 }
 
 #[derive(Default)]
 struct Pass {
-    /// The next is last.
-    due: Vec<Due>,
-    /// The turn of the next, once it has begun, and the offset at which it is cut short.
-    turn: Option<(Turn, u64)>,
+    /// The next file is last.
+    due: Vec<PendingFile>,
+    /// The turn of the next file, once it has begun.
+    turn: Option<Turn>,
     /// When a file needs another look, though nothing has changed.
     soonest: Option<Duration>,
     awaits_an_entry: bool,
@@ -63,32 +71,32 @@ struct Pass {
 impl Processor for Tailer {
     fn load(&mut self, session: &Session) -> Result<()> {
         for (key, value) in session.state_entries(b"") {
-            if key == OUTSET {
-                self.outset = from_json(&value)?;
+            if key == BASELINE_KEY {
+                self.baseline = from_json(&value)?;
             } else {
                 let followed = Followed { cursor: from_json(&value)?, ..Followed::default() };
                 self.followed.insert(from_json(&key)?, followed);
             }
         }
         self.last_number = self.followed.keys().last().copied().unwrap_or(0);
-        let folder = self.outset.folder().unwrap_or_else(|| self.config.folder());
-        for Followed { cursor, standing, .. } in self.followed.values_mut() {
+        let folder = self.baseline.folder().unwrap_or_else(|| self.config.folder());
+        for Followed { cursor, relevance, .. } in self.followed.values_mut() {
             if cursor.folder.is_empty() {
                 cursor.folder.clone_from(&folder);
             }
-            *standing = self.config.standing_of(cursor);
+            *relevance = self.config.relevance_of(cursor);
         }
-        if self.outset.selection == self.config.selection() {
-            self.followed.retain(|_, it| it.standing == Standing::Own);
+        if self.baseline.selection == self.config.selection() {
+            self.followed.retain(|_, it| it.relevance == Relevance::Own);
         }
-        self.outset.turn_to(&self.config);
+        self.baseline.turn_to(&self.config);
         Ok(())
     }
 
     fn run(&mut self, session: &mut Session) -> Result<Next> {
         let mut pass = match self.pass.take() {
             Some(pass) => pass,
-            None if self.has_ended => return Ok(Next::Idle),
+            None if self.once == Once::Ended => return Ok(Next::Idle),
             None if session.is_full() => return Ok(Next::Now),
             None if let Some(pause) = self.watch.pause() => return Ok(Next::After(pause)),
             None => self.begin_pass(session)?,
@@ -101,11 +109,12 @@ impl Processor for Tailer {
             return Ok(Next::Now);
         } else if pass.is_incomplete {
             return Ok(Next::NotBefore(RETRY));
-        } else if session.is_once() && pass.awaits_an_entry && !self.has_waited {
-            self.has_waited = true;
+        } else if session.is_once() && pass.awaits_an_entry && self.once == Once::Begun {
+            self.once = Once::Waited;
             return Ok(Next::NotBefore(*self.config.flush_after));
+        } else if session.is_once() {
+            self.once = Once::Ended;
         }
-        self.has_ended = session.is_once();
         Ok(self.watch.next(pass.soonest))
     }
 
@@ -115,50 +124,39 @@ impl Processor for Tailer {
 }
 
 impl Tailer {
-    pub fn new(config: Arc<TailFile>, pieces: Pieces) -> Self {
-        let (followed, last_number, outset, watch, reported, pass, has_waited, has_ended) =
-            Default::default();
-        Self {
-            config,
-            pieces,
-            followed,
-            last_number,
-            outset,
-            watch,
-            reported,
-            pass,
-            has_waited,
-            has_ended,
-        }
+    pub fn new(config: Arc<TailFile>, grouping: Grouping) -> Self {
+        let (followed, last_number, baseline, watch, reported, pass, once) = Default::default();
+        Self { config, grouping, followed, last_number, baseline, watch, reported, pass, once }
     }
 
     fn begin_pass(&mut self, session: &mut Session) -> Result<Pass> {
         let config = self.config.clone();
-        let (TailFile { directory, recurse, .. }, selection) = (&*config, config.selection());
-        let is_first_look = self.outset.selection != selection;
+        let TailFile { directory, recurse, .. } = &*config;
+        let selection = config.selection();
+        let is_first_look = self.baseline.selection != selection;
         let followed = &self.followed;
-        let history_until = &self.outset.history_until;
-        let mut surveyor =
-            Surveyor { config: &config, followed, history_until, is_first_look, reached: vec![] };
+        let history_until = &self.baseline.history_until;
+        let mut scanner =
+            Scanner { config: &config, followed, history_until, is_first_look, reached: vec![] };
         let start = Instant::now();
-        let survey =
-            self.watch.begin_scan(directory, *recurse, session).and_then(|()| surveyor.survey());
+        let scan =
+            self.watch.begin_scan(directory, *recurse, session).and_then(|()| scanner.scan());
         self.watch.end_scan(start);
-        let mut survey = survey.map_err(|error| cannot_list(directory.display(), error))?;
+        let mut scan = scan.map_err(|error| cannot_list(directory.display(), error))?;
         self.reported.begin_pass();
-        for (path, error) in &survey.unreadable {
+        for (path, error) in &scan.unreadable {
             self.reported.report("read", path, error, session);
         }
-        let mut pass = Pass { is_incomplete: !survey.unsettled.is_empty(), ..Pass::default() };
+        let mut pass = Pass { is_incomplete: !scan.unsettled.is_empty(), ..Pass::default() };
         if is_first_look && pass.is_incomplete {
             return Ok(pass);
         } else if is_first_look {
-            self.outset.selection = selection;
-            self.outset.history_until.append(&mut survey.history_until);
-            session.set_state(OUTSET, to_json(&self.outset))?;
+            self.baseline.selection = selection;
+            self.baseline.history_until.append(&mut scan.history_until);
+            session.set_state(BASELINE_KEY, to_json(&self.baseline))?;
         }
-        survey.findings.retain(|(log, _)| !survey.unsettled.contains(log));
-        self.adopt(survey, is_first_look && config.start == Start::End, &mut pass, session)?;
+        scan.matches.retain(|(log, _)| !scan.unsettled.contains(log));
+        self.adopt(scan, is_first_look && config.start == Start::End, &mut pass, session)?;
         if is_first_look {
             self.park(session)?;
         }
@@ -166,54 +164,54 @@ impl Tailer {
         Ok(pass)
     }
 
-    /// Brings the cursors in line with a survey, and notes which files are due.
+    /// Brings the cursors in line with a scan, and notes which files are due.
     fn adopt(
         &mut self,
-        survey: Survey,
+        scan: LogScan,
         starts_at_end: bool,
         pass: &mut Pass,
         session: &mut Session,
     ) -> Result<()> {
         let with_new = |is_live| {
-            let new = survey.findings.iter().filter(
-                |(_, finding)| matches!(finding, Finding::New(file) if file.is_live() == is_live),
+            let new = scan.matches.iter().filter(
+                |(_, found)| matches!(found, Match::New(file) if file.is_live() == is_live),
             );
             new.map(|(log, _)| log.clone()).collect::<HashSet<_>>()
         };
         let replaced = with_new(true);
         let rotated = with_new(false);
-        let here = || self.followed.values().filter(|it| it.standing != Standing::Foreign);
+        let here = || self.followed.values().filter(|it| it.relevance != Relevance::Foreign);
         let known: HashSet<_> = here().map(|it| it.cursor.log.clone()).collect();
-        let own = here().filter(|it| it.standing == Standing::Own).map(|it| &it.cursor);
+        let own = here().filter(|it| it.relevance == Relevance::Own).map(|it| &it.cursor);
         let headers: HashMap<_, _> =
             own.filter_map(|it| Some((it.log.clone(), it.header.as_ref()?.handed_on()))).collect();
         let folder = self.config.folder();
         let mut held = self.followed.values().filter(|it| it.held.is_some()).count();
-        for (log, finding) in survey.findings {
-            let is_parked = |number| self.followed[&number].standing != Standing::Own;
-            let is_new = matches!(finding, Finding::New(_));
-            let (number, file, copy) = match finding {
-                Finding::Same(number, file) => (number, file, None),
+        for (log, found) in scan.matches {
+            let is_parked = |number| self.followed[&number].relevance != Relevance::Own;
+            let is_new = matches!(found, Match::New(_));
+            let (number, file, copy) = match found {
+                Match::Same(number, file) => (number, file, None),
                 // The original keeps its cursor.
-                Finding::Copy(number, file, reached) if is_parked(number) => {
+                Match::Copy(number, file, reached) if is_parked(number) => {
                     (self.add(self.followed[&number].cursor.clone()), file, Some(reached))
                 }
-                Finding::Copy(number, file, reached) => (number, file, Some(reached)),
-                Finding::New(file) => {
+                Match::Copy(number, file, reached) => (number, file, Some(reached)),
+                Match::New(file) => {
                     let header = headers.get(&log).cloned();
                     (self.add(Cursor { header, ..Cursor::default() }), file, None)
                 }
-                Finding::Gone(number) if is_parked(number) => continue,
+                Match::Gone(number) if is_parked(number) => continue,
                 // With no byte read, a copy of its file cannot be told from a new one.
-                Finding::Gone(number)
+                Match::Gone(number)
                     if self.followed[&number].cursor.offset == 0 && rotated.contains(&log) =>
                 {
                     self.forget(number, session);
                     continue;
                 }
-                Finding::Gone(number) => {
+                Match::Gone(number) => {
                     let is_replaced = replaced.contains(&log);
-                    if !self.follow_unseen(number, pass) && (is_replaced || !survey.is_blind) {
+                    if !self.follow_unseen(number, pass) && (is_replaced || !scan.is_blind) {
                         self.give_up(number, is_replaced, session);
                     }
                     continue;
@@ -228,11 +226,12 @@ impl Tailer {
                 followed.settled = None;
                 followed.cursor.finished = reached.is_end && !file.is_live();
             } else if starts_at_end && is_new && !known.contains(&log) && file.is_live() {
-                let mark = last_line_start(&file, self.config.max_bytes());
-                // If it cannot be read now, its first turn says so, and it is read whole later.
-                mark.into_iter().for_each(|mark| followed.cursor.move_to(mark));
+                // If the file cannot be read now, its first turn says so, and it is read whole later.
+                if let Ok(mark) = last_line_start(&file, self.config.max_bytes()) {
+                    followed.cursor.move_to(mark);
+                }
             }
-            followed.standing = Standing::Own;
+            followed.relevance = Relevance::Own;
             followed.cursor.folder.clone_from(&folder);
             followed.cursor.log.clone_from(&log);
             if followed.cursor != before {
@@ -240,16 +239,16 @@ impl Tailer {
             }
             if !file.is_live() {
                 followed.held.take_if(|held| held.metadata().is_ok_and(has_lingered));
-            } else if followed.held.is_none() && held < MOST_HELD {
+            } else if followed.held.is_none() && held < MAX_HELD {
                 followed.held = file.open().ok();
-                held = held + 1;
+                held += 1;
             }
             if file.is_link {
                 pass.look_again(POLL);
             }
-            let is_done = followed.cursor.finished && file.packing != Packing::Plain;
+            let is_done = followed.cursor.finished && file.codec != Codec::Plain;
             if !is_done && followed.settled != Some((file.version, file.is_live())) {
-                pass.due.push(Due { log, number, version: file.version, file: Some(file) });
+                pass.due.push(PendingFile { log, number, version: file.version, file: Some(file) });
             }
         }
         Ok(())
@@ -261,21 +260,21 @@ impl Tailer {
         self.last_number
     }
 
-    /// Leaves the cursors of logs that are not followed to the state.
+    /// Drops from memory the cursors of logs that are not followed. The state keeps them.
     fn park(&mut self, session: &mut Session) -> Result<()> {
-        let parked = self.followed.extract_if(.., |_, it| it.standing != Standing::Own);
+        let parked = self.followed.extract_if(.., |_, it| it.relevance != Relevance::Own);
         let mut parked: Vec<_> = parked.collect();
         parked.sort_by_key(|(_, it)| Reverse(it.cursor.read_at));
-        let (kept, dropped) = parked.split_at(parked.len().min(MOST_PARKED));
+        let (kept, dropped) = parked.split_at(parked.len().min(MAX_PARKED));
         dropped.iter().for_each(|(number, _)| session.remove_state(&to_json(number)));
         kept.iter()
             .try_for_each(|(number, it)| session.set_state(&to_json(number), to_json(&it.cursor)))
     }
 
     /// The header of the file before the one that is due, if that is needed and known.
-    fn header_before(&self, due: &Due) -> Option<Header> {
+    fn header_before(&self, due: &PendingFile) -> Option<Header> {
         let own = self.followed.get(&due.number)?.cursor.header.as_ref();
-        if self.pieces.header_lines == 0 || own.is_some_and(|it| it.lines > 0) {
+        if self.grouping.header_lines == 0 || own.is_some_and(|it| it.lines > 0) {
             return None;
         }
         let earlier = self.followed.range(..due.number).rev().map(|(_, it)| &it.cursor);
@@ -284,16 +283,16 @@ impl Tailer {
         headers.next().or(own).map(Header::handed_on)
     }
 
-    /// Goes on with a file that is out of sight, if it is held open and may have more to give.
+    /// Continues in a file that the scan did not find, if it is held open and may get more lines.
     fn follow_unseen(&mut self, number: u64, pass: &mut Pass) -> bool {
         let Followed { cursor, held, settled, .. } = &self.followed[&number];
         let Some(file) = held else { return false };
-        let stream = Stream::open(file.clone(), Packing::Plain, cursor.offset);
+        let stream = LogReader::open(file.clone(), Codec::Plain, cursor.offset);
         let is_intact = stream.is_ok_and(|stream| cursor.is_at(stream.mark()));
         let Some(metadata) = file.metadata().ok().filter(|_| is_intact) else { return false };
         let version = Version::of(&metadata);
         if *settled != Some((version, false)) {
-            pass.due.push(Due { log: cursor.log.clone(), number, version, file: None });
+            pass.due.push(PendingFile { log: cursor.log.clone(), number, version, file: None });
         } else if has_lingered(metadata) {
             return false;
         }
@@ -306,12 +305,12 @@ impl Tailer {
         let log = self.config.directory.join(log);
         if !finished && size != offset {
             session.report(format!(
-                "a file of {log:?} went away with no copy, so its text from byte {offset} on is lost"
+                "a file of the log {log:?} is gone and has no copy, so its text from byte {offset} on is lost"
             ));
         }
         if !finished && *offset > 0 && is_replaced {
             tracing::warn!(
-                "{}: {log:?} is not the file that was read up to byte {offset}, and no copy of that \
+                "{}: {log:?} is not the file that was read up to byte {offset}, and no copy of that file \
                  was found; it is read from its start",
                 session.processor()
             );
@@ -324,7 +323,7 @@ impl Tailer {
         session.remove_state(&to_json(&number));
     }
 
-    /// Reads on in the next file. Says whether that ended its turn.
+    /// Reads a part of the next file. Says whether that ended its turn.
     fn step(&mut self, pass: &mut Pass, session: &mut Session) -> Result<bool> {
         let config = &*self.config;
         let Some(due) = pass.due.last() else { return Ok(false) };
@@ -332,27 +331,20 @@ impl Tailer {
         let followed = self.followed.entry(due.number).or_default();
         let before = followed.cursor.clone();
         let path = due.path(config);
-        let begin = || due.begin(config, self.pieces, followed, earlier, session);
-        let begun = pass.turn.take().map_or_else(begin, Ok);
-        let ended = match begun {
-            Ok((mut turn, last)) => {
-                let progress = turn.step(config, &mut followed.cursor, session)?;
-                match (progress, turn.stream.fault.take()) {
-                    (Progress::End(_), Some(fault)) => Some(Err(fault)),
-                    (Progress::End(wait), None) => Some(Ok(wait)),
-                    _ if turn.stream.offset() >= last => Some(Err(moved())),
-                    (Progress::More, fault) => {
-                        turn.stream.fault = fault;
-                        pass.turn = Some((turn, last));
-                        None
-                    }
+        let begin = || due.begin(config, self.grouping, followed, earlier, session);
+        let ended = match pass.turn.take().map_or_else(begin, Ok) {
+            Ok(mut turn) => match turn.step(config, &mut followed.cursor, session)? {
+                Progress::End(wait) => Some(turn.stream.error.map_or(Ok(wait), Err)),
+                Progress::More if turn.stream.offset() >= turn.max_offset => Some(Err(moved())),
+                Progress::More => {
+                    pass.turn = Some(turn);
+                    None
                 }
-            }
+            },
             Err(error) => Some(Err(error)),
         };
-        let number = due.number;
+        let PendingFile { number, version, .. } = *due;
         let is_live = due.is_live();
-        let version = due.version;
         followed.cursor.finished = !is_live && matches!(ended, Some(Ok(None)));
         if followed.cursor != before {
             session.set_state(&to_json(&number), to_json(&followed.cursor))?;
@@ -371,19 +363,23 @@ impl Tailer {
             Ok(Some(wait)) => {
                 pass.awaits_an_entry = true;
                 pass.look_again(wait);
-                // The later files wait for its last entry, but not for a writer that never lets go.
-                let since =
-                    (!is_live).then(|| followed.awaited_since.get_or_insert(Instant::now()));
-                let left = since.and_then(|since| config.flush_after.checked_sub(since.elapsed()));
-                left.into_iter().for_each(|left| pass.look_again(left));
-                holds_back = left.is_some() && !self.has_waited;
+                // The later files wait for its last entry, but no longer than `flush_after`.
+                if !is_live
+                    && let since = followed.awaited_since.get_or_insert(Instant::now())
+                    && let Some(left) = config.flush_after.checked_sub(since.elapsed())
+                {
+                    pass.look_again(left);
+                    holds_back = self.once == Once::Begun;
+                }
             }
-            Err(error) if is_moved(&error) => (pass.is_incomplete, holds_back) = (true, true),
+            Err(error) if is_moved(&error) => {
+                pass.is_incomplete = true;
+                holds_back = true;
+            }
             Err(error) => {
-                // A damaged archive stays so, and takes long to read.
-                let is_packed = due.packing() != Packing::Plain;
-                let is_for_good = is_packed && error.raw_os_error().is_none();
-                followed.settled = is_for_good.then_some((version, is_live));
+                // A damaged archive is not read again: it stays damaged, and takes long to read.
+                let is_damaged = due.codec() != Codec::Plain && error.raw_os_error().is_none();
+                followed.settled = is_damaged.then_some((version, is_live));
                 self.reported.report("read", &path, &error, session);
             }
         }
@@ -403,8 +399,8 @@ fn has_lingered(metadata: std::fs::Metadata) -> bool {
     untouched_for(&metadata) >= LINGER
 }
 
-/// The end of the last whole line, if the bytes after it are no more than `most`; else the end.
-fn last_line_start(file: &Seen, most: usize) -> io::Result<Mark> {
+/// The end of the last complete line, or the end of the file if no line ends in its last `most` bytes.
+fn last_line_start(file: &LogFile, most: usize) -> io::Result<Position> {
     let mut stream = file.stream(file.version.len.saturating_sub(most as u64))?;
     stream.end = file.version.len;
     while stream.fill() {}

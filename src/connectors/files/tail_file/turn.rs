@@ -5,9 +5,9 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::cursor::Cursor;
-use super::entries::{Ahead, Cutter, without_line_end};
+use super::entries::{Ahead, Splitter, without_line_end};
 use super::header::Header;
-use super::stream::Stream;
+use super::reader::LogReader;
 use super::{HEADER_LINES, INVALID, OFFSET, TailFile};
 use crate::flow::Size;
 use crate::model::{Attributes, Content, FlowFile};
@@ -20,7 +20,7 @@ const PIECE_BYTES: u64 = 64 << 20;
 
 /// What goes into one FlowFile.
 #[derive(Clone, Copy)]
-pub(super) struct Pieces {
+pub(super) struct Grouping {
     pub most_entries: usize,
     pub header_lines: u64,
 }
@@ -29,7 +29,9 @@ pub(super) struct Turn {
     pub most_entries: usize,
     /// `None` while the file's header is not all written. It is empty where there is to be none.
     pub header: Option<Header>,
-    pub stream: Stream,
+    pub stream: LogReader,
+    /// The offset at which the other logs get their turn.
+    pub max_offset: u64,
     pub is_live: bool,
     pub attributes: Attributes,
     pub source: String,
@@ -43,7 +45,7 @@ pub(super) enum Progress {
 
 /// The text of some FlowFiles, and for each its offset in the file and its place in the text.
 #[derive(Default)]
-struct Batch {
+struct StepText {
     text: Vec<u8>,
     pieces: Vec<(u64, Range<usize>)>,
     /// How many entries the last piece has.
@@ -51,7 +53,7 @@ struct Batch {
 }
 
 impl Turn {
-    /// Sends on some entries.
+    /// Makes FlowFiles of the next entries.
     pub fn step(
         &mut self,
         config: &TailFile,
@@ -60,8 +62,8 @@ impl Turn {
     ) -> Result<Progress> {
         let Some(header) = self.header.clone() else { return Ok(Progress::End(None)) };
         session.check_room(STEP_BYTES)?;
-        let cutter = Cutter::new(config, self.is_live);
-        let mut batch = Batch::default();
+        let splitter = Splitter::new(config, self.is_live);
+        let mut batch = StepText::default();
         let start = self.stream.offset();
         let mut progress = Progress::More;
         while !session.is_full() {
@@ -73,7 +75,7 @@ impl Turn {
             } else if cursor.in_long_line && self.stream.has_more() {
                 Ahead::LongLine
             } else {
-                cutter.look(&mut self.stream)
+                splitter.look(&mut self.stream)
             };
             match ahead {
                 Ahead::Nothing(wait) => {
@@ -82,16 +84,16 @@ impl Turn {
                 }
                 Ahead::Entry(len) => {
                     let entry = &self.stream.unread()[..len];
-                    match cutter.text(entry) {
+                    match splitter.text(entry) {
                         Some(text) if header.is(&text) => {}
                         Some(text) if batch.join(&text, self.most_entries, config) => {}
                         _ if !has_room => break,
                         Some(text) => batch.begin(&header.text, &text, offset),
                         None => {
                             let content = session.write(without_line_end(entry))?;
-                            let name = cutter.encoding.name();
+                            let name = splitter.encoding.name();
                             let why = format!("is not {name}; check `encoding`");
-                            self.set_aside(content, offset, &why, session);
+                            self.send_invalid(content, offset, &why, session);
                         }
                     }
                     self.stream.consume(len);
@@ -106,14 +108,16 @@ impl Turn {
         for (offset, Range { start, end }) in batch.pieces {
             let mut flowfile =
                 self.create(content.slice(start as u64..end as u64), offset, session);
-            stated.iter().for_each(|lines| flowfile.attributes.append(HEADER_LINES, lines));
+            if let Some(lines) = &stated {
+                flowfile.attributes.append(HEADER_LINES, lines);
+            }
             session.send(flowfile, Route::SUCCESS);
         }
         cursor.move_to(self.stream.mark());
         Ok(progress)
     }
 
-    /// Sets aside as much of a line as there is, and says whether that was up to its end.
+    /// Sends a long line to `invalid`, as far as it is written. Says whether its end was reached.
     fn long_line(&mut self, config: &TailFile, session: &mut Session) -> Result<bool> {
         let start = self.stream.offset();
         let mut writer = session.writer();
@@ -129,12 +133,12 @@ impl Turn {
         let content = session.finish(writer)?;
         if !content.is_empty() {
             let why = format!("is longer than `max_size`, {}", Size(config.max_bytes() as u64));
-            self.set_aside(content, start, &why, session);
+            self.send_invalid(content, start, &why, session);
         }
         Ok(is_whole)
     }
 
-    fn set_aside(&self, content: Content, offset: u64, why: &str, session: &mut Session) {
+    fn send_invalid(&self, content: Content, offset: u64, why: &str, session: &mut Session) {
         let mut flowfile = self.create(content, offset, session);
         session.blame(&mut flowfile, &format!("the line at byte {offset} {why}"));
         session.send(flowfile, INVALID);
@@ -150,7 +154,7 @@ impl Turn {
     }
 }
 
-impl Batch {
+impl StepText {
     /// Adds an entry to the last piece, if that has room for it.
     fn join(&mut self, entry: &str, most_entries: usize, config: &TailFile) -> bool {
         let last = self.pieces.last_mut().filter(|(_, piece)| {
@@ -160,7 +164,7 @@ impl Batch {
         self.text.push(b'\n');
         self.text.extend_from_slice(entry.as_bytes());
         piece.end = self.text.len();
-        self.entries = self.entries + 1;
+        self.entries += 1;
         true
     }
 

@@ -11,12 +11,12 @@ use serde::{Deserialize, Serialize};
 use crate::connectors::files::version::untouched_for;
 use crate::processor::decompressor::Decompressor;
 
-/// The most bytes that each half of a [`Check`] covers.
+/// The most bytes that each half of a [`Checksums`] covers.
 pub(super) const CHECKED_BYTES: usize = 1024;
 const READ_BYTES: u64 = 256 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Packing {
+pub(super) enum Codec {
     Plain,
     Gzip,
     Zstd,
@@ -24,16 +24,16 @@ pub(super) enum Packing {
 
 /// Checksums of a file's first line, and of the bytes just before an offset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-pub(super) struct Check {
+pub(super) struct Checksums {
     pub first: u32,
     last: u32,
 }
 
 /// A place in a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Mark {
+pub(super) struct Position {
     pub offset: u64,
-    pub check: Check,
+    pub check: Checksums,
 }
 
 /// The error for a file that was renamed or truncated while it was looked at.
@@ -45,7 +45,7 @@ pub(super) fn is_moved(error: &io::Error) -> bool {
     error.kind() == ErrorKind::NotFound
 }
 
-pub(super) struct Stream {
+pub(super) struct LogReader {
     file: Arc<File>,
     unpacked: Option<Box<dyn Read + Send>>,
     /// The file's first bytes, as far as they were read.
@@ -53,25 +53,26 @@ pub(super) struct Stream {
     /// What was read: the last of the `used` bytes, for the check, and then the unread ones.
     buffer: Vec<u8>,
     used: usize,
-    /// Of the first unread byte.
+    /// The offset of the first unread byte.
     offset: u64,
     /// A plain file is read no further than this.
     pub end: u64,
-    /// Why it ended early. All that it gave before is good.
-    pub fault: Option<io::Error>,
+    /// Why reading ended early. The bytes before the error are good.
+    pub error: Option<io::Error>,
 }
 
-impl Stream {
+impl LogReader {
     /// Starts at `offset`, or at the end of a file that is shorter.
-    pub fn open(file: Arc<File>, packing: Packing, offset: u64) -> io::Result<Self> {
-        let unpacked: Option<Box<dyn Read + Send>> = match packing {
-            Packing::Plain => None,
-            Packing::Gzip => Some(Box::new(Decompressor::gzip(BufReader::new(file.clone())))),
-            Packing::Zstd => Some(Box::new(Decompressor::zstd(BufReader::new(file.clone()))?)),
+    pub fn open(file: Arc<File>, codec: Codec, offset: u64) -> io::Result<Self> {
+        let unpacked: Option<Box<dyn Read + Send>> = match codec {
+            Codec::Plain => None,
+            Codec::Gzip => Some(Box::new(Decompressor::gzip(BufReader::new(file.clone())))),
+            Codec::Zstd => Some(Box::new(Decompressor::zstd(BufReader::new(file.clone()))?)),
         };
-        let (end, (head, buffer, fault)) = (file.metadata()?.len(), Default::default());
-        let mut stream = Self { file, unpacked, head, buffer, used: 0, offset: 0, end, fault };
-        if packing == Packing::Plain {
+        let end = file.metadata()?.len();
+        let (head, buffer, error) = Default::default();
+        let mut stream = Self { file, unpacked, head, buffer, used: 0, offset: 0, end, error };
+        if codec == Codec::Plain {
             stream.offset = offset.min(end);
             stream.used = stream.offset.min(CHECKED_BYTES as u64) as usize;
             stream.head = stream.bytes_before(stream.used as u64, stream.used)?;
@@ -106,12 +107,12 @@ impl Stream {
         !self.unread().is_empty() || self.fill()
     }
 
-    pub fn mark(&self) -> Mark {
+    pub fn mark(&self) -> Position {
         let head = &self.head[..(self.head.len() as u64).min(self.offset) as usize];
         let first = head.split_inclusive(|byte| *byte == b'\n').next().unwrap_or_default();
         let last = &self.buffer[self.used.saturating_sub(CHECKED_BYTES)..self.used];
-        let check = Check { first: crc32fast::hash(first), last: crc32fast::hash(last) };
-        Mark { offset: self.offset, check }
+        let check = Checksums { first: crc32fast::hash(first), last: crc32fast::hash(last) };
+        Position { offset: self.offset, check }
     }
 
     /// Adds to the unread bytes, and says whether there were any to add.
@@ -120,8 +121,8 @@ impl Stream {
         self.buffer.drain(..dropped);
         self.used -= dropped;
         let known = self.buffer.len();
-        if self.fault.is_none() {
-            self.fault = self.read().err();
+        if self.error.is_none() {
+            self.error = self.read().err();
         }
         let new = &self.buffer[known..];
         self.head.extend(new.iter().take(CHECKED_BYTES - self.head.len()));
@@ -131,14 +132,14 @@ impl Stream {
     /// Once [`Self::fill`] has found no more: how long the file has ended there.
     pub fn quiet_for(&self) -> Duration {
         match self.file.metadata() {
-            _ if self.fault.is_some() => Duration::ZERO,
+            _ if self.error.is_some() => Duration::ZERO,
             _ if self.unpacked.is_some() => Duration::MAX,
             Ok(now) if now.len() == self.position() => untouched_for(&now),
             _ => Duration::ZERO,
         }
     }
 
-    /// Of the first byte that is not in the buffer.
+    /// The offset of the first byte that is not in the buffer.
     fn position(&self) -> u64 {
         self.offset + self.unread().len() as u64
     }
@@ -150,7 +151,7 @@ impl Stream {
         let at = self.position();
         let len = self.end.saturating_sub(at).min(READ_BYTES);
         let new = self.bytes_before(at + len, len as usize)?;
-        // Looked at afterwards, this shows that the file was not truncated and written anew.
+        // Compared after the read, these bytes show that the file was not truncated and written anew.
         let known = &self.buffer[self.buffer.len().saturating_sub(CHECKED_BYTES)..];
         if len > 0 && self.bytes_before(at, known.len())? != known {
             return Err(moved());

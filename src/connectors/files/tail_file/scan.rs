@@ -1,7 +1,7 @@
 //! Finding the file of each cursor, and the files that have none.
 //!
-//! A survey changes nothing. It is not atomic, so one that runs during a rotation may take a copy
-//! for a new file, or miss it: what it says of a log counts only if a second survey says the same.
+//! A scan changes nothing. It is not atomic, so during a rotation it may miss a copy, or mistake the
+//! copy for a new file. So its result for a log counts only if a second look gives the same.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -14,34 +14,34 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::cursor::Followed;
-use super::rotation::{Seen, unpacked};
-use super::selection::{History, Standing};
-use super::stream::{CHECKED_BYTES, Mark, Packing, is_moved};
+use super::reader::{CHECKED_BYTES, Codec, Position, is_moved};
+use super::rotation::{LogFile, unpacked};
+use super::selection::{History, Relevance};
 use super::{Start, TailFile};
 use crate::connectors::files::version::{Version, is_younger_than, now};
 
-pub(super) enum Finding {
+pub(super) enum Match {
     /// The cursor with this number is in this file, as before.
-    Same(u64, Seen),
-    /// It goes on in this copy of its file.
-    Copy(u64, Seen, Reached),
-    /// Neither its file nor a copy was found.
+    Same(u64, LogFile),
+    /// The cursor continues in this copy of its file.
+    Copy(u64, LogFile, Reached),
+    /// Neither the cursor's file nor a copy was found.
     Gone(u64),
-    New(Seen),
+    New(LogFile),
 }
 
 /// How far a file goes towards an offset.
 #[derive(Clone, Copy)]
 pub(super) struct Reached {
-    pub mark: Mark,
+    pub mark: Position,
     pub is_end: bool,
 }
 
 #[derive(Default)]
-pub(super) struct Survey {
+pub(super) struct LogScan {
     /// Each with its log. New files come oldest first.
-    pub findings: Vec<(String, Finding)>,
-    /// The logs whose files were on the move.
+    pub matches: Vec<(String, Match)>,
+    /// The logs whose files were being rotated.
     pub unsettled: HashSet<String>,
     pub unreadable: Vec<(PathBuf, io::Error)>,
     /// Whether a file that was not found may well be back, as on a share that is not mounted.
@@ -50,72 +50,78 @@ pub(super) struct Survey {
     pub history_until: History,
 }
 
-pub(super) struct Surveyor<'a> {
+pub(super) struct Scanner<'a> {
     pub config: &'a TailFile,
     pub followed: &'a BTreeMap<u64, Followed>,
     pub history_until: &'a History,
     pub is_first_look: bool,
-    /// What was found in compressed files, which takes long.
+    /// A cache of [`Self::reach`] for compressed files, which take long to read.
     pub reached: Vec<(Version, u64, Reached)>,
 }
 
-impl Surveyor<'_> {
-    pub fn survey(&mut self) -> io::Result<Survey> {
+impl Scanner<'_> {
+    pub fn scan(&mut self) -> io::Result<LogScan> {
         let first = self.look()?;
-        if !self.is_first_look && first.findings.iter().all(|it| matches!(it.1, Finding::Same(..)))
-        {
+        if !self.is_first_look && first.matches.iter().all(|it| matches!(it.1, Match::Same(..))) {
             return Ok(first);
         }
         let mut second = self.look()?;
-        let [before, after] = [&first, &second].map(|survey| {
-            let gist = |(log, finding): &(String, Finding)| {
-                let file = finding.file().map(|it| (it.version.inode, it.version.created));
-                (log.clone(), discriminant(finding), finding.number(), file)
+        let [before, after] = [&first, &second].map(|scan| {
+            let gist = |(log, found): &(String, Match)| {
+                let (number, file) = match found {
+                    Match::Same(number, file) | Match::Copy(number, file, _) => {
+                        (Some(*number), Some(file))
+                    }
+                    Match::Gone(number) => (Some(*number), None),
+                    Match::New(file) => (None, Some(file)),
+                };
+                let file = file.map(|it| (it.version.inode, it.version.created));
+                (log.clone(), discriminant(found), number, file)
             };
-            survey.findings.iter().map(gist).collect::<HashSet<_>>()
+            scan.matches.iter().map(gist).collect::<HashSet<_>>()
         });
         second.unsettled.extend(before.symmetric_difference(&after).map(|gist| gist.0.clone()));
         second.unsettled.extend(first.unsettled);
         Ok(second)
     }
 
-    fn look(&mut self) -> io::Result<Survey> {
+    fn look(&mut self) -> io::Result<LogScan> {
         let followed = self.followed;
-        let here = followed.values().filter(|it| it.standing != Standing::Foreign);
+        let here = followed.values().filter(|it| it.relevance != Relevance::Foreign);
         let known = here.map(|it| &*it.cursor.log).collect();
         let (files, walked) = self.config.list(&known)?;
-        let mut survey = Survey {
+        let mut scan = LogScan {
             is_blind: walked.is_empty || !walked.unreadable.is_empty(),
             unreadable: walked.unreadable,
-            ..Survey::default()
+            ..LogScan::default()
         };
-        let (mut orphans, claimed) = self.find_same(&files, &mut survey);
+        let (mut orphans, claimed) = self.find_same(&files, &mut scan);
         let by_name: HashMap<_, _> = files.iter().map(|file| (&*file.name, file)).collect();
         let unclaimed = files.iter().filter(|file| !claimed.contains(&*file.name));
         let mut new: Vec<_> =
-            unclaimed.filter(|file| self.is_new(file, &by_name, &known, &mut survey)).collect();
+            unclaimed.filter(|file| self.is_new(file, &by_name, &known, &mut scan)).collect();
         // The cursor that has read most has the best evidence, and chooses first.
         orphans.sort_by_key(|number| Reverse(followed[number].cursor.offset));
         for number in orphans {
             let cursor = &followed[&number].cursor;
-            let finding = match self.find_copy(&followed[&number], &new, &mut survey) {
-                Some((at, reached)) => Finding::Copy(number, new.remove(at).clone(), reached),
-                None => Finding::Gone(number),
+            let found = match self.find_copy(&followed[&number], &new, &mut scan) {
+                Some((at, reached)) => Match::Copy(number, new.remove(at).clone(), reached),
+                None => Match::Gone(number),
             };
-            survey.findings.push((cursor.log.clone(), finding));
+            scan.matches.push((cursor.log.clone(), found));
         }
-        let finding = |file: &Seen| Some((file.log.clone()?, Finding::New(file.clone())));
-        survey.findings.extend(new.into_iter().filter_map(finding));
-        Ok(survey)
+        let found = |file: &LogFile| Some((file.log.clone()?, Match::New(file.clone())));
+        scan.matches.extend(new.into_iter().filter_map(found));
+        Ok(scan)
     }
 
     /// Gives the cursors whose own file is gone or overwritten, and the names of the others' files.
     fn find_same<'f>(
         &self,
-        files: &'f [Seen],
-        survey: &mut Survey,
+        files: &'f [LogFile],
+        scan: &mut LogScan,
     ) -> (Vec<u64>, HashSet<&'f str>) {
-        let mut by_identity: HashMap<_, Vec<&Seen>> = HashMap::default();
+        let mut by_identity: HashMap<_, Vec<&LogFile>> = HashMap::default();
         for file in files {
             by_identity.entry((file.version.inode, file.version.created)).or_default().push(file);
         }
@@ -126,17 +132,17 @@ impl Surveyor<'_> {
             let alike = by_identity.get(&(cursor.inode, cursor.created)).into_iter().flatten();
             // An inode alone may have been given to some other file.
             let has_evidence = cursor.offset > 0 || cursor.created.is_some();
-            let may_be_renamed = has_evidence && followed.standing == Standing::Own;
+            let may_be_renamed = has_evidence && followed.relevance == Relevance::Own;
             let free = alike.filter(|it| !claimed.contains(&*it.name));
             let file = free
                 .filter(|it| it.log.is_some() || may_be_renamed)
                 .max_by_key(|it| it.log.as_ref() == Some(&cursor.log));
-            // One that cannot be read keeps its cursor.
-            match file.filter(|it| survey.note(it, is_intact(it, followed)).unwrap_or(true)) {
+            // A file that cannot be read keeps its cursor.
+            match file.filter(|it| scan.note(it, is_intact(it, followed)).unwrap_or(true)) {
                 Some(&file) => {
                     claimed.insert(&*file.name);
                     let log = file.log.as_ref().unwrap_or(&cursor.log).clone();
-                    survey.findings.push((log, Finding::Same(*number, file.clone())));
+                    scan.matches.push((log, Match::Same(*number, file.clone())));
                 }
                 None => orphans.push(*number),
             }
@@ -144,13 +150,13 @@ impl Surveyor<'_> {
         (orphans, claimed)
     }
 
-    /// Whether a file with no cursor holds a stretch of a log that no other file does.
+    /// Whether a file with no cursor holds a part of a log that no other file does.
     fn is_new(
         &self,
-        file: &Seen,
-        by_name: &HashMap<&str, &Seen>,
+        file: &LogFile,
+        by_name: &HashMap<&str, &LogFile>,
         known: &HashSet<&str>,
-        survey: &mut Survey,
+        scan: &mut LogScan,
     ) -> bool {
         let Some(log) = file.log.as_deref().filter(|_| !file.is_live()) else {
             return file.is_live();
@@ -162,7 +168,7 @@ impl Surveyor<'_> {
         }
         // A copy that is still being made, or whose original is yet to be truncated or deleted.
         let is_second = match by_name.get(log).filter(|it| it.is_live()) {
-            _ if file.packing != Packing::Plain => Ok(by_name.contains_key(unpacked(&file.name).0)),
+            _ if file.codec != Codec::Plain => Ok(by_name.contains_key(unpacked(&file.name).0)),
             Some(live) => file
                 .stream(u64::MAX)
                 .map(|it| it.mark())
@@ -172,20 +178,21 @@ impl Surveyor<'_> {
         let is_history = may_be_history && self.is_first_look && !known.contains(log);
         if is_history && !matches!(is_second, Ok(true)) {
             // The files come oldest first.
-            survey.history_until.insert(log.into(), modified.min(now()));
+            scan.history_until.insert(log.into(), modified.min(now()));
         }
-        !is_history && survey.note(file, is_second) == Some(false)
+        !is_history && scan.note(file, is_second) == Some(false)
     }
 
     /// The place in `new` of the oldest copy of the cursor's file.
     fn find_copy(
         &mut self,
         followed: &Followed,
-        new: &[&Seen],
-        survey: &mut Survey,
+        new: &[&LogFile],
+        scan: &mut LogScan,
     ) -> Option<(usize, Reached)> {
-        let Followed { cursor, standing, .. } = followed;
-        let check = cursor.check.filter(|_| cursor.offset > 0 && *standing != Standing::Foreign)?;
+        let Followed { cursor, relevance, .. } = followed;
+        let check =
+            cursor.check.filter(|_| cursor.offset > 0 && *relevance != Relevance::Foreign)?;
         let mut shorter = None;
         for (at, file) in new.iter().enumerate() {
             if file.log.as_ref() != Some(&cursor.log)
@@ -194,16 +201,16 @@ impl Surveyor<'_> {
                 continue;
             }
             let head = file.stream(cursor.offset.min(CHECKED_BYTES as u64));
-            if survey.note(file, head).is_none_or(|it| it.mark().check.first != check.first) {
+            if scan.note(file, head).is_none_or(|it| it.mark().check.first != check.first) {
                 continue;
             }
-            match survey.note(file, self.reach(file, cursor.offset)) {
+            match scan.note(file, self.reach(file, cursor.offset)) {
                 Some(reached) if cursor.is_at(reached.mark) => return Some((at, reached)),
                 // Lines that came after the copy was made were read from the original. A later
-                // stretch of the log cannot have been written before they were.
+                // part of the log cannot have been written before they were.
                 Some(reached)
                     if reached.mark.offset < cursor.offset
-                        && *standing == Standing::Own
+                        && *relevance == Relevance::Own
                         && !file.is_live()
                         && file.version.modified <= cursor.read_at =>
                 {
@@ -215,65 +222,50 @@ impl Surveyor<'_> {
         shorter
     }
 
-    /// Whether a new live file that holds what a cursor has passed is its file again. A new log may
-    /// well start with the same few lines as the last one.
-    fn may_replace(&self, file: &Seen, followed: &Followed) -> bool {
-        let Followed { cursor, standing, held, .. } = followed;
+    /// Whether a new live file that starts with the bytes a cursor has read is that cursor's file. A new
+    /// log may start with the same few lines as the last one.
+    fn may_replace(&self, file: &LogFile, followed: &Followed) -> bool {
+        let Followed { cursor, relevance, held, .. } = followed;
         let has_more = |held: &Arc<File>| held.metadata().is_ok_and(|it| it.len() > cursor.offset);
         let is_sure = cursor.offset >= CHECKED_BYTES as u64 || file.version.len == cursor.size;
-        let is_copied = *standing == Standing::Original
+        let is_copied = *relevance == Relevance::Original
             || is_younger_than(&self.config.directory, cursor.created);
         !cursor.finished && !held.as_ref().is_some_and(has_more) && (is_sure || is_copied)
     }
 
-    fn reach(&mut self, file: &Seen, offset: u64) -> io::Result<Reached> {
+    fn reach(&mut self, file: &LogFile, offset: u64) -> io::Result<Reached> {
         let known = self.reached.iter().find(|it| (it.0, it.1) == (file.version, offset));
         if let Some((.., reached)) = known {
             return Ok(*reached);
         }
         let mut stream = file.stream(offset)?;
-        let is_end = !stream.has_more() && stream.fault.is_none();
+        let is_end = !stream.has_more() && stream.error.is_none();
         let reached = Reached { mark: stream.mark(), is_end };
-        if file.packing != Packing::Plain {
+        if file.codec != Codec::Plain {
             self.reached.push((file.version, offset, reached));
         }
         Ok(reached)
     }
 }
 
-/// Whether a file still holds what its cursor has passed.
-fn is_intact(file: &Seen, followed: &Followed) -> io::Result<bool> {
+/// Whether a file still has the bytes that its cursor has read.
+fn is_intact(file: &LogFile, followed: &Followed) -> io::Result<bool> {
     let Followed { cursor, settled, .. } = followed;
-    Ok(match file.packing {
+    Ok(match file.codec {
         _ if settled.is_some_and(|(version, _)| version == file.version) => true,
-        Packing::Plain => cursor.is_at(file.stream(cursor.offset)?.mark()),
+        Codec::Plain => cursor.is_at(file.stream(cursor.offset)?.mark()),
         _ => cursor.size == file.version.len,
     })
 }
 
-impl Survey {
-    /// What a look at `file` gave, unless it failed.
-    fn note<T>(&mut self, file: &Seen, result: io::Result<T>) -> Option<T> {
-        let noted = |error| match is_moved(&error) {
-            true => self.unsettled.extend(file.log.clone()),
-            false => self.unreadable.push((file.path.clone(), error)),
-        };
-        result.map_err(noted).ok()
-    }
-}
-
-impl Finding {
-    pub fn file(&self) -> Option<&Seen> {
-        match self {
-            Self::Same(_, file) | Self::Copy(_, file, _) | Self::New(file) => Some(file),
-            Self::Gone(_) => None,
+impl LogScan {
+    /// Notes the error of a read of `file`, if there is one.
+    fn note<T>(&mut self, file: &LogFile, result: io::Result<T>) -> Option<T> {
+        match result {
+            Ok(value) => return Some(value),
+            Err(error) if is_moved(&error) => self.unsettled.extend(file.log.clone()),
+            Err(error) => self.unreadable.push((file.path.clone(), error)),
         }
-    }
-
-    fn number(&self) -> Option<u64> {
-        match self {
-            Self::Same(number, _) | Self::Copy(number, ..) | Self::Gone(number) => Some(*number),
-            Self::New(_) => None,
-        }
+        None
     }
 }

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use super::TailFile;
 use super::cursor::Followed;
 use super::header::Header;
-use super::rotation::Seen;
-use super::stream::{Packing, Stream, moved};
-use super::turn::{Pieces, Turn};
+use super::reader::{Codec, LogReader, moved};
+use super::rotation::LogFile;
+use super::turn::{Grouping, Turn};
 use crate::connectors::common::folder::names::{escaped, names};
 use crate::connectors::files::version::Version;
 use crate::processor::{Session, text};
@@ -16,21 +16,21 @@ use crate::processor::{Session, text};
 /// After this many bytes of one file, the other logs get their turn.
 const TURN_BYTES: u64 = 64 << 20;
 
-pub(super) struct Due {
+pub(super) struct PendingFile {
     pub log: String,
     pub number: u64,
     pub version: Version,
-    /// `None` for one that is only held open.
-    pub file: Option<Seen>,
+    /// `None` for a file that is only held open.
+    pub file: Option<LogFile>,
 }
 
-impl Due {
+impl PendingFile {
     pub fn is_live(&self) -> bool {
-        self.file.as_ref().is_some_and(Seen::is_live)
+        self.file.as_ref().is_some_and(LogFile::is_live)
     }
 
-    pub fn packing(&self) -> Packing {
-        self.file.as_ref().map_or(Packing::Plain, |file| file.packing)
+    pub fn codec(&self) -> Codec {
+        self.file.as_ref().map_or(Codec::Plain, |file| file.codec)
     }
 
     pub fn path(&self, config: &TailFile) -> PathBuf {
@@ -41,33 +41,36 @@ impl Due {
         (&self.log, self.is_live(), self.version.modified, self.number)
     }
 
-    /// The turn, and the offset at which it is cut short. `earlier` is the header of the log's
-    /// previous file.
+    /// `earlier` is the header of the log's previous file.
     pub fn begin(
         &self,
         config: &TailFile,
-        pieces: Pieces,
+        grouping: Grouping,
         followed: &mut Followed,
         earlier: Option<Header>,
         session: &Session,
-    ) -> io::Result<(Turn, u64)> {
+    ) -> io::Result<Turn> {
         let Followed { cursor, held, .. } = followed;
         let open = || self.file.as_ref().ok_or_else(moved)?.open();
         let from =
-            |offset| Stream::open(held.clone().map_or_else(open, Ok)?, self.packing(), offset);
+            |offset| LogReader::open(held.clone().map_or_else(open, Ok)?, self.codec(), offset);
         let mut stream = from(cursor.offset)?;
         if !cursor.is_at(stream.mark()) {
-            let is_plain = self.packing() == Packing::Plain;
-            let damage = || io::Error::other("it does not hold what was read from it before");
-            return Err(if is_plain { moved() } else { stream.fault.unwrap_or_else(damage) });
+            let is_plain = self.codec() == Codec::Plain;
+            let damage = || {
+                io::Error::other(
+                    "the file does not contain the bytes that were read from it before",
+                )
+            };
+            return Err(if is_plain { moved() } else { stream.error.unwrap_or_else(damage) });
         }
-        // What the live file got after the survey may follow lines that an older one got since.
+        // Lines added since the scan must wait, since a rotated file may have got earlier ones.
         if self.is_live() {
             stream.end = self.version.len;
         }
         stream.has_more();
         text::start(stream.head()).map_err(io::Error::other)?;
-        let Pieces { most_entries, header_lines } = pieces;
+        let Grouping { most_entries, header_lines } = grouping;
         let header = match &cursor.header {
             _ if header_lines == 0 => Some(Header::default()),
             Some(header) if header.lines == header_lines => Some(header.clone()),
@@ -78,12 +81,12 @@ impl Due {
                 header
             }
         };
-        let is_bounded = !session.is_once() && self.packing() == Packing::Plain;
-        let last = if is_bounded { cursor.offset + TURN_BYTES } else { u64::MAX };
+        let is_bounded = !session.is_once() && self.codec() == Codec::Plain;
+        let max_offset = if is_bounded { cursor.offset + TURN_BYTES } else { u64::MAX };
         let attributes = names(&config.directory, &config.directory.join(&self.log));
         let source = escaped(&self.path(config));
         let is_live = self.is_live();
-        Ok((Turn { most_entries, header, stream, is_live, attributes, source }, last))
+        Ok(Turn { most_entries, header, stream, max_offset, is_live, attributes, source })
     }
 
     /// What was `found` at the top of the file, unless that is a row under the `earlier` header.
@@ -91,7 +94,7 @@ impl Due {
         let Some(earlier) = earlier.filter(|it| !found.resembles(it)) else { return found };
         let path = self.path(config);
         tracing::warn!(
-            "{path:?} starts with no header like that of the file before it, which is kept"
+            "{path:?} does not start with a header like the previous file's, so that header is used"
         );
         Header { lines: found.lines, ..earlier }
     }
