@@ -10,7 +10,21 @@ pub(crate) use entry::Entry;
 pub(crate) use page::page;
 pub(crate) use schema::{flow_schema, test_schema};
 
-/// A doc comment with each paragraph on one line.
+/// A doc comment with each paragraph, and each item of a list, on one line.
 fn unwrapped(comment: &str) -> String {
-    comment.split("\n\n").map(|it| it.replace('\n', " ")).collect::<Vec<_>>().join("\n\n")
+    let mut text = String::new();
+    for line in comment.lines().map(str::trim_start) {
+        let starts_line = line.is_empty() || line.starts_with("- ") || text.ends_with('\n');
+        if !text.is_empty() {
+            text.push(if starts_line { '\n' } else { ' ' });
+        }
+        text += line;
+    }
+    text
+}
+
+#[test]
+fn each_item_of_a_list_keeps_its_own_line() {
+    let comment = "One\ntwo.\n\n- Three\n  four.\n- Five.\n\nSix.";
+    assert_eq!(unwrapped(comment), "One two.\n\n- Three four.\n- Five.\n\nSix.");
 }

@@ -44,8 +44,11 @@ pub(super) fn of(schema: &Value, prefix: &str) -> Vec<Property> {
     all
 }
 
+/// On one line, as a table needs it.
 fn description(schema: &Value) -> String {
-    unwrapped(schema["description"].as_str().unwrap_or_default()).replace("\n\n", " ")
+    unwrapped(schema["description"].as_str().unwrap_or_default())
+        .replace("\n\n", " ")
+        .replace('\n', " ")
 }
 
 /// The alternatives that `schema` allows, if it has any, without that of being left out.
