@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::graph::Step;
-use crate::flow::{Code, Definition, Diagnostic, Fingerprint, Name};
+use crate::flow::{Code, Definition, Diagnostic, Fingerprint};
 use crate::processor::Registry;
 use crate::processor::broker::Broker;
 
@@ -23,11 +23,13 @@ pub(super) fn resolve(
 ) -> Vec<CheckedBroker> {
     let cx = &*definition.root.cx;
     let kind = registry.services().find(|it| it.broker.is_some());
-    let find = |name: &Name| drop(cx.service(name, kind.map_or("broker", |it| it.name)));
-    definition.flow.connections.iter().filter_map(|it| it.via.as_ref()).for_each(find);
+    let wanted = kind.map_or("broker", |it| it.name);
+    for via in definition.flow.connections.iter().filter_map(|it| it.via.as_ref()) {
+        cx.service(via, wanted);
+    }
     for step in steps {
         let Some(lease) = &step.written.lease else { continue };
-        find(lease);
+        cx.service(lease, wanted);
         if step.known.is_some() && !step.is_source() {
             let message = format!("`{}` is not a source, so it cannot have a `lease`", step.name);
             let help =

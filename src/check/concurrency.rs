@@ -8,10 +8,8 @@ use crate::processor::{Cutting, Setup};
 
 pub(super) fn check(graph: &Graph) {
     for step in graph.steps.iter().filter(|step| step.sure) {
-        let Some((known, concurrency)) = step.known.as_ref().zip(step.written.concurrency.as_ref())
-        else {
-            continue;
-        };
+        let Some(known) = &step.known else { continue };
+        let Some(concurrency) = &step.written.concurrency else { continue };
         let setup = Setup {
             input_types: &|_| None,
             input_content: &|| None,
@@ -19,12 +17,10 @@ pub(super) fn check(graph: &Graph) {
             cutting: Cutting::default(),
         };
         if concurrency.get() > 1 && !known.config.clone().processor(&setup).uses_concurrency() {
-            let name = step.name;
-            let kind = known.type_name;
-            let message = format!("`concurrency` does nothing for `{name}`");
+            let message = format!("`concurrency` does nothing for `{}`", step.name);
             let finding = Diagnostic::new(attribute_severity(graph.cx), Code::BadValue, message)
                 .at(concurrency.span())
-                .label(format!("{kind} works on one batch at a time"))
+                .label(format!("{} works on one batch at a time", known.type_name))
                 .help("remove `concurrency`");
             graph.cx.report(finding);
         }

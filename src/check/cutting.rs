@@ -13,7 +13,7 @@ use crate::processor::{Gives, Relationship, Role, Spec, Start};
 
 /// A step that uses the content of the pieces.
 #[derive(Clone, Copy)]
-struct User {
+struct Consumer {
     step: usize,
     header_lines: u64,
     reads_records: bool,
@@ -24,32 +24,32 @@ pub(super) fn settle(graph: &mut Graph, shape: &Shape) {
     // One cutter may feed another, so the later one is settled first.
     for &index in shape.order.iter().rev() {
         let Some(cutting) = graph.steps[index].spec().and_then(|it| it.cutting) else { continue };
-        let users = users(graph, index);
-        let header_lines = cutting.header_lines.or_else(|| agreed_header(graph, index, &users));
+        let consumers = consumers(graph, index);
+        let header_lines = cutting.header_lines.or_else(|| agreed_header(graph, index, &consumers));
         let known = graph.steps[index].known.as_mut();
         if let Some(cutting) = known.and_then(|it| it.spec.cutting.as_mut()) {
             cutting.header_lines = header_lines;
-            cutting.feeds_only_readers = users.iter().all(|it| it.reads_records);
+            cutting.feeds_only_readers = consumers.iter().all(|it| it.reads_records);
         }
     }
 }
 
 /// The steps that use the pieces of `cutter`, through any that pass them on.
-fn users(graph: &Graph, cutter: usize) -> Vec<User> {
-    let mut users = Vec::new();
+fn consumers(graph: &Graph, cutter: usize) -> Vec<Consumer> {
+    let mut consumers = Vec::new();
     let mut seen = HashSet::default();
     let mut wires = graph.steps[cutter].outgoing.clone();
     wires.retain(|wire| graph.wires[*wire].relationship == Some(0));
     while let Some(wire) = wires.pop() {
         let index = graph.wires[wire].to;
-        let step = &graph.steps[graph.wires[wire].to];
+        let step = &graph.steps[index];
         let Some(spec) = step.spec().filter(|_| step.sure && seen.insert(index)) else { continue };
         let of_reader = spec.reading.as_ref().map(|it| it.header_lines);
         let header_lines = of_reader.or(spec.cutting.map(|it| it.header_lines.unwrap_or(0)));
         if header_lines.is_some() || uses_content(spec) {
             let header_lines = header_lines.unwrap_or(0);
             let reads_records = of_reader.is_some();
-            users.push(User { step: index, header_lines, reads_records });
+            consumers.push(Consumer { step: index, header_lines, reads_records });
         }
         let has_pieces = |it: &Relationship| match it.start {
             // Merging may make a split file whole again, but never one that is still being written.
@@ -62,7 +62,7 @@ fn users(graph: &Graph, cutter: usize) -> Vec<User> {
         let onward = step.outgoing.iter().filter(|_| header_lines.is_none());
         wires.extend(onward.filter(|wire| graph.relationship(**wire).is_some_and(has_pieces)));
     }
-    users
+    consumers
 }
 
 fn uses_content(spec: &Spec) -> bool {
@@ -70,11 +70,11 @@ fn uses_content(spec: &Spec) -> bool {
     spec.role == Role::Sink || spec.takes.is_some() || spec.is_caller || changes
 }
 
-/// The lines of header that all `users` expect. It is a mistake if they differ.
-fn agreed_header(graph: &Graph, cutter: usize, users: &[User]) -> Option<u64> {
-    let reader = users.iter().find(|it| it.header_lines > 0)?;
+/// The lines of header that all `consumers` expect. It is a mistake if they differ.
+fn agreed_header(graph: &Graph, cutter: usize, consumers: &[Consumer]) -> Option<u64> {
+    let reader = consumers.iter().find(|it| it.header_lines > 0)?;
     let lines = reader.header_lines;
-    let other = users.iter().find(|it| it.header_lines != lines);
+    let other = consumers.iter().find(|it| it.header_lines != lines);
     if let Some(other) = other.filter(|_| graph.steps[cutter].sure) {
         let [cutter, reader, other] = [cutter, reader.step, other.step].map(|it| &graph.steps[it]);
         let message = format!(

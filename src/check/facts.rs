@@ -239,10 +239,7 @@ impl Facts {
         let fields = self.fields.join(&other.fields);
         let same = attributes.is(&self.attributes)
             && (contents, open, &fields) == (self.contents, self.open, &self.fields);
-        self.attributes = attributes;
-        self.contents = contents;
-        self.open = open;
-        self.fields = fields;
+        *self = Self { names: Arc::clone(&self.names), attributes, contents, fields, open };
         !same
     }
 

@@ -29,15 +29,15 @@ pub(super) fn choose(processors: &mut [CheckedProcessor], connections: &[Checked
     let leaves = upstream(sends.collect(), processors, connections);
 
     let blank = |it: &CheckedProcessor| vec![(false, false); it.spec.relationships.len()];
-    let mut fates: Vec<_> = processors.iter().map(blank).collect();
+    let mut uses: Vec<_> = processors.iter().map(blank).collect();
     for it in connections {
-        let fate = &mut fates[it.from][it.relationship];
-        *fate = (fate.0 || is_read[it.to], fate.1 || leaves[it.to]);
+        let usage = &mut uses[it.from][it.relationship];
+        *usage = (usage.0 || is_read[it.to], usage.1 || leaves[it.to]);
     }
     let relationships = processors.iter_mut().flat_map(|it| &mut it.spec.relationships);
-    for (relationship, fate) in relationships.zip(fates.into_iter().flatten()) {
+    for (relationship, usage) in relationships.zip(uses.into_iter().flatten()) {
         if let Formulas::Written { guard, .. } = &mut relationship.formulas {
-            *guard = match fate {
+            *guard = match usage {
                 (false, _) => Guard::On,
                 (true, false) => Guard::Off,
                 (true, true) => Guard::Reversible,
@@ -75,7 +75,12 @@ fn upstream(
     }
     let mut open: Vec<_> = (0..chosen.len()).filter(|at| chosen[*at]).collect();
     while let Some(at) = open.pop() {
-        open.extend(feeders[at].iter().filter(|it| !std::mem::replace(&mut chosen[**it], true)));
+        for &feeder in &feeders[at] {
+            if !chosen[feeder] {
+                chosen[feeder] = true;
+                open.push(feeder);
+            }
+        }
     }
     chosen
 }

@@ -95,6 +95,11 @@ impl Step<'_> {
 }
 
 impl Wire<'_> {
+    /// What a message calls it.
+    pub fn title(&self) -> String {
+        format!("the connection from `{}` to `{}`", self.written.from, self.written.to)
+    }
+
     /// The content that its type states.
     pub fn content(&self) -> Option<ContentType> {
         self.contract?.content.as_ref()?.0

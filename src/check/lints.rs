@@ -107,7 +107,9 @@ fn is_bounded(graph: &Graph, members: &[usize], is_inside: &dyn Fn(usize) -> boo
     let effects = rounds().flat_map(|relationship| &relationship.effects);
     let mut changing: HashSet<_> =
         effects.filter(|it| !matches!(it, Effect::Prove(_))).map(Effect::attribute).collect();
-    changing.extend(content_changes.then_some("fileSize"));
+    if content_changes {
+        changing.insert("fileSize");
+    }
     members.iter().any(|&index| {
         let step = &graph.steps[index];
         let Some(spec) = step.spec() else { return true };

@@ -18,6 +18,7 @@ pub struct UndeclaredParameter {
 }
 
 /// Reads and checks files, and the flows in folders. What cannot be read gets a report that says so.
+/// The flows are to run together, so their names must differ.
 pub fn load(
     arguments: &[PathBuf],
     options: &Options,
@@ -40,7 +41,29 @@ pub fn load(
             }
         }
     }
-    load_sources(sources, options, registry)
+    let mut reports: Vec<_> = sources.into_iter().map(|it| check(it, options, registry)).collect();
+    let mut named: HashMap<String, PathBuf> = HashMap::new();
+    for report in &mut reports {
+        let Some(name) = report.name.clone() else { continue };
+        if let Some(first) = named.get(name.as_str()) {
+            let message = format!("`{}` also has a flow named `{name}`", first.display());
+            let help = "rename one: a flow's queues and state go by its name";
+            let finding = Diagnostic::error(Code::DuplicateKey, message).at(name.span());
+            report.refuse(finding.help(help));
+        } else {
+            named.insert(name.into_inner(), report.source().path().into());
+        }
+    }
+    // A file that could not be read may be the one that declares the parameter.
+    if reports.iter().all(|report| report.parameters.is_some()) {
+        let declared = || reports.iter().flat_map(|it| it.parameters.iter().flatten());
+        if let Some(name) = options.parameters.keys().find(|it| !declared().any(|ours| ours == *it))
+        {
+            let likely = closest(name, declared().map(String::as_str)).map(Into::into);
+            return Err(UndeclaredParameter { name: name.clone(), likely });
+        }
+    }
+    Ok(reports)
 }
 
 /// The files that one FLOW argument stands for: itself, or else the `*.yaml` and `*.yml` files in
@@ -61,35 +84,4 @@ pub fn flow_files(argument: &Path) -> std::io::Result<Vec<PathBuf>> {
     }
     files.sort();
     Ok(files)
-}
-
-/// Checks flows that are to run together, so no two may have one name.
-fn load_sources(
-    sources: impl IntoIterator<Item = Source>,
-    options: &Options,
-    registry: &Registry,
-) -> Result<Vec<Report>, UndeclaredParameter> {
-    let mut reports: Vec<_> = sources.into_iter().map(|it| check(it, options, registry)).collect();
-    let mut named: HashMap<String, PathBuf> = HashMap::new();
-    for report in &mut reports {
-        let Some(name) = report.name.clone() else { continue };
-        if let Some(first) = named.get(name.as_str()) {
-            let message = format!("`{}` also has a flow named `{name}`", first.display());
-            let help = "rename one: a flow's queues and state go by its name";
-            report
-                .refuse(Diagnostic::error(Code::DuplicateKey, message).at(name.span()).help(help));
-        } else {
-            named.insert(name.into_inner(), report.source().path().into());
-        }
-    }
-    // A file that could not be read may be the one that declares the parameter.
-    if reports.iter().all(|report| report.parameters.is_some()) {
-        let declared = || reports.iter().flat_map(|it| it.parameters.iter().flatten());
-        if let Some(name) = options.parameters.keys().find(|it| !declared().any(|ours| ours == *it))
-        {
-            let likely = closest(name, declared().map(String::as_str)).map(Into::into);
-            return Err(UndeclaredParameter { name: name.clone(), likely });
-        }
-    }
-    Ok(reports)
 }

@@ -41,10 +41,15 @@ impl<'a> Need<'a> {
         Self { name: name.to_string(), ty: ty.clone(), presence, place: Usage::Named(name) }
     }
 
-    pub fn span(&self, source: &Source) -> Option<Span> {
+    /// Whether an expression reads the attribute.
+    pub fn is_read(&self) -> bool {
+        matches!(self.place, Usage::Read(..))
+    }
+
+    pub fn span(&self, source: &Source) -> Span {
         match &self.place {
-            Usage::Read(template, range) => template.within(source, range.clone()).written(),
-            Usage::Named(name) => name.span().written(),
+            Usage::Read(template, range) => template.within(source, range.clone()),
+            Usage::Named(name) => name.span(),
         }
     }
 }
@@ -78,12 +83,10 @@ pub(super) fn of_step<'a>(
                 let typing = facts.typing(template);
                 errors.extend(typing.errors.into_iter().map(|error| (template, error)));
                 for read in typing.reads {
-                    let presence = match read.required && !given.contains(&read.name) {
-                        true if step.sure => Presence::Always,
-                        // What could not be read may be the guard.
-                        true => Presence::Sometimes,
-                        false => Presence::Guarded,
-                    };
+                    let is_guarded = !read.required || given.contains(&read.name);
+                    // In a step that was not fully read, the unread part may be the guard.
+                    let unguarded = if step.sure { Presence::Always } else { Presence::Sometimes };
+                    let presence = if is_guarded { Presence::Guarded } else { unguarded };
                     let place = Usage::Read(template, read.range);
                     needs.push(Need { name: read.name, ty: read.needs, presence, place });
                 }

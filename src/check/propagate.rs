@@ -41,9 +41,11 @@ pub(super) fn solve(graph: &Graph, shape: &Shape) -> Solution {
     let mut open = fresh.clone();
     open.open = true;
     let steps = graph.steps.len();
-    let start = |(index, step): (usize, &Step)| match step.is_source() {
-        true => Some(fresh.clone()),
-        false => (step.is_root() || !shape.reachable[index]).then(|| open.clone()),
+    let start = |(index, step): (usize, &Step)| {
+        if step.is_source() {
+            return Some(fresh.clone());
+        }
+        (step.is_root() || !shape.reachable[index]).then(|| open.clone())
     };
     let mut solver = Solver {
         graph,
@@ -61,7 +63,9 @@ pub(super) fn solve(graph: &Graph, shape: &Shape) -> Solution {
         merges: Combiner::new(Fact::merged),
     };
     let mut rank = vec![0; steps];
-    shape.order.iter().enumerate().for_each(|(place, step)| rank[*step] = place);
+    for (place, step) in shape.order.iter().enumerate() {
+        rank[*step] = place;
+    }
     for component in &shape.components {
         // Sweeping up and down by turns settles a loop in a few passes, whichever way its wires run.
         let mut waiting: BTreeSet<_> = component.clone().collect();
@@ -147,12 +151,14 @@ impl Solver<'_> {
                 state_fields(&contract.fields, &mut facts.fields);
             }
             // Nothing comes from a part that nothing reaches, and its facts must not hide a finding.
-            let is_news = self.shape.reachable[index]
+            let is_changed = self.shape.reachable[index]
                 && match &mut self.inputs[wire.to] {
                     Some(input) => input.absorb(&facts, &mut self.joins),
                     first => first.replace(facts.clone()).is_none(),
                 };
-            changed.extend(is_news.then_some(wire.to));
+            if is_changed {
+                changed.push(wire.to);
+            }
             self.solution.wires[number] = facts;
         }
         changed
@@ -204,13 +210,9 @@ impl Solver<'_> {
             Gives::Unknown => Contents::of(None),
             Gives::Derived(derive) => taken.map(|known| known.and_then(derive)),
         };
+        let ty = |template: &Template| seen.typing(template).result;
         facts.fields = match (&relationship.fields, relationship.gives) {
-            (Some(effects), _) => FieldEffect::apply(
-                effects,
-                &seen.fields,
-                &|it| seen.typing(it).result,
-                &mut |_, _| {},
-            ),
+            (Some(effects), _) => FieldEffect::apply(effects, &seen.fields, &ty, &mut |_, _| {}),
             (None, Gives::Same) => facts.fields,
             (None, _) => Fields::default(),
         };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{CheckedFlow, echoes};
+use super::{CheckedFlow, repeats};
 use crate::flow::read::MAX_FINDINGS;
 use crate::flow::words::without_controls;
 use crate::flow::{Code, Diagnostic, Name, Severity, Source};
@@ -21,7 +21,7 @@ pub struct Report {
 impl Report {
     pub(crate) fn new(source: Arc<Source>, findings: Vec<Diagnostic>) -> Self {
         let (notes, rest) = findings.into_iter().partition(|it| it.severity == Severity::Note);
-        let diagnostics = tidy(echoes::fold(&source, rest));
+        let diagnostics = tidy(repeats::fold(&source, rest));
         let unchecked = tidy(notes);
         Self { source, diagnostics, unchecked, name: None, parameters: None, flow: None }
     }
@@ -108,10 +108,9 @@ fn tidy(mut findings: Vec<Diagnostic>) -> Vec<Diagnostic> {
     for finding in &mut findings {
         let related = finding.related.iter_mut().map(|(_, label)| label);
         let others = finding.notes.iter_mut().chain(&mut finding.help).chain(&mut finding.label);
-        others
-            .chain(related)
-            .chain([&mut finding.message])
-            .for_each(|it| *it = without_controls(it));
+        for text in others.chain(related).chain([&mut finding.message]) {
+            *text = without_controls(text);
+        }
     }
     findings
 }

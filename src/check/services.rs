@@ -21,8 +21,8 @@ pub(super) fn declare(definition: &Definition, registry: &Registry) {
         });
         let properties = definition.settings(name, &written.kind, written.properties.as_ref());
         // With properties in the wrong place, what is missing in the right one is no news.
-        let is_astray = written.sure().is_none() && written.properties.is_none();
-        let config = kind.and_then(|kind| cx.muted(is_astray, || (kind.read)(&properties)));
+        let is_misplaced = written.sure().is_none() && written.properties.is_none();
+        let config = kind.and_then(|kind| cx.muted(is_misplaced, || (kind.read)(&properties)));
         let node = properties.node;
         let type_name = kind.map(|kind| kind.name);
         let declared = Declared { node, type_name, config, is_used: false };

@@ -59,20 +59,23 @@ fn step<'a>(
             return None;
         };
         // With properties in the wrong place, what is missing in the right one is no news.
-        let is_astray = written.sure().is_none()
+        let is_misplaced = written.sure().is_none()
             && (has_stray_property(definition, name, found) || written.properties.is_none());
-        let config = cx.muted(is_astray, || (found.read)(properties))?;
+        let config = cx.muted(is_misplaced, || (found.read)(properties))?;
         Some(Known { type_name: found.name, spec: config.spec(), config })
     });
     let is_misread = written.sure().is_none() || !sure && has_stray_setting(&properties, name);
     let sure = sure && known.is_some() && written.sure().is_some();
     if let Some(known) = &known {
-        let mistakes = if sure { known.config.findings() } else { Vec::new() };
-        mistakes.into_iter().for_each(|finding| cx.report(finding.or_at(properties.heading())));
+        if sure {
+            for finding in known.config.findings() {
+                cx.report(finding.or_at(properties.heading()));
+            }
+        }
         check_relationships(cx, &known.spec, name);
         check_effects(cx, &known.spec, name);
-        if let Some(first) =
-            written.requires.keys().next().filter(|_| known.spec.role == Role::Source)
+        if known.spec.role == Role::Source
+            && let Some(first) = written.requires.keys().next()
         {
             let message =
                 format!("`{name}` is a source, so it has no input to require anything of");
@@ -81,8 +84,6 @@ fn step<'a>(
         }
     }
     let dropped = vec![false; known.as_ref().map_or(0, |known| known.spec.relationships.len())];
-    let incoming = Vec::new();
-    let outgoing = Vec::new();
     Step {
         name,
         written,
@@ -90,8 +91,8 @@ fn step<'a>(
         sure,
         is_misread,
         fed_by_unknown: false,
-        incoming,
-        outgoing,
+        incoming: Vec::new(),
+        outgoing: Vec::new(),
         dropped,
     }
 }
@@ -148,9 +149,8 @@ fn check_renames(definition: &Definition) {
             (None, None) => continue,
         };
         let message = format!("`{name}` cannot take over the state and queues of `{was}`");
-        cx.report(
-            Diagnostic::error(Code::BadValue, message).at(was.span()).related(other.span(), label),
-        );
+        let finding = Diagnostic::error(Code::BadValue, message).at(was.span());
+        cx.report(finding.related(other.span(), label));
     }
 }
 
@@ -160,14 +160,12 @@ fn check_relationships(cx: &Context, spec: &Spec, step: &Name) {
     let mut seen = HashSet::new();
     // Backwards, so that of two with one name the route is blamed, not the built-in one after it.
     for name in spec.relationships.iter().rev().map(|relationship| &relationship.name) {
-        let written = name.span().written();
+        let is_written = name.span().written().is_some();
         let reserved = [R::FAILURE, R::INVALID, R::ORIGINAL, R::UNMATCHED].contains(&name.as_str());
-        if !seen.insert(name) || reserved && written.is_some() {
+        if !seen.insert(name) || reserved && is_written {
             let message = format!("`{name}` cannot be the name of a route: it has its own meaning");
-            cx.report(
-                Diagnostic::error(Code::BadValue, message).at(written.unwrap_or(step.span())),
-            );
-        } else if written.is_some() {
+            cx.report(Diagnostic::error(Code::BadValue, message).at(name.span().or(step.span())));
+        } else if is_written {
             check_name(cx, name, "route", "/:");
         }
     }
@@ -177,23 +175,22 @@ fn check_relationships(cx: &Context, spec: &Spec, step: &Name) {
 fn check_effects(cx: &Context, spec: &Spec, step: &Name) {
     for effect in spec.relationships.iter().flat_map(|relationship| &relationship.effects) {
         let (name, message) = match effect {
-            Effect::Prove(_) => continue,
             Effect::Remove(name) if is_permanent(name) => {
                 (name, format!("`{name}` cannot be deleted: every FlowFile has it"))
             }
-            Effect::Remove(_) => continue,
+            Effect::Remove(_) | Effect::Prove(_) => continue,
             Effect::Set(name, _) | Effect::MaySet(name, _) | Effect::Compute(name, _) => {
                 match name.as_str() {
                     "" => (name, "an attribute needs a name".into()),
                     _ if is_fixed(name) => {
-                        (name, format!("`{name}` cannot be set: the engine does that"))
+                        (name, format!("`{name}` cannot be set: the engine sets it"))
                     }
                     _ => continue,
                 }
             }
         };
         let finding = Diagnostic::new(attribute_severity(cx), Code::BadValue, message);
-        cx.report(finding.at(name.span().written().unwrap_or(step.span())));
+        cx.report(finding.at(name.span().or(step.span())));
     }
 }
 

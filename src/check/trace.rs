@@ -31,7 +31,7 @@ pub(super) struct Tracer<'a> {
 pub(super) enum Traced {
     Path(Path),
     /// All that is wrong here has been reported upstream.
-    Echo,
+    AlreadyReported,
     /// No wire is at fault, as at a source.
     Here,
 }
@@ -65,12 +65,12 @@ impl<'a> Tracer<'a> {
         let mut queue: VecDeque<_> = wires.iter().copied().map(|wire| (wire, None)).collect();
         // A wire's own statement hides what it is offered, so one alone is taken on trust.
         queue.retain(|(wire, _)| wires.len() == 1 || is_faulty(wire));
-        let mut is_echo = false;
+        let mut is_reported = false;
         while let Some((wire, after)) = queue.pop_front() {
             let Entry::Vacant(unseen) = next.entry(wire) else { continue };
             unseen.insert(after);
             if explained.contains(&wire) {
-                is_echo = true;
+                is_reported = true;
                 continue;
             }
             let from = graph.wires[wire].from;
@@ -84,11 +84,11 @@ impl<'a> Tracer<'a> {
                 queue.extend(upstream().map(|before| (before, Some(wire))));
             }
         }
-        if !is_echo {
+        if !is_reported {
             return Traced::Here;
         }
         explained.extend(next.into_keys());
-        Traced::Echo
+        Traced::AlreadyReported
     }
 
     /// A path from a source, as in `read -> extract.unmatched -> save`.

@@ -13,16 +13,16 @@ use super::facts::Fact;
 const BITS: u32 = 3;
 const WIDTH: usize = 1 << BITS;
 
-type Link = Option<Arc<Node>>;
+type Subtree = Option<Arc<Node>>;
 
 enum Node {
-    Branch([Link; WIDTH]),
+    Branch([Subtree; WIDTH]),
     Leaf(Fact),
 }
 
 #[derive(Clone)]
 pub(super) struct Trie {
-    root: Link,
+    root: Subtree,
     depth: u32,
 }
 
@@ -33,7 +33,7 @@ pub(super) type Combine = fn(Option<&Fact>, Option<&Fact>) -> Option<Fact>;
 pub(super) struct Combiner {
     combine: Combine,
     /// By the addresses of two nodes, which are kept alive so that these stay theirs.
-    done: HashMap<(usize, usize), [Link; 3]>,
+    done: HashMap<(usize, usize), [Subtree; 3]>,
 }
 
 impl Trie {
@@ -43,11 +43,11 @@ impl Trie {
     }
 
     pub fn get(&self, key: usize) -> Option<&Fact> {
-        let mut link = &self.root;
+        let mut subtree = &self.root;
         for level in (0..self.depth).rev() {
-            link = &children(link)?[digit(key, level)];
+            subtree = &children(subtree)?[digit(key, level)];
         }
-        fact(link)
+        fact(subtree)
     }
 
     pub fn set(&mut self, key: usize, fact: Option<Fact>) {
@@ -59,11 +59,11 @@ impl Trie {
         let mut stack = vec![(0, &self.root)];
         std::iter::from_fn(move || {
             loop {
-                let (key, link) = stack.pop()?;
-                if let Some(fact) = fact(link) {
+                let (key, subtree) = stack.pop()?;
+                if let Some(fact) = fact(subtree) {
                     return Some((key, fact));
                 }
-                let below = children(link).into_iter().flatten().enumerate();
+                let below = children(subtree).into_iter().flatten().enumerate();
                 let start = stack.len();
                 stack.extend(below.map(|(digit, child)| (key << BITS | digit, child)));
                 stack[start..].reverse();
@@ -88,27 +88,28 @@ impl Combiner {
     }
 
     pub fn apply(&mut self, ours: &Trie, theirs: &Trie) -> Trie {
-        Trie { root: self.links(&ours.root, &theirs.root), depth: ours.depth }
+        Trie { root: self.subtrees(&ours.root, &theirs.root), depth: ours.depth }
     }
 
-    fn links(&mut self, ours: &Link, theirs: &Link) -> Link {
+    fn subtrees(&mut self, ours: &Subtree, theirs: &Subtree) -> Subtree {
         let key = (address(ours), address(theirs));
         if key.0 == key.1 {
             return ours.clone();
         }
         if fact(ours).or(fact(theirs)).is_some() {
             let result = (self.combine)(fact(ours), fact(theirs));
-            let same = [ours, theirs].into_iter().find(|link| fact(link) == result.as_ref());
+            let same = [ours, theirs].into_iter().find(|subtree| fact(subtree) == result.as_ref());
             return same.cloned().unwrap_or_else(|| result.map(|it| Arc::new(Node::Leaf(it))));
         }
         if let Some([.., result]) = self.done.get(&key) {
             return result.clone();
         }
-        let child = |link, at: usize| children(link).map_or(&None, |all| &all[at]);
-        let new: [Link; WIDTH] =
-            std::array::from_fn(|at| self.links(child(ours, at), child(theirs, at)));
-        let is_new = |link| (0..WIDTH).all(|at| address(child(link, at)) == address(&new[at]));
-        let result = match [ours, theirs].into_iter().find(|link| is_new(link)) {
+        let child = |subtree, at: usize| children(subtree).map_or(&None, |all| &all[at]);
+        let new: [Subtree; WIDTH] =
+            std::array::from_fn(|at| self.subtrees(child(ours, at), child(theirs, at)));
+        let is_new =
+            |subtree| (0..WIDTH).all(|at| address(child(subtree, at)) == address(&new[at]));
+        let result = match [ours, theirs].into_iter().find(|subtree| is_new(subtree)) {
             Some(same) => same.clone(),
             None => Some(Arc::new(Node::Branch(new))),
         };
@@ -117,9 +118,9 @@ impl Combiner {
     }
 }
 
-fn replaced(link: &Link, levels: u32, key: usize, leaf: Link) -> Link {
+fn replaced(subtree: &Subtree, levels: u32, key: usize, leaf: Subtree) -> Subtree {
     let Some(level) = levels.checked_sub(1) else { return leaf };
-    let mut all = children(link).cloned().unwrap_or_default();
+    let mut all = children(subtree).cloned().unwrap_or_default();
     let at = digit(key, level);
     all[at] = replaced(&all[at], level, key, leaf);
     Some(Arc::new(Node::Branch(all)))
@@ -129,20 +130,20 @@ fn digit(key: usize, level: u32) -> usize {
     key >> (level * BITS) & (WIDTH - 1)
 }
 
-fn children(link: &Link) -> Option<&[Link; WIDTH]> {
-    match link.as_deref()? {
+fn children(subtree: &Subtree) -> Option<&[Subtree; WIDTH]> {
+    match subtree.as_deref()? {
         Node::Branch(children) => Some(children),
         Node::Leaf(_) => None,
     }
 }
 
-fn fact(link: &Link) -> Option<&Fact> {
-    match link.as_deref()? {
+fn fact(subtree: &Subtree) -> Option<&Fact> {
+    match subtree.as_deref()? {
         Node::Leaf(fact) => Some(fact),
         Node::Branch(_) => None,
     }
 }
 
-fn address(link: &Link) -> usize {
-    link.as_ref().map_or(0, |node| Arc::as_ptr(node).addr())
+fn address(subtree: &Subtree) -> usize {
+    subtree.as_ref().map_or(0, |node| Arc::as_ptr(node).addr())
 }

@@ -6,7 +6,7 @@ use super::graph::{Graph, Wire};
 use crate::flow::definition::{Connection, Flow};
 use crate::flow::settings::WordOr;
 use crate::flow::types::{Contract, ContractRef};
-use crate::flow::words::{closest, listed, quoted};
+use crate::flow::words::{listed, quoted};
 use crate::flow::{Code, Definition, Diagnostic, Name, Span, Spanned};
 use crate::model::ContentType;
 use crate::processor::{Relationship, Unconnected};
@@ -79,9 +79,8 @@ impl<'a> Wiring<'a, '_> {
             return cx
                 .report(finding.related(steps[to].written.kind.span(), "this makes FlowFiles"));
         }
-        if let Some(first) =
-            relationship.and_then(|it| self.wired.insert((from, it, to), written.span()))
-        {
+        let earlier = relationship.and_then(|it| self.wired.insert((from, it, to), written.span()));
+        if let Some(first) = earlier {
             let message = format!("`{}` is connected to `{}` twice", written.from, written.to);
             let finding = Diagnostic::error(Code::DuplicateKey, message).at(written.span());
             return cx.report(finding.related(first, "also connected here"));
@@ -122,12 +121,11 @@ impl<'a> Wiring<'a, '_> {
         let names = || processors.keys().map(|name| name.as_str());
         let head =
             name.split_once('.').map(|(head, _)| head).filter(|it| processors.contains_key(*it));
-        let likely = head.or_else(|| if cx.is_full() { None } else { closest(name, names()) });
+        let likely = head.or_else(|| cx.likely(name, names()));
         let message = format!("there is no processor {}", quoted(name));
         let help = format!("this flow has {}", listed(names(), "and"));
-        cx.report(
-            Diagnostic::error(Code::UnknownProcessor, message).at(span).help(help).suggest(likely),
-        );
+        let finding = Diagnostic::error(Code::UnknownProcessor, message).at(span);
+        cx.report(finding.help(help).suggest(likely));
         Err(likely.and_then(|likely| processors.get_index_of(likely)))
     }
 
@@ -150,7 +148,7 @@ impl<'a> Wiring<'a, '_> {
             if name == Relationship::SUCCESS && cx.source.text()[span.range()] != *name {
                 finding = finding.label("a processor's name alone means its `success`");
             }
-            cx.report(finding.suggest(if cx.is_full() { None } else { closest(name, names()) }));
+            cx.report(finding.suggest(cx.likely(name, names())));
         }
         None
     }
@@ -163,16 +161,15 @@ impl<'a> Wiring<'a, '_> {
         let found = self.flow.types.get(name.sure()?.as_str());
         let cx = self.graph.cx;
         if found.is_none() {
-            let help = match ContentType::NAMED.iter().any(|(content, _)| *content == name.as_str())
-            {
-                true => format!("to state the content, write `{{content: {name}}}`"),
-                false => "declare it under `types`".into(),
+            let help = if ContentType::NAMED.iter().any(|(content, _)| *content == name.as_str()) {
+                format!("to state the content, write `{{content: {name}}}`")
+            } else {
+                "declare it under `types`".into()
             };
             let names = self.flow.types.keys().map(|name| name.as_str());
             let finding =
                 Diagnostic::error(Code::UnknownType, format!("there is no type {}", quoted(name)));
-            let likely = if cx.is_full() { None } else { closest(name, names) };
-            cx.report(finding.at(name.span()).help(help).suggest(likely));
+            cx.report(finding.at(name.span()).help(help).suggest(cx.likely(name, names)));
         }
         found.map(|contract| &**contract)
     }
@@ -187,10 +184,8 @@ impl<'a> Wiring<'a, '_> {
             refuse("`expire_after` must be at least `1ms`", "for no expiry, leave it out");
         }
         if matches!(written.back_pressure, Some(WordOr::Map(limits)) if limits.size.bytes() == 0) {
-            refuse(
-                "the `size` of `back_pressure` cannot be 0",
-                "for no limit, write `back_pressure: none`",
-            );
+            let help = "for no limit, write `back_pressure: none`";
+            refuse("the `size` of `back_pressure` cannot be 0", help);
         }
     }
 
@@ -238,7 +233,7 @@ impl<'a> Wiring<'a, '_> {
             let help = format!(
                 "add a connection with `from: {from}`, or give `{name}` a `drop: [{loose}]`"
             );
-            let at = loose.span().written().unwrap_or(name.span());
+            let at = loose.span().or(name.span());
             cx.report(Diagnostic::error(Code::UnconnectedRelationship, message).at(at).help(help));
         }
     }

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::eval::Evaluator;
-use super::function::{Kind, Outcome};
+use super::function::{EvalResult, Kind};
 use super::number::Number;
 use super::tree::Call;
 use super::value::{Value, trim};
@@ -38,7 +38,7 @@ impl<'a> Args<'_, 'a> {
 
     /// Argument `index`, which is null when it was left out.
     #[inline]
-    pub fn value(&self, index: usize) -> Outcome<'a> {
+    pub fn value(&self, index: usize) -> EvalResult<'a> {
         self.call.args.get(index).map_or(Ok(Value::Null), |node| self.evaluator.node(node))
     }
 
@@ -102,7 +102,7 @@ impl<'a> Args<'_, 'a> {
     }
 
     /// The result when the subject is not `what` the function needs.
-    pub fn nothing(&self, subject: &Value, what: &str) -> Outcome<'a> {
+    pub fn nothing(&self, subject: &Value, what: &str) -> EvalResult<'a> {
         if self.allows_nothing() { Ok(Value::Null) } else { Err(EvalError::not(subject, what)) }
     }
 

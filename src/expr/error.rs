@@ -43,8 +43,7 @@ impl ParseError {
 }
 
 /// A function that is given a result of the wrong type.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct TypeError {
     /// The bytes at fault.
     pub range: Range<usize>,
@@ -57,10 +56,10 @@ pub(crate) struct TypeError {
 /// Data that an expression cannot work on.
 // Boxed, so that the `Result` of each step is no larger than its value.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct EvalError(Box<Fault>);
+pub struct EvalError(Box<EvalErrorData>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-struct Fault {
+struct EvalErrorData {
     function: Option<&'static str>,
     message: String,
 }
@@ -68,7 +67,7 @@ struct Fault {
 impl EvalError {
     #[cold]
     pub(super) fn new(message: impl Into<String>) -> Self {
-        Self(Box::new(Fault { function: None, message: message.into() }))
+        Self(Box::new(EvalErrorData { function: None, message: message.into() }))
     }
 
     /// "`value` is not `what`".

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cell::Cell;
 
 use super::args::{Args, truth};
-use super::function::{Absent, Outcome, Run};
+use super::function::{Absent, EvalResult, Run};
 use super::functions::values_of;
 use super::parse::parse;
 use super::tree::{Call, Chain, Form, Many, Node, Subject, starts_with_guard};
@@ -29,7 +29,7 @@ impl<'a> Evaluator<'a> {
     }
 
     #[inline]
-    pub fn node(&self, node: &'a Node) -> Outcome<'a> {
+    pub fn node(&self, node: &'a Node) -> EvalResult<'a> {
         match &node.form {
             Form::Literal(value) | Form::Parameter(value, _) => Ok(value.borrowed()),
             Form::Chain(chain) => match self.stored(chain) {
@@ -77,7 +77,7 @@ impl<'a> Evaluator<'a> {
         self.context.attributes().get(name.constant_text()?)
     }
 
-    fn concat(&self, node: &'a Node) -> Outcome<'a> {
+    fn concat(&self, node: &'a Node) -> EvalResult<'a> {
         /// Room for a UUID or a file name beyond the source's length, so one allocation mostly does.
         const SPARE_BYTES: usize = 48;
         let mut text = String::with_capacity(node.range.len() + SPARE_BYTES);
@@ -124,7 +124,7 @@ impl<'a> Evaluator<'a> {
         if self.handled.get() <= MAX_WORK_BYTES { Ok(()) } else { Err(too_much_work()) }
     }
 
-    fn chain(&self, chain: &'a Chain) -> Outcome<'a> {
+    fn chain(&self, chain: &'a Chain) -> EvalResult<'a> {
         let subject = match &chain.subject {
             Subject::Attribute { name, guarded } => self.read(name, *guarded)?,
             Subject::Field { path, guarded, .. } => self.field(path, *guarded)?,
@@ -139,7 +139,7 @@ impl<'a> Evaluator<'a> {
 
     /// The attribute that `name` names.
     #[inline]
-    pub fn read(&self, name: &'a Node, guarded: bool) -> Outcome<'a> {
+    pub fn read(&self, name: &'a Node, guarded: bool) -> EvalResult<'a> {
         let get = |name: &str| match self.context.get(name) {
             Value::Null if !guarded && self.context.mode == Mode::Strict => Err(absent(name)),
             Value::Text(text) => self.handle(text.len()).map(|()| Value::Text(text)),
@@ -152,7 +152,7 @@ impl<'a> Evaluator<'a> {
     }
 
     #[inline]
-    fn field(&self, path: &FieldPath, guarded: bool) -> Outcome<'a> {
+    fn field(&self, path: &FieldPath, guarded: bool) -> EvalResult<'a> {
         let Some(record) = self.context.record else {
             return Err(EvalError::new("a leading dot reads a field, and there is no record"));
         };
@@ -164,12 +164,12 @@ impl<'a> Evaluator<'a> {
     }
 
     #[inline]
-    fn calls(&self, subject: Value<'a>, calls: &'a [Call]) -> Outcome<'a> {
+    fn calls(&self, subject: Value<'a>, calls: &'a [Call]) -> EvalResult<'a> {
         calls.iter().try_fold(subject, |value, call| self.call(value, call))
     }
 
     #[inline]
-    fn call(&self, subject: Value<'a>, call: &'a Call) -> Outcome<'a> {
+    fn call(&self, subject: Value<'a>, call: &'a Call) -> EvalResult<'a> {
         let args = Args { call, evaluator: self };
         let outcome = match call.function.run {
             Run::Value(_, run) => run(subject, &args),
@@ -196,7 +196,7 @@ impl<'a> Evaluator<'a> {
         outcome.map_err(blame)
     }
 
-    fn many(&self, many: &'a Many) -> Outcome<'a> {
+    fn many(&self, many: &'a Many) -> EvalResult<'a> {
         let source = Args { call: &many.source, evaluator: self };
         let values = values_of(many.each.of, &source, starts_with_guard(&many.calls))?;
         let is_strict = self.context.mode == Mode::Strict;
@@ -212,7 +212,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Puts each of `values` through the calls, and makes one result of them.
-    fn reduce(&self, many: &'a Many, values: Vec<Value<'a>>) -> Outcome<'a> {
+    fn reduce(&self, many: &'a Many, values: Vec<Value<'a>>) -> EvalResult<'a> {
         let results = values.into_iter().map(|value| {
             self.visited.set(self.visited.get() + 1);
             if self.visited.get() > MAX_VALUES {
@@ -243,7 +243,7 @@ fn counts(value: &Value) -> i64 {
     i64::from(!matches!(value, Value::Null | Value::Bool(false)))
 }
 
-fn join<'a>(results: impl Iterator<Item = Outcome<'a>>, separator: &Value) -> Outcome<'a> {
+fn join<'a>(results: impl Iterator<Item = EvalResult<'a>>, separator: &Value) -> EvalResult<'a> {
     let mut text = String::new();
     for (index, result) in results.enumerate() {
         if index > 0 {

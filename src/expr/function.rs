@@ -6,10 +6,10 @@ use super::EvalError;
 use super::args::Args;
 use super::value::Value;
 
-pub(super) type Outcome<'a> = Result<Value<'a>, EvalError>;
-type OnValue = for<'a> fn(Value<'a>, &Args<'_, 'a>) -> Outcome<'a>;
-type OnText = for<'a> fn(Cow<'a, str>, &Args<'_, 'a>) -> Outcome<'a>;
-type Alone = for<'a> fn(&Args<'_, 'a>) -> Outcome<'a>;
+pub(super) type EvalResult<'a> = Result<Value<'a>, EvalError>;
+type OnValue = for<'a> fn(Value<'a>, &Args<'_, 'a>) -> EvalResult<'a>;
+type OnText = for<'a> fn(Cow<'a, str>, &Args<'_, 'a>) -> EvalResult<'a>;
+type Alone = for<'a> fn(&Args<'_, 'a>) -> EvalResult<'a>;
 
 #[derive(Debug)]
 pub(super) struct Function {
@@ -122,7 +122,7 @@ pub(super) enum Gives {
 }
 
 impl Function {
-    const fn new(name: &'static str, params: &'static [Param], gives: Gives, run: Run) -> Self {
+    pub const fn new(name: &'static str, params: &'static [Param], gives: Gives, run: Run) -> Self {
         Self { name, params, gives, run, doc: "", example: ("", "") }
     }
 
@@ -206,16 +206,6 @@ pub(super) const fn alone(
     run: Alone,
 ) -> Function {
     Function::new(name, params, gives, Run::Alone(run))
-}
-
-/// A function that gives or takes several values, which the evaluator itself carries out.
-pub(super) const fn of_many(
-    name: &'static str,
-    params: &'static [Param],
-    gives: Gives,
-    run: Run,
-) -> Function {
-    Function::new(name, params, gives, run)
 }
 
 pub(super) const fn arg(name: &'static str, kind: Kind) -> Param {

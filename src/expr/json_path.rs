@@ -41,7 +41,7 @@ impl Compile for JsonPath {
             function = Some(function_named(name).ok_or_else(|| refuse("its function is unknown"))?);
             text = path;
         }
-        let (path, stem) = standard(text).map_err(refuse)?;
+        let (path, stem) = standard(text).map_err(|reason| refuse(&reason))?;
         let stem = stem.map(|length| parse(&path[..length])).transpose()?;
         Ok(Self { path: parse(&path)?, stem, function })
     }
@@ -49,18 +49,19 @@ impl Compile for JsonPath {
 
 /// Rewrites `@.a =~ /regex/i`, `@.a in [1, 2]` and `@.a nin [1, 2]`.
 fn standard_operators(source: &str) -> Cow<'_, str> {
-    static PATTERNS: LazyLock<Option<(Regex, Regex)>> = LazyLock::new(|| {
+    static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         let text = r#"'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*""#;
         let left = format!(r"@(?:[\w.]|\[(?:{text}|\d+)\])*");
         let regex = r"\s*=~\s*/(?<regex>(?:\\.|[^/\\])*)/(?<flags>[imsx]*)";
         let list = format!(r"\s+(?<not>n)?in\s*\[(?<list>(?:{text}|[\w\s,.+-])*)\]");
         // A quoted text is matched too, so that nothing inside it is taken for an operator.
-        let test = Regex::new(&format!("{text}|(?<left>{left})(?:{regex}|{list})")).ok()?;
-        Some((test, Regex::new(&format!(r"{text}|[^,\s]+")).ok()?))
+        [format!("{text}|(?<left>{left})(?:{regex}|{list})"), format!(r"{text}|[^,\s]+")]
+            .map(|pattern| Regex::new(&pattern).expect("the pattern is valid"))
     });
-    let Some((test, item)) = source.contains('?').then(|| PATTERNS.as_ref()).flatten() else {
+    if !source.contains('?') {
         return source.into();
-    };
+    }
+    let [test, item] = &*PATTERNS;
     test.replace_all(source, |found: &Captures| {
         let part = |name| found.name(name).map(|part| part.as_str());
         match (part("left"), part("regex"), part("list")) {
@@ -79,7 +80,7 @@ fn standard_operators(source: &str) -> Cow<'_, str> {
 }
 
 /// The path in RFC 9535's syntax, and where its first step that can match several values starts.
-fn standard(source: &str) -> Result<(String, Option<usize>), &'static str> {
+fn standard(source: &str) -> Result<(String, Option<usize>), String> {
     let dotted = format!(".{source}");
     let mut rest = source.strip_prefix(['$', '@']).unwrap_or(&dotted);
     let mut path = "$".to_owned();
@@ -89,7 +90,10 @@ fn standard(source: &str) -> Result<(String, Option<usize>), &'static str> {
         let start = path.len();
         let step = rest.trim_start_matches('.');
         let dots = rest.len() - step.len();
-        path.push_str(if dots > 1 { ".." } else { "" });
+        if dots > 1 {
+            path += "..";
+            repeating += 1;
+        }
         let (length, is_many) = if step.starts_with('[') {
             let (length, is_many) = bracket(step, &mut repeating)?;
             path.push_str(&step[..length]);
@@ -97,7 +101,7 @@ fn standard(source: &str) -> Result<(String, Option<usize>), &'static str> {
         } else {
             let name = step.split(['.', '[']).next().unwrap_or_default();
             if dots == 0 || name.is_empty() || name.contains([' ', '(']) {
-                return Err("a step is a dot and a name, or is in brackets");
+                return Err("a step is a dot and a name, or is in brackets".into());
             }
             let selector =
                 if name == "*" { name.to_owned() } else { Value::from(name).to_string() };
@@ -107,9 +111,10 @@ fn standard(source: &str) -> Result<(String, Option<usize>), &'static str> {
         if is_many || dots > 1 {
             stem.get_or_insert(start);
         }
-        repeating += usize::from(dots > 1);
         if repeating > MAX_REPEATING_STEPS {
-            return Err("it has too many `..` and lists");
+            return Err(format!(
+                "too many steps are `..` or a list such as `[0,1]`; the limit is {MAX_REPEATING_STEPS}"
+            ));
         }
         rest = &step[length..];
     }
@@ -118,8 +123,11 @@ fn standard(source: &str) -> Result<(String, Option<usize>), &'static str> {
 
 /// The length of the bracket that starts `text`, and whether it can match several values. It
 /// counts the steps in it that are `repeating`.
-fn bracket(text: &str, repeating: &mut usize) -> Result<(usize, bool), &'static str> {
-    let (mut depth, mut is_many, mut quote, mut escaped) = (0, false, None, false);
+fn bracket(text: &str, repeating: &mut usize) -> Result<(usize, bool), String> {
+    let mut depth = 0;
+    let mut is_many = false;
+    let mut quote = None;
+    let mut escaped = false;
     // Whether a comma here would start a list, and not part a function's arguments.
     let mut may_list = false;
     for (at, c) in text.char_indices() {
@@ -127,7 +135,11 @@ fn bracket(text: &str, repeating: &mut usize) -> Result<(usize, bool), &'static 
             (Some(open), _) if c == open && !escaped => quote = None,
             (Some(_), _) => {}
             (None, '\'' | '"') => quote = Some(c),
-            (None, '[' | '(') if depth == MAX_OPEN_BRACKETS => return Err("it is nested too deep"),
+            (None, '[' | '(') if depth == MAX_OPEN_BRACKETS => {
+                return Err(format!(
+                    "brackets are nested too deep; the limit is {MAX_OPEN_BRACKETS}"
+                ));
+            }
             (None, '[' | '(') => (depth, may_list) = (depth + 1, c == '['),
             (None, ']' | ')') if depth == 1 => return Ok((at + 1, is_many)),
             (None, ']' | ')') => (depth, may_list) = (depth - 1, depth == 2),
@@ -140,7 +152,7 @@ fn bracket(text: &str, repeating: &mut usize) -> Result<(usize, bool), &'static 
         }
         escaped = c == '\\' && !escaped;
     }
-    Err("a `[` is never closed")
+    Err("a `[` is never closed".into())
 }
 
 fn function_named(name: &str) -> Option<PathFunction> {

@@ -135,15 +135,13 @@ impl Parser<'_> {
         }
         if !scan.eat('}') {
             let error = scan.expected("`:` or `}`");
-            return Err(match (&subject, &calls[..]) {
-                (Subject::Attribute { .. }, []) => {
-                    error.help("put a name with blanks or signs in quotes, as in `${'my name'}`")
-                }
-                (Subject::Field { .. }, []) => {
-                    error.help("put a name with blanks or signs in quotes, as in `${.'my name'}`")
-                }
-                _ => error,
-            });
+            let dot = match (&subject, &calls[..]) {
+                (Subject::Attribute { .. }, []) => "",
+                (Subject::Field { .. }, []) => ".",
+                _ => return Err(error),
+            };
+            let help = "put a name with spaces or special characters in quotes";
+            return Err(error.help(format!("{help}, as in `${{{dot}'my name'}}`")));
         }
         self.depth -= 1;
         let chain = link(subject, calls, self.mode)?;
@@ -207,10 +205,8 @@ impl Parser<'_> {
         let least = function.params.iter().filter(|param| param.times != Times::Optional).count();
         if args.len() < least || (!args.is_empty() && function.param(args.len() - 1).is_none()) {
             let amount = if args.len() < least { "few" } else { "many" };
-            return Err(usage(ParseError::new(
-                range,
-                format!("too {amount} arguments to `{name}`"),
-            )));
+            let message = format!("too {amount} arguments to `{name}`");
+            return Err(usage(ParseError::new(range, message)));
         }
         let compiled = (args.iter().enumerate())
             .map(|(index, node)| self.compile(node, function.param(index).map(|param| param.kind)))

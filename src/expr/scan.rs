@@ -68,7 +68,9 @@ impl<'t> Scanner<'t> {
     /// Takes `token` if it is next, blanks aside.
     pub fn eat(&mut self, token: char) -> bool {
         let found = self.skip_blanks().starts_with(token);
-        self.at += if found { token.len_utf8() } else { 0 };
+        if found {
+            self.at += token.len_utf8();
+        }
         found
     }
 

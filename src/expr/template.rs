@@ -39,21 +39,9 @@ impl Template {
     ///
     /// Templates that may run on one FlowFile in one step need different `site` numbers, or their
     /// `random()` and `UUID()` agree. The number must be the same each time the flow is loaded.
-    pub(crate) fn parse(
-        source: &str,
-        site: u64,
-        parameters: &dyn Fn(&str) -> Parameter,
-    ) -> Result<Self, ParseError> {
-        Self::parse_as(source, site, parameters, Mode::Strict)
-    }
-
-    /// Compiles a template that has no parameters, at site 0.
-    pub(crate) fn plain(source: &str) -> Result<Self, ParseError> {
-        Self::parse(source, 0, &|_| Parameter::Unknown)
-    }
-
-    /// As [`Self::parse`]. Lenient rules take more, as NiFi does: a `${` or `#{` that is never
-    /// closed is plain text, any argument may be `null`, and `join` and `count` take one value.
+    ///
+    /// Lenient rules accept more, as NiFi does: a `${` or `#{` that is never closed is plain text,
+    /// any argument may be `null`, and `join` and `count` take one value.
     pub(crate) fn parse_as(
         source: &str,
         site: u64,
@@ -62,6 +50,11 @@ impl Template {
     ) -> Result<Self, ParseError> {
         let root = parse(source, site, parameters, mode)?;
         Ok(Self(Arc::new(Parsed { source: source.to_owned(), root })))
+    }
+
+    /// Compiles a template that has no parameters, at site 0 and under strict rules.
+    pub(crate) fn plain(source: &str) -> Result<Self, ParseError> {
+        Self::parse_as(source, 0, &|_| Parameter::Unknown, Mode::Strict)
     }
 
     /// The text that it was compiled from.

@@ -60,8 +60,7 @@ pub(super) fn type_of(
     fields: &dyn Fn(&str) -> Option<AttrType>,
     is_condition: bool,
 ) -> Typing {
-    let mut typer =
-        Typer { attributes, fields, reads: Vec::new(), is_field: Vec::new(), errors: Vec::new() };
+    let mut typer = Typer { attributes, fields, reads: Vec::new(), errors: Vec::new() };
     let typed = typer.node(root, &Present::NOTHING);
     if is_condition {
         typer.expect(&typed, Kind::Bool, "a condition");
@@ -70,8 +69,8 @@ pub(super) fn type_of(
     let proven = |outcome| typed.proof.case(outcome).fields().map(str::to_owned).collect();
     let mut reads = Vec::new();
     let mut fields = Vec::new();
-    for (read, is_field) in typer.reads.into_iter().zip(typer.is_field) {
-        if is_field { &mut fields } else { &mut reads }.push(read);
+    for (read, is_field) in typer.reads {
+        if is_field { fields.push(read) } else { reads.push(read) }
     }
     Typing {
         fields,
@@ -112,9 +111,8 @@ impl Typed<'_> {
 struct Typer<'k> {
     attributes: &'k dyn Fn(&str) -> Option<AttrType>,
     fields: &'k dyn Fn(&str) -> Option<AttrType>,
-    reads: Vec<Read>,
-    /// For each of `reads`.
-    is_field: Vec<bool>,
+    /// Each with whether it reads a field.
+    reads: Vec<(Read, bool)>,
     errors: Vec<TypeError>,
 }
 
@@ -132,7 +130,9 @@ impl Typer<'_> {
             Form::Literal(text) => AttrType::OneOf(vec![text.to_string()]),
             Form::Parameter(_, ty) | Form::Unset(_, ty) => ty.clone(),
             Form::Concat(parts) => {
-                parts.iter().for_each(|part| _ = self.node(part, known));
+                for part in parts {
+                    self.node(part, known);
+                }
                 AttrType::String
             }
         };
@@ -182,13 +182,10 @@ impl Typer<'_> {
     ) -> Typed<'t> {
         let is_field = matches!(name, Name::Field(_));
         let types = if is_field { self.fields } else { self.attributes };
-        self.is_field.push(is_field);
-        self.reads.push(Read {
-            name: text.to_owned(),
-            range: range.clone(),
-            required: !guarded && !known.has(name),
-            needs: AttrType::String,
-        });
+        let required = !guarded && !known.has(name);
+        let read =
+            Read { name: text.into(), range: range.clone(), required, needs: AttrType::String };
+        self.reads.push((read, is_field));
         Typed {
             reads: self.reads.len() - 1..self.reads.len(),
             name: Some(name),
@@ -212,7 +209,9 @@ impl Typer<'_> {
                 value.reads = first..self.reads.len();
             }
         } else {
-            many.source.args.iter().for_each(|arg| _ = self.node(arg, known));
+            for arg in &many.source.args {
+                self.node(arg, known);
+            }
         }
         let result = many.calls.iter().fold(value, |value, call| self.call(value, call, known));
         if let Some(reducer) = &many.reducer {
@@ -264,7 +263,9 @@ impl Typer<'_> {
             }
         };
         if !typed.reads.is_empty() {
-            self.reads[typed.reads.clone()].iter_mut().for_each(|read| read.needs = needs.clone());
+            for (read, _) in &mut self.reads[typed.reads.clone()] {
+                read.needs = needs.clone();
+            }
         } else if !typed.ty.fits(&needs) {
             let found = match &typed.ty {
                 AttrType::OneOf(words) => format!("the text `{}`", words.join("` or `")),

@@ -46,7 +46,9 @@ pub(crate) fn in_urls(text: &str) -> Vec<Range<usize>> {
     all.sort_by_key(|range| range.start);
     all.dedup_by(|later, earlier| {
         let overlaps = later.start < earlier.end;
-        earlier.end = if overlaps { earlier.end.max(later.end) } else { earlier.end };
+        if overlaps {
+            earlier.end = earlier.end.max(later.end);
+        }
         overlaps
     });
     all

@@ -167,18 +167,20 @@ pub(crate) struct Definition {
 impl Definition {
     /// Reads `source`. Findings gather in the definition's context, unless they leave no definition.
     pub fn read(source: &Arc<Source>, options: &Options) -> Result<Self, Vec<Diagnostic>> {
-        let mut findings = Vec::from_iter(source.fault.clone());
-        let node = if findings.is_empty() { yaml::parse(source, &mut findings) } else { None };
-        let Some(node) = node else { return Err(findings) };
+        if let Some(finding) = &source.fault {
+            return Err(vec![finding.clone()]);
+        }
+        let mut findings = Vec::new();
+        let Some(node) = yaml::parse(source, &mut findings) else { return Err(findings) };
         let root = Here::root(node, Rc::new(Context::new(Arc::clone(source), findings)));
         let cx = Rc::clone(&root.cx);
         if let Some(finding) = another_kind_of_file(&root) {
             root.report(finding);
             return Err(cx.take_findings());
         }
-        let slips = indentation::slips(&root);
-        if !slips.is_empty() {
-            return Err(slips);
+        let mistakes = indentation::mistakes(&root);
+        if !mistakes.is_empty() {
+            return Err(mistakes);
         }
         parameters::resolve(block(&root, "parameters"), &cx, options);
         let (flow, sure) = root.watching(Here::read::<Flow>);

@@ -6,13 +6,12 @@
 mod redact;
 
 use std::collections::BTreeSet;
-use std::fmt::Write;
 use std::rc::Rc;
 
 use bincode::{Decode, Encode};
 use foldhash::{HashMap, HashSet};
 
-use super::parameters::{ParameterType, Piece, Value, pieces};
+use super::parameters::{ParameterType, Value, references};
 use super::yaml::{Kind, Node};
 use super::{Definition, Options, Source, Span};
 use crate::model::AttrType;
@@ -96,7 +95,9 @@ impl Definition {
                 ParameterType::String | ParameterType::Secret => ("string", value.as_str()),
             };
             text += &format!("\n  {}: {{type: {kind}, default: {}}}", quoted(name), quoted(value));
-            given.extend(outside.then(|| (name.clone(), value.to_owned())));
+            if *outside {
+                given.push((name.clone(), value.to_owned()));
+            }
         }
         let file = std::path::absolute(cx.source.path()).unwrap_or_default();
         Frozen { file: file.to_string_lossy().into(), text, given }.redacted()
@@ -113,8 +114,7 @@ struct Writer<'a> {
 impl Writer<'_> {
     fn entries<'n>(&mut self, all: impl Iterator<Item = &'n (Rc<Node>, Rc<Node>)>, indent: usize) {
         for (key, value) in all {
-            let _ =
-                write!(self.text, "\n{:indent$}{}:", "", quoted(key.text().unwrap_or_default()));
+            self.text += &format!("\n{:indent$}{}:", "", quoted(key.text().unwrap_or_default()));
             self.value(value, indent + 2);
         }
     }
@@ -123,11 +123,7 @@ impl Writer<'_> {
     fn value(&mut self, node: &Node, indent: usize) {
         match &node.kind {
             Kind::Scalar { text, .. } if self.secrets.contains(&node.span) => {
-                for (_, piece) in pieces(text) {
-                    if let Piece::Reference(name) = piece {
-                        self.hidden.insert(name.into());
-                    }
-                }
+                self.hidden.extend(references(text).map(|(_, name)| name.into()));
                 self.text.extend([" ", HIDDEN]);
             }
             Kind::Scalar { text, plain } => {
@@ -138,7 +134,7 @@ impl Writer<'_> {
             Kind::List(items) if items.is_empty() => self.text += " []",
             Kind::List(items) => {
                 for item in items {
-                    let _ = write!(self.text, "\n{:indent$}-", "");
+                    self.text += &format!("\n{:indent$}-", "");
                     self.value(item, indent + 2);
                 }
             }

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use sha2::{Digest, Sha256};
 
-use super::parameters::{Parameter, ParameterType, Piece, Value, pieces};
+use super::parameters::{Parameter, ParameterType, Value, references};
 use super::read::Here;
 use super::yaml::{Kind, Node};
 use super::{Definition, Name, Span};
@@ -30,8 +30,7 @@ impl Definition {
     /// and secrets make no difference. Call it once every processor's properties have been read,
     /// since that is what marks the secrets.
     pub fn hash(&self) -> [u8; 32] {
-        let secrets = self.root.cx.secrets.borrow();
-        let secrets = &*secrets;
+        let secrets = &*self.root.cx.secrets.borrow();
         let files = &*self.root.cx.files.borrow();
         let digest = Sha256::new();
         let services = &HashMap::default();
@@ -144,9 +143,8 @@ impl Hasher<'_> {
                 let typed =
                     *plain && (AttrType::Decimal.admits(text) || AttrType::Bool.admits(text));
                 self.text(if typed { b'n' } else { b's' }, text);
-                for (_, piece) in pieces(text) {
-                    if let Piece::Reference(name) = piece
-                        && let Some(parameter) = self.parameters.and_then(|all| all.get(name))
+                for (_, name) in references(text) {
+                    if let Some(parameter) = self.parameters.and_then(|all| all.get(name))
                         && let Value::Given { text, outside } = &parameter.value
                     {
                         self.head(b't', parameter.kind as usize);

@@ -11,7 +11,7 @@ use super::words::quoted;
 use super::{Code, Diagnostic, Name};
 
 /// The keys that stand one level above or below their place among the processors.
-pub(super) fn slips(root: &Here) -> Vec<Diagnostic> {
+pub(super) fn mistakes(root: &Here) -> Vec<Diagnostic> {
     let processors = root.get("processors").map(|block| block.entries()).unwrap_or_default();
     let mut findings = Vec::new();
     let mut owner: Option<&Name> = None;
@@ -19,7 +19,7 @@ pub(super) fn slips(root: &Here) -> Vec<Diagnostic> {
         let is_setting = PROCESSOR_KEYS.contains(&name.as_str()) && entry.get("type").is_none();
         match owner.filter(|_| is_setting) {
             Some(owner) => findings.push(
-                slip(name, "is indented as if it were a processor")
+                mistake(name, "is indented as if it were a processor")
                     .related(owner.span(), "it probably belongs to this one")
                     .help(format!("indent it further than {}", quoted(owner))),
             ),
@@ -41,13 +41,13 @@ pub(super) fn slips(root: &Here) -> Vec<Diagnostic> {
         let misplaced =
             outside.chain(inside).filter(|(name, _)| undeclared.contains(name.as_str()));
         findings.extend(misplaced.map(|(name, _)| {
-            slip(&name, "is connected as a processor, but is not indented as one")
+            mistake(&name, "is connected as a processor, but is not indented as one")
                 .help("line it up with the other names under `processors`")
         }));
     }
     findings
 }
 
-fn slip(key: &Name, what: &str) -> Diagnostic {
+fn mistake(key: &Name, what: &str) -> Diagnostic {
     Diagnostic::error(Code::UnknownKey, format!("{} {what}", quoted(key))).at(key.span())
 }

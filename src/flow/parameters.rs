@@ -162,7 +162,7 @@ fn conceal_secret(declaration: &Here) {
 }
 
 impl Declaration {
-    fn value(&self, name: &Name, folder: &Path, options: &Options) -> Found<Value> {
+    fn value(&self, name: &Name, folder: &Path, options: &Options) -> OrFinding<Value> {
         let given = |text: &str, origin: &str, at: Span, outside: bool| {
             let wanted = self.kind.attr_type();
             if wanted.admits(text) {
@@ -214,9 +214,9 @@ impl Declaration {
     }
 }
 
-type Found<T> = Result<T, Box<Diagnostic>>;
+type OrFinding<T> = Result<T, Box<Diagnostic>>;
 
-fn from_environment(variable: &Name) -> Found<Option<String>> {
+fn from_environment(variable: &Name) -> OrFinding<Option<String>> {
     let value = std::env::var_os(variable.as_str()).map(|value| value.into_string());
     value.transpose().map_err(|_| {
         let message = format!("`${variable}` is not UTF-8 text");
@@ -224,7 +224,7 @@ fn from_environment(variable: &Name) -> Found<Option<String>> {
     })
 }
 
-fn from_file(file: &Name, folder: &Path, mode: Mode) -> Found<Option<String>> {
+fn from_file(file: &Name, folder: &Path, mode: Mode) -> OrFinding<Option<String>> {
     let why = match read_bounded(&folder.join(file.as_str())) {
         Ok(bytes) if bytes.len() as u64 > MAX_FILE_BYTES => {
             format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)
@@ -271,5 +271,13 @@ pub(super) fn pieces(text: &str) -> impl Iterator<Item = (Range<usize>, Piece<'_
         let pairs = (0..hashes / 2).map(move |n| (start + 2 * n..start + 2 * n + 2, Piece::Hash));
         let name = name.filter(|_| hashes % 2 == 1);
         pairs.chain(name.map(|name| (at..at + name.len() + "#{}".len(), Piece::Reference(name))))
+    })
+}
+
+/// Each `#{name}` in `text`: where it is, and the name.
+pub(super) fn references(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
+    pieces(text).filter_map(|(range, piece)| match piece {
+        Piece::Reference(name) => Some((range, name)),
+        Piece::Hash => None,
     })
 }

@@ -1,6 +1,6 @@
 //! Findings as a person reads them: the message, the user's own lines, and the fix.
 
-use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
 use super::{Diagnostic, Severity, Source, Span};
 
@@ -16,17 +16,15 @@ impl Diagnostic {
             Severity::Note => Level::NOTE,
         };
         let path = source.path().to_string_lossy();
-        let mut group = Group::with_title(level.primary_title(&self.message).id(self.code.name()));
-        group = match self.span {
-            Some(span)
-                if source.line_around(source.clamp(span.start)).range().len()
-                    > MAX_SHOWN_LINE_BYTES =>
-            {
+        let title = Group::with_title(level.primary_title(&self.message).id(self.code.name()));
+        let line_bytes = |span: Span| source.line_around(source.clamp(span.start)).range().len();
+        let group = match self.span {
+            Some(span) if line_bytes(span) > MAX_SHOWN_LINE_BYTES => {
                 let at = source.position(span.start);
-                group.element(Origin::path(path).line(at.line).char_column(at.column))
+                title.element(Origin::path(path).line(at.line).char_column(at.column))
             }
-            Some(span) => group.element(self.snippet(source, span).path(path)),
-            None => group.element(Origin::path(path)),
+            Some(span) => title.element(self.snippet(source, span).path(path)),
+            None => title.element(Origin::path(path)),
         };
         let notes = self.notes.iter().map(|note| Level::NOTE.message(note));
         let help = self.help.iter().map(|help| Level::HELP.message(help));
@@ -34,11 +32,7 @@ impl Diagnostic {
         renderer.render(&[group.elements(notes.chain(help))])
     }
 
-    fn snippet<'a>(
-        &'a self,
-        source: &'a Source,
-        span: Span,
-    ) -> Snippet<'a, annotate_snippets::Annotation<'a>> {
+    fn snippet<'a>(&'a self, source: &'a Source, span: Span) -> Snippet<'a, Annotation<'a>> {
         let related = self.related.iter().map(|(span, label)| (*span, Some(label.as_str())));
         let marks: Vec<_> = std::iter::once((span, self.label.as_deref()))
             .chain(related.filter(|(other, _)| *other != span))

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use indexmap::IndexMap;
 
 use super::read::Context;
-use super::words::{closest, quoted};
+use super::words::quoted;
 use super::yaml::Node;
 use super::{Code, Diagnostic, Name, Span};
 
@@ -39,9 +39,8 @@ impl Context {
             let message = format!("there is no service {}", quoted(name));
             let help = format!("declare it under `services`, with `type: {wanted}`");
             let names = services.declared.keys().map(|it| it.as_str());
-            let likely = if self.is_full() { None } else { closest(name, names) };
             let finding = Diagnostic::error(Code::UnknownService, message).at(name.span());
-            self.report(finding.help(help).suggest(likely));
+            self.report(finding.help(help).suggest(self.likely(name, names)));
             return None;
         };
         found.is_used = true;

@@ -3,6 +3,7 @@
 use std::num::NonZeroU64;
 
 use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
 use super::fields::text_schema;
@@ -106,11 +107,7 @@ pub(crate) enum WordOr<W, M> {
     Map(M),
 }
 
-impl<'de, W, M> Deserialize<'de> for WordOr<W, M>
-where
-    W: serde::de::DeserializeOwned,
-    M: serde::de::DeserializeOwned,
-{
+impl<'de, W: DeserializeOwned, M: DeserializeOwned> Deserialize<'de> for WordOr<W, M> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let here = Here::deserialize(deserializer)?;
         match here.node.kind {

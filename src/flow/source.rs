@@ -33,6 +33,11 @@ impl Span {
         (self != Self::default()).then_some(self)
     }
 
+    /// This span, or `other` if this one was not written.
+    pub(crate) fn or(self, other: Self) -> Self {
+        self.written().unwrap_or(other)
+    }
+
     pub(crate) fn range(self) -> Range<usize> {
         self.start..self.end
     }

@@ -57,24 +57,24 @@ fn words(here: &Here, words: Vec<String>) -> Option<AttrType> {
 }
 
 fn named<T: Clone>(here: &Here, name: &str, known: &[(&str, T)], what: &str) -> Option<T> {
-    let found = known.iter().find(|(known, _)| *known == name).map(|(_, ty)| ty.clone());
-    if found.is_none() {
-        let names = || known.iter().map(|(name, _)| *name);
-        let synonym = match name {
-            "number" | "float" | "double" => "decimal",
-            "integer" | "long" => "int",
-            "date" | "time" | "datetime" => "timestamp",
-            "text" => "string",
-            "ndjson" => "jsonl",
-            "binary" => "bytes",
-            _ => "",
-        };
-        let likely = names().find(|name| *name == synonym).or_else(|| closest(name, names()));
-        let message = format!("there is no {what} type {}", quoted(name));
-        let help = format!("the {what} types are {}", listed(names(), "and"));
-        here.report(Diagnostic::error(Code::UnknownType, message).help(help).suggest(likely));
+    if let Some((_, ty)) = known.iter().find(|(known, _)| *known == name) {
+        return Some(ty.clone());
     }
-    found
+    let names = || known.iter().map(|(name, _)| *name);
+    let synonym = match name {
+        "number" | "float" | "double" => "decimal",
+        "integer" | "long" => "int",
+        "date" | "time" | "datetime" => "timestamp",
+        "text" => "string",
+        "ndjson" => "jsonl",
+        "binary" => "bytes",
+        _ => "",
+    };
+    let likely = names().find(|name| *name == synonym).or_else(|| closest(name, names()));
+    let message = format!("there is no {what} type {}", quoted(name));
+    let help = format!("the {what} types are {}", listed(names(), "and"));
+    here.report(Diagnostic::error(Code::UnknownType, message).help(help).suggest(likely));
+    None
 }
 
 impl<'de> Deserialize<'de> for Typed {

@@ -22,11 +22,11 @@ pub(crate) struct Entry {
     /// A sentence on what the example takes.
     pub input: String,
     /// Those of the example. They can depend on the properties.
-    pub relationships: Vec<Outlet>,
+    pub relationships: Vec<RelationshipEntry>,
 }
 
 /// A relationship, and what is true of its FlowFiles.
-pub(crate) struct Outlet {
+pub(crate) struct RelationshipEntry {
     pub name: String,
     pub what: String,
 }
@@ -39,11 +39,12 @@ impl Entry {
 
     pub fn of(kind: &ProcessorType) -> Self {
         let spec = example_spec(kind);
-        let outlets =
-            |spec: &Spec| (0..spec.relationships.len()).map(|it| outlet(spec, it)).collect();
+        let entries = |spec: &Spec| {
+            (0..spec.relationships.len()).map(|it| relationship_entry(spec, it)).collect()
+        };
         Self {
             input: spec.as_ref().map(input).unwrap_or_default(),
-            relationships: spec.as_ref().map(outlets).unwrap_or_default(),
+            relationships: spec.as_ref().map(entries).unwrap_or_default(),
             ..Self::new(kind.name, kind.schema, kind.example)
         }
     }
@@ -105,7 +106,7 @@ fn input(spec: &Spec) -> String {
     }
 }
 
-fn outlet(spec: &Spec, index: usize) -> Outlet {
+fn relationship_entry(spec: &Spec, index: usize) -> RelationshipEntry {
     let relationship = &spec.relationships[index];
     let mut sentences = Vec::new();
     if let Start::Merged(_) = relationship.start {
@@ -120,22 +121,24 @@ fn outlet(spec: &Spec, index: usize) -> Outlet {
     let removed = relationship.effects.iter().filter(|it| matches!(it, Effect::Remove(_)));
     let removed = removed.map(|effect| effect.attribute().to_owned());
     for (verb, names) in [("Sets", set.collect::<Vec<_>>()), ("Deletes", removed.collect())] {
-        sentences.extend((!names.is_empty()).then(|| format!("{verb} {}.", listed(&names, "and"))));
-    }
-    sentences.extend(match relationship.gives {
-        Gives::Content(content) => Some(format!("The content is `{content}`.")),
-        Gives::Unknown if spec.role != Role::Source => {
-            Some("The content is new, of unknown type.".into())
+        if !names.is_empty() {
+            sentences.push(format!("{verb} {}.", listed(&names, "and")));
         }
-        Gives::Derived(_) => Some("The content's type follows from the input's.".into()),
-        Gives::Same | Gives::Unknown => None,
-    });
+    }
+    match relationship.gives {
+        Gives::Content(content) => sentences.push(format!("The content is `{content}`.")),
+        Gives::Unknown if spec.role != Role::Source => {
+            sentences.push("The content is new, of unknown type.".into())
+        }
+        Gives::Derived(_) => sentences.push("The content's type follows from the input's.".into()),
+        Gives::Same | Gives::Unknown => {}
+    }
     sentences.push(match spec.unconnected(index) {
         Unconnected::DeadLetter => "Kept as dead letters unless connected.".into(),
         Unconnected::Dropped => "Dropped unless connected.".into(),
         Unconnected::Refused => "Must be connected or dropped.".into(),
     });
-    Outlet { name: relationship.name.to_string(), what: sentences.join(" ") }
+    RelationshipEntry { name: relationship.name.to_string(), what: sentences.join(" ") }
 }
 
 #[cfg(test)]

@@ -1,8 +1,8 @@
 //! Findings about attributes that are missing, or of the wrong type.
 
-use super::{Asker, Verifier};
+use super::{Requester, Verifier, conversion};
 use crate::check::facts::{Fact, Facts};
-use crate::check::needs::{Need, Presence, Usage};
+use crate::check::needs::{Need, Presence};
 use crate::check::trace::{Path, Traced};
 use crate::flow::words::{closest, listed};
 use crate::flow::{Code, Diagnostic, Severity, Span};
@@ -11,8 +11,9 @@ use crate::processor::{Effect, Relationship, Start};
 
 impl Verifier<'_> {
     /// Holds one need to `facts`, and tells whether it is met.
-    pub(super) fn attribute(&mut self, asker: Asker, need: &Need, facts: &Facts) -> bool {
-        let (severity, code) = match (facts.get(&need.name), need.presence) {
+    pub(super) fn attribute(&mut self, requester: Requester, need: &Need, facts: &Facts) -> bool {
+        let name = need.name.as_str();
+        let (severity, code) = match (facts.get(name), need.presence) {
             (Some(fact), Presence::Always) if !fact.always && !facts.open => {
                 (self.severity, Code::MaybeMissingAttribute)
             }
@@ -22,51 +23,81 @@ impl Verifier<'_> {
             (None, Presence::Guarded) => (Severity::Warning, Code::NeverSet),
             (None, _) => (self.severity, Code::MissingAttribute),
         };
-        if self.has_room(severity) {
-            let finding = Diagnostic::new(severity, code, "");
-            let finding = match code {
-                Code::NeverSet => Some(self.never_set(finding, asker, need, facts)),
-                Code::TypeMismatch => self.mistyped(finding, asker, need, facts),
-                _ => self.missing(finding, asker, need, facts),
-            };
-            finding.into_iter().for_each(|finding| self.report(finding));
+        if !self.has_room(severity) {
+            return false;
         }
+        let is_missing = |facts: &Facts| !facts.get(name).is_some_and(|fact| fact.always);
+        let is_mistyped = |facts: &Facts| facts.get(name).is_some_and(|fact| !fact.fits(&need.ty));
+        let traced = match code {
+            Code::NeverSet => Traced::Here,
+            Code::TypeMismatch => self.search(requester, name, &is_mistyped),
+            _ => self.search(requester, name, &is_missing),
+        };
+        let path = match traced {
+            Traced::Path(path) => Some(path),
+            Traced::Here => None,
+            Traced::AlreadyReported => return false,
+        };
+        let start = self.start_finding(severity, code, requester, need);
+        self.report(match (code, facts.get(name)) {
+            (Code::TypeMismatch, Some(fact)) => self.mistyped(start, need, fact, path),
+            (Code::NeverSet, _) => {
+                self.dead_route(self.missing(start, need, facts, path), requester, name)
+            }
+            _ => self.missing(start, need, facts, path),
+        });
         false
     }
 
+    /// A finding at the place of `need`. Its message has only a start, such as "`save` reads `id`".
+    fn start_finding(
+        &self,
+        severity: Severity,
+        code: Code,
+        requester: Requester,
+        need: &Need,
+    ) -> Diagnostic {
+        let span = need.span(&self.graph.cx.source);
+        let start = |who: String| Diagnostic::new(severity, code, format!("{who} `{}`", need.name));
+        match requester {
+            Requester::Step(step) => {
+                let step = self.graph.steps[step].name;
+                let verb = if need.is_read() { "reads" } else { "needs" };
+                start(format!("`{step}` {verb}")).at(span.or(step.span()))
+            }
+            Requester::Wire(wire) => {
+                let wire = &self.graph.wires[wire];
+                let at = span.or(wire.written.span());
+                let finding = start(format!("{} needs", wire.title())).at(at);
+                match &wire.written.contract {
+                    Some(named) if !wire.written.span().range().contains(&at.start) => {
+                        finding.related(named.span(), "the type is used here")
+                    }
+                    _ => finding,
+                }
+            }
+        }
+    }
+
     fn missing(
-        &mut self,
-        finding: Diagnostic,
-        asker: Asker,
+        &self,
+        mut finding: Diagnostic,
         need: &Need,
         facts: &Facts,
-    ) -> Option<Diagnostic> {
-        let name = need.name.as_str();
-        let faulty = |facts: &Facts| !facts.get(name).is_some_and(|fact| fact.always);
-        let path = self.search(asker, name, &faulty)?;
-        let who = self.asker(asker, need);
-        let mut finding = match facts.get(name) {
-            None => {
-                let message = format!("{who} `{name}`, which is never there");
-                let finding = self.place(Diagnostic { message, ..finding }, asker, need);
-                self.with_likely(finding.label("not set on any path to here"), name, facts)
-            }
-            Some(_) => {
-                let message = format!("{who} `{name}`, which may be missing");
-                let finding = self.place(Diagnostic { message, ..finding }, asker, need);
-                finding.label("not set on every path to here").help(match need.place {
-                    Usage::Read(..) => format!(
-                        "set it on that path too, or guard the read: `${{{name}:replaceNull('...')}}`"
-                    ),
-                    Usage::Named(_) => "set it on that path too".into(),
-                })
-            }
-        };
-        if let Some(path) = &path {
-            finding = finding.note(format!("it is missing on the path {}", self.tracer.show(path)));
-            finding = self.why_missing(finding, need, facts, path);
+        path: Option<Path>,
+    ) -> Diagnostic {
+        if facts.get(&need.name).is_none() {
+            finding.message += ", which is never there";
+            finding =
+                self.with_likely(finding.label("not set on any path to here"), &need.name, facts);
+        } else {
+            finding.message += ", which may be missing";
+            let help = format!("set it on that path too{}", or_guard(need));
+            finding = finding.label("not set on every path to here").help(help);
         }
-        Some(finding)
+        let Some(path) = path else { return finding };
+        let note = format!("it is missing on the path {}", self.tracer.show(&path));
+        self.why_missing(finding.note(note), need, facts, &path)
     }
 
     /// Points at the step where the attribute is lost, or else at one that does set it.
@@ -84,28 +115,22 @@ impl Verifier<'_> {
         let Some(relationship) = self.graph.relationship(wire) else { return finding };
         match last_change(relationship, name) {
             Some(Effect::Remove(at)) => {
-                finding.related(at.span().written().unwrap_or(step.name.span()), "deleted here")
+                finding.related(at.span().or(step.name.span()), "deleted here")
             }
             Some(Effect::MaySet(at, _)) => {
-                let at = at.span().written().unwrap_or(step.name.span());
-                let guard = match need.place {
-                    Usage::Read(..) => {
-                        format!(", or guard the read: `${{{name}:replaceNull('...')}}`")
-                    }
-                    Usage::Named(_) => String::new(),
-                };
-                let step = step.name;
-                let ty = &need.ty;
+                let help = promise(step.name, need) + &or_guard(need);
                 finding
-                    .related(at, "set only if the data has it")
-                    .help(format!("give `{step}` a `provides: {{{name}: {ty}}}`{guard}"))
+                    .related(at.span().or(step.name.span()), "set only if the data has it")
+                    .help(help)
             }
-            _ if matches!(relationship.start, Start::Merged(_)) => finding
-                .related(step.name.span(), "a merge keeps only what is equal in all members")
-                .help(format!(
+            _ if matches!(relationship.start, Start::Merged(_)) => {
+                let label = "a merge keeps only what is equal in all members";
+                let help = format!(
                     "add `{name}` to the `by` of `{}`, or set it after the merge",
                     step.name
-                )),
+                );
+                finding.related(step.name.span(), label).help(help)
+            }
             _ => match self.bypassed(path, name).or_else(|| self.setter(name, facts.get(name)?)) {
                 Some((span, label)) => finding.related(span, label),
                 None => finding,
@@ -124,143 +149,68 @@ impl Verifier<'_> {
     }
 
     fn mistyped(
-        &mut self,
-        finding: Diagnostic,
-        asker: Asker,
+        &self,
+        mut finding: Diagnostic,
         need: &Need,
-        facts: &Facts,
-    ) -> Option<Diagnostic> {
-        let name = need.name.as_str();
-        let fact = facts.get(&need.name)?;
-        let faulty = |facts: &Facts| facts.get(name).is_some_and(|fact| !fact.fits(&need.ty));
-        let path = self.search(asker, name, &faulty)?;
-        let wanted = match (&need.place, &need.ty) {
-            (Usage::Read(..), AttrType::Decimal) => "a number".into(),
-            (_, ty) => format!("`{ty}`"),
-        };
-        let who = self.asker(asker, need);
-        let message = format!("{who} `{name}` as {wanted}, but it is of type `{}`", fact.ty);
-        let mut finding = self.place(Diagnostic { message, ..finding }, asker, need);
+        fact: &Fact,
+        path: Option<Path>,
+    ) -> Diagnostic {
+        let Need { name, ty, .. } = need;
+        let is_number = need.is_read() && *ty == AttrType::Decimal;
+        let wanted = if is_number { "a number".into() } else { format!("`{ty}`") };
+        finding.message += &format!(" as {wanted}, but it is of type `{}`", fact.ty);
         finding = finding.label(format!("expected {wanted}, found `{}`", fact.ty));
-        let convert = match (&need.place, &need.ty) {
-            (Usage::Read(..), AttrType::Decimal) => Some("`:toNumber()` or `:toDecimal()`"),
-            (Usage::Read(..), AttrType::Bool) => Some("a test such as `:equals('yes')`"),
-            (Usage::Read(..), AttrType::Timestamp) => Some("`:toDate(pattern)`"),
-            _ => None,
-        };
-        let mut fixes = Vec::from_iter(convert.map(|call| format!("put {call} after the name")));
+        let mut fixes = Vec::new();
         if let Some(path) = &path {
             let origin = self.solution.wires[path.0[0]].get(name).unwrap_or(fact);
-            finding = finding.note(format!(
-                "it is of type `{}` on the path {}",
-                origin.ty,
-                self.tracer.show(path)
-            ));
+            let shown = self.tracer.show(path);
+            finding = finding.note(format!("it is of type `{}` on the path {shown}", origin.ty));
             let from = self.graph.wires[path.0[0]].from;
-            let chosen = |(span, _): &(Span, _)| *span != self.graph.steps[from].name.span();
-            // What a processor sets of its own accord has its type for good.
-            if let Some((span, _)) = self.set_at(from, name).filter(chosen) {
+            let step = self.graph.steps[from].name;
+            // The user cannot change the type of an attribute that the processor itself names.
+            if let Some((span, _)) = self.set_at(from, name).filter(|it| it.0 != step.span()) {
                 finding = finding.related(span, "set here");
-                let step = self.graph.steps[from].name;
-                let ty = &need.ty;
-                fixes.insert(
-                    0,
-                    match origin.constant() {
-                        Some(text)
-                            if ty.admits(text)
-                                && !matches!(
-                                    ty,
-                                    AttrType::Timestamp | AttrType::Uuid | AttrType::Json
-                                ) =>
-                        {
-                            format!("write `{text}` without quotes")
-                        }
-                        Some(text) if !ty.admits(text) => {
-                            format!("set it to a value of type `{ty}`")
-                        }
-                        _ => format!("give `{step}` a `provides: {{{name}: {ty}}}`"),
-                    },
-                );
+                let is_text = matches!(ty, AttrType::Timestamp | AttrType::Uuid | AttrType::Json);
+                fixes.push(match origin.constant() {
+                    Some(text) if !ty.admits(text) => format!("set it to a value of type `{ty}`"),
+                    Some(text) if !is_text => format!("write `{text}` without quotes"),
+                    _ => promise(step, need),
+                });
             }
         }
-        Some(if fixes.is_empty() { finding } else { finding.help(fixes.join(", or ")) })
+        if need.is_read()
+            && let Some(call) = conversion(ty)
+        {
+            fixes.push(format!("put {call} after the name"));
+        }
+        if fixes.is_empty() { finding } else { finding.help(fixes.join(", or ")) }
     }
 
-    fn never_set(
-        &self,
-        finding: Diagnostic,
-        asker: Asker,
-        need: &Need,
-        facts: &Facts,
-    ) -> Diagnostic {
-        let name = need.name.as_str();
-        let message = format!("{} `{name}`, which is never there", self.asker(asker, need));
-        let mut finding = self.place(Diagnostic { message, ..finding }, asker, need);
-        finding = self.with_likely(finding.label("not set on any path to here"), name, facts);
-        let Asker::Step(step) = asker else { return finding };
+    /// Rewords the finding about an attribute that is never set, if a route needs that attribute.
+    fn dead_route(&self, finding: Diagnostic, requester: Requester, name: &str) -> Diagnostic {
+        let Requester::Step(step) = requester else { return finding };
         let step = &self.graph.steps[step];
         let proves = |effect: &Effect| matches!(effect, Effect::Prove(proven) if proven == name);
-        match step.relationships().iter().find(|it| it.effects.iter().any(proves)) {
-            Some(dead) => {
-                let message = format!(
-                    "nothing can reach `{}.{}`: `{name}` is never there",
-                    step.name, dead.name
-                );
-                Diagnostic { code: Code::Unreachable, message, ..finding }
-            }
-            None => finding,
-        }
+        let dead = step.relationships().iter().find(|it| it.effects.iter().any(proves));
+        let Some(dead) = dead else { return finding };
+        let message =
+            format!("nothing can reach `{}.{}`: `{name}` is never there", step.name, dead.name);
+        Diagnostic { code: Code::Unreachable, message, ..finding }
     }
 
-    /// A path that shows the fault, if there is any path. `None` if the fault is only an echo.
+    /// Searches upstream for a path on which the attribute `name` is `faulty`.
     fn search(
         &mut self,
-        asker: Asker,
+        requester: Requester,
         name: &str,
         faulty: &dyn Fn(&Facts) -> bool,
-    ) -> Option<Option<Path>> {
-        let wires = match &asker {
-            Asker::Step(step) => self.graph.steps[*step].incoming.as_slice(),
-            Asker::Wire(wire) => std::slice::from_ref(wire),
+    ) -> Traced {
+        let wires = match &requester {
+            Requester::Step(step) => self.graph.steps[*step].incoming.as_slice(),
+            Requester::Wire(wire) => std::slice::from_ref(wire),
         };
         let causes = |relationship: &Relationship| last_change(relationship, name).is_some();
-        match self.tracer.trace(&Some(name.into()), wires, faulty, &causes) {
-            Traced::Path(path) => Some(Some(path)),
-            Traced::Here => Some(None),
-            Traced::Echo => None,
-        }
-    }
-
-    /// The start of a message, such as "`save` reads".
-    fn asker(&self, asker: Asker, need: &Need) -> String {
-        match (asker, &need.place) {
-            (Asker::Step(step), Usage::Read(..)) => {
-                format!("`{}` reads", self.graph.steps[step].name)
-            }
-            (Asker::Step(step), _) => format!("`{}` needs", self.graph.steps[step].name),
-            (Asker::Wire(wire), _) => {
-                let written = self.graph.wires[wire].written;
-                format!("the connection from `{}` to `{}` needs", written.from, written.to)
-            }
-        }
-    }
-
-    fn place(&self, finding: Diagnostic, asker: Asker, need: &Need) -> Diagnostic {
-        let span = need.span(&self.graph.cx.source);
-        match asker {
-            Asker::Step(step) => finding.at(span.unwrap_or(self.graph.steps[step].name.span())),
-            Asker::Wire(wire) => {
-                let written = self.graph.wires[wire].written;
-                let connection = written.span();
-                let at = span.unwrap_or(written.span());
-                match &written.contract {
-                    Some(named) if !connection.range().contains(&at.start) => {
-                        finding.at(at).related(named.span(), "the type is used here")
-                    }
-                    _ => finding.at(at),
-                }
-            }
-        }
+        self.tracer.trace(&Some(name.into()), wires, faulty, &causes)
     }
 
     /// Adds the attribute that was probably meant, or else those that there are.
@@ -285,14 +235,25 @@ impl Verifier<'_> {
         let step = &self.graph.steps[step];
         step.relationships().iter().find_map(|relationship| {
             match last_change(relationship, name)? {
-                Effect::Set(at, _) | Effect::MaySet(at, _) | Effect::Compute(at, _) => Some((
-                    at.span().written().unwrap_or(step.name.span()),
-                    relationship.name.as_str(),
-                )),
+                Effect::Set(at, _) | Effect::MaySet(at, _) | Effect::Compute(at, _) => {
+                    Some((at.span().or(step.name.span()), relationship.name.as_str()))
+                }
                 _ => None,
             }
         })
     }
+}
+
+fn promise(step: &str, need: &Need) -> String {
+    format!("give `{step}` a `provides: {{{}: {}}}`", need.name, need.ty)
+}
+
+/// The end of a help text, if an expression could guard the read instead.
+fn or_guard(need: &Need) -> String {
+    if !need.is_read() {
+        return String::new();
+    }
+    format!(", or guard the read: `${{{}:replaceNull('...')}}`", need.name)
 }
 
 pub(super) fn likely<'a>(name: &str, facts: &'a Facts) -> Option<&'a str> {

@@ -41,10 +41,13 @@ fn never_holds(condition: &Template, facts: &Facts) -> Option<String> {
     let name = read.name.as_str();
     let fact = facts.get(&read.name)?;
     let values = fact.choices().filter(|_| fact.fits(&read.needs))?;
-    let present = values.iter().map(|value| Attributes::from_iter([(name, *value)]));
+    let mut cases: Vec<_> = values.iter().map(|it| Attributes::from_iter([(name, *it)])).collect();
+    if !fact.always {
+        cases.push(Attributes::default());
+    }
     let is_false = |attributes: Attributes| {
         condition.eval_bool(&Context::of_attributes(&attributes, 0, 0, Mode::Lenient)) == Ok(false)
     };
-    let never = present.chain((!fact.always).then(Attributes::default)).all(is_false);
+    let never = cases.into_iter().all(is_false);
     never.then(|| format!("`{name}` can only be {}", listed(&values, "or")))
 }

@@ -26,11 +26,8 @@ impl Verifier<'_> {
             return;
         };
         if let Some(found) = self.solution.offered(self.graph, index).contents.misfit(stated) {
-            let from = &wire.written.from;
-            let to = &wire.written.to;
-            let message = format!(
-                "the connection from `{from}` to `{to}` is for `{stated}` content, but is given `{found}`"
-            );
+            let message =
+                format!("{} is for `{stated}` content, but is given `{found}`", wire.title());
             self.mismatch(message, contract.span(), &[index], (stated, found));
         }
     }
@@ -53,15 +50,11 @@ impl Verifier<'_> {
         // Content that does not fit is unknown from there on, so this finding is never an echo.
         if let Traced::Path(path) = self.tracer.trace(&None, wires, &faulty, &causes) {
             let first = &self.graph.wires[path.0[0]];
-            finding = match (&first.written.contract, first.content() == Some(found)) {
-                (Some(contract), true) => {
-                    finding.related(contract.span(), format!("this states `{found}`"))
-                }
-                _ => {
-                    let giver = self.graph.steps[first.from].written.kind.span();
-                    finding.related(giver, format!("this gives `{found}`"))
-                }
+            let (origin, verb) = match &first.written.contract {
+                Some(contract) if first.content() == Some(found) => (contract.span(), "states"),
+                _ => (self.graph.steps[first.from].written.kind.span(), "gives"),
             };
+            finding = finding.related(origin, format!("this {verb} `{found}`"));
             finding =
                 finding.note(format!("it is `{found}` on the path {}", self.tracer.show(&path)));
         }

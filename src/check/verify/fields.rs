@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::Verifier;
+use super::{Verifier, conversion};
 use crate::check::facts::Facts;
 use crate::expr::Read;
 use crate::flow::words::{closest, listed};
@@ -24,7 +24,7 @@ impl Verifier<'_> {
             let mut findings = Vec::new();
             let mut missing = |name: &Name, fields: &Fields| {
                 if fields.get(name).is_none() && failed.insert(name.to_string()) {
-                    let at = name.span().written().unwrap_or(step.name.span());
+                    let at = name.span().or(step.name.span());
                     findings.push(self.no_field(&format!("{who} needs"), name, at, fields));
                 }
             };
@@ -32,20 +32,15 @@ impl Verifier<'_> {
             reading.insisted().for_each(|name| missing(name, &offered));
             reading.named.iter().for_each(|name| missing(name, fields));
             // A writer's `columns` are for the first relationship; a later one may lack some.
-            let effects = spec.relationships.first().and_then(|it| it.fields.as_deref());
-            FieldEffect::apply(
-                effects.unwrap_or_default(),
-                fields,
-                &|_| AttrType::String,
-                &mut missing,
-            );
+            if let Some(effects) = spec.relationships.first().and_then(|it| it.fields.as_deref()) {
+                FieldEffect::apply(effects, fields, &|_| AttrType::String, &mut missing);
+            }
             findings.into_iter().for_each(|finding| self.report(finding));
         }
         for input in &spec.inputs {
             let Input::Template { template, given } = input else { continue };
             for read in facts.typing(template).fields {
-                let at = template.within(source, read.range.clone());
-                let at = at.written().unwrap_or(step.name.span());
+                let at = template.within(source, read.range.clone()).or(step.name.span());
                 let is_proven = given.iter().any(|it| it.strip_prefix('.') == Some(&read.name));
                 let finding = match spec.reading {
                     None => Some(no_records(at)),
@@ -73,20 +68,17 @@ impl Verifier<'_> {
             return Some(self.no_field(&format!("{who} reads"), name, at, fields));
         };
         if !field.ty.fits(needs) {
-            let (wanted, convert) = match needs {
-                AttrType::Bool => ("`bool`", "a test such as `:equals('yes')`"),
-                AttrType::Timestamp => ("`timestamp`", "`:toDate(pattern)`"),
-                _ => ("a number", "`:toNumber()` or `:toDecimal()`"),
-            };
+            let wanted =
+                if *needs == AttrType::Decimal { "a number".into() } else { format!("`{needs}`") };
             let found = &field.ty;
             let message =
                 format!("{who} reads the field `{name}` as {wanted}, but it is of type `{found}`");
             let finding = Diagnostic::new(self.severity, Code::TypeMismatch, message).at(at);
-            return Some(finding.label(format!("expected {wanted}, found `{found}`")).help(
-                format!(
-                    "give the reader `fields: {{{name}: {needs}}}`, or put {convert} after the name"
-                ),
-            ));
+            let convert = conversion(needs).unwrap_or_default();
+            let help = format!(
+                "give the reader `fields: {{{name}: {needs}}}`, or put {convert} after the name"
+            );
+            return Some(finding.label(format!("expected {wanted}, found `{found}`")).help(help));
         }
         (*required && !is_proven && field.presence == Presence::Optional).then(|| {
             let message = format!("{who} reads the field `{name}`, which may be absent");
@@ -102,9 +94,7 @@ impl Verifier<'_> {
         let wire = &self.graph.wires[index];
         let offered = self.solution.offered(self.graph, index);
         let Some(contract) = wire.contract.filter(|_| !offered.open) else { return };
-        let from = &wire.written.from;
-        let to = &wire.written.to;
-        let needs = format!("the connection from `{from}` to `{to}` needs");
+        let needs = format!("{} needs", wire.title());
         for (name, typed) in &contract.fields {
             let Some(typed) = typed.sure() else { continue };
             let about = |code, how: String| {

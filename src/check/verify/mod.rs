@@ -52,7 +52,7 @@ struct Verifier<'a> {
 
 /// Who needs something.
 #[derive(Clone, Copy)]
-enum Asker {
+enum Requester {
     Step(usize),
     Wire(usize),
 }
@@ -64,13 +64,14 @@ impl Verifier<'_> {
         let facts = visible(step, index, &self.solution.inputs[index]);
         let (needs, errors) = needs::of_step(step, &facts);
         for (template, error) in errors {
-            let at = template.within(&cx.source, error.range).written().unwrap_or(step.name.span());
+            let at = template.within(&cx.source, error.range).or(step.name.span());
             let finding = Diagnostic::new(self.severity, Code::TypeMismatch, error.message).at(at);
             self.report(Diagnostic { help: error.help, ..finding });
         }
         let mut failed = HashSet::default();
         for need in &needs {
-            if !failed.contains(&need.name) && !self.attribute(Asker::Step(index), need, &facts) {
+            if !failed.contains(&need.name) && !self.attribute(Requester::Step(index), need, &facts)
+            {
                 failed.insert(&need.name);
             }
         }
@@ -92,7 +93,7 @@ impl Verifier<'_> {
             _ => None,
         };
         for need in contract.chain(order) {
-            self.attribute(Asker::Wire(index), &need, facts);
+            self.attribute(Requester::Wire(index), &need, facts);
         }
         self.content_stated(index);
         self.fields_stated(index);
@@ -108,7 +109,8 @@ impl Verifier<'_> {
 
     /// Whether another such finding would be shown. Each costs a search of the graph.
     fn has_room(&self, severity: Severity) -> bool {
-        MAX_FINDINGS > if severity == Severity::Error { self.errors } else { self.warnings }
+        let count = if severity == Severity::Error { self.errors } else { self.warnings };
+        count < MAX_FINDINGS
     }
 }
 
@@ -122,10 +124,17 @@ fn requirements(needs: &[Need]) -> Vec<Requirement> {
             *all.entry((&need.name, &need.ty)).or_insert(true) &= optional;
         }
     }
-    let requirement = |((name, ty), optional): ((&str, &AttrType), bool)| Requirement {
-        name: name.into(),
-        ty: ty.clone(),
-        optional,
-    };
-    all.into_iter().map(requirement).collect()
+    all.into_iter()
+        .map(|((name, ty), optional)| Requirement { name: name.into(), ty: ty.clone(), optional })
+        .collect()
+}
+
+/// How an expression converts text to the type that it `needs`.
+fn conversion(needs: &AttrType) -> Option<&'static str> {
+    match needs {
+        AttrType::Decimal => Some("`:toNumber()` or `:toDecimal()`"),
+        AttrType::Bool => Some("a test such as `:equals('yes')`"),
+        AttrType::Timestamp => Some("`:toDate(pattern)`"),
+        _ => None,
+    }
 }

@@ -25,10 +25,11 @@ impl Verifier<'_> {
             if let Some(values) = fact.choices()
                 && !values.iter().any(|value| promise.ty.admits(value))
             {
-                let step = step.name;
-                let ty = &promise.ty;
                 let values = listed(values, "or");
-                let message = format!("`{step}` promises `{name}` as `{ty}`, but it is {values}");
+                let message = format!(
+                    "`{}` promises `{name}` as `{}`, but it is {values}",
+                    step.name, promise.ty
+                );
                 let finding = Diagnostic::warning(Code::BrokenPromise, message).at(promise.span());
                 self.report(finding.note(ALL_FAIL));
             }

@@ -9,7 +9,7 @@ use super::date::timestamp;
 use crate::expr::EvalError;
 use crate::expr::args::Args;
 use crate::expr::function::Kind::{Number as Num, Text};
-use crate::expr::function::{Function, Gives, Outcome, Param, arg, on};
+use crate::expr::function::{EvalResult, Function, Gives, Param, arg, on};
 use crate::expr::number::Number;
 use crate::expr::value::Value;
 
@@ -64,14 +64,16 @@ pub(super) const FUNCTIONS: &[Function] = &[
     .example("${n:mod(5)}", "2"),
 ];
 
-fn to_number<'a>(value: Value<'a>, args: &Args<'_, 'a>) -> Outcome<'a> {
+fn to_number<'a>(value: Value<'a>, args: &Args<'_, 'a>) -> EvalResult<'a> {
     if let Some(number) = args.try_number(&value)? {
         return number.whole(args.mode()).map(Value::Int);
     }
-    match args.is_strict().then(|| value.with_text(timestamp)).flatten() {
-        Some(time) => Ok(Value::Int(time.millis())),
-        None => args.nothing(&value, "a number"),
+    if args.is_strict()
+        && let Some(time) = value.with_text(timestamp)
+    {
+        return Ok(Value::Int(time.millis()));
     }
+    args.nothing(&value, "a number")
 }
 
 #[inline]
@@ -81,7 +83,7 @@ fn operands(value: &Value, args: &Args) -> Result<Option<(Number, Number)>, Eval
 }
 
 #[inline]
-fn compare<'a>(value: &Value, args: &Args, holds: impl Fn(Ordering) -> bool) -> Outcome<'a> {
+fn compare<'a>(value: &Value, args: &Args, holds: impl Fn(Ordering) -> bool) -> EvalResult<'a> {
     Ok(operands(value, args)?.and_then(|(a, b)| a.compare(b)).is_some_and(holds).into())
 }
 
@@ -92,9 +94,9 @@ fn operate<'a>(
     args: &Args,
     whole: impl Fn(i64, i64) -> Option<(i64, bool)>,
     decimal: impl Fn(f64, f64) -> f64,
-) -> Outcome<'a> {
+) -> EvalResult<'a> {
     let Some((left, right)) = operands(value, args)? else { return Ok(Value::Null) };
-    let fault = match (left, right) {
+    let problem = match (left, right) {
         (Number::Int(a), Number::Int(b)) => match whole(a, b) {
             Some((_, true)) if args.is_strict() => "overflows 64 bits",
             Some((result, _)) => return Ok(Value::Int(result)),
@@ -105,5 +107,5 @@ fn operate<'a>(
             _ => "has no finite result",
         },
     };
-    Err(EvalError::new(format!("{left} with {right} {fault}")))
+    Err(EvalError::new(format!("{left} with {right} {problem}")))
 }

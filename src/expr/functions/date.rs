@@ -11,7 +11,7 @@ use jiff::{Span, Timestamp};
 use crate::expr::args::{Args, Compile};
 use crate::expr::error::quote;
 use crate::expr::function::Kind::{self, Text};
-use crate::expr::function::{Function, Gives, Outcome, Param, alone, arg, on, on_text, opt};
+use crate::expr::function::{EvalResult, Function, Gives, Param, alone, arg, on, on_text, opt};
 use crate::expr::time::{DatePattern, Time, Zone};
 use crate::expr::value::{Value, trim};
 use crate::expr::{EvalError, Mode};
@@ -72,13 +72,13 @@ pub(super) const FUNCTIONS: &[Function] = &[
 ];
 
 /// Makes a date or an instant of a time.
-type Wrap = fn(Time, Mode) -> Outcome<'static>;
+type Wrap = fn(Time, Mode) -> EvalResult<'static>;
 
-fn date(time: Time, _: Mode) -> Outcome<'static> {
+fn date(time: Time, _: Mode) -> EvalResult<'static> {
     from_millis(time.millis()).map(Value::Date)
 }
 
-fn instant(time: Time, mode: Mode) -> Outcome<'static> {
+fn instant(time: Time, mode: Mode) -> EvalResult<'static> {
     let value = Value::Instant(time);
     let is_at_an_end = !(1..9999).contains(&time.0.year());
     if mode == Mode::Strict && is_at_an_end && !value.with_text(|t| AttrType::Timestamp.admits(t)) {
@@ -130,7 +130,7 @@ fn zone<'a>(args: &Args<'_, 'a>) -> Result<Cow<'a, Zone>, EvalError> {
     Ok(args.try_compiled(1)?.unwrap_or(Cow::Owned(Zone::UTC)))
 }
 
-fn read<'a>(value: &Value, args: &Args<'_, 'a>, wrap: Wrap) -> Outcome<'a> {
+fn read<'a>(value: &Value, args: &Args<'_, 'a>, wrap: Wrap) -> EvalResult<'a> {
     let time = match value {
         Value::Text(text) if args.count() > 0 => match args.try_compiled::<DatePattern>(0)? {
             Some(pattern) => Some(pattern.read(text, &*zone(args)?, args.mode())?),
@@ -142,7 +142,7 @@ fn read<'a>(value: &Value, args: &Args<'_, 'a>, wrap: Wrap) -> Outcome<'a> {
     time.map_or(Ok(Value::Null), |time| wrap(time, args.mode()))
 }
 
-fn format<'a>(value: &Value, args: &Args<'_, 'a>, to_the_nanosecond: bool) -> Outcome<'a> {
+fn format<'a>(value: &Value, args: &Args<'_, 'a>, to_the_nanosecond: bool) -> EvalResult<'a> {
     let Some(time) = time_of(value, args)? else { return Ok(Value::Null) };
     let time = if to_the_nanosecond { time } else { from_millis(time.millis())? };
     let text = args.compiled::<DatePattern>(0)?.write(time, &*zone(args)?);
@@ -150,13 +150,13 @@ fn format<'a>(value: &Value, args: &Args<'_, 'a>, to_the_nanosecond: bool) -> Ou
 }
 
 /// How many units of `unit` nanoseconds have passed since 1970.
-fn count<'a>(value: &Value, args: &Args, unit: i128) -> Outcome<'a> {
+fn count<'a>(value: &Value, args: &Args, unit: i128) -> EvalResult<'a> {
     let Some(time) = time_of(value, args)? else { return Ok(Value::Null) };
     let count = i64::try_from(time.nanos() / unit);
     count.map(Value::Int).map_err(|_| EvalError::new(format!("{} overflows 64 bits", quote(value))))
 }
 
-fn shift<'a>(value: &Value, args: &Args<'_, 'a>, sign: i64, wrap: Wrap) -> Outcome<'a> {
+fn shift<'a>(value: &Value, args: &Args<'_, 'a>, sign: i64, wrap: Wrap) -> EvalResult<'a> {
     let Some(Time(start)) = time_of(value, args)? else { return Ok(Value::Null) };
     let Amount(span) = *args.compiled::<Amount>(0)?;
     let end = start.checked_add(span * sign).map_err(|_| outside_calendar(value))?;

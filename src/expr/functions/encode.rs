@@ -10,7 +10,7 @@ use super::text::from_units;
 use crate::expr::EvalError;
 use crate::expr::args::Args;
 use crate::expr::function::Kind::{Text, TextOrNull};
-use crate::expr::function::{Absent, Function, Gives, Outcome, Param, alone, arg, on_text};
+use crate::expr::function::{Absent, EvalResult, Function, Gives, Param, alone, arg, on_text};
 
 /// What an HTML form encodes, but for the space, which becomes `+`.
 const FORM: &AsciiSet =
@@ -144,7 +144,7 @@ fn unescape_json(mut text: &str) -> Option<String> {
 }
 
 /// Follows `java.net.URI`, which leaves out a part that is absent, but not one that is empty.
-fn uri<'a>(args: &Args<'_, 'a>) -> Outcome<'a> {
+fn uri<'a>(args: &Args<'_, 'a>) -> EvalResult<'a> {
     let part = |index, before: &str, allowed: &str, after: &str| {
         let wrap = |text: Cow<str>| format!("{before}{}{after}", encode_uri_part(&text, allowed));
         Ok::<_, EvalError>(args.text(index)?.map(wrap).unwrap_or_default())

@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use crate::expr::args::{Args, Compile};
 use crate::expr::error::quote;
-use crate::expr::function::{Function, Gives, Outcome, Param, alone, arg, on_text};
+use crate::expr::function::{EvalResult, Function, Gives, Param, alone, arg, on_text};
 use crate::expr::value::Value;
 
 const NAMESPACE: &[Param] = &[arg("namespace", Uuid::KIND)];
@@ -34,7 +34,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .example("${random():mod(6):lt(6)}", "true"),
 ];
 
-fn named<'a>(text: &str, args: &Args<'_, 'a>, make: fn(&Uuid, &[u8]) -> Uuid) -> Outcome<'a> {
+fn named<'a>(text: &str, args: &Args<'_, 'a>, make: fn(&Uuid, &[u8]) -> Uuid) -> EvalResult<'a> {
     let namespace = args.try_compiled(0)?.map_or(Uuid::nil(), |namespace| *namespace);
     Ok(make(&namespace, text.as_bytes()).to_string().into())
 }

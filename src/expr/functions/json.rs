@@ -7,7 +7,7 @@ use serde_json::Value as Owned;
 use crate::expr::EvalError;
 use crate::expr::args::{Args, Compile};
 use crate::expr::function::Kind::Text;
-use crate::expr::function::{Absent, Function, Gives, Outcome, Param, arg, on_text};
+use crate::expr::function::{Absent, EvalResult, Function, Gives, Param, arg, on_text};
 use crate::expr::json::{Document, Json, Kind, Path};
 use crate::expr::json_path::JsonPath;
 use crate::expr::json_write::{Edit, write};
@@ -124,7 +124,7 @@ fn new_value(args: &Args) -> Result<Owned, EvalError> {
     })
 }
 
-fn show(json: Json) -> Outcome<'static> {
+fn show(json: Json) -> EvalResult<'static> {
     let mut children = json.children();
     match (json.kind(), children.next(), children.next()) {
         (Kind::Word, ..) if json.text() == "null" => Ok("".into()),
@@ -138,7 +138,7 @@ fn show(json: Json) -> Outcome<'static> {
 }
 
 /// Makes `edit` at each match of the path.
-fn change<'a>(text: &str, args: &Args<'_, 'a>, edit: &Edit) -> Outcome<'a> {
+fn change<'a>(text: &str, args: &Args<'_, 'a>, edit: &Edit) -> EvalResult<'a> {
     let path = args.compiled::<JsonPath>(0)?;
     let document = parse(text, MAX_JSON_DEPTH)?;
     let root = document.root();

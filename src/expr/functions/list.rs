@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use crate::expr::EvalError;
 use crate::expr::args::Args;
 use crate::expr::function::Kind::{Bool, Number, Text};
-use crate::expr::function::{Absent, Function, Gives, Outcome, Param, arg, on_text, opt};
+use crate::expr::function::{Absent, EvalResult, Function, Gives, Param, arg, on_text, opt};
 
 const DELIMITER: &[Param] = &[arg("delimiter", Text)];
 const FIELD: &[Param] = &[
@@ -49,14 +49,14 @@ fn rejoin<'a>(
     text: Cow<'a, str>,
     args: &Args<'_, 'a>,
     edit: fn(Vec<&str>) -> Vec<&str>,
-) -> Outcome<'a> {
+) -> EvalResult<'a> {
     Ok(match args.text(0)?.filter(|delimiter| !delimiter.is_empty()) {
         Some(delimiter) => edit(text.split(&*delimiter).collect()).join(&delimiter).into(),
         None => text.into(),
     })
 }
 
-fn field<'a>(text: Cow<'a, str>, args: &Args<'_, 'a>) -> Outcome<'a> {
+fn field<'a>(text: Cow<'a, str>, args: &Args<'_, 'a>) -> EvalResult<'a> {
     let sign = |index, default| {
         if index >= args.count() {
             return Ok(default);

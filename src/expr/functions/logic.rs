@@ -2,7 +2,7 @@
 
 use crate::expr::args::Args;
 use crate::expr::function::Kind::{Bool, Text};
-use crate::expr::function::{Function, Gives, Outcome, alone, arg, many, on, on_text};
+use crate::expr::function::{EvalResult, Function, Gives, alone, arg, many, on, on_text};
 use crate::expr::value::{Value, trim};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -53,7 +53,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     .doc("Whether either holds. `other` is evaluated only if the subject does not.")
     .example("${n:lt(0):or(${n:gt(9)})}", "true"),
     on(Bool, "ifElse", &[arg("then", Text), arg("else", Text)], Gives::Branch, |value, args| {
-        args.value(usize::from(!args.truth(&value)?)).map(plain)
+        args.value(if args.truth(&value)? { 0 } else { 1 }).map(plain)
     })
     .doc("`then` if the subject holds, otherwise `else`.")
     .example("${n:gt(9):ifElse('big', 'small')}", "big"),
@@ -81,8 +81,11 @@ fn plain(value: Value) -> Value {
     if value.is_null() { value } else { value.into_text().into() }
 }
 
-fn is_among<'a>(value: Value<'a>, args: &Args<'_, 'a>) -> Outcome<'a> {
-    for index in 0..if value.is_null() { 0 } else { args.count() } {
+fn is_among<'a>(value: Value<'a>, args: &Args<'_, 'a>) -> EvalResult<'a> {
+    if value.is_null() {
+        return Ok(false.into());
+    }
+    for index in 0..args.count() {
         if same_text(&value, &args.value(index)?) {
             return Ok(true.into());
         }
@@ -90,7 +93,7 @@ fn is_among<'a>(value: Value<'a>, args: &Args<'_, 'a>) -> Outcome<'a> {
     Ok(false.into())
 }
 
-fn equals<'a>(value: Value<'a>, args: &Args<'_, 'a>) -> Outcome<'a> {
+fn equals<'a>(value: Value<'a>, args: &Args<'_, 'a>) -> EvalResult<'a> {
     // A date's text has no milliseconds, so it is compared by its number.
     let exact = |value| match value {
         Value::Date(time) => Value::Int(time.millis()),

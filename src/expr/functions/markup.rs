@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use crate::expr::function::{Absent, Function, Gives, Outcome, on_text};
+use crate::expr::function::{Absent, EvalResult, Function, Gives, on_text};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     on_text("escapeXml", &[], Gives::Text, |text, _| escape(&text, Markup::Xml))
@@ -83,7 +83,7 @@ impl Markup {
     }
 }
 
-fn escape(text: &str, markup: Markup) -> Outcome<'static> {
+fn escape(text: &str, markup: Markup) -> EvalResult<'static> {
     static NAMES: LazyLock<HashMap<char, &str>> = LazyLock::new(|| entities().collect());
     let mut out = String::with_capacity(text.len());
     for c in text.chars() {
@@ -99,7 +99,7 @@ fn escape(text: &str, markup: Markup) -> Outcome<'static> {
     Ok(out.into())
 }
 
-fn unescape(text: &str, markup: Markup) -> Outcome<'static> {
+fn unescape(text: &str, markup: Markup) -> EvalResult<'static> {
     static CHARS: LazyLock<HashMap<&str, char>> =
         LazyLock::new(|| entities().map(|(c, name)| (name, c)).collect());
     let named = |name: &str| match name.strip_prefix('#') {

@@ -4,7 +4,7 @@ use crate::expr::EvalError;
 use crate::expr::args::{Args, Compile};
 use crate::expr::error::quote;
 use crate::expr::function::Kind::{self, Number as Num};
-use crate::expr::function::{Function, Gives, Outcome, alone, arg, on, on_text, opt};
+use crate::expr::function::{EvalResult, Function, Gives, alone, arg, on, on_text, opt};
 use crate::expr::number::Number;
 use crate::expr::value::Value;
 
@@ -47,7 +47,7 @@ fn base(args: &Args) -> Result<u32, EvalError> {
     }
 }
 
-fn to_radix<'a>(value: Value<'a>, args: &Args<'_, 'a>) -> Outcome<'a> {
+fn to_radix<'a>(value: Value<'a>, args: &Args<'_, 'a>) -> EvalResult<'a> {
     let Some(number) = args.number(&value)? else { return Ok(Value::Null) };
     let n = number.whole(args.mode())?;
     // Java writes in base 10 when it is given a base that it does not have.
@@ -58,7 +58,9 @@ fn to_radix<'a>(value: Value<'a>, args: &Args<'_, 'a>) -> Outcome<'a> {
     let mut reversed: Vec<char> = std::iter::successors(Some(n.unsigned_abs()), next)
         .filter_map(|rest| char::from_digit((rest % u64::from(base)) as u32, base))
         .collect();
-    reversed.extend((n < 0).then_some('-'));
+    if n < 0 {
+        reversed.push('-');
+    }
     reversed.resize(width.max(reversed.len()), '0');
     Ok(reversed.into_iter().rev().collect::<String>().into())
 }
@@ -168,7 +170,7 @@ pub(in crate::expr) fn method_gives(name: &str) -> Gives {
     }
 }
 
-fn math<'a>(value: Value<'a>, args: &Args<'_, 'a>) -> Outcome<'a> {
+fn math<'a>(value: Value<'a>, args: &Args<'_, 'a>) -> EvalResult<'a> {
     let method = *args.compiled::<Method>(0)?;
     let name = args.value(0)?;
     let Some(a) = args.number(&value)? else { return Ok(Value::Null) };

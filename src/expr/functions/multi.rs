@@ -1,11 +1,11 @@
 //! Subjects that stand for several values, and the functions that make one value of them.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
-use super::text::slice;
 use crate::expr::args::{Args, Compile};
 use crate::expr::function::Kind::Text;
-use crate::expr::function::{Each, Function, Gives, Param, Run, Values, arg, many, of_many};
+use crate::expr::function::{Each, Function, Gives, Param, Run, Values, arg, many};
 use crate::expr::regex::Regex;
 use crate::expr::value::Value;
 use crate::expr::{EvalError, MAX_VALUES};
@@ -33,16 +33,16 @@ pub(super) const FUNCTIONS: &[Function] = &[
     each("allDelineatedValues", LIST, Values::Delineated, true)
         .doc("Whether the test holds for all of the pieces of `text` between matches.")
         .example("${allDelineatedValues(${list}, ','):length():equals(1)}", "true"),
-    of_many("join", &[arg("separator", Text)], Gives::Text, Run::Join)
+    Function::new("join", &[arg("separator", Text)], Gives::Text, Run::Join)
         .doc("The values as one text.")
         .example("${allDelineatedValues(${list}, ','):toUpper():join('-')}", "A-B-C"),
-    of_many("count", &[], Gives::Int, Run::Count)
+    Function::new("count", &[], Gives::Int, Run::Count)
         .doc("How many of the values are neither absent nor false.")
         .example("${allAttributes('n', 'price'):gt(9):count()}", "1"),
 ];
 
 const fn each(name: &'static str, params: &'static [Param], of: Values, all: bool) -> Function {
-    of_many(name, params, Gives::Text, Run::Many(Each { of, all }))
+    Function::new(name, params, Gives::Text, Run::Many(Each { of, all }))
 }
 
 /// The values that a subject stands for. Only if it is `guarded` may an attribute be absent.
@@ -79,8 +79,8 @@ fn pieces<'a>(args: &Args<'_, 'a>) -> Result<Vec<Value<'a>>, EvalError> {
     let Some(text) = args.text(0)? else { return Ok(Vec::new()) };
     // One piece more than may be visited is enough for the evaluator to refuse them.
     let ranges = args.compiled::<Regex>(1)?.split(&text, MAX_VALUES as usize + 1)?;
-    let piece = |range| match &text {
-        Cow::Borrowed(text) => slice(Cow::Borrowed(text), range),
+    let piece = |range: Range<usize>| match &text {
+        Cow::Borrowed(text) => Value::from(&text[range]),
         Cow::Owned(text) => text[range].to_owned().into(),
     };
     Ok(ranges.into_iter().map(piece).collect())

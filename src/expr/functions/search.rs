@@ -7,7 +7,7 @@ use crate::expr::EvalError;
 use crate::expr::args::{Args, Compile};
 use crate::expr::error::quote;
 use crate::expr::function::Kind::Text;
-use crate::expr::function::{Absent, Function, Gives, Outcome, Param, arg, on_text};
+use crate::expr::function::{Absent, EvalResult, Function, Gives, Param, arg, on_text};
 use crate::expr::regex::Regex;
 use crate::expr::value::Value;
 
@@ -71,7 +71,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     .example("${name:replaceByPattern('.*txt:text, .*csv:table')}", "table"),
 ];
 
-fn is_match<'a, const WHOLE: bool>(text: Cow<'a, str>, args: &Args<'_, 'a>) -> Outcome<'a> {
+fn is_match<'a, const WHOLE: bool>(text: Cow<'a, str>, args: &Args<'_, 'a>) -> EvalResult<'a> {
     let regex = args.try_compiled::<Regex<WHOLE>>(0)?;
     regex.map_or(Ok(false), |regex| regex.is_match(&text)).map(Value::Bool)
 }
@@ -80,7 +80,7 @@ fn index(text: &str, byte: Option<usize>) -> Value<'static> {
     Value::Int(byte.map_or(-1, |byte| length(&text[..byte])))
 }
 
-fn replace<'a>(text: Cow<'a, str>, args: &Args<'_, 'a>) -> Outcome<'a> {
+fn replace<'a>(text: Cow<'a, str>, args: &Args<'_, 'a>) -> EvalResult<'a> {
     let Some(old) = args.text(0)? else { return Ok(text.into()) };
     let new = args.value(1)?.into_text();
     let count = text.matches(&*old).count();
@@ -88,7 +88,7 @@ fn replace<'a>(text: Cow<'a, str>, args: &Args<'_, 'a>) -> Outcome<'a> {
     Ok(if count == 0 { text.into() } else { text.replace(&*old, &new).into() })
 }
 
-fn replace_matches<'a>(text: &str, args: &Args<'_, 'a>, limit: usize) -> Outcome<'a> {
+fn replace_matches<'a>(text: &str, args: &Args<'_, 'a>, limit: usize) -> EvalResult<'a> {
     Ok(args.compiled::<Regex>(0)?.replace(text, &args.value(1)?.into_text(), limit)?.into())
 }
 

@@ -8,7 +8,7 @@ use std::ops::Range;
 use crate::expr::EvalError;
 use crate::expr::args::Args;
 use crate::expr::function::Kind::{Number, Text};
-use crate::expr::function::{Absent, Function, Gives, Outcome, Param, arg, on, on_text, opt};
+use crate::expr::function::{Absent, EvalResult, Function, Gives, Param, arg, on, on_text, opt};
 use crate::expr::value::{Value, trim};
 
 const MARK: &[Param] = &[arg("text", Text)];
@@ -90,7 +90,7 @@ pub(super) fn length(text: &str) -> i64 {
     (if text.is_ascii() { text.len() } else { text.encode_utf16().count() }) as i64
 }
 
-pub(super) fn slice(text: Cow<'_, str>, range: Range<usize>) -> Value<'_> {
+fn slice(text: Cow<'_, str>, range: Range<usize>) -> Value<'_> {
     match text {
         Cow::Borrowed(text) => text[range].into(),
         Cow::Owned(mut text) => {
@@ -108,7 +108,7 @@ fn concat<'a>(first: Value<'a>, second: &Value) -> Value<'a> {
     })
 }
 
-fn substring<'a>(text: Cow<'a, str>, args: &Args<'_, 'a>) -> Outcome<'a> {
+fn substring<'a>(text: Cow<'a, str>, args: &Args<'_, 'a>) -> EvalResult<'a> {
     let start = args.int(0)?;
     let length = length(&text);
     let end = if args.count() > 1 { args.int(1)? } else { length };
@@ -131,7 +131,7 @@ fn cut<'a>(
     text: Cow<'a, str>,
     args: &Args<'_, 'a>,
     piece: impl Fn(&str, &str) -> Option<Range<usize>>,
-) -> Outcome<'a> {
+) -> EvalResult<'a> {
     let mark = args.text(0)?.filter(|mark| !mark.is_empty());
     let range = mark.and_then(|mark| piece(&text, &mark)).unwrap_or(0..text.len());
     Ok(slice(text, range))
@@ -152,7 +152,7 @@ fn padding(text: &str, args: &Args) -> Result<String, EvalError> {
     Ok(from_units(fill.encode_utf16().cycle().take(missing)))
 }
 
-fn repeat<'a>(text: Cow<'a, str>, args: &Args<'_, 'a>) -> Outcome<'a> {
+fn repeat<'a>(text: Cow<'a, str>, args: &Args<'_, 'a>) -> EvalResult<'a> {
     let least = args.int(0)?;
     let most = if args.count() > 1 { args.int(1)? } else { least };
     if least < 1 {

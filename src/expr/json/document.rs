@@ -57,14 +57,17 @@ impl<'t> Document<'t> {
             match first {
                 b',' | b':' | ..=b' ' => {}
                 b']' | b'}' => {
-                    let (opened, next): (usize, _) = (open.pop().unwrap_or(0), nodes.len() as u32);
+                    let opened: usize = open.pop().unwrap_or(0);
+                    let next = nodes.len() as u32;
                     nodes[opened] = Node { end: at as u32, next, ..nodes[opened] };
                 }
                 b'[' | b'{' if open.len() == max_depth => {
                     return Err(format!("it nests past the recursion limit of {max_depth} levels"));
                 }
                 _ => {
-                    open.extend(matches!(first, b'[' | b'{').then_some(nodes.len()));
+                    if matches!(first, b'[' | b'{') {
+                        open.push(nodes.len());
+                    }
                     nodes.push(Node { start, end: at as u32, next: nodes.len() as u32 + 1 });
                 }
             }

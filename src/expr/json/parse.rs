@@ -33,7 +33,8 @@ impl<'a> Parser<'a> {
             let descends = self.eat("..");
             let selectors = if self.eat("[") {
                 let selectors = self.list(",", Self::selector)?;
-                self.expect("]", "a `[` is never closed").map(|()| selectors)?
+                self.expect("]", "a `[` is never closed")?;
+                selectors
             } else if !descends && !self.eat(".") {
                 return Ok(segments);
             } else if self.eat("*") {
@@ -180,12 +181,14 @@ impl<'a> Parser<'a> {
     }
 
     fn expect(&mut self, token: &str, otherwise: &'static str) -> Parsed<()> {
-        self.eat(token).then_some(()).ok_or(otherwise)
+        if self.eat(token) { Ok(()) } else { Err(otherwise) }
     }
 
     /// Passes over white space and `token`, if that comes next.
     fn eat(&mut self, token: &str) -> bool {
-        self.rest.trim_ascii_start().strip_prefix(token).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.trim_ascii_start().strip_prefix(token) else { return false };
+        self.rest = rest;
+        true
     }
 
     fn trimmed(&mut self) -> &mut Self {
@@ -194,16 +197,16 @@ impl<'a> Parser<'a> {
     }
 
     fn take(&mut self, fits: impl Fn(char) -> bool) -> &'a str {
-        let taken;
-        (taken, self.rest) =
+        let (taken, rest) =
             self.rest.split_at(self.rest.find(|c| !fits(c)).unwrap_or(self.rest.len()));
+        self.rest = rest;
         taken
     }
 }
 
 fn singular(path: Path) -> Parsed<Operand> {
-    match path.is_singular() {
-        true => Ok(Operand::Singular(path)),
-        false => Err("a path in a comparison may hold only names and indexes"),
+    if !path.is_singular() {
+        return Err("a path in a comparison may hold only names and indexes");
     }
+    Ok(Operand::Singular(path))
 }

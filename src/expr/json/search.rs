@@ -41,8 +41,8 @@ impl Path {
 
     /// The same with every member of a name.
     pub fn select_all<'d>(&'d self, root: Json<'d>) -> Searched<Matches<'d>> {
-        let (absolute, patterns) = Default::default();
-        let mut search = Search { root, steps: 0, absolute, patterns };
+        let mut search =
+            Search { root, steps: 0, absolute: HashMap::default(), patterns: HashMap::default() };
         let mut values = Vec::new();
         let most = root.all().len().max(MAX_MATCHES);
         search.follow(&self.segments, root, &mut |_, value| {
@@ -74,10 +74,9 @@ impl<'d> Search<'d> {
     fn spend(&mut self, steps: usize) -> Searched {
         self.steps += steps;
         if self.steps > MAX_STEPS {
-            Err(format!("takes more than {MAX_STEPS} steps"))
-        } else {
-            Ok(())
+            return Err(format!("takes more than {MAX_STEPS} steps"));
         }
+        Ok(())
     }
 
     /// It recurses no deeper than the document nests.
@@ -186,7 +185,9 @@ impl<'d> Search<'d> {
             found = (found.0 + 1, Some(value));
             Ok(())
         })?;
-        self.absolute.extend(key.map(|key| (key, found)));
+        if let Some(key) = key {
+            self.absolute.insert(key, found);
+        }
         Ok(found)
     }
 

@@ -8,7 +8,7 @@ mod translate;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use self::translate::{Target, translate};
+use self::translate::{Dialect, translate};
 use super::EvalError;
 use super::args::Compile;
 use super::error::quote;
@@ -38,7 +38,7 @@ enum Engine<'r> {
 impl<const WHOLE: bool> Compile for Regex<WHOLE> {
     fn compile(source: &str) -> Result<Self, String> {
         let refuse = |reason: &str| format!("{} is not a regex: {reason}", quote(source));
-        let translated = translate(source, Target::Linear, WHOLE).map_err(refuse)?;
+        let translated = translate(source, Dialect::Linear, WHOLE).map_err(refuse)?;
         let linear = (!translated.needs_backtracking).then(|| regex::Regex::new(&translated.text));
         // The last line has the reason; the others show a translation that the user never wrote.
         let linear = linear.transpose().map_err(|error| {
@@ -63,7 +63,7 @@ impl<const WHOLE: bool> Regex<WHOLE> {
             return Ok(Engine::Linear(linear));
         }
         let built = self.backtracking.get_or_init(|| {
-            let translated = translate(&self.source, Target::Backtracking, WHOLE)?;
+            let translated = translate(&self.source, Dialect::Backtracking, WHOLE)?;
             let mut builder = fancy_regex::RegexBuilder::new(&translated.text);
             builder.backtrack_limit(MAX_BACKTRACKS).build().map_err(|error| error.to_string())
         });

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Target {
+pub(super) enum Dialect {
     Linear,
     Backtracking,
 }
@@ -27,7 +27,7 @@ struct Flags {
 
 struct Translator<'s> {
     rest: &'s str,
-    target: Target,
+    dialect: Dialect,
     out: Translated,
     flags: Flags,
     /// The flags outside each open group.
@@ -42,12 +42,12 @@ const LINE_ENDS: &str = r"\n\r\x{85}\x{2028}\x{2029}";
 
 pub(super) fn translate(
     source: &str,
-    target: Target,
+    dialect: Dialect,
     whole: bool,
 ) -> Result<Translated, &'static str> {
     let mut translator = Translator {
         rest: source,
-        target,
+        dialect,
         out: Translated::default(),
         flags: Flags::default(),
         outer: Vec::new(),
@@ -71,7 +71,9 @@ impl<'s> Translator<'s> {
     }
 
     fn eat(&mut self, start: &str) -> bool {
-        self.rest.strip_prefix(start).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.strip_prefix(start) else { return false };
+        self.rest = rest;
+        true
     }
 
     /// Takes all up to `end`, and `end` too if there is one.
@@ -115,7 +117,7 @@ impl<'s> Translator<'s> {
                 self.push(c);
             }
             '.' if !self.flags.dot_all => self.push(format_args!("[^{LINE_ENDS}]")),
-            '$' if self.flags.multi_line && self.target == Target::Linear => self.push("(?mR:$)"),
+            '$' if self.flags.multi_line && self.dialect == Dialect::Linear => self.push("(?mR:$)"),
             '$' if self.flags.multi_line => self.push(r"(?=\r|(?<!\r)\n|\z)"),
             '$' => self.end_of_text(),
             '*' | '+' | '?' | '}' => {
@@ -129,9 +131,9 @@ impl<'s> Translator<'s> {
 
     fn end_of_text(&mut self) {
         self.out.minds_final_line_end = true;
-        self.push(match self.target {
-            Target::Linear => r"\z",
-            Target::Backtracking => r"(?=(?:\r\n|\r|(?<!\r)\n)?\z)",
+        self.push(match self.dialect {
+            Dialect::Linear => r"\z",
+            Dialect::Backtracking => r"(?=(?:\r\n|\r|(?<!\r)\n)?\z)",
         });
     }
 
@@ -169,7 +171,9 @@ impl<'s> Translator<'s> {
                 'i' | 'u' | 'd' => {}
                 _ => return Err("it has an unknown flag"),
             }
-            kept.extend(Some(c).filter(|c| "-smxi".contains(*c)));
+            if "-smxi".contains(c) {
+                kept.push(c);
+            }
         }
     }
 
@@ -186,7 +190,7 @@ impl<'s> Translator<'s> {
             'h' | 'H' => self.push(format_args!(r"[{not}\t\p{{Zs}}]")),
             'v' | 'V' => self.push(format_args!(r"[{not}\x0b\x0c{LINE_ENDS}]")),
             'R' => self.push(format_args!(r"(?:\r\n|[\x0b\x0c{LINE_ENDS}])")),
-            'b' | 'B' if self.target == Target::Linear => self.push(format_args!(r"(?-u:\{c})")),
+            'b' | 'B' if self.dialect == Dialect::Linear => self.push(format_args!(r"(?-u:\{c})")),
             'b' => {
                 self.push(format_args!("(?:(?<=[{WORD}])(?![{WORD}])|(?<![{WORD}])(?=[{WORD}]))"))
             }

@@ -30,7 +30,8 @@ fn the_text_of_parameters_and_attributes_stays_text() {
         ("${s:append(${s})}", "${s}", "${s}${s}"),
         ("${s:gt(#{limit})} ${#{limit}:plus(1)}", "9", "false 11"),
     ]);
-    let error = Template::parse("${s:append(#{password})}", 0, &parameter).unwrap_err();
+    let error =
+        Template::parse_as("${s:append(#{password})}", 0, &parameter, Mode::Strict).unwrap_err();
     assert_eq!(error.kind, ParseErrorKind::SecretParameter("password".to_owned()));
 }
 
@@ -115,7 +116,8 @@ fn json_paths_take_nifis_additions() {
 #[test]
 fn draws_repeat_for_one_seed_and_differ_between_calls_sites_and_seeds() {
     let draw = |site, seed| {
-        let template = Template::parse("${UUID()} ${UUID()}", site, &parameter).unwrap();
+        let template =
+            Template::parse_as("${UUID()} ${UUID()}", site, &parameter, Mode::Strict).unwrap();
         let none = Attributes::default();
         template.eval(&Context::of_attributes(&none, seed, NOW, Mode::Strict)).unwrap().into_owned()
     };

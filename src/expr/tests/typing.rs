@@ -2,10 +2,10 @@
 
 use super::generate::{is_well_typed, type_of};
 use super::{Template, parameter};
-use crate::expr::Typing;
+use crate::expr::{Mode, Typing};
 
 fn typing(source: &str) -> Typing {
-    Template::parse(source, 0, &parameter).unwrap().typing(&type_of)
+    Template::parse_as(source, 0, &parameter, Mode::Strict).unwrap().typing(&type_of)
 }
 
 #[test]

@@ -34,12 +34,14 @@ impl DateReader {
     }
 
     pub fn add_pattern(&mut self, pattern: &str) -> Result<(), String> {
-        DatePattern::compile(pattern).map(|pattern| self.patterns.push(pattern))
+        self.patterns.push(DatePattern::compile(pattern)?);
+        Ok(())
     }
 
     /// Sets the zone of times that name none.
     pub fn set_zone(&mut self, name: &str) -> Result<(), String> {
-        Zone::compile(name).map(|zone| self.zone = zone)
+        self.zone = Zone::compile(name)?;
+        Ok(())
     }
 
     /// `text` in RFC 3339, by the first pattern that it fits.

@@ -7,13 +7,13 @@ use super::zone::read_offset;
 
 /// What a text says, before it is known to make sense.
 #[derive(Clone, Default)]
-pub(super) struct Fields {
+pub(super) struct DateFields {
     values: [Option<(Field, i64)>; Field::COUNT],
     pub offset: Option<i32>,
     pub zone: Option<Zone>,
 }
 
-impl Fields {
+impl DateFields {
     pub fn get(&self, field: Field) -> Option<i64> {
         self.values[field as usize].map(|(_, value)| value)
     }
@@ -30,8 +30,8 @@ impl Fields {
 
 impl DatePattern {
     /// The fields of `text`, if all of it fits.
-    pub(super) fn fields(&self, mut text: &str) -> Option<Fields> {
-        let mut fields = Fields::default();
+    pub(super) fn fields(&self, mut text: &str) -> Option<DateFields> {
+        let mut fields = DateFields::default();
         // For each open `[`, what to go back to if its section does not fit.
         let mut saved = Vec::new();
         let mut index = 0;
@@ -65,7 +65,7 @@ impl DatePattern {
     }
 
     /// Reads item `index` from the start of `text`, and gives the bytes that it took.
-    fn read_item(&self, index: usize, text: &str, fields: &mut Fields) -> Option<usize> {
+    fn read_item(&self, index: usize, text: &str, fields: &mut DateFields) -> Option<usize> {
         match self.items[index] {
             Item::Literal(wanted) => {
                 let found = text.chars().next()?;
@@ -146,7 +146,7 @@ fn digits(text: &str) -> usize {
     text.bytes().take_while(u8::is_ascii_digit).count()
 }
 
-fn starts_with(text: &str, start: &str) -> bool {
+pub(super) fn starts_with(text: &str, start: &str) -> bool {
     text.get(..start.len()).is_some_and(|found| found.eq_ignore_ascii_case(start))
 }
 

@@ -8,7 +8,7 @@ use jiff::SignedDuration;
 use jiff::civil::{Date, Time as Clock};
 
 use super::pattern::{DatePattern, Field, JULIAN_ZERO};
-use super::read::Fields;
+use super::read::DateFields;
 use super::{Time, Zone};
 use crate::expr::error::quote;
 use crate::expr::{EvalError, Mode};
@@ -30,22 +30,19 @@ impl DatePattern {
     }
 }
 
-fn resolve(fields: &Fields, zone: &Zone, mode: Mode, default_year: i64) -> Option<Time> {
+fn resolve(fields: &DateFields, zone: &Zone, mode: Mode, default_year: i64) -> Option<Time> {
     if !fields.all().all(|(field, value)| field.range().contains(&value)) {
         return None;
     }
     let (date, date_is_whole) = date_of(fields, mode, default_year)?;
     let (clock, clock_is_whole) = clock_of(fields, mode)?;
     let shown = date.to_datetime(Clock::midnight().wrapping_add(clock));
+    let is_whole = |field| if is_of_clock(field) { clock_is_whole } else { date_is_whole };
     let agrees = |(field, value): (Field, i64)| match field {
         Field::Day if mode == Mode::Lenient => true,
         Field::Weekday if !date_is_whole => true,
         Field::Hour | Field::HourFrom1 => field.of(shown) % 24 == value % 24,
-        _ if mode == Mode::Lenient
-            && !(if is_of_clock(field) { clock_is_whole } else { date_is_whole }) =>
-        {
-            true
-        }
+        _ if mode == Mode::Lenient && !is_whole(field) => true,
         Field::HalfDayHourFrom1 => field.of(shown) % 12 == value % 12,
         _ => field.of(shown) == value,
     };
@@ -67,7 +64,7 @@ fn is_of_clock(field: Field) -> bool {
 }
 
 /// The date, and whether the fields name one day by themselves.
-fn date_of(fields: &Fields, mode: Mode, default_year: i64) -> Option<(Date, bool)> {
+fn date_of(fields: &DateFields, mode: Mode, default_year: i64) -> Option<(Date, bool)> {
     let get = |field| fields.get(field);
     let after = |start: Date, days: i64| start.checked_add(DAY * i32::try_from(days).ok()?).ok();
     let first = |year: i64, month: i64| Date::new(year as i16, month as i8, 1).ok();
@@ -83,10 +80,8 @@ fn date_of(fields: &Fields, mode: Mode, default_year: i64) -> Option<(Date, bool
         (get(Field::WeekYear), get(Field::Week), get(Field::Weekday))
     {
         let start = first(year, 1)?;
-        return Some((
-            after(start, (week - 1) * 7 + weekday - Field::Weekday.of(start.into()))?,
-            true,
-        ));
+        let days = (week - 1) * 7 + weekday - Field::Weekday.of(start.into());
+        return Some((after(start, days)?, true));
     }
     let is_whole = year.and(get(Field::Month)).and(get(Field::Day)).is_some();
     let month = first(year.unwrap_or(default_year), get(Field::Month).unwrap_or(1))?;
@@ -99,7 +94,7 @@ fn date_of(fields: &Fields, mode: Mode, default_year: i64) -> Option<(Date, bool
 }
 
 /// The time since midnight, which is a whole day for 24:00, and whether the fields name the hour.
-fn clock_of(fields: &Fields, mode: Mode) -> Option<(SignedDuration, bool)> {
+fn clock_of(fields: &DateFields, mode: Mode) -> Option<(SignedDuration, bool)> {
     let get = |field| fields.get(field);
     if let Some(nanos) = get(Field::NanoOfDay).or(get(Field::MilliOfDay).map(|n| n * 1_000_000)) {
         return Some((SignedDuration::from_nanos(nanos), true));

@@ -52,7 +52,9 @@ impl DatePattern {
 fn push_number(out: &mut String, n: i64, width: usize) {
     let mut buffer = itoa::Buffer::new();
     let digits = buffer.format(n.unsigned_abs());
-    out.extend((n < 0).then_some('-'));
+    if n < 0 {
+        out.push('-');
+    }
     out.extend(std::iter::repeat_n('0', width.saturating_sub(digits.len())));
     out.push_str(digits);
 }

@@ -6,6 +6,7 @@ use jiff::tz::{AmbiguousOffset, Offset, TimeZone, TimeZoneDatabase};
 use jiff::{Timestamp, civil::DateTime};
 
 use super::Time;
+use super::read::starts_with;
 use crate::expr::args::Compile;
 use crate::expr::error::quote;
 
@@ -64,11 +65,8 @@ impl Zone {
             "Z" if prefix.is_empty() => 0,
             offset if offset.starts_with(['+', '-']) => whole_offset(offset)?,
             _ => {
-                let rules = TimeZoneDatabase::bundled()
-                    .get(name)
-                    .ok()
-                    .filter(|rules| !rules.is_unknown())?;
-                return Some(Self { rules, fixed: None });
+                let rules = TimeZoneDatabase::bundled().get(name).ok()?;
+                return (!rules.is_unknown()).then_some(Self { rules, fixed: None });
             }
         };
         let id = match (prefix, seconds) {
@@ -84,9 +82,7 @@ impl Zone {
         const MAX_ID_BYTES: usize = 40;
         let is_part = |b: &u8| b.is_ascii_alphanumeric() || b"/_+-:".contains(b);
         let word = text.bytes().take(MAX_ID_BYTES).take_while(is_part).count();
-        let starts =
-            |name: &str| text.get(..name.len()).is_some_and(|s| s.eq_ignore_ascii_case(name));
-        if let Some((_, id, long)) = NAMES.iter().find(|(.., long)| starts(long)) {
+        if let Some((_, id, long)) = NAMES.iter().find(|(.., long)| starts_with(text, long)) {
             return Some((Self::named(id)?, long.len()));
         }
         (1..=word).rev().find_map(|length| {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use super::{Template, text_schema};
 use crate::expr::{Context, EvalError};
 use crate::flow::parameters::{Parameter, Value};
-use crate::flow::read::Here;
+use crate::flow::read::{Here, Text};
 use crate::flow::{Code, Diagnostic};
 
 const EMPTY_HELP: &str = "write `.` for the folder of the flow's file";
@@ -94,7 +94,7 @@ impl PathTemplate {
 impl<'de> Deserialize<'de> for PathTemplate {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let here = Here::deserialize(deserializer)?;
-        let template = Template::read(&here);
+        let template = Template::read(&here, Text::Open);
         if template.is_sure() && template.constant() == Some("") {
             let message = format!("{} must be a path, not empty text", here.subject());
             here.report(Diagnostic::error(Code::BadValue, message).help(EMPTY_HELP));

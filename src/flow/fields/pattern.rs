@@ -55,10 +55,8 @@ impl Pattern {
     fn read(here: &Here) -> Option<Self> {
         let text = here.text("a regular expression", Text::Open)?;
         // Offsets in filled-in text say nothing about the file.
-        let place = |range| match here.node.text() == Some(&text) {
-            true => here.within(range),
-            false => here.node.span,
-        };
+        let is_as_written = here.node.text() == Some(&text);
+        let place = |range| if is_as_written { here.within(range) } else { here.node.span };
         let refuse = |why: String, span| {
             let message = format!("{} is not a regular expression: {why}", here.subject());
             here.report(Diagnostic::error(Code::BadValue, message).at(span));
@@ -185,9 +183,10 @@ fn in_either_case(glob: &str) -> String {
         };
         let lower = first.to_lowercase().to_string();
         let upper = first.to_uppercase().to_string();
-        match lower == upper {
-            true => spelled.push_str(&rest[..len]),
-            false => spelled.push_str(&format!("{{{lower},{upper},{first}}}")),
+        if lower == upper {
+            spelled += &rest[..len];
+        } else {
+            spelled += &format!("{{{lower},{upper},{first}}}");
         }
         rest = &rest[len..];
     }
@@ -229,12 +228,12 @@ impl JsonPath {
     fn parse(text: &str) -> Result<Self, Option<String>> {
         short_enough(text)?;
         let compiled = json::Path::parse(text).map_err(|why| {
-            match text.starts_with('$') && !text.starts_with("${") {
-                true => format!(
-                    "{why}; a path looks like `$.items[0].id`, or `$['odd name']` for a name with signs"
-                ),
-                false => "a path starts with `$`, as in `$.id`, and holds no expression".into(),
+            if !text.starts_with('$') || text.starts_with("${") {
+                return "a path starts with `$`, as in `$.id`, and holds no expression".into();
             }
+            format!(
+                "{why}; write a path as `$.items[0].id`, or `$['odd name']` for an unusual name"
+            )
         })?;
         Ok(Self { text: text.into(), compiled })
     }
@@ -249,8 +248,8 @@ impl<'de> Deserialize<'de> for JsonPath {
 text_schema!(JsonPath, "json-path");
 
 fn short_enough(text: &str) -> Result<(), Option<String>> {
-    match text.len() <= MAX_PATH_BYTES {
-        true => Ok(()),
-        false => Err(Some(format!("it may be {MAX_PATH_BYTES} bytes long"))),
+    if text.len() > MAX_PATH_BYTES {
+        return Err(Some(format!("the limit is {MAX_PATH_BYTES} bytes")));
     }
+    Ok(())
 }

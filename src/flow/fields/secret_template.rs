@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer};
 use super::{Template, text_schema};
 use crate::expr;
 use crate::flow::frozen::HIDDEN;
-use crate::flow::parameters::{Parameter, ParameterType, Piece, Value, pieces};
+use crate::flow::parameters::{Parameter, ParameterType, Value, references};
 use crate::flow::read::{Here, Text};
 use crate::flow::{Code, Diagnostic};
 
@@ -67,10 +67,7 @@ impl SecretTemplate {
 
 /// The parameters that `text` names.
 fn named<'a>(text: &'a str, here: &'a Here) -> impl Iterator<Item = (&'a str, &'a Parameter)> {
-    pieces(text).filter_map(|(_, piece)| match piece {
-        Piece::Reference(name) => Some((name, here.cx.parameters.get()?.get(name)?)),
-        Piece::Hash => None,
-    })
+    references(text).filter_map(|(_, name)| Some((name, here.cx.parameters.get()?.get(name)?)))
 }
 
 fn value_of(parameter: &Parameter) -> Option<&str> {
@@ -96,7 +93,7 @@ fn split(text: &str, here: &Here) -> Vec<Part> {
 impl<'de> Deserialize<'de> for SecretTemplate {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let here = Here::deserialize(deserializer)?;
-        let template = Template::read_as(&here, Text::Secret);
+        let template = Template::read(&here, Text::Secret);
         let is_secret = |parameter: &Parameter| parameter.kind == ParameterType::Secret;
         let mut parts = Vec::new();
         for part in template.parts() {

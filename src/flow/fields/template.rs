@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::text_schema;
 use crate::expr::{self, Mode, ParseErrorKind, Typing};
-use crate::flow::parameters::{ParameterType, Piece, Value, pieces};
+use crate::flow::parameters::{ParameterType, Value, references};
 use crate::flow::read::{Here, Text};
 use crate::flow::yaml::Kind;
 use crate::flow::{Code, Diagnostic, Source, Span};
@@ -42,12 +42,8 @@ impl Template {
         Self { compiled, span: Span::default(), gives: Gives::Result }
     }
 
-    pub(super) fn read(here: &Here) -> Self {
-        Self::read_as(here, Text::Open)
-    }
-
     /// Where it `takes` secrets, each is compiled as its [mark](super::secret_template::mark).
-    pub(super) fn read_as(here: &Here, takes: Text) -> Self {
+    pub(super) fn read(here: &Here, takes: Text) -> Self {
         let span = here.node.span;
         match compile(here, takes) {
             Some(compiled) => {
@@ -109,22 +105,20 @@ fn compile(here: &Here, takes: Text) -> Option<expr::Template> {
     let written = here.written("text")?;
     let parameters = here.cx.parameters.get()?;
     let mut places = HashMap::default();
-    for (range, piece) in pieces(written) {
-        if let Piece::Reference(name) = piece {
-            places.entry(name).or_insert(range);
-        }
+    for (range, name) in references(written) {
+        places.entry(name).or_insert(range);
     }
+    let place = |name: &str| places.get(name).cloned().unwrap_or_default();
     let lookup = |name: &str| match parameters.get(name) {
         None => expr::Parameter::Unknown,
         Some(parameter) if parameter.kind == ParameterType::Secret && takes == Text::Secret => {
-            here.parameter(name, places.get(name).cloned().unwrap_or_default(), takes);
+            here.parameter(name, place(name), takes);
             expr::Parameter::Value(super::secret_template::mark(name), AttrType::String)
         }
         Some(parameter) if parameter.kind == ParameterType::Secret => expr::Parameter::Secret,
         Some(parameter) => {
-            let range = places.get(name).cloned().unwrap_or_default();
             let ty = parameter.kind.attr_type();
-            match here.parameter(name, range, Text::Open).map(|found| &found.value) {
+            match here.parameter(name, place(name), Text::Open).map(|found| &found.value) {
                 Some(Value::Given { text, .. }) => expr::Parameter::Value(text.clone(), ty),
                 _ => expr::Parameter::Unset(ty),
             }
@@ -166,7 +160,7 @@ impl Deref for Template {
 
 impl<'de> Deserialize<'de> for Template {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self::read(&Here::deserialize(deserializer)?))
+        Ok(Self::read(&Here::deserialize(deserializer)?, Text::Open))
     }
 }
 
@@ -207,7 +201,7 @@ impl Deref for Condition {
 impl<'de> Deserialize<'de> for Condition {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let here = Here::deserialize(deserializer)?;
-        let mut template = Template::read(&here);
+        let mut template = Template::read(&here, Text::Open);
         match template.gives {
             // There is no telling what it was meant to prove.
             Gives::Unknown => here.cx.guess(),

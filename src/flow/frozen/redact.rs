@@ -8,7 +8,7 @@ use foldhash::HashSet;
 
 use super::{Frozen, HIDDEN, quoted};
 use crate::flow::credentials;
-use crate::flow::parameters::{Piece, pieces};
+use crate::flow::parameters::references;
 
 /// How `freeze` writes the value of a parameter that can hold a credential.
 const TEXT_PARAMETER: (&str, &str) = ("{type: string, default: ", "}");
@@ -42,7 +42,8 @@ impl Frozen {
 /// A line's depth, its key, and its value. An item of a list has the key `-`.
 fn split(line: &str) -> (usize, &str, &str) {
     let rest = line.trim_start();
-    let (mut is_escaped, mut is_quoted) = (false, false);
+    let mut is_escaped = false;
+    let mut is_quoted = false;
     let end = rest.find(|c| {
         is_quoted ^= c == '"' && !is_escaped;
         is_escaped = c == '\\' && !is_escaped;
@@ -57,11 +58,8 @@ fn unquoted(value: &str) -> Option<String> {
     if inner.contains('\\') { serde_yaml::from_str(value).ok() } else { Some(inner.into()) }
 }
 
-fn references(text: &str) -> impl Iterator<Item = String> {
-    pieces(text).filter_map(|(_, piece)| match piece {
-        Piece::Reference(name) => Some(name.into()),
-        Piece::Hash => None,
-    })
+fn names_in(text: &str) -> impl Iterator<Item = String> {
+    references(text).map(|(_, name)| name.into())
 }
 
 impl Uses {
@@ -77,7 +75,7 @@ impl Uses {
             ["processors", _, "properties", "headers" | "env", name]
                 if *name != "-" && !value.is_empty() =>
             {
-                self.in_credentials.extend(references(&unquoted(value).unwrap_or_default()));
+                self.in_credentials.extend(names_in(&unquoted(value).unwrap_or_default()));
                 Some(HIDDEN.into())
             }
             ["processors", _, "properties", "url" | "command", ..]
@@ -87,7 +85,7 @@ impl Uses {
                 let mut text = unquoted(value)?;
                 for range in credentials::in_urls(&text).into_iter().rev() {
                     let credential = &text[range.clone()];
-                    self.in_credentials.extend(references(credential));
+                    self.in_credentials.extend(names_in(credential));
                     // An expression may go on past the end of the range.
                     if credential.matches('{').count() == credential.matches('}').count() {
                         text.replace_range(range, HIDDEN);
@@ -96,7 +94,7 @@ impl Uses {
                 Some(quoted(&text))
             }
             _ => {
-                self.in_data.extend(references(&unquoted(value)?));
+                self.in_data.extend(names_in(&unquoted(value)?));
                 None
             }
         }

@@ -212,7 +212,9 @@ impl<'a> De<'a> {
 
     fn variant(self, name: &Here, variants: &'static [&'static str]) -> Option<&'static str> {
         let mut expected = listed(variants, "or");
-        expected.extend(name.alternative.map(|other| format!(", or {other}")));
+        if let Some(other) = name.alternative {
+            expected += &format!(", or {other}");
+        }
         name.parse(&expected, |text| {
             let likely = || closest(text, variants.iter().copied());
             let found = variants.iter().copied().find(|variant| *variant == text);
@@ -240,10 +242,7 @@ impl<'de> de::Deserializer<'de> for De<'_> {
         match self.here.node.kind {
             Kind::List(_) => self.deserialize_seq(visitor),
             Kind::Map(_) => self.deserialize_map(visitor),
-            Kind::Scalar { .. } | Kind::Broken => {
-                let text = self.here.text("text", Text::Open);
-                visitor.visit_str(&text.unwrap_or_else(|| self.guess("".into())))
-            }
+            Kind::Scalar { .. } | Kind::Broken => self.deserialize_str(visitor),
         }
     }
 

@@ -23,7 +23,7 @@ pub use self::group::Group;
 pub(crate) use self::scalar::Text;
 use super::parameters::Parameter;
 use super::services::Services;
-use super::words::quoted;
+use super::words::{closest, quoted};
 use super::yaml::{Kind, Node};
 use super::{Code, Diagnostic, Name, Severity, Source, Span};
 
@@ -114,6 +114,12 @@ impl Context {
         self.count() >= MAX_FINDINGS
     }
 
+    /// The candidate that `typed` is probably a typo for. The search is skipped once the list of
+    /// findings is full.
+    pub fn likely<'a>(&self, typed: &str, all: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+        if self.is_full() { None } else { closest(typed, all) }
+    }
+
     pub fn take_findings(&self) -> Vec<Diagnostic> {
         self.findings.take().into_iter().chain(self.notes.take()).collect()
     }
@@ -177,8 +183,7 @@ impl Here {
     }
 
     fn value(&self, key: &Rc<Node>, node: &Rc<Node>) -> Self {
-        let place = Label::Value(Rc::clone(key));
-        self.child(node, place)
+        self.child(node, Label::Value(Rc::clone(key)))
     }
 
     fn item(&self, node: &Rc<Node>) -> Self {

@@ -5,8 +5,7 @@ use std::ops::Range;
 
 use super::{Here, MAX_FINDINGS};
 use crate::flow::parameters::{Parameter, ParameterType, Piece, Value, pieces};
-use crate::flow::words::{closest, listed, quoted};
-use crate::flow::yaml::Kind;
+use crate::flow::words::{listed, quoted};
 use crate::flow::{Code, Diagnostic, Severity, Span};
 
 /// How much text parameters may add to one flow, in bytes.
@@ -22,13 +21,11 @@ pub(crate) enum Text {
 impl Here {
     /// The scalar as it was typed. `None`, after a finding, if this is no scalar.
     pub fn written(&self, expected: &str) -> Option<&str> {
-        match &self.node.kind {
-            Kind::Scalar { text, .. } if !self.node.is_blank() => Some(text),
-            _ => {
-                self.wrong_shape(expected);
-                None
-            }
+        let text = self.node.text().filter(|_| !self.node.is_blank());
+        if text.is_none() {
+            self.wrong_shape(expected);
         }
+        text
     }
 
     /// The scalar with its parameters filled in. `None`, after a finding, if it cannot be had.
@@ -86,8 +83,7 @@ impl Here {
             let help =
                 format!("declare it under `parameters`, or write `##{{{name}}}` for the text");
             let names = parameters.keys().map(String::as_str);
-            let likely = if self.cx.is_full() { None } else { closest(name, names) };
-            self.report(finding.help(help).suggest(likely));
+            self.report(finding.help(help).suggest(self.cx.likely(name, names)));
             return None;
         };
         parameter.is_used.set(true);

@@ -16,7 +16,7 @@ const MAX_NODES: usize = 1_000_000;
 const MAX_EXPANDED_BYTES: usize = 32 << 20;
 
 #[derive(Clone, Copy)]
-pub(super) struct Entry {
+pub(super) struct IndexedNode {
     pub span: Span,
     pub shape: Shape,
     pub anchored: bool,
@@ -53,7 +53,7 @@ struct Open {
 struct Indexer<'a> {
     source: &'a Source,
     findings: &'a mut Vec<Diagnostic>,
-    entries: Vec<Entry>,
+    entries: Vec<IndexedNode>,
     open: Vec<Open>,
     anchors: HashMap<String, usize>,
     /// The weight of each anchored entry that is complete.
@@ -63,7 +63,7 @@ struct Indexer<'a> {
     last_scalar: (Option<usize>, usize),
 }
 
-pub(super) fn build(source: &Source, findings: &mut Vec<Diagnostic>) -> Option<Vec<Entry>> {
+pub(super) fn build(source: &Source, findings: &mut Vec<Diagnostic>) -> Option<Vec<IndexedNode>> {
     let mut indexer = Indexer {
         source,
         findings,
@@ -105,7 +105,9 @@ impl Indexer<'_> {
                     self.scan_comments(span.start);
                     let plain = style == ScalarStyle::Plain;
                     if plain {
-                        syntax::false_space(self.source, span.range()).map_or(Ok(()), Err)?;
+                        if let Some(finding) = syntax::false_space(self.source, span.range()) {
+                            return Err(finding.into());
+                        }
                         self.findings.extend(syntax::curly_quotes(self.source, span));
                     }
                     self.last_scalar = (Some(self.entries.len()), span.end);
@@ -124,9 +126,8 @@ impl Indexer<'_> {
                 }
                 EventData::StreamEnd if self.entries.is_empty() => {
                     let finding = Diagnostic::error(Code::MissingKey, "this file is empty");
-                    return Err(finding
-                        .help("a flow has `version`, `name` and `processors`")
-                        .into());
+                    let help = "a flow has `version`, `name` and `processors`";
+                    return Err(finding.help(help).into());
                 }
                 EventData::StreamEnd => {
                     self.scan_comments(masked.len());
@@ -144,7 +145,7 @@ impl Indexer<'_> {
         anchor: Option<String>,
     ) -> Result<(), Box<Diagnostic>> {
         let entry = self.entries.len();
-        self.entries.push(Entry { span, shape, anchored: anchor.is_some() });
+        self.entries.push(IndexedNode { span, shape, anchored: anchor.is_some() });
         self.anchors.extend(anchor.map(|name| (name, entry)));
         self.open.push(Open { entry, before: self.total, deepest_child: 0 });
         self.total.nodes += 1;
@@ -175,7 +176,7 @@ impl Indexer<'_> {
             let message = format!("the alias `*{name}` is inside its own anchor");
             return Err(Diagnostic::error(Code::YamlSyntax, message).at(span).into());
         };
-        self.entries.push(Entry { span, shape: Shape::Alias(anchor), anchored: false });
+        self.entries.push(IndexedNode { span, shape: Shape::Alias(anchor), anchored: false });
         self.total.nodes += weight.nodes;
         self.total.bytes += weight.bytes;
         self.deepen(weight.depth);
@@ -214,7 +215,7 @@ impl Indexer<'_> {
         let blank = last.is_some_and(|last| self.entries[last].span.range().is_empty());
         for (span, adjoins) in syntax::commented_parameters(self.source, from..until, blank) {
             self.findings.push(syntax::unquoted_parameter(self.source, span));
-            if let (Some(last), true) = (last, adjoins) {
+            if adjoins && let Some(last) = last {
                 self.entries[last].shape = Shape::Cut;
             }
         }

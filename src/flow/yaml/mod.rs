@@ -14,7 +14,7 @@ use foldhash::{HashMap, HashMapExt};
 use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use self::index::{Entry, Shape};
+use self::index::{IndexedNode, Shape};
 use super::{Code, Diagnostic, Source, Span};
 
 /// A YAML value. An alias shares the node of its anchor, so findings point at the text itself.
@@ -55,7 +55,7 @@ impl Node {
 /// Parses `source`. Gives no tree if a finding leaves the rest of the file in doubt.
 pub(crate) fn parse(source: &Source, findings: &mut Vec<Diagnostic>) -> Option<Rc<Node>> {
     let entries = index::build(source, findings)?;
-    let mut reader = Reader { entries: &entries, next: 0, anchored: HashMap::new(), findings };
+    let mut reader = TreeBuilder { entries: &entries, next: 0, anchored: HashMap::new(), findings };
     match reader.deserialize(serde_yaml::Deserializer::from_str(source.text())) {
         Ok(root) => Some(root),
         Err(error) => {
@@ -68,14 +68,14 @@ pub(crate) fn parse(source: &Source, findings: &mut Vec<Diagnostic>) -> Option<R
 }
 
 /// Walks the index in step with serde_yaml.
-struct Reader<'a> {
-    entries: &'a [Entry],
+struct TreeBuilder<'a> {
+    entries: &'a [IndexedNode],
     next: usize,
     anchored: HashMap<usize, Rc<Node>>,
     findings: &'a mut Vec<Diagnostic>,
 }
 
-impl<'de> DeserializeSeed<'de> for &mut Reader<'_> {
+impl<'de> DeserializeSeed<'de> for &mut TreeBuilder<'_> {
     type Value = Rc<Node>;
 
     fn deserialize<D: de::Deserializer<'de>>(self, yaml: D) -> Result<Rc<Node>, D::Error> {
@@ -101,7 +101,7 @@ impl<'de> DeserializeSeed<'de> for &mut Reader<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for &mut Reader<'_> {
+impl<'de> Visitor<'de> for &mut TreeBuilder<'_> {
     type Value = Kind;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -125,7 +125,7 @@ impl<'de> Visitor<'de> for &mut Reader<'_> {
     }
 }
 
-impl Reader<'_> {
+impl TreeBuilder<'_> {
     /// Refuses repeated keys, and merges `<<`: a map's own keys win, then the earlier merge.
     fn settle(&mut self, written: &[(Rc<Node>, Rc<Node>)]) -> Kind {
         let mut seen = HashMap::with_capacity(written.len());

@@ -39,8 +39,8 @@ pub(super) fn false_space(source: &Source, range: Range<usize>) -> Option<Diagno
         (c.is_whitespace() || *c == '\u{200b}')
             && (follows_sign || starts_line().is_empty() || starts_line().ends_with('\n'))
     };
-    let unusual = text.get(range.clone())?.char_indices().filter(|(_, c)| !c.is_ascii());
-    let (at, c) = unusual.into_iter().find(is_false)?;
+    let mut unusual = text.get(range.clone())?.char_indices().filter(|(_, c)| !c.is_ascii());
+    let (at, c) = unusual.find(is_false)?;
     let at = range.start + at;
     let code = u32::from(c);
     let finding =
@@ -117,10 +117,9 @@ pub(super) fn explain(source: &Source, cause: &libyaml_safer::Error) -> Diagnost
     let before = &text[line.start..at];
     let here = |message: &str| error(message, at, at);
 
-    let indentation = text[line.range()].bytes().take_while(|byte| b" \t".contains(byte));
-    let tab = indentation.into_iter().position(|byte| byte == b'\t').map(|at| line.start + at);
-    let about_tab = problem.contains("tab") || text[at..].starts_with('\t');
-    if about_tab {
+    let mut indentation = text[line.range()].bytes().take_while(|byte| b" \t".contains(byte));
+    let tab = indentation.position(|byte| byte == b'\t').map(|at| line.start + at);
+    if problem.contains("tab") || text[at..].starts_with('\t') {
         let at = tab.unwrap_or(at);
         let what = if tab.is_some() { "indent YAML" } else { "stand here in YAML" };
         return error(format!("a tab cannot {what}"), at, at + 1)
@@ -179,16 +178,17 @@ pub(super) fn explain(source: &Source, cause: &libyaml_safer::Error) -> Diagnost
             ("expected `,` or `]`", "close the list, and quote text that holds any of `,[]{}`")
         }
         _ if problem.contains("expected key") || problem.contains("expected '-'") => {
-            match before.trim().is_empty() {
-                true => ("this line does not line up with those above", "check its indentation"),
-                false => ("unexpected text after a value", "put the whole value in quotes"),
+            if before.trim().is_empty() {
+                ("this line does not line up with those above", "check its indentation")
+            } else {
+                ("unexpected text after a value", "put the whole value in quotes")
             }
         }
         _ => return here(format!("{problem} {context}").trim_end()),
     };
+    let finding = here(message).help(help);
     match began.filter(|_| context.contains("flow")) {
-        Some(began) => here(message).related(Span::new(began, began + 1), "opened here"),
-        None => here(message),
+        Some(began) => finding.related(Span::new(began, began + 1), "opened here"),
+        None => finding,
     }
-    .help(help)
 }
