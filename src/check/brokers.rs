@@ -32,8 +32,7 @@ pub(super) fn resolve(
         cx.service(lease, wanted);
         if step.known.is_some() && !step.is_source() {
             let message = format!("`{}` is not a source, so it cannot have a `lease`", step.name);
-            let help =
-                "it works on what reaches this engine; to share that, give a connection `via`";
+            let help = "to share this processor's work among engines, add `via` to its incoming connection";
             cx.report(Diagnostic::error(Code::BadValue, message).at(lease.span()).help(help));
         }
     }

@@ -88,7 +88,10 @@ fn agreed_header(graph: &Graph, cutter: usize, consumers: &[Consumer]) -> Option
         );
         let finding = Diagnostic::error(Code::ContentMismatch, message)
             .at(reader.written.kind.span())
-            .related(other.written.kind.span(), "this would get the header with every piece too");
+            .related(
+                other.written.kind.span(),
+                "this processor would also get the header in every piece",
+            );
         graph.cx.report(finding.help(help));
     }
     Some(lines)

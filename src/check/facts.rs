@@ -90,7 +90,7 @@ impl Fact {
             return Some(Self { always: false, ..ours.or(theirs)?.clone() });
         };
         let values = ours.values.as_ref().zip(theirs.values.as_ref()).map(|(a, b)| union(a, b));
-        // One that is remembered is never displaced, since each change costs a trip round a loop.
+        // A setter is never replaced by another, since each change costs another pass over a loop.
         let new = theirs.setters.iter().filter(|setter| !ours.setters.contains(setter));
         let setters = ours.setters.iter().chain(new).take(Self::MAX_SETTERS).copied().collect();
         Some(Self {

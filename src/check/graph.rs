@@ -16,7 +16,7 @@ pub(super) struct Graph<'a> {
     pub steps: Vec<Step<'a>>,
     pub wires: Vec<Wire<'a>>,
     pub brokers: Vec<CheckedBroker>,
-    /// Whether the wires may not be the ones that were meant, so that no warning rests on them.
+    /// Whether a connection has a mistake. Warnings that depend on the wiring are then left out.
     pub is_miswired: bool,
 }
 

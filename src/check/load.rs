@@ -47,7 +47,7 @@ pub fn load(
         let Some(name) = report.name.clone() else { continue };
         if let Some(first) = named.get(name.as_str()) {
             let message = format!("`{}` also has a flow named `{name}`", first.display());
-            let help = "rename one: a flow's queues and state go by its name";
+            let help = "rename one flow: queues and state are stored under the flow's name";
             let finding = Diagnostic::error(Code::DuplicateKey, message).at(name.span());
             report.refuse(finding.help(help));
         } else {

@@ -6,7 +6,7 @@
 //! 1. `steps` and `wiring` resolve names into a graph, and `shape` orders it and finds its loops.
 //!    `cutting` fits the steps that cut text into pieces to those that read the pieces.
 //! 2. `propagate` carries `facts` along every path, to a fixed point.
-//! 3. `verify` holds each need to those facts, with `trace` finding the path at fault.
+//! 3. `verify` checks each need against those facts, and `trace` finds a path on which it fails.
 //! 4. `lints` warns of what is sound but probably not meant.
 //!
 //! Invariants:

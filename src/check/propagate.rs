@@ -236,7 +236,7 @@ impl Solver<'_> {
     }
 }
 
-/// Takes a type's `fields` as a statement of all that is unknown. The next reader enforces it.
+/// Fills in what is unknown of `fields` from a connection's type. The next reader enforces that type.
 fn state_fields(stated: &Attributes, fields: &mut Fields) {
     for (name, typed) in stated {
         let field = Field::new(typed.ty.clone(), typed.optional);

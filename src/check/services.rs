@@ -20,7 +20,7 @@ pub(super) fn declare(definition: &Definition, registry: &Registry) {
             })
         });
         let properties = definition.settings(name, &written.kind, written.properties.as_ref());
-        // With properties in the wrong place, what is missing in the right one is no news.
+        // Properties in the wrong place have a finding, and are not also reported as missing.
         let is_misplaced = written.sure().is_none() && written.properties.is_none();
         let config = kind.and_then(|kind| cx.muted(is_misplaced, || (kind.read)(&properties)));
         let node = properties.node;

@@ -46,7 +46,7 @@ fn step<'a>(
             let message = format!("`{name}` is NiFi's {theirs}, which was not carried over");
             let finding = Diagnostic::error(Code::NotImported, message)
                 .at(written.kind.span())
-                .help("put processors that do its work in its place");
+                .help("replace it with processors that do the same work");
             cx.report(written.description.iter().fold(finding, Diagnostic::note));
             return None;
         }
@@ -58,7 +58,7 @@ fn step<'a>(
             cx.report(finding.suggest(closest(kind, registry.types().map(|it| it.name))));
             return None;
         };
-        // With properties in the wrong place, what is missing in the right one is no news.
+        // Properties in the wrong place have a finding, and are not also reported as missing.
         let is_misplaced = written.sure().is_none()
             && (has_stray_property(definition, name, found) || written.properties.is_none());
         let config = cx.muted(is_misplaced, || (found.read)(properties))?;
@@ -78,7 +78,7 @@ fn step<'a>(
             && let Some(first) = written.requires.keys().next()
         {
             let message =
-                format!("`{name}` is a source, so it has no input to require anything of");
+                format!("`{name}` is a source, so it has no input and cannot have `requires`");
             let help = "to promise attributes on its output, use `provides`";
             cx.report(Diagnostic::error(Code::BadValue, message).at(first.span()).help(help));
         }
@@ -97,7 +97,7 @@ fn step<'a>(
     }
 }
 
-/// Whether a property stands beside `type`. Its finding is told where it belongs.
+/// Whether a property is written beside `type`. If so, its finding gets a help that says where to put it.
 fn has_stray_property(definition: &Definition, step: &Name, kind: &ProcessorType) -> bool {
     let cx = &definition.root.cx;
     if cx.is_full() {
@@ -145,7 +145,7 @@ fn check_renames(definition: &Definition) {
         check_name(cx, was, "processor", "./:");
         let (other, label) = match (processors.get_key_value(was), claimed.insert(was, name)) {
             (Some((other, _)), _) => (other, "a processor still has that name"),
-            (None, Some(other)) => (other, "this one has the same `was`"),
+            (None, Some(other)) => (other, "this processor has the same `was`"),
             (None, None) => continue,
         };
         let message = format!("`{name}` cannot take over the state and queues of `{was}`");
@@ -163,7 +163,8 @@ fn check_relationships(cx: &Context, spec: &Spec, step: &Name) {
         let is_written = name.span().written().is_some();
         let reserved = [R::FAILURE, R::INVALID, R::ORIGINAL, R::UNMATCHED].contains(&name.as_str());
         if !seen.insert(name) || reserved && is_written {
-            let message = format!("`{name}` cannot be the name of a route: it has its own meaning");
+            let message =
+                format!("`{name}` cannot be the name of a route: that name has its own meaning");
             cx.report(Diagnostic::error(Code::BadValue, message).at(name.span().or(step.span())));
         } else if is_written {
             check_name(cx, name, "route", "/:");

@@ -1,4 +1,4 @@
-//! Finds a path on which a need is not met, and tells a new mistake from the echo of an old one.
+//! Finds a path on which a need is not met, unless the cause has been reported upstream.
 
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
@@ -17,14 +17,14 @@ const SHOWN_AT_EACH_END: usize = 5;
 /// What a finding is about: an attribute, or else the content.
 pub(super) type Topic = Option<String>;
 
-/// Wires from the one on which a fault first shows, to the place that it troubles.
+/// The wires from where a problem starts, to the place whose need is not met.
 pub(super) struct Path(pub Vec<usize>);
 
 pub(super) struct Tracer<'a> {
     graph: &'a Graph<'a>,
     shape: &'a Shape,
     solution: &'a Solution,
-    /// The wires on which a fault has been reported already, or only follows from one that has.
+    /// The wires whose problem has been reported, there or upstream.
     explained: HashMap<Topic, HashSet<usize>>,
 }
 
@@ -32,7 +32,7 @@ pub(super) enum Traced {
     Path(Path),
     /// All that is wrong here has been reported upstream.
     AlreadyReported,
-    /// No wire is at fault, as at a source.
+    /// No wire leads to the problem, as at a source.
     Here,
 }
 
@@ -46,7 +46,7 @@ impl<'a> Tracer<'a> {
     }
 
     /// Searches upstream from `wires`, along those whose facts are `faulty`, for the nearest
-    /// relationship that `causes` the fault or is not handed it.
+    /// relationship that `causes` the problem, or whose step's input does not have the problem.
     pub fn trace(
         &mut self,
         topic: &Topic,
@@ -63,7 +63,7 @@ impl<'a> Tracer<'a> {
         let mut next = HashMap::default();
         let mut expanded = HashSet::default();
         let mut queue: VecDeque<_> = wires.iter().copied().map(|wire| (wire, None)).collect();
-        // A wire's own statement hides what it is offered, so one alone is taken on trust.
+        // A wire's type can hide what the wire receives, so a single wire is always followed.
         queue.retain(|(wire, _)| wires.len() == 1 || is_faulty(wire));
         let mut is_reported = false;
         while let Some((wire, after)) = queue.pop_front() {

@@ -140,7 +140,7 @@ impl<'a> Wiring<'a, '_> {
             let names = || step.relationships().iter().map(|it| it.name.as_str());
             let help = match names().next() {
                 Some(_) => format!("it has {}", listed(names(), "and")),
-                None => "it never takes a FlowFile, so nothing comes out of it".into(),
+                None => "this type of processor has no relationships".into(),
             };
             let message = format!("`{}` has no relationship {}", step.name, quoted(name));
             let mut finding =

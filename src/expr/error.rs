@@ -11,9 +11,9 @@ use super::MAX_TEXT_BYTES;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub(crate) struct ParseError {
-    /// Whether the fault is in the expression or in a parameter that it names.
+    /// Whether the error is in the expression or in a parameter that it names.
     pub kind: ParseErrorKind,
-    /// The bytes at fault.
+    /// The bytes that are wrong.
     pub range: Range<usize>,
     /// What is wrong.
     pub message: String,
@@ -45,7 +45,7 @@ impl ParseError {
 /// A function that is given a result of the wrong type.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct TypeError {
-    /// The bytes at fault.
+    /// The bytes that are wrong.
     pub range: Range<usize>,
     /// What is wrong.
     pub message: String,

@@ -88,7 +88,9 @@ impl<'a> Evaluator<'a> {
     /// Runs `source`, which is data, as a template. It sees no parameters.
     pub fn data(&self, source: &str, site: u64) -> Result<String, EvalError> {
         if self.runs_data {
-            return Err(EvalError::new("it cannot be called by the text that it runs"));
+            return Err(EvalError::new(
+                "this function cannot be called from the text that it evaluates",
+            ));
         }
         let parameters = |_: &str| match self.context.mode {
             Mode::Strict => Parameter::Unknown,
@@ -154,7 +156,9 @@ impl<'a> Evaluator<'a> {
     #[inline]
     fn field(&self, path: &FieldPath, guarded: bool) -> EvalResult<'a> {
         let Some(record) = self.context.record else {
-            return Err(EvalError::new("a leading dot reads a field, and there is no record"));
+            return Err(EvalError::new(
+                "a name with a leading dot is a record's field, and there is no record",
+            ));
         };
         match record.text_of(path) {
             Some(text) => self.handle(text.len()).map(|()| Value::Text(text)),
@@ -203,7 +207,7 @@ impl<'a> Evaluator<'a> {
         if !values.is_empty() || (is_strict && many.reducer.is_some()) {
             return self.reduce(many, values);
         }
-        // NiFi tests one absent value when there is none. That is no fault of the data, so strict
+        // NiFi tests one absent value when there is none. That is not bad data, so strict
         // rules give the same answer, and take a test that cannot be made as false.
         let lenient = self.under(Mode::Lenient);
         let outcome = lenient.reduce(many, vec![Value::Null]);
@@ -257,7 +261,10 @@ fn join<'a>(results: impl Iterator<Item = EvalResult<'a>>, separator: &Value) ->
 
 #[cold]
 fn too_much_work() -> EvalError {
-    EvalError::new(format!("the steps handle more than {} MiB of text", MAX_WORK_BYTES >> 20))
+    EvalError::new(format!(
+        "the expression reads and builds more than {} MiB of text",
+        MAX_WORK_BYTES >> 20
+    ))
 }
 
 #[cold]

@@ -38,7 +38,9 @@ impl Compile for JsonPath {
         let mut text = &*text;
         let mut function = None;
         if let Some((path, name)) = text.strip_suffix("()").and_then(|text| text.rsplit_once('.')) {
-            function = Some(function_named(name).ok_or_else(|| refuse("its function is unknown"))?);
+            function = Some(
+                function_named(name).ok_or_else(|| refuse("the function at the end is unknown"))?,
+            );
             text = path;
         }
         let (path, stem) = standard(text).map_err(|reason| refuse(&reason))?;
@@ -101,7 +103,7 @@ fn standard(source: &str) -> Result<(String, Option<usize>), String> {
         } else {
             let name = step.split(['.', '[']).next().unwrap_or_default();
             if dots == 0 || name.is_empty() || name.contains([' ', '(']) {
-                return Err("a step is a dot and a name, or is in brackets".into());
+                return Err("write each step as `.name`, or in brackets".into());
             }
             let selector =
                 if name == "*" { name.to_owned() } else { Value::from(name).to_string() };

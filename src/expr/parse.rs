@@ -112,9 +112,8 @@ impl Parser<'_> {
             }
             Parameter::Secret => {
                 let kind = ParseErrorKind::SecretParameter(name.to_owned());
-                return Err(error(kind, format!("the secret `{name}` cannot be used here")).help(
-                    "only a property that takes a secret keeps it out of logs and the store",
-                ));
+                return Err(error(kind, format!("the secret `{name}` cannot be used here"))
+                    .help("use a secret only in a property that takes secrets"));
             }
         };
         Ok(Node { range, form })

@@ -6,7 +6,7 @@ use super::functions::{FAMILIES, LEFT_OUT};
 /// Every function by family, and then those of NiFi's that are left out, as Markdown.
 pub(crate) fn function_tables() -> String {
     let families = FAMILIES.iter().map(|(family, functions)| {
-        let head = ["Subject", "Function", "Gives", "Meaning", "Example", "Result"];
+        let head = ["Subject", "Function", "Returns", "Meaning", "Example", "Result"];
         table(family, head, functions.iter().map(row))
     });
     let left_out = LEFT_OUT
@@ -47,8 +47,8 @@ fn row(function: &Function) -> [String; 6] {
         Gives::Date => "date",
         Gives::Instant => "instant",
         Gives::Arithmetic | Gives::ByMethod => "int or decimal",
-        Gives::Argument => "the same",
-        Gives::Fallback | Gives::Branch => "either",
+        Gives::Argument => "same as `value`",
+        Gives::Fallback | Gives::Branch => "same as the chosen value",
         Gives::Bool
         | Gives::PresentIf(_)
         | Gives::Equality

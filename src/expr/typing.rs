@@ -248,7 +248,7 @@ impl Typer<'_> {
         result_of(call, subject, args)
     }
 
-    /// Holds `typed` to `kind`: as a need of its read if it is an attribute, else here and now.
+    /// Requires `typed` to be of `kind`. For an attribute, this is left to the checker, as a need.
     fn expect(&mut self, typed: &Typed, kind: Kind, user: &str) {
         let (needs, what, help) = match kind {
             Kind::Text | Kind::TextOrNull | Kind::Compiled(_) => return,

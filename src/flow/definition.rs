@@ -47,7 +47,7 @@ pub(crate) struct Flow {
     /// The version of the flow language, which is 1.
     #[schemars(extend("const" = VERSION))]
     version: Spanned<u32>,
-    /// What the flow's queues and state go by. It cannot hold `/` or `:`.
+    /// The name under which the flow's queues and state are stored. It cannot contain `/` or `:`.
     pub name: Name,
     /// What the flow is for.
     pub description: Option<String>,
@@ -63,7 +63,7 @@ pub(crate) struct Flow {
     /// Databases, brokers and buckets, by name.
     #[serde(default)]
     pub services: IndexMap<Name, Spanned<Service>>,
-    /// The steps, by name. A name cannot hold `.`, `/` or `:`.
+    /// The steps, by name. A name cannot contain `.`, `/` or `:`.
     pub processors: Spanned<IndexMap<Name, Spanned<Processor>>>,
     /// The queues between the steps.
     #[serde(default)]
@@ -76,7 +76,7 @@ pub(crate) enum Checking {
     /// An attribute that may be missing, or of the wrong type, is an error.
     #[default]
     Strict,
-    /// It is a warning, and expressions behave as NiFi's do.
+    /// A missing or mistyped attribute is only a warning, and expressions behave as in NiFi.
     Lenient,
 }
 
@@ -101,33 +101,33 @@ pub(crate) struct Processor {
     pub kind: Name,
     /// What this step is for.
     pub description: Option<String>,
-    /// Its earlier name, so that its state and queues follow a rename.
+    /// The processor's earlier name. Set it after a rename, to keep the state and queues.
     pub was: Option<Name>,
-    /// The settings of its type.
+    /// The settings of this type of processor.
     #[schemars(with = "Option<Map<String, Value>>")]
     pub properties: Option<Here>,
     /// Attributes that every incoming FlowFile must have, besides those that its expressions read.
     #[serde(default)]
     pub requires: Attributes,
     /// Attributes that come from the data, and that every outgoing FlowFile is promised to have.
-    /// One that breaks the promise goes to `failure`.
+    /// A FlowFile that breaks the promise goes to `failure`.
     #[serde(default)]
     pub provides: Attributes,
     /// Relationships whose FlowFiles are dropped.
     #[serde(default)]
     pub drop: Vec<Name>,
-    /// When it runs. Without this, it runs whenever it has work.
+    /// When the processor runs. By default it runs whenever it has work.
     #[schemars(with = "Option<WrittenSchedule>")]
     pub schedule: Option<Schedule>,
     /// How many of its batches may run at once. Above 1, FlowFiles can overtake each other.
     pub concurrency: Option<Spanned<NonZeroUsize>>,
-    /// The most FlowFiles in one transaction.
+    /// The maximum number of FlowFiles in one transaction.
     pub batch: Option<NonZeroUsize>,
     /// How a transient error is retried.
     #[serde(default)]
     pub retry: Retry,
-    /// For a source: a `Nats` service, by which it runs on one engine at a time, and keeps its state
-    /// there for the next.
+    /// For a source: a `Nats` service that lets only one engine at a time run the source. The
+    /// source's state is kept in NATS, so another engine can take over.
     pub lease: Option<Name>,
 }
 
@@ -139,12 +139,12 @@ pub(crate) struct Connection {
     pub from: Name,
     /// The processor that takes from the queue.
     pub to: Name,
-    /// What its FlowFiles must be like.
+    /// The attributes, content and fields that the connection's FlowFiles must have.
     #[serde(rename = "type")]
     pub contract: Option<Spanned<ContractRef>>,
     /// A label for diagrams of the flow.
     pub name: Option<String>,
-    /// How much it holds before whatever feeds it is stopped: 10,000 FlowFiles or 1 GiB by default.
+    /// How much the queue holds before the processor that feeds it is paused: 10,000 FlowFiles or 1 GiB by default.
     pub back_pressure: Option<WordOr<NoLimit, BackPressure>>,
     /// Which FlowFile goes first. The default is `fifo`.
     pub order: Option<WordOr<PlainOrder, AttributeOrder>>,

@@ -53,18 +53,18 @@ macro_rules! codes {
 }
 
 codes! {
-    Unreadable "unreadable" "A file or folder cannot be read, or holds no flow.",
-    TooLarge "too-large" "The file is past a limit on size, nesting or aliases.",
-    YamlSyntax "yaml-syntax" "The file is not YAML in UTF-8.",
-    DuplicateKey "duplicate-key" "A key, a connection or a flow's name is there twice.",
-    UnknownKey "unknown-key" "A key means nothing in its place.",
-    MissingKey "missing-key" "A key that is needed is left out.",
-    BadValue "bad-value" "A value is not of the kind that its key takes.",
-    UnquotedParameter "unquoted-parameter" "YAML takes an unquoted `#{` as a comment.",
+    Unreadable "unreadable" "A file or folder cannot be read, or contains no flow.",
+    TooLarge "too-large" "The file exceeds a limit on size, nesting or aliases.",
+    YamlSyntax "yaml-syntax" "The file is not valid YAML, or is not UTF-8.",
+    DuplicateKey "duplicate-key" "A key, a connection or a flow's name appears twice.",
+    UnknownKey "unknown-key" "A key is misspelt, or is not allowed at this place.",
+    MissingKey "missing-key" "A required key is missing.",
+    BadValue "bad-value" "A value is not valid for its key.",
+    UnquotedParameter "unquoted-parameter" "A `#{name}` has no quotes, so YAML reads it as a comment.",
     UnknownParameter "unknown-parameter" "A `#{name}` is not declared under `parameters`.",
-    MissingParameter "missing-parameter" "A flow is to run, and a parameter has no value.",
+    MissingParameter "missing-parameter" "A parameter has no value, so the flow cannot run.",
     UnknownProcessorType "unknown-processor-type" "There is no such type of processor.",
-    NotImported "not-imported" "A step is still a NiFi processor, which `import` could not carry over.",
+    NotImported "not-imported" "A step is still a NiFi processor, which `import` could not convert.",
     UnknownServiceType "unknown-service-type" "There is no such type of service.",
     UnknownProcessor "unknown-processor" "A connection names a processor that is not declared.",
     UnknownService "unknown-service" "A `service`, a `via` or a `lease` names a service that is not declared.",
@@ -75,18 +75,18 @@ codes! {
     NoInput "no-input" "Nothing is connected to a processor that needs input.",
     SourceHasInput "source-has-input" "A connection leads into a source.",
     BadExpression "bad-expression" "An expression does not compile.",
-    MissingAttribute "missing-attribute" "A required attribute is set on no path.",
+    MissingAttribute "missing-attribute" "A required attribute is never set before it is needed.",
     MaybeMissingAttribute "maybe-missing-attribute"
         "A required attribute is not set on every path.",
-    TypeMismatch "type-mismatch" "An attribute, field or expression is not of the type that is needed.",
-    ContentMismatch "content-mismatch" "The content is known to be of another format.",
-    MissingField "missing-field" "A field is read that the records never have, or may lack.",
-    UnboundedLoop "unbounded-loop" "Nothing that changes in a loop decides when to leave it.",
+    TypeMismatch "type-mismatch" "An attribute, field or expression has the wrong type.",
+    ContentMismatch "content-mismatch" "A processor or connection receives content in the wrong format.",
+    MissingField "missing-field" "The flow reads a field that is missing from some or all records.",
+    UnboundedLoop "unbounded-loop" "A FlowFile may go round a loop for ever.",
     Unreachable "unreachable" "No FlowFile can reach a branch.",
-    NeverSet "never-set" "An attribute that may be absent is read, but nothing ever sets it.",
+    NeverSet "never-set" "The flow reads an optional attribute that no processor sets.",
     BrokenPromise "broken-promise" "No FlowFile can keep a promise in `provides`.",
-    CurlyQuotes "curly-quotes" "A value is in curly quotes, which YAML takes as part of it.",
-    Unused "unused" "A parameter or a type is declared, and nothing uses it.",
+    CurlyQuotes "curly-quotes" "A value is in curly quotes, which YAML reads as part of the value.",
+    Unused "unused" "A parameter, a service or a type is declared but never used.",
     Unchecked "unchecked" "A value depends on a parameter that has no value yet.",
 }
 
@@ -106,7 +106,7 @@ pub struct Diagnostic {
     pub code: Code,
     /// What is wrong, in one line that can stand alone.
     pub message: String,
-    /// The text at fault. `None` is the file as a whole.
+    /// The text that is wrong. `None` is the file as a whole.
     pub span: Option<Span>,
     /// A few words to print under that text.
     pub label: Option<String>,

@@ -1,4 +1,4 @@
-//! What tells one version of a flow from another.
+//! Hashes that tell one version of a flow, or of a processor, from another.
 
 use std::path::PathBuf;
 use std::rc::Rc;

@@ -1,7 +1,7 @@
 //! Lines that are indented to the wrong depth, and still make valid YAML.
 //!
-//! Such a slip moves a key into another block, where all that follows would be misread. So it is
-//! treated as a syntax error is: it is reported, and the rest of the file waits.
+//! Such a mistake moves a key into another block, so the rest of the file would be misread. As
+//! with a syntax error, the mistake is reported and nothing else is checked.
 
 use foldhash::HashSet;
 

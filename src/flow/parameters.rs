@@ -30,7 +30,7 @@ pub(crate) struct Declaration {
     env: Option<Name>,
     /// A file to take the value from, without its final line end.
     file: Option<Name>,
-    /// What it is for.
+    /// What the parameter is for.
     description: Option<String>,
 }
 
@@ -111,7 +111,7 @@ pub(crate) enum Value {
     Given { text: String, outside: bool },
     /// It has none yet, which `validate` accepts.
     Unset,
-    /// Its fault has been reported.
+    /// Its error has been reported.
     Broken,
 }
 

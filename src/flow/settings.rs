@@ -67,9 +67,9 @@ impl<'de> Deserialize<'de> for Schedule {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Retry {
-    /// How often to try before a FlowFile goes to `failure`. If it is left out, there is no limit.
+    /// The number of attempts before a FlowFile goes to `failure`. By default there is no limit.
     pub attempts: Option<u32>,
-    /// The wait after the first try. It doubles with each one.
+    /// The wait after the first attempt. The wait doubles after each further attempt.
     pub backoff: Duration,
     /// The longest wait.
     pub max_backoff: Duration,
@@ -83,7 +83,7 @@ impl Default for Retry {
     }
 }
 
-/// How much a queue may hold before whatever feeds it is stopped.
+/// How much a queue may hold before the processor that feeds it is paused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct BackPressure {

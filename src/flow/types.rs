@@ -51,7 +51,7 @@ fn words(here: &Here, words: Vec<String>) -> Option<AttrType> {
     if (1..=MAX_WORDS).contains(&words.len()) {
         return Some(AttrType::OneOf(words));
     }
-    let message = format!("a list of allowed words has from 1 to {MAX_WORDS} of them");
+    let message = format!("a list of allowed words must have from 1 to {MAX_WORDS} words");
     here.report(Diagnostic::error(Code::BadValue, message));
     None
 }
@@ -128,18 +128,18 @@ impl JsonSchema for Content {
     }
 }
 
-/// What the FlowFiles on a connection must be like.
+/// The attributes, content and fields that the FlowFiles on a connection must have.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Type")]
 pub(crate) struct Contract {
-    /// The format of the content. Where that is unknown, this states it.
+    /// The format of the content. If the checker does not know the format, it trusts this one.
     pub content: Option<Spanned<Content>>,
     /// Attributes and their types.
     #[serde(default)]
     pub attributes: Attributes,
-    /// The fields of the records inside the content, and their types. Where those are unknown, this
-    /// states them all, and the next reader holds each record to it.
+    /// The fields of the records inside the content, and their types. If the checker does not know
+    /// the fields, it takes this list as complete, and the next reader checks each record against it.
     #[serde(default)]
     pub fields: Attributes,
 }

@@ -9,7 +9,7 @@ const MAX_COMPARED_BYTES: usize = 128;
 /// The most characters of a value that a message quotes.
 const MAX_QUOTED_CHARS: usize = 60;
 
-/// The candidate that `typed` is most likely a slip for.
+/// The candidate that `typed` is most likely a typo for.
 pub(crate) fn closest<'a>(
     typed: &str,
     candidates: impl IntoIterator<Item = &'a str>,
@@ -17,7 +17,7 @@ pub(crate) fn closest<'a>(
     if typed.len() > MAX_COMPARED_BYTES {
         return None;
     }
-    // Case and separators are the commonest slips, and cost nothing.
+    // Case and separators are the commonest typos, so they do not count towards the distance.
     let fold = |name: &str| name.to_lowercase().replace(['_', '-', '.', ' '], "");
     let ours = fold(typed);
     let length = ours.chars().count();

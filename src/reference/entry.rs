@@ -101,8 +101,8 @@ fn input(spec: &Spec) -> String {
     match (spec.role, spec.takes) {
         (Role::Source, _) => "It is a source, and takes no input.".into(),
         (Role::Hold, _) => "It has no relationships.".into(),
-        (_, Some(content)) => format!("So set up, it takes `{content}` content."),
-        (_, None) => "So set up, it takes any content.".into(),
+        (_, Some(content)) => format!("With these properties, it takes `{content}` content."),
+        (_, None) => "With these properties, it takes any content.".into(),
     }
 }
 
@@ -110,7 +110,7 @@ fn relationship_entry(spec: &Spec, index: usize) -> RelationshipEntry {
     let relationship = &spec.relationships[index];
     let mut sentences = Vec::new();
     if let Start::Merged(_) = relationship.start {
-        sentences.push("Keeps the attributes that are equal in all members.".into());
+        sentences.push("Keeps the attributes that are equal in all the merged FlowFiles.".into());
     }
     let set = relationship.effects.iter().filter_map(|effect| match effect {
         Effect::Set(name, ty) => Some(format!("{name}: {ty}")),
@@ -130,7 +130,9 @@ fn relationship_entry(spec: &Spec, index: usize) -> RelationshipEntry {
         Gives::Unknown if spec.role != Role::Source => {
             sentences.push("The content is new, of unknown type.".into())
         }
-        Gives::Derived(_) => sentences.push("The content's type follows from the input's.".into()),
+        Gives::Derived(_) => {
+            sentences.push("The content type depends on the input's content type.".into())
+        }
         Gives::Same | Gives::Unknown => {}
     }
     sentences.push(match spec.unconnected(index) {

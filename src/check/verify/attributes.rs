@@ -10,7 +10,7 @@ use crate::model::AttrType;
 use crate::processor::{Effect, Relationship, Start};
 
 impl Verifier<'_> {
-    /// Holds one need to `facts`, and tells whether it is met.
+    /// Checks one need against `facts`, and tells whether it is met.
     pub(super) fn attribute(&mut self, requester: Requester, need: &Need, facts: &Facts) -> bool {
         let name = need.name.as_str();
         let (severity, code) = match (facts.get(name), need.presence) {
@@ -124,7 +124,7 @@ impl Verifier<'_> {
                     .help(help)
             }
             _ if matches!(relationship.start, Start::Merged(_)) => {
-                let label = "a merge keeps only what is equal in all members";
+                let label = "a merge keeps only the attributes that are equal in all its inputs";
                 let help = format!(
                     "add `{name}` to the `by` of `{}`, or set it after the merge",
                     step.name

@@ -47,7 +47,7 @@ impl Verifier<'_> {
             .label(format!("expected `{wanted}`, found `{found}`"));
         let faulty = |facts: &Facts| facts.content().any(|content| content == Some(found));
         let causes = |relationship: &Relationship| !matches!(relationship.gives, Gives::Same);
-        // Content that does not fit is unknown from there on, so this finding is never an echo.
+        // Content that does not fit is unknown from there on, so this finding is never a repeat.
         if let Traced::Path(path) = self.tracer.trace(&None, wires, &faulty, &causes) {
             let first = &self.graph.wires[path.0[0]];
             let (origin, verb) = match &first.written.contract {

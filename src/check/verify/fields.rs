@@ -11,7 +11,7 @@ use crate::model::{AttrType, Fields, Presence};
 use crate::processor::{FieldEffect, Input};
 
 impl Verifier<'_> {
-    /// Holds what a step reads of each record to what is known of the records.
+    /// Checks the fields that a step reads against what is known of the records.
     pub(super) fn fields_read(&mut self, index: usize, facts: &Facts) {
         let step = &self.graph.steps[index];
         let source = &self.graph.cx.source;
@@ -89,7 +89,7 @@ impl Verifier<'_> {
         })
     }
 
-    /// Holds the `fields` of a connection's type to what is known upstream.
+    /// Checks the `fields` of a connection's type against what is known upstream.
     pub(super) fn fields_stated(&mut self, index: usize) {
         let wire = &self.graph.wires[index];
         let offered = self.solution.offered(self.graph, index);
@@ -129,7 +129,7 @@ impl Verifier<'_> {
 }
 
 fn no_records(at: Span) -> Diagnostic {
-    let message = "a leading dot reads a record's field, which only record processors have";
+    let message = "a leading dot reads a record's field, which only record processors can do";
     Diagnostic::error(Code::BadExpression, message)
         .at(at)
         .help("to read an attribute, leave out the dot")

@@ -1,4 +1,4 @@
-//! Holds each need to the facts. Steps are taken in the order in which FlowFiles meet them, so a
+//! Checks each need against the facts. Steps are taken in the order in which FlowFiles meet them, so a
 //! mistake is reported where it first does harm.
 
 mod attributes;
@@ -107,7 +107,7 @@ impl Verifier<'_> {
         self.graph.cx.report(finding);
     }
 
-    /// Whether another such finding would be shown. Each costs a search of the graph.
+    /// Whether another finding of this severity would be shown. Each costs a search of the graph.
     fn has_room(&self, severity: Severity) -> bool {
         let count = if severity == Severity::Error { self.errors } else { self.warnings };
         count < MAX_FINDINGS

@@ -17,7 +17,7 @@ const OTHER: &[Param] = &[arg("number", Num)];
 
 pub(super) const FUNCTIONS: &[Function] = &[
     on(Text, "toNumber", &[], Gives::Int, to_number)
-        .doc("Reads a number and drops its fraction. A time gives its milliseconds since 1970.")
+        .doc("Reads a number and drops its fraction. A time becomes milliseconds since 1970.")
         .example("${price:toNumber()}", "3"),
     on(Text, "toDecimal", &[], Gives::Decimal, |value, args| match args.try_number(&value)? {
         Some(number) => Ok(Value::Decimal(number.decimal())),
@@ -55,7 +55,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     on(Num, "divide", OTHER, Gives::Arithmetic, |value, args| {
         operate(&value, args, |a, b| (b != 0).then(|| a.overflowing_div(b)), |a, b| a / b)
     })
-    .doc("The quotient. Of two whole numbers it is whole, rounded towards zero.")
+    .doc("The quotient. If both numbers are ints, the result is an int, rounded towards zero.")
     .example("${n:divide(5)}", "8"),
     on(Num, "mod", OTHER, Gives::Arithmetic, |value, args| {
         operate(&value, args, |a, b| (b != 0).then(|| (a.wrapping_rem(b), false)), |a, b| a % b)

@@ -26,16 +26,16 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .doc("The date at which this step runs.")
         .example("${now():toNumber()}", "1767225600000"),
     on(Text, "toDate", READ, Gives::Date, |value, args| read(&value, args, date))
-        .doc("Reads a date by `pattern`, or without one from milliseconds or a timestamp.")
+        .doc("Reads a date with `pattern`. With no pattern, reads milliseconds or a timestamp.")
         .example("${day:toDate('yyyy-MM-dd')}", "Thu Feb 29 00:00:00 UTC 2024"),
     on(Text, "toInstant", READ, Gives::Instant, |value, args| read(&value, args, instant))
-        .doc("As `toDate`, but gives an instant.")
+        .doc("Like `toDate`, but returns an instant.")
         .example("${day:toInstant('yyyy-MM-dd', 'Asia/Seoul')}", "2024-02-28T15:00:00Z"),
     on(Kind::Time, "format", PATTERN, Gives::Text, |value, args| format(&value, args, false))
-        .doc("Writes a time by `pattern`.")
+        .doc("Formats a time with `pattern`.")
         .example("${now():format('EEE d MMM yyyy HH:mm', 'Asia/Seoul')}", "Thu 1 Jan 2026 09:00"),
     on(Kind::Time, "formatInstant", PATTERN, Gives::Text, |value, args| format(&value, args, true))
-        .doc("As `format`, but to the nanosecond.")
+        .doc("Like `format`, but with nanosecond precision.")
         .example("${time:formatInstant('ss.SSSSSS', 'UTC')}", "56.789012"),
     on(Kind::Time, "toMicros", &[], Gives::Int, |value, args| count(&value, args, 1_000))
         .doc("Microseconds since 1970.")
@@ -67,7 +67,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     .doc("Whether the subject fits `pattern` and names a date and time that exist.")
     .example("${literal('2023-02-29'):isValidDate('yyyy-MM-dd')}", "false"),
     on_text("isValidInstant", &[], Gives::Bool, |text, _| Ok(timestamp(&text).is_some().into()))
-        .doc("Whether the subject is a time as ISO 8601 or RFC 1123 write it.")
+        .doc("Whether the subject is a time in ISO 8601 or RFC 1123 format.")
         .example("${time:isValidInstant()}", "true"),
 ];
 

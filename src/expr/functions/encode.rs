@@ -50,7 +50,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     on_text("urlEncode", &[], Gives::Text, |text, _| {
         Ok(utf8_percent_encode(&text, FORM).to_string().replace(' ', "+").into())
     })
-    .doc("Encoded as the value of an HTML form.")
+    .doc("Encodes as an HTML form value.")
     .example("${literal('a b/é'):urlEncode()}", "a+b%2F%C3%A9"),
     on_text("urlDecode", &[], Gives::Text, |text, _| {
         if !text.split('%').skip(1).all(starts_with_byte) {
@@ -58,38 +58,36 @@ pub(super) const FUNCTIONS: &[Function] = &[
         }
         Ok(percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy().into_owned().into())
     })
-    .doc("Decoded from the value of an HTML form.")
+    .doc("Decodes an HTML form value.")
     .example("${literal('a+b%2F'):urlDecode()}", "a b/"),
     alone("getUri", URI, Gives::Text, uri)
-        .doc(
-            "A URI of these parts, encoded. A part that is `null`, or a `port` of -1, is left out.",
-        )
+        .doc("Builds an encoded URI. A `null` part, or a `port` of -1, is left out.")
         .example("${getUri('ftp', null, 'host', -1, '/a b', 'q', null)}", "ftp://host/a%20b?q"),
     on_text("base64Encode", &[], Gives::Text, |text, _| Ok(BASE64.encode(&*text).into()))
-        .doc("Encoded as base64.")
+        .doc("Encodes as base64.")
         .example("${n:base64Encode()}", "NDI="),
     on_text("base64Decode", &[], Gives::Text, |text, _| {
         let bytes = BASE64.decode(&*text).map_err(|_| EvalError::not(text, "base64"))?;
         Ok(String::from_utf8_lossy(&bytes).into_owned().into())
     })
-    .doc("Decoded from base64.")
+    .doc("Decodes base64.")
     .example("${literal('NDI='):base64Decode()}", "42"),
     on_text("escapeJson", &[], Gives::Text, |text, _| Ok(escape_json(&text).into()))
         .absent(Absent::Empty)
-        .doc("Escaped for the inside of a JSON string, in ASCII.")
+        .doc("Escapes for use inside a JSON string. The result is ASCII.")
         .example(r#"${literal('"é"'):escapeJson()}"#, r#"\"\u00E9\""#),
     on_text("unescapeJson", &[], Gives::Text, |text, _| {
         unescape_json(&text).map(Into::into).ok_or_else(|| EvalError::not(text, "escaped as JSON"))
     })
     .absent(Absent::Empty)
-    .doc("With JSON's escapes read.")
+    .doc("Decodes JSON escapes.")
     .example(r"${literal('\u00E9'):unescapeJson()}", "é"),
     on_text("escapeCsv", &[], Gives::Text, |text, _| {
         let is_plain = !text.contains([',', '"', '\r', '\n']);
         Ok(if is_plain { text } else { format!("\"{}\"", text.replace('"', "\"\"")).into() }.into())
     })
     .absent(Absent::Empty)
-    .doc("As a CSV cell, in quotes if it needs them.")
+    .doc("Formats as a CSV cell, with quotes if they are needed.")
     .example("${list:escapeCsv()}", r#""a,b,c""#),
     on_text("unescapeCsv", &[], Gives::Text, |text, _| {
         let inside = text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));

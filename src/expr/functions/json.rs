@@ -32,31 +32,31 @@ pub(super) const FUNCTIONS: &[Function] = &[
         show(parse(&list, MAX_JSON_DEPTH + 1)?.root())
     })
     .absent(Absent::Error)
-    .doc("What `path` matches, or empty text. A list of one is shown as its item.")
+    .doc("What `path` matches, or empty text. An array with one item becomes that item.")
     .example("${json:jsonPath('$.tags[1]')}", "y"),
     on_text("jsonPathDelete", &[PATH], Gives::Json, |text, args| {
         change(&text, args, &Edit::Delete)
     })
     .absent(Absent::Error)
-    .doc("Without what `path` matches.")
+    .doc("Deletes what `path` matches.")
     .example("${json:jsonPathDelete('$.tags')}", r#"{"id":7}"#),
     on_text("jsonPathSet", &[PATH, VALUE], Gives::Json, |text, args| {
         change(&text, args, &Edit::Set(new_value(args)?))
     })
     .absent(Absent::Error)
-    .doc("With `value` in place of what `path` matches.")
+    .doc("Replaces what `path` matches with `value`.")
     .example("${json:jsonPathSet('$.tags', true)}", r#"{"id":7,"tags":true}"#),
     on_text("jsonPathAdd", &[PATH, VALUE], Gives::Json, |text, args| {
         change(&text, args, &Edit::Add(new_value(args)?))
     })
     .absent(Absent::Error)
-    .doc("With `value` at the end of the array at `path`.")
+    .doc("Appends `value` to the array at `path`.")
     .example("${json:jsonPathAdd('$.tags', 'z')}", r#"{"id":7,"tags":["x","y","z"]}"#),
     on_text("jsonPathPut", &[PATH, arg("key", Text), VALUE], Gives::Json, |text, args| {
         change(&text, args, &Edit::Put(args.value(1)?.to_string(), args.text(2)?.into()))
     })
     .absent(Absent::Error)
-    .doc("With `key` set to `value`, as a string, in the object at `path`.")
+    .doc("Sets `key` to `value`, as a string, in the object at `path`.")
     .example("${json:jsonPathPut('$', 'n', 1)}", r#"{"id":7,"tags":["x","y"],"n":"1"}"#),
 ];
 
@@ -154,7 +154,10 @@ fn change<'a>(text: &str, args: &Args<'_, 'a>, edit: &Edit) -> EvalResult<'a> {
         return write(root, edit, &matches.values).map(Value::from);
     }
     if args.is_strict() {
-        return Err(EvalError::not(args.value(0)?, "the path of something that it can change"));
+        return Err(EvalError::not(
+            args.value(0)?,
+            "the path of a value that this function can change",
+        ));
     }
     Ok("".into())
 }

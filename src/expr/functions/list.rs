@@ -21,18 +21,18 @@ const FIELD: &[Param] = &[
 pub(super) const FUNCTIONS: &[Function] = &[
     on_text("getDelimitedField", FIELD, Gives::Text, field)
         .absent(Absent::Empty)
-        .doc(r#"Field `index`, from 1. The signs default to `,`, `"` and `\`; `strip` drops the last two."#)
+        .doc(r#"Field number `index`, counted from 1. The defaults are `,`, `"` and `\`. `strip` removes quotes and escapes."#)
         .example("${list:getDelimitedField(2)}", "b"),
     on_text("unique", DELIMITER, Gives::Text, |text, args| {
         rejoin(text, args, |items| IndexSet::<_>::from_iter(items).into_iter().collect())
     })
-    .doc("Without repeated items.")
+    .doc("Removes repeated items.")
     .example("${literal('b,a,b'):unique(',')}", "b,a"),
     on_text("compactDelimitedList", DELIMITER, Gives::Text, |text, args| {
         rejoin(text, args, |items| items.into_iter().filter(|item| !item.is_empty()).collect())
     })
     .absent(Absent::Empty)
-    .doc("Without empty items.")
+    .doc("Removes empty items.")
     .example("${literal(',a,,b,'):compactDelimitedList(',')}", "a,b"),
     on_text("trimDelimitedList", DELIMITER, Gives::Text, |text, args| {
         rejoin(text, args, |mut items| {
@@ -41,7 +41,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         })
     })
     .absent(Absent::Empty)
-    .doc("Without the empty items at either end.")
+    .doc("Removes empty items from both ends.")
     .example("${literal(',a,,b,'):trimDelimitedList(',')}", "a,,b"),
 ];
 
@@ -69,7 +69,9 @@ fn field<'a>(text: Cow<'a, str>, args: &Args<'_, 'a>) -> EvalResult<'a> {
     let quote = sign(2, '"')?;
     let escape = sign(3, '\\')?;
     if delimiter == quote || delimiter == escape || quote == escape {
-        let message = format!("the signs {delimiter:?}, {quote:?} and {escape:?} must differ");
+        let message = format!(
+            "the delimiter {delimiter:?}, quote {quote:?} and escape {escape:?} must differ"
+        );
         return Err(EvalError::new(message));
     }
     let strip = args.count() > 4 && args.truth(&args.value(4)?)?;

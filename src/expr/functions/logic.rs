@@ -13,26 +13,26 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .doc("A guard: whether the subject is present.")
         .example("${name:notNull()}", "true"),
     on(Text, "isEmpty", &[], Gives::PresentIf(false), |value, _| Ok(is_blank(&value).into()))
-        .doc("A guard: whether the subject is absent, empty or all blanks.")
+        .doc("A guard: whether the subject is absent, empty or only white space.")
         .example("${literal('  '):isEmpty()}", "true"),
     on(Text, "replaceNull", &[arg("value", Text)], Gives::Fallback, |value, args| {
         Ok(plain(if value.is_null() { args.value(0)? } else { value }))
     })
-    .doc("A guard: the subject, or `value` if it is absent.")
+    .doc("A guard: the subject, or `value` if the subject is absent.")
     .example("${nothing:replaceNull(0):plus(1)}", "1"),
     on(Text, "replaceEmpty", &[arg("value", Text)], Gives::Fallback, |value, args| {
         Ok(plain(if is_blank(&value) { args.value(0)? } else { value }))
     })
-    .doc("A guard: the subject, or `value` if it is absent, empty or all blanks.")
+    .doc("A guard: the subject, or `value` if the subject is absent, empty or only white space.")
     .example("${literal(' '):replaceEmpty('none')}", "none"),
     on(Text, "equals", &[arg("value", Text)], Gives::Equality, equals)
-        .doc("Whether both have the same text, so `007` is not `7`.")
+        .doc("Whether the subject and `value` have the same text. `007` does not equal `7`.")
         .example("${n:equals(42)}", "true"),
     on_text("equalsIgnoreCase", &[arg("value", Text)], Gives::Bool, |text, args| {
         let same = |other: &str| text.chars().map(fold).eq(other.chars().map(fold));
         Ok(args.text(0)?.is_some_and(|other| same(&other)).into())
     })
-    .doc("Whether both have the same text, in any case.")
+    .doc("Whether the subject and `value` have the same text, ignoring case.")
     .example("${name:equalsIgnoreCase('REPORT.2024.CSV')}", "true"),
     on(Text, "in", &[many("value", Text)], Gives::Bool, is_among)
         .doc("Whether the subject equals one of the values.")
@@ -40,22 +40,22 @@ pub(super) const FUNCTIONS: &[Function] = &[
     on(Bool, "not", &[], Gives::Not, |value, args| {
         Ok(if value.is_null() { value } else { (!args.truth(&value)?).into() })
     })
-    .doc("The opposite.")
+    .doc("Turns true into false, and false into true.")
     .example("${name:isEmpty():not()}", "true"),
     on(Bool, "and", &[arg("other", Bool)], Gives::And, |value, args| {
         Ok((args.truth(&value)? && args.truth(&args.value(0)?)?).into())
     })
-    .doc("Whether both hold. `other` is evaluated only if the subject does.")
+    .doc("Whether both are true. `other` is evaluated only if the subject is true.")
     .example("${nothing:notNull():and(${nothing:gt(1)})}", "false"),
     on(Bool, "or", &[arg("other", Bool)], Gives::Or, |value, args| {
         Ok((args.truth(&value)? || args.truth(&args.value(0)?)?).into())
     })
-    .doc("Whether either holds. `other` is evaluated only if the subject does not.")
+    .doc("Whether either is true. `other` is evaluated only if the subject is false.")
     .example("${n:lt(0):or(${n:gt(9)})}", "true"),
     on(Bool, "ifElse", &[arg("then", Text), arg("else", Text)], Gives::Branch, |value, args| {
         args.value(if args.truth(&value)? { 0 } else { 1 }).map(plain)
     })
-    .doc("`then` if the subject holds, otherwise `else`.")
+    .doc("`then` if the subject is true, otherwise `else`.")
     .example("${n:gt(9):ifElse('big', 'small')}", "big"),
     alone("literal", &[arg("value", Text)], Gives::Argument, |args| {
         Ok(match args.value(0)? {
@@ -63,12 +63,12 @@ pub(super) const FUNCTIONS: &[Function] = &[
             value => plain(value),
         })
     })
-    .doc("Makes a subject of a value.")
+    .doc("Uses `value` as the subject.")
     .example("${literal(2):plus(3)}", "5"),
     on_text("evaluateELString", &[], Gives::Text, |text, args| {
         args.evaluator.data(&text, args.call.site).map(Value::from)
     })
-    .doc("Runs the subject as a template. The checker cannot see what that reads.")
+    .doc("Evaluates the subject as a template. The checker cannot see what that template reads.")
     .example("${greeting:evaluateELString()}", "Hello 42"),
 ];
 

@@ -11,27 +11,27 @@ use crate::expr::function::{Absent, EvalResult, Function, Gives, on_text};
 pub(super) const FUNCTIONS: &[Function] = &[
     on_text("escapeXml", &[], Gives::Text, |text, _| escape(&text, Markup::Xml))
         .absent(Absent::Empty)
-        .doc("Escaped for XML 1.0, without the characters that it forbids.")
+        .doc("Escapes for XML 1.0, and removes the characters that XML forbids.")
         .example("${literal('a<b'):escapeXml()}", "a&lt;b"),
     on_text("unescapeXml", &[], Gives::Text, |text, _| unescape(&text, Markup::Xml))
         .absent(Absent::Empty)
-        .doc("With XML's entities read.")
+        .doc("Decodes XML entities.")
         .example("${literal('&lt;&#65;'):unescapeXml()}", "<A"),
     on_text("escapeHtml3", &[], Gives::Text, |text, _| escape(&text, Markup::Html3))
         .absent(Absent::Empty)
-        .doc("Escaped with the entities of HTML 3.")
+        .doc("Escapes with the entities of HTML 3.")
         .example("${literal('é €'):escapeHtml3()}", "&eacute; €"),
     on_text("unescapeHtml3", &[], Gives::Text, |text, _| unescape(&text, Markup::Html3))
         .absent(Absent::Empty)
-        .doc("With the entities of HTML 3 read.")
+        .doc("Decodes the entities of HTML 3.")
         .example("${literal('&eacute; &euro;'):unescapeHtml3()}", "é &euro;"),
     on_text("escapeHtml4", &[], Gives::Text, |text, _| escape(&text, Markup::Html4))
         .absent(Absent::Empty)
-        .doc("Escaped with the entities of HTML 4.")
+        .doc("Escapes with the entities of HTML 4.")
         .example("${literal('é €'):escapeHtml4()}", "&eacute; &euro;"),
     on_text("unescapeHtml4", &[], Gives::Text, |text, _| unescape(&text, Markup::Html4))
         .absent(Absent::Empty)
-        .doc("With the entities of HTML 4 read.")
+        .doc("Decodes the entities of HTML 4.")
         .example("${literal('&eacute; &euro;'):unescapeHtml4()}", "é €"),
 ];
 

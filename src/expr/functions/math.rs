@@ -28,7 +28,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     .doc("With the method `random`: a random decimal from 0 to below 1.")
     .example("${math('random'):lt(1)}", "true"),
     on(Num, "toRadix", &[arg("base", Num), opt("width", Num)], Gives::Text, to_radix)
-        .doc("The whole number in a base from 2 to 36, filled with zeros to `width`.")
+        .doc("The whole number in a base from 2 to 36, padded with zeros to `width`.")
         .example("${n:toRadix(16, 4)}", "002a"),
     on_text("fromRadix", &[arg("base", Num)], Gives::Int, |text, args| {
         let base = base(args)?;

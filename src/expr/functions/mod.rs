@@ -39,8 +39,8 @@ pub(super) const FAMILIES: &[(&str, &[Function])] = &[
 
 /// NiFi's functions that this language leaves out, each with the reason and what to use.
 pub(super) const LEFT_OUT: &[(&str, &str, &str)] = &[
-    ("hostname", "it reads the machine", "use a parameter, as with `env: HOSTNAME`"),
-    ("ip", "it reads the machine", "use a parameter"),
+    ("hostname", "it depends on the machine", "use a parameter, as with `env: HOSTNAME`"),
+    ("ip", "it depends on the machine", "use a parameter"),
     ("thread", "it reads the JVM", "use `uuid` to tell FlowFiles apart"),
     (
         "nextInt",

@@ -16,25 +16,25 @@ const LIST: &[Param] = &[arg("text", Text), arg("regex", <Regex>::KIND)];
 
 pub(super) const FUNCTIONS: &[Function] = &[
     each("anyAttribute", NAMES, Values::Named, false)
-        .doc("Whether the test holds for one of these attributes.")
+        .doc("Whether the test is true for one of these attributes.")
         .example("${anyAttribute('name', 'list'):contains(',')}", "true"),
     each("allAttributes", NAMES, Values::Named, true)
-        .doc("Whether the test holds for all of these attributes.")
+        .doc("Whether the test is true for all of these attributes.")
         .example("${allAttributes('n', 'price'):gt(3)}", "true"),
     each("anyMatchingAttribute", PATTERNS, Values::Matching, false)
-        .doc("Whether the test holds for one of the attributes whose whole name matches.")
+        .doc("Whether the test is true for one of the attributes whose whole name matches.")
         .example("${anyMatchingAttribute('n.*'):equals(42)}", "true"),
     each("allMatchingAttributes", PATTERNS, Values::Matching, true)
-        .doc("Whether the test holds for all of the attributes whose whole name matches.")
+        .doc("Whether the test is true for all of the attributes whose whole name matches.")
         .example("${allMatchingAttributes('n.*'):equals(42)}", "false"),
     each("anyDelineatedValue", LIST, Values::Delineated, false)
-        .doc("Whether the test holds for one of the pieces of `text` between matches.")
+        .doc("Whether the test is true for one of the pieces of `text`, split at `regex`.")
         .example("${anyDelineatedValue(${list}, ','):equals('b')}", "true"),
     each("allDelineatedValues", LIST, Values::Delineated, true)
-        .doc("Whether the test holds for all of the pieces of `text` between matches.")
+        .doc("Whether the test is true for all of the pieces of `text`, split at `regex`.")
         .example("${allDelineatedValues(${list}, ','):length():equals(1)}", "true"),
     Function::new("join", &[arg("separator", Text)], Gives::Text, Run::Join)
-        .doc("The values as one text.")
+        .doc("Joins the values, with `separator` between them.")
         .example("${allDelineatedValues(${list}, ','):toUpper():join('-')}", "A-B-C"),
     Function::new("count", &[], Gives::Int, Run::Count)
         .doc("How many of the values are neither absent nor false.")

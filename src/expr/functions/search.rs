@@ -34,13 +34,13 @@ pub(super) const FUNCTIONS: &[Function] = &[
         Ok(index(&text, args.text(0)?.and_then(|part| text.find(&*part))))
     })
     .absent(Absent::Int(-1))
-    .doc("Where `text` first stands, counted from 0, or -1.")
+    .doc("The position of the first `text`, counted from 0, or -1 if there is none.")
     .example("${name:indexOf('.')}", "6"),
     on_text("lastIndexOf", SOUGHT, Gives::Int, |text, args| {
         Ok(index(&text, args.text(0)?.and_then(|part| text.rfind(&*part))))
     })
     .absent(Absent::Int(-1))
-    .doc("Where `text` last stands, or -1.")
+    .doc("The position of the last `text`, or -1 if there is none.")
     .example("${name:lastIndexOf('.')}", "11"),
     on_text("find", &[arg("regex", <Regex>::KIND)], Gives::Bool, is_match::<false>)
         .doc("Whether `regex` matches a part of the subject.")
@@ -49,15 +49,15 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .doc("Whether `regex` matches the whole subject.")
         .example(r"${name:matches('\d{4}')}", "false"),
     on_text("replace", &[arg("text", Text), arg("with", Text)], Gives::Text, replace)
-        .doc("With every `text` replaced.")
+        .doc("Replaces every `text`.")
         .example("${name:replace('.', '_')}", "report_2024_csv"),
     on_text("replaceFirst", REPLACE, Gives::Text, |text, args| replace_matches(&text, args, 1))
-        .doc("With the first match replaced. In `with`, `$1` is the first group.")
+        .doc("Replaces the first match. In `with`, `$1` is the first group.")
         .example("${name:replaceFirst('[aeiou]', '*')}", "r*port.2024.csv"),
     on_text("replaceAll", REPLACE, Gives::Text, |text, args| {
         replace_matches(&text, args, usize::MAX)
     })
-    .doc("With every match replaced.")
+    .doc("Replaces every match.")
     .example(r"${day:replaceAll('(\d+)-(\d+)-(\d+)', '$3/$2/$1')}", "29/02/2024"),
     on_text("replaceByPattern", &[arg("cases", Cases::KIND)], Gives::Text, |text, args| {
         for (regex, result) in args.try_compiled::<Cases>(0)?.iter().flat_map(|cases| &cases.0) {
@@ -67,7 +67,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         }
         Ok(text.into())
     })
-    .doc("The result of the first `regex:result` that matches the whole subject, or the subject.")
+    .doc("The `result` of the first `regex:result` that matches the whole subject, else the subject.")
     .example("${name:replaceByPattern('.*txt:text, .*csv:table')}", "table"),
 ];
 

@@ -19,17 +19,17 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .doc("The subject as text.")
         .example("${n:plus(1):toString()}", "43"),
     on_text("toUpper", &[], Gives::Text, |text, _| Ok(text.to_uppercase().into()))
-        .doc("In upper case.")
+        .doc("Converts to upper case.")
         .example("${name:toUpper()}", "REPORT.2024.CSV"),
     on_text("toLower", &[], Gives::Text, |text, _| Ok(text.to_lowercase().into()))
-        .doc("In lower case.")
+        .doc("Converts to lower case.")
         .example("${literal('ÉA'):toLower()}", "éa"),
     on_text("trim", &[], Gives::Text, |text, _| {
         let start = text.find(|c| c > ' ').unwrap_or(0);
         let end = start + trim(&text).len();
         Ok(slice(text, start..end))
     })
-    .doc("Without the blanks at either end.")
+    .doc("Removes spaces and control characters from both ends.")
     .example("${literal(' a b '):trim()}", "a b"),
     on_text("length", &[], Gives::Int, |text, _| Ok(Value::Int(length(&text))))
         .absent(Absent::Int(0))
@@ -37,52 +37,52 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .example("${name:length()}", "15"),
     on_text("substring", &[arg("start", Number), opt("end", Number)], Gives::Text, substring)
         .absent(Absent::Empty)
-        .doc("From `start`, counted from 0, to before `end`. Empty if either is out of range.")
+        .doc("The text from `start` to just before `end`, counted from 0. Empty if either is out of range.")
         .example("${name:substring(0, 3)}", "rep"),
     on_text("substringBefore", MARK, Gives::Text, |text, args| {
         cut(text, args, |text, mark| Some(0..text.find(mark)?))
     })
     .absent(Absent::Empty)
-    .doc("All before the first `text`, or the whole subject if there is none.")
+    .doc("The part before the first `text`, or the whole subject if there is none.")
     .example("${name:substringBefore('.')}", "report"),
     on_text("substringBeforeLast", MARK, Gives::Text, |text, args| {
         cut(text, args, |text, mark| Some(0..text.rfind(mark)?))
     })
     .absent(Absent::Empty)
-    .doc("All before the last `text`, or the whole subject if there is none.")
+    .doc("The part before the last `text`, or the whole subject if there is none.")
     .example("${name:substringBeforeLast('.')}", "report.2024"),
     on_text("substringAfter", MARK, Gives::Text, |text, args| {
         cut(text, args, |text, mark| Some(text.find(mark)? + mark.len()..text.len()))
     })
     .absent(Absent::Empty)
-    .doc("All after the first `text`, or the whole subject if there is none.")
+    .doc("The part after the first `text`, or the whole subject if there is none.")
     .example("${name:substringAfter('.')}", "2024.csv"),
     on_text("substringAfterLast", MARK, Gives::Text, |text, args| {
         cut(text, args, |text, mark| Some(text.rfind(mark)? + mark.len()..text.len()))
     })
     .absent(Absent::Empty)
-    .doc("All after the last `text`, or the whole subject if there is none.")
+    .doc("The part after the last `text`, or the whole subject if there is none.")
     .example("${name:substringAfterLast('.')}", "csv"),
     on(Text, "append", MARK, Gives::Text, |value, args| Ok(concat(value, &args.value(0)?)))
-        .doc("With `text` at the end.")
+        .doc("Adds `text` at the end.")
         .example("${name:append('.gz')}", "report.2024.csv.gz"),
     on(Text, "prepend", MARK, Gives::Text, |value, args| Ok(concat(args.value(0)?, &value)))
-        .doc("With `text` at the start.")
+        .doc("Adds `text` at the start.")
         .example("${name:prepend('in/')}", "in/report.2024.csv"),
     on_text("padLeft", PADDING, Gives::Text, |text, args| {
         Ok((padding(&text, args)? + &*text).into())
     })
-    .doc("Filled at the start to `length`, with `padding` or `_`.")
+    .doc("Pads the start with `padding` (by default `_`), up to `length`.")
     .example("${n:padLeft(5, '0')}", "00042"),
     on_text("padRight", PADDING, Gives::Text, |text, args| {
         let padding = padding(&text, args)?;
         Ok((text.into_owned() + &padding).into())
     })
-    .doc("Filled at the end to `length`, with `padding` or `_`.")
+    .doc("Pads the end with `padding` (by default `_`), up to `length`.")
     .example("${n:padRight(5)}", "42___"),
     on_text("repeat", &[arg("times", Number), opt("most", Number)], Gives::Text, repeat)
         .absent(Absent::Empty)
-        .doc("Repeated `times` times, or a random number of times from `times` to `most`.")
+        .doc("Repeats the subject `times` times, or a random number of times from `times` to `most`.")
         .example("${n:repeat(2)}", "4242"),
 ];
 

@@ -16,7 +16,7 @@ impl Path {
         let segments = parser.segments()?;
         match parser.rest {
             "" => Ok(Self { is_relative: false, segments }),
-            _ => Err("a step is a dot and a name, or is in brackets"),
+            _ => Err("write each step as `.name`, or in brackets"),
         }
     }
 }
@@ -93,7 +93,7 @@ impl<'a> Parser<'a> {
 
     fn comparison(&mut self, left: Operand) -> Parsed<Test> {
         let sign = ["==", "!=", "<=", ">=", "<", ">"].into_iter().find(|sign| self.eat(sign));
-        let sign = sign.ok_or("a value needs a comparison")?;
+        let sign = sign.ok_or("a value in a filter must be compared with another")?;
         let right = self.operand()?;
         Ok(match sign {
             "==" => Test::Equal(left, right),
@@ -120,7 +120,7 @@ impl<'a> Parser<'a> {
             Some(text) => serde_json::Value::from(text).to_string(),
             None => self.trimmed().take(|c| c.is_ascii_alphanumeric() || "+-.".contains(c)).into(),
         };
-        Document::parse(json, 0).map(Operand::Literal).map_err(|_| "a filter lacks a value")
+        Document::parse(json, 0).map(Operand::Literal).map_err(|_| "a value is missing in a filter")
     }
 
     fn path(&mut self) -> Parsed<Option<Path>> {
@@ -156,7 +156,7 @@ impl<'a> Parser<'a> {
             }
         }
         self.rest = &chars.as_str()[1..];
-        serde_json::from_str(&(json + "\"")).map_err(|_| "a text has an escape that JSON lacks")
+        serde_json::from_str(&(json + "\"")).map_err(|_| "a string has an invalid escape")
     }
 
     fn list<T>(&mut self, between: &str, item: impl Fn(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
@@ -175,7 +175,8 @@ impl<'a> Parser<'a> {
 
     fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
         self.depth += 1;
-        let inside = if self.depth > MAX_DEPTH { Err("it is nested too deep") } else { read(self) };
+        let inside =
+            if self.depth > MAX_DEPTH { Err("filters are nested too deep") } else { read(self) };
         self.depth -= 1;
         inside
     }

@@ -130,7 +130,9 @@ impl Regex {
         self.each_match(text, limit, |whole, groups| {
             out.push_str(&text[copied..whole.start]);
             copied = whole.end;
-            let bad = || EvalError::not(with, "a replacement for this regex; a plain $ is \\$");
+            let bad = || {
+                EvalError::not(with, "a valid replacement for this regex; write \\$ for a plain $")
+            };
             let mut rest = with;
             while let Some(at) = rest.find(['\\', '$']) {
                 out.push_str(&rest[..at]);

@@ -236,7 +236,7 @@ impl<'s> Translator<'s> {
         let length = self.rest.chars().take(most).take_while(|c| c.is_digit(radix)).count();
         let (digits, rest) = self.rest.split_at(length);
         self.rest = rest;
-        u32::from_str_radix(digits, radix).map_err(|_| "an escape lacks its digits")
+        u32::from_str_radix(digits, radix).map_err(|_| "digits are missing after an escape")
     }
 
     /// `\p{...}`, where POSIX's names mean ASCII only, but for the flag `U`.
@@ -268,7 +268,7 @@ impl<'s> Translator<'s> {
                 return Ok(());
             }
             _ if name.starts_with("In") => {
-                return Err("Unicode blocks are not known; name a script");
+                return Err("Unicode blocks are not supported; use a script, as in `\\p{IsGreek}`");
             }
             _ => name.strip_prefix("Is").or(name.strip_prefix("java")).unwrap_or(name),
         };

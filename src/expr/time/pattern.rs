@@ -98,7 +98,7 @@ fn items_of(source: &str) -> Result<Vec<Item>, String> {
                 let count = 1 + std::iter::from_fn(|| chars.next_if_eq(&c)).count();
                 let item = item_of(c, count).ok_or_else(|| {
                     let run = quote(c.to_string().repeat(count));
-                    format!("{run} is no known field; plain letters go in single quotes")
+                    format!("{run} is not a date field; put literal letters in single quotes")
                 })?;
                 items.push(item);
             }

@@ -20,7 +20,8 @@ impl DatePattern {
     pub fn read(&self, text: &str, zone: &Zone, mode: Mode) -> Result<Time, EvalError> {
         let not = |what| EvalError::not(text, &format!("{what} {}", quote(&self.source)));
         let fields = self.fields(text).ok_or_else(|| not("in the pattern"))?;
-        resolve(&fields, zone, mode, 1970).ok_or_else(|| not("a possible date by the pattern"))
+        resolve(&fields, zone, mode, 1970)
+            .ok_or_else(|| not("a date that exists, when read with the pattern"))
     }
 
     /// Whether `text` names a date and time that exist.

@@ -52,7 +52,7 @@ impl<'de> Deserialize<'de> for FlowPath {
         let path = here.parse("a path", |text| match text {
             "" => Err(Some(EMPTY_HELP.into())),
             _ if text.contains("${") => {
-                Err(Some("it is fixed, so it takes `#{parameters}` but no `${...}`".into()))
+                Err(Some("this path can contain `#{parameters}`, but no `${...}`".into()))
             }
             _ => Ok((resolve(&here, text), Path::new(text).is_relative())),
         });

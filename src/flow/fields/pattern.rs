@@ -72,8 +72,7 @@ impl Pattern {
         let tree = tree.ok()?;
         if weight(&tree) > MAX_REGEX_WEIGHT {
             let message = format!("{} is too large a regular expression", here.subject());
-            let help =
-                "lower its counts, or write `[A-Za-z0-9_]` for `\\w`, which has all of Unicode";
+            let help = "use smaller repeat counts, or write `[A-Za-z0-9_]` for `\\w`, which covers all of Unicode";
             here.report(Diagnostic::error(Code::BadValue, message).help(help));
             return None;
         }

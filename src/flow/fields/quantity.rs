@@ -35,7 +35,7 @@ impl Duration {
         };
         let millis = (number * unit as f64).round() as u64;
         if millis > MAX_DAYS * DAY_MS {
-            return Err(Some(format!("the longest is `{MAX_DAYS}d`")));
+            return Err(Some(format!("the longest duration is `{MAX_DAYS}d`")));
         }
         Ok(Self::from_millis(millis))
     }

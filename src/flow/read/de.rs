@@ -1,8 +1,8 @@
 //! A serde deserializer over the YAML tree. It reads each scalar by the type of its field.
 //!
-//! It mends what it can see for itself: a wrong shape, an unknown key, a bad number. What only
-//! the type being read can see (a missing key, a zero) ends that attempt, and the next one has a
-//! stand-in at that place.
+//! For a wrong shape, an unknown key or a bad number, it reports a finding and goes on with a
+//! stand-in. Some mistakes, such as a missing key or a zero, are seen only by the type being read,
+//! which then fails. The value is read again, with a stand-in at the place of that mistake.
 
 use std::fmt;
 use std::marker::PhantomData;

@@ -88,8 +88,8 @@ impl Here {
         };
         parameter.is_used.set(true);
         if parameter.kind == ParameterType::Secret && takes != Text::Secret {
-            let message = format!("`{name}` is a secret, and {} takes none", self.subject());
-            let note = "the value could reach a log, a message or the store from here";
+            let message = format!("`{name}` is a secret, and {} takes no secrets", self.subject());
+            let note = "in this property, the secret could appear in a log, a message or the store";
             self.report(Diagnostic::error(Code::BadValue, message).at(at()).note(note));
             return None;
         }

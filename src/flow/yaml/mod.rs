@@ -34,7 +34,7 @@ pub(crate) enum Kind {
     List(Vec<Rc<Node>>),
     /// Keys are scalars and differ from each other. `<<` has been merged.
     Map(Vec<(Rc<Node>, Rc<Node>)>),
-    /// A value whose fault has been reported already.
+    /// A value whose error has been reported already.
     Broken,
 }
 

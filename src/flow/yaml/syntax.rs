@@ -45,7 +45,11 @@ pub(super) fn false_space(source: &Source, range: Range<usize>) -> Option<Diagno
     let code = u32::from(c);
     let finding =
         error(format!("YAML does not take U+{code:04X} for a space"), at, at + c.len_utf8());
-    Some(finding.label("this only looks like one").help("type an ordinary space in its place"))
+    Some(
+        finding
+            .label("this character only looks like a space")
+            .help("type an ordinary space in its place"),
+    )
 }
 
 /// A warning for unquoted text that a word processor has put in curly quotes.
@@ -161,7 +165,7 @@ pub(super) fn explain(source: &Source, cause: &libyaml_safer::Error) -> Diagnost
     }
     let (message, help) = match problem {
         _ if problem.contains("escape character") || problem.contains("hexdecimal") => (
-            "this is not an escape that double quotes know",
+            "this escape is not valid inside double quotes",
             "in single quotes a backslash is just a backslash, as in `'\\d+'`",
         ),
         _ if problem.contains("mapping values are not allowed") => (
