@@ -94,7 +94,10 @@ impl Settings {
         let named =
             |name: &'static str| self.headers.keys().find(|it| it.eq_ignore_ascii_case(name));
         for name in FRAMING.into_iter().filter_map(named) {
-            found.push(bad(&format!("`{name}` follows from the content")).at(name.span()));
+            found.push(
+                bad(&format!("`{name}` follows from the content, so you cannot set it"))
+                    .at(name.span()),
+            );
         }
         let ways =
             [self.token.is_some(), self.username.is_some(), named("authorization").is_some()];
@@ -115,7 +118,7 @@ impl Settings {
         found
     }
 
-    /// What only the values of secrets can show. It would fail every FlowFile, so it stops the start.
+    /// Checks the values of the secrets. A bad one would fail every FlowFile, so it stops the start.
     pub fn check_secrets(&self) -> Result<()> {
         let own = self.token.as_ref().map(|token| ("token", token.expose()));
         let mut all = self.texts().flat_map(SecretTemplate::secrets).chain(own);

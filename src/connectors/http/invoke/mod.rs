@@ -30,22 +30,24 @@ const IDEMPOTENCY_KEY: &str = "idempotency-key";
 /// Makes an HTTP request for each FlowFile, and takes the response as its content.
 ///
 /// `POST`, `PUT` and `PATCH` send the content, with `mime.type` as its `Content-Type`. With any
-/// method but `GET` and `HEAD`, `success` need not be connected. A fault of the network, or one
-/// of `retry_statuses`, is tried again in order. While the server refuses the flow's own
-/// credentials, the queue waits. Any other status goes to `failure`, with the first 4 KiB of the
-/// response in `invokehttp.response.body`. After a success, `original` gets the FlowFile that was
-/// sent.
+/// method except `GET` and `HEAD`, you need not connect `success`. After a success, `original` gets
+/// the FlowFile that was sent.
 ///
-/// Requests run outside the pool; `concurrency` sets how many at once. After a fault or a crash
-/// one may be sent again. A flow test sends nothing, but takes its replies from `mock`.
+/// After a network error, or a status in `retry_statuses`, the request is retried and FlowFiles
+/// keep their order. While the server refuses the flow's own credentials, the queue waits. With any
+/// other status the FlowFile goes to `failure`, with the first 4 KiB of the response in
+/// `invokehttp.response.body`.
+///
+/// `concurrency` sets how many requests run at once. After a transient error or a crash, a request
+/// may be sent again. A flow test sends nothing, and takes its replies from `mock`.
 #[derive(Debug, serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct InvokeHttp {
-    /// The method.
+    /// The HTTP method.
     #[serde(default)]
     method: Method,
     /// The `Idempotency-Key` header, which is the same on every attempt. For `POST` and `PATCH`
-    /// the default is a UUID for this FlowFile at this processor. Empty text sends none.
+    /// the default is a UUID for this FlowFile at this processor. With empty text, no key is sent.
     idempotency_key: Option<Template>,
     /// Keep the content as it is, with the first 4 KiB of the response in `invokehttp.response.body`.
     #[serde(default)]
@@ -81,14 +83,11 @@ headers: {Content-Type: application/json}
             Method::Get | Method::Head => Spec::transform([success]),
             _ => Spec::sink(success),
         };
-        let original = Relationship::original().with(
-            [(STATUS, AttrType::Int), (URL, AttrType::String)]
-                .map(|(name, ty)| Effect::MaySet(name.into(), ty)),
-        );
-        spec.relationships.insert(ORIGINAL.0, original);
         let kept = [(STATUS, AttrType::Int), (URL, AttrType::String), (BODY, AttrType::String)];
-        let kept = kept.map(|(name, ty)| Effect::MaySet(name.into(), ty));
-        spec.relationships[FAILURE.0].effects.extend(kept);
+        let [status, url, body] = kept.map(|(name, ty)| Effect::MaySet(name.into(), ty));
+        let original = Relationship::original().with([status.clone(), url.clone()]);
+        spec.relationships.insert(ORIGINAL.0, original);
+        spec.relationships[FAILURE.0].effects.extend([status, url, body]);
         spec.calls_out().evaluates(self.settings.templates().chain(&self.idempotency_key))
     }
 
@@ -97,10 +96,12 @@ headers: {Content-Type: application/json}
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {
-        let unknown = self.success_statuses.iter().filter(|it| !(200..600).contains(*it));
-        let unknown = unknown.map(|status| format!("{status} is not the status of a response"));
-        let statuses = unknown.map(|message| Diagnostic::error(Code::BadValue, message));
-        self.settings.mistakes().into_iter().chain(statuses).collect()
+        let mut found = self.settings.mistakes();
+        for status in self.success_statuses.iter().filter(|it| !(200..600).contains(*it)) {
+            let message = format!("{status} is not the status of a response");
+            found.push(Diagnostic::error(Code::BadValue, message));
+        }
+        found
     }
 }
 
@@ -113,10 +114,8 @@ impl InvokeHttp {
         let mut request = self.settings.request(self.method.into(), &item.context())?;
         if self.sends_content() && !request.headers.contains_key(CONTENT_TYPE) {
             let known = item.input().get(headers::MIME_TYPE);
-            request.set(
-                CONTENT_TYPE.as_str(),
-                known.as_deref().unwrap_or("application/octet-stream"),
-            )?;
+            let media_type = known.as_deref().unwrap_or("application/octet-stream");
+            request.set(CONTENT_TYPE.as_str(), media_type)?;
         }
         let key = match (&self.idempotency_key, self.method) {
             (Some(key), _) => key.eval(&item.steady_context())?.into(),

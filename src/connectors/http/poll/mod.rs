@@ -25,23 +25,24 @@ use crate::processor::{Config, Gives, Processor, Relationship, Setup, Spec};
 const STATUS: &str = "http.status.code";
 const URL: &str = "http.url";
 
-/// Gets a URL again and again, and makes a FlowFile of what is new on each page.
+/// Polls a URL, and creates a FlowFile from what is new on each page.
 ///
-/// A poll looks at both ends of the listing, so the API may list the newest item first or last.
-/// With `items` and `id`, each item comes once, as a line of JSON. Without `items` the content is
-/// the page, less the items that have been sent. Without a `schedule` it polls once a minute. Any
-/// status but a success is tried again.
+/// A poll checks both ends of the listing, so the API may list the newest item first or last. With
+/// `items` and `id`, each item is sent once, as a line of JSON. Without `items`, the content is the
+/// page without the items that were already sent. The default `schedule` is once a minute. After any
+/// status that is not a success, the request is retried.
 #[derive(Debug, serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct PollHttp {
-    /// How to find the next page. If it is left out, there is only one.
+    /// How to find the next page. By default only one page is read.
     pages: Option<Pages>,
-    /// Where a page has its items, such as `$.data[*]`. The content is then the new ones, as `jsonl`.
+    /// The path of the items in a page, such as `$.data[*]`. The content is then the new items, as
+    /// `jsonl`.
     items: Option<JsonPath>,
-    /// Where an item has its id, such as `$.id`. Without it an item is known by its text, and
-    /// may come again when that changes.
+    /// The path of an item's id, such as `$.id`. Without `id`, an item is recognised by its text, so
+    /// an item that changes may be sent again.
     id: Option<JsonPath>,
-    /// Read every page at each poll. Without `id`, all is sent whether or not it has changed.
+    /// Read every page at each poll. Without `id`, everything is sent again, even if unchanged.
     #[serde(default)]
     from_start: bool,
     /// Kept with the config, since a transient error ends the running part.
@@ -67,10 +68,10 @@ impl PollHttp {
     fn id_path(&self) -> Option<&str> {
         let by_cursor =
             matches!(&self.pages, Some(Pages::Cursor(it)) if it.path.as_str().ends_with("[*].id"));
-        self.id
-            .as_ref()
-            .map(JsonPath::as_str)
-            .or((by_cursor && self.items.is_none()).then_some("$.id"))
+        match &self.id {
+            Some(id) => Some(id.as_str()),
+            None => (by_cursor && self.items.is_none()).then_some("$.id"),
+        }
     }
 }
 
@@ -100,10 +101,11 @@ id: $.id
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {
-        let lacks_items = (self.id.is_some() && self.items.is_none()).then(|| {
-            Diagnostic::error(Code::MissingKey, "`id` needs `items`")
-                .help("say where a page has its items, as in `items: \"$.data[*]\"`")
-        });
-        self.settings.mistakes().into_iter().chain(lacks_items).collect()
+        let mut found = self.settings.mistakes();
+        if self.id.is_some() && self.items.is_none() {
+            let help = "say where a page has its items, as in `items: \"$.data[*]\"`";
+            found.push(Diagnostic::error(Code::MissingKey, "`id` needs `items`").help(help));
+        }
+        found
     }
 }
