@@ -56,7 +56,7 @@ fn a_mistake_in_a_request_is_found_before_it_runs() {
         ("url: 'https://example.com', headers: {'X Y': a}", "name of a header"),
         ("url: 'https://example.com', headers: {Content-Length: 1}", "follows from the content"),
         ("url: 'https://example.com', token: a, username: b", "only one of"),
-        ("url: 'https://example.com', retry_statuses: [200]", "not the status of a fault"),
+        ("url: 'https://example.com', retry_statuses: [200]", "not the status of an error"),
     ];
     for (properties, cause) in cases {
         has_one_error(&post(properties), cause);

@@ -111,7 +111,7 @@ impl Settings {
         found.extend(target::mistake(&self.url, has_secrets || ways.contains(&true)));
         found.extend(self.tls.as_ref().and_then(Tls::mistakes));
         let statuses = self.retry_statuses.iter().filter(|it| !(300..600).contains(*it));
-        found.extend(statuses.map(|it| bad(&format!("{it} is not the status of a fault"))));
+        found.extend(statuses.map(|it| bad(&format!("{it} is not the status of an error"))));
         if self.timeout.0.min(self.max_time.0).is_zero() {
             found.push(bad("`timeout` and `max_time` must be longer than 0"));
         }
