@@ -6,20 +6,21 @@ use foldhash::{HashMap, HashSet};
 
 use super::attributes;
 use super::canvas::{Canvas, Component, Queue, Role};
-use super::document::{Document, Entry};
+use super::document::{Block, Document};
 use super::flatten::{Edge, Graph};
 use super::mapping::{Mapping, Port, Service};
 use super::names::{self, Names};
+use super::node_ref::NodeRef;
 use super::parameters::Parameters;
-use super::surroundings::Surroundings;
 use super::syntax::{expression, units};
 use super::yaml::{Yaml, map};
+use crate::flow::words::listed;
 
-/// What stands for NiFi's 0 in one of the two limits of back pressure.
+/// These replace NiFi's 0 (no limit) if only one of the two back pressure limits is 0.
 const ENDLESS_COUNT: u64 = 1_000_000_000_000;
 const ENDLESS_BYTES: u64 = 1 << 50;
 
-/// The flow, in which the nodes that are `refused` are marked for those reasons.
+/// Builds the flow. The nodes in `refused` are marked, with the given reasons.
 pub(super) fn document(
     canvas: &Canvas,
     graph: &Graph,
@@ -28,8 +29,7 @@ pub(super) fn document(
     let parameters = Parameters::new(canvas);
     let mut refused = refused.clone();
     let mappings = loop {
-        let of =
-            |node| super::map::of(Surroundings { graph, node }, &parameters, refused.get(&node));
+        let of = |index| super::map::of(NodeRef { graph, index }, &parameters, refused.get(&index));
         let mut mappings: Vec<_> = (0..graph.nodes.len()).map(of).collect();
         let lacking = attributes::supply(graph, &mut mappings);
         if lacking.is_empty() {
@@ -37,7 +37,7 @@ pub(super) fn document(
         }
         refused.extend(lacking);
     };
-    let mut assembly = Assembly { graph, mappings: &mappings, ..Assembly::new(graph) };
+    let mut assembly = Assembly::new(graph, &mappings);
     assembly.name_steps(canvas);
     (0..mappings.len()).for_each(|node| assembly.connect(node));
     assembly.finish(canvas, &parameters)
@@ -47,23 +47,23 @@ struct Assembly<'a> {
     graph: &'a Graph<'a>,
     mappings: &'a [Mapping],
     names: Names,
-    /// Of each step of each node.
+    /// The name of each step of each node.
     steps: Vec<Vec<String>>,
     /// For each node, the steps that were added for its connections, and further notes.
-    added: Vec<(Vec<Entry>, Vec<String>)>,
+    added: Vec<(Vec<Block>, Vec<String>)>,
     connections: Vec<Yaml>,
     wired: HashSet<(String, String)>,
     fed: HashSet<String>,
     dropped: HashMap<String, Vec<String>>,
-    /// The Hold for what NiFi's flow leaves loose, once something is.
-    parking: Option<String>,
+    /// The name of the Hold for relationships that are neither connected nor terminated.
+    hold: Option<String>,
 }
 
 impl<'a> Assembly<'a> {
-    fn new(graph: &'a Graph) -> Self {
+    fn new(graph: &'a Graph, mappings: &'a [Mapping]) -> Self {
         Self {
             graph,
-            mappings: &[],
+            mappings,
             names: Names::default(),
             steps: Vec::new(),
             added: graph.nodes.iter().map(|_| Default::default()).collect(),
@@ -71,11 +71,11 @@ impl<'a> Assembly<'a> {
             wired: HashSet::default(),
             fed: HashSet::default(),
             dropped: HashMap::default(),
-            parking: None,
+            hold: None,
         }
     }
 
-    /// A name that is in several groups gets the group's in front.
+    /// A name that occurs in several groups gets its group's name as a prefix.
     fn name_steps(&mut self, canvas: &Canvas) {
         let own = |it: &Component| match it.role {
             Role::Funnel => "parked".into(),
@@ -106,28 +106,30 @@ impl<'a> Assembly<'a> {
         if graph.nodes[node].component.is_disabled {
             return;
         }
-        let place = Surroundings { graph, node };
         let mut links: Vec<_> = mapping.links.iter().collect();
         links.sort_by_key(|(_, to)| position(mapping, *to));
         for (from, to) in links {
             self.wire(node, from, self.steps[node][*to].clone(), &Queue::default());
         }
         for (relationship, from) in &mapping.outlets {
-            let edges = graph.leaving(node).filter(|edge| edge.relationship == *relationship);
-            let is_left_out =
-                |edge: &&Edge| edge.to == node && mapping.looped.contains(relationship);
-            let edges: Vec<_> = edges.filter(|edge| !is_left_out(edge)).collect();
-            edges.iter().for_each(|edge| self.follow(from, edge));
-            let is_kept = ["failure", "invalid"].contains(&from.1.as_str());
-            if place.is_terminated(relationship) {
+            let is_looped = mapping.looped.contains(relationship);
+            let mut is_connected = false;
+            for edge in graph.leaving(node) {
+                if edge.relationship == *relationship && !(is_looped && edge.to == node) {
+                    self.follow(from, edge);
+                    is_connected = true;
+                }
+            }
+            let makes_dead_letters = ["failure", "invalid"].contains(&from.1.as_str());
+            if (NodeRef { graph, index: node }).is_terminated(relationship) {
                 self.drop(node, from);
-            } else if edges.is_empty() && !is_kept && !is_dropped_anyway(mapping, from) {
-                let parking =
-                    self.parking.get_or_insert_with(|| self.names.take("unconnected")).clone();
-                let note =
-                    format!("`{relationship}` leads nowhere in NiFi, and to `{parking}` here");
+            } else if !is_connected && !makes_dead_letters && !is_dropped_anyway(mapping, from) {
+                let hold = self.hold.get_or_insert_with(|| self.names.take("unconnected")).clone();
+                let note = format!(
+                    "`{relationship}` leads nowhere in NiFi, so its FlowFiles wait in `{hold}`"
+                );
                 self.added[node].1.push(note);
-                self.wire(node, from, parking, &Queue::default());
+                self.wire(node, from, hold, &Queue::default());
             }
         }
         mapping.dropped.iter().for_each(|port| self.drop(node, port));
@@ -136,13 +138,13 @@ impl<'a> Assembly<'a> {
     fn follow(&mut self, from: &Port, edge: &Edge) {
         let target = &self.mappings[edge.to];
         let steps = &self.steps[edge.to];
-        let entry = target.entry.filter(|_| !self.graph.nodes[edge.to].component.is_disabled);
-        let to = steps[entry.unwrap_or(target.main())].clone();
-        let sorters =
-            edge.queue.prioritizers.iter().filter(|it| !it.ends_with("FirstInFirstOutPrioritizer"));
-        if sorters.count() > usize::from(!order(&edge.queue).is_empty()) {
+        let input = target.input.filter(|_| !self.graph.nodes[edge.to].component.is_disabled);
+        let to = steps[input.unwrap_or(target.main())].clone();
+        let is_fifo = |class: &&String| class.ends_with("FirstInFirstOutPrioritizer");
+        let prioritizers = edge.queue.prioritizers.iter().filter(|it| !is_fifo(it)).count();
+        if prioritizers > usize::from(!order(&edge.queue).is_empty()) {
             let note = format!(
-                "the queue to `{to}` has one order, and NiFi's other prioritizers are left out"
+                "the queue to `{to}` can have only one order, so NiFi's other prioritizers are left out"
             );
             self.added[edge.from].1.push(note);
         }
@@ -155,10 +157,9 @@ impl<'a> Assembly<'a> {
             if relationship == "success" { step.clone() } else { format!("{step}.{relationship}") };
         if !self.wired.insert((from.clone(), to.clone())) {
             let name = self.names.take(&format!("{step}_copy"));
-            let description = format!("Passes a second copy on to `{to}`");
-            let body = map! {"type" => "UpdateAttribute", "description" => description};
+            let description = format!("Passes a second copy of each FlowFile to `{to}`");
             self.connections.push(map! {"from" => from, "to" => name.as_str()});
-            self.added[node].0.push(Entry::new(name.clone(), body));
+            self.added[node].0.push(Block::described(&name, "UpdateAttribute", &description));
             from = name;
         }
         self.fed.insert(to.clone());
@@ -191,46 +192,44 @@ impl<'a> Assembly<'a> {
             let mut numbers: Vec<_> = (0..mapping.steps.len()).collect();
             numbers.sort_by_key(|step| position(mapping, *step));
             for step in numbers {
-                let mut entry = self.entry(node, step, &mut services);
+                let mut block = self.block(node, step, &mut services);
                 if step == mapping.main() {
-                    entry.notes = mapping.notes.iter().chain(&notes).cloned().collect();
-                    entry.refusal = mapping.refusal.clone();
+                    block.notes = mapping.notes.iter().chain(&notes).cloned().collect();
+                    block.refusal = mapping.refusal.clone();
                 }
-                entry.group = canvas.groups[component.group].name.clone();
-                document.steps.push(entry);
+                block.group = canvas.groups[component.group].name.clone();
+                document.steps.push(block);
             }
             document.steps.extend(added);
             let name = &self.steps[node][mapping.main()];
             if component.is_disabled && self.fed.contains(name) {
-                let description = "Its queue fills, as that of the disabled processor does";
-                let body = map! {"type" => "Hold", "description" => description};
-                document.steps.push(Entry::new(name.clone(), body));
+                let description = "Holds the queue of a processor that is disabled in NiFi";
+                document.steps.push(Block::described(name, "Hold", description));
             }
-            let is_active = !component.is_disabled;
-            let entry = mapping.entry.filter(|_| is_active && mapping.refusal.is_none());
-            unfed.extend(
-                entry.map(|it| self.steps[node][it].clone()).filter(|it| !self.fed.contains(it)),
-            );
-            let is_processor = is_active && component.role == Role::Processor;
+            if component.is_disabled {
+                continue;
+            }
+            let input = mapping.input.filter(|_| mapping.refusal.is_none());
+            let input = input.map(|step| self.steps[node][step].clone());
+            unfed.extend(input.filter(|name| !self.fed.contains(name)));
+            let is_processor = component.role == Role::Processor;
             document.processors += usize::from(is_processor);
             document.marked_processors += usize::from(is_processor && mapping.refusal.is_some());
         }
-        if let Some(name) = self.parking.take() {
-            let body =
-                map! {"type" => "Hold", "description" => "Keeps what NiFi's flow leaves loose"};
-            document.steps.push(Entry::new(name, body));
+        if let Some(name) = &self.hold {
+            let description = "Holds the FlowFiles of relationships that are neither connected nor terminated in NiFi";
+            document.steps.push(Block::described(name, "Hold", description));
         }
         if !unfed.is_empty() {
             let name = self.names.take("nothing");
             let wire = |to: &String| map! {"from" => name.as_str(), "to" => to.as_str()};
             self.connections.extend(unfed.iter().map(wire));
             let body = map! {"type" => "GenerateFlowFile", "properties" => map! {"count" => 0}};
-            let mut entry = Entry::new(name, body);
-            let listed = crate::flow::words::listed(&unfed, "or");
-            entry
-                .notes
-                .push(format!("no FlowFile ever reaches {listed}; this stands for their input"));
-            document.steps.push(entry);
+            let unfed = listed(&unfed, "or");
+            let note = format!(
+                "nothing is connected to {unfed} in NiFi, so this placeholder source produces no FlowFiles"
+            );
+            document.steps.push(Block { notes: vec![note], ..Block::new(name, body) });
         }
         let active = document.steps.iter().filter(|it| !it.is_disabled).chain(&services.entries);
         document.parameters = parameters.used_by(active.flat_map(|it| it.body.texts()));
@@ -242,45 +241,34 @@ impl<'a> Assembly<'a> {
         document
     }
 
-    fn entry(&mut self, node: usize, number: usize, services: &mut Services) -> Entry {
+    fn block(&mut self, node: usize, number: usize, services: &mut Services) -> Block {
         let component = self.graph.nodes[node].component;
         let mapping = &self.mappings[node];
         let step = &mapping.steps[number];
         let name = &self.steps[node][number];
-        let mut body = map! {"type" => step.kind.as_str()};
-        let settings = || step.settings.iter().cloned();
-        let mut description: Vec<_> =
-            settings().filter(|it| it.0 == "description").map(|it| it.1).collect();
+        let mut lines = Vec::from_iter(step.description.as_deref());
         if step.suffix.is_empty() {
-            let title = Some(component.title()).filter(|name| names::is_cut(name));
-            let comments = Some(component.comments.trim()).filter(|it| !it.is_empty());
-            description.extend(title.into_iter().chain(comments).map(Yaml::from));
+            lines.extend(Some(component.title()).filter(|name| names::is_cut(name)));
+            lines.extend(Some(component.comments.trim()).filter(|it| !it.is_empty()));
         }
-        let description =
-            prose(&Yaml::List(description).texts().join(if mapping.refusal.is_some() {
-                " "
-            } else {
-                "\n"
-            }));
-        body.set("description", Some(description).filter(|it| !it.is_empty()));
-        let used =
-            mapping.services.iter().filter(|(user, _)| *user == number && !component.is_disabled);
-        let service: Yaml = used.map(|(_, it)| ("service", services.name(it, node))).collect();
-        body.set("properties", service.and(step.properties.clone()));
-        settings().filter(|it| it.0 != "description").for_each(|(key, value)| body.set(key, value));
-        body.set("drop", self.dropped.remove(name));
-        Entry {
-            nodes: vec![node],
-            is_disabled: component.is_disabled,
-            ..Entry::new(name.clone(), body)
-        }
+        let description = prose(&lines.join(if mapping.refusal.is_some() { " " } else { "\n" }));
+        let is_disabled = component.is_disabled;
+        let service = step.service.as_ref().filter(|_| !is_disabled);
+        let service = map! {"service" => service.map(|it| services.name(it, node))};
+        let body = map! {
+            "type" => step.kind.as_str(),
+            "description" => Some(description).filter(|it| !it.is_empty()),
+            "properties" => service.and(&step.properties),
+        };
+        let body = body.and(&step.settings).with("drop", self.dropped.remove(name));
+        Block { nodes: vec![node], is_disabled, ..Block::new(name.clone(), body) }
     }
 }
 
-/// The services of the flow. Two that are alike are one.
+/// The services of the flow. Services with the same definition are merged.
 #[derive(Default)]
 struct Services {
-    entries: Vec<Entry>,
+    entries: Vec<Block>,
     names: Names,
 }
 
@@ -288,8 +276,8 @@ impl Services {
     fn name(&mut self, service: &Service, user: usize) -> String {
         let known = self.entries.iter().position(|it| it.body == service.definition);
         let at = known.unwrap_or_else(|| {
-            self.entries
-                .push(Entry::new(self.names.take(&service.name), service.definition.clone()));
+            let name = self.names.take(&service.name);
+            self.entries.push(Block::new(name, service.definition.clone()));
             self.entries.len() - 1
         });
         self.entries[at].nodes.push(user);
@@ -297,7 +285,7 @@ impl Services {
     }
 }
 
-/// How many steps of its mapping come before `step` on the way of the data.
+/// How many steps of its mapping are upstream of `step`.
 fn position(mapping: &Mapping, step: usize) -> usize {
     let before =
         |to: &usize| mapping.links.iter().find(|it| it.1 == *to).map(|((from, _), _)| *from);
@@ -312,13 +300,11 @@ fn is_dropped_anyway(mapping: &Mapping, (step, relationship): &Port) -> bool {
         && (relationship == "original" || relationship == "success" && is_sink)
 }
 
-/// Text for people, in which nothing is to be taken for a parameter.
+/// Free text, with each `#{` escaped so that it is not read as a parameter.
 fn prose(text: &str) -> String {
     let text = text.trim().replace("\r\n", "\n");
-    expression::spliced(
-        &text,
-        expression::references(&text).map(|(at, _)| (at.start..at.start, "#".into())),
-    )
+    let escapes = expression::references(&text).map(|(at, _)| (at.start..at.start, "#".into()));
+    expression::spliced(&text, escapes)
 }
 
 fn back_pressure(queue: &Queue) -> Yaml {

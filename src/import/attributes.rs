@@ -1,62 +1,60 @@
-//! The attributes that NiFi sets and our processors do not, or not alike. A step that makes up the
-//! difference is added only where a later one would see it.
+//! The attributes in which our processors differ from NiFi's. A step that corrects an attribute is
+//! added only if a later step reads that attribute.
+
+use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use regex::Regex;
 
 use super::flatten::Graph;
-use super::mapping::{Given, Mapping};
+use super::mapping::{Difference, Mapping};
 use super::names;
 use super::syntax::expression;
 use super::yaml::{Yaml, map};
 use crate::flow::words::listed;
 
-/// How an attribute is read further on.
+/// How later steps read an attribute.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Read {
+enum Usage {
     Never,
-    /// With all others, or all that fit a pattern.
-    Along,
+    /// As one of all the attributes, or of all that match a pattern.
+    ByPattern,
     ByName,
 }
 
-/// Adds those steps. Gives the nodes that lack what is read by name, each with the reason.
+/// Adds those steps. Returns the nodes that cannot set an attribute that is read by name, and why.
 pub(super) fn supply(graph: &Graph, mappings: &mut [Mapping]) -> Vec<(usize, String)> {
     let named: Vec<_> = mappings.iter().map(names_read).collect();
-    let wanted: HashSet<_> =
-        mappings.iter().flat_map(|it| &it.given).map(|it| it.1.clone()).collect();
-    let reads: HashMap<_, _> = wanted
-        .into_iter()
-        .map(|name| (name.clone(), reads(graph, mappings, &named, &name)))
-        .collect();
+    let mut reads = HashMap::default();
+    for (_, name, _) in mappings.iter().flat_map(|it| &it.differences) {
+        reads.entry(name.clone()).or_insert_with(|| usages(graph, mappings, &named, name));
+    }
     let mut refused = Vec::new();
     for (node, mapping) in mappings.iter_mut().enumerate() {
         let mut changes = IndexMap::<String, (Vec<_>, Vec<_>)>::new();
-        let mut lacking = Vec::new();
-        for (relationship, name, given) in std::mem::take(&mut mapping.given) {
+        let mut lacking = BTreeSet::new();
+        for (relationship, name, difference) in std::mem::take(&mut mapping.differences) {
             let edges = graph.leaving(node).filter(|edge| edge.relationship == relationship);
-            let read = edges.map(|edge| reads[&name][edge.to]).max().unwrap_or(Read::Never);
-            match (given, read) {
-                (_, Read::Never) => {}
-                _ if mapping.unused.contains(&relationship) => {}
-                (Given::As(value), _) => {
+            let read = edges.map(|edge| reads[&name][edge.to]).max().unwrap_or(Usage::Never);
+            if read == Usage::Never || mapping.unused.contains(&relationship) {
+                continue;
+            }
+            match difference {
+                Difference::Computed(value) => {
                     changes.entry(relationship).or_default().0.push((name, value))
                 }
-                (Given::Extra, _) => changes.entry(relationship).or_default().1.push(name),
-                (Given::Lacking, Read::Along) => lacking.push(name),
-                (Given::Lacking, Read::ByName) => {
-                    refused.push((
-                        node,
-                        format!("a later step reads `{name}`, which is not set here"),
-                    ));
+                Difference::Extra => changes.entry(relationship).or_default().1.push(name),
+                Difference::Lacking if read == Usage::ByPattern => _ = lacking.insert(name),
+                Difference::Lacking => {
+                    let why =
+                        format!("a later step reads `{name}`, an attribute that only NiFi sets");
+                    refused.push((node, why));
                 }
             }
         }
         if !lacking.is_empty() {
-            lacking.sort();
-            lacking.dedup();
-            mapping.note(format!("it does not set {}", listed(lacking, "or")));
+            mapping.note(format!("unlike NiFi, this step does not set {}", listed(lacking, "or")));
         }
         let is_alone = changes.len() == 1;
         for (relationship, (set, delete)) in changes {
@@ -64,8 +62,8 @@ pub(super) fn supply(graph: &Graph, mappings: &mut [Mapping]) -> Vec<(usize, Str
             let properties = map! {"set" => Yaml::from_iter(set), "delete" => delete};
             let suffix = if is_alone { "attributes" } else { &own };
             let step = mapping.after(&relationship, suffix, "UpdateAttribute", properties);
-            let description = "The attributes as NiFi has them, for the steps that read them";
-            mapping.steps[step].settings.push(("description", description.into()));
+            let description = "Gives later steps the same attributes as in NiFi";
+            mapping.steps[step].description = Some(description.into());
         }
     }
     refused
@@ -78,32 +76,34 @@ fn names_read(mapping: &Mapping) -> (HashSet<String>, Vec<Regex>) {
     (names.collect(), texts().flat_map(expression::patterns).collect())
 }
 
-/// For each node, how the attribute `name` of its input is read there or further on.
-fn reads(
+/// For each node, how that node or a later one reads the attribute `name` of the node's input.
+fn usages(
     graph: &Graph,
     mappings: &[Mapping],
     named: &[(HashSet<String>, Vec<Regex>)],
     name: &str,
-) -> Vec<Read> {
+) -> Vec<Usage> {
     let own = |(mapping, (names, patterns)): (&Mapping, &(HashSet<String>, Vec<Regex>))| {
         let fits = |(only, except): &(Regex, Option<Regex>)| {
             only.is_match(name) && !except.as_ref().is_some_and(|it| it.is_match(name))
         };
-        let is_along =
+        let is_matched =
             mapping.reads_matching.iter().any(fits) || patterns.iter().any(|it| it.is_match(name));
-        match (names.contains(name), is_along) {
-            (true, _) => Read::ByName,
-            (_, true) => Read::Along,
-            _ => Read::Never,
+        match (names.contains(name), is_matched) {
+            (true, _) => Usage::ByName,
+            (_, true) => Usage::ByPattern,
+            _ => Usage::Never,
         }
     };
     let mut reads: Vec<_> = mappings.iter().zip(named).map(own).collect();
-    let mut open: Vec<_> = (0..reads.len()).filter(|at| reads[*at] != Read::Never).collect();
+    let mut open: Vec<_> = (0..reads.len()).filter(|at| reads[*at] != Usage::Never).collect();
     while let Some(node) = open.pop() {
         for edge in graph.entering(node) {
             let from = &mappings[edge.from];
-            let gives = |it: &(String, String, Given)| it.0 == edge.relationship && it.1 == name;
-            let is_replaced = from.sets.iter().any(|it| it == name) || from.given.iter().any(gives);
+            let gives =
+                |it: &(String, String, Difference)| it.0 == edge.relationship && it.1 == name;
+            let is_replaced =
+                from.sets.iter().any(|it| it == name) || from.differences.iter().any(gives);
             if !is_replaced && reads[edge.from] < reads[node] {
                 reads[edge.from] = reads[node];
                 open.push(edge.from);

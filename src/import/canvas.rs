@@ -9,11 +9,11 @@ pub(super) struct Canvas {
     pub groups: Vec<Group>,
     pub components: Vec<Component>,
     pub connections: Vec<Connection>,
-    pub contexts: HashMap<String, Context>,
+    pub contexts: HashMap<String, ParameterContext>,
     /// Components by an identifier, within a group and then anywhere. Two copies of one versioned
     /// group have the same identifiers.
     pub ids: HashMap<(Option<usize>, String), usize>,
-    /// The names of services that the flow uses but does not hold, by identifier.
+    /// The names of services that the flow uses but the file does not contain, by identifier.
     pub external: HashMap<String, String>,
 }
 
@@ -27,14 +27,14 @@ pub(super) struct Group {
 }
 
 #[derive(Default)]
-pub(super) struct Context {
+pub(super) struct ParameterContext {
     pub parameters: HashMap<String, Parameter>,
     pub inherits: Vec<String>,
 }
 
 #[derive(Clone, Default)]
 pub(super) struct Parameter {
-    /// Never that of a sensitive one.
+    /// Always `None` for a sensitive parameter.
     pub value: Option<String>,
     pub is_sensitive: bool,
     pub description: String,
@@ -48,8 +48,8 @@ pub(super) enum Role {
     InputPort,
     OutputPort,
     Funnel,
-    /// A port that does more than pass FlowFiles on, or the end of a connection that is not there.
-    Gate,
+    /// A port that does more than pass FlowFiles on, or a connection's end that the file lacks.
+    UnsupportedPort,
 }
 
 #[derive(Clone, Default)]
@@ -63,7 +63,7 @@ pub(super) struct Component {
     pub group: usize,
     pub comments: String,
     pub properties: Vec<Property>,
-    /// What its own page in NiFi has stored, such as the rules of UpdateAttribute.
+    /// The data of its "Advanced" page in NiFi, such as the rules of UpdateAttribute.
     pub annotation: String,
     pub is_disabled: bool,
     pub is_cron: bool,
@@ -85,12 +85,12 @@ pub(super) struct Retry {
 #[derive(Clone, Default)]
 pub(super) struct Property {
     pub key: String,
-    /// What NiFi's page calls it.
+    /// The name that NiFi's user interface shows.
     pub label: String,
-    /// Of a sensitive one, only a reference to a parameter is kept; any other value is empty.
+    /// The value of a sensitive property is empty, unless it is a reference to a parameter.
     pub value: Option<String>,
     pub is_sensitive: bool,
-    /// Whether its user named it, where the file says.
+    /// Whether the user added it. Not every file says.
     pub is_dynamic: Option<bool>,
 }
 
@@ -134,7 +134,7 @@ impl Component {
         self.class.rsplit('.').next().unwrap_or_default()
     }
 
-    /// Its name without its type, where it says more than that.
+    /// Its name, without its type in front if words remain.
     pub fn title(&self) -> &str {
         let name = self.name.trim();
         let kind = self.kind();
@@ -151,16 +151,13 @@ impl Component {
 
     /// Whether it is known to be of NiFi 2 or later.
     pub fn is_recent(&self) -> bool {
-        self.version
-            .split('.')
-            .next()
-            .and_then(|it| it.parse::<u32>().ok())
-            .is_some_and(|it| it > 1)
+        let major = self.version.split('.').next().unwrap_or_default();
+        major.parse::<u32>().is_ok_and(|it| it > 1)
     }
 }
 
 impl Queue {
-    /// The one queue that stands for this and then `next`.
+    /// The single queue that replaces this one followed by `next`.
     pub fn before(&self, next: &Self) -> Self {
         let ordered = if next.prioritizers.is_empty() { self } else { next };
         Self {

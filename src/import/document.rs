@@ -11,8 +11,8 @@ pub(super) struct Document {
     pub name: String,
     pub description: String,
     pub parameters: Yaml,
-    pub services: Vec<Entry>,
-    pub steps: Vec<Entry>,
+    pub services: Vec<Block>,
+    pub steps: Vec<Block>,
     pub connections: Vec<Yaml>,
     pub processors: usize,
     pub marked_processors: usize,
@@ -20,12 +20,12 @@ pub(super) struct Document {
 
 /// A step or a service.
 #[derive(Default)]
-pub(super) struct Entry {
+pub(super) struct Block {
     pub name: String,
     pub body: Yaml,
-    /// The name of its group in NiFi, unless it was added.
+    /// The name of its group in NiFi. Empty for a step that the importer added.
     pub group: String,
-    /// The nodes that it stands for, or serves.
+    /// The node that a step came from, or the nodes that use a service.
     pub nodes: Vec<usize>,
     pub notes: Vec<String>,
     pub refusal: Option<String>,
@@ -33,13 +33,13 @@ pub(super) struct Entry {
     pub is_disabled: bool,
 }
 
-/// Something that is said about one step.
+/// A note on a step, or the reason why the step is marked.
 pub(crate) struct Remark {
     pub step: String,
     pub text: String,
 }
 
-/// Which nodes each stretch of the text is for, in order.
+/// The nodes behind each range of the text, in order. It leads from a finding to the nodes to mark.
 #[derive(Default)]
 pub(super) struct Owners<'a>(Vec<(Range<usize>, &'a [usize])>);
 
@@ -50,9 +50,14 @@ impl Owners<'_> {
     }
 }
 
-impl Entry {
+impl Block {
     pub fn new(name: String, body: Yaml) -> Self {
         Self { name, body, ..Self::default() }
+    }
+
+    /// A step that has no properties.
+    pub fn described(name: &str, kind: &str, description: &str) -> Self {
+        Self::new(name.into(), map! {"type" => kind, "description" => description})
     }
 
     fn write<'a>(&'a self, out: &mut String, owners: &mut Owners<'a>) {
@@ -89,11 +94,13 @@ impl Document {
             self.services.iter().for_each(|service| service.write(&mut out, &mut owners));
         }
         out += "\nprocessors:\n";
+        // Each group gets a heading, unless the flow has only one.
         let groups = || self.steps.iter().map(|it| it.group.as_str()).filter(|it| !it.is_empty());
         let mut group = groups().next().filter(|first| groups().all(|other| other == *first));
         for (at, step) in self.steps.iter().enumerate() {
             out += if at == 0 { "" } else { "\n" };
-            if !step.group.is_empty() && group.replace(&step.group) != Some(&step.group) {
+            if !step.group.is_empty() && group != Some(&step.group) {
+                group = Some(&step.group);
                 _ = writeln!(out, "  # --- {} ---", without_controls(step.group.trim()));
             }
             step.write(&mut out, &mut owners);
@@ -105,16 +112,16 @@ impl Document {
         (out, owners)
     }
 
-    /// Why each marked step is, and the notes on the others.
+    /// The reason for each marked step, and the notes on the other steps.
     pub fn remarks(&self) -> (Vec<Remark>, Vec<Remark>) {
-        let remark = |step: &Entry, text: &String| Remark {
-            step: step.name.clone(),
-            text: without_controls(text),
-        };
-        let active = self.steps.iter().filter(|step| !step.is_disabled);
-        let marked = active.flat_map(|step| step.refusal.iter().map(move |it| remark(step, it)));
-        let notes =
-            self.steps.iter().flat_map(|step| step.notes.iter().map(move |it| remark(step, it)));
-        (marked.collect(), notes.collect())
+        let mut marked = Vec::new();
+        let mut notes = Vec::new();
+        for step in &self.steps {
+            let remark =
+                |it: &String| Remark { step: step.name.clone(), text: without_controls(it) };
+            marked.extend(step.refusal.iter().filter(|_| !step.is_disabled).map(remark));
+            notes.extend(step.notes.iter().map(remark));
+        }
+        (marked, notes)
     }
 }

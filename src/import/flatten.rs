@@ -9,9 +9,9 @@ use super::order;
 /// The most connections that are followed in all. Funnels can multiply paths, or form a loop.
 const MAX_HOPS: usize = 1_000_000;
 
-/// Nodes are in the order of the data, and edges in that of their starts.
+/// Nodes are sorted in the direction of the data, and edges by the node that they leave.
 pub(super) struct Graph<'a> {
-    /// Processors, gates, and the ports and funnels at which a flow starts or ends.
+    /// Processors, unsupported ports, and the ports and funnels at which a flow starts or ends.
     pub nodes: Vec<Node<'a>>,
     pub edges: Vec<Edge>,
 }
@@ -23,8 +23,8 @@ pub(super) struct Node<'a> {
     pub outgoing: Vec<usize>,
     /// Whether any connection leads to it, if only from a port that nothing feeds.
     pub is_wired: bool,
-    /// Two nodes with the same number lie on one loop.
-    pub circuit: usize,
+    /// The same for all the nodes of a loop.
+    pub loop_id: usize,
 }
 
 pub(super) struct Edge {
@@ -38,11 +38,11 @@ impl<'a> Graph<'a> {
     pub fn of(canvas: &'a Canvas) -> Result<Self, Unreadable> {
         let mut edges = edges(canvas)?;
         let mut next = vec![Vec::new(); canvas.components.len()];
-        // What fails comes after the main path.
-        edges.sort_by_key(|edge| is_aside(&edge.relationship));
+        // Error paths come after the main path.
+        edges.sort_by_key(|edge| is_side_path(&edge.relationship));
         edges.iter().for_each(|edge| next[edge.from].push(edge.to));
         let ends: HashSet<_> = edges.iter().flat_map(|edge| [edge.from, edge.to]).collect();
-        let (mut sorted, circuits) = order::sorted(&next);
+        let (mut sorted, loop_ids) = order::sorted(&next);
         sorted.retain(|at| canvas.components[*at].role == Role::Processor || ends.contains(at));
         let mut numbers = vec![0; next.len()];
         sorted.iter().enumerate().for_each(|(number, at)| numbers[*at] = number);
@@ -52,7 +52,7 @@ impl<'a> Graph<'a> {
             incoming: Vec::new(),
             outgoing: Vec::new(),
             is_wired: wired.contains(at),
-            circuit: circuits[*at],
+            loop_id: loop_ids[*at],
         };
         let mut nodes: Vec<_> = sorted.iter().map(node).collect();
         edges.sort_by_key(|edge| numbers[edge.from]);
@@ -74,7 +74,7 @@ impl<'a> Graph<'a> {
     }
 }
 
-fn is_aside(relationship: &str) -> bool {
+fn is_side_path(relationship: &str) -> bool {
     let name = relationship.to_lowercase();
     ["fail", "retry", "unmatched", "invalid", "original", "nonzero"]
         .iter()
@@ -90,14 +90,14 @@ fn edges(canvas: &Canvas) -> Result<Vec<Edge>, Unreadable> {
         matches!(canvas.components[at].role, Role::InputPort | Role::OutputPort | Role::Funnel)
     };
     let processors = canvas.components.iter().filter(|it| it.role == Role::Processor);
-    let inhabited: HashSet<_> = processors.map(|it| it.group).collect();
+    let with_processors: HashSet<_> = processors.map(|it| it.group).collect();
     // A port with no processor in any group around it takes its data from outside the file.
     let is_entry = |at: usize| {
         let port = &canvas.components[at];
         let mut around = canvas.outwards(port.group).skip(1);
         port.role == Role::InputPort
             && !fed.contains(&at)
-            && !around.any(|it| inhabited.contains(&it))
+            && !around.any(|it| with_processors.contains(&it))
     };
     let mut edges = Vec::new();
     let mut hops = 0;
@@ -109,7 +109,7 @@ fn edges(canvas: &Canvas) -> Result<Vec<Edge>, Unreadable> {
         while let Some((to, queue)) = open.pop() {
             hops += names.len();
             if hops > MAX_HOPS {
-                let why = "its ports and funnels form a loop, or over a million paths";
+                let why = "its ports and funnels form a loop, or more than a million paths";
                 return Err(Unreadable(why.into()));
             }
             if is_junction(to) && !leaving[to].is_empty() {

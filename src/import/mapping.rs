@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use regex::Regex;
 
-use super::Carried;
+use super::Converted;
 use super::canvas::Component;
 use super::names;
+use super::node_ref::NodeRef;
 use super::properties::Properties;
-use super::surroundings::Surroundings;
 use super::syntax::units;
 use super::yaml::{Yaml, map};
 
@@ -18,28 +18,28 @@ const PENALTY_MS: u64 = 30_000;
 /// A relationship of one of the steps, by that step's number.
 pub(super) type Port = (usize, String);
 
-#[derive(Clone, Default)]
-pub(super) struct Mapped {
-    /// What its name adds to the processor's. The main step's is empty.
+#[derive(Default)]
+pub(super) struct ImportedStep {
+    /// Appended to the processor's name. Empty for the main step.
     pub suffix: String,
     pub kind: String,
+    pub description: Option<String>,
+    pub service: Option<Service>,
     pub properties: Yaml,
     /// Its other keys, such as `schedule`.
-    pub settings: Vec<(&'static str, Yaml)>,
+    pub settings: Yaml,
 }
 
-/// How an attribute that NiFi sets, or that only we do, comes out right.
-#[derive(Clone, PartialEq)]
-pub(super) enum Given {
-    /// By this template, over the attributes that our steps give.
-    As(String),
-    /// It cannot.
+/// How an attribute differs between NiFi's processor and our steps.
+pub(super) enum Difference {
+    /// This template computes NiFi's value from the attributes that our steps set.
+    Computed(String),
+    /// NiFi sets it, and our steps cannot.
     Lacking,
-    /// NiFi does not set it, so it is deleted.
+    /// Only our steps set it, so it is deleted.
     Extra,
 }
 
-#[derive(Clone, PartialEq)]
 pub(super) struct Service {
     pub name: String,
     pub definition: Yaml,
@@ -47,21 +47,21 @@ pub(super) struct Service {
 
 #[derive(Default)]
 pub(super) struct Mapping {
-    pub steps: Vec<Mapped>,
+    pub steps: Vec<ImportedStep>,
     /// The step that takes the input. A source has none.
-    pub entry: Option<usize>,
+    pub input: Option<usize>,
     pub links: Vec<(Port, usize)>,
-    /// NiFi's relationships. One may come out at several ports.
+    /// The port at which each of NiFi's relationships comes out. One may have several ports.
     pub outlets: Vec<(String, Port)>,
-    /// Those of NiFi's relationships that get nothing here.
+    /// NiFi's relationships that receive no FlowFiles after the import.
     pub unused: Vec<String>,
-    /// Those that get what met a transient error.
-    pub faults: Vec<String>,
-    /// Those whose loop back to the processor is left out.
+    /// NiFi's relationships for transient errors.
+    pub transient: Vec<String>,
+    /// NiFi's relationships whose loop back to the processor is left out.
     pub looped: Vec<String>,
     pub dropped: Vec<Port>,
-    /// Relationships, each with an attribute that needs work if a later step reads it.
-    pub given: Vec<(String, String, Given)>,
+    /// A relationship, an attribute, and what to correct if a later step reads that attribute.
+    pub differences: Vec<(String, String, Difference)>,
     /// Attributes that it reads outside templates: by name, or by a pattern and its exceptions.
     pub reads: Vec<String>,
     pub reads_matching: Vec<(Regex, Option<Regex>)>,
@@ -69,10 +69,8 @@ pub(super) struct Mapping {
     pub sets: Vec<String>,
     /// Whether one run in NiFi takes many FlowFiles.
     pub takes_many: bool,
-    /// The step that a source's schedule belongs to, unless it listens.
-    pub clock: Option<usize>,
-    /// Each service, with the step that has it as its `service`.
-    pub services: Vec<(usize, Service)>,
+    /// The step that gets a source's schedule. A listener has none.
+    pub scheduled: Option<usize>,
     pub notes: Vec<String>,
     /// Why it is marked, if it is.
     pub refusal: Option<String>,
@@ -96,18 +94,25 @@ impl Mapping {
     pub fn add(&mut self, suffix: &str, kind: &str, properties: Yaml) -> usize {
         let suffix = suffix.into();
         let kind = kind.into();
-        self.steps.push(Mapped { suffix, kind, properties, settings: Vec::new() });
+        let settings = map! {};
+        self.steps.push(ImportedStep {
+            suffix,
+            kind,
+            properties,
+            settings,
+            ..ImportedStep::default()
+        });
         self.steps.len() - 1
     }
 
     /// Adds the main step, which takes the input.
     pub fn step(&mut self, kind: &str, properties: Yaml) -> usize {
         let step = self.add("", kind, properties);
-        self.entry = Some(step);
+        self.input = Some(step);
         step
     }
 
-    /// The same for one whose `success` and `failure` are NiFi's.
+    /// Like `step`, and its `success` and `failure` are NiFi's.
     pub fn simple(&mut self, kind: &str, properties: Yaml) -> usize {
         let step = self.step(kind, properties);
         self.same(step, &["success", "failure"]);
@@ -117,29 +122,29 @@ impl Mapping {
     /// Adds the main step of a source that runs by its schedule, and whose `success` is NiFi's.
     pub fn source(&mut self, kind: &str, properties: Yaml) -> usize {
         let step = self.listener(kind, properties);
-        self.clock = Some(step);
+        self.scheduled = Some(step);
         step
     }
 
-    /// The same for one that takes data as it comes.
+    /// Like `source`, for a source that has no schedule.
     pub fn listener(&mut self, kind: &str, properties: Yaml) -> usize {
         let step = self.add("", kind, properties);
         self.same(step, &["success"]);
         step
     }
 
-    /// Adds a step that takes the input, and passes it on to the one that did.
+    /// Adds a step in front of the one that takes the input.
     pub fn before(&mut self, suffix: &str, kind: &str, properties: Yaml) -> usize {
         let step = self.add(suffix, kind, properties);
-        self.links.extend(self.entry.replace(step).map(|next| (success(step), next)));
+        self.links.extend(self.input.replace(step).map(|next| (success(step), next)));
         step
     }
 
-    /// Makes a source of it, if nothing else feeds it: NiFi then runs it with no FlowFile.
-    pub fn may_start(&mut self, place: Surroundings) {
-        if !place.has_input() {
-            self.clock = Some(self.before("timer", "GenerateFlowFile", map! {}));
-            self.entry = None;
+    /// Adds a timer if the processor has no input, because NiFi then runs it without a FlowFile.
+    pub fn may_start(&mut self, node: NodeRef) {
+        if !node.has_input() {
+            self.scheduled = Some(self.before("timer", "GenerateFlowFile", map! {}));
+            self.input = None;
             let relationships: BTreeSet<_> = self.outlets.iter().map(|it| it.0.clone()).collect();
             relationships.iter().for_each(|it| self.extra(it, &["generate.index"]));
         }
@@ -152,18 +157,12 @@ impl Mapping {
         step
     }
 
-    /// Adds a step through which all of `relationship` passes.
-    pub fn after(
-        &mut self,
-        relationship: &str,
-        suffix: &str,
-        kind: &str,
-        properties: Yaml,
-    ) -> usize {
+    /// Adds a step at the end of NiFi's relationship `outlet`.
+    pub fn after(&mut self, outlet: &str, suffix: &str, kind: &str, properties: Yaml) -> usize {
         let step = self.add(suffix, kind, properties);
-        let ports = self.outlets.extract_if(.., |(name, _)| name == relationship);
+        let ports = self.outlets.extract_if(.., |(name, _)| name == outlet);
         self.links.extend(ports.map(|(_, port)| (port, step)));
-        self.outlet(relationship, success(step));
+        self.outlet(outlet, success(step));
         step
     }
 
@@ -179,7 +178,7 @@ impl Mapping {
         let millis = units::millis(&component.penalty).unwrap_or(PENALTY_MS);
         if millis > 0 {
             let step = self.after(relationship, "penalty", "UpdateAttribute", map! {});
-            self.steps[step].settings.push(("schedule", map! {"every" => units::duration(millis)}));
+            self.steps[step].settings.set("schedule", map! {"every" => units::duration(millis)});
         }
     }
 
@@ -196,17 +195,16 @@ impl Mapping {
         self.unused.extend(relationships.iter().map(|name| name.to_string()));
     }
 
-    /// What leaves by `from` is, to NiFi, the first of `cases` whose condition holds, or else
-    /// `rest`. A router tells them apart, unless all lead the same way.
-    pub fn divide(&mut self, place: Surroundings, from: Port, cases: &[(&str, &str)], rest: &str) {
-        // What loops back is tried again, and never comes out.
+    /// Divides `from` among NiFi's relationships: the first of `cases` whose condition holds, or else
+    /// `rest`. No router is added if they all lead to the same steps.
+    pub fn divide(&mut self, node: NodeRef, from: Port, cases: &[(&str, &str)], rest: &str) {
+        // The engine retries instead of looping, so a looped relationship receives nothing.
         let all = cases.iter().copied().chain([(rest, "")]);
-        let (looped, mut cases): (Vec<_>, Vec<_>) =
-            all.partition(|(name, _)| place.is_looped(name));
+        let (looped, mut cases): (Vec<_>, Vec<_>) = all.partition(|(name, _)| node.is_looped(name));
         self.never(&Vec::from_iter(looped.iter().map(|(name, _)| *name)));
         let Some((rest, _)) = cases.pop() else { return };
         let names = || cases.iter().map(|(name, _)| *name).chain([rest]);
-        let way = |name| (place.targets(name), place.is_terminated(name));
+        let way = |name| (node.targets(name), node.is_terminated(name));
         if names().all(|name| way(name) == way(rest)) {
             self.never(&Vec::from_iter(cases.iter().map(|(name, _)| *name)));
             return self.outlet(rest, from);
@@ -218,21 +216,22 @@ impl Mapping {
         self.outlet(rest, port(router, "unmatched"));
     }
 
-    /// On `relationship` NiFi sets `attribute` to what `template` gives here.
+    /// On `relationship` NiFi sets `attribute`, and `template` computes the same value.
     pub fn gives(&mut self, relationship: &str, attribute: &str, template: impl Into<String>) {
-        self.given.push((relationship.into(), attribute.into(), Given::As(template.into())));
+        let difference = Difference::Computed(template.into());
+        self.differences.push((relationship.into(), attribute.into(), difference));
     }
 
-    /// On `relationship` NiFi sets these, and nothing here can.
+    /// On `relationship` NiFi sets these attributes, and our steps cannot.
     pub fn lacks(&mut self, relationship: &str, attributes: &[&str]) {
-        let given = |name: &&str| (relationship.into(), name.to_string(), Given::Lacking);
-        self.given.extend(attributes.iter().map(given));
+        let difference = |name: &&str| (relationship.into(), name.to_string(), Difference::Lacking);
+        self.differences.extend(attributes.iter().map(difference));
     }
 
-    /// On `relationship` we set these, and NiFi does not.
+    /// On `relationship` our steps set these attributes, and NiFi does not.
     pub fn extra(&mut self, relationship: &str, attributes: &[&str]) {
-        let given = |name: &&str| (relationship.into(), name.to_string(), Given::Extra);
-        self.given.extend(attributes.iter().map(given));
+        let difference = |name: &&str| (relationship.into(), name.to_string(), Difference::Extra);
+        self.differences.extend(attributes.iter().map(difference));
     }
 
     pub fn note(&mut self, note: impl Into<String>) {
@@ -242,10 +241,10 @@ impl Mapping {
         }
     }
 
-    /// Closes the account of a service or a processor.
-    pub fn finish(&mut self, properties: &Properties) -> Carried {
+    /// Notes the parameters that were filled in, and refuses any property that was not dealt with.
+    pub fn finish(&mut self, properties: &Properties) -> Converted {
         for subject in properties.filled.take() {
-            self.note(format!("{subject} had to be translated, so it has its parameter's value"));
+            self.note(format!("the parameter in {subject} was replaced by its current value"));
         }
         properties.finish()
     }

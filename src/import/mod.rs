@@ -1,15 +1,15 @@
-//! Turns a NiFi flow into one of ours.
+//! Converts a NiFi flow into a YAML flow.
 //!
-//! 1. `read` takes any of NiFi's formats into one `canvas`.
-//! 2. `flatten` leaves only processors, and the queues between them.
-//! 3. `map` has a mapper for each type that has a counterpart, which fills in a `mapping`.
-//! 4. `attributes` adds the attributes that NiFi would have set and a later step reads.
+//! 1. `read` parses any of NiFi's formats into a `canvas`.
+//! 2. `flatten` removes groups, ports and funnels, which leaves processors and their queues.
+//! 3. `map` has a mapper for each supported processor type. A mapper fills in a `mapping`.
+//! 4. `attributes` adds the attributes that NiFi would have set and that a later step reads.
 //! 5. `assemble` names and connects the steps, and `document` writes them.
 //!
 //! Invariants:
-//! - Nothing changes meaning silently. A mapper accounts for every property that is set, or else
-//!   its step stays in place, marked, with its settings.
-//! - The checker has the last word: a step that it cannot read is marked too.
+//! - No meaning changes silently. If a mapper does not account for every property that is set, its
+//!   step is *marked*: it keeps its connections and settings, and the flow does not run.
+//! - A step whose properties the checker rejects is marked too.
 //! - No sensitive value is written, or quoted in a message.
 
 mod assemble;
@@ -20,11 +20,11 @@ mod flatten;
 mod map;
 mod mapping;
 mod names;
+mod node_ref;
 mod order;
 mod parameters;
 mod properties;
 mod read;
-mod surroundings;
 mod syntax;
 mod yaml;
 
@@ -38,30 +38,30 @@ use crate::check::{self, Report};
 use crate::flow::{Code, Mode, Options, Severity, Source};
 use crate::processor::Registry;
 
-/// How often steps are marked for what the checker finds. One mistake can hide another.
+/// How many times the flow is assembled and checked. One error in a step can hide another.
 const MAX_ROUNDS: usize = 8;
 
-/// Why a file gives no flow at all.
+/// Why a file cannot be imported at all.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub(crate) struct Unreadable(String);
 
-/// Why a step cannot be carried over, or else what it gives.
-type Carried<T = ()> = Result<T, String>;
+/// The error is the reason for marking the step, as the user reads it.
+type Converted<T = ()> = Result<T, String>;
 
 pub(crate) struct Imported {
-    /// The check of the YAML, which is its source.
+    /// The checker's report. Its source is the YAML.
     pub report: Report,
     /// How many processors NiFi's flow has, and how many of those are marked.
     pub processors: usize,
     pub marked_processors: usize,
-    /// The marked steps, ports among them, each with the reason.
+    /// The marked steps, including ports, each with the reason.
     pub marked: Vec<Remark>,
-    /// Where a step that was carried over works differently.
+    /// The ways in which converted steps behave differently from NiFi.
     pub notes: Vec<Remark>,
 }
 
-/// Imports the content of the file `from`, for a flow that will lie at `to`.
+/// Imports the content of the file `from`, for a flow that will be saved at `to`.
 pub(crate) fn import(
     bytes: &[u8],
     from: &Path,

@@ -1,8 +1,8 @@
-//! Short names in snake case, none of them twice.
+//! Short, unique names in snake case.
 
 use foldhash::HashMap;
 
-/// A name takes no further word once it would be longer than this, in characters.
+/// The longest name, in characters. A longer one is cut between two words.
 const MAX_CHARS: usize = 40;
 
 /// The words of `text` in lower case: `Get JSONFile (new)` has `get`, `json`, `file` and `new`.
@@ -20,10 +20,8 @@ fn words(text: &str) -> Vec<String> {
         }
         spaced.push(if c.is_alphanumeric() { *c } else { ' ' });
     }
-    spaced
-        .split_whitespace()
-        .map(|word| word.chars().take(MAX_CHARS).collect::<String>().to_lowercase())
-        .collect()
+    let cut = |word: &str| word.chars().take(MAX_CHARS).collect::<String>().to_lowercase();
+    spaced.split_whitespace().map(cut).collect()
 }
 
 /// `text` in snake case and cut to a readable length, or `fallback` if it has no word.

@@ -1,13 +1,13 @@
-//! Puts a graph in the order of its data, and finds its loops. Nothing recurses.
+//! Sorts a graph in the direction of the data, and finds its loops, without recursion.
 
-/// The nodes of the graph in which `next` follow each, with a node before those that it feeds, and
-/// for each node a number that it shares with those on a loop with it.
+/// `next` has the successors of each node. Returns the nodes, each before the nodes that it feeds,
+/// and an id for each node that is the same for all the nodes of a loop (Kosaraju's algorithm).
 pub(super) fn sorted(next: &[Vec<usize>]) -> (Vec<usize>, Vec<usize>) {
     let mut before = vec![Vec::new(); next.len()];
     for (from, all) in next.iter().enumerate() {
         all.iter().filter(|to| **to != from).for_each(|to| before[*to].push(from));
     }
-    // The order is that in which a search finishes, backwards. So it takes what is to be last first.
+    // The result is the reverse of the order of finishing, so the last source is searched first.
     let starts = (0..next.len()).rev().filter(|at| before[*at].is_empty());
     let mut seen = vec![false; next.len()];
     let mut finished = Vec::new();
@@ -15,15 +15,15 @@ pub(super) fn sorted(next: &[Vec<usize>]) -> (Vec<usize>, Vec<usize>) {
         search(start, next, &mut seen, |node| finished.push(node));
     }
     finished.reverse();
-    let mut circuits = vec![0; next.len()];
+    let mut loop_ids = vec![0; next.len()];
     seen.fill(false);
     for start in &finished {
-        search(*start, &before, &mut seen, |node| circuits[node] = *start);
+        search(*start, &before, &mut seen, |node| loop_ids[node] = *start);
     }
-    (finished, circuits)
+    (finished, loop_ids)
 }
 
-/// Finishes each node that `start` leads to and that is not yet `seen`, after all that it leads to.
+/// Searches depth first from `start`, and calls `finish` on each unseen node after its successors.
 fn search(start: usize, next: &[Vec<usize>], seen: &mut [bool], mut finish: impl FnMut(usize)) {
     let mut open = Vec::new();
     if !std::mem::replace(&mut seen[start], true) {

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use foldhash::HashSet;
 use indexmap::IndexMap;
 
-use super::Carried;
+use super::Converted;
 use super::canvas::{Canvas, Parameter, Role};
 use super::names::{self, Names};
 use super::syntax::expression::{self, Subject};
@@ -16,7 +16,7 @@ pub(super) struct Parameters<'a> {
     pub canvas: &'a Canvas,
     /// The names under which some processor may set an attribute, which hides a variable.
     attributes: HashSet<&'a str>,
-    /// Our name and declaration for each, by where it comes from and its name there.
+    /// Our name and declaration for each parameter, by its origin and its name there.
     declared: RefCell<IndexMap<(String, String), (String, Yaml)>>,
     names: RefCell<Names>,
 }
@@ -29,7 +29,7 @@ impl<'a> Parameters<'a> {
         Self { canvas, attributes, declared: RefCell::default(), names: RefCell::default() }
     }
 
-    /// The declarations of those that `texts` refer to.
+    /// The declarations of the parameters that `texts` refer to.
     pub fn used_by<'t>(&self, texts: impl Iterator<Item = &'t str>) -> Yaml {
         let used: HashSet<_> = texts.flat_map(expression::references).map(|it| it.1).collect();
         let all = self.declared.borrow();
@@ -41,9 +41,9 @@ impl<'a> Parameters<'a> {
     fn declare(&self, origin: &str, name: &str, declaration: impl FnOnce(&str) -> Yaml) -> String {
         let mut declared = self.declared.borrow_mut();
         let (ours, _) = declared.entry((origin.into(), name.into())).or_insert_with(|| {
-            let is_sound = name.starts_with(char::is_alphabetic)
+            let is_valid = name.starts_with(char::is_alphabetic)
                 && name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
-            let mut ours = if is_sound { name.into() } else { names::short(name, "value") };
+            let mut ours = if is_valid { name.into() } else { names::short(name, "value") };
             if !ours.starts_with(char::is_alphabetic) {
                 ours.insert_str(0, "p_");
             }
@@ -59,7 +59,7 @@ impl<'a> Parameters<'a> {
         self.declare(origin, name, |ours| map! {"type" => "secret", "env" => variable_for(ours)})
     }
 
-    /// The same for the path of a file.
+    /// A path with no value, for what `origin` calls `name`.
     pub fn file(&self, origin: &str, name: &str, description: &str) -> String {
         self.declare(origin, name, |_| map! {"type" => "path", "description" => description})
     }
@@ -82,8 +82,8 @@ impl<'a> Parameters<'a> {
         None
     }
 
-    /// `text` with our names for its parameters. One that the file lacks is a secret if it
-    /// `is_sensitive`. NiFi runs the expressions in a value and we do not, so such a value is written in.
+    /// `text` with our names for its parameters. A parameter that the file lacks becomes a secret if
+    /// `is_sensitive`. NiFi evaluates expressions in a value and we do not, so such a value is inlined.
     pub fn renamed(&self, group: usize, text: &str, is_sensitive: bool) -> String {
         let rename = |name: &str| {
             let unknown = Parameter { is_sensitive, ..Parameter::default() };
@@ -105,33 +105,31 @@ impl<'a> Parameters<'a> {
     }
 
     /// `text` with the values of its parameters in their places.
-    pub fn filled(&self, group: usize, text: &str) -> Carried<String> {
-        let value = |(at, name)| match self.find(group, name).and_then(|it| it.1.value.clone()) {
-            Some(value) => Ok((at, value)),
-            None => {
-                Err(format!("depends on the parameter {}, which has no value here", quoted(name)))
-            }
+    pub fn filled(&self, group: usize, text: &str) -> Converted<String> {
+        let value = |(at, name)| {
+            let value = self.find(group, name).and_then(|it| it.1.value.clone());
+            let missing =
+                || format!("needs the parameter {}, whose value is not in the file", quoted(name));
+            Ok((at, value.ok_or_else(missing)?))
         };
-        let values = expression::references(text).map(value).collect::<Carried<Vec<_>>>()?;
+        let values = expression::references(text).map(value).collect::<Converted<Vec<_>>>()?;
         Ok(expression::spliced(text, values))
     }
 
     /// The group that has the variable `name`, and its value.
     fn variable(&self, group: usize, name: &str) -> Option<(usize, &'a str)> {
-        let canvas = self.canvas;
-        canvas
-            .outwards(group)
-            .find_map(|at| Some((at, canvas.groups[at].variables.get(name)?.as_str())))
+        let find = |at: usize| Some((at, self.canvas.groups[at].variables.get(name)?.as_str()));
+        self.canvas.outwards(group).find_map(find)
     }
 
-    /// `text` with the value of each variable that it reads by itself.
+    /// `text` with each `${variable}` that calls no function replaced by its value.
     pub fn with_variables(&self, group: usize, text: &str) -> String {
         let value = |it: Subject| Some((it.whole?, self.variable(group, it.name)?.1.to_owned()));
         expression::spliced(text, expression::subjects(text).into_iter().filter_map(value))
     }
 
-    /// `text` with parameters for all that its expressions read outside the FlowFile. Where there
-    /// is no FlowFile, any name that is not a variable is one from the environment.
+    /// `text` with a parameter for each variable and machine name that its expressions read. Without
+    /// a FlowFile, any other name is an environment variable.
     pub fn template(&self, group: usize, text: &str, has_flowfile: bool) -> String {
         let text = self.renamed(group, text, false);
         let rewrite = |subject: Subject| {

@@ -1,22 +1,26 @@
-//! The properties of one component, and the account of which a mapper has dealt with.
+//! The properties of one component, with a record of which ones the mapper has dealt with.
 //!
-//! A property is asked for by all its keys, newest first, with `|` between them. Later releases
-//! made most keys equal to their labels, so a label counts too, and case and signs do not.
+//! `keys` always means all the keys that one property has had in NiFi's releases, newest first, with
+//! `|` between them. Later releases made most keys equal to their labels, so a label matches too,
+//! and case and punctuation are ignored.
 
 use std::cell::{Cell, RefCell};
 
-use super::Carried;
-use super::canvas::{Component, Property};
+use super::Converted;
+use super::canvas::{Component, Property, Role};
 use super::names;
+use super::node_ref::NodeRef;
 use super::parameters::Parameters;
 use super::syntax::{expression, units};
 use crate::flow::words::{listed, quoted};
 
 pub(super) struct Properties<'a> {
     pub component: &'a Component,
+    /// The processor that is being converted, even if `component` is one of its services.
+    pub node: NodeRef<'a>,
     pub parameters: &'a Parameters<'a>,
     is_taken: Vec<Cell<bool>>,
-    /// The labels of those whose parameters had to be replaced by their values.
+    /// The labels of the properties whose parameters had to be replaced by their values.
     pub filled: RefCell<Vec<String>>,
 }
 
@@ -26,9 +30,18 @@ pub(super) fn folded(text: &str) -> String {
 }
 
 impl<'a> Properties<'a> {
-    pub fn of(component: &'a Component, parameters: &'a Parameters<'a>) -> Self {
+    pub fn new(
+        component: &'a Component,
+        node: NodeRef<'a>,
+        parameters: &'a Parameters<'a>,
+    ) -> Self {
         let is_taken = vec![Cell::new(false); component.properties.len()];
-        Self { component, parameters, is_taken, filled: RefCell::default() }
+        Self { component, node, parameters, is_taken, filled: RefCell::default() }
+    }
+
+    /// The properties of another component of the flow.
+    pub fn of(&self, other: &'a Component) -> Self {
+        Self::new(other, self.node, self.parameters)
     }
 
     fn take(&self, keys: &str) -> Option<&'a Property> {
@@ -44,7 +57,7 @@ impl<'a> Properties<'a> {
         Some(&all[at])
     }
 
-    /// Says that the property `keys` is `why` it cannot be carried over.
+    /// A sentence that has the property as its subject, and continues with `why`.
     pub fn refusal(&self, keys: &str, why: &str) -> String {
         format!("{} {why}", self.subject(keys))
     }
@@ -52,39 +65,38 @@ impl<'a> Properties<'a> {
     fn subject(&self, keys: &str) -> String {
         let label = quoted(keys.split('|').next().unwrap_or_default());
         match self.component.role {
-            super::canvas::Role::Service => format!("{label} of {}", quoted(&self.component.name)),
+            Role::Service => format!("{label} of {}", quoted(&self.component.name)),
             _ => label,
         }
     }
 
-    /// Says that nothing here is like the value that `keys` has.
-    pub fn unmatched<T>(&self, keys: &str) -> Carried<T> {
-        Err(self.refusal(
-            keys,
-            &match self.raw(keys) {
-                Some(value) if !is_hidden(keys) => {
-                    format!("is {}, which has no counterpart", quoted(value))
-                }
-                _ => "has no counterpart as it is set".into(),
-            },
-        ))
+    /// The reason for marking a step because of this property's value.
+    pub fn unsupported(&self, keys: &str) -> String {
+        let why = match self.raw(keys) {
+            Some(value) if !is_hidden(keys) => {
+                format!("is {}, which is not supported", quoted(value))
+            }
+            Some(_) => "has a value that is not supported".into(),
+            None => "has its default value, which is not supported".into(),
+        };
+        self.refusal(keys, &why)
     }
 
-    /// Passes over properties that tune NiFi itself, or are not in use as the others are set.
+    /// Ignores properties that tune NiFi itself, or that NiFi ignores given the other settings.
     pub fn skip(&self, all: &[&str]) {
         all.iter().for_each(|keys| _ = self.take(keys));
     }
 
-    /// The same for those that a user has added under exactly these keys.
+    /// Ignores the dynamic properties that have exactly these keys.
     pub fn skip_added(&self, keys: &[&str]) {
         let all = self.component.properties.iter().zip(&self.is_taken);
         all.filter(|(it, _)| keys.contains(&it.key.as_str())).for_each(|(_, it)| it.set(true));
     }
 
-    /// Refuses the first of `all` that is set, before it can be taken for one that a user named.
-    pub fn none_of(&self, all: &[&str]) -> Carried {
+    /// Refuses the first of `all` that is set, before it can be mistaken for a dynamic property.
+    pub fn none_of(&self, all: &[&str]) -> Converted {
         let found = all.iter().find(|keys| self.raw(keys).is_some());
-        found.map_or(Ok(()), |keys| Err(self.refusal(keys, "has no counterpart")))
+        found.map_or(Ok(()), |keys| Err(self.refusal(keys, "has no counterpart in this engine")))
     }
 
     /// The value as it is written, even if it is empty.
@@ -92,13 +104,13 @@ impl<'a> Properties<'a> {
         self.take(keys)?.value.as_deref()
     }
 
-    /// The same, if it is not empty.
+    /// The value as it is written, unless it is empty.
     pub fn raw(&self, keys: &str) -> Option<&'a str> {
         self.written(keys).filter(|value| !value.is_empty())
     }
 
-    /// `value`, which `keys` has, with the values of its parameters.
-    pub fn fill(&self, keys: &str, value: &str) -> Carried<String> {
+    /// Replaces the parameters in `value`, the value of `keys`, by their values.
+    pub fn fill(&self, keys: &str, value: &str) -> Converted<String> {
         let filled = self.parameters.filled(self.component.group, value);
         let filled = filled.map_err(|why| self.refusal(keys, &why))?;
         if filled != value {
@@ -108,28 +120,28 @@ impl<'a> Properties<'a> {
     }
 
     /// A value that has to be translated, so its parameters and variables are filled in.
-    pub fn fixed(&self, keys: &str) -> Carried<Option<String>> {
+    pub fn fixed(&self, keys: &str) -> Converted<Option<String>> {
         let Some(value) = self.raw(keys) else { return Ok(None) };
         let value = self.parameters.with_variables(self.component.group, &self.fill(keys, value)?);
         self.plain(keys, value).map(Some)
     }
 
-    fn plain(&self, keys: &str, value: String) -> Carried<String> {
-        match expression::subjects(&value).is_empty() {
-            true => Ok(value),
-            false => Err(self.refusal(keys, "is an expression, and here it must be fixed")),
+    fn plain(&self, keys: &str, value: String) -> Converted<String> {
+        if !expression::subjects(&value).is_empty() {
+            return Err(self.refusal(keys, "uses Expression Language, but must be a fixed value"));
         }
+        Ok(value)
     }
 
     /// A value for a property that takes parameters, but no expression.
-    pub fn text(&self, keys: &str) -> Carried<Option<String>> {
+    pub fn text(&self, keys: &str) -> Converted<Option<String>> {
         let value =
             self.raw(keys).map(|it| self.parameters.template(self.component.group, it, false));
         value.map(|value| self.plain(keys, value)).transpose()
     }
 
-    /// The same, where NiFi would evaluate an expression for each FlowFile.
-    pub fn constant(&self, keys: &str) -> Carried<Option<String>> {
+    /// Like `text`, for a property that NiFi evaluates for each FlowFile.
+    pub fn constant(&self, keys: &str) -> Converted<Option<String>> {
         self.template(keys).map(|value| self.plain(keys, value)).transpose()
     }
 
@@ -143,88 +155,88 @@ impl<'a> Properties<'a> {
     }
 
     /// The value of a property that must have one.
-    pub fn needed<T>(
+    pub fn required<T>(
         &self,
         keys: &str,
-        read: impl Fn(&Self, &str) -> Carried<Option<T>>,
-    ) -> Carried<T> {
+        read: impl Fn(&Self, &str) -> Converted<Option<T>>,
+    ) -> Converted<T> {
         read(self, keys)?.ok_or_else(|| self.refusal(keys, "is not set"))
     }
 
-    pub fn needed_template(&self, keys: &str) -> Carried<String> {
-        self.needed(keys, |it, keys| Ok(it.template(keys)))
+    pub fn required_template(&self, keys: &str) -> Converted<String> {
+        self.required(keys, |it, keys| Ok(it.template(keys)))
     }
 
     /// One of several choices, [`folded`].
-    pub fn word(&self, keys: &str, default: &str) -> Carried<String> {
+    pub fn word(&self, keys: &str, default: &str) -> Converted<String> {
         Ok(folded(self.fixed(keys)?.as_deref().unwrap_or(default)))
     }
 
-    /// What `choices` has for the value, which is their first if it is not set.
-    pub fn choice<T: Copy>(&self, keys: &str, choices: &[(&str, T)]) -> Carried<T> {
+    /// Looks the value up in `choices`. The first choice is NiFi's default.
+    pub fn choice<T: Copy>(&self, keys: &str, choices: &[(&str, T)]) -> Converted<T> {
         let Some(word) = self.fixed(keys)?.map(|it| folded(&it)) else { return Ok(choices[0].1) };
         let found = choices.iter().find(|(names, _)| names.split('|').any(|it| folded(it) == word));
-        found.map_or_else(|| self.unmatched(keys), |(_, value)| Ok(*value))
+        found.map(|(_, value)| *value).ok_or_else(|| self.unsupported(keys))
     }
 
     /// Refuses any value but those in `allowed`, with `|` between them.
-    pub fn only(&self, keys: &str, allowed: &str) -> Carried {
+    pub fn only(&self, keys: &str, allowed: &str) -> Converted {
         self.choice(keys, &[(allowed, ())])
     }
 
-    /// The same for a property that NiFi passes over unless it `is_used`.
-    pub fn only_if(&self, is_used: bool, keys: &str, allowed: &str) -> Carried {
+    /// Like `only`, for a property that NiFi ignores unless it `is_used`.
+    pub fn only_if(&self, is_used: bool, keys: &str, allowed: &str) -> Converted {
         self.skip(&[keys]);
         if is_used { self.only(keys, allowed) } else { Ok(()) }
     }
 
-    pub fn flag(&self, keys: &str, default: bool) -> Carried<bool> {
+    pub fn flag(&self, keys: &str, default: bool) -> Converted<bool> {
         self.choice(keys, &[("", default), ("true", true), ("false", false)])
     }
 
-    fn parsed(&self, keys: &str, read: fn(&str) -> Option<u64>) -> Carried<Option<u64>> {
-        let read = |value: String| read(value.trim()).map_or_else(|| self.unmatched(keys), Ok);
+    fn parsed(&self, keys: &str, read: fn(&str) -> Option<u64>) -> Converted<Option<u64>> {
+        let read = |value: String| read(value.trim()).ok_or_else(|| self.unsupported(keys));
         self.fixed(keys)?.map(read).transpose()
     }
 
-    pub fn number(&self, keys: &str) -> Carried<Option<u64>> {
+    pub fn number(&self, keys: &str) -> Converted<Option<u64>> {
         self.parsed(keys, |value| value.parse().ok())
     }
 
-    pub fn millis(&self, keys: &str) -> Carried<Option<u64>> {
+    pub fn millis(&self, keys: &str) -> Converted<Option<u64>> {
         self.parsed(keys, units::millis)
     }
 
-    pub fn bytes(&self, keys: &str) -> Carried<Option<u64>> {
+    pub fn bytes(&self, keys: &str) -> Converted<Option<u64>> {
         self.parsed(keys, units::bytes)
     }
 
-    /// A length of time as we write it, unless it is zero.
-    pub fn duration(&self, keys: &str) -> Carried<Option<String>> {
+    /// A duration in our syntax, unless it is zero.
+    pub fn duration(&self, keys: &str) -> Converted<Option<String>> {
         Ok(self.millis(keys)?.filter(|it| *it > 0).map(units::duration))
     }
 
-    /// A size as we write it, unless it is zero.
-    pub fn size(&self, keys: &str) -> Carried<Option<String>> {
+    /// A size in our syntax, unless it is zero.
+    pub fn size(&self, keys: &str) -> Converted<Option<String>> {
         Ok(self.bytes(keys)?.filter(|it| *it > 0).map(units::size))
     }
 
     /// The items of a value with commas between them, each once.
-    pub fn list(&self, keys: &str) -> Carried<Vec<String>> {
+    pub fn list(&self, keys: &str) -> Converted<Vec<String>> {
         let value = self.fixed(keys)?.unwrap_or_default();
         let items = value.split(',').map(str::trim).filter(|item| !item.is_empty());
         Ok(items.collect::<indexmap::IndexSet<_>>().into_iter().map(Into::into).collect())
     }
 
-    /// The same, but a value of one item keeps its parameters.
-    pub fn text_or_list(&self, keys: &str) -> Carried<Option<Vec<String>>> {
+    /// Like `list`, but a single item keeps its parameters.
+    pub fn text_or_list(&self, keys: &str) -> Converted<Option<Vec<String>>> {
         let written = self.raw(keys).unwrap_or_default();
         let group = self.component.group;
         let filled = self.parameters.filled(group, written).unwrap_or(written.into());
-        match self.parameters.with_variables(group, &filled).contains(',') {
-            true => self.list(keys).map(Some),
-            false => Ok(self.text(keys)?.map(|it| vec![it.trim().into()])),
+        if self.parameters.with_variables(group, &filled).contains(',') {
+            return self.list(keys).map(Some);
         }
+        Ok(self.text(keys)?.map(|it| vec![it.trim().into()]))
     }
 
     /// A secret parameter for a sensitive property, called `name` unless it has one in NiFi. Most
@@ -233,14 +245,12 @@ impl<'a> Properties<'a> {
         self.secret_for(self.raw(keys).unwrap_or_default(), name)
     }
 
-    /// The same for the property that has `value`.
+    /// Like `secret`, given the property's value.
     pub fn secret_for(&self, value: &str, name: &str) -> String {
-        let component = self.component;
-        let parameters = self.parameters;
-        match Some(value).filter(|value| value.starts_with("#{") && value.ends_with('}')) {
-            Some(value) => parameters.renamed(component.group, value, true),
-            None => parameters.secret(&format!("{component:p}"), &self.own(name)),
+        if value.starts_with("#{") && value.ends_with('}') {
+            return self.parameters.renamed(self.component.group, value, true);
         }
+        self.parameters.secret(&format!("{:p}", self.component), &self.own(name))
     }
 
     /// A parameter for a file that the user must supply.
@@ -253,17 +263,22 @@ impl<'a> Properties<'a> {
     }
 
     /// The service that `keys` names.
-    pub fn service(&self, keys: &str) -> Carried<Option<Self>> {
+    pub fn service(&self, keys: &str) -> Converted<Option<Self>> {
         let Some(id) = self.raw(keys) else { return Ok(None) };
         let canvas = self.parameters.canvas;
         let group = self.component.group;
         let id = self.parameters.filled(group, id).map_err(|why| self.refusal(keys, &why))?;
-        let name = canvas.external.get(&id).map_or("a service".into(), |name| quoted(name));
-        let missing = || self.refusal(keys, &format!("is {name} that is not in the file"));
-        Ok(Some(Self::of(canvas.service(group, &id).ok_or_else(missing)?, self.parameters)))
+        let Some(service) = canvas.service(group, &id) else {
+            let name = canvas.external.get(&id).map_or("a service".into(), |name| quoted(name));
+            let advice = "download the flow definition with its external services";
+            return Err(
+                self.refusal(keys, &format!("names {name}, which is not in the file; {advice}"))
+            );
+        };
+        Ok(Some(self.of(service)))
     }
 
-    /// All that have not been asked for and that a user may have named, with their values.
+    /// The properties that have not been asked for and may be dynamic, with their values.
     pub fn dynamic(&self) -> Vec<(&'a Property, &'a str)> {
         let all = self.component.properties.iter().zip(&self.is_taken);
         let own =
@@ -272,17 +287,19 @@ impl<'a> Properties<'a> {
         own.filter_map(|(it, _)| Some((it, value(it)?))).collect()
     }
 
-    /// The same as templates, by their names.
-    pub fn templates(&self) -> Carried<Vec<(String, String)>> {
-        let template = |(it, value): (&Property, &str)| match it.is_sensitive {
-            true => Err(self.refusal(&it.key, "is sensitive, and no attribute may hold a secret")),
-            false => Ok((it.key.clone(), self.translate(value))),
-        };
-        self.dynamic().into_iter().map(template).collect()
+    /// The dynamic properties as templates, by name.
+    pub fn templates(&self) -> Converted<Vec<(String, String)>> {
+        let all = self.dynamic();
+        if let Some((it, _)) = all.iter().find(|(it, _)| it.is_sensitive) {
+            return Err(
+                self.refusal(&it.key, "is sensitive, and an attribute cannot hold a secret")
+            );
+        }
+        Ok(all.iter().map(|(it, value)| (it.key.clone(), self.translate(value))).collect())
     }
 
     /// Refuses whatever is set and has not been asked for.
-    pub fn finish(&self) -> Carried {
+    pub fn finish(&self) -> Converted {
         let is_set = |it: &Property| {
             it.value.as_ref().is_some_and(|value| it.is_sensitive || !value.is_empty())
         };
@@ -290,9 +307,9 @@ impl<'a> Properties<'a> {
         let left: Vec<_> = all.filter(|(it, is_taken)| is_set(it) && !is_taken.get()).collect();
         match left[..] {
             [] => Ok(()),
-            [(only, _)] => Err(self.refusal(label(only), "has no counterpart")),
+            [(only, _)] => Err(self.refusal(label(only), "has no counterpart in this engine")),
             _ => Err(format!(
-                "{} of {} have no counterpart",
+                "{} of {} have no counterpart in this engine",
                 listed(left.iter().map(|(it, _)| label(it)), "and"),
                 quoted(&self.component.name)
             )),
@@ -306,17 +323,8 @@ pub(super) fn label(property: &Property) -> &str {
 
 /// Whether a property with this key is likely to hold a secret. Not every file says which do.
 pub(super) fn is_hidden(key: &str) -> bool {
-    const ENDS: [&str; 9] = [
-        "password",
-        "passphrase",
-        "secret",
-        "token",
-        "secretkey",
-        "accesskey",
-        "privatekey",
-        "apikey",
-        "authorization",
-    ];
     let key = folded(key);
-    ENDS.iter().any(|end| key.ends_with(end))
+    let secrets = ["password", "passphrase", "secret", "token", "authorization"];
+    let keys = ["secretkey", "accesskey", "privatekey", "apikey"];
+    secrets.iter().chain(&keys).any(|end| key.ends_with(end))
 }

@@ -9,7 +9,7 @@ const WIDTH: usize = 100;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) enum Yaml {
-    /// What a map leaves out.
+    /// No value. A map leaves its key out.
     #[default]
     Absent,
     /// Quoted only if it must be, so it may be a number.
@@ -31,14 +31,14 @@ macro_rules! map {
 pub(super) use map;
 
 impl Yaml {
-    /// This map with one more entry, unless that says nothing.
+    /// This map with one more entry, unless the value is empty.
     pub fn with(mut self, key: &str, value: impl Into<Self>) -> Self {
         self.set(key, value);
         self
     }
 
     /// This map, and then the entries of `other`.
-    pub fn and(self, other: Self) -> Self {
+    pub fn and(self, other: &Self) -> Self {
         self.entries().iter().chain(other.entries()).cloned().collect()
     }
 
@@ -46,7 +46,9 @@ impl Yaml {
         if let Self::Map(entries) = self {
             let value = value.into();
             entries.retain(|(other, _)| other != key);
-            entries.extend((!value.is_empty()).then(|| (key.to_owned(), value)));
+            if !value.is_empty() {
+                entries.push((key.into(), value));
+            }
         }
     }
 
@@ -138,25 +140,29 @@ impl Yaml {
 
     /// Its flow style, if that is easy to read. A map inside a map is not, unless it `may_nest`.
     fn on_one_line(&self, may_nest: bool) -> Option<String> {
-        let joined = |parts: Option<Vec<String>>| Some(parts?.join(", "));
         match self {
             Self::Absent => None,
             Self::Raw(text) => Some(text.clone()),
             Self::Text(text) | Self::Quoted(text) => {
                 (!suits_block(text)).then(|| scalar(text, matches!(self, Self::Quoted(_)), true))
             }
-            Self::List(items) => Some(format!(
-                "[{}]",
-                joined(items.iter().map(|it| it.on_one_line(false)).collect())?
-            )),
+            Self::List(items) => {
+                let items: Option<Vec<_>> = items.iter().map(|it| it.on_one_line(false)).collect();
+                Some(format!("[{}]", items?.join(", ")))
+            }
             Self::Map(entries) => {
-                let entry = |(key, value): &(String, Self)| match value {
-                    Self::Map(_) if !may_nest => None,
-                    _ => {
-                        Some(format!("{}: {}", scalar(key, false, true), value.on_one_line(false)?))
+                let mut parts = Vec::new();
+                for (key, value) in entries {
+                    if matches!(value, Self::Map(_)) && !may_nest {
+                        return None;
                     }
-                };
-                Some(format!("{{{}}}", joined(entries.iter().map(entry).collect())?))
+                    parts.push(format!(
+                        "{}: {}",
+                        scalar(key, false, true),
+                        value.on_one_line(false)?
+                    ));
+                }
+                Some(format!("{{{}}}", parts.join(", ")))
             }
         }
     }
@@ -182,12 +188,12 @@ fn needs_escape(c: char) -> bool {
 fn scalar(text: &str, is_quoted: bool, in_flow: bool) -> String {
     let is_typed = text.parse::<i64>().is_ok_and(|it| it.to_string() == text)
         || matches!(text, "true" | "false");
-    if if is_typed { !is_quoted } else { is_plain(text, in_flow) } {
+    let is_bare = if is_typed { !is_quoted } else { is_plain(text, in_flow) };
+    if is_bare {
         return text.into();
     }
-    if text.matches(['"', '\\']).count() > text.matches('\'').count()
-        && !text.contains(needs_escape)
-    {
+    let prefers_single = text.matches(['"', '\\']).count() > text.matches('\'').count();
+    if prefers_single && !text.contains(needs_escape) {
         return format!("'{}'", text.replace('\'', "''"));
     }
     let escaped = text.chars().map(|c| match c {

@@ -2,17 +2,16 @@
 
 use indexmap::IndexMap;
 
-use super::route_name;
-use crate::import::Carried;
+use super::{route_name, routing};
+use crate::import::Converted;
 use crate::import::mapping::{Mapping, port, success};
 use crate::import::names::{self, Names};
 use crate::import::properties::Properties;
 use crate::import::read::xml;
-use crate::import::surroundings::Surroundings;
 use crate::import::syntax::{expression, regex};
 use crate::import::yaml::{Yaml, map};
 
-/// Those that NiFi leaves out when it is told to leave out the core attributes.
+/// NiFi's core attributes.
 pub(super) const CORE: [&str; 8] = [
     "uuid",
     "filename",
@@ -24,21 +23,17 @@ pub(super) const CORE: [&str; 8] = [
     "alternate.identifier",
 ];
 
-pub(super) fn update(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
+pub(super) fn update(p: &Properties, m: &mut Mapping) -> Converted {
     const DELETE: &str = "Delete Attributes Expression";
     p.only("Store State", "Do not store state")?;
-    p.skip(&[
-        "Stateful Variables Initial Value",
-        "Cache Value Lookup Cache Size|canonical-value-lookup-cache-size",
-    ]);
-    let deleted =
-        p.fixed(DELETE)?.map(|it| regex::names(&it).map_or_else(|| p.unmatched(DELETE), Ok));
-    let mut deleted = deleted.transpose()?.unwrap_or_default();
+    p.skip(&["Stateful Variables Initial Value"]);
+    p.skip(&["Cache Value Lookup Cache Size|canonical-value-lookup-cache-size"]);
+    let why = "must list the attribute names, as in `a|b`; an open-ended pattern is not supported";
+    let pattern = p.fixed(DELETE)?.unwrap_or_default();
+    let mut deleted = regex::names(&pattern).ok_or_else(|| p.refusal(DELETE, why))?;
     deleted.retain(|name| !["uuid", ""].contains(&name.as_str()));
     if deleted.iter().any(|name| name == "filename" || name == "path") {
-        return Err(
-            p.refusal(DELETE, "deletes `filename` or `path`, which every FlowFile has here")
-        );
+        return Err(p.refusal(DELETE, "deletes `filename` or `path`, which cannot be deleted"));
     }
     let defaults = p.templates()?;
     m.sets.extend(defaults.iter().map(|(name, _)| name.clone()));
@@ -53,11 +48,9 @@ pub(super) fn update(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carrie
     if rules.is_empty() {
         return Ok(());
     }
-    let routes: Yaml =
-        rules.iter().map(|rule| (rule.name.as_str(), rule.condition.as_str())).collect();
-    let all = (rules.len() > 1).then_some("all");
-    let router = m.add("rules", "RouteOnAttribute", map! {"routes" => routes, "match" => all});
-    m.entry = Some(router);
+    let routes = rules.iter().map(|rule| (rule.name.clone(), rule.condition.clone())).collect();
+    let router = m.add("rules", "RouteOnAttribute", routing(routes));
+    m.input = Some(router);
     m.links.push((port(router, "unmatched"), plain));
     for Rule { name, actions, .. } in rules {
         let step = m.then(port(router, &name), &name, "UpdateAttribute", properties(actions));
@@ -72,17 +65,19 @@ struct Rule {
     actions: Vec<(String, String)>,
 }
 
-/// The rules on the "Advanced" page. Each that holds makes a FlowFile of its own.
-fn rules(p: &Properties) -> Carried<Vec<Rule>> {
+/// The rules on the "Advanced" page. Each rule that matches gets its own copy of the FlowFile.
+fn rules(p: &Properties) -> Converted<Vec<Rule>> {
     if p.component.annotation.trim().is_empty() {
         return Ok(Vec::new());
     }
-    let unreadable = |why| format!("its rules cannot be read: {why}");
+    let unreadable = |why| format!("the XML of the Advanced rules cannot be read: {why}");
     let criteria = xml::parse(&p.component.annotation).map_err(unreadable)?;
-    if criteria.text_of("flowFilePolicy") == Some("USE_ORIGINAL")
-        && criteria.all("rules").count() > 1
-    {
-        return Err("several of its rules may change one FlowFile".into());
+    let uses_original = criteria.text_of("flowFilePolicy") == Some("USE_ORIGINAL");
+    if uses_original && criteria.all("rules").count() > 1 {
+        return Err(
+            "several Advanced rules with the FlowFile policy `use original` are not supported"
+                .into(),
+        );
     }
     let mut taken = Names::default();
     let rule = |rule: &xml::Element| {
@@ -91,11 +86,9 @@ fn rules(p: &Properties) -> Carried<Vec<Rule>> {
         let action = |it: &xml::Element| {
             (it.text_of("attribute").unwrap_or_default().into(), text(it, "value"))
         };
+        let name = names::short(rule.text_of("name").unwrap_or_default(), "rule");
         Ok(Rule {
-            name: route_name(
-                &names::short(rule.text_of("name").unwrap_or_default(), "rule"),
-                &mut taken,
-            ),
+            name: route_name(&name, &mut taken),
             condition: joined(&conditions, "and")?,
             actions: rule.all("actions").map(action).collect(),
         })
@@ -103,29 +96,25 @@ fn rules(p: &Properties) -> Carried<Vec<Rule>> {
     criteria.all("rules").map(rule).collect()
 }
 
-/// The condition that `function` makes of all of `conditions`.
-pub(super) fn joined(conditions: &[String], function: &str) -> Carried<String> {
-    let mut insides = conditions
-        .iter()
-        .map(|it| expression::inside(it).ok_or("a condition is not one expression"));
-    let first = insides.next().unwrap_or(Ok("literal(true)"))?;
-    // A test of several values would take in the calls after it.
-    let is_single =
-        |it: &str| conditions.len() < 2 || !(it.starts_with("any") || it.starts_with("all"));
-    let first = if is_single(first) { first.into() } else { format!("literal(${{{first}}})") };
-    let others = insides.map(|inside| Ok(format!(":{function}(${{{}}})", inside?)));
-    Ok(format!("${{{first}{}}}", others.collect::<Carried<String>>()?))
+/// Joins `conditions` into one expression with `function`, which is `and` or `or`.
+pub(super) fn joined(conditions: &[String], function: &str) -> Converted<String> {
+    let insides: Option<Vec<_>> = conditions.iter().map(|it| expression::inside(it)).collect();
+    let insides = insides.ok_or("each condition must be a single `${...}` expression")?;
+    let (first, others) = insides.split_first().unwrap_or((&"literal(true)", &[]));
+    // A function such as `anyAttribute` would apply the appended calls to each of its values.
+    let must_wrap = !others.is_empty() && (first.starts_with("any") || first.starts_with("all"));
+    let first = if must_wrap { format!("literal(${{{first}}})") } else { first.to_string() };
+    let calls: String = others.iter().map(|it| format!(":{function}(${{{it}}})")).collect();
+    Ok(format!("${{{first}{calls}}}"))
 }
 
-pub(super) fn route(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
-    let function = p.choice(
-        "Routing Strategy",
-        &[
-            ("Route to Property name", None),
-            ("Route to 'match' if all match|Route to 'matched' if all match", Some("and")),
-            ("Route to 'match' if any matches|Route to 'matched' if any matches", Some("or")),
-        ],
-    )?;
+pub(super) fn route(p: &Properties, m: &mut Mapping) -> Converted {
+    let strategies = [
+        ("Route to Property name", None),
+        ("Route to 'match' if all match|Route to 'matched' if all match", Some("and")),
+        ("Route to 'match' if any matches|Route to 'matched' if any matches", Some("or")),
+    ];
+    let function = p.choice("Routing Strategy", &strategies)?;
     let mut routes = p.templates()?;
     if let Some(function) = function {
         let conditions: Vec<_> = routes.into_iter().map(|(_, condition)| condition).collect();
@@ -142,28 +131,24 @@ pub(super) fn route(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried
         let name = route_name(theirs, &mut taken);
         m.outlet(theirs, port(0, &name));
         m.gives(theirs, "RouteOnAttribute.Route", theirs);
-        ours.push((name, condition.trim()));
+        ours.push((name, condition.trim().into()));
     }
-    let all = (routes.len() > 1).then_some("all");
-    let step = m.step("RouteOnAttribute", map! {"routes" => Yaml::from_iter(ours), "match" => all});
+    let step = m.step("RouteOnAttribute", routing(ours));
     m.same(step, &["unmatched"]);
     m.gives("unmatched", "RouteOnAttribute.Route", "unmatched");
     Ok(())
 }
 
-pub(super) fn retry(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
+pub(super) fn retry(p: &Properties, m: &mut Mapping) -> Converted {
     let counter = p.fixed("Retry Attribute")?.unwrap_or("flowfile.retries".into());
     let most = p.template("Maximum Retries").unwrap_or("3".into());
     let penalizes = p.flag("Penalize Retries", true)?;
     p.only("Fail on Non-numerical Overwrite", "false")?;
     p.skip(&["Reuse Mode"]);
-    let counts_alike = |it: &&crate::import::flatten::Node| {
-        let theirs = Properties::of(it.component, p.parameters);
-        it.component.kind() == "RetryFlowFile"
-            && theirs.raw("Retry Attribute") == p.raw("Retry Attribute")
-    };
-    if place.graph.nodes.iter().filter(counts_alike).nth(1).is_some() {
-        m.note(format!("it goes on from the count that another step left in `{counter}`"));
+    let retriers = p.node.graph.nodes.iter().filter(|it| it.component.kind() == "RetryFlowFile");
+    let counters = retriers.map(|it| p.of(it.component).raw("Retry Attribute"));
+    if counters.filter(|it| *it == p.raw("Retry Attribute")).count() > 1 {
+        m.note(format!("another step also counts its retries in `{counter}`, and this step continues from that count"));
     }
     let count = format!("{}:replaceNull(0)", expression::name(&counter));
     let routes = map! {"retry" => format!("${{{count}:lt({})}}", most.trim())};
@@ -181,23 +166,22 @@ pub(super) fn retry(p: &Properties, m: &mut Mapping, place: Surroundings) -> Car
     Ok(())
 }
 
-pub(super) fn to_csv(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
+pub(super) fn to_csv(p: &Properties, m: &mut Mapping) -> Converted {
     const LIST: &str = "Attribute List";
     let mut names = p.list(LIST)?;
     if names.is_empty() || names.iter().any(|name| name.contains('"')) {
-        return p.unmatched(LIST);
+        return Err(p.unsupported(LIST));
     }
     if p.flag("Include Core Attributes", true)? {
         return Err(
-            p.refusal("Include Core Attributes", "adds columns that depend on the FlowFile")
+            "`Include Core Attributes` must be `false`, so that the columns are fixed".into()
         );
     }
     names.dedup();
     let absent = if p.flag("Null Value", false)? { ":replaceNull('null')" } else { "" };
     let cell = |name: &String| format!("${{{}{absent}:escapeCsv()}}", expression::name(name));
-    let header = names.join(",");
     let row = names.iter().map(cell).collect::<Vec<_>>().join(",");
-    let header = p.flag("Include Schema", false)?.then_some(header);
+    let header = p.flag("Include Schema", false)?.then(|| names.join(","));
     if p.choice("Destination", &[("flowfile-attribute", false), ("flowfile-content", true)])? {
         let text = header.map_or(row.clone(), |header| format!("{header}\n{row}"));
         m.simple("ReplaceText", map! {"text" => text});

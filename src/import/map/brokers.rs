@@ -1,13 +1,11 @@
 //! Kafka and MQTT.
 
-use super::connections::{ONE_EACH, serve, tls};
-use super::http::{chosen, from_attributes};
+use super::connections::{ONE_EACH, SSL, add_service, tls};
+use super::http::{from_attributes, matching_names};
 use super::records;
-use crate::import::Carried;
-use crate::import::canvas::Component;
+use crate::import::Converted;
 use crate::import::mapping::{Mapping, port, success};
 use crate::import::properties::Properties;
-use crate::import::surroundings::Surroundings;
 use crate::import::syntax::expression;
 use crate::import::yaml::{Yaml, map};
 
@@ -34,8 +32,7 @@ const CLIENT_SETTINGS: [&str; 16] = [
 ];
 
 /// Gives `step` its cluster. NiFi 1 has these settings in each processor, and NiFi 2 in a service.
-fn cluster(processor: &Properties, m: &mut Mapping, step: usize) -> Carried {
-    const SSL: &str = "SSL Context Service";
+fn cluster(processor: &Properties, m: &mut Mapping, step: usize) -> Converted {
     const PASSWORD: &str = "SASL Password";
     const USER: &str = "SASL Username";
     const MECHANISM: &str = "SASL Mechanism";
@@ -45,8 +42,6 @@ fn cluster(processor: &Properties, m: &mut Mapping, step: usize) -> Carried {
         "Transaction Isolation Level|isolation.level",
         "Max Poll Records",
         "Client Timeout|default.api.timeout.ms",
-    ]);
-    p.skip(&[
         "Max Metadata Wait Time|max.block.ms",
         "Acknowledgment Wait Time|ack.wait.time",
         "Communications Timeout",
@@ -65,10 +60,8 @@ fn cluster(processor: &Properties, m: &mut Mapping, step: usize) -> Carried {
     let brokers = p.text("Bootstrap Servers|Kafka Brokers")?.unwrap_or("localhost:9092".into());
     let mut properties = map! {"brokers" => brokers.replace("PLAINTEXT://", "")};
     if has_tls {
-        properties.set(
-            "tls",
-            tls(p, m, SSL, true)?.filter(|it| !it.is_empty()).unwrap_or(Yaml::Raw("{}".into())),
-        );
+        let tls = tls(p, m, true)?.filter(|it| !it.is_empty());
+        properties.set("tls", tls.unwrap_or(Yaml::Raw("{}".into())));
     }
     if has_sasl {
         let mechanisms = [
@@ -77,35 +70,27 @@ fn cluster(processor: &Properties, m: &mut Mapping, step: usize) -> Carried {
             ("SCRAM-SHA-256", Some("SCRAM-SHA-256")),
             ("SCRAM-SHA-512", Some("SCRAM-SHA-512")),
         ];
-        let mechanism = p.choice(MECHANISM, &mechanisms)?.ok_or("it logs in with Kerberos")?;
-        let sasl = map! {"mechanism" => mechanism, "username" => p.needed(USER, Properties::text)?, "password" => p.secret(PASSWORD, "password")};
+        let mechanism = p.choice(MECHANISM, &mechanisms)?.ok_or("Kerberos is not supported")?;
+        let sasl = map! {"mechanism" => mechanism, "username" => p.required(USER, Properties::text)?, "password" => p.secret(PASSWORD, "password")};
         properties.set("sasl", sasl);
     }
-    serve(m, step, "kafka", "Kafka", properties);
+    add_service(m, step, "kafka", "Kafka", properties);
     service.map_or(Ok(()), |service| m.finish(&service))
 }
 
-fn key_encoding(p: &Properties) -> Carried<Option<&'static str>> {
+fn key_encoding(p: &Properties) -> Converted<Option<&'static str>> {
     p.choice(KEY_ENCODING, &[("utf-8|do-not-add", None), ("hex", Some("hex"))])
 }
 
-pub(super) fn consume_kafka(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
-    p.skip(&[
-        "Max Uncommitted Time|max-uncommit-offset-wait",
-        "Max Uncommitted Size",
-        "Honor Transactions",
-    ]);
-    p.skip(&[
-        "Separate By Key",
-        "Key Format",
-        "Key Record Reader",
-        "Acknowledgement Mode",
-        "Schema Conflict Resolution",
-    ]);
+pub(super) fn consume_kafka(p: &Properties, m: &mut Mapping) -> Converted {
+    p.skip(&["Max Uncommitted Time|max-uncommit-offset-wait", "Max Uncommitted Size"]);
+    p.skip(&["Separate By Key", "Key Format", "Key Record Reader"]);
+    p.skip(&["Honor Transactions", "Acknowledgement Mode", "Schema Conflict Resolution"]);
     p.only("Topic Format|Topic Name Format|topic_type", "names")?;
     p.only("Group Type", "CONSUMER")?;
     p.only("Commit Offsets", "true")?;
-    let headers = chosen(p, m, "Header Name Pattern|header-name-regex", place.read_later())?;
+    let headers =
+        matching_names(p, m, "Header Name Pattern|header-name-regex", p.node.read_later())?;
     p.only_if(!headers.is_empty(), "Header Format", "string")?;
     p.only_if(!headers.is_empty(), "Header Encoding|Message Header Encoding", "UTF-8")?;
     let strategy = p.word("Processing Strategy", "")?;
@@ -114,11 +99,11 @@ pub(super) fn consume_kafka(p: &Properties, m: &mut Mapping, place: Surroundings
     if p.raw(DEMARCATOR).is_some() && strategy != "flowfile" || has_records {
         m.note(ONE_EACH);
     }
-    let topics = p.needed("Topics|Topic Name(s)|topic", |p, keys| p.text_or_list(keys))?;
+    let topics = p.required("Topics|Topic Name(s)|topic", |p, keys| p.text_or_list(keys))?;
     let starts = [("latest", Some("latest")), ("earliest", None)];
     let properties = map! {
         "topics" => topics,
-        "group" => p.needed("Group ID", Properties::text)?,
+        "group" => p.required("Group ID", Properties::text)?,
         "start" => p.choice("Auto Offset Reset|Offset Reset", &starts)?,
         "headers" => headers,
         "key_encoding" => key_encoding(p)?,
@@ -129,14 +114,11 @@ pub(super) fn consume_kafka(p: &Properties, m: &mut Mapping, place: Surroundings
         m.extra("success", &["kafka.key"]);
     }
     if has_records {
-        let (properties, mime_type) = records::both(p, m, place, false)?;
+        let (properties, mime_type) = records::reader_and_writer(p, m, false)?;
         let converter = m.after("success", "records", "ConvertRecord", properties);
-        let failure = if place.is_connected("parse failure") || place.is_terminated("parse failure")
-        {
-            "parse failure"
-        } else {
-            "parse.failure"
-        };
+        // The name of this relationship differs between NiFi's releases.
+        let is_used = |name| p.node.is_connected(name) || p.node.is_terminated(name);
+        let failure = if is_used("parse failure") { "parse failure" } else { "parse.failure" };
         m.outlet(failure, port(converter, "failure"));
         m.gives("success", "mime.type", mime_type);
     } else {
@@ -145,43 +127,31 @@ pub(super) fn consume_kafka(p: &Properties, m: &mut Mapping, place: Surroundings
     cluster(p, m, step)
 }
 
-pub(super) fn publish_kafka(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
+pub(super) fn publish_kafka(p: &Properties, m: &mut Mapping) -> Converted {
     const PARTITIONER: &str = "Partitioner Class";
-    p.skip(&[
-        "Delivery Guarantee|acks",
-        "Transactions Enabled|use-transactions",
-        "Transactional ID Prefix",
-    ]);
-    p.skip(&["Record Metadata Strategy", "Record Key Writer"]);
+    p.skip(&["Transactions Enabled|use-transactions", "Transactional ID Prefix"]);
+    p.skip(&["Delivery Guarantee|acks", "Record Metadata Strategy", "Record Key Writer"]);
     p.only("Header Encoding|Message Header Encoding", "UTF-8")?;
     p.only("Publish Strategy", "USE_VALUE")?;
     let partitioner = p.word(PARTITIONER, "DefaultPartitioner")?;
     // Only the other partitioners read this, and they go by Java's hash of its text.
     p.skip(&["Partition"]);
     if partitioner.ends_with("roundrobinpartitioner") {
-        m.note("it picks a partition by the key, and not in turn");
+        m.note("this step chooses the partition by the message key, not round robin");
     } else if !partitioner.ends_with("defaultpartitioner") {
-        return p.unmatched(PARTITIONER);
+        return Err(p.unsupported(PARTITIONER));
     }
     let has_records = p.raw("Record Reader").is_some();
     let field = p.fixed("Message Key Field")?.filter(|_| has_records);
-    let may_have_key = field.is_some()
-        || !has_records && place.set_earlier().iter().any(|it| it == "kafka.key")
-        || !has_records
-            && !place
-                .nearest_earlier(|it: &Component| it.kind().starts_with("ConsumeKafka"))
-                .is_empty();
-    let key = p
-        .template("Kafka Key")
-        .filter(|_| field.is_none())
-        .or(may_have_key.then(|| "${kafka.key:replaceNull('')}".into()));
-    let headers = chosen(
-        p,
-        m,
-        "FlowFile Attribute Header Pattern|attribute-name-regex",
-        place.set_earlier(),
-    )?;
-    let packings = [
+    let earlier = p.node.set_earlier();
+    let consumers = p.node.nearest_earlier(|it| it.kind().starts_with("ConsumeKafka"));
+    let inherits_key = earlier.iter().any(|it| it == "kafka.key") || !consumers.is_empty();
+    let may_have_key = if has_records { field.is_some() } else { inherits_key };
+    let key = p.template("Kafka Key").filter(|_| field.is_none());
+    let key = key.or(may_have_key.then(|| "${kafka.key:replaceNull('')}".into()));
+    let headers =
+        matching_names(p, m, "FlowFile Attribute Header Pattern|attribute-name-regex", earlier)?;
+    let codecs = [
         ("none", None),
         ("gzip", Some("gzip")),
         ("snappy", Some("snappy")),
@@ -189,19 +159,19 @@ pub(super) fn publish_kafka(p: &Properties, m: &mut Mapping, place: Surroundings
         ("zstd", Some("zstd")),
     ];
     let properties = map! {
-        "topic" => p.needed_template("Topic Name|topic")?,
+        "topic" => p.required_template("Topic Name|topic")?,
         "key" => key,
         "key_encoding" => key_encoding(p)?,
         "headers" => Yaml::from_iter(from_attributes(headers)),
-        "compression" => p.choice("Compression Type", &packings)?,
+        "compression" => p.choice("Compression Type", &codecs)?,
         "max_size" => p.size("Max Request Size")?.filter(|it| it != "1 MiB"),
     };
     let step = m.step("PublishKafka", properties);
     m.outlet("success", success(step));
     m.gives("success", "msg.count", "1");
-    let ends = messages(p, m, place, field)?;
+    let ends = messages(p, m, field)?;
     if p.choice("Failure Strategy", &[("Route to Failure", true), ("Rollback", false)])? {
-        m.faults = vec!["failure".into()];
+        m.transient = vec!["failure".into()];
         ends.into_iter().chain([step]).for_each(|it| m.same(it, &["failure"]));
     } else {
         m.never(&["failure"]);
@@ -209,52 +179,45 @@ pub(super) fn publish_kafka(p: &Properties, m: &mut Mapping, place: Surroundings
     cluster(p, m, step)
 }
 
-/// Adds the steps that cut a FlowFile into messages, if it is to be cut, and gives them.
-fn messages(
-    p: &Properties,
-    m: &mut Mapping,
-    place: Surroundings,
-    key_field: Option<String>,
-) -> Carried<Vec<usize>> {
+/// Adds the steps that split a FlowFile into messages, if any are needed, and returns them.
+fn messages(p: &Properties, m: &mut Mapping, key_field: Option<String>) -> Converted<Vec<usize>> {
     let mut steps = Vec::new();
     match (p.raw("Record Reader"), p.raw(DEMARCATOR)) {
         (None, None) => return Ok(steps),
         (None, Some("\n" | "\r\n")) => {
             steps.push(m.before("lines", "SplitText", map! {"skip_blank" => true}))
         }
-        (None, Some(_)) => return p.unmatched(DEMARCATOR),
+        (None, Some(_)) => return Err(p.unsupported(DEMARCATOR)),
         (Some(_), _) => {
-            let (properties, _) = records::both(p, m, place, false)?;
+            let (properties, _) = records::reader_and_writer(p, m, false)?;
             let writer = properties.get("writer").clone();
-            if !matches!(writer.get("format").text(), Some("json" | "jsonl")) {
-                if key_field.is_some() {
-                    return p.unmatched("Message Key Field");
+            let is_json = matches!(writer.get("format").text(), Some("json" | "jsonl"));
+            if let Some(field) = key_field {
+                if !is_json {
+                    return Err("`Message Key Field` is supported only with a JSON writer".into());
                 }
-                steps.push(m.before("records", "SplitRecord", properties));
-            } else {
-                if let Some(field) = key_field {
-                    let attributes =
-                        map! {"kafka.key" => format!("$[{}]", expression::literal(&field))};
-                    steps.push(m.before(
-                        "key",
-                        "EvaluateJsonPath",
-                        map! {"attributes" => attributes},
-                    ));
-                }
+                let key = map! {"kafka.key" => format!("$[{}]", expression::literal(&field))};
+                steps.push(m.before("key", "EvaluateJsonPath", map! {"attributes" => key}));
+            }
+            if is_json {
                 steps.push(m.before("messages", "SplitJson", map! {"path" => "$[*]"}));
                 let writer = map! {"format" => "json", "columns" => writer.get("columns").clone()};
                 steps.push(m.before("records", "ConvertRecord", properties.with("writer", writer)));
+            } else {
+                steps.push(m.before("records", "SplitRecord", properties));
             }
         }
     }
-    if place.is_connected("success") || place.is_connected("failure") {
-        m.note("each message goes on as a FlowFile of its own, where NiFi passes on the whole");
+    if p.node.is_connected("success") || p.node.is_connected("failure") {
+        m.note(
+            "later steps receive one FlowFile per message; NiFi passes on the original FlowFile",
+        );
     }
     Ok(steps)
 }
 
 /// Gives `step` its broker.
-fn broker(p: &Properties, m: &mut Mapping, step: usize) -> Carried {
+fn broker(p: &Properties, m: &mut Mapping, step: usize) -> Converted {
     const URI: &str = "Broker URI";
     p.skip(&[
         "Connection Timeout (seconds)|Connection Timeout",
@@ -265,62 +228,56 @@ fn broker(p: &Properties, m: &mut Mapping, step: usize) -> Carried {
         p.skip(&["Last Will Topic", "Last Will Retain", "Last Will QoS Level"]);
     }
     if p.word("Quality of Service(QoS)|Quality of Service", "0")? == "2" {
-        m.note("it uses QoS 1, so a message may come twice");
+        m.note("this step uses QoS 1 instead of QoS 2, so a message may arrive twice");
     }
-    let uri = p.needed(
-        URI,
-        if p.raw(URI).is_some_and(|it| it.contains("://")) {
-            Properties::text
-        } else {
-            Properties::fixed
-        },
-    )?;
+    let keeps_parameters = p.raw(URI).is_some_and(|it| it.contains("://"));
+    let uri =
+        p.required(URI, if keeps_parameters { Properties::text } else { Properties::fixed })?;
     let url = match uri.trim().split_once("://") {
         Some(("tcp", rest)) if !rest.contains([',', '@']) => format!("mqtt://{rest}"),
         Some(("ssl", rest)) if !rest.contains([',', '@']) => format!("mqtts://{rest}"),
-        _ => return Err(p.refusal(URI, "is of a form that has no counterpart")),
+        _ => {
+            return Err(p.refusal(URI, "must be one `tcp://` or `ssl://` address, without a login"));
+        }
     };
     let username = p.text("Username")?;
     let properties = map! {
         "url" => url,
         "username" => username.clone(),
         "password" => username.map(|_| p.secret("Password", "password")),
-        "tls" => tls(p, m, "SSL Context Service", true)?,
+        "tls" => tls(p, m, true)?,
         "version" => p.choice("MQTT Specification Version", &[("0|4", Some("v3")), ("5", None)])?,
     };
-    serve(m, step, "mqtt", "Mqtt", properties);
+    add_service(m, step, "mqtt", "Mqtt", properties);
     Ok(())
 }
 
-pub(super) fn consume_mqtt(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
+pub(super) fn consume_mqtt(p: &Properties, m: &mut Mapping) -> Converted {
     p.skip(&["Max Queue Size", "Add attributes as fields"]);
-    let topic = p.needed("Topic Filter", Properties::text)?;
+    let topic = p.required("Topic Filter", Properties::text)?;
     let topic =
         p.text("Group ID")?.map_or(topic.clone(), |group| format!("$share/{group}/{topic}"));
-    let step = m.add(
-        "",
-        "ConsumeMQTT",
-        map! {"topics" => vec![topic], "client_id" => p.text("Client ID")?},
-    );
+    let properties = map! {"topics" => vec![topic], "client_id" => p.text("Client ID")?};
+    let step = m.add("", "ConsumeMQTT", properties);
     m.outlet("Message", success(step));
     m.never(&["parse.failure"]);
     if p.raw(DEMARCATOR).is_some() {
         m.note(ONE_EACH);
     }
     if p.flag("Session State", true)? {
-        m.note("its session lasts, so it also gets what was sent while it was away");
+        m.note("unlike NiFi's clean session, this MQTT session is persistent: the step also receives messages that were published while it was offline");
     }
     broker(p, m, step)
 }
 
-pub(super) fn publish_mqtt(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
+pub(super) fn publish_mqtt(p: &Properties, m: &mut Mapping) -> Converted {
     let properties = map! {
-        "topic" => p.needed_template("Topic")?,
+        "topic" => p.required_template("Topic")?,
         "retain" => p.flag("Retain Message", false)?,
         "client_id" => p.text("Client ID")?,
     };
     let step = m.simple("PublishMQTT", properties);
-    messages(p, m, place, None)?.into_iter().for_each(|it| m.same(it, &["failure"]));
-    m.faults = vec!["failure".into()];
+    messages(p, m, None)?.into_iter().for_each(|it| m.same(it, &["failure"]));
+    m.transient = vec!["failure".into()];
     broker(p, m, step)
 }

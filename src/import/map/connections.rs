@@ -1,33 +1,29 @@
-//! What the processors that reach a server, or are one, have in common.
+//! What network clients and listeners have in common.
 
-use crate::import::Carried;
+use crate::import::Converted;
 use crate::import::mapping::{Mapping, Service};
 use crate::import::names;
 use crate::import::properties::Properties;
 use crate::import::yaml::{Yaml, map};
 
+pub(super) const SSL: &str = "SSL Context Service";
 pub(super) const ONE_EACH: &str =
-    "each message is a FlowFile of its own, where NiFi may put several in one";
+    "each message becomes one FlowFile; NiFi may put several messages in one FlowFile";
 
 /// Gives `step` a service of type `kind`.
-pub(super) fn serve(m: &mut Mapping, step: usize, name: &str, kind: &str, properties: Yaml) {
+pub(super) fn add_service(m: &mut Mapping, step: usize, name: &str, kind: &str, properties: Yaml) {
     let definition = map! {"type" => kind, "properties" => properties};
-    m.services.push((step, Service { name: names::short(name, kind), definition }));
+    m.steps[step].service = Some(Service { name: names::short(name, kind), definition });
 }
 
-/// The `tls` for the SSL context that `p` names, which is an empty map if that has nothing to add.
-/// Java's key stores are not read, so each file is a parameter.
-pub(super) fn tls(
-    p: &Properties,
-    m: &mut Mapping,
-    keys: &str,
-    trusts: bool,
-) -> Carried<Option<Yaml>> {
-    let Some(context) = p.service(keys)? else { return Ok(None) };
+/// The `tls` for the processor's SSL context, if it has one. The map is empty if the defaults do.
+/// We cannot read Java's keystores, so each file becomes a parameter.
+pub(super) fn tls(p: &Properties, m: &mut Mapping, trusts: bool) -> Converted<Option<Yaml>> {
+    let Some(context) = p.service(SSL)? else { return Ok(None) };
     if !context.component.kind().ends_with("SSLContextService") {
-        return Err(p.refusal(keys, "is of a type that has no counterpart"));
+        return Err(p.refusal(SSL, "names a type of service that is not supported"));
     }
-    // Java's own list of authorities is what the system has too.
+    // Java's default truststore, `cacerts`, is equivalent to the system's certificates.
     let authorities =
         context.raw("Truststore Filename").filter(|it| trusts && !it.ends_with("cacerts"));
     let identity = context.raw("Keystore Filename");
@@ -40,13 +36,13 @@ pub(super) fn tls(
         "key" => file("key", "the key in NiFi's keystore", identity),
     };
     if !tls.is_empty() {
-        m.note("its `tls` needs PEM files in place of NiFi's stores; give them as parameters");
+        m.note("`tls` cannot read Java keystores or truststores; export them as PEM files, and set the parameters to their paths");
     }
     Ok(Some(tls))
 }
 
-/// The `proxy` of an HTTP client. NiFi has it in a service, or before that in the processor.
-pub(super) fn proxy(p: &Properties, m: &mut Mapping) -> Carried<Option<String>> {
+/// The `proxy` of an HTTP client. Newer releases have it in a service, older ones in the processor.
+pub(super) fn proxy(p: &Properties, m: &mut Mapping) -> Converted<Option<String>> {
     const TYPE: &str = "Proxy Type";
     const HOST: &str = "Proxy Host|Proxy Server Host";
     const PORT: &str = "Proxy Port|Proxy Server Port";
@@ -59,15 +55,15 @@ pub(super) fn proxy(p: &Properties, m: &mut Mapping) -> Carried<Option<String>> 
     }
     holder.only(TYPE, "HTTP")?;
     holder.none_of(&[USER])?;
-    m.note("it asks its proxy for a tunnel, also for a URL that is not HTTPS");
-    let [host, port] = [HOST, PORT].map(|keys| holder.needed(keys, Properties::text));
+    m.note("the proxy must allow tunnels (`CONNECT`), even for a URL that is not HTTPS");
+    let [host, port] = [HOST, PORT].map(|keys| holder.required(keys, Properties::text));
     Ok(Some(format!("http://{}:{}", host?, port?)))
 }
 
 /// The address for a listener on `port`.
 pub(super) fn address(m: &mut Mapping, port: String) -> String {
     m.note(format!(
-        "it listens on this machine only; `0.0.0.0:{port}` opens it to the network, as in NiFi"
+        "this step listens only on localhost; to accept other machines as NiFi does, set `address` to `0.0.0.0:{port}`"
     ));
     port
 }

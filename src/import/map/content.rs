@@ -1,11 +1,11 @@
 //! Content of any kind.
 
-use super::files::glob;
+use super::files::{OWNERSHIP, glob};
+use super::formats::{AVRO_SCHEMA, avro};
 use super::text::fragments;
-use crate::import::Carried;
+use crate::import::Converted;
 use crate::import::mapping::{Mapping, success};
 use crate::import::properties::Properties;
-use crate::import::surroundings::Surroundings;
 use crate::import::yaml::{Yaml, map};
 
 /// The keys of the properties of bins that differ between MergeContent and MergeRecord.
@@ -24,21 +24,15 @@ pub(super) fn merger(
     kind: &str,
     properties: Yaml,
     keys: &BinKeys,
-) -> Carried {
+) -> Converted {
     const BY: &str = "Correlation Attribute Name";
     p.only("Attribute Strategy", "Keep Only Common Attributes")?;
     let defragments =
         p.choice("Merge Strategy", &[("Bin-Packing Algorithm", false), ("Defragment", true)])?;
     let mut properties = properties.with("defragment", defragments);
     if defragments {
-        p.skip(&[
-            BY,
-            keys.min_count,
-            keys.max_count,
-            keys.min_size,
-            keys.max_size,
-            "Bin Termination Check",
-        ]);
+        p.skip(&[keys.min_count, keys.max_count, keys.min_size, keys.max_size]);
+        p.skip(&[BY, "Bin Termination Check"]);
     } else {
         let by = p.fixed(BY)?;
         m.reads.extend(by.clone());
@@ -51,13 +45,11 @@ pub(super) fn merger(
             .with("max_count", most)
             .with("max_size", p.size(keys.max_size)?);
     }
-    // With one key there is one bin. A set that NiFi would push out unfinished is waited for.
+    // Without `by` there is only one bin. Where NiFi would evict incomplete fragments, we wait.
     let max_bins = p.number(keys.max_bins.0)?.unwrap_or(keys.max_bins.1);
     let max_bins = (!properties.get("by").is_empty()).then_some(max_bins);
-    let step = m.step(
-        kind,
-        properties.with("max_age", p.duration("Max Bin Age")?).with("max_bins", max_bins),
-    );
+    let properties = properties.with("max_age", p.duration("Max Bin Age")?);
+    let step = m.step(kind, properties.with("max_bins", max_bins));
     m.takes_many = true;
     m.outlet("merged", success(step));
     m.same(step, &["original", "failure"]);
@@ -66,7 +58,7 @@ pub(super) fn merger(
     Ok(())
 }
 
-pub(super) fn merge(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
+pub(super) fn merge(p: &Properties, m: &mut Mapping) -> Converted {
     const DELIMITERS: [&str; 3] =
         ["Header|Header File", "Footer|Footer File", "Demarcator|Demarcator File"];
     let keys = BinKeys {
@@ -82,13 +74,12 @@ pub(super) fn merge(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried
     let strategy = p.word("Delimiter Strategy", "")?;
     let has_delimiters = DELIMITERS.map(|keys| p.raw(keys)).iter().any(Option::is_some);
     if is_avro {
-        let avro = || map! {"format" => "avro"};
         merger(p, m, "MergeRecord", map! {"reader" => avro(), "writer" => avro()}, &keys)?;
-        m.note(super::formats::AVRO_SCHEMA);
+        m.note(AVRO_SCHEMA);
         m.gives("merged", "mime.type", "application/avro-binary");
         return Ok(());
     } else if strategy == "filename" && has_delimiters {
-        return p.unmatched("Delimiter Strategy");
+        return Err(p.unsupported("Delimiter Strategy"));
     }
     let is_text = strategy == "text";
     let separator = if is_text { p.constant(DELIMITERS[2])? } else { None };
@@ -101,65 +92,52 @@ pub(super) fn merge(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried
     Ok(())
 }
 
-pub(super) fn compress(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
+pub(super) fn compress(p: &Properties, m: &mut Mapping) -> Converted {
     p.skip(&["Compression Level"]);
     let compresses = p.choice("Mode", &[("compress", true), ("decompress", false)])?;
-    let formats = [
-        ("use mime.type attribute", None),
-        ("gzip", Some(("gzip", ".gz"))),
-        ("zstd", Some(("zstd", ".zst"))),
-    ];
-    let (format, extension) = p
-        .choice("Compression Format", &formats)?
-        .map_or_else(|| p.unmatched("Compression Format"), Ok)?;
+    let (format, extension) = match p.word("Compression Format", "")?.as_str() {
+        "gzip" => ("gzip", ".gz"),
+        "zstd" => ("zstd", ".zst"),
+        _ => return Err(p.unsupported("Compression Format")),
+    };
     let kind = if compresses { "CompressContent" } else { "DecompressContent" };
     m.simple(kind, map! {"format" => Some(format).filter(|it| *it != "gzip")});
     if p.flag("Update Filename", false)? {
-        let filename = match compresses {
-            true => format!("${{filename}}{extension}"),
-            false => format!(r"${{filename:replaceAll('(?i)\{extension}$', '')}}"),
+        let filename = if compresses {
+            format!("${{filename}}{extension}")
+        } else {
+            format!(r"${{filename:replaceAll('(?i)\{extension}$', '')}}")
         };
-        m.after(
-            "success",
-            "rename",
-            "UpdateAttribute",
-            map! {"set" => map! {"filename" => filename}},
-        );
+        let set = map! {"filename" => filename};
+        m.after("success", "rename", "UpdateAttribute", map! {"set" => set});
     }
-    match compresses {
-        true => m.gives("success", "mime.type", format!("application/{format}")),
-        false => m.extra("success", &["mime.type"]),
+    if compresses {
+        m.gives("success", "mime.type", format!("application/{format}"));
+    } else {
+        m.extra("success", &["mime.type"]);
     }
     Ok(())
 }
 
-pub(super) fn unpack(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
+pub(super) fn unpack(p: &Properties, m: &mut Mapping) -> Converted {
     const FORMAT: &str = "Packaging Format";
     p.skip(&["Allow Stored Entries With Data Descriptor|allow-stored-entries-wdd"]);
     let formats = [("use mime.type attribute", None), ("zip", Some("zip")), ("tar", Some("tar"))];
-    let format = p.choice(FORMAT, &formats)?.map_or_else(|| p.unmatched(FORMAT), Ok)?;
+    let format = p.choice(FORMAT, &formats)?.ok_or_else(|| p.unsupported(FORMAT))?;
     p.only_if(format == "zip", "Filename Character Set", "UTF-8|US-ASCII")?;
-    // NiFi matches a file's whole path, and we its name, which is the same after a star.
+    // NiFi matches an entry's whole path, and we only its name. The two agree after a leading `*`.
     let glob = glob(p, "File Filter")?;
     if glob.as_ref().is_some_and(|it| !it.starts_with('*') || it[1..].contains(['*', '/'])) {
-        return p.unmatched("File Filter");
+        return Err(p.unsupported("File Filter"));
     }
     let step = m.step("UnpackContent", map! {"format" => format, "glob" => glob});
     fragments(m, step, "success", 1);
-    m.given.retain(|(_, name, _)| name != "segment.original.filename");
+    m.differences.retain(|(_, name, _)| name != "segment.original.filename");
     let stem = r"${segment.original.filename:replaceAll('\.(tar|zip|pkg)$', '')}";
     m.gives("success", "segment.original.filename", stem);
     m.gives("success", "mime.type", "application/octet-stream");
-    m.lacks(
-        "success",
-        &[
-            "file.lastModifiedTime",
-            "file.creationTime",
-            "file.owner",
-            "file.group",
-            "file.permissions",
-        ],
-    );
+    m.lacks("success", &["file.lastModifiedTime", "file.creationTime"]);
+    m.lacks("success", &OWNERSHIP);
     Ok(())
 }
 
@@ -171,32 +149,27 @@ const ALGORITHMS: [(&str, &str); 5] = [
     ("SHA3-256", "sha3_256"),
 ];
 
-pub(super) fn hash(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
-    let algorithm = if p.raw("Hash Algorithm").is_some() {
-        p.choice("Hash Algorithm", &ALGORITHMS)?
-    } else {
-        "md5"
-    };
+pub(super) fn hash(p: &Properties, m: &mut Mapping) -> Converted {
+    let is_set = p.raw("Hash Algorithm").is_some();
+    let algorithm = if is_set { p.choice("Hash Algorithm", &ALGORITHMS)? } else { "md5" };
     let attribute = p.fixed("Hash Attribute Name")?.filter(|it| it != "hash.value");
     m.simple("HashContent", map! {"algorithm" => algorithm, "attribute" => attribute});
     Ok(())
 }
 
-pub(super) fn cryptographic_hash(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
+pub(super) fn cryptographic_hash(p: &Properties, m: &mut Mapping) -> Converted {
     p.only("Fail if the content is empty|fail_when_empty|Fail When Content Empty", "false")?;
-    let attribute =
-        format!("content_{}", p.fixed("Hash Algorithm")?.as_deref().unwrap_or("SHA-256"));
-    m.simple(
-        "HashContent",
-        map! {"algorithm" => p.choice("Hash Algorithm", &ALGORITHMS)?, "attribute" => attribute},
-    );
+    let name = p.fixed("Hash Algorithm")?.unwrap_or("SHA-256".into());
+    let algorithm = p.choice("Hash Algorithm", &ALGORITHMS)?;
+    let attribute = format!("content_{name}");
+    m.simple("HashContent", map! {"algorithm" => algorithm, "attribute" => attribute});
     Ok(())
 }
 
-pub(super) fn modify_bytes(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
+pub(super) fn modify_bytes(p: &Properties, m: &mut Mapping) -> Converted {
     p.skip(&["Start Offset", "End Offset"]);
     if !p.flag("Remove All Content", false)? {
-        return Err("it is carried over only where it removes all the content".into());
+        return Err("ModifyBytes is supported only if `Remove All Content` is `true`".into());
     }
     let step = m.step("ReplaceText", map! {"text" => ""});
     m.same(step, &["success"]);

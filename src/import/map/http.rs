@@ -2,74 +2,70 @@
 
 use ::regex::Regex;
 
-use super::connections::{address, proxy, tls};
-use super::text::untranslatable;
-use crate::import::Carried;
+use super::connections::{SSL, address, proxy, tls};
+use super::text::unsupported_regex;
+use crate::import::Converted;
 use crate::import::canvas::Component;
 use crate::import::mapping::{Mapping, port, success};
 use crate::import::properties::{Properties, folded};
-use crate::import::surroundings::Surroundings;
 use crate::import::syntax::{expression, regex, units};
 use crate::import::yaml::{Yaml, map};
 
-const SSL: &str = "SSL Context Service";
 const SENDS: &str = "Request Body Enabled|send-message-body";
-const FAULTS: [&str; 3] = ["Retry", "No Retry", "Failure"];
+const ERRORS: [&str; 3] = ["Retry", "No Retry", "Failure"];
 const BODY: &str = "${invokehttp.response.body}";
 /// How much of a response an attribute gets.
 const BODY_BYTES: u64 = 4 << 10;
 /// NiFi's default.
 const READ_TIMEOUT_MS: u64 = 15_000;
 
-/// Those of `names` that the regular expression in `keys` matches; or all that it does, if they are few.
-pub(super) fn chosen(
+/// All the names that the regular expression in `keys` can match, if they are few. Otherwise, those
+/// of `names` that it matches.
+pub(super) fn matching_names(
     p: &Properties,
     m: &mut Mapping,
     keys: &str,
     names: Vec<String>,
-) -> Carried<Vec<String>> {
+) -> Converted<Vec<String>> {
     let Some(pattern) = p.fixed(keys)? else { return Ok(Vec::new()) };
     if let Some(all) = regex::names(&pattern).filter(|_| !pattern.contains("(?i")) {
         return Ok(all);
     }
     let whole = regex::whole(&pattern).and_then(|it| Regex::new(&it).ok());
-    let whole = whole.map_or_else(|| untranslatable(p, keys), Ok)?;
-    m.note(p.refusal(keys, "became a list, of the names that this flow shows a use for"));
+    let whole = whole.ok_or_else(|| unsupported_regex(p, keys))?;
+    m.note(p.refusal(
+        keys,
+        "became a list of the matching names that this flow uses; add any others that you need",
+    ));
     Ok(names.into_iter().filter(|name| whole.is_match(name)).collect())
 }
 
 /// A header for each of `names`, from the attribute of that name.
 pub(super) fn from_attributes(names: Vec<String>) -> Vec<(String, String)> {
-    names
-        .into_iter()
-        .map(|name| (name.clone(), format!("${{{}}}", expression::name(&name))))
-        .collect()
+    names.iter().map(|it| (it.clone(), format!("${{{}}}", expression::name(it)))).collect()
 }
 
-pub(super) fn invoke(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
+pub(super) fn invoke(p: &Properties, m: &mut Mapping) -> Converted {
     const SIZE: &str = "Response Body Attribute Size|Max Length To Put In Attribute";
     const NAMING: &str = "Response FlowFile Naming Strategy|flow-file-naming-strategy";
+    const ALWAYS: &str = "Response Generation Required|Always Output Response";
     const IGNORES: &str = "Response Body Ignored|ignore-response-content";
     let into = p.fixed("Response Body Attribute Name|Put Response Body In Attribute")?;
     if p.number(SIZE)?.is_some_and(|it| it > BODY_BYTES) && into.is_some() {
-        return Err(p.refusal(SIZE, "is over the 4 KiB that an attribute gets here"));
+        return Err(p.refusal(SIZE, "is over 4 KiB, the limit for a response in an attribute"));
     }
-    let always = p.flag("Response Generation Required|Always Output Response", false)?;
+    let always = p.flag(ALWAYS, false)?;
     let names_by_url = p.choice(NAMING, &[("RANDOM", false), ("URL_PATH", true)])?;
     p.only_if(into.is_some() || always, IGNORES, "false")?;
-    let properties = request(p, m, place)?;
-    // With nothing to send, NiFi sends nothing.
+    let properties = request(p, m)?;
+    // Whether a request FlowFile exists. Without input, NiFi sends no request that has a body.
     let has_body = has_body(properties.get("method").text());
-    let has_request = place.has_input() || into.is_some() || has_body;
-    let responds = match (into.is_some(), always) {
-        (true, true) if place.is_connected("Response") => {
-            return p.unmatched("Response Generation Required|Always Output Response");
-        }
-        (true, _) => false,
-        (false, _) => {
-            !has_request || place.is_connected("Response") || !place.is_connected("Original")
-        }
-    };
+    let has_request = p.node.has_input() || into.is_some() || has_body;
+    if into.is_some() && always && p.node.is_connected("Response") {
+        return Err(p.unsupported(ALWAYS));
+    }
+    let wants_response = p.node.is_connected("Response") || !p.node.is_connected("Original");
+    let responds = into.is_none() && (!has_request || wants_response);
     let properties = properties.with("keep_content", !responds);
     let is_get = properties.get("method").is_empty();
     let step = m.step("InvokeHTTP", properties);
@@ -79,58 +75,52 @@ pub(super) fn invoke(p: &Properties, m: &mut Mapping, place: Surroundings) -> Ca
         (false, _) => m.never(&["Response"]),
     }
     m.outlet(if responds { "Response" } else { "Original" }, success(step));
-    m.faults = vec!["Retry".into(), "Failure".into()];
+    m.transient = vec!["Retry".into(), "Failure".into()];
     if has_request {
         let cases = [
             ("Retry", "${invokehttp.status.code:replaceNull(0):ge(500)}"),
             ("No Retry", "${invokehttp.status.code:replaceNull(0):ge(300)}"),
         ];
-        m.divide(place, port(step, "failure"), &cases, "Failure");
+        m.divide(p.node, port(step, "failure"), &cases, "Failure");
     } else {
-        m.never(&FAULTS);
+        m.never(&ERRORS);
     }
     if let Some(name) = into {
-        m.gives("Original", &name, BODY);
-        FAULTS[..2].iter().for_each(|it| m.gives(it, &name, BODY));
+        ["Original", "Retry", "No Retry"].iter().for_each(|it| m.gives(it, &name, BODY));
     }
-    if responds && always && place.is_connected("Response") {
+    if responds && always && p.node.is_connected("Response") {
         let routes = map! {"success" => "${invokehttp.status.code:replaceNull(0):ge(300)}"};
         let router =
             m.then(port(step, "failure"), "refused", "RouteOnAttribute", map! {"routes" => routes});
         m.dropped.push(port(router, "unmatched"));
         let body = m.then(success(router), "refusal", "ReplaceText", map! {"text" => BODY});
         m.outlet("Response", success(body));
-        m.note("of a response with an error, only the first 4 KiB are passed on");
+        m.note("if the response has an error status, only the first 4 KiB of its body are kept");
     }
     if responds && p.flag(IGNORES, false)? {
         m.after("Response", "empty", "ReplaceText", map! {"text" => ""});
     }
     if has_body && !p.flag(SENDS, true)? {
-        // The content has to go first, so nothing may need it afterwards.
-        let goes_on = |name: &&str| place.is_connected(name) && !place.is_looped(name);
-        if FAULTS.iter().chain(&["Original"]).any(goes_on) {
-            return p.unmatched(SENDS);
+        // The content is emptied before the request, so no later step may need it.
+        let goes_on = |name: &&str| p.node.is_connected(name) && !p.node.is_looped(name);
+        if ERRORS.iter().chain(&["Original"]).any(goes_on) {
+            return Err(p.unsupported(SENDS));
         }
         m.before("no_body", "ReplaceText", map! {"text" => ""});
     }
     if responds && names_by_url && is_get {
-        m.gives(
-            "Response",
-            "filename",
-            r"${invokehttp.request.url:replaceAll('/?(\?.*)?$', ''):substringAfterLast('/')}",
-        );
+        let name =
+            r"${invokehttp.request.url:replaceAll('/?(\?.*)?$', ''):substringAfterLast('/')}";
+        m.gives("Response", "filename", name);
     }
-    for name in FAULTS.into_iter().chain(["Response", "Original"]) {
-        m.lacks(
-            name,
-            &["invokehttp.status.message", "invokehttp.tx.id", "invokehttp.request.duration"],
-        );
-        m.lacks(name, &["invokehttp.response.url"]);
+    for name in ERRORS.into_iter().chain(["Response", "Original"]) {
+        m.lacks(name, &["invokehttp.status.message", "invokehttp.tx.id"]);
+        m.lacks(name, &["invokehttp.request.duration", "invokehttp.response.url"]);
     }
     m.gives("Failure", "invokehttp.java.exception.message", "${error.message}");
     m.lacks("Failure", &["invokehttp.java.exception.class"]);
     if !has_body {
-        m.may_start(place);
+        m.may_start(p.node);
     }
     Ok(())
 }
@@ -139,8 +129,8 @@ fn has_body(method: Option<&str>) -> bool {
     matches!(method, Some("POST" | "PUT" | "PATCH"))
 }
 
-/// Passes over what tunes NiFi's client, and refuses what ours lacks.
-fn client(p: &Properties, m: &mut Mapping) -> Carried {
+/// Ignores the properties that tune NiFi's client, and refuses the features that ours lacks.
+fn client(p: &Properties, m: &mut Mapping) -> Converted {
     p.skip(&[
         "Connection Timeout|Socket Connect Timeout",
         "Socket Write Timeout",
@@ -150,54 +140,50 @@ fn client(p: &Properties, m: &mut Mapping) -> Carried {
     p.skip(&[
         "Request Date Header Enabled|Include Date Header",
         "Response Cache Size|etag-max-cache-size",
-    ]);
-    p.skip(&[
         "Request Chunked Transfer-Encoding Enabled|Use Chunked Encoding",
         "Response Cache Enabled|use-etag",
-    ]);
-    p.skip(&[
         "Request Failure Penalization Enabled|Penalize on \"No Retry\"",
         "OAuth2 Access Token Refresh Strategy",
     ]);
     p.skip(&["Request Multipart Form-Data Filename Enabled|set-form-filename"]);
-    for (keys, allowed) in [
-        ("Request Digest Authentication Enabled|Digest Authentication", "false"),
-        ("Request Content-Encoding|Content-Encoding", "DISABLED"),
-        ("Response Cookie Strategy|cookie-strategy", "DISABLED"),
-    ] {
-        p.only(keys, allowed)?;
-    }
+    p.only("Request Digest Authentication Enabled|Digest Authentication", "false")?;
+    p.only("Request Content-Encoding|Content-Encoding", "DISABLED")?;
+    p.only("Response Cookie Strategy|cookie-strategy", "DISABLED")?;
     p.none_of(&[
         "Request OAuth2 Access Token Provider|oauth2-access-token-provider",
         "Request Multipart Form-Data Name|form-body-form-name",
         "Trusted Hostname",
     ])?;
     if !p.flag("Response Redirects Enabled|Follow Redirects", true)? {
-        m.note("it follows redirects, which NiFi was told not to");
+        m.note("this step always follows redirects, although they are disabled in NiFi");
     }
     Ok(())
 }
 
-fn request(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried<Yaml> {
+fn request(p: &Properties, m: &mut Mapping) -> Converted<Yaml> {
     const PASSWORD: &str = "Request Password|Basic Authentication Password";
     client(p, m)?;
     let method =
         p.fixed("HTTP Method")?.map(|it| it.trim().to_uppercase()).filter(|it| it != "GET");
     let has_body = has_body(method.as_deref());
     let sends = p.flag(SENDS, true)? && has_body;
-    let url = p.needed_template("HTTP URL|Remote URL")?.trim().to_owned();
+    let url = p.required_template("HTTP URL|Remote URL")?.trim().to_owned();
     let is_pasted =
         |(part, is_expression): &(&str, bool)| *is_expression && !part.ends_with(":urlEncode()}");
     if expression::parts(&url).iter().skip(1).any(is_pasted) {
-        m.note(
-            "what an expression puts in the URL is percent-encoded, so it can add no `/` or `&`",
-        );
+        m.note("expressions in the URL are percent-encoded, so they cannot add a `/` or a `&`");
     }
     let content_type =
         p.template("Request Content-Type|Content-Type").filter(|it| it != "${mime.type}");
-    m.reads.extend((sends && content_type.is_none()).then(|| "mime.type".into()));
-    let mut sent =
-        chosen(p, m, "Request Header Attributes Pattern|Attributes to Send", place.set_earlier())?;
+    if sends && content_type.is_none() {
+        m.reads.push("mime.type".into());
+    }
+    let mut sent = matching_names(
+        p,
+        m,
+        "Request Header Attributes Pattern|Attributes to Send",
+        p.node.set_earlier(),
+    )?;
     // NiFi never sends these.
     sent.retain(|name| !["uuid", "path"].contains(&name.as_str()));
     let mut headers = Yaml::from_iter(from_attributes(sent))
@@ -205,25 +191,20 @@ fn request(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried<Yaml
         .with("User-Agent", p.template("Request User-Agent|Useragent"));
     let username = p.text("Request Username|Basic Authentication Username")?;
     p.skip(&[PASSWORD]);
-    let response_headers = response_headers(p, m, place)?;
-    let timeout = p
-        .millis("Socket Read Timeout|Read Timeout")?
-        .filter(|it| ![0, READ_TIMEOUT_MS].contains(it));
-    let tls = tls(p, m, SSL, true)?;
+    let response_headers = response_headers(p, m)?;
+    let timeout = p.millis("Socket Read Timeout|Read Timeout")?;
+    let timeout = timeout.filter(|it| ![0, READ_TIMEOUT_MS].contains(it));
+    let tls = tls(p, m, true)?;
     let proxy = proxy(p, m)?;
     for (property, value) in p.dynamic() {
         let key = &property.key;
         if key.starts_with("post:form:") {
-            return Err(p.refusal(key, "is part of a form, which is not sent here"));
+            return Err(p.refusal(key, "is a form field, and multipart forms are not supported"));
+        } else if property.is_sensitive {
+            headers.set(key, p.secret_for(value, &folded(key)));
+        } else {
+            headers.set(key, p.translate(value));
         }
-        headers.set(
-            key,
-            if property.is_sensitive {
-                p.secret_for(value, &folded(key))
-            } else {
-                p.translate(value)
-            },
-        );
     }
     Ok(map! {
         "method" => method,
@@ -238,8 +219,8 @@ fn request(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried<Yaml
     })
 }
 
-/// NiFi makes an attribute of every header of the response, and we of those that are read later.
-fn response_headers(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried<Yaml> {
+/// NiFi turns every response header into an attribute. We take only those that a later step reads.
+fn response_headers(p: &Properties, m: &mut Mapping) -> Converted<Yaml> {
     const ADDS: &str = "Response Header Request Attributes Enabled|Add Response Headers to Request";
     let adds = p.flag(ADDS, false)?;
     let prefix = p.fixed("Response Header Request Attributes Prefix")?.filter(|_| adds);
@@ -249,81 +230,72 @@ fn response_headers(p: &Properties, m: &mut Mapping, place: Surroundings) -> Car
         let prefixed = prefix.as_deref().and_then(|it| name.strip_prefix(it.trim()));
         prefixed.or(is_header.then_some(name)).map(|it| (name.to_owned(), it.to_owned()))
     };
-    let wanted: Yaml = place.read_later().iter().filter_map(|it| header(it)).collect();
+    let wanted: Yaml = p.node.read_later().iter().filter_map(|it| header(it)).collect();
     if adds && !wanted.is_empty() {
-        m.note("only what leaves by `success` has the headers of the response");
+        m.note("only FlowFiles in `success` get the response headers as attributes");
     }
     Ok(wanted)
 }
 
-pub(super) fn get(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
+pub(super) fn get(p: &Properties, m: &mut Mapping) -> Converted {
     p.skip(&["Connection Timeout", "Follow Redirects", "Redirect Cookie Policy", "Password"]);
     let username = p.text("Username")?;
-    let filename = p.needed_template("Filename")?;
+    let filename = p.required_template("Filename")?;
     let mut headers = map! {"User-Agent" => p.template("User Agent"), "Accept" => p.template("Accept Content-Type")};
     let properties = map! {
-        "url" => p.needed_template("URL")?.trim(),
+        "url" => p.required_template("URL")?.trim(),
         "username" => username.clone(),
         "password" => username.map(|_| p.secret("Password", "password")),
-        "tls" => tls(p, m, SSL, true)?,
+        "tls" => tls(p, m, true)?,
         "proxy" => proxy(p, m)?,
         "timeout" => p.duration("Data Timeout")?,
     };
     p.templates()?.into_iter().for_each(|(name, value)| headers.set(&name, value));
     let step = m.step("InvokeHTTP", properties.with("headers", headers));
     m.same(step, &["success"]);
-    m.faults = vec!["failure".into()];
-    m.may_start(place);
+    m.transient = vec!["failure".into()];
+    m.may_start(p.node);
     m.gives("success", "filename", filename);
     let host = r"${invokehttp.request.url:replaceFirst('^\w+://([^/:?]*).*', '$1')}";
     m.gives("success", "gethttp.remote.source", host);
-    m.note("it follows redirects, and takes the page each time, whether it has changed or not");
+    m.note("this step always follows redirects, and downloads the page even if it is unchanged");
     Ok(())
 }
 
 /// The `tls` of a listener.
-fn secured(p: &Properties, m: &mut Mapping) -> Carried<Option<Yaml>> {
+fn listener_tls(p: &Properties, m: &mut Mapping) -> Converted<Option<Yaml>> {
     const CLIENTS: &str = "Client Authentication";
-    p.skip(&[
-        "HTTP Protocols",
-        CLIENTS,
-        "Multipart Request Max Size",
-        "Multipart Read Buffer Size",
-    ]);
-    p.skip(&["Request Header Maximum Size"]);
+    p.skip(&["HTTP Protocols", "Request Header Maximum Size", CLIENTS]);
+    p.skip(&["Multipart Request Max Size", "Multipart Read Buffer Size"]);
     let choices = [
         ("AUTO|REQUIRED|Need Authentication", true),
         ("NONE|WANT|No Authentication|Want Authentication", false),
     ];
     let asks = p.raw(SSL).is_some() && p.choice(CLIENTS, &choices)?;
-    tls(p, m, SSL, asks)
+    tls(p, m, asks)
 }
 
-pub(super) fn listen(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
+pub(super) fn listen(p: &Properties, m: &mut Mapping) -> Converted {
     p.skip(&["Max Unconfirmed Flowfile Time", "Maximum Thread Pool Size|max-thread-pool-size"]);
     p.only("Return Code", "200")?;
     for keys in
         ["Authorized Subject DN Pattern|Authorized DN Pattern", "Authorized Issuer DN Pattern"]
     {
         if p.raw(keys).is_some_and(|it| it != ".*") {
-            return p.unmatched(keys);
+            return Err(p.unsupported(keys));
         }
     }
     let path = match p.written("Base Path") {
         Some(_) => p.text("Base Path")?.unwrap_or_default(),
         None => "contentListener".into(),
     };
-    let headers = chosen(
-        p,
-        m,
-        "HTTP Headers to receive as Attributes (Regex)|HTTP Headers for Attributes",
-        place.read_later(),
-    )?;
+    let keys = "HTTP Headers to receive as Attributes (Regex)|HTTP Headers for Attributes";
+    let headers = matching_names(p, m, keys, p.node.read_later())?;
     let properties = map! {
-        "address" => address(m, p.needed("Listening Port", Properties::text)?),
+        "address" => address(m, p.required("Listening Port", Properties::text)?),
         "path" => format!("/{}", path.trim_matches('/')),
         "headers" => headers.into_iter().map(|name| (name.clone(), name)).collect::<Yaml>().with("http.filename", "filename"),
-        "tls" => secured(p, m)?,
+        "tls" => listener_tls(p, m)?,
     };
     m.listener("ListenHTTP", properties);
     // NiFi names a FlowFile by this header.
@@ -335,28 +307,25 @@ pub(super) fn listen(p: &Properties, m: &mut Mapping, place: Surroundings) -> Ca
     Ok(())
 }
 
-pub(super) fn handle_request(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
+pub(super) fn handle_request(p: &Properties, m: &mut Mapping) -> Converted {
     const PATHS: &str = "Allowed Paths";
     p.skip(&["HTTP Context Map", "Container Queue Size", "Maximum Threads"]);
     p.only("Default URL Character Set", "UTF-8")?;
     p.only("Allow OPTIONS", "false")?;
     let mut methods = Vec::new();
-    for (method, default) in
-        [("GET", true), ("POST", true), ("PUT", true), ("DELETE", true), ("HEAD", false)]
-    {
-        methods.extend(p.flag(&format!("Allow {method}"), default)?.then(|| method.to_owned()));
+    for method in ["GET", "POST", "PUT", "DELETE", "HEAD"] {
+        if p.flag(&format!("Allow {method}"), method != "HEAD")? {
+            methods.push(method.to_owned());
+        }
     }
     methods.extend(p.list("Additional HTTP Methods")?.iter().map(|it| it.to_uppercase()));
-    let path = match p
-        .fixed(PATHS)?
-        .filter(|it| !["/.*", ".*"].contains(&it.as_str()))
-        .map(|it| regex::names(&it))
-    {
+    let paths = p.fixed(PATHS)?.filter(|it| !["/.*", ".*"].contains(&it.as_str()));
+    let path = match paths.map(|it| regex::names(&it)) {
         Some(Some(mut names)) if names.len() == 1 => names.pop(),
-        Some(_) => return Err(p.refusal(PATHS, "takes several paths, and here it is one or all")),
+        Some(_) => return Err(p.refusal(PATHS, "must match either one path or all paths")),
         None => None,
     };
-    let later = place.read_later();
+    let later = p.node.read_later();
     let listed = p.list("Parameters to Attributes List|parameters-to-attributes")?;
     let after = |prefix: &'static str| {
         later.iter().filter_map(move |it| Some((it.clone(), it.strip_prefix(prefix)?.to_owned())))
@@ -370,31 +339,29 @@ pub(super) fn handle_request(p: &Properties, m: &mut Mapping, place: Surrounding
         "methods" => methods,
         "headers" => after("http.headers.").collect::<Yaml>(),
         "query" => query.collect::<Yaml>(),
-        "tls" => secured(p, m)?,
+        "tls" => listener_tls(p, m)?,
     };
     m.listener("ListenHTTP", properties);
     m.gives("success", "http.request.uri", "${http.path}");
     m.gives("success", "http.remote.addr", "${http.remote.host}");
-    m.lacks(
-        "success",
-        &["http.context.identifier", "http.query.string", "http.request.url", "http.remote.user"],
-    );
-    m.lacks("success", &["http.subject.dn", "http.multipart.name", "http.multipart.filename"]);
-    m.note("it answers 200 with no body as soon as a request is safe in the store");
+    m.lacks("success", &["http.context.identifier", "http.query.string", "http.request.url"]);
+    m.lacks("success", &["http.remote.user", "http.subject.dn"]);
+    m.lacks("success", &["http.multipart.name", "http.multipart.filename"]);
+    m.note("this step responds itself, with 200 and no body, as soon as the request is stored");
     Ok(())
 }
 
-/// Carried over only where it says no more than that the request has arrived.
-pub(super) fn handle_response(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
+/// Supported only if the response does no more than acknowledge the request.
+pub(super) fn handle_response(p: &Properties, m: &mut Mapping) -> Converted {
     p.skip(&["HTTP Context Map"]);
     let passes =
         |it: &Component| ["UpdateAttribute", "LogAttribute", "LogMessage"].contains(&it.kind());
     let is_receipt =
-        place.nearest_earlier(|it| !passes(it)).iter().all(|it| it.kind() == "HandleHttpRequest");
+        p.node.nearest_earlier(|it| !passes(it)).iter().all(|it| it.kind() == "HandleHttpRequest");
     if !is_receipt || p.raw("HTTP Status Code") != Some("200") {
-        return Err("a flow cannot choose the answer to a request here".into());
+        return Err("a flow cannot choose the answer to an HTTP request; ListenHTTP responds with 200 as soon as the request is stored".into());
     }
     m.simple("UpdateAttribute", map! {});
-    m.note("the listener has answered already, and without the request's content");
+    m.note("this step does nothing, because ListenHTTP has already responded, with no body");
     Ok(())
 }

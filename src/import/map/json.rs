@@ -3,32 +3,31 @@
 use regex::Regex;
 
 use super::attributes::CORE;
-use super::text::{fragments, untranslatable};
-use crate::import::Carried;
+use super::text::{fragments, pattern};
+use crate::import::Converted;
 use crate::import::mapping::{Mapping, success};
 use crate::import::properties::Properties;
-use crate::import::surroundings::Surroundings;
-use crate::import::syntax::json_path::{self, Path};
+use crate::import::syntax::json_path::{self, JsonPath};
 use crate::import::syntax::regex::{any_of, whole};
 use crate::import::yaml::{Yaml, map};
 
 const NULL: &str = "Null Value Representation";
 const NULL_AS_WORD: [(&str, bool); 2] = [("empty string", false), ("the string 'null'", true)];
 
-fn path(p: &Properties, m: &mut Mapping, keys: &str, value: &str) -> Carried<Path> {
+fn path(p: &Properties, m: &mut Mapping, keys: &str, value: &str) -> Converted<JsonPath> {
+    let why = "is a JSON path that is malformed, calls a function or selects several names";
     let path = json_path::translated(&p.fill(keys, value)?);
-    let path =
-        path.ok_or_else(|| p.refusal(keys, "is a JSON path that none of ours is equal to"))?;
+    let path = path.ok_or_else(|| p.refusal(keys, why))?;
     if path.text.contains("[?") {
-        m.note("a filter on an object tests its members, and in NiFi the object itself");
+        m.note("a JSON path filter on an object tests each member; NiFi tests the object itself");
     }
     Ok(path)
 }
 
-pub(super) fn split(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
+pub(super) fn split(p: &Properties, m: &mut Mapping) -> Converted {
     const PATH: &str = "JsonPath Expression";
     p.skip(&["Max String Length", NULL]);
-    let Path { mut text, is_definite } =
+    let JsonPath { mut text, is_definite } =
         path(p, m, PATH, p.raw(PATH).ok_or(p.refusal(PATH, "is not set"))?)?;
     if is_definite {
         text += "[*]";
@@ -38,14 +37,12 @@ pub(super) fn split(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried
     Ok(())
 }
 
-pub(super) fn evaluate(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
+pub(super) fn evaluate(p: &Properties, m: &mut Mapping) -> Converted {
     p.skip(&["Max String Length"]);
     let to_content =
         p.choice("Destination", &[("flowfile-content", true), ("flowfile-attribute", false)])?;
-    let scalars = p.choice(
-        "Return Type",
-        &[("auto-detect", !to_content), ("json", false), ("scalar", true)],
-    )?;
+    let types = [("auto-detect", !to_content), ("json", false), ("scalar", true)];
+    let scalars = p.choice("Return Type", &types)?;
     let skips = p.choice("Path Not Found Behavior", &[("ignore|warn", false), ("skip", true)])?;
     let if_missing = (!skips && !to_content).then_some("");
     let if_null = Some(if p.choice(NULL, &NULL_AS_WORD)? { "null" } else { "" });
@@ -55,7 +52,7 @@ pub(super) fn evaluate(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carr
     }
     let properties = match &paths[..] {
         [(_, path)] if to_content => map! {"content" => path.as_str()},
-        _ if to_content => return Err("it needs just one path to put in the content".into()),
+        _ if to_content => return Err("`flowfile-content` needs exactly one JSON path".into()),
         _ => {
             m.sets.extend(paths.iter().filter(|_| !skips).map(|(name, _)| name.clone()));
             map! {"attributes" => Yaml::from_iter(paths.into_iter().filter(|(name, _)| name != "uuid"))}
@@ -75,19 +72,16 @@ pub(super) fn evaluate(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carr
     Ok(())
 }
 
-pub(super) fn from_attributes(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
+pub(super) fn from_attributes(p: &Properties, m: &mut Mapping) -> Converted {
     const PATTERN: &str = "Attributes Regular Expression|attributes-to-json-regex";
     p.only("JSON Handling Strategy", "ESCAPED")?;
     let to_content =
         p.choice("Destination", &[("flowfile-attribute", false), ("flowfile-content", true)])?;
     if p.flag("Pretty Print", false)? && to_content {
-        m.note("it writes the object on one line");
+        m.note("the JSON is not pretty-printed: the object is on one line");
     }
     let listed = p.list("Attributes List")?;
-    let matching = p
-        .fixed(PATTERN)?
-        .map(|it| whole(&it).map_or_else(|| untranslatable(p, PATTERN), Ok))
-        .transpose()?;
+    let matching = pattern(p, PATTERN, whole)?;
     let takes_all = listed.is_empty() && matching.is_none();
     let except = (!p.flag("Include Core Attributes", true)? && takes_all).then(|| any_of(&CORE));
     let matching = matching.or(takes_all.then(|| ".".into()));
@@ -110,21 +104,19 @@ pub(super) fn from_attributes(p: &Properties, m: &mut Mapping, _: Surroundings) 
     Ok(())
 }
 
-pub(super) fn validate(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carried {
+pub(super) fn validate(p: &Properties, m: &mut Mapping) -> Converted {
     const SCHEMA: &str = "JSON Schema";
     p.only("Schema Access Strategy", "SCHEMA_CONTENT_PROPERTY")?;
     p.skip(&["Max String Length", "Schema Name", "JSON Schema Registry"]);
-    let draft = p.choice(
-        "JSON Schema Version|Schema Version",
-        &[
-            ("DRAFT_2020_12", None),
-            ("DRAFT_2019_09", Some("https://json-schema.org/draft/2019-09/schema")),
-            ("DRAFT_7", Some("http://json-schema.org/draft-07/schema#")),
-            ("DRAFT_6", Some("http://json-schema.org/draft-06/schema#")),
-            ("DRAFT_4", Some("http://json-schema.org/draft-04/schema#")),
-        ],
-    )?;
-    let schema = p.needed(SCHEMA, Properties::fixed)?;
+    let drafts = [
+        ("DRAFT_2020_12", None),
+        ("DRAFT_2019_09", Some("https://json-schema.org/draft/2019-09/schema")),
+        ("DRAFT_7", Some("http://json-schema.org/draft-07/schema#")),
+        ("DRAFT_6", Some("http://json-schema.org/draft-06/schema#")),
+        ("DRAFT_4", Some("http://json-schema.org/draft-04/schema#")),
+    ];
+    let draft = p.choice("JSON Schema Version|Schema Version", &drafts)?;
+    let schema = p.required(SCHEMA, Properties::fixed)?;
     let properties = match serde_json::from_str::<serde_json::Map<_, _>>(&schema) {
         Ok(mut schema) => {
             if let Some(draft) = draft {
@@ -133,7 +125,7 @@ pub(super) fn validate(p: &Properties, m: &mut Mapping, _: Surroundings) -> Carr
             map! {"schema" => Yaml::of_json(&schema.into())}
         }
         Err(_) if schema.contains(['{', '\n']) || schema.contains("://") || draft.is_some() => {
-            return p.unmatched(SCHEMA);
+            return Err(p.unsupported(SCHEMA));
         }
         Err(_) => map! {"schema_file" => schema},
     };

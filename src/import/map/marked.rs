@@ -1,4 +1,4 @@
-//! A step that is not carried over. It keeps its place, its connections and its settings.
+//! A step that could not be converted. It keeps its connections and its settings.
 
 use std::sync::LazyLock;
 
@@ -9,8 +9,8 @@ use crate::check::NOT_IMPORTED;
 use crate::import::canvas::{Component, Property};
 use crate::import::mapping::Mapping;
 use crate::import::parameters::Parameters;
-use crate::import::properties::{is_hidden, label};
-use crate::import::surroundings::Surroundings;
+use crate::import::properties::{Properties, is_hidden, label};
+use crate::import::syntax::expression;
 use crate::import::yaml::{Yaml, map};
 
 /// How far services that use other services are followed.
@@ -22,28 +22,27 @@ static PASSWORD: LazyLock<Regex> = LazyLock::new(|| {
         .expect("it compiles")
 });
 
-pub(super) fn of(place: Surroundings, parameters: &Parameters, why: String) -> Mapping {
-    let component = place.graph.nodes[place.node].component;
+pub(super) fn of(p: &Properties, why: String) -> Mapping {
+    let component = p.component;
     let mut mapping = Mapping::default();
-    let mut properties = settings(component, parameters, 0);
+    let mut properties = settings(component, p.parameters, 0);
     properties.set("Advanced", Some(component.annotation.trim()).filter(|it| !it.is_empty()));
     let step = mapping.step(&format!("{NOT_IMPORTED}{}", component.kind()), properties);
-    let connected = place.graph.leaving(place.node).map(|edge| &edge.relationship);
+    let connected = p.node.graph.leaving(p.node.index).map(|edge| &edge.relationship);
     for name in connected.chain(&component.terminated).collect::<IndexSet<_>>() {
         mapping.same(step, &[name]);
     }
-    mapping.steps[step].settings = vec![
-        ("description", format!("Not carried over: {why}.").into()),
-        ("schedule", super::running::schedule(component, &component.period).unwrap_or_default()),
-        ("concurrency", Some(component.concurrency).filter(|it| *it > 1).into()),
-    ];
+    mapping.steps[step].description = Some(format!("Not carried over: {why}."));
+    mapping.steps[step].settings = map! {
+        "schedule" => super::running::schedule(component, &component.period).ok(),
+        "concurrency" => Some(component.concurrency).filter(|it| *it > 1),
+    };
     Mapping { refusal: Some(why), ..mapping }
 }
 
 fn settings(component: &Component, parameters: &Parameters, depth: usize) -> Yaml {
     let setting = |property: &Property| {
         let value = property.value.as_deref()?;
-        let is_reference = value.starts_with("#{") && value.find('}') == Some(value.len() - 1);
         let is_secret = property.is_sensitive || is_hidden(&property.key) && !value.contains("${");
         Some(match parameters.canvas.service(component.group, value) {
             Some(service) => map! {
@@ -51,7 +50,7 @@ fn settings(component: &Component, parameters: &Parameters, depth: usize) -> Yam
                 "name" => service.name.as_str(),
                 "properties" => (depth < MAX_DEPTH).then(|| settings(service, parameters, depth + 1)),
             },
-            None if is_secret && is_reference => {
+            None if is_secret && expression::is_reference(value) => {
                 parameters.renamed(component.group, value, true).into()
             }
             None if is_secret => "(sensitive)".into(),
@@ -61,11 +60,12 @@ fn settings(component: &Component, parameters: &Parameters, depth: usize) -> Yam
             }
         })
     };
-    // Two may have one label.
+    // Two properties may have the same label.
     let mut seen = IndexSet::new();
-    let name = |it: &'_ Property| match seen.insert(label(it).to_owned()) {
-        true => (label(it).to_owned(), setting(it)),
-        false => (format!("{} ({})", it.key, seen.len()), setting(it)),
+    let name = |it: &Property| {
+        let is_new = seen.insert(label(it).to_owned());
+        let name = if is_new { label(it).into() } else { format!("{} ({})", it.key, seen.len()) };
+        (name, setting(it))
     };
     component.properties.iter().map(name).collect()
 }

@@ -1,4 +1,6 @@
-//! A mapper for each type of NiFi processor that has a counterpart, and what holds for them all.
+//! A mapper for each supported type of NiFi processor, and the checks that apply to all of them.
+//!
+//! In every mapper, `p` is the processor's properties and `m` is the mapping that it fills in.
 
 mod attributes;
 mod brokers;
@@ -19,18 +21,19 @@ mod running;
 mod text;
 mod utility;
 
-use super::Carried;
+use super::Converted;
 use super::canvas::Role;
 use super::mapping::Mapping;
+use super::names::Names;
+use super::node_ref::NodeRef;
 use super::parameters::Parameters;
 use super::properties::Properties;
-use super::surroundings::Surroundings;
-use super::yaml::map;
+use super::yaml::{Yaml, map};
 use crate::flow::words::quoted;
 
-type Mapper = fn(&Properties, &mut Mapping, Surroundings) -> Carried;
+type Mapper = fn(&Properties, &mut Mapping) -> Converted;
 
-/// NiFi's type, the main one that it becomes, and how.
+/// NiFi's type, the type of the main step that it becomes, and the mapper.
 const MAPPERS: &[(&str, &str, Mapper)] = &[
     ("AttributesToCSV", "ReplaceText", attributes::to_csv),
     ("AttributesToJSON", "AttributesToJson", json::from_attributes),
@@ -105,78 +108,79 @@ pub(crate) fn counterparts() -> impl Iterator<Item = [&'static str; 2]> {
     MAPPERS.iter().map(|(theirs, ours, _)| [*theirs, *ours])
 }
 
-/// What the node at `place` becomes. It is marked if it is `refused`.
-pub(super) fn of<'a>(
-    place: Surroundings<'a>,
-    parameters: &'a Parameters<'a>,
-    refused: Option<&String>,
-) -> Mapping {
-    let component = place.graph.nodes[place.node].component;
-    let carried =
-        refused.cloned().map_or_else(|| carry(place, &Properties::of(component, parameters)), Err);
-    let mut mapping = carried.unwrap_or_else(|why| marked::of(place, parameters, why));
-    if component.is_disabled {
-        mapping.notes = vec!["it is disabled in NiFi, so it is only a comment here".into()];
+/// Converts `node`, or marks it if it cannot be converted or was `refused` before.
+pub(super) fn of(node: NodeRef, parameters: &Parameters, refused: Option<&String>) -> Mapping {
+    let p = Properties::new(node.component(), node, parameters);
+    let converted = refused.cloned().map_or_else(|| convert(&p), Err);
+    let mut mapping = converted.unwrap_or_else(|why| marked::of(&p, why));
+    if p.component.is_disabled {
+        mapping.notes = vec!["it is disabled in NiFi, so the step is commented out".into()];
     }
     mapping
 }
 
-fn carry(place: Surroundings, properties: &Properties) -> Carried<Mapping> {
-    let component = properties.component;
-    let mut mapping = Mapping::default();
-    match (component.role, component.kind()) {
-        (Role::Processor, _) => {}
-        (Role::Gate, "MissingComponent") => {
-            return Err("the file does not have this end of a connection".into());
-        }
-        (Role::Gate, _) if !component.properties.is_empty() => {
-            return Err("it is a port of another NiFi".into());
-        }
-        (Role::Gate, _) => {
-            return Err("it is open to other NiFis, or holds FlowFiles back for its group".into());
-        }
-        _ if !place.has_input() => {
-            mapping.listener("GenerateFlowFile", map! {"count" => 0});
-            mapping.note("nothing in the file feeds this port, so it makes nothing; put a source in its place");
-            return Ok(mapping);
-        }
-        (role, _) => {
-            mapping.step("Hold", map! {});
-            if role == Role::OutputPort {
-                mapping.note("this port leads nowhere in the file, so what reaches it is kept");
-            }
-            return Ok(mapping);
+fn convert(p: &Properties) -> Converted<Mapping> {
+    if p.component.role != Role::Processor {
+        return convert_port(p);
+    }
+    // The type of a Kafka processor ends in the version of its client.
+    let kind = p.component.kind().split('_').next().unwrap_or_default();
+    let class = &p.component.class;
+    let is_standard = class.starts_with("org.apache.nifi.") || !class.contains('.');
+    let found = MAPPERS.iter().find(|it| is_standard && it.0 == kind);
+    let (_, _, mapper) = found.ok_or("the importer does not support this type of processor")?;
+    let mut m = Mapping::default();
+    mapper(p, &mut m)?;
+    m.finish(p)?;
+    for name in p.node.graph.leaving(p.node.index).map(|edge| &edge.relationship) {
+        if !m.unused.contains(name) && !m.outlets.iter().any(|it| it.0 == *name) {
+            return Err(format!("the relationship {} is not supported", quoted(name)));
         }
     }
-    // Kafka's processors carry the version of their client.
-    let kind = component.kind().split('_').next().unwrap_or_default();
-    let is_nifis =
-        component.class.starts_with("org.apache.nifi.") || !component.class.contains('.');
-    let found = MAPPERS.iter().find(|it| is_nifis && it.0 == kind);
-    found.ok_or("nothing here does what it does")?.2(properties, &mut mapping, place)?;
-    mapping.finish(properties)?;
-    let is_known = |name: &String| {
-        mapping.outlets.iter().map(|it| &it.0).chain(&mapping.unused).any(|it| it == name)
-    };
-    if let Some(edge) = place.graph.leaving(place.node).find(|edge| !is_known(&edge.relationship)) {
-        return Err(format!("its relationship {} has no counterpart", quoted(&edge.relationship)));
-    }
-    running::settle(properties, &mut mapping, place)?;
-    Ok(mapping)
+    running::apply(p, &mut m)?;
+    Ok(m)
 }
 
-/// Refuses a character set that is not UTF-8, or the part of it that is ASCII.
-fn only_utf8(properties: &Properties) -> Carried {
+/// Converts a port or a funnel at which the flow starts or ends.
+fn convert_port(p: &Properties) -> Converted<Mapping> {
+    if p.component.role == Role::UnsupportedPort {
+        let why = match p.component.kind() {
+            "MissingComponent" => "a connection refers to this component, which is not in the file",
+            "RemoteInputPort" | "RemoteOutputPort" => "remote process groups are not supported",
+            _ => {
+                "site-to-site ports, and ports of a group that limits FlowFile concurrency, are not supported"
+            }
+        };
+        return Err(why.into());
+    }
+    let mut m = Mapping::default();
+    if p.node.has_input() {
+        m.step("Hold", map! {});
+        if p.component.role == Role::OutputPort {
+            m.note("this output port leads nowhere in the file, so its FlowFiles wait here");
+        }
+    } else {
+        m.listener("GenerateFlowFile", map! {"count" => 0});
+        m.note("nothing in the file feeds this port, so this step is a placeholder; replace it with a real source");
+    }
+    Ok(m)
+}
+
+/// Refuses a character set other than UTF-8 or ASCII.
+fn only_utf8(properties: &Properties) -> Converted {
     properties.only("Character Set", "UTF-8|US-ASCII|ASCII")
 }
 
-/// A name of NiFi's choosing, as that of one of our routes.
-fn route_name(theirs: &str, taken: &mut super::names::Names) -> String {
-    let ours: String = theirs
-        .replace(|c: char| c.is_control() || "/:".contains(c), "_")
-        .chars()
-        .take(100)
-        .collect();
+/// The properties of a router that, like NiFi's, sends a FlowFile to every route that matches.
+fn routing(routes: Vec<(String, String)>) -> Yaml {
+    let all = (routes.len() > 1).then_some("all");
+    map! {"routes" => Yaml::from_iter(routes), "match" => all}
+}
+
+/// A valid and unique route name for one of NiFi's relationships.
+fn route_name(theirs: &str, taken: &mut Names) -> String {
+    let ours = theirs.replace(|c: char| c.is_control() || "/:".contains(c), "_");
+    let ours: String = ours.chars().take(100).collect();
     let is_reserved = ["", "failure", "invalid", "original", "unmatched"].contains(&ours.trim());
     taken.take(&if is_reserved { format!("{}_route", ours.trim()) } else { ours })
 }

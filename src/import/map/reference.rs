@@ -1,27 +1,29 @@
-//! Processors that hold records to something outside them: a schema, or a table.
+//! Processors that compare records with a schema or a lookup table.
 
 use super::formats;
-use super::records::{both, unmatched_path};
-use crate::import::Carried;
+use super::records::{reader_and_writer, unsupported_path};
+use crate::import::Converted;
 use crate::import::mapping::{Mapping, port, success};
 use crate::import::properties::Properties;
-use crate::import::surroundings::Surroundings;
 use crate::import::syntax::record_path;
 use crate::import::yaml::{Yaml, map};
 
-pub(super) fn validate(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
+pub(super) fn validate(p: &Properties, m: &mut Mapping) -> Converted {
     p.skip(&[
         "Record Writer for Invalid Records|invalid-record-writer",
         "Maximum Validation Details Length",
     ]);
     p.skip(&["Force Types From Reader Schema|Force Types From Reader's Schema|coerce-types"]);
-    let reader = formats::reader(p, m, place, "Record Reader")?;
-    let writer = formats::writer(p, m, place, "Record Writer")?;
-    let schema = formats::schema(p, m, place)?.or(reader.schema);
+    let reader = formats::reader(p, m, "Record Reader")?;
+    let writer = formats::writer(p, m, "Record Writer")?;
+    let schema = formats::schema(p, m)?.or(reader.schema);
     let mut yaml = reader.yaml;
     if let Some(schema) = &schema {
         if let Some(field) = schema.iter().find(|field| !field.is_plain) {
-            return Err(format!("it holds `{}` to more than one plain type", field.name));
+            return Err(format!(
+                "cannot validate `{}`: it is an enum, a union or nested",
+                field.name
+            ));
         }
         let typed =
             |it: &formats::Field| format!("{}{}", it.ty, if it.is_required { "" } else { "?" });
@@ -30,7 +32,7 @@ pub(super) fn validate(p: &Properties, m: &mut Mapping, place: Surroundings) -> 
     }
     let rejects = !p.flag("Allow Extra Fields", true)? && schema.is_some();
     if p.flag("Strict Type Checking", true)? && schema.is_some() {
-        m.note("a value is valid if its text spells its type, as `\"5\"` does an `int`");
+        m.note("type checking is not strict: for example, the text `\"5\"` is a valid `int`");
     }
     let properties = map! {
         "reader" => yaml.with("other_fields", rejects.then_some("reject")),
@@ -43,47 +45,45 @@ pub(super) fn validate(p: &Properties, m: &mut Mapping, place: Surroundings) -> 
     if let Some(details) = p.fixed("Validation Details Attribute Name")? {
         m.gives("invalid", &details, "${error.message}");
     }
-    if place.is_connected("invalid") {
-        m.note("`invalid` has a line of JSON for each record, with its text and the reason");
+    if p.node.is_connected("invalid") {
+        m.note("`invalid` receives one JSON line for each record, with its text and the reason");
     }
     Ok(())
 }
 
-pub(super) fn look_up(p: &Properties, m: &mut Mapping, place: Surroundings) -> Carried {
+pub(super) fn look_up(p: &Properties, m: &mut Mapping) -> Converted {
     const RESULT: &str = "Result RecordPath";
-    let service = p.needed("Lookup Service", Properties::service)?;
+    let service = p.required("Lookup Service", Properties::service)?;
     if service.component.kind() != "SimpleCsvFileLookupService" {
-        return Err(format!("it asks a {}, which has no counterpart", service.component.kind()));
+        return Err(format!("the lookup service {} is not supported", service.component.kind()));
     }
     p.skip(&[
         "Record Result Contents|result-contents",
         "Cache Size|record-path-lookup-miss-result-cache-size",
     ]);
     p.only("Record Update Strategy", "use-property")?;
-    let divides = p.choice(
-        "Routing Strategy",
-        &[("route-to-success", false), ("route-to-matched-unmatched", true)],
-    )?;
+    let strategies = [("route-to-success", false), ("route-to-matched-unmatched", true)];
+    let divides = p.choice("Routing Strategy", &strategies)?;
 
-    let field = match record_path::names(&p.needed(RESULT, Properties::fixed)?).as_deref() {
+    let field = match record_path::names(&p.required(RESULT, Properties::fixed)?).as_deref() {
         Some([name]) if !name.contains('.') => name.clone(),
-        _ => return unmatched_path(p, RESULT),
+        _ => return Err(unsupported_path(p, RESULT)),
     };
-    let column = service.needed("Lookup Value Column", Properties::fixed)?;
-    let (records, mime_type) = both(p, m, place, true)?;
+    let column = service.required("Lookup Value Column", Properties::fixed)?;
+    let (records, mime_type) = reader_and_writer(p, m, true)?;
     let key = match p.dynamic()[..] {
         [(property, path)] if property.key == "key" => record_path::template(&p.fill("key", path)?),
-        _ => return Err("it needs just one property of its own, `key`".into()),
+        _ => return Err("LookupRecord must have exactly one dynamic property, `key`".into()),
     };
     let writer = records.get("writer").clone();
     let lines = || map! {"format" => "jsonl"};
     let properties = map! {
         "reader" => records.get("reader").clone(),
         "writer" => if column == field { writer.clone() } else { lines() },
-        "file" => service.needed("CSV File", Properties::text)?,
+        "file" => service.required("CSV File", Properties::text)?,
         "file_reader" => table(&service)?,
-        "key" => key.map_or_else(|| unmatched_path(p, "key"), Ok)?,
-        "column" => service.needed("Lookup Key Column", Properties::text)?,
+        "key" => key.ok_or_else(|| unsupported_path(p, "key"))?,
+        "column" => service.required("Lookup Key Column", Properties::text)?,
         "add" => vec![column.as_str()],
     };
     let step = m.step("LookupRecord", properties);
@@ -96,23 +96,26 @@ pub(super) fn look_up(p: &Properties, m: &mut Mapping, place: Surroundings) -> C
             success(m.then(matched, "rename", "UpdateRecord", renaming)),
             success(m.then(unmatched, "unmatched", "ConvertRecord", rewriting)),
         ];
-        m.note(format!("a record that has a field `{column}` of its own loses it"));
+        m.note(format!("if an input record already has a field `{column}`, that field is lost"));
     }
     let names = if divides { ["matched", "unmatched"] } else { ["success"; 2] };
-    names.iter().zip(ends).for_each(|(name, end)| m.outlet(name, end));
-    names[usize::from(!divides)..].iter().for_each(|name| m.gives(name, "mime.type", mime_type));
-    if !divides {
-        m.note("the records that have no match go on in a FlowFile of their own");
+    for (name, end) in names.into_iter().zip(ends) {
+        m.outlet(name, end);
+    }
+    m.gives(names[0], "mime.type", mime_type);
+    if divides {
+        m.gives("unmatched", "mime.type", mime_type);
+    } else {
+        m.note("records without a match leave in a separate FlowFile; NiFi keeps them together");
     }
     m.same(step, &["failure"]);
-    m.note("while its table has a key twice, FlowFiles wait");
+    m.note("if the CSV file has a duplicate key, FlowFiles wait until you correct the file");
     m.finish(&service)
 }
 
 /// The reader of the file of a lookup service.
-fn table(service: &Properties) -> Carried<Yaml> {
+fn table(service: &Properties) -> Converted<Yaml> {
     service.skip(&["Ignore Duplicates", "Quote Mode"]);
     service.only("Character Set", "UTF-8")?;
-    let (delimiter, quote, trim, _) = formats::dialect(service)?;
-    Ok(map! {"format" => "csv", "delimiter" => delimiter, "quote" => quote, "trim" => trim})
+    Ok(formats::dialect(service)?.0)
 }

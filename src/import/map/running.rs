@@ -1,84 +1,74 @@
 //! When and how a processor runs: schedules, concurrency, retries and penalties.
 
 use crate::flow::words::quoted;
-use crate::import::Carried;
+use crate::import::Converted;
 use crate::import::canvas::Component;
 use crate::import::mapping::Mapping;
 use crate::import::properties::Properties;
-use crate::import::surroundings::Surroundings;
 use crate::import::syntax::units;
 use crate::import::yaml::{Yaml, map};
 
-pub(super) fn settle(
-    properties: &Properties,
-    mapping: &mut Mapping,
-    place: Surroundings,
-) -> Carried {
-    let component = properties.component;
-    let main = mapping.main();
-    if mapping.entry.is_none() && place.has_input() {
-        return Err("it has input, and its counterpart takes none".into());
+pub(super) fn apply(p: &Properties, m: &mut Mapping) -> Converted {
+    let component = p.component;
+    let main = m.main();
+    if m.input.is_none() && p.node.has_input() {
+        return Err(
+            "the processor becomes a source, which cannot have an incoming connection".into()
+        );
     }
-    if component.concurrency > 1 && mapping.entry.is_some() && !mapping.takes_many {
-        mapping.steps[main].settings.push(("concurrency", component.concurrency.into()));
+    if component.concurrency > 1 && m.input.is_some() && !m.takes_many {
+        m.steps[main].settings.set("concurrency", component.concurrency);
     }
-    let retry = retry(component, mapping, place);
-    mapping.steps[main].settings.push(("retry", retry));
-    loops(component, mapping, place);
-    let schedule = schedule(component, &properties.fill("Run Schedule", &component.period)?)?;
-    if component.is_cron && schedule.get("cron").text().is_some_and(|it| !it.ends_with(" * * * *"))
-    {
-        mapping.note("its schedule is in UTC, and NiFi's is in the time zone of its machine");
+    let retry = retry(p, m);
+    m.steps[main].settings.set("retry", retry);
+    loops(p, m);
+    let mut schedule = schedule(component, &p.fill("Run Schedule", &component.period)?)?;
+    if schedule.get("cron").text().is_some_and(|it| !it.ends_with(" * * * *")) {
+        m.note("the cron schedule is in UTC; NiFi uses the time zone of its machine");
     }
-    match (mapping.entry, mapping.clock, schedule.get("every").text()) {
-        (None, Some(clock), _) => {
-            let is_nonstop = schedule.is_empty() && mapping.steps[clock].kind == "GenerateFlowFile";
-            if is_nonstop {
-                mapping.note("NiFi runs it without a pause, and here it runs every second");
+    match (m.input, m.scheduled, schedule.get("every").text()) {
+        (None, Some(source), _) => {
+            if schedule.is_empty() && m.steps[source].kind == "GenerateFlowFile" {
+                m.note("this step runs once a second; NiFi runs it as fast as it can");
+                schedule = map! {"every" => "1s"};
             }
-            let schedule = if is_nonstop {
-                map! {"every" => "1s"}
-            } else {
-                schedule
-            };
-            mapping.steps[clock].settings.push(("schedule", schedule));
+            m.steps[source].settings.set("schedule", schedule);
         }
-        (None, None, _) => {}
-        // Each of NiFi's tasks takes one FlowFile at each tick, where we would take all that wait.
-        (Some(_), _, Some(period)) if !mapping.takes_many => {
+        // Each NiFi task takes one FlowFile per run. A scheduled step of ours would take them all.
+        (Some(_), _, Some(period)) if !m.takes_many => {
             let rate = map! {"max_count" => component.concurrency.max(1), "period" => period};
-            mapping.before("pace", "ControlRate", rate);
+            m.before("pace", "ControlRate", rate);
         }
-        (Some(entry), ..) if !schedule.is_empty() => {
-            if !mapping.takes_many {
-                mapping.note("at each tick it takes all the FlowFiles that wait, and in NiFi one");
+        (Some(input), ..) if !schedule.is_empty() => {
+            if !m.takes_many {
+                m.note("each scheduled run takes all the queued FlowFiles; NiFi takes only one");
             }
-            mapping.steps[entry].settings.push(("schedule", schedule));
+            m.steps[input].settings.set("schedule", schedule);
         }
-        (Some(_), ..) => {}
+        _ => {}
     }
     Ok(())
 }
 
-pub(super) fn schedule(component: &Component, period: &str) -> Carried<Yaml> {
-    let odd = || format!("its schedule, {}, has no counterpart", quoted(period));
-    Ok(match period.trim() {
-        "" => Yaml::Absent,
-        _ if component.is_cron => {
-            map! {"cron" => units::cron(period, usize::from(!component.is_recent())).ok_or_else(odd)?}
-        }
-        _ => {
-            map! {"every" => Some(units::millis(period).ok_or_else(odd)?).filter(|it| *it > 0).map(units::duration)}
-        }
-    })
+pub(super) fn schedule(component: &Component, period: &str) -> Converted<Yaml> {
+    let unsupported = || format!("the run schedule {} is not supported", quoted(period));
+    if period.trim().is_empty() {
+        Ok(Yaml::Absent)
+    } else if component.is_cron {
+        let first_day = if component.is_recent() { 0 } else { 1 };
+        Ok(map! {"cron" => units::cron(period, first_day).ok_or_else(unsupported)?})
+    } else {
+        let millis = units::millis(period).ok_or_else(unsupported)?;
+        Ok(map! {"every" => (millis > 0).then(|| units::duration(millis))})
+    }
 }
 
-/// We try a transient error again without end, unless told otherwise. NiFi does so only by a loop.
-fn retry(component: &Component, mapping: &Mapping, place: Surroundings) -> Yaml {
-    let retry = &component.retry;
+/// By default we retry a transient error for ever. NiFi does that only if a loop leads back.
+fn retry(p: &Properties, m: &Mapping) -> Yaml {
+    let retry = &p.component.retry;
     let duration = |text| units::millis(text).filter(|it| *it > 0).map(units::duration);
-    let is_retried = |name: &String| mapping.faults.contains(name) || name == "failure";
-    if mapping.faults.iter().any(|name| place.targets(name).contains(&place.node)) {
+    let is_retried = |name: &String| m.transient.contains(name) || name == "failure";
+    if m.transient.iter().any(|name| p.node.targets(name).contains(&p.node.index)) {
         Yaml::Absent
     } else if retry.relationships.iter().any(is_retried) {
         map! {
@@ -87,37 +77,35 @@ fn retry(component: &Component, mapping: &Mapping, place: Surroundings) -> Yaml 
             "max_backoff" => duration(&retry.max_backoff),
         }
     } else {
-        map! {"attempts" => (!mapping.faults.is_empty()).then_some(1)}
+        map! {"attempts" => (!m.transient.is_empty()).then_some(1)}
     }
 }
 
-/// Without NiFi's penalty, what fails in a loop would go round at full speed.
-fn loops(component: &Component, mapping: &mut Mapping, place: Surroundings) {
-    let nodes = &place.graph.nodes;
-    let failing = mapping.outlets.iter().filter(|(_, port)| port.1 == "failure").map(|it| &it.0);
-    let failing: indexmap::IndexSet<_> = failing.chain(&mapping.faults).cloned().collect();
-    for name in &component.retry.relationships {
+/// Drops a failure's loop to the same step. A longer loop gets a delay in place of NiFi's penalty.
+fn loops(p: &Properties, m: &mut Mapping) {
+    let nodes = &p.node.graph.nodes;
+    let failing = m.outlets.iter().filter(|(_, port)| port.1 == "failure").map(|it| &it.0);
+    let failing: indexmap::IndexSet<_> = failing.chain(&m.transient).cloned().collect();
+    for name in &p.component.retry.relationships {
         if !failing.contains(name) {
-            mapping.note(format!(
-                "only transient errors are tried again, and not what goes to `{name}`"
-            ));
+            m.note(format!("NiFi retries `{name}`, but this step retries only transient errors"));
         }
     }
     for name in failing {
-        let mut targets = place.targets(&name);
-        if targets.remove(&place.node) {
-            mapping.note(format!(
-                "the loop on `{name}` is left out: a transient error is tried again anyway, and bad data would only fail again"
+        let mut targets = p.node.targets(&name);
+        if targets.remove(&p.node.index) {
+            m.note(format!(
+                "the loop on `{name}` is left out: the engine retries transient errors itself, and bad data would only fail again"
             ));
-            mapping.looped.push(name.clone());
+            m.looped.push(name.clone());
         }
-        // RetryFlowFile has a penalty of its own, and an end.
-        let circles = |to: &usize| {
-            nodes[*to].circuit == nodes[place.node].circuit
+        // RetryFlowFile has its own penalty, and a limit.
+        let is_on_loop = |to: &usize| {
+            nodes[*to].loop_id == nodes[p.node.index].loop_id
                 && nodes[*to].component.kind() != "RetryFlowFile"
         };
-        if targets.iter().any(circles) && !mapping.unused.contains(&name) {
-            mapping.penalize(&name, component);
+        if targets.iter().any(is_on_loop) && !m.unused.contains(&name) {
+            m.penalize(&name, p.component);
         }
     }
 }

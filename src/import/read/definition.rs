@@ -2,13 +2,13 @@
 
 use serde_json::Value;
 
-use super::foreign;
+use super::not_a_flow;
 use crate::flow::words::quoted;
 use crate::import::Unreadable;
 use crate::import::canvas::{
-    Canvas, Component, Connection, Context, Group, Parameter, Property, Queue, Retry, Role,
+    Canvas, Component, Connection, Group, Parameter, ParameterContext, Property, Queue, Retry, Role,
 };
-use crate::import::syntax::units;
+use crate::import::syntax::{expression, units};
 
 /// NiFi's limits for back pressure, which are ours too.
 const DEFAULT_COUNT: u64 = 10_000;
@@ -23,22 +23,23 @@ pub(super) fn canvas(file: &Value) -> Result<Canvas, Unreadable> {
     // The first registries stored the group alone.
     let bare = || [content, file].into_iter().find(|it| it["componentType"] == "PROCESS_GROUP");
     let found = found.find(|(_, root)| root.is_object()).or_else(|| Some((file, bare()?)));
-    let (holder, root) = found.ok_or_else(|| foreign("it has no `flowContents` or `rootGroup`"))?;
-    let mut reader = Reader { is_whole: holder["rootGroup"].is_object(), ..Reader::default() };
-    reader.group(root, None)?;
+    let (holder, root) =
+        found.ok_or_else(|| not_a_flow("it has no `flowContents` or `rootGroup`"))?;
+    let mut builder =
+        CanvasBuilder { is_whole: holder["rootGroup"].is_object(), ..CanvasBuilder::default() };
+    builder.group(root, None)?;
     for service in items(&holder["controllerServices"]) {
-        reader.add(service, Role::Service, 0);
+        builder.add(service, Role::Service, 0);
     }
-    for (group, written) in std::mem::take(&mut reader.connections) {
-        reader.connect(group, written)?;
+    for (group, written) in std::mem::take(&mut builder.connections) {
+        builder.connect(group, written)?;
     }
-    let mut canvas = reader.canvas;
+    let mut canvas = builder.canvas;
     if !canvas.components.iter().any(|it| it.role == Role::Processor) {
         return Err(Unreadable("it is a NiFi flow with no processors".into()));
     }
     // A registry may fill in `false` where an older NiFi said nothing.
-    let all = canvas.components.iter_mut().flat_map(|it| &mut it.properties);
-    let mut all: Vec<_> = all.collect();
+    let mut all: Vec<_> = canvas.components.iter_mut().flat_map(|it| &mut it.properties).collect();
     if all.iter().all(|it| it.is_dynamic != Some(true)) {
         all.iter_mut().for_each(|it| it.is_dynamic = None);
     }
@@ -49,15 +50,15 @@ pub(super) fn canvas(file: &Value) -> Result<Canvas, Unreadable> {
 }
 
 #[derive(Default)]
-struct Reader<'a> {
+struct CanvasBuilder<'a> {
     canvas: Canvas,
-    /// Whether the root is that of a NiFi, whose ports are all open to others.
+    /// Whether the root group is that of a whole NiFi instance. Its ports are all site-to-site ports.
     is_whole: bool,
     /// Each with its group. They are read last, when all their ends are known.
     connections: Vec<(usize, &'a Value)>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> CanvasBuilder<'a> {
     fn group(&mut self, written: &'a Value, parent: Option<usize>) -> Result<(), Unreadable> {
         let at = self.canvas.groups.len();
         let name = text(&written["name"]);
@@ -71,7 +72,7 @@ impl<'a> Reader<'a> {
         });
         let is_set =
             |key: &str, default: &str| written[key].as_str().is_some_and(|it| it != default);
-        let gate = |role, is_gate| if is_gate { Role::Gate } else { role };
+        let gate = |role, is_gate| if is_gate { Role::UnsupportedPort } else { role };
         let one_by_one = is_set("flowFileConcurrency", "UNBOUNDED");
         let in_batches = one_by_one && is_set("flowFileOutboundPolicy", "STREAM_WHEN_AVAILABLE");
         for (key, role, kind) in [
@@ -82,7 +83,10 @@ impl<'a> Reader<'a> {
             ("funnels", Role::Funnel, "Funnel"),
         ] {
             if !written[key].is_array() && !written[key].is_null() {
-                return Err(foreign(&format!("the `{key}` of {} are not a list", quoted(&name))));
+                return Err(not_a_flow(&format!(
+                    "the `{key}` of {} are not a list",
+                    quoted(&name)
+                )));
             }
             for item in items(&written[key]) {
                 let is_public = text(&item["allowRemoteAccess"]) == "true"
@@ -92,7 +96,7 @@ impl<'a> Reader<'a> {
                     component.class = kind.into();
                 } else if component.class.is_empty() {
                     let why = format!("one of the `{key}` of {} has no `type`", quoted(&name));
-                    return Err(foreign(&why));
+                    return Err(not_a_flow(&why));
                 }
             }
         }
@@ -100,11 +104,10 @@ impl<'a> Reader<'a> {
             let urls = text(&remote["targetUris"]);
             let urls = if urls.is_empty() { text(&remote["targetUri"]) } else { urls };
             let url = Property { key: "URLs".into(), value: Some(urls), ..Property::default() };
-            for (key, kind) in
-                [("inputPorts", "RemoteInputPort"), ("outputPorts", "RemoteOutputPort")]
-            {
+            let lists = [("inputPorts", "RemoteInputPort"), ("outputPorts", "RemoteOutputPort")];
+            for (key, kind) in lists {
                 for port in items(&remote[key]) {
-                    let port = self.add(port, Role::Gate, at);
+                    let port = self.add(port, Role::UnsupportedPort, at);
                     port.class = kind.into();
                     port.properties = vec![url.clone()];
                 }
@@ -112,11 +115,10 @@ impl<'a> Reader<'a> {
         }
         self.connections.extend(items(&written["connections"]).map(|it| (at, it)));
         for child in items(&written["processGroups"]) {
-            let is_link = child["versionedFlowCoordinates"].is_object()
-                && ["processors", "processGroups"]
-                    .iter()
-                    .all(|key| items(&child[key]).count() == 0);
-            if is_link {
+            let is_empty = |key: &str| items(&child[key]).next().is_none();
+            let is_versioned = child["versionedFlowCoordinates"].is_object();
+            // Such a group is only a link to a flow in a registry.
+            if is_versioned && is_empty("processors") && is_empty("processGroups") {
                 self.add(child, Role::Processor, at).class = "VersionedGroup".into();
             }
             self.group(child, Some(at))?;
@@ -130,9 +132,8 @@ impl<'a> Reader<'a> {
         // A port is connected from the group around its own too.
         let is_port = !matches!(role, Role::Processor | Role::Service | Role::Funnel);
         let outer = canvas.groups[group].parent.filter(|_| is_port);
-        for id in
-            ["identifier", "instanceIdentifier", "id"].iter().filter_map(|it| written[it].as_str())
-        {
+        let keys = ["identifier", "instanceIdentifier", "id"];
+        for id in keys.iter().filter_map(|it| written[it].as_str()) {
             for scope in [Some(group), outer, None] {
                 canvas.ids.entry((scope, id.into())).or_insert(at);
             }
@@ -148,14 +149,16 @@ impl<'a> Reader<'a> {
                 ["instanceIdentifier", "id"].into_iter().filter_map(|it| end[it].as_str());
             let is_wired = |at: &usize| self.canvas.components[*at].role != Role::Service;
             ids.find_map(|id| self.canvas.find(group, id).filter(is_wired)).unwrap_or_else(|| {
-                self.add(end, Role::Gate, group).class = "MissingComponent".into();
+                self.add(end, Role::UnsupportedPort, group).class = "MissingComponent".into();
                 self.canvas.components.len() - 1
             })
         });
         let setting = |key: &str, read: fn(&str) -> Option<u64>, default: u64| {
             let value = text(&written[key]);
-            let odd = || Unreadable(format!("a connection's `{key}` is {}", quoted(&value)));
-            let number = if value.is_empty() { Ok(default) } else { read(&value).ok_or_else(odd) };
+            let invalid =
+                || Unreadable(format!("a connection has an invalid `{key}`: {}", quoted(&value)));
+            let number =
+                if value.is_empty() { Ok(default) } else { read(&value).ok_or_else(invalid) };
             number.map(|number| (number != default).then_some(number))
         };
         let queue = Queue {
@@ -175,6 +178,7 @@ fn component(written: &Value, role: Role, group: usize) -> Component {
     let of = |key: &str| text(&written[key]);
     let descriptors = &written["propertyDescriptors"];
     let properties = written["properties"].as_object().into_iter().flatten();
+    let is_event_driven = written["schedulingStrategy"] == "EVENT_DRIVEN";
     let yields = written["backoffMechanism"] == "YIELD_PROCESSOR";
     Component {
         role,
@@ -187,10 +191,7 @@ fn component(written: &Value, role: Role, group: usize) -> Component {
         annotation: of("annotationData"),
         is_disabled: role == Role::Processor && written["scheduledState"] == "DISABLED",
         is_cron: written["schedulingStrategy"] == "CRON_DRIVEN",
-        period: match written["schedulingStrategy"] == "EVENT_DRIVEN" {
-            true => String::new(),
-            false => of("schedulingPeriod"),
-        },
+        period: if is_event_driven { String::new() } else { of("schedulingPeriod") },
         concurrency: of("concurrentlySchedulableTaskCount").parse().unwrap_or(1),
         penalty: of("penaltyDuration"),
         terminated: texts(&written["autoTerminatedRelationships"]),
@@ -203,21 +204,20 @@ fn component(written: &Value, role: Role, group: usize) -> Component {
     }
 }
 
-/// A sensitive value goes no further than this.
+/// Discards a sensitive value, so that no later code can write it.
 fn property(key: &str, value: &Value, descriptor: &Value) -> Property {
     let flag = |name: &str| text(&descriptor[name]).parse::<bool>().ok();
     let mut value = (!value.is_null()).then(|| text(value));
     let is_sensitive =
         flag("sensitive") == Some(true) || value.as_deref().is_some_and(is_encrypted);
-    let is_reference = |it: &str| it.starts_with("#{") && it.find('}') == Some(it.len() - 1);
-    if let Some(value) = value.as_mut().filter(|it| is_sensitive && !is_reference(it)) {
+    if let Some(value) = value.as_mut().filter(|it| is_sensitive && !expression::is_reference(it)) {
         value.clear();
     }
     let label = text(&descriptor["displayName"]);
     Property { key: key.into(), label, value, is_sensitive, is_dynamic: flag("dynamic") }
 }
 
-fn context(written: &Value) -> (String, Context) {
+fn context(written: &Value) -> (String, ParameterContext) {
     let parameter = |it: &Value| {
         let value = (!it["value"].is_null()).then(|| text(&it["value"]));
         let is_sensitive = it["sensitive"] == true || value.as_deref().is_some_and(is_encrypted);
@@ -227,7 +227,7 @@ fn context(written: &Value) -> (String, Context) {
     };
     let parameters = items(&written["parameters"]).map(parameter).collect();
     let inherits = texts(&written["inheritedParameterContexts"]);
-    (text(&written["name"]), Context { parameters, inherits })
+    (text(&written["name"]), ParameterContext { parameters, inherits })
 }
 
 fn is_encrypted(value: &str) -> bool {

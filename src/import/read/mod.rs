@@ -1,4 +1,4 @@
-//! NiFi's files. A template is first given the shape of a flow definition, so there is one reader.
+//! NiFi's files. A template is first converted to a flow definition, so one reader serves all.
 
 mod definition;
 mod template;
@@ -7,13 +7,13 @@ pub(super) mod xml;
 use std::io::Read;
 
 use encoding_rs::UTF_8;
-use serde_json::Value;
+use serde_json::{Value, error::Category};
 
 use super::Unreadable;
 use super::canvas::Canvas;
 use crate::processor::decompressor::Decompressor;
 
-/// The largest file, packed or not.
+/// The largest file, both before and after decompression.
 pub(crate) const MAX_BYTES: u64 = 64 << 20;
 
 const FORMATS: &str = "a flow definition, a registry snapshot, `flow.json` or an XML template";
@@ -23,7 +23,9 @@ pub(super) fn canvas(bytes: &[u8]) -> Result<Canvas, Unreadable> {
     let is_packed = bytes.starts_with(&[0x1f, 0x8b]);
     if is_packed {
         let read = Decompressor::gzip(bytes).take(MAX_BYTES + 1).read_to_end(&mut unpacked);
-        read.map_err(|error| Unreadable(format!("its gzip is damaged or cut short: {error}")))?;
+        read.map_err(|error| {
+            Unreadable(format!("its gzip data is damaged or cut short: {error}"))
+        })?;
     }
     let bytes = if is_packed { &unpacked } else { bytes };
     if bytes.len() as u64 > MAX_BYTES {
@@ -38,20 +40,20 @@ pub(super) fn canvas(bytes: &[u8]) -> Result<Canvas, Unreadable> {
         }
         Some('{' | '[') => json(&text)?,
         Some('<') => template::definition(&xml::parse(&text).map_err(Unreadable)?)?,
-        Some(_) => return Err(foreign("it is neither JSON nor XML")),
+        Some(_) => return Err(not_a_flow("it is neither JSON nor XML")),
     };
     definition::canvas(&value)
 }
 
 fn json(text: &str) -> Result<Value, Unreadable> {
     serde_json::from_str(text).map_err(|error| {
-        Unreadable(match error.is_eof() {
-            true => format!("it is cut short: the JSON stops at line {}", error.line()),
-            false => format!("it is not JSON: {error}"),
+        Unreadable(match error.classify() {
+            Category::Eof => format!("it is cut short: the JSON stops at line {}", error.line()),
+            _ => format!("it is not JSON: {error}"),
         })
     })
 }
 
-fn foreign(why: &str) -> Unreadable {
-    Unreadable(format!("it is not a NiFi flow: {why}; give {FORMATS}"))
+fn not_a_flow(why: &str) -> Unreadable {
+    Unreadable(format!("it is not a NiFi flow: {why}; the importer reads {FORMATS}"))
 }

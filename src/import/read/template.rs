@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::foreign;
+use super::not_a_flow;
 use super::xml::Element;
 use crate::flow::words::quoted;
 use crate::import::Unreadable;
@@ -23,16 +23,16 @@ const LISTS: [&str; 12] = [
     "prioritizers",
 ];
 
-/// The flow definition that says the same as the template `root`.
+/// Converts the template `root` to a flow definition.
 pub(super) fn definition(root: &Element) -> Result<Value, Unreadable> {
     if root.name == "flowController" {
-        let advice = "give the `flow.json.gz` beside it, or download the flow's definition";
-        return Err(Unreadable(format!("it is a `flow.xml`, which is not read; {advice}")));
+        let advice = "import the `flow.json.gz` beside it, or download the flow definition";
+        return Err(Unreadable(format!("the `flow.xml` format is not supported; {advice}")));
     }
     let snippet = root.child("snippet").filter(|_| root.name == "template");
     let why = format!("its root is {}, not a `template` with a `snippet`", quoted(&root.name));
     let mut group = Map::new();
-    fill(&mut group, snippet.ok_or_else(|| foreign(&why))?);
+    fill(&mut group, snippet.ok_or_else(|| not_a_flow(&why))?);
     group.insert("name".into(), root.text_of("name").into());
     group.insert("comments".into(), root.text_of("description").into());
     Ok(json!({"flowContents": group}))
@@ -61,7 +61,10 @@ fn fill(object: &mut Map<String, Value>, element: &Element) {
                 continue;
             }
             "relationships" => {
-                let flags = [("autoTerminate", LISTS[9]), ("retry", LISTS[10])];
+                let flags = [
+                    ("autoTerminate", "autoTerminatedRelationships"),
+                    ("retry", "retriedRelationships"),
+                ];
                 for (_, list) in flags.iter().filter(|it| child.text_of(it.0) == Some("true")) {
                     push(object, list, child.text_of("name").into());
                 }

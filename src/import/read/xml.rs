@@ -39,12 +39,10 @@ pub(in crate::import) fn parse(text: &str) -> Result<Element, String> {
     loop {
         let event = reader.read_event().map_err(|error| {
             let end = open.first().map_or(">".into(), |root| format!("</{}>", root.name));
-            match !text.trim_end().ends_with(&end) {
-                true => cut(),
-                false => {
-                    format!("it is not XML at line {}: {error}", line(reader.error_position()))
-                }
+            if !text.trim_end().ends_with(&end) {
+                return cut();
             }
+            format!("it is not XML at line {}: {error}", line(reader.error_position()))
         })?;
         let depth = open.len();
         let at = reader.buffer_position();
@@ -54,10 +52,8 @@ pub(in crate::import) fn parse(text: &str) -> Result<Element, String> {
                 return Err(format!("it has a DOCTYPE at line {}, {why}", line(at)));
             }
             (Event::Start(_), _) if depth == MAX_DEPTH => {
-                return Err(format!(
-                    "its elements nest over {MAX_DEPTH} deep at line {}",
-                    line(at)
-                ));
+                let line = line(at);
+                return Err(format!("its elements nest over {MAX_DEPTH} deep at line {line}"));
             }
             (Event::Start(tag), _) => {
                 let name = tag.local_name().as_ref().to_owned();
@@ -71,14 +67,11 @@ pub(in crate::import) fn parse(text: &str) -> Result<Element, String> {
             (Event::CData(text), Some(inner)) => inner.text += &text.xml10_content(),
             (Event::GeneralRef(name), Some(inner)) => {
                 let character = name.resolve_char_ref().ok().flatten().map(String::from);
-                inner.text +=
-                    character.as_deref().or(resolve_xml_entity(&name)).ok_or_else(|| {
-                        format!(
-                            "the entity {} at line {} is not one of XML's own",
-                            quoted(&name),
-                            line(at)
-                        )
-                    })?;
+                let Some(text) = character.as_deref().or(resolve_xml_entity(&name)) else {
+                    let name = quoted(&name);
+                    return Err(format!("the entity {name} at line {} is not defined", line(at)));
+                };
+                inner.text += text;
             }
             (Event::Eof, _) => return Err(cut()),
             _ => {}

@@ -1,4 +1,5 @@
-//! Finds what text with expressions refers to. The language is ours too, so little is rewritten.
+//! Finds the attributes and parameters that expressions read. Our Expression Language is NiFi's, so
+//! little needs translating.
 
 use std::ops::Range;
 
@@ -6,15 +7,15 @@ use regex::Regex;
 
 /// What an expression starts from.
 pub(in crate::import) struct Subject<'a> {
-    /// That of an attribute or a function. It is empty if the subject is neither.
+    /// The name of an attribute or a function. It is empty if the subject is neither.
     pub name: &'a str,
     pub is_call: bool,
     pub range: Range<usize>,
-    /// The place of the whole expression, if the subject is all of it.
+    /// The range of the whole expression, if the subject is all of it.
     pub whole: Option<Range<usize>>,
 }
 
-/// Where each `opening` is that no other sign of its kind escapes, and that is closed.
+/// The offset of each `opening` that has a `}` after it and is not escaped, as `$${` is.
 fn openings<'a>(text: &'a str, opening: &'static str) -> impl Iterator<Item = usize> + 'a {
     let closable = &text[..text.rfind('}').unwrap_or(0)];
     let is_open = move |at: &usize| {
@@ -34,16 +35,23 @@ pub(in crate::import) fn references(text: &str) -> impl Iterator<Item = (Range<u
     })
 }
 
-/// The subject of each expression, those inside others too.
+/// Whether `text` is one `#{name}` and nothing else.
+pub(in crate::import) fn is_reference(text: &str) -> bool {
+    text.starts_with("#{") && text.find('}') == Some(text.len() - 1)
+}
+
+/// The subject of each expression, including nested ones.
 pub(in crate::import) fn subjects(text: &str) -> Vec<Subject<'_>> {
     let after_blanks = |at: usize| text.len() - text[at..].trim_start().len();
     let subject = |at: usize| {
         let start = after_blanks(at + 2);
         let rest = &text[start..];
-        let is_sign = |c: char| c.is_whitespace() || "${}()[],:;/*'\"#".contains(c);
+        let is_delimiter = |c: char| c.is_whitespace() || "${}()[],:;/*'\"#".contains(c);
         let (name, mut end) = match string(rest) {
             Some(name) => (name, start + name.len() + 2),
-            None => rest.split(is_sign).next().map_or(("", start), |it| (it, start + it.len())),
+            None => {
+                rest.split(is_delimiter).next().map_or(("", start), |it| (it, start + it.len()))
+            }
         };
         let is_call = text[after_blanks(end)..].starts_with('(');
         if is_call {
@@ -70,11 +78,16 @@ pub(super) fn string(text: &str) -> Option<&str> {
 
 /// The length of the expression that `text` starts with, if it starts with one.
 pub(in crate::import) fn length(text: &str) -> Option<usize> {
-    let mut rest = text.strip_prefix("${")?;
+    text.starts_with("${").then(|| enclosed_length(text, '{', '}'))?
+}
+
+/// The length of `text` up to and including the `close` that matches its first `open`.
+pub(super) fn enclosed_length(text: &str, open: char, close: char) -> Option<usize> {
+    let mut rest = text.split_once(open)?.1;
     let mut depth = 1;
     while depth > 0 {
-        rest = &rest[rest.find(['{', '}', '\'', '"'])?..];
-        depth += i32::from(rest.starts_with('{')) - i32::from(rest.starts_with('}'));
+        rest = &rest[rest.find([open, close, '\'', '"'])?..];
+        depth += i32::from(rest.starts_with(open)) - i32::from(rest.starts_with(close));
         rest = &rest[string(rest).map_or(1, |inside| inside.len() + 2)..];
     }
     Some(text.len() - rest.len())
@@ -94,6 +107,16 @@ pub(in crate::import) fn parts(text: &str) -> Vec<(&str, bool)> {
     parts.push((&text[done..], false));
     parts.retain(|(part, _)| !part.is_empty());
     parts
+}
+
+/// `text` with `change` applied to each part that is outside its expressions.
+pub(in crate::import) fn map_literals(
+    text: &str,
+    mut change: impl FnMut(&str) -> String,
+) -> String {
+    let changed =
+        |(it, is_expression): (&str, _)| if is_expression { it.into() } else { change(it) };
+    parts(text).into_iter().map(changed).collect()
 }
 
 /// What is between the braces of `text`, if that is one expression and white space.
@@ -123,13 +146,13 @@ pub(in crate::import) fn attributes(text: &str) -> Vec<String> {
     plain.chain(arguments(text, ["anyAttribute", "allAttributes"])).map(Into::into).collect()
 }
 
-/// The patterns by which it reads others.
+/// The patterns by which `text` reads attributes.
 pub(in crate::import) fn patterns(text: &str) -> Vec<Regex> {
     let all = arguments(text, ["anyMatchingAttribute", "allMatchingAttributes"]).into_iter();
     all.filter_map(|it| Regex::new(&format!("^(?:{})$", it.replace(r"\\", r"\"))).ok()).collect()
 }
 
-/// `text` with other text in some places, which are in order. One inside another is left out.
+/// `text` with some ranges replaced. They must be in order; a range inside another is skipped.
 pub(in crate::import) fn spliced(
     text: &str,
     changes: impl IntoIterator<Item = (Range<usize>, String)>,
@@ -145,14 +168,14 @@ pub(in crate::import) fn spliced(
     out + &text[done..]
 }
 
-/// A name as a subject has it.
+/// An attribute's name as the subject of an expression, in quotes if it needs them.
 pub(in crate::import) fn name(name: &str) -> String {
     let is_plain = name.starts_with(char::is_alphabetic)
         && name.chars().all(|c| c.is_alphanumeric() || "._-".contains(c));
     if is_plain { name.into() } else { literal(name) }
 }
 
-/// `text` as an argument.
+/// `text` as a string literal.
 pub(in crate::import) fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\\', r"\\").replace('\'', r"\'"))
 }

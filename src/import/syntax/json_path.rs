@@ -1,15 +1,15 @@
-//! The JSON paths of the Jayway library, which NiFi uses, as RFC 9535 has them.
+//! Translates the JSON paths of the Jayway library, which NiFi uses, to RFC 9535.
 
-use super::expression::{literal, string};
+use super::expression::{enclosed_length, literal, string};
 
-pub(in crate::import) struct Path {
+pub(in crate::import) struct JsonPath {
     pub text: String,
-    /// Whether it leads to one place at most. NiFi gives a list for any other.
+    /// Whether it selects at most one value. For any other path NiFi returns a list.
     pub is_definite: bool,
 }
 
 /// `None` for a path that calls a function.
-pub(in crate::import) fn translated(path: &str) -> Option<Path> {
+pub(in crate::import) fn translated(path: &str) -> Option<JsonPath> {
     let path = path.trim();
     let rooted = path.strip_prefix(['$', '@']).map_or_else(|| format!(".{path}"), Into::into);
     let mut rest = rooted.as_str();
@@ -19,18 +19,19 @@ pub(in crate::import) fn translated(path: &str) -> Option<Path> {
         let descends = rest.starts_with("..");
         let dots = if descends { ".." } else { "" };
         rest = rest.trim_start_matches('.');
-        let step;
-        (step, rest) = rest.split_at(match rest.starts_with('[') {
-            true => bracket_length(rest)?,
-            false => rest.find(['.', '[']).unwrap_or(rest.len()),
-        });
+        let length = if rest.starts_with('[') {
+            enclosed_length(rest, '[', ']')?
+        } else {
+            rest.find(['.', '[']).unwrap_or(rest.len())
+        };
+        let step = &rest[..length];
+        rest = &rest[length..];
         let is_word = step.starts_with(|c: char| !c.is_ascii_digit())
             && step.chars().all(|c| c.is_alphanumeric() || c == '_');
-        if let Some(inside) =
-            step.strip_prefix('[').and_then(|it| it.strip_suffix(']')).map(str::trim)
-        {
+        if let Some(inside) = step.strip_prefix('[').and_then(|it| it.strip_suffix(']')) {
+            let inside = inside.trim();
             let is_name = string(inside).is_some_and(|name| name.len() + 2 == inside.len());
-            // Several names give an object there, and a list here.
+            // For several names, Jayway returns an object and RFC 9535 a list.
             if !is_name && string(inside).is_some() {
                 return None;
             }
@@ -46,17 +47,5 @@ pub(in crate::import) fn translated(path: &str) -> Option<Path> {
         }
         is_definite &= !descends;
     }
-    Some(Path { text, is_definite })
-}
-
-/// The length of the brackets that `text` starts with.
-fn bracket_length(text: &str) -> Option<usize> {
-    let mut rest = &text[1..];
-    let mut depth = 1;
-    while depth > 0 {
-        rest = &rest[rest.find(['[', ']', '\'', '"'])?..];
-        depth += i32::from(rest.starts_with('[')) - i32::from(rest.starts_with(']'));
-        rest = &rest[string(rest).map_or(1, |inside| inside.len() + 2)..];
-    }
-    Some(text.len() - rest.len())
+    Some(JsonPath { text, is_definite })
 }

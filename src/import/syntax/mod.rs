@@ -1,4 +1,4 @@
-//! The small languages inside NiFi's properties, each rewritten as the one that we have for its job.
+//! The small languages inside NiFi's properties, each translated to our equivalent.
 
 pub(super) mod expression;
 pub(super) mod json_path;

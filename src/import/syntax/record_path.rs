@@ -1,12 +1,12 @@
-//! NiFi's record paths as expressions: paths of names, and the functions that have a twin.
+//! Translates NiFi's record paths to expressions: paths of field names, and some functions.
 
 use super::expression::{literal, string};
 
 /// How deep calls may nest.
 const MAX_DEPTH: usize = 16;
 
-/// Each function, its twin, and how many arguments it takes after the first.
-const TWINS: [(&str, &str, std::ops::RangeInclusive<usize>); 15] = [
+/// NiFi's function, ours, and how many arguments it takes after the first.
+const FUNCTIONS: [(&str, &str, std::ops::RangeInclusive<usize>); 15] = [
     ("toUpperCase", "toUpper", 0..=0),
     ("toLowerCase", "toLower", 0..=0),
     ("trim", "trim", 0..=0),
@@ -34,10 +34,8 @@ pub(in crate::import) fn names(path: &str) -> Option<Vec<String>> {
 /// The subject of an expression that reads the field at `names`.
 pub(in crate::import) fn subject(names: &[String]) -> String {
     let is_plain = |name: &str| name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
-    names
-        .iter()
-        .map(|it| format!(".{}", if is_plain(it) { it.clone() } else { literal(it) }))
-        .collect()
+    let step = |it: &String| format!(".{}", if is_plain(it) { it.clone() } else { literal(it) });
+    names.iter().map(step).collect()
 }
 
 /// The template that gives what `path` does.
@@ -74,10 +72,10 @@ impl Term {
 fn steps(rest: &mut &str) -> Option<Vec<String>> {
     let mut names = Vec::new();
     while let Some(after) = rest.strip_prefix('/') {
-        let is_sign = |c: char| !c.is_alphanumeric() && !"_-".contains(c);
+        let is_delimiter = |c: char| !c.is_alphanumeric() && !"_-".contains(c);
         let (name, length) = match string(after) {
             Some(name) => (name, name.len() + 2),
-            None => after.split(is_sign).next().map(|name| (name, name.len()))?,
+            None => after.split(is_delimiter).next().map(|name| (name, name.len()))?,
         };
         names.push(Some(name).filter(|name| !name.is_empty())?.to_owned());
         *rest = &after[length..];
@@ -89,9 +87,8 @@ fn term(rest: &mut &str, depth: usize) -> Option<Term> {
     *rest = rest.trim_start();
     if let Some(text) = string(rest) {
         *rest = &rest[text.len() + 2..];
-        return Some(Term::Text(
-            text.replace(r"\'", "'").replace("\\\"", "\"").replace(r"\\", r"\"),
-        ));
+        let text = text.replace(r"\'", "'").replace("\\\"", "\"").replace(r"\\", r"\");
+        return Some(Term::Text(text));
     } else if rest.starts_with('/') {
         return Some(Term::Chain(subject(&steps(rest)?)));
     }
@@ -104,13 +101,12 @@ fn term(rest: &mut &str, depth: usize) -> Option<Term> {
         others.push(term(rest, depth + 1)?.argument());
     }
     *rest = rest.trim_start().strip_prefix(')')?;
-    Some(Term::Chain(match function.trim() {
-        "concat" => others.iter().fold(first, |chain, next| format!("{chain}:append({next})")),
-        function => {
-            let fits = |it: &&(&str, &str, std::ops::RangeInclusive<usize>)| {
-                it.0 == function && it.2.contains(&others.len())
-            };
-            format!("{first}:{}({})", TWINS.iter().find(fits)?.1, others.join(", "))
-        }
-    }))
+    if function.trim() == "concat" {
+        let chain = others.iter().fold(first, |chain, next| format!("{chain}:append({next})"));
+        return Some(Term::Chain(chain));
+    }
+    let (_, ours, counts) = FUNCTIONS.iter().find(|it| it.0 == function.trim())?;
+    counts
+        .contains(&others.len())
+        .then(|| Term::Chain(format!("{first}:{ours}({})", others.join(", "))))
 }

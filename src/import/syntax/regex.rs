@@ -1,14 +1,14 @@
-//! Java's regular expressions as ours, or as globs.
+//! Translates Java's regular expressions to our syntax, or to globs.
 //!
-//! Unlike the rewriting inside expressions, this one is for a person to read and keep, so it changes
-//! only what would mean something else. What our syntax lacks is left for the checker to refuse.
+//! The user reads and maintains the result, so only what would change its meaning is rewritten.
+//! Syntax that we lack is left in, and the checker refuses it.
 
 use regex_syntax::hir::{Class, Hir, HirKind};
 
 /// The most alternatives in a glob.
 const MAX_ALTERNATIVES: usize = 32;
 
-/// Java's classes, which hold only ASCII, as the insides of ours.
+/// Java's classes match only ASCII. Each has what goes between the brackets of our equivalent.
 const CLASSES: [(&str, &str); 17] = [
     ("d", "0-9"),
     ("w", "0-9A-Za-z_"),
@@ -53,7 +53,7 @@ pub(in crate::import) fn translated(pattern: &str, end: &str) -> Option<String> 
     Some(out)
 }
 
-/// The flags of the group whose bracket `rest` follows.
+/// The flags of a group. `rest` is the text after its opening bracket.
 fn flags(rest: &str) -> &str {
     let flags = rest.strip_prefix('?').and_then(|it| it.split(|c: char| !c.is_alphabetic()).next());
     flags.unwrap_or_default()
@@ -64,7 +64,7 @@ pub(in crate::import) fn has_flag(pattern: &str, flag: char) -> bool {
     pattern.split('(').skip(1).any(|rest| flags(rest).contains(flag))
 }
 
-/// Writes the escape that `rest` ends, and gives what follows it.
+/// Translates one escape. `rest` is the text after its backslash. Returns the text after the escape.
 fn escape<'a>(rest: &'a str, in_class: bool, end: &str, out: &mut String) -> &'a str {
     let Some(c) = rest.chars().next() else {
         out.push('\\');
@@ -96,19 +96,19 @@ fn escape<'a>(rest: &'a str, in_class: bool, end: &str, out: &mut String) -> &'a
     after
 }
 
-/// One that matches what `pattern` matches as a whole.
+/// `pattern` in our syntax, anchored at both ends.
 pub(in crate::import) fn whole(pattern: &str) -> Option<String> {
     let ours = translated(pattern, "$")?;
     Some(if ours.contains('|') { format!("^(?:{ours})$") } else { format!("^{ours}$") })
 }
 
-/// One that matches just these names.
+/// A pattern that matches just these names.
 pub(in crate::import) fn any_of(names: &[impl AsRef<str>]) -> String {
     let names: Vec<_> = names.iter().map(|name| regex::escape(name.as_ref())).collect();
     format!("^({})$", names.join("|"))
 }
 
-/// How many groups one of ours has, or `None` if it is not well formed.
+/// How many groups a translated pattern has, or `None` if it is not well formed.
 pub(in crate::import) fn groups(ours: &str) -> Option<usize> {
     Some(regex_syntax::parse(ours).ok()?.properties().explicit_captures_len())
 }
@@ -129,7 +129,7 @@ fn tree(pattern: &str) -> Option<Hir> {
     parser.parse(&translated(pattern, "$")?).ok()
 }
 
-/// The parser has bounded the depth.
+/// The recursion is bounded, because the parser limits the depth of the tree.
 fn alternatives(tree: &Hir, as_globs: bool) -> Option<Vec<String>> {
     let of = |tree| alternatives(tree, as_globs);
     let is_any = |tree: &Hir| match tree.kind() {
@@ -150,11 +150,9 @@ fn alternatives(tree: &Hir, as_globs: bool) -> Option<Vec<String>> {
         HirKind::Look(_) => None,
         HirKind::Literal(literal) => {
             let text = str::from_utf8(&literal.0).ok()?;
-            let is_sign = |c| as_globs && r"*?[]{},\".contains(c);
-            one(text
-                .chars()
-                .flat_map(|c| is_sign(c).then_some('\\').into_iter().chain([c]))
-                .collect())
+            let is_special = |c| as_globs && r"*?[]{},\".contains(c);
+            let escaped = |c: char| if is_special(c) { format!(r"\{c}") } else { c.into() };
+            one(text.chars().map(escaped).collect())
         }
         HirKind::Class(_) if is_any(tree) => one(if as_globs { "?" } else { "." }.into()),
         HirKind::Class(class) => class_alternatives(class, as_globs),

@@ -1,25 +1,25 @@
-//! SQL into which NiFi pastes attributes, as SQL with bound values.
+//! NiFi pastes attributes into the text of SQL. This translates them to bound values.
 
 use indexmap::IndexMap;
 
 use super::expression;
-use crate::import::Carried;
+use crate::import::Converted;
 use crate::import::names::{self, Names};
 use crate::import::yaml::Yaml;
 
 pub(in crate::import) struct Statement {
-    /// Its text, cut so that each word, string, name in quotes and comment is one.
+    /// Its text, cut so that each word, string, name in quotes and comment is one token.
     pub tokens: Vec<String>,
 }
 
 /// The templates that statements read as `:name`, each with its name.
 #[derive(Default)]
-pub(in crate::import) struct Values {
+pub(in crate::import) struct BoundValues {
     pub by_template: IndexMap<String, String>,
     names: Names,
 }
 
-impl Values {
+impl BoundValues {
     /// The `values` of a processor.
     pub fn yaml(self) -> Yaml {
         self.by_template.into_iter().map(|(template, name)| (name, template)).collect()
@@ -39,56 +39,46 @@ impl Values {
 impl Statement {
     /// An expression must be in a string, or stand where only a value can. `bare` wraps the name of
     /// one that is not in a string, and so is a number.
-    pub fn of(text: &str, values: &mut Values, bare: fn(String) -> String) -> Carried<Self> {
+    pub fn of(text: &str, values: &mut BoundValues, bare: fn(String) -> String) -> Converted<Self> {
         let mut rest = text.trim().trim_end_matches(';').trim_end();
         let mut tokens = Vec::<String>::new();
-        let misplaced = "builds SQL from an attribute, and here an attribute can only be a value";
         let mut in_list = false;
         while !rest.is_empty() {
-            let token;
-            (token, rest) =
-                rest.split_at(token_length(rest).ok_or("has a quote that is not closed")?);
+            let length = token_length(rest).ok_or("has a quote that is not closed")?;
+            let token = &rest[..length];
+            rest = &rest[length..];
             in_list = match token.to_uppercase().as_str() {
                 "VALUES" => true,
                 "SELECT" | "ON" | "RETURNING" => false,
                 _ => in_list,
             };
             let is_fixed = expression::subjects(token).is_empty() || token.starts_with(['-', '/']);
+            let string = token.strip_prefix('\'').and_then(|it| it.strip_suffix('\''));
             tokens.push(if is_fixed {
                 token.into()
-            } else if let Some(inside) =
-                token.strip_prefix('\'').and_then(|it| it.strip_suffix('\''))
-            {
-                let unquoted = |(part, is_expression): (&str, bool)| match is_expression {
-                    true => part.to_owned(),
-                    false => part.replace("''", "'"),
-                };
-                values.bind(expression::parts(inside).into_iter().map(unquoted).collect())
+            } else if let Some(inside) = string {
+                values.bind(expression::map_literals(inside, |it| it.replace("''", "'")))
             } else {
-                let before =
-                    tokens.iter().rfind(|it| !it.trim().is_empty()).map(|it| it.to_uppercase());
-                let is_value = match before.as_deref().unwrap_or_default() {
-                    "=" | "<" | ">" | "LIMIT" | "OFFSET" => true,
-                    "(" | "," => in_list,
-                    _ => false,
-                };
-                let is_joined =
-                    rest.starts_with(|c: char| c.is_alphanumeric() || "_$.".contains(c));
-                if !token.starts_with('$') || !is_value || is_joined {
-                    return Err(misplaced.into());
+                let before = tokens.iter().rfind(|it| !it.trim().is_empty());
+                let before = before.map(|it| it.to_uppercase()).unwrap_or_default();
+                let is_count = matches!(&*before, "LIMIT" | "OFFSET");
+                let is_operand = matches!(&*before, "=" | "<" | ">");
+                let is_item = in_list && matches!(&*before, "(" | ",");
+                let is_joined = rest.starts_with(|c: char| c.is_alphanumeric() || "_$.".contains(c));
+                if !token.starts_with('$') || !(is_count || is_operand || is_item) || is_joined {
+                    return Err("builds SQL from an attribute, but an attribute can only supply a value, not a name or a clause".into());
                 }
-                let is_count = matches!(before.as_deref(), Some("LIMIT" | "OFFSET"));
-                bare(values.bind(match expression::inside(token).filter(|_| is_count) {
-                    Some(inside) => format!("${{{inside}:toNumber()}}"),
-                    None => token.into(),
+                bare(values.bind(match expression::inside(token) {
+                    Some(inside) if is_count => format!("${{{inside}:toNumber()}}"),
+                    _ => token.into(),
                 }))
             });
         }
         Ok(Self { tokens })
     }
 
-    /// The places of its tokens, without white space.
-    pub fn places(&self) -> Vec<usize> {
+    /// The indices of the tokens that are not white space.
+    pub fn indices(&self) -> Vec<usize> {
         (0..self.tokens.len()).filter(|at| !self.tokens[*at].trim().is_empty()).collect()
     }
 
@@ -96,8 +86,8 @@ impl Statement {
         self.tokens.iter().any(|token| token.eq_ignore_ascii_case(word))
     }
 
-    /// With the attribute that NiFi binds for each `?`.
-    pub fn with_arguments(mut self, values: &mut Values) -> Self {
+    /// Replaces each `?` by the attribute that NiFi binds to it.
+    pub fn with_arguments(mut self, values: &mut BoundValues) -> Self {
         for (token, number) in self.tokens.iter_mut().filter(|it| *it == "?").zip(1..) {
             *token = values.bind(format!("${{sql.args.{number}.value}}"));
         }

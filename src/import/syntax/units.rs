@@ -53,7 +53,7 @@ pub(in crate::import) fn cron(text: &str, counts_from: usize) -> Option<String> 
     let (fields, year) = fields.split_at_checked(6)?;
     let ranges = [(0, 59), (0, 59), (0, 23), (1, 31), (1, 12), (0, 6)];
     let mut ours = Vec::new();
-    for (at, (field, (_, last))) in fields.iter().zip(ranges).enumerate() {
+    for (at, (field, (first, last))) in fields.iter().zip(ranges).enumerate() {
         let item = |item: &str| {
             let (range, step) = item.split_at(item.find(['/', '#']).unwrap_or(item.len()));
             let day = |day: &str| match day.parse::<usize>() {
@@ -65,10 +65,8 @@ pub(in crate::import) fn cron(text: &str, counts_from: usize) -> Option<String> 
             };
             let mut range = range.split('-').map(day).collect::<Option<Vec<_>>>()?.join("-");
             if step.starts_with('/') && !range.contains(['*', '-']) {
-                range = match range.parse() == Ok(ranges[at].0) {
-                    true => "*".into(),
-                    false => format!("{range}-{last}"),
-                };
+                let is_first = range.parse() == Ok(first);
+                range = if is_first { "*".into() } else { format!("{range}-{last}") };
             }
             Some(range + step)
         };

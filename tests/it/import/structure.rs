@@ -156,7 +156,8 @@ fn a_marked_step_keeps_its_place_and_settings_but_no_secret() {
         .with("processors", descriptors)
         .saving("step", "success");
     let group = group.service("pool", "Custom", json!({"Size": "8", "Password": "enc{hunter2}"}));
-    let import = group.import().marks("step", "nothing here does what it does");
+    let import =
+        group.import().marks("step", "the importer does not support this type of processor");
     assert!(import.text().contains("      Script Body: |-\n        a()\n        b()\n"));
     assert!(!import.text().contains("hunter2") && !import.output.stderr.contains("hunter2"));
     assert_eq!(import.yaml()["processors"]["step"]["properties"]["Pool"]["properties"]["Size"], 8);
@@ -209,5 +210,5 @@ fn a_setting_with_no_counterpart_marks_its_step() {
             .stderr
             .contains("orders: nothing in the file feeds this port")
     );
-    Import::of(json!({"rootGroup": entered.0}).to_string()).marks("orders", "open to other NiFis");
+    Import::of(json!({"rootGroup": entered.0}).to_string()).marks("orders", "site-to-site ports");
 }
