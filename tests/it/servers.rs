@@ -23,11 +23,6 @@ pub fn installed(name: &str) -> PathBuf {
     found.unwrap_or_else(|| panic!("this test needs the program `{name}`, which is not in PATH"))
 }
 
-#[cfg(feature = "mqtt")]
-pub fn program(name: &str) -> Option<PathBuf> {
-    Some(installed(name))
-}
-
 /// A loopback port that no other test gets, in this process or another, so that it stays free while
 /// its server is down. It is below those that the system gives to clients.
 pub fn free_port() -> u16 {

@@ -32,10 +32,6 @@ pub fn public_data(relative: &str) -> PathBuf {
     path
 }
 
-pub fn shared(relative: &str) -> Option<PathBuf> {
-    relative.strip_prefix("data/").map(public_data)
-}
-
 pub fn sorted<T: Ord>(mut items: Vec<T>) -> Vec<T> {
     items.sort();
     items

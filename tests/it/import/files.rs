@@ -1,15 +1,12 @@
 //! NiFi's formats, the published flows, and files that are no flow.
 
-use std::io::Write;
-
-use flate2::{Compression, write::GzEncoder};
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::{RngAlgorithm, TestRng, TestRunner};
 use serde_json::json;
 
 use super::{Group, Import, around};
-use crate::support::{Scratch, repo, shared};
+use crate::support::{Scratch, gzip, public_data, repo};
 
 const TEMPLATE: &str = r#"<?xml version="1.0" encoding="UTF-8" standalone="yes"?>
 <template encoding-version="1.3">
@@ -40,12 +37,6 @@ const TEMPLATE: &str = r#"<?xml version="1.0" encoding="UTF-8" standalone="yes"?
   </processGroups></snippet>
 </template>
 "#;
-
-fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-    encoder.write_all(bytes).unwrap();
-    encoder.finish().unwrap()
-}
 
 fn sample() -> Group {
     around("UpdateAttribute", json!({"größe": "${fileSize}"})).saving("step", "success")
@@ -191,8 +182,9 @@ fn any_text_comes_back_from_the_yaml_as_it_was() {
 }
 
 #[test]
+#[ignore = "needs the public data in ../shared/data"]
 fn the_published_flows_import_and_the_whole_ones_validate() {
-    let Some(folder) = shared("data/nifi-flows") else { return };
+    let folder = public_data("nifi-flows");
     let index = std::fs::read_to_string(folder.join("index.tsv")).unwrap();
     let mut whole = 0;
     for row in index.lines().skip(1) {

@@ -282,11 +282,11 @@ fn kafka_gets_a_message_for_each_record_in_either_release() {
     group.run(&[]).are(&[("success/f-1", r#"{"id":1}"#), ("success/f-2", r#"{"id":2}"#)]);
 }
 
-#[cfg(feature = "mqtt")]
 #[test]
+#[ignore = "needs Mosquitto and the feature `mqtt`"]
 fn mqtt_messages_are_published_and_consumed() {
-    use crate::servers::{Server, program};
-    let Some(mosquitto) = program("mosquitto") else { return };
+    use crate::servers::{Server, installed};
+    let mosquitto = installed("mosquitto");
     let (home, port, mut command) =
         (crate::support::Scratch::new(), free_port(), std::process::Command::new(mosquitto));
     command
@@ -303,12 +303,12 @@ fn mqtt_messages_are_published_and_consumed() {
     import.scratch.start(&[]).until(|| import.scratch.has("out/Message/t/f"));
 }
 
-#[cfg(feature = "sftp")]
 #[test]
+#[ignore = "needs root, OpenSSH and the feature `sftp`"]
 fn files_go_to_an_sftp_server_and_come_back() {
-    use crate::sftp::sshd::{PASSWORD, sshd};
+    use crate::sftp::sshd::{self, PASSWORD};
     let home = crate::support::Scratch::new();
-    let Some(server) = sshd(&home) else { return };
+    let server = sshd::start(&home);
     let hosts = home
         .write("hosts", format!("[127.0.0.1]:{} {}", server.port, home.read("host_ed25519.pub")));
     let properties = json!({"Hostname": "127.0.0.1", "Port": server.port.to_string(), "Username": "partner", "Remote Path": "drop", "Host Key File": hosts});
@@ -329,11 +329,11 @@ fn files_go_to_an_sftp_server_and_come_back() {
     assert!(!home.has("remote/drop/f"));
 }
 
-#[cfg(feature = "s3")]
 #[test]
+#[ignore = "needs SeaweedFS and the feature `s3`"]
 fn objects_are_put_listed_and_fetched() {
     use crate::s3::{ACCESS_KEY, SECRET_KEY, seaweed::Seaweed};
-    let Some(seaweed) = Seaweed::shared() else { return };
+    let seaweed = Seaweed::running();
     let with = |key: &str, value: &str| {
         let endpoint = format!("http://127.0.0.1:{}", seaweed.server.port);
         let mut all = json!({"Bucket": "archive", "Region": "us-east-1", "Endpoint Override URL": endpoint, "AWS Credentials Provider service": "keys"});

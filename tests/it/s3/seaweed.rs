@@ -59,11 +59,6 @@ impl Seaweed {
         seaweed
     }
 
-    #[cfg(feature = "s3")]
-    pub fn shared() -> Option<Arc<Self>> {
-        Some(Self::running())
-    }
-
     /// The body of a success. In HTTP/1.0 none is chunked.
     fn ask(&self, line: &str, body: &str) -> Option<Vec<u8>> {
         let mut connection = Connection::to(self.filer).ok()?;

@@ -69,11 +69,6 @@ pub fn start(scratch: &Scratch) -> Server {
     Server::start(command, port, scratch)
 }
 
-#[cfg(feature = "sftp")]
-pub fn sshd(scratch: &Scratch) -> Option<Server> {
-    Some(start(scratch))
-}
-
 /// Makes a folder that the account owns.
 pub fn folder(scratch: &Scratch, relative: &str) {
     let path = scratch.path().join(relative);
