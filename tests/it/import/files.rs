@@ -76,8 +76,10 @@ connections:
 
 #[test]
 fn every_format_and_saved_form_gives_the_same_flow() {
-    let (group, definition) = (sample(), sample().definition());
-    let (expected, pretty) = (group.import().whole().text(), format!("{definition:#}"));
+    let group = sample();
+    let definition = group.definition();
+    let expected = group.import().whole().text();
+    let pretty = format!("{definition:#}");
     let whole = json!({"encodingVersion": {"majorVersion": 2}, "rootGroup": group.0}).to_string();
     let utf16 = "\u{feff}".encode_utf16().chain(pretty.encode_utf16()).flat_map(u16::to_le_bytes);
     for file in [
@@ -188,9 +190,11 @@ fn the_published_flows_import_and_the_whole_ones_validate() {
     let index = std::fs::read_to_string(folder.join("index.tsv")).unwrap();
     let mut whole = 0;
     for row in index.lines().skip(1) {
-        let (name, count) = (row.split('\t').next().unwrap(), row.rsplit('\t').next().unwrap());
+        let name = row.split('\t').next().unwrap();
+        let count = row.rsplit('\t').next().unwrap();
         let import = Import::of(std::fs::read(folder.join(name)).unwrap());
-        let (stderr, yaml) = (&import.output.stderr, import.yaml());
+        let stderr = &import.output.stderr;
+        let yaml = import.yaml();
         let disabled = stderr.matches("it is disabled in NiFi").count();
         let active = count.parse::<usize>().unwrap() - disabled;
         assert!(stderr.contains(&format!(" of {active} processor")), "{name}: {stderr}");

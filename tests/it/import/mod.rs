@@ -72,7 +72,8 @@ impl Group {
 
     /// Writes what leaves by `relationship` to a folder of that name, under the name `filename`.
     fn saving_as(self, from: &str, relationship: &str, filename: &str) -> Self {
-        let (name, save) = (format!("name {relationship}"), format!("save {relationship}"));
+        let name = format!("name {relationship}");
+        let save = format!("save {relationship}");
         self.add(&name, "UpdateAttribute", json!({"filename": filename}))
             .add(&save, "PutFile", json!({"Directory": format!("out/{relationship}")}))
             .connect(from, relationship, &name)
@@ -91,7 +92,7 @@ impl Group {
         Import::of(self.definition().to_string())
     }
 
-    /// Imports it whole, runs it on `files`, and gives what it wrote.
+    /// Imports it with no marked step, runs it on `files`, and returns the files that it wrote.
     #[track_caller]
     fn run(&self, files: &[(&str, &str)]) -> Files {
         self.import().whole().run(files)
@@ -124,6 +125,7 @@ impl Import {
         serde_yaml::from_str(&self.text()).unwrap()
     }
 
+    /// Asserts that every processor was converted, and that the flow is valid.
     #[track_caller]
     fn whole(self) -> Self {
         assert_eq!(self.output.code, Some(0), "{}\n{}", self.output.stderr, self.text());
@@ -151,7 +153,8 @@ impl Import {
     }
 
     fn written(&self) -> Files {
-        let (out, mut files) = (self.scratch.path().join("out"), BTreeMap::new());
+        let out = self.scratch.path().join("out");
+        let mut files = BTreeMap::new();
         let mut open = Vec::from_iter(out.exists().then(|| out.clone()));
         while let Some(path) = open.pop() {
             if path.is_dir() {

@@ -168,7 +168,8 @@ fn extract_text_numbers_its_groups() {
 
 #[test]
 fn replace_text_has_its_strategies_and_modes() {
-    let (whole, lines) = ("Entire text", "Line-by-Line");
+    let whole = "Entire text";
+    let lines = "Line-by-Line";
     for (strategy, mode, search, value, expected) in [
         ("Always Replace", whole, "", "${filename} $1", "f $1"),
         ("Always Replace", lines, "", "x", "x\r\nx\n"),

@@ -20,7 +20,8 @@ pub fn with_formats(group: Group) -> Group {
 }
 
 fn records(kind: &str, reader: &str, writer: &str, mut properties: Value) -> Group {
-    (properties["record-reader"], properties["record-writer"]) = (reader.into(), writer.into());
+    properties["record-reader"] = reader.into();
+    properties["record-writer"] = writer.into();
     with_formats(around(kind, properties))
 }
 

@@ -1,4 +1,4 @@
-//! Keys and values as each release of NiFi writes them, and settings that NiFi passes over.
+//! Keys and values as each release of NiFi writes them, and settings that NiFi ignores.
 
 use std::net::UdpSocket;
 
@@ -135,7 +135,8 @@ fn syslog_that_is_not_parsed_is_never_invalid() {
         json!({"UDP Port": port.to_string(), "Parse Messages": "false", "Max Batch Size": "10"});
     let group = source("ListenSyslog", listen).saving_as("step", "success", "${syslog.protocol}");
     let import = group.import().whole();
-    let (mut engine, socket) = (import.scratch.start(&[]), UdpSocket::bind("127.0.0.1:0").unwrap());
+    let mut engine = import.scratch.start(&[]);
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
     engine.until(|| {
         socket.send_to(b"no priority", ("127.0.0.1", port)).unwrap();
         import.scratch.has("out/success/UDP")

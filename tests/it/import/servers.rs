@@ -45,7 +45,8 @@ fn listen_syslog_takes_datagrams() {
         .saving_as("step", "success", "${syslog.hostname}-${syslog.severity}-${syslog.protocol}")
         .import()
         .whole();
-    let (mut engine, socket) = (import.scratch.start(&[]), UdpSocket::bind("127.0.0.1:0").unwrap());
+    let mut engine = import.scratch.start(&[]);
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
     engine.until(|| {
         socket.send_to(b"<34>Oct 11 22:14:15 host su: failed", ("127.0.0.1", port)).unwrap();
         import.scratch.has("out/success/host-2-UDP")
@@ -286,13 +287,14 @@ fn kafka_gets_a_message_for_each_record_in_either_release() {
 #[ignore = "needs Mosquitto and the feature `mqtt`"]
 fn mqtt_messages_are_published_and_consumed() {
     use crate::servers::{Server, installed};
-    let mosquitto = installed("mosquitto");
-    let (home, port, mut command) =
-        (crate::support::Scratch::new(), free_port(), std::process::Command::new(mosquitto));
+    let home = crate::support::Scratch::new();
+    let port = free_port();
+    let mut command = std::process::Command::new(installed("mosquitto"));
     command
         .arg("-c")
         .arg(home.write("conf", format!("listener {port} 127.0.0.1\nallow_anonymous true\n")));
-    let (_server, uri) = (Server::start(command, port, &home), format!("tcp://127.0.0.1:{port}"));
+    let _server = Server::start(command, port, &home);
+    let uri = format!("tcp://127.0.0.1:{port}");
     let publish = json!({"Broker URI": uri, "Topic": "t/${filename}", "Retain Message": "true", "Quality of Service(QoS)": "1"});
     around("PublishMQTT", publish).run(&[("f", "hello")]);
     let group = source(

@@ -7,7 +7,8 @@ use super::{Group, Import, around};
 #[test]
 fn groups_ports_and_funnels_become_direct_connections() {
     let inner = |name: &str, mark: &str| {
-        let (input, output) = (format!("{name} in"), format!("{name} out"));
+        let input = format!("{name} in");
+        let output = format!("{name} out");
         Group::new(name)
             .junction("inputPorts", &input)
             .junction("outputPorts", &output)
