@@ -136,7 +136,9 @@ impl Mapping {
     /// Adds a step in front of the one that takes the input.
     pub fn before(&mut self, suffix: &str, kind: &str, properties: Yaml) -> usize {
         let step = self.add(suffix, kind, properties);
-        self.links.extend(self.input.replace(step).map(|next| (success(step), next)));
+        if let Some(next) = self.input.replace(step) {
+            self.links.push((success(step), next));
+        }
         step
     }
 

@@ -89,8 +89,11 @@ impl<'a> Properties<'a> {
 
     /// Ignores the dynamic properties that have exactly these keys.
     pub fn skip_added(&self, keys: &[&str]) {
-        let all = self.component.properties.iter().zip(&self.is_taken);
-        all.filter(|(it, _)| keys.contains(&it.key.as_str())).for_each(|(_, it)| it.set(true));
+        for (property, is_taken) in self.component.properties.iter().zip(&self.is_taken) {
+            if keys.contains(&property.key.as_str()) {
+                is_taken.set(true);
+            }
+        }
     }
 
     /// Refuses the first of `all` that is set, before it can be mistaken for a dynamic property.

@@ -172,7 +172,9 @@ pub(super) fn publish_kafka(p: &Properties, m: &mut Mapping) -> Converted {
     let ends = messages(p, m, field)?;
     if p.choice("Failure Strategy", &[("Route to Failure", true), ("Rollback", false)])? {
         m.transient = vec!["failure".into()];
-        ends.into_iter().chain([step]).for_each(|it| m.same(it, &["failure"]));
+        for step in ends.into_iter().chain([step]) {
+            m.same(step, &["failure"]);
+        }
     } else {
         m.never(&["failure"]);
     }
@@ -277,7 +279,9 @@ pub(super) fn publish_mqtt(p: &Properties, m: &mut Mapping) -> Converted {
         "client_id" => p.text("Client ID")?,
     };
     let step = m.simple("PublishMQTT", properties);
-    messages(p, m, None)?.into_iter().for_each(|it| m.same(it, &["failure"]));
+    for splitter in messages(p, m, None)? {
+        m.same(splitter, &["failure"]);
+    }
     m.transient = vec!["failure".into()];
     broker(p, m, step)
 }

@@ -113,7 +113,9 @@ pub(super) fn stream(p: &Properties, m: &mut Mapping) -> Converted {
     m.outlet("nonzero status", port(step, "failure"));
     m.same(step, &["original"]);
     m.gives("nonzero status", "execution.error", "${error.message}");
-    mime_type.into_iter().for_each(|it| m.gives("output stream", "mime.type", it));
+    if let Some(mime_type) = mime_type {
+        m.gives("output stream", "mime.type", mime_type);
+    }
     if p.node.is_connected("nonzero status") {
         m.note("a FlowFile in `failure` holds the command's input; in NiFi it holds the output");
     }
@@ -138,7 +140,9 @@ pub(super) fn process(p: &Properties, m: &mut Mapping) -> Converted {
     m.may_start(p.node);
     m.gives("success", "command", p.text("Command")?.unwrap_or_default());
     m.gives("success", "command.arguments", p.template("Command Arguments").unwrap_or_default());
-    mime_type.into_iter().for_each(|it| m.gives("success", "mime.type", it));
+    if let Some(mime_type) = mime_type {
+        m.gives("success", "mime.type", mime_type);
+    }
     m.extra("success", &["execution.status", "execution.error"]);
     m.note("if the command's exit status is not 0, the FlowFile becomes a dead letter and the output is lost");
     Ok(())

@@ -250,7 +250,9 @@ pub(super) fn get(p: &Properties, m: &mut Mapping) -> Converted {
         "proxy" => proxy(p, m)?,
         "timeout" => p.duration("Data Timeout")?,
     };
-    p.templates()?.into_iter().for_each(|(name, value)| headers.set(&name, value));
+    for (name, value) in p.templates()? {
+        headers.set(&name, value);
+    }
     let step = m.step("InvokeHTTP", properties.with("headers", headers));
     m.same(step, &["success"]);
     m.transient = vec!["failure".into()];
