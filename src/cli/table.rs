@@ -15,11 +15,13 @@ pub(super) fn write(
     let width = |at: usize| rows.iter().filter_map(|row| Some(row.get(at)?.chars().count())).max();
     let widths: Vec<_> = (0..).map_while(width).collect();
     for row in &rows {
-        let cell = |(at, (cell, width)): (usize, (&String, &usize))| match numeric.contains(&at) {
-            true => format!("{cell:>width$}  "),
-            false => format!("{cell:width$}  "),
-        };
-        let line: String = row.iter().zip(&widths).enumerate().map(cell).collect();
+        let mut line = String::new();
+        for (at, (cell, width)) in row.iter().zip(&widths).enumerate() {
+            // Padded here, because `format!` panics at a width above 65,535.
+            let pad = " ".repeat(width - cell.chars().count());
+            let (left, right) = if numeric.contains(&at) { (&pad, cell) } else { (cell, &pad) };
+            line += &format!("{left}{right}  ");
+        }
         writeln!(out, "{}", line.trim_end())?;
     }
     Ok(())
