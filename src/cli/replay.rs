@@ -9,7 +9,7 @@ use super::Exit;
 use super::data_dir::DataDir;
 use super::flows::{self, Parameters};
 use super::table::{self, count, number};
-use crate::control::{Reply, Request, ask};
+use crate::control::{Reply, Request, ask_with};
 use crate::engine::STACK_BYTES;
 use crate::flow::words::without_controls;
 use crate::history::verify::{self, Verdict};
@@ -58,13 +58,20 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
         bail!(super::Usage("`-p` goes with `--verify --flow FLOW`".into()));
     }
     if let Some(id) = id.clone().filter(|_| !args.verify) {
-        ask(&data_dir.path, &Request::Replay { id, step, at, to }, &mut |reply| match reply {
-            Reply::Replayed { id, uuid, to } if json => {
-                Ok(writeln!(out, "{}", serde_json::json!({"id": id, "uuid": uuid, "to": to}))?)
-            }
-            Reply::Replayed { id, to, .. } => Ok(writeln!(out, "Queued FlowFile {id} in {to}.")?),
-            _ => Ok(()),
-        })?;
+        ask_with(
+            Some(registry),
+            &data_dir.path,
+            &Request::Replay { id, step, at, to },
+            &mut |reply| match reply {
+                Reply::Replayed { id, uuid, to } if json => {
+                    Ok(writeln!(out, "{}", serde_json::json!({"id": id, "uuid": uuid, "to": to}))?)
+                }
+                Reply::Replayed { id, to, .. } => {
+                    Ok(writeln!(out, "Queued FlowFile {id} in {to}.")?)
+                }
+                _ => Ok(()),
+            },
+        )?;
         return Ok(Exit::Done);
     }
     let flows = flows::runnable(&args.flows, &args.parameters, registry)?;
