@@ -4,21 +4,21 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use super::flows::{self, Parameters};
-use super::{Exit, Usage, table};
-use crate::check::{CheckedFlow, Report};
+use super::{Exit, Usage, print};
+use crate::check::{CheckedConnection, CheckedFlow, Report};
 use crate::engine::{Difference, Expanded, Moves, Outline, renames};
 use crate::flow::Mode;
 use crate::processor::Registry;
 
-/// Show what a reload would do: which processors restart, and what becomes of each queue
+/// Show what a reload would do: which processors restart, and what happens to each queue
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The flow file as it runs now
     old: PathBuf,
-    /// Its next version. Relative paths in both are taken from this one's folder
+    /// The new version of the flow file. Relative paths in both files start from its folder
     new: PathBuf,
     #[command(flatten)]
     parameters: Parameters,
@@ -31,12 +31,8 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
     let new = draft(&new)?;
     let out = &mut std::io::stdout().lock();
     if old.name() != new.name() {
-        let old = old.name();
-        let new = new.name();
-        writeln!(
-            out,
-            "`{old}` stops, and its queues and state are kept under that name. `{new}` starts with none."
-        )?;
+        writeln!(out, "`{}` stops, and the store keeps its queues and state.", old.name())?;
+        writeln!(out, "`{}` is a new flow, and starts with no queues or state.", new.name())?;
         return Ok(Exit::Done);
     }
     let before = Expanded::of(&Arc::new(old.clone()), Vec::new(), None);
@@ -45,19 +41,22 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
     let old = &*before.flow;
     let new = &*after.flow;
     let mut queues = queues(old, new);
-    let draining = after.draining.iter().map(|it| (it, format!("drains into {}", it.into)));
-    let left = draining.chain(after.stranded.iter().map(|it| (it, "stays there".into())));
-    queues.extend(
-        left.map(|(it, what)| (format!("{} in {}", it.queue(new.name()), it.service), what)),
-    );
+    for it in &after.draining {
+        let name = format!("{} in {}", it.queue(new.name()), it.service);
+        queues.push([name, format!("drains into {}", it.into)]);
+    }
+    for it in &after.stranded {
+        queues.push([format!("{} in {}", it.queue(new.name()), it.service), "stays there".into()]);
+    }
     let steps = Difference::between(Some(old), new).describe(Some(old), new);
     let untouched =
         new.processors().iter().filter(|it| steps.iter().all(|(name, _)| *name != it.name));
-    let untouched = table::count(untouched.count() as u64, "processor");
-    for (heading, lines) in [("PROCESSOR", steps), ("QUEUE", queues)] {
-        if !lines.is_empty() {
-            let lines = [(heading.into(), String::new())].into_iter().chain(lines);
-            table::write(out, &Vec::from_iter(lines.map(|(name, what)| vec![name, what])), &[])?;
+    let untouched = print::count(untouched.count() as u64, "processor");
+    let steps = steps.into_iter().map(Into::into).collect();
+    for (heading, mut rows) in [("PROCESSOR", steps), ("QUEUE", queues)] {
+        if !rows.is_empty() {
+            rows.insert(0, [heading.into(), String::new()]);
+            print::table(out, &rows, &[])?;
             writeln!(out)?;
         }
     }
@@ -65,18 +64,17 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn draft(report: &Report) -> Result<&CheckedFlow> {
-    match report.draft() {
-        Some(flow) => Ok(flow),
-        None => bail!(Usage(format!(
-            "the shape of {} depends on a parameter; give it with `-p`",
-            report.source().path().display()
-        ))),
-    }
+fn draft(report: &Report) -> Result<&CheckedFlow, Usage> {
+    report.draft().ok_or_else(|| {
+        let file = report.source().path().display();
+        Usage(format!(
+            "the structure of {file} depends on a parameter; set the parameter with `-p`"
+        ))
+    })
 }
 
-/// What becomes of each queue that does not stay as it is, should it hold anything.
-fn queues(old: &CheckedFlow, new: &CheckedFlow) -> Vec<(String, String)> {
+/// A row for each queue that the reload changes, with what happens to any FlowFiles in it.
+fn queues(old: &CheckedFlow, new: &CheckedFlow) -> Vec<[String; 2]> {
     let before = Outline::of(old);
     let moves = Moves::plan(new, &before, before.connections());
     let mut lines = Vec::new();
@@ -92,17 +90,12 @@ fn queues(old: &CheckedFlow, new: &CheckedFlow) -> Vec<(String, String)> {
             (None, Some((_, to, _))) => format!("drains into {}", new.processors()[*to].name),
             (None, None) => "is parked".into(),
         };
-        lines.push((was.queue.clone(), what));
+        lines.push([was.queue.clone(), what]);
     }
-    let is_new = |name: &&String| {
-        !before.lanes.contains_key(*name) && moves.queues.iter().all(|(_, to)| to != *name)
-    };
-    lines.extend(
-        new.connections()
-            .iter()
-            .map(|it| &it.queue)
-            .filter(is_new)
-            .map(|it| (it.clone(), "is new".into())),
-    );
+    for CheckedConnection { queue, .. } in new.connections() {
+        if !before.lanes.contains_key(queue) && moves.queues.iter().all(|(_, to)| to != queue) {
+            lines.push([queue.clone(), "is new".into()]);
+        }
+    }
     lines
 }

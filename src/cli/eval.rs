@@ -5,29 +5,30 @@ use std::io::{BufRead, Write};
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use anyhow::Context as _;
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use serde_json::json;
 
 use super::{Exit, takes_color};
 use crate::expr::{Context, EvalError, Mode, Parameter, ParseError, Template, function_tables};
 use crate::model::Attributes;
 
-/// Try an expression on some attributes
+/// Evaluate an expression with the attributes that you give
 ///
 /// For example: flowfile eval '${name:toUpper()}' --attr name=ada
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true))]
 pub(super) struct Args {
-    /// Text with any number of ${...}; put it in single quotes for the shell
+    /// Text that contains ${...} expressions. In a shell, put it in single quotes
     #[arg(group = "what", value_name = "EXPR")]
     expression: Option<String>,
-    /// Set an attribute
+    /// Set an attribute. Repeat the option to set more
     #[arg(long = "attr", short, value_name = "K=V", value_parser = attribute)]
     #[arg(conflicts_with_all = ["jsonl", "functions"])]
     attributes: Vec<(String, String)>,
-    /// Behave as NiFi does, as in a flow with `check: lenient`
+    /// Use NiFi's lenient rules, like a flow with `check: lenient`
     #[arg(long)]
     lenient: bool,
-    /// Read {"expr", "attrs"} lines and print a {"value"} or {"error"} line for each, leniently
+    /// Read JSON lines with "expr" and "attrs", and print "value" or "error" for each (lenient rules)
     #[arg(long, group = "what")]
     jsonl: bool,
     /// List the functions
@@ -41,18 +42,11 @@ fn attribute(text: &str) -> Result<(String, String), &'static str> {
 }
 
 #[derive(Deserialize)]
-struct Question {
+struct InputLine {
     expr: String,
-    /// One that is `null` is absent.
+    /// An attribute that is `null` is absent.
     #[serde(default)]
     attrs: IndexMap<String, Option<String>>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Answer {
-    Value(String),
-    Error(String),
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<Exit> {
@@ -70,9 +64,11 @@ pub(super) fn run(args: Args) -> anyhow::Result<Exit> {
             let line = line.context("cannot read standard input")?;
             let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
             if !line.trim_ascii().is_empty() {
-                let answer = answer(line, number)
-                    .map_or_else(|error| Answer::Error(format!("{error:#}")), Answer::Value);
-                writeln!(stdout, "{}", serde_json::to_string(&answer)?)?;
+                let answer = match answer(line, number) {
+                    Ok(value) => json!({"value": value}),
+                    Err(error) => json!({"error": format!("{error:#}")}),
+                };
+                writeln!(stdout, "{answer}")?;
             }
         }
     }
@@ -80,7 +76,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 fn answer(line: &[u8], number: u64) -> anyhow::Result<String> {
-    let Question { expr, attrs } = serde_json::from_slice(line)
+    let InputLine { expr, attrs } = serde_json::from_slice(line)
         .with_context(|| format!(r#"input line {number} is not {{"expr", "attrs"}}"#))?;
     let attributes = attrs.into_iter().filter_map(|(name, text)| Some((name, text?))).collect();
     Ok(eval(&parse(&expr, Mode::Lenient)?, &attributes, Mode::Lenient)?)

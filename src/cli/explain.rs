@@ -2,22 +2,21 @@
 
 use std::path::PathBuf;
 
-use anyhow::bail;
-
 use super::flows::{self, Parameters};
 use super::{Exit, Usage};
 use crate::check::{CheckedConnection, CheckedFlow, CheckedProcessor, Fact, Facts};
-use crate::flow::words::{closest, columns, listed, quoted, without_controls};
+use crate::control::unknown;
+use crate::flow::words::{columns, listed, quoted, without_controls};
 use crate::processor::{Registry, Requirement, Role, Unconnected};
 
-/// Show what is on each connection, and who set it
+/// Show the attributes and content on each connection, and which processor set each attribute
 ///
 /// A `?` after a type marks an attribute that may be absent.
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// A flow file
     flow: PathBuf,
-    /// Show only what goes into this processor, and what comes out
+    /// Show only the input and the outputs of this processor
     processor: Option<String>,
     #[command(flatten)]
     parameters: Parameters,
@@ -33,16 +32,12 @@ pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<Exit> {
     })
 }
 
-fn find(flow: &CheckedFlow, name: &str) -> anyhow::Result<usize> {
+fn find(flow: &CheckedFlow, name: &str) -> Result<usize, Usage> {
     let names = || flow.processors().iter().map(|it| it.name.as_str());
-    if let Some(index) = names().position(|ours| ours == name) {
-        return Ok(index);
-    }
-    let help = match closest(name, names()) {
-        Some(likely) => format!("did you mean `{likely}`?"),
-        None => format!("this flow has {}", listed(names(), "and")),
-    };
-    bail!(Usage(format!("there is no processor {}; {help}", quoted(name))))
+    let hint = format!("this flow has {}", listed(names(), "and"));
+    names()
+        .position(|it| it == name)
+        .ok_or_else(|| Usage(unknown("processor", name, names(), &hint)))
 }
 
 /// `PROCESSOR.RELATIONSHIP`.
@@ -64,18 +59,14 @@ fn processor(flow: &CheckedFlow, index: usize) -> Vec<String> {
     if step.spec.role != Role::Source {
         let incoming = flow.connections().iter().filter(|it| it.to == index);
         let starts: Vec<_> = incoming.map(|it| start(flow, it)).collect();
-        sections.push(section(
-            flow,
-            &format!("{} -> {}", starts.join(", "), step.name),
-            &step.input,
-        ));
+        let heading = format!("{} -> {}", starts.join(", "), step.name);
+        sections.push(section(flow, &heading, &step.input));
     }
     for (number, relationship) in step.spec.relationships.iter().enumerate() {
-        let outgoing = flow.connections().iter();
-        let outgoing = outgoing.filter(|it| (it.from, it.relationship) == (index, number));
-        let before = sections.len();
-        sections.extend(outgoing.map(|it| connection(flow, it)));
-        if sections.len() == before {
+        let is_outgoing = |it: &&CheckedConnection| it.from == index && it.relationship == number;
+        let outgoing: Vec<_> = flow.connections().iter().filter(is_outgoing).collect();
+        sections.extend(outgoing.iter().map(|it| connection(flow, it)));
+        if outgoing.is_empty() {
             let end = match step.spec.unconnected(number) {
                 _ if step.dropped[number] => "dropped",
                 Unconnected::Dropped => "dropped",
@@ -134,7 +125,7 @@ fn fields(facts: &Facts) -> String {
 fn origin(flow: &CheckedFlow, fact: &Fact) -> String {
     let mut setters: Vec<_> =
         fact.set_by().iter().map(|it| &*flow.processors()[*it].name).collect();
-    // There may be more than were remembered.
+    // The checker remembers only this many setters, so there may be more.
     if let Some(last) = setters.get_mut(Fact::MAX_SETTERS - 1) {
         *last = "...";
     }

@@ -13,17 +13,17 @@ use crate::processor::Registry;
 
 #[derive(clap::Args, Default)]
 pub(super) struct Parameters {
-    /// Set a parameter. This comes before its `env`, `file` and `default`
+    /// Set a parameter. This overrides the parameter's `env`, `file` and `default`
     #[arg(short = 'p', long = "param", value_name = "NAME=VALUE")]
     pairs: Vec<String>,
 }
 
 impl Parameters {
     pub fn options(&self, mode: Mode) -> Result<Options, Usage> {
-        // The argument is not quoted back, since it may be a secret that lost its name.
+        // The message does not repeat the argument, because the argument may be a secret.
         let pairs = self.pairs.iter().map(|pair| match pair.split_once('=') {
             Some((name, value)) => Ok((name.to_owned(), value.to_owned())),
-            None => Err(Usage("`-p` takes `NAME=VALUE`, and one has no `=`".into())),
+            None => Err(Usage("`-p` takes `NAME=VALUE`, but one argument has no `=`".into())),
         });
         Ok(Options { mode, parameters: pairs.collect::<Result<_, _>>()? })
     }
@@ -38,25 +38,25 @@ pub(super) fn reports(
     check::load(paths, options, registry).map_err(|error| Usage(error.to_string()))
 }
 
-/// As [`reports`], with the findings on standard error.
-fn with_findings(
-    paths: &[PathBuf],
-    options: &Options,
-    registry: &Registry,
-) -> anyhow::Result<Vec<Report>> {
-    let reports = reports(paths, options, registry)?;
-    print_findings(&reports)?;
-    Ok(reports)
-}
-
-fn print_findings(reports: &[Report]) -> std::io::Result<()> {
+pub(super) fn print_findings(reports: &[Report]) -> std::io::Result<()> {
     let mut stderr = std::io::stderr().lock();
     let color = takes_color(&stderr);
     reports.iter().try_for_each(|report| stderr.write_all(report.render(color).as_bytes()))
 }
 
-/// Checks two versions of one flow. The old one is taken to lie where the new one does, since it is
-/// often a copy from version control.
+pub(super) fn log_findings(reports: &[Report]) -> std::io::Result<()> {
+    for report in reports {
+        match report.render(false).trim_end() {
+            "" => {}
+            findings if report.has_errors() => tracing::error!("{findings}"),
+            findings => tracing::warn!("{findings}"),
+        }
+    }
+    Ok(())
+}
+
+/// Checks two versions of one flow. The old version is treated as if it had the path of the new
+/// one, because it is often a copy from version control.
 pub(super) fn versions(
     old: &Path,
     new: &Path,
@@ -64,7 +64,8 @@ pub(super) fn versions(
     registry: &Registry,
 ) -> anyhow::Result<[Report; 2]> {
     let reports = [old, new].map(|file| check::check(Source::read(file), options, registry));
-    print_findings(&reports[usize::from(!reports[0].has_errors())..])?;
+    // Warnings about the old version are of no interest.
+    print_findings(if reports[0].has_errors() { &reports } else { &reports[1..] })?;
     refuse_errors(&reports)?;
     let [old, newer] = reports;
     Ok([check::check(Source::new(new, old.source().text()), options, registry), newer])
@@ -77,71 +78,43 @@ fn refuse_errors(reports: &[Report]) -> anyhow::Result<()> {
     }
 }
 
-/// Checks flows for a command to work on. Findings go to standard error, and any error among them
-/// fails the whole call.
-pub(super) fn passed(
-    paths: &[PathBuf],
-    options: &Options,
-    registry: &Registry,
-) -> anyhow::Result<Vec<Report>> {
-    let reports = with_findings(paths, options, registry)?;
-    refuse_errors(&reports)?;
-    Ok(reports)
-}
-
-/// Prints what `show` makes of one flow. A flow that only leaves some need unmet is shown too,
-/// since that is when a look helps most, but the command still fails.
+/// Prints the text that `show` makes from one flow. A flow with unmet requirements is shown too,
+/// because that helps to fix it, but the command still fails.
 pub(super) fn inspect(
     path: PathBuf,
     parameters: &Parameters,
     registry: &Registry,
     show: impl FnOnce(&CheckedFlow) -> anyhow::Result<String>,
 ) -> anyhow::Result<Exit> {
-    let reports = with_findings(&[path], &parameters.options(Mode::Validate)?, registry)?;
+    let reports = reports(&[path], &parameters.options(Mode::Validate)?, registry)?;
+    print_findings(&reports)?;
     let [report] = reports.as_slice() else {
-        bail!(Usage(format!("that folder holds {} flows; name one of its files", reports.len())));
+        bail!(Usage(format!("the folder holds {} flows; name one flow file", reports.len())));
     };
     if let Some(flow) = report.draft() {
         std::io::stdout().write_all(show(flow)?.as_bytes())?;
     } else if !report.has_errors() {
         let notes: Vec<_> = report.unchecked().iter().map(|it| it.message.as_str()).collect();
+        let notes = notes.join("; ");
         bail!(
-            "the shape of this flow depends on a parameter; give it with `-p`: {}",
-            notes.join("; ")
+            "the structure of this flow depends on a parameter; set the parameter with `-p`: {notes}"
         );
     }
     refuse_errors(&reports)?;
     Ok(Exit::Done)
 }
 
-/// As [`passed`], for flows that are to run: every parameter needs a value.
+/// Checks flows that are going to run, so every parameter needs a value. `show` is given the
+/// findings, and any error among them fails the call.
 pub(super) fn runnable(
     paths: &[PathBuf],
     parameters: &Parameters,
     registry: &Registry,
-) -> anyhow::Result<Vec<CheckedFlow>> {
-    Ok(into_flows(passed(paths, &parameters.options(Mode::Run)?, registry)?))
-}
-
-/// As [`runnable`], with the findings in the log.
-pub(super) fn runnable_logged(
-    paths: &[PathBuf],
-    parameters: &Parameters,
-    registry: &Registry,
+    show: fn(&[Report]) -> std::io::Result<()>,
 ) -> anyhow::Result<Vec<CheckedFlow>> {
     let reports = reports(paths, &parameters.options(Mode::Run)?, registry)?;
-    for report in &reports {
-        match report.render(false).trim_end() {
-            "" => {}
-            findings if report.has_errors() => tracing::error!("{findings}"),
-            findings => tracing::warn!("{findings}"),
-        }
-    }
+    show(&reports)?;
     refuse_errors(&reports)?;
-    Ok(into_flows(reports))
-}
-
-fn into_flows(passed: Vec<Report>) -> Vec<CheckedFlow> {
     let flow = |report: Report| report.into_flow().expect("with all values, no errors mean a flow");
-    passed.into_iter().map(flow).collect()
+    Ok(reports.into_iter().map(flow).collect())
 }

@@ -3,7 +3,6 @@
 //! Results go to standard output, and logs and progress to standard error.
 
 mod completions;
-mod data_dir;
 mod diff;
 mod eval;
 mod explain;
@@ -12,6 +11,7 @@ mod graph;
 mod import;
 mod init;
 mod lineage;
+mod print;
 mod processors;
 mod queue;
 mod replay;
@@ -20,15 +20,16 @@ mod schema;
 mod state;
 mod status;
 mod store;
-mod table;
 mod test;
 mod validate;
 
 use std::io::{ErrorKind, IsTerminal};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::control::Client;
 use crate::processor::Registry;
 
 /// A declarative dataflow engine: YAML flows, checked before they run, on a crash-safe store.
@@ -61,56 +62,71 @@ enum Command {
     Completions(completions::Args),
 }
 
-impl Command {
-    fn run(self, registry: &Registry) -> anyhow::Result<Exit> {
-        match self {
-            Self::Run(args) => run::run(args, registry),
-            Self::Diff(args) => diff::run(args, registry),
-            Self::Status(args) => status::run(args),
-            Self::Store(args) => store::run(args),
-            Self::Queue(args) => queue::run(args, registry),
-            Self::State(args) => state::run(args),
-            Self::Lineage(args) => lineage::run(args),
-            Self::Replay(args) => replay::run(args, registry),
-            Self::Validate(args) => validate::run(args, registry),
-            Self::Test(args) => test::run(args, registry),
-            Self::Init(args) => init::run(args, registry),
-            Self::Import(args) => import::run(args, registry),
-            Self::Eval(args) => eval::run(args),
-            Self::Explain(args) => explain::run(args, registry),
-            Self::Graph(args) => graph::run(args, registry),
-            Self::Processors(args) => processors::run(args, registry),
-            Self::Schema(args) => schema::run(args, registry),
-            Self::Completions(args) => completions::run(args),
-        }
+#[derive(clap::Args)]
+struct DataDir {
+    /// The folder that holds the store
+    #[arg(long = "data-dir", value_name = "DIR", env = "FLOWFILE_DATA_DIR", global = true)]
+    #[arg(default_value = ".flowfile")]
+    path: PathBuf,
+}
+
+impl DataDir {
+    fn client<'a>(&'a self, registry: &'a Registry) -> Client<'a> {
+        Client { data_dir: &self.path, registry }
     }
 }
 
-/// How a command ended. An error is [`Exit::Failed`], unless it is a [`Usage`].
+/// How a command ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Exit {
     Done = 0,
-    /// There were findings, or something failed.
+    /// The checker found errors, or the command failed.
     Failed = 1,
     Usage = 2,
     /// `run --once` finished, but made dead letters.
     DeadLetters = 3,
 }
 
-/// A mistake in the arguments that only shows once they are put to use.
+impl Exit {
+    fn of_error(error: &anyhow::Error) -> Self {
+        if error.is::<Usage>() { Self::Usage } else { Self::Failed }
+    }
+}
+
+/// A mistake in the arguments that the argument parser cannot detect.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 struct Usage(String);
 
-/// Runs the command that this process was started with, on flows made of `registry`'s processors.
+/// Runs the command that this process was started with. Flows can use the processors in `registry`.
 pub fn main(registry: &Registry) -> ExitCode {
-    let exit = Cli::parse().command.run(registry).unwrap_or_else(|error| {
-        // A reader such as `head` has seen enough, and wants no message.
+    let result = match Cli::parse().command {
+        Command::Run(args) => run::run(args, registry),
+        Command::Validate(args) => validate::run(args, registry),
+        Command::Test(args) => test::run(args, registry),
+        Command::Init(args) => init::run(args, registry),
+        Command::Import(args) => import::run(args, registry),
+        Command::Eval(args) => eval::run(args),
+        Command::Diff(args) => diff::run(args, registry),
+        Command::Status(args) => status::run(args, registry),
+        Command::Store(args) => store::run(args),
+        Command::Queue(args) => queue::run(args, registry),
+        Command::State(args) => state::run(args, registry),
+        Command::Lineage(args) => lineage::run(args, registry),
+        Command::Replay(args) => replay::run(args, registry),
+        Command::Explain(args) => explain::run(args, registry),
+        Command::Graph(args) => graph::run(args, registry),
+        Command::Processors(args) => processors::run(args, registry),
+        Command::Schema(args) => schema::run(args, registry),
+        Command::Completions(args) => completions::run(args),
+    };
+    let exit = result.unwrap_or_else(|error| {
+        // A closed pipe needs no message: a reader such as `head` has read enough.
         let cause = error.downcast_ref::<std::io::Error>();
         if cause.is_none_or(|cause| cause.kind() != ErrorKind::BrokenPipe) {
             eprintln!("error: {error:#}");
         }
-        if error.is::<Usage>() { Exit::Usage } else { Exit::Failed }
+        Exit::of_error(&error)
     });
     ExitCode::from(exit as u8)
 }

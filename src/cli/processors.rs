@@ -2,14 +2,13 @@
 
 use std::io::Write;
 
-use anyhow::bail;
-
 use super::{Exit, Usage};
-use crate::flow::words::{closest, columns, quoted};
+use crate::control::unknown;
+use crate::flow::words::columns;
 use crate::processor::Registry;
 use crate::reference::{Entry, page};
 
-/// List the types of processor and of service, or describe one
+/// List the processor types and service types, or describe one type
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The type to describe, such as GetFile
@@ -34,17 +33,12 @@ pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn find(name: &str, registry: &Registry) -> anyhow::Result<Entry> {
+fn find(name: &str, registry: &Registry) -> Result<Entry, Usage> {
     let service = || registry.service(name).map(Entry::of_service);
-    let Some(found) = registry.get(name).map(Entry::of).or_else(service) else {
+    registry.get(name).map(Entry::of).or_else(service).ok_or_else(|| {
         let names = registry.types().map(|it| it.name).chain(registry.services().map(|it| it.name));
-        let help = match closest(name, names) {
-            Some(likely) => format!("did you mean `{likely}`?"),
-            None => "`flowfile processors` lists them".into(),
-        };
-        bail!(Usage(format!("there is no processor type {}; {help}", quoted(name))));
-    };
-    Ok(found)
+        Usage(unknown("processor type", name, names, "`flowfile processors` lists the types"))
+    })
 }
 
 fn describe(entry: &Entry) -> String {
@@ -58,9 +52,8 @@ fn describe(entry: &Entry) -> String {
             Some(default) => format!("; default `{default}`"),
             None => String::new(),
         };
-        let name = &property.name;
-        let kind = &property.kind;
-        text += &format!("  {name} ({kind}{default})\n      {}\n", property.meaning);
+        text += &format!("  {} ({}{default})\n", property.name, property.kind);
+        text += &format!("      {}\n", property.meaning);
     }
     text += "\nExample\n";
     text.extend(entry.example.lines().map(|line| format!("  {line}\n")));

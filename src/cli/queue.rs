@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::data_dir::DataDir;
-use super::table::{self, count, size};
-use super::{Exit, Usage, status};
-use crate::control::{Filter, Listed, Reply, Request, ask, ask_with};
+use super::print::{self, count, size};
+use super::{DataDir, Exit, Usage, status};
+use crate::control::{Client, Filter, Reply, Request};
 use crate::flow::words::without_controls;
 use crate::processor::Registry;
 use crate::store::disk::{create_private_file, create_private_folder};
@@ -17,10 +16,10 @@ use crate::store::disk::{create_private_file, create_private_folder};
 /// How much content `show` prints as text.
 const SHOWN_BYTES: u64 = 64 << 10;
 
-/// Look into queues, and move or delete what they hold
+/// Inspect queues, and move, requeue or delete their FlowFiles
 ///
-/// A queue is named FLOW/FROM.RELATIONSHIP:TO, and a dead-letter queue FLOW/PROCESSOR.failure.
-/// All of this works whether or not an engine is running.
+/// A queue is named FLOW/FROM.RELATIONSHIP:TO. A dead-letter queue is named FLOW/PROCESSOR.failure.
+/// These commands work whether or not an engine is running.
 #[derive(clap::Args)]
 pub(super) struct Args {
     #[command(subcommand)]
@@ -31,170 +30,163 @@ pub(super) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// List a queue's FlowFiles in its order, or else the queues
+    /// List the FlowFiles of a queue in order. Without QUEUE, list the queues
     List {
+        /// The name of a queue
         queue: Option<String>,
         #[command(flatten)]
-        choice: Choice,
-        /// Skip so many
+        filter: FilterArgs,
+        /// Skip this many FlowFiles
         #[arg(long, default_value_t = 0, value_name = "N")]
         offset: u64,
-        /// List so many at most
+        /// List at most this many FlowFiles
         #[arg(long, default_value_t = 50, value_name = "N")]
         limit: u64,
-        /// Print a line of JSON for each, with all its attributes
+        /// Print a line of JSON for each FlowFile, with all its attributes
         #[arg(long)]
         json: bool,
     },
     /// Show one FlowFile's attributes and content
     Show {
+        /// The name of a queue, as `flowfile status` shows it
         queue: String,
-        /// Its number or UUID [default: the first in the queue]
+        /// The number or UUID of the FlowFile [default: the first in the queue]
         id: Option<String>,
         /// Print only the content, byte for byte
         #[arg(long)]
         content: bool,
     },
-    /// Copy FlowFiles to a folder: the content as UUID, and the attributes as UUID.json
+    /// Copy FlowFiles to a folder: the content to the file UUID, and the attributes to UUID.json
     Export {
-        queue: String,
-        folder: PathBuf,
         #[command(flatten)]
-        choice: Choice,
+        from: Selection,
+        /// The folder to write to
+        folder: PathBuf,
     },
     /// Move FlowFiles to the end of another queue
     Move {
-        queue: String,
+        #[command(flatten)]
+        from: Selection,
+        /// The connection or dead-letter queue that receives the FlowFiles
         to: String,
-        #[command(flatten)]
-        choice: Choice,
     },
-    /// Give dead letters back to the processor that made them, and of invalid records only those
-    Requeue {
-        queue: String,
-        #[command(flatten)]
-        choice: Choice,
-    },
-    /// Delete FlowFiles for good, from the history too
+    /// Send dead letters back to the processor where they failed
+    ///
+    /// If a dead letter holds invalid records, the processor receives only those records.
+    Requeue(Selection),
+    /// Delete FlowFiles permanently, and erase them from the history
     Purge {
-        queue: String,
         #[command(flatten)]
-        choice: Choice,
-        /// Go ahead. Without this it only says how many would go
+        from: Selection,
+        /// Confirm the deletion. Without --yes, the command only counts the FlowFiles
         #[arg(long)]
         yes: bool,
     },
 }
 
 #[derive(clap::Args)]
-struct Choice {
-    /// Only those for which this gives true, such as '${fileSize:gt(0)}'
+struct Selection {
+    /// The name of a queue, as `flowfile status` shows it
+    queue: String,
+    #[command(flatten)]
+    filter: FilterArgs,
+}
+
+#[derive(clap::Args)]
+struct FilterArgs {
+    /// Only the FlowFiles for which this expression is true, such as '${fileSize:gt(0)}'
     #[arg(long = "where", value_name = "EXPR")]
     condition: Option<String>,
-    /// Only the one with this number or UUID. It can be repeated
+    /// Only the FlowFile with this number or UUID, or a range such as 5-9. Repeat it to add more
     #[arg(long = "id", value_name = "ID")]
     ids: Vec<String>,
 }
 
-impl From<Choice> for Filter {
-    fn from(Choice { condition, ids }: Choice) -> Self {
+impl From<FilterArgs> for Filter {
+    fn from(FilterArgs { condition, ids }: FilterArgs) -> Self {
         Self { ids, condition }
     }
 }
 
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
-    let dir = &args.data_dir.path;
-    let out = &mut io::stdout().lock();
+    let client = args.data_dir.client(registry);
     let (request, verb) = match args.command {
-        Command::List { queue: None, json, .. } => return status::show(dir, json),
-        Command::List { queue: Some(queue), choice, offset, limit, json } => {
-            let request = Request::List { queue, filter: choice.into(), offset, limit, content: 0 };
-            return list(dir, &request, offset.saturating_add(limit), json, out);
+        Command::List { queue: None, json, .. } => return status::show(client, json),
+        Command::List { queue: Some(queue), filter, offset, limit, json } => {
+            let request = Request::List { queue, filter: filter.into(), offset, limit, content: 0 };
+            return list(client, &request, offset.saturating_add(limit), json);
         }
-        Command::Show { queue, id, content } => return show(dir, queue, id, content, out),
-        Command::Export { queue, folder, choice } => {
-            return export(dir, queue, choice.into(), &folder, out);
+        Command::Show { queue, id, content } => return show(client, queue, id, content),
+        Command::Export { from, folder } => return export(client, from, &folder),
+        Command::Move { from, to } => {
+            (Request::Move { queue: from.queue, to, filter: from.filter.into() }, "Moved")
         }
-        Command::Move { queue, to, choice } => {
-            (Request::Move { queue, to, filter: choice.into() }, "Moved")
+        Command::Requeue(Selection { queue, filter }) => {
+            (Request::Requeue { queue, filter: filter.into() }, "Requeued")
         }
-        Command::Requeue { queue, choice } => {
-            (Request::Requeue { queue, filter: choice.into() }, "Requeued")
-        }
-        Command::Purge { queue, choice, yes: true } => {
-            (Request::Purge { queue, filter: choice.into() }, "Purged")
-        }
-        Command::Purge { queue, choice, yes: false } => {
-            (Request::Count { queue, filter: choice.into() }, "")
+        Command::Purge { from, yes } => {
+            (Request::purge(from.queue, from.filter.into(), yes), "Purged")
         }
     };
-    ask_with(Some(registry), dir, &request, &mut |reply| match reply {
+    client.ask(&request, |reply| match reply {
         Reply::Count(all) => {
-            bail!(Usage(format!("this deletes {} for good; add --yes", count(all, "FlowFile"))))
+            bail!(Usage(format!("this deletes {} permanently; add --yes", count(all, "FlowFile"))))
         }
         Reply::Changed { count: all, to } => {
             let to = to.map_or(String::new(), |to| format!(" to {to}"));
-            Ok(writeln!(out, "{verb} {}{to}.", count(all, "FlowFile"))?)
+            Ok(writeln!(io::stdout(), "{verb} {}{to}.", count(all, "FlowFile"))?)
         }
         _ => Ok(()),
     })?;
     Ok(Exit::Done)
 }
 
-fn list(dir: &Path, request: &Request, end: u64, json: bool, out: &mut impl Write) -> Result<Exit> {
-    let mut rows = vec![["ID", "SIZE", "ENTERED", "FILENAME", "ERROR"].map(String::from).to_vec()];
+fn list(client: Client, request: &Request, end: u64, json: bool) -> Result<Exit> {
+    let out = &mut io::stdout().lock();
+    let mut rows = vec![["ID", "SIZE", "ENTERED", "FILENAME", "ERROR"].map(String::from)];
     let mut has_more = false;
-    ask(dir, request, &mut |reply| {
+    client.ask(request, |reply| {
         match reply {
             Reply::FlowFile(it) if json => writeln!(out, "{}", serde_json::to_string(&it)?)?,
-            Reply::FlowFile(Listed { id, size: bytes, entered, mut attributes, .. }) => {
-                let [name, error] = ["filename", "error.message"]
-                    .map(|it| attributes.swap_remove(it).unwrap_or_default());
-                rows.push(vec![id.to_string(), size(bytes), entered, name, error]);
+            Reply::FlowFile(mut it) => {
+                let name = it.attributes.swap_remove("filename").unwrap_or_default();
+                let error = it.attributes.swap_remove("error.message").unwrap_or_default();
+                rows.push([it.id.to_string(), size(it.size), it.entered, name, error]);
             }
             _ => has_more = true,
         }
         Ok(())
     })?;
     if !json {
-        table::write(out, &rows, &[0, 1])?;
+        print::table(out, &rows, &[0, 1])?;
     }
     if has_more {
-        eprintln!("There are more: go on with --offset {end}.");
+        eprintln!("There are more FlowFiles. To list them, use --offset {end}.");
     }
     Ok(Exit::Done)
 }
 
-fn show(
-    dir: &Path,
-    queue: String,
-    id: Option<String>,
-    raw: bool,
-    out: &mut impl Write,
-) -> Result<Exit> {
-    let missing = format!(
-        "{queue} holds {}",
-        id.as_ref().map_or("nothing".into(), |id| format!("no FlowFile {id}"))
-    );
+fn show(client: Client, queue: String, id: Option<String>, raw: bool) -> Result<Exit> {
+    let out = &mut io::stdout().lock();
+    let missing = match &id {
+        Some(id) => format!("{queue} holds no FlowFile {id}"),
+        None => format!("{queue} holds nothing"),
+    };
     let filter = Filter { ids: id.into_iter().collect(), condition: None };
     let content = if raw { u64::MAX } else { SHOWN_BYTES };
     let mut found = None;
     let mut start = Vec::new();
-    ask(dir, &Request::List { queue, filter, offset: 0, limit: 1, content }, &mut |reply| {
+    client.ask(&Request::List { queue, filter, offset: 0, limit: 1, content }, |reply| {
         match reply {
             Reply::FlowFile(it) if raw => found = Some(it.size),
             Reply::FlowFile(it) => {
-                let facts = [
-                    ("id".into(), it.id.to_string()),
-                    ("entered".into(), it.entered),
-                    ("size".into(), size(it.size)),
+                let mut rows = vec![
+                    ["id".into(), it.id.to_string()],
+                    ["entered".into(), it.entered],
+                    ["size".into(), size(it.size)],
                 ];
-                let rows: Vec<_> = facts
-                    .into_iter()
-                    .chain(it.attributes)
-                    .map(|(name, value)| vec![name, value])
-                    .collect();
-                table::write(out, &rows, &[])?;
+                rows.extend(it.attributes.into_iter().map(|(name, value)| [name, value]));
+                print::table(out, &rows, &[])?;
                 found = Some(it.size);
             }
             Reply::Content(part) if raw => out.write_all(&part)?,
@@ -207,28 +199,23 @@ fn show(
     let size = found.context(missing)?;
     if !raw && size > 0 {
         writeln!(out)?;
-        String::from_utf8_lossy(&start)
-            .lines()
-            .try_for_each(|it| writeln!(out, "{}", without_controls(it)))?;
+        for line in String::from_utf8_lossy(&start).lines() {
+            writeln!(out, "{}", without_controls(line))?;
+        }
         if size > SHOWN_BYTES {
-            eprintln!("That is only the start: --content prints it all.");
+            eprintln!("This is only the start of the content. To print all of it, use --content.");
         }
     }
     Ok(Exit::Done)
 }
 
-fn export(
-    dir: &Path,
-    queue: String,
-    filter: Filter,
-    folder: &Path,
-    out: &mut impl Write,
-) -> Result<Exit> {
+fn export(client: Client, Selection { queue, filter }: Selection, folder: &Path) -> Result<Exit> {
+    let filter = filter.into();
     let mut open = None::<(PathBuf, File)>;
     let mut exported = 0;
     let mut exit = Exit::Done;
     let request = Request::List { queue, filter, offset: 0, limit: u64::MAX, content: u64::MAX };
-    ask(dir, &request, &mut |reply| {
+    client.ask(&request, |reply| {
         let written = match (reply, &mut open) {
             // Files are named by UUID, since an attribute could name any path.
             (Reply::FlowFile(it), _) => create_private_folder(folder).and_then(|()| {
@@ -242,7 +229,7 @@ fn export(
             (Reply::Content(part), Some((_, file))) => file.write_all(&part),
             (Reply::Damaged(why), Some((path, _))) => {
                 eprintln!("error: no content for {}: {why}", path.display());
-                exported = exported - 1;
+                exported -= 1;
                 exit = Exit::Failed;
                 fs::remove_file(path)
             }
@@ -250,6 +237,6 @@ fn export(
         };
         written.with_context(|| format!("cannot write to {}", folder.display()))
     })?;
-    writeln!(out, "Exported {} to {}.", count(exported, "FlowFile"), folder.display())?;
+    writeln!(io::stdout(), "Exported {} to {}.", count(exported, "FlowFile"), folder.display())?;
     Ok(exit)
 }

@@ -1,18 +1,17 @@
 //! `flowfile state`.
 
 use std::io::Write;
-use std::path::Path;
 
 use anyhow::{Result, bail};
 
-use super::data_dir::DataDir;
-use super::table::{self, count};
-use super::{Exit, Usage};
-use crate::control::{Reply, Request, StateEntry, ask};
+use super::print::{self, count};
+use super::{DataDir, Exit, Usage};
+use crate::control::{Client, Reply, Request, StateEntry};
+use crate::processor::Registry;
 
-/// Show or change what processors remember, such as a cursor or the files already taken
+/// Show or change what processors remember, such as a cursor or the files already read
 ///
-/// A processor is named FLOW/PROCESSOR. All of this works whether or not an engine is running.
+/// A processor is named FLOW/PROCESSOR. These commands work whether or not an engine is running.
 #[derive(clap::Args)]
 pub(super) struct Args {
     #[command(subcommand)]
@@ -23,65 +22,72 @@ pub(super) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Show the keys and values of one processor, or of all
+    /// Show the keys and values of one processor, or of all processors
     Show {
+        /// The processor, as FLOW/PROCESSOR
         processor: Option<String>,
         /// Print a line of JSON for each key
         #[arg(long)]
         json: bool,
     },
-    /// Set one key
+    /// Set the value of one key
     Set {
+        /// The processor, as FLOW/PROCESSOR
         processor: String,
+        /// The key, as `state show` prints it
         key: String,
-        /// JSON, as `show` prints it
+        /// The new value in JSON, as `state show` prints it
         #[arg(allow_hyphen_values = true)]
         value: String,
-        /// Go ahead, though the key has a value
+        /// Confirm that the key's current value is replaced
         #[arg(long)]
         yes: bool,
     },
-    /// Forget one key, or all. A source then takes that input again
+    /// Delete one key, or all keys of a processor. A source then reads that input again
     Reset {
+        /// The processor, as FLOW/PROCESSOR
         processor: String,
+        /// The key to delete [default: all keys]
         key: Option<String>,
-        /// Go ahead. Without this it only says how much would be forgotten
+        /// Confirm the deletion. Without --yes, the command only counts the keys
         #[arg(long)]
         yes: bool,
     },
 }
 
-pub(super) fn run(args: Args) -> Result<Exit> {
-    let dir = &args.data_dir.path;
-    let out = &mut std::io::stdout().lock();
+pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
+    let client = args.data_dir.client(registry);
     let (request, verb) = match args.command {
-        Command::Show { processor, json } => {
-            return show(&entries(dir, processor, None)?, json, out);
-        }
+        Command::Show { processor, json } => return show(&entries(client, processor, None)?, json),
         Command::Set { processor, key, value, yes } => {
-            if !yes && let Some(old) = entries(dir, Some(processor.clone()), Some(&key))?.first() {
-                bail!(Usage(format!("this replaces the value {}; add --yes", shown(old))));
+            if !yes && let Some(old) = entries(client, Some(processor.clone()), Some(&key))?.pop() {
+                bail!(Usage(format!("this replaces the value {}; add --yes", shown(&old))));
             }
             (Request::SetState { processor, key, value }, "Set")
         }
         Command::Reset { processor, key, yes: true } => {
-            (Request::ResetState { processor, key }, "Forgot")
+            (Request::ResetState { processor, key }, "Deleted")
         }
         Command::Reset { processor, key, yes: false } => {
-            let keys = entries(dir, Some(processor), key.as_deref())?.len() as u64;
-            bail!(Usage(format!("this forgets {} for good; add --yes", count(keys, "key"))));
+            let keys = entries(client, Some(processor), key.as_deref())?.len() as u64;
+            bail!(Usage(format!("this deletes {} permanently; add --yes", count(keys, "key"))));
         }
     };
-    ask(dir, &request, &mut |reply| match reply {
+    let out = &mut std::io::stdout().lock();
+    client.ask(&request, |reply| match reply {
         Reply::Changed { count: keys, .. } => Ok(writeln!(out, "{verb} {}.", count(keys, "key"))?),
         _ => Ok(()),
     })?;
     Ok(Exit::Done)
 }
 
-fn entries(dir: &Path, processor: Option<String>, key: Option<&str>) -> Result<Vec<StateEntry>> {
+fn entries(
+    client: Client,
+    processor: Option<String>,
+    key: Option<&str>,
+) -> Result<Vec<StateEntry>> {
     let mut entries = Vec::new();
-    ask(dir, &Request::State { processor }, &mut |reply| {
+    client.ask(&Request::State { processor }, |reply| {
         if let Reply::State(entry) = reply
             && key.is_none_or(|key| key == entry.key)
         {
@@ -92,13 +98,14 @@ fn entries(dir: &Path, processor: Option<String>, key: Option<&str>) -> Result<V
     Ok(entries)
 }
 
-fn show(entries: &[StateEntry], json: bool, out: &mut impl Write) -> Result<Exit> {
+fn show(entries: &[StateEntry], json: bool) -> Result<Exit> {
+    let out = &mut std::io::stdout().lock();
     if json {
         entries.iter().try_for_each(|entry| writeln!(out, "{}", serde_json::to_string(entry)?))?;
     } else {
-        let mut rows = vec![["PROCESSOR", "KEY", "VALUE"].map(String::from).to_vec()];
-        rows.extend(entries.iter().map(|it| vec![it.processor.clone(), it.key.clone(), shown(it)]));
-        table::write(out, &rows, &[])?;
+        let mut rows = vec![["PROCESSOR", "KEY", "VALUE"].map(String::from)];
+        rows.extend(entries.iter().map(|it| [it.processor.clone(), it.key.clone(), shown(it)]));
+        print::table(out, &rows, &[])?;
     }
     Ok(Exit::Done)
 }

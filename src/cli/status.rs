@@ -1,16 +1,15 @@
 //! `flowfile status`.
 
 use std::io::Write;
-use std::path::Path;
 
-use super::Exit;
-use super::data_dir::DataDir;
-use super::table::{self, count, number, size};
-use crate::control::{Overview, Reply, Request, ask};
+use super::print::{self, count, number, size};
+use super::{DataDir, Exit};
+use crate::control::{Client, Overview, Reply, Request};
 use crate::engine::QueueRole;
 use crate::flow::words::without_controls;
+use crate::processor::Registry;
 
-/// Show what the queues hold, whether or not an engine is running
+/// Show the queues and dead letters, whether or not an engine is running
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// Print JSON
@@ -20,13 +19,13 @@ pub(super) struct Args {
     data_dir: DataDir,
 }
 
-pub(super) fn run(args: Args) -> anyhow::Result<Exit> {
-    show(&args.data_dir.path, args.json)
+pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<Exit> {
+    show(args.data_dir.client(registry), args.json)
 }
 
-pub(super) fn show(data_dir: &Path, json: bool) -> anyhow::Result<Exit> {
+pub(super) fn show(client: Client, json: bool) -> anyhow::Result<Exit> {
     let mut out = std::io::stdout().lock();
-    ask(data_dir, &Request::Status, &mut |reply| match reply {
+    client.ask(&Request::Status, |reply| match reply {
         Reply::Status(all) if json => Ok(writeln!(out, "{}", serde_json::to_string_pretty(&all)?)?),
         Reply::Status(all) => Ok(write(&mut out, &all)?),
         _ => Ok(()),
@@ -34,35 +33,26 @@ pub(super) fn show(data_dir: &Path, json: bool) -> anyhow::Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn write(
-    out: &mut impl Write,
-    Overview { status, running, reloads }: &Overview,
-) -> std::io::Result<()> {
-    let mut rows = vec![["QUEUE", "COUNT", "SIZE", "SWAPPED", ""].map(String::from).to_vec()];
+fn write(out: &mut impl Write, overview: &Overview) -> std::io::Result<()> {
+    let Overview { status, running, reloads } = overview;
+    let mut rows = vec![["QUEUE", "COUNT", "SIZE", "SWAPPED", ""].map(String::from)];
     for queue in &status.queues {
         let held = &queue.held;
         let note = match (queue.role, &queue.reason) {
             _ if held.set_aside > 0 => {
-                format!(
-                    "{} more in damaged swap files: see `store salvage`",
-                    number(held.set_aside)
-                )
+                let damaged = number(held.set_aside);
+                format!("{damaged} more in damaged swap files: see `store salvage`")
             }
             (_, Some(reason)) => format!("dead letters; the first: {reason}"),
             (QueueRole::DeadLetters, None) => "dead letters".into(),
-            (QueueRole::Parked, _) => "parked: nothing in a running flow takes from it".into(),
+            (QueueRole::Parked, _) => "parked: nothing in a running flow reads this queue".into(),
             (QueueRole::Draining, _) => "draining: its connection was removed".into(),
             (QueueRole::Connection | QueueRole::Internal, _) => String::new(),
         };
-        rows.push(vec![
-            held.name.clone(),
-            number(held.count),
-            size(held.bytes),
-            number(held.swapped),
-            note,
-        ]);
+        let name = held.name.clone();
+        rows.push([name, number(held.count), size(held.bytes), number(held.swapped), note]);
     }
-    table::write(out, &rows, &[1, 2, 3])?;
+    print::table(out, &rows, &[1, 2, 3])?;
     let all: u64 = status.queues.iter().map(|queue| queue.held.count).sum();
     let queued = count(all - status.dead_letters, "FlowFile");
     writeln!(out, "\n{queued} queued, {}.", count(status.dead_letters, "dead letter"))?;

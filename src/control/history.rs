@@ -5,17 +5,16 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, bail};
 use indexmap::IndexMap;
 
-use super::queues::Chooser;
-use super::revive::Reviver;
-use super::{Filter, Replies, Reply, Target, unknown};
+use super::filter::Matcher;
+use super::restore::Restorer;
+use super::{Executor, Filter, Replies, Reply, unknown};
 use crate::engine::{Outline, QueueKind, QueueName};
 use crate::history::{self, Again, Lineage};
 use crate::model::FlowFile;
-use crate::processor::wiring::DEFAULT_SWAP_THRESHOLD;
 use crate::store::history::Archive;
 use crate::store::{self, ContentWriter, Event, Origin, Put, Store, Transaction};
 
-impl Target<'_> {
+impl Executor<'_> {
     pub(super) fn find(
         &self,
         attributes: &IndexMap<String, String>,
@@ -23,12 +22,10 @@ impl Target<'_> {
         limit: u64,
         replies: Replies,
     ) -> Result<()> {
-        let chooser = Chooser::new(&Filter { ids: Vec::new(), condition: condition.cloned() })?;
+        let matcher = Matcher::new(&Filter { ids: Vec::new(), condition: condition.cloned() })?;
         let is_wanted = |flowfile: &FlowFile| {
-            attributes
-                .iter()
-                .all(|(name, value)| flowfile.get(name).is_some_and(|it| it == **value))
-                && chooser.chooses(flowfile)
+            let has = |name, value: &str| flowfile.get(name).is_some_and(|it| it == value);
+            attributes.iter().all(|(name, value)| has(name, value)) && matcher.matches(flowfile)
         };
         let (found, has_more) =
             history::search(&Archive::of(&self.store)?, is_wanted, limit as usize)?;
@@ -51,17 +48,18 @@ impl Target<'_> {
         to: Option<&str>,
     ) -> Result<Reply> {
         let store = self.writable()?;
-        let _whole = store.delay_erasure();
+        let _no_erasure = store.delay_erasure();
         let archive = Archive::of(&self.store)?;
         let (lineage, steps) = history::trace(&archive, history::identify(&archive, id)?, 0)?;
         let Again { queue, flowfile } = chosen(&lineage, steps, step, at)?;
         let (to, outline) = match to {
             Some(to) => (to.to_owned(), self.outline_of(to)?),
             None => self.store.look(|memory| {
-                let name = QueueName::parse(&queue).context("its queue belongs to no flow")?;
+                let name =
+                    QueueName::parse(&queue).context("the step's queue belongs to no flow")?;
                 let outline = Outline::read(memory, name.flow);
                 let to = successor(name, &outline).with_context(|| {
-                    format!("no connection of the flow stands for {queue}; name one with --to")
+                    format!("the flow has no connection that replaces {queue}; name one with --to")
                 })?;
                 anyhow::Ok((to.to_owned(), outline))
             })?,
@@ -73,23 +71,17 @@ impl Target<'_> {
         let time = jiff::Timestamp::now().as_millisecond();
         let mut transaction = Transaction { actor: "replay", time, ..Transaction::default() };
         let mut copy = copy(store, &archive, &flowfile, &mut transaction)?;
-        if let Some(reviver) = Reviver::new(self, &queue, &to) {
-            reviver.revive(&mut copy, &mut transaction.written)?;
+        if let Some(restorer) = Restorer::new(self, &queue, &to) {
+            restorer.restore(&mut copy, &mut transaction.written)?;
         }
         let reply =
             Reply::Replayed { id: copy.id.0, uuid: copy.uuid().to_string(), to: to.clone() };
         tracing::info!("replay: {} as {} to {to}", flowfile.id, copy.id);
-        let commit = || {
+        self.with_queues(&[&to], || {
             let replayed = [(copy, Origin(None, Event::Replayed))];
             transaction.puts.push(Put::of(store.named(&to), replayed));
             store.commit(transaction)
-        };
-        match self.engine {
-            Some((_, flows)) => flows.with_queues(&[&to], commit)??,
-            None => store
-                .queue(&to, outline.order_of(&to), DEFAULT_SWAP_THRESHOLD)
-                .and_then(|_| commit())?,
-        }
+        })?;
         store.sync()?;
         Ok(reply)
     }
@@ -107,31 +99,26 @@ fn chosen(
         bail!("a purge erased the attributes and content of FlowFile {id} from the history");
     }
     let steps = lineage.flowfiles.iter().filter(|it| it.id == id).flat_map(|it| &it.steps);
-    let name = |by: &'_ str| by.rsplit('/').next().unwrap_or(by).to_owned();
+    let name: fn(&str) -> &str = |by| by.rsplit('/').next().unwrap_or(by);
     let hint = format!("`flowfile lineage {id}` shows its steps");
     let step = match (step, at) {
         (Some(number), _) => (steps.clone().find(|step| step.step == number))
             .with_context(|| format!("FlowFile {id} has no step {number}; {hint}"))?,
         (None, Some(at)) => {
-            steps.clone().rfind(|it| it.by == at || name(&it.by) == at).ok_or_else(|| {
-                let known: Vec<_> = steps.clone().map(|step| name(&step.by)).collect();
-                unknown(
-                    &format!("step of FlowFile {id} at"),
-                    at,
-                    known.iter().map(String::as_str),
-                    &hint,
-                )
+            steps.clone().rfind(|it| it.by == at || name(&it.by) == at).with_context(|| {
+                let known = steps.clone().map(|step| name(&step.by));
+                unknown(&format!("step of FlowFile {id} at"), at, known, &hint)
             })?
         }
         (None, None) => (steps.clone().find(|step| step.replayable))
             .with_context(|| format!("the history has no step to replay FlowFile {id} from"))?,
     };
     again.remove(&step.step).with_context(|| {
-        format!("the history does not say what FlowFile {id} was like at step {}", step.step)
+        format!("the history has no copy of FlowFile {id} as it was at step {}", step.step)
     })
 }
 
-/// The connection that is, or has taken the place of, the queue called `old`: one that leads to
+/// The connection that is the queue `old`, or that has replaced it: one that leads to
 /// the same processor, or else the only one that the same relationship feeds.
 fn successor<'o>(old: QueueName, outline: &'o Outline) -> Option<&'o str> {
     let (relationship, to) = match old.kind {
@@ -151,7 +138,7 @@ fn successor<'o>(old: QueueName, outline: &'o Outline) -> Option<&'o str> {
     leading_there.min_by_key(|(_, is_fed, _)| !is_fed).or(only_fed).map(|(name, ..)| *name)
 }
 
-/// A new FlowFile that is as `old` was. The history may let go of its content, so that is copied.
+/// A copy of `old` with a new id. The content is copied too, because the history may delete it.
 fn copy(
     store: &Store,
     archive: &Archive,
@@ -162,7 +149,7 @@ fn copy(
     let mut writer = ContentWriter::new(store);
     match archive.reader().each_chunk(&old.content, |chunk| writer.push(chunk)) {
         Err(store::Error::Damaged(damage)) => bail!(
-            "the history no longer has the content that FlowFile {} had then ({}: {})",
+            "the history no longer has the content that FlowFile {} had at that step ({}: {})",
             old.id,
             damage.path.display(),
             damage.what

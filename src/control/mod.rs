@@ -1,34 +1,35 @@
 //! Operating an engine: reloading its flows, and working on its queues and state.
 //!
-//! Every command is a [`Request`], carried out by the same code wherever it comes from. A running
-//! engine takes them on a socket in its data folder; on a stopped store the asker carries them out.
+//! Every command is a [`Request`], and one [`Executor`] carries them all out. A running engine
+//! receives requests on a socket in its data folder. On a stopped store, the [`Client`] runs them.
 
-mod ask;
+mod client;
+mod filter;
 mod history;
 mod http;
 mod protocol;
-mod purge;
 mod queues;
 mod reload;
-mod revive;
+mod restore;
 mod socket;
 mod state;
 
 use anyhow::Context;
 use parking_lot::Mutex;
 
-pub(crate) use ask::{ask, ask_with};
+pub(crate) use client::Client;
 pub(crate) use http::{Access, Token, serve};
-pub(crate) use protocol::{Filter, Listed, Overview, Reply, Request, StateEntry};
+pub(crate) use protocol::{Filter, Overview, Reply, Request, StateEntry};
 pub(crate) use reload::{Reloader, Reloads, Sources};
 pub(crate) use socket::Socket;
 
 use crate::engine::{Flows, Handle, Status};
+use crate::flow::words::{closest, without_controls};
 use crate::processor::Registry;
-use crate::store::Browser;
+use crate::store::{Browser, Store};
 
-/// A running engine, as those who control it share it.
-pub(crate) struct Live {
+/// A running engine, shared by the socket, the HTTP server and the reloader.
+pub(crate) struct LiveEngine {
     pub engine: Handle,
     pub reloads: Mutex<Reloads>,
 }
@@ -36,64 +37,71 @@ pub(crate) struct Live {
 /// Takes the replies to one request. An error ends the request.
 pub(crate) type Replies<'a> = &'a mut dyn FnMut(Reply) -> anyhow::Result<()>;
 
-/// What a request is carried out on.
-struct Target<'a> {
+/// Carries out requests on one store.
+struct Executor<'a> {
     store: Browser<'a>,
-    engine: Option<(&'a Live, &'a Flows)>,
-    /// For making sense of the flows that a stopped store remembers.
+    engine: Option<(&'a LiveEngine, &'a Flows)>,
+    /// Without an engine, this is needed to check the flow versions that the store has recorded.
     registry: Option<&'a Registry>,
 }
 
-impl Live {
+impl LiveEngine {
     pub fn new(engine: Handle) -> Self {
         Self { engine, reloads: Mutex::default() }
     }
 
     pub fn carry_out(&self, request: &Request, replies: Replies) -> anyhow::Result<()> {
         let flows = self.engine.flows().context("the engine has stopped")?;
-        Target { store: Browser::Open(flows.store()), engine: Some((self, &flows)), registry: None }
-            .carry_out(request, replies)
+        let store = Browser::Open(flows.store());
+        Executor { store, engine: Some((self, &flows)), registry: None }.carry_out(request, replies)
+    }
+
+    fn overview(&self, flows: &Flows) -> Overview {
+        let status = Status::of_running(flows);
+        Overview { status, running: true, reloads: Some(self.reloads.lock().clone()) }
     }
 }
 
-impl Target<'_> {
+impl<'a> Executor<'a> {
+    fn stopped(store: Browser<'a>, registry: &'a Registry) -> Self {
+        Self { store, engine: None, registry: Some(registry) }
+    }
+
     fn carry_out(&self, request: &Request, replies: Replies) -> anyhow::Result<()> {
-        match request {
-            Request::Status => replies(Reply::Status(Overview {
-                status: match self.engine {
-                    Some((_, flows)) => Status::of_running(flows),
-                    None => self.store.look(Status::of),
-                },
-                running: self.engine.is_some(),
-                reloads: self.engine.map(|(live, _)| live.reloads.lock().clone()),
-            })),
+        let reply = match request {
             Request::List { queue, filter, offset, limit, content } => {
-                self.list(queue, filter, (*offset, *limit), *content, replies)
-            }
-            Request::Count { queue, filter } => replies(Reply::Count(self.count(queue, filter)?)),
-            Request::Move { queue, to, filter } => replies(self.move_to(queue, to, filter)?),
-            Request::Requeue { queue, filter } => replies(self.requeue(queue, filter)?),
-            Request::Purge { queue, filter } => {
-                replies(self.erasing(|| self.purge(queue, filter))?)
+                let positions = *offset..offset.saturating_add(*limit);
+                return self.list(queue, filter, positions, *content, replies);
             }
             Request::Find { attributes, condition, limit } => {
-                self.find(attributes, condition.as_ref(), *limit, replies)
+                return self.find(attributes, condition.as_ref(), *limit, replies);
             }
-            Request::Lineage { id, limit } => replies(self.lineage(id, *limit)?),
+            Request::State { processor } => return self.show_state(processor.as_deref(), replies),
+            Request::Status => Reply::Status(self.overview()),
+            Request::Count { queue, filter } => self.count(queue, filter)?,
+            Request::Move { queue, to, filter } => self.move_to(queue, to, filter)?,
+            Request::Requeue { queue, filter } => self.requeue(queue, filter)?,
+            Request::Purge { queue, filter } => self.purge(queue, filter)?,
+            Request::Lineage { id, limit } => self.lineage(id, *limit)?,
             Request::Replay { id, step, at, to } => {
-                replies(self.replay(id, *step, at.as_deref(), to.as_deref())?)
+                self.replay(id, *step, at.as_deref(), to.as_deref())?
             }
-            Request::State { processor } => self.show_state(processor.as_deref(), replies),
-            Request::SetState { processor, key, value } => {
-                replies(self.set_state(processor, key, value)?)
-            }
+            Request::SetState { processor, key, value } => self.set_state(processor, key, value)?,
             Request::ResetState { processor, key } => {
-                replies(self.reset_state(processor, key.as_deref())?)
+                self.reset_state(processor, key.as_deref())?
             }
+        };
+        replies(reply)
+    }
+
+    fn overview(&self) -> Overview {
+        match self.engine {
+            Some((live, flows)) => live.overview(flows),
+            None => Overview { status: self.store.look(Status::of), running: false, reloads: None },
         }
     }
 
-    fn writable(&self) -> anyhow::Result<&crate::store::Store> {
+    fn writable(&self) -> anyhow::Result<&Store> {
         match self.store {
             Browser::Open(store) => Ok(store),
             Browser::Files(..) => anyhow::bail!("the store is open only for reading"),
@@ -101,15 +109,14 @@ impl Target<'_> {
     }
 }
 
-/// "there is no queue `x`", with the likely one.
-fn unknown<'a>(
+/// "there is no queue `x`", followed by the closest known name, or else by `hint`.
+pub(crate) fn unknown<'a>(
     what: &str,
     name: &str,
     known: impl IntoIterator<Item = &'a str>,
     hint: &str,
-) -> anyhow::Error {
-    use crate::flow::words::{closest, without_controls};
+) -> String {
     let help =
         closest(name, known).map_or(hint.into(), |likely| format!("did you mean `{likely}`?"));
-    anyhow::anyhow!("there is no {what} `{}`; {help}", without_controls(name))
+    format!("there is no {what} `{}`; {help}", without_controls(name))
 }

@@ -38,22 +38,22 @@ pub(crate) enum Request {
         queue: String,
         filter: Filter,
     },
-    /// The newest `limit` FlowFiles in the history that came to have all these attributes, and to
-    /// meet the condition. Each is a [`Reply::FlowFile`], as it was then.
+    /// The newest `limit` FlowFiles in the history that at some step had all these attributes and
+    /// met the condition. Each reply is a [`Reply::FlowFile`], as the FlowFile was at that step.
     Find {
         #[serde(default)]
         attributes: IndexMap<String, String>,
         condition: Option<String>,
         limit: u64,
     },
-    /// The family of the FlowFile with this number or UUID, with up to `limit` children of each
+    /// The lineage of the FlowFile with this number or UUID, with up to `limit` children of each
     /// FlowFile and members of each merge.
     Lineage {
         id: String,
         limit: u64,
     },
-    /// Queues a copy of a FlowFile as it was at one [`step`](crate::history::LineageStep::step), or when
-    /// it last came to the processor `at`, or else at its first. `to` is another queue for it.
+    /// Queues a copy of a FlowFile as it was at one [`step`](crate::history::LineageStep::step), or at
+    /// its last step in the processor `at`, or else at its first step. `to` overrides the queue.
     Replay {
         id: String,
         step: Option<u64>,
@@ -74,7 +74,7 @@ pub(crate) enum Request {
     },
 }
 
-/// Which FlowFiles of a queue are meant. An empty filter means all.
+/// Selects FlowFiles of a queue. An empty filter selects all.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Filter {
@@ -88,7 +88,7 @@ pub(crate) struct Filter {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Reply {
     Status(Overview),
-    FlowFile(Listed),
+    FlowFile(FlowFileInfo),
     /// The next part of the last FlowFile's content.
     Content(#[serde(with = "in_base64")] Vec<u8>),
     /// The rest of that content cannot be read, for this reason.
@@ -96,7 +96,7 @@ pub(crate) enum Reply {
     /// The limit cut the list short.
     More,
     Count(u64),
-    /// So many FlowFiles or keys were changed, and the FlowFiles are now in this queue.
+    /// The number of FlowFiles or keys that were changed, and the queue that the FlowFiles went to.
     Changed {
         count: u64,
         to: Option<String>,
@@ -122,12 +122,12 @@ pub(crate) struct Overview {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Listed {
+pub(crate) struct FlowFileInfo {
     pub id: u64,
     pub uuid: String,
     /// Of the content, in bytes.
     pub size: u64,
-    /// When it was made, in RFC 3339.
+    /// When the FlowFile was created, in RFC 3339.
     pub entered: String,
     pub attributes: IndexMap<String, String>,
 }
@@ -137,36 +137,35 @@ pub(crate) struct StateEntry {
     /// `FLOW/PROCESSOR`.
     pub processor: String,
     pub key: String,
-    /// `None` for one that only the processor can read.
+    /// `None` for a value that only the processor can read.
     pub value: Option<serde_json::Value>,
 }
 
 impl Request {
+    /// A purge that is not confirmed only counts the FlowFiles.
+    pub fn purge(queue: String, filter: Filter, is_confirmed: bool) -> Self {
+        if is_confirmed { Self::Purge { queue, filter } } else { Self::Count { queue, filter } }
+    }
     pub fn reads_history(&self) -> bool {
         matches!(self, Self::Find { .. } | Self::Lineage { .. })
     }
 
     pub fn changes_store(&self) -> bool {
-        !self.reads_history()
-            && !matches!(
-                self,
-                Self::Status | Self::List { .. } | Self::Count { .. } | Self::State { .. }
-            )
+        let reads_queues = matches!(self, Self::Status | Self::List { .. } | Self::Count { .. });
+        !(reads_queues || self.reads_history() || matches!(self, Self::State { .. }))
     }
 }
 
-impl From<&FlowFile> for Listed {
+impl From<&FlowFile> for FlowFileInfo {
     fn from(flowfile: &FlowFile) -> Self {
         let entered = jiff::Timestamp::from_millisecond(flowfile.entry_date).unwrap_or_default();
+        let attributes = flowfile.all_attributes().map(|(name, it)| (name.into(), it.into()));
         Self {
             id: flowfile.id().0,
             uuid: flowfile.uuid().to_string(),
             size: flowfile.content().len(),
             entered: entered.to_string(),
-            attributes: flowfile
-                .all_attributes()
-                .map(|(name, it)| (name.into(), it.into()))
-                .collect(),
+            attributes: attributes.collect(),
         }
     }
 }

@@ -3,65 +3,18 @@
 use std::cell::{Cell, OnceCell};
 use std::collections::BTreeSet;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context, Result, bail};
 
-use super::revive::Reviver;
-use super::{Filter, Replies, Reply, Target, unknown};
+use super::filter::Matcher;
+use super::restore::{Restorer, leads_to};
+use super::{Executor, Filter, Replies, Reply, unknown};
+use crate::engine::erasure::REDACTION;
 use crate::engine::{Outline, QueueKind, QueueName, Standing};
-use crate::expr::{self, Context, Mode, Template};
 use crate::flow::words::counted;
-use crate::model::{FlowFile, Order};
+use crate::model::FlowFile;
 use crate::processor::refused;
 use crate::processor::wiring::DEFAULT_SWAP_THRESHOLD;
-use crate::store::{self, Memory, Ranges, Transfer, Written};
-
-/// A [`Filter`], compiled.
-pub(super) struct Chooser {
-    numbers: Ranges,
-    uuids: BTreeSet<uuid::Uuid>,
-    condition: Option<Template>,
-    now: i64,
-}
-
-impl Chooser {
-    pub fn new(filter: &Filter) -> Result<Self> {
-        let mut numbers = Ranges::default();
-        let mut uuids = BTreeSet::new();
-        for id in &filter.ids {
-            let (first, last) = id.split_once('-').unwrap_or((id, id));
-            match (first.parse(), last.parse::<u64>(), id.parse()) {
-                (.., Ok(uuid)) => uuids.insert(uuid),
-                (Ok(first), Ok(last), _) if first <= last => {
-                    numbers.add(first..last.saturating_add(1))
-                }
-                _ => bail!("{id:?} is neither the number nor the UUID of a FlowFile"),
-            };
-        }
-        let compile = |source: &String| {
-            let template =
-                Template::parse_as(source, 0, &|_| expr::Parameter::Unknown, Mode::Lenient);
-            let template =
-                template.map_err(|error| anyhow::anyhow!("in the condition: {}", error.message))?;
-            if !template.is_single_expression() {
-                bail!(
-                    "the condition must be one expression, such as '${{filename:endsWith(\".csv\")}}'"
-                );
-            }
-            Ok(template)
-        };
-        let condition = filter.condition.as_ref().map(compile).transpose()?;
-        Ok(Self { numbers, uuids, condition, now: jiff::Timestamp::now().as_millisecond() })
-    }
-
-    /// A FlowFile for which the condition cannot be evaluated is not chosen.
-    pub fn chooses(&self, flowfile: &FlowFile) -> bool {
-        let context = Context::new(flowfile, self.now, Mode::Lenient);
-        let is_named =
-            || self.numbers.contains(flowfile.id().0) || self.uuids.contains(&flowfile.uuid());
-        (self.numbers.is_empty() && self.uuids.is_empty() || is_named())
-            && self.condition.as_ref().is_none_or(|it| it.eval_bool(&context).unwrap_or(false))
-    }
-}
+use crate::store::{self, Memory, Transfer, Written};
 
 /// Every queue that holds anything, or that a flow has.
 fn known_queues(memory: &Memory) -> BTreeSet<String> {
@@ -76,68 +29,78 @@ fn known_queues(memory: &Memory) -> BTreeSet<String> {
     names
 }
 
-impl Target<'_> {
+impl Executor<'_> {
     /// The flow that the queue called `name` belongs to.
     pub(super) fn outline_of(&self, name: &str) -> Result<Outline> {
         self.store.look(|memory| {
             let known = known_queues(memory);
-            match QueueName::parse(name).filter(|_| known.contains(name)) {
-                Some(name) => Ok(Outline::read(memory, name.flow)),
-                None => Err(unknown(
-                    "queue",
-                    name,
-                    known.iter().map(String::as_str),
-                    "`flowfile status` lists them",
-                )),
-            }
+            let Some(parsed) = QueueName::parse(name).filter(|_| known.contains(name)) else {
+                let known = known.iter().map(String::as_str);
+                bail!(unknown("queue", name, known, "`flowfile status` lists the queues"));
+            };
+            Ok(Outline::read(memory, parsed.flow))
         })
     }
 
-    fn chosen(
+    /// Runs `change` while no processor uses the queues called `names`.
+    pub(super) fn with_queues<T>(
+        &self,
+        names: &[&str],
+        change: impl FnOnce() -> store::Result<T>,
+    ) -> Result<T> {
+        if let Some((_, flows)) = self.engine {
+            return Ok(flows.with_queues(names, change)??);
+        }
+        for name in names {
+            let order = self.outline_of(name)?.order_of(name);
+            self.writable()?.queue(name, order, DEFAULT_SWAP_THRESHOLD)?;
+        }
+        Ok(change()?)
+    }
+
+    fn matching(
         &self,
         queue: &str,
         filter: &Filter,
     ) -> Result<impl Iterator<Item = store::Result<FlowFile>> + use<'_>> {
-        let chooser = Chooser::new(filter)?;
+        let matcher = Matcher::new(filter)?;
         let order = self.outline_of(queue)?.order_of(queue);
         let all = self.store.flowfiles(queue, &order)?;
-        Ok(all.filter(move |flowfile| flowfile.as_ref().map_or(true, |it| chooser.chooses(it))))
+        Ok(all.filter(move |flowfile| flowfile.as_ref().map_or(true, |it| matcher.matches(it))))
     }
 
     pub(super) fn list(
         &self,
         queue: &str,
         filter: &Filter,
-        (offset, limit): (u64, u64),
+        positions: std::ops::Range<u64>,
         content: u64,
         replies: Replies,
     ) -> Result<()> {
         let mut reader = self.store.reader();
-        for (flowfile, place) in self.chosen(queue, filter)?.zip(0..) {
+        for (flowfile, position) in self.matching(queue, filter)?.zip(0..) {
             let mut flowfile = flowfile?;
-            if place >= offset.saturating_add(limit) {
+            if position >= positions.end {
                 return replies(Reply::More);
-            } else if place < offset {
+            } else if position < positions.start {
                 continue;
             }
             refused::keep_reports(&mut flowfile);
             replies(Reply::FlowFile((&flowfile).into()))?;
             let start = flowfile.content().slice(0..content.min(flowfile.content().len()));
-            let read = reader.each_chunk(&start, |chunk| replies(Reply::Content(chunk.into())));
-            match read.map_err(anyhow::Error::downcast) {
-                Err(Ok(store::Error::Damaged(damage))) => {
-                    replies(Reply::Damaged(damage.to_string()))?
-                }
-                other => other.map_err(|error| error.map_or_else(|other| other, Into::into))?,
+            if let Err(error) = reader.each_chunk(&start, |it| replies(Reply::Content(it.into()))) {
+                let Some(store::Error::Damaged(damage)) = error.downcast_ref() else {
+                    return Err(error);
+                };
+                replies(Reply::Damaged(damage.to_string()))?;
             }
         }
         Ok(())
     }
 
-    pub(super) fn count(&self, queue: &str, filter: &Filter) -> Result<u64> {
-        Ok(self
-            .chosen(queue, filter)?
-            .try_fold(0, |count, flowfile| flowfile.map(|_| count + 1))?)
+    pub(super) fn count(&self, queue: &str, filter: &Filter) -> Result<Reply> {
+        let count = self.matching(queue, filter)?.try_fold(0, |count, it| it.map(|_| count + 1))?;
+        Ok(Reply::Count(count))
     }
 
     pub(super) fn move_to(&self, queue: &str, to: &str, filter: &Filter) -> Result<Reply> {
@@ -146,7 +109,7 @@ impl Target<'_> {
         if !is_connected && !QueueName::is_dead_letters(to) {
             bail!("{to} is neither a connection of its flow nor a dead-letter queue");
         } else if queue == to {
-            bail!("the FlowFiles are in {to} already");
+            bail!("the FlowFiles are already in {to}");
         }
         self.transfer("queue move", queue, Some(to), filter)
     }
@@ -154,19 +117,35 @@ impl Target<'_> {
     pub(super) fn requeue(&self, queue: &str, filter: &Filter) -> Result<Reply> {
         let outline = self.outline_of(queue)?;
         let name = QueueName::parse(queue).filter(|name| name.kind == QueueKind::DeadLetters);
-        let processor =
-            name.with_context(|| format!("{queue} holds no dead letters; use `queue move`"))?.from;
-        let leads_there = |name: &&str| matches!(QueueName::parse(name).map(|it| it.kind), Some(QueueKind::Connection { to, .. }) if to == processor);
-        let input = outline.connections().find(leads_there).with_context(|| {
-            format!(
-                "no connection of the flow leads to `{processor}`; name a queue with `queue move`"
-            )
-        })?;
+        let Some(QueueName { from: processor, .. }) = name else {
+            bail!("{queue} is not a dead-letter queue; use `queue move`");
+        };
+        let leads_there =
+            |name: &&str| QueueName::parse(name).is_some_and(|it| leads_to(it, processor));
+        let Some(input) = outline.connections().find(leads_there) else {
+            bail!("no connection of the flow leads to `{processor}`; use `queue move`");
+        };
         self.transfer("queue requeue", queue, Some(input), filter)
     }
 
+    /// Deletes FlowFiles from their queue, and then erases them from every file of the store.
     pub(super) fn purge(&self, queue: &str, filter: &Filter) -> Result<Reply> {
-        self.transfer("queue purge", queue, None, filter)
+        let store = self.writable()?;
+        let was_due = store.is_erasure_due()?;
+        let erasure = store.begin_erasure()?;
+        let purged = self.transfer("queue purge", queue, None, filter);
+        if let Ok(Reply::Changed { count, .. }) = purged
+            && (count > 0 || was_due)
+        {
+            let all = counted(count as usize, "FlowFile");
+            let risk = "the store's files may hold purged data until the next purge or start";
+            erasure.finish(REDACTION).with_context(|| format!("purged {all}, but {risk}"))?;
+            return purged;
+        }
+        let cancelled = erasure.cancel();
+        let reply = purged?;
+        cancelled?;
+        Ok(reply)
     }
 
     fn transfer(
@@ -177,11 +156,10 @@ impl Target<'_> {
         filter: &Filter,
     ) -> Result<Reply> {
         let store = self.writable()?;
-        let chooser = Chooser::new(filter)?;
-        let names: Vec<_> = std::iter::once(from).chain(to).collect();
-        let orders: Vec<Order> =
-            names.iter().map(|it| Ok(self.outline_of(it)?.order_of(it))).collect::<Result<_>>()?;
-        let reviver = to.and_then(|to| Reviver::new(self, from, to));
+        let matcher = Matcher::new(filter)?;
+        // Fails if there is no such queue.
+        self.outline_of(from)?;
+        let restorer = to.and_then(|to| Restorer::new(self, from, to));
         let refusals = Cell::new(0);
         let first_refusal = OnceCell::new();
         let refuse = |why: anyhow::Error| {
@@ -189,23 +167,14 @@ impl Target<'_> {
             first_refusal.get_or_init(|| why);
         };
         let choose = |flowfile: &mut FlowFile, written: &mut Written| {
-            chooser.chooses(flowfile)
-                && reviver.iter().all(|it| it.revive(flowfile, written).map_err(refuse).is_ok())
+            matcher.matches(flowfile)
+                && restorer.iter().all(|it| it.restore(flowfile, written).map_err(refuse).is_ok())
         };
-        let transfer = Transfer { actor, time: chooser.now, from, to, choose: &choose };
-        let count = match self.engine {
-            Some((_, flows)) => flows.with_queues(&names, || store.transfer(&transfer))??,
-            None => {
-                for (name, order) in names.iter().zip(orders) {
-                    store.queue(name, order, DEFAULT_SWAP_THRESHOLD)?;
-                }
-                store.transfer(&transfer)?
-            }
-        };
-        tracing::info!(
-            "{actor}: {count} from {from}{}",
-            to.map_or(String::new(), |to| format!(" to {to}"))
-        );
+        let transfer = Transfer { actor, time: matcher.now, from, to, choose: &choose };
+        let names: Vec<_> = std::iter::once(from).chain(to).collect();
+        let count = self.with_queues(&names, || store.transfer(&transfer))?;
+        let destination = to.map_or(String::new(), |to| format!(" to {to}"));
+        tracing::info!("{actor}: {count} from {from}{destination}");
         if let Some(why) = first_refusal.into_inner() {
             let left = counted(refusals.get(), "FlowFile");
             bail!("{count} went back into the flow, and {left} stayed in {from}: {why:#}");

@@ -1,4 +1,4 @@
-//! The socket in the data folder. It lies in a folder that only the engine's owner can enter.
+//! The control socket. It is in a subfolder of the store that only the engine's user can enter.
 //!
 //! A connection carries one request, its replies, and a last line that says how it ended.
 
@@ -14,7 +14,7 @@ use std::time::Duration;
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
-use super::{Live, Replies, Reply, Request};
+use super::{LiveEngine, Replies, Reply, Request};
 
 const FOLDER: &str = "control";
 const NAME: &str = "socket";
@@ -36,20 +36,19 @@ enum Line {
 pub(crate) struct Socket(PathBuf);
 
 impl Socket {
-    /// The caller holds the store's lock, so any socket that is there is a dead engine's.
-    pub fn serve(data_dir: &Path, live: Arc<Live>) -> io::Result<Self> {
+    /// The caller holds the store's lock, so an existing socket was left by a dead engine.
+    pub fn serve(data_dir: &Path, live: Arc<LiveEngine>) -> io::Result<Self> {
         let folder = std::path::absolute(data_dir.join(FOLDER))?;
         fs::DirBuilder::new().recursive(true).mode(OWNER_ONLY).create(&folder)?;
         fs::set_permissions(&folder, fs::Permissions::from_mode(OWNER_ONLY))?;
         drop(fs::remove_file(folder.join(NAME)));
         let listener = with_address(&folder, UnixListener::bind)?;
         fs::set_permissions(folder.join(NAME), fs::Permissions::from_mode(SOCKET_MODE))?;
-        let named = || std::thread::Builder::new().name("control".into());
-        named().spawn(move || {
+        let thread = || std::thread::Builder::new().name("control".into());
+        thread().spawn(move || {
             for stream in listener.incoming() {
                 let live = live.clone();
-                if stream.and_then(|stream| named().spawn(move || answer(&stream, &live))).is_err()
-                {
+                if stream.and_then(|it| thread().spawn(move || answer(&it, &live))).is_err() {
                     // The process is out of files or threads for now.
                     std::thread::sleep(Duration::from_millis(100));
                 }
@@ -71,16 +70,15 @@ fn with_address<T>(folder: &Path, act: impl FnOnce(String) -> io::Result<T>) -> 
     act(format!("/proc/self/fd/{}/{NAME}", folder.as_raw_fd()))
 }
 
-fn answer(stream: &UnixStream, live: &Live) -> io::Result<()> {
+fn answer(stream: &UnixStream, live: &LiveEngine) -> io::Result<()> {
     let mut request = String::new();
     let mut out = BufWriter::new(stream);
     stream.set_read_timeout(Some(REQUEST_TIME))?;
     BufReader::new(stream.take(MAX_REQUEST_BYTES)).read_line(&mut request)?;
+    let mut reply = |it| Ok(send(&mut out, &Line::Reply(it))?);
     let done = serde_json::from_str(&request)
         .context("the engine does not know this request; it may be another version of flowfile")
-        .and_then(|request| {
-            live.carry_out(&request, &mut |it| Ok(send(&mut out, &Line::Reply(it))?))
-        });
+        .and_then(|request| live.carry_out(&request, &mut reply));
     send(&mut out, &done.map_or_else(|error| Line::Failed(format!("{error:#}")), |()| Line::Done))?;
     out.flush()
 }
@@ -94,14 +92,11 @@ fn send(out: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
 pub(super) fn connect(data_dir: &Path) -> anyhow::Result<Option<UnixStream>> {
     use ErrorKind::{ConnectionRefused, NotADirectory, NotFound};
     let folder = data_dir.join(FOLDER);
-    match with_address(&folder, UnixStream::connect) {
-        Err(error) if matches!(error.kind(), NotFound | NotADirectory | ConnectionRefused) => {
-            Ok(None)
-        }
-        other => other
-            .map(Some)
-            .with_context(|| format!("cannot reach the engine in {}", folder.display())),
-    }
+    let stream = match with_address(&folder, UnixStream::connect) {
+        Err(it) if matches!(it.kind(), NotFound | NotADirectory | ConnectionRefused) => Ok(None),
+        other => other.map(Some),
+    };
+    stream.with_context(|| format!("cannot reach the engine in {}", folder.display()))
 }
 
 pub(super) fn ask(stream: UnixStream, request: &Request, replies: Replies) -> anyhow::Result<()> {
@@ -112,9 +107,7 @@ pub(super) fn ask(stream: UnixStream, request: &Request, replies: Replies) -> an
             Ok(Line::Done) => return Ok(()),
             Ok(Line::Failed(reason)) => anyhow::bail!(reason),
             Err(error) if error.is_eof() => break,
-            Err(error) => {
-                return Err(error).context("the engine may be another version of flowfile");
-            }
+            Err(error) => anyhow::bail!("the engine may be another version of flowfile: {error}"),
         }
     }
     anyhow::bail!("the engine stopped before it had answered")

@@ -6,20 +6,18 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 
-use super::{Replies, Reply, StateEntry, Target, unknown};
+use super::{Executor, Replies, Reply, StateEntry, unknown};
 use crate::engine::Outline;
 use crate::store::{Memory, Transaction};
 
-type Entries = Vec<(Vec<u8>, Vec<u8>)>;
-
-/// Every processor that has a state or is in a flow, with its type if it is.
+/// Every processor that has state or is in a flow. The type is known only for those in a flow.
 fn known_processors(memory: &Memory) -> BTreeMap<String, Option<String>> {
     let stateful = memory.actors().filter(|actor| actor.contains('/'));
     let mut all: BTreeMap<_, _> = stateful.map(|actor| (actor.into(), None)).collect();
     for (flow, outline) in Outline::all(memory) {
-        all.extend(
-            outline.processors.into_iter().map(|(name, ty)| (format!("{flow}/{name}"), Some(ty))),
-        );
+        for (name, ty) in outline.processors {
+            all.insert(format!("{flow}/{name}"), Some(ty));
+        }
     }
     all
 }
@@ -28,20 +26,16 @@ fn shown(key: &[u8]) -> String {
     String::from_utf8_lossy(key.splitn(2, |byte| *byte == b'/').last().unwrap_or(key)).into()
 }
 
-impl Target<'_> {
+impl Executor<'_> {
     fn type_of(&self, processor: &str) -> Result<Option<String>> {
         let mut known = self.store.look(known_processors);
-        known.remove(processor).ok_or_else(|| {
-            unknown(
-                "processor",
-                processor,
-                known.keys().map(String::as_str),
-                "name it as FLOW/PROCESSOR",
-            )
+        let hint = "write the name as FLOW/PROCESSOR";
+        known.remove(processor).with_context(|| {
+            unknown("processor", processor, known.keys().map(String::as_str), hint)
         })
     }
 
-    fn entries(&self, processor: &str) -> Entries {
+    fn entries(&self, processor: &str) -> Vec<(Vec<u8>, Vec<u8>)> {
         self.store
             .look(|it| it.state(processor).map(|(key, value)| (key.into(), value.into())).collect())
     }
@@ -62,23 +56,20 @@ impl Target<'_> {
     }
 
     pub(super) fn set_state(&self, processor: &str, key: &str, value: &str) -> Result<Reply> {
-        let ty = self
-            .type_of(processor)?
-            .with_context(|| format!("{processor} is no longer in its flow"))?;
+        let ty = self.type_of(processor)?;
+        let ty = ty.with_context(|| format!("{processor} is no longer in its flow"))?;
         serde_json::from_str::<serde::de::IgnoredAny>(value)
             .context("the value must be JSON, as `state show` prints it")?;
-        self.change_state(processor, || {
-            vec![(format!("{ty}/{key}").into_bytes(), Some(value.into()))]
-        })
+        let key = format!("{ty}/{key}").into_bytes();
+        self.change_state(processor, || vec![(key, Some(value.into()))])
     }
 
     pub(super) fn reset_state(&self, processor: &str, only: Option<&str>) -> Result<Reply> {
         self.type_of(processor)?;
         self.change_state(processor, || {
             let keys = self.entries(processor).into_iter().map(|(key, _)| key);
-            keys.filter(|key| only.is_none_or(|only| shown(key) == only))
-                .map(|key| (key, None))
-                .collect()
+            let keys = keys.filter(|key| only.is_none_or(|only| shown(key) == only));
+            keys.map(|key| (key, None)).collect()
         })
     }
 
@@ -96,9 +87,7 @@ impl Target<'_> {
             store.sync().map(|()| count)
         };
         let count = match (self.engine, actor.split_once('/')) {
-            (Some((_, flows)), Some((flow, processor))) => {
-                flows.with_state(flow, processor, change)??
-            }
+            (Some((_, flows)), Some((flow, name))) => flows.with_state(flow, name, change)??,
             _ => change()?,
         };
         tracing::info!("the state of {actor} was changed by a command");

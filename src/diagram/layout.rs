@@ -3,7 +3,9 @@
 //! Nodes are in the even rows. An edge has a cell in each row that it crosses, and its label is
 //! in one of those, so neither a line nor a label can run over a node or another label.
 
-use anyhow::ensure;
+use anyhow::{Result, ensure};
+
+use super::{Diagram, Edge, Node};
 
 /// The most cells in one diagram.
 const MAX_CELLS: usize = 200_000;
@@ -14,7 +16,7 @@ const CELL_GAP: f64 = 28.0;
 /// The room between two rows, in pixels. Lines bend there.
 const ROW_GAP: f64 = 26.0;
 
-/// A box, by the middle of its top side.
+/// A box. `x` and `y` are the middle of its top side.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Cell {
     pub x: f64,
@@ -23,14 +25,13 @@ pub(crate) struct Cell {
     pub height: f64,
 }
 
-/// An edge to lay out, with the size of its label.
-pub(crate) struct Link {
-    pub from: usize,
-    pub to: usize,
-    pub label: Cell,
+impl Cell {
+    pub const fn sized(width: f64, height: f64) -> Self {
+        Self { x: 0.0, y: 0.0, width, height }
+    }
 }
 
-pub(crate) struct Route {
+pub(crate) struct EdgeRoute {
     /// The cells that it passes through between its ends, from the top down.
     pub cells: Vec<Cell>,
     pub label: Cell,
@@ -38,7 +39,7 @@ pub(crate) struct Route {
 
 pub(crate) struct Layout {
     pub nodes: Vec<Cell>,
-    pub routes: Vec<Route>,
+    pub routes: Vec<EdgeRoute>,
     pub width: f64,
     pub height: f64,
 }
@@ -51,28 +52,35 @@ struct Grid {
     joined: Vec<[Vec<usize>; 2]>,
 }
 
-pub(crate) fn arrange(nodes: &[Cell], links: &[Link]) -> anyhow::Result<Layout> {
-    let ranks = ranks(nodes.len(), links);
-    let crossed = |link: &Link| 2 * ranks[link.from].abs_diff(ranks[link.to]);
+/// Positions the nodes and the labels of the edges, whose sizes the two functions give.
+pub(crate) fn arrange(
+    diagram: &Diagram,
+    node_size: impl Fn(&Node) -> Cell,
+    label_size: impl Fn(&Edge) -> Cell,
+) -> Result<Layout> {
+    let Diagram { nodes, edges, .. } = diagram;
+    let ranks = ranks(nodes.len(), edges);
+    let crossed = |edge: &Edge| 2 * ranks[edge.from].abs_diff(ranks[edge.to]);
     ensure!(
-        links.iter().map(crossed).sum::<usize>() <= MAX_CELLS,
+        edges.iter().map(crossed).sum::<usize>() <= MAX_CELLS,
         "this flow is too large to draw as SVG; use `flowfile graph --format dot`"
     );
     let mut grid = Grid::default();
     for (node, rank) in nodes.iter().zip(&ranks) {
-        grid.add(*node, 2 * rank);
+        grid.add(node_size(node), 2 * rank);
     }
     let mut routes = Vec::new();
-    for link in links {
-        let mut ends = [link.from, link.to];
+    for edge in edges {
+        let mut ends = [edge.from, edge.to];
         ends.sort_by_key(|node| ranks[*node]);
         let [top, bottom] = ends.map(|node| 2 * ranks[node]);
         // The label is next to where the edge starts. A loop on one node hangs below it.
-        let label_row = if ranks[link.from] > ranks[link.to] { bottom - 1 } else { top + 1 };
+        let label_row = if ranks[edge.from] > ranks[edge.to] { bottom - 1 } else { top + 1 };
         let first = grid.cells.len();
         let mut above = ends[0];
         for row in top + 1..bottom.max(top + 2) {
-            let cell = grid.add(if row == label_row { link.label } else { Cell::default() }, row);
+            let size = if row == label_row { label_size(edge) } else { Cell::default() };
+            let cell = grid.add(size, row);
             grid.join(std::mem::replace(&mut above, cell), cell);
         }
         if top != bottom {
@@ -87,19 +95,19 @@ pub(crate) fn arrange(nodes: &[Cell], links: &[Link]) -> anyhow::Result<Layout> 
     let route = |((cells, at), label): ((std::ops::Range<usize>, usize), Cell)| {
         let cell = grid.cells[at];
         let label = Cell { y: cell.y + (cell.height - label.height) / 2.0, ..label };
-        Route { cells: grid.cells[cells].to_vec(), label }
+        EdgeRoute { cells: grid.cells[cells].to_vec(), label }
     };
     let routes = routes.into_iter().zip(labels).map(route).collect();
     Ok(Layout { nodes: grid.cells[..nodes.len()].to_vec(), routes, width, height })
 }
 
-/// How far down each node is. Every edge leads down, but for those that close a loop.
-fn ranks(count: usize, links: &[Link]) -> Vec<usize> {
+/// How far down each node is. Every edge leads down, except an edge that closes a loop.
+fn ranks(count: usize, edges: &[Edge]) -> Vec<usize> {
     let mut next = vec![Vec::new(); count];
     let mut is_fed = vec![false; count];
-    for link in links {
-        next[link.from].push(link.to);
-        is_fed[link.to] = true;
+    for edge in edges {
+        next[edge.from].push(edge.to);
+        is_fed[edge.to] = true;
     }
     // In the order in which a depth-first search finishes, only an edge that closes a loop leads
     // to a later node.
@@ -189,7 +197,7 @@ impl Grid {
     }
 
     /// Puts a row's cells as near to `wanted` as they can be without touching. Cells that push
-    /// each other form a group, which settles at the mean of its wishes.
+    /// each other form a group, which is centred on the mean of their wanted positions.
     fn spread(&mut self, row: usize, wanted: Vec<f64>) {
         let mut offsets = Vec::new();
         let mut end = 0.0;
@@ -201,8 +209,8 @@ impl Grid {
             let mut sum = x - offset;
             let mut count = 1;
             while let Some(last) = groups.pop_if(|it| it.0 / it.1 as f64 > sum / count as f64) {
-                sum = sum + last.0;
-                count = count + last.1;
+                sum += last.0;
+                count += last.1;
             }
             groups.push((sum, count));
         }
@@ -232,6 +240,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+    use crate::processor::Role;
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
@@ -240,9 +249,11 @@ mod tests {
         fn no_node_or_label_covers_another(
             edges in prop::collection::vec((0..9_usize, 0..9_usize, 1..200_u8), 0..20),
         ) {
-            let sized = |width: f64| Cell { width, height: 40.0, ..Cell::default() };
-            let links = edges.iter().map(|&(from, to, width)| Link { from, to, label: sized(width.into()) });
-            let layout = arrange(&[sized(100.0); 9], &links.collect::<Vec<_>>()).unwrap();
+            let sized = |width: f64| Cell::sized(width, 40.0);
+            let node = |_| Node { name: String::new(), kind: "", role: Role::Transform };
+            let edge = |&(from, to, width): &(_, _, u8)| Edge { from, to, heading: vec![" ".repeat(width.into())], ..Edge::default() };
+            let diagram = Diagram { title: String::new(), nodes: (0..9).map(node).collect(), edges: edges.iter().map(edge).collect() };
+            let layout = arrange(&diagram, |_| sized(100.0), |it| sized(it.heading[0].len() as f64)).unwrap();
             let labels = layout.routes.iter().map(|route| route.label);
             let all: Vec<_> = layout.nodes.iter().copied().chain(labels).collect();
             for (index, a) in all.iter().enumerate() {

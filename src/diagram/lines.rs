@@ -1,6 +1,6 @@
 //! The lines between the nodes of a layout, as SVG paths.
 
-use super::Picture;
+use super::Diagram;
 use super::layout::{Cell, Layout};
 
 /// The length of an arrow's head. A line stops that far short of its node.
@@ -9,7 +9,7 @@ pub(crate) const ARROW: f64 = 8.0;
 const PORT_GAP: f64 = 22.0;
 
 /// The outline of each edge. It runs straight through its cells, and bends between rows.
-pub(crate) fn lines(diagram: &Picture, layout: &Layout) -> Vec<String> {
+pub(crate) fn lines(diagram: &Diagram, layout: &Layout) -> Vec<String> {
     // Each edge's points, in its own direction, with the two ends still at their nodes' middles.
     let mut lines = Vec::new();
     // For the top and the bottom of each node: where a line comes from, the line, and its point.

@@ -1,11 +1,12 @@
-//! What a diagram of a flow shows, in any format. Its text has no control characters.
+//! The diagram of a flow, independent of the output format. Its text has no control characters.
 //!
-//! `flowfile graph` and the live page both place it with `layout`, and draw its edges with `lines`.
+//! `flowfile graph` and the web page both position it with `layout`, and draw its edges with `lines`.
 
-pub mod layout;
+mod layout;
 mod lines;
 
 use indexmap::IndexSet;
+pub(crate) use layout::{Cell, arrange};
 pub(crate) use lines::{ARROW, lines};
 
 use crate::check::{CheckedConnection, CheckedFlow, Fact};
@@ -18,10 +19,10 @@ const MAX_ATTRIBUTE_LINES: usize = 5;
 /// The longest line on a connection, in characters.
 const MAX_LINE_CHARS: usize = 48;
 
-pub(crate) struct Picture {
+pub(crate) struct Diagram {
     pub title: String,
     pub nodes: Vec<Node>,
-    /// The connections and then, in a flow that is running, the way from each sender to its receiver.
+    /// The connections. In a running flow, an edge from each `via` sender to its receiver follows.
     pub edges: Vec<Edge>,
 }
 
@@ -31,30 +32,31 @@ pub(crate) struct Node {
     pub role: Role,
 }
 
+#[derive(Default)]
 pub(crate) struct Edge {
     pub from: usize,
     pub to: usize,
-    /// The relationship, the type and the content, as far as they are worth saying.
+    /// The relationship, the type and the content, unless they are the defaults.
     pub heading: Vec<String>,
     /// The attributes that are new or changed.
     pub attributes: Vec<String>,
-    /// Whether it carries what went wrong.
+    /// Whether it carries FlowFiles that failed.
     pub is_failure: bool,
 }
 
-impl Picture {
+impl Diagram {
     pub fn of(flow: &CheckedFlow) -> Self {
         let nodes = flow.processors().iter().map(|it| Node {
             name: without_controls(&it.name),
             kind: it.type_name,
             role: it.spec.role,
         });
-        let crossings = flow.processors().iter().enumerate().filter_map(|(to, it)| {
-            let (heading, attributes) = Default::default();
-            Some(Edge { from: it.sender?, to, heading, attributes, is_failure: false })
-        });
-        let edges =
-            flow.connections().iter().map(|it| Edge::of(flow, it)).chain(crossings).collect();
+        let mut edges: Vec<_> = flow.connections().iter().map(|it| Edge::of(flow, it)).collect();
+        for (to, receiver) in flow.processors().iter().enumerate() {
+            if let Some(from) = receiver.sender {
+                edges.push(Edge { from, to, ..Edge::default() });
+            }
+        }
         Self { title: without_controls(flow.name()), nodes: nodes.collect(), edges }
     }
 }
@@ -67,14 +69,14 @@ impl Edge {
         let is_failure = from.spec.unconnected(connection.relationship) == Unconnected::DeadLetter;
 
         let mut heading = Vec::from_iter(connection.name.clone());
-        heading
-            .extend(Some(relationship.name.to_string()).filter(|it| it != Relationship::SUCCESS));
+        if relationship.name.as_str() != Relationship::SUCCESS {
+            heading.push(relationship.name.to_string());
+        }
         let content = facts.content().map(|it| Some(it?.to_string())).collect::<Option<Vec<_>>>();
         heading.extend(match (&connection.type_name, content.map(|it| it.join(" or "))) {
             (Some(name), Some(content)) => Some(format!("{name} ({content})")),
             (name, content) => name.clone().or(content.map(|content| format!("({content})"))),
         });
-
         heading.extend(connection.via.iter().map(|service| format!("via {service}")));
 
         let promised = from.provides.iter().map(|it| it.name.as_str());
@@ -95,8 +97,8 @@ impl Edge {
             let hidden = attributes.drain(MAX_ATTRIBUTE_LINES - 1..).count();
             attributes.push(format!("and {hidden} more"));
         }
-        let [heading, attributes] =
-            [heading, attributes].map(|lines| lines.iter().map(|it| short(it)).collect());
+        let heading = heading.iter().map(|it| short(it)).collect();
+        let attributes = attributes.iter().map(|it| short(it)).collect();
         Self { from: connection.from, to: connection.to, heading, attributes, is_failure }
     }
 

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::compare::{Expectation, Failure, Pattern};
+use super::compare::{Expectation, Pattern, TestFailure};
 use super::definition::Test;
 use super::given;
-use super::harness::{Exit, Harness, Probe};
+use super::harness::{Harness, Outlet, Probe};
 use super::mock::Mock;
 use super::suite::bad_value;
 use crate::check::CheckedFlow;
@@ -25,12 +25,12 @@ pub(crate) struct Case {
     /// Where it starts in its file.
     pub line: usize,
     harness: Harness,
-    /// One for each of the rig's taps.
+    /// One for each of the harness's taps.
     expectations: Vec<Expectation>,
 }
 
 impl Case {
-    /// Reports the mistakes in `test`. A case that comes with any must not run.
+    /// Reports the mistakes in `test`. If there are any, the case must not run.
     pub(super) fn resolve(test: &Spanned<Test>, flow: CheckedFlow, cx: &Context) -> Self {
         let names = Names { flow: &flow, cx };
         let now = test.now.as_ref().map_or(DEFAULT_NOW, |now| time(now, cx));
@@ -42,36 +42,36 @@ impl Case {
                 harness.mock(processor, Mock::read(name, spec, replies, cx));
                 continue;
             }
-            let help = "sources and sinks are replaced anyway; `given` stands for any output";
+            let help = "a test already replaces sources and sinks; to set an output, use `given`";
             let message = format!("`{name}` calls nothing outside, so it has no replies to mock");
             cx.report(bad_value(message, name).help(help));
         }
         for (name, flowfiles) in &test.given {
-            let Some(exit) = names.exit(name) else { continue };
-            if !flow.connections().iter().any(|it| Exit::of(it) == exit) {
+            let Some(outlet) = names.outlet(name) else { continue };
+            if !flow.connections().iter().any(|it| Outlet::of(it) == outlet) {
                 cx.report(bad_value(format!("nothing is connected to `{name}`"), name));
                 continue;
             }
-            let place = given::GivenOutput { flow: &flow, exit, name, now, cx };
-            harness.feed(exit, flowfiles.iter().map(|it| place.sample(it)).collect());
+            let given = given::GivenOutput { flow: &flow, outlet, name, now, cx };
+            harness.feed(outlet, flowfiles.iter().map(|it| given.sample(it)).collect());
         }
         let mut expectations = Vec::new();
         for (name, flowfiles) in &test.expect {
-            let Some(place) = names.place(name) else { continue };
+            let Some(probe) = names.probe(name) else { continue };
             let patterns = flowfiles.iter().map(|it| Pattern::read(it, cx)).collect();
-            let verb = if matches!(place, Probe::Into(_)) { "received" } else { "emitted" };
+            let verb = if matches!(probe, Probe::Into(_)) { "received" } else { "emitted" };
             let subject = format!("`{name}` {verb}");
-            let is_ordered = harness.has_one_order(place);
+            let is_ordered = harness.has_one_order(probe);
             let expectation = Expectation { subject, line: line(name, cx), patterns, is_ordered };
-            harness.tap(place, expectation.most_kept());
+            harness.tap(probe, expectation.most_kept());
             expectations.push(expectation);
         }
         Self { name: test.name.to_string(), line: line(test, cx), harness, expectations }
     }
 
-    /// Runs it on a store of its own, for `timeout` at most. It has passed if there is no failure.
-    pub fn run(self, timeout: Duration) -> Vec<Failure> {
-        let failure = |text| Failure { line: self.line, text };
+    /// Runs the test on a new store, for at most `timeout`. No failures means that it passed.
+    pub fn run(self, timeout: Duration) -> Vec<TestFailure> {
+        let failure = |text| TestFailure { line: self.line, text };
         let run = || -> anyhow::Result<_> {
             let folder = tempfile::Builder::new().prefix("flowfile-test-").tempdir()?;
             Ok(self.harness.run(Volume::real(), folder.path(), timeout)?)
@@ -103,7 +103,9 @@ fn time(text: &Name, cx: &Context) -> jiff::Timestamp {
 fn unfinished(summary: &Summary, timeout: Duration) -> String {
     let busiest =
         summary.processors.iter().filter(|it| !Harness::is_own(&it.name)).max_by_key(|it| it.taken);
-    let work = busiest.map(|it| format!(", and `{}` had taken {}", it.name, it.taken));
+    let work = busiest.map(|it| {
+        format!(", and `{}` had taken {}", it.name, counted(it.taken as usize, "FlowFile"))
+    });
     let timeout = crate::flow::Duration(timeout);
     format!("the flow was still running after {timeout}{}", work.unwrap_or_default())
 }
@@ -113,14 +115,14 @@ fn troubles(processor: &ProcessorSummary) -> impl Iterator<Item = String> {
     let name = &processor.name;
     let dead = processor.reason.as_ref().map(|reason| {
         let letters = counted(processor.dead_letters as usize, "unexpected dead letter");
-        let help = format!("if that is right, expect it under `{name}.failure`");
+        let help = format!("if that is intended, list `{name}.failure` under `expect`");
         format!("`{name}` made {letters}\n  {}\n  {help}", without_controls(reason))
     });
-    let fault = processor.fault.as_ref().map(|fault| format!("`{name}` gave up: {fault}"));
+    let error = processor.fault.as_ref().map(|error| format!("`{name}` gave up: {error}"));
     let full =
         processor.blocked_by.as_ref().map(|full| format!("the flow is stuck: {full} is full"));
     let problems = (processor.problems > 0).then(|| format!("`{name}` reported a problem"));
-    [dead, fault, full, problems].into_iter().flatten()
+    [dead, error, full, problems].into_iter().flatten()
 }
 
 /// Looks up the keys of `given`, `mock` and `expect`.
@@ -137,20 +139,20 @@ impl Names<'_> {
     }
 
     /// `PROCESSOR.RELATIONSHIP`, or `PROCESSOR` for its `success`.
-    fn exit(&self, key: &Name) -> Option<Exit> {
+    fn outlet(&self, key: &Name) -> Option<Outlet> {
         let (name, relationship) = key.split_once('.').unwrap_or((key, Relationship::SUCCESS));
         let processor = self.processor(name, key.span())?;
         let relationships = &self.flow.processors()[processor].spec.relationships;
         let missing = format!("`{name}` has no relationship {}", quoted(relationship));
         let missing = Diagnostic::error(Code::UnknownRelationship, missing).at(key.span());
         let names = relationships.iter().map(|it| it.name.as_str());
-        Some(Exit { processor, relationship: self.find(relationship, names, missing)? })
+        Some(Outlet { processor, relationship: self.find(relationship, names, missing)? })
     }
 
     /// `PROCESSOR.RELATIONSHIP`, or `PROCESSOR` for its input.
-    fn place(&self, key: &Name) -> Option<Probe> {
+    fn probe(&self, key: &Name) -> Option<Probe> {
         if key.contains('.') {
-            return self.exit(key).map(Probe::From);
+            return self.outlet(key).map(Probe::From);
         }
         let processor = self.processor(key, key.span())?;
         if self.flow.processors()[processor].spec.role == Role::Source {
@@ -169,7 +171,7 @@ impl Names<'_> {
     ) -> Option<usize> {
         let found = names.clone().position(|it| it == name);
         if found.is_none() && !self.cx.is_full() {
-            let help = format!("it has {}", listed(names.clone(), "and"));
+            let help = format!("use {}", listed(names.clone(), "or"));
             self.cx.report(missing.help(help).suggest(closest(name, names)));
         }
         found

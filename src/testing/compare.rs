@@ -20,16 +20,16 @@ const SHOWN_CHARS: usize = 100;
 const LEADING_CHARS: usize = 30;
 
 /// One reason why a test did not pass.
-pub(crate) struct Failure {
-    /// The line of the file of tests that it is about.
+pub(crate) struct TestFailure {
+    /// The line in the test file that the failure refers to.
     pub line: usize,
     /// A heading, and then indented details.
     pub text: String,
 }
 
-type Found = (FlowFile, Option<Vec<u8>>);
+type Captured = (FlowFile, Option<Vec<u8>>);
 
-/// All that should pass one place.
+/// All the FlowFiles that one tap should see.
 pub(super) struct Expectation {
     /// Such as "`save` received".
     pub subject: String,
@@ -59,7 +59,7 @@ impl Expectation {
         self.patterns.len() + MOST_SHOWN
     }
 
-    pub fn failures(&self, tapped: &Tapped) -> Vec<Failure> {
+    pub fn failures(&self, tapped: &Tapped) -> Vec<TestFailure> {
         let subject = &self.subject;
         let wanted = self.patterns.len();
         if tapped.count != wanted {
@@ -76,19 +76,17 @@ impl Expectation {
         compared.take(MOST_SHOWN).collect()
     }
 
-    /// For each pattern, the FlowFile to compare it with. Where order does not count, as many
-    /// pairs as can be are matches.
-    fn pair(&self, found: &[Found]) -> Vec<usize> {
+    /// For each pattern, the FlowFile to compare it with. If order does not matter, the pairing
+    /// with the most matches is chosen.
+    fn pair(&self, found: &[Captured]) -> Vec<usize> {
         let all = 0..found.len();
         let fits =
             |pattern: usize, at: usize| self.patterns[pattern].differences(&found[at]).is_empty();
         if self.is_ordered || all.clone().all(|at| fits(at, at)) {
             return all.collect();
         }
-        let fitting: Vec<Vec<_>> = all
-            .clone()
-            .map(|pattern| all.clone().filter(|at| fits(pattern, *at)).collect())
-            .collect();
+        let matches = |pattern| all.clone().filter(|at| fits(pattern, *at)).collect();
+        let fitting: Vec<Vec<_>> = all.clone().map(matches).collect();
         let mut owners = vec![None; found.len()];
         for pattern in all.clone() {
             assign(pattern, &fitting, &mut owners, &mut vec![false; found.len()]);
@@ -99,7 +97,7 @@ impl Expectation {
     }
 
     /// A FlowFile in one line, with the attributes that the test cares about.
-    fn describe(&self, (flowfile, content): &Found, number: usize) -> String {
+    fn describe(&self, (flowfile, content): &Captured, number: usize) -> String {
         let named = |name: &str| {
             let mut names = self.patterns.iter().flat_map(|it| &it.attributes);
             name == "error.message" || names.any(|(named, _)| named == name)
@@ -114,7 +112,7 @@ impl Expectation {
     }
 }
 
-/// Finds `pattern` a FlowFile that fits it, moving other patterns on to others if need be.
+/// Assigns a matching FlowFile to `pattern`. To free one, other patterns may be reassigned.
 fn assign(
     pattern: usize,
     fitting: &[Vec<usize>],
@@ -145,16 +143,12 @@ impl Pattern {
         };
         let present =
             attributes.iter().map(|(name, value)| (name.to_string(), Some(value.clone())));
-        let attributes = present.chain(absent.iter().map(|name| (name.to_string(), None)));
-        Self {
-            line: line(expected, cx),
-            attributes: attributes.collect(),
-            error: error.clone(),
-            content,
-        }
+        let absent = absent.iter().map(|name| (name.to_string(), None));
+        let attributes = present.chain(absent).collect();
+        Self { line: line(expected, cx), attributes, error: error.clone(), content }
     }
 
-    fn differences(&self, (flowfile, content): &Found) -> Vec<String> {
+    fn differences(&self, (flowfile, content): &Captured) -> Vec<String> {
         let show = |value: Option<&str>| value.map_or("nothing".into(), quoted);
         let mut lines = Vec::new();
         for (name, expected) in &self.attributes {
@@ -164,10 +158,8 @@ impl Pattern {
                 let likely = closest(name, names).filter(|_| found.is_none());
                 let likely = likely.map(|it| format!("; did you mean `{it}`?")).unwrap_or_default();
                 let expected = show(expected.as_deref());
-                let found = show(found.as_deref());
-                lines.push(format!(
-                    "attribute `{name}`: expected {expected}, found {found}{likely}"
-                ));
+                let found = show(found.as_deref()) + &likely;
+                lines.push(format!("attribute `{name}`: expected {expected}, found {found}"));
             }
         }
         let reason = flowfile.get("error.message");
@@ -178,7 +170,7 @@ impl Pattern {
         }
         lines.extend(match (&self.content, content) {
             (Content::Any, _) => Vec::new(),
-            (_, None) => vec!["content: it is too large to compare".into()],
+            (_, None) => vec!["content: too large to compare".into()],
             (Content::Exact(expected), Some(found)) => content_differences(expected, found),
             (Content::Json(expected), Some(found)) => json_differences(expected, found),
         });
@@ -206,11 +198,8 @@ fn content_differences(expected: &[u8], found: &[u8]) -> Vec<String> {
     }
     let same = expected.iter().zip(found).take_while(|(a, b)| a == b).count();
     let (Ok(expected), Ok(found)) = (str::from_utf8(expected), str::from_utf8(found)) else {
-        let expected = expected.len();
-        let found = found.len();
-        return vec![format!(
-            "content: expected {expected} bytes, found {found}, which differ from byte {same}"
-        )];
+        let sizes = format!("expected {} bytes, found {}", expected.len(), found.len());
+        return vec![format!("content: {sizes}, which differ from byte {same}")];
     };
     let before = &expected[..expected.floor_char_boundary(same)];
     let start = before.rfind('\n').map_or(0, |at| at + 1);
@@ -243,11 +232,13 @@ fn excerpt(line: &str, skip: usize) -> String {
 /// The first few of `count` lines.
 fn shortened(mut lines: Vec<String>, count: usize) -> Vec<String> {
     lines.truncate(MOST_SHOWN);
-    lines.extend((count > MOST_SHOWN).then(|| format!("and {} more", count - MOST_SHOWN)));
+    if count > MOST_SHOWN {
+        lines.push(format!("and {} more", count - MOST_SHOWN));
+    }
     lines
 }
 
-fn failure(line: usize, heading: String, details: Vec<String>) -> Failure {
+fn failure(line: usize, heading: String, details: Vec<String>) -> TestFailure {
     let lines: Vec<_> = [heading].iter().chain(&details).map(|it| without_controls(it)).collect();
-    Failure { line, text: lines.join("\n  ") }
+    TestFailure { line, text: lines.join("\n  ") }
 }

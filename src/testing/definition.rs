@@ -11,7 +11,7 @@ use crate::flow::{Name, Spanned};
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Tests {
-    /// The flow's file, relative to this one.
+    /// The path of the flow file, relative to this test file.
     pub(super) flow: Name,
     /// Values of the flow's parameters, for all the tests.
     #[serde(default)]
@@ -24,18 +24,18 @@ pub(crate) struct Tests {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Test {
-    /// What the test shows.
+    /// The name of the test, which is unique in this file.
     pub name: Name,
-    /// The time at which the clock stands, in RFC 3339. The default is 2026-01-01T00:00:00Z.
+    /// The fixed time of the test's clock, in RFC 3339. The default is 2026-01-01T00:00:00Z.
     pub now: Option<Name>,
-    /// Values of the flow's parameters, which come before those for all the tests.
+    /// Values of the flow's parameters for this test. They override the values for all the tests.
     #[serde(default)]
     pub parameters: IndexMap<Name, String>,
-    /// FlowFiles to start from, under the `PROCESSOR` or `PROCESSOR.RELATIONSHIP` whose output they
-    /// stand for.
+    /// The FlowFiles that the test starts with. Each key is a `PROCESSOR` or a
+    /// `PROCESSOR.RELATIONSHIP`, and the FlowFiles enter the flow as its output.
     #[serde(default)]
     pub given: IndexMap<Name, Vec<Spanned<Given>>>,
-    /// The replies of each processor that calls out, one for each call, in order.
+    /// Replies for each processor that calls a server or a program: one for each call, in order.
     #[serde(default)]
     pub mock: IndexMap<Name, Vec<Spanned<Reply>>>,
     /// All the FlowFiles that a `PROCESSOR` receives, or that a `PROCESSOR.RELATIONSHIP` emits. A
@@ -43,22 +43,22 @@ pub(super) struct Test {
     pub expect: IndexMap<Name, Vec<Spanned<Expected>>>,
 }
 
-/// A FlowFile to start from. Give one of `content`, `json` and `file` at most.
+/// A FlowFile that the test starts with. Set at most one of `content`, `json` and `file`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Given {
-    /// Its attributes. Those that processors set of their own accord may be left out.
+    /// The attributes. You may leave out those that processors set automatically.
     #[serde(default)]
     pub attributes: IndexMap<Name, Name>,
-    /// Its content, as text.
+    /// The content, as text.
     pub content: Option<String>,
-    /// Its content, as a value to be written as JSON.
+    /// The content, as a value to be written as JSON.
     pub json: Option<Json>,
-    /// A file that holds its content and gives it its `filename`, relative to this one.
+    /// A file that holds the content, relative to this test file. Its name becomes the `filename`.
     pub file: Option<Name>,
 }
 
-/// What one call gives back. Give one of `content`, `json`, `file` and `error` at most.
+/// The reply to one call. Set at most one of `content`, `json`, `file` and `error`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Reply {
@@ -69,28 +69,28 @@ pub(super) struct Reply {
     pub content: Option<String>,
     /// The new content, as a value to be written as JSON.
     pub json: Option<Json>,
-    /// A file that holds the new content, relative to this one.
+    /// A file that holds the new content, relative to this test file.
     pub file: Option<Name>,
-    /// The call fails, with this as its `error.message`.
+    /// Makes the call fail, with this text as the `error.message`.
     pub error: Option<String>,
 }
 
-/// What one FlowFile must be like. Give one of `content`, `json` and `file` at most.
+/// One expected FlowFile. Set at most one of `content`, `json` and `file`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Expected {
-    /// Attributes that it must have, with their exact text. It may have others.
+    /// Attributes that the FlowFile must have, with their exact text. It may have others.
     #[serde(default)]
     pub attributes: IndexMap<Name, String>,
-    /// Attributes that it must not have.
+    /// Attributes that the FlowFile must not have.
     #[serde(default)]
     pub absent: Vec<Name>,
-    /// Text that its `error.message` must contain.
+    /// Text that the attribute `error.message` must contain.
     pub error: Option<String>,
-    /// Its exact content.
+    /// The exact content.
     pub content: Option<String>,
-    /// The JSON value of its content. White space and the order of keys make no difference.
+    /// The JSON value of the content. White space and the order of keys make no difference.
     pub json: Option<Json>,
-    /// A file that holds its exact content, relative to this one.
+    /// A file that holds the exact content, relative to this test file.
     pub file: Option<Name>,
 }

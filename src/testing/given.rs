@@ -1,10 +1,10 @@
-//! From what a test gives to a FlowFile that could really be at that place in the flow.
+//! Turns an entry of `given` into a FlowFile that its processor could really have produced.
 
 use std::io::Read;
 use std::path::Path;
 
 use super::definition::Given;
-use super::harness::Exit;
+use super::harness::Outlet;
 use super::json::Json;
 use super::stand_ins::{Sample, placeholder};
 use super::suite::{bad_value, beside};
@@ -19,11 +19,11 @@ use crate::processor::Effect;
 /// The largest file that a test may name, in bytes. It is kept in memory.
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
-/// The output that some given FlowFiles stand for.
+/// The output at which some given FlowFiles enter the flow.
 pub(super) struct GivenOutput<'a> {
     pub flow: &'a CheckedFlow,
-    pub exit: Exit,
-    /// What the test calls it.
+    pub outlet: Outlet,
+    /// Its key under `given`.
     pub name: &'a Name,
     pub now: jiff::Timestamp,
     pub cx: &'a Context,
@@ -38,7 +38,8 @@ impl GivenOutput<'_> {
         let written = attributes.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         let mut all: Attributes =
             filename.map(|it| ("filename", it)).into_iter().chain(written).collect();
-        let facts = &self.flow.processors()[self.exit.processor].outputs[self.exit.relationship];
+        let Outlet { processor, relationship } = self.outlet;
+        let facts = &self.flow.processors()[processor].outputs[relationship];
         let known = || facts.attributes().filter(|(name, _)| *name != "uuid");
         for (name, value) in attributes {
             match known().find(|(known, _)| *known == name.as_str()) {
@@ -56,11 +57,10 @@ impl GivenOutput<'_> {
             } else if self.is_automatic(name, fact) {
                 all.set(name, &placeholder(name, &fact.ty, content.len() as u64, self.now));
             } else {
-                let message = format!("what comes from `{}` always has `{name}`", self.name);
+                let message = format!("a FlowFile from `{}` always has `{name}`", self.name);
                 let help = format!("add it to `attributes`, with a value of type `{}`", fact.ty);
-                self.refuse(
-                    Diagnostic::error(Code::MissingAttribute, message).at(given.span()).help(help),
-                );
+                let finding = Diagnostic::error(Code::MissingAttribute, message).at(given.span());
+                self.refuse(finding.help(help));
             }
         }
         Sample { attributes: all, content }
@@ -72,20 +72,21 @@ impl GivenOutput<'_> {
             Some(choices) if !choices.contains(&value.as_str()) => listed(choices, "or"),
             _ => return,
         };
-        let message = format!("at `{}`, `{name}` is {wanted}, not {}", self.name, quoted(value));
+        let message =
+            format!("at `{}`, `{name}` must be {wanted}, not {}", self.name, quoted(value));
         self.refuse(Diagnostic::error(Code::TypeMismatch, message).at(value.span()));
     }
 
     fn unknown(&self, name: &Name, known: Vec<&str>) -> Diagnostic {
         let message = match name.as_str() {
             "uuid" => "a FlowFile's `uuid` cannot be given".into(),
-            _ => format!("what comes from `{}` never has {}", self.name, quoted(name)),
+            _ => format!("a FlowFile from `{}` never has {}", self.name, quoted(name)),
         };
         let finding = Diagnostic::error(Code::UnknownKey, message).at(name.span());
         finding.help(format!("it can have {}", listed(&known, "and"))).suggest(closest(name, known))
     }
 
-    /// Whether a processor sets the attribute of its own accord, and not as the flow tells it to.
+    /// Whether a processor sets the attribute automatically, and not because the flow names it.
     fn is_automatic(&self, name: &str, fact: &Fact) -> bool {
         let setters = fact.set_by().iter().map(|setter| &self.flow.processors()[*setter]);
         let mut effects = setters.flat_map(|it| &it.spec.relationships).flat_map(|it| &it.effects);
@@ -131,7 +132,7 @@ fn read(path: &Path) -> std::io::Result<Vec<u8>> {
     std::fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > MAX_FILE_BYTES {
         let limit = MAX_FILE_BYTES >> 20;
-        return Err(std::io::Error::other(format!("it is larger than {limit} MiB")));
+        return Err(std::io::Error::other(format!("the file is larger than {limit} MiB")));
     }
     Ok(bytes)
 }

@@ -1,4 +1,4 @@
-//! Runs a flow cut off from the outside, with FlowFiles fed in and taps that see others go by.
+//! Runs a flow in isolation. Feeders put FlowFiles in, and taps record the FlowFiles that pass.
 
 use std::path::Path;
 use std::sync::{Arc, mpsc};
@@ -18,12 +18,12 @@ const OWN: &str = "test/";
 
 /// A relationship of a processor, by their numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Exit {
+pub(super) struct Outlet {
     pub processor: usize,
     pub relationship: usize,
 }
 
-impl Exit {
+impl Outlet {
     pub fn of(connection: &CheckedConnection) -> Self {
         Self { processor: connection.from, relationship: connection.relationship }
     }
@@ -32,7 +32,7 @@ impl Exit {
 /// Where FlowFiles can be watched.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Probe {
-    From(Exit),
+    From(Outlet),
     /// On all the connections into this processor.
     Into(usize),
 }
@@ -41,7 +41,7 @@ pub(super) struct Harness {
     flow: CheckedFlow,
     /// Milliseconds since 1970.
     now: i64,
-    feeders: Vec<(Exit, Feeder)>,
+    feeders: Vec<(Outlet, Feeder)>,
     taps: Vec<(Probe, Arc<Tap>)>,
     mocks: Vec<(usize, Arc<Mock>)>,
 }
@@ -51,57 +51,57 @@ impl Harness {
         Self { flow, now, feeders: Vec::new(), taps: Vec::new(), mocks: Vec::new() }
     }
 
-    /// Whether the processor with this name is one that a rig added.
+    /// Whether the processor with this name was added by the harness.
     pub fn is_own(name: &str) -> bool {
         name.starts_with(OWN)
     }
 
-    /// Has `samples` go where what leaves by `exit` goes. A source then makes nothing itself.
-    pub fn feed(&mut self, exit: Exit, samples: Vec<Sample>) {
-        self.feeders.push((exit, Feeder(samples.into())));
+    /// Sends `samples` into the connections from `outlet`. A source that is fed creates nothing itself.
+    pub fn feed(&mut self, outlet: Outlet, samples: Vec<Sample>) {
+        self.feeders.push((outlet, Feeder(samples.into())));
     }
 
-    /// Has `mock` answer for a processor that calls out.
+    /// Replaces a processor that calls out with `mock`.
     pub fn mock(&mut self, processor: usize, mock: Arc<Mock>) {
         self.mocks.push((processor, mock));
     }
 
-    /// Watches a place. What would become a dead letter there goes to the tap instead.
-    pub fn tap(&mut self, place: Probe, most_kept: usize) {
-        self.taps.push((place, Arc::new(Tap { most_kept, seen: Default::default() })));
+    /// Adds a tap. A FlowFile that would become a dead letter at `probe` goes to the tap instead.
+    pub fn tap(&mut self, probe: Probe, most_kept: usize) {
+        self.taps.push((probe, Arc::new(Tap { most_kept, seen: Default::default() })));
     }
 
-    /// Whether FlowFiles pass `place` in the same order on every run: there is one straight way
-    /// to it, on which nothing overtakes.
-    pub fn has_one_order(&self, mut place: Probe) -> bool {
+    /// Whether FlowFiles pass `probe` in the same order on every run: only one path leads
+    /// there, and no FlowFile can overtake another on that path.
+    pub fn has_one_order(&self, mut probe: Probe) -> bool {
         let processors = self.flow.processors();
         let connections = self.flow.connections();
         // The walk upstream ends, since a loop is entered where two connections meet.
         for _ in 0..=2 * processors.len() {
-            place = match place {
+            probe = match probe {
                 Probe::Into(processor) => {
                     let mut inputs = connections.iter().filter(|it| it.to == processor);
                     match (inputs.next(), inputs.next()) {
                         (None, _) => return true,
                         (Some(only), None) if only.order == Order::Fifo => {
-                            Probe::From(Exit::of(only))
+                            Probe::From(Outlet::of(only))
                         }
                         _ => return false,
                     }
                 }
-                Probe::From(exit) => match self.feeders.iter().filter(|it| it.0 == exit).count() {
-                    0 if processors[exit.processor].concurrency > 1 => return false,
-                    0 => Probe::Into(exit.processor),
-                    // Others could come from upstream, and mingle with these.
-                    fed => return fed == 1 && (self.feeders.len() == 1 || self.is_source(exit)),
+                Probe::From(from) => match self.feeders.iter().filter(|it| it.0 == from).count() {
+                    0 if processors[from.processor].concurrency > 1 => return false,
+                    0 => Probe::Into(from.processor),
+                    // FlowFiles from upstream could mix with the ones that are fed in here.
+                    fed => return fed == 1 && (self.feeders.len() == 1 || self.is_source(from)),
                 },
             };
         }
         false
     }
 
-    fn is_source(&self, exit: Exit) -> bool {
-        self.flow.processors()[exit.processor].spec.role == Role::Source
+    fn is_source(&self, outlet: Outlet) -> bool {
+        self.flow.processors()[outlet.processor].spec.role == Role::Source
     }
 
     /// Runs the flow to its end on a new store in `folder`, and tells what each tap saw.
@@ -119,8 +119,10 @@ impl Harness {
             ..Settings::default()
         };
         settings.store.disk_reserve = 0;
-        let engine = Engine::open_on([self.rigged()], &settings, volume, Clock::Fixed(self.now))?;
-        let (handle, (running, ended)) = (engine.handle(), mpsc::channel::<()>());
+        let engine =
+            Engine::open_on([self.test_flow()], &settings, volume, Clock::Fixed(self.now))?;
+        let handle = engine.handle();
+        let (running, ended) = mpsc::channel::<()>();
         let summary = std::thread::scope(|scope| {
             scope.spawn(move || {
                 if ended.recv_timeout(timeout) == Err(mpsc::RecvTimeoutError::Timeout) {
@@ -134,28 +136,30 @@ impl Harness {
         Ok((summary, seen.collect()))
     }
 
-    fn rigged(&self) -> CheckedFlow {
+    /// The flow with its stand-ins, taps and feeders.
+    fn test_flow(&self) -> CheckedFlow {
         let mut flow = self.flow.clone();
         let (processors, connections) = flow.parts_mut();
         connections.iter_mut().for_each(|connection| connection.via = None);
         for (number, processor) in processors.iter_mut().enumerate() {
             let mock = self.mocks.iter().find(|it| it.0 == number).map(|it| Arc::clone(&it.1));
-            cut_off(processor, self.feeders.iter().any(|(exit, _)| exit.processor == number), mock);
+            let is_fed = self.feeders.iter().any(|(outlet, _)| outlet.processor == number);
+            cut_off(processor, is_fed, mock);
         }
-        for (place, tap) in &self.taps {
+        for (probe, tap) in &self.taps {
             let tap = Arc::clone(tap);
             let spec = Spec::sink(Relationship::success());
             let to = add(processors, spec, move |_| Arc::clone(&tap).into_processor());
-            let exits = match *place {
-                Probe::From(exit) => vec![exit],
-                Probe::Into(to) => {
-                    self.flow.connections().iter().filter(|it| it.to == to).map(Exit::of).collect()
+            match *probe {
+                Probe::From(outlet) => connections.push(self.plain(outlet, to)),
+                Probe::Into(tapped) => {
+                    let inputs = self.flow.connections().iter().filter(|it| it.to == tapped);
+                    connections.extend(inputs.map(|it| self.plain(Outlet::of(it), to)));
                 }
-            };
-            connections.extend(exits.into_iter().map(|exit| self.plain(exit, to)));
+            }
         }
         // After the taps, so that they see what is fed in too.
-        for (exit, feeder) in &self.feeders {
+        for (outlet, feeder) in &self.feeders {
             let feeder = feeder.clone();
             let spec = Spec::source([Relationship::success()]);
             let from = add(processors, spec, move |_| Box::new(feeder.clone()));
@@ -163,15 +167,15 @@ impl Harness {
                 let queue = format!("{} (given {from})", it.queue);
                 CheckedConnection { from, relationship: 0, queue, ..it.clone() }
             };
-            let copies = connections.iter().filter(|it| Exit::of(it) == *exit).map(copy);
+            let copies = connections.iter().filter(|it| Outlet::of(it) == *outlet).map(copy);
             connections.extend(copies.collect::<Vec<_>>());
         }
         flow
     }
 
-    /// A connection that holds nothing up and loses nothing.
-    fn plain(&self, exit: Exit, to: usize) -> CheckedConnection {
-        let Exit { processor: from, relationship } = exit;
+    /// A connection with no back pressure and no expiry.
+    fn plain(&self, outlet: Outlet, to: usize) -> CheckedConnection {
+        let Outlet { processor: from, relationship } = outlet;
         CheckedConnection {
             from,
             relationship,
@@ -190,7 +194,7 @@ impl Harness {
     }
 }
 
-/// Keeps a processor from the outside world.
+/// Replaces a processor that would reach the outside world with a stand-in.
 fn cut_off(processor: &mut CheckedProcessor, is_fed: bool, mock: Option<Arc<Mock>>) {
     let config = Arc::clone(&processor.config);
     let spec = processor.spec.clone();
@@ -216,7 +220,7 @@ fn add(
     build: impl Fn(&Setup) -> Box<dyn Processor> + Send + Sync + 'static,
 ) -> usize {
     let number = processors.len();
-    // The engine reads no facts of a processor that asks for none, so any others' will do.
+    // The engine ignores the facts of a processor that requires nothing, so any facts will do.
     processors.push(CheckedProcessor {
         name: format!("{OWN}{number}"),
         was: None,

@@ -1,4 +1,4 @@
-//! What stands in for a processor that calls out: the replies that a test lists for it.
+//! The stand-in for a processor that calls out. It gives the replies that the test lists.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -8,18 +8,18 @@ use super::given;
 use super::stand_ins::DrySink;
 use super::suite::bad_value;
 use crate::flow::read::Context;
-use crate::flow::words::{counted, listed, quoted};
+use crate::flow::words::{listed, quoted};
 use crate::flow::{Name, Spanned};
 use crate::model::Attributes;
 use crate::processor::{Effect, Error, Gives, Item, Relationship, Result, Route, Spec, Transform};
 
 pub(super) struct Mock {
     dry: DrySink,
-    replies: Vec<Answer>,
+    replies: Vec<MockReply>,
     calls: AtomicUsize,
 }
 
-struct Answer {
+struct MockReply {
     attributes: Attributes,
     content: Vec<u8>,
     error: Option<String>,
@@ -42,7 +42,7 @@ impl Mock {
                 cx.report(bad_value(message, reply));
             }
             attributes.iter().for_each(|attribute| check(declared, attribute, cx));
-            Answer {
+            MockReply {
                 attributes: attributes.iter().map(|(a, b)| (a.as_str(), b.as_str())).collect(),
                 content: content.unwrap_or_default(),
                 error: error.clone(),
@@ -64,16 +64,13 @@ fn check(declared: &Relationship, (name, value): (&Name, &Name), cx: &Context) {
     match set.clone().find(|(known, _)| *known == name) {
         Some((_, ty)) if ty.admits(value) => {}
         Some((_, ty)) => {
-            cx.report(bad_value(
-                format!("`{name}` is of type `{ty}`, not {}", quoted(value)),
-                value,
-            ));
+            let message = format!("`{name}` must be of type `{ty}`, not {}", quoted(value));
+            cx.report(bad_value(message, value));
         }
         None => {
-            let help = format!("it sets {}", listed(set.map(|(name, _)| name), "and"));
-            cx.report(
-                bad_value(format!("this reply cannot set {}", quoted(name)), name).help(help),
-            );
+            let message = format!("this reply cannot set {}", quoted(name));
+            let help = format!("the reply can set {}", listed(set.map(|(name, _)| name), "and"));
+            cx.report(bad_value(message, name).help(help));
         }
     }
 }
@@ -83,10 +80,8 @@ impl Transform for Mock {
         self.dry.apply(item)?;
         let call = self.calls.fetch_add(1, Ordering::Relaxed);
         let Some(reply) = self.replies.get(call) else {
-            let made = counted(call + 1, "call");
-            return Err(Error::BadData(format!(
-                "it has made {made}, and `mock` has no reply left"
-            )));
+            let message = format!("`mock` has no reply left for call {}; add a reply", call + 1);
+            return Err(Error::BadData(message));
         };
         let spec = &self.dry.0;
         let route = route(spec, reply.error.is_some());

@@ -1,13 +1,13 @@
 //! Flow tests: given FlowFiles go through the real engine, and what comes out is compared.
 //!
-//! A file of tests is read (`definition`) and held against its flow (`case`, `given`). The `harness`
-//! then runs a copy of the flow in which `stand_ins` take the place of whatever reaches outside,
-//! and `compare` says how the result differs from what was expected.
+//! A test file is read (`definition`) and checked against its flow (`case`, `given`). The `harness`
+//! then runs a copy of the flow in which `stand_ins` replace the processors that reach outside,
+//! and `compare` reports how the result differs from what was expected.
 //!
 //! Invariants:
 //! - The engine knows nothing of tests. Feeders and taps are ordinary processors.
-//! - A given FlowFile keeps every fact that the checker holds for its place, so a test cannot put
-//!   the flow in a state that no run could.
+//! - A given FlowFile satisfies all that the checker knows about its connection, so a test cannot
+//!   put the flow in a state that no real run could.
 //! - A verdict does not depend on timing: the clock is fixed, and order is compared only where the
 //!   flow fixes it.
 
@@ -24,5 +24,5 @@ mod stand_ins;
 mod suite;
 
 pub(crate) use case::Case;
-pub(crate) use compare::Failure;
+pub(crate) use compare::TestFailure;
 pub(crate) use suite::Suite;

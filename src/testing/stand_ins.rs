@@ -46,7 +46,7 @@ pub(super) struct Tapped {
     pub kept: Vec<(FlowFile, Option<Vec<u8>>)>,
 }
 
-/// A sink that remembers. On one thread and with no fault, it meets each FlowFile once, in order.
+/// A sink that records its input. A test has one thread and no retries, so that input is in order.
 pub(super) struct Tap {
     pub most_kept: usize,
     pub seen: Mutex<Tapped>,
@@ -63,7 +63,7 @@ impl Transform for Tap {
     }
 }
 
-/// Does what a sink with this spec would, short of delivering.
+/// Behaves like a sink with this spec, but delivers nothing.
 pub(super) struct DrySink(pub Spec);
 
 impl Transform for DrySink {
@@ -92,7 +92,7 @@ impl Transform for DrySink {
     }
 }
 
-/// A value for an attribute that the outside world would have settled.
+/// A value for an attribute whose real value would come from the outside world.
 pub(super) fn placeholder(name: &str, ty: &AttrType, size: u64, now: jiff::Timestamp) -> String {
     match ty {
         AttrType::Int if name.ends_with(".size") => size.to_string(),

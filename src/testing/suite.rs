@@ -1,4 +1,4 @@
-//! One file of tests, read and held against its flow.
+//! One test file, read and checked against its flow.
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -60,14 +60,13 @@ impl Suite {
         let path = self.flow.insert(beside(cx, name)).clone();
         if !path.is_file() {
             let message = format!("there is no file {}", quoted(&path.to_string_lossy()));
-            let help = "write the path of the flow's file, relative to this one";
-            return cx.report(
-                Diagnostic::error(Code::Unreadable, message).at(file.flow.span()).help(help),
-            );
+            let help = "write the path of the flow file, relative to this test file";
+            let finding = Diagnostic::error(Code::Unreadable, message).at(file.flow.span());
+            return cx.report(finding.help(help));
         }
         let mut names = HashSet::default();
         let mut seen = IndexSet::new();
-        // What stands in for a value that could not be read would only cause further findings.
+        // A test with an unreadable value is skipped, since the placeholder would cause more findings.
         let is_whole = |test: &&Spanned<Test>| {
             test.sure().is_some() && !errors.iter().any(|at| test.span().range().contains(at))
         };
@@ -99,7 +98,7 @@ fn checked(
         for name in values.keys().filter(|name| !declared.contains(name)) {
             let message = format!("the flow has no parameter {}", quoted(name));
             let finding = Diagnostic::error(Code::UnknownParameter, message).at(name.span());
-            let finding = finding.help(format!("it has {}", listed(declared, "and")));
+            let finding = finding.help(format!("the flow has {}", listed(declared, "and")));
             cx.report(finding.suggest(closest(name, declared.iter().map(String::as_str))));
         }
     }

@@ -1,4 +1,4 @@
-//! `flowfile graph`. One [`Picture`] of the flow is written in any of three formats.
+//! `flowfile graph`. One [`Diagram`] of the flow is written in any of three formats.
 
 mod svg;
 mod text;
@@ -7,18 +7,18 @@ use std::path::PathBuf;
 
 use super::Exit;
 use super::flows::{self, Parameters};
-use crate::diagram::Picture;
+use crate::diagram::Diagram;
 use crate::processor::Registry;
 
 /// Draw a flow, with the types on its connections
 ///
-/// A connection shows its relationship, its type and content, and the attributes that are new on
-/// it. A `?` marks one that may be absent.
+/// Each connection shows its relationship, its type, its content, and the attributes that are new
+/// on it. A `?` marks an attribute that may be absent.
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// A flow file
     flow: PathBuf,
-    /// What to print
+    /// The output format
     #[arg(long, value_enum, default_value_t = Format::Mermaid)]
     format: Format,
     #[command(flatten)]
@@ -31,13 +31,13 @@ enum Format {
     Mermaid,
     /// For Graphviz
     Dot,
-    /// A finished picture
+    /// An image that a browser can show
     Svg,
 }
 
 pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<Exit> {
     flows::inspect(args.flow, &args.parameters, registry, |flow| {
-        let diagram = Picture::of(flow);
+        let diagram = Diagram::of(flow);
         Ok(match args.format {
             Format::Mermaid => text::mermaid(&diagram),
             Format::Dot => text::dot(&diagram),

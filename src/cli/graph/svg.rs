@@ -1,7 +1,7 @@
-//! A finished picture, which needs no other program and no font of its own.
+//! A diagram as an SVG image, which needs no other program and no embedded font.
 
-use crate::diagram::layout::{self, Cell, Link};
-use crate::diagram::{ARROW, Edge, Picture, lines};
+use crate::cli::print::xml_escaped;
+use crate::diagram::{ARROW, Cell, Diagram, Edge, Node, arrange, lines};
 use crate::processor::Role;
 
 const MARGIN: f64 = 20.0;
@@ -16,24 +16,23 @@ text{font:11px ui-monospace,Menlo,Consolas,'DejaVu Sans Mono',monospace;text-anc
 .transform{fill:#f6f8fa;stroke:#8c959f}.source{fill:#dafbe1;stroke:#2da44e}.sink{fill:#ddf4ff;stroke:#218bff}
 .edge{fill:none;stroke:#6e7781;stroke-width:1.3}.failure{stroke:#cf222e;stroke-dasharray:5 4}";
 
-pub(super) fn draw(diagram: &Picture) -> anyhow::Result<String> {
-    let nodes = diagram.nodes.iter().map(|node| {
+pub(super) fn draw(diagram: &Diagram) -> anyhow::Result<String> {
+    let node_size = |node: &Node| {
         let width = width(&node.name, 14.0).max(width(node.kind, 11.0)).max(70.0) + 32.0;
-        Cell { width, height: NODE_HEIGHT, ..Cell::default() }
-    });
-    let links = diagram.edges.iter().map(|edge| {
+        Cell::sized(width, NODE_HEIGHT)
+    };
+    let label_size = |edge: &Edge| {
         let width = edge.lines().map(|line| width(line, 11.0) + 8.0).fold(0.0, f64::max);
-        let height = edge.lines().count() as f64 * LINE_HEIGHT;
-        Link { from: edge.from, to: edge.to, label: Cell { width, height, ..Cell::default() } }
-    });
-    let layout = layout::arrange(&nodes.collect::<Vec<_>>(), &links.collect::<Vec<_>>())?;
+        Cell::sized(width, edge.lines().count() as f64 * LINE_HEIGHT)
+    };
+    let layout = arrange(diagram, node_size, label_size)?;
 
     let w = (layout.width + 2.0 * MARGIN).ceil();
     let h = (layout.height + 2.0 * MARGIN).ceil();
     let mut svg = format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{w}\" height=\"{h}\" viewBox=\"0 0 {w} {h}\">\n\
          <title>{}</title>\n<style>\n{STYLE}\n</style>\n",
-        escaped(&diagram.title)
+        xml_escaped(&diagram.title)
     );
     for (id, color) in [("edge", "#6e7781"), ("failure", "#cf222e")] {
         svg += &format!(
@@ -44,8 +43,8 @@ pub(super) fn draw(diagram: &Picture) -> anyhow::Result<String> {
     svg += &format!("<rect width=\"{w}\" height=\"{h}\" fill=\"#fff\"/>\n");
     svg += &format!("<g transform=\"translate({MARGIN} {MARGIN})\">\n");
     for (edge, path) in diagram.edges.iter().zip(lines(diagram, &layout)) {
-        let (class, head) =
-            if edge.is_failure { ("edge failure", "failure") } else { ("edge", "edge") };
+        let head = if edge.is_failure { "failure" } else { "edge" };
+        let class = if edge.is_failure { "edge failure" } else { "edge" };
         svg += &format!("<path class=\"{class}\" d=\"{path}\" marker-end=\"url(#{head})\"/>\n");
     }
     svg.extend(diagram.edges.iter().zip(&layout.routes).map(|(edge, it)| label(edge, it.label)));
@@ -63,12 +62,12 @@ pub(super) fn draw(diagram: &Picture) -> anyhow::Result<String> {
 }
 
 fn label(edge: &Edge, cell: Cell) -> String {
-    let lines = edge.lines().enumerate().map(|(index, line)| {
+    let mut svg = if cell.height > 0.0 { rectangle(cell, "fill=\"#fff\"") } else { String::new() };
+    for (index, line) in edge.lines().enumerate() {
         let class = if index < edge.heading.len() { "heading" } else { "attribute" };
-        text(cell.x, cell.y + 11.0 + index as f64 * LINE_HEIGHT, class, line)
-    });
-    let backdrop = (cell.height > 0.0).then(|| rectangle(cell, "fill=\"#fff\""));
-    backdrop.into_iter().chain(lines).collect()
+        svg += &text(cell.x, cell.y + 11.0 + index as f64 * LINE_HEIGHT, class, line);
+    }
+    svg
 }
 
 fn rectangle(Cell { x, y, width, height }: Cell, look: &str) -> String {
@@ -77,16 +76,10 @@ fn rectangle(Cell { x, y, width, height }: Cell, look: &str) -> String {
 }
 
 fn text(x: f64, y: f64, class: &str, text: &str) -> String {
-    format!("<text x=\"{x:.1}\" y=\"{y}\" class=\"{class}\">{}</text>\n", escaped(text))
+    format!("<text x=\"{x:.1}\" y=\"{y}\" class=\"{class}\">{}</text>\n", xml_escaped(text))
 }
 
-/// How wide `text` is at most. What takes three bytes in UTF-8 is mostly twice as wide.
+/// An upper bound on the width of `text`. Most characters of 3 or 4 bytes are twice as wide.
 fn width(text: &str, font_size: f64) -> f64 {
     text.chars().map(|c| c.len_utf8().div_ceil(2)).sum::<usize>() as f64 * font_size * ADVANCE
-}
-
-fn escaped(text: &str) -> String {
-    let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    // XML has no way to write these two.
-    text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
 }

@@ -1,10 +1,10 @@
-//! The formats that another program lays out. Nodes go by number, so that a user's text is only
-//! ever inside a quoted label.
+//! The formats that another program lays out. Nodes are identified by number, so that a user's
+//! text appears only inside quoted labels.
 
-use crate::diagram::Picture;
+use crate::diagram::Diagram;
 use crate::processor::Role;
 
-pub(super) fn mermaid(diagram: &Picture) -> String {
+pub(super) fn mermaid(diagram: &Diagram) -> String {
     let mut text = String::from("flowchart TD\n");
     for (index, node) in diagram.nodes.iter().enumerate() {
         let (open, close) = if node.role == Role::Transform { ("[", "]") } else { ("([", "])") };
@@ -21,8 +21,8 @@ pub(super) fn mermaid(diagram: &Picture) -> String {
     text
 }
 
-/// Mermaid reads HTML, Markdown, icons and directives in a label, so a sign stays as it is only
-/// where it can start none of those.
+/// Mermaid interprets HTML, Markdown, icons and directives in a label, so every symbol that could
+/// start one of those is escaped.
 fn mermaid_text(text: &str) -> String {
     let chars: Vec<_> = text.chars().collect();
     let is_word =
@@ -39,7 +39,7 @@ fn mermaid_text(text: &str) -> String {
     chars.iter().enumerate().map(escape).collect()
 }
 
-pub(super) fn dot(diagram: &Picture) -> String {
+pub(super) fn dot(diagram: &Diagram) -> String {
     let mut text = format!("digraph \"{}\" {{\n", dot_text(&diagram.title));
     text += "  node [shape=box, fontname=\"sans-serif\"]\n";
     text += "  edge [fontname=\"sans-serif\", fontsize=10]\n";

@@ -7,16 +7,17 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 
 use super::Exit;
-use crate::flow::words::{listed, without_controls};
+use super::print::shown;
+use crate::flow::words::listed;
 use crate::processor::Registry;
 use crate::reference::{flow_schema, test_schema};
 
-/// Write a starter flow, its test, sample data and the schemas for an editor
+/// Create a starter flow, with a test, sample data and schemas for your editor
 ///
-/// If any of those files is there already, nothing is written.
+/// If any of these files already exists, the command writes nothing.
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The folder to write to, which is made if need be
+    /// The folder to write to, which is created if it does not exist
     #[arg(default_value = ".")]
     folder: PathBuf,
 }
@@ -35,7 +36,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<Exit> {
     let taken: Vec<_> = paths.filter(|path| path.symlink_metadata().is_ok()).collect();
     if !taken.is_empty() {
         let taken = listed(taken.iter().map(|path| shown(path)), "and");
-        bail!("nothing was written, since that would overwrite {taken}; name another folder");
+        bail!("`init` would overwrite {taken}, so it wrote nothing; name another folder");
     }
     let mut out = std::io::stdout().lock();
     for (path, text) in &files {
@@ -50,8 +51,4 @@ pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<Exit> {
         if folder == Path::new("") { String::new() } else { format!(", in {}", shown(folder)) };
     writeln!(out, "\nNext{there}:\n  flowfile test flow.yaml\n  flowfile run --once flow.yaml")?;
     Ok(Exit::Done)
-}
-
-fn shown(path: &Path) -> String {
-    without_controls(&path.to_string_lossy())
 }

@@ -6,27 +6,27 @@ use std::io::{self, Write};
 
 use anyhow::{Result, bail};
 
-use super::data_dir::DataDir;
-use super::{Exit, Usage};
-use crate::control::{Reply, Request, ask};
+use super::{DataDir, Exit, Usage};
+use crate::control::{Reply, Request};
 use crate::flow::words::quoted;
+use crate::processor::Registry;
 
 /// Show where a FlowFile came from and where it went
 ///
-/// It reads the store's history, whether or not an engine is running.
+/// The command reads the store's history. It works whether or not an engine is running.
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("which").required(true).multiple(true))]
 pub(super) struct Args {
     /// The number or UUID of a FlowFile
     #[arg(value_name = "ID", group = "which", conflicts_with_all = ["attributes", "condition"])]
     ids: Vec<String>,
-    /// Find those that had this attribute, such as filename=a.csv. It can be repeated
+    /// Find the FlowFiles that had this attribute, such as filename=a.csv. Repeat it to require more
     #[arg(long = "attr", value_name = "NAME=VALUE", group = "which")]
     attributes: Vec<String>,
-    /// Find those for which this gave true, such as '${total:gt(100)}'
+    /// Find the FlowFiles for which this expression was true, such as '${total:gt(100)}'
     #[arg(long = "where", value_name = "EXPR", group = "which")]
     condition: Option<String>,
-    /// Show so many matches, children of one FlowFile and members of one merge
+    /// Show at most this many matches, children of each FlowFile, and members of each merge
     #[arg(long, default_value_t = 10, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=10_000))]
     limit: u64,
     /// Print a line of JSON for each lineage
@@ -36,21 +36,18 @@ pub(super) struct Args {
     data_dir: DataDir,
 }
 
-pub(super) fn run(
-    Args { mut ids, attributes, condition, limit, json, data_dir }: Args,
-) -> Result<Exit> {
-    let dir = &data_dir.path;
+pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
+    let Args { mut ids, attributes, condition, limit, json, data_dir } = args;
+    let client = data_dir.client(registry);
     let out = &mut io::stdout().lock();
     let mut has_more = false;
     if ids.is_empty() {
         let pair = |pair: &String| match pair.split_once('=') {
             Some((name, value)) => Ok((name.into(), value.into())),
-            None => {
-                Err(Usage(format!("`--attr` takes `NAME=VALUE`, and {} has no `=`", quoted(pair))))
-            }
+            None => Err(Usage(format!("`--attr` takes `NAME=VALUE`; {} has no `=`", quoted(pair)))),
         };
         let attributes = attributes.iter().map(pair).collect::<Result<_, _>>()?;
-        ask(dir, &Request::Find { attributes, condition, limit }, &mut |reply| {
+        client.ask(&Request::Find { attributes, condition, limit }, |reply| {
             match reply {
                 Reply::FlowFile(found) => ids.push(found.id.to_string()),
                 _ => has_more = true,
@@ -62,22 +59,18 @@ pub(super) fn run(
         bail!("no FlowFile in the history or in a queue matches");
     }
     for (at, id) in ids.into_iter().enumerate() {
-        ask(dir, &Request::Lineage { id, limit }, &mut |reply| {
-            match reply {
-                Reply::Lineage(lineage) if json => {
-                    writeln!(out, "{}", serde_json::to_string(&lineage)?)?
-                }
-                Reply::Lineage(lineage) => {
-                    out.write_all(if at > 0 { b"\n" } else { b"" })?;
-                    tree::write(out, &lineage)?;
-                }
-                _ => {}
+        client.ask(&Request::Lineage { id, limit }, |reply| {
+            let Reply::Lineage(lineage) = reply else { return Ok(()) };
+            if json {
+                return Ok(writeln!(out, "{}", serde_json::to_string(&lineage)?)?);
+            } else if at > 0 {
+                writeln!(out)?;
             }
-            Ok(())
+            Ok(tree::write(out, &lineage)?)
         })?;
     }
     if has_more {
-        eprintln!("Older FlowFiles match too: raise --limit.");
+        eprintln!("Older FlowFiles match too. To see them, raise --limit.");
     }
     Ok(Exit::Done)
 }

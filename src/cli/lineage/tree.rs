@@ -1,9 +1,9 @@
-//! A lineage as a tree of text. A merged FlowFile stands under the last of its members.
+//! A lineage as a tree of text. A merged FlowFile is listed under the last of its members.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
-use crate::cli::table::{count, number, size};
+use crate::cli::print::{count, number, size};
 use crate::flow::words::without_controls;
 use crate::history::{Event, Lineage, LineageStep, Relative};
 
@@ -18,10 +18,8 @@ pub(super) fn write(out: &mut impl Write, lineage: &Lineage) -> io::Result<()> {
     let is_shown = |id: &&u64| shown.contains(id);
     let mut below: BTreeMap<Option<u64>, Vec<&Relative>> = BTreeMap::new();
     for relative in &lineage.flowfiles {
-        below
-            .entry(relative.parents.iter().filter(is_shown).max().copied())
-            .or_default()
-            .push(relative);
+        let parent = relative.parents.iter().filter(is_shown).max().copied();
+        below.entry(parent).or_default().push(relative);
     }
     let roots = below.remove(&None).unwrap_or_default().into_iter();
     let mut open: Vec<_> = roots.rev().map(|root| (root, String::new(), String::new())).collect();
@@ -51,13 +49,8 @@ fn lines(relative: &Relative) -> Vec<String> {
         }
         let version = step.version.as_deref().and_then(|it| it.get(..VERSION_CHARS));
         let version = version.map_or(String::new(), |version| format!(" @{version}"));
-        lines.push(format!(
-            "{} step {}  {}{version}  {}",
-            step.time,
-            step.step,
-            step.by,
-            told(step, relative)
-        ));
+        let event = describe(step, relative);
+        lines.push(format!("{} step {}  {}{version}  {event}", step.time, step.step, step.by));
         lines.extend(step.changes.iter().map(|(name, value)| match value {
             Some(value) if value.chars().nth(VALUE_CHARS).is_some() => {
                 format!("    {name} = {}...", value.chars().take(VALUE_CHARS).collect::<String>())
@@ -76,17 +69,15 @@ fn lines(relative: &Relative) -> Vec<String> {
             0 => String::new(),
             failed => format!(", of which {} failed", number(failed)),
         };
-        lines.push(format!(
-            "... {} more {noun}{failed}; see --limit",
-            number(relative.more_children)
-        ));
+        let more = number(relative.more_children);
+        lines.push(format!("... {more} more {noun}{failed}; see --limit"));
     }
     lines
 }
 
 /// Such as "modified, 12 B -> success".
-fn told(step: &LineageStep, relative: &Relative) -> String {
-    let mut told = match step.event {
+fn describe(step: &LineageStep, relative: &Relative) -> String {
+    let mut text = match step.event {
         Event::Received if let Some(place) = &step.place => format!("received from {place}"),
         Event::Sent if let Some(place) = &step.place => format!("sent to {place}"),
         Event::Merged => format!("merged into #{}", step.merged_into.unwrap_or_default()),
@@ -96,14 +87,14 @@ fn told(step: &LineageStep, relative: &Relative) -> String {
         }
         event => format!("{event:?}").to_lowercase(),
     };
-    told.extend(step.size.map(|bytes| format!(", {}", size(bytes))));
+    text.extend(step.size.map(|bytes| format!(", {}", size(bytes))));
     match (&step.relationship, &step.to) {
-        (Some(relationship), Some(_)) => told + " -> " + relationship,
-        (None, Some(queue)) => told + " -> " + queue,
-        (Some(relationship), None) if step.event == Event::Dropped => told + " at " + relationship,
+        (Some(relationship), Some(_)) => text + " -> " + relationship,
+        (None, Some(queue)) => text + " -> " + queue,
+        (Some(relationship), None) if step.event == Event::Dropped => text + " at " + relationship,
         (Some(relationship), None) if step.event != Event::Sent => {
-            told + ", dropped at " + relationship
+            text + ", dropped at " + relationship
         }
-        _ => told,
+        _ => text,
     }
 }

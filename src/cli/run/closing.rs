@@ -1,9 +1,9 @@
-//! What `run` says at its end: what went where, what is left, and the exit status.
+//! The summary that `run` prints when it ends, and its exit status.
 
 use std::io::{self, Write};
 
 use crate::cli::Exit;
-use crate::cli::table::{self, count, number};
+use crate::cli::print::{self, count, number};
 use crate::engine::{Fate, ProcessorSummary, Settings, Summary};
 use crate::flow::words::without_controls;
 use crate::processor::Role;
@@ -14,26 +14,24 @@ pub(super) fn write(
     settings: &Settings,
 ) -> io::Result<Exit> {
     let processors = &summary.processors;
-    let store = without_controls(&settings.data_dir.display().to_string());
+    let store = print::shown(&settings.data_dir);
     let troubled = processors.iter().any(|it| it.gave_up || it.problems > 0)
         || summary.queues.iter().any(|queue| queue.set_aside > 0);
     if processors.iter().any(|it| it.taken > 0 || !outputs(it).is_empty()) {
         let several = processors.iter().any(|it| it.flow != processors[0].flow);
-        let mut rows = vec![["PROCESSOR", "TYPE", "IN", "OUT"].map(String::from).to_vec()];
+        let mut rows = vec![["PROCESSOR", "TYPE", "IN", "OUT"].map(String::from)];
         for it in processors {
             let name = if several { format!("{}/{}", it.flow, it.name) } else { it.name.clone() };
             let taken = if it.role == Role::Source { String::new() } else { number(it.taken) };
-            rows.push(vec![name, it.type_name.into(), taken, outputs(it).join(", ")]);
+            rows.push([name, it.type_name.into(), taken, outputs(it).join(", ")]);
         }
-        table::write(out, &rows, &[2])?;
+        print::table(out, &rows, &[2])?;
         let ended = if summary.finished { "Finished" } else { "Stopped" };
         writeln!(out, "\n{ended} after {:.2} s.", summary.elapsed.as_secs_f64())?;
     } else if !troubled && processors.iter().all(|it| it.blocked_by.is_none()) {
         writeln!(out, "Nothing was new. The store in {store} remembers what has been done.")?;
-        writeln!(
-            out,
-            "To start over, delete that folder and the flow's output, or use another --data-dir."
-        )?;
+        let help = "delete that folder and the flow's output, or use another --data-dir";
+        writeln!(out, "To start over, {help}.")?;
     }
     for note in processors.iter().flat_map(notes) {
         writeln!(out, "{}", without_controls(&note))?;
@@ -49,11 +47,12 @@ pub(super) fn write(
         let dead = count(dead, "dead letter");
         writeln!(out, "The store in {store} holds {queued} and {dead}; see `flowfile status`.")?;
     }
-    Ok(match settings.once && summary.finished {
-        true if troubled => Exit::Failed,
-        true if processors.iter().any(|it| it.dead_letters > 0) => Exit::DeadLetters,
-        _ => Exit::Done,
-    })
+    let ran_to_end = settings.once && summary.finished;
+    if ran_to_end && troubled {
+        return Ok(Exit::Failed);
+    }
+    let made_dead_letters = processors.iter().any(|it| it.dead_letters > 0);
+    Ok(if ran_to_end && made_dead_letters { Exit::DeadLetters } else { Exit::Done })
 }
 
 fn outputs(it: &ProcessorSummary) -> Vec<String> {
@@ -75,13 +74,12 @@ fn notes(it: &ProcessorSummary) -> impl Iterator<Item = String> {
         1 => format!("{name} made a dead letter: {reason}"),
         all => format!("{name} made {} dead letters. The first: {reason}", number(all)),
     });
-    let fault = it.fault.as_ref().map(|fault| match it.gave_up {
-        true => format!("{name} gave up, and its work waits for the next run: {fault}"),
-        false => format!("{name} was waiting out a fault: {fault}"),
-    });
+    let outcome =
+        if it.gave_up { "gave up, and its work waits for the next run" } else { "was retrying" };
+    let error = it.fault.as_ref().map(|error| format!("{name} {outcome}: {error}"));
     let problems =
         (it.problems > 0).then(|| format!("{name} logged {}.", count(it.problems, "problem")));
     let blocked =
         it.blocked_by.as_ref().map(|full| format!("{name} has more to do, but {full} is full."));
-    [dead, fault, problems, blocked].into_iter().flatten()
+    [dead, error, problems, blocked].into_iter().flatten()
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::log::{Log, LogArgs};
-use crate::cli::table::{count, number};
+use crate::cli::print::{count, number};
 use crate::cli::takes_color;
 use crate::engine::{Handle, Summary};
 
@@ -24,13 +24,13 @@ impl Console {
         let line = if args.is_json() { ProgressBar::hidden() } else { ProgressBar::new_spinner() };
         let line = line.with_style(style);
         let above = line.clone();
-        // A log that no one reads any more must not stop the flows.
+        // A failed write is ignored, so that a closed log does not stop the flows.
         let write =
             move |text: &str| drop(above.suspend(|| io::stderr().write_all(text.as_bytes())));
         Self { line, log: Log::start(args, takes_color(&io::stderr()), Box::new(write)) }
     }
 
-    /// Takes the line away, and logs the repeats that are still being counted.
+    /// Removes the progress line, and logs the repeats that are still being counted.
     pub fn finish(&self) {
         self.line.finish_and_clear();
         self.log.flush();

@@ -13,16 +13,16 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use self::console::Console;
+use super::Exit;
 use super::flows::{self, Parameters};
-use super::{Exit, Usage};
-use crate::control::{Live, Reloader, Socket, Sources};
+use crate::control::{LiveEngine, Reloader, Socket, Sources};
 use crate::engine::{Engine, Handle};
 use crate::flow::Mode;
 use crate::processor::Registry;
 
 /// Check flows, then run them and reload them as they change
 ///
-/// Ctrl-C or SIGTERM stops the engine cleanly. However it ends, the next run goes on from there.
+/// Ctrl-C or SIGTERM stops the engine cleanly. The next run resumes the work, even after a crash.
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// Flow files, or folders of them
@@ -30,7 +30,7 @@ pub(super) struct Args {
     flows: Vec<PathBuf>,
     #[command(flatten)]
     parameters: Parameters,
-    /// Do not reload a flow when its file changes. SIGHUP still does
+    /// Do not reload a flow when its file changes. SIGHUP still reloads
     #[arg(long)]
     no_watch: bool,
     #[command(flatten)]
@@ -45,43 +45,47 @@ pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<Exit> {
     let console = Console::start(&args.log);
     let is_json = args.log.is_json();
     match run_flows(args, registry, &console) {
-        // Whatever collects the log takes only JSON.
+        // A log collector expects only JSON lines.
         Err(error) if is_json => {
             tracing::error!("{error:#}");
-            Ok(if error.is::<Usage>() { Exit::Usage } else { Exit::Failed })
+            Ok(Exit::of_error(&error))
         }
         other => other,
     }
 }
 
 fn run_flows(args: Args, registry: &Registry, console: &Console) -> anyhow::Result<Exit> {
-    let check = if args.log.is_json() { flows::runnable_logged } else { flows::runnable };
-    let flows = check(&args.flows, &args.parameters, registry)?;
+    let show = if args.log.is_json() { flows::log_findings } else { flows::print_findings };
+    let flows = flows::runnable(&args.flows, &args.parameters, registry, show)?;
     let settings = args.engine.settings();
     let listening = if settings.once { None } else { args.listen.bind()? };
-    // Taken before the store is opened, so that a signal during recovery is a clean stop too.
-    let signals =
-        Signals::new([SIGINT, SIGTERM].into_iter().chain((!settings.once).then_some(SIGHUP)))?;
+    // Registered before the store is opened, so that a signal during recovery is a clean stop too.
+    let signals = Signals::new([SIGINT, SIGTERM])?;
+    if !settings.once {
+        signals.add_signal(SIGHUP)?;
+    }
     let names = flows.iter().map(|flow| flow.name()).collect::<Vec<_>>().join(", ");
     let engine = Engine::open(flows, &settings)?;
     engine.mark_aborts()?;
-    let live = Arc::new(Live::new(engine.handle()));
+    let live = Arc::new(LiveEngine::new(engine.handle()));
     // A full disk has no room for a socket, and must not keep the engine from draining it.
     let socket = Socket::serve(&settings.data_dir, live.clone()).inspect_err(|error| {
         tracing::warn!(
-            "no socket for `queue` and `state`, which can only read until a restart: {error}"
+            "cannot create the control socket, so `queue` and `state` are read-only: {error}"
         );
     });
-    listening.map(|it| it.serve(live.clone())).transpose()?;
-    let options = args.parameters.options(Mode::Run)?;
-    let sources = Sources { arguments: args.flows, options, registry: registry.clone() };
-    let reloader =
-        (!settings.once).then(|| Reloader::start(live, sources, !args.no_watch)).transpose()?;
-    let handle = engine.handle();
-    std::thread::spawn(move || obey(signals, &handle, reloader.as_ref()));
+    if let Some(listening) = listening {
+        listening.serve(live.clone())?;
+    }
+    let mut reloader = None;
     if !settings.once {
+        let options = args.parameters.options(Mode::Run)?;
+        let sources = Sources { arguments: args.flows, options, registry: registry.clone() };
+        reloader = Some(Reloader::start(live, sources, !args.no_watch)?);
         tracing::info!("running {names}; Ctrl-C stops");
     }
+    let handle = engine.handle();
+    std::thread::spawn(move || handle_signals(signals, &handle, reloader.as_ref()));
     console.show_progress(engine.handle());
     let summary = engine.run();
     drop(socket);
@@ -89,7 +93,7 @@ fn run_flows(args: Args, registry: &Registry, console: &Console) -> anyhow::Resu
     Ok(closing::write(&mut std::io::stdout().lock(), &summary?, &settings)?)
 }
 
-fn obey(mut signals: Signals, engine: &Handle, reloader: Option<&Reloader>) {
+fn handle_signals(mut signals: Signals, engine: &Handle, reloader: Option<&Reloader>) {
     let mut is_stopping = false;
     for signal in signals.forever() {
         if signal == SIGHUP {

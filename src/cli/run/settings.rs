@@ -1,6 +1,6 @@
 //! The engine's settings as flags, each with a `FLOWFILE_*` variable.
 
-use crate::cli::data_dir::DataDir;
+use crate::cli::DataDir;
 use crate::engine::Settings;
 use crate::flow::{Duration, Size};
 
@@ -8,34 +8,34 @@ const HEADING: &str = "Engine settings";
 
 #[derive(clap::Args)]
 pub(super) struct EngineArgs {
-    /// Take the input that is there, drain, flush open bins, and exit
+    /// Process the input that is available now, flush the open bins, and exit
     #[arg(long)]
     once: bool,
     #[command(flatten)]
     data_dir: DataDir,
-    /// Threads for processors [default: one for each core]
+    /// The number of threads that run processors [default: one for each core]
     #[arg(long, value_name = "N", env = "FLOWFILE_THREADS", help_heading = HEADING,
           value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
-    /// Memory for the FlowFiles of all queues; the rest is swapped [default: 32 MiB]
+    /// Memory for the FlowFiles of all queues. The rest go to swap files [default: 32 MiB]
     #[arg(long, value_name = "SIZE", env = "FLOWFILE_QUEUE_MEMORY", help_heading = HEADING)]
     queue_memory: Option<Size>,
-    /// The size of the log at which a checkpoint starts [default: 16 MiB]
+    /// Start a checkpoint when the transaction log reaches this size [default: 16 MiB]
     #[arg(long, value_name = "SIZE", env = "FLOWFILE_CHECKPOINT_SIZE", help_heading = HEADING)]
     checkpoint_size: Option<Size>,
-    /// The longest that a change waits for a checkpoint [default: 10s]
+    /// Start a checkpoint at most this long after a change [default: 10s]
     #[arg(long, value_name = "TIME", env = "FLOWFILE_CHECKPOINT_INTERVAL", help_heading = HEADING)]
     checkpoint_interval: Option<Duration>,
-    /// Disk held back so that the store can drain when the disk is full [default: 64 MiB]
+    /// Disk space reserved so that the queues can drain when the disk is full [default: 64 MiB]
     #[arg(long, value_name = "SIZE", env = "FLOWFILE_DISK_RESERVE", help_heading = HEADING)]
     disk_reserve: Option<Size>,
-    /// Disk for the history that `lineage` and `replay` read; 0 keeps none [default: 256 MiB]
+    /// Disk space for the history that `lineage` and `replay` read. 0 turns it off [default: 256 MiB]
     #[arg(long, value_name = "SIZE", env = "FLOWFILE_HISTORY_SIZE", help_heading = HEADING)]
     history_size: Option<Size>,
     /// How long history is kept [default: 7d]
     #[arg(long, value_name = "TIME", env = "FLOWFILE_HISTORY_AGE", help_heading = HEADING)]
     history_age: Option<Duration>,
-    /// How long open transactions get to finish after a signal [default: 5s]
+    /// How long open transactions may take to finish when the engine stops [default: 5s]
     #[arg(long, value_name = "TIME", env = "FLOWFILE_STOP_TIMEOUT", help_heading = HEADING)]
     stop_timeout: Option<Duration>,
     /// With --once, how long a transient error is retried [default: 1m]

@@ -9,22 +9,23 @@ use std::time::Instant;
 use anyhow::{Context, bail};
 use indexmap::IndexMap;
 
+use super::print::shown;
 use super::{Exit, takes_color};
 use crate::flow::Duration;
 use crate::flow::words::{counted, quoted, without_controls};
 use crate::processor::Registry;
-use crate::testing::{Case, Failure, Suite};
+use crate::testing::{Case, Suite, TestFailure};
 
 /// Run the tests of flows
 ///
-/// A test gives FlowFiles to the real engine and says what should come out. Sources and sinks are
-/// replaced, so it reads and delivers nothing.
+/// A test feeds FlowFiles to the real engine and compares the output with what it expects. Sources
+/// and sinks are replaced, so a test reads no real input and delivers nothing.
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Files named *.test.yaml, flows that have such files beside them, or folders
+    /// Test files (*.test.yaml), flow files that have test files in the same folder, or folders
     #[arg(required = true, value_name = "FLOW")]
     paths: Vec<PathBuf>,
-    /// Run only the tests whose name contains this
+    /// Run only the tests whose name contains this text
     #[arg(long, value_name = "TEXT")]
     only: Option<String>,
     /// Also write the results to this file, as JUnit XML
@@ -35,19 +36,19 @@ pub(super) struct Args {
     timeout: Duration,
 }
 
-/// What came of one file of tests.
-struct Results {
+/// The results of one test file.
+struct SuiteResult {
     file: String,
-    /// The findings that kept it from running.
+    /// The findings that prevented the tests from running.
     mistakes: Option<String>,
-    verdicts: Vec<Verdict>,
+    cases: Vec<CaseResult>,
 }
 
-struct Verdict {
+struct CaseResult {
     name: String,
     line: usize,
     seconds: f64,
-    failures: Vec<Failure>,
+    failures: Vec<TestFailure>,
 }
 
 pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<Exit> {
@@ -67,8 +68,8 @@ pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<Exit> {
         };
         write().with_context(|| format!("cannot write {}", file.display()))?;
     }
-    let failed: usize = all.iter().map(Results::failed).sum();
-    let passed = all.iter().map(|it| it.verdicts.len()).sum::<usize>() - failed;
+    let failed: usize = all.iter().map(SuiteResult::failed).sum();
+    let passed = all.iter().map(|it| it.cases.len()).sum::<usize>() - failed;
     let broken = all.iter().filter(|it| it.mistakes.is_some()).count();
     if passed + failed + broken == 0 {
         bail!("no test has {} in its name", quoted(&args.only.unwrap_or_default()));
@@ -78,7 +79,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<Exit> {
     Ok(if failed + broken == 0 { Exit::Done } else { Exit::Failed })
 }
 
-/// The files of tests that one argument stands for, of which there must be some.
+/// The test files that one argument refers to. It is an error if there are none.
 fn suites_of(path: &Path, registry: &Registry) -> anyhow::Result<Vec<Suite>> {
     let unreadable = || format!("cannot read {}", path.display());
     let is_folder = path.metadata().with_context(unreadable)?.is_dir();
@@ -93,16 +94,15 @@ fn suites_of(path: &Path, registry: &Registry) -> anyhow::Result<Vec<Suite>> {
     files.retain(|file| is_test(file) && !file.is_dir());
     files.sort();
     let mut suites: Vec<_> = files.iter().map(|file| Suite::load(file, registry)).collect();
-    // A file whose `flow` cannot be made out may be meant for this one, so it must not go unnoticed.
+    // A test file whose `flow` is unreadable may be meant for this flow, so it is kept and reported.
     let is_other = |flow: &PathBuf| flow.is_file() && real(flow) != real(path);
     suites.retain(|suite| is_folder || !suite.flow.as_ref().is_some_and(is_other));
-    match (suites.is_empty(), is_folder) {
-        (true, true) => bail!("{} holds no `*.test.yaml` file", path.display()),
-        (true, false) => {
-            bail!("no `*.test.yaml` file beside {} has it as its `flow`", path.display())
-        }
-        (false, _) => Ok(suites),
+    if suites.is_empty() && is_folder {
+        bail!("{} holds no `*.test.yaml` file", path.display());
+    } else if suites.is_empty() {
+        bail!("no `*.test.yaml` file in the same folder has {} as its `flow`", path.display());
     }
+    Ok(suites)
 }
 
 fn is_test(path: &Path) -> bool {
@@ -114,34 +114,34 @@ fn real(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or(path.into())
 }
 
-fn run_suite(suite: Suite, args: &Args, out: &mut io::StdoutLock) -> io::Result<Results> {
-    let file = without_controls(&suite.path.to_string_lossy());
+fn run_suite(suite: Suite, args: &Args, out: &mut io::StdoutLock) -> io::Result<SuiteResult> {
+    let file = shown(&suite.path);
     let render = |color| suite.mistakes.iter().map(|it| it.render(color)).collect::<String>();
     write!(out, "{file}\n{}", render(takes_color(out)))?;
     let mistakes = (!suite.mistakes.is_empty()).then(|| render(false));
     let is_wanted = |case: &Case| args.only.as_ref().is_none_or(|part| case.name.contains(part));
-    let mut verdicts = Vec::new();
+    let mut cases = Vec::new();
     for case in suite.cases.into_iter().filter(is_wanted) {
         let name = without_controls(&case.name);
         let line = case.line;
         let start = Instant::now();
         let failures = case.run(*args.timeout);
-        let verdict = Verdict { name, line, seconds: start.elapsed().as_secs_f64(), failures };
-        let word = if verdict.failures.is_empty() { "ok" } else { "FAILED" };
-        writeln!(out, "  {word:6}  {}", verdict.name)?;
-        verdict.details(&file).lines().try_for_each(|line| writeln!(out, "    {line}"))?;
-        verdicts.push(verdict);
+        let case = CaseResult { name, line, seconds: start.elapsed().as_secs_f64(), failures };
+        let word = if case.failures.is_empty() { "ok" } else { "FAILED" };
+        writeln!(out, "  {word:6}  {}", case.name)?;
+        case.details(&file).lines().try_for_each(|line| writeln!(out, "    {line}"))?;
+        cases.push(case);
     }
-    Ok(Results { file, mistakes, verdicts })
+    Ok(SuiteResult { file, mistakes, cases })
 }
 
-impl Results {
+impl SuiteResult {
     fn failed(&self) -> usize {
-        self.verdicts.iter().filter(|verdict| !verdict.failures.is_empty()).count()
+        self.cases.iter().filter(|case| !case.failures.is_empty()).count()
     }
 }
 
-impl Verdict {
+impl CaseResult {
     fn details(&self, file: &str) -> String {
         self.failures.iter().map(|it| format!("{file}:{}: {}\n", it.line, it.text)).collect()
     }

@@ -2,11 +2,16 @@
 
 use std::path::Path;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use crate::check::Report;
-use crate::flow::words::{counted, without_controls};
+use crate::cli::print::{nonzero_counts, shown};
 use crate::flow::{Code, Diagnostic, Position, Severity, Source, Span};
+
+/// The characters that the path of a URI cannot hold as they are.
+const URI_ESCAPED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 type Fails<'a> = &'a dyn Fn(&Report) -> bool;
 
@@ -19,11 +24,9 @@ pub(super) fn human(reports: &[Report], fails: Fails, color: bool) -> String {
 pub(super) fn verdicts(reports: &[Report], fails: Fails) -> String {
     let mut text = String::new();
     for report in reports {
-        let file = without_controls(&report.source().path().to_string_lossy());
-        let counts = [(Severity::Error, "error"), (Severity::Warning, "warning")]
-            .map(|(severity, noun)| (report.count(severity), noun));
-        let counts = counts.iter().filter(|(count, _)| *count > 0);
-        let counts: String = counts.map(|(n, noun)| format!(", {}", counted(*n, noun))).collect();
+        let file = shown(report.source().path());
+        let errors = (report.count(Severity::Error), "error");
+        let counts = nonzero_counts(&[errors, (report.count(Severity::Warning), "warning")]);
         text += &format!("{file}: {}{counts}\n", if fails(report) { "failed" } else { "ok" });
         for note in report.unchecked() {
             let line = place(report.source(), note.span).0.line;
@@ -133,7 +136,8 @@ fn whole_message(source: &Source, finding: &Diagnostic) -> String {
     for (span, label) in &finding.related {
         text += &format!("\nline {}: {label}", source.locate(*span).0.line);
     }
-    finding.help.iter().fold(text, |text, help| text + "\nhelp: " + help)
+    text.extend(finding.help.iter().map(|help| format!("\nhelp: {help}")));
+    text
 }
 
 /// The path as a repository names it, with no `./` in front.
@@ -142,10 +146,6 @@ fn plain_path(path: &Path) -> String {
 }
 
 fn uri(path: &Path) -> String {
-    let encode = |byte: u8| match byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) {
-        true => char::from(byte).to_string(),
-        false => format!("%{byte:02X}"),
-    };
     let scheme = if path.is_absolute() { "file://" } else { "" };
-    scheme.to_owned() + &plain_path(path).bytes().map(encode).collect::<String>()
+    format!("{scheme}{}", utf8_percent_encode(&plain_path(path), URI_ESCAPED))
 }

@@ -13,8 +13,8 @@ use crate::processor::Registry;
 
 /// Check flows without running them
 ///
-/// This is the check that `run` makes. It needs no value for a parameter, no secret and no
-/// network, and it lists what it could not check without one.
+/// `run` makes the same check. `validate` needs no parameter values, no secrets and no network. It
+/// lists whatever it cannot check until a parameter has a value.
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// Flow files, or folders of them
@@ -32,9 +32,9 @@ pub(super) struct Args {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
-    /// With the source lines
+    /// Text, with the lines of the flow file
     Human,
-    /// One object, for scripts
+    /// One JSON object, for scripts
     Json,
     /// Annotations for GitHub Actions
     Github,

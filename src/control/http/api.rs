@@ -2,30 +2,30 @@
 //!
 //! Unknown keys are refused everywhere, so that a misspelt filter never means "all".
 
-use anyhow::{bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use axum::extract::rejection::{JsonRejection, QueryRejection};
 use axum::extract::{Query, State};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
-use super::{Failure, Workers, content, figures, graph, history, selection};
-use crate::control::{Filter, Live, Reply, Request};
+use super::{ApiError, Workers, content, graph, history, selection, status};
+use crate::control::{Filter, Reply, Request};
 use crate::flow::words::counted;
 
-const DEFAULT_LIMIT: u64 = 50;
+pub(super) const DEFAULT_LIMIT: u64 = 50;
 const MAX_LIMIT: u64 = 1000;
 /// A page of a list ends early once it has this many bytes.
 const PAGE_BYTES: usize = 4 << 20;
 
-pub(super) type Answer = Result<Json<Value>, Failure>;
+pub(super) type Answer = Result<Json<Value>, ApiError>;
 pub(super) type Params<T> = Result<Query<T>, QueryRejection>;
 pub(super) type Body<T> = Result<Json<T>, JsonRejection>;
 
 pub(super) fn routes() -> Router<Workers> {
     Router::new()
-        .route("/status", get(figures::status))
+        .route("/status", get(status::status))
         .route("/flows", get(graph::flows))
         .route("/queue", get(list))
         .route("/queue/content", get(content::download))
@@ -43,7 +43,7 @@ pub(super) fn routes() -> Router<Workers> {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Listing {
+struct QueueQuery {
     queue: String,
     id: Option<String>,
     r#where: Option<String>,
@@ -54,7 +54,7 @@ struct Listing {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Choice {
+struct QueueBody {
     queue: String,
     to: Option<String>,
     #[serde(default, deserialize_with = "not_null")]
@@ -76,7 +76,7 @@ pub(super) enum Id {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct StateListing {
+struct StateQuery {
     processor: Option<String>,
     #[serde(default)]
     offset: u64,
@@ -94,48 +94,30 @@ struct StateChange {
     confirm: bool,
 }
 
-/// Leaving a filter out means "all", which a client's unset variable must not.
+/// A missing filter means "all". `null` is refused, so that a client's unset variable cannot mean that.
 fn not_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     from: D,
 ) -> Result<Option<T>, D::Error> {
     T::deserialize(from).map(Some)
 }
 
-pub(super) fn checked_limit(limit: u64) -> anyhow::Result<u64> {
+pub(super) fn checked_limit(limit: Option<u64>, default: u64) -> anyhow::Result<u64> {
+    let limit = limit.unwrap_or(default);
     ensure!((1..=MAX_LIMIT).contains(&limit), "`limit` must be from 1 to {MAX_LIMIT}");
     Ok(limit)
 }
 
 /// One page of a list, bounded in items and in bytes.
+#[derive(Default)]
 pub(super) struct Page {
-    items: Vec<Value>,
-    offset: u64,
-    pub limit: u64,
-    bytes: usize,
-    has_more: bool,
+    pub items: Vec<Value>,
+    pub has_more: bool,
 }
 
 impl Page {
-    pub fn new(offset: u64, limit: Option<u64>) -> anyhow::Result<Self> {
-        let limit = checked_limit(limit.unwrap_or(DEFAULT_LIMIT))?;
-        Ok(Self { items: Vec::new(), offset, limit, bytes: 0, has_more: false })
-    }
-
-    /// Fails when the page is full, which ends the request.
-    pub fn add(&mut self, item: impl Serialize) -> anyhow::Result<()> {
-        self.has_more = self.items.len() as u64 == self.limit || self.bytes >= PAGE_BYTES;
-        ensure!(!self.has_more, "the page is full");
-        let item = serde_json::to_value(item)?;
-        self.bytes += item.to_string().len();
-        self.items.push(item);
-        Ok(())
-    }
-
-    /// The items, and the offset of the next page if there is one.
-    pub fn finish(self, outcome: anyhow::Result<()>) -> anyhow::Result<(Vec<Value>, Option<u64>)> {
-        outcome.or_else(|error| if self.has_more { Ok(()) } else { Err(error) })?;
-        let next = self.has_more.then(|| self.offset + self.items.len() as u64);
-        Ok((self.items, next))
+    /// The offset of the next page, if there is one.
+    fn next(&self, offset: u64) -> Option<u64> {
+        self.has_more.then(|| offset + self.items.len() as u64)
     }
 }
 
@@ -148,13 +130,13 @@ impl From<Id> for String {
     }
 }
 
-impl Choice {
-    /// Its queue and its filter. `to` must have been taken by a request that has a use for it.
+impl QueueBody {
+    /// The queue and the filter. A move must take `to` out first, since other requests refuse it.
     fn split(self, workers: &Workers) -> anyhow::Result<(String, Filter)> {
         ensure!(self.to.is_none(), "only a move takes `to`");
         if let Some(selection) = &self.selection {
             let is_alone = self.ids.is_none() && self.r#where.is_none();
-            ensure!(is_alone, "a `selection` goes without `ids` and `where`");
+            ensure!(is_alone, "`selection` cannot be combined with `ids` or `where`");
             let filter = workers.selections.filter(selection, &self.queue)?;
             return Ok((self.queue, filter));
         }
@@ -165,26 +147,20 @@ impl Choice {
     }
 }
 
-async fn list(State(workers): State<Workers>, params: Params<Listing>) -> Answer {
-    let Listing { queue, id, r#where, offset, limit } = params?.0;
-    let mut page = Page::new(offset, limit)?;
+async fn list(State(workers): State<Workers>, params: Params<QueueQuery>) -> Answer {
+    let QueueQuery { queue, id, r#where, offset, limit } = params?.0;
+    let limit = checked_limit(limit, DEFAULT_LIMIT)?;
     let filter = Filter { ids: id.into_iter().collect(), condition: r#where };
-    // Only one FlowFile has an id, so the rest of the queue need not be read.
-    let limit = if filter.ids.is_empty() { page.limit + 1 } else { 1 };
-    let request = Request::List { queue, filter, offset, limit, content: 0 };
-    let work = workers.run(move |live, _| {
-        let outcome = live.carry_out(&request, &mut |reply| match reply {
-            Reply::FlowFile(flowfile) => page.add(flowfile),
-            _ => Ok(()),
-        });
-        let (flowfiles, next) = page.finish(outcome)?;
-        Ok(Json(json!({"flowfiles": flowfiles, "next": next})))
-    });
-    work.await
+    // An id matches only one FlowFile, so the rest of the queue need not be read.
+    let most = if filter.ids.is_empty() { limit + 1 } else { 1 };
+    let request = Request::List { queue, filter, offset, limit: most, content: 0 };
+    let page = workers.page(request, 0, limit).await?;
+    Ok(Json(json!({"flowfiles": page.items, "next": page.next(offset)})))
 }
 
-async fn select(State(workers): State<Workers>, body: Body<Choice>) -> Answer {
-    let ((queue, filter), selections) = (body?.0.split(&workers)?, workers.selections.clone());
+async fn select(State(workers): State<Workers>, body: Body<QueueBody>) -> Answer {
+    let (queue, filter) = body?.0.split(&workers)?;
+    let selections = workers.selections.clone();
     let work = workers.run(move |live, _| {
         let (ids, count) = selection::ids_of(live, &queue, filter)?;
         let selection = (count > 0).then(|| selections.add(queue, ids));
@@ -193,84 +169,102 @@ async fn select(State(workers): State<Workers>, body: Body<Choice>) -> Answer {
     work.await
 }
 
-async fn requeue(State(workers): State<Workers>, body: Body<Choice>) -> Answer {
+async fn requeue(State(workers): State<Workers>, body: Body<QueueBody>) -> Answer {
     let (queue, filter) = body?.0.split(&workers)?;
-    workers.run(|live, _| one_reply(live, &Request::Requeue { queue, filter })).await
+    workers.answer(Request::Requeue { queue, filter }).await
 }
 
-async fn move_to(State(workers): State<Workers>, body: Body<Choice>) -> Answer {
-    let mut choice = body?.0;
-    let to = choice.to.take().ok_or(anyhow::anyhow!("a move needs `to`, the name of a queue"))?;
-    let (queue, filter) = choice.split(&workers)?;
-    workers.run(|live, _| one_reply(live, &Request::Move { queue, to, filter })).await
+async fn move_to(State(workers): State<Workers>, body: Body<QueueBody>) -> Answer {
+    let mut body = body?.0;
+    let to = body.to.take().context("a move needs `to`, the name of a queue")?;
+    let (queue, filter) = body.split(&workers)?;
+    workers.answer(Request::Move { queue, to, filter }).await
 }
 
-async fn purge(State(workers): State<Workers>, body: Body<Choice>) -> Answer {
-    let choice = body?.0;
-    let (is_confirmed, (queue, filter)) = (choice.confirm, choice.split(&workers)?);
-    let request = match is_confirmed {
-        true => Request::Purge { queue, filter },
-        false => Request::Count { queue, filter },
-    };
-    workers.run(move |live, _| one_reply(live, &request)).await
+async fn purge(State(workers): State<Workers>, body: Body<QueueBody>) -> Answer {
+    let body = body?.0;
+    let is_confirmed = body.confirm;
+    let (queue, filter) = body.split(&workers)?;
+    workers.answer(Request::purge(queue, filter, is_confirmed)).await
 }
 
-async fn state(State(workers): State<Workers>, params: Params<StateListing>) -> Answer {
-    let StateListing { processor, offset, limit } = params?.0;
-    let mut page = Page::new(offset, limit)?;
-    let mut seen = 0;
-    let work = workers.run(move |live, _| {
-        let outcome = live.carry_out(&Request::State { processor }, &mut |reply| {
-            seen += 1;
-            match reply {
-                Reply::State(entry) if seen > offset => page.add(entry),
-                _ => Ok(()),
-            }
-        });
-        let (state, next) = page.finish(outcome)?;
-        Ok(Json(json!({"state": state, "next": next})))
-    });
-    work.await
+async fn state(State(workers): State<Workers>, params: Params<StateQuery>) -> Answer {
+    let StateQuery { processor, offset, limit } = params?.0;
+    let limit = checked_limit(limit, DEFAULT_LIMIT)?;
+    let page = workers.page(Request::State { processor }, offset, limit).await?;
+    Ok(Json(json!({"state": page.items, "next": page.next(offset)})))
 }
 
 async fn set_state(State(workers): State<Workers>, body: Body<StateChange>) -> Answer {
     let StateChange { processor, key: Some(key), value: Some(value), confirm } = body?.0 else {
-        return Err(anyhow::anyhow!("setting state needs `key` and `value`").into());
+        return Err(anyhow!("setting state needs `key` and `value`").into());
     };
     if !confirm {
-        return Err(Failure::unconfirmed("replaces the key's value"));
+        return Err(ApiError::unconfirmed("replaces the key's value"));
     }
-    let request = Request::SetState { processor, key, value: value.to_string() };
-    workers.run(move |live, _| one_reply(live, &request)).await
+    workers.answer(Request::SetState { processor, key, value: value.to_string() }).await
 }
 
 async fn reset_state(State(workers): State<Workers>, body: Body<StateChange>) -> Answer {
-    match body?.0 {
-        StateChange { value: Some(_), .. } => {
-            Err(anyhow::anyhow!("a reset takes no `value`").into())
-        }
-        StateChange { confirm: false, .. } => Err(Failure::unconfirmed("forgets state")),
-        StateChange { processor, key, .. } => {
-            workers.run(|live, _| one_reply(live, &Request::ResetState { processor, key })).await
-        }
+    let StateChange { processor, key, value, confirm } = body?.0;
+    if value.is_some() {
+        return Err(anyhow!("a reset takes no `value`").into());
+    } else if !confirm {
+        return Err(ApiError::unconfirmed("deletes state"));
     }
+    workers.answer(Request::ResetState { processor, key }).await
 }
 
-/// Carries out a request that has one reply. A count is that of what a purge would destroy.
-pub(super) fn one_reply(live: &Live, request: &Request) -> anyhow::Result<Json<Value>> {
-    let mut answer = Value::Null;
-    live.carry_out(request, &mut |reply| {
-        match reply {
-            Reply::Changed { count, to } => answer = json!({"count": count, "to": to}),
-            Reply::Replayed { id, uuid, to } => answer = json!({"id": id, "uuid": uuid, "to": to}),
-            Reply::Lineage(lineage) => answer = serde_json::to_value(lineage)?,
-            Reply::Count(count) => {
-                let all = counted(count as usize, "FlowFile");
-                bail!(Failure::unconfirmed(&format!("deletes {all}")));
-            }
-            _ => {}
-        }
-        Ok(())
-    })?;
-    Ok(Json(answer))
+impl Workers {
+    /// Carries out a request that has one reply. Only an unconfirmed purge replies with a count.
+    pub(super) async fn answer(self, request: Request) -> Answer {
+        let work = self.run(move |live, _| {
+            let mut answer = Value::Null;
+            live.carry_out(&request, &mut |reply| {
+                answer = match reply {
+                    Reply::Changed { count, to } => json!({"count": count, "to": to}),
+                    Reply::Replayed { id, uuid, to } => json!({"id": id, "uuid": uuid, "to": to}),
+                    Reply::Lineage(lineage) => serde_json::to_value(lineage)?,
+                    Reply::Count(count) => {
+                        let all = counted(count as usize, "FlowFile");
+                        bail!(ApiError::unconfirmed(&format!("deletes {all}")));
+                    }
+                    _ => Value::Null,
+                };
+                Ok(())
+            })?;
+            Ok(Json(answer))
+        });
+        work.await
+    }
+
+    /// Collects up to `limit` FlowFiles or state entries, after skipping the first `skip` replies.
+    pub(super) async fn page(
+        self,
+        request: Request,
+        skip: u64,
+        limit: u64,
+    ) -> Result<Page, ApiError> {
+        let work = self.run(move |live, _| {
+            let mut page = Page::default();
+            let mut seen = 0;
+            let mut bytes = 0;
+            let outcome = live.carry_out(&request, &mut |reply| {
+                seen += 1;
+                let item = match reply {
+                    Reply::FlowFile(flowfile) if seen > skip => serde_json::to_value(flowfile)?,
+                    Reply::State(entry) if seen > skip => serde_json::to_value(entry)?,
+                    _ => return Ok(()),
+                };
+                page.has_more = page.items.len() as u64 == limit || bytes >= PAGE_BYTES;
+                // This error only ends the request early.
+                ensure!(!page.has_more, "the page is full");
+                bytes += item.to_string().len();
+                page.items.push(item);
+                Ok(())
+            });
+            if page.has_more { Ok(page) } else { outcome.map(|()| page) }
+        });
+        work.await
+    }
 }

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use tokio::sync::mpsc;
 
 use super::api::Params;
-use super::{Failure, Workers};
+use super::{ApiError, Workers};
 use crate::control::{Filter, Reply, Request};
 
 /// How many chunks are read ahead of the client.
@@ -20,19 +20,19 @@ const READ_AHEAD: usize = 2;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Wanted {
+pub(super) struct ContentQuery {
     queue: String,
     id: String,
-    /// The most bytes.
+    /// The most bytes to send.
     limit: Option<u64>,
 }
 
 pub(super) async fn download(
     State(workers): State<Workers>,
-    params: Params<Wanted>,
-) -> Result<Response, Failure> {
-    let Wanted { queue, id, limit } = params?.0;
-    let missing = Failure::new(StatusCode::NOT_FOUND, format!("{queue} holds no FlowFile {id}"));
+    params: Params<ContentQuery>,
+) -> Result<Response, ApiError> {
+    let ContentQuery { queue, id, limit } = params?.0;
+    let missing = ApiError::new(StatusCode::NOT_FOUND, format!("{queue} holds no FlowFile {id}"));
     let filter = Filter { ids: vec![id], condition: None };
     let content = limit.unwrap_or(u64::MAX);
     let request = Request::List { queue, filter, offset: 0, limit: 1, content };
@@ -43,13 +43,13 @@ pub(super) async fn download(
             sender.blocking_send(reply).map_err(|_| anyhow!("the client has gone"))
         })
     }));
-    let failed = |why| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, why);
+    let failed = |why| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, why);
     let Some(Reply::FlowFile(flowfile)) = replies.recv().await else {
         reading.await.map_err(|bug| failed(bug.to_string()))??;
         return Err(missing);
     };
     let length = flowfile.size.min(content);
-    // Damage in the first chunk gets a message. Later, a reply that falls short of its length says it.
+    // Damage in the first chunk gives an error message. Later damage cuts the response short.
     let mut first = if length > 0 { replies.recv().await } else { None };
     if let Some(Reply::Damaged(why)) = first {
         return Err(failed(why));

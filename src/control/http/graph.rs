@@ -8,22 +8,20 @@ use serde_json::{Value, json};
 use super::Workers;
 use super::api::Answer;
 use crate::check::{CheckedConnection, CheckedFlow, CheckedProcessor};
-use crate::diagram::layout::{self, Cell, Link};
-use crate::diagram::{Edge, Picture, lines};
+use crate::diagram::{self, Cell, Diagram, Edge, lines};
 use crate::processor::Role;
 
 /// The sizes of the page's boxes, in pixels. Text that does not fit is cut short.
-const NODE: Cell = Cell { x: 0.0, y: 0.0, width: 216.0, height: 58.0 };
-const LABEL: Cell = Cell { x: 0.0, y: 0.0, width: 164.0, height: 42.0 };
+const NODE: Cell = Cell::sized(216.0, 58.0);
+const LABEL: Cell = Cell::sized(164.0, 42.0);
 
 pub(super) async fn flows(State(workers): State<Workers>) -> Answer {
-    let all =
-        |flows: &crate::engine::Flows| Value::from_iter(flows.all().iter().map(|it| flow(it)));
-    workers.run(move |_, flows| Ok(Json(json!({"flows": all(flows)})))).await
+    let work = workers.run(|_, flows| Ok(Value::from_iter(flows.all().iter().map(|it| flow(it)))));
+    Ok(Json(json!({"flows": work.await?})))
 }
 
 fn flow(flow: &CheckedFlow) -> Value {
-    let diagram = Picture::of(flow);
+    let diagram = Diagram::of(flow);
     let connections = flow.connections().iter().zip(&diagram.edges);
     json!({
         "name": flow.name(),
@@ -32,7 +30,7 @@ fn flow(flow: &CheckedFlow) -> Value {
         "version": String::from_iter(flow.hash()[..8].iter().map(|byte| format!("{byte:02x}"))),
         "processors": Value::from_iter(flow.processors().iter().map(processor)),
         "connections": Value::from_iter(connections.map(|(it, edge)| connection(flow, it, edge))),
-        "layout": arrange(&diagram),
+        "layout": layout(&diagram),
     })
 }
 
@@ -69,10 +67,8 @@ fn connection(flow: &CheckedFlow, it: &CheckedConnection, edge: &Edge) -> Value 
 }
 
 /// In the order of the flow's processors and of the diagram's edges. `None` for a flow too large to draw.
-fn arrange(diagram: &Picture) -> Option<Value> {
-    let link = |edge: &Edge| Link { from: edge.from, to: edge.to, label: LABEL };
-    let links: Vec<_> = diagram.edges.iter().map(link).collect();
-    let layout = layout::arrange(&vec![NODE; diagram.nodes.len()], &links).ok()?;
+fn layout(diagram: &Diagram) -> Option<Value> {
+    let layout = diagram::arrange(diagram, |_| NODE, |_| LABEL).ok()?;
     let frame = |it: &Cell| json!([(it.x - it.width / 2.0).round(), it.y, it.width, it.height]);
     Some(json!({
         "width": layout.width.ceil(),

@@ -1,4 +1,4 @@
-//! Who may ask: the token, and the checks that keep other sites in the user's browser out.
+//! Access control: the token, and the checks that keep other sites in the user's browser out.
 //!
 //! The token travels only in a header, so no browser adds it by itself and no URL holds it. `Host`
 //! is checked because another site can point its own name at this machine.
@@ -15,10 +15,10 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use subtle::ConstantTimeEq;
 
-use super::{Failure, page};
+use super::{ApiError, page};
 
 const MIN_TOKEN_CHARS: usize = 16;
-/// Not this module's path, under which the log would not fold repeats.
+/// The log target. The log never folds repeats under this module's own path.
 const LOG: &str = "flowfile::http";
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -39,7 +39,7 @@ pub(crate) struct Access {
     pub token: Token,
     /// The host that the server was told to listen on, in lower case.
     pub host: String,
-    /// Further names that lead here, in lower case. Pages under them are trusted too.
+    /// The names from `--allow-host`, in lower case. They are trusted as origins too.
     pub names: Vec<String>,
     pub is_loopback: bool,
 }
@@ -67,7 +67,7 @@ impl FromStr for Token {
     fn from_str(text: &str) -> Result<Self, String> {
         match text.trim() {
             text if !text.bytes().all(|byte| byte.is_ascii_graphic()) => {
-                Err("may hold only ASCII letters, digits and signs".into())
+                Err("may hold only ASCII letters, digits and punctuation".into())
             }
             text if text.len() < MIN_TOKEN_CHARS => {
                 Err(format!("needs at least {MIN_TOKEN_CHARS} characters"))
@@ -97,7 +97,7 @@ impl Access {
         self.is_named(host) || Self::host_name(host).is_ok_and(is_own)
     }
 
-    /// Whether `origin` is this server. A proxy may have replaced `host`, but then it has a name.
+    /// Whether `origin` is this server. A proxy that replaces `host` must be in `names`.
     fn is_same_site(&self, origin: &str, host: &str) -> bool {
         let site = origin.strip_prefix("http://").or(origin.strip_prefix("https://"));
         site.is_some_and(|site| site.eq_ignore_ascii_case(host) || self.is_named(site))
@@ -108,7 +108,7 @@ impl Access {
         let path = request.uri().path();
         let host = get(header::HOST).unwrap_or_default();
         let is_probe = matches!(path, "/healthz" | "/metrics");
-        // On a network these two are open to all, and scrapers use names that we cannot know.
+        // On a network these two paths are public, and scrapers use host names that we cannot know.
         let takes_any_host = is_probe && !self.is_loopback;
         if !takes_any_host && !self.is_ours(host) {
             return Some((StatusCode::FORBIDDEN, "the Host is unknown; name it with --allow-host"));
@@ -144,12 +144,13 @@ pub(super) async fn guard(
         }
         Some((status, why)) => {
             tracing::warn!(target: LOG, "refused a request: {why}");
-            Failure::new(status, why).into_response()
+            ApiError::new(status, why).into_response()
         }
     };
-    let challenge = (response.status() == StatusCode::UNAUTHORIZED)
-        .then_some((header::WWW_AUTHENTICATE, "Bearer"));
-    for (name, value) in HEADERS.into_iter().chain(challenge) {
+    if response.status() == StatusCode::UNAUTHORIZED {
+        response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+    }
+    for (name, value) in HEADERS {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
     }
     response
@@ -161,13 +162,12 @@ mod tests {
 
     #[test]
     fn on_a_network_only_health_and_metrics_take_any_host() {
-        let (token, host) = (Token::random(), "0.0.0.0".into());
-        let access = Access { token, host, names: Vec::new(), is_loopback: false };
+        let host = "0.0.0.0".into();
+        let access = Access { token: Token::random(), host, names: Vec::new(), is_loopback: false };
         let status = |path| {
             let request = Request::get(path).header("host", "engine:8080");
-            access
-                .refusal(&request.body(axum::body::Body::empty()).unwrap())
-                .map(|it| it.0.as_u16())
+            let request = request.body(axum::body::Body::empty()).unwrap();
+            access.refusal(&request).map(|it| it.0.as_u16())
         };
         let paths = ["/healthz", "/metrics", "/", "/api/status"];
         assert_eq!(paths.map(status), [None, None, Some(403), Some(403)]);

@@ -13,11 +13,10 @@ use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, prometheus_text
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge, Histogram};
 use prometheus_client::registry::Registry;
 
-use super::figures::Figures;
-use super::{Failure, Workers};
-use crate::control::Live;
+use super::{ApiError, Workers};
+use crate::control::{LiveEngine, Overview};
 use crate::engine::{
-    Flows, Meter, ProcessorSummary, QueueKind, QueueName, QueueRole, QueueSummary,
+    Flows, Meter, ProcessorSummary, QueueKind, QueueName, QueueRole, QueueSummary, Summary,
 };
 
 type Labels = Vec<(&'static str, String)>;
@@ -36,7 +35,7 @@ struct Family {
     samples: Vec<(Labels, f64)>,
 }
 
-pub(super) async fn scrape(State(workers): State<Workers>) -> Result<impl IntoResponse, Failure> {
+pub(super) async fn scrape(State(workers): State<Workers>) -> Result<impl IntoResponse, ApiError> {
     let text = workers.run(|live, flows| {
         let mut registry = Registry::with_prefix("flowfile");
         let mut text = String::new();
@@ -48,16 +47,17 @@ pub(super) async fn scrape(State(workers): State<Workers>) -> Result<impl IntoRe
 }
 
 impl Scrape {
-    fn of(live: &Live, flows: &Flows) -> anyhow::Result<Self> {
-        let figures = Figures::of(live, flows);
+    fn of(live: &LiveEngine, flows: &Flows) -> anyhow::Result<Self> {
+        let overview = live.overview(flows);
+        let summary = flows.summary();
         let mut scrape = Self::default();
-        scrape.engine(&figures);
-        scrape.processors(&figures.summary.processors);
-        scrape.queues(&figures, flows);
+        scrape.engine(&summary, &overview);
+        scrape.processors(&summary.processors);
+        scrape.queues(&summary, &overview, flows);
         let (repositories, free) = flows.store().repositories()?;
         let sizes = repositories.iter().map(|(name, it)| (label("repository", name), *it as f64));
         scrape.add(Gauge, "store_bytes", "The size of each part of the store.", sizes);
-        scrape.add(Gauge, "disk_free_bytes", "What is left of the store's disk.", one(free as f64));
+        scrape.add(Gauge, "disk_free_bytes", "Free space on the store's disk.", one(free as f64));
         Ok(scrape)
     }
 
@@ -71,7 +71,7 @@ impl Scrape {
         self.families.push(Family { kind, name, help, samples: samples.into_iter().collect() });
     }
 
-    fn engine(&mut self, Figures { summary, overview }: &Figures) {
+    fn engine(&mut self, summary: &Summary, overview: &Overview) {
         let version = [(label("version", env!("CARGO_PKG_VERSION")), 1.0)];
         self.add(Gauge, "build_info", "The engine's version.", version);
         let uptime = summary.elapsed.as_secs_f64();
@@ -93,10 +93,8 @@ impl Scrape {
         each(Counter, "dead_letters_made", "Dead letters made.", |it| it.dead_letters);
         each(Counter, "problems", "Problems that stopped no work.", |it| it.problems);
         each(Counter, "rollbacks", "Transactions that failed.", |it| it.meter.rollbacks);
-        each(Gauge, "faulted", "1 while a fault is waited out.", |it| it.fault.is_some().into());
-        each(Gauge, "blocked", "1 while back pressure stops work.", |it| {
-            it.blocked_by.is_some().into()
-        });
+        each(Gauge, "faulted", "1 while an error is retried.", |it| it.fault.is_some().into());
+        each(Gauge, "blocked", "1 under back pressure.", |it| it.blocked_by.is_some().into());
         let sent = all.iter().flat_map(|it| {
             let labels = |name| [of_processor(it), label("relationship", name)].concat();
             it.sent.iter().map(move |sent| (labels(&sent.relationship), sent.count as f64))
@@ -105,7 +103,7 @@ impl Scrape {
         self.transactions = all.iter().map(|it| (of_processor(it), it.meter)).collect();
     }
 
-    fn queues(&mut self, Figures { summary, overview }: &Figures, flows: &Flows) {
+    fn queues(&mut self, summary: &Summary, overview: &Overview, flows: &Flows) {
         // A processor's own queues are named after data, so they are added up.
         let mut groups: BTreeMap<Labels, Vec<&QueueSummary>> = BTreeMap::new();
         let mut dead: BTreeMap<_, _> =
@@ -124,17 +122,13 @@ impl Scrape {
         self.add(Gauge, "dead_letters", "Dead letters that the store holds.", dead);
         let mut each = |name, help, value: fn(&QueueSummary) -> u64| {
             let sum = |all: &[&QueueSummary]| all.iter().map(|it| value(it)).sum::<u64>() as f64;
-            self.add(
-                Gauge,
-                name,
-                help,
-                groups.iter().map(|(labels, all)| (labels.clone(), sum(all))),
-            );
+            let samples = groups.iter().map(|(labels, all)| (labels.clone(), sum(all)));
+            self.add(Gauge, name, help, samples);
         };
         each("queue_flowfiles", "FlowFiles in a queue.", |it| it.count);
-        each("queue_bytes", "The size of their content.", |it| it.bytes);
-        each("queue_swapped_flowfiles", "Those of them in swap files.", |it| it.swapped);
-        each("queue_damaged_flowfiles", "Further ones in damaged swap files.", |it| it.set_aside);
+        each("queue_bytes", "The size of a queue's content.", |it| it.bytes);
+        each("queue_swapped_flowfiles", "FlowFiles in swap files.", |it| it.swapped);
+        each("queue_damaged_flowfiles", "FlowFiles in damaged swap files.", |it| it.set_aside);
 
         let now = jiff::Timestamp::now().as_millisecond();
         let ages: Vec<_> = flows.store().look(|memory| {
@@ -142,12 +136,8 @@ impl Scrape {
             let oldest = |all: &[&QueueSummary]| all.iter().filter_map(age).fold(0, i64::max);
             groups.iter().map(|(labels, all)| (labels.clone(), oldest(all) as f64 / 1e3)).collect()
         });
-        self.add(
-            Gauge,
-            "queue_age_seconds",
-            "The age of a queue's first FlowFile in memory.",
-            ages,
-        );
+        let help = "The age of a queue's first FlowFile in memory.";
+        self.add(Gauge, "queue_age_seconds", help, ages);
 
         let running = flows.all();
         let limits = running.iter().flat_map(|flow| flow.connections()).filter_map(|it| {
@@ -156,12 +146,8 @@ impl Scrape {
         let (counts, sizes): (Vec<_>, Vec<_>) = limits
             .map(|(at, it)| ((at.clone(), it.count.get() as f64), (at, it.size.bytes() as f64)))
             .unzip();
-        self.add(
-            Gauge,
-            "queue_limit_flowfiles",
-            "The count at which back pressure starts.",
-            counts,
-        );
+        let help = "The count at which back pressure starts.";
+        self.add(Gauge, "queue_limit_flowfiles", help, counts);
         self.add(Gauge, "queue_limit_bytes", "The size at which back pressure starts.", sizes);
     }
 }
@@ -180,16 +166,12 @@ impl Collector for Scrape {
         }
         let help = "How long the transactions that moved FlowFiles took.";
         let mut family = out.encode_descriptor("transaction_seconds", help, None, Histogram)?;
-        self.transactions.iter().try_for_each(|(labels, it)| {
+        for (labels, it) in &self.transactions {
             let sum = it.busy.as_secs_f64();
-            let count = it.transactions();
-            family.encode_family(labels)?.encode_histogram::<NoLabelSet>(
-                sum,
-                count,
-                &it.buckets(),
-                None,
-            )
-        })
+            let mut sample = family.encode_family(labels)?;
+            sample.encode_histogram::<NoLabelSet>(sum, it.transactions(), &it.buckets(), None)?;
+        }
+        Ok(())
     }
 }
 

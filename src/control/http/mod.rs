@@ -4,14 +4,14 @@
 
 mod api;
 mod content;
-mod failure;
-mod figures;
+mod error;
 mod graph;
 mod guard;
 mod history;
 mod metrics;
 mod page;
 mod selection;
+mod status;
 
 use std::net::TcpListener;
 use std::sync::Arc;
@@ -23,30 +23,33 @@ use axum::middleware::from_fn_with_state;
 use axum::routing::get;
 use tokio::sync::Semaphore;
 
-use self::failure::Failure;
+use self::error::ApiError;
 pub(crate) use self::guard::{Access, Token};
-use super::Live;
+use super::LiveEngine;
 use crate::engine::{self, Flows};
 
-/// How many requests work on the engine at once. Those that need no token have a share of their
-/// own, so that neither kind holds up the other.
+/// How many requests may use the engine at once. Requests that need no token have their own limit,
+/// so that neither kind can block the other.
 const OPEN_WORKERS: usize = 2;
 const API_WORKERS: usize = 16;
 
-/// The way from a handler to the engine.
+/// Gives handlers access to the engine.
 #[derive(Clone)]
 struct Workers {
-    live: Arc<Live>,
-    places: Arc<Semaphore>,
+    live: Arc<LiveEngine>,
+    permits: Arc<Semaphore>,
     selections: Arc<selection::Selections>,
 }
 
 /// Answers on `listener` for as long as the process lives.
-pub(crate) fn serve(listener: TcpListener, access: Access, live: Arc<Live>) -> std::io::Result<()> {
-    let workers = |count| Workers {
-        live: live.clone(),
-        places: Semaphore::new(count).into(),
-        selections: Arc::default(),
+pub(crate) fn serve(
+    listener: TcpListener,
+    access: Access,
+    live: Arc<LiveEngine>,
+) -> std::io::Result<()> {
+    let workers = |count| {
+        let permits = Arc::new(Semaphore::new(count));
+        Workers { live: live.clone(), permits, selections: Arc::default() }
     };
     let routes = Router::new()
         .route("/healthz", get(health))
@@ -54,9 +57,9 @@ pub(crate) fn serve(listener: TcpListener, access: Access, live: Arc<Live>) -> s
         .with_state(workers(OPEN_WORKERS))
         .nest("/api", api::routes().with_state(workers(API_WORKERS)))
         .merge(page::routes())
-        .fallback(async || Failure::new(StatusCode::NOT_FOUND, "there is nothing at this path"))
+        .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "there is nothing at this path"))
         .method_not_allowed_fallback(async || {
-            Failure::new(StatusCode::METHOD_NOT_ALLOWED, "this path takes another method")
+            ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "this path needs another HTTP method")
         })
         .layer(from_fn_with_state(Arc::new(access), guard::guard));
     crate::net::serve(listener, routes).map(drop)
@@ -65,22 +68,19 @@ pub(crate) fn serve(listener: TcpListener, access: Access, live: Arc<Live>) -> s
 impl Workers {
     async fn run<T: Send + 'static>(
         self,
-        work: impl FnOnce(&Live, &Flows) -> anyhow::Result<T> + Send + 'static,
-    ) -> Result<T, Failure> {
-        let place = self.places.acquire_owned().await;
+        work: impl FnOnce(&LiveEngine, &Flows) -> anyhow::Result<T> + Send + 'static,
+    ) -> Result<T, ApiError> {
+        let permit = self.permits.acquire_owned().await;
         let done = tokio::task::spawn_blocking(move || {
-            // Held here, since the work goes on when its client has left.
-            let _place = place;
+            // The permit is held here, because the work continues if the client disconnects.
+            let _permit = permit;
             work(&self.live, &*self.live.engine.flows().ok_or(engine::Error::Stopping)?)
         });
-        Ok(done.await.map_err(|bug| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, bug))??)
+        Ok(done.await.map_err(|bug| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, bug))??)
     }
 }
 
-async fn health(State(workers): State<Workers>) -> Result<&'static str, Failure> {
-    let check = |_: &Live, flows: &Flows| match flows.is_stopping() {
-        true => Err(engine::Error::Stopping.into()),
-        false => Ok("ok\n"),
-    };
-    workers.run(check).await
+async fn health(State(workers): State<Workers>) -> Result<&'static str, ApiError> {
+    let is_stopping = workers.run(|_, flows| Ok(flows.is_stopping())).await?;
+    if is_stopping { Err(anyhow::Error::from(engine::Error::Stopping).into()) } else { Ok("ok\n") }
 }

@@ -1,14 +1,14 @@
-//! FlowFiles that a client has counted, and may then act on without touching any that came since.
+//! A selection is the FlowFiles that a client has counted. Acting on it spares any later arrivals.
 
 use std::collections::VecDeque;
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
-use crate::control::{Filter, Live, Reply, Request};
+use crate::control::{Filter, LiveEngine, Reply, Request};
 use crate::store::Ranges;
 
-/// How many are remembered. The oldest goes first.
+/// How many selections are remembered. The oldest is dropped first.
 const MOST_SELECTIONS: usize = 16;
 
 #[derive(Default)]
@@ -21,7 +21,7 @@ struct Selection {
 }
 
 /// The FlowFiles of `queue` that `filter` chooses now, and how many they are.
-pub(super) fn ids_of(live: &Live, queue: &str, filter: Filter) -> Result<(Ranges, u64)> {
+pub(super) fn ids_of(live: &LiveEngine, queue: &str, filter: Filter) -> Result<(Ranges, u64)> {
     let mut ids = Ranges::default();
     let mut count = 0;
     let all = Request::List { queue: queue.into(), filter, offset: 0, limit: u64::MAX, content: 0 };
@@ -49,6 +49,6 @@ impl Selections {
         let found = all.iter().find(|it| it.name == name && it.queue == queue);
         let found = found.context("the engine has no such selection of this queue; count again")?;
         let ids = found.ids.iter().map(|ids| format!("{}-{}", ids.start, ids.end - 1));
-        Ok(Filter { ids: ids.collect(), ..Filter::default() })
+        Ok(Filter { ids: ids.collect(), condition: None })
     }
 }

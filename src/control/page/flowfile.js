@@ -28,7 +28,7 @@ export function flowFileView(live, queue, id) {
         html(
           "p",
           { class: "callout" },
-          "It has left this queue. ",
+          "The FlowFile has left this queue. ",
           link(ofLineage(id), "See where it went."),
         ),
       ];
@@ -41,7 +41,7 @@ export function flowFileView(live, queue, id) {
       html(
         "p",
         { class: "row muted facts" },
-        html("span", {}, `#${flowfile.id} · made ${time(flowfile.entered)}`),
+        html("span", {}, `#${flowfile.id} · created ${time(flowfile.entered)}`),
         link(ofLineage(uuid), "Lineage"),
       ),
       html("p", { class: "callout bad" }, reason && visible(reason)),
@@ -70,7 +70,7 @@ async function content(queue, { uuid, size: length }) {
   const start = await api.content({ queue, id: uuid, limit: PREVIEW_BYTES });
   const isCut = length > PREVIEW_BYTES;
   const { isText, text } = preview(new Uint8Array(await start.arrayBuffer()), isCut);
-  const note = `${isText ? "" : "It is not UTF-8. "}${isCut ? `This is the first ${size(PREVIEW_BYTES)}.` : ""}`;
+  const note = `${isText ? "" : "The content is not UTF-8. "}${isCut ? `This is the first ${size(PREVIEW_BYTES)}.` : ""}`;
   const shown = html(
     "pre",
     { class: "data", tabindex: "0", role: "region", "aria-label": "Content" },

@@ -10,9 +10,9 @@ import { Bindings, action, ask, data, heading, link, loaded, notify } from "./wi
 /** @import { Relative, Step } from "./api.js" */
 /** @import { Place } from "./place.js" */
 
-/** A family up to this size is shown in full. In a larger one, those that came later start shut unless they failed. */
+/** A family up to this size is shown in full. In a larger one, later FlowFiles start collapsed unless they failed. */
 const OPEN_RELATIVES = 5;
-/** A step's changes start shut past this many. */
+/** A step's changes start collapsed if there are more than this. */
 const OPEN_CHANGES = 3;
 const TONES = new Map([
   ["failed", "bad"],
@@ -44,7 +44,7 @@ async function search(what) {
   if (flowfiles.length === 0) return [note("No FlowFile in the history or in a queue matches.")];
   if (flowfiles.length === 1) return family(flowfiles[0].uuid);
   const items = flowfiles.map((it) => item(ofLineage(it.uuid), it));
-  return [html("ul", { class: "items" }, ...items), note(more ? "Older ones match too." : "")];
+  return [html("ul", { class: "items" }, ...items), note(more ? "Older FlowFiles match too." : "")];
 }
 
 /** @param {string} what */
@@ -159,7 +159,7 @@ function step(flowfile, it) {
  * @param {Step} from
  */
 async function replay({ id, uuid }, from) {
-  const text = `A copy of #${id}, as it was at this step of ${from.by}, goes through the flow as that is now. Sinks will deliver it again.`;
+  const text = `A copy of #${id}, as it was at this step of ${from.by}, will go through the current flow. Sinks will deliver the copy too.`;
   if (!(await ask("Replay?", "Replay", html("p", {}, text)))) return;
   const copy = await api.replay(uuid, from.step);
   notify(`Replayed as #${copy.id}, to ${copy.to}.`);

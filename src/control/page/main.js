@@ -48,10 +48,12 @@ function showGraph(flow) {
   shown.graph = undefined;
   if (!flow)
     return viewport.say(
-      "This flow is not running. Any FlowFiles that it left are under Needs attention.",
+      "This flow is not running. Its remaining FlowFiles are listed under Needs attention.",
     );
   if (!flow.layout)
-    return viewport.say("This flow is too large to draw. Its processors are listed beside.");
+    return viewport.say(
+      "This flow is too large to draw. Its processors are listed in the overview.",
+    );
   const graph = drawGraph(flow, flow.layout);
   viewport.show(graph.stage, flow.layout, flow.name === shown.flow?.name);
   shown.graph = graph;
@@ -93,11 +95,11 @@ function lock(isLocked) {
   byId("lock").hidden = !isLocked;
   byId("app").hidden = isLocked;
   const reason = hasToken()
-    ? "The engine did not take that token. Each start makes a new one. "
+    ? "The engine did not take that token. Unless FLOWFILE_TOKEN is set, each start creates a new token. "
     : "";
   setText(
     byId("lock-reason"),
-    `${reason}Open the link that flowfile run printed, or enter FLOWFILE_TOKEN.`,
+    `${reason}Open the link that flowfile run printed, or enter the value of FLOWFILE_TOKEN.`,
   );
   if (isLocked) byId("lock").querySelector("input")?.focus();
 }

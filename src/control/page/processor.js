@@ -84,11 +84,13 @@ function troubles(bind, name) {
     }),
     bind.text(html("p", { class: "callout warn" }), (live) => {
       const full = live.processors.get(name)?.blocked_by;
-      return full ? `Back pressure: it waits for room in ${split(full).rest}.` : "";
+      return full ? `Back pressure: waiting for room in ${split(full).rest}.` : "";
     }),
     bind.text(html("p", { class: "callout" }), (live) => {
       const expired = live.processors.get(name)?.expired;
-      return expired ? `${counted(expired, "FlowFile")} expired while waiting for it.` : "";
+      return expired
+        ? `${counted(expired, "FlowFile")} expired while waiting for this processor.`
+        : "";
     }),
   ];
 }

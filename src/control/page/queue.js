@@ -25,9 +25,9 @@ import {
 const NOTES = new Map([
   [
     "parked",
-    "Nothing in a running flow takes from this queue. Move its FlowFiles, or bring back its connection or its flow.",
+    "Nothing in a running flow takes from this queue. Move the FlowFiles, or restore the connection or the flow.",
   ],
-  ["draining", "Its connection was removed, and its destination is emptying it."],
+  ["draining", "The connection was removed. Its old destination is processing what is left."],
 ]);
 
 /** @param {string} queue */
@@ -103,7 +103,7 @@ export function queueActions(live, choice, suffix, done) {
     done();
   };
   const requeue = onCounted("Requeued", async (what, chosen) => {
-    const question = html("p", {}, `This sends ${what} from ${queue} through again.`);
+    const question = html("p", {}, `This sends ${what} from ${queue} through the flow again.`);
     return (ids || (await ask("Requeue?", "Requeue", question))) && api.requeue(chosen);
   });
   const move = onCounted("Moved", async (what, chosen) => {
@@ -122,7 +122,9 @@ export function queueActions(live, choice, suffix, done) {
   });
   const purge = onCounted("Deleted", async (what, chosen) => {
     const warning = `This deletes ${what} from ${queue}, and from the history. It cannot be undone.`;
-    return (await ask("Delete for good?", "Delete", html("p", {}, warning))) && api.purge(chosen);
+    return (
+      (await ask("Delete permanently?", "Delete", html("p", {}, warning))) && api.purge(chosen)
+    );
   });
   const requeueText = `Requeue${suffix}${ids ? "" : "…"}`;
   return [
@@ -169,7 +171,7 @@ function browser(bind, live, queue) {
     // A filter may have to read the whole queue, so it runs only when asked.
     if (!where) followed = depth;
     if (items.children.length === 0) {
-      return results.replaceChildren(html("p", { class: "muted" }, "None just now."));
+      return results.replaceChildren(html("p", { class: "muted" }, "No FlowFiles."));
     }
     const actions = queueActions(live, choice, where ? " matches" : " all", () => list(where));
     results.replaceChildren(html("div", { class: "tools" }, ...actions), items, end);

@@ -49,7 +49,11 @@ export function sidebar(currentFlow) {
 export function findings(element) {
   const list = keyed(element, (/** @type {{ key: string, text: string }} */ { key }) => {
     const text = html("pre", { tabindex: "0" });
-    const summary = html("summary", {}, `${visible(key)} was rejected. What was running goes on.`);
+    const summary = html(
+      "summary",
+      {},
+      `${visible(key)} was rejected. Running flows are unchanged.`,
+    );
     const details = html("details", { open: "" }, summary, text);
     return { element: details, update: (it) => setText(text, visible(it.text.trimEnd())) };
   });

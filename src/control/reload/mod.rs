@@ -1,7 +1,7 @@
 //! Reloading flows when their files change, or on request.
 //!
-//! Each file stands alone: one with errors keeps the version of it that is running, and the others
-//! are still applied. `watch` decides when to look.
+//! Files are reloaded independently. If a file has errors, its old version keeps running, and the
+//! other files are still applied. `watch` decides when to read the files.
 
 mod watch;
 
@@ -13,13 +13,13 @@ use std::sync::mpsc::Sender;
 use serde::{Deserialize, Serialize};
 
 use self::watch::{Event, Watch};
-use super::Live;
+use super::LiveEngine;
 use crate::check::{self, CheckedFlow};
 use crate::engine::{self, Flows};
 use crate::flow::{Options, Source};
 use crate::processor::Registry;
 
-/// What an engine's flows are made from.
+/// What is needed to load an engine's flows.
 pub(crate) struct Sources {
     /// Files and folders.
     pub arguments: Vec<PathBuf>,
@@ -27,38 +27,37 @@ pub(crate) struct Sources {
     pub registry: Registry,
 }
 
-/// How reloads have gone.
+/// The results of the reloads so far.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Reloads {
     pub applied: u64,
     pub rejected: u64,
-    /// For each file whose latest version is not running, why not.
+    /// For each file whose latest version is not running, the reason.
     pub findings: BTreeMap<String, String>,
 }
 
-/// Asks for a reload. The thread behind it ends with the engine.
+/// A handle to the reload thread, which ends with the engine.
 #[derive(Clone)]
 pub(crate) struct Reloader(Sender<Event>);
 
 impl Reloader {
-    /// Without `watches`, only [`Self::reload`] makes it look at the files.
-    pub fn start(live: Arc<Live>, sources: Sources, watches: bool) -> std::io::Result<Self> {
+    /// Without `watches`, only [`Self::reload`] starts a reload.
+    pub fn start(live: Arc<LiveEngine>, sources: Sources, watches: bool) -> std::io::Result<Self> {
         let (mut watch, sender) = Watch::new(sources.arguments.clone(), watches);
         std::thread::Builder::new().name("reload".into()).spawn(move || {
             while let Some(is_asked) = watch.next_change()
                 && let Some(flows) = live.engine.flows()
             {
-                let mut round = Round {
+                let mut pass = ReloadPass {
                     live: &live,
                     flows: &flows,
-                    sources: &sources,
                     referred: Vec::new(),
-                    is_busy: false,
+                    must_retry: false,
                 };
-                if !round.run() && is_asked {
+                if !pass.run(&sources) && is_asked {
                     tracing::info!("nothing to reload");
                 }
-                watch.also(round.referred, round.is_busy);
+                watch.after_reload(pass.referred, pass.must_retry);
             }
         })?;
         Ok(Self(sender))
@@ -69,68 +68,61 @@ impl Reloader {
     }
 }
 
-/// One look at all the files.
-struct Round<'a> {
-    live: &'a Live,
+/// One pass over all the files.
+struct ReloadPass<'a> {
+    live: &'a LiveEngine,
     flows: &'a Flows,
-    sources: &'a Sources,
     /// The files that the flows refer to.
     referred: Vec<PathBuf>,
-    /// Whether a change has to be tried again.
-    is_busy: bool,
+    /// Whether a change failed with a transient error.
+    must_retry: bool,
 }
 
-impl Round<'_> {
-    /// Says whether anything was applied or rejected.
-    fn run(&mut self) -> bool {
+impl ReloadPass<'_> {
+    /// Returns whether anything was applied or rejected.
+    fn run(&mut self, sources: &Sources) -> bool {
         let before = self.live.reloads.lock().applied;
         let mut findings = BTreeMap::new();
-        let (passed, broken) = self.check_all(&mut findings);
+        let (passed, broken) = self.check_all(sources, &mut findings);
         let mut running = self.flows.written();
-        // A name stays with the file that has it, for as long as that file claims it.
-        let keeps_name = |old: &Arc<CheckedFlow>| {
-            broken.iter().any(|path| old.file().starts_with(path))
-                || passed
-                    .iter()
-                    .any(|(new, _)| (new.name(), new.file()) == (old.name(), old.file()))
-        };
-        let mut owners: BTreeMap<_, _> = running
-            .iter()
-            .filter(|old| keeps_name(old))
-            .map(|old| (old.name().to_owned(), old.file().to_owned()))
-            .collect();
+        // A running flow keeps its name while its file is broken, or still uses that name.
+        let mut owners = BTreeMap::new();
+        for old in &running {
+            let is_kept = |new: &CheckedFlow| new.name() == old.name() && new.file() == old.file();
+            let is_broken = broken.iter().any(|path| old.file().starts_with(path));
+            if is_broken || passed.iter().any(|(new, _)| is_kept(new)) {
+                owners.insert(old.name().to_owned(), old.file().to_owned());
+            }
+        }
         for (flow, warnings) in &passed {
             let owner = owners.entry(flow.name().into()).or_insert_with(|| flow.file().into());
             let old = running.iter().find(|old| old.name() == flow.name());
-            let refusal = if owner != flow.file() {
-                Some(format!("{} has a flow named `{}` already", owner.display(), flow.name()))
-            } else if old.is_some_and(|old| is_same(old, flow)) {
-                None
-            } else {
-                self.apply(flow, old.is_some(), warnings).err().map(|error| self.explain(error))
-            };
-            findings.extend(refusal.map(|why| (flow.file().display().to_string(), why)));
+            let file = flow.file().display().to_string();
+            if owner != flow.file() {
+                let why = format!("{} has a flow named `{}` already", owner.display(), flow.name());
+                findings.insert(file, why);
+            } else if !old.is_some_and(|old| is_same(old, flow))
+                && let Err(error) = self.apply(flow, old.is_some(), warnings)
+            {
+                findings.insert(file, self.explain(error));
+            }
         }
-        running.retain(|old| {
-            !owners.contains_key(old.name())
-                && !findings.contains_key(&old.file().display().to_string())
-        });
+        running.retain(|old| !owners.contains_key(old.name()));
+        running.retain(|old| !findings.contains_key(&old.file().display().to_string()));
         for old in running {
-            match self.flows.remove(old.name()) {
-                Ok(()) => self.applied(&format!(
-                    "stopped {}: no file has it now; its queues are kept",
-                    old.name()
-                )),
-                Err(error) => {
-                    drop(findings.insert(old.file().display().to_string(), self.explain(error)))
-                }
+            let name = old.name();
+            if let Err(error) = self.flows.remove(name) {
+                findings.insert(old.file().display().to_string(), self.explain(error));
+            } else {
+                self.applied(&format!("stopped {name}: no file defines it; its queues are kept"));
             }
         }
         let mut reloads = self.live.reloads.lock();
         for (file, why) in &findings {
             if reloads.findings.get(file) != Some(why) {
                 reloads.rejected += 1;
-                tracing::error!("rejected {file}; what was running goes on:\n{}", why.trim_end());
+                let why = why.trim_end();
+                tracing::error!("rejected {file}; running flows are unchanged:\n{why}");
             }
         }
         reloads.findings = findings;
@@ -140,9 +132,9 @@ impl Round<'_> {
     /// The flows that pass, with their warnings; and the files and folders that do not.
     fn check_all(
         &mut self,
+        Sources { arguments, options, registry }: &Sources,
         findings: &mut BTreeMap<String, String>,
     ) -> (Vec<(Arc<CheckedFlow>, String)>, Vec<PathBuf>) {
-        let Sources { arguments, options, registry } = self.sources;
         let mut passed = Vec::new();
         let mut broken = Vec::new();
         let mut seen = BTreeSet::new();
@@ -155,7 +147,7 @@ impl Round<'_> {
                 check::flow_files(argument).map_err(|error| refuse(argument, error.to_string()));
             for file in files.unwrap_or_default() {
                 if watch::is_stream(&file) {
-                    // It can be read only once, so its flow stays as it is.
+                    // A pipe can be read only once, so its flow stays as it is.
                     let kept = self.flows.all().into_iter().filter(|old| old.file() == file);
                     passed.extend(kept.map(|old| (old, String::new())));
                 } else if seen.insert(file.canonicalize().unwrap_or(file.clone())) {
@@ -196,13 +188,13 @@ impl Round<'_> {
     }
 
     fn explain(&mut self, error: engine::Error) -> String {
-        let passes = matches!(error, engine::Error::Busy(_) | engine::Error::Store(_));
-        self.is_busy |= passes;
-        format!("{error}{}", if passes { "; this is tried again" } else { "" })
+        let is_transient = matches!(error, engine::Error::Busy(_) | engine::Error::Store(_));
+        self.must_retry |= is_transient;
+        format!("{error}{}", if is_transient { "; the reload will be retried" } else { "" })
     }
 }
 
-/// The hash leaves secrets out, and the fingerprints do not.
+/// The hash does not cover secrets, so the fingerprints are compared too.
 fn is_same(old: &CheckedFlow, new: &CheckedFlow) -> bool {
     let fingerprints = |flow: &CheckedFlow| {
         let brokers = flow.brokers().iter().map(|it| it.fingerprint);

@@ -1,7 +1,7 @@
 //! Noticing that flow files have changed, and waiting until they have settled.
 //!
-//! Events only say when to look. What counts is the content that the configured paths lead to, so a
-//! save by rename and a swapped symlink are seen like any edit. Folders are watched, never files.
+//! An event only says when to read the files. Their content decides whether they have changed, so a
+//! save by rename and a swapped symlink count like any edit. Folders are watched, never files.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -16,16 +16,16 @@ use sha2::{Digest, Sha256};
 
 use crate::check::flow_files;
 
-/// How long the files must stay the same, and how long one must stay away.
+/// How long the files must stay unchanged, and how long a deleted file must stay absent.
 const SETTLE: Duration = Duration::from_millis(150);
 const SETTLE_ABSENCE: Duration = Duration::from_secs(1);
 /// How long a writer that still has a file open may pause.
 const SETTLE_OPEN: Duration = Duration::from_secs(5);
-/// The least time between two looks, in a folder where other files change all the time.
-const GLANCE: Duration = Duration::from_millis(25);
-/// The most. Events do not come from other machines, nor from every folder on a chain of links.
-const BACKSTOP: Duration = Duration::from_secs(3);
-/// How much of a file is compared. A longer one is refused when it is read.
+/// The least time between two scans, in a folder where other files change all the time.
+const MIN_SCAN_GAP: Duration = Duration::from_millis(25);
+/// The most time between two scans. Changes from other machines or behind links send no events.
+const MAX_SCAN_GAP: Duration = Duration::from_secs(3);
+/// How much of a file is compared. The flow reader refuses a longer file.
 const COMPARED_BYTES: u64 = 64 << 20;
 
 pub(super) enum Event {
@@ -34,7 +34,7 @@ pub(super) enum Event {
 }
 
 /// The hash of each file; `None` for one that cannot be read.
-type Look = BTreeMap<PathBuf, Option<[u8; 32]>>;
+type FileHashes = BTreeMap<PathBuf, Option<[u8; 32]>>;
 
 pub(super) struct Watch {
     arguments: Vec<PathBuf>,
@@ -44,49 +44,47 @@ pub(super) struct Watch {
     watcher: Option<RecommendedWatcher>,
     folders: BTreeSet<PathBuf>,
     /// The files as they were when they were last loaded.
-    loaded: Look,
-    /// The real paths of the files, each with when it was last written if it is still open.
+    loaded: FileHashes,
+    /// The real paths of the files that are still open for writing, each with its last write.
     writing: BTreeMap<PathBuf, Instant>,
     is_asked: bool,
 }
 
 impl Watch {
-    /// The first change is at once, since the files may have been edited while the store was opened.
+    /// The files count as changed at first, since they may be edited while the store is being opened.
     pub fn new(arguments: Vec<PathBuf>, watches: bool) -> (Self, Sender<Event>) {
         let (sender, events) = channel();
         let to_self = sender.clone();
-        let handler =
-            move |event: notify::Result<_>| drop(event.map(|it| to_self.send(Event::Changed(it))));
+        let handler = move |event| {
+            if let Ok(event) = event {
+                let _ = to_self.send(Event::Changed(event));
+            }
+        };
         let config = notify::Config::default()
             .with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE);
-        let watcher = watches.then(|| RecommendedWatcher::new(handler, config)).and_then(|made| {
-            made.inspect_err(|error| {
-                tracing::warn!(
-                    "cannot watch the flows, so they are read every {BACKSTOP:?}: {error}"
-                )
-            })
-            .ok()
-        });
-        let (referred, folders, loaded, writing) = Default::default();
-        (
-            Self {
-                arguments,
-                referred,
-                watches,
-                events,
-                watcher,
-                folders,
-                loaded,
-                writing,
-                is_asked: false,
-            },
-            sender,
-        )
+        let watcher = watches.then(|| RecommendedWatcher::new(handler, config));
+        if let Some(Err(error)) = &watcher {
+            tracing::warn!(
+                "cannot watch the flows, so they are read every {MAX_SCAN_GAP:?}: {error}"
+            );
+        }
+        let watch = Self {
+            arguments,
+            referred: Vec::new(),
+            watches,
+            events,
+            watcher: watcher.and_then(Result::ok),
+            folders: BTreeSet::new(),
+            loaded: FileHashes::new(),
+            writing: BTreeMap::new(),
+            is_asked: false,
+        };
+        (watch, sender)
     }
 
-    /// Waits until the flows are to be loaded, and says whether someone asked for that.
+    /// Waits until the flows must be reloaded, and returns whether a user asked for the reload.
     pub fn next_change(&mut self) -> Option<bool> {
-        let mut seen = self.look();
+        let mut seen = self.scan();
         let mut since = Instant::now();
         while !std::mem::take(&mut self.is_asked) {
             if self.watches && seen != self.loaded {
@@ -95,20 +93,19 @@ impl Watch {
                 };
                 let settle =
                     if self.loaded.iter().any(is_absent) { SETTLE_ABSENCE } else { SETTLE };
-                if since.elapsed() >= settle
-                    && self.writing.values().all(|last| last.elapsed() >= SETTLE_OPEN)
-                {
+                let is_being_written = self.writing.values().any(|it| it.elapsed() < SETTLE_OPEN);
+                if since.elapsed() >= settle && !is_being_written {
                     self.loaded = seen;
                     return Some(false);
                 }
             } else {
                 self.wait()?;
             }
-            std::thread::sleep(GLANCE);
+            std::thread::sleep(MIN_SCAN_GAP);
             while let Ok(event) = self.events.try_recv() {
                 self.note(event);
             }
-            let now = self.look();
+            let now = self.scan();
             if now != seen {
                 seen = now;
                 since = Instant::now();
@@ -118,10 +115,10 @@ impl Watch {
         Some(true)
     }
 
-    /// Watches `referred` too from now on. With `again`, the next change comes soon in any case.
-    pub fn also(&mut self, referred: Vec<PathBuf>, again: bool) {
-        if again {
-            std::thread::sleep(BACKSTOP);
+    /// Watches `referred` too from now on. With `retry`, another reload follows after a pause.
+    pub fn after_reload(&mut self, referred: Vec<PathBuf>, retry: bool) {
+        if retry {
+            std::thread::sleep(MAX_SCAN_GAP);
             self.is_asked = true;
         }
         let is_dropped = |path: &PathBuf| self.referred.contains(path) && !referred.contains(path);
@@ -130,7 +127,7 @@ impl Watch {
     }
 
     fn wait(&mut self) -> Option<()> {
-        match self.events.recv_timeout(if self.watches { BACKSTOP } else { Duration::MAX }) {
+        match self.events.recv_timeout(if self.watches { MAX_SCAN_GAP } else { Duration::MAX }) {
             Ok(event) => self.note(event),
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return None,
@@ -141,7 +138,7 @@ impl Watch {
     fn note(&mut self, event: Event) {
         let Event::Changed(event) = event else { return self.is_asked = true };
         for path in event.paths {
-            // A watch ends with its folder, so one of that name is to be watched anew.
+            // A watch ends with its folder, so a new folder of that name needs a new watch.
             if event.kind.is_remove() {
                 self.folders.remove(&path);
             }
@@ -153,8 +150,8 @@ impl Watch {
         }
     }
 
-    /// Reads the files, and watches the folders that they and their links lie in.
-    fn look(&mut self) -> Look {
+    /// Reads the files, and watches the folders that hold them or their link targets.
+    fn scan(&mut self) -> FileHashes {
         let listed = self.arguments.iter().flat_map(|it| flow_files(it).unwrap_or_default());
         let files: Vec<_> =
             listed.chain(self.referred.iter().cloned()).filter(|it| !is_stream(it)).collect();
@@ -164,19 +161,15 @@ impl Watch {
             let named =
                 files.iter().chain(&self.arguments).filter_map(|it| std::path::absolute(it).ok());
             let parents = named.chain(real).filter_map(|path| path.parent()?.canonicalize().ok());
-            let given = self
-                .arguments
-                .iter()
-                .filter(|it| it.is_dir())
-                .filter_map(|it| it.canonicalize().ok());
-            let mut wanted: BTreeSet<_> = parents.chain(given).collect();
+            let given = self.arguments.iter().filter_map(|it| it.canonicalize().ok());
+            let mut wanted: BTreeSet<_> = parents.chain(given.filter(|it| it.is_dir())).collect();
             self.folders.difference(&wanted).for_each(|folder| drop(watcher.unwatch(folder)));
             wanted.retain(|it| {
                 self.folders.contains(it) || watcher.watch(it, RecursiveMode::NonRecursive).is_ok()
             });
             self.folders = wanted;
         }
-        files.into_iter().map(|file| (hash(&file), file)).map(|(hash, file)| (file, hash)).collect()
+        files.iter().map(|file| (file.clone(), hash(file))).collect()
     }
 }
 

@@ -4,13 +4,13 @@
 //! nearly all that the checker will grant, and a rule that grants too much shows at run time.
 //! `SOUNDNESS_SEEDS=100..5000 cargo test testing::soundness` tries more flows.
 
-mod draft;
+mod random;
 
 use std::path::Path;
 use std::time::Duration;
 
-use self::draft::{Dice, Draft, Need};
-use super::harness::{Exit, Harness, Probe};
+use self::random::{Need, RandomFlow, Rng};
+use super::harness::{Harness, Outlet, Probe};
 use super::stand_ins::Sample;
 use crate::builtin::registry;
 use crate::check::{CheckedFlow, check};
@@ -25,54 +25,55 @@ const SAMPLES: usize = 10;
 /// The reasons for which random data may fail in a sound flow.
 const BAD_DATA: [&str; 3] = ["against `provides`", "broken JSON", "the content is blank"];
 
-fn checked(draft: &Draft) -> Option<CheckedFlow> {
-    check(Source::new("random.yaml", &draft.to_string()), &Options::default(), &registry())
+fn checked(random: &RandomFlow) -> Option<CheckedFlow> {
+    check(Source::new("random.yaml", &random.to_string()), &Options::default(), &registry())
         .into_flow()
 }
 
-fn grow(dice: &mut Dice) -> (Draft, CheckedFlow) {
-    let mut draft = Draft::new(dice);
-    let mut flow = checked(&draft).unwrap_or_else(|| panic!("{draft}"));
+fn grow(rng: &mut Rng) -> (RandomFlow, CheckedFlow) {
+    let mut random = RandomFlow::new(rng);
+    let mut flow = checked(&random).unwrap_or_else(|| panic!("{random}"));
     for _ in 0..EDITS {
-        let edited = draft.edited(dice);
+        let edited = random.edited(rng);
         if let Some(valid) = checked(&edited) {
-            draft = edited;
+            random = edited;
             flow = valid;
         }
     }
-    (draft, flow)
+    (random, flow)
 }
 
 /// How many FlowFiles were held to a need in the flow's text, or what went wrong.
-fn run(draft: &Draft, flow: &CheckedFlow, dice: &mut Dice) -> Result<usize, String> {
+fn run(random: &RandomFlow, flow: &CheckedFlow, rng: &mut Rng) -> Result<usize, String> {
     let mut harness = Harness::new(flow.clone(), 0);
-    let mut places = Vec::new();
+    let mut probes = Vec::new();
     for (processor, checked) in flow.processors().iter().enumerate() {
         if checked.spec.role == Role::Source {
             let attributes = [("generate.index", "0"), ("laps", "0")];
             let sample = |_| Sample {
                 attributes: attributes.into_iter().collect(),
-                content: draft::content(dice).into(),
+                content: random::content(rng).into(),
             };
-            harness.feed(Exit { processor, relationship: 0 }, (0..SAMPLES).map(sample).collect());
+            harness.feed(Outlet { processor, relationship: 0 }, (0..SAMPLES).map(sample).collect());
         }
-        let exits = (0..checked.outputs.len()).map(|relationship| Exit { processor, relationship });
-        places.extend(exits.map(Probe::From).chain([Probe::Into(processor)]));
+        let outlets =
+            (0..checked.outputs.len()).map(|relationship| Outlet { processor, relationship });
+        probes.extend(outlets.map(Probe::From).chain([Probe::Into(processor)]));
     }
-    places.iter().for_each(|place| harness.tap(*place, usize::MAX));
+    probes.iter().for_each(|probe| harness.tap(*probe, usize::MAX));
     let ran = harness.run(SimDisk::new().volume(), Path::new("/store"), Duration::from_secs(60));
     let (summary, tapped) = ran.map_err(|error| error.to_string())?;
-    assert!(summary.finished, "{draft}");
+    assert!(summary.finished, "{random}");
     // Each `failure` is tapped, so a dead letter is one that the engine kept from its processor.
     if let Some(reason) = summary.processors.iter().find_map(|it| it.reason.clone()) {
         return Err(reason);
     }
     let mut held = 0;
-    for (place, tapped) in places.into_iter().zip(tapped) {
-        let needs = draft.needs(place);
+    for (probe, tapped) in probes.into_iter().zip(tapped) {
+        let needs = random.needs(probe);
         for (flowfile, _) in &tapped.kept {
-            if let Some(breach) = breach(flow, place, &needs, flowfile) {
-                return Err(format!("at {place:?}: {breach}"));
+            if let Some(breach) = breach(flow, probe, &needs, flowfile) {
+                return Err(format!("at {probe:?}: {breach}"));
             }
             held += usize::from(!needs.is_empty());
         }
@@ -83,16 +84,16 @@ fn run(draft: &Draft, flow: &CheckedFlow, dice: &mut Dice) -> Result<usize, Stri
 /// The first two tests do not rely on the checker; the last holds it to all that it claims to know.
 fn breach(
     flow: &CheckedFlow,
-    place: Probe,
+    probe: Probe,
     needs: &[&Need],
     flowfile: &FlowFile,
 ) -> Option<String> {
     if let Some(need) = needs.iter().find(|need| !need.is_met(flowfile)) {
         return Some(format!("{need:?} is not met by {:?}", flowfile.attributes()));
     }
-    let facts = match place {
+    let facts = match probe {
         Probe::Into(processor) => &flow.processors()[processor].input,
-        Probe::From(Exit { processor, relationship }) => {
+        Probe::From(Outlet { processor, relationship }) => {
             let checked = &flow.processors()[processor];
             let reason = flowfile.get("error.message").unwrap_or_default();
             if checked.spec.relationship(Relationship::FAILURE) == Some(relationship)
@@ -113,12 +114,12 @@ fn no_processor_of_a_valid_flow_meets_a_missing_or_mistyped_attribute() {
         let (start, end) = range.split_once("..").unwrap();
         start.parse().unwrap()..end.parse().unwrap()
     });
-    let (mut held, mut loops, mut merges, mut joins) = (0, 0, 0, 0);
+    let [mut held, mut loops, mut merges, mut joins] = [0; 4];
     for seed in seeds.clone() {
-        let mut dice = Dice(seed << 32);
-        let (draft, flow) = grow(&mut dice);
-        held += run(&draft, &flow, &mut dice)
-            .unwrap_or_else(|why| panic!("seed {seed}: {why}\n{draft}"));
+        let mut rng = Rng(seed << 32);
+        let (random, flow) = grow(&mut rng);
+        held += run(&random, &flow, &mut rng)
+            .unwrap_or_else(|why| panic!("seed {seed}: {why}\n{random}"));
         let processors = flow.processors();
         let connections = flow.connections();
         loops += usize::from(processors.iter().any(|it| it.in_loop.is_some()));

@@ -1,4 +1,4 @@
-//! One event, and its two written forms. Text that comes from data can forge a line in neither.
+//! One log entry, as text or as JSON. In both forms, text from the data cannot forge a log line.
 
 use std::fmt::Debug;
 
@@ -7,17 +7,17 @@ use serde_json::{Value, json};
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level};
 
-use crate::cli::table::count;
+use crate::cli::print::count;
 use crate::flow::words::without_controls;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Entry {
+pub(super) struct LogEntry {
     level: Level,
     message: String,
     fields: Vec<(&'static str, Value)>,
 }
 
-impl Entry {
+impl LogEntry {
     pub fn of(event: &Event) -> Self {
         let level = *event.metadata().level();
         let mut entry = Self { level, message: String::new(), fields: Vec::new() };
@@ -25,11 +25,13 @@ impl Entry {
         entry
     }
 
-    /// The further lines of a message are indented, so only an entry starts at the margin.
+    /// The later lines of a message are indented, so that only a new entry starts at the margin.
     pub fn text(&self, time: Timestamp, repeats: u64, has_color: bool) -> String {
         let mut body = self.message.clone();
         body.extend(self.fields.iter().map(|(name, value)| format!(" {name}={value}")));
-        body.extend((repeats > 0).then(|| format!(" (repeated {})", count(repeats, "more time"))));
+        if repeats > 0 {
+            body += &format!(" (repeated {})", count(repeats, "more time"));
+        }
         let body = body.lines().map(without_controls).collect::<Vec<_>>().join("\n    ");
         let color = match self.level {
             Level::ERROR => 31,
@@ -38,23 +40,27 @@ impl Entry {
             _ => 34,
         };
         let level = self.level.as_str();
-        match has_color {
-            true => format!("\x1b[2m{time:.3}\x1b[0m \x1b[{color}m{level:>5}\x1b[0m {body}\n"),
-            false => format!("{time:.3} {level:>5} {body}\n"),
+        if has_color {
+            return format!("\x1b[2m{time:.3}\x1b[0m \x1b[{color}m{level:>5}\x1b[0m {body}\n");
         }
+        format!("{time:.3} {level:>5} {body}\n")
     }
 
     pub fn json(&self, time: Timestamp, repeats: u64) -> String {
         let time = format!("{time:.3}");
         let level = self.level.as_str().to_lowercase();
         let mut line = json!({"time": time, "level": level, "message": self.message});
-        let repeats = (repeats > 0).then(|| ("repeats", repeats.into()));
-        self.fields.iter().cloned().chain(repeats).for_each(|(name, value)| line[name] = value);
+        for (name, value) in &self.fields {
+            line[name] = value.clone();
+        }
+        if repeats > 0 {
+            line["repeats"] = repeats.into();
+        }
         format!("{line}\n")
     }
 }
 
-impl Visit for Entry {
+impl Visit for LogEntry {
     fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
         self.record_str(field, &format!("{value:?}"));
     }

@@ -12,24 +12,24 @@ use tracing::{Event, Subscriber};
 use tracing_subscriber::Layer;
 use tracing_subscriber::layer::{Context, SubscriberExt};
 
-use self::entry::Entry;
+use self::entry::LogEntry;
 use self::repeats::Repeats;
 
 const HEADING: &str = "Monitoring";
 
-/// Each of their events is a deed of its own, whose place among the others matters.
+/// Every event of these modules is logged, because each is a separate action and order matters.
 const NEVER_FOLDED: [&str; 2] = ["flowfile::control", "flowfile::steps::utility::log_attribute"];
 
-/// This client logs each of its connections. The processors report its faults, and say whose they are.
-const UNHEARD: &str = "async_nats";
+/// This library logs each of its connections. The processors log its errors, with their own names.
+const IGNORED: &str = "async_nats";
 
 #[derive(clap::Args)]
 pub(super) struct LogArgs {
-    /// How the log on standard error is written
+    /// The format of the log, which goes to standard error
     #[arg(long, value_enum, value_name = "FORMAT", default_value_t = Format::Text, ignore_case = true,
           env = "FLOWFILE_LOG_FORMAT", help_heading = HEADING)]
     log_format: Format,
-    /// The least severe events that are logged
+    /// Log the events of this level and above
     #[arg(long, value_enum, value_name = "LEVEL", default_value_t = Level::Info, ignore_case = true,
           env = "FLOWFILE_LOG_LEVEL", help_heading = HEADING)]
     log_level: Level,
@@ -58,7 +58,7 @@ pub(super) struct Log {
     format: Format,
     has_color: bool,
     write: Writer,
-    repeats: Mutex<Repeats<Entry>>,
+    repeats: Mutex<Repeats<LogEntry>>,
     repeated: Condvar,
 }
 
@@ -68,24 +68,21 @@ impl LogArgs {
     pub fn is_json(&self) -> bool {
         self.log_format == Format::Json
     }
+}
 
-    fn filter(&self) -> LevelFilter {
-        match self.log_level {
+impl Log {
+    pub fn start(args: &LogArgs, has_color: bool, write: Writer) -> Arc<Self> {
+        let filter = match args.log_level {
             Level::Off => LevelFilter::OFF,
             Level::Error => LevelFilter::ERROR,
             Level::Warn => LevelFilter::WARN,
             Level::Info => LevelFilter::INFO,
             Level::Debug => LevelFilter::DEBUG,
-        }
-    }
-}
-
-impl Log {
-    pub fn start(args: &LogArgs, has_color: bool, write: Writer) -> Arc<Self> {
-        let (format, (repeats, repeated)) = (args.log_format, Default::default());
-        let log = Arc::new(Self { format, has_color, write, repeats, repeated });
-        let subscriber =
-            tracing_subscriber::registry().with(args.filter()).with(Events(log.clone()));
+        };
+        let format = args.log_format;
+        let repeats = Mutex::default();
+        let log = Arc::new(Self { format, has_color, write, repeats, repeated: Condvar::new() });
+        let subscriber = tracing_subscriber::registry().with(filter).with(Events(log.clone()));
         // A program that embeds the command line may have a subscriber of its own.
         if tracing::subscriber::set_global_default(subscriber).is_ok() {
             let log = log.clone();
@@ -100,7 +97,7 @@ impl Log {
         counts.iter().for_each(|(entry, count)| self.write(entry, *count));
     }
 
-    /// Logs each count when its time is up. With none to wait for, it sleeps for good.
+    /// Logs each count when its window ends. While no count is pending, the thread does not wake.
     fn report_repeats(&self) {
         let mut repeats = self.repeats.lock();
         loop {
@@ -113,7 +110,7 @@ impl Log {
         }
     }
 
-    fn write(&self, entry: &Entry, repeats: u64) {
+    fn write(&self, entry: &LogEntry, repeats: u64) {
         let now = jiff::Timestamp::now();
         (self.write)(&match self.format {
             Format::Text => entry.text(now, repeats, self.has_color),
@@ -125,13 +122,14 @@ impl Log {
 impl<S: Subscriber> Layer<S> for Events {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let target = event.metadata().target();
-        if target.starts_with(UNHEARD) {
+        if target.starts_with(IGNORED) {
             return;
         }
         let log = &self.0;
-        let entry = Entry::of(event);
+        let entry = LogEntry::of(event);
         let folds = !NEVER_FOLDED.iter().any(|module| target.starts_with(module));
-        match if folds { log.repeats.lock().count(&entry, Instant::now()) } else { 0 } {
+        let repeat = if folds { log.repeats.lock().count(&entry, Instant::now()) } else { 0 };
+        match repeat {
             0 => log.write(&entry, 0),
             1 => drop(log.repeated.notify_one()),
             _ => {}

@@ -1,4 +1,4 @@
-//! Folding repeats. The first of a kind is logged at once, and the rest are counted for a while.
+//! Folds repeated log entries. The first is logged at once, and its repeats are only counted.
 
 use std::hash::Hash;
 use std::time::{Duration, Instant};
@@ -20,7 +20,7 @@ impl<K> Default for Repeats<K> {
 }
 
 impl<K: Clone + Eq + Hash> Repeats<K> {
-    /// Which repeat this is. One that is none, and is to be logged, gives 0.
+    /// Returns how often `kind` has been repeated in its window. 0 means that it must be logged.
     pub fn count(&mut self, kind: &K, now: Instant) -> u64 {
         match self.0.get_mut(kind) {
             Some((end, 0)) if *end <= now => *end = now + WINDOW,
@@ -44,7 +44,7 @@ impl<K: Clone + Eq + Hash> Repeats<K> {
         self.0.values().filter(|(_, count)| *count > 0).map(|(end, _)| *end).min()
     }
 
-    /// The counts whose window has ended. Each starts another, so a steady repeat is one line in each.
+    /// The counts whose window has ended. A new window starts, so a steady repeat logs once in each.
     pub fn take_due(&mut self, now: Instant) -> Vec<(K, u64)> {
         let due = self.0.iter_mut().filter(|(_, (end, count))| *count > 0 && *end <= now);
         due.map(|(kind, seen)| (kind.clone(), std::mem::replace(seen, (now + WINDOW, 0)).1))

@@ -10,23 +10,23 @@ use crate::{engine, store};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
-pub(super) struct Failure {
+pub(super) struct ApiError {
     status: StatusCode,
     message: String,
 }
 
-impl Failure {
+impl ApiError {
     pub fn new(status: StatusCode, message: impl ToString) -> Self {
         Self { status, message: message.to_string() }
     }
 
-    /// For a request that destroys data, and does not say that it means to.
+    /// For a request that would destroy data, and is not confirmed.
     pub fn unconfirmed(what: &str) -> Self {
-        Self::new(StatusCode::CONFLICT, format!("this {what} for good; add \"confirm\": true"))
+        Self::new(StatusCode::CONFLICT, format!("this {what} permanently; add \"confirm\": true"))
     }
 }
 
-impl From<anyhow::Error> for Failure {
+impl From<anyhow::Error> for ApiError {
     fn from(error: anyhow::Error) -> Self {
         let status = match (error.downcast_ref::<Self>(), error.downcast_ref::<store::Error>()) {
             (Some(ours), _) => ours.status,
@@ -39,7 +39,7 @@ impl From<anyhow::Error> for Failure {
     }
 }
 
-impl From<JsonRejection> for Failure {
+impl From<JsonRejection> for ApiError {
     fn from(rejection: JsonRejection) -> Self {
         let is_misread = matches!(rejection, JsonRejection::JsonDataError(_));
         let status = if is_misread { StatusCode::BAD_REQUEST } else { rejection.status() };
@@ -47,13 +47,13 @@ impl From<JsonRejection> for Failure {
     }
 }
 
-impl From<QueryRejection> for Failure {
+impl From<QueryRejection> for ApiError {
     fn from(rejection: QueryRejection) -> Self {
         Self::new(rejection.status(), rejection.body_text())
     }
 }
 
-impl IntoResponse for Failure {
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         (self.status, Json(json!({"error": self.message}))).into_response()
     }

@@ -1,4 +1,4 @@
-//! The engine's figures at one moment, which `/api/status` and `/metrics` both show.
+//! `/api/status`: the queues and the processors' counters at one moment.
 
 use axum::Json;
 use axum::extract::State;
@@ -6,27 +6,12 @@ use serde_json::{Map, Value, json};
 
 use super::Workers;
 use super::api::Answer;
-use crate::control::{Live, Overview};
-use crate::engine::{Flows, ProcessorSummary, Status, Summary};
-
-pub(super) struct Figures {
-    pub summary: Summary,
-    pub overview: Overview,
-}
-
-impl Figures {
-    pub fn of(live: &Live, flows: &Flows) -> Self {
-        let status = Status::of_running(flows);
-        let reloads = live.reloads.lock().clone();
-        let overview = Overview { status, running: true, reloads: Some(reloads) };
-        Self { summary: flows.summary(), overview }
-    }
-}
+use crate::engine::ProcessorSummary;
 
 pub(super) async fn status(State(workers): State<Workers>) -> Answer {
     let work = workers.run(|live, flows| {
-        let Figures { summary, overview } = Figures::of(live, flows);
-        let mut status = serde_json::to_value(overview)?;
+        let mut status = serde_json::to_value(live.overview(flows))?;
+        let summary = flows.summary();
         status["version"] = env!("CARGO_PKG_VERSION").into();
         status["uptime"] = summary.elapsed.as_secs_f64().into();
         status["processors"] = summary.processors.iter().map(processor).collect();

@@ -15,9 +15,9 @@ const MOST_STEPS: usize = 12;
 /// The most joins and loops. Each can double the number of FlowFiles.
 const MOST_EXTRA_WIRES: usize = 4;
 
-pub struct Dice(pub u64);
+pub struct Rng(pub u64);
 
-impl Dice {
+impl Rng {
     fn below(&mut self, limit: usize) -> usize {
         self.0 += 1;
         (mix(self.0) % limit as u64) as usize
@@ -42,13 +42,13 @@ pub struct Need {
 }
 
 impl Need {
-    fn new(dice: &mut Dice) -> Self {
+    fn new(rng: &mut Rng) -> Self {
         use AttrType::{Bool, Decimal, Int, OneOf, String};
         let others = ["fragment.index", "merge.count", "error.message", "generate.index"];
-        let name = if dice.below(6) == 0 { dice.pick(&others) } else { dice.pick(&NAMES) };
+        let name = if rng.below(6) == 0 { rng.pick(&others) } else { rng.pick(&NAMES) };
         let words = OneOf(vec!["x".into(), "y".into()]);
-        let ty = dice.pick(&[String, String, Int, Int, Decimal, Bool, words]);
-        Self { name, optional: !matches!(ty, AttrType::OneOf(_)) && dice.below(4) == 0, ty }
+        let ty = rng.pick(&[String, String, Int, Int, Decimal, Bool, words]);
+        Self { name, optional: !matches!(ty, AttrType::OneOf(_)) && rng.below(4) == 0, ty }
     }
 
     pub fn is_met(&self, flowfile: &FlowFile) -> bool {
@@ -70,11 +70,11 @@ fn written(needs: &[Need]) -> Value {
 }
 
 #[derive(Clone)]
-struct DraftStep {
+struct RandomStep {
     kind: &'static str,
     properties: Value,
     /// Its relationships, in the processor's order.
-    exits: &'static [&'static str],
+    outlets: &'static [&'static str],
     requires: Vec<Need>,
     provides: Vec<Need>,
 }
@@ -82,59 +82,59 @@ struct DraftStep {
 const PLAIN: &[&str] = &["success", "failure"];
 const WITH_ORIGINAL: &[&str] = &["success", "original", "failure"];
 
-impl DraftStep {
-    fn new(kind: &'static str, properties: Value, exits: &'static [&'static str]) -> Self {
-        Self { kind, properties, exits, requires: Vec::new(), provides: Vec::new() }
+impl RandomStep {
+    fn new(kind: &'static str, properties: Value, outlets: &'static [&'static str]) -> Self {
+        Self { kind, properties, outlets, requires: Vec::new(), provides: Vec::new() }
     }
 
     fn source() -> Self {
         Self::new("GenerateFlowFile", json!({"attributes": {"laps": 0}}), &["success"])
     }
 
-    fn extraction(dice: &mut Dice) -> Self {
+    fn extraction(rng: &mut Rng) -> Self {
         let paths: Map<_, _> =
-            (0..3).map(|_| (dice.fill(&["X"]), dice.fill(&["$.X"]).into())).collect();
+            (0..3).map(|_| (rng.fill(&["X"]), rng.fill(&["$.X"]).into())).collect();
         let mut step = Self::new("EvaluateJsonPath", json!({"attributes": paths}), PLAIN);
-        (0..dice.below(2)).for_each(|_| Need::new(dice).replace_in(&mut step.provides));
+        (0..rng.below(2)).for_each(|_| Need::new(rng).replace_in(&mut step.provides));
         step
     }
 
-    fn random(dice: &mut Dice) -> Self {
-        match dice.below(14) {
+    fn random(rng: &mut Rng) -> Self {
+        match rng.below(14) {
             0..=2 => {
                 let set: Map<_, _> =
-                    (0..=dice.below(2)).map(|_| (dice.fill(&["X"]), value(dice))).collect();
+                    (0..=rng.below(2)).map(|_| (rng.fill(&["X"]), value(rng))).collect();
                 Self::new("UpdateAttribute", json!({"set": set}), PLAIN)
             }
-            3 | 4 => Self::new("UpdateAttribute", json!({"delete": [dice.pick(&NAMES)]}), PLAIN),
+            3 | 4 => Self::new("UpdateAttribute", json!({"delete": [rng.pick(&NAMES)]}), PLAIN),
             5..=8 => {
                 // The second route may rely on the first, but only if a match ends the search.
-                let guarded = dice.fill(&["${X:isNull()} ${X:equals('x')}"]);
-                let routes = match guarded.split_once(' ').filter(|_| dice.below(4) == 0) {
+                let guarded = rng.fill(&["${X:isNull()} ${X:equals('x')}"]);
+                let routes = match guarded.split_once(' ').filter(|_| rng.below(4) == 0) {
                     Some((one, two)) => json!({"one": one, "two": two}),
-                    None => json!({"one": condition(dice), "two": condition(dice)}),
+                    None => json!({"one": condition(rng), "two": condition(rng)}),
                 };
-                let properties = json!({"routes": routes, "match": dice.pick(&["first", "all"])});
+                let properties = json!({"routes": routes, "match": rng.pick(&["first", "all"])});
                 Self::new("RouteOnAttribute", properties, &["one", "two", "unmatched", "failure"])
             }
-            9 => Self::extraction(dice),
+            9 => Self::extraction(rng),
             10 => {
-                let pattern = dice.fill(&[
+                let pattern = rng.fill(&[
                     r#"(?P<X>[0-9])(?P<Y>\.)?"#,
                     "(?P<X>x)|(?P<Y>true)",
                     "(?:(?P<X>[0-9]),)*}",
                 ]);
-                let exits = &["success", "unmatched", "failure"];
-                Self::new("ExtractText", json!({"pattern": pattern}), exits)
+                let outlets = &["success", "unmatched", "failure"];
+                Self::new("ExtractText", json!({"pattern": pattern}), outlets)
             }
             11 => Self::new("SplitText", json!({}), WITH_ORIGINAL),
-            _ => Self::merge(dice),
+            _ => Self::merge(rng),
         }
     }
 
-    fn merge(dice: &mut Dice) -> Self {
-        let by = ["laps", dice.pick(&NAMES)];
-        let by = &by[..=dice.below(3) / 2];
+    fn merge(rng: &mut Rng) -> Self {
+        let by = ["laps", rng.pick(&NAMES)];
+        let by = &by[..=rng.below(3) / 2];
         let properties = json!({"by": by, "max_count": 5, "separator": "\n"});
         Self::new("MergeContent", properties, WITH_ORIGINAL)
     }
@@ -144,15 +144,15 @@ impl DraftStep {
     }
 }
 
-fn constant(dice: &mut Dice) -> Value {
-    dice.pick(&[json!(1), json!(2), json!(2.5), json!(true), json!("x"), json!("y")])
+fn constant(rng: &mut Rng) -> Value {
+    rng.pick(&[json!(1), json!(2), json!(2.5), json!(true), json!("x"), json!("y")])
 }
 
-fn value(dice: &mut Dice) -> Value {
-    if dice.below(3) == 0 {
-        return constant(dice);
+fn value(rng: &mut Rng) -> Value {
+    if rng.below(3) == 0 {
+        return constant(rng);
     }
-    Value::from(dice.fill(&[
+    Value::from(rng.fill(&[
         "${X}",
         "${X}-${Y}",
         "${X:plus(1)}",
@@ -170,28 +170,28 @@ fn value(dice: &mut Dice) -> Value {
     ]))
 }
 
-fn condition(dice: &mut Dice) -> String {
-    fn test(dice: &mut Dice, depth: usize) -> String {
+fn condition(rng: &mut Rng) -> String {
+    fn test(rng: &mut Rng, depth: usize) -> String {
         let guards = ["X:isNull()", "X:notNull()", "X:isEmpty()"];
         let reads = ["X:gt(1)", "X:equals('x')", "X:length():lt(2)", "X:not()", "fileSize:gt(20)"];
-        let first = if dice.below(4) == 0 { dice.fill(&reads) } else { dice.fill(&guards) };
-        match dice.below(if depth == 0 { 3 } else { 6 }) {
+        let first = if rng.below(4) == 0 { rng.fill(&reads) } else { rng.fill(&guards) };
+        match rng.below(if depth == 0 { 3 } else { 6 }) {
             0 | 1 => first,
             2 => format!("{first}:not()"),
-            3 => format!("{first}:and(${{{}}})", test(dice, depth - 1)),
-            4 => format!("{first}:or(${{{}}})", test(dice, depth - 1)),
-            _ => format!("{first}:ifElse(${{{}}}, ${{{}}})", test(dice, 0), test(dice, 0)),
+            3 => format!("{first}:and(${{{}}})", test(rng, depth - 1)),
+            4 => format!("{first}:or(${{{}}})", test(rng, depth - 1)),
+            _ => format!("{first}:ifElse(${{{}}}, ${{{}}})", test(rng, 0), test(rng, 0)),
         }
     }
-    format!("${{{}}}", test(dice, 2))
+    format!("${{{}}}", test(rng, 2))
 }
 
 /// JSON in which each name is missing, null or of any type; or else broken JSON.
-pub fn content(dice: &mut Dice) -> String {
+pub fn content(rng: &mut Rng) -> String {
     let values = ["1", "2", "-7", "2.5", "true", "\"x\"", "\"y\"", "\"\"", "null"];
-    let member = |name| (dice.below(5) > 0).then(|| format!("\"{name}\":{}", dice.pick(&values)));
+    let member = |name| (rng.below(5) > 0).then(|| format!("\"{name}\":{}", rng.pick(&values)));
     let members: Vec<_> = NAMES.into_iter().filter_map(member).collect();
-    format!("{{{}{}", members.join(","), if dice.below(10) == 0 { "" } else { "}" })
+    format!("{{{}{}", members.join(","), if rng.below(10) == 0 { "" } else { "}" })
 }
 
 #[derive(Clone)]
@@ -204,81 +204,82 @@ struct Wire {
 
 /// A flow. Wires lead to later steps, except from a loop's gate.
 #[derive(Clone)]
-pub struct Draft {
-    steps: Vec<DraftStep>,
+pub struct RandomFlow {
+    steps: Vec<RandomStep>,
     wires: Vec<Wire>,
 }
 
-impl Draft {
-    pub fn new(dice: &mut Dice) -> Self {
-        let mut draft = Self { steps: vec![DraftStep::source()], wires: Vec::new() };
-        draft.append((0, 0), DraftStep { provides: Vec::new(), ..DraftStep::extraction(dice) });
-        draft.append((1, 0), DraftStep::setting(dice.pick(&NAMES), constant(dice)));
-        draft
+impl RandomFlow {
+    pub fn new(rng: &mut Rng) -> Self {
+        let mut random = Self { steps: vec![RandomStep::source()], wires: Vec::new() };
+        random.append((0, 0), RandomStep { provides: Vec::new(), ..RandomStep::extraction(rng) });
+        random.append((1, 0), RandomStep::setting(rng.pick(&NAMES), constant(rng)));
+        random
     }
 
     /// The same with one random change, which may well make it invalid.
-    pub fn edited(&self, dice: &mut Dice) -> Self {
-        let mut draft = self.clone();
+    pub fn edited(&self, rng: &mut Rng) -> Self {
+        let mut random = self.clone();
         let count = self.steps.len();
         // Mostly a late step, so that paths grow long.
-        let step = 1 + dice.below(count - 1).max(dice.below(count - 1));
-        let exits = self.steps[step].exits.len();
-        let from = (step, dice.below(exits).min(dice.below(exits)));
+        let step = 1 + rng.below(count - 1).max(rng.below(count - 1));
+        let outlets = self.steps[step].outlets.len();
+        let from = (step, rng.below(outlets).min(rng.below(outlets)));
         let may_wire = self.wires.len() + 1 < count + MOST_EXTRA_WIRES;
-        let is_gate = |at: usize| self.steps[at].exits[0] == "again";
-        match dice.below(16) {
-            0..=5 if count < MOST_STEPS => _ = draft.append(from, DraftStep::random(dice)),
+        let is_gate = |at: usize| self.steps[at].outlets[0] == "again";
+        match rng.below(16) {
+            0..=5 if count < MOST_STEPS => _ = random.append(from, RandomStep::random(rng)),
             // Two branches that set one name and meet again, which single edits rarely make.
             6 if may_wire => {
-                let name = dice.pick(&NAMES);
+                let name = rng.pick(&NAMES);
                 let [one, two] =
-                    [(); 2].map(|()| draft.append(from, DraftStep::setting(name, constant(dice))));
-                let next = if dice.below(2) == 0 {
-                    DraftStep::merge(dice)
+                    [(); 2].map(|()| random.append(from, RandomStep::setting(name, constant(rng))));
+                let next = if rng.below(2) == 0 {
+                    RandomStep::merge(rng)
                 } else {
-                    DraftStep::random(dice)
+                    RandomStep::random(rng)
                 };
-                let next = draft.append((one, 0), next);
-                draft.connect((two, 0), next);
+                let next = random.append((one, 0), next);
+                random.connect((two, 0), next);
             }
             7 | 8 if may_wire && !is_gate(step) => {
-                let from = dice.below(step);
-                let to = step;
-                let from = (from, dice.below(self.steps[from].exits.len()));
-                draft.connect(from, to);
+                let from = rng.below(step);
+                let from = (from, rng.below(self.steps[from].outlets.len()));
+                random.connect(from, step);
             }
             9 if may_wire => {
                 let counter =
-                    draft.append(from, DraftStep::setting("laps", "${laps:plus(1)}".into()));
+                    random.append(from, RandomStep::setting("laps", "${laps:plus(1)}".into()));
                 let routes = json!({"routes": {"again": "${laps:lt(3)}"}});
                 let gate =
-                    DraftStep::new("RouteOnAttribute", routes, &["again", "unmatched", "failure"]);
-                let gate = draft.append((counter, 0), gate);
-                draft.connect((gate, 0), 1 + dice.below(step));
+                    RandomStep::new("RouteOnAttribute", routes, &["again", "unmatched", "failure"]);
+                let gate = random.append((counter, 0), gate);
+                random.connect((gate, 0), 1 + rng.below(step));
             }
-            10 if !is_gate(step) => Need::new(dice).replace_in(&mut draft.steps[step].provides),
+            10 if !is_gate(step) => Need::new(rng).replace_in(&mut random.steps[step].provides),
             11 => {
-                Need::new(dice).replace_in(&mut draft.wires[dice.below(self.wires.len())].contract)
+                Need::new(rng).replace_in(&mut random.wires[rng.below(self.wires.len())].contract)
             }
-            _ => Need::new(dice).replace_in(&mut draft.steps[step].requires),
+            _ => Need::new(rng).replace_in(&mut random.steps[step].requires),
         }
-        draft
+        random
     }
 
-    /// What the flow's text asks of the FlowFiles at `place`.
-    pub fn needs(&self, place: Probe) -> Vec<&Need> {
-        match place {
+    /// What the flow's text asks of the FlowFiles at `probe`.
+    pub fn needs(&self, probe: Probe) -> Vec<&Need> {
+        match probe {
             Probe::Into(step) => self.steps[step].requires.iter().collect(),
-            Probe::From(exit) => {
-                let wires =
-                    self.wires.iter().filter(|it| it.from == (exit.processor, exit.relationship));
+            Probe::From(outlet) => {
+                let wires = self
+                    .wires
+                    .iter()
+                    .filter(|it| it.from == (outlet.processor, outlet.relationship));
                 wires.flat_map(|wire| &wire.contract).collect()
             }
         }
     }
 
-    fn append(&mut self, from: (usize, usize), step: DraftStep) -> usize {
+    fn append(&mut self, from: (usize, usize), step: RandomStep) -> usize {
         self.steps.push(step);
         self.connect(from, self.steps.len() - 1);
         self.steps.len() - 1
@@ -289,13 +290,13 @@ impl Draft {
     }
 }
 
-impl fmt::Display for Draft {
+impl fmt::Display for RandomFlow {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "version: 1\nname: random\nprocessors:")?;
         for (at, step) in self.steps.iter().enumerate() {
-            let is_open = |exit: &usize| self.wires.iter().all(|wire| wire.from != (at, *exit));
+            let is_open = |outlet: &usize| self.wires.iter().all(|wire| wire.from != (at, *outlet));
             let open: Vec<_> =
-                (0..step.exits.len()).filter(is_open).map(|it| step.exits[it]).collect();
+                (0..step.outlets.len()).filter(is_open).map(|it| step.outlets[it]).collect();
             let mut keys = json!({"type": step.kind, "properties": step.properties, "drop": open});
             for (key, needs) in [("requires", &step.requires), ("provides", &step.provides)] {
                 if !needs.is_empty() {
@@ -305,12 +306,12 @@ impl fmt::Display for Draft {
             writeln!(f, "  p{at}: {keys}")?;
         }
         writeln!(f, "connections:")?;
-        for Wire { from: (from, exit), to, contract } in &self.wires {
-            let exit = self.steps[*from].exits[*exit];
+        for Wire { from: (from, outlet), to, contract } in &self.wires {
+            let outlet = self.steps[*from].outlets[*outlet];
             let contract = written(contract);
             writeln!(
                 f,
-                "  - {{from: p{from}.{exit}, to: p{to}, type: {{attributes: {contract}}}}}"
+                "  - {{from: p{from}.{outlet}, to: p{to}, type: {{attributes: {contract}}}}}"
             )?;
         }
         Ok(())
