@@ -87,6 +87,22 @@ fn show_and_export_give_attributes_and_content() {
 }
 
 #[test]
+fn a_table_can_hold_a_very_long_value() {
+    let long = "x".repeat(1 << 16);
+    let scratch = Scratch::with_flow(&format!(
+        "
+processors:
+  make: {{type: GenerateFlowFile, properties: {{attributes: {{filename: {long}}}}}}}
+  park: {{type: Hold}}
+connections: [{{from: make, to: park}}]"
+    ));
+    scratch.once().exits(0);
+    for command in ["show", "list"] {
+        assert!(scratch.run(["queue", command, PARKED]).exits(0).stdout.contains(&long));
+    }
+}
+
+#[test]
 fn move_and_purge_take_only_what_is_chosen_and_purge_asks_first() {
     on_backlog(|scratch| {
         let other = "t/none.success:other";

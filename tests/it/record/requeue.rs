@@ -296,6 +296,15 @@ fn reports_alone_give_their_records_where_they_or_the_history_say_enough() {
 }
 
 #[test]
+fn a_replay_on_a_stopped_store_rebuilds_the_records_from_their_reports() {
+    let scratch = reports_alone("format: jsonl", b"{\"n\":1}\n{\"n\":\"x\"}\n", &[]);
+    let id = scratch.run(["queue", "list", DEAD, "--json"]).json()["id"].to_string();
+    scratch.run(["replay", &id, "--at", "queue move", "--to", INPUT]).exits(0);
+    let queued = scratch.run(["queue", "show", INPUT, "--content"]).exits(0).stdout;
+    assert_eq!(queued.trim_end(), r#"{"n":"x"}"#);
+}
+
+#[test]
 fn reports_that_say_too_little_stay_where_they_are() {
     let cases: [(&str, &[u8], &str); 2] = [
         ("format: csv", b"n\n1\nx\n", "lack the header"),
