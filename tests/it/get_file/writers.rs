@@ -149,6 +149,19 @@ fn a_deletion_that_a_crash_interrupted_is_finished_and_loses_nothing() {
 }
 
 #[test]
+fn a_deletion_that_a_crash_interrupted_spares_a_file_that_is_open_for_writing() {
+    let scratch = taken_but_still_there();
+    let mut writer = File::options().append(true).open(scratch.path().join("in/a")).unwrap();
+    fs::rename(scratch.path().join("in/a"), scratch.path().join("in/.flowfile-taken-a")).unwrap();
+    scratch.write("in/a", "new");
+    scratch.once().exits(0);
+    writer.write_all(b"2").unwrap();
+    drop(writer);
+    scratch.once().exits(0);
+    assert_eq!(scratch.lines("taken"), ["./a=1", "./a=new", "./a.1=12"]);
+}
+
+#[test]
 fn a_writer_that_opens_its_file_for_each_line_has_each_taken_once() {
     const LINES: usize = 400;
     let scratch = reading("after: delete, min_age: 0s");
