@@ -20,20 +20,20 @@ use crate::processor::{Batch, Effect, Error, Result, Route};
 /// The header by which a receiver can tell a repeat.
 const ID_HEADER: &str = "flowfile.uuid";
 
-/// Says what is wrong with some text, if anything is.
+/// Checks a topic or a name. The error says what is wrong with it.
 pub(crate) type Rule = fn(&str) -> Result<(), &'static str>;
 
 pub(crate) type Headers<'a> = Vec<(&'a str, Cow<'a, str>)>;
 
-/// Tells a topic that a FlowFile should not have named from credentials that may publish nowhere.
+/// Decides whether a denied message fails its FlowFile, or makes the queue wait.
 ///
-/// A broker says the same of both. So a denial is a FlowFile's fault only if an expression named the
-/// topic, and the broker allows another. Otherwise the queue waits.
+/// A broker gives the same answer for a wrong topic and for credentials that may publish nowhere. So
+/// the FlowFile fails only if an expression named the topic, and the broker allows another topic.
 #[derive(Default)]
 pub(crate) struct Denials {
-    /// Where the latest message went that the broker took.
+    /// The destination of the last message that the broker accepted.
     allowed: Option<String>,
-    /// The place in the batch, the destination and the reason of each that is not settled.
+    /// The index in the batch, the destination and the reason of each denied message.
     denied: Vec<(usize, String, String)>,
 }
 
@@ -54,11 +54,11 @@ impl Denials {
         let denied = std::mem::take(&mut self.denied);
         let is_another_allowed = match &self.allowed {
             Some(allowed) => denied.iter().all(|(_, destination, _)| destination != allowed),
-            // No later FlowFile will come to tell.
+            // No later FlowFile will show whether another topic is allowed.
             None => batch.is_once() && batch.len() == 1,
         };
-        let is_theirs = topic.constant().is_none() && is_another_allowed;
-        let kind = if is_theirs { Error::BadData } else { Error::Denied };
+        let is_bad_data = topic.constant().is_none() && is_another_allowed;
+        let kind = if is_bad_data { Error::BadData } else { Error::Denied };
         denied.into_iter().try_for_each(|(at, _, reason)| batch.settle(at, Err(kind(reason))))
     }
 }
@@ -78,7 +78,9 @@ pub(crate) fn headers<'a>(
     let mut headers = Vec::with_capacity(templates.len() + 1);
     for (name, template) in templates {
         let value = template.eval(context)?;
-        headers.extend((!value.is_empty()).then_some((name.as_str(), value)));
+        if !value.is_empty() {
+            headers.push((name.as_str(), value));
+        }
     }
     if !templates.contains_key(ID_HEADER) {
         headers.push((ID_HEADER, flowfile.uuid().to_string().into()));
@@ -86,7 +88,7 @@ pub(crate) fn headers<'a>(
     Ok(headers)
 }
 
-/// What a consumer does that makes attributes of the headers with these names.
+/// The attributes that a consumer may set from the headers with these names.
 pub(crate) fn header_effects(names: &[Name]) -> impl Iterator<Item = Effect> {
     names.iter().map(|name| Effect::MaySet(name.clone(), AttrType::String))
 }
@@ -137,7 +139,7 @@ fn not_a_topic(topic: &str, why: &str) -> String {
     format!("{} cannot be a topic: {why}", quoted(topic))
 }
 
-/// Reads a property that is text of some form. Where it is not, that is a finding.
+/// Reads a text property with `parse`. An error becomes a finding, and the result is `None`.
 pub(crate) fn parsed<'de, D: Deserializer<'de>, T>(
     deserializer: D,
     expected: &str,

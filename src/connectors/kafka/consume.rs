@@ -23,13 +23,13 @@ pub(crate) struct ConsumeKafka {
     pub(super) service: Service<Kafka>,
     /// The topics to read.
     pub(super) topics: Vec<Name>,
-    /// The consumer group. Engines that name the same one share the partitions.
+    /// The consumer group. Engines in the same group share the partitions.
     pub(super) group: Name,
     /// Where the group starts in a topic that it has never read. A partition that is added later is
     /// read from its oldest message.
     #[serde(default)]
     pub(super) start: Start,
-    /// The headers to make attributes of, under the same names.
+    /// The headers to copy to attributes of the same names.
     #[serde(default)]
     pub(super) headers: Vec<Name>,
     /// How the key is written in `kafka.key`.
@@ -47,7 +47,7 @@ pub(super) enum Start {
     /// At the oldest message that the cluster has.
     #[default]
     Earliest,
-    /// After the newest.
+    /// After the newest message.
     Latest,
 }
 

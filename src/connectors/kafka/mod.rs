@@ -32,7 +32,7 @@ pub(crate) struct Kafka {
     tls: Option<Tls>,
     /// Log in with SASL.
     sasl: Option<Sasl>,
-    /// How long to wait for the cluster before that counts as a fault.
+    /// How long to wait for the cluster before the wait ends with a transient error.
     #[serde(default = "twenty_seconds")]
     #[schemars(extend("default" = "20s"))]
     timeout: Spanned<Duration>,
@@ -42,7 +42,7 @@ pub(crate) struct Kafka {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Sasl {
-    /// How the password is proved. `PLAIN` sends it as it is, so use `tls` with that.
+    /// The SASL mechanism. `PLAIN` sends the password unencrypted, so use it with `tls`.
     mechanism: Mechanism,
     /// The user to log in as.
     username: String,
@@ -60,7 +60,7 @@ enum Mechanism {
     Scram512,
 }
 
-/// Addresses with only commas between them. In a flow with findings there may be none.
+/// Addresses with only commas between them. It may be empty in a flow with findings.
 #[derive(Debug, Default)]
 struct Brokers(String);
 
@@ -98,7 +98,7 @@ impl Brokers {
         if text.contains("://") {
             Err("leave out the scheme: `tls` and `sasl` say how to connect")
         } else if addresses.is_empty() || !addresses.iter().all(is_address) {
-            Err("write each as `HOST:PORT`, with commas between them")
+            Err("write each broker as `HOST:PORT`, with commas between them")
         } else {
             Ok(Self(addresses.join(",")))
         }
@@ -112,7 +112,7 @@ impl<'de> Deserialize<'de> for Brokers {
     }
 }
 
-/// Whether a time is one that the client takes.
+/// The finding for a time that is outside the client's range.
 fn time_mistake(property: &str, time: &Spanned<Duration>) -> Option<Diagnostic> {
     let message = format!("`{property}` must be from `1s` to `5m`");
     let fits = (1_000..=300_000).contains(&time.sure()?.as_millis());

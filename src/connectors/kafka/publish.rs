@@ -19,7 +19,7 @@ use crate::processor::{Config, Error, Processor, Relationship, Result, Service, 
 
 /// Publishes each FlowFile's content as a Kafka message.
 ///
-/// The producer is idempotent, and a FlowFile is let go only once all in-sync replicas have it.
+/// The producer is idempotent. A FlowFile is done only when all in-sync replicas have its message.
 /// Each partition gets its messages in order. The header `flowfile.uuid` is the same on every attempt.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -28,17 +28,17 @@ pub(crate) struct PublishKafka {
     pub(super) service: Service<Kafka>,
     /// The topic.
     pub(super) topic: Template,
-    /// The key, which picks the partition as Kafka's Java client would. An empty one is left out.
+    /// The key. It picks the same partition as in Kafka's Java client. An empty key is not sent.
     key: Option<Template>,
     /// How `key` is written.
     #[serde(default)]
     key_encoding: KeyEncoding,
-    /// The number of the partition, in place of the one that the key would pick.
+    /// The partition number. If this is set, the key does not pick the partition.
     pub(super) partition: Option<Template>,
-    /// Headers to send. One that comes out empty is left out.
+    /// Headers to send. A header whose value is empty is not sent.
     #[serde(default)]
     headers: IndexMap<Name, Template>,
-    /// When to send a tombstone, which deletes its key from a compacted topic, and not the content.
+    /// When to send a tombstone instead of the content. It deletes its key from a compacted topic.
     tombstone: Option<Condition>,
     /// How batches of messages are compressed.
     #[serde(default)]
@@ -131,6 +131,6 @@ impl PublishKafka {
 }
 
 fn partition(text: &str) -> Result<i32> {
-    let wrong = || Error::BadData(format!("{} is not the number of a partition", quoted(text)));
+    let wrong = || Error::BadData(format!("{} is not a partition number", quoted(text)));
     text.parse().ok().filter(|number| *number >= 0).ok_or_else(wrong)
 }

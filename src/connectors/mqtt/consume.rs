@@ -13,8 +13,8 @@ use crate::processor::{Config, Processor, Relationship, Service, Setup, Spec};
 
 /// Subscribes to MQTT topics, and makes a FlowFile of each message.
 ///
-/// It asks for QoS 1, and acknowledges messages in order, each once it is safe in the store. Its
-/// session lasts, so the broker keeps what arrives while the engine is away.
+/// It asks for QoS 1, and acknowledges messages in order, each when it is durable in the store. The
+/// session is persistent, so the broker keeps the messages that arrive while the engine is stopped.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ConsumeMqtt {
@@ -22,14 +22,14 @@ pub(crate) struct ConsumeMqtt {
     pub(super) service: Service<Mqtt>,
     /// What to subscribe to. `+` stands for one level, and `#` for all that follow.
     pub(super) topics: Vec<Name>,
-    /// The name of the session, which no other client may use. If it is left out, one is made up and
-    /// kept in the processor's state.
+    /// The name of the session, which no other client may use. By default, the engine generates a
+    /// name and keeps it in the processor's state.
     pub(super) client_id: Option<Name>,
-    /// How long the broker is to keep the session while the engine is away. With MQTT 3.1.1 the
+    /// How long the broker keeps the session while the engine is stopped. With MQTT 3.1.1 the
     /// broker decides.
     #[serde(default = "a_week")]
     pub(super) session_expiry: Duration,
-    /// The user properties to make attributes of, under the same names.
+    /// The user properties to copy to attributes of the same names.
     #[serde(default)]
     pub(super) user_properties: Vec<Name>,
 }

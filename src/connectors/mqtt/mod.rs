@@ -37,7 +37,7 @@ pub(crate) struct Mqtt {
     /// The version of the protocol.
     #[serde(default)]
     version: Version,
-    /// How long a connection may be silent before either side takes it to be lost.
+    /// How long a connection may be silent before either side treats it as lost.
     #[serde(default = "half_a_minute")]
     keep_alive: Duration,
     /// How long to wait for a connection or an answer.
@@ -55,7 +55,7 @@ enum Version {
     V3,
 }
 
-/// Where a broker listens. In a flow with findings it may be nowhere.
+/// Where a broker listens. The host may be empty in a flow with findings.
 #[derive(Clone, Debug, Default)]
 struct Endpoint {
     /// As in a URL, so an IPv6 address has its brackets.
@@ -93,7 +93,7 @@ username: plant-7
 
 impl Endpoint {
     fn parse(text: &str) -> Result<Self, &'static str> {
-        let form = "it starts with `mqtt://`, or with `mqtts://` for TLS";
+        let form = "an address starts with `mqtt://`, or with `mqtts://` for TLS";
         let url = Url::parse(text).map_err(|_| form)?;
         let is_tls = match url.scheme() {
             "mqtt" | "tcp" => false,
@@ -103,7 +103,7 @@ impl Endpoint {
         if !url.username().is_empty() || url.password().is_some() {
             return Err("give the login as `username` and `password`");
         } else if url.path().len() > 1 || url.query().or(url.fragment()).is_some() {
-            return Err("it ends after the port; a processor names its topics");
+            return Err("the address must end after the port; a processor names its topics");
         }
         let port = url.port().unwrap_or(if is_tls { 8883 } else { 1883 });
         Ok(Self { host: url.host_str().ok_or(form)?.into(), port, is_tls })

@@ -17,8 +17,8 @@ use crate::processor::{Config, Error, Processor, Relationship, Result, Service, 
 
 /// Publishes each FlowFile's content as an MQTT message.
 ///
-/// Messages go in order with QoS 1, and a FlowFile is let go only once the broker has acknowledged
-/// it. With MQTT 5 the user property `flowfile.uuid` is the same on every attempt.
+/// Messages are sent in order with QoS 1. A FlowFile is done only when the broker has acknowledged
+/// its message. With MQTT 5 the user property `flowfile.uuid` is the same on every attempt.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct PublishMqtt {
@@ -26,13 +26,13 @@ pub(crate) struct PublishMqtt {
     pub(super) service: Service<Mqtt>,
     /// The topic. A FlowFile whose attributes would put a wildcard in it goes to `failure`.
     pub(super) topic: Template,
-    /// Whether the broker is to keep each topic's last message for those who subscribe later.
+    /// Whether the broker keeps each topic's last message for later subscribers.
     #[serde(default)]
     pub(super) retain: bool,
-    /// User properties to send. One that comes out empty is left out.
+    /// User properties to send. A property whose value is empty is not sent.
     #[serde(default)]
     user_properties: IndexMap<Name, Template>,
-    /// The name to connect under, which no other client may use. If it is left out, one is made up.
+    /// The client id, which no other client may use. By default, the engine generates one.
     pub(super) client_id: Option<Name>,
     /// Larger content goes to `failure`. A message is held in memory.
     #[serde(default = "sixteen_mib")]

@@ -1,5 +1,5 @@
-//! The text that MQTT can carry. A broker answers any other by hanging up, so that the message
-//! would be tried for ever.
+//! The text that MQTT can carry. A broker disconnects at any other text, so the message would be
+//! retried for ever.
 
 /// The most levels of a topic. The standard has no limit, and this is Mosquitto's.
 const MAX_LEVELS: usize = 200;
@@ -35,10 +35,10 @@ pub(super) fn check_topic(topic: &str) -> Verdict {
     check_levels(topic)
 }
 
-/// The same where an expression gives its start. Topics that start with `$` steer the broker.
+/// A topic whose start comes from an expression. Topics that start with `$` control the broker.
 pub(super) fn check_topic_from_data(topic: &str) -> Verdict {
     if topic.starts_with('$') {
-        return Err("only the flow itself may start one with `$`");
+        return Err("a leading `$` must be written in the flow, not come from an expression");
     }
     check_topic(topic)
 }

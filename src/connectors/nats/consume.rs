@@ -8,12 +8,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Nats;
-use super::consumer::{Consumer, lost_count};
-use super::link::Link;
-use super::publish::{misnamed_header, subject_fault};
-use super::pull::{Delivery, Mark, Puller};
+use super::consumer::{Consumer, sequence_before_reset};
+use super::link::NatsLink;
+use super::publish::{misnamed_header, subject_problem};
+use super::pull::{Delivery, Progress, Puller};
 use super::service::misnamed;
-use super::stream::Stream;
+use super::stream::NatsStream;
 use crate::connectors::common::message::header_effects;
 use crate::flow::{Code, Diagnostic, Name};
 use crate::model::AttrType;
@@ -23,20 +23,20 @@ use crate::processor::{
 
 /// Takes messages from a NATS JetStream stream, each as one FlowFile.
 ///
-/// A message is acknowledged only once it is safe in the store, so after a crash some may come
-/// again, with the same `nats.sequence`. Engines that name one `consumer` share its messages.
-/// `--once`, and each tick of a `schedule`, takes what the stream holds at its start. A message
-/// whose subject or headers cannot be read is a dead letter. If the stream has dropped messages that
-/// the consumer had not read, that is reported, and `--once` ends with status 1.
+/// A message is acknowledged only when it is durable in the store. After a crash a message may come
+/// again, with the same `nats.sequence`. Engines that name the same `consumer` share its messages.
+/// `--once`, and each tick of a `schedule`, takes the messages that the stream holds at that moment.
+/// A message with an unreadable subject or header becomes a dead letter. If the stream has dropped
+/// unread messages, the engine reports the loss, and `--once` ends with status 1.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ConsumeNats {
     /// The server.
     service: Service<Nats>,
-    /// The stream, which must be there.
+    /// The stream, which must exist.
     stream: Name,
-    /// The durable consumer, under which the server remembers what was taken. It is made if it is
-    /// not there.
+    /// The durable consumer, under which the server remembers what was taken. The engine creates
+    /// the consumer if it does not exist.
     consumer: Name,
     /// Take only the messages with this subject, which may hold `*` and `>`.
     subject: Option<Name>,
@@ -44,7 +44,7 @@ pub(crate) struct ConsumeNats {
     #[serde(default)]
     #[schemars(extend("default" = "earliest"))]
     start: Start,
-    /// The headers to make attributes of, under the same names. Case does not matter in a message.
+    /// The headers to copy to attributes of the same names. Names match in any case.
     /// Several values are joined with `, `.
     #[serde(default)]
     headers: Vec<Name>,
@@ -56,7 +56,7 @@ enum Start {
     /// At the oldest message in the stream.
     #[default]
     Earliest,
-    /// After the newest.
+    /// After the newest message.
     Latest,
 }
 
@@ -85,7 +85,7 @@ headers: [Trace-Id]
 
     fn mistakes(&self) -> Vec<Diagnostic> {
         let subject = self.subject.as_ref().and_then(|subject| {
-            let message = format!("`subject` {}", subject_fault(subject, true)?);
+            let message = format!("`subject` {}", subject_problem(subject, true)?);
             Some(Diagnostic::error(Code::BadValue, message).at(subject.span()))
         });
         let names = [misnamed("`stream`", &self.stream), misnamed("`consumer`", &self.consumer)];
@@ -102,13 +102,10 @@ struct Consuming {
 impl Processor for Consuming {
     fn run(&mut self, session: &mut Session) -> Result<Next> {
         let mut puller = self.puller.take().map_or_else(|| self.config.attach(session), Ok)?;
-        let deliveries = match puller.acknowledge().and_then(|()| puller.fetch(session, 0)) {
-            Ok(deliveries) => deliveries,
-            Err(error) => {
-                let cut = puller.cut(error)?;
-                puller = self.config.attach(session)?;
-                puller.recover(cut, session)?
-            }
+        let fetched = puller.acknowledge().and_then(|()| puller.fetch(session, 0));
+        let (puller, deliveries) = match fetched {
+            Ok(deliveries) => (puller, deliveries),
+            Err(error) => puller.recover(error, session, |it| self.config.attach(it))?,
         };
         let puller = self.puller.insert(puller);
         for delivery in &deliveries {
@@ -125,43 +122,43 @@ impl Processor for Consuming {
 impl ConsumeNats {
     fn attach(&self, session: &mut Session) -> Result<Puller> {
         let service = self.service.config();
-        let link = Link::connect(service, self.service.name(), session.waker())?;
-        let stream = Stream { link: link.into(), name: self.stream.to_string() };
+        let link = NatsLink::connect(service, self.service.name(), session.waker())?;
+        let stream = NatsStream { link: link.into(), name: self.stream.to_string() };
         let subject = self.subject.as_ref().map_or("", |subject| subject.as_str());
         let mut config = self.start(&stream, session)?;
         config["filter_subject"] = json!(subject);
         let consumer = Consumer::attach(stream, &self.consumer, *service.takeover, config)?;
         let filter = consumer.settings.filter_subject.as_deref().unwrap_or(">");
         if ![filter, ""].contains(&subject) {
-            return Err(consumer.link().fault(format!(
+            return Err(consumer.link().error(format!(
                 "the consumer `{}` takes `{filter}`, and not `{subject}`; name another `consumer`",
                 self.consumer
             )));
         }
-        if lost_count(&consumer.stream, &self.consumer)?.is_some() {
+        if sequence_before_reset(&consumer.stream, &self.consumer)?.is_some() {
             session.report(format!(
-                "the stream `{}` has lost its count, so the consumer `{}` passes over new messages; \
-                 delete the consumer, or name another",
+                "the stream `{}` has reset its sequence numbers, so the consumer `{}` skips new \
+                 messages; delete the consumer, or name another",
                 self.stream, self.consumer
             ));
         }
         Puller::new(consumer, session)
     }
 
-    /// Where the consumer starts if it must be made. One that the server has deleted does not skip
-    /// to the end again.
-    fn start(&self, stream: &Stream, session: &Session) -> Result<Value> {
+    /// Where the consumer starts if it must be created. A consumer that the server has deleted does
+    /// not skip to the end again.
+    fn start(&self, stream: &NatsStream, session: &Session) -> Result<Value> {
         if matches!(self.start, Start::Earliest) {
             return Ok(json!({"deliver_policy": "all"}));
         }
         let path = format!("{}.{}", self.stream, self.consumer);
-        Ok(match Mark::load(session)?.reached(&path, &stream.describe()?) {
+        Ok(match Progress::load(session)?.reached(&path, &stream.describe()?) {
             Some(last) => json!({"deliver_policy": "by_start_sequence", "opt_start_seq": last + 1}),
             None => json!({"deliver_policy": "new"}),
         })
     }
 
-    fn send(&self, delivery: &Delivery, link: &Link, session: &mut Session) -> Result<()> {
+    fn send(&self, delivery: &Delivery, link: &NatsLink, session: &mut Session) -> Result<()> {
         let Delivery { message, stamp, flaw } = delivery;
         let time = jiff::Timestamp::from_nanosecond(stamp.time.into()).unwrap_or_default();
         let mut flowfile = session.create();

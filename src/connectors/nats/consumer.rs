@@ -6,12 +6,12 @@ use async_nats::Subject;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::link::Link;
-use super::stream::Stream;
+use super::link::NatsLink;
+use super::stream::NatsStream;
 use crate::processor::Result;
 
 pub(super) struct Consumer {
-    pub stream: Stream,
+    pub stream: NatsStream,
     /// `STREAM.CONSUMER`.
     pub path: String,
     pub settings: Settings,
@@ -20,9 +20,9 @@ pub(super) struct Consumer {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Info {
+pub(super) struct ConsumerInfo {
     config: Settings,
-    /// When it was made, which tells it from an earlier consumer of its name.
+    /// This distinguishes it from an earlier consumer of the same name.
     #[serde(default)]
     pub created: String,
     pub delivered: StreamPosition,
@@ -58,7 +58,7 @@ pub(super) struct StreamPosition {
     pub consumer_seq: u64,
 }
 
-/// What the subject that acknowledges a message says of it.
+/// What a message's reply subject says about the message.
 #[derive(Clone, Copy)]
 pub(super) struct Stamp {
     /// Its number in the stream.
@@ -71,9 +71,9 @@ pub(super) struct Stamp {
 }
 
 impl Consumer {
-    /// Attaches to the consumer called `name`, which is made with `config` if it is not there.
+    /// Attaches to the consumer called `name`, and creates it with `config` if it does not exist.
     pub fn attach(
-        stream: Stream,
+        stream: NatsStream,
         name: &str,
         ack_wait: Duration,
         mut config: Value,
@@ -94,20 +94,21 @@ impl Consumer {
             None => create().or_else(|error| info(link, &path)?.map(Some).ok_or(error))?,
             found => found,
         };
-        let Info { config: settings, delivered, .. } = info.ok_or_else(|| stream.missing())?;
+        let ConsumerInfo { config: settings, delivered, .. } =
+            info.ok_or_else(|| stream.missing())?;
         if settings.ack_policy != "explicit" || settings.deliver_subject.is_some() {
             let wanted = "a pull consumer with explicit acknowledgements";
-            return Err(link.fault(format!("the consumer `{name}` is not {wanted}")));
+            return Err(link.error(format!("the consumer `{name}` is not {wanted}")));
         }
         Ok(Self { stream, path, settings, earlier_deliveries: delivered.consumer_seq })
     }
 
-    pub fn link(&self) -> &Link {
+    pub fn link(&self) -> &NatsLink {
         &self.stream.link
     }
 
-    pub fn info(&self) -> Result<Info> {
-        let gone = || self.link().fault(format!("the consumer {} is gone", self.path));
+    pub fn info(&self) -> Result<ConsumerInfo> {
+        let gone = || self.link().error(format!("the consumer {} no longer exists", self.path));
         info(self.link(), &self.path)?.ok_or_else(gone)
     }
 
@@ -128,8 +129,8 @@ impl Consumer {
         self.info().map(|info| info.num_pending + info.num_ack_pending == 0)
     }
 
-    /// In a work queue, the first message if the consumer takes it for acknowledged.
-    pub fn passed_over(&self) -> Result<Option<u64>> {
+    /// In a work queue, the first message, if the consumer wrongly counts it as acknowledged.
+    pub fn skipped_message(&self) -> Result<Option<u64>> {
         let floor = self.info()?.ack_floor.stream_seq;
         let state = self.stream.state()?.filter(|state| state.messages > 0);
         Ok(state.map(|state| state.first_seq).filter(|first| *first <= floor))
@@ -156,15 +157,15 @@ impl Stamp {
     }
 }
 
-/// The number of the last message that `consumer` has delivered, if the stream has lost its count
-/// and is now before that. The consumer would pass over new messages.
-pub(super) fn lost_count(stream: &Stream, consumer: &str) -> Result<Option<u64>> {
+/// The number of the last message that `consumer` has delivered, if the stream's sequence has been
+/// reset to a lower number. The consumer would then skip new messages.
+pub(super) fn sequence_before_reset(stream: &NatsStream, consumer: &str) -> Result<Option<u64>> {
     let path = format!("{}.{consumer}", stream.name);
-    let Some(Info { delivered, .. }) = info(&stream.link, &path)? else { return Ok(None) };
+    let Some(ConsumerInfo { delivered, .. }) = info(&stream.link, &path)? else { return Ok(None) };
     let is_behind = stream.state()?.is_some_and(|state| state.last_seq < delivered.stream_seq);
     Ok(is_behind.then_some(delivered.stream_seq))
 }
 
-fn info(link: &Link, path: &str) -> Result<Option<Info>> {
+fn info(link: &NatsLink, path: &str) -> Result<Option<ConsumerInfo>> {
     link.ask(&format!("CONSUMER.INFO.{path}"), Value::Null)
 }

@@ -28,13 +28,13 @@ use crate::processor::{Error, Result};
 
 /// The most messages that are published before their answers are read. The client drops what does
 /// not fit the 65,536 places of a subscription.
-pub(super) const MOST_IN_FLIGHT: usize = 10_000;
-/// The header by which a stream knows a repeat.
+pub(super) const MAX_IN_FLIGHT: usize = 10_000;
+/// The header by which a stream recognises a duplicate.
 pub(super) const MESSAGE_ID: &str = "Nats-Msg-Id";
 /// The code of a [`Refusal`] for a subject that this user may not publish to.
 pub(super) const FORBIDDEN: u16 = 403;
 const NOT_FOUND: u16 = 404;
-const CUT: &str = "the connection was lost";
+const DISCONNECTED: &str = "the connection was lost";
 /// How the server's errors about a user's credentials or rights read, in lower case.
 const DENIALS: [&str; 4] = [
     "authorization violation",
@@ -45,7 +45,7 @@ const DENIALS: [&str; 4] = [
 /// The client drops some of a flood of denials. After one, receipts are awaited only this long.
 const QUIET_TIME: Duration = Duration::from_millis(200);
 
-pub(super) struct Link {
+pub(super) struct NatsLink {
     pub client: Client,
     pub runtime: Handle,
     /// `nats://HOST:PORT` of the first server, for lineage.
@@ -53,7 +53,7 @@ pub(super) struct Link {
     /// What the flow calls the service.
     name: String,
     timeout: Duration,
-    /// Why it is of no more use.
+    /// Why the link cannot be used any more.
     lost: watch::Receiver<Option<String>>,
     /// The subjects that were denied lately. With `None`, a denial ends the link.
     denied: watch::Sender<Option<HashSet<String>>>,
@@ -65,7 +65,7 @@ pub(super) struct Outgoing {
     pub payload: Bytes,
 }
 
-/// JetStream's "no".
+/// An error response of JetStream.
 #[derive(Debug, Deserialize)]
 pub(super) struct Refusal {
     /// As in HTTP.
@@ -79,22 +79,21 @@ pub(super) struct Refusal {
 /// A message's number in its stream, or why it is not there.
 pub(super) type Receipt = Result<u64, Refusal>;
 
-impl Link {
+impl NatsLink {
     /// `waker` is woken when the link is lost.
     pub fn connect(service: &Nats, name: &str, waker: &Waker) -> Result<Self> {
         let servers = service.servers().map_err(Error::try_again)?;
         let address = format!("nats://{}:{}", servers[0].host(), servers[0].port());
-        let ((loses, lost), waker) = (watch::channel(None), waker.clone());
+        let (loses, lost) = watch::channel(None);
+        let waker = waker.clone();
         let denied = watch::Sender::new(None::<HashSet<String>>);
         let denies = denied.clone();
         let on_event = move |event| {
             let why = match event {
-                Event::Disconnected => Some(CUT.to_owned()),
-                Event::ServerError(error) => Some(error.to_string()).filter(|why| {
-                    let Some(subject) = denied_subject(why) else { return true };
-                    !denies
-                        .send_if_modified(|all| all.as_mut().map(|it| it.insert(subject)).is_some())
-                }),
+                Event::Disconnected => Some(DISCONNECTED.to_owned()),
+                Event::ServerError(error) => {
+                    Some(error.to_string()).filter(|why| !note_denial(&denies, why))
+                }
                 _ => None,
             };
             if why.is_some() && loses.borrow().is_none() {
@@ -113,31 +112,31 @@ impl Link {
             ConnectErrorKind::AuthorizationViolation => {
                 Error::Denied(format!("`{name}` refused the credentials: authorization violation"))
             }
-            _ => judge(format!("cannot connect to `{name}` at {address}: {error}")),
+            _ => connection_error(format!("cannot connect to `{name}` at {address}: {error}")),
         })?;
         Ok(Self { client, runtime, address, name: name.into(), timeout, lost, denied })
     }
 
-    /// Makes a subject that this user may not publish to the refusal of its messages alone.
+    /// After this, a denied subject fails only its own messages, and does not end the link.
     pub fn outlasting_denials(self) -> Self {
         self.denied.send_replace(Some(HashSet::new()));
         self
     }
 
     /// A transient error that names the service.
-    pub fn fault(&self, what: impl Display) -> Error {
+    pub fn error(&self, what: impl Display) -> Error {
         Error::TryAgain(format!("`{}`: {what}", self.name))
     }
 
     /// Fails if the link is lost.
     pub fn check(&self) -> Result<()> {
         let lost = self.lost.borrow();
-        lost.as_ref().map_or(Ok(()), |why| Err(judge(format!("`{}`: {why}", self.name))))
+        lost.as_ref().map_or(Ok(()), |why| Err(connection_error(format!("`{}`: {why}", self.name))))
     }
 
     /// Whether the connection has ended with no word from the server.
-    pub fn is_cut(&self) -> bool {
-        self.lost.borrow().as_deref() == Some(CUT)
+    pub fn is_disconnected(&self) -> bool {
+        self.lost.borrow().as_deref() == Some(DISCONNECTED)
     }
 
     /// Waits for `work`, for as long as the server keeps sending.
@@ -152,12 +151,12 @@ impl Link {
                 let before = heard();
                 tokio::select! {
                     biased;
-                    done = &mut work => return done.map_err(|error| self.fault(error)),
+                    done = &mut work => return done.map_err(|error| self.error(error)),
                     _ = lost.changed() => {
-                        return self.check().and(Err(self.fault("the connection was closed")));
+                        return self.check().and(Err(self.error("the connection was closed")));
                     }
                     () = tokio::time::sleep(self.timeout) => if heard() == before {
-                        return Err(self.fault(format!("no answer in {:?}", self.timeout)));
+                        return Err(self.error(format!("no answer in {:?}", self.timeout)));
                     }
                 }
             }
@@ -179,11 +178,11 @@ impl Link {
         match answer(&reply.payload) {
             Ok(answer) => Ok(Some(answer)),
             Err(refusal) if refusal.code == NOT_FOUND => Ok(None),
-            Err(refusal) => Err(self.fault(format!("{} ({call})", refusal.description))),
+            Err(refusal) => Err(self.error(format!("{} ({call})", refusal.description))),
         }
     }
 
-    /// Publishes all of `messages` in order, and then hands each one's place and receipt to `take`.
+    /// Publishes all of `messages` in order, and then hands each one's index and receipt to `take`.
     /// Where the link [outlasts denials](Self::outlasting_denials) and meets one, some may get none.
     pub fn publish_all(
         &self,
@@ -224,7 +223,7 @@ impl Link {
                         for (at, subject) in awaited.iter_mut().enumerate() {
                             if subject.take_if(is_denied).is_some() {
                                 take(at, Err(Refusal::new(FORBIDDEN, "permissions violation")));
-                                left = left - 1;
+                                left -= 1;
                                 has_denial = true;
                             }
                         }
@@ -239,12 +238,12 @@ impl Link {
     pub fn publish(&self, message: Outgoing) -> Result<Receipt> {
         let mut only = None;
         self.publish_all(vec![message], |_, receipt| only = Some(receipt))?;
-        only.ok_or_else(|| self.fault("no receipt came"))
+        only.ok_or_else(|| self.error("the stream did not acknowledge the message"))
     }
 
-    /// The number of a message whose refusal can only be a transient error.
+    /// The message's number in its stream. Any refusal becomes a transient error.
     pub fn accepted(&self, receipt: Receipt) -> Result<u64> {
-        receipt.map_err(|refusal| self.fault(refusal.description))
+        receipt.map_err(|refusal| self.error(refusal.description))
     }
 
     /// How many bytes of payload fit in a message with these headers.
@@ -269,24 +268,25 @@ impl Outgoing {
     }
 }
 
-/// The same on every attempt to send a FlowFile, and another when it comes round again. The time
+/// The same on every attempt to send a FlowFile, and different on each pass through a loop. The time
 /// keeps apart the FlowFiles of a store that was restored from a copy, which repeats its `uuid`s.
 pub(super) fn message_id(flowfile: &FlowFile) -> String {
     format!("{}.{}.{}", flowfile.uuid(), flowfile.steps, flowfile.entry_date)
 }
 
-/// What the end of a connection means for the work that waits.
-fn judge(why: String) -> Error {
+/// The error for a connection that failed or ended for this reason.
+fn connection_error(why: String) -> Error {
     let lower = why.to_lowercase();
-    match DENIALS.iter().any(|words| lower.contains(words)) || refuses_certificate(&why) {
-        true => Error::Denied(why),
-        false => Error::TryAgain(why),
-    }
+    let is_denied = DENIALS.iter().any(|words| lower.contains(words)) || refuses_certificate(&why);
+    if is_denied { Error::Denied(why) } else { Error::TryAgain(why) }
 }
 
-/// The server quotes it as Go does, which JSON reads.
-fn denied_subject(error: &str) -> Option<String> {
-    serde_json::from_str(error.split_once("Permissions Violation for Publish to ")?.1).ok()
+/// Adds the subject to `denied` if `error` denies one and the link outlasts denials. Says if it did.
+fn note_denial(denied: &watch::Sender<Option<HashSet<String>>>, error: &str) -> bool {
+    // The server quotes the subject as Go does, which JSON reads.
+    let quoted = error.split_once("Permissions Violation for Publish to ").map_or("", |it| it.1);
+    let Ok(subject) = serde_json::from_str::<String>(quoted) else { return false };
+    denied.send_if_modified(|all| all.as_mut().map(|it| it.insert(subject)).is_some())
 }
 
 fn answer<T: DeserializeOwned>(payload: &[u8]) -> Result<T, Refusal> {
@@ -297,14 +297,14 @@ fn answer<T: DeserializeOwned>(payload: &[u8]) -> Result<T, Refusal> {
     if let Ok(Failed { error }) = serde_json::from_slice(payload) {
         return Err(error);
     }
-    let unread = |error| Refusal::new(0, format!("its answer cannot be read: {error}"));
+    let unread = |error| Refusal::new(0, format!("the server's answer cannot be read: {error}"));
     serde_json::from_slice(payload).map_err(unread)
 }
 
-/// The place of the message that `reply` is about, and its receipt. `None` unless a stream sent it.
+/// The index of the message that `reply` is about, and its receipt. `None` unless a stream sent it.
 fn receipt(reply: &Message) -> Option<(usize, Receipt)> {
     #[derive(Deserialize)]
-    struct Stored {
+    struct PubAck {
         seq: u64,
     }
     let at = reply.subject.rsplit('.').next()?.parse().ok()?;
@@ -312,7 +312,7 @@ fn receipt(reply: &Message) -> Option<(usize, Receipt)> {
         return Some((at, Err(Refusal::new(503, "no stream takes the subject"))));
     }
     match answer(&reply.payload) {
-        Ok(Stored { seq }) => Some((at, Ok(seq))),
+        Ok(PubAck { seq }) => Some((at, Ok(seq))),
         Err(refusal) => (refusal.code > 0).then_some((at, Err(refusal))),
     }
 }

@@ -1,7 +1,7 @@
 //! NATS JetStream: the service, its source and its sink, and the broker behind `via` and `lease`.
 //!
-//! All of them speak JetStream's JSON API over a `link`, which is given up at the first fault. The
-//! engine's own retry then makes another, so there is one way to recover and it is always in use.
+//! All of them speak JetStream's JSON API over a `link`, which is dropped at the first error. The
+//! engine's retry then connects again, so there is only one path of recovery.
 
 mod consume;
 mod consumer;

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Nats;
-use super::link::{FORBIDDEN, Link, MESSAGE_ID, MOST_IN_FLIGHT, Outgoing, Receipt, message_id};
+use super::link::{FORBIDDEN, MAX_IN_FLIGHT, MESSAGE_ID, NatsLink, Outgoing, Refusal, message_id};
 use crate::connectors::common::dry_run::dry_run;
 use crate::connectors::common::message::{self, Denials};
 use crate::expr::Context;
@@ -24,8 +24,8 @@ use crate::processor::{
 
 /// A server closes the connection of a client whose command is past 4 KiB.
 const MAX_SUBJECT_BYTES: usize = 2048;
-/// The client has room for this many denials at once, and more.
-const CAREFUL_FLIGHT: usize = 64;
+/// How many messages are sent at once after a denial. The client can report this many denials.
+const WINDOW_AFTER_DENIAL: usize = 64;
 /// JetStream's codes for what is wrong with one message: its size, the size of its headers, and what
 /// its `Nats-Expected-*`, `Nats-Rollup` and `Nats-TTL` headers ask for.
 const ABOUT_THE_MESSAGE: [u32; 11] =
@@ -33,21 +33,21 @@ const ABOUT_THE_MESSAGE: [u32; 11] =
 
 /// Publishes each FlowFile as one message to a NATS JetStream stream.
 ///
-/// A FlowFile is let go once the stream has confirmed it. Its message has the same `Nats-Msg-Id` on
-/// every attempt, so the stream drops a repeat that comes within its duplicate window. One that is
-/// larger than the server or the stream allows goes to `failure`. So does one for a subject that
-/// this user is denied, if an expression named it and other subjects are allowed. If no stream takes
-/// its subject, or the stream or the account is full, that is a transient error.
+/// A FlowFile is done when the stream has acknowledged its message. The `Nats-Msg-Id` is the same on
+/// every attempt, so the stream drops a repeat within its duplicate window. A FlowFile goes to
+/// `failure` if it is larger than the server or the stream allows. It also fails if an expression
+/// named a subject that the user may not publish to, while other subjects are allowed. A subject that
+/// no stream takes, and a full stream or account, are transient errors.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct PublishNats {
     /// The server.
     service: Service<Nats>,
-    /// The subject. It cannot hold a space or a wildcard, and only what is written here can make it
-    /// start with `$` or `_`, as the server's own subjects do.
+    /// The subject. It cannot hold a space or a wildcard. A leading `$` or `_` marks the server's
+    /// own subjects, so it must be written here and cannot come from an expression.
     subject: Template,
-    /// Headers to send, besides `flowfile.uuid` and `Nats-Msg-Id` or in their place. One that comes
-    /// out empty is left out.
+    /// Headers to send, in addition to `flowfile.uuid` and `Nats-Msg-Id`, which you may override. A
+    /// header whose value is empty is not sent.
     #[serde(default)]
     headers: IndexMap<Name, Template>,
 }
@@ -76,7 +76,7 @@ headers: {File-Name: "${filename}"}
 
     fn mistakes(&self) -> Vec<Diagnostic> {
         let sample = message::sample(&self.subject);
-        let subject = subject_fault(&sample, false).map(|why| {
+        let subject = subject_problem(&sample, false).map(|why| {
             Diagnostic::error(Code::BadValue, format!("`subject` {why}")).at(self.subject.span())
         });
         subject.into_iter().chain(self.headers.keys().filter_map(misnamed_header)).collect()
@@ -85,7 +85,7 @@ headers: {File-Name: "${filename}"}
 
 struct Publishing {
     config: Arc<PublishNats>,
-    link: Option<Link>,
+    link: Option<NatsLink>,
     denials: Denials,
 }
 
@@ -94,44 +94,41 @@ impl Remote for Publishing {
 
     fn call(&mut self, batch: &mut Batch) -> Result<()> {
         let service = &self.config.service;
-        let open = self.link.take();
-        let open = open.filter(|link| link.check().is_ok());
-        // The first may be the one that failed last time. Were others sent behind it on every try,
-        // they would repeat once the stream had forgotten their ids.
-        let first_flight = if open.is_some() { MOST_IN_FLIGHT } else { 1 };
-        let connect = || Link::connect(service.config(), service.name(), batch.waker());
-        let link = open.map_or_else(|| connect().map(Link::outlasting_denials), Ok)?;
-        let sent = self.send_all(&link, first_flight, batch);
+        let open = self.link.take().filter(|link| link.check().is_ok());
+        // The first FlowFile may be the one that failed last time. If others were sent behind it on
+        // every retry, they would be duplicated once the stream had forgotten their ids.
+        let first_window = if open.is_some() { MAX_IN_FLIGHT } else { 1 };
+        let connect = || NatsLink::connect(service.config(), service.name(), batch.waker());
+        let link = open.map_or_else(|| connect().map(NatsLink::outlasting_denials), Ok)?;
+        let sent = self.send_all(&link, first_window, batch);
         self.link = Some(link);
         self.denials.settle(batch, &self.config.subject).and(sent)
     }
 }
 
 impl Publishing {
-    fn send_all(&mut self, link: &Link, mut flight: usize, batch: &mut Batch) -> Result<()> {
+    fn send_all(&mut self, link: &NatsLink, mut window: usize, batch: &mut Batch) -> Result<()> {
         let mut due = VecDeque::from_iter(0..batch.len());
         while !due.is_empty() {
-            let unanswered = self.send(link, due.drain(..flight.min(due.len())), batch)?;
-            flight = match unanswered.is_empty() && flight != CAREFUL_FLIGHT {
-                true => MOST_IN_FLIGHT,
-                false => CAREFUL_FLIGHT,
-            };
+            let unanswered = self.send(link, due.drain(..window.min(due.len())), batch)?;
+            let was_denied = !unanswered.is_empty() || window == WINDOW_AFTER_DENIAL;
+            window = if was_denied { WINDOW_AFTER_DENIAL } else { MAX_IN_FLIGHT };
             unanswered.into_iter().rev().for_each(|at| due.push_front(at));
         }
         Ok(())
     }
 
-    /// Sends the FlowFiles at `places`, and gives those that the server was not heard on.
+    /// Sends the FlowFiles at `indexes`, and returns those that got no answer.
     fn send(
         &mut self,
-        link: &Link,
-        places: impl Iterator<Item = usize>,
+        link: &NatsLink,
+        indexes: impl Iterator<Item = usize>,
         batch: &mut Batch,
     ) -> Result<Vec<usize>> {
         let mut messages = Vec::new();
         let mut sent = Vec::new();
         let mut unanswered = Vec::new();
-        for at in places {
+        for at in indexes {
             match self.config.message(batch.item(at), link) {
                 Ok(message) => {
                     sent.push((at, message.subject.clone(), None));
@@ -142,35 +139,23 @@ impl Publishing {
         }
         let published = link.publish_all(messages, |at, receipt| sent[at].2 = Some(receipt));
         for (at, subject, receipt) in sent {
+            let destination = format!("{}/{subject}", link.address);
             match receipt {
-                Some(receipt) => self.settle(at, &subject, receipt, link, batch)?,
                 None => unanswered.push(at),
+                Some(Ok(_)) => self.denials.confirm(batch, at, destination)?,
+                Some(Err(Refusal { code, err_code, description })) => {
+                    let why = format!("cannot publish to {}: {description}", quoted(&subject));
+                    if code == FORBIDDEN {
+                        self.denials.deny(at, destination, link.error(why).to_string());
+                    } else if ABOUT_THE_MESSAGE.contains(&err_code) {
+                        batch.settle(at, Err(Error::BadData(why)))?;
+                    } else {
+                        return Err(link.error(why));
+                    }
+                }
             }
         }
         published.map(|()| unanswered)
-    }
-
-    fn settle(
-        &mut self,
-        at: usize,
-        subject: &str,
-        receipt: Receipt,
-        link: &Link,
-        batch: &mut Batch,
-    ) -> Result<()> {
-        let destination = format!("{}/{subject}", link.address);
-        let Err(refusal) = receipt else {
-            return self.denials.confirm(batch, at, destination);
-        };
-        let why = format!("cannot publish to {}: {}", quoted(subject), refusal.description);
-        if refusal.code == FORBIDDEN {
-            self.denials.deny(at, destination, link.fault(why).to_string());
-            Ok(())
-        } else if ABOUT_THE_MESSAGE.contains(&refusal.err_code) {
-            batch.settle(at, Err(Error::BadData(why)))
-        } else {
-            Err(link.fault(why))
-        }
     }
 }
 
@@ -178,10 +163,9 @@ impl PublishNats {
     /// The subject and the headers.
     fn envelope(&self, flowfile: &FlowFile, context: &Context) -> Result<(String, HeaderMap)> {
         let subject = self.subject.eval(context)?.into_owned();
-        let is_smuggled = self.subject.prefix().is_empty() && subject.starts_with(['$', '_']);
-        let fault =
-            subject_fault(&subject, false).or(is_smuggled.then_some("is one of the server's own"));
-        if let Some(why) = fault {
+        let is_reserved = self.subject.prefix().is_empty() && subject.starts_with(['$', '_']);
+        let reserved = is_reserved.then_some("is one of the server's own");
+        if let Some(why) = subject_problem(&subject, false).or(reserved) {
             return Err(Error::BadData(format!("the subject {} {why}", quoted(&subject))));
         }
         let mut headers = HeaderMap::new();
@@ -195,7 +179,7 @@ impl PublishNats {
         Ok((subject, headers))
     }
 
-    fn message(&self, item: &mut Item, link: &Link) -> Result<Outgoing> {
+    fn message(&self, item: &mut Item, link: &NatsLink) -> Result<Outgoing> {
         let flowfile = item.input();
         let (subject, headers) = self.envelope(flowfile, &item.context())?;
         let size = flowfile.content.len();
@@ -210,8 +194,8 @@ impl PublishNats {
     }
 }
 
-/// What is wrong with a subject, to follow its name.
-pub(super) fn subject_fault(subject: &str, is_filter: bool) -> Option<&'static str> {
+/// What is wrong with a subject, as words that follow the subject in a message.
+pub(super) fn subject_problem(subject: &str, is_filter: bool) -> Option<&'static str> {
     let has = |token: &str| subject.split('.').any(|it| it == token);
     if subject.len() > MAX_SUBJECT_BYTES {
         Some("is longer than 2,048 bytes")

@@ -16,15 +16,16 @@ use crate::processor::{Error, Processor, Result, ServiceConfig};
 
 /// JetStream's own limit.
 const MAX_REPLICAS: u8 = 5;
-const LEAST_TAKEOVER: Duration = Duration::from_millis(1000);
+const MIN_TAKEOVER: Duration = Duration::from_millis(1000);
 /// The most characters of a name that a user gives, and of the readable part of one that is made.
 /// The server names folders after them.
 const MAX_NAME_CHARS: usize = 64;
+const NOT_CREDENTIALS: &str = "`credentials` is not the text of a `.creds` file";
 
 /// A NATS server or cluster with JetStream, version 2.9 or later.
 ///
 /// ConsumeNats and PublishNats name it, and so do a connection's `via` and a source's `lease`. Those
-/// two make the streams that they need. A stream that is there already is left as it is.
+/// two create the streams that they need, and do not change a stream that already exists.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Nats {
@@ -40,16 +41,16 @@ pub(crate) struct Nats {
     nkey: Option<Secret>,
     /// The text of a `.creds` file to sign in with. A parameter's `file` can read one.
     credentials: Option<Secret>,
-    /// With this, only TLS is accepted.
+    /// Certificates for TLS. If this is set, the engine connects only with TLS.
     tls: Option<Tls>,
     /// How long the server may stay silent when an answer is due.
     #[serde(default = "ten_seconds")]
     pub(super) timeout: Duration,
-    /// How the names of the streams and subjects for `via` and `lease` start. Engines share work
-    /// only with those that have the same.
+    /// The prefix of the streams and subjects for `via` and `lease`. Only engines with the same
+    /// prefix share work.
     #[serde(default = "default_prefix")]
     #[schemars(with = "String", extend("default" = "flowfile"))]
-    prefix: Name,
+    pub(super) prefix: Name,
     /// How many servers of a cluster keep each of those streams.
     #[serde(default = "one")]
     pub(super) replicas: NonZeroU8,
@@ -80,20 +81,16 @@ replicas: 3
 
     fn mistakes(&self) -> Vec<Diagnostic> {
         let bad = |message: &str| Diagnostic::error(Code::BadValue, message);
-        let ways = [&self.password, &self.token, &self.nkey, &self.credentials];
+        let logins = [&self.password, &self.token, &self.nkey, &self.credentials];
+        let logins = logins.into_iter().flatten().count();
+        let credentials = self.credentials.as_ref().and_then(Secret::known);
         let unparsed = |text| ConnectOptions::with_credentials(text).is_err();
         let wrongs = [
             (self.user.is_some() != self.password.is_some(), "`user` and `password` go together"),
-            (
-                ways.into_iter().flatten().count() > 1,
-                "give only one of `password`, `token`, `nkey` and `credentials`",
-            ),
-            (
-                self.credentials.as_ref().and_then(Secret::known).is_some_and(unparsed),
-                "`credentials` is not the text of a `.creds` file",
-            ),
+            (logins > 1, "give only one of `password`, `token`, `nkey` and `credentials`"),
+            (credentials.is_some_and(unparsed), NOT_CREDENTIALS),
             (self.replicas.get() > MAX_REPLICAS, "`replicas` can be 5 at most"),
-            (self.takeover < LEAST_TAKEOVER, "`takeover` must be at least `1s`"),
+            (self.takeover < MIN_TAKEOVER, "`takeover` must be at least `1s`"),
             (self.timeout.is_zero(), "`timeout` must be longer than 0"),
         ];
         let wrongs = wrongs.into_iter().filter(|(is_so, _)| *is_so).map(|(_, what)| bad(what));
@@ -143,7 +140,7 @@ impl Nats {
         } else if let Some(seed) = &self.nkey {
             options = options.nkey(text(seed));
         } else if let Some(credentials) = &self.credentials {
-            let unread = |_| Error::try_again("`credentials` is not the text of a `.creds` file");
+            let unread = |_| Error::try_again(NOT_CREDENTIALS);
             options = options.credentials(credentials.expose()).map_err(unread)?;
         }
         Ok(match &self.tls {
@@ -151,14 +148,10 @@ impl Nats {
             None => options,
         })
     }
-
-    pub(super) fn prefix(&self) -> &str {
-        &self.prefix
-    }
 }
 
-/// One token of a subject or a stream's name that stands for `parts`, whatever they hold. It can be
-/// read, and a hash keeps it apart from all others. What brokers hold depends on it.
+/// One token of a subject or a stream's name that stands for `parts`, whatever they hold. It has a
+/// readable part, and a hash that makes it unique. Names on brokers depend on it, so it cannot change.
 pub(super) fn token_for(parts: &[&str]) -> String {
     let hash = Sha256::digest(parts.join("\0"));
     let readable = parts.join("_").replace(|c| !is_plain(c), "-");

@@ -9,22 +9,22 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::Nats;
-use super::link::Link;
+use super::link::NatsLink;
 use crate::processor::{Error, Result};
 
 #[derive(Clone)]
-pub(super) struct Stream {
-    pub link: Arc<Link>,
+pub(super) struct NatsStream {
+    pub link: Arc<NatsLink>,
     pub name: String,
 }
 
 #[derive(Deserialize)]
-pub(super) struct Description {
-    /// When it was made, which tells it from any other stream of its name.
+pub(super) struct StreamInfo {
+    /// This distinguishes it from an earlier stream of the same name.
     #[serde(default)]
     pub created: String,
     config: Settings,
-    pub state: State,
+    pub state: StreamState,
 }
 
 #[derive(Default, Deserialize)]
@@ -36,7 +36,7 @@ struct Settings {
 }
 
 #[derive(Default, Deserialize)]
-pub(super) struct State {
+pub(super) struct StreamState {
     pub messages: u64,
     pub bytes: u64,
     pub first_seq: u64,
@@ -46,7 +46,7 @@ pub(super) struct State {
     pub subjects: BTreeMap<String, u64>,
 }
 
-pub(super) struct Stored {
+pub(super) struct StoredMessage {
     pub sequence: u64,
     pub subject: String,
     /// In nanoseconds since 1970.
@@ -56,7 +56,7 @@ pub(super) struct Stored {
     pub payload: Vec<u8>,
 }
 
-impl Description {
+impl StreamInfo {
     /// Whether only its limits, and never an acknowledgement, make it drop a message.
     pub fn keeps_what_is_read(&self) -> bool {
         self.config.retention == "limits"
@@ -71,7 +71,7 @@ impl Description {
     }
 }
 
-impl State {
+impl StreamState {
     /// No message up to this number is left.
     pub fn dropped_until(&self) -> u64 {
         if self.messages == 0 { self.last_seq } else { self.first_seq.saturating_sub(1) }
@@ -82,18 +82,18 @@ impl State {
     }
 }
 
-impl Stream {
+impl NatsStream {
     /// `None` if there is no such stream.
-    pub fn state(&self) -> Result<Option<State>> {
+    pub fn state(&self) -> Result<Option<StreamState>> {
         Ok(self.info(Value::Null)?.map(|it| it.state))
     }
 
-    pub fn describe(&self) -> Result<Description> {
+    pub fn describe(&self) -> Result<StreamInfo> {
         self.info(Value::Null)?.ok_or_else(|| self.missing())
     }
 
     pub fn missing(&self) -> Error {
-        self.link.fault(format!("there is no stream `{}`", self.name))
+        self.link.error(format!("there is no stream `{}`", self.name))
     }
 
     /// The subjects that match `filter` and have messages.
@@ -102,11 +102,11 @@ impl Stream {
         Ok(found.into_iter().flat_map(|it| it.state.subjects.into_keys()).collect())
     }
 
-    fn info(&self, body: Value) -> Result<Option<Description>> {
+    fn info(&self, body: Value) -> Result<Option<StreamInfo>> {
         self.link.ask(&format!("STREAM.INFO.{}", self.name), body)
     }
 
-    /// Makes it with the settings in `config`, unless it is there.
+    /// Creates the stream with the settings in `config`, unless it exists.
     pub fn ensure(&self, service: &Nats, mut config: Value) -> Result<()> {
         if self.state()?.is_some() {
             return Ok(());
@@ -124,19 +124,19 @@ impl Stream {
     }
 
     /// The latest message with `subject`.
-    pub fn last(&self, subject: &str) -> Result<Option<Stored>> {
+    pub fn last(&self, subject: &str) -> Result<Option<StoredMessage>> {
         self.get(json!({"last_by_subj": subject}))
     }
 
     /// The first message with `subject` after number `sequence`.
-    pub fn next(&self, subject: &str, sequence: u64) -> Result<Option<Stored>> {
+    pub fn next(&self, subject: &str, sequence: u64) -> Result<Option<StoredMessage>> {
         self.get(json!({"next_by_subj": subject, "seq": sequence + 1}))
     }
 
     /// The stream's leader answers this, so it is never stale as a direct read can be.
-    fn get(&self, which: Value) -> Result<Option<Stored>> {
+    fn get(&self, which: Value) -> Result<Option<StoredMessage>> {
         #[derive(Deserialize)]
-        struct Found {
+        struct Reply {
             message: Encoded,
         }
         #[derive(Default, Deserialize)]
@@ -149,9 +149,9 @@ impl Stream {
             data: String,
         }
         let found = self.link.ask(&format!("STREAM.MSG.GET.{}", self.name), which)?;
-        let Some(Found { message }) = found else { return Ok(None) };
-        let decode = |text| BASE64_STANDARD.decode(text).map_err(|it| self.link.fault(it));
-        Ok(Some(Stored {
+        let Some(Reply { message }) = found else { return Ok(None) };
+        let decode = |text| BASE64_STANDARD.decode(text).map_err(|it| self.link.error(it));
+        Ok(Some(StoredMessage {
             sequence: message.seq,
             subject: message.subject,
             time: message.time.parse().map_or(0, |it: jiff::Timestamp| it.as_nanosecond() as u64),

@@ -170,7 +170,7 @@ fn a_message_that_cannot_be_published_fails_alone() {
     let cases = [
         ("n/+", 1, "are wildcards"),
         ("n/#", 1, "are wildcards"),
-        ("$SYS/n", 1, "may start one with `$`"),
+        ("$SYS/n", 1, "`$` must be written in the flow"),
         ("n/\\t", 1, "a control character"),
         (&deep, 1, "more than 200 levels"),
         ("private", 1, "not authorized"),
@@ -288,7 +288,7 @@ fn a_session_that_the_broker_has_lost_is_reported() {
     let to = Scratch::with_flow(&broker.saving(TOPICS[1]));
     to.once().exits(0);
     server.restart();
-    assert!(to.once().exits(1).stderr.contains("it has not kept the session"));
+    assert!(to.once().exits(1).stderr.contains("the broker has not kept the session"));
     to.once().exits(0);
 }
 

@@ -33,7 +33,7 @@ fn a_running_flow_gains_and_loses_a_via_with_work_on_every_side_of_it() {
 
     // The service goes too, and the engine still has its settings.
     scratch.flow(&pair(100, SAVE, ""));
-    engine.until_logged("the broker holds no more");
+    engine.until_logged("the queue on the broker is empty");
     engine.until(|| distinct(&[&scratch], "out/all").len() == 100);
     engine.stop().exits(0);
     let after = scratch.once().exits(0);

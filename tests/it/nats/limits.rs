@@ -103,7 +103,7 @@ fn a_consumer_with_a_subject_is_told_only_of_drops_that_it_had_not_looked_at() {
         broker.count("n.other", 0..3);
     }
     broker.count("n.mine", 5..9);
-    assert!(taker.once().exits(1).stderr.contains("which may have had its subject"));
+    assert!(taker.once().exits(1).stderr.contains("the count includes other subjects"));
     assert_eq!(taker.lines(OUT), ["2", "3", "4", "6", "7", "8"]);
 }
 

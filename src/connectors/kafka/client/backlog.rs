@@ -1,8 +1,7 @@
-//! Under `--once`: what our partitions held when we got them.
+//! Under `--once`: the messages that our partitions held when they were assigned.
 //!
-//! A partition is done with its last message, or when the client reaches its end, as where that
-//! message is only a transaction's marker. The client does not say in which topic it did, so the
-//! topics are read one at a time.
+//! A partition is done at its last message, or at an end-of-partition event, since the last offset
+//! may be a transaction marker. That event names no topic, so the topics are read one at a time.
 
 use std::collections::BTreeMap;
 
@@ -42,7 +41,7 @@ impl Backlog {
         wanted
     }
 
-    /// Whether `message` is part of it.
+    /// Whether `message` is part of the backlog. The last such message finishes its partition.
     pub fn admits(&mut self, message: &impl Message) -> bool {
         let current = self.0.first_key_value().filter(|(topic, _)| *topic == message.topic());
         let Some(end) = current.and_then(|(_, ends)| ends.get(&message.partition()).copied())
@@ -55,7 +54,7 @@ impl Backlog {
         message.offset() < end
     }
 
-    /// Nothing more is to be read of this partition of the present topic.
+    /// Marks a partition of the current topic as done.
     pub fn finish(&mut self, partition: i32) {
         if let Some(mut topic) = self.0.first_entry() {
             topic.get_mut().remove(&partition);

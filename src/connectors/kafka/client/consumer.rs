@@ -1,5 +1,5 @@
-//! The running part of ConsumeKafka. A run takes what is in the inbox, and the next, which comes
-//! once that is durable, stores its offsets.
+//! The running part of ConsumeKafka. One run takes the messages in the inbox. The next run starts
+//! when they are durable, and stores their offsets.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,11 +26,11 @@ struct Consumer {
     config: Arc<ConsumeKafka>,
     group: Option<Group>,
     /// The partitions that the last run took from.
-    taken: Vec<Position>,
+    taken: Vec<NextOffset>,
     is_done: bool,
 }
 
-struct Position {
+struct NextOffset {
     topic: String,
     partition: i32,
     next_offset: i64,
@@ -56,8 +56,8 @@ impl Processor for Consumer {
             self.is_done = true;
             return group.commit().map(|()| Next::Idle);
         }
-        let next = || group.member.inbox.lock().lend();
-        while let Some(message) = (!session.is_full()).then(next).flatten() {
+        while !session.is_full() {
+            let Some(message) = group.member.inbox.lock().take() else { break };
             self.take(&message, session)?;
         }
         group.member.changed.notify_all();
@@ -80,23 +80,22 @@ impl Consumer {
             return Ok(());
         };
         let mut offsets = TopicPartitionList::new();
-        for Position { topic, partition, next_offset, .. } in self.taken.drain(..) {
-            let added =
-                offsets.add_partition_offset(&topic, partition, Offset::Offset(next_offset));
-            added.map_err(Error::try_again)?;
+        for NextOffset { topic, partition, next_offset, .. } in self.taken.drain(..) {
+            let offset = Offset::Offset(next_offset);
+            offsets.add_partition_offset(&topic, partition, offset).map_err(Error::try_again)?;
         }
         group.store(&offsets);
         Ok(())
     }
 
-    /// Under `--once`. Says whether all that there was has been taken.
+    /// Under `--once`. Returns whether the whole backlog has been taken.
     fn await_messages(&self, group: &Group) -> Result<bool> {
         let mut inbox = group.member.inbox.lock();
-        let is_idle = |it: &mut Inbox| it.is_empty() && !it.is_complete && it.fault.is_none();
-        let patience = JOIN_TIME + **self.config.session_timeout;
-        if group.member.changed.wait_while_for(&mut inbox, is_idle, patience).timed_out() {
-            let why = format!("the group `{}` was given no messages in time", self.config.group);
-            return Err(group.fault(group.member.hiccup.explain(why)));
+        let is_idle = |it: &mut Inbox| it.is_empty() && !it.is_complete && it.fatal_error.is_none();
+        let time_limit = JOIN_TIME + **self.config.session_timeout;
+        if group.member.changed.wait_while_for(&mut inbox, is_idle, time_limit).timed_out() {
+            let why = format!("the group `{}` received no messages in time", self.config.group);
+            return Err(group.error(group.member.last_failure.explain(why)));
         }
         Ok(inbox.is_complete && inbox.is_empty())
     }
@@ -115,8 +114,8 @@ impl Consumer {
         Ok(())
     }
 
-    /// Sets the attributes. What should be text and is not is set in hexadecimal, and is given as
-    /// the reason for a dead letter.
+    /// Sets the attributes. A header or key that is not UTF-8 is set in hexadecimal, and the
+    /// result is then the reason for a dead letter.
     fn describe(&self, message: &OwnedMessage, flowfile: &mut FlowFile) -> Option<String> {
         let mut unreadable = None;
         let is_wanted = |name: &str| self.config.headers.iter().any(|it| **it == name);
@@ -147,14 +146,14 @@ impl Consumer {
         unreadable
     }
 
-    fn position(&mut self, message: &OwnedMessage) -> &mut Position {
+    fn position(&mut self, message: &OwnedMessage) -> &mut NextOffset {
         let topic = message.topic();
         let partition = message.partition();
         let known =
             self.taken.iter().rposition(|it| it.partition == partition && it.topic == topic);
         let at = known.unwrap_or_else(|| {
             let source = self.config.service.config().url_of(topic);
-            self.taken.push(Position { topic: topic.into(), partition, next_offset: 0, source });
+            self.taken.push(NextOffset { topic: topic.into(), partition, next_offset: 0, source });
             self.taken.len() - 1
         });
         &mut self.taken[at]

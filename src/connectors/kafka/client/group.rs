@@ -1,6 +1,6 @@
-//! Our place in a consumer group, kept by a thread that polls the client.
+//! Membership of a consumer group, kept by a thread that polls the client.
 //!
-//! A client that is not polled holds up every rebalance of its group, and is then thrown out. So
+//! A client that is not polled holds up every rebalance of its group, and is then expelled. So
 //! under back pressure the thread pauses the partitions and polls on. Offsets are stored only when
 //! the processor says so, and librdkafka commits what is stored: often, before it gives up a
 //! partition, and as it closes.
@@ -14,11 +14,11 @@ use rdkafka::{ClientConfig, TopicPartitionList};
 
 use super::backlog::Backlog;
 use super::member::{Client, Inbox, Member};
-use super::{cause, fault, settings, start};
+use super::{cause, settings, start, transient};
 use crate::connectors::kafka::ConsumeKafka;
 use crate::processor::{Error, Result, Session};
 
-/// The longest that one poll waits, and so the thread is deaf.
+/// The longest wait of one poll. The thread notices no other change meanwhile.
 const POLL_TIME: Duration = Duration::from_millis(250);
 /// How long the inbox is full before the partitions are paused, which throws away what was fetched.
 const PAUSE_AFTER: Duration = Duration::from_secs(1);
@@ -30,13 +30,13 @@ const FIRST_TRY: Duration = Duration::from_millis(200);
 pub struct Group {
     pub member: Arc<Member>,
     client: Arc<Client>,
-    /// After `client`, so that the thread is the one to close that, however long it takes.
-    _thread: Thread,
+    /// Dropped after `client`, so that the thread closes the client, however long that takes.
+    _thread: PollThread,
 }
 
-struct Thread {
+struct PollThread {
     member: Arc<Member>,
-    /// Hangs up when it ends.
+    /// Disconnects when the thread ends.
     ended: mpsc::Receiver<()>,
 }
 
@@ -44,27 +44,31 @@ impl Group {
     /// Returns once the cluster has shown that it knows the topics and the group.
     pub fn join(member: Member) -> Result<Self> {
         let config = member.config.clone();
-        let trouble = |why| fault(&config.service, why);
+        let trouble = |why| transient(&config.service, why);
         let client = consumer_settings(&config, member.is_once)?.create_with_context(member);
         let client: Arc<Client> = Arc::new(client.map_err(|error| trouble(cause(&error)))?);
-        greet(&client).map_err(trouble)?;
+        check_cluster(&client).map_err(trouble)?;
         let topics: Vec<_> = config.topics.iter().map(|topic| topic.as_str()).collect();
         client.subscribe(&topics).map_err(|error| trouble(cause(&error)))?;
-        let (member, polled, (running, ended)) =
-            (client.context().clone(), client.clone(), mpsc::channel());
+        let member = client.context().clone();
+        let polled = client.clone();
+        let (running, ended) = mpsc::channel();
         let serve = move || {
-            serve(&polled);
+            let member = polled.context();
+            let work = || poll(&polled).map_err(|error| Error::TryAgain(cause(&error)));
+            Error::catching(work).unwrap_or_else(|error| member.fail(error.to_string()));
+            member.changed.wait_while(&mut member.inbox.lock(), |inbox| !inbox.is_closing);
             drop((polled, running));
         };
         std::thread::Builder::new().name("kafka".into()).spawn(serve).map_err(Error::try_again)?;
-        Ok(Self { client, _thread: Thread { member: member.clone(), ended }, member })
+        Ok(Self { client, _thread: PollThread { member: member.clone(), ended }, member })
     }
 
     /// Everything before these offsets is durable.
     pub fn store(&self, offsets: &TopicPartitionList) {
-        // It refuses partitions that are no longer ours, whose new owner repeats the messages.
+        // This fails for a partition that was revoked. Its new owner repeats the messages.
         drop(self.client.store_offsets(offsets));
-        self.member.inbox.lock().is_lent = false;
+        self.member.inbox.lock().is_in_flight = false;
         self.member.changed.notify_all();
     }
 
@@ -72,24 +76,24 @@ impl Group {
     pub fn commit(&self) -> Result<()> {
         match self.client.commit_consumer_state(CommitMode::Sync) {
             Ok(()) | Err(KafkaError::ConsumerCommit(Code::NoOffset)) => Ok(()),
-            Err(error) => Err(self.fault(format!("cannot commit offsets: {}", cause(&error)))),
+            Err(error) => Err(self.error(format!("cannot commit offsets: {}", cause(&error)))),
         }
     }
 
-    /// Passes on the client's trouble, and which topics it has started on.
+    /// Reports the client's errors, and saves which topics it has started to read.
     pub fn check(&self, session: &mut Session) -> Result<()> {
         let mut inbox = self.member.inbox.lock();
         start::save(&inbox.started, session)?;
-        inbox.problems.drain(..).for_each(|why| session.report(self.fault(why).to_string()));
-        inbox.fault.clone().map_or(Ok(()), |why| Err(self.fault(why)))
+        inbox.problems.drain(..).for_each(|why| session.report(self.error(why).to_string()));
+        inbox.fatal_error.clone().map_or(Ok(()), |why| Err(self.error(why)))
     }
 
-    pub fn fault(&self, why: String) -> Error {
-        fault(&self.member.config.service, why)
+    pub fn error(&self, why: String) -> Error {
+        transient(&self.member.config.service, why)
     }
 }
 
-impl Drop for Thread {
+impl Drop for PollThread {
     fn drop(&mut self) {
         self.member.inbox.lock().is_closing = true;
         self.member.changed.notify_all();
@@ -117,22 +121,22 @@ fn consumer_settings(config: &ConsumeKafka, is_once: bool) -> Result<ClientConfi
 }
 
 /// The client by itself would wait in silence for a broker, a topic or a group that is not there.
-fn greet(client: &Client) -> Result<(), String> {
+fn check_cluster(client: &Client) -> Result<(), String> {
     let config = &client.context().config;
     let mut first = TopicPartitionList::new();
     for topic in &config.topics {
-        let metadata = ask(client, |wait| client.fetch_metadata(Some(topic), wait))?;
+        let metadata = retry(client, |wait| client.fetch_metadata(Some(topic), wait))?;
         if let Some(error) = metadata.topics().iter().find_map(|it| it.error()) {
             return Err(format!("cannot read the topic `{topic}`: {}", Code::from(error)));
         }
         first.add_partition(topic, 0);
     }
-    let offsets = ask(client, |wait| client.committed_offsets(first.clone(), wait));
+    let offsets = retry(client, |wait| client.committed_offsets(first.clone(), wait));
     offsets.map(drop).map_err(|why| format!("cannot join the group `{}`: {why}", config.group))
 }
 
-/// Makes a call in ever longer tries, so that a complaint between them ends it early.
-fn ask<T>(client: &Client, call: impl Fn(Duration) -> KafkaResult<T>) -> Result<T, String> {
+/// Retries a call with growing timeouts, so that a client error between two tries ends it early.
+fn retry<T>(client: &Client, call: impl Fn(Duration) -> KafkaResult<T>) -> Result<T, String> {
     let member = client.context();
     let end = Instant::now() + **member.config.service.config().timeout;
     let mut wait = FIRST_TRY;
@@ -142,23 +146,16 @@ fn ask<T>(client: &Client, call: impl Fn(Duration) -> KafkaResult<T>) -> Result<
             Err(error) => error,
         };
         while client.poll(FIRST_TRY / 4).is_some() && Instant::now() < end {}
-        member.inbox.lock().fault.take().map_or(Ok(()), Err)?;
+        member.inbox.lock().fatal_error.take().map_or(Ok(()), Err)?;
         wait = (wait * 2).min(end.saturating_duration_since(Instant::now()));
         let is_denied = error.rdkafka_error_code() == Some(Code::GroupAuthorizationFailed);
         if wait.is_zero() || is_denied {
-            return Err(member.hiccup.explain(cause(&error)));
+            return Err(member.last_failure.explain(cause(&error)));
         }
     }
 }
 
-/// The thread's work, until the processor is dropped.
-fn serve(client: &Client) {
-    let member = client.context();
-    let polled = Error::catching(|| poll(client).map_err(|it| Error::TryAgain(cause(&it))));
-    polled.unwrap_or_else(|error| member.fail(error.to_string()));
-    member.changed.wait_while(&mut member.inbox.lock(), |inbox| !inbox.is_closing);
-}
-
+/// Fills the inbox, until the processor is dropped or the client fails.
 fn poll(client: &Client) -> KafkaResult<()> {
     let member = client.context();
     let mut backlog = None::<Backlog>;
@@ -170,7 +167,7 @@ fn poll(client: &Client) -> KafkaResult<()> {
             let waits = |inbox: &mut Inbox| inbox.is_full() && !inbox.is_closing;
             member.changed.wait_while_for(&mut inbox, waits, PAUSE_AFTER);
         }
-        if inbox.is_closing || inbox.fault.is_some() {
+        if inbox.is_closing || inbox.fatal_error.is_some() {
             return Ok(());
         }
         let is_full = inbox.is_full();
@@ -190,19 +187,18 @@ fn poll(client: &Client) -> KafkaResult<()> {
                 client.resume(&backlog.as_ref().map_or(assigned, Backlog::wanted))?;
             }
             if left == Some(0) {
-                member.tell(|inbox| inbox.is_complete = true);
+                member.update(|inbox| inbox.is_complete = true);
             }
         }
         match (client.poll(POLL_TIME), &mut backlog) {
             (Some(Ok(message)), backlog) => {
-                let is_wanted = backlog.as_mut().is_none_or(|backlog| backlog.admits(&message));
-                if is_wanted {
+                if backlog.as_mut().is_none_or(|backlog| backlog.admits(&message)) {
                     member.deliver(message.detach());
                 }
             }
             (Some(Err(KafkaError::PartitionEOF(at))), Some(backlog)) => backlog.finish(at),
             (Some(Err(fatal @ KafkaError::MessageConsumptionFatal(_))), _) => return Err(fatal),
-            // The member has heard of any other error.
+            // Any other error has gone to `Member::error`.
             _ => {}
         }
     }

@@ -1,4 +1,4 @@
-//! The running parts, on librdkafka, and what they share: its settings and its complaints.
+//! The running parts, on librdkafka, and what they share: its settings and its errors.
 
 mod backlog;
 mod consumer;
@@ -17,6 +17,7 @@ use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use serde::Serialize;
 
+use self::ErrorKind::{Other, Refused, Unreachable};
 use super::Kafka;
 use crate::processor::{Error, Result, Service};
 
@@ -38,33 +39,33 @@ fn settings(service: &Kafka) -> Result<ClientConfig> {
         .set("reconnect.backoff.max.ms", "2000");
     if let Some(sasl) = &service.sasl {
         settings
-            .set("sasl.mechanism", word(sasl.mechanism))
+            .set("sasl.mechanism", name_of(sasl.mechanism))
             .set("sasl.username", &sasl.username)
             .set("sasl.password", sasl.password.expose());
     }
     if let Some(tls) = &service.tls {
-        // OpenSSL would not say which file is at fault.
+        // OpenSSL would not say which file is wrong.
         tls.client()?;
-        let files = [("ca", &tls.ca), ("certificate", &tls.cert), ("key", &tls.key)];
-        for (name, file) in files.iter().filter_map(|(name, it)| Some((name, it.as_ref()?))) {
+        for (name, file) in [("ca", &tls.ca), ("certificate", &tls.cert), ("key", &tls.key)] {
+            let Some(file) = file else { continue };
             settings.set(format!("ssl.{name}.location"), file.path().to_string_lossy());
         }
     }
     Ok(settings)
 }
 
-/// A choice as the flow writes it, which is how librdkafka does too.
-fn word(choice: impl Serialize) -> String {
+/// The name of a choice, which is the same in a flow and in librdkafka.
+fn name_of(choice: impl Serialize) -> String {
     serde_json::to_value(choice).unwrap_or_default().as_str().unwrap_or_default().into()
 }
 
-fn fault(service: &Service<Kafka>, why: impl Display) -> Error {
+fn transient(service: &Service<Kafka>, why: impl Display) -> Error {
     Error::TryAgain(format!("`{}` at {}: {why}", service.name(), service.config().brokers.0))
 }
 
-/// A fault of the flow's own credentials or rights.
+/// An error about the flow's own credentials or rights.
 fn denial(service: &Service<Kafka>, why: impl Display) -> Error {
-    Error::Denied(fault(service, why).to_string())
+    Error::Denied(transient(service, why).to_string())
 }
 
 /// The words for an error, without the name of the call that met it.
@@ -72,24 +73,23 @@ fn cause(error: &KafkaError) -> String {
     error.rdkafka_error_code().map_or_else(|| error.to_string(), |code| code.to_string())
 }
 
-/// What the client says by itself, between calls.
-#[derive(Clone)]
-enum Complaint {
+/// The kinds of error that the client reports through its callback, between calls.
+enum ErrorKind {
     /// No broker can be reached just now.
-    Unreachable(String),
-    /// A broker will not have us, or we will not have it.
-    Refused(String),
+    Unreachable,
+    /// The login or the TLS handshake failed.
+    Refused,
     /// The client keeps trying, as with a topic that it may not read.
-    Other(String),
+    Other,
 }
 
-/// Why a connection last failed. That no broker is left is said apart from this, with no reason.
+/// Why a connection last failed. The client's `AllBrokersDown` error gives no reason itself.
 #[derive(Default)]
-struct LastHiccup(Mutex<String>);
+struct LastFailure(Mutex<String>);
 
-impl LastHiccup {
-    fn hear(&self, error: &KafkaError, reason: &str) -> Option<Complaint> {
-        // The rest differs each time, and would make one fault look like many.
+impl LastFailure {
+    fn classify(&self, error: &KafkaError, reason: &str) -> Option<(ErrorKind, String)> {
+        // The rest differs each time, and would make one error look like many.
         let reason = reason.rsplit_once(" (after ").map_or(reason, |(start, _)| start);
         Some(match error.rdkafka_error_code()? {
             Code::PartitionEOF => return None,
@@ -97,14 +97,10 @@ impl LastHiccup {
                 *self.0.lock() = reason.into();
                 return None;
             }
-            Code::AllBrokersDown => {
-                Complaint::Unreachable(self.explain("no broker can be reached"))
-            }
-            Code::Authentication => {
-                Complaint::Refused(format!("the login failed; check `sasl`: {reason}"))
-            }
-            Code::SSL => Complaint::Refused(format!("TLS failed: {reason}")),
-            _ => Complaint::Other(reason.into()),
+            Code::AllBrokersDown => (Unreachable, self.explain("no broker can be reached")),
+            Code::Authentication => (Refused, format!("the login failed; check `sasl`: {reason}")),
+            Code::SSL => (Refused, format!("TLS failed: {reason}")),
+            _ => (Other, reason.into()),
         })
     }
 

@@ -1,7 +1,7 @@
 //! `start: latest`, which skips only what a topic held before the group first read it.
 //!
 //! librdkafka's own `latest` skips to the end of any partition that the group has no offset for: at
-//! each start until it has met a message, in a partition that was added, and after the cluster has
+//! each start until it has read a message, in a partition that was added, and after the cluster has
 //! let the offsets expire. So the client is set to `earliest`, and the ends are committed once.
 
 use std::collections::BTreeSet;
@@ -17,14 +17,12 @@ use crate::processor::{Result, Session};
 const STARTED: &str = "started/";
 
 /// The keys of the topics that a group is known to have started on.
-pub type Started = BTreeSet<String>;
-
-pub fn load(session: &Session) -> Started {
+pub fn load(session: &Session) -> BTreeSet<String> {
     let entries = session.state_entries(STARTED.as_bytes());
     entries.iter().map(|(key, _)| String::from_utf8_lossy(key).into()).collect()
 }
 
-pub fn save(started: &Started, session: &mut Session) -> Result<()> {
+pub fn save(started: &BTreeSet<String>, session: &mut Session) -> Result<()> {
     for key in started.iter().map(String::as_bytes) {
         if session.state(key).is_none() {
             session.set_state(key, b"true".into())?;
@@ -33,11 +31,11 @@ pub fn save(started: &Started, session: &mut Session) -> Result<()> {
     Ok(())
 }
 
-/// Moves the group to the end of each topic that is new to it. That is done for all partitions at
-/// once, ours or not, since another member takes any offset to mean that the topic is not new.
+/// Moves the group to the end of each topic that is new to it. It commits all partitions, also those
+/// of other members, since a member that finds any offset concludes that the topic is not new.
 pub fn skip_new_topics(client: &Client) -> KafkaResult<()> {
     let member = client.context();
-    let config = &client.context().config;
+    let config = &member.config;
     let timeout = **config.service.config().timeout;
     for topic in &config.topics {
         let mut all = TopicPartitionList::new();
@@ -55,14 +53,14 @@ pub fn skip_new_topics(client: &Client) -> KafkaResult<()> {
         if committed.elements().iter().all(|it| it.offset() == Offset::Invalid) {
             if member.inbox.lock().started.contains(&key) {
                 member.report(format!(
-                    "the group `{}` has lost its offsets in `{topic}`, and goes on from the oldest message",
+                    "the group `{}` has lost its offsets in `{topic}`, and continues from the oldest message",
                     config.group
                 ));
             } else {
                 client.commit(&ends(client, all)?, CommitMode::Sync)?;
             }
         }
-        member.tell(|inbox| _ = inbox.started.insert(key));
+        member.update(|inbox| _ = inbox.started.insert(key));
     }
     Ok(())
 }

@@ -14,65 +14,65 @@ use crate::connectors::common::message::refuses_certificate;
 use crate::connectors::mqtt::{Mqtt, Version};
 use crate::processor::{Error, Result, Service};
 
-/// How long a client waits for its forerunner in a reload to hang up.
+/// How long a client waits for its predecessor in a reload to disconnect.
 const HANDOVER_TIME: Duration = Duration::from_secs(5);
 
-pub struct Link {
+pub struct MqttLink {
     pub service: Service<Mqtt>,
     pub version: Version,
     pub terms: Terms,
     /// Packets to send. They go out before the next wait, or with [`Self::flush`].
     pub output: BytesMut,
     input: BytesMut,
-    is_welcome: bool,
+    is_connected: bool,
     pings: u64,
     pongs: u64,
     pipe: Pipe,
     /// After `pipe`, so that it is given up once that has closed.
-    _seat: Seat,
+    _lock: ClientIdLock,
 }
 
-impl Link {
+impl MqttLink {
     /// Connects and logs in. With `session_seconds` the session outlasts the connection.
     pub fn open(
         service: &Service<Mqtt>,
         client_id: &str,
         session_seconds: Option<u32>,
-        waker: Waker,
+        waker: &Waker,
     ) -> Result<Self> {
         let config = service.config();
-        let seat = Seat::take(format!("{} {client_id}", config.url)).ok_or_else(|| {
-            fault(service, format!("another processor is connected with `client_id` {client_id}"))
-        })?;
+        let in_use = || format!("another processor is connected with `client_id` {client_id}");
+        let lock = ClientIdLock::take(format!("{} {client_id}", config.url))
+            .ok_or_else(|| transient(service, in_use()))?;
         let tls = config.url.is_tls.then(|| config.tls.clone().unwrap_or_default().client());
         let keep_alive = keep_alive_seconds(config);
         let pipe = Pipe::open(&config.url, tls.transpose()?, *config.timeout, keep_alive, waker)
-            .map_err(|error| fault(service, format!("cannot connect: {error}")))?;
+            .map_err(|error| transient(service, format!("cannot connect: {error}")))?;
         let mut link = Self {
             service: service.clone(),
             version: config.version,
             terms: Terms::default(),
             output: BytesMut::new(),
             input: BytesMut::new(),
-            is_welcome: false,
+            is_connected: false,
             pings: 0,
             pongs: 0,
             pipe,
-            _seat: seat,
+            _lock: lock,
         };
         let written = link.version.connect(config, client_id, session_seconds, &mut link.output);
-        written.map_err(|why| link.fault(why))?;
-        let Incoming::Welcome(terms) = link.expect()? else {
-            return Err(link.fault("what it sent is not MQTT"));
+        written.map_err(|why| link.error(why))?;
+        let Incoming::Connected(terms) = link.expect()? else {
+            return Err(link.error("the server's answer is not MQTT"));
         };
         link.pipe.set_keep_alive(terms.keep_alive_seconds.unwrap_or(keep_alive));
         link.terms = terms;
-        link.is_welcome = true;
+        link.is_connected = true;
         Ok(link)
     }
 
-    pub fn fault(&self, why: impl Display) -> Error {
-        fault(&self.service, why)
+    pub fn error(&self, why: impl Display) -> Error {
+        transient(&self.service, why)
     }
 
     pub fn flush(&mut self) {
@@ -94,9 +94,9 @@ impl Link {
     /// The next packet, unless nothing arrives for `wait`.
     pub fn next(&mut self, wait: Duration) -> Result<Option<Incoming>> {
         loop {
-            if let Some(packet) = self.version.read(&mut self.input).map_err(|it| self.fault(it))? {
-                if let Incoming::Farewell(code) = packet {
-                    return Err(self.farewell(code));
+            if let Some(packet) = self.version.read(&mut self.input).map_err(|it| self.error(it))? {
+                if let Incoming::Disconnected(code) = packet {
+                    return Err(self.disconnect_error(code));
                 }
                 self.pongs += u64::from(matches!(packet, Incoming::Pong));
                 return Ok(Some(packet));
@@ -106,15 +106,15 @@ impl Link {
         }
     }
 
-    /// The next packet, which is due.
+    /// The next packet, which must arrive within the service's `timeout`.
     pub fn expect(&mut self) -> Result<Incoming> {
-        self.next(self.timeout())?.ok_or_else(|| self.silence())
+        self.next(self.timeout())?.ok_or_else(|| self.timed_out())
     }
 
     /// The next part of a large payload, of which `rest` bytes are due.
     pub fn part(&mut self, rest: usize) -> Result<Bytes> {
         if self.input.is_empty() && !self.fill(self.timeout())? {
-            return Err(self.silence());
+            return Err(self.timed_out());
         }
         Ok(self.input.split_to(rest.min(self.input.len())).freeze())
     }
@@ -128,52 +128,52 @@ impl Link {
                 other => return Ok(other),
             }
             if first_pong.get_or_insert_with(Instant::now).elapsed() >= self.timeout() {
-                return Err(self.silence());
+                return Err(self.timed_out());
             }
         }
     }
 
-    /// Whether a connection that has lain idle is still there, as far as can be told.
+    /// Whether a connection that was idle still seems to be open.
     pub fn is_alive(&mut self) -> bool {
-        let is_stalled = self.pipe.is_stalled();
-        !is_stalled
+        !self.pipe.is_stalled()
             && std::iter::from_fn(|| self.next(Duration::ZERO).transpose()).all(|it| it.is_ok())
     }
 
     fn fill(&mut self, wait: Duration) -> Result<bool> {
         self.flush();
-        let arrived = self.pipe.receive(wait).map_err(|error| self.fault(error))?;
-        Ok(arrived.map(|bytes| self.input.extend_from_slice(&bytes)).is_some())
+        let arrived = self.pipe.receive(wait).map_err(|error| self.error(error))?;
+        self.input.extend_from_slice(arrived.as_deref().unwrap_or_default());
+        Ok(arrived.is_some())
     }
 
-    fn farewell(&self, code: u8) -> Error {
-        let verb = if !self.is_welcome { "refused" } else { "closed" };
-        let fault = self.fault(format!("it {verb} the connection: {}", reason(code)));
-        if DENIALS.contains(&code) { Error::Denied(fault.to_string()) } else { fault }
+    fn disconnect_error(&self, code: u8) -> Error {
+        let verb = if self.is_connected { "closed" } else { "refused" };
+        let error = self.error(format!("the broker {verb} the connection: {}", reason(code)));
+        if DENIALS.contains(&code) { Error::Denied(error.to_string()) } else { error }
     }
 
     fn timeout(&self) -> Duration {
         *self.service.config().timeout
     }
 
-    fn silence(&self) -> Error {
-        self.fault(format!("no answer in {}", self.service.config().timeout))
+    fn timed_out(&self) -> Error {
+        self.error(format!("no answer in {}", self.service.config().timeout))
     }
 }
 
-fn fault(service: &Service<Mqtt>, why: impl Display) -> Error {
+fn transient(service: &Service<Mqtt>, why: impl Display) -> Error {
     let why = format!("`{}` at {}: {why}", service.name(), service.config().url);
     if refuses_certificate(&why) { Error::Denied(why) } else { Error::TryAgain(why) }
 }
 
-/// The right to use one client id at one broker. A broker throws out a client when another comes
-/// with its id, so two of ours would take turns at that for ever.
-struct Seat(String);
+/// The right to use one client id at one broker. A broker disconnects a client when another connects
+/// with the same id, so two processors would disconnect each other for ever.
+struct ClientIdLock(String);
 
 static TAKEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 static FREED: Condvar = Condvar::new();
 
-impl Seat {
+impl ClientIdLock {
     fn take(name: String) -> Option<Self> {
         let mut taken = TAKEN.lock();
         FREED.wait_while_for(&mut taken, |taken| taken.contains(&name), HANDOVER_TIME);
@@ -181,7 +181,7 @@ impl Seat {
     }
 }
 
-impl Drop for Seat {
+impl Drop for ClientIdLock {
     fn drop(&mut self) {
         TAKEN.lock().remove(&self.0);
         FREED.notify_all();

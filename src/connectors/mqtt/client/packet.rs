@@ -25,26 +25,27 @@ const MAX_PACKET_BYTES: usize = 268_435_455;
 const RECEIVE_WINDOW: u16 = 2000;
 /// How many messages are sent ahead to a broker that names no lower limit.
 const SEND_WINDOW: u16 = 100;
+/// Bits of the first byte of a PUBLISH packet.
+const DUPLICATE_FLAG: u8 = 8;
+const RETAIN_FLAG: u8 = 1;
 
 /// An error is what to tell the user.
 type Result<T> = std::result::Result<T, String>;
 
 pub enum Incoming {
-    Welcome(Terms),
+    Connected(Terms),
     /// It ends with a reason code for each topic.
     Subscribed(Bytes),
     Message(Message),
-    Acknowledged {
-        id: u16,
-        code: u8,
-    },
-    /// The broker will not have this client, or not any longer, for this reason code.
-    Farewell(u8),
+    /// The packet id, and the reason code.
+    Acknowledged(u16, u8),
+    /// The broker refuses or ends the connection, with this reason code.
+    Disconnected(u8),
     Pong,
     Other,
 }
 
-/// What a broker says as it accepts a client.
+/// The contents of the broker's CONNACK.
 #[derive(Clone, Copy, Default)]
 pub struct Terms {
     pub has_session: bool,
@@ -53,9 +54,10 @@ pub struct Terms {
     pub keep_alive_seconds: Option<u16>,
 }
 
+#[derive(Default)]
 pub struct Message {
     pub topic: String,
-    /// What to acknowledge it by. With QoS 0 there is none.
+    /// The packet id to acknowledge. With QoS 0 there is none.
     pub id: Option<u16>,
     pub is_duplicate: bool,
     pub is_retained: bool,
@@ -166,30 +168,31 @@ impl Version {
         let rest = start + body_len - packet.len();
         Ok(Some(match (old.packet_type().map_err(unreadable)?, &body[..]) {
             (PacketType::Publish, _) if first >> 1 & 3 > 1 => {
-                return Err("it sent a message with QoS 2; use another `client_id`".into());
+                return Err("the broker sent a QoS 2 message; use another `client_id`".into());
             }
             (PacketType::Publish, _) => {
-                let parsed = if self == Self::V3 {
-                    old_message(old, packet)
-                } else {
-                    new_message(new, packet)
+                let parsed = match self {
+                    Self::V3 => v3_message(old, packet),
+                    Self::V5 => v5_message(new, packet),
                 };
                 let message = parsed.or_else(|why| salvage(first, body.clone()).ok_or(why))?;
-                Incoming::Message(Message { rest, ..message })
+                let is_duplicate = first & DUPLICATE_FLAG != 0;
+                let is_retained = first & RETAIN_FLAG != 0;
+                Incoming::Message(Message { is_duplicate, is_retained, rest, ..message })
             }
             _ if is_large => return Err(unreadable("a packet is too large")),
             // Brokers use reason codes, and forms of these packets, that the library refuses.
             (PacketType::ConnAck, [_, code @ 1..=255, ..])
-            | (PacketType::Disconnect, [code, ..]) => Incoming::Farewell(*code),
+            | (PacketType::Disconnect, [code, ..]) => Incoming::Disconnected(*code),
             (PacketType::ConnAck, [flags, ..]) => {
                 let read = || v5::ConnAck::read(new, packet).map_err(unreadable);
                 let properties = if self == Self::V5 { read()?.properties } else { None };
-                Incoming::Welcome(terms(flags & 1 == 1, properties.as_ref()))
+                Incoming::Connected(terms(flags & 1 == 1, properties.as_ref()))
             }
-            (PacketType::PubAck, [high, low, more @ ..]) => Incoming::Acknowledged {
-                id: u16::from_be_bytes([*high, *low]),
-                code: more.first().copied().unwrap_or(0),
-            },
+            (PacketType::PubAck, [high, low, more @ ..]) => {
+                let code = more.first().copied().unwrap_or(0);
+                Incoming::Acknowledged(u16::from_be_bytes([*high, *low]), code)
+            }
             (PacketType::SubAck, _) => Incoming::Subscribed(body.clone()),
             (PacketType::PingResp, _) => Incoming::Pong,
             _ => Incoming::Other,
@@ -209,23 +212,23 @@ pub fn keep_alive_seconds(service: &Mqtt) -> u16 {
 /// What a reason code of either version means.
 pub fn reason(code: u8) -> String {
     let known = match code {
-        1 | 0x84 => "it does not speak this `version` of MQTT",
+        1 | 0x84 => "the broker does not support this `version` of MQTT",
         2 | 0x85 => "the `client_id` is not accepted",
-        3 | 0x88 | 0x89 => "it is not available",
+        3 | 0x88 | 0x89 => "the broker is not available",
         4 | 0x86 => "the `username` or `password` is wrong",
         5 | 0x87 => "not authorized; check `username` and `password`, and what that user may do",
-        0x80 | 0x83 => "it gives no reason",
+        0x80 | 0x83 => "no reason was given",
         0x8a => "this client is banned",
-        0x8b => "it is shutting down",
+        0x8b => "the broker is shutting down",
         0x8d => "`keep_alive` ran out",
         0x8e => "another client has connected with the same `client_id`",
         0x8f | 0x90 => "the topic is not accepted",
         0x95 => "the message is too large",
         0x96 | 0x97 | 0x9f => "a quota is used up",
         0x99 => "the payload is not accepted",
-        0x9a => "it does not support `retain`",
-        0x9b => "it does not support QoS 1",
-        0x9e | 0xa2 => "it does not support this kind of subscription",
+        0x9a => "the broker does not support `retain`",
+        0x9b => "the broker does not support QoS 1",
+        0x9e | 0xa2 => "the broker does not support this kind of subscription",
         _ => return format!("reason code {code:#04x}"),
     };
     known.into()
@@ -236,18 +239,16 @@ fn header_len(input: &[u8]) -> usize {
     2 + input[1..].iter().take_while(|byte| **byte >= 0x80).count()
 }
 
-fn old_message(header: frame::FixedHeader, packet: Bytes) -> Result<Message> {
-    let v3::Publish { dup, retain, topic, pkid, payload, .. } =
-        v3::Publish::read(header, packet).map_err(unreadable)?;
-    Ok(message(topic, pkid, [dup, retain], payload))
+fn v3_message(header: frame::FixedHeader, packet: Bytes) -> Result<Message> {
+    let publish = v3::Publish::read(header, packet).map_err(unreadable)?;
+    Ok(message(publish.topic, publish.pkid, publish.payload))
 }
 
-fn new_message(header: v5::FixedHeader, packet: Bytes) -> Result<Message> {
-    let v5::Publish { dup, retain, topic, pkid, payload, properties, .. } =
-        v5::Publish::read(header, packet).map_err(unreadable)?;
-    let topic = String::from_utf8(topic.into()).map_err(unreadable)?;
-    let user_properties = properties.unwrap_or_default().user_properties;
-    Ok(Message { user_properties, ..message(topic, pkid, [dup, retain], payload) })
+fn v5_message(header: v5::FixedHeader, packet: Bytes) -> Result<Message> {
+    let publish = v5::Publish::read(header, packet).map_err(unreadable)?;
+    let topic = String::from_utf8(publish.topic.into()).map_err(unreadable)?;
+    let user_properties = publish.properties.unwrap_or_default().user_properties;
+    Ok(Message { user_properties, ..message(topic, publish.pkid, publish.payload) })
 }
 
 /// A message that the library cannot read, with all that follows its id as the payload. Unless it
@@ -257,19 +258,12 @@ fn salvage(first: u8, mut body: Bytes) -> Option<Message> {
     let topic = String::from_utf8_lossy(body.get(..length)?).into_owned();
     body.advance(length);
     let id = if first >> 1 & 3 == 0 { 0 } else { body.try_get_u16().ok()? };
-    let flaw = Some("its topic or properties are not UTF-8 text, or do not fit in 1 MiB".into());
-    Some(Message { flaw, ..message(topic, id, [first & 8 != 0, first & 1 != 0], body) })
+    let flaw = "the message's topic or properties are not UTF-8 text, or do not fit in 1 MiB";
+    Some(Message { flaw: Some(flaw.into()), ..message(topic, id, body) })
 }
 
-fn message(
-    topic: String,
-    id: u16,
-    [is_duplicate, is_retained]: [bool; 2],
-    payload: Bytes,
-) -> Message {
-    let id = Some(id).filter(|id| *id != 0);
-    let user_properties = Vec::new();
-    Message { topic, id, is_duplicate, is_retained, user_properties, payload, rest: 0, flaw: None }
+fn message(topic: String, id: u16, payload: Bytes) -> Message {
+    Message { topic, id: (id != 0).then_some(id), payload, ..Message::default() }
 }
 
 fn terms(has_session: bool, said: Option<&v5::ConnAckProperties>) -> Terms {
@@ -284,7 +278,7 @@ fn terms(has_session: bool, said: Option<&v5::ConnAckProperties>) -> Terms {
 }
 
 fn unreadable(error: impl std::fmt::Display) -> String {
-    format!("what it sent is not MQTT: {error}")
+    format!("the server's answer is not MQTT: {error}")
 }
 
 fn unwritable(error: impl std::fmt::Display) -> String {

@@ -1,7 +1,7 @@
 //! The bytes of one connection, carried by a task on the shared runtime.
 //!
-//! The task reads only so far ahead, which holds the broker back, and sends pings whatever the
-//! processor is doing, which keeps the connection.
+//! The task limits its read-ahead, which puts back pressure on the broker. It also sends pings,
+//! whatever the processor is doing, to keep the connection alive.
 
 use std::io::{self, ErrorKind};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -30,24 +30,24 @@ const READ_AHEAD: usize = 64;
 /// How long the broker has to take the last acknowledgements and hang up.
 const CLOSE_TIME: Duration = Duration::from_secs(1);
 
-trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 
 pub struct Pipe {
     runtime: Handle,
     outgoing: mpsc::UnboundedSender<Bytes>,
     incoming: mpsc::Receiver<io::Result<Bytes>>,
-    gauges: Arc<Gauges>,
+    counters: Arc<Counters>,
     task: JoinHandle<()>,
-    /// Hangs up when the task ends.
+    /// Disconnects when the task ends.
     ended: blocking::Receiver<()>,
 }
 
 #[derive(Default)]
-struct Gauges {
+struct Counters {
     keep_alive_seconds: AtomicU64,
     pings: AtomicU64,
-    /// Pings left aside. While this grows, an answer may be stuck behind a large message.
+    /// Without pings. While this grows, an answer may be stuck behind a large message.
     written_bytes: AtomicU64,
 }
 
@@ -56,22 +56,23 @@ impl Pipe {
     pub fn open(
         to: &Endpoint,
         tls: Option<ClientConfig>,
-        patience: Duration,
+        time_limit: Duration,
         keep_alive_seconds: u16,
-        waker: Waker,
+        waker: &Waker,
     ) -> io::Result<Self> {
         let runtime = crate::net::runtime()?;
-        let stream = runtime.block_on(async { timeout(patience, connect(to, tls)).await })??;
-        let gauges = Arc::new(Gauges::default());
-        gauges.keep_alive_seconds.store(keep_alive_seconds.into(), Relaxed);
+        let stream = runtime.block_on(async { timeout(time_limit, connect(to, tls)).await })??;
+        let counters = Arc::new(Counters::default());
+        counters.keep_alive_seconds.store(keep_alive_seconds.into(), Relaxed);
         let (outgoing, to_write) = mpsc::unbounded_channel();
         let (arrivals, incoming) = mpsc::channel(READ_AHEAD);
         let (running, ended) = blocking::channel();
-        let shared = gauges.clone();
+        let shared = counters.clone();
+        let waker = waker.clone();
         let task = runtime.spawn(async move {
             let (reader, writer) = tokio::io::split(stream);
             let writing = async {
-                // The reader meets the same fault, and before it whatever the broker said of it.
+                // The reader gets the same error, after any explanation that the broker sent.
                 drop(write(writer, to_write, &shared).await);
                 std::future::pending().await
             };
@@ -82,11 +83,11 @@ impl Pipe {
             drop((arrivals.send(Err(error)).await, running));
             waker.wake();
         });
-        Ok(Self { runtime, outgoing, incoming, gauges, task, ended })
+        Ok(Self { runtime, outgoing, incoming, counters, task, ended })
     }
 
     pub fn set_keep_alive(&self, seconds: u16) {
-        self.gauges.keep_alive_seconds.store(seconds.into(), Relaxed);
+        self.counters.keep_alive_seconds.store(seconds.into(), Relaxed);
     }
 
     /// If the connection is lost, [`Self::receive`] will say so.
@@ -97,7 +98,7 @@ impl Pipe {
     /// Sends a ping, and says how many there have been.
     pub fn ping(&self) -> u64 {
         self.send(Bytes::from_static(PING));
-        self.gauges.pings.fetch_add(1, Relaxed) + 1
+        self.counters.pings.fetch_add(1, Relaxed) + 1
     }
 
     /// What has arrived, or does within `wait`. Time in which a long write goes on is not counted.
@@ -106,10 +107,10 @@ impl Pipe {
             return Ok(None);
         }
         loop {
-            let written = self.gauges.written_bytes.load(Relaxed);
+            let written = self.counters.written_bytes.load(Relaxed);
             match self.runtime.block_on(async { timeout(wait, self.incoming.recv()).await }) {
                 Ok(arrival) => return arrival.unwrap_or_else(|| Err(closed())).map(Some),
-                Err(_) if self.gauges.has_written_much_since(written) => {}
+                Err(_) if self.counters.has_written_much_since(written) => {}
                 Err(_) => return Ok(None),
             }
         }
@@ -131,7 +132,7 @@ impl Drop for Pipe {
     }
 }
 
-impl Gauges {
+impl Counters {
     fn keep_alive(&self) -> Duration {
         Duration::from_secs(self.keep_alive_seconds.load(Relaxed))
     }
@@ -141,7 +142,7 @@ impl Gauges {
     }
 }
 
-async fn connect(to: &Endpoint, tls: Option<ClientConfig>) -> io::Result<Box<dyn Stream>> {
+async fn connect(to: &Endpoint, tls: Option<ClientConfig>) -> io::Result<Box<dyn Socket>> {
     let host = to.host.trim_matches(['[', ']']);
     let stream = TcpStream::connect((host, to.port)).await?;
     stream.set_nodelay(true)?;
@@ -154,7 +155,7 @@ async fn connect(to: &Endpoint, tls: Option<ClientConfig>) -> io::Result<Box<dyn
 async fn read(
     mut reader: impl AsyncRead + Unpin,
     arrivals: &mpsc::Sender<io::Result<Bytes>>,
-    gauges: &Gauges,
+    counters: &Counters,
     waker: &Waker,
 ) -> io::Error {
     let mut buffer = BytesMut::new();
@@ -162,8 +163,8 @@ async fn read(
         if buffer.capacity() < CHUNK_BYTES / 4 {
             buffer.reserve(CHUNK_BYTES);
         }
-        let written = gauges.written_bytes.load(Relaxed);
-        match timeout(gauges.keep_alive() * 3 / 2, reader.read_buf(&mut buffer)).await {
+        let written = counters.written_bytes.load(Relaxed);
+        match timeout(counters.keep_alive() * 3 / 2, reader.read_buf(&mut buffer)).await {
             Ok(Ok(0)) => return closed(),
             Ok(Ok(_)) => {
                 if arrivals.send(Ok(buffer.split().freeze())).await.is_ok() {
@@ -172,8 +173,8 @@ async fn read(
             }
             Ok(Err(error)) if error.kind() == ErrorKind::UnexpectedEof => return closed(),
             Ok(Err(error)) => return error,
-            Err(_) if gauges.has_written_much_since(written) => {}
-            Err(_) => return io::Error::other("it does not answer pings"),
+            Err(_) if counters.has_written_much_since(written) => {}
+            Err(_) => return io::Error::other("the broker does not answer pings"),
         }
     }
 }
@@ -181,21 +182,21 @@ async fn read(
 async fn write(
     mut writer: impl AsyncWrite + Unpin,
     mut to_write: mpsc::UnboundedReceiver<Bytes>,
-    gauges: &Gauges,
+    counters: &Counters,
 ) -> io::Result<()> {
     let mut last_ping = Instant::now();
     loop {
-        match timeout_at(last_ping + gauges.keep_alive() / 2, to_write.recv()).await {
+        match timeout_at(last_ping + counters.keep_alive() / 2, to_write.recv()).await {
             Ok(Some(bytes)) => {
                 for chunk in bytes.chunks(CHUNK_BYTES) {
                     writer.write_all(chunk).await?;
-                    gauges.written_bytes.fetch_add(chunk.len() as u64, Relaxed);
+                    counters.written_bytes.fetch_add(chunk.len() as u64, Relaxed);
                 }
             }
             Ok(None) => return Ok(()),
             Err(_) => {
                 last_ping = Instant::now();
-                gauges.pings.fetch_add(1, Relaxed);
+                counters.pings.fetch_add(1, Relaxed);
                 writer.write_all(PING).await?;
             }
         }
@@ -204,5 +205,5 @@ async fn write(
 }
 
 fn closed() -> io::Error {
-    io::Error::other("it closed the connection")
+    io::Error::other("the broker closed the connection")
 }

@@ -1,6 +1,6 @@
 //! The running part of PublishMQTT.
 //!
-//! Its session is clean: what was not acknowledged is still in the store, and is sent anew.
+//! It uses a clean session: a message that was not acknowledged is still in the store, and is resent.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use std::task::Waker;
 
 use bytes::Bytes;
 
-use super::link::Link;
+use super::link::MqttLink;
 use super::new_client_id;
 use super::packet::{FIRST_REFUSAL, Incoming, NOT_AUTHORIZED, reason};
 use crate::connectors::common::message::Denials;
@@ -24,13 +24,13 @@ pub fn sender(config: Arc<PublishMqtt>) -> Box<dyn Processor> {
 
 struct Sender {
     config: Arc<PublishMqtt>,
-    link: Option<Link>,
+    link: Option<MqttLink>,
     last_id: u16,
     denials: Denials,
 }
 
 /// A message that is not acknowledged yet.
-struct Flight {
+struct InFlight {
     id: u16,
     at: usize,
     destination: String,
@@ -52,61 +52,60 @@ impl Remote for Sender {
 
 impl Sender {
     fn send_all(&mut self, batch: &mut Batch) -> Result<()> {
-        let kept = self.link.take().and_then(|mut link| link.is_alive().then_some(link));
-        let mut link = kept.map_or_else(|| self.connect(), Ok)?;
-        let mut flights = VecDeque::new();
+        self.link.take_if(|link| !link.is_alive());
+        let mut link = self.link.take().map_or_else(|| self.connect(), Ok)?;
+        let mut in_flight = VecDeque::new();
         for at in 0..batch.len() {
-            while flights.len() >= link.terms.window {
-                self.land(&mut link, &mut flights, batch)?;
+            while in_flight.len() >= link.terms.window {
+                self.await_ack(&mut link, &mut in_flight, batch)?;
             }
             match self.write(&mut link, batch.item(at), at) {
-                Ok(flight) => flights.push_back(flight),
+                Ok(message) => in_flight.push_back(message),
                 Err(error) => batch.settle(at, Err(error))?,
             }
         }
-        while !flights.is_empty() {
-            self.land(&mut link, &mut flights, batch)?;
+        while !in_flight.is_empty() {
+            self.await_ack(&mut link, &mut in_flight, batch)?;
         }
         self.link = Some(link);
         Ok(())
     }
 
-    fn connect(&self) -> Result<Link> {
+    fn connect(&self) -> Result<MqttLink> {
         let client_id = self.config.client_id.as_deref().cloned().unwrap_or_else(new_client_id);
-        Link::open(&self.config.service, &client_id, None, Waker::noop().clone())
+        MqttLink::open(&self.config.service, &client_id, None, Waker::noop())
     }
 
-    fn write(&mut self, link: &mut Link, item: &mut Item, at: usize) -> Result<Flight> {
+    fn write(&mut self, link: &mut MqttLink, item: &mut Item, at: usize) -> Result<InFlight> {
         let envelope = self.config.envelope(item.input(), &item.context())?;
         let payload = Bytes::from_owner(Payload(item.read_unlimited()?));
         self.last_id = self.last_id % u16::MAX + 1;
         let id = self.last_id;
         let start = link.output.len();
         let limit = link.terms.max_packet_bytes;
-        link.version
-            .publish(id, &envelope, self.config.retain, payload, &mut link.output)
-            .and_then(|_| match link.output.len() - start {
-                len if len <= limit => Ok(()),
-                len => Err(format!("the message has {len} bytes, and the broker takes {limit}")),
-            })
-            .inspect_err(|_| link.output.truncate(start))
-            .map_err(Error::BadData)?;
+        let mut written =
+            link.version.publish(id, &envelope, self.config.retain, payload, &mut link.output);
+        let len = link.output.len() - start;
+        if written.is_ok() && len > limit {
+            written = Err(format!("the message has {len} bytes, and the broker takes {limit}"));
+        }
+        written.inspect_err(|_| link.output.truncate(start)).map_err(Error::BadData)?;
         let destination = format!("{}/{}", link.service.config().url, envelope.topic);
-        Ok(Flight { id, at, destination })
+        Ok(InFlight { id, at, destination })
     }
 
     /// Waits for one acknowledgement.
-    fn land(
+    fn await_ack(
         &mut self,
-        link: &mut Link,
-        flights: &mut VecDeque<Flight>,
+        link: &mut MqttLink,
+        in_flight: &mut VecDeque<InFlight>,
         batch: &mut Batch,
     ) -> Result<()> {
-        let Incoming::Acknowledged { id, code } = link.expect_answer()? else { return Ok(()) };
-        let place = flights.iter().position(|flight| flight.id == id);
-        let Some(Flight { at, destination, .. }) = place.and_then(|place| flights.remove(place))
+        let Incoming::Acknowledged(id, code) = link.expect_answer()? else { return Ok(()) };
+        let index = in_flight.iter().position(|it| it.id == id);
+        let Some(InFlight { at, destination, .. }) = index.and_then(|it| in_flight.remove(it))
         else {
-            return Err(link.fault("it acknowledged a message that was not sent"));
+            return Err(link.error("the broker acknowledged a message that was not sent"));
         };
         if code < FIRST_REFUSAL {
             return self.denials.confirm(batch, at, destination);

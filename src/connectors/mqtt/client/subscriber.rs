@@ -1,13 +1,13 @@
 //! The running part of ConsumeMQTT.
 //!
-//! A run takes what has arrived, and the next, which comes once that is durable, acknowledges it.
-//! It never connects again by itself: an id means nothing on another connection, so a lost one ends
-//! this processor, and the broker sends its successor whatever was not acknowledged.
+//! One run takes the new messages, and the next acknowledges them once they are durable.
+//! It never reconnects, since a packet id is valid on one connection only. A lost connection ends this
+//! processor, and the broker resends the unacknowledged messages to its successor.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::link::Link;
+use super::link::MqttLink;
 use super::packet::{FIRST_REFUSAL, Incoming, Message, acknowledge, reason};
 use super::subscription::Subscription;
 use crate::connectors::mqtt::ConsumeMqtt;
@@ -25,7 +25,8 @@ pub fn subscriber(config: Arc<ConsumeMqtt>) -> Box<dyn Processor> {
         link: None,
         subscribing: None,
         unacknowledged: Vec::new(),
-        fault: None,
+        deferred_error: None,
+        taken: 0,
         last_round: 0,
         is_done: false,
     })
@@ -35,12 +36,14 @@ struct Subscriber {
     config: Arc<ConsumeMqtt>,
     topics: Vec<String>,
     broker: String,
-    link: Option<Link>,
+    link: Option<MqttLink>,
     /// What the broker has yet to confirm.
     subscribing: Option<Subscription>,
     unacknowledged: Vec<u16>,
-    /// What ended the last run early. That was committed, since QoS 0 would not come again.
-    fault: Option<Error>,
+    /// The error that ended the last run. That run was committed, since QoS 0 is not resent.
+    deferred_error: Option<Error>,
+    /// How many messages this run has taken.
+    taken: usize,
     /// Under `--once`, how many messages the last run took if it had room for more.
     last_round: usize,
     is_done: bool,
@@ -54,7 +57,7 @@ impl Processor for Subscriber {
             }
             link.flush();
         }
-        self.fault.take().map_or(Ok(()), Err)?;
+        self.deferred_error.take().map_or(Ok(()), Err)?;
         if self.is_done {
             self.link = None;
             return Ok(Next::Idle);
@@ -64,10 +67,11 @@ impl Processor for Subscriber {
         session.check_room(0)?;
         let link = self.link.take().map_or_else(|| self.connect(session), |it| Ok(Some(it)))?;
         let Some(mut link) = link else { return Ok(Next::WhenDurable) };
-        let mut taken = 0;
-        match self.gather(&mut link, session, &mut taken) {
-            Err(fault @ (Error::TryAgain(_) | Error::Denied(_))) if taken > 0 => {
-                self.fault = Some(fault)
+        let result = self.gather(&mut link, session);
+        let taken = std::mem::take(&mut self.taken);
+        match result {
+            Err(error @ (Error::TryAgain(_) | Error::Denied(_))) if taken > 0 => {
+                self.deferred_error = Some(error);
             }
             other => other?,
         }
@@ -88,11 +92,10 @@ impl Processor for Subscriber {
 }
 
 impl Subscriber {
-    /// Gives `None` where the state must become durable first.
-    fn connect(&mut self, session: &mut Session) -> Result<Option<Link>> {
+    /// Returns `None` if the state must become durable first.
+    fn connect(&mut self, session: &mut Session) -> Result<Option<MqttLink>> {
         let known = Subscription::load(session)?;
-        let named = self.config.client_id.as_deref();
-        let named = named.map(String::as_str);
+        let named = self.config.client_id.as_deref().map(String::as_str);
         let wider = Subscription::widen(known.clone(), named, &self.broker, &self.topics);
         if known.as_ref() != Some(&wider) {
             return wider.save(session).map(|()| None);
@@ -100,10 +103,10 @@ impl Subscriber {
         let Subscription { client_id, mut topics, confirmed, .. } = wider.clone();
         let seconds = self.config.session_expiry.as_secs().try_into().unwrap_or(u32::MAX);
         let mut link =
-            Link::open(&self.config.service, &client_id, Some(seconds), session.waker().clone())?;
+            MqttLink::open(&self.config.service, &client_id, Some(seconds), session.waker())?;
         if confirmed && seconds > 0 && !link.terms.has_session {
-            let lost = "it has not kept the session, so what was published meanwhile is missed";
-            session.report(link.fault(lost).to_string());
+            let lost = "the broker has not kept the session, so recent messages may be lost";
+            session.report(link.error(lost).to_string());
         }
         topics.retain(|topic| !self.topics.contains(topic));
         if !topics.is_empty() {
@@ -114,7 +117,7 @@ impl Subscriber {
         Ok(Some(link))
     }
 
-    fn gather(&mut self, link: &mut Link, session: &mut Session, taken: &mut usize) -> Result<()> {
+    fn gather(&mut self, link: &mut MqttLink, session: &mut Session) -> Result<()> {
         let linger = if session.is_once() { LINGER } else { Duration::ZERO };
         if session.is_once() {
             link.ping();
@@ -130,10 +133,7 @@ impl Subscriber {
                 link.next(end.saturating_duration_since(Instant::now()))?
             };
             match packet {
-                Some(Incoming::Message(message)) => {
-                    self.take(message, link, session)?;
-                    *taken += 1;
-                }
+                Some(Incoming::Message(message)) => self.take(message, link, session)?,
                 Some(Incoming::Subscribed(codes)) => self.confirm(&codes, link, session)?,
                 Some(_) => {}
                 None => break,
@@ -142,14 +142,14 @@ impl Subscriber {
         Ok(())
     }
 
-    fn confirm(&mut self, answer: &[u8], link: &Link, session: &mut Session) -> Result<()> {
+    fn confirm(&mut self, answer: &[u8], link: &MqttLink, session: &mut Session) -> Result<()> {
         let Some(mut subscription) = self.subscribing.take() else { return Ok(()) };
         for (topic, code) in self.topics.iter().rev().zip(answer.iter().rev()) {
             if *code >= FIRST_REFUSAL {
-                return Err(link.fault(format!("it refused `{topic}`: {}", reason(*code))));
+                return Err(link.error(format!("the broker refused `{topic}`: {}", reason(*code))));
             } else if *code == 0 {
-                let weak = format!("it grants `{topic}` only QoS 0, so messages can be missed");
-                session.report(link.fault(weak).to_string());
+                let weak = format!("`{topic}` was granted only QoS 0, so messages can be lost");
+                session.report(link.error(weak).to_string());
             }
         }
         subscription.topics = self.topics.clone();
@@ -157,7 +157,7 @@ impl Subscriber {
         subscription.save(session)
     }
 
-    fn take(&mut self, message: Message, link: &mut Link, session: &mut Session) -> Result<()> {
+    fn take(&mut self, message: Message, link: &mut MqttLink, session: &mut Session) -> Result<()> {
         let content = payload(&message, link, session)?;
         let mut flowfile = session.create();
         flowfile.set_content(content);
@@ -178,11 +178,12 @@ impl Subscriber {
             Some(reason) => session.reject(flowfile, reason),
         }
         self.unacknowledged.extend(message.id);
+        self.taken += 1;
         Ok(())
     }
 }
 
-fn payload(message: &Message, link: &mut Link, session: &mut Session) -> Result<Content> {
+fn payload(message: &Message, link: &mut MqttLink, session: &mut Session) -> Result<Content> {
     let mut rest = message.rest;
     if rest == 0 {
         return session.write(&message.payload);

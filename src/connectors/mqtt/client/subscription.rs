@@ -1,6 +1,6 @@
-//! What brokers may be keeping for ConsumeMQTT. It is durable before a broker hears of it.
+//! The subscriptions that brokers may hold for ConsumeMQTT. Each is durable before it is requested.
 //!
-//! The client id is the same at every address, so the session goes on when a broker gets another.
+//! The client id is the same at every address, so the session survives a change of address.
 
 use std::collections::BTreeMap;
 
@@ -19,7 +19,7 @@ pub struct Subscription {
     /// Whether `broker` has ever confirmed it.
     #[serde(default)]
     pub confirmed: bool,
-    /// Without one, it is the broker that the flow names.
+    /// `None` means the broker that the flow names.
     broker: Option<String>,
     /// The topics at each other broker that has confirmed any.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]

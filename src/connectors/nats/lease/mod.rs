@@ -1,9 +1,9 @@
 //! A source that runs on one engine at a time.
 //!
-//! The source is the same as ever, and keeps its state in the local store. Around it, an engine
+//! The source itself is unchanged, and keeps its state in the local store. Each engine
 //! 1. watches the `record` of the lease until that is free, or has not changed for `takeover` by
 //!    the watcher's own clock, and claims it;
-//! 2. makes its own state equal to the one there, unless it wrote that one itself;
+//! 2. copies the source's state from the broker, unless it wrote that state itself;
 //! 3. runs the source, while a `renewer` renews the claim and copies each change to the state.
 //!
 //! A change goes to the broker only once its transaction is durable here. So the broker's cursor
@@ -17,7 +17,7 @@ mod renewer;
 use std::sync::Arc;
 use std::time::Instant;
 
-use self::record::{Claim, Record, State};
+use self::record::{Claim, LeaseRecord, State};
 use self::renewer::Renewer;
 use super::Nats;
 use crate::processor::broker::SourceLease;
@@ -30,24 +30,24 @@ pub(super) struct Leased {
     /// It is dropped before `phase` gives up the lease.
     source: Box<dyn Processor>,
     service: Arc<Nats>,
-    source_lease: SourceLease,
+    spec: SourceLease,
     /// `None` until it has connected.
     phase: Option<Phase>,
 }
 
 enum Phase {
     /// With the revision that it last saw, and since when.
-    Watching(Record, Option<(u64, Instant)>),
-    /// With the state that it is to have, if that is not its own.
+    Watching(LeaseRecord, Option<(u64, Instant)>),
+    /// With the state to copy, if another engine wrote it.
     Adopting(Box<Claim>, Option<State>),
     Holding(Renewer),
-    /// Under `--once`, another engine was found to be at work.
-    Excused,
+    /// Under `--once`, another engine holds the lease and is renewing it.
+    Skipped,
 }
 
 impl Leased {
-    pub fn new(service: Arc<Nats>, source_lease: SourceLease, source: Box<dyn Processor>) -> Self {
-        Self { source, service, source_lease, phase: None }
+    pub fn new(service: Arc<Nats>, spec: SourceLease, source: Box<dyn Processor>) -> Self {
+        Self { source, service, spec, phase: None }
     }
 
     /// Goes on to the next phase, or says how long to stay in this one.
@@ -64,35 +64,34 @@ impl Leased {
                 renewer.follow(session);
                 Ok((Phase::Holding(renewer), Some(next)))
             }
-            Phase::Excused => Ok((Phase::Excused, Some(Next::Idle))),
+            Phase::Skipped => Ok((Phase::Skipped, Some(Next::Idle))),
         }
     }
 
     fn watch(
         &self,
-        mut record: Record,
+        mut record: LeaseRecord,
         seen: Option<(u64, Instant)>,
         session: &Session,
     ) -> Result<(Phase, Option<Next>)> {
         let found = record.read()?;
         let actor = session.processor();
         if found.is_established() {
-            name::save(&self.source_lease.processor, session)?;
+            name::save(&self.spec.processor, session)?;
         }
-        let since =
-            seen.filter(|(revision, _)| *revision == found.revision).map(|(_, since)| since);
+        let since = seen.and_then(|(seen, since)| (seen == found.revision).then_some(since));
         let silence = since.map(|since| since.elapsed()).unwrap_or_default();
         if record.is_open_to_us(&found, silence) {
             let Some(mut claim) = record.claim(found)? else {
                 return Ok((Phase::Watching(record, None), None));
             };
-            let state = claim.inheritance()?;
+            let state = claim.previous_state()?;
             return Ok((Phase::Adopting(claim.into(), state), None));
         }
         if seen.is_none() {
             tracing::info!("{actor}: another engine holds the lease; standing by");
         } else if since.is_none() && session.is_once() {
-            return Ok((Phase::Excused, None));
+            return Ok((Phase::Skipped, None));
         }
         let pause = *self.service.takeover / LOOKS;
         let next = if session.is_once() { Next::NotBefore(pause) } else { Next::After(pause) };
@@ -104,7 +103,7 @@ impl Leased {
         // An earlier running part may have committed without seeing that become durable.
         session.storage().sync()?;
         claim.begin(session.state_entries(b"").into_iter().collect())?;
-        name::save(&self.source_lease.processor, session)?;
+        name::save(&self.spec.processor, session)?;
         let renewer = Renewer::start(claim, session.waker().clone())?;
         let actor = session.processor();
         tracing::info!("{actor}: this engine holds the lease");
@@ -120,9 +119,7 @@ impl Processor for Leased {
     fn run(&mut self, session: &mut Session) -> Result<Next> {
         let mut phase = match self.phase.take() {
             Some(phase) => phase,
-            None => {
-                Phase::Watching(Record::open(&self.service, &self.source_lease, session)?, None)
-            }
+            None => Phase::Watching(LeaseRecord::open(&self.service, &self.spec, session)?, None),
         };
         loop {
             let next;

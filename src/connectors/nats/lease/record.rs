@@ -19,12 +19,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::connectors::nats::Nats;
-use crate::connectors::nats::link::{Link, Outgoing};
+use crate::connectors::nats::link::{NatsLink, Outgoing};
 use crate::connectors::nats::service::token_for;
-use crate::connectors::nats::stream::Stream;
+use crate::connectors::nats::stream::NatsStream;
 use crate::processor::broker::SourceLease;
 use crate::processor::state::{decode, encode, to_json};
-use crate::processor::{Result, Session};
+use crate::processor::{Error, Result, Session};
 
 /// The most bytes of the journal that are in the head, and in a part, if the server allows.
 const RECENT_BYTES: usize = 16 << 10;
@@ -37,10 +37,10 @@ const WRONG_REVISION: [u32; 2] = [10071, 10164];
 pub(super) type State = BTreeMap<Vec<u8>, Vec<u8>>;
 pub(super) type Changes = Vec<(Vec<u8>, Option<Vec<u8>>)>;
 
-/// The place of one lease.
+/// Where one lease is stored on the broker.
 #[derive(Clone)]
-pub(super) struct Record {
-    bucket: Stream,
+pub(super) struct LeaseRecord {
+    bucket: NatsStream,
     /// The subject of the head.
     key: String,
     /// The same for the name that the source had before.
@@ -69,7 +69,7 @@ struct Head {
     renamed: Option<String>,
 }
 
-pub(super) struct Found {
+pub(super) struct StoredHead {
     pub revision: u64,
     head: Head,
     /// It is the lease of the earlier name, which is not closed yet.
@@ -78,12 +78,17 @@ pub(super) struct Found {
 
 /// The lease, while this engine believes that it holds it. Dropping this gives it up.
 pub(super) struct Claim {
-    record: Record,
+    record: LeaseRecord,
     revision: u64,
     head: Head,
     /// When the latest write that succeeded was sent.
     pub renewed: Instant,
-    /// What the journal comes to, and the size of that.
+    journal: Journal,
+}
+
+#[derive(Default)]
+struct Journal {
+    /// The state that results from replaying the journal, and its size.
     state: State,
     state_bytes: usize,
     /// The end of the journal, and the size of its parts.
@@ -91,29 +96,27 @@ pub(super) struct Claim {
     part_bytes: usize,
 }
 
-impl Record {
-    pub fn open(service: &Nats, source_lease: &SourceLease, session: &Session) -> Result<Self> {
-        let link = Link::connect(service, &source_lease.service, session.waker())?.into();
-        let name = format!("{}_leases", service.prefix());
-        let bucket = Stream { link, name: format!("KV_{name}") };
+impl LeaseRecord {
+    pub fn open(service: &Nats, spec: &SourceLease, session: &Session) -> Result<Self> {
+        let link = NatsLink::connect(service, &spec.service, session.waker())?.into();
+        let name = format!("{}_leases", service.prefix);
+        let bucket = NatsStream { link, name: format!("KV_{name}") };
         let config = json!({
             "subjects": [format!("$KV.{name}.>")], "max_msgs_per_subject": 1,
             "allow_rollup_hdrs": true, "deny_delete": true,
         });
         bucket.ensure(service, config)?;
         let key = |processor: &String| {
-            format!(
-                "$KV.{name}.{}",
-                token_for(&[&source_lease.flow, processor, source_lease.type_name])
-            )
+            let token = token_for(&[&spec.flow, processor, spec.type_name]);
+            format!("$KV.{name}.{token}")
         };
         let known = super::name::load(session)?;
-        let known_earlier = known.as_ref().filter(|known| **known != source_lease.processor);
+        let known_earlier = known.as_ref().filter(|known| **known != spec.processor);
         Ok(Self {
             bucket,
-            key: key(&source_lease.processor),
-            earlier_key: known_earlier.or(source_lease.was.as_ref()).map(key),
-            knows_key: known.as_ref() == Some(&source_lease.processor),
+            key: key(&spec.processor),
+            earlier_key: known_earlier.or(spec.was.as_ref()).map(key),
+            knows_key: known.as_ref() == Some(&spec.processor),
             knows_earlier_key: known_earlier.is_some(),
             us: format!("{:016x}", session.storage().id().0),
             takeover: *service.takeover,
@@ -121,7 +124,7 @@ impl Record {
     }
 
     /// The lease that must be free before the source may run here.
-    pub fn read(&mut self) -> Result<Found> {
+    pub fn read(&mut self) -> Result<StoredHead> {
         let mut found = self.read_at(&self.key)?;
         while let Some(renamed) = found.head.renamed.clone().filter(|_| self.knows_key) {
             let next = self.read_at(&renamed)?;
@@ -131,53 +134,52 @@ impl Record {
             self.knows_earlier_key = true;
             found = next;
         }
-        if let Some(key) = self.earlier_key.as_ref().filter(|_| self.inherits(&found.head)) {
+        if let Some(key) = self.earlier_key.as_ref().filter(|_| self.continues_earlier(&found.head))
+        {
             let earlier = self.read_at(key)?;
             if earlier.head.author.is_some() && earlier.head.renamed.is_none() {
-                return Ok(Found { is_earlier: true, ..earlier });
+                return Ok(StoredHead { is_earlier: true, ..earlier });
             }
         }
         Ok(found)
     }
 
     /// Whether the state to go on from is the earlier name's, and not the one in `head`.
-    fn inherits(&self, head: &Head) -> bool {
+    fn continues_earlier(&self, head: &Head) -> bool {
         head.author.is_none() || head.renamed.is_some() && self.knows_earlier_key
     }
 
-    fn read_at(&self, key: &str) -> Result<Found> {
+    fn read_at(&self, key: &str) -> Result<StoredHead> {
         let stored = self.bucket.last(key)?;
         let revision = stored.as_ref().map_or(0, |it| it.sequence);
         // A key that was deleted has an empty value.
         let value = stored.filter(|it| !it.payload.is_empty());
         let head = value.map_or(Ok(Head::default()), |it| serde_json::from_slice(&it.payload));
         let head = head.map_err(|error| self.unreadable(key, error))?;
-        Ok(Found { revision, head, is_earlier: false })
+        Ok(StoredHead { revision, head, is_earlier: false })
     }
 
     /// Whether the lease is free, was this store's, or has a holder that has been silent too long.
-    pub fn is_open_to_us(&self, found: &Found, silence: Duration) -> bool {
+    pub fn is_open_to_us(&self, found: &StoredHead, silence: Duration) -> bool {
         found.head.holder.as_ref().is_none_or(|holder| *holder == self.us)
             || silence >= Duration::from_millis(found.head.takeover_ms)
     }
 
     /// `None` if the lease must be read again: someone else has written since `found` was read, or
     /// that was the earlier lease, which this closes.
-    pub fn claim(&self, found: Found) -> Result<Option<Claim>> {
+    pub fn claim(&self, found: StoredHead) -> Result<Option<Claim>> {
         if let Some(key) = self.earlier_key.as_ref().filter(|_| found.is_earlier) {
             let closed = Head { holder: None, renamed: Some(self.key.clone()), ..found.head };
             return self.swap(key, &closed, found.revision).map(|_| None);
         }
         let holder = Some(self.us.clone());
         let takeover_ms = self.takeover.as_millis() as u64;
-        let author = found.head.author.clone().filter(|_| !self.inherits(&found.head));
+        let author = found.head.author.clone().filter(|_| !self.continues_earlier(&found.head));
         let head = Head { holder, takeover_ms, author, renamed: None, ..found.head };
         let renewed = Instant::now();
-        Ok(self.swap(&self.key, &head, found.revision)?.map(|revision| {
-            let (record, (state, state_bytes, recent, part_bytes)) =
-                (self.clone(), Default::default());
-            Claim { record, revision, head, renewed, state, state_bytes, recent, part_bytes }
-        }))
+        let Some(revision) = self.swap(&self.key, &head, found.revision)? else { return Ok(None) };
+        let journal = Journal::default();
+        Ok(Some(Claim { record: self.clone(), revision, head, renewed, journal }))
     }
 
     /// The head's new revision, unless it no longer had `revision`.
@@ -191,13 +193,13 @@ impl Record {
         }
     }
 
-    fn unreadable(&self, key: &str, why: impl std::fmt::Display) -> crate::processor::Error {
-        self.bucket.link.fault(format!("the lease {key} cannot be read: {why}"))
+    fn unreadable(&self, key: &str, why: impl std::fmt::Display) -> Error {
+        self.bucket.link.error(format!("the lease {key} cannot be read: {why}"))
     }
 }
 
-impl Found {
-    /// Whether a source has run under this very lease, and still would.
+impl StoredHead {
+    /// Whether a source has run under this lease, and the lease has not been renamed.
     pub fn is_established(&self) -> bool {
         !self.is_earlier && self.head.author.is_some() && self.head.renamed.is_none()
     }
@@ -211,7 +213,7 @@ impl Claim {
 
     /// The state that another engine left. `None` if there is none, or if it is a copy of this
     /// engine's own, which is then the same or newer.
-    pub fn inheritance(&mut self) -> Result<Option<State>> {
+    pub fn previous_state(&mut self) -> Result<Option<State>> {
         let record = self.record.clone();
         let (key, head) = match &record.earlier_key {
             Some(key) if self.head.author.is_none() => (key, record.read_at(key)?.head),
@@ -223,7 +225,8 @@ impl Claim {
         let mut journal = Vec::new();
         for number in 0..head.parts {
             let part = record.bucket.last(&format!("{key}.{}.{number}", head.generation))?;
-            journal.extend(part.ok_or_else(|| record.unreadable(key, "a part is gone"))?.payload);
+            let part = part.ok_or_else(|| record.unreadable(key, "a part is missing"))?;
+            journal.extend(part.payload);
             self.renew_if_due()?;
         }
         let recent = BASE64_STANDARD.decode_vec(&head.recent, &mut journal);
@@ -233,8 +236,8 @@ impl Claim {
 
     /// Makes `state`, which is durable here, the one that a successor gets.
     pub fn begin(&mut self, state: State) -> Result<()> {
-        self.state_bytes = state.iter().map(|(key, value)| key.len() + value.len()).sum();
-        self.state = state;
+        self.journal.state_bytes = state.iter().map(|(key, value)| key.len() + value.len()).sum();
+        self.journal.state = state;
         self.rewrite()
     }
 
@@ -243,13 +246,17 @@ impl Claim {
         if changes.is_empty() {
             return self.store(self.head.clone());
         }
-        self.recent.extend(entry(&changes));
+        let slack = self.max_recent_bytes() / 2;
+        let Journal { state, state_bytes, recent, part_bytes } = &mut self.journal;
+        recent.extend(entry(&changes));
         for (key, value) in changes {
-            self.state_bytes -= self.state.remove(&key).map_or(0, |old| key.len() + old.len());
-            self.state_bytes += value.as_ref().map_or(0, |value| key.len() + value.len());
-            self.state.extend(value.map(|value| (key, value)));
+            *state_bytes -= state.remove(&key).map_or(0, |old| key.len() + old.len());
+            if let Some(value) = value {
+                *state_bytes += key.len() + value.len();
+                state.insert(key, value);
+            }
         }
-        if self.part_bytes + self.recent.len() > 2 * self.state_bytes + self.most_recent() / 2 {
+        if *part_bytes + recent.len() > 2 * *state_bytes + slack {
             self.rewrite()
         } else {
             self.extend(self.head.clone()).map(drop)
@@ -258,9 +265,9 @@ impl Claim {
 
     /// Starts a generation, and deletes the parts of those before it.
     fn rewrite(&mut self) -> Result<()> {
-        let all = self.state.iter().map(|(key, value)| (key.clone(), Some(value.clone())));
-        self.recent = entry(&all.collect());
-        self.part_bytes = 0;
+        let all = self.journal.state.iter().map(|(key, value)| (key.clone(), Some(value.clone())));
+        self.journal.recent = entry(&all.collect());
+        self.journal.part_bytes = 0;
         let author = Some(self.record.us.clone());
         let had_parts = self.head.parts > 0;
         let generation = uuid::Uuid::new_v4().simple().to_string();
@@ -278,8 +285,8 @@ impl Claim {
     fn extend(&mut self, mut head: Head) -> Result<Option<u64>> {
         let link = self.record.bucket.link.clone();
         let mut first = None;
-        if self.recent.len() > self.most_recent() {
-            let bytes = std::mem::take(&mut self.recent);
+        if self.journal.recent.len() > self.max_recent_bytes() {
+            let bytes = std::mem::take(&mut self.journal.recent);
             let most = link.client.max_payload() / 2;
             for part in bytes.chunks(most.min(PART_BYTES)) {
                 let key = format!("{}.{}.{}", self.record.key, head.generation, head.parts);
@@ -288,27 +295,24 @@ impl Claim {
                 head.parts += 1;
                 self.renew_if_due()?;
             }
-            self.part_bytes += bytes.len();
+            self.journal.part_bytes += bytes.len();
         }
-        self.store(Head { recent: BASE64_STANDARD.encode(&self.recent), ..head })?;
+        self.store(Head { recent: BASE64_STANDARD.encode(&self.journal.recent), ..head })?;
         Ok(first)
     }
 
-    fn most_recent(&self) -> usize {
+    fn max_recent_bytes(&self) -> usize {
         RECENT_BYTES.min(self.record.bucket.link.client.max_payload() / 4)
     }
 
     fn renew_if_due(&mut self) -> Result<()> {
-        if self.renewed.elapsed() > self.interval() {
-            self.store(self.head.clone())
-        } else {
-            Ok(())
-        }
+        let is_due = self.renewed.elapsed() > self.interval();
+        if is_due { self.store(self.head.clone()) } else { Ok(()) }
     }
 
     fn store(&mut self, head: Head) -> Result<()> {
         let now = Instant::now();
-        let lost = || self.record.bucket.link.fault("the lease has gone to another engine");
+        let lost = || self.record.bucket.link.error("the lease has gone to another engine");
         let swapped = self.record.swap(&self.record.key, &head, self.revision)?;
         self.revision = swapped.ok_or_else(lost)?;
         self.head = head;

@@ -11,14 +11,14 @@ use super::record::{Changes, Claim};
 use crate::processor::{Error, Result, Session};
 
 /// How long a source that ends waits for its last change to be written, and its lease given up.
-const PARTING_TIME: Duration = Duration::from_secs(2);
+const CLOSE_TIME: Duration = Duration::from_secs(2);
 
 /// Changes to write, and where to say that they are written.
-type Order = (Changes, Sender<Result<()>>);
+type Request = (Changes, Sender<Result<()>>);
 
 pub(super) struct Renewer {
-    orders: Sender<Order>,
-    /// The outcome of the latest order.
+    requests: Sender<Request>,
+    /// The result of the latest request.
     pending: Option<Receiver<Result<()>>>,
     /// Until when no other engine can have taken over.
     safe_until: Arc<Mutex<Instant>>,
@@ -29,18 +29,19 @@ pub(super) struct Renewer {
 impl Renewer {
     /// `waker` is woken when the lease is lost.
     pub fn start(mut claim: Claim, waker: Waker) -> Result<Self> {
-        let ((orders, taken), (ends, ended)) = (channel(), channel());
+        let (requests, taken) = channel();
+        let (ends, ended) = channel();
         let safe_until = Arc::new(Mutex::new(safe_time(&claim)));
         let shared = safe_until.clone();
         let work = move || {
-            if let Err(error) = keep(&mut claim, &taken, &shared) {
+            if let Err(error) = renew(&mut claim, &taken, &shared) {
                 drop(ends.send(error));
                 waker.wake();
             }
             drop((taken, claim));
         };
         std::thread::Builder::new().name("lease".into()).spawn(work).map_err(Error::try_again)?;
-        Ok(Self { orders, pending: None, safe_until, ended })
+        Ok(Self { requests, pending: None, safe_until, ended })
     }
 
     /// Waits until the broker has all that was committed, and fails unless the lease is still ours.
@@ -48,24 +49,24 @@ impl Renewer {
         self.settle()?;
         // The process may have been paused.
         if Instant::now() > *self.safe_until.lock() {
-            let order = self.order(Changes::new());
-            drop(self.orders.send(order));
+            let request = self.request(Changes::new());
+            drop(self.requests.send(request));
             self.settle()?;
         }
         Ok(())
     }
 
-    /// Has the broker told what `session` does to the state, once that is durable.
+    /// Sends the state changes of `session` to the broker, once they are durable.
     pub fn follow(&mut self, session: &mut Session) {
         let changes = session.state_changes();
         if !changes.is_empty() {
-            let order = self.order(changes);
-            let orders = self.orders.clone();
-            session.once_durable(move || drop(orders.send(order)));
+            let request = self.request(changes);
+            let requests = self.requests.clone();
+            session.once_durable(move || drop(requests.send(request)));
         }
     }
 
-    fn order(&mut self, changes: Changes) -> Order {
+    fn request(&mut self, changes: Changes) -> Request {
         let (done, pending) = channel();
         self.pending = Some(pending);
         (changes, done)
@@ -75,32 +76,33 @@ impl Renewer {
         let outcome = self.pending.take().map_or(Ok(Ok(())), |pending| pending.recv());
         match self.ended.try_recv() {
             Ok(error) => Err(error),
-            Err(_) => outcome.unwrap_or_else(|_| Err(Error::try_again("its state was not synced"))),
+            Err(_) => outcome.unwrap_or_else(|_| Err(Error::try_again("the state was not synced"))),
         }
     }
 }
 
 impl Drop for Renewer {
     fn drop(&mut self) {
-        // The thread ends when no order can come any more.
-        self.orders = channel().0;
-        // One that is overdue is waiting for a silent broker, which a stop must not.
+        // The thread ends when no request can come any more.
+        self.requests = channel().0;
+        // An overdue thread is waiting for a silent broker, and a stop must not wait for that.
         if Instant::now() < *self.safe_until.lock() {
-            drop(self.ended.recv_timeout(PARTING_TIME));
+            drop(self.ended.recv_timeout(CLOSE_TIME));
         }
     }
 }
 
-fn keep(claim: &mut Claim, orders: &Receiver<Order>, safe_until: &Mutex<Instant>) -> Result<()> {
+fn renew(claim: &mut Claim, queue: &Receiver<Request>, safe_until: &Mutex<Instant>) -> Result<()> {
     loop {
-        let (changes, done) = match orders.recv_timeout(claim.interval()) {
-            Ok((changes, done)) => (changes, Some(done)),
-            Err(RecvTimeoutError::Timeout) => (Changes::new(), None),
+        let (changes, done) = match queue.recv_timeout(claim.interval()) {
+            Ok(request) => request,
+            // A plain renewal, whose result nobody waits for.
+            Err(RecvTimeoutError::Timeout) => (Changes::new(), channel().0),
             Err(RecvTimeoutError::Disconnected) => return Ok(()),
         };
         let written = claim.write(changes);
         *safe_until.lock() = safe_time(claim);
-        drop(done.map(|done| done.send(written.clone())));
+        drop(done.send(written.clone()));
         written?;
     }
 }

@@ -1,21 +1,21 @@
 //! Notices messages that the stream dropped before the consumer had delivered them.
 //!
-//! The server passes over them in silence. But it numbers both messages and deliveries, so where the
-//! first number has grown by more than the second, some are missing, whichever engines took the rest.
-//! That does not hold for a consumer with a filter, for which only the stream's oldest message tells.
+//! The server skips them without notice. But it numbers both messages and deliveries, across all
+//! engines. So if the message number has grown more than the delivery number, messages are missing.
+//! A filter skips numbers anyway, so with one, only the stream's oldest message shows a loss.
 
 use serde::{Deserialize, Serialize};
 
-use crate::connectors::nats::consumer::{Consumer, Info, Stamp};
-use crate::connectors::nats::stream::Description;
+use crate::connectors::nats::consumer::{Consumer, ConsumerInfo, Stamp};
+use crate::connectors::nats::stream::StreamInfo;
 use crate::processor::state::{from_json, to_json};
 use crate::processor::{Result, Session};
 
 /// How far a consumer had got. The server decides what is delivered, and this only checks it.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(in crate::connectors::nats) struct Mark {
-    /// `STREAM.CONSUMER`, and when each of the two was made.
+pub(in crate::connectors::nats) struct Progress {
+    /// `STREAM.CONSUMER`, and when each of the two was created.
     path: String,
     stream_created: String,
     consumer_created: String,
@@ -28,7 +28,7 @@ pub(in crate::connectors::nats) struct Mark {
     takes_all: bool,
 }
 
-impl Mark {
+impl Progress {
     pub const KEY: &[u8] = b"mark";
 
     pub fn load(session: &Session) -> Result<Self> {
@@ -36,12 +36,12 @@ impl Mark {
     }
 
     /// The last message that the consumer at `path` is known to have had of this very stream.
-    pub fn reached(&self, path: &str, stream: &Description) -> Option<u64> {
+    pub fn reached(&self, path: &str, stream: &StreamInfo) -> Option<u64> {
         (self.path == path && self.stream_created == stream.created).then_some(self.sequence)
     }
 
-    /// The name of the stream that it is for, unless that is this very one.
-    pub fn other_stream(&self, stream: &Description) -> Option<&str> {
+    /// The name of the stream that this progress belongs to, if that is not `stream`.
+    pub fn other_stream(&self, stream: &StreamInfo) -> Option<&str> {
         let (name, _) = self.path.split_once('.')?;
         (self.stream_created != stream.created).then_some(name)
     }
@@ -90,10 +90,10 @@ impl Mark {
             // A purge moves the consumer on, with no delivery.
             sent = sent.min(self.sequence + (deliveries - self.deliveries));
         }
-        let read = match is_first && stream.keeps_what_is_read() && info.num_ack_pending > 0 {
-            true => sent.min(self.sequence.max(info.ack_floor.stream_seq)),
-            false => sent,
-        };
+        let mut read = sent;
+        if is_first && stream.keeps_what_is_read() && info.num_ack_pending > 0 {
+            read = sent.min(self.sequence.max(info.ack_floor.stream_seq));
+        }
         if dropped > read && (self.is_exact() || stream.keeps_what_is_read()) {
             self.report(dropped - read, session);
             self.sequence = dropped;
@@ -105,27 +105,24 @@ impl Mark {
         Ok(())
     }
 
-    /// Starts again, unless this is the mark of that very consumer.
-    fn adopt(&mut self, consumer: &Consumer, stream: &Description, info: &Info) {
+    /// Starts from the beginning, unless this is the progress of the same consumer.
+    fn adopt(&mut self, consumer: &Consumer, stream: &StreamInfo, info: &ConsumerInfo) {
         let reached = self.reached(&consumer.path, stream);
         let delivered = &info.delivered;
         let is_same = reached.is_some() && self.consumer_created == info.created;
         if !is_same || delivered.consumer_seq < self.deliveries {
-            // A consumer that is made again starts no earlier than the oldest message.
+            // A consumer that is created again starts no earlier than the oldest message.
             let reached = reached.filter(|_| delivered.consumer_seq == 0);
             let reached = reached.filter(|_| stream.keeps_what_is_read());
             let skips = consumer.settings.deliver_policy == "last_per_subject";
+            let has_gaps = skips || stream.state.has_gaps();
             *self = Self {
                 path: consumer.path.clone(),
                 stream_created: stream.created.clone(),
                 consumer_created: info.created.clone(),
                 sequence: delivered.stream_seq.min(reached.unwrap_or(u64::MAX)),
                 deliveries: delivered.consumer_seq,
-                gaps_until: if skips || stream.state.has_gaps() {
-                    stream.state.last_seq
-                } else {
-                    0
-                },
+                gaps_until: if has_gaps { stream.state.last_seq } else { 0 },
                 takes_all: false,
             };
         }
@@ -139,10 +136,10 @@ impl Mark {
     fn report(&self, missing: u64, session: &mut Session) {
         if missing > 0 {
             let (stream, consumer) = self.path.split_once('.').unwrap_or_default();
-            let doubt = if self.takes_all { "" } else { ", which may have had its subject" };
+            let doubt = if self.takes_all { "" } else { " (the count includes other subjects)" };
             session.report(format!(
                 "the stream `{stream}` dropped {missing} of its messages before the consumer \
-                 `{consumer}` had read them{doubt}; see the stream's limits"
+                 `{consumer}` had read them{doubt}; check the stream's limits"
             ));
         }
     }

@@ -15,9 +15,9 @@ use async_nats::{Message, Subject, Subscriber};
 use futures_util::StreamExt;
 use serde_json::json;
 
-pub(super) use self::gaps::Mark;
+pub(super) use self::gaps::Progress;
 use super::consumer::{Consumer, Stamp};
-use super::link::{Link, MOST_IN_FLIGHT};
+use super::link::{MAX_IN_FLIGHT, NatsLink};
 use crate::processor::{Next, Result, Session};
 
 /// How long the server keeps a request open.
@@ -29,28 +29,28 @@ const LOOK_AGAIN: Duration = Duration::from_millis(100);
 /// The longest time between two looks for dropped messages, while the source keeps up.
 const LOOK_FOR_GAPS: Duration = Duration::from_secs(1);
 /// How long a source that ends may take to give messages back.
-const PARTING_TIME: Duration = Duration::from_secs(1);
+const CLOSE_TIME: Duration = Duration::from_secs(1);
 const ACK: &str = "+ACK";
-const GIVE_BACK: &str = "-NAK";
+const NAK: &str = "-NAK";
 const IN_PROGRESS: &str = "+WPI";
 
 pub(super) struct Puller {
     pub consumer: Consumer,
     inbox: String,
-    /// Only dropping takes it, since that must be done inside the runtime.
+    /// `None` only in `drop`, since the subscriber must be dropped inside the runtime.
     subscriber: Option<Subscriber>,
     /// How many messages the open request may still bring, and when it has surely ended.
     asked: usize,
     deadline: Instant,
     /// The most to ask for. It doubles with each request.
     pub window: usize,
-    /// Where to answer for the messages of the latest transaction, and when they last heard of us.
+    /// The reply subjects of the latest transaction's messages, and when their `ack_wait` began.
     held: Vec<Subject>,
     held_since: Instant,
-    /// The same for those that are durable, until the server has confirmed that it knows.
+    /// The reply subjects of durable messages, until the server confirms their acknowledgement.
     stored: Vec<Subject>,
     /// The last message that this round waits for.
-    horizon: Option<u64>,
+    round_end: Option<u64>,
     /// Whether the round has more to wait for.
     is_waiting: bool,
     /// Whether the latest request has brought nothing yet.
@@ -60,7 +60,7 @@ pub(super) struct Puller {
     /// The number of our latest delivery, and whether any before it went to another client.
     last_delivery: u64,
     is_shared: bool,
-    mark: Mark,
+    progress: Progress,
     /// When to look for dropped messages next. `None` before the first look.
     next_look: Option<Instant>,
 }
@@ -77,7 +77,7 @@ impl Puller {
         let link = consumer.link();
         let inbox = link.client.new_inbox();
         let now = Instant::now();
-        let mark = Mark::load(session)?;
+        let progress = Progress::load(session)?;
         Ok(Self {
             subscriber: Some(link.wait(link.client.subscribe(inbox.clone()))?),
             last_delivery: consumer.earlier_deliveries,
@@ -85,30 +85,30 @@ impl Puller {
             inbox,
             asked: 0,
             deadline: now,
-            window: MOST_IN_FLIGHT,
+            window: MAX_IN_FLIGHT,
             held: Vec::new(),
             held_since: now,
             stored: Vec::new(),
-            horizon: None,
+            round_end: None,
             is_waiting: false,
             is_unanswered: false,
             is_next_large: false,
             is_shared: false,
-            mark,
+            progress,
             next_look: None,
         })
     }
 
-    pub fn link(&self) -> &Link {
+    pub fn link(&self) -> &NatsLink {
         self.consumer.link()
     }
 
     /// Removes all that a puller keeps in the state.
     pub fn forget(session: &mut Session) {
-        [Mark::KEY, unreadable::REJECTED].into_iter().for_each(|key| session.remove_state(key));
+        [Progress::KEY, unreadable::REJECTED].into_iter().for_each(|key| session.remove_state(key));
     }
 
-    /// Lets go of the last run's messages, which are durable by now.
+    /// Acknowledges the last run's messages, which are durable by now.
     pub fn acknowledge(&mut self) -> Result<()> {
         self.stored.append(&mut self.held);
         self.confirm(&self.stored, ACK)?;
@@ -119,15 +119,17 @@ impl Puller {
     /// The messages for this transaction. A round also waits for the one numbered `sent`.
     pub fn fetch(&mut self, session: &mut Session, sent: u64) -> Result<Vec<Delivery>> {
         self.link().check()?;
-        let deliveries = match is_in_rounds(session) {
-            true if session.room() == 0 => Vec::new(),
-            true => self.take_round(session, sent)?,
-            false => self.arrived(session.waker())?,
+        let deliveries = if !is_in_rounds(session) {
+            self.arrived(session.waker())?
+        } else if session.room() > 0 {
+            self.take_round(session, sent)?
+        } else {
+            Vec::new()
         };
         if !deliveries.is_empty() {
             self.hold(&deliveries, session)?;
-            self.mark.follow(deliveries.iter().map(|it| it.stamp), session);
-            self.mark.save(session)?;
+            self.progress.follow(deliveries.iter().map(|it| it.stamp), session);
+            self.progress.save(session)?;
         }
         Ok(deliveries)
     }
@@ -137,7 +139,7 @@ impl Puller {
         let asked = if is_in_rounds(session) { Ok(()) } else { self.keep_asking(session) };
         match asked {
             // What has come is committed, and the next run meets the lost connection.
-            Err(_) if self.link().is_cut() => return Ok(Next::WhenDurable),
+            Err(_) if self.link().is_disconnected() => return Ok(Next::WhenDurable),
             other => other?,
         }
         if session.room() == 0 {
@@ -159,11 +161,11 @@ impl Puller {
     /// Leaves a message of this transaction to whoever asks next.
     pub fn give_back(&mut self, delivery: &Delivery) -> Result<()> {
         self.held.retain(|held| Some(held) != delivery.message.reply.as_ref());
-        self.answer(delivery.message.reply.as_slice(), GIVE_BACK)
+        self.answer(delivery.message.reply.as_slice(), NAK)
     }
 
-    /// In a long transaction, keeps its messages from going to another engine, and lets new ones go.
-    pub fn keep_hold(&mut self, waker: &Waker) -> Result<()> {
+    /// In a long transaction, extends the `ack_wait` of its messages, and gives back new arrivals.
+    pub fn extend_ack_wait(&mut self, waker: &Waker) -> Result<()> {
         if self.held_since.elapsed() > self.consumer.ack_wait() / 4 {
             self.held_since = Instant::now();
             self.answer(&self.held, IN_PROGRESS)?;
@@ -198,16 +200,16 @@ impl Puller {
 
     fn look_if_due(&mut self, session: &mut Session) -> Result<()> {
         if self.next_look.is_none_or(|due| Instant::now() >= due) {
-            self.mark.look(&self.consumer, self.next_look.is_none(), session)?;
-            self.mark.save(session)?;
+            self.progress.look(&self.consumer, self.next_look.is_none(), session)?;
+            self.progress.save(session)?;
             self.next_look = Some(Instant::now() + LOOK_FOR_GAPS);
         }
         Ok(())
     }
 
     fn take_round(&mut self, session: &mut Session, sent: u64) -> Result<Vec<Delivery>> {
-        let horizon = match self.horizon {
-            Some(horizon) => horizon,
+        let round_end = match self.round_end {
+            Some(round_end) => round_end,
             None => {
                 self.look_soon();
                 self.consumer.stream.state()?.unwrap_or_default().last_seq
@@ -216,7 +218,7 @@ impl Puller {
         self.look_if_due(session)?;
         let info = self.consumer.info()?;
         let mut deliveries = Vec::new();
-        let has_more = info.ack_floor.stream_seq < horizon.max(sent);
+        let has_more = info.ack_floor.stream_seq < round_end.max(sent);
         if has_more {
             self.ask(session.room(), session)?;
         }
@@ -225,7 +227,7 @@ impl Puller {
             let next = async { subscriber?.next().await };
             let link = self.consumer.link();
             let message = link.wait(async { next.await.ok_or("the connection was closed") })?;
-            deliveries.extend(self.sort(message)?);
+            deliveries.extend(self.classify(message)?);
             deliveries.append(&mut self.arrived(Waker::noop())?);
             if self.is_next_large {
                 self.ask(1, session)?;
@@ -235,7 +237,7 @@ impl Puller {
         let patience = 2 * self.consumer.ack_wait();
         let is_patient = session.is_once() && self.held_since.elapsed() < patience;
         self.is_waiting = has_more && info.num_ack_pending > 0 && is_patient;
-        self.horizon = Some(horizon).filter(|_| session.is_once() || !deliveries.is_empty());
+        self.round_end = Some(round_end).filter(|_| session.is_once() || !deliveries.is_empty());
         Ok(deliveries)
     }
 
@@ -246,14 +248,14 @@ impl Puller {
         while let Some(Poll::Ready(message)) =
             self.subscriber.as_mut().map(|it| it.poll_next_unpin(&mut context))
         {
-            let message = message.ok_or_else(|| self.link().fault("the connection was closed"))?;
-            deliveries.extend(self.sort(message)?);
+            let message = message.ok_or_else(|| self.link().error("the connection was closed"))?;
+            deliveries.extend(self.classify(message)?);
         }
         Ok(deliveries)
     }
 
-    /// Tells a message of the stream from the server's word that a request has ended.
-    fn sort(&mut self, message: Message) -> Result<Option<Delivery>> {
+    /// Returns a message of the stream, or `None` for the server's status that a request has ended.
+    fn classify(&mut self, message: Message) -> Result<Option<Delivery>> {
         if let Some(stamp) = message.reply.as_deref().and_then(Stamp::of) {
             self.asked = self.asked.saturating_sub(1);
             self.is_unanswered = false;
@@ -262,13 +264,13 @@ impl Puller {
             return Ok(Some(Delivery { message, stamp, flaw: None }));
         }
         self.asked = 0;
-        let why = message.description.as_deref().unwrap_or("it does not answer");
+        let why = message.description.as_deref().unwrap_or("no answer");
         match (message.status.map_or(0, |status| status.as_u16()), why) {
             (404 | 408, _) | (409, "Batch Completed") => {}
             (409, "Message Size Exceeds MaxBytes") => self.is_next_large = self.is_unanswered,
             _ => {
                 let consumer = &self.consumer.path;
-                return Err(self.link().fault(format!("the consumer {consumer}: {why}")));
+                return Err(self.link().error(format!("the consumer {consumer}: {why}")));
             }
         }
         Ok(None)
@@ -282,10 +284,8 @@ impl Puller {
         let within =
             |wanted: u64, limit: i64| if limit > 0 { wanted.min(limit as u64) } else { wanted };
         let time = within(REQUEST_TIME.as_nanos() as u64, limits.max_expires);
-        let mut request = match is_in_rounds(session) {
-            true => json!({"no_wait": true}),
-            false => json!({"expires": time}),
-        };
+        let mut request =
+            if is_in_rounds(session) { json!({"no_wait": true}) } else { json!({"expires": time}) };
         let count = if std::mem::take(&mut self.is_next_large) {
             1
         } else {
@@ -300,11 +300,11 @@ impl Puller {
         self.deadline = Instant::now() + Duration::from_nanos(time) + REQUEST_TIME / 4;
         self.asked = count;
         self.is_unanswered = true;
-        self.window = (self.window * 2).min(MOST_IN_FLIGHT);
+        self.window = (self.window * 2).min(MAX_IN_FLIGHT);
         Ok(())
     }
 
-    /// Answers, and waits until the server has heard.
+    /// Answers, and waits until the server confirms.
     fn confirm(&self, replies: &[Subject], word: &'static str) -> Result<()> {
         let Some((last, others)) = replies.split_last() else { return Ok(()) };
         self.answer(others, word)?;
@@ -313,11 +313,11 @@ impl Puller {
     }
 
     fn answer(&self, replies: &[Subject], word: &'static str) -> Result<()> {
-        self.link().wait(say(self.link(), replies, word))
+        self.link().wait(send_acks(self.link(), replies, word))
     }
 }
 
-/// What it holds goes to the next engine at once, and not after `ack_wait`.
+/// Unacknowledged messages go to the next engine at once, and not after `ack_wait`.
 impl Drop for Puller {
     fn drop(&mut self) {
         let link = self.consumer.link();
@@ -332,15 +332,15 @@ impl Drop for Puller {
             while let Some(message) = subscriber.next().await {
                 held.extend(message.reply);
             }
-            say(link, &held, GIVE_BACK).await?;
+            send_acks(link, &held, NAK).await?;
             Ok::<_, async_nats::Error>(link.client.flush().await?)
         };
-        link.runtime.block_on(async { drop(tokio::time::timeout(PARTING_TIME, part).await) });
+        link.runtime.block_on(async { drop(tokio::time::timeout(CLOSE_TIME, part).await) });
     }
 }
 
-async fn say(
-    link: &Link,
+async fn send_acks(
+    link: &NatsLink,
     replies: &[Subject],
     word: &'static str,
 ) -> Result<(), async_nats::Error> {

@@ -1,6 +1,6 @@
 //! Gets past a message that the server stores and the client cannot parse.
 //!
-//! The client hangs up at such a message, and does not say why. So after a lost connection, the
+//! The client disconnects at such a message, and does not say why. So after a lost connection, the
 //! messages that wait for an acknowledgement are read through the stream's API, which encodes them.
 //! Those that cannot be parsed become dead letters, and are acknowledged like any other.
 
@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use async_nats::{HeaderMap, HeaderName, HeaderValue, Message, StatusCode, Subject};
 
-use super::{Delivery, GIVE_BACK, Puller, REQUEST_BYTES};
-use crate::connectors::nats::consumer::{Info, Stamp};
-use crate::connectors::nats::link::MOST_IN_FLIGHT;
-use crate::connectors::nats::stream::Stored;
+use super::{ACK, Delivery, NAK, Puller, REQUEST_BYTES};
+use crate::connectors::nats::consumer::{ConsumerInfo, Stamp};
+use crate::connectors::nats::link::MAX_IN_FLIGHT;
+use crate::connectors::nats::stream::StoredMessage;
 use crate::processor::state::{from_json, to_json};
 use crate::processor::{Error, Result, Session};
 
@@ -23,56 +23,48 @@ const SHOWN_BYTES: usize = 200;
 const CLOSING_TIME: Duration = Duration::from_secs(3);
 const LOOK_AGAIN: Duration = Duration::from_millis(10);
 
-/// What outlasts a lost connection.
-pub(in crate::connectors::nats) struct Cut {
-    error: Error,
-    /// Messages that are durable, and not acknowledged.
-    stored: Vec<Subject>,
-    held_since: Instant,
-    is_shared: bool,
-}
-
 impl Puller {
-    /// Takes an error of [`Self::acknowledge`] or [`Self::fetch`], and gives it back unless the
-    /// connection was lost.
-    pub fn cut(mut self, error: Error) -> Result<Cut> {
-        if !self.link().is_cut() {
+    /// Handles an error of [`Self::acknowledge`] or [`Self::fetch`]. If the connection was lost,
+    /// `attach` replaces this puller. Returns the messages that cannot be parsed, or else `error`.
+    pub fn recover(
+        mut self,
+        error: Error,
+        session: &mut Session,
+        attach: impl FnOnce(&mut Session) -> Result<Self>,
+    ) -> Result<(Self, Vec<Delivery>)> {
+        if !self.link().is_disconnected() {
             return Err(error);
         }
         let stored = std::mem::take(&mut self.stored);
-        Ok(Cut { error, stored, held_since: self.held_since, is_shared: self.is_shared })
-    }
-
-    /// In place of a fetch, on a new connection. Gives the messages that cannot be parsed, or else
-    /// the error of `cut`.
-    pub fn recover(&mut self, cut: Cut, session: &mut Session) -> Result<Vec<Delivery>> {
-        self.is_shared = cut.is_shared;
+        let Self { held_since, is_shared, .. } = self;
+        drop(self);
+        let mut new = attach(session)?;
+        new.is_shared = is_shared;
         // Later on, their numbers may stand for other messages.
-        if cut.held_since.elapsed() < self.consumer.ack_wait() {
-            self.stored = cut.stored;
-            self.acknowledge()?;
+        if held_since.elapsed() < new.consumer.ack_wait() {
+            new.confirm(&stored, ACK)?;
         }
-        let info = self.await_closing()?;
-        let (mut unreadable, others) = self.unacknowledged(&info)?;
+        let info = new.await_closing()?;
+        let (mut unreadable, others) = new.unacknowledged(&info)?;
         if unreadable.is_empty() {
-            return Err(cut.error);
+            return Err(error);
         }
-        // Alone, we know that the others were lost with the connection, and can keep their order.
-        if !self.is_shared {
-            self.confirm(&others, GIVE_BACK)?;
+        // With no other client, the rest were lost with the connection. A NAK keeps their order.
+        if !new.is_shared {
+            new.confirm(&others, NAK)?;
         }
-        self.hold(&unreadable, session)?;
+        new.hold(&unreadable, session)?;
         let known: Vec<(u64, u64)> =
             session.state(REJECTED).map_or(Ok(Vec::new()), |it| from_json(&it))?;
         let identity = |it: &Delivery| (it.stamp.sequence, it.stamp.time);
         session.set_state(REJECTED, to_json(&Vec::from_iter(unreadable.iter().map(identity))))?;
         unreadable.retain(|it| !known.contains(&identity(it)));
-        Ok(unreadable)
+        Ok((new, unreadable))
     }
 
     /// Waits until no more can be sent to the lost connection. A request that stays open is another
     /// client's.
-    fn await_closing(&mut self) -> Result<Info> {
+    fn await_closing(&mut self) -> Result<ConsumerInfo> {
         let start = Instant::now();
         loop {
             let info = self.consumer.info()?;
@@ -87,14 +79,14 @@ impl Puller {
 
     /// From the first message that is not acknowledged to the last that was sent: those that cannot
     /// be parsed, and where to answer for the others.
-    fn unacknowledged(&self, info: &Info) -> Result<(Vec<Delivery>, Vec<Subject>)> {
+    fn unacknowledged(&self, info: &ConsumerInfo) -> Result<(Vec<Delivery>, Vec<Subject>)> {
         let consumer = &self.consumer;
         let mut unreadable = Vec::new();
         let mut others = Vec::new();
         let mut bytes = 0;
         for filter in consumer.filters().into_iter().filter(|_| info.num_ack_pending > 0) {
             let mut sequence = info.ack_floor.stream_seq;
-            while unreadable.len() + others.len() < 2 * MOST_IN_FLIGHT
+            while unreadable.len() + others.len() < 2 * MAX_IN_FLIGHT
                 && bytes < REQUEST_BYTES
                 && let Some(stored) = consumer.stream.next(filter, sequence)?
                 && stored.sequence <= info.delivered.stream_seq
@@ -115,11 +107,11 @@ impl Puller {
     }
 }
 
-/// As much of a message as can be read, and what the client would hang up at.
-fn parse(stored: Stored, reply: Subject) -> (Message, Option<String>) {
-    let Stored { sequence, subject, headers: block, payload, .. } = stored;
+/// As much of a message as can be read, and what the client would disconnect at.
+fn parse(stored: StoredMessage, reply: Subject) -> (Message, Option<String>) {
+    let StoredMessage { sequence, subject, headers: block, payload, .. } = stored;
     let (headers, bad_line) = parse_headers(&block);
-    // The server's JSON has the first in place of bytes that are not UTF-8.
+    // The server's JSON has U+FFFD in place of bytes that are not UTF-8.
     let is_odd =
         |c: char| c == char::REPLACEMENT_CHARACTER || c.is_whitespace() && !block.is_empty();
     let flaw = match bad_line {
@@ -160,8 +152,9 @@ fn parse_headers(block: &[u8]) -> (HeaderMap, Option<&[u8]>) {
         let pair = text.and_then(|text| text.split_once(':'));
         match pair.and_then(|(name, value)| Some((name.parse::<HeaderName>().ok()?, value))) {
             Some((name, value)) => {
-                let value = value.trim().parse::<HeaderValue>();
-                value.into_iter().for_each(|value| headers.append(name.clone(), value));
+                if let Ok(value) = value.trim().parse::<HeaderValue>() {
+                    headers.append(name, value);
+                }
             }
             None if line.is_empty() => {}
             None => bad = bad.or(Some(line)),

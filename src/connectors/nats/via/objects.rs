@@ -1,4 +1,4 @@
-//! Letters that are too large for a message, in a bucket of the broker's object store.
+//! FlowFiles that are too large for a message, in a bucket of the broker's object store.
 //!
 //! The layout is the one that all NATS clients read. The client's own calls are not used, since
 //! they name chunks at random, so that nobody can tell whose a half-written object is; and they
@@ -6,7 +6,6 @@
 //! store that wrote it, and that store alone decides whether it was abandoned.
 
 use std::io::Read;
-use std::sync::Arc;
 
 use base64::prelude::{BASE64_URL_SAFE, Engine};
 use serde::Deserialize;
@@ -14,8 +13,8 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use crate::connectors::nats::Nats;
-use crate::connectors::nats::link::{Link, Outgoing};
-use crate::connectors::nats::stream::Stream;
+use crate::connectors::nats::link::Outgoing;
+use crate::connectors::nats::stream::NatsStream;
 use crate::model::StoreId;
 use crate::processor::{Error, Result};
 
@@ -25,20 +24,22 @@ const CHUNK_BYTES: usize = 512 << 10;
 const CHUNKS_IN_FLIGHT: usize = 8;
 
 pub(super) struct Objects {
-    pub stream: Stream,
+    pub stream: NatsStream,
     bucket: String,
 }
 
 #[derive(Deserialize)]
-pub(super) struct Description {
+pub(super) struct ObjectInfo {
     pub size: u64,
     chunks: u64,
     digest: String,
 }
 
 impl Objects {
-    pub fn new(link: Arc<Link>, bucket: &str) -> Self {
-        Self { stream: Stream { link, name: format!("OBJ_{bucket}") }, bucket: bucket.into() }
+    /// The bucket for the objects of `queue`.
+    pub fn of(queue: &NatsStream) -> Self {
+        let stream = NatsStream { link: queue.link.clone(), name: format!("OBJ_{}", queue.name) };
+        Self { stream, bucket: queue.name.clone() }
     }
 
     /// A name that no attempt has had, so that no upload touches an object that is being read.
@@ -61,16 +62,16 @@ impl Objects {
         let link = &self.stream.link;
         let most = link.room_beside(&Default::default()).min(CHUNK_BYTES);
         let mut hash = Sha256::new();
-        let mut size = 0;
-        let mut chunks = 0;
+        let mut size = 0u64;
+        let mut chunks = 0u64;
         let mut window = Vec::new();
         loop {
             let mut chunk = Vec::with_capacity(most);
             let is_last = bytes.by_ref().take(most as u64).read_to_end(&mut chunk)? < most;
             if !chunk.is_empty() {
                 hash.update(&chunk);
-                size = size + chunk.len() as u64;
-                chunks = chunks + 1u64;
+                size += chunk.len() as u64;
+                chunks += 1;
                 window.push(Outgoing::plain(self.chunks(name), chunk));
             }
             if is_last || window.len() == CHUNKS_IN_FLIGHT {
@@ -90,17 +91,17 @@ impl Objects {
         link.accepted(link.publish(message)?).map(drop)
     }
 
-    /// Bad data, unless the object is there.
-    pub fn describe(&self, name: &str) -> Result<Description> {
+    /// A missing object is bad data.
+    pub fn describe(&self, name: &str) -> Result<ObjectInfo> {
         let stored = self.stream.last(&self.description(name))?;
         stored.and_then(|it| serde_json::from_slice(&it.payload).ok()).ok_or_else(|| lost(name))
     }
 
-    /// Hands `take` one chunk after another. Bad data, unless they are the whole object.
+    /// Hands `take` one chunk after another. A missing or damaged chunk is bad data.
     pub fn get(
         &self,
         name: &str,
-        description: &Description,
+        description: &ObjectInfo,
         mut take: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
         let subject = self.chunks(name);
@@ -139,5 +140,5 @@ fn digest(hash: Sha256) -> String {
 }
 
 fn lost(name: &str) -> Error {
-    Error::BadData(format!("its content, the object {name}, is missing or damaged on the broker"))
+    Error::BadData(format!("the content, the object {name}, is missing or damaged on the broker"))
 }

@@ -1,6 +1,6 @@
-//! A FlowFile on its way between engines: one line of JSON, and then its content.
+//! The wire format of a FlowFile between engines: one line of JSON, and then its content.
 //!
-//! Engines of different releases read each other's letters, so keys may be added but not changed.
+//! Engines of different releases read each other's messages, so keys may be added but not changed.
 
 use std::borrow::Cow;
 
@@ -13,10 +13,10 @@ use crate::processor::state::to_json;
 use crate::processor::{Error, Result};
 
 /// JSON spells a byte in six at most.
-pub(super) const MAX_HEAD_BYTES: usize = 7 * MAX_ATTRIBUTE_BYTES;
+pub(super) const MAX_HEADER_BYTES: usize = 7 * MAX_ATTRIBUTE_BYTES;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Head<'a> {
+pub(super) struct Header<'a> {
     /// What the sender's store calls it.
     pub uuid: Cow<'a, str>,
     entry_date: i64,
@@ -24,12 +24,12 @@ pub(super) struct Head<'a> {
     attributes: IndexMap<Cow<'a, str>, Cow<'a, str>>,
 }
 
-impl Head<'_> {
+impl Header<'_> {
     /// With its line end. The default `filename` is spelt out, since it follows from the store.
     pub fn write(flowfile: &FlowFile) -> Vec<u8> {
         let set = flowfile.attributes().iter().map(|(name, value)| (name.into(), value.into()));
         let filename = flowfile.get("filename").map(|value| ("filename".into(), value));
-        let mut line = to_json(&Head {
+        let mut line = to_json(&Header {
             uuid: flowfile.uuid().to_string().into(),
             entry_date: flowfile.entry_date,
             lineage_start: flowfile.lineage_start,
