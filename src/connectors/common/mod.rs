@@ -4,6 +4,7 @@ pub(super) mod access;
 pub(super) mod confine;
 pub(super) mod dry_run;
 pub(super) mod folder;
+pub(super) mod http;
 pub(super) mod lacking;
 pub(super) mod message;
 pub(super) mod rounds;

@@ -30,7 +30,7 @@ pub(crate) struct S3 {
     pub(super) session_token: Option<Secret>,
     /// For HTTPS: other authorities than the system's, or a certificate to show.
     pub(super) tls: Option<Tls>,
-    /// How long the server may be silent, and how long one part may take to send.
+    /// How long the server may be silent. A longer silence is a transient error.
     #[serde(default = "default_timeout")]
     pub(super) timeout: Duration,
 }

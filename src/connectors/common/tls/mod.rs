@@ -143,6 +143,13 @@ impl<'de> Deserialize<'de> for PemFile {
     }
 }
 
+/// Whether the text of an error is a server's TLS alert about our certificate, or about our lack of
+/// one. Some clients give their errors only as text.
+pub(crate) fn refuses_certificate(error: &str) -> bool {
+    let alert = error.split_once("received fatal alert: ").map_or("", |(_, alert)| alert);
+    ["Certificate", "UnknownCA", "AccessDenied"].iter().any(|word| alert.contains(word))
+}
+
 fn unusable(why: impl Display) -> Error {
     Error::TryAgain(format!("`tls` cannot be used: {why}"))
 }

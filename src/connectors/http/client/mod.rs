@@ -3,31 +3,29 @@
 //! No secret leaves here but in a request. A message shows the URL as the flow has it, and any text
 //! from the server or the library passes through [`Secrets::hide`].
 
-mod connect;
 mod credentials;
-mod fault;
 mod holds;
 mod reply;
 mod request;
 mod secrets;
 mod settings;
 mod target;
-mod transport;
 mod upload;
-mod wire;
 
-use hyper::header::{CONTENT_TYPE, LOCATION};
-use hyper::{Method, StatusCode};
+use hyper::header::{self, CONTENT_TYPE, HeaderValue, LOCATION};
+use hyper::{Method, Response, StatusCode};
+use url::Url;
 
-pub(super) use self::fault::reworded;
 pub(super) use self::holds::Holds;
 pub(super) use self::reply::{Refusal, Reply};
 pub(super) use self::request::Request;
 pub(super) use self::secrets::Secrets;
 pub(super) use self::settings::Settings;
 pub(super) use self::target::{sample, without_user};
-use self::transport::Transport;
+use self::upload::Upload;
 use super::headers;
+pub(super) use crate::connectors::common::http::errors::reworded;
+use crate::connectors::common::http::{Download, Proxy, Transport};
 use crate::processor::{Error, Item, Result};
 
 const MAX_REDIRECTS: usize = 10;
@@ -42,7 +40,9 @@ impl Client {
     /// Reads certificates, and connects to nothing.
     pub fn new(settings: &Settings) -> Result<Self> {
         settings.check_secrets()?;
-        let transport = Transport::new(settings)?;
+        let Settings { tls, proxy, timeout, max_time, .. } = settings;
+        let proxy = proxy.as_ref().map(|url| parse_proxy(url.expose().trim())).transpose()?;
+        let transport = Transport::new(tls.as_ref(), proxy, timeout.0, max_time.0)?;
         let secrets = Secrets::of(settings)?;
         Ok(Self { transport, has_proxy: settings.proxy.is_some(), secrets })
     }
@@ -51,7 +51,7 @@ impl Client {
     /// Afterwards `request` is the last one that was tried.
     pub fn send(&self, request: &mut Request, mut body: Option<&Item>) -> Result<Reply<'_>> {
         for _ in 0..=MAX_REDIRECTS {
-            let response = self.transport.send(request, body);
+            let response = self.send_once(request, body);
             let response = response.map_err(|error| self.secrets.explain(request, error))?;
             let follows = match response.status() {
                 StatusCode::SEE_OTHER
@@ -81,4 +81,30 @@ impl Client {
         }
         Err(Error::BadData(format!("{request} is redirected more than {MAX_REDIRECTS} times")))
     }
+
+    fn send_once(
+        &self,
+        request: &mut Request,
+        body: Option<&Item>,
+    ) -> Result<Response<Download<'_>>> {
+        let Request { method, url, may_have_arrived, .. } = request;
+        let mut headers = request.headers.clone();
+        headers.entry(header::ACCEPT_ENCODING).or_insert(HeaderValue::from_static("gzip"));
+        let mut upload = Upload::default();
+        if let Some(item) = body {
+            headers.insert(header::CONTENT_LENGTH, item.input().content().len().into());
+            upload = Upload::of(item)?;
+        }
+        let response = self.transport.send(method.clone(), url, headers, upload, may_have_arrived);
+        self.transport.runtime.block_on(response)
+    }
+}
+
+fn parse_proxy(text: &str) -> Result<Proxy> {
+    let scheme = if text.contains("://") { "" } else { "http://" };
+    let url = Url::parse(&format!("{scheme}{text}")).ok();
+    let url = url.filter(|url| ["http", "https"].contains(&url.scheme()));
+    let mut url = url.ok_or_else(|| Error::bad_data("`proxy` is not the URL of a proxy"))?;
+    let authorization = request::take_user(&mut url).and_then(|text| text.try_into().ok());
+    Ok(Proxy { url, authorization })
 }

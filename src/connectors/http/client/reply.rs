@@ -6,8 +6,8 @@ use flate2::bufread::GzDecoder;
 use hyper::header::{CONTENT_LENGTH, RETRY_AFTER, TRANSFER_ENCODING};
 use hyper::{HeaderMap, Response, StatusCode};
 
-use super::transport::Download;
-use super::{Request, Secrets, Settings, fault};
+use super::{Request, Secrets, Settings};
+use crate::connectors::common::http::{Download, errors};
 use crate::connectors::http::headers;
 use crate::flow::words::without_controls;
 use crate::model::FlowFile;
@@ -100,7 +100,7 @@ impl<'a> Reply<'a> {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof && !is_framed => {
                 Error::try_again("the response is cut short")
             }
-            Err(error) => fault::malformed(&format!("its gzip cannot be undone: {error}")),
+            Err(error) => errors::malformed(format!("its gzip cannot be undone: {error}")),
         };
         let body = self.response.body_mut();
         let mut has_member = false;
@@ -113,7 +113,7 @@ impl<'a> Reply<'a> {
                 // Some servers add a line end, or padding.
                 Some(0 | b'\r' | b'\n' | b' ' | b'\t') if has_member => body.consume(1),
                 Some(&byte) if has_member && byte != GZIP_START => {
-                    return Err(fault::malformed(&"other bytes follow its gzip"));
+                    return Err(errors::malformed("other bytes follow its gzip"));
                 }
                 Some(_) => {
                     let mut member = GzDecoder::new(&mut *body);

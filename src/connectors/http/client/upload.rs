@@ -1,8 +1,6 @@
 //! A FlowFile's content as the body of a request.
 
 use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
@@ -23,24 +21,20 @@ pub(super) struct Upload {
     /// Read ahead, so that a small body needs no disk on the network's threads.
     first: Option<Bytes>,
     /// How many bytes the connection has yet to take.
-    pub left: Arc<AtomicU64>,
+    left: u64,
 }
 
 impl Upload {
     pub fn of(item: &Item) -> store::Result<Self> {
         let content = item.input().content().clone();
-        let left = Arc::new(content.len().into());
+        let left = content.len();
         let upload = Self { source: Some((item.storage().clone(), content)), first: None, left };
         Ok(Self { first: Some(upload.next_piece()?), ..upload })
     }
 
-    fn left(&self) -> u64 {
-        self.left.load(Ordering::Relaxed)
-    }
-
     fn next_piece(&self) -> store::Result<Bytes> {
         let Some((storage, content)) = &self.source else { return Ok(Bytes::new()) };
-        let start = content.len() - self.left();
+        let start = content.len() - self.left;
         let piece = content.slice(start..content.len().min(start + PIECE_BYTES));
         storage.reader().read(&piece).map(|bytes| Bytes::copy_from_slice(&bytes))
     }
@@ -58,15 +52,15 @@ impl Body for Upload {
             return Poll::Ready(None);
         }
         let piece = self.first.take().map_or_else(|| block_in_place(|| self.next_piece()), Ok)?;
-        self.left.fetch_sub(piece.len() as u64, Ordering::Relaxed);
+        self.left -= piece.len() as u64;
         Poll::Ready(Some(Ok(Frame::data(piece))))
     }
 
     fn is_end_stream(&self) -> bool {
-        self.left() == 0
+        self.left == 0
     }
 
     fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.left())
+        SizeHint::with_exact(self.left)
     }
 }

@@ -11,7 +11,7 @@ use object_store::{RetryConfig, StaticCredentialProvider};
 use tokio::runtime::Handle;
 
 use super::transport::{Refusal, Transport, cause};
-use crate::connectors::common::message::refuses_certificate;
+use crate::connectors::common::tls::refuses_certificate;
 use crate::connectors::s3::S3;
 use crate::connectors::s3::put::check_key;
 use crate::connectors::s3::service::Credentials;

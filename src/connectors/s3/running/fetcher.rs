@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use http_body_util::BodyExt;
-use object_store::client::HttpResponse;
+use hyper::Response;
 
 use super::bucket::{Bucket, bare, is_ambiguous};
 use super::get::time;
+use crate::connectors::common::http::Download;
 use crate::connectors::s3::put::check_key;
 use crate::connectors::s3::{BUCKET, ETAG, FetchS3Object, KEY, LENGTH, MIME_TYPE, MODIFIED};
 use crate::processor::{Batch, Error, Item, Processor, Remote, Result, Route};
@@ -42,9 +42,9 @@ impl Fetcher {
         check_key(key)?;
         let (head, mut body) = self.get(bucket, key)?.into_parts();
         let mut writer = item.writer();
-        while let Some(frame) = bucket.runtime.block_on(body.frame()) {
-            let frame = frame.map_err(|error| bucket.fault("read", key, &error))?;
-            writer.push(frame.data_ref().map_or(&[], |block| block))?;
+        let read_error = |error: Error| bucket.fault("read", key, &error);
+        while let Some(piece) = bucket.runtime.block_on(body.next()).map_err(read_error)? {
+            writer.push(&piece)?;
         }
         let content = item.finish(writer)?;
         let header = |name| head.headers.get(name).map(|it| String::from_utf8_lossy(it.as_bytes()));
@@ -64,7 +64,7 @@ impl Fetcher {
 
     /// S3 refuses an object that has its own rights or encryption in the same words as keys that may
     /// read nothing. So such a refusal is the object's only while another object can be read.
-    fn get(&self, bucket: &Bucket, key: &str) -> Result<HttpResponse> {
+    fn get<'a>(&self, bucket: &'a Bucket, key: &str) -> Result<Response<Download<'a>>> {
         let mut reply = bucket.get_object(key);
         if reply.as_ref().is_err_and(|error| is_ambiguous(&**error))
             && self.reads_another(bucket, key)

@@ -1,15 +1,13 @@
 //! One page of a listing.
 
-use http_body_util::{BodyExt, Limited};
 use jiff::Timestamp;
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::Deserialize;
 
 use super::bucket::Bucket;
-use super::get::{Failure, time};
+use super::get::time;
+use super::transport::{Failure, MAX_RESPONSE_BYTES, read};
 use crate::processor::Result;
-
-const MAX_PAGE_BYTES: usize = 16 << 20;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -53,7 +51,7 @@ impl Bucket {
 
     async fn page(&self, url: String) -> Result<Page, Failure> {
         let (head, body) = self.get(url).await?.into_parts();
-        let body = Limited::new(body, MAX_PAGE_BYTES).collect().await?.to_bytes();
+        let body = read(body, MAX_RESPONSE_BYTES).await?;
         let mut page: Page = quick_xml::de::from_reader(&*body)
             .map_err(|error| format!("the reply is not a listing: {error}"))?;
         page.time = time(&head.headers, "date").unwrap_or_else(Timestamp::now);

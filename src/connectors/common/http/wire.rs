@@ -1,8 +1,8 @@
 //! The bytes of one connection, as the HTTP library is to see them.
 //!
 //! A server may answer on the head of a request and hang up. Writing the rest then fails, and the
-//! library would give up with the answer unread. So a failed write passes for a good one here, and
-//! reading goes on: it finds the answer, or the end of the connection.
+//! library would give up with the answer unread. So a failed write is reported as a success, and
+//! reading goes on until it finds the answer or the end of the connection.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -20,7 +20,7 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 pub(super) struct Traffic {
     /// When bytes last went either way.
     pub latest: Instant,
-    /// Whether any that were to be sent have been dropped.
+    /// Whether any bytes of a request were dropped instead of sent.
     pub is_cut: bool,
 }
 
@@ -35,7 +35,7 @@ impl Wire {
         Self { stream, traffic: Arc::new(traffic.into()) }
     }
 
-    /// Runs `write`, which gives `if_cut` from its first failure on.
+    /// Runs `write`. Once a write has failed, this returns `if_cut` instead.
     fn send<T>(
         &mut self,
         if_cut: T,

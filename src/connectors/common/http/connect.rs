@@ -4,6 +4,8 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
+use http_body_util::combinators::UnsyncBoxBody;
 use hyper::client::conn::http1::{Builder, SendRequest};
 use hyper::header::{HOST, HeaderValue, PROXY_AUTHORIZATION};
 use hyper::{Method, StatusCode};
@@ -16,31 +18,31 @@ use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use url::{Origin, Url};
 
-use super::request::take_user;
-use super::upload::Upload;
+use super::errors;
 use super::wire::{Stream, Traffic, Wire};
-use super::{Settings, fault};
 use crate::processor::{Error, Result};
 
 /// The largest head of a response.
 const MAX_HEADERS: usize = 1000;
 const MAX_HEAD_BYTES: usize = 256 << 10;
 
+pub(super) type RequestBody = UnsyncBoxBody<Bytes, Box<dyn std::error::Error + Send + Sync>>;
+
 pub(super) struct Connector {
-    tls: TlsConnector,
+    pub tls: TlsConnector,
     pub proxy: Option<Proxy>,
-    timeout: Duration,
+    pub timeout: Duration,
 }
 
-pub(super) struct Proxy {
-    url: Url,
+pub(crate) struct Proxy {
+    pub url: Url,
     pub authorization: Option<HeaderValue>,
 }
 
-/// It is closed when it is dropped.
+/// Dropping it closes the socket.
 pub(super) struct Connection {
     pub server: Origin,
-    pub sender: SendRequest<Upload>,
+    pub sender: SendRequest<RequestBody>,
     pub traffic: Arc<Mutex<Traffic>>,
     task: AbortHandle,
 }
@@ -52,14 +54,7 @@ impl Drop for Connection {
 }
 
 impl Connector {
-    pub fn new(settings: &Settings) -> Result<Self> {
-        let proxy =
-            settings.proxy.as_ref().map(|url| Proxy::parse(url.expose().trim())).transpose()?;
-        let tls = Arc::new(settings.tls.clone().unwrap_or_default().client()?).into();
-        Ok(Self { tls, proxy, timeout: settings.timeout.0 })
-    }
-
-    /// A request for HTTPS goes through the proxy in a tunnel. Any other is made of the proxy itself.
+    /// With a proxy, an HTTPS request goes through a tunnel, and an HTTP request to the proxy itself.
     pub async fn connect(&self, url: &Url) -> Result<Connection> {
         let stream = match &self.proxy {
             None => self.open(url).await?,
@@ -80,21 +75,21 @@ impl Connector {
     /// The host's addresses share the time, so that a silent one leaves some for the next.
     async fn dial(&self, url: &Url) -> io::Result<TcpStream> {
         let addresses = Vec::from_iter(lookup_host((host(url), port(url))).await?);
-        let mut fault = io::Error::other("the host has no address");
+        let mut last_error = io::Error::other("the host has no address");
         for address in &addresses {
             let share = self.timeout / addresses.len() as u32;
             match timeout(share, TcpStream::connect(address)).await {
                 Ok(Ok(stream)) => return stream.set_nodelay(true).map(|()| stream),
-                Ok(Err(error)) => fault = error,
-                Err(_) => fault = io::Error::other(fault::SILENT),
+                Ok(Err(error)) => last_error = error,
+                Err(_) => last_error = io::Error::other(errors::SILENT),
             }
         }
-        Err(fault)
+        Err(last_error)
     }
 
     async fn secure(&self, stream: Box<dyn Stream>, url: &Url) -> Result<Box<dyn Stream>> {
         let name = ServerName::try_from(host(url).to_owned()).map_err(Error::bad_data)?;
-        Ok(Box::new(self.tls.connect(name, stream).await.map_err(|it| fault::of_socket(&it))?))
+        Ok(Box::new(self.tls.connect(name, stream).await.map_err(|it| errors::of_socket(&it))?))
     }
 }
 
@@ -108,38 +103,29 @@ impl Connection {
             .allow_obsolete_multiline_headers_in_responses(true)
             .allow_spaces_after_header_name_in_responses(true)
             .handshake(TokioIo::new(wire));
-        let (sender, driver) = handshake.await.map_err(fault::of_exchange)?;
+        let (sender, driver) = handshake.await.map_err(errors::of_exchange)?;
         let task = tokio::spawn(driver.with_upgrades()).abort_handle();
         Ok(Self { server, sender, traffic, task })
     }
 }
 
 impl Proxy {
-    fn parse(text: &str) -> Result<Self> {
-        let scheme = if text.contains("://") { "" } else { "http://" };
-        let url = Url::parse(&format!("{scheme}{text}")).ok();
-        let url = url.filter(|url| ["http", "https"].contains(&url.scheme()));
-        let mut url = url.ok_or_else(|| Error::bad_data("`proxy` is not the URL of a proxy"))?;
-        let authorization = take_user(&mut url).and_then(|text| text.try_into().ok());
-        Ok(Self { url, authorization })
-    }
-
     async fn tunnel(&self, stream: Box<dyn Stream>, to: &Url) -> Result<Box<dyn Stream>> {
         let target = format!("{}:{}", to.host_str().unwrap_or_default(), port(to));
         let mut request = hyper::Request::builder().method(Method::CONNECT).uri(&target);
         if let Some(authorization) = &self.authorization {
             request = request.header(PROXY_AUTHORIZATION, authorization);
         }
-        let request = request.header(HOST, target).body(Upload::default());
+        let request = request.header(HOST, target).body(RequestBody::default());
         let mut connection = Connection::over(stream, self.url.origin()).await?;
         let response = connection.sender.send_request(request.map_err(Error::bad_data)?).await;
-        let response = response.map_err(fault::of_exchange)?;
+        let response = response.map_err(errors::of_exchange)?;
         let refusal = format!("the proxy answered CONNECT with {}", response.status());
         match response.status() {
             StatusCode::PROXY_AUTHENTICATION_REQUIRED => Err(Error::Denied(refusal)),
             status if !status.is_success() => Err(Error::TryAgain(refusal)),
             _ => {
-                let tunnel = hyper::upgrade::on(response).await.map_err(fault::of_exchange)?;
+                let tunnel = hyper::upgrade::on(response).await.map_err(errors::of_exchange)?;
                 Ok(Box::new(TokioIo::new(tunnel)))
             }
         }
