@@ -9,12 +9,12 @@ const PAUSE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(crate) struct Rounds {
-    /// When the last one ended, unless another is underway.
+    /// When the last round ended. `None` during a round.
     ended: Option<Instant>,
 }
 
 impl Rounds {
-    /// What `run` is to return, unless it is time to ask the server.
+    /// What `run` must return to wait, or `None` if it is time to ask the server.
     pub fn wait(&mut self, session: &Session) -> Option<Next> {
         match self.ended.map(|ended| PAUSE.saturating_sub(ended.elapsed())) {
             Some(_) if session.is_once() => Some(Next::Idle),

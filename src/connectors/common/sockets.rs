@@ -1,18 +1,17 @@
 //! Bound sockets, and handing them from a listener to the one that replaces it in a reload.
 //!
-//! A listener takes its socket in `open`, while the old flow still serves, and keeps the [`Held`].
+//! A listener takes its socket in `open`, while the old flow still serves, and keeps the [`HeldPort`].
 //! With the socket goes its *server*: whatever must outlive one version of the listener, such as
 //! the open connections and what they have brought in. A successor of the same type gets the same
 //! server, so the socket is never closed and nothing in flight is dropped.
 //!
 //! A reload can still be refused after `open`. So a listener gives the server its settings, and
 //! has it start reading, only in `load`. The server is dropped, and the port freed, with the last
-//! `Held`.
+//! `HeldPort`.
 
 use std::any::Any;
 use std::io;
 use std::net::{Shutdown, SocketAddr, ToSocketAddrs};
-use std::ops::Deref;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -26,9 +25,9 @@ const BACKLOG: i32 = 4096;
 
 static HOLDERS: Mutex<Vec<Weak<Holder>>> = Mutex::new(Vec::new());
 
-/// A listener's hold on its socket. It dereferences to the server.
-pub(crate) struct Held<S> {
-    server: Arc<S>,
+/// A listener's hold on its socket.
+pub(crate) struct HeldPort<S> {
+    pub server: Arc<S>,
     _holder: Arc<Holder>,
 }
 
@@ -47,35 +46,19 @@ struct Bound {
     socket: Socket,
 }
 
-/// Takes a TCP port. `serve` gets the socket, which does not block, unless a server is handed over.
-pub(crate) fn tcp<S: Any + Send + Sync>(
-    address: &Address,
-    opening: &Opening,
-    serve: impl FnOnce(std::net::TcpListener) -> io::Result<S>,
-) -> Result<Held<S>> {
-    hold(Type::STREAM, address, opening, |socket| serve(socket.into()))
-}
-
-/// The same for a UDP port.
-pub(crate) fn udp<S: Any + Send + Sync>(
-    address: &Address,
-    opening: &Opening,
-    serve: impl FnOnce(std::net::UdpSocket) -> io::Result<S>,
-) -> Result<Held<S>> {
-    hold(Type::DGRAM, address, opening, |socket| serve(socket.into()))
-}
-
-fn hold<S: Any + Send + Sync>(
+/// Takes a port: TCP for [`Type::STREAM`], or UDP for [`Type::DGRAM`]. Unless a server is handed
+/// over, `serve` makes one from the socket, which does not block.
+pub(crate) fn hold<T: From<Socket>, S: Any + Send + Sync>(
     kind: Type,
     address: &Address,
     opening: &Opening,
-    serve: impl FnOnce(Socket) -> io::Result<S>,
-) -> Result<Held<S>> {
+    serve: impl FnOnce(T) -> io::Result<S>,
+) -> Result<HeldPort<S>> {
     let refusal = |error| Error::TryAgain(format!("cannot listen on {address}: {error}"));
-    let (bound, forerunner) = find_or_bind(kind, address, opening).map_err(refusal)?;
-    let server = match forerunner.and_then(|it| it.server.clone().downcast().ok()) {
+    let (bound, previous) = find_or_bind(kind, address, opening).map_err(refusal)?;
+    let server = match previous.and_then(|it| it.server.clone().downcast().ok()) {
         Some(server) => server,
-        None => Arc::new(bound.socket.try_clone().and_then(serve).map_err(refusal)?),
+        None => Arc::new(bound.socket.try_clone().map(T::from).and_then(serve).map_err(refusal)?),
     };
     let actor = opening.actor.into();
     let change = opening.change.clone();
@@ -83,7 +66,7 @@ fn hold<S: Any + Send + Sync>(
     let mut holders = HOLDERS.lock();
     holders.retain(|it| it.strong_count() > 0);
     holders.push(Arc::downgrade(&holder));
-    Ok(Held { server, _holder: holder })
+    Ok(HeldPort { server, _holder: holder })
 }
 
 /// The socket for `address`, and the listener that has it now.
@@ -113,8 +96,8 @@ fn find_or_bind(
     Ok((Arc::new(Bound { kind, address, socket }), None))
 }
 
-/// `leaving` have the port on other addresses, which may overlap this one. The port is shared with
-/// them for just this call, so that no other program can come to share it.
+/// The listeners in `leaving` have the port on other addresses, which may overlap this one. The port
+/// is shared with them only during this call, so that no other program can join in.
 fn bind(kind: Type, address: SocketAddr, leaving: &[Arc<Holder>]) -> io::Result<Socket> {
     let socket = Socket::new(Domain::for_address(address), kind, None)?;
     let is_tcp = kind == Type::STREAM;
@@ -130,14 +113,6 @@ fn bind(kind: Type, address: SocketAddr, leaving: &[Arc<Holder>]) -> io::Result<
         .and_then(|()| if is_tcp { socket.listen(BACKLOG) } else { Ok(()) });
     share(false).and(bound)?;
     Ok(socket)
-}
-
-impl<S> Deref for Held<S> {
-    type Target = S;
-
-    fn deref(&self) -> &S {
-        &self.server
-    }
 }
 
 impl Drop for Bound {

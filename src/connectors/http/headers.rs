@@ -34,16 +34,18 @@ pub(super) fn may_set<'a>(names: impl IntoIterator<Item = &'a Name>) -> Vec<Effe
     names.into_iter().map(|name| Effect::MaySet(name.clone(), AttrType::String)).collect()
 }
 
-/// What [`copy`] does. It comes first, so that a chosen name cannot replace a processor's own.
+/// Declares what [`copy`] does. Copying comes first, so a chosen name cannot replace an attribute
+/// that the processor sets.
 pub(super) fn effects(chosen: &Chosen, has_body: bool) -> Vec<Effect> {
     may_set(has_body.then(|| Name::from(MIME_TYPE)).iter().chain(chosen.keys()))
 }
 
-/// Sets the `chosen` attributes, and `mime.type` if the content is the body. One whose header is
-/// not there is removed.
+/// Sets the `chosen` attributes, and `mime.type` if the content is the body. An attribute whose
+/// header is missing is removed.
 pub(super) fn copy(
     headers: &HeaderMap,
-    (chosen, has_body): (&Chosen, bool),
+    chosen: &Chosen,
+    has_body: bool,
     flowfile: &mut FlowFile,
     clean: impl Fn(String) -> String,
 ) {

@@ -13,9 +13,9 @@ use crate::processor::{Config, Effect, Gives, Processor, Service, Setup, Spec};
 
 /// Replaces each FlowFile's content with an object's, which is streamed.
 ///
-/// An object that is not there sends the FlowFile to `failure`, and so does one that is refused while
-/// others can be read. After any other fault the queue waits. A flow test reads nothing, but takes its
-/// replies from `mock`.
+/// The FlowFile goes to `failure` if the object is missing, or if access to it is denied while other
+/// objects can be read. After any other error the queue waits. A flow test reads nothing, and takes
+/// its replies from `mock`.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct FetchS3Object {

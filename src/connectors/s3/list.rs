@@ -23,8 +23,8 @@ pub(crate) struct ListS3 {
     /// List only the keys that start with this.
     #[serde(default)]
     pub(super) prefix: String,
-    /// Take only the keys that match. A glob with a `/` is matched against the whole key, and one
-    /// without against its last part.
+    /// Take only the keys that match. A glob with a `/` is matched against the whole key, and any
+    /// other glob against the part after the last `/`.
     pub(super) glob: Option<Glob>,
     /// How to tell what is new.
     #[serde(default)]
@@ -38,10 +38,10 @@ pub(crate) struct ListS3 {
 #[serde(rename_all = "snake_case")]
 #[schemars(inline)]
 pub(super) enum Track {
-    /// Each object, and again when its bytes change. Every round lists all of `prefix`.
+    /// Take each object, and again when its bytes change. Each listing covers all of `prefix`.
     #[default]
     Time,
-    /// Each key that sorts after the last one taken. A round lists only those.
+    /// Take each key that sorts after the last key taken. Earlier keys are not listed again.
     Key,
 }
 

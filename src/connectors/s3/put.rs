@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use hyper::header::HeaderName;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
@@ -21,9 +22,9 @@ const MAX_KEY_BYTES: usize = 1024;
 
 /// Writes each FlowFile's content as an object, which appears whole or not at all.
 ///
-/// An object with that key is replaced. The key is the same on every attempt, so a repeat after a
-/// fault or a crash makes no second object: here `now()` is the time at which the FlowFile was made.
-/// Content past `part_size` is streamed in parts, three at a time.
+/// An object with that key is replaced. The key is the same on every attempt, so a retry after an
+/// error or a crash makes no second object. In `key`, `now()` is the time at which the FlowFile was
+/// created. Content larger than `part_size` is uploaded in parts, three at a time.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct PutS3Object {
@@ -32,17 +33,17 @@ pub(crate) struct PutS3Object {
     /// The object's key. No part of it between slashes can be empty, `.` or `..`.
     #[serde(default = "default_key")]
     key: Template,
-    /// Its `Content-Type`. The default is the attribute `mime.type`, where there is one.
+    /// The object's `Content-Type`. The default is the attribute `mime.type`, where there is one.
     pub(super) content_type: Option<Template>,
-    /// Its own metadata, each sent as `x-amz-meta-NAME`.
+    /// The object's metadata. Each entry is sent as `x-amz-meta-NAME`.
     #[serde(default)]
     pub(super) metadata: IndexMap<Name, Template>,
-    /// Its storage class, such as `STANDARD_IA`.
+    /// The object's storage class, such as `STANDARD_IA`.
     pub(super) storage_class: Option<String>,
-    /// The size of a part. It is raised for content that would need more than 10,000.
+    /// The size of a part. It is raised for content that would need more than 10,000 parts.
     #[serde(default = "default_part_size", deserialize_with = "part_size")]
     pub(super) part_size: Size,
-    /// Whether the store has refused one. Kept here, since a transient error ends the running part.
+    /// Whether a checksum was refused. Kept here, since a transient error ends the running part.
     #[serde(skip)]
     pub(super) omits_checksums: AtomicBool,
 }
@@ -78,18 +79,16 @@ key: ${now():format('yyyy/MM/dd')}/${filename}
     }
 
     fn build_for_test(self: Arc<Self>, _: &Setup) -> Option<Box<dyn Processor>> {
-        Some(Arc::new(Rehearsal(self)).into_processor())
+        Some(Arc::new(DryRun(self)).into_processor())
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {
         let bad = |message: String| Diagnostic::error(Code::BadValue, message);
-        let is_name = |name: &str| hyper::header::HeaderName::try_from(name).is_ok();
-        let names = self.metadata.keys().filter(|name| !is_name(name));
-        let mut found: Vec<_> = names
-            .map(|name| {
-                bad(format!("{} cannot be the name of metadata", quoted(name))).at(name.span())
-            })
-            .collect();
+        let mut found = Vec::new();
+        for name in self.metadata.keys().filter(|it| HeaderName::try_from(it.as_str()).is_err()) {
+            let message = format!("{} cannot be the name of metadata", quoted(name));
+            found.push(bad(message).at(name.span()));
+        }
         let sample = self.key.constant().map_or(format!("{}x", self.key.prefix()), Into::into);
         if self.key.is_sure() && check_key(&sample).is_err() {
             found.push(bad(format!("`key` cannot be used: {KEY_RULE}")).at(self.key.span()));
@@ -101,13 +100,13 @@ key: ${now():format('yyyy/MM/dd')}/${filename}
 const KEY_RULE: &str = "a key has up to 1024 bytes and no control character, and no part of it \
     between slashes is empty, `.` or `..`";
 
-/// Such a key would be tidied on its way, and so name another object than the one that was meant.
+/// A URL with such a key would be normalised on its way, and would then name a different object.
 pub(super) fn check_key(key: &str) -> Result<()> {
     let is_odd = key.split('/').any(|part| matches!(part, "" | "." | ".."));
-    match is_odd || key.len() > MAX_KEY_BYTES || key.contains(|c: char| c.is_ascii_control()) {
-        true => Err(Error::BadData(format!("{} cannot be used: {KEY_RULE}", quoted(key)))),
-        false => Ok(()),
+    if is_odd || key.len() > MAX_KEY_BYTES || key.contains(|c: char| c.is_ascii_control()) {
+        return Err(Error::BadData(format!("{} cannot be used: {KEY_RULE}", quoted(key))));
     }
+    Ok(())
 }
 
 impl PutS3Object {
@@ -126,9 +125,9 @@ impl PutS3Object {
 }
 
 /// Lets a flow test see the key.
-struct Rehearsal(Arc<PutS3Object>);
+struct DryRun(Arc<PutS3Object>);
 
-impl Transform for Rehearsal {
+impl Transform for DryRun {
     fn apply(&self, item: &mut Item) -> Result<Route> {
         for template in self.0.metadata.values().chain(&self.0.content_type) {
             template.eval(&item.context())?;

@@ -14,21 +14,21 @@ use crate::processor::ServiceConfig;
 pub(crate) struct S3 {
     /// The name of the bucket, which must exist.
     pub(super) bucket: Name,
-    /// Its region.
+    /// The bucket's region.
     #[serde(default = "default_region")]
     pub(super) region: String,
-    /// The URL of another store than Amazon's, without the bucket.
+    /// The URL of a server other than Amazon's, without the bucket.
     pub(super) endpoint: Option<Name>,
     /// Where the credentials come from.
     #[serde(default)]
     pub(super) credentials: Credentials,
     /// The id of the access key.
     pub(super) access_key: Option<Secret>,
-    /// Its secret.
+    /// The secret of the access key.
     pub(super) secret_key: Option<Secret>,
     /// The token that goes with a temporary key.
     pub(super) session_token: Option<Secret>,
-    /// For HTTPS: other authorities than the system's, or a certificate to show.
+    /// For HTTPS: certificate authorities to trust instead of the system's, or a client certificate.
     pub(super) tls: Option<Tls>,
     /// How long the server may be silent. A longer silence is a transient error.
     #[serde(default = "default_timeout")]
@@ -42,9 +42,9 @@ pub(super) enum Credentials {
     /// `access_key` and `secret_key`.
     #[default]
     Keys,
-    /// The role of this pod, container or machine. Only this asks the cloud's metadata address.
+    /// The role of this pod, container or machine. Only this contacts the cloud's metadata address.
     Role,
-    /// None, for a public bucket.
+    /// No credentials, for a public bucket.
     Anonymous,
 }
 
@@ -97,19 +97,16 @@ secret_key: "#{secret_key}"
             found.push(bad(message).at(endpoint.span()));
         }
         let keys = [&self.access_key, &self.secret_key, &self.session_token].map(Option::is_some);
-        match (self.credentials, keys) {
-            (Credentials::Keys, [true, true, _])
-            | (Credentials::Role | Credentials::Anonymous, [false, false, false]) => {}
-            (Credentials::Keys, _) => found.push(
-                Diagnostic::error(
-                    Code::MissingKey,
-                    "an `S3` service needs `access_key` and `secret_key`",
-                )
-                .help("or write `credentials: role`, or `credentials: anonymous`"),
-            ),
-            _ => found.push(bad("keys go only with `credentials: keys`")),
+        if self.credentials == Credentials::Keys && !matches!(keys, [true, true, _]) {
+            let message = "an `S3` service needs `access_key` and `secret_key`";
+            let help = "or write `credentials: role`, or `credentials: anonymous`";
+            found.push(Diagnostic::error(Code::MissingKey, message).help(help));
+        } else if self.credentials != Credentials::Keys && keys.contains(&true) {
+            found.push(bad("keys go only with `credentials: keys`"));
         }
-        found.extend(self.timeout.is_zero().then(|| bad("`timeout` must be longer than 0")));
+        if self.timeout.is_zero() {
+            found.push(bad("`timeout` must be longer than 0"));
+        }
         found
     }
 }

@@ -14,18 +14,18 @@ const LENGTH_DIGITS: usize = 9;
 pub(super) struct Frame {
     pub bytes: Vec<u8>,
     /// Why it is not one whole message.
-    pub fault: Option<&'static str>,
+    pub problem: Option<&'static str>,
 }
 
 impl Frame {
     /// One message, less any line end. `None` if that leaves nothing.
     pub fn whole(bytes: &[u8], max_bytes: usize) -> Option<Self> {
         let len = bytes.iter().rposition(|byte| !b"\r\n\0".contains(byte))? + 1;
-        Some(Self { bytes: bytes[..len].into(), fault: (len > max_bytes).then_some(TOO_LONG) })
+        Some(Self { bytes: bytes[..len].into(), problem: (len > max_bytes).then_some(TOO_LONG) })
     }
 
-    fn broken(bytes: &[u8], fault: &'static str) -> Option<Self> {
-        (!bytes.is_empty()).then(|| Self { bytes: bytes.into(), fault: Some(fault) })
+    fn broken(bytes: &[u8], problem: &'static str) -> Option<Self> {
+        (!bytes.is_empty()).then(|| Self { bytes: bytes.into(), problem: Some(problem) })
     }
 }
 
@@ -82,12 +82,12 @@ impl Framer {
                     }
                 }
             };
-            let frame = match is_last {
-                true if self.is_too_long => Frame::whole(&rest[..len], 0),
-                true => Frame::whole(&rest[..len], max_bytes),
-                false => Frame::broken(&rest[..len], TOO_LONG),
+            let frame = if is_last {
+                Frame::whole(&rest[..len], if self.is_too_long { 0 } else { max_bytes })
+            } else {
+                Frame::broken(&rest[..len], TOO_LONG)
             };
-            self.start = self.start + len;
+            self.start += len;
             self.is_too_long = !is_last;
             self.within = match self.within {
                 _ if is_last => Within::Nothing,
@@ -117,7 +117,7 @@ impl Framer {
         if self.was_counted {
             let len = rest[..digits].iter().fold(0, |len, it| len * 10 + usize::from(it - b'0'));
             self.within = Within::Counted(len);
-            self.start = self.start + digits + 1;
+            self.start += digits + 1;
         }
         Some(())
     }
@@ -147,7 +147,7 @@ mod tests {
             frames.extend(std::iter::from_fn(|| framer.next(6)));
         }
         frames.extend(framer.finish(true, 6));
-        frames.into_iter().map(|it| (String::from_utf8(it.bytes).unwrap(), it.fault)).collect()
+        frames.into_iter().map(|it| (String::from_utf8(it.bytes).unwrap(), it.problem)).collect()
     }
 
     proptest! {

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::task::Waker;
 
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::frames::Frame;
 
@@ -43,31 +43,30 @@ impl Inbox {
     /// Waits until there is room for `arrival`.
     pub async fn put(&self, arrival: Arrival) {
         if let Ok(room) = self.room.acquire_many(arrival.cost() as u32).await {
-            room.forget();
-            self.add(arrival);
+            self.add(arrival, room);
         }
     }
 
     /// Drops `arrival` if there is no room, and counts that.
     pub fn offer(&self, arrival: Arrival) {
         match self.room.try_acquire_many(arrival.cost() as u32) {
-            Ok(room) => {
-                room.forget();
-                self.add(arrival);
-            }
+            Ok(room) => self.add(arrival, room),
             Err(_) => self.contents.lock().dropped += 1,
         }
     }
 
-    fn add(&self, arrival: Arrival) {
+    fn add(&self, arrival: Arrival, room: SemaphorePermit) {
+        room.forget();
         let mut contents = self.contents.lock();
         let waker = contents.arrivals.is_empty().then(|| contents.waker.clone());
         contents.arrivals.push(arrival);
         drop(contents);
-        waker.flatten().into_iter().for_each(Waker::wake);
+        if let Some(waker) = waker.flatten() {
+            waker.wake();
+        }
     }
 
-    /// Their room stays taken until [`Self::reopen`].
+    /// The room of the messages stays taken until [`Self::reopen`].
     pub fn take(&self) -> Vec<Arrival> {
         let mut contents = self.contents.lock();
         let arrivals = std::mem::take(&mut contents.arrivals);
@@ -75,7 +74,7 @@ impl Inbox {
         arrivals
     }
 
-    /// Says how many were dropped since the last time.
+    /// Frees the room of the messages that were taken. Returns how many were dropped meanwhile.
     pub fn reopen(&self) -> usize {
         let mut contents = self.contents.lock();
         self.room.add_permits(std::mem::take(&mut contents.taken_bytes));

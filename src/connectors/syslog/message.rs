@@ -1,13 +1,13 @@
 //! The parts of a syslog message.
 //!
-//! RFC 5424 is a grammar, and a message that claims it is held to it. RFC 3164 only describes a
-//! [custom], which senders follow loosely.
+//! RFC 5424 is a grammar, and a message that claims to follow it must do so. RFC 3164 only describes
+//! common practice, so [`rfc3164`] is lenient.
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::{Map, Value};
 
-use super::custom;
+use super::rfc3164;
 use crate::model::{AttrType, FlowFile};
 use crate::processor::{Effect, Relationship};
 
@@ -23,14 +23,14 @@ const BODY: &str = "syslog.body";
 
 #[derive(Default)]
 pub(super) struct Message<'a> {
-    priority: u8,
-    time: Option<Timestamp>,
-    hostname: Option<&'a str>,
-    app: Option<&'a str>,
-    process: Option<&'a str>,
-    id: Option<&'a str>,
-    data: Map<String, Value>,
-    body: &'a str,
+    pub priority: u8,
+    pub time: Option<Timestamp>,
+    pub hostname: Option<&'a str>,
+    pub app: Option<&'a str>,
+    pub process: Option<&'a str>,
+    pub id: Option<&'a str>,
+    pub data: Map<String, Value>,
+    pub body: &'a str,
 }
 
 impl<'a> Message<'a> {
@@ -45,7 +45,7 @@ impl<'a> Message<'a> {
             .sets(BODY, AttrType::String)
     }
 
-    /// As a relay does, it fills in a missing time and host from the message's arrival.
+    /// Sets the attributes. Like a relay, it fills in a missing time and host from the arrival.
     pub fn describe(self, flowfile: &mut FlowFile, now: Timestamp, sender: &str) {
         let numbers = [self.priority, self.priority / 8, self.priority % 8];
         for (name, number) in NUMBERS.into_iter().zip(numbers) {
@@ -54,7 +54,9 @@ impl<'a> Message<'a> {
         flowfile.set(TIMESTAMP, &self.time.unwrap_or(now).to_string());
         flowfile.set(HOSTNAME, self.hostname.unwrap_or(sender));
         for (name, value) in NAMES.into_iter().zip([self.app, self.process, self.id]) {
-            value.into_iter().for_each(|value| flowfile.set(name, value));
+            if let Some(value) = value {
+                flowfile.set(name, value);
+            }
         }
         if !self.data.is_empty() {
             flowfile.set(DATA, &Value::Object(self.data).to_string());
@@ -74,7 +76,7 @@ impl<'a> Message<'a> {
             rest.strip_prefix("1 ").filter(|it| it.starts_with("- ") || starts_with_year(it));
         let message = match versioned {
             Some(rest) => Self::structured(rest)?,
-            None => Self::customary(rest.trim_start_matches(' '), now, zone),
+            None => rfc3164::read(rest.trim_start_matches(' '), now, zone),
         };
         Ok(Self { priority, ..message })
     }
@@ -90,11 +92,6 @@ impl<'a> Message<'a> {
         let (data, body) = structured_data(part()?).ok_or("has broken structured data")?;
         let body = body.strip_prefix('\u{feff}').unwrap_or(body);
         Ok(Self { priority: 0, time, hostname, app, process, id, data, body })
-    }
-
-    fn customary(text: &'a str, now: Timestamp, zone: &TimeZone) -> Self {
-        let custom::Header { time, hostname, app, process, body } = custom::read(text, now, zone);
-        Self { time, hostname, app, process, body, ..Self::default() }
     }
 }
 

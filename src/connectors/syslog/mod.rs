@@ -1,9 +1,9 @@
 //! Takes syslog messages from the network.
 
-mod custom;
 mod frames;
 mod inbox;
 mod message;
+mod rfc3164;
 mod server;
 
 use std::num::NonZeroUsize;
@@ -14,11 +14,12 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use socket2::Type;
 
 use self::inbox::{Arrival, INBOX_BYTES};
 use self::message::Message;
 use self::server::{Server, Settings};
-use crate::connectors::common::sockets::{self, Held};
+use crate::connectors::common::sockets::{self, HeldPort};
 use crate::connectors::common::tls::Tls;
 use crate::flow::words::{counted, quoted};
 use crate::flow::{Address, Code, Diagnostic, Name, Size, Spanned};
@@ -38,18 +39,18 @@ const FULL_DISK_PAUSE: Duration = Duration::from_secs(1);
 
 /// Listens for syslog messages, and makes a FlowFile of each.
 ///
-/// It reads RFC 5424 and RFC 3164, and over TCP both framings: a length before each message, or a
-/// line end after it. The content is the message as it came, and its parts are attributes. What does
-/// not parse or is too long goes to `invalid` as it came.
+/// It reads RFC 5424 and RFC 3164. Over TCP, each message has a length before it or a line end after
+/// it. The content is the unchanged message, and its parts become attributes. A message that cannot
+/// be parsed or is too long goes to `invalid`.
 ///
-/// Syslog has no acknowledgement, so what is on its way when the engine stops or is killed is lost.
+/// Syslog has no acknowledgement, so messages in flight are lost when the engine stops or is killed.
 /// Under back pressure a TCP sender is made to wait, and UDP messages are dropped and counted.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ListenSyslog {
     /// Where to listen: a port on loopback, or `HOST:PORT` such as `0.0.0.0:514`.
     address: Address,
-    /// The one protocol to listen with. By default both, or TCP if there is `tls`.
+    /// Listen with only this protocol. By default both are used, or only TCP if `tls` is set.
     protocol: Option<Protocol>,
     /// Makes TCP connections use TLS.
     tls: Option<Tls>,
@@ -57,7 +58,7 @@ pub(crate) struct ListenSyslog {
     time_zone: Option<Name>,
     /// A longer message goes to `invalid`, over TCP in pieces of this size. By default 64 KiB.
     max_size: Option<Spanned<Size>>,
-    /// The most TCP connections. Further ones wait.
+    /// The most TCP connections. Further connections wait.
     #[serde(default = "default_connections")]
     max_connections: NonZeroUsize,
 }
@@ -101,26 +102,31 @@ time_zone: Europe/Paris
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {
         let zone = self.zone().unwrap_or(TimeZone::UTC);
-        Box::new(Listener { config: self, zone, servers: Vec::new(), tls: None, lacks_disk: false })
+        Box::new(Listener { config: self, zone, ports: Vec::new(), tls: None, lacks_disk: false })
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {
         let bad = |message: String| Diagnostic::error(Code::BadValue, message);
-        let size = self.max_size.as_ref().filter(|size| !(1..=MAX_BYTES).contains(&size.bytes()));
-        let size = size.map(|size| {
-            bad(format!("`max_size` must be from 1 B to {}", Size(MAX_BYTES))).at(size.span())
-        });
-        let zone =
-            self.time_zone.as_ref().filter(|it| it.sure().is_some() && self.zone().is_none());
-        let zone = zone.map(|zone| {
+        let mut found = Vec::new();
+        if let Some(size) =
+            self.max_size.as_ref().filter(|it| !(1..=MAX_BYTES).contains(&it.bytes()))
+        {
+            let message = format!("`max_size` must be from 1 B to {}", Size(MAX_BYTES));
+            found.push(bad(message).at(size.span()));
+        }
+        if let Some(zone) = &self.time_zone
+            && zone.sure().is_some()
+            && self.zone().is_none()
+        {
             let finding = bad(format!("{} is not a time zone", quoted(zone))).at(zone.span());
-            finding.help("name one such as `Europe/Paris` or `UTC`")
-        });
-        let tls = self.tls.as_ref().and_then(|tls| match self.protocol {
-            Some(Protocol::Udp) => Some(bad("`tls` needs TCP, but `protocol` is `udp`".into())),
-            _ => tls.listener_mistakes(),
-        });
-        [size, zone, tls].into_iter().flatten().collect()
+            found.push(finding.help("name one such as `Europe/Paris` or `UTC`"));
+        }
+        if self.tls.is_some() && self.protocol == Some(Protocol::Udp) {
+            found.push(bad("`tls` needs TCP, but `protocol` is `udp`".into()));
+        } else {
+            found.extend(self.tls.as_ref().and_then(Tls::listener_mistakes));
+        }
+        found
     }
 }
 
@@ -133,7 +139,7 @@ impl ListenSyslog {
 struct Listener {
     config: Arc<ListenSyslog>,
     zone: TimeZone,
-    servers: Vec<(Protocol, Held<Server>)>,
+    ports: Vec<(Protocol, HeldPort<Server>)>,
     tls: Option<Arc<rustls::ServerConfig>>,
     lacks_disk: bool,
 }
@@ -146,17 +152,19 @@ impl Processor for Listener {
         }
         self.tls = tls.as_ref().map(Tls::server).transpose()?.map(Arc::new);
         if *protocol != Some(Protocol::Udp) {
-            self.servers.push((Protocol::Tcp, sockets::tcp(address, opening, Server::tcp)?));
+            let port = sockets::hold(Type::STREAM, address, opening, Server::tcp)?;
+            self.ports.push((Protocol::Tcp, port));
         }
         if *protocol != Some(Protocol::Tcp) && tls.is_none() {
-            self.servers.push((Protocol::Udp, sockets::udp(address, opening, Server::udp)?));
+            let port = sockets::hold(Type::DGRAM, address, opening, Server::udp)?;
+            self.ports.push((Protocol::Udp, port));
         }
         Ok(())
     }
 
     fn load(&mut self, session: &Session) -> Result<()> {
         let max_size = self.config.max_size.as_ref().map_or(DEFAULT_MAX_BYTES, |it| it.bytes());
-        for (protocol, server) in &self.servers {
+        for (protocol, HeldPort { server, .. }) in &self.ports {
             let actor = session.processor();
             let name = protocol.name();
             server.inbox.wakes(session.waker().clone());
@@ -177,13 +185,13 @@ impl Processor for Listener {
         // An error would close the sockets, and drop what the inboxes hold.
         if let Err(error) = session.check_room(INBOX_BYTES as u64) {
             if !std::mem::replace(&mut self.lacks_disk, true) {
-                session.report(format!("{error}; it goes on when there is room"));
+                session.report(format!("{error}; the listener resumes when there is room"));
             }
             return Ok(Next::NotBefore(FULL_DISK_PAUSE));
         }
         self.lacks_disk = false;
         let has_room = !session.is_full();
-        for (protocol, server) in &self.servers {
+        for (protocol, HeldPort { server, .. }) in &self.ports {
             for arrival in server.inbox.take() {
                 self.send(arrival, *protocol, session)?;
             }
@@ -193,7 +201,7 @@ impl Processor for Listener {
                 session.report(format!("dropped {messages} that the flow had no room for"));
             }
         }
-        Ok(if has_room || self.servers.is_empty() { Next::Idle } else { Next::Now })
+        Ok(if has_room || self.ports.is_empty() { Next::Idle } else { Next::Now })
     }
 }
 
@@ -207,7 +215,7 @@ impl Listener {
         session.received(&flowfile, format!("syslog+{}://{sender}", protocol.name()));
         let now = Timestamp::from_millisecond(session.now()).map_err(Error::bad_data)?;
         let text = String::from_utf8_lossy(&arrival.frame.bytes);
-        match arrival.frame.fault.map_or_else(|| Message::parse(&text, now, &self.zone), Err) {
+        match arrival.frame.problem.map_or_else(|| Message::parse(&text, now, &self.zone), Err) {
             Ok(message) => {
                 message.describe(&mut flowfile, now, &sender);
                 session.send(flowfile, Route::SUCCESS);

@@ -9,7 +9,7 @@ use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::sync::watch;
-use tokio::task::{JoinHandle, JoinSet};
+use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 
 use super::frames::{Frame, Framer};
@@ -20,7 +20,7 @@ use crate::net;
 const DATAGRAM_BYTES: usize = 64 << 10;
 const READ_BYTES: usize = 16 << 10;
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
-/// How long it waits after the system has refused it a connection or a datagram.
+/// How long to wait after a failure to receive a datagram.
 const PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
@@ -35,7 +35,8 @@ pub(super) struct Server {
     pub address: SocketAddr,
     pub inbox: Arc<Inbox>,
     settings: watch::Sender<Settings>,
-    task: JoinHandle<()>,
+    /// Dropping it ends the task.
+    _task: JoinSet<()>,
 }
 
 /// What the tasks of a server have of it.
@@ -68,22 +69,17 @@ impl Server {
         let _inside = runtime.enter();
         let (settings, mut first) = watch::channel(Settings::default());
         let serving = serve(Reader { inbox: inbox.clone(), settings: first.clone() })?;
-        let task = runtime.spawn(async move {
+        let mut task = JoinSet::new();
+        task.spawn(async move {
             if first.changed().await.is_ok() {
                 serving.await;
             }
         });
-        Ok(Self { address, inbox, settings, task })
+        Ok(Self { address, inbox, settings, _task: task })
     }
 
     pub fn set(&self, settings: Settings) {
         self.settings.send_replace(settings);
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.task.abort();
     }
 }
 
@@ -115,14 +111,14 @@ impl Reader {
                 (settings.max_connections, settings.tls.is_some())
             };
             // Once TLS is asked for, no one may go on without it.
-            if !std::mem::replace(&mut was_secure, is_secure) && is_secure {
+            if is_secure && !was_secure {
                 connections.abort_all();
             }
+            was_secure = is_secure;
             tokio::select! {
-                accepted = listener.accept(), if connections.len() < most => match accepted {
-                    Ok((stream, from)) => drop(connections.spawn(self.clone().serve(stream, from.ip()))),
-                    Err(_) => tokio::time::sleep(PAUSE).await,
-                },
+                (stream, from) = net::next_connection(&listener), if connections.len() < most => {
+                    connections.spawn(self.clone().serve(stream, from.ip()));
+                }
                 Some(_) = connections.join_next() => {}
                 changed = self.settings.changed() => if changed.is_err() { return },
             }
@@ -130,14 +126,14 @@ impl Reader {
     }
 
     async fn serve(self, stream: TcpStream, sender: IpAddr) {
-        // A sender may be silent for days, so only this frees the place of one that has vanished.
+        // A sender may be silent for days, so only keepalive can detect one that has vanished.
         drop(SockRef::from(&stream).set_keepalive(true));
         let tls = self.settings.borrow().tls.clone();
         let Some(tls) = tls else { return self.read(stream, sender).await };
         let handshake = tokio::time::timeout(HANDSHAKE_TIME, TlsAcceptor::from(tls).accept(stream));
         match handshake.await.unwrap_or_else(|late| Err(late.into())) {
             Ok(stream) => self.read(stream, sender).await,
-            // As a check that the port is open does.
+            // A health check connects and hangs up.
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {}
             Err(error) => {
                 tracing::warn!("{}: no TLS with {sender}: {error}", self.settings.borrow().actor);

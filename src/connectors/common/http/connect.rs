@@ -13,13 +13,13 @@ use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use rustls::pki_types::ServerName;
 use tokio::net::{TcpStream, lookup_host};
-use tokio::task::AbortHandle;
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use url::{Origin, Url};
 
 use super::errors;
-use super::wire::{Stream, Traffic, Wire};
+use super::wire::{ByteStream, Traffic, Wire};
 use crate::processor::{Error, Result};
 
 /// The largest head of a response.
@@ -44,13 +44,7 @@ pub(super) struct Connection {
     pub server: Origin,
     pub sender: SendRequest<RequestBody>,
     pub traffic: Arc<Mutex<Traffic>>,
-    task: AbortHandle,
-}
-
-impl Drop for Connection {
-    fn drop(&mut self) {
-        self.task.abort();
-    }
+    _task: JoinSet<hyper::Result<()>>,
 }
 
 impl Connector {
@@ -67,7 +61,7 @@ impl Connector {
         Connection::over(stream, url.origin()).await
     }
 
-    async fn open(&self, url: &Url) -> Result<Box<dyn Stream>> {
+    async fn open(&self, url: &Url) -> Result<Box<dyn ByteStream>> {
         let stream = Box::new(self.dial(url).await.map_err(Error::try_again)?);
         if url.scheme() == "https" { self.secure(stream, url).await } else { Ok(stream) }
     }
@@ -87,14 +81,14 @@ impl Connector {
         Err(last_error)
     }
 
-    async fn secure(&self, stream: Box<dyn Stream>, url: &Url) -> Result<Box<dyn Stream>> {
+    async fn secure(&self, stream: Box<dyn ByteStream>, url: &Url) -> Result<Box<dyn ByteStream>> {
         let name = ServerName::try_from(host(url).to_owned()).map_err(Error::bad_data)?;
         Ok(Box::new(self.tls.connect(name, stream).await.map_err(|it| errors::of_socket(&it))?))
     }
 }
 
 impl Connection {
-    async fn over(stream: Box<dyn Stream>, server: Origin) -> Result<Self> {
+    async fn over(stream: Box<dyn ByteStream>, server: Origin) -> Result<Self> {
         let wire = Wire::new(stream);
         let traffic = wire.traffic.clone();
         let handshake = Builder::new()
@@ -104,13 +98,14 @@ impl Connection {
             .allow_spaces_after_header_name_in_responses(true)
             .handshake(TokioIo::new(wire));
         let (sender, driver) = handshake.await.map_err(errors::of_exchange)?;
-        let task = tokio::spawn(driver.with_upgrades()).abort_handle();
-        Ok(Self { server, sender, traffic, task })
+        let mut task = JoinSet::new();
+        task.spawn(driver.with_upgrades());
+        Ok(Self { server, sender, traffic, _task: task })
     }
 }
 
 impl Proxy {
-    async fn tunnel(&self, stream: Box<dyn Stream>, to: &Url) -> Result<Box<dyn Stream>> {
+    async fn tunnel(&self, stream: Box<dyn ByteStream>, to: &Url) -> Result<Box<dyn ByteStream>> {
         let target = format!("{}:{}", to.host_str().unwrap_or_default(), port(to));
         let mut request = hyper::Request::builder().method(Method::CONNECT).uri(&target);
         if let Some(authorization) = &self.authorization {

@@ -43,13 +43,3 @@ pub(super) fn of_socket(error: &io::Error) -> Error {
 pub(crate) fn malformed(why: impl std::fmt::Display) -> Error {
     Error::BadData(format!("the response is malformed: {why}"))
 }
-
-/// The same kind of error, with its text changed by `reword`.
-pub(crate) fn reworded(error: Error, reword: impl FnOnce(String) -> String) -> Error {
-    match error {
-        Error::BadData(text) => Error::BadData(reword(text)),
-        Error::TryAgain(text) => Error::TryAgain(reword(text)),
-        Error::Denied(text) => Error::Denied(reword(text)),
-        of_store => of_store,
-    }
-}

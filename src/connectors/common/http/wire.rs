@@ -13,9 +13,9 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::Instant;
 
-pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+pub(super) trait ByteStream: AsyncRead + AsyncWrite + Send + Unpin {}
 
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> ByteStream for T {}
 
 pub(super) struct Traffic {
     /// When bytes last went either way.
@@ -25,12 +25,12 @@ pub(super) struct Traffic {
 }
 
 pub(super) struct Wire {
-    stream: Box<dyn Stream>,
+    stream: Box<dyn ByteStream>,
     pub traffic: Arc<Mutex<Traffic>>,
 }
 
 impl Wire {
-    pub fn new(stream: Box<dyn Stream>) -> Self {
+    pub fn new(stream: Box<dyn ByteStream>) -> Self {
         let traffic = Traffic { latest: Instant::now(), is_cut: false };
         Self { stream, traffic: Arc::new(traffic.into()) }
     }
@@ -39,7 +39,7 @@ impl Wire {
     fn send<T>(
         &mut self,
         if_cut: T,
-        write: impl FnOnce(Pin<&mut dyn Stream>) -> Poll<io::Result<T>>,
+        write: impl FnOnce(Pin<&mut dyn ByteStream>) -> Poll<io::Result<T>>,
     ) -> Poll<io::Result<T>> {
         if !self.traffic.lock().is_cut
             && let Ok(done) = ready!(write(Pin::new(&mut *self.stream)))

@@ -19,15 +19,15 @@ use crate::flow::read::Here;
 use crate::flow::{Code, Diagnostic, FlowPath, read_bounded};
 use crate::processor::{Error, Result};
 
-/// Certificates for TLS, as PEM files. A running flow takes up a change to them.
+/// Certificates for TLS, as PEM files. A running flow reloads when one of the files changes.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Tls {
-    /// The authorities that the other side's certificate must come from, or for a client the server's
-    /// own certificate. Without it a client trusts the system's, and a listener asks for no certificate.
+    /// The certificate authorities to trust. A client may list the server's own certificate instead.
+    /// Without `ca`, a client trusts the system's authorities, and a listener asks for no certificate.
     #[schemars(with = "Option<FlowPath>")]
     pub ca: Option<PemFile>,
-    /// This side's certificate, and then its chain.
+    /// This side's certificate, followed by its chain.
     #[schemars(with = "Option<FlowPath>")]
     pub cert: Option<PemFile>,
     /// The private key of `cert`, unencrypted.
@@ -42,13 +42,13 @@ pub(crate) struct PemFile(FlowPath);
 type Identity = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
 
 impl Tls {
-    /// For `mistakes`, in a client.
+    /// What is wrong with a client's `tls`.
     pub fn mistakes(&self) -> Option<Diagnostic> {
         let is_half = self.cert.is_some() != self.key.is_some();
         is_half.then(|| Diagnostic::error(Code::MissingKey, "`tls` needs both `cert` and `key`"))
     }
 
-    /// For `mistakes`, in a listener.
+    /// What is wrong with a listener's `tls`.
     pub fn listener_mistakes(&self) -> Option<Diagnostic> {
         let message = "a listener's `tls` needs `cert` and `key`";
         let is_whole = self.cert.is_some() && self.key.is_some();
@@ -60,7 +60,7 @@ impl Tls {
         self.client_taking(false)
     }
 
-    /// The same. With `nameless`, a certificate from `ca` need not name any host.
+    /// Reads the files. With `nameless`, a certificate from `ca` need not name any host.
     pub fn client_taking(&self, nameless: bool) -> Result<ClientConfig> {
         let provider = Arc::new(aws_lc_rs::default_provider());
         let trust = Trust {
@@ -89,28 +89,26 @@ impl Tls {
             }
             None => WebPkiClientVerifier::no_client_auth(),
         };
-        let (chain, key) = self.identity()?.ok_or_else(|| unusable("it has no `cert`"))?;
+        let (chain, key) = self.identity()?.ok_or_else(|| unusable("`cert` is missing"))?;
         let builder = ServerConfig::builder_with_provider(provider);
         let builder = builder.with_safe_default_protocol_versions().map_err(unusable)?;
         builder.with_client_cert_verifier(verifier).with_single_cert(chain, key).map_err(unusable)
     }
 
-    /// The certificates of `ca`, or else the system's.
-    pub fn authorities(&self) -> Result<Vec<CertificateDer<'static>>> {
-        let system = || Ok(rustls_native_certs::load_native_certs().certs);
-        self.ca.as_ref().map_or_else(system, PemFile::certificates)
-    }
-
     /// This side's chain and key, if it has any.
-    pub fn identity(&self) -> Result<Option<Identity>> {
+    fn identity(&self) -> Result<Option<Identity>> {
         let Some((cert, key)) = self.cert.as_ref().zip(self.key.as_ref()) else { return Ok(None) };
         let private = PrivateKeyDer::from_pem_file(key.path());
         Ok(Some((cert.certificates()?, private.map_err(|error| key.lacks("private key", error))?)))
     }
 
+    /// The certificates of `ca`, or else the system's.
     fn roots(&self) -> Result<RootCertStore> {
+        let system = || Ok(rustls_native_certs::load_native_certs().certs);
         let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(self.authorities()?);
+        roots.add_parsable_certificates(
+            self.ca.as_ref().map_or_else(system, PemFile::certificates)?,
+        );
         Ok(roots)
     }
 }
@@ -123,7 +121,7 @@ impl PemFile {
     fn certificates(&self) -> Result<Vec<CertificateDer<'static>>> {
         let all = CertificateDer::pem_file_iter(self.path()).and_then(Iterator::collect);
         let all: Vec<_> = all.map_err(|error| self.lacks("certificate", error))?;
-        if all.is_empty() { Err(self.lacks("certificate", "it holds none")) } else { Ok(all) }
+        if all.is_empty() { Err(self.lacks("certificate", "the file has none")) } else { Ok(all) }
     }
 
     fn lacks(&self, what: &str, why: impl Display) -> Error {

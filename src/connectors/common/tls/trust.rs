@@ -24,7 +24,7 @@ pub(super) struct Trust {
     pub roots: RootCertStore,
     /// The certificates of `tls.ca`.
     pub listed: Vec<CertificateDer<'static>>,
-    /// Whether a certificate from one of those will do, though it names no host.
+    /// Whether a certificate that one of those has signed is accepted without a host name.
     pub takes_nameless: bool,
     pub algorithms: WebPkiSupportedAlgorithms,
 }
@@ -46,7 +46,7 @@ impl ServerCertVerifier for Trust {
                 return Err(refusal("is of X.509 version 1, which cannot name a host"));
             }
             Some(fields) if is_authority(fields) => {
-                return Err(refusal("is marked as an authority's, as a self-signed one often is"));
+                return Err(refusal("is marked as a CA, as a self-signed one often is"));
             }
             _ => {
                 let parsed = ParsedCertificate::try_from(certificate)?;
@@ -74,10 +74,10 @@ impl ServerCertVerifier for Trust {
         let key = fields.subject_public_key_info.subject_public_key.raw_bytes();
         let suiting = self.algorithms.mapping.iter().filter(|(scheme, _)| *scheme == signed.scheme);
         let mut algorithms = suiting.flat_map(|(_, algorithms)| *algorithms);
-        match algorithms.any(|it| it.verify_signature(key, message, signed.signature()).is_ok()) {
-            true => Ok(HandshakeSignatureValid::assertion()),
-            false => Err(CertificateError::BadSignature.into()),
+        if algorithms.any(|it| it.verify_signature(key, message, signed.signature()).is_ok()) {
+            return Ok(HandshakeSignatureValid::assertion());
         }
+        Err(CertificateError::BadSignature.into())
     }
 
     fn verify_tls13_signature(
@@ -118,11 +118,12 @@ fn is_authority(fields: &TbsCertificate) -> bool {
 fn check_dates(fields: &TbsCertificate, time: UnixTime) -> Result<(), CertificateError> {
     let [not_before, not_after] = [fields.validity.not_before, fields.validity.not_after]
         .map(|it| UnixTime::since_unix_epoch(it.to_unix_duration()));
-    match time {
-        _ if time < not_before => Err(CertificateError::NotValidYetContext { time, not_before }),
-        _ if time > not_after => Err(CertificateError::ExpiredContext { time, not_after }),
-        _ => Ok(()),
+    if time < not_before {
+        return Err(CertificateError::NotValidYetContext { time, not_before });
+    } else if time > not_after {
+        return Err(CertificateError::ExpiredContext { time, not_after });
     }
+    Ok(())
 }
 
 fn refusal(why: &str) -> Error {

@@ -3,10 +3,9 @@
 //! No secret leaves here but in a request. A message shows the URL as the flow has it, and any text
 //! from the server or the library passes through [`Secrets::hide`].
 
-mod credentials;
-mod holds;
 mod reply;
 mod request;
+mod retry_after;
 mod secrets;
 mod settings;
 mod target;
@@ -16,15 +15,14 @@ use hyper::header::{self, CONTENT_TYPE, HeaderValue, LOCATION};
 use hyper::{Method, Response, StatusCode};
 use url::Url;
 
-pub(super) use self::holds::Holds;
 pub(super) use self::reply::{Refusal, Reply};
 pub(super) use self::request::Request;
+pub(super) use self::retry_after::RetryAfter;
 pub(super) use self::secrets::Secrets;
 pub(super) use self::settings::Settings;
 pub(super) use self::target::{sample, without_user};
 use self::upload::Upload;
 use super::headers;
-pub(super) use crate::connectors::common::http::errors::reworded;
 use crate::connectors::common::http::{Download, Proxy, Transport};
 use crate::processor::{Error, Item, Result};
 
@@ -50,10 +48,12 @@ impl Client {
     /// Sends `request`, with the content of `body`, and follows redirects. Any status is a reply.
     /// Afterwards `request` is the last one that was tried.
     pub fn send(&self, request: &mut Request, mut body: Option<&Item>) -> Result<Reply<'_>> {
+        let secrets = &self.secrets;
         for _ in 0..=MAX_REDIRECTS {
             let response = self.send_once(request, body);
-            let response = response.map_err(|error| self.secrets.explain(request, error))?;
-            let follows = match response.status() {
+            let response = response.map_err(|error| secrets.explain(request, error))?;
+            let status = response.status();
+            let follows = match status {
                 StatusCode::SEE_OTHER
                 | StatusCode::TEMPORARY_REDIRECT
                 | StatusCode::PERMANENT_REDIRECT => true,
@@ -62,15 +62,13 @@ impl Client {
                 _ => false,
             };
             let location = headers::text(response.headers(), LOCATION.as_str());
-            let mut reply = Reply::new(response, request, &self.secrets);
-            if reply.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED && self.has_proxy {
-                return Err(Error::Denied(format!(
-                    "{request}: the proxy answered {}",
-                    reply.status()
-                )));
+            let server = request.destination.clone();
+            let mut reply = Reply { response, request: request.to_string(), server, secrets };
+            if status == StatusCode::PROXY_AUTHENTICATION_REQUIRED && self.has_proxy {
+                return Err(Error::Denied(format!("{request}: the proxy answered {status}")));
             }
             let Some(location) = location.filter(|_| follows) else { return Ok(reply) };
-            if reply.status() == StatusCode::SEE_OTHER && !request.method.is_safe() {
+            if status == StatusCode::SEE_OTHER && !request.method.is_safe() {
                 reply.start_of_body();
                 reply.finish_sending()?;
                 request.method = Method::GET;

@@ -6,7 +6,7 @@ use flate2::bufread::GzDecoder;
 use hyper::header::{CONTENT_LENGTH, RETRY_AFTER, TRANSFER_ENCODING};
 use hyper::{HeaderMap, Response, StatusCode};
 
-use super::{Request, Secrets, Settings};
+use super::{Secrets, Settings};
 use crate::connectors::common::http::{Download, errors};
 use crate::connectors::http::headers;
 use crate::flow::words::without_controls;
@@ -20,37 +20,31 @@ const BLOCK_BYTES: usize = 32 << 10;
 const GZIP_START: u8 = 0x1f;
 
 pub(crate) struct Reply<'a> {
-    response: Response<Download<'a>>,
-    request: String,
-    server: url::Origin,
-    secrets: &'a Secrets,
+    pub(super) response: Response<Download<'a>>,
+    /// The request, as messages show it.
+    pub(super) request: String,
+    pub(super) server: url::Origin,
+    pub(super) secrets: &'a Secrets,
 }
 
-/// A response that is no success.
+/// A response whose status is not a success.
 pub(crate) struct Refusal {
     pub status: StatusCode,
     pub reason: String,
     /// The start of its body.
     pub body: String,
-    pub may_pass: bool,
+    pub is_transient: bool,
 }
 
 impl Refusal {
-    /// Whether the server finds fault with who asks.
+    /// Whether the server rejects the credentials.
     pub fn is_denial(&self) -> bool {
-        !self.may_pass && matches!(self.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
+        !self.is_transient
+            && matches!(self.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
     }
 }
 
-impl<'a> Reply<'a> {
-    pub(super) fn new(
-        response: Response<Download<'a>>,
-        to: &Request,
-        secrets: &'a Secrets,
-    ) -> Self {
-        Self { response, request: to.to_string(), server: to.destination.clone(), secrets }
-    }
-
+impl Reply<'_> {
     pub fn status(&self) -> StatusCode {
         self.response.status()
     }
@@ -61,8 +55,8 @@ impl<'a> Reply<'a> {
 
     /// See [`headers::copy`].
     pub fn copy_headers(&self, settings: &Settings, has_body: bool, flowfile: &mut FlowFile) {
-        let chosen = (&settings.response_headers, has_body);
-        headers::copy(self.headers(), chosen, flowfile, |text| self.secrets.hide(&text));
+        let chosen = &settings.response_headers;
+        headers::copy(self.headers(), chosen, has_body, flowfile, |text| self.secrets.hide(&text));
     }
 
     /// Hands the body to `take`, a block at a time.
@@ -71,11 +65,14 @@ impl<'a> Reply<'a> {
         settings: &Settings,
         mut take: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
-        let check = |len: u64| match (len > settings.max_size.bytes(), settings.max_size) {
-            (true, limit) => {
-                Err(Error::BadData(format!("the response is past the `max_size` of {limit}")))
+        let limit = settings.max_size;
+        let check = |len: u64| {
+            if len > limit.bytes() {
+                return Err(Error::BadData(format!(
+                    "the response is past the `max_size` of {limit}"
+                )));
             }
-            (false, _) => Ok(()),
+            Ok(())
         };
         let mut len = 0;
         let read = check(self.response.body().stated_len()).and_then(|()| {
@@ -84,10 +81,14 @@ impl<'a> Reply<'a> {
                 check(len).and_then(|()| take(block))
             })
         });
-        read.map_err(|error| self.secrets.explain(&self.request, error))
+        read.map_err(|error| self.explain(error))
     }
 
-    /// The same with gzip undone, and no limit.
+    pub fn explain(&self, error: Error) -> Error {
+        self.secrets.explain(&self.request, error)
+    }
+
+    /// Hands the body to `take`, decompressed and with no limit on its size.
     fn decode(&mut self, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let coding = headers::text(self.headers(), "content-encoding").unwrap_or_default();
         let coding = coding.to_ascii_lowercase();
@@ -113,7 +114,7 @@ impl<'a> Reply<'a> {
                 // Some servers add a line end, or padding.
                 Some(0 | b'\r' | b'\n' | b' ' | b'\t') if has_member => body.consume(1),
                 Some(&byte) if has_member && byte != GZIP_START => {
-                    return Err(errors::malformed("other bytes follow its gzip"));
+                    return Err(errors::malformed("other bytes follow the gzip data"));
                 }
                 Some(_) => {
                     let mut member = GzDecoder::new(&mut *body);
@@ -137,11 +138,8 @@ impl<'a> Reply<'a> {
         if body.is_all_sent() {
             return Ok(());
         }
-        let request = &self.request;
-        let status = self.status();
-        Err(Error::BadData(format!(
-            "{request} answered {status}, but did not take all of the content"
-        )))
+        let answered = format!("{} answered {}", self.request, self.status());
+        Err(Error::BadData(answered + ", but did not take all of the content"))
     }
 
     /// The start of the body, as far as it can be had. A short one is read to its end, which lets
@@ -159,28 +157,28 @@ impl<'a> Reply<'a> {
         text
     }
 
-    /// Takes it as a refusal, and notes any wait that it asks for.
+    /// Reads the response as a refusal, and notes any wait that the server asks for.
     pub fn refusal(&mut self, settings: &Settings) -> Refusal {
         let status = self.status();
-        // Some APIs, such as GitHub's, answer 403 past a limit on the rate.
+        // Some APIs, such as GitHub's, answer 403 when a rate limit is reached.
         let is_limited = self.headers().contains_key(RETRY_AFTER)
             || self.headers().get("x-ratelimit-remaining").is_some_and(|left| left == "0");
-        let may_pass = settings.retry_statuses.contains(&status.as_u16())
+        let is_transient = settings.retry_statuses.contains(&status.as_u16())
             || status == StatusCode::FORBIDDEN && is_limited;
-        if may_pass {
-            settings.holds.note(&self.server, self.headers(), settings.max_retry_after.0);
+        if is_transient {
+            settings.retry_after.note(&self.server, self.headers(), settings.max_retry_after.0);
         }
         let body = self.start_of_body();
         let words =
             Vec::from_iter(body[..body.floor_char_boundary(QUOTED_BYTES)].split_whitespace());
         let detail = match headers::text(self.headers(), "location") {
-            Some(to) if self.status().is_redirection() => {
+            Some(to) if status.is_redirection() => {
                 format!(", to {}", self.secrets.hide(&to))
             }
             _ if words.is_empty() => String::new(),
             _ => format!(": {}", words.join(" ")),
         };
         let reason = format!("{} answered {}{}", self.request, status, without_controls(&detail));
-        Refusal { status, reason, body, may_pass }
+        Refusal { status, reason, body, is_transient }
     }
 }

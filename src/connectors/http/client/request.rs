@@ -1,4 +1,4 @@
-//! A request, and what of it may go on to another server.
+//! A request, and which of its headers may follow a redirect to another server.
 
 use std::fmt;
 
@@ -13,7 +13,7 @@ use crate::expr::Context;
 use crate::flow::{Part, SecretTemplate};
 use crate::processor::{Error, Result};
 
-/// All that follows a request to another server. Any other header may be a credential.
+/// The headers that follow a request to another server. Any other may be a credential.
 const HARMLESS: [HeaderName; 5] = [
     header::ACCEPT,
     header::ACCEPT_LANGUAGE,
@@ -32,8 +32,8 @@ pub(crate) struct Request {
     pub shown: String,
     /// The server that it was first meant for.
     pub destination: url::Origin,
-    /// Whether it was pointed on to another server, and so has left its credentials behind.
-    pub is_abroad: bool,
+    /// Whether a redirect or a link has led to another server, which gets no credentials.
+    pub is_on_other_server: bool,
     /// Whether a connection was made for it.
     pub may_have_arrived: bool,
 }
@@ -42,10 +42,15 @@ impl Settings {
     pub fn request(&self, method: Method, context: &Context) -> Result<Request> {
         let (mut url, shown) = target::evaluate(&self.url, context)?;
         let in_url = take_user(&mut url);
-        let destination = url.origin();
-        let (headers, is_abroad, may_have_arrived) = Default::default();
-        let mut request =
-            Request { method, url, headers, shown, destination, is_abroad, may_have_arrived };
+        let mut request = Request {
+            destination: url.origin(),
+            method,
+            url,
+            headers: HeaderMap::new(),
+            shown,
+            is_on_other_server: false,
+            may_have_arrived: false,
+        };
         if let Some(value) = self.authorization().or(in_url) {
             request.set(header::AUTHORIZATION.as_str(), &value)?;
         }
@@ -102,8 +107,9 @@ impl Request {
 
     /// The URL that the server means by `reference`, if it is safe to go there.
     pub fn resolve(&self, reference: &str) -> Result<Url> {
-        let refusal = |what: &str| Error::BadData(format!("{self} points on to {what}"));
-        let mut url = self.url.join(reference).map_err(|_| refusal("what is not a URL"))?;
+        let refusal =
+            |what: &str| Error::BadData(format!("the response to {self} points to {what}"));
+        let mut url = self.url.join(reference).map_err(|_| refusal("an invalid URL"))?;
         take_user(&mut url);
         match (self.url.scheme(), url.scheme()) {
             (_, "https") | ("http", "http") => Ok(url),
@@ -112,14 +118,14 @@ impl Request {
         }
     }
 
-    /// Aims it where the server has pointed. Credentials stay behind if that is another server.
+    /// Follows a redirect or a link. The credentials are removed if it leads to another server.
     pub fn move_to(&mut self, reference: &str) -> Result<()> {
         let url = self.resolve(reference)?;
         let is_upgrade = url.host() == self.url.host() && url.port().or(self.url.port()).is_none();
         if url.origin() != self.url.origin() && !is_upgrade {
             let kept = |name: HeaderName| Some((name.clone(), self.headers.get(name)?.clone()));
             self.headers = HARMLESS.into_iter().filter_map(kept).collect();
-            self.is_abroad = true;
+            self.is_on_other_server = true;
         }
         self.url = url;
         Ok(())

@@ -6,7 +6,7 @@ use regex::{Captures, Regex};
 use url::Url;
 
 use super::request::take_user;
-use super::{Settings, reworded, target};
+use super::{Settings, target};
 use crate::flow::{Part, SecretTemplate, credentials};
 use crate::processor::{Error, Result};
 
@@ -25,13 +25,9 @@ pub(crate) struct Secrets {
 
 impl Secrets {
     pub(super) fn of(settings: &Settings) -> Result<Self> {
-        let own = [
-            ("token", &settings.token),
-            ("password", &settings.password),
-            ("proxy", &settings.proxy),
-        ];
-        let own =
-            own.into_iter().filter_map(|(name, secret)| Some((name, secret.as_ref()?.expose())));
+        let Settings { token, password, proxy, .. } = settings;
+        let own = [("token", token), ("password", password), ("proxy", proxy)];
+        let own = own.into_iter().filter_map(|(name, it)| Some((name, it.as_ref()?.expose())));
         let in_url = || take_user(&mut target::sample(&settings.url).ok()?);
         let basic = settings.authorization().or_else(in_url);
         let basic =
@@ -42,10 +38,12 @@ impl Secrets {
             let mut labels =
                 (1..).map(|n| if n == 1 { format!("<{name}>") } else { format!("<{name}:{n}>") });
             for text in spellings_of(value.trim()) {
-                if !text.is_empty() && spellings.iter().all(|(known, _)| *known != text) {
-                    let label =
-                        labels.find(|label| spellings.iter().all(|(_, used)| used != label));
-                    spellings.extend(label.map(|label| (text, label)));
+                if !text.is_empty()
+                    && spellings.iter().all(|(known, _)| *known != text)
+                    && let Some(label) =
+                        labels.find(|it| spellings.iter().all(|(_, used)| used != it))
+                {
+                    spellings.push((text, label));
                 }
             }
         }
@@ -63,9 +61,15 @@ impl Secrets {
         self.any.as_ref().map_or(text.into(), |any| any.replace_all(text, label).into())
     }
 
-    /// Says of `error` that it befell `request`.
+    /// Puts `request` before the text of `error`, and hides the secrets in that text.
     pub(super) fn explain(&self, request: &dyn Display, error: Error) -> Error {
-        reworded(error, |why| format!("{request}: {}", self.hide(&why)))
+        let explained = |why: String| format!("{request}: {}", self.hide(&why));
+        match error {
+            Error::BadData(why) => Error::BadData(explained(why)),
+            Error::TryAgain(why) => Error::TryAgain(explained(why)),
+            Error::Denied(why) => Error::Denied(explained(why)),
+            of_store => of_store,
+        }
     }
 
     /// Undoes [`Self::hide`], with the values that the secrets have now.
@@ -73,7 +77,7 @@ impl Secrets {
         self.spellings.iter().fold(text.into(), |text, (value, label)| text.replace(label, value))
     }
 
-    /// How much of the end of text that was cut short could be the start of a secret.
+    /// The length of the longest secret. So much of the end of a truncated text may be part of one.
     pub fn longest(&self) -> usize {
         self.spellings.first().map_or(0, |(text, _)| text.len())
     }

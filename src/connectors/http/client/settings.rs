@@ -6,14 +6,17 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Holds, target};
+use super::{RetryAfter, target};
 use crate::connectors::common::tls::Tls;
 use crate::connectors::http::headers;
-use crate::flow::{Code, Diagnostic, Duration, Name, Secret, SecretTemplate, Size, Template};
+use crate::flow::{Code, Diagnostic, Duration, Name, Part, Secret, SecretTemplate, Size, Template};
 use crate::processor::{Error, Result};
 
 /// Headers that follow from the content.
 const FRAMING: [&str; 2] = ["content-length", "transfer-encoding"];
+/// A header or a parameter whose name contains one of these counts as a credential. That is wider
+/// than what `flow::credentials` hides, since here a wrong guess only makes a queue wait.
+const CREDENTIAL_WORDS: [&str; 7] = ["auth", "cookie", "key", "pass", "secret", "sig", "token"];
 
 /// The properties that InvokeHTTP and PollHTTP share.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -55,7 +58,7 @@ pub(crate) struct Settings {
     pub max_retry_after: Duration,
     /// Kept with the config, since a transient error ends the running part.
     #[serde(skip)]
-    pub holds: Holds,
+    pub retry_after: RetryAfter,
 }
 
 fn timeout() -> Duration {
@@ -94,10 +97,8 @@ impl Settings {
         let named =
             |name: &'static str| self.headers.keys().find(|it| it.eq_ignore_ascii_case(name));
         for name in FRAMING.into_iter().filter_map(named) {
-            found.push(
-                bad(&format!("`{name}` follows from the content, so you cannot set it"))
-                    .at(name.span()),
-            );
+            let message = format!("`{name}` follows from the content, so you cannot set it");
+            found.push(bad(&message).at(name.span()));
         }
         let ways =
             [self.token.is_some(), self.username.is_some(), named("authorization").is_some()];
@@ -122,11 +123,43 @@ impl Settings {
     pub fn check_secrets(&self) -> Result<()> {
         let own = self.token.as_ref().map(|token| ("token", token.expose()));
         let mut all = self.texts().flat_map(SecretTemplate::secrets).chain(own);
-        match all.find(|(_, value)| value.trim().contains(char::is_control)) {
-            Some((name, _)) => Err(Error::BadData(format!(
-                "`{name}` holds a line end or another control character"
-            ))),
-            None => target::check(&self.url),
+        if let Some((name, _)) = all.find(|(_, value)| value.trim().contains(char::is_control)) {
+            let reason = format!("`{name}` holds a line end or another control character");
+            return Err(Error::BadData(reason));
         }
+        target::sample(&self.url)?;
+        Ok(())
     }
+
+    /// Whether every request has a credential that the flow gives.
+    pub fn has_own_credentials(&self) -> bool {
+        let is_header = |(name, value): (&str, _)| names_credential(name) && !has_data(value);
+        self.token.is_some()
+            || self.username.is_some()
+            || self.tls.as_ref().is_some_and(|tls| tls.cert.is_some())
+            || self.texts().any(|text| text.secrets().next().is_some())
+            || self.headers.iter().map(|(name, value)| (name.as_str(), value)).any(is_header)
+            || self.url.parts().iter().any(|it| matches!(it, Part::Text(it) if is_in_url(it)))
+    }
+
+    /// Whether the URL or a header depends on the FlowFile.
+    pub fn depends_on_data(&self) -> bool {
+        self.texts().any(has_data)
+    }
+}
+
+fn has_data(text: &SecretTemplate) -> bool {
+    text.parts().iter().any(|part| matches!(part, Part::Expression(_)))
+}
+
+fn names_credential(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    CREDENTIAL_WORDS.iter().any(|word| name.contains(word)) && !name.contains("idempotency")
+}
+
+/// Whether a fixed piece of a URL holds a credential.
+fn is_in_url(text: &str) -> bool {
+    let mut pairs = text.split(['?', '&']).skip(1).filter_map(|pair| pair.split_once('='));
+    target::without_user(text) != text
+        || pairs.any(|(name, it)| names_credential(name) && !it.is_empty())
 }

@@ -19,18 +19,13 @@ pub(super) fn encode(text: &str) -> String {
 
 /// A URL, and the same as it may be shown.
 pub(super) fn evaluate(url: &SecretTemplate, context: &Context) -> Result<(Url, String)> {
-    let text = Text::of(url, |expression, _| Ok(expression.eval(context)?.into()))?;
+    let text = UrlText::of(url, |expression, _| Ok(expression.eval(context)?.into()))?;
     Ok((text.parse()?, text.shown))
-}
-
-/// Whether `url` makes a URL with its secrets, whatever the data.
-pub(super) fn check(url: &SecretTemplate) -> Result<()> {
-    sample(url).map(drop)
 }
 
 /// The URL with its secrets, and the same made-up value for each expression.
 pub(crate) fn sample(url: &SecretTemplate) -> Result<Url> {
-    Text::sample(url, 1).parse()
+    UrlText::sample(url, 1).parse()
 }
 
 pub(super) fn mistake(url: &SecretTemplate, has_credentials: bool) -> Option<Diagnostic> {
@@ -39,11 +34,11 @@ pub(super) fn mistake(url: &SecretTemplate, has_credentials: bool) -> Option<Dia
     }
     let finding = |message| Diagnostic::error(Code::BadValue, message).at(url.template().span());
     let host = |number| {
-        Text::sample(url, number).parse().map(|it| it[..url::Position::AfterPort].to_owned())
+        UrlText::sample(url, number).parse().map(|it| it[..url::Position::AfterPort].to_owned())
     };
     let (one, other) = match host(1).and_then(|one| Ok((one, host(2)?))) {
         Ok(both) => both,
-        // It may be for want of a secret. The start tells.
+        // The value of a secret may complete the URL. That is checked when the flow starts.
         Err(_) if url.secrets().next().is_some() => return None,
         Err(error) => return Some(finding(error.to_string())),
     };
@@ -57,12 +52,13 @@ pub(super) fn mistake(url: &SecretTemplate, has_credentials: bool) -> Option<Dia
     })
 }
 
-struct Text {
+#[derive(Default)]
+struct UrlText {
     real: String,
     shown: String,
 }
 
-impl Text {
+impl UrlText {
     /// `value` is told whether the URL starts with the expression.
     fn of(
         url: &SecretTemplate,
@@ -70,7 +66,7 @@ impl Text {
     ) -> Result<Self> {
         let mut real = String::new();
         let mut shown = String::new();
-        let mut data = Vec::new();
+        let mut data_in_path = Vec::new();
         for (at, part) in url.parts().iter().enumerate() {
             let text = match part {
                 Part::Text(text) => {
@@ -86,7 +82,9 @@ impl Text {
                 }
                 Part::Expression(expression) if at == 0 => value(expression, true)?,
                 Part::Expression(expression) => {
-                    data.extend((!real.contains(['?', '#'])).then_some(real.len()));
+                    if !real.contains(['?', '#']) {
+                        data_in_path.push(real.len());
+                    }
                     let is_encoded = expression.source().ends_with(":urlEncode()}");
                     let text = value(expression, false)?;
                     if is_encoded { text } else { encode(&text) }
@@ -96,12 +94,11 @@ impl Text {
             shown += &text;
         }
         let shown = without_user(&shown);
-        match data.into_iter().any(|at| is_in_dots(&real, at)) {
-            true => {
-                Err(Error::BadData(format!("{shown} has `.` or `..` from its data in its path")))
-            }
-            false => Ok(Self { real, shown }),
+        if data_in_path.into_iter().any(|at| is_in_dots(&real, at)) {
+            let reason = format!("the path of {shown} has `.` or `..` from its data");
+            return Err(Error::BadData(reason));
         }
+        Ok(Self { real, shown })
     }
 
     /// With a value for each expression that is good in a host, a port or a path.
@@ -111,7 +108,7 @@ impl Text {
             (true, _) => Ok(format!("https://host{number}")),
             (false, _) => Ok(number.to_string()),
         };
-        Self::of(url, value).unwrap_or(Self { real: String::new(), shown: String::new() })
+        Self::of(url, value).unwrap_or_default()
     }
 
     fn parse(&self) -> Result<Url> {

@@ -1,6 +1,6 @@
 //! The running part of InvokeHTTP: where a FlowFile goes after each kind of answer.
 //!
-//! Once the server has said that it carried out a `POST` or a `PATCH`, no fault sends it again.
+//! Once the server has said that it carried out a `POST` or a `PATCH`, no error sends it again.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -23,11 +23,11 @@ pub(super) struct Invoker {
     pub client: Option<Client>,
 }
 
-/// Why one exchange gave no success.
-enum Setback {
+/// Why one exchange did not succeed.
+enum ExchangeError {
     Refused(Refusal),
-    /// With the status of a success, if that much had come.
-    Fault(Error, Option<StatusCode>),
+    /// With the status, if the error came after the head of a successful response.
+    Failed(Error, Option<StatusCode>),
 }
 
 impl Remote for Invoker {
@@ -50,11 +50,11 @@ impl Remote for Invoker {
     }
 
     fn pause_for(&self, context: &Context) -> Option<Duration> {
-        self.config.settings.holds.wait(|| self.config.settings.destination(context))
+        self.config.settings.retry_after.wait(|| self.config.settings.destination(context))
     }
 
     fn probes_with(&self, flowfile: &FlowFile) -> bool {
-        self.config.denials.calls_witness(flowfile.id)
+        self.config.denials.probes_with(flowfile.id)
     }
 }
 
@@ -71,37 +71,32 @@ impl InvokeHttp {
         if is_seen_other {
             outcome = self.fetch_result(client, &mut request, item, outcome);
         }
-        let (status, reason) = match outcome {
+        let (status, mut reason) = match outcome {
             Ok(()) => {
                 self.denials.note_accepted(begun, harmless);
-                match method.is_safe() {
-                    true => item.fetched(request.shown),
-                    false => item.sent_to(request.shown),
+                if method.is_safe() {
+                    item.fetched(request.shown);
+                } else {
+                    item.sent_to(request.shown);
                 }
                 return Ok(Route::SUCCESS);
             }
-            Err(Setback::Fault(error @ Error::Store(_), _)) => return Err(error),
-            Err(Setback::Fault(error, status)) if is_seen_other => {
+            Err(ExchangeError::Failed(error @ Error::Store(_), _)) => return Err(error),
+            Err(ExchangeError::Failed(error, status)) if is_seen_other => {
                 (status.unwrap_or(StatusCode::SEE_OTHER), error.to_string())
             }
-            Err(Setback::Fault(error, Some(status))) if !method.is_idempotent() => {
+            Err(ExchangeError::Failed(error, Some(status))) if !method.is_idempotent() => {
                 (status, error.to_string())
             }
-            Err(Setback::Fault(error, _)) => {
+            Err(ExchangeError::Failed(error, _)) => {
                 if request.may_have_arrived {
                     self.unanswered.note(id);
                 }
                 return Err(error);
             }
-            Err(Setback::Refused(refusal)) if is_seen_other => {
-                item.set(BODY, &refusal.body);
-                (refusal.status, refusal.reason)
-            }
-            Err(Setback::Refused(refusal)) => {
-                if self.is_transient(&refusal, &request, item.input()) && !item.is_last_attempt() {
-                    return Err(Error::TryAgain(refusal.reason));
-                } else if self.is_flow_denied(client, &refusal, &request, item.input(), begun) {
-                    return Err(Error::Denied(refusal.reason));
+            Err(ExchangeError::Refused(refusal)) => {
+                if !is_seen_other {
+                    self.check_refusal(client, &refusal, &request, item, begun)?;
                 }
                 item.set(BODY, &refusal.body);
                 (refusal.status, refusal.reason)
@@ -109,10 +104,10 @@ impl InvokeHttp {
         };
         item.set(STATUS, status.as_str());
         item.set(URL, &request.shown);
-        match is_seen_other || status.is_success() {
-            true => item.blame(&format!("{reason}; the server has accepted the {method}")),
-            false => item.blame(&reason),
+        if is_seen_other || status.is_success() {
+            reason += &format!("; the server has accepted the {method}");
         }
+        item.blame(&reason);
         Ok(FAILURE)
     }
 
@@ -122,29 +117,30 @@ impl InvokeHttp {
         client: &Client,
         request: &mut Request,
         item: &mut Item,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), ExchangeError> {
         let has_body = self.sends_content() && !request.method.is_safe();
         let reply = client.send(request, has_body.then_some(&*item));
-        let mut reply = reply.map_err(|error| Setback::Fault(error, None))?;
+        let mut reply = reply.map_err(|error| ExchangeError::Failed(error, None))?;
         let status = reply.status();
         if !status.is_success() && !self.success_statuses.contains(&status.as_u16()) {
-            return Err(Setback::Refused(reply.refusal(&self.settings)));
+            return Err(ExchangeError::Refused(reply.refusal(&self.settings)));
         }
         let has_use = !self.keep_content && !item.drops(Route::SUCCESS);
-        let fault = |error| Setback::Fault(error, Some(status));
+        let after_status = |error| ExchangeError::Failed(error, Some(status));
         let mut writer = item.writer();
         let start = (!has_use).then(|| reply.start_of_body());
         if has_use {
-            reply.read(&self.settings, |block| Ok(writer.push(block)?)).map_err(fault)?;
+            reply.read(&self.settings, |block| Ok(writer.push(block)?)).map_err(after_status)?;
         }
         if status.is_success() {
-            reply.finish_sending().map_err(|error| Setback::Fault(error, None))?;
+            reply.finish_sending().map_err(|error| ExchangeError::Failed(error, None))?;
         }
-        self.note_success(&reply, request, item).map_err(|error| Setback::Fault(error, None))?;
+        self.note_success(&reply, request, item)
+            .map_err(|error| ExchangeError::Failed(error, None))?;
         match start.filter(|_| self.keep_content) {
             Some(start) => item.set(BODY, &start),
             None => {
-                let content = item.finish(writer).map_err(fault)?;
+                let content = item.finish(writer).map_err(after_status)?;
                 item.set_content(content);
             }
         }
@@ -165,24 +161,27 @@ impl InvokeHttp {
         Ok(())
     }
 
-    /// After a 303 only its `GET` is tried again. That cannot wait in the queue, where a FlowFile
-    /// stands for the whole request.
+    /// After a 303, retries only the `GET`. It cannot wait in the queue, since a retry from there
+    /// would repeat the whole request.
     fn fetch_result(
         &self,
         client: &Client,
         request: &mut Request,
         item: &mut Item,
-        mut outcome: Result<(), Setback>,
-    ) -> Result<(), Setback> {
+        mut outcome: Result<(), ExchangeError>,
+    ) -> Result<(), ExchangeError> {
         for pause in RESULT_PAUSES {
-            let asked =
-                self.settings.holds.wait(|| Some(request.destination.clone())).unwrap_or_default();
-            let may_pass = matches!(
+            let asked = self
+                .settings
+                .retry_after
+                .wait(|| Some(request.destination.clone()))
+                .unwrap_or_default();
+            let is_transient = matches!(
                 outcome,
-                Err(Setback::Refused(Refusal { may_pass: true, .. })
-                    | Setback::Fault(Error::TryAgain(_), _))
+                Err(ExchangeError::Refused(Refusal { is_transient: true, .. })
+                    | ExchangeError::Failed(Error::TryAgain(_), _))
             );
-            if !may_pass || asked > self.settings.timeout.0 || item.is_abandoned() {
+            if !is_transient || asked > self.settings.timeout.0 || item.is_abandoned() {
                 break;
             }
             std::thread::sleep(pause.max(asked));
@@ -194,43 +193,50 @@ impl InvokeHttp {
     fn is_transient(&self, refusal: &Refusal, request: &Request, flowfile: &FlowFile) -> bool {
         let has_key = request.headers.contains_key(IDEMPOTENCY_KEY);
         let is_conflict = has_key && refusal.status == StatusCode::CONFLICT;
-        // A gateway may have given up on a server that goes on. And after a restart only the
-        // server's words tell of an earlier try.
+        // A gateway may have given up on a server that is still working. And after a restart, only
+        // the text of a 409 shows that there was an earlier attempt.
         if refusal.status.is_server_error()
             || is_conflict && refusal.body.to_ascii_lowercase().contains("idempoten")
         {
             self.unanswered.note(flowfile.id);
         }
-        refusal.may_pass
+        refusal.is_transient
             || is_conflict
                 && self.unanswered.explains_conflict(flowfile.id, self.settings.timeout.0)
     }
 
-    /// Whether `refusal` is, for all that is known, of the flow's own credentials.
-    fn is_flow_denied(
+    /// Fails if the FlowFile is to stay in its queue: the refusal is transient, or is about the flow's
+    /// own credentials, as far as is known.
+    fn check_refusal(
         &self,
         client: &Client,
         refusal: &Refusal,
         request: &Request,
-        flowfile: &FlowFile,
+        item: &Item,
         begun: Instant,
-    ) -> bool {
+    ) -> Result<()> {
         let settings = &self.settings;
-        if !refusal.is_denial() || request.is_abroad || !settings.has_own_credentials() {
-            return false;
+        if self.is_transient(refusal, request, item.input()) && !item.is_last_attempt() {
+            return Err(Error::try_again(&refusal.reason));
+        } else if !refusal.is_denial()
+            || request.is_on_other_server
+            || !settings.has_own_credentials()
+        {
+            return Ok(());
         }
-        match self.denials.judge(flowfile.id, refusal.status, settings.depends_on_data(), begun) {
-            Verdict::Fails => false,
-            Verdict::Waits => true,
-            Verdict::Repeats(witness) => {
+        match self.denials.judge(item.input().id, refusal.status, settings.depends_on_data(), begun)
+        {
+            Verdict::Fails => return Ok(()),
+            Verdict::Waits => {}
+            Verdict::Repeats(probe) => {
                 // The credentials may just have become good, so the FlowFile gets another try.
                 let begun = Instant::now();
-                let reply = client.send(&mut witness.clone(), None);
+                let reply = client.send(&mut probe.clone(), None);
                 if reply.is_ok_and(|reply| reply.status().is_success()) {
-                    self.denials.note_accepted(begun, Some(*witness));
+                    self.denials.note_accepted(begun, Some(*probe));
                 }
-                true
             }
         }
+        Err(Error::Denied(refusal.reason.clone()))
     }
 }

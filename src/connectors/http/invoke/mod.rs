@@ -40,7 +40,7 @@ const IDEMPOTENCY_KEY: &str = "idempotency-key";
 ///
 /// `concurrency` sets how many requests run at once. After a transient error or a crash, a request
 /// may be sent again. A flow test sends nothing, and takes its replies from `mock`.
-#[derive(Debug, serde::Deserialize, schemars::JsonSchema)]
+#[derive(serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct InvokeHttp {
     /// The HTTP method.

@@ -10,14 +10,14 @@ use parking_lot::Mutex;
 
 use crate::model::FlowFileId;
 
-/// How long the server gets to finish: so many times `timeout`, and no less than the least.
+/// The server gets this many times `timeout` to finish, and at least `LEAST_PATIENCE`.
 const TIMEOUTS: u32 = 2;
 const LEAST_PATIENCE: Duration = Duration::from_secs(10);
 /// Entries stay behind only where FlowFiles leave the queue without an answer.
 const MOST_REMEMBERED: usize = 10_000;
 
 /// For each FlowFile, when its first 409 came, if any has.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(super) struct Unanswered(Mutex<HashMap<FlowFileId, Option<Instant>>>);
 
 impl Unanswered {

@@ -1,12 +1,12 @@
 //! Takes HTTP requests.
 //!
 //! The [server](server) runs on the network's threads, and outlives a reload. It [reads](request)
-//! each request and puts it in an inbox. The [running part](intake) commits all that is there as one
+//! each request and puts it in an inbox. The [running part](listener) commits all that is there as one
 //! transaction and answers once that is durable, so the requests that come during one sync share
 //! the next.
 
 mod guard;
-mod intake;
+mod listener;
 mod origins;
 mod request;
 mod server;
@@ -31,28 +31,28 @@ const REMOTE: &str = "http.remote.host";
 
 /// Makes a FlowFile of each HTTP request, and answers 200 once it is safe in the store.
 ///
-/// The body is the content. Under back pressure the answer is 503, past `max_size` 413, and 400 if
-/// the request breaks `provides`; none of these makes a FlowFile. A reload that keeps the port drops
-/// no connection. Under `--once` the port stays shut.
+/// The body is the content. The answer is 503 under back pressure, 413 for a body larger than
+/// `max_size`, and 400 for a request that breaks `provides`. Such requests make no FlowFile. A reload
+/// that keeps the port drops no connection. With `--once` the port is not opened.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ListenHttp {
     /// `HOST:PORT`, or just a port on loopback. `0.0.0.0:8080` opens it to the network.
     address: Address,
-    /// The one path to take requests on. If it is left out, any will do.
+    /// The only path on which to accept requests. By default every path is accepted.
     path: Option<Name>,
-    /// The methods to take.
+    /// The methods to accept.
     #[serde(default = "default_methods")]
     methods: Vec<Method>,
     /// Attributes to set, each with the header to take it from.
     #[serde(default)]
     headers: IndexMap<Name, Name>,
-    /// Attributes to set, each with the parameter of the query to take it from.
+    /// Attributes to set, each with the query parameter to take it from.
     #[serde(default)]
     query: IndexMap<Name, String>,
     /// A token that each request must have, as `Authorization: Bearer TOKEN`.
     token: Option<Secret>,
-    /// Another header for the token, which is then all of its value.
+    /// A header to read the token from instead. Its whole value is the token, without `Bearer`.
     token_header: Option<Name>,
     /// An HMAC of the body that each request must have.
     signature: Option<Signature>,
@@ -62,13 +62,13 @@ pub(crate) struct ListenHttp {
     origins: Vec<Name>,
     /// Serve HTTPS.
     tls: Option<Tls>,
-    /// The largest body.
+    /// The largest body to accept.
     #[serde(default = "default_max_size")]
     max_size: Size,
-    /// The most connections at a time. Further ones are turned away.
+    /// The most connections at a time. Further connections are refused.
     #[serde(default = "default_max_connections")]
     max_connections: NonZeroUsize,
-    /// How long a client may stay idle, or take over a request's head or any 64 KiB of its body.
+    /// How long a client may stay idle, or take to send its headers or any 64 KiB of a body.
     #[serde(default = "default_timeout")]
     timeout: Duration,
 }
@@ -108,7 +108,7 @@ max_size: 1 MiB
     }
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {
-        Box::new(intake::Intake::new(self))
+        Box::new(listener::Listener::new(self))
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {
@@ -118,7 +118,8 @@ max_size: 1 MiB
             headers::mistakes(self.headers.values().chain(&self.token_header).chain(signed));
         found.extend(self.tls.as_ref().and_then(Tls::listener_mistakes));
         let is_path = |path: &String| path.starts_with('/') && !path.contains(['?', '#']);
-        if let Some(path) = self.path.as_ref().filter(|it| it.sure().is_some_and(|it| !is_path(it)))
+        if let Some(path) = &self.path
+            && path.sure().is_some_and(|it| !is_path(it))
         {
             found.push(bad("`path` must start with `/`, and can have no query").at(path.span()));
         }
@@ -133,8 +134,12 @@ max_size: 1 MiB
             found.push(bad(message).at(header.span()));
         }
         found.extend(origins::mistakes(&self.origins));
-        found.extend(self.methods.is_empty().then(|| bad("`methods` must name at least one")));
-        found.extend(self.timeout.is_zero().then(|| bad("`timeout` must be longer than 0")));
+        if self.methods.is_empty() {
+            found.push(bad("`methods` must name at least one method"));
+        }
+        if self.timeout.is_zero() {
+            found.push(bad("`timeout` must be longer than 0"));
+        }
         found
     }
 }

@@ -1,5 +1,6 @@
 //! One request, from its head to its answer.
 
+use std::borrow::Cow;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -16,7 +17,7 @@ use tokio::task::block_in_place;
 use tokio::time::{Instant, timeout_at};
 
 use super::ListenHttp;
-use super::server::{Connection, Front};
+use super::server::{Connection, Version};
 use crate::processor::{Error, LooseContent};
 
 /// A body of this size waits in memory. A larger one goes to the store as it comes, this much at a
@@ -40,44 +41,36 @@ pub(super) enum Body {
 }
 
 /// Why a request makes no FlowFile.
-pub(super) enum Refusal {
-    WrongPath,
-    WrongMethod,
-    NoToken,
-    OtherSite,
-    BadSignature,
-    TooLarge,
-    TooSlow,
-    Bad(String),
-    Full,
-    /// The flow is stopping, or its store has no room.
-    Unavailable,
+#[derive(PartialEq)]
+pub(super) struct Refusal {
+    status: StatusCode,
+    reason: Cow<'static, str>,
 }
 
 impl From<Error> for Refusal {
     fn from(_: Error) -> Self {
-        Self::Unavailable
+        Self::UNAVAILABLE
     }
 }
 
 pub(super) async fn answer(request: Request<Incoming>, from: &Connection) -> Response<Full<Bytes>> {
-    let Some(front) = from.fronts.borrow().clone() else {
-        return Refusal::Unavailable.response(&from.front.config);
+    let Some(version) = from.versions.borrow().clone() else {
+        return Refusal::UNAVAILABLE.response(&from.version.config);
     };
     let (head, mut body) = request.into_parts();
-    let wants_leave = head.headers.contains_key(header::EXPECT);
-    let (outcome, is_read) = match front.check(&head, &body, from) {
-        Err(refusal) => (Err(refusal), !wants_leave && front.skip(&mut body).await),
-        Ok(()) => match front.read(&head, &mut body).await {
+    let expects_continue = head.headers.contains_key(header::EXPECT);
+    let (outcome, is_read) = match version.check(&head, &body, from) {
+        Err(refusal) => (Err(refusal), !expects_continue && version.skip(&mut body).await),
+        Ok(()) => match version.read(&head, &mut body).await {
             Ok(body) => (commit(head, body, from).await, true),
             Err(refusal) => (Err(refusal), false),
         },
     };
     let mut response =
-        outcome.map_or_else(|it| it.response(&front.config), |()| Response::default());
+        outcome.map_or_else(|it| it.response(&version.config), |()| Response::default());
     // A client must not stay on under certificates that a reload has replaced.
-    let is_outdated = !Arc::ptr_eq(&front, &from.front)
-        && front.tls.as_ref().or(from.front.tls.as_ref()).is_some();
+    let is_outdated = !Arc::ptr_eq(&version, &from.version)
+        && version.tls.as_ref().or(from.version.tls.as_ref()).is_some();
     if !is_read || is_outdated {
         response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
@@ -88,30 +81,35 @@ async fn commit(head: Parts, body: Body, from: &Connection) -> Result<(), Refusa
     let (reply, replied) = oneshot::channel();
     if from.inbox.push(Arrival { head, peer: from.peer, body, reply }) {
         // There may have been a reload while the body came in.
-        let front = from.fronts.borrow().clone();
-        front.inspect(|front| front.waker.wake_by_ref());
+        let version = from.versions.borrow().clone();
+        if let Some(version) = version {
+            version.waker.wake_by_ref();
+        }
     }
-    replied.await.unwrap_or(Err(Refusal::Unavailable))
+    replied.await.unwrap_or(Err(Refusal::UNAVAILABLE))
 }
 
-impl Front {
+impl Version {
     /// Refuses what can be refused by its head.
     fn check(&self, head: &Parts, body: &Incoming, from: &Connection) -> Result<(), Refusal> {
         let config = &self.config;
         let is_asked =
             |path: &str| percent_decode_str(path).eq(percent_decode_str(head.uri.path()));
         if config.path.as_ref().is_some_and(|path| !is_asked(path)) {
-            Err(Refusal::WrongPath)
+            Err(Refusal::new(StatusCode::NOT_FOUND, "nothing listens on this path"))
         } else if !config.methods.iter().any(|it| hyper::Method::from(*it) == head.method) {
-            Err(Refusal::WrongMethod)
+            Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "this method is not accepted"))
         } else if !config.admits(&head.headers) {
-            Err(Refusal::NoToken)
+            Err(Refusal::NO_TOKEN)
         } else if config.is_from_other_site(&head.headers, from.port) {
-            Err(Refusal::OtherSite)
+            Err(Refusal::new(
+                StatusCode::FORBIDDEN,
+                "a page of another site sent this; see `origins`",
+            ))
         } else if body.size_hint().lower() > config.max_size.bytes() {
-            Err(Refusal::TooLarge)
+            Err(self.too_large())
         } else if from.inbox.is_full.load(Ordering::Relaxed) {
-            Err(Refusal::Full)
+            Err(Refusal::FULL)
         } else {
             Ok(())
         }
@@ -125,22 +123,24 @@ impl Front {
 
     async fn read(&self, head: &Parts, body: &mut Incoming) -> Result<Body, Refusal> {
         let verifier = self.config.signature.as_ref().map(|it| it.verifier(&head.headers));
-        let mut verifier = verifier.map(|it| it.ok_or(Refusal::BadSignature)).transpose()?;
+        let mut verifier = verifier.map(|it| it.ok_or(Refusal::BAD_SIGNATURE)).transpose()?;
         let mut piece = Vec::new();
         let mut stored = None;
         let mut len = 0;
         let mut deadline = self.deadline();
-        while let Some(frame) =
-            timeout_at(deadline, body.frame()).await.or(Err(Refusal::TooSlow))?
-        {
-            let frame =
-                frame.map_err(|_| Refusal::Bad("the body is cut short, or malformed".into()))?;
+        let too_slow = |_| Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly");
+        let broken =
+            |_| Refusal::new(StatusCode::BAD_REQUEST, "the body is cut short, or malformed");
+        while let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(too_slow)? {
+            let frame = frame.map_err(broken)?;
             let Some(bytes) = frame.data_ref() else { continue };
             len += bytes.len() as u64;
             if len > self.config.max_size.bytes() {
-                return Err(Refusal::TooLarge);
+                return Err(self.too_large());
             }
-            verifier.iter_mut().for_each(|verifier| verifier.add(bytes));
+            if let Some(verifier) = &mut verifier {
+                verifier.add(bytes);
+            }
             piece.extend_from_slice(bytes);
             if piece.len() > PIECE_BYTES {
                 let writer = stored.get_or_insert_with(|| self.storage.writer());
@@ -152,8 +152,8 @@ impl Front {
                 deadline = self.deadline();
             }
         }
-        if verifier.is_some_and(|verifier| !verifier.holds()) {
-            return Err(Refusal::BadSignature);
+        if verifier.is_some_and(|verifier| !verifier.is_valid()) {
+            return Err(Refusal::BAD_SIGNATURE);
         }
         let Some(mut writer) = stored else { return Ok(Body::Small(piece)) };
         block_in_place(|| {
@@ -162,51 +162,47 @@ impl Front {
         })
     }
 
+    fn too_large(&self) -> Refusal {
+        let reason = format!("the body is larger than the limit of {}", self.config.max_size);
+        Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, reason)
+    }
+
     fn deadline(&self) -> Instant {
         Instant::now() + self.config.timeout.0
     }
 }
 
 impl Refusal {
+    const NO_TOKEN: Self = Self::fixed(StatusCode::UNAUTHORIZED, "the token is missing or wrong");
+    const BAD_SIGNATURE: Self =
+        Self::fixed(StatusCode::UNAUTHORIZED, "the signature is missing or wrong");
+    pub const FULL: Self = Self::fixed(StatusCode::SERVICE_UNAVAILABLE, "the queue is full");
+    /// The flow is stopping, or its store has no room.
+    pub const UNAVAILABLE: Self =
+        Self::fixed(StatusCode::SERVICE_UNAVAILABLE, "nothing can be stored just now");
+
+    const fn fixed(status: StatusCode, reason: &'static str) -> Self {
+        Self { status, reason: Cow::Borrowed(reason) }
+    }
+
+    pub fn new(status: StatusCode, reason: impl Into<Cow<'static, str>>) -> Self {
+        Self { status, reason: reason.into() }
+    }
+
     fn response(self, config: &ListenHttp) -> Response<Full<Bytes>> {
-        let (status, reason) = match &self {
-            Self::WrongPath => (StatusCode::NOT_FOUND, "nothing listens on this path".into()),
-            Self::WrongMethod => {
-                (StatusCode::METHOD_NOT_ALLOWED, "this method is not taken".into())
-            }
-            Self::NoToken => (StatusCode::UNAUTHORIZED, "the token is missing or wrong".into()),
-            Self::OtherSite => {
-                (StatusCode::FORBIDDEN, "a page of another site sent this; see `origins`".into())
-            }
-            Self::BadSignature => {
-                (StatusCode::UNAUTHORIZED, "the signature is missing or wrong".into())
-            }
-            Self::TooLarge => {
-                (StatusCode::PAYLOAD_TOO_LARGE, format!("the largest body is {}", config.max_size))
-            }
-            Self::TooSlow => (StatusCode::REQUEST_TIMEOUT, "the body came too slowly".into()),
-            Self::Bad(reason) => (StatusCode::BAD_REQUEST, reason.clone()),
-            Self::Full => (StatusCode::SERVICE_UNAVAILABLE, "the queue is full".into()),
-            Self::Unavailable => {
-                (StatusCode::SERVICE_UNAVAILABLE, "nothing can be stored just now".into())
-            }
-        };
-        let mut response = Response::new(Full::from(reason + "\n"));
-        *response.status_mut() = status;
+        let mut response = Response::new(Full::from(format!("{}\n", self.reason)));
+        *response.status_mut() = self.status;
         let mut set = |name: HeaderName, value: &str| {
             response.headers_mut().extend(HeaderValue::from_str(value).map(|value| (name, value)));
         };
         set(header::CONTENT_TYPE, "text/plain; charset=utf-8");
-        match self {
-            Self::WrongMethod => {
-                let methods = config.methods.iter().map(|it| hyper::Method::from(*it).to_string());
-                set(header::ALLOW, &Vec::from_iter(methods).join(", "));
-            }
-            Self::NoToken if config.token_header.is_none() => {
-                set(header::WWW_AUTHENTICATE, "Bearer")
-            }
-            Self::Full | Self::Unavailable => set(header::RETRY_AFTER, "1"),
-            _ => {}
+        if self.status == StatusCode::METHOD_NOT_ALLOWED {
+            let methods = config.methods.iter().map(|it| hyper::Method::from(*it).to_string());
+            set(header::ALLOW, &Vec::from_iter(methods).join(", "));
+        } else if self.status == StatusCode::SERVICE_UNAVAILABLE {
+            set(header::RETRY_AFTER, "1");
+        } else if self == Self::NO_TOKEN && config.token_header.is_none() {
+            set(header::WWW_AUTHENTICATE, "Bearer");
         }
         response
     }

@@ -34,13 +34,13 @@ const BUFFER_BYTES: usize = 64 << 10;
 const CLOSE_TIME: Duration = Duration::from_secs(1);
 /// How long a client may go on sending after its last answer.
 const LINGER_TIME: Duration = Duration::from_secs(2);
-/// How many connections past the limit may be hearing of it at a time. More are just closed.
+/// How many connections past the limit get a 503 at a time. Further ones are just closed.
 const MOST_TURNED_AWAY: usize = 64;
 const TOO_MANY: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\n\
     connection: close\r\ncontent-length: 21\r\n\r\ntoo many connections\n";
 
-/// What the running version of the listener has the server do.
-pub(super) struct Front {
+/// The settings of the version of the listener that is running.
+pub(super) struct Version {
     pub config: Arc<ListenHttp>,
     pub tls: Option<TlsAcceptor>,
     pub waker: Waker,
@@ -48,12 +48,12 @@ pub(super) struct Front {
 }
 
 /// `None` before the first version, and once the port is given up. Each task has a receiver.
-type Fronts = watch::Receiver<Option<Arc<Front>>>;
+type Versions = watch::Receiver<Option<Arc<Version>>>;
 
 pub(super) struct Server {
     pub address: SocketAddr,
     pub inbox: Arc<Inbox>,
-    front: watch::Sender<Option<Arc<Front>>>,
+    version: watch::Sender<Option<Arc<Version>>>,
     /// Until it starts to accept.
     listener: Mutex<Option<TcpListener>>,
     runtime: Handle,
@@ -67,7 +67,7 @@ pub(super) struct Inbox {
 }
 
 impl Inbox {
-    /// Whether it is the only one there, so that the running part may be asleep.
+    /// Returns whether the inbox was empty, in which case the running part must be woken.
     pub fn push(&self, arrival: Arrival) -> bool {
         self.arrivals.lock().as_mut().is_some_and(|arrivals| {
             arrivals.push_back(arrival);
@@ -89,14 +89,14 @@ impl Server {
             Some(TcpListener::from_std(listener)?).into()
         };
         let inbox = Inbox { arrivals: Some(VecDeque::new()).into(), is_full: false.into() }.into();
-        Ok(Self { address, inbox, front: watch::Sender::new(None), listener, runtime })
+        Ok(Self { address, inbox, version: watch::Sender::new(None), listener, runtime })
     }
 
-    /// Serves further requests as `front` says.
-    pub fn serve(&self, front: Front) {
-        self.front.send_replace(Some(front.into()));
+    /// Serves further requests as `version` says.
+    pub fn serve(&self, version: Version) {
+        self.version.send_replace(Some(version.into()));
         if let Some(listener) = self.listener.lock().take() {
-            self.runtime.spawn(accept(listener, self.front.subscribe(), self.inbox.clone()));
+            self.runtime.spawn(accept(listener, self.version.subscribe(), self.inbox.clone()));
         }
     }
 }
@@ -104,46 +104,49 @@ impl Server {
 impl Drop for Server {
     /// The process may be about to end, so this waits for answers that are on their way.
     fn drop(&mut self) {
-        self.front.send_replace(None);
+        self.version.send_replace(None);
         self.inbox.arrivals.lock().take();
-        let (front, (done, is_done)) = (self.front.clone(), std::sync::mpsc::channel());
+        let version = self.version.clone();
+        let (done, is_done) = std::sync::mpsc::channel();
         self.runtime.spawn(async move {
-            front.closed().await;
+            version.closed().await;
             done.send(())
         });
         let _ = is_done.recv_timeout(CLOSE_TIME);
     }
 }
 
-async fn given_up(fronts: &mut Fronts) {
-    let _ = fronts.wait_for(Option::is_none).await;
+async fn given_up(versions: &mut Versions) {
+    let _ = versions.wait_for(Option::is_none).await;
 }
 
-async fn accept(listener: TcpListener, mut fronts: Fronts, inbox: Arc<Inbox>) {
+async fn accept(listener: TcpListener, mut versions: Versions, inbox: Arc<Inbox>) {
     let port = listener.local_addr().map_or(0, |address| address.port());
     let open = Arc::new(AtomicUsize::new(0));
     let turned_away = Arc::new(Semaphore::new(MOST_TURNED_AWAY));
     loop {
         let (mut stream, peer) = tokio::select! {
             accepted = net::next_connection(&listener) => accepted,
-            () = given_up(&mut fronts) => return,
+            () = given_up(&mut versions) => return,
         };
-        let Some(front) = fronts.borrow().clone() else { return };
-        if open.load(Ordering::Relaxed) < front.config.max_connections.get() {
+        let Some(version) = versions.borrow().clone() else { return };
+        if open.load(Ordering::Relaxed) < version.config.max_connections.get() {
             open.fetch_add(1, Ordering::Relaxed);
-            let fronts = fronts.clone();
+            let versions = versions.clone();
             let inbox = inbox.clone();
             let peer = peer.ip().to_canonical();
-            let connection = Connection { front, fronts, inbox, peer, port };
+            let connection = Connection { version, versions, inbox, peer, port };
             let open = open.clone();
             tokio::spawn(async move {
                 connection.serve(&mut stream).await;
                 linger(stream).await;
                 open.fetch_sub(1, Ordering::Relaxed);
             });
-        } else if let (None, Ok(place)) = (&front.tls, turned_away.clone().try_acquire_owned()) {
+        } else if let (None, Ok(place)) = (&version.tls, turned_away.clone().try_acquire_owned()) {
             tokio::spawn(async move {
-                drop((stream.write_all(TOO_MANY).await, linger(stream).await, place));
+                let _place = place;
+                drop(stream.write_all(TOO_MANY).await);
+                linger(stream).await;
             });
         }
     }
@@ -157,21 +160,21 @@ async fn linger(mut stream: TcpStream) {
 
 pub(super) struct Connection {
     /// The version that accepted it.
-    pub front: Arc<Front>,
-    pub fronts: Fronts,
+    pub version: Arc<Version>,
+    pub versions: Versions,
     pub inbox: Arc<Inbox>,
     pub peer: IpAddr,
-    /// The listener's own.
+    /// The listener's port.
     pub port: u16,
 }
 
 impl Connection {
     async fn serve(self, stream: &mut TcpStream) {
-        let patience = self.front.config.timeout.0;
+        let patience = self.version.config.timeout.0;
         // For a client that does not read its answers.
         #[cfg(target_os = "linux")]
         drop(socket2::SockRef::from(&*stream).set_tcp_user_timeout(Some(patience)));
-        let Some(tls) = &self.front.tls else { return self.converse(stream).await };
+        let Some(tls) = &self.version.tls else { return self.converse(stream).await };
         if let Ok(Ok(stream)) = timeout(patience, tls.accept(stream)).await {
             self.converse(stream).await;
         }
@@ -179,15 +182,15 @@ impl Connection {
 
     async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin) {
         let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(self.front.config.timeout.0);
+        http.timer(TokioTimer::new()).header_read_timeout(self.version.config.timeout.0);
         http.max_buf_size(BUFFER_BYTES).max_header_size(BUFFER_BYTES).half_close(true);
         let answer = |request| async { Ok::<_, Infallible>(request::answer(request, self).await) };
         let mut exchange = pin!(http.serve_connection(TokioIo::new(stream), service_fn(answer)));
-        let mut fronts = self.fronts.clone();
+        let mut versions = self.versions.clone();
         tokio::select! {
             // A client that goes away, or speaks no HTTP, is no trouble of ours.
             _ = exchange.as_mut() => return,
-            () = given_up(&mut fronts) => exchange.as_mut().graceful_shutdown(),
+            () = given_up(&mut versions) => exchange.as_mut().graceful_shutdown(),
         }
         drop(timeout(CLOSE_TIME, exchange).await);
     }

@@ -8,9 +8,8 @@ pub(super) fn next(header: &str) -> Option<&str> {
         (target, rest) = rest.split_once('<')?.1.split_once('>')?;
         let parameters;
         (parameters, rest) = rest.split_at(unquoted(rest, ',').unwrap_or(rest.len()));
-        if relation(parameters)
-            .is_some_and(|it| it.split(' ').any(|it| it.eq_ignore_ascii_case("next")))
-        {
+        let mut words = relation(parameters).unwrap_or_default().split(' ');
+        if words.any(|word| word.eq_ignore_ascii_case("next")) {
             return Some(target.trim());
         }
     }

@@ -28,7 +28,7 @@ const MOST_LEVELS: usize = 4;
 
 #[derive(Default)]
 pub(super) struct Listing {
-    pub items: Vec<Entry>,
+    pub items: Vec<PageItem>,
     /// Whether the one item is the page.
     pub is_whole: bool,
     /// Whether the page lists nothing, as the last of a feed does.
@@ -37,9 +37,9 @@ pub(super) struct Listing {
     pub has_lists: bool,
 }
 
-pub(super) struct Entry {
+pub(super) struct PageItem {
     pub range: Range<usize>,
-    /// Of its text, and how often that has come before on the page.
+    /// A hash of its text, and of how often the same text came earlier on the page.
     pub text: Key,
     pub id: Option<Key>,
 }
@@ -50,7 +50,7 @@ struct Array<'a> {
     elements: Vec<&'a RawValue>,
 }
 
-impl Entry {
+impl PageItem {
     pub fn key(&self) -> Key {
         self.id.unwrap_or(self.text)
     }
@@ -84,20 +84,18 @@ impl Listing {
         }
         // Beside lists of objects there are counts and times, which change when the page has not.
         let objects = Vec::from_iter(arrays.iter().flat_map(|it| &it.elements).map(|it| it.get()));
-        let key = match objects.iter().any(|it| it.starts_with('{')) {
-            true => key_of(objects),
-            false => key_of([&body[..cursor.start], &body[cursor.end..]]),
+        let key = if objects.iter().any(|it| it.starts_with('{')) {
+            key_of(objects)
+        } else {
+            key_of([&body[..cursor.start], &body[cursor.end..]])
         };
         let is_blank = !arrays.is_empty() && arrays.iter().all(|it| it.elements.is_empty());
         Ok(Self { is_blank, has_lists: !arrays.is_empty(), ..Self::whole(key) })
     }
 
     pub fn whole(text: Key) -> Self {
-        Self {
-            items: vec![Entry { range: 0..0, text, id: None }],
-            is_whole: true,
-            ..Self::default()
-        }
+        let items = vec![PageItem { range: 0..0, text, id: None }];
+        Self { items, is_whole: true, ..Self::default() }
     }
 
     fn of_items(
@@ -105,19 +103,20 @@ impl Listing {
         ranges: impl IntoIterator<Item = Range<usize>>,
         id_of: impl Fn(&[u8]) -> Result<Option<Key>>,
     ) -> Result<Self> {
-        let (mut items, mut counts) = (Vec::new(), HashMap::<Key, u32>::default());
+        let mut items = Vec::new();
+        let mut counts = HashMap::<Key, u32>::default();
         for range in ranges {
             let item = &body[range.clone()];
             let text = key_of([compact(item)]);
             let count = counts.entry(text).and_modify(|count| *count += 1).or_default();
             let text = if *count == 0 { text } else { key_of([&text[..], &count.to_le_bytes()]) };
-            items.push(Entry { range, text, id: id_of(item)? });
+            items.push(PageItem { range, text, id: id_of(item)? });
         }
         Ok(Self { is_blank: items.is_empty(), items, is_whole: false, has_lists: true })
     }
 
     /// The page with only `kept` in its list.
-    pub fn page_with(&self, body: &[u8], kept: &[&Entry]) -> Vec<u8> {
+    pub fn page_with(&self, body: &[u8], kept: &[&PageItem]) -> Vec<u8> {
         let [first, .., last] = &self.items[..] else {
             return body.into();
         };
@@ -128,7 +127,7 @@ impl Listing {
 }
 
 /// Each of `items` on a line.
-pub(super) fn lines(body: &[u8], items: &[&Entry]) -> Vec<u8> {
+pub(super) fn lines(body: &[u8], items: &[&PageItem]) -> Vec<u8> {
     items.iter().flat_map(|it| compact(&body[it.range.clone()]).into_iter().chain(*b"\n")).collect()
 }
 
@@ -194,7 +193,7 @@ fn the_list<'a>(arrays: &'a [Array<'a>], config: &PollHttp) -> Option<&'a Array<
     })
 }
 
-/// Those that are inside no other. There are none in what is not JSON.
+/// The arrays that are inside no other array. A body that is not JSON has none.
 fn arrays_in(body: &[u8]) -> Vec<Array<'_>> {
     let mut arrays = Vec::new();
     let mut level = vec![(String::new(), without_mark(body))];
@@ -222,7 +221,8 @@ fn range_in(body: &[u8], part: &[u8]) -> Range<usize> {
 
 /// `json` without the space between its tokens. Numbers keep their digits.
 fn compact(json: &[u8]) -> Vec<u8> {
-    let (mut is_quoted, mut is_escaped) = (false, false);
+    let mut is_quoted = false;
+    let mut is_escaped = false;
     let is_kept = |byte: &u8| {
         is_quoted ^= *byte == b'"' && !is_escaped;
         is_escaped = *byte == b'\\' && !is_escaped;

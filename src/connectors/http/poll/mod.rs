@@ -1,6 +1,5 @@
 //! Polls an HTTP API, page by page.
 
-mod ledger;
 mod link;
 mod listing;
 mod page;
@@ -8,6 +7,7 @@ mod pages;
 mod poller;
 mod position;
 mod seen;
+mod tracker;
 mod walk;
 
 use std::sync::Arc;

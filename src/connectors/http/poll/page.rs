@@ -5,11 +5,11 @@ use std::ops::Range;
 use hyper::{Method, StatusCode};
 use sha2::{Digest, Sha256};
 
-use super::listing::{self, Entry, Listing, key_of};
-use super::pages::{Onward, Pages};
+use super::listing::{self, Listing, PageItem, key_of};
+use super::pages::{NextPage, Pages};
 use super::position::text_of;
 use super::{PollHttp, STATUS, URL};
-use crate::connectors::http::client::{Client, Refusal, Reply, Request, reworded};
+use crate::connectors::http::client::{Client, Refusal, Reply, Request};
 use crate::connectors::http::headers;
 use crate::model::FlowFile;
 use crate::processor::json::query::MAX_PARSED_BYTES;
@@ -29,13 +29,13 @@ pub(super) enum Answer<'s> {
 
 pub(super) struct Page<'s> {
     pub listing: Listing,
-    pub onward: Option<Onward>,
+    pub onward: Option<NextPage>,
     pub digest: String,
     pub etag: Option<String>,
     body: Vec<u8>,
     /// All of a body that is too large for memory.
     large: Option<ContentWriter<'s>>,
-    /// With the attributes.
+    /// It has the attributes, and no content yet.
     flowfile: FlowFile,
     shown: String,
 }
@@ -45,7 +45,8 @@ impl PollHttp {
     pub(super) fn ask<'s>(
         &self,
         client: &Client,
-        (place, etag): (Option<&str>, Option<&str>),
+        place: Option<&str>,
+        etag: Option<&str>,
         session: &Session<'s>,
     ) -> Result<Answer<'s>> {
         let settings = &self.settings;
@@ -56,25 +57,28 @@ impl PollHttp {
             request.shown = client.secrets.hide(request.url.as_str());
         }
         // A page can gain a `Link` and keep its tag.
-        let etag = etag.filter(|_| !matches!(self.pages, Some(Pages::Link)));
-        etag.map(|etag| request.set("if-none-match", etag)).transpose()?;
+        if let Some(etag) = etag.filter(|_| !matches!(self.pages, Some(Pages::Link))) {
+            request.set("if-none-match", etag)?;
+        }
         session.check_room(0)?;
         let mut reply = client.send(&mut request, None)?;
         if reply.status() == StatusCode::NOT_MODIFIED {
             return Ok(Answer::Unchanged);
         } else if !reply.status().is_success() {
             let refusal = reply.refusal(settings);
-            return match refusal.may_pass {
-                true => Err(Error::TryAgain(refusal.reason)),
-                false => Ok(Answer::Refused(refusal)),
-            };
+            if refusal.is_transient {
+                return Err(Error::TryAgain(refusal.reason));
+            }
+            return Ok(Answer::Refused(refusal));
         }
         reply.copy_headers(settings, true, &mut flowfile);
         flowfile.set(STATUS, reply.status().as_str());
         flowfile.set(URL, &request.shown);
         let mut page = self.read(&mut reply, flowfile, &request, session)?;
         page.etag = headers::text(reply.headers(), "etag").map(|it| client.secrets.hide(&it));
-        page.onward.iter_mut().for_each(|it| it.place = client.secrets.hide(&it.place));
+        if let Some(onward) = &mut page.onward {
+            onward.place = client.secrets.hide(&onward.place);
+        }
         Ok(Answer::Page(page.into()))
     }
 
@@ -96,13 +100,12 @@ impl PollHttp {
                 return Ok(());
             } else if is_json {
                 let limit = MAX_PARSED_BYTES >> 20;
-                return Err(Error::BadData(format!("a page of JSON can have {limit} MiB")));
+                return Err(Error::BadData(format!("a JSON page is limited to {limit} MiB")));
             }
             Ok(large.get_or_insert_with(|| session.writer()).push(&std::mem::take(&mut body))?)
         })?;
         let digest = digest.finalize();
-        let placed = |it| reworded(it, |why| format!("{request}: {why}"));
-        let onward = self.pages.as_ref().map(|it| it.onward(request, reply.headers(), &body));
+        let onward = self.pages.as_ref().map(|it| it.onward(request, reply, &body));
         let onward = onward.transpose()?.flatten();
         let kind = flowfile.get(headers::MIME_TYPE).unwrap_or_default();
         let listing = if reply.status() == StatusCode::NO_CONTENT || is_json && body.is_empty() {
@@ -112,7 +115,7 @@ impl PollHttp {
         } else {
             let cursor = onward.as_ref().map_or(0..0, |it| it.range.clone());
             let is_lines = kind.contains("ndjson") || kind.contains("jsonl");
-            Listing::of(self, &body, is_lines, cursor).map_err(placed)?
+            Listing::of(self, &body, is_lines, cursor).map_err(|error| reply.explain(error))?
         };
         let digest = text_of(&digest);
         let shown = request.shown.clone();
@@ -135,7 +138,7 @@ impl Page<'_> {
     /// Sends on the items for which `is_new` is true.
     pub fn send(mut self, config: &PollHttp, is_new: &[bool], session: &mut Session) -> Result<()> {
         let new = self.listing.items.iter().zip(is_new).filter(|(_, is_new)| **is_new);
-        let (new, nameless): (Vec<&Entry>, Vec<_>) =
+        let (new, nameless): (Vec<&PageItem>, Vec<_>) =
             new.map(|(item, _)| item).partition(|item| item.id.is_some() || config.id.is_none());
         if config.items.is_some() {
             self.flowfile.set(headers::MIME_TYPE, JSON_LINES);

@@ -2,12 +2,11 @@
 
 use std::ops::Range;
 
-use hyper::HeaderMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::link;
-use crate::connectors::http::client::{Request, reworded};
+use crate::connectors::http::client::{Reply, Request};
 use crate::connectors::http::headers;
 use crate::flow::JsonPath;
 use crate::processor::json::query;
@@ -20,13 +19,12 @@ const MAX_PLACE_BYTES: usize = 16 << 10;
 #[serde(rename_all = "snake_case")]
 #[schemars(inline)]
 pub(super) enum Pages {
-    /// The `Link` header has its URL, with `rel="next"`.
+    /// The `Link` header has the URL of the next page, with `rel="next"`.
     Link,
-    /// The page is JSON, and has its URL at this path.
+    /// The page is JSON, and has the URL of the next page at this path.
     Url(JsonPath),
-    /// The page is JSON, and has a cursor at `path`, which is sent as the query's `parameter`. If
-    /// it has `false`, 0, null or nothing at the optional path `more`, the cursor is kept for the next
-    /// poll.
+    /// The page is JSON, and has a cursor at `path`, which is sent in the query as `parameter`. If
+    /// the optional path `more` selects `false`, 0, null or nothing, the poll ends and keeps the cursor.
     Cursor(Cursor),
 }
 
@@ -34,16 +32,16 @@ pub(super) enum Pages {
 #[serde(deny_unknown_fields)]
 #[schemars(inline)]
 pub(super) struct Cursor {
-    /// Where a page has the cursor of the next. If it selects several values, the last is taken.
+    /// Where a page has the cursor of the next page. Of several values, the last is used.
     pub path: JsonPath,
-    /// The parameter of the query to send it in.
+    /// The query parameter in which to send the cursor.
     parameter: String,
-    /// Where a page says whether more follow now.
+    /// Where a page says whether more items follow.
     more: Option<JsonPath>,
 }
 
 /// What a page says of the next.
-pub(super) struct Onward {
+pub(super) struct NextPage {
     /// A URL, or a cursor.
     pub place: String,
     /// Where the body has it.
@@ -82,13 +80,13 @@ impl Pages {
     pub fn onward(
         &self,
         request: &Request,
-        headers: &HeaderMap,
+        reply: &Reply,
         body: &[u8],
-    ) -> Result<Option<Onward>> {
-        let unread = |error| reworded(error, |why| format!("{request}: {why}"));
+    ) -> Result<Option<NextPage>> {
+        let unread = |error| reply.explain(error);
         let (place, more) = match self {
             Self::Link => {
-                let links = headers::text(headers, "link").unwrap_or_default();
+                let links = headers::text(reply.headers(), "link").unwrap_or_default();
                 (link::next(&links).map(|target| (target.into(), 0..0)), None)
             }
             _ if body.is_empty() => (None, None),
@@ -101,13 +99,12 @@ impl Pages {
             Some(Some((text, _))) if text != "0" => More::Yes,
             Some(_) => More::No,
         };
+        if place.len() > MAX_PLACE_BYTES {
+            let limit = MAX_PLACE_BYTES >> 10;
+            let reason = format!("the URL or cursor of the next page is longer than {limit} KiB");
+            return Err(unread(Error::BadData(reason)));
+        }
         let place = match self {
-            _ if place.len() > MAX_PLACE_BYTES => {
-                let limit = MAX_PLACE_BYTES >> 10;
-                return Err(unread(Error::BadData(format!(
-                    "the next page's name is past {limit} KiB"
-                ))));
-            }
             Self::Cursor(_) => place,
             // Without its server, a link stays good when the flow gives that server another name.
             _ => match request.resolve(&place)? {
@@ -117,7 +114,7 @@ impl Pages {
                 url => url[url::Position::BeforePath..].into(),
             },
         };
-        Ok(Some(Onward { place, range, more }))
+        Ok(Some(NextPage { place, range, more }))
     }
 }
 

@@ -3,8 +3,8 @@
 //!
 //! An API does not say in which order it lists, so a poll looks at both ends. It first scans from the
 //! first page, until a page has only items from before the scan. It then follows the pages on from
-//! the position, which is the furthest page so far. A scan that is cut off keeps its number, so the
-//! next one does not stop at what that one has sent.
+//! the position, which is the furthest page so far. An interrupted scan keeps its number, so the
+//! next scan does not stop at the items that the interrupted one sent.
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -13,9 +13,9 @@ use foldhash::HashSet;
 use hyper::StatusCode;
 
 use super::PollHttp;
-use super::ledger::{Ledger, START_ITEMS};
 use super::page::{Answer, Page};
 use super::position::{Growth, Position};
+use super::tracker::{ItemTracker, START_ITEMS};
 use super::walk::Walk;
 use crate::connectors::common::rounds::Rounds;
 use crate::connectors::http::client::{Client, Refusal};
@@ -23,14 +23,14 @@ use crate::processor::{Error, Next, Opening, Processor, Result, Session};
 
 /// How many pages of one poll are remembered, to notice that they lead in a circle.
 const MOST_VISITED: usize = 100_000;
-/// How often a listing that grows at its start is read again because its last page is gone. That
-/// happens all the time where old items expire.
+/// The least time between two rereads of a listing that grows at its start and whose last page is
+/// gone. That page goes all the time where old items expire.
 const RESTART_PAUSE_MILLIS: i64 = 3_600_000;
 
 pub(super) struct Poller {
     config: Arc<PollHttp>,
     client: Option<Client>,
-    ledger: Ledger,
+    tracker: ItemTracker,
     /// The positions in other listings, until they are saved.
     others: Option<Vec<Position>>,
     rounds: Rounds,
@@ -40,12 +40,19 @@ pub(super) struct Poller {
 
 impl Poller {
     pub fn new(config: Arc<PollHttp>) -> Self {
-        let (client, ledger, others, rounds, walk, visited) = Default::default();
-        Self { config, client, ledger, others, rounds, walk, visited }
+        Self {
+            config,
+            client: None,
+            tracker: ItemTracker::default(),
+            others: None,
+            rounds: Rounds::default(),
+            walk: None,
+            visited: HashSet::default(),
+        }
     }
 
     fn begin(&mut self) -> Walk {
-        let Position { page, memory, .. } = &mut self.ledger.position;
+        let Position { page, memory, .. } = &mut self.tracker.position;
         memory.expects_repeats |= memory.scrolls && memory.knows_all();
         let needs_no_scan = self.config.pages.is_none()
             || self.config.from_start
@@ -59,10 +66,12 @@ impl Poller {
     /// Reads one page, and tells whether the poll goes on.
     fn step(&mut self, walk: &mut Walk, session: &mut Session) -> Result<bool> {
         let client = self.client.as_ref().expect("it is opened before it runs");
-        let Position { page, etag, .. } = &self.ledger.position;
-        let (place, etag) = walk.scan.as_ref().map_or((page, etag), |scan| (&scan.page, &None));
-        let place = place.clone();
-        let page = match self.config.ask(client, (place.as_deref(), etag.as_deref()), session)? {
+        let Position { page, etag, .. } = &self.tracker.position;
+        let (place, etag) = match &walk.scan {
+            Some(scan) => (scan.page.clone(), None),
+            None => (page.clone(), etag.as_deref()),
+        };
+        let page = match self.config.ask(client, place.as_deref(), etag, session)? {
             Answer::Page(page) => *page,
             Answer::Unchanged if walk.scan.is_some() => return Ok(self.end_scan(walk)),
             Answer::Unchanged => return Ok(self.end(None)),
@@ -74,30 +83,27 @@ impl Poller {
         let next = self.next_place(&page, place.as_deref(), session);
         let goes_on = goes_on && next.is_some();
         if let Some(scan) = &mut walk.scan {
-            let (is_new, is_over) = self.ledger.scan(&page.listing, scan);
+            let (is_new, is_over) = self.tracker.scan(&page.listing, scan);
             page.send(&self.config, &is_new, session)?;
             scan.page = next;
             return Ok(goes_on && !is_over || self.end_scan(walk));
         }
         let names_itself = next.is_some() && next == place;
         let is_blank = page.listing.is_blank;
-        let is_new = self.ledger.follow(&self.config, &page, names_itself, is_repeat);
+        let is_new = self.tracker.follow(&self.config, &page, names_itself, is_repeat);
         page.send(&self.config, &is_new, session)?;
-        let position = &mut self.ledger.position;
+        let position = &mut self.tracker.position;
         // A scroll shows the listing as it was when it began. And one that was cut off may have moved
         // on past a page that never arrived.
         let memory = &position.memory;
         let may_scroll = memory.scrolls || names_itself && is_blank && !memory.has_ended;
         if may_scroll && !goes_on && !walk.is_from_first && memory.knows_all() {
             position.restart(session.now());
-            walk.turn_to_position();
-            self.visited.clear();
-            return Ok(true);
-        }
-        match next.filter(|_| !names_itself) {
-            Some(next) if goes_on => position.move_to(Some(next)),
-            next if !goes_on => return Ok(self.end(next)),
-            _ => {}
+            return Ok(self.turn_to_position(walk));
+        } else if !goes_on {
+            return Ok(self.end(next.filter(|_| !names_itself)));
+        } else if !names_itself {
+            position.move_to(next);
         }
         Ok(true)
     }
@@ -122,11 +128,15 @@ impl Poller {
         Some(next.clone())
     }
 
-    /// The poll goes on at the position.
     fn end_scan(&mut self, walk: &mut Walk) -> bool {
-        let memory = &mut self.ledger.position.memory;
+        let memory = &mut self.tracker.position.memory;
         memory.scan += u32::from(walk.scan.as_ref().is_some_and(|scan| scan.has_sent));
         memory.is_learning = false;
+        self.turn_to_position(walk)
+    }
+
+    /// The poll goes on, at the position.
+    fn turn_to_position(&mut self, walk: &mut Walk) -> bool {
         walk.turn_to_position();
         self.visited.clear();
         true
@@ -134,7 +144,7 @@ impl Poller {
 
     /// The poll is over, and the next one goes on at `next`, or else at the same page.
     fn end(&mut self, next: Option<String>) -> bool {
-        let position = &mut self.ledger.position;
+        let position = &mut self.tracker.position;
         position.memory.has_ended = true;
         position.memory.expects_repeats = false;
         if self.config.from_start {
@@ -151,7 +161,7 @@ impl Poller {
         walk: &mut Walk,
         session: &mut Session,
     ) -> Result<bool> {
-        let position = &mut self.ledger.position;
+        let position = &mut self.tracker.position;
         let now = session.now();
         // A signed link that has expired gives 403 too.
         let is_stale =
@@ -166,11 +176,10 @@ impl Poller {
         let reason = refusal.reason;
         if walk.scan.is_some() {
             if !matches!(memory.growth, Growth::AtEnd(_)) {
-                session.report(format!("{reason}; new items at the start may be waiting"));
+                session
+                    .report(format!("{reason}; this poll may miss new items on the first pages"));
             }
-            walk.turn_to_position();
-            self.visited.clear();
-            return Ok(true);
+            return Ok(self.turn_to_position(walk));
         }
         let may_restart = memory.knows_all() || self.config.from_start;
         let is_early =
@@ -181,11 +190,12 @@ impl Poller {
         {
             self.end(None);
         } else if may_restart {
-            tracing::info!("{}: {reason}; it reads from the first page again", session.processor());
+            tracing::info!("{}: {reason}; reading from the first page again", session.processor());
             position.restart(now);
             return Ok(true);
         } else {
-            session.report(format!("{reason}; if that page is gone, see `flowfile state`"));
+            let help = "if that page no longer exists, change the position with `flowfile state`";
+            session.report(format!("{reason}; {help}"));
         }
         Ok(false)
     }
@@ -198,16 +208,14 @@ impl Processor for Poller {
     }
 
     fn load(&mut self, session: &Session) -> Result<()> {
-        (self.ledger.position, self.others) = Position::load(&self.config, session)?;
-        let salt = self.ledger.position.memory.salt;
+        (self.tracker.position, self.others) = Position::load(&self.config, session)?;
+        let salt = self.tracker.position.memory.salt;
         self.walk = self.config.underway.lock().clone().filter(|walk| walk.salt == salt);
-        if self.ledger.position.memory.is_learning && self.walk.is_none() {
-            let actor = session.processor();
-            tracing::warn!(
-                "{actor}: its position names no items, so those before it count as sent"
-            );
+        if self.tracker.position.memory.is_learning && self.walk.is_none() {
+            let processor = session.processor();
+            tracing::warn!("{processor}: the items before the position count as already sent");
         }
-        self.ledger.seen.load(session)
+        self.tracker.seen.load(session)
     }
 
     fn run(&mut self, session: &mut Session) -> Result<Next> {
@@ -215,7 +223,7 @@ impl Processor for Poller {
             return Ok(next);
         }
         let server = || self.config.settings.destination(&session.context(&session.create()));
-        if let Some(wait) = self.config.settings.holds.wait(server) {
+        if let Some(wait) = self.config.settings.retry_after.wait(server) {
             session.check_pause(wait)?;
             return Ok(Next::NotBefore(wait));
         }
@@ -225,8 +233,8 @@ impl Processor for Poller {
             Some(mut walk) => self.step(&mut walk, session)?.then_some(walk),
             None => Some(self.begin()),
         };
-        self.ledger.position.save(self.others.take(), session)?;
-        self.ledger.seen.save(session)?;
+        self.tracker.position.save(self.others.take(), session)?;
+        self.tracker.seen.save(session)?;
         if self.walk.is_some() {
             return Ok(Next::Now);
         }

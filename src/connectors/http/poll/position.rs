@@ -32,23 +32,23 @@ pub(super) struct Position {
     pub sent: Option<String>,
     pub etag: Option<String>,
     /// What that page had.
-    pub held: Option<Held>,
+    pub held: Option<PageSummary>,
     /// It is blank in a position that a user has set.
-    pub memory: Memory,
+    pub memory: ListingState,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Held {
+pub(super) struct PageSummary {
     pub count: usize,
-    /// Of its items' keys.
+    /// The digest of its items' keys.
     pub digest: String,
     pub names_itself: bool,
 }
 
-/// What is known of the listing, beside the keys of its items.
+/// What is known of the listing, besides the keys of its items.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Memory {
+pub(super) struct ListingState {
     /// Tells this listing's keys from those of another.
     pub salt: Option<u32>,
     /// The path of the ids that the keys are of. Without it they are of the items' text.
@@ -59,7 +59,7 @@ pub(super) struct Memory {
     pub count: usize,
     /// Whether items were sent, or passed over, before there were keys.
     is_partial: bool,
-    /// Whether the keys of those are yet to be gathered.
+    /// Whether the keys of those items are yet to be gathered.
     pub is_learning: bool,
     /// The number of the scan that is unfinished, or else of the next.
     pub scan: u32,
@@ -67,7 +67,7 @@ pub(super) struct Memory {
     pub expects_repeats: bool,
     /// Whether the walk that began at the first page has reached the last.
     pub has_ended: bool,
-    /// Whether one cursor gives new pages, so that the server keeps the place.
+    /// Whether the same cursor gives a new page each time, because the server keeps the position.
     pub scrolls: bool,
     pub growth: Growth,
     /// When the walk last began again at the first page, in milliseconds since 1970.
@@ -89,7 +89,7 @@ pub(super) fn text_of(digest: &[u8]) -> String {
     BASE64_STANDARD_NO_PAD.encode(digest)
 }
 
-impl Memory {
+impl ListingState {
     pub fn salted(&self, key: Key) -> Key {
         (u128::from_le_bytes(key) ^ u128::from(self.salt.unwrap_or(0))).to_le_bytes()
     }
@@ -103,22 +103,25 @@ impl Memory {
 impl Position {
     /// The position in the listing that `config` names, and the others if they are to be saved anew.
     pub fn load(config: &PollHttp, session: &Session) -> Result<(Self, Option<Vec<Self>>)> {
-        let saved: Option<Self> = session.state(POSITION).map(|it| from_json(&it)).transpose()?;
-        let mut position = saved.unwrap_or_default();
+        let mut position =
+            session.state(POSITION).map_or(Ok(Self::default()), |it| from_json(&it))?;
         let mut others = None;
         let of = config.subject();
         let server = config.server()?;
         if !position.is_for(&of, &server) {
-            let earlier = session.state(EARLIER).map(|it| from_json(&it)).transpose()?;
-            let mut earlier: Vec<Self> = earlier.unwrap_or_default();
+            let mut earlier: Vec<Self> =
+                session.state(EARLIER).map_or(Ok(Vec::new()), |it| from_json(&it))?;
             let known = earlier.iter().position(|it| it.is_for(&of, &server));
-            let left = std::mem::replace(
-                &mut position,
-                known.map(|at| earlier.remove(at)).unwrap_or_default(),
-            );
+            let resumed = known.map(|at| earlier.remove(at)).unwrap_or_default();
+            let left = std::mem::replace(&mut position, resumed);
             let other = without_user(left.of.as_deref().unwrap_or_default());
-            let then = known.map_or("starts at the first page", |_| "goes back to an earlier one");
-            tracing::warn!("{}: its position was for {other}, so it {then}", session.processor());
+            let then = if known.is_some() {
+                "resumes where it left this URL"
+            } else {
+                "starts at the first page"
+            };
+            let processor = session.processor();
+            tracing::warn!("{processor}: the saved position is for {other}, so the poll {then}");
             earlier.insert(0, Self { of: Some(other), ..left });
             earlier.truncate(MOST_EARLIER);
             others = Some(earlier);
@@ -128,12 +131,14 @@ impl Position {
     }
 
     pub fn save(&self, others: Option<Vec<Self>>, session: &mut Session) -> Result<()> {
-        others.map_or(Ok(()), |others| session.set_state(EARLIER, to_json(&others)))?;
-        let text = to_json(self);
-        match session.state(POSITION).as_ref() == Some(&text) {
-            true => Ok(()),
-            false => session.set_state(POSITION, text),
+        if let Some(others) = others {
+            session.set_state(EARLIER, to_json(&others))?;
         }
+        let json = to_json(self);
+        if session.state(POSITION).as_ref() != Some(&json) {
+            session.set_state(POSITION, json)?;
+        }
+        Ok(())
     }
 
     pub fn move_to(&mut self, page: Option<String>) {
@@ -159,7 +164,7 @@ impl Position {
             }
     }
 
-    /// Starts a new set of keys, unless those that it has can be compared with what `config` gives.
+    /// Starts a new set of keys, unless the saved keys can be compared with those that `config` gives.
     fn fit_keys(&mut self, config: &PollHttp) {
         let memory = &mut self.memory;
         let id = config.id_path().map(String::from);
@@ -168,12 +173,12 @@ impl Position {
         if memory.salt.is_none() || !is_comparable {
             let salt = uuid::Uuid::new_v4().as_fields().0;
             let is_partial = self.page.is_some();
-            *memory = Memory {
+            *memory = ListingState {
                 salt: Some(salt),
                 is_partial,
                 is_learning: is_partial,
                 expects_repeats: is_partial,
-                ..Memory::default()
+                ..ListingState::default()
             };
             self.held = None;
         }

@@ -1,7 +1,7 @@
 //! The keys of the items that a poller has met. They are saved oldest first in numbered blocks, so a
 //! transaction writes few entries however many keys are kept.
 //!
-//! Keys from the start of a listing have a shelf of their own. Every poll looks there, so a long
+//! Keys from the start of a listing are a set of their own. Every poll looks there, so a long
 //! walk through later pages must not push them out.
 
 use std::collections::{BTreeSet, VecDeque};
@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use crate::processor::state::{decode, encode};
 use crate::processor::{Result, Session};
 
-/// The most keys on each of the two shelves. At 22 bytes for each, they fit a processor's state.
+/// The most keys in each of the two sets. At 22 bytes for each, they fit a processor's state.
 pub(super) const MOST_KEYS: usize = 500_000;
 const BLOCK_KEYS: usize = 250;
 const MOST_BLOCKS: usize = MOST_KEYS / BLOCK_KEYS;
@@ -30,11 +30,12 @@ pub(super) enum Mark {
 }
 
 pub(super) struct Seen {
-    start: Shelf,
-    rest: Shelf,
+    start: KeySet,
+    rest: KeySet,
 }
 
-struct Shelf {
+#[derive(Default)]
+struct KeySet {
     prefix: &'static str,
     /// Each key's mark, and the number of the last block that has it.
     keys: HashMap<Key, (Mark, u32)>,
@@ -46,7 +47,8 @@ struct Shelf {
 
 impl Default for Seen {
     fn default() -> Self {
-        Self { start: Shelf::new("seen/start/"), rest: Shelf::new("seen/rest/") }
+        let set = |prefix| KeySet { prefix, ..KeySet::default() };
+        Self { start: set("seen/start/"), rest: set("seen/rest/") }
     }
 }
 
@@ -65,19 +67,13 @@ impl Seen {
 
     /// A key that is noted again and again is never forgotten.
     pub fn note(&mut self, key: Key, mark: Mark, is_at_start: bool) {
-        match is_at_start || self.start.keys.contains_key(&key) {
-            true => self.start.note(key, mark),
-            false => self.rest.note(key, mark),
-        }
+        let is_at_start = is_at_start || self.start.keys.contains_key(&key);
+        let set = if is_at_start { &mut self.start } else { &mut self.rest };
+        set.note(key, mark);
     }
 }
 
-impl Shelf {
-    fn new(prefix: &'static str) -> Self {
-        let (keys, blocks, first, changed) = Default::default();
-        Self { prefix, keys, blocks, first, changed }
-    }
-
+impl KeySet {
     /// The number that the next block gets.
     fn end(&self) -> u32 {
         self.first + self.blocks.len() as u32
@@ -112,7 +108,8 @@ impl Shelf {
             if self.blocks.is_empty() {
                 self.first = number;
             }
-            let (block, number): (Vec<(Key, Mark)>, _) = (decode(&value)?, self.end());
+            let block: Vec<(Key, Mark)> = decode(&value)?;
+            let number = self.end();
             self.keys.extend(block.iter().map(|&(key, mark)| (key, (mark, number))));
             self.blocks.push_back(block);
         }

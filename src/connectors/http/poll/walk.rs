@@ -21,7 +21,7 @@ pub(super) struct Walk {
     pub has_begun: bool,
     /// Whether the walk at the position began with the first page.
     pub is_from_first: bool,
-    /// That of the keys. It changes when a user sets the position.
+    /// The salt of the keys. It changes when a user sets the position.
     pub salt: Option<u32>,
     idle_pages: u32,
     previous: Option<Key>,
@@ -45,10 +45,10 @@ impl Walk {
     /// Notes a page, and tells whether the one that it names is worth asking for.
     pub fn goes_past(&mut self, page: &Page, place: Option<&str>) -> bool {
         let Listing { items, is_blank, has_lists, .. } = &page.listing;
-        let print = (!items.is_empty()).then(|| key_of(items.iter().map(|it| it.key())));
-        let is_idle = *is_blank || print.is_some() && print == self.previous;
+        let digest = (!items.is_empty()).then(|| key_of(items.iter().map(|it| it.key())));
+        let is_idle = *is_blank || digest.is_some() && digest == self.previous;
         self.idle_pages = if is_idle { self.idle_pages + 1 } else { 0 };
-        self.previous = print;
+        self.previous = digest;
         self.is_admitted = true;
         self.has_begun = true;
         let Some(onward) = &page.onward else { return false };

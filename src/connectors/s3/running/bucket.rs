@@ -6,21 +6,19 @@ use std::time::Duration;
 
 use hyper::StatusCode;
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey, AwsCredential, Checksum};
-use object_store::path::Path;
 use object_store::{RetryConfig, StaticCredentialProvider};
 use tokio::runtime::Handle;
 
 use super::transport::{Refusal, Transport, cause};
 use crate::connectors::common::tls::refuses_certificate;
 use crate::connectors::s3::S3;
-use crate::connectors::s3::put::check_key;
 use crate::connectors::s3::service::Credentials;
 use crate::flow::Secret;
 use crate::net;
 use crate::processor::{Error, Result};
 
-/// The library repeats a request this often within this time, so that one bad moment does not undo
-/// a long upload. A longer fault is the engine's to wait out, where it is logged and counted.
+/// The library repeats a request this often within this time, so that a brief error does not undo
+/// a long upload. The engine retries a longer outage, and logs and counts it.
 const RETRIES: usize = 2;
 const RETRY_TIME: Duration = Duration::from_secs(10);
 
@@ -50,8 +48,8 @@ const ABOUT_THE_KEYS: [&str; 10] = [
     "TokenRefreshRequired",
 ];
 
-/// The refusals in the 400s that may pass, or are about the bucket.
-const PASSING: [&str; 4] = ["NoSuchBucket", "OperationAborted", "RequestTimeout", "SlowDown"];
+/// The refusals in the 400s that are transient, or are about the bucket.
+const TRANSIENT: [&str; 4] = ["NoSuchBucket", "OperationAborted", "RequestTimeout", "SlowDown"];
 
 /// Where a pod or a container says how to get its role. With none of these, the machine is asked.
 const ROLE_VARIABLES: [(&str, AmazonS3ConfigKey); 6] = [
@@ -85,32 +83,28 @@ impl Bucket {
         };
         let retry =
             RetryConfig { max_retries: RETRIES, retry_timeout: RETRY_TIME, ..Default::default() };
-        let builder = AmazonS3Builder::new()
+        let mut builder = AmazonS3Builder::new()
             .with_bucket_name(service.bucket.as_str())
             .with_region(region)
             .with_endpoint(&endpoint)
             .with_http_connector(transport.clone())
             .with_retry(retry);
         // Left without a provider, the library asks the cloud's metadata address.
-        let builder = match service.credentials {
-            Credentials::Role => {
-                ROLE_VARIABLES.into_iter().fold(builder, |builder, (name, key)| {
-                    std::env::var(name)
-                        .into_iter()
-                        .fold(builder, |it, value| it.with_config(key, value))
-                })
+        if service.credentials == Credentials::Role {
+            for (name, key) in ROLE_VARIABLES {
+                if let Ok(value) = std::env::var(name) {
+                    builder = builder.with_config(key, value);
+                }
             }
-            given => builder
+        } else {
+            builder = builder
                 .with_credentials(Arc::new(StaticCredentialProvider::new(keys(service)?)))
-                .with_skip_signature(given == Credentials::Anonymous),
-        };
+                .with_skip_signature(service.credentials == Credentials::Anonymous);
+        }
+        let with_checksums = builder.clone().with_checksum_algorithm(Checksum::SHA256);
         Ok(Self {
             service: service.clone(),
-            checked_store: builder
-                .clone()
-                .with_checksum_algorithm(Checksum::SHA256)
-                .build()
-                .map_err(Error::bad_data)?,
+            checked_store: with_checksums.build().map_err(Error::bad_data)?,
             store: builder.build().map_err(Error::bad_data)?,
             transport,
             runtime: net::runtime().map_err(Error::try_again)?,
@@ -129,8 +123,8 @@ impl Bucket {
         given.map_or("amazon", |(endpoint, _)| endpoint).into()
     }
 
-    /// With wrong keys or a wrong bucket, the data waits until the flow is mended.
-    pub fn fault(&self, action: &str, key: &str, error: &(dyn StdError + 'static)) -> Error {
+    /// Classifies an error. With wrong keys or a wrong bucket, the queue waits until the flow is fixed.
+    pub fn classify(&self, action: &str, key: &str, error: &(dyn StdError + 'static)) -> Error {
         let cause = cause(error);
         let reason = format!("cannot {action} {}: {cause}", self.name(key));
         match cause.downcast_ref::<Refusal>().map(|it| (it.status.as_u16(), it.code.as_str())) {
@@ -148,7 +142,7 @@ impl Bucket {
 pub(super) fn is_ambiguous(error: &(dyn StdError + 'static)) -> bool {
     cause(error).downcast_ref::<Refusal>().is_some_and(|Refusal { status, code, .. }| {
         let is_plain =
-            [&ABOUT_THE_OBJECT[..], &ABOUT_THE_KEYS, &PASSING].concat().contains(&&**code);
+            [&ABOUT_THE_OBJECT[..], &ABOUT_THE_KEYS, &TRANSIENT].concat().contains(&&**code);
         status.is_client_error() && ![401, 408, 409, 429].contains(&status.as_u16()) && !is_plain
     })
 }
@@ -162,26 +156,20 @@ pub(super) fn refuses_checksums(error: &(dyn StdError + 'static)) -> bool {
 }
 
 fn keys(service: &S3) -> Result<AwsCredential> {
-    let text = |name: &str, secret: &Option<Secret>| match secret
-        .as_ref()
-        .map(|it| it.expose().trim())
-    {
-        Some(text) if text.contains(|c: char| !c.is_ascii_graphic()) && name != "secret_key" => {
-            Err(Error::BadData(format!("`{name}` holds a character that no key has")))
+    let text = |name: &str, secret: &Option<Secret>| {
+        let text = secret.as_ref().map_or("", |it| it.expose().trim());
+        if name != "secret_key" && text.contains(|c: char| !c.is_ascii_graphic()) {
+            return Err(Error::BadData(format!("`{name}` may hold only visible ASCII characters")));
+        } else if name != "session_token" && secret.is_some() && text.is_empty() {
+            return Err(Error::BadData(format!("`{name}` is empty")));
         }
-        Some("") if name != "session_token" => Err(Error::BadData(format!("`{name}` is empty"))),
-        text => Ok(text.unwrap_or_default().to_owned()),
+        Ok(text.to_owned())
     };
     Ok(AwsCredential {
         key_id: text("access_key", &service.access_key)?,
         secret_key: text("secret_key", &service.secret_key)?,
         token: Some(text("session_token", &service.session_token)?).filter(|it| !it.is_empty()),
     })
-}
-
-pub(super) fn path(key: &str) -> Result<Path> {
-    check_key(key)?;
-    Path::parse(key).map_err(Error::bad_data)
 }
 
 /// An entity tag without its quotes.

@@ -11,7 +11,7 @@
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::listing::Object;
+use super::get::Object;
 
 /// How many objects are known by identity.
 const MOST_KNOWN: usize = 1000;
@@ -25,14 +25,14 @@ pub(super) struct Cursor {
     /// The listing that it is for, and its server. A user who sets a cursor may leave them out.
     pub of: Option<String>,
     pub at: Option<String>,
-    /// Under which the listing's objects are in `seen`, and whether all that were taken are there.
+    /// The listing's number in `seen`, and whether `seen` has every object that was taken.
     pub number: Option<u32>,
     pub knows_all: bool,
     /// The last key that was listed, and with `track: key` its object.
     pub after: Option<String>,
     pub last: Option<Version>,
     listed: Known,
-    /// Of the pass that is underway.
+    /// The latest time that the current pass takes.
     pub until: Option<i64>,
     taken: Known,
 }
@@ -73,10 +73,8 @@ impl Cursor {
         let named = Sha256::new().chain_update(&object.key).chain_update([0]);
         let hash = named.chain_update(object.etag.as_deref().unwrap_or_default()).finalize();
         // Six bytes, which any reader of JSON keeps exact.
-        (
-            object.last_modified.as_millisecond(),
-            hash[..6].iter().fold(0, |all, byte| all << 8 | u64::from(*byte)),
-        )
+        let hash = hash[..6].iter().fold(0, |all, byte| all << 8 | u64::from(*byte));
+        (object.last_modified.as_millisecond(), hash)
     }
 
     /// Whether the object counts as listed by an earlier pass.

@@ -1,7 +1,5 @@
 //! The running part of FetchS3Object.
 
-use std::sync::Arc;
-
 use hyper::Response;
 
 use super::bucket::{Bucket, bare, is_ambiguous};
@@ -9,40 +7,19 @@ use super::get::time;
 use crate::connectors::common::http::Download;
 use crate::connectors::s3::put::check_key;
 use crate::connectors::s3::{BUCKET, ETAG, FetchS3Object, KEY, LENGTH, MIME_TYPE, MODIFIED};
-use crate::processor::{Batch, Error, Item, Processor, Remote, Result, Route};
+use crate::processor::{Error, Item, Result, Route};
 
 /// How many neighbours of a refused object are listed, and how many of those are tried.
 const NEIGHBOURS_LISTED: usize = 1000;
 const NEIGHBOURS_TRIED: usize = 8;
 
-pub(crate) fn fetcher(config: Arc<FetchS3Object>) -> Box<dyn Processor> {
-    Fetcher { config, bucket: None }.into_processor()
-}
-
-struct Fetcher {
-    config: Arc<FetchS3Object>,
-    bucket: Option<Bucket>,
-}
-
-impl Remote for Fetcher {
-    fn open(&mut self) -> Result<()> {
-        self.bucket = Some(Bucket::new(self.config.service.config())?);
-        Ok(())
-    }
-
-    fn call(&mut self, batch: &mut Batch) -> Result<()> {
-        let bucket = self.bucket.as_ref().expect("it is opened before it is called");
-        batch.each(|item| self.fetch(bucket, item))
-    }
-}
-
-impl Fetcher {
-    fn fetch(&self, bucket: &Bucket, item: &mut Item) -> Result<Route> {
-        let key = &*self.config.key.eval(&item.context())?;
+impl FetchS3Object {
+    pub(super) fn fetch(&self, bucket: &Bucket, item: &mut Item) -> Result<Route> {
+        let key = &*self.key.eval(&item.context())?;
         check_key(key)?;
         let (head, mut body) = self.get(bucket, key)?.into_parts();
         let mut writer = item.writer();
-        let read_error = |error: Error| bucket.fault("read", key, &error);
+        let read_error = |error: Error| bucket.classify("read", key, &error);
         while let Some(piece) = bucket.runtime.block_on(body.next()).map_err(read_error)? {
             writer.push(&piece)?;
         }
@@ -62,26 +39,26 @@ impl Fetcher {
         Ok(Route::SUCCESS)
     }
 
-    /// S3 refuses an object that has its own rights or encryption in the same words as keys that may
-    /// read nothing. So such a refusal is the object's only while another object can be read.
+    /// S3 gives the same refusal for an object with its own permissions or encryption as for keys that
+    /// may read nothing. So the refusal counts as being about the object only if another can be read.
     fn get<'a>(&self, bucket: &'a Bucket, key: &str) -> Result<Response<Download<'a>>> {
         let mut reply = bucket.get_object(key);
         if reply.as_ref().is_err_and(|error| is_ambiguous(&**error))
             && self.reads_another(bucket, key)
         {
-            // The rights may have been put right meanwhile.
+            // The permissions may have been fixed meanwhile.
             reply = bucket.get_object(key);
             if let Some(error) = reply.as_ref().err().filter(|error| is_ambiguous(&***error)) {
-                return Err(Error::bad_data(bucket.fault("read", key, &**error)));
+                return Err(Error::bad_data(bucket.classify("read", key, &**error)));
             }
         }
-        let reply = reply.map_err(|error| bucket.fault("read", key, &*error))?;
-        *self.config.last_read.lock() = Some(key.into());
+        let reply = reply.map_err(|error| bucket.classify("read", key, &*error))?;
+        *self.last_read.lock() = Some(key.into());
         Ok(reply)
     }
 
     fn reads_another(&self, bucket: &Bucket, key: &str) -> bool {
-        let last = self.config.last_read.lock().clone().filter(|last| last != key);
+        let last = self.last_read.lock().clone().filter(|last| last != key);
         let is_readable = |other: &String| bucket.get_object(other).is_ok();
         last.iter().any(is_readable) || neighbours(bucket, key).iter().any(is_readable)
     }

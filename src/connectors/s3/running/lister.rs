@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use super::bucket::{Bucket, bare};
 use super::cursor::Cursor;
-use super::listing::Object;
-use super::memory::Memory;
+use super::get::Object;
 use super::seen::MOST_OBJECTS;
+use super::tracker::ObjectTracker;
 use crate::connectors::common::rounds::Rounds;
 use crate::connectors::s3::list::Track;
 use crate::connectors::s3::{BUCKET, ETAG, KEY, LENGTH, ListS3, MODIFIED};
@@ -21,20 +21,21 @@ const MARGIN_MS: i64 = 1000;
 const SETTLING: Duration = Duration::from_millis(MARGIN_MS as u64 + 1001);
 
 pub(crate) fn lister(config: Arc<ListS3>) -> Box<dyn Processor> {
-    let (bucket, memory, token, rounds, is_catching_up, has_warned) = Default::default();
-    Box::new(Lister { config, bucket, memory, token, rounds, is_catching_up, has_warned })
+    Box::new(Lister {
+        config,
+        bucket: None,
+        tracker: None,
+        rounds: Rounds::default(),
+        has_warned: false,
+    })
 }
 
 struct Lister {
     config: Arc<ListS3>,
     bucket: Option<Bucket>,
     /// `None` until the first page.
-    memory: Option<Memory>,
-    /// The server's own name for the next page. A page can be empty and not the last.
-    token: Option<String>,
+    tracker: Option<ObjectTracker>,
     rounds: Rounds,
-    /// The pass was cut short, and still ends at its old time. So another follows it at once.
-    is_catching_up: bool,
     has_warned: bool,
 }
 
@@ -53,8 +54,7 @@ impl Processor for Lister {
     }
 
     fn load(&mut self, _: &Session) -> Result<()> {
-        self.memory = None;
-        self.token = None;
+        self.tracker = None;
         Ok(())
     }
 
@@ -73,20 +73,16 @@ impl Processor for Lister {
             }
         }
         session.check_room(0)?;
-        let memory = match &mut self.memory {
-            Some(memory) => memory,
-            None => {
-                let memory = self.memory.insert(Memory::open(config, bucket, session)?);
-                self.is_catching_up = by_time && memory.cursor.after.is_some();
-                memory
-            }
+        let tracker = match &mut self.tracker {
+            Some(tracker) => tracker,
+            None => self.tracker.insert(ObjectTracker::open(config, bucket, session)?),
         };
-        let cursor = &mut memory.cursor;
-        let token = self.token.as_deref().map(|token| ("continuation-token", token));
+        let cursor = &mut tracker.cursor;
+        let token = tracker.token.as_deref().map(|token| ("continuation-token", token));
         let from = token.or(cursor.after.as_deref().map(|key| ("start-after", key)));
         let mut page = bucket.list(&config.prefix, from, session.room().min(PAGE_KEYS))?;
-        self.token = page.next_continuation_token.filter(|_| page.is_truncated);
-        if page.is_truncated && self.token.is_none() {
+        tracker.token = page.next_continuation_token.filter(|_| page.is_truncated);
+        if page.is_truncated && tracker.token.is_none() {
             return Err(Error::try_again("the server cut a listing short, and named no next page"));
         }
         if let Some(last) = page.objects.last() {
@@ -95,22 +91,24 @@ impl Processor for Lister {
         }
         if by_time {
             let until = page.time.as_millisecond() - MARGIN_MS - 1;
-            memory.sift(&mut page.objects, until, |object| config.wants(object));
+            tracker.sift(&mut page.objects, until, |object| config.wants(object));
         } else {
             page.objects.retain(|object| config.wants(object));
         }
-        if !memory.has_room() && !std::mem::replace(&mut self.has_warned, true) {
+        if !tracker.has_room && !std::mem::replace(&mut self.has_warned, true) {
             tracing::warn!(
-                "{}: {} has more than {MOST_OBJECTS} objects, and the rest are told by their time alone; \
+                "{}: {} has more than {MOST_OBJECTS} objects, and the rest are tracked by date; \
                  narrow `prefix`, or set `track: key`",
                 session.processor(),
                 bucket.name(&config.prefix)
             );
         }
-        let ends_pass = by_time && !page.is_truncated && memory.end_pass();
-        memory.save(ends_pass || !page.objects.is_empty(), session)?;
-        page.objects.iter().for_each(|object| send(object, bucket, session));
-        let goes_on = page.is_truncated || std::mem::take(&mut self.is_catching_up);
+        let ends_pass = by_time && !page.is_truncated && tracker.end_pass();
+        tracker.save(ends_pass || !page.objects.is_empty(), session)?;
+        for object in &page.objects {
+            send(object, bucket, session);
+        }
+        let goes_on = page.is_truncated || std::mem::take(&mut tracker.is_catching_up);
         Ok(if goes_on { Next::Now } else { self.rounds.end(session) })
     }
 

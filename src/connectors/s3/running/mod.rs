@@ -5,12 +5,44 @@ mod cursor;
 mod fetcher;
 mod get;
 mod lister;
-mod listing;
-mod memory;
 mod putter;
 mod seen;
+mod tracker;
 mod transport;
 
-pub(super) use fetcher::fetcher;
-pub(super) use lister::lister;
-pub(super) use putter::putter;
+use std::sync::Arc;
+
+use self::bucket::Bucket;
+pub(super) use self::lister::lister;
+use super::{FetchS3Object, PutS3Object, S3};
+use crate::processor::{Batch, Item, Processor, Remote, Result, Route};
+
+pub(super) fn fetcher(config: Arc<FetchS3Object>) -> Box<dyn Processor> {
+    let service = config.service.config().clone();
+    EachObject { config, service, bucket: None, work: FetchS3Object::fetch }.into_processor()
+}
+
+pub(super) fn putter(config: Arc<PutS3Object>) -> Box<dyn Processor> {
+    let service = config.service.config().clone();
+    EachObject { config, service, bucket: None, work: PutS3Object::store }.into_processor()
+}
+
+/// Does `work` on one object for each FlowFile.
+struct EachObject<C> {
+    config: Arc<C>,
+    service: Arc<S3>,
+    bucket: Option<Bucket>,
+    work: fn(&C, &Bucket, &mut Item) -> Result<Route>,
+}
+
+impl<C: Send + Sync + 'static> Remote for EachObject<C> {
+    fn open(&mut self) -> Result<()> {
+        self.bucket = Some(Bucket::new(&self.service)?);
+        Ok(())
+    }
+
+    fn call(&mut self, batch: &mut Batch) -> Result<()> {
+        let bucket = self.bucket.as_ref().expect("it is opened before it is called");
+        batch.each(|item| (self.work)(&self.config, bucket, item))
+    }
+}

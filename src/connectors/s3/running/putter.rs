@@ -1,18 +1,18 @@
 //! The running part of PutS3Object.
 
 use std::io::Read;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use futures_util::stream::{FuturesUnordered, TryStreamExt};
+use object_store::path::Path;
 use object_store::{
     Attribute, Attributes, MultipartUpload, ObjectStore, PutMultipartOptions, PutOptions,
     PutPayload, PutResult,
 };
 
-use super::bucket::{Bucket, bare, path, refuses_checksums};
+use super::bucket::{Bucket, bare, refuses_checksums};
 use crate::connectors::s3::{MIME_TYPE, PutS3Object};
-use crate::processor::{Batch, Error, Item, Processor, Remote, Result, Route};
+use crate::processor::{Error, Item, Result, Route};
 
 /// The limit of S3.
 const MAX_PARTS: u64 = 10_000;
@@ -21,42 +21,21 @@ const PARTS_AT_ONCE: usize = 3;
 /// A part is held in blocks of this size, which the allocator can use again for the next.
 const BLOCK_BYTES: u64 = 256 << 10;
 
-pub(crate) fn putter(config: Arc<PutS3Object>) -> Box<dyn Processor> {
-    Putter { config, bucket: None }.into_processor()
-}
-
-struct Putter {
-    config: Arc<PutS3Object>,
-    bucket: Option<Bucket>,
-}
-
-impl Remote for Putter {
-    fn open(&mut self) -> Result<()> {
-        self.bucket = Some(Bucket::new(self.config.service.config())?);
-        Ok(())
-    }
-
-    fn call(&mut self, batch: &mut Batch) -> Result<()> {
-        let bucket = self.bucket.as_ref().expect("it is opened before it is called");
-        batch.each(|item| self.store(bucket, item))
-    }
-}
-
-impl Putter {
-    fn store(&self, bucket: &Bucket, item: &mut Item) -> Result<Route> {
-        let key = self.config.key(item)?;
+impl PutS3Object {
+    pub(super) fn store(&self, bucket: &Bucket, item: &mut Item) -> Result<Route> {
+        let key = self.key(item)?;
         let put =
             |has_checksum| bucket.runtime.block_on(self.put(bucket, &key, item, has_checksum));
         // A bucket with Object Lock demands a checksum, and some stores refuse one.
-        let has_checksum = || !self.config.omits_checksums.load(Relaxed);
+        let has_checksum = || !self.omits_checksums.load(Relaxed);
         let had_checksum = has_checksum();
         let stored = match put(had_checksum) {
             Err(_) if had_checksum && !has_checksum() => {
-                put(false).inspect_err(|_| self.config.omits_checksums.store(false, Relaxed))
+                put(false).inspect_err(|_| self.omits_checksums.store(false, Relaxed))
             }
             other => other,
         }?;
-        self.config.mark(item, &key, bare(stored.e_tag.as_deref()));
+        self.mark(item, &key, bare(stored.e_tag.as_deref()));
         item.sent_to(bucket.name(&key));
         Ok(Route::SUCCESS)
     }
@@ -68,40 +47,42 @@ impl Putter {
         item: &Item<'_>,
         has_checksum: bool,
     ) -> Result<PutResult> {
-        let path = path(key)?;
+        let path = Path::parse(key).map_err(Error::bad_data)?;
         let attributes = self.attributes(item)?;
         let len = item.content().len();
         let store = if has_checksum { &bucket.checked_store } else { &bucket.store };
-        let fault = |error| {
-            self.config.omits_checksums.fetch_or(refuses_checksums(&error), Relaxed);
-            bucket.fault("write", key, &error)
+        let classify = |error| {
+            self.omits_checksums.fetch_or(refuses_checksums(&error), Relaxed);
+            bucket.classify("write", key, &error)
         };
-        let part_bytes = self.config.part_size.bytes().max(len.div_ceil(MAX_PARTS));
+        let part_bytes = self.part_size.bytes().max(len.div_ceil(MAX_PARTS));
         if len <= part_bytes {
             let options = PutOptions { attributes, ..Default::default() };
             let whole = read(&mut item.stream(), len)?;
-            return store.put_opts(&path, whole, options).await.map_err(fault);
+            return store.put_opts(&path, whole, options).await.map_err(classify);
         }
         let options = PutMultipartOptions { attributes, ..Default::default() };
-        let mut upload = store.put_multipart_opts(&path, options).await.map_err(fault)?;
-        let sent = send_parts(&mut *upload, item, part_bytes, fault).await;
+        let mut upload = store.put_multipart_opts(&path, options).await.map_err(classify)?;
+        let sent = send_parts(&mut *upload, item, part_bytes, classify).await;
         if sent.is_err() {
-            // Parts are billed until then. If this fails too, the first error says why.
+            // Parts are billed until the upload is aborted. If this fails too, the first error says why.
             drop(upload.abort().await);
         }
         sent
     }
 
     fn attributes(&self, item: &Item) -> Result<Attributes> {
-        let config = &self.config;
         let context = item.steady_context();
-        let content_type = config.content_type.as_ref().map(|it| it.eval(&context)).transpose()?;
+        let content_type = self.content_type.as_ref().map(|it| it.eval(&context)).transpose()?;
         let content_type = content_type.or_else(|| item.input().get(MIME_TYPE));
-        let mut all =
-            Vec::from_iter(content_type.map(|it| (Attribute::ContentType, "content_type", it)));
-        let class = config.storage_class.as_deref();
-        all.extend(class.map(|it| (Attribute::StorageClass, "storage_class", it.into())));
-        for (name, value) in &config.metadata {
+        let mut all = Vec::new();
+        if let Some(content_type) = content_type {
+            all.push((Attribute::ContentType, "content_type", content_type));
+        }
+        if let Some(class) = &self.storage_class {
+            all.push((Attribute::StorageClass, "storage_class", class.into()));
+        }
+        for (name, value) in &self.metadata {
             all.push((Attribute::Metadata(name.to_string().into()), name, value.eval(&context)?));
         }
         let mut attributes = Attributes::new();
@@ -122,7 +103,7 @@ async fn send_parts(
     upload: &mut dyn MultipartUpload,
     item: &Item<'_>,
     part_bytes: u64,
-    fault: impl Fn(object_store::Error) -> Error,
+    classify: impl Fn(object_store::Error) -> Error,
 ) -> Result<PutResult> {
     let mut content = item.stream();
     let mut left = item.content().len();
@@ -133,10 +114,10 @@ async fn send_parts(
             underway.push(upload.put_part(read(&mut content, len)?));
             left -= len;
         } else {
-            underway.try_next().await.map_err(&fault)?;
+            underway.try_next().await.map_err(&classify)?;
         }
     }
-    upload.complete().await.map_err(fault)
+    upload.complete().await.map_err(classify)
 }
 
 fn read(content: &mut impl Read, len: u64) -> Result<PutPayload> {

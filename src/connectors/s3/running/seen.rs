@@ -8,7 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 use sha2::{Digest, Sha256};
 
-use super::listing::Object;
+use super::bucket::bare;
+use super::get::Object;
 use crate::processor::{Result, Session};
 
 /// The most objects that are remembered of one listing.
@@ -18,8 +19,8 @@ const PREFIX: &str = "seen/";
 
 /// A hash, and the low bits of the object's time in milliseconds. The time tells the very same
 /// object, in another listing, from a copy.
-pub(super) type Entry = (u64, u32);
-const ENTRY_BYTES: usize = 12;
+pub(super) type Fingerprint = (u64, u32);
+const FINGERPRINT_BYTES: usize = 12;
 
 #[derive(Default)]
 pub(super) struct Seen {
@@ -36,14 +37,14 @@ struct Sighting {
     is_in_pass: bool,
 }
 
-pub(super) fn entry(object: &Object) -> Entry {
+pub(super) fn fingerprint(object: &Object) -> Fingerprint {
     let time = object.last_modified.as_millisecond();
     let named = Sha256::new().chain_update(&object.key).chain_update([0]);
     let sized = named.chain_update(object.size.to_le_bytes());
-    let hash = match object.etag.as_deref().map(|tag| tag.trim_matches('"')) {
-        Some(tag) if !tag.is_empty() => sized.chain_update(tag),
+    let hash = match bare(object.etag.as_deref()) {
         // Then only the time tells of new bytes.
-        _ => sized.chain_update(time.to_le_bytes()),
+        "" => sized.chain_update(time.to_le_bytes()),
+        tag => sized.chain_update(tag),
     };
     (hash.finalize()[..8].iter().fold(0, |all, byte| all << 8 | u64::from(*byte)), time as u32)
 }
@@ -69,7 +70,7 @@ impl Seen {
     }
 
     /// Whether the object is known. If so, it outlasts this pass.
-    pub fn meet(&mut self, (hash, time): Entry) -> bool {
+    pub fn meet(&mut self, (hash, time): Fingerprint) -> bool {
         let Some(sighting) = self.known.get_mut(&hash) else { return false };
         if sighting.time != time {
             self.changed.insert(sighting.block);
@@ -80,7 +81,7 @@ impl Seen {
     }
 
     /// Says whether there was room.
-    pub fn add(&mut self, (hash, time): Entry) -> bool {
+    pub fn add(&mut self, (hash, time): Fingerprint) -> bool {
         if self.known.len() >= MOST_OBJECTS {
             return false;
         }
@@ -96,7 +97,9 @@ impl Seen {
     pub fn end_pass(&mut self, is_whole: bool) {
         self.known.retain(|_, sighting| {
             let stays = std::mem::take(&mut sighting.is_in_pass) || !is_whole;
-            self.changed.extend((!stays).then_some(sighting.block));
+            if !stays {
+                self.changed.insert(sighting.block);
+            }
             stays
         });
     }
@@ -110,11 +113,10 @@ impl Seen {
             let key = format!("{}{block}", self.prefix);
             let hashes = self.blocks.entry(block).or_default();
             hashes.retain(|hash| self.known.contains_key(hash));
-            let mut bytes = Vec::with_capacity(hashes.len() * ENTRY_BYTES);
+            let mut bytes = Vec::with_capacity(hashes.len() * FINGERPRINT_BYTES);
             for hash in hashes {
-                bytes.extend(
-                    hash.to_le_bytes().into_iter().chain(self.known[hash].time.to_le_bytes()),
-                );
+                bytes.extend(hash.to_le_bytes());
+                bytes.extend(self.known[hash].time.to_le_bytes());
             }
             if bytes.is_empty() {
                 self.blocks.remove(&block);
@@ -128,7 +130,7 @@ impl Seen {
 }
 
 /// The entries of the listing that has this number.
-pub(super) fn entries(listing: u32, session: &Session) -> Vec<Entry> {
+pub(super) fn fingerprints(listing: u32, session: &Session) -> Vec<Fingerprint> {
     let blocks = session.state_entries(prefix(listing).as_bytes());
     blocks.iter().flat_map(|(_, bytes)| decode(bytes)).collect()
 }
@@ -147,8 +149,8 @@ fn prefix(listing: u32) -> String {
     format!("{PREFIX}{listing}/")
 }
 
-fn decode(bytes: &[u8]) -> impl Iterator<Item = Entry> {
-    bytes.chunks(ENTRY_BYTES).filter_map(|entry| {
+fn decode(bytes: &[u8]) -> impl Iterator<Item = Fingerprint> {
+    bytes.chunks(FINGERPRINT_BYTES).filter_map(|entry| {
         let (hash, time) = entry.split_first_chunk()?;
         Some((u64::from_le_bytes(*hash), u32::from_le_bytes(time.try_into().ok()?)))
     })

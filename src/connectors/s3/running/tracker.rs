@@ -8,8 +8,8 @@ use foldhash::HashSet;
 
 use super::bucket::Bucket;
 use super::cursor::Cursor;
-use super::listing::Object;
-use super::seen::{self, Entry, MOST_OBJECTS, Seen};
+use super::get::Object;
+use super::seen::{self, Fingerprint, MOST_OBJECTS, Seen};
 use crate::connectors::s3::ListS3;
 use crate::connectors::s3::list::Track;
 use crate::processor::state::{from_json, to_json};
@@ -20,26 +20,33 @@ const CURSOR: &[u8] = b"cursor";
 const EARLIER: &[u8] = b"earlier";
 const MOST_EARLIER: usize = 100;
 
-pub(super) struct Memory {
+pub(super) struct ObjectTracker {
     /// Ahead of the state by any pages that had nothing new.
     pub cursor: Cursor,
+    /// The server's own name for the next page. A page can be empty and not the last.
+    pub token: Option<String>,
+    /// The pass was interrupted, and still ends at its old time. So another follows it at once.
+    pub is_catching_up: bool,
     seen: Seen,
     /// What earlier listings of a bucket of this name have taken.
-    elsewhere: HashSet<Entry>,
-    /// Whether this pass began at the first key, and whether all that it met is remembered.
+    elsewhere: HashSet<Fingerprint>,
+    /// Whether this pass began at the first key.
     is_pass_whole: bool,
-    has_room: bool,
+    /// Whether every object of the listing could be remembered, so far in this pass.
+    pub has_room: bool,
 }
 
-impl Memory {
+impl ObjectTracker {
     /// Makes the listing that `config` names the current one in the state.
     pub fn open(config: &ListS3, bucket: &Bucket, session: &mut Session) -> Result<Self> {
         let by = if config.track == Track::Key { "key" } else { "time" };
         let of = format!("{} by {by}", bucket.name(&config.prefix));
         let at = bucket.server();
-        let last: Option<Cursor> = session.state(CURSOR).map(|it| from_json(&it)).transpose()?;
-        let earlier = session.state(EARLIER).map_or(Ok(Vec::new()), |it| from_json(&it))?;
-        let mut earlier = Vec::from_iter(last.into_iter().chain::<Vec<_>>(earlier));
+        let mut earlier: Vec<Cursor> =
+            session.state(EARLIER).map_or(Ok(Vec::new()), |it| from_json(&it))?;
+        if let Some(last) = session.state(CURSOR) {
+            earlier.insert(0, from_json(&last)?);
+        }
         let found = earlier.iter().position(|it| it.is_for(&of, &at));
         let mut cursor = found.map_or_else(Cursor::new, |found| earlier.remove(found));
         if found != Some(0) && config.track == Track::Key {
@@ -60,7 +67,17 @@ impl Memory {
         } else {
             set_if_changed(EARLIER, to_json(&earlier), session)?;
         }
-        Ok(Self { is_pass_whole: cursor.after.is_none(), has_room: true, cursor, seen, elsewhere })
+        let is_pass_whole = cursor.after.is_none();
+        let is_catching_up = config.track == Track::Time && !is_pass_whole;
+        Ok(Self {
+            cursor,
+            token: None,
+            is_catching_up,
+            seen,
+            elsewhere,
+            is_pass_whole,
+            has_room: true,
+        })
     }
 
     /// Keeps those of `objects` that are wanted and new. A pass that begins here ends at `until`.
@@ -68,17 +85,17 @@ impl Memory {
         let until = *self.cursor.until.get_or_insert(until);
         let mut taken = Vec::new();
         objects.retain(|object| {
-            let entry = seen::entry(object);
-            if self.seen.meet(entry)
-                || !wants(object)
-                || object.last_modified.as_millisecond() > until
-            {
+            let fingerprint = seen::fingerprint(object);
+            let is_too_recent = object.last_modified.as_millisecond() > until;
+            if self.seen.meet(fingerprint) || !wants(object) || is_too_recent {
                 return false;
             }
             let is_listed = !self.cursor.knows_all && self.cursor.has(object);
-            self.has_room &= self.seen.add(entry);
-            taken.extend((!is_listed).then(|| Cursor::version(object)));
-            !is_listed && !self.elsewhere.contains(&entry)
+            self.has_room &= self.seen.add(fingerprint);
+            if !is_listed {
+                taken.push(Cursor::version(object));
+            }
+            !is_listed && !self.elsewhere.contains(&fingerprint)
         });
         self.cursor.take(taken);
         self.cursor.knows_all &= self.has_room;
@@ -94,11 +111,6 @@ impl Memory {
         self.cursor.end_pass() || is_complete
     }
 
-    /// Whether every object of the listing could be remembered, so far in this pass.
-    pub fn has_room(&self) -> bool {
-        self.has_room
-    }
-
     pub fn save(&mut self, has_moved: bool, session: &mut Session) -> Result<()> {
         if has_moved || self.seen.is_changed() {
             self.seen.save(session)?;
@@ -108,16 +120,18 @@ impl Memory {
     }
 }
 
-/// Forgets the listings that are past the limits, and gives the objects of those whose names start so.
-fn recall(earlier: &mut Vec<Cursor>, start: &str, session: &Session) -> HashSet<Entry> {
+/// Forgets the listings that are past the limits, and returns the objects of the remaining ones
+/// whose names begin with `start`.
+fn recall(earlier: &mut Vec<Cursor>, start: &str, session: &Session) -> HashSet<Fingerprint> {
     let mut all = HashSet::default();
     let mut count = 0;
     earlier.truncate(MOST_EARLIER);
     earlier.retain(|cursor| {
-        let entries = cursor.number.map(|it| seen::entries(it, session)).unwrap_or_default();
-        count += entries.len();
+        let fingerprints =
+            cursor.number.map(|it| seen::fingerprints(it, session)).unwrap_or_default();
+        count += fingerprints.len();
         if count <= MOST_OBJECTS && cursor.of.as_ref().is_some_and(|of| of.starts_with(start)) {
-            all.extend(entries);
+            all.extend(fingerprints);
         }
         count <= MOST_OBJECTS
     });

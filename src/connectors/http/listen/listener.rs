@@ -4,44 +4,47 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use hyper::StatusCode;
 use hyper::http::request::Parts;
 use percent_encoding::percent_decode_str;
+use socket2::Type;
 use tokio_rustls::TlsAcceptor;
 
 use super::request::{Arrival, Body, Refusal, Reply};
-use super::server::{Front, Inbox, Server};
+use super::server::{Inbox, Server, Version};
 use super::{ListenHttp, METHOD, PATH, REMOTE};
-use crate::connectors::common::sockets::{self, Held};
+use crate::connectors::common::sockets::{self, HeldPort};
 use crate::connectors::http::headers;
 use crate::model::FlowFile;
 use crate::processor::{Next, Opening, Processor, Result, Route, Session};
 
-pub(super) struct Intake {
+pub(super) struct Listener {
     config: Arc<ListenHttp>,
-    /// Of the last transaction. They are dropped before the server, which then sends their 503.
+    /// Those of the last transaction. They are dropped before the server, which then answers 503.
     unanswered: Vec<Reply>,
     /// `None` under `--once`.
-    server: Option<Held<Server>>,
+    port: Option<HeldPort<Server>>,
     tls: Option<TlsAcceptor>,
     /// What lineage shows as the source.
     url: String,
 }
 
-impl Intake {
+impl Listener {
     pub fn new(config: Arc<ListenHttp>) -> Self {
-        Self { config, unanswered: Vec::new(), server: None, tls: None, url: String::new() }
+        Self { config, unanswered: Vec::new(), port: None, tls: None, url: String::new() }
     }
 
     /// Adds what has arrived to the transaction. A full disk is the client's to retry: an error
     /// here would close the port.
     fn take(&mut self, inbox: &Inbox, session: &mut Session) {
         let mut has_room = None;
-        while let Some(Arrival { head, peer, body, reply }) =
-            (!session.is_full()).then(|| inbox.pop()).flatten()
+        while !session.is_full()
+            && let Some(Arrival { head, peer, body, reply }) = inbox.pop()
         {
-            let taken = match *has_room.get_or_insert_with(|| session.check_room(0).is_ok()) {
-                true => self.send(self.flowfile(&head, peer, session), body, session),
-                false => Err(Refusal::Unavailable),
+            let taken = if *has_room.get_or_insert_with(|| session.check_room(0).is_ok()) {
+                self.send(self.flowfile(&head, peer, session), body, session)
+            } else {
+                Err(Refusal::UNAVAILABLE)
             };
             match taken {
                 Ok(()) => self.unanswered.push(reply),
@@ -54,11 +57,12 @@ impl Intake {
     /// what the checker relied on.
     fn flowfile(&self, head: &Parts, peer: IpAddr, session: &Session) -> FlowFile {
         let mut flowfile = session.create();
-        headers::copy(&head.headers, (&self.config.headers, true), &mut flowfile, |text| text);
+        headers::copy(&head.headers, &self.config.headers, true, &mut flowfile, |text| text);
         let query = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
         for (attribute, wanted) in &self.config.query {
-            let found = query.clone().find(|(name, _)| name == wanted);
-            found.inspect(|(_, value)| flowfile.set(attribute, value));
+            if let Some((_, value)) = query.clone().find(|(name, _)| name == wanted) {
+                flowfile.set(attribute, &value);
+            }
         }
         flowfile.set(METHOD, head.method.as_str());
         flowfile.set(PATH, &percent_decode_str(head.uri.path()).decode_utf8_lossy());
@@ -73,9 +77,9 @@ impl Intake {
         session: &mut Session,
     ) -> Result<(), Refusal> {
         let checked = session.check(&flowfile, Route::SUCCESS);
-        checked.map_err(|broken| Refusal::Bad(broken.to_string()))?;
+        checked.map_err(|broken| Refusal::new(StatusCode::BAD_REQUEST, broken.to_string()))?;
         flowfile.set_content(match body {
-            Body::Small(bytes) => session.write(&bytes).or(Err(Refusal::Unavailable))?,
+            Body::Small(bytes) => session.write(&bytes).or(Err(Refusal::UNAVAILABLE))?,
             Body::Stored(content) => session.adopt(content),
         });
         session.received(&flowfile, &self.url);
@@ -84,7 +88,7 @@ impl Intake {
     }
 }
 
-impl Processor for Intake {
+impl Processor for Listener {
     fn open(&mut self, opening: &Opening) -> Result<()> {
         if opening.is_once {
             return Ok(());
@@ -93,17 +97,17 @@ impl Processor for Intake {
         config.check_secrets()?;
         let tls = config.tls.as_ref().map(|tls| tls.server()).transpose()?;
         self.tls = tls.map(|tls| Arc::new(tls).into());
-        let server = sockets::tcp(&config.address, opening, Server::new)?;
+        let port = sockets::hold(Type::STREAM, &config.address, opening, Server::new)?;
         let scheme = if self.tls.is_some() { "https" } else { "http" };
         let path = config.path.as_ref().map_or("/", |path| path);
-        self.url = format!("{scheme}://{}{path}", server.address);
-        self.server = Some(server);
+        self.url = format!("{scheme}://{}{path}", port.server.address);
+        self.port = Some(port);
         Ok(())
     }
 
     fn load(&mut self, session: &Session) -> Result<()> {
-        if let Some(server) = &self.server {
-            server.serve(Front {
+        if let Some(HeldPort { server, .. }) = &self.port {
+            server.serve(Version {
                 config: self.config.clone(),
                 tls: self.tls.clone(),
                 waker: session.waker().clone(),
@@ -115,21 +119,24 @@ impl Processor for Intake {
     }
 
     fn run(&mut self, session: &mut Session) -> Result<Next> {
-        let Some(inbox) = self.server.as_ref().map(|server| server.inbox.clone()) else {
+        let Some(inbox) = self.port.as_ref().map(|port| port.server.inbox.clone()) else {
             return Ok(Next::Idle);
         };
         let is_resumed = !self.unanswered.is_empty();
-        self.unanswered.drain(..).for_each(|reply| drop(reply.send(Ok(()))));
+        for reply in self.unanswered.drain(..) {
+            drop(reply.send(Ok(())));
+        }
         if is_resumed && session.is_full() {
-            // A reload or a stop gives this run no room either, and must refuse nobody. Only if it
-            // is back pressure does another run follow.
+            // A session also looks full during a reload or a stop, which must refuse nobody. Another
+            // run follows only if the cause is back pressure.
             session.waker().wake_by_ref();
             return Ok(Next::Now);
         }
         inbox.is_full.store(session.is_full(), Ordering::Relaxed);
         if session.is_full() {
-            std::iter::from_fn(|| inbox.pop())
-                .for_each(|it| drop(it.reply.send(Err(Refusal::Full))));
+            while let Some(arrival) = inbox.pop() {
+                drop(arrival.reply.send(Err(Refusal::FULL)));
+            }
             return Ok(Next::Now);
         }
         self.take(&inbox, session);

@@ -4,9 +4,9 @@
 //! compared only on pages that may have been read before, and all else is new.
 
 use super::PollHttp;
-use super::listing::{Entry, Listing, key_of};
+use super::listing::{Listing, PageItem, key_of};
 use super::page::Page;
-use super::position::{Growth, Held, Position, text_of};
+use super::position::{Growth, PageSummary, Position, text_of};
 use super::seen::{Mark, Seen};
 use super::walk::Scan;
 
@@ -14,13 +14,13 @@ use super::walk::Scan;
 pub(super) const START_ITEMS: usize = 100_000;
 
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct ItemTracker {
     pub position: Position,
     pub seen: Seen,
 }
 
-impl Ledger {
-    /// For a page of a scan. Also tells whether the scan has come far enough.
+impl ItemTracker {
+    /// Which items of a scanned page are new, and whether the scan has come far enough.
     pub fn scan(&mut self, listing: &Listing, scan: &mut Scan) -> (Vec<bool>, bool) {
         let items = if listing.is_blank { &[] } else { &listing.items[..] };
         let is_learning = self.position.memory.is_learning;
@@ -38,18 +38,15 @@ impl Ledger {
                 memory.count += 1;
                 memory.expects_repeats = true;
                 memory.has_whole_pages |= listing.is_whole;
-                memory.growth = match memory.growth {
-                    _ if scan.depth == 0 => Growth::AtStart,
-                    Growth::AtStart => Growth::AtStart,
-                    _ => Growth::Unknown,
-                };
+                let is_at_start = scan.depth == 0 || memory.growth == Growth::AtStart;
+                memory.growth = if is_at_start { Growth::AtStart } else { Growth::Unknown };
             }
             scan.depth += 1;
         }
         (is_new, if is_learning { scan.depth >= START_ITEMS } else { is_all_old })
     }
 
-    /// For the page at the position. `is_repeat` is whether this poll has come by another page.
+    /// Which items at the position are new. `is_repeat` is whether this poll read a page before.
     pub fn follow(
         &mut self,
         config: &PollHttp,
@@ -59,7 +56,7 @@ impl Ledger {
     ) -> Vec<bool> {
         let items = &page.listing.items;
         let position = &mut self.position;
-        let digest = |items: &[Entry]| text_of(&key_of(items.iter().map(Entry::key)));
+        let digest = |items: &[PageItem]| text_of(&key_of(items.iter().map(PageItem::key)));
         let old = match position.held.take() {
             None => position.sent.as_ref().and_then(|sent| page.part_with(sent)),
             Some(held) if items.get(..held.count).is_some_and(|it| digest(it) == held.digest) => {
@@ -72,16 +69,16 @@ impl Ledger {
                 None
             }
         };
-        position.held = Some(Held { count: items.len(), digest: digest(items), names_itself });
+        position.held =
+            Some(PageSummary { count: items.len(), digest: digest(items), names_itself });
         position.sent = Some(page.digest.clone());
         position.etag = page.etag.clone();
         if position.page.is_none() {
             position.memory.is_learning = false;
             position.memory.has_ended = false;
         }
-        let mut is_new = Vec::from_iter(
-            (0..items.len()).map(|at| !old.as_ref().is_some_and(|it| it.contains(&at))),
-        );
+        let old = old.unwrap_or_default();
+        let mut is_new = Vec::from_iter((0..items.len()).map(|at| !old.contains(&at)));
         if config.has_keys() {
             for (item, is_new) in items.iter().zip(&mut is_new) {
                 *is_new = self.admit(item, &page.listing, *is_new);
@@ -91,7 +88,7 @@ impl Ledger {
     }
 
     /// Notes an item at the position, and tells whether it is new.
-    fn admit(&mut self, item: &Entry, listing: &Listing, is_new_here: bool) -> bool {
+    fn admit(&mut self, item: &PageItem, listing: &Listing, is_new_here: bool) -> bool {
         let mark = self.mark(item);
         let memory = &mut self.position.memory;
         let is_shifting = memory.growth == Growth::AtStart;
@@ -116,12 +113,12 @@ impl Ledger {
     }
 
     /// The text counts too, for an item that came before the flow had `id`.
-    fn mark(&self, item: &Entry) -> Option<Mark> {
+    fn mark(&self, item: &PageItem) -> Option<Mark> {
         let get = |key| self.seen.get(&self.position.memory.salted(key));
         item.id.and_then(get).or_else(|| get(item.text))
     }
 
-    fn note(&mut self, item: &Entry, mark: Mark, is_at_start: bool) {
+    fn note(&mut self, item: &PageItem, mark: Mark, is_at_start: bool) {
         self.seen.note(self.position.memory.salted(item.key()), mark, is_at_start);
     }
 }

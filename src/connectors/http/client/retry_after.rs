@@ -1,4 +1,4 @@
-//! `Retry-After`: which servers want to be left alone, and until when.
+//! `Retry-After`: which servers have asked us to wait, and until when.
 
 use std::time::{Duration, Instant, SystemTime};
 
@@ -13,24 +13,24 @@ use crate::connectors::http::headers;
 const JITTER: f64 = 0.2;
 
 #[derive(Debug, Default)]
-pub(crate) struct Holds(Mutex<HashMap<Origin, Instant>>);
+pub(crate) struct RetryAfter(Mutex<HashMap<Origin, Instant>>);
 
-impl Holds {
+impl RetryAfter {
     /// Notes the wait that a response asks for, if any.
     pub fn note(&self, server: &Origin, headers: &HeaderMap, most: Duration) {
         let Some(wait) = asked(headers) else { return };
         let chance = f64::from(uuid::Uuid::new_v4().as_bytes()[0]) / f64::from(u8::MAX);
-        let mut holds = self.0.lock();
+        let mut waits = self.0.lock();
         let now = Instant::now();
-        holds.retain(|_, until| *until > now);
-        let until = holds.entry(server.clone()).or_insert(now);
+        waits.retain(|_, until| *until > now);
+        let until = waits.entry(server.clone()).or_insert(now);
         *until = (now + wait.min(most).mul_f64(1.0 + JITTER * chance)).max(*until);
     }
 
-    /// How much longer to wait. `server` is only asked for if any is held.
+    /// How much longer to wait. `server` is called only if some server has asked for a wait.
     pub fn wait(&self, server: impl FnOnce() -> Option<Origin>) -> Option<Duration> {
-        let holds = Some(self.0.lock()).filter(|holds| !holds.is_empty())?;
-        holds.get(&server()?)?.checked_duration_since(Instant::now())
+        let waits = Some(self.0.lock()).filter(|waits| !waits.is_empty())?;
+        waits.get(&server()?)?.checked_duration_since(Instant::now())
     }
 }
 

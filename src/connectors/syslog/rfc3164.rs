@@ -7,7 +7,7 @@ use jiff::civil::{Date, Time};
 use jiff::tz::{self, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 
-use super::message::{number, rfc_3339};
+use super::message::{Message, number, rfc_3339};
 
 /// How far a sender's clock may be ahead. A time that lies further on is from the year before.
 const MOST_AHEAD: SignedDuration = SignedDuration::from_hours(31 * 24);
@@ -32,20 +32,11 @@ const EVENT_FORMATS: [&str; 2] = ["CEF", "LEEF"];
 /// After Cisco's counter: a host, a sequence number and the time since the start, at most.
 const MOST_CISCO_PARTS: usize = 3;
 
-#[derive(Default)]
-pub(super) struct Header<'a> {
-    pub time: Option<Timestamp>,
-    pub hostname: Option<&'a str>,
-    pub app: Option<&'a str>,
-    pub process: Option<&'a str>,
-    pub body: &'a str,
-}
-
 /// Reads what follows the priority. `zone` is that of a time which names none.
-pub(super) fn read<'a>(text: &'a str, now: Timestamp, zone: &TimeZone) -> Header<'a> {
+pub(super) fn read<'a>(text: &'a str, now: Timestamp, zone: &TimeZone) -> Message<'a> {
     let mut header = cisco(text, now, zone)
         .or_else(|| dated(text, now, zone))
-        .unwrap_or(Header { body: text, ..Header::default() });
+        .unwrap_or(Message { body: text, ..Message::default() });
     if let Some((app, process, body)) = tag(header.body) {
         header.app = Some(app);
         header.process = process;
@@ -55,27 +46,27 @@ pub(super) fn read<'a>(text: &'a str, now: Timestamp, zone: &TimeZone) -> Header
 }
 
 /// A time, and perhaps a host.
-fn dated<'a>(text: &'a str, now: Timestamp, zone: &TimeZone) -> Option<Header<'a>> {
+fn dated<'a>(text: &'a str, now: Timestamp, zone: &TimeZone) -> Option<Message<'a>> {
     let (time, rest) = time(text, now, zone)?;
     let (hostname, body) = match word(rest) {
         (host, after) if is_host(host) => (Some(host), after.strip_prefix(": ").unwrap_or(after)),
         _ => (None, rest),
     };
-    Some(Header { time: Some(time), hostname, body, ..Header::default() })
+    Some(Message { time: Some(time), hostname, body, ..Message::default() })
 }
 
 /// `123: router: 000045: *Mar  1 18:46:11.123 UTC: %SYS-5-CONFIG_I: text`. A counter, which may be
 /// empty, leads it, and the time or the `%` tells it from a body that starts with a number.
-fn cisco<'a>(text: &'a str, now: Timestamp, zone: &TimeZone) -> Option<Header<'a>> {
+fn cisco<'a>(text: &'a str, now: Timestamp, zone: &TimeZone) -> Option<Message<'a>> {
     let is_counter = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
     let (_, mut rest) = text.split_once(": ").filter(|(counter, _)| is_counter(counter))?;
     let mut hostname = None;
     for _ in 0..=MOST_CISCO_PARTS {
-        // A star or a dot marks a clock that is not in step.
+        // A star or a dot marks a clock that is not synchronised.
         if let Some((time, body)) = time(rest.trim_start_matches(['*', '.', ' ']), now, zone) {
-            return Some(Header { time: Some(time), hostname, body, ..Header::default() });
+            return Some(Message { time: Some(time), hostname, body, ..Message::default() });
         } else if rest.starts_with('%') {
-            return Some(Header { hostname, body: rest, ..Header::default() });
+            return Some(Message { hostname, body: rest, ..Message::default() });
         }
         let part;
         (part, rest) = rest.split_once(": ").filter(|(part, _)| !part.contains(' '))?;
@@ -144,7 +135,7 @@ fn year(text: &str) -> (Option<i16>, &str) {
     }
 }
 
-/// `UTC: ` and its kin. One that is not known could be a tag, unless Cisco's `%` follows.
+/// A zone such as `UTC: `. An unknown name could be a tag, unless Cisco's `%` follows.
 fn zone_name(text: &str) -> Option<(&str, &str)> {
     let (name, rest) = text.split_once(": ")?;
     let is_known = ZONES.iter().any(|(_, names)| names.contains(&name));
