@@ -44,7 +44,7 @@ pub(super) struct Connection {
     pub server: Origin,
     pub sender: SendRequest<RequestBody>,
     pub traffic: Arc<Mutex<Traffic>>,
-    _task: JoinSet<hyper::Result<()>>,
+    pub task: JoinSet<hyper::Result<()>>,
 }
 
 impl Connector {
@@ -100,7 +100,7 @@ impl Connection {
         let (sender, driver) = handshake.await.map_err(errors::of_exchange)?;
         let mut task = JoinSet::new();
         task.spawn(driver.with_upgrades());
-        Ok(Self { server, sender, traffic, _task: task })
+        Ok(Self { server, sender, traffic, task })
     }
 }
 

@@ -116,8 +116,18 @@ impl Transport {
                 Err(failure) => failure,
             };
             // The server may have closed a kept connection before any of the request was written.
-            let untouched = failure.take_message().filter(|_| !is_new);
-            request = untouched.ok_or_else(|| errors::of_exchange(failure.into_error()))?;
+            if let Some(untouched) = failure.take_message().filter(|_| !is_new) {
+                request = untouched;
+                continue;
+            }
+            // If the connection broke before it took the request, only its task has the cause.
+            if failure.error().is_canceled()
+                && let Some(Ok(Err(cause))) =
+                    self.wait(start, None, connection.task.join_next()).await?
+            {
+                return Err(errors::of_exchange(cause));
+            }
+            return Err(errors::of_exchange(failure.into_error()));
         }
     }
 

@@ -14,6 +14,7 @@ use object_store::client::{
 use serde::Deserialize;
 
 use crate::connectors::common::http::{self, Download};
+use crate::connectors::common::tls::refuses_certificate;
 use crate::connectors::s3::S3;
 use crate::flow::words::without_controls;
 use crate::processor::{Error, Result};
@@ -88,7 +89,9 @@ fn for_library(error: Failure) -> HttpError {
         Some(Refusal { status, .. }) => {
             status.is_server_error() || *status == StatusCode::TOO_MANY_REQUESTS
         }
-        None => matches!(error.downcast_ref(), Some(Error::TryAgain(_))),
+        None => {
+            matches!(error.downcast_ref(), Some(Error::TryAgain(it)) if !refuses_certificate(it))
+        }
     };
     let kind = if is_transient { HttpErrorKind::Request } else { HttpErrorKind::Unknown };
     HttpError::new_boxed(kind, error)
