@@ -381,6 +381,19 @@ impl<'a> Item<'a> {
         }
         Ok(())
     }
+
+    /// Sends the input to `failure`. Lineage still shows a delivery that was made.
+    pub(super) fn fail(&self, reason: &str, changes: &mut Changes) {
+        if let Some(note @ Note::Sent(_)) = &self.exchange {
+            changes.note(note, self.input.id);
+        }
+        changes.fail(self.queued, Some(self.index), reason);
+    }
+
+    /// For a call that has failed.
+    pub(super) fn forget_exchange(&mut self) {
+        self.exchange = None;
+    }
 }
 
 impl Deref for Item<'_> {

@@ -338,3 +338,18 @@ fn what_names_no_flowfile_is_refused_with_the_reason() {
         assert!(output.stderr.contains(reason), "{output:?}");
     }
 }
+
+#[test]
+fn a_delivery_is_shown_even_if_the_flowfile_then_breaks_provides() {
+    let scratch = Scratch::with_flow(
+        "
+services: {db: {type: Database, properties: {url: 'sqlite:shop.db'}}}
+processors:
+  make: {type: GenerateFlowFile, properties: {count: 1}}
+  call: {type: ExecuteSQL, properties: {service: db, sql: SELECT 1}, provides: {total: int}}
+connections: [{from: make, to: call}]",
+    );
+    scratch.once().exits(3);
+    let lineage = scratch.lineage_by("generate.index=0").to_string();
+    assert!(lineage.contains("database:db") && lineage.contains("`total` is missing"), "{lineage}");
+}

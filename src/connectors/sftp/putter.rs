@@ -47,7 +47,7 @@ impl Remote for Putter {
             server.prepare_to_replace(config.service.config()).map_err(denied)?;
         }
         let mut folder = root.clone();
-        batch.each(|item| {
+        let mut put = |item: &mut Item| {
             let path = config.target(&item.context())?;
             let path = refused::path_beside(&path, item.input()).unwrap_or(path);
             let upload = Upload { server, item, path: &path, if_exists: config.if_exists };
@@ -57,7 +57,13 @@ impl Remote for Putter {
                 .map_err(|error| blame(&url, &error, path.parent() == Some(&root)))?;
             item.sent_to(if is_written { url } else { format!("{url} (not written)") });
             Ok(Route::SUCCESS)
-        })
+        };
+        // Unlike `Batch::each`, this returns every transient error, and so ends the connection.
+        for at in 0..batch.len() {
+            let route = put(batch.item(at));
+            batch.settle(at, route)?;
+        }
+        Ok(())
     }
 }
 

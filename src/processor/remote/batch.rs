@@ -55,6 +55,9 @@ impl<'a> Batch<'a> {
     /// sends it to `failure`. Any other error is returned, and leaves the FlowFile unsettled.
     pub fn settle(&mut self, at: usize, route: Result<Route>) -> Result<()> {
         let item = &mut self.items[at];
+        if route.is_err() {
+            item.forget_exchange();
+        }
         self.outcomes[at] = match route.and_then(|route| Error::catching(|| item.complete(route))) {
             Ok(route) => Some(Ok(route)),
             Err(Error::BadData(reason)) => Some(Err(reason)),
@@ -69,7 +72,8 @@ impl<'a> Batch<'a> {
         self.each_until(|_| false, call)
     }
 
-    /// As [`Self::each`], but it also stops before a FlowFile, not the first, for which `stop` is true.
+    /// As [`Self::each`], but it also stops before a FlowFile for which `stop` is true, unless that
+    /// would leave the transaction empty.
     pub fn each_until(
         &mut self,
         stop: impl Fn(&Item) -> bool,
@@ -77,7 +81,7 @@ impl<'a> Batch<'a> {
     ) -> Result<()> {
         let common = &self.wiring.common;
         for at in 0..self.len() {
-            if at > 0 && (self.limits.is_filled_by(&self.changes) || stop(&self.items[at])) {
+            if self.used > 0 && (self.limits.is_filled_by(&self.changes) || stop(&self.items[at])) {
                 break;
             }
             let item = self.item(at);
@@ -124,21 +128,29 @@ impl Batch<'_> {
         // What becomes of the other FlowFiles is decided later, since the batch may end before them.
         let mut discarded = Changes::new(wiring);
         let mut admitted = Vec::new();
-        let mut unguarded = Vec::new();
+        let mut unreadable = None;
         let mut bytes = 0;
         for index in 0..taken.len() {
             let input = taken.get(index);
-            if bytes >= MOST_BYTES {
+            if !discarded.admit(&from, input, index as u32) {
+                continue;
+            }
+            match formulas::unguarded(wiring, input) {
+                Ok(plain) => admitted.push((index, plain)),
+                // A FlowFile that cannot be read is a batch of its own, which needs no call.
+                Err(_) if !admitted.is_empty() => break,
+                Err(error) => {
+                    admitted.push((index, None));
+                    unreadable = Some(error);
+                }
+            }
+            bytes += input.content.len();
+            if bytes >= MOST_BYTES || unreadable.is_some() {
                 break;
-            } else if discarded.admit(&from, input, index as u32) {
-                // If this fails, so does reading the content, and that fails the one FlowFile.
-                let plain = formulas::unguarded(wiring, input).or_else(ignore_bad_data)?;
-                bytes += input.content.len();
-                admitted.push(index);
-                unguarded.push(plain);
             }
         }
-        let items = admitted.iter().zip(&mut unguarded).map(|(index, plain)| {
+        let outcomes = vec![None; admitted.len()];
+        let items = admitted.iter_mut().map(|(index, plain)| {
             Item::new(wiring, limits.now, taken.get(*index), *index as u32).with_input(plain)
         });
         let mut batch = Batch {
@@ -147,7 +159,7 @@ impl Batch<'_> {
             taken,
             from,
             items: items.collect(),
-            outcomes: vec![None; admitted.len()],
+            outcomes,
             current: 0,
             changes: Changes::new(wiring),
             done: 0,
@@ -156,8 +168,11 @@ impl Batch<'_> {
         };
         batch.changes.expected = batch.len();
         batch.advance()?;
-        let called =
-            if admitted.is_empty() { Ok(()) } else { Error::catching(|| call(&mut batch)) };
+        let called = match unreadable {
+            Some(error) => batch.settle(0, Err(error)),
+            None if batch.items.is_empty() => Ok(()),
+            None => Error::catching(|| call(&mut batch)),
+        };
         let error = batch.end(called);
         Ok((batch.changes, batch.used, error))
     }
@@ -185,7 +200,8 @@ impl Batch<'_> {
     /// Otherwise the error is returned.
     fn count_attempt(&mut self, error: Error) -> Result<()> {
         self.counts_error = false;
-        let Some(item) = self.items.get(self.done) else { return Err(error) };
+        let Some(item) = self.items.get_mut(self.done) else { return Err(error) };
+        item.forget_exchange();
         let reason = self.wiring.attempts.verdict(error, item.as_queued())?;
         self.outcomes[self.done] = Some(Err(reason));
         self.advance()
@@ -199,7 +215,7 @@ impl Batch<'_> {
             if let Some(item) = self.items.get_mut(self.done).filter(|it| it.index() == index) {
                 match self.outcomes[self.done].take() {
                     Some(Ok(route)) => item.send(route, &mut self.changes)?,
-                    Some(Err(reason)) => self.changes.fail(input, Some(index), &reason),
+                    Some(Err(reason)) => item.fail(&reason, &mut self.changes),
                     None => break,
                 }
                 self.done += 1;
@@ -211,8 +227,4 @@ impl Batch<'_> {
         }
         Ok(())
     }
-}
-
-fn ignore_bad_data<T>(error: Error) -> Result<Option<T>> {
-    if matches!(error, Error::BadData(_)) { Ok(None) } else { Err(error) }
 }

@@ -259,6 +259,13 @@ fn a_jdbc_url_loses_its_password() {
         .marks("step", "`Database Connection URL`");
 }
 
+#[cfg(not(feature = "kafka"))]
+#[test]
+#[ignore = "needs the feature `kafka`"]
+fn kafka_gets_a_message_for_each_record_in_either_release() {
+    panic!("this test needs `--features kafka`");
+}
+
 #[cfg(feature = "kafka")]
 #[test]
 fn kafka_gets_a_message_for_each_record_in_either_release() {

@@ -18,7 +18,7 @@ const ASIDE: &str = ".flowfile-taken-";
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-#[schemars(rename = "After{P}")]
+#[schemars(inline)]
 pub(crate) enum After<P> {
     /// Leave the file where it is.
     #[default]
