@@ -1,6 +1,7 @@
 //! The S3 processors: against SeaweedFS, and against a mock for what no real server does on demand.
 //! Every service here has keys and a loopback endpoint.
 
+mod connections;
 mod mocked;
 mod objects;
 pub mod seaweed;
