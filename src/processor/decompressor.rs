@@ -1,4 +1,4 @@
-//! Reads compressed streams in a row as one.
+//! Reads consecutive compressed streams as one.
 //!
 //! Zeros may follow a stream, since `tar` and `dd` pad their output to a whole block. Anything else
 //! must be another stream, so no other bytes are passed over.
@@ -8,20 +8,20 @@ use std::io::{self, BufRead, Read};
 use flate2::bufread::GzDecoder;
 
 /// `None` once the input has ended.
-pub(crate) struct Decompressor<R: BufRead>(Option<Stream<R>>);
+pub(crate) struct Decompressor<R: BufRead>(Option<Decoder<R>>);
 
-enum Stream<R: BufRead> {
+enum Decoder<R: BufRead> {
     Gzip(Box<GzDecoder<R>>),
     Zstd(zstd::Decoder<'static, R>),
 }
 
 impl<R: BufRead> Decompressor<R> {
     pub fn gzip(input: R) -> Self {
-        Self(Some(Stream::Gzip(GzDecoder::new(input).into())))
+        Self(Some(Decoder::Gzip(GzDecoder::new(input).into())))
     }
 
     pub fn zstd(input: R) -> io::Result<Self> {
-        Ok(Self(Some(Stream::Zstd(zstd::Decoder::with_buffer(input)?.single_frame()))))
+        Ok(Self(Some(Decoder::Zstd(zstd::Decoder::with_buffer(input)?.single_frame()))))
     }
 }
 
@@ -29,16 +29,16 @@ impl<R: BufRead> Read for Decompressor<R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         loop {
             let len = match &mut self.0 {
-                Some(Stream::Gzip(stream)) => stream.read(out)?,
-                Some(Stream::Zstd(stream)) => stream.read(out)?,
+                Some(Decoder::Gzip(stream)) => stream.read(out)?,
+                Some(Decoder::Zstd(stream)) => stream.read(out)?,
                 None => 0,
             };
             let Some(ended) = self.0.take_if(|_| len == 0 && !out.is_empty()) else {
                 return Ok(len);
             };
             let next = match ended {
-                Stream::Gzip(stream) => after_zeros(stream.into_inner())?.map(Self::gzip),
-                Stream::Zstd(stream) => {
+                Decoder::Gzip(stream) => after_zeros(stream.into_inner())?.map(Self::gzip),
+                Decoder::Zstd(stream) => {
                     after_zeros(stream.finish())?.map(Self::zstd).transpose()?
                 }
             };

@@ -10,14 +10,14 @@ pub(crate) enum FieldEffect {
     Set(String, Field),
     /// The field is set to what the template gives for the record *as it was read*.
     Compute(String, Template),
-    /// Each first field goes on under the second name, all at once.
+    /// Pairs of an old and a new name. All are renamed at once.
     Rename(Vec<(Name, String)>),
     Remove(Name),
     /// Only these are kept.
     Select(Vec<Name>),
     /// Only records that have the field go this way.
     Prove(String),
-    /// The records are others, with these fields.
+    /// The processor writes different records, which have these fields.
     Replace(Fields),
 }
 
@@ -30,7 +30,7 @@ impl FieldEffect {
         type_of: &dyn Fn(&Template) -> AttrType,
         missing: &mut dyn FnMut(&Name, &Fields),
     ) -> Fields {
-        // A field that is not there has its finding here, and causes none further on.
+        // A missing field is reported once, here. Its placeholder causes no findings downstream.
         let mut get = |fields: &Fields, name: &Name| {
             fields.get(name).unwrap_or_else(|| {
                 missing(name, fields);

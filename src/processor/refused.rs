@@ -14,7 +14,7 @@ use crate::record::Report;
 pub(crate) const COUNT: &str = "record.count";
 /// How many bytes of the content are reports.
 const REPORT_SIZE: &str = "error.report.size";
-/// It is there if other records of the input have gone on.
+/// Set if other records of the input have continued through the flow.
 const PARTIAL: &str = "error.partial";
 /// The number of the dead letter that brought the rest of an input back.
 const REQUEUED: &str = "record.requeued";
@@ -29,47 +29,52 @@ pub(crate) fn message(count: u64, first: &str) -> String {
     }
 }
 
-/// Notes that the content of `letter` has the records after `report_size` bytes.
-pub(crate) fn label(letter: &mut FlowFile, report_size: u64, is_partial: bool) {
-    letter.set(REPORT_SIZE, &report_size.to_string());
+/// Notes that the content of `flowfile` has the records after `report_size` bytes.
+pub(crate) fn label(flowfile: &mut FlowFile, report_size: u64, is_partial: bool) {
+    flowfile.set(REPORT_SIZE, &report_size.to_string());
     if is_partial {
-        letter.set(PARTIAL, "true");
+        flowfile.set(PARTIAL, "true");
     }
 }
 
 /// `None` unless the content has both reports and records.
-pub(crate) fn report_size(letter: &FlowFile) -> Option<u64> {
-    letter.attributes.get(REPORT_SIZE)?.parse().ok().filter(|size| *size <= letter.content.len())
+pub(crate) fn report_size(flowfile: &FlowFile) -> Option<u64> {
+    flowfile
+        .attributes
+        .get(REPORT_SIZE)?
+        .parse()
+        .ok()
+        .filter(|size| *size <= flowfile.content.len())
 }
 
-/// Makes `letter` what a connected `invalid` would have got. Tells whether it had records.
-pub(crate) fn keep_reports(letter: &mut FlowFile) -> bool {
-    let Some(size) = report_size(letter) else { return false };
-    letter.content = letter.content.slice(0..size);
-    [REPORT_SIZE, PARTIAL, formulas::MARK].into_iter().for_each(|name| letter.remove(name));
+/// Leaves only the reports in a dead letter. Tells whether it had records.
+pub(crate) fn keep_reports(flowfile: &mut FlowFile) -> bool {
+    let Some(size) = report_size(flowfile) else { return false };
+    flowfile.content = flowfile.content.slice(0..size);
+    [REPORT_SIZE, PARTIAL, formulas::MARK].into_iter().for_each(|name| flowfile.remove(name));
     true
 }
 
-/// Leaves `letter` with its records alone. Tells whether it had any.
-pub(crate) fn keep_records(letter: &mut FlowFile) -> bool {
-    let Some(size) = report_size(letter) else { return false };
-    letter.content = letter.content.slice(size..letter.content.len());
-    if letter.attributes.get(PARTIAL).is_some() {
-        set_apart(letter);
+/// Leaves only the records in a dead letter. Tells whether it had any.
+pub(crate) fn keep_records(flowfile: &mut FlowFile) -> bool {
+    let Some(size) = report_size(flowfile) else { return false };
+    flowfile.content = flowfile.content.slice(size..flowfile.content.len());
+    if flowfile.attributes.get(PARTIAL).is_some() {
+        set_apart(flowfile);
     }
-    [REPORT_SIZE, PARTIAL].into_iter().for_each(|name| letter.remove(name));
+    [REPORT_SIZE, PARTIAL].into_iter().for_each(|name| flowfile.remove(name));
     true
 }
 
-/// Removes what says why `letter` is a dead letter.
-pub(crate) fn forget_blame(letter: &mut FlowFile) {
-    let said = letter.attributes.get("error.message").unwrap_or_default();
-    // After a connected `invalid`, they are data that a later step may need.
-    let first_error = letter.attributes.get(JSON_ERRORS).and_then(|it| it.lines().next());
+/// Removes what says why `flowfile` is a dead letter.
+pub(crate) fn forget_blame(flowfile: &mut FlowFile) {
+    let said = flowfile.attributes.get("error.message").unwrap_or_default();
+    // If the errors are not this failure's reason, they are data that a later step may need.
+    let first_error = flowfile.attributes.get(JSON_ERRORS).and_then(|it| it.lines().next());
     if first_error.is_some_and(|it| said.contains(it)) {
-        letter.remove(JSON_ERRORS);
+        flowfile.remove(JSON_ERRORS);
     }
-    ["error.message", "error.processor"].into_iter().for_each(|name| letter.remove(name));
+    ["error.message", "error.processor"].into_iter().for_each(|name| flowfile.remove(name));
 }
 
 /// Whether `flowfile`, which has this `content`, is as a connected `invalid` gave it. Reports that
@@ -88,17 +93,17 @@ pub(crate) fn is_reports(flowfile: &FlowFile, mut content: impl BufRead) -> bool
         .is_some_and(|it| said == message(count, &Report::summary(it.line, &it.reason)))
 }
 
-/// Keeps the rest of an input from being taken for the part that has gone on.
+/// Marks requeued records, so that they are not confused with the records that were delivered earlier.
 pub(crate) fn set_apart(rest: &mut FlowFile) {
     rest.set(REQUEUED, &rest.id.0.to_string());
-    // Its set of pieces is complete without it, so it would wait in a merge for ever.
+    // The original set of fragments is already complete, so a merge would wait for ever.
     if rest.attributes.get("fragment.count").is_some() {
         rest.set("fragment.index", "0");
         rest.set("fragment.count", "1");
     }
 }
 
-/// Where a file of requeued records goes, so that it leaves the others of their input at `path`.
+/// The path for a file of requeued records, so that it does not replace the earlier file at `path`.
 /// `None` for any other FlowFile.
 pub(crate) fn path_beside(path: &Path, flowfile: &FlowFile) -> Option<PathBuf> {
     let number: u64 = flowfile.attributes.get(REQUEUED)?.parse().ok()?;

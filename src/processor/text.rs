@@ -3,9 +3,8 @@
 use std::io::BufRead;
 
 use super::{Error, Item, Result};
+use crate::record::BOM;
 use crate::store::ContentStream;
-
-const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// Where the text starts in content that begins with `head`.
 #[inline]
@@ -22,8 +21,8 @@ pub(crate) fn start(head: &[u8]) -> Result<usize> {
     }
 }
 
-/// Whether a line is one of the `header_lines`. As a CSV reader does, this passes over Excel's
-/// `sep=;` as the first line, and over blank lines in the place of the last.
+/// Whether a line counts as one of the `header_lines`. As in a CSV reader, Excel's `sep=;` does not
+/// count as the first line, and a blank line does not count as the last.
 pub(crate) fn counts_in_header(line: &[u8], is_first: bool, is_last: bool) -> bool {
     let states_delimiter = line.len() == 5 && line[..4].eq_ignore_ascii_case(b"sep=");
     !(is_first && states_delimiter || is_last && line.trim_ascii().is_empty())
@@ -39,6 +38,11 @@ pub(crate) fn decode(content: &[u8]) -> Result<&str> {
         let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
         not_utf8(bytes[error.valid_up_to()], line as u64, column as u64)
     })
+}
+
+/// `text` without its final line end, if it has one.
+pub(crate) fn without_line_end(text: &str) -> Option<&str> {
+    text.strip_suffix('\n').map(|it| it.strip_suffix('\r').unwrap_or(it))
 }
 
 /// The reason for a `byte` that starts no character.

@@ -20,7 +20,7 @@ pub(super) fn push_value(kind: Kind, text: &[u8], json: &[u8], out: &mut Vec<u8>
 
 /// Appends UTF-8 text in quotes.
 #[inline]
-pub(super) fn push_string(text: impl AsRef<[u8]>, out: &mut Vec<u8>) {
+pub(crate) fn push_string(text: impl AsRef<[u8]>, out: &mut Vec<u8>) {
     let text = text.as_ref();
     if needs_escapes(text) {
         return push_escaped(text, out);
@@ -78,11 +78,14 @@ pub(super) fn unquoted(raw: &str) -> Cow<'_, str> {
 pub(super) fn on_one_line(json: &str) -> Result<Cow<'_, str>, String> {
     let bytes = json.as_bytes();
     let spans_lines = memchr::memchr2(b'\n', b'\r', bytes).is_some();
+    if !spans_lines && json.len() <= 2 * MAX_DEPTH {
+        return Ok(json.into());
+    }
     let mut compact = String::new();
     let mut copied = 0;
     let mut depth = 0;
     let mut at = 0;
-    while let Some(byte) = bytes.get(at).filter(|_| spans_lines || json.len() > 2 * MAX_DEPTH) {
+    while let Some(byte) = bytes.get(at) {
         match byte {
             b'"' => at = string_end(bytes, at).unwrap_or(bytes.len()) - 1,
             b'{' | b'[' if depth == MAX_DEPTH => return Err(too_deep()),
@@ -119,12 +122,11 @@ pub(super) fn string_end(bytes: &[u8], open: usize) -> Option<usize> {
 /// What `steps` lead to in `json`. In an array, a step is a number from 0.
 pub(super) fn within<'a>(json: &'a str, steps: &[String]) -> Option<Value<'a>> {
     let step = |json: &'a str, step: &String| {
-        let inner: &RawValue = match json.starts_with('[') {
-            true => {
-                serde_json::from_str::<Vec<_>>(json).ok()?.get(step.parse::<usize>().ok()?).copied()
-            }
-            false => serde_json::from_str::<IndexMap<String, _>>(json).ok()?.get(step).copied(),
-        }?;
+        let inner: &RawValue = if json.starts_with('[') {
+            *serde_json::from_str::<Vec<_>>(json).ok()?.get(step.parse::<usize>().ok()?)?
+        } else {
+            *serde_json::from_str::<IndexMap<String, _>>(json).ok()?.get(step)?
+        };
         Some(inner.get())
     };
     value(steps.iter().try_fold(json, step)?).ok()
@@ -163,12 +165,11 @@ fn edit(json: &str, steps: &[String], new: &Value) -> Option<String> {
     }
     let json = if json == "null" { "{}" } else { json };
     let mut members: IndexMap<String, Box<RawValue>> = serde_json::from_str(json).ok()?;
-    match removes {
-        true => members.shift_remove(step),
-        false => {
-            members.insert(step.clone(), changed(members.get(step).map_or("{}", |it| it.get()))?)
-        }
-    };
+    if removes {
+        members.shift_remove(step);
+    } else {
+        members.insert(step.clone(), changed(members.get(step).map_or("{}", |it| it.get()))?);
+    }
     serde_json::to_string(&members).ok()
 }
 

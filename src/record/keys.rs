@@ -6,7 +6,7 @@ use crate::flow::read::{Here, Text};
 use crate::flow::words::{listed, quoted};
 use crate::flow::{Code, Diagnostic, Name};
 
-/// Refuses a key that the format does not take. Each of `rules` is some keys, and their formats.
+/// Refuses a key that the format does not take. Each rule lists keys, and the formats that take them.
 pub(super) fn check_keys(here: &Here, rules: &[(&[&str], &[&str])]) {
     let Some(written) = here.get("format") else { return };
     let Some(format) = written.text("a format", Text::Open) else { return };
@@ -14,7 +14,7 @@ pub(super) fn check_keys(here: &Here, rules: &[(&[&str], &[&str])]) {
         let rule = rules.iter().find(|(keys, _)| keys.contains(&key.as_str()));
         if let Some((_, formats)) = rule.filter(|(_, formats)| !formats.contains(&&*format)) {
             let message = format!("the format `{format}` takes no `{key}`");
-            let help = format!("it is for {}", listed(*formats, "and"));
+            let help = format!("`{key}` is only for {}", listed(*formats, "and"));
             here.report(Diagnostic::error(Code::UnknownKey, message).at(key.span()).help(help));
         }
     }
@@ -28,10 +28,12 @@ pub(super) fn lacks<T>(here: &Here, key: &str, what: &str) -> Option<T> {
 }
 
 pub(super) fn delimiter(here: &Here) -> Option<u8> {
-    here.parse("one ASCII sign, or `tab`", |text| match text.as_bytes() {
-        b"tab" | b"\\t" => Ok(b'\t'),
-        &[sign] if !sign.is_ascii_alphanumeric() && !b"\"\r\n".contains(&sign) => Ok(sign),
-        _ => Err(None),
+    here.parse("one ASCII character that is not a letter, digit or quote, or `tab`", |text| {
+        match text.as_bytes() {
+            b"tab" | b"\\t" => Ok(b'\t'),
+            &[sign] if !sign.is_ascii_alphanumeric() && !b"\"\r\n".contains(&sign) => Ok(sign),
+            _ => Err(None),
+        }
     })
 }
 

@@ -64,10 +64,10 @@ impl Layout {
 }
 
 pub(super) fn check_width(fields: usize) -> Result<(), String> {
-    match fields <= MAX_FIELDS {
-        true => Ok(()),
-        false => Err(format!("there are more than {MAX_FIELDS} fields")),
+    if fields > MAX_FIELDS {
+        return Err(format!("there are more than {MAX_FIELDS} fields"));
     }
+    Ok(())
 }
 
 /// Finds the layout of each record, for formats in which every record names its fields.

@@ -5,9 +5,9 @@
 //! chunks are then parsed, worked on and encoded on any thread, and the results joined in order.
 //!
 //! Invariants:
-//! - A field borrows its text from the chunk, and a value that nothing changes keeps that text.
+//! - A field borrows its text from the chunk. A value that no step changes keeps that exact text.
 //! - Nothing is typed by guessing: a type comes from the flow, or from a format that has types.
-//! - A record that cannot be read costs only itself. An [`io::Error`] means that the content as a
+//! - A record that cannot be read affects no other. An [`io::Error`] means that the content as a
 //!   whole cannot be read, or that the store has failed.
 //! - The result depends neither on where chunks are cut nor on the number of threads.
 
@@ -27,16 +27,18 @@ use std::fmt::Display;
 use std::io;
 
 pub(crate) use guard::Guard;
-pub(crate) use json::edited;
+pub(crate) use json::{edited, push_string};
 pub(crate) use layout::Layout;
 pub(crate) use parallel::{in_order, read_with};
 pub use read::Reader;
-pub(crate) use read::{Entry, Form, Input, Matcher, Places, Reading, Reguarded, Source};
+pub(crate) use read::{Entry, Form, Groups, Input, Matcher, Reading, Reguarded, Source};
 pub(crate) use rejects::{Rejects, Report, Reports};
 pub(crate) use row::{Kind, Record, Value};
 pub use write::Writer;
 pub(crate) use write::{Columns, Encoder, RecordWriter};
 
+/// The byte-order mark of UTF-8.
+pub(crate) const BOM: &[u8] = "\u{feff}".as_bytes();
 /// The most fields in a record, which is as many columns as Excel has.
 const MAX_FIELDS: usize = 16_384;
 /// How deep values may lie inside one another in a record.

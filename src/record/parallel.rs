@@ -1,8 +1,8 @@
 //! Works on the chunks of one input on every thread, and keeps their order.
 //!
-//! Chunks go in waves. While the pool works on one wave, the calling thread hands on the results
-//! of the last and reads the next, and then helps. No thread waits on a lock, and two waves are all
-//! that is ever in memory.
+//! Chunks are read in batches. While the pool works on one batch, the calling thread hands on the
+//! results of the previous batch, reads the next, and then helps. No thread waits on a lock, and
+//! the number of batches in memory is fixed.
 
 use std::cell::OnceCell;
 use std::io;
@@ -14,8 +14,8 @@ use super::read::{Chunk, Chunks, Cursor};
 use super::{Entry, Source};
 
 const CHUNKS_PER_THREAD: usize = 4;
-/// A wave takes no further chunk once it has this much input.
-const MOST_WAVE_BYTES: usize = 4 << 20;
+/// A batch takes no further chunk once it has this much input.
+const MOST_BATCH_BYTES: usize = 4 << 20;
 
 thread_local! {
     /// The pool that helps this thread, if the thread is in none.
@@ -25,7 +25,7 @@ thread_local! {
 /// Has `pool` work on the chunks of what this thread reads. Otherwise a thread outside any pool
 /// would start rayon's global one, which takes every core.
 pub(crate) fn read_with(pool: Arc<ThreadPool>) {
-    HELPERS.with(|it| drop(it.set(pool)));
+    HELPERS.with(|it| _ = it.set(pool));
 }
 
 fn in_place_scope<'s, R>(work: impl FnOnce(&Scope<'s>) -> R) -> R {
@@ -43,8 +43,8 @@ fn threads() -> usize {
 /// What was made of a chunk, and where to go on if that was not all of it.
 type ChunkResult<T, E> = Result<(T, Option<Cursor>), E>;
 
-/// Hands every record of `source` to `visit`, with some `T` that `start` made for a chunk of so
-/// many bytes, and then each `T` to `take`, in order. `visit` says whether its `T` has room left.
+/// For each chunk of `source`, `start` creates a `T` from the chunk's size, and `visit` adds each
+/// record to it. `visit` says whether the `T` has room for more. `take` gets every `T`, in order.
 pub(crate) fn in_order<T: Send, E: From<io::Error> + Send>(
     source: Source,
     start: impl Fn(usize) -> T + Sync,
@@ -66,43 +66,43 @@ pub(crate) fn in_order<T: Send, E: From<io::Error> + Send>(
             outcome = work(&chunk, from);
         }
     };
-    let mut parallel = Waves { chunks, end: None };
+    let mut batches = Batches { chunks, end: None };
     let mut done = Vec::new();
-    let mut wave = parallel.next();
-    while wave.len() > 1 || parallel.end.is_none() {
+    let mut batch = batches.next();
+    while batch.len() > 1 || batches.end.is_none() {
         let next = in_place_scope(|scope| {
-            for (chunk, outcome) in &mut wave {
+            for (chunk, outcome) in &mut batch {
                 let work = &work;
                 scope.spawn(move |_| *outcome = Some(work(chunk, chunk.start())));
             }
-            done.drain(..).try_for_each(&mut hand_on).map(|()| parallel.next())
+            done.drain(..).try_for_each(&mut hand_on).map(|()| batches.next())
         })?;
-        done = std::mem::replace(&mut wave, next);
+        done = std::mem::replace(&mut batch, next);
     }
-    done.into_iter().chain(wave).try_for_each(hand_on)?;
-    Ok(parallel.end.unwrap_or(Ok(()))?)
+    done.into_iter().chain(batch).try_for_each(hand_on)?;
+    Ok(batches.end.unwrap_or(Ok(()))?)
 }
 
-struct Waves<'a> {
+struct Batches<'a> {
     chunks: Box<dyn Chunks + 'a>,
-    /// How the input ended. An error waits here for its turn, so the first fault is the one told.
+    /// How the input ended. An error waits here, so that errors in earlier chunks are reported first.
     end: Option<io::Result<()>>,
 }
 
-impl Waves<'_> {
+impl Batches<'_> {
     fn next<T>(&mut self) -> Vec<(Chunk, Option<T>)> {
-        let mut wave = Vec::new();
+        let mut batch = Vec::new();
         let mut bytes = 0;
         let most = CHUNKS_PER_THREAD * threads();
-        while self.end.is_none() && wave.len() < most && bytes < MOST_WAVE_BYTES {
+        while self.end.is_none() && batch.len() < most && bytes < MOST_BATCH_BYTES {
             match self.chunks.next() {
                 Ok(Some(chunk)) => {
                     bytes += chunk.bytes.len();
-                    wave.push((chunk, None));
+                    batch.push((chunk, None));
                 }
                 other => self.end = Some(other.map(drop)),
             }
         }
-        wave
+        batch
     }
 }

@@ -1,4 +1,4 @@
-//! The records that are invalid, as lines of JSON.
+//! The reports on invalid records: one line of JSON for each.
 
 use std::io::{self, BufRead, Write};
 

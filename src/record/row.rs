@@ -58,11 +58,8 @@ impl<'a> Value<'a> {
     /// `text`, which an expression of type `ty` gave.
     pub fn typed(ty: &AttrType, text: Cow<'a, str>) -> Result<Self, String> {
         let Respelt { kind, text: other, json } = Spelling::default().read(ty, &text)?;
-        Ok(Self {
-            kind,
-            text: other.map_or(text, Cow::Owned),
-            json: json.unwrap_or_default().into(),
-        })
+        let text = other.map_or(text, Cow::Owned);
+        Ok(Self { kind, text, json: json.unwrap_or_default().into() })
     }
 
     /// What `json` spells, which is one valid JSON value with no blanks around it.
@@ -90,7 +87,7 @@ impl<'a> Value<'a> {
     }
 }
 
-/// Offsets count through the record's input, and then through its scratch.
+/// One value of a record. An offset past the end of the record's input points into its scratch.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Cell {
     pub kind: Kind,
@@ -106,7 +103,7 @@ impl Cell {
     }
 }
 
-/// One is filled again and again, so a record costs no allocation.
+/// A reader fills the same `Record` again for each row, so a row costs no allocation.
 #[derive(Debug, Default)]
 pub(crate) struct Record<'a> {
     /// The chunk that it was read from.

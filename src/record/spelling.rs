@@ -1,4 +1,4 @@
-//! Reads text as a declared type, by the way in which a file spells numbers and dates.
+//! Reads text as a declared type, in the file's notation for numbers and dates.
 
 use super::{Kind, json};
 use crate::expr::DateReader;
@@ -23,7 +23,7 @@ pub(super) struct Respelt {
 }
 
 impl Spelling {
-    /// Takes `text` as a `ty`, or says why it is none.
+    /// Reads `text` as a `ty`, or says why it is not of that type.
     #[inline]
     pub fn read(&self, ty: &AttrType, text: &str) -> Result<Respelt, String> {
         let is_plain = match ty {
@@ -34,10 +34,10 @@ impl Spelling {
             AttrType::Json => false,
             other => other.admits(text),
         };
-        match is_plain {
-            true => Ok(Respelt { kind: Kind::of(ty), text: None, json: None }),
-            false => self.read_uncommon(ty, text),
+        if is_plain {
+            return Ok(Respelt { kind: Kind::of(ty), text: None, json: None });
         }
+        self.read_uncommon(ty, text)
     }
 
     fn read_uncommon(&self, ty: &AttrType, written: &str) -> Result<Respelt, String> {
@@ -60,10 +60,10 @@ impl Spelling {
         let is_same_number = matches!(kind, Kind::Int | Kind::Decimal)
             && ty.admits(written)
             && !self.thousands.is_some_and(|sign| written.contains(sign));
-        Ok(match is_same_number {
-            true => Respelt { kind, text: None, json: Some(usual) },
-            false => Respelt { kind, text: Some(usual), json: None },
-        })
+        if is_same_number {
+            return Ok(Respelt { kind, text: None, json: Some(usual) });
+        }
+        Ok(Respelt { kind, text: Some(usual), json: None })
     }
 
     /// `text` as JSON spells a number, with all its digits.
@@ -92,10 +92,8 @@ impl Spelling {
         }
         let sign = if text.starts_with('-') { "-" } else { "" };
         let whole = Some(whole.trim_start_matches('0')).filter(|it| !it.is_empty()).unwrap_or("0");
-        Some(format!(
-            "{sign}{whole}{}{fraction}{exponent}",
-            if fraction.is_empty() { "" } else { "." }
-        ))
+        let point = if fraction.is_empty() { "" } else { "." };
+        Some(format!("{sign}{whole}{point}{fraction}{exponent}"))
     }
 
     /// What a value should have been, and the option that may be missing.

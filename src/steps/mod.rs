@@ -7,3 +7,28 @@ pub(crate) mod records;
 pub(crate) mod text;
 pub(crate) mod traffic;
 pub(crate) mod utility;
+
+use std::num::{NonZeroU64, NonZeroUsize};
+
+use crate::flow::{Code, Diagnostic, Name};
+
+/// The default of a property, as in `#[serde(default = "crate::steps::count::<1>")]`.
+fn count<const N: u64>() -> NonZeroU64 {
+    const { NonZeroU64::new(N).expect("not zero") }
+}
+
+/// The same for a count of things in memory.
+fn capacity<const N: usize>() -> NonZeroUsize {
+    const { NonZeroUsize::new(N).expect("not zero") }
+}
+
+/// The finding that `name` is wrong in some way, such as "is listed twice".
+fn bad_name(name: &Name, how: &str) -> Diagnostic {
+    Diagnostic::error(Code::BadValue, format!("`{name}` {how}")).at(name.span())
+}
+
+/// That finding for each of `names` that repeats an earlier one.
+fn repeats<'a>(names: impl IntoIterator<Item = &'a Name>, how: &str) -> Vec<Diagnostic> {
+    let mut seen = foldhash::HashSet::default();
+    names.into_iter().filter(|name| !seen.insert(*name)).map(|name| bad_name(name, how)).collect()
+}

@@ -8,7 +8,7 @@ use std::io::BufRead;
 use std::ops::Range;
 
 use super::scanner::{MAX_DEPTH, Scanner};
-use super::wanted::{Segment, Wanted};
+use super::wanted::Segment;
 use crate::expr::json::{Document, Selector};
 use crate::flow::JsonPath;
 use crate::processor::{Error, Result, text};
@@ -32,18 +32,17 @@ pub(crate) fn check_size(len: u64) -> Result<()> {
     if len <= MAX_PARSED_BYTES {
         return Ok(());
     }
-    Err(Error::BadData(format!(
-        "the content has {len} bytes, and past {} MiB a path may hold only names, indexes and `*`",
-        MAX_PARSED_BYTES >> 20
-    )))
+    let limit = MAX_PARSED_BYTES >> 20;
+    let rule = format!("past {limit} MiB a path may hold only names, indexes and `*`");
+    Err(Error::BadData(format!("the content has {len} bytes, and {rule}")))
 }
 
 /// `content` as [`select`] needs it.
 pub(crate) fn parse(content: &[u8]) -> Result<Document<'_>> {
     check_size(content.len() as u64)?;
     Document::parse(text::decode(content)?, MAX_DEPTH).or_else(|why| {
-        // The scanner's wording is used if it finds a fault too.
-        Scanner::of_bytes(content)?.find(&Wanted::default(), |_| Ok(()))?;
+        // The scanner's wording is used if it finds an error too.
+        Scanner::of_bytes(content)?.check()?;
         Err(Error::BadData(format!("the JSON cannot be searched: {why}")))
     })
 }
@@ -63,20 +62,13 @@ pub(crate) fn select(
 
 /// Where the value lies in `stream`, if that is one value of JSON.
 pub(crate) fn only_value(stream: impl BufRead) -> Result<Option<Range<u64>>> {
-    let mut wanted = Wanted::default();
-    let mut range = None;
-    wanted.add([], 0);
-    let scanned = Scanner::of_stream((stream, 0)).find(&wanted, |found| {
-        range = Some(found.range);
-        Ok(())
-    });
-    match scanned {
+    match Scanner::of_stream((stream, 0)).locate(Vec::new()) {
         Err(Error::BadData(_)) => Ok(None),
-        other => other.map(|()| range),
+        other => other,
     }
 }
 
-/// The text of a string, or any other value as it stands. `purpose` is what a fault names.
+/// The text of a string, or any other value as it stands. `purpose` is what an error names.
 #[inline]
 pub(crate) fn unquoted<'a>(json: &'a str, purpose: &str) -> Result<Cow<'a, str>> {
     match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::io::{BufRead, Empty};
 use std::ops::Range;
 
-use super::wanted::Wanted;
+use super::wanted::{Segment, Wanted};
 use crate::processor::{Error, Result, text};
 
 /// How deep arrays and objects may nest.
@@ -16,7 +16,7 @@ pub(crate) const MAX_DEPTH: usize = 500;
 const MOST_KEY_BYTES: usize = 64 << 10;
 
 /// A value that was asked for.
-pub(crate) struct Found {
+pub(crate) struct Located {
     /// The number that it was asked for under.
     pub number: usize,
     pub range: Range<u64>,
@@ -60,11 +60,28 @@ impl<'a, R: BufRead> Scanner<'a, R> {
         Self { line, ..self }
     }
 
+    /// Fails unless the text is one JSON value.
+    pub fn check(self) -> Result<()> {
+        self.find(&Wanted::default(), |_| Ok(()))
+    }
+
+    /// The range of the value that `steps` lead to.
+    pub fn locate(self, steps: Vec<Segment>) -> Result<Option<Range<u64>>> {
+        let mut wanted = Wanted::default();
+        wanted.add(steps, 0);
+        let mut range = None;
+        self.find(&wanted, |found| {
+            range = Some(found.range);
+            Ok(())
+        })?;
+        Ok(range)
+    }
+
     /// Reads the one value that the text must be. `take` gets each wanted value as it ends.
     pub fn find(
         mut self,
         wanted: &Wanted,
-        mut take: impl FnMut(Found) -> Result<()>,
+        mut take: impl FnMut(Located) -> Result<()>,
     ) -> Result<()> {
         if self.token()?.is_none() {
             return Err(Error::bad_data("the content is blank, and JSON needs a value"));
@@ -81,7 +98,7 @@ impl<'a, R: BufRead> Scanner<'a, R> {
         &mut self,
         wanted: Option<&Wanted>,
         depth: usize,
-        take: &mut impl FnMut(Found) -> Result<()>,
+        take: &mut impl FnMut(Located) -> Result<()>,
     ) -> Result<()> {
         let first = self.token()?;
         let start = self.offset();
@@ -105,7 +122,7 @@ impl<'a, R: BufRead> Scanner<'a, R> {
             _ => return Err(self.expected("a value")),
         }
         for &number in wanted.map_or(&[][..], Wanted::numbers) {
-            take(Found { number, range: start..self.offset(), is_container })?;
+            take(Located { number, range: start..self.offset(), is_container })?;
         }
         Ok(())
     }
@@ -182,7 +199,8 @@ impl<'a, R: BufRead> Scanner<'a, R> {
         let mut bytes = [0; 4];
         for len in 1..=bytes.len() {
             let Some(byte) = self.peek()? else { break };
-            (bytes[len - 1], self.at) = (byte, self.at + 1);
+            bytes[len - 1] = byte;
+            self.at += 1;
             if let Ok(text) = str::from_utf8(&bytes[..len]) {
                 self.line_start += len as u64 - 1;
                 return Ok(text.chars().next());
@@ -262,8 +280,8 @@ impl<'a, R: BufRead> Scanner<'a, R> {
         let done = key.unwrap_or(self.at);
         let window = self.window.to_mut();
         window.drain(..done);
-        self.base = self.base + done as u64;
-        self.at = self.at - done;
+        self.base += done as u64;
+        self.at -= done;
         self.key = key.map(|_| 0);
         window.extend_from_slice(more.fill_buf()?);
         more.consume(window.len() - self.at);
@@ -310,7 +328,6 @@ mod tests {
     use serde_json::value::RawValue;
 
     use super::*;
-    use crate::processor::json::wanted::Segment;
 
     fn json() -> impl Strategy<Value = String> {
         let leaf =

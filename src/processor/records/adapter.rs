@@ -83,8 +83,7 @@ impl RecordAdapter {
             changes.push(&effects[..own], &type_of);
         }
         needed.extend(changes.needed().into_iter().filter(is_required));
-        let mut reader = reader.placed(setup.fields, needed);
-        reader.also_mentions(mentioned);
+        let reader = reader.placed_with(setup.fields, needed, mentioned);
         Self { reader, writer: writer.clone(), fields, written, changes }
     }
 

@@ -24,7 +24,7 @@ impl<'a> Invalid<'a> {
     /// Takes over `rejects`, which it leaves empty. They must come in the order of the input.
     pub fn add(&mut self, rejects: &mut Rejects) -> io::Result<()> {
         let Rejects { bytes, count, first } = std::mem::take(rejects);
-        self.count = self.count + count;
+        self.count += count;
         self.first = self.first.take().or(first);
         self.writer.write_all(&bytes)
     }
@@ -66,9 +66,9 @@ impl<'a> Invalid<'a> {
     }
 }
 
-/// Appends the `count` records of `input` that `letter` has the reports on.
+/// Appends the `count` records of `input` that `dead` has the reports on.
 fn add_records(
-    letter: &mut FlowFile,
+    dead: &mut FlowFile,
     count: u64,
     input: &FlowFile,
     step: &mut Changes,
@@ -76,13 +76,13 @@ fn add_records(
     let spec = &step.wiring.spec;
     let store = &step.wiring.common.store;
     let form = &spec.reading.as_ref().expect("it has read records").form;
-    let [input, reports] = [input, letter].map(|it| stored::input(store.clone(), it.content()));
+    let [input, reports] = [input, dead].map(|it| stored::input(store.clone(), it.content()));
     let mut writer = ContentWriter::new(store);
     io::copy(&mut reports.read_from(0), &mut writer)?;
     form.excerpt(&input, Reports(&|| reports.read_from(0)), &mut writer)?;
-    // A member has its place in its bin, whatever becomes of its records.
+    // A merge always counts the member in its bin, so its requeued records are a separate part.
     let is_member = spec.relationships.iter().any(|it| matches!(it.start, Start::Merged(_)));
-    refused::label(letter, reports.size(), is_member || form.has_more_than(&input, count)?);
-    letter.set_content(writer.finish(&mut step.written)?);
+    refused::label(dead, reports.size(), is_member || form.has_more_than(&input, count)?);
+    dead.set_content(writer.finish(&mut step.written)?);
     Ok(())
 }

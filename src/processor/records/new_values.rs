@@ -45,10 +45,8 @@ impl NewValues {
     }
 
     pub(super) fn set_named(&mut self, name: &str, text: &str) {
-        assert!(
-            self.fields.iter().any(|it| it.0 == name),
-            "`sets_field` does not declare `{name}`"
-        );
+        let is_declared = self.fields.iter().any(|(declared, _)| declared == name);
+        assert!(is_declared, "`sets_field` does not declare `{name}`");
         // Several relationships may declare the field, each in its own type.
         for number in 0..self.fields.len() {
             if self.fields[number].0 == name {

@@ -32,7 +32,7 @@ pub(crate) struct Outputs<'a, 'p> {
 
 #[derive(Default)]
 struct Output<'a> {
-    sink: Option<Box<RecordWriter<ContentWriter<'a>>>>,
+    writer: Option<Box<RecordWriter<ContentWriter<'a>>>>,
     spooled: Vec<Range<u64>>,
     held: Vec<u8>,
     count: u64,
@@ -48,15 +48,15 @@ impl<'a, 'p> Outputs<'a, 'p> {
     }
 
     pub fn add(&mut self, item: &Item<'a>, pieces: &Pieces) -> Result<()> {
-        for (route, (_, piece)) in
-            pieces.routes.iter().enumerate().filter(|(_, it)| !it.1.ends.is_empty())
-        {
-            self.append(item, Route(route), &[], piece)?;
+        for (route, (_, piece)) in pieces.routes.iter().enumerate() {
+            if !piece.ends.is_empty() {
+                self.append(item, Route(route), &[], piece)?;
+            }
         }
-        pieces
-            .keyed
-            .iter()
-            .try_for_each(|(key, piece)| self.append(item, Route::SUCCESS, key, piece))
+        for (key, piece) in &pieces.keyed {
+            self.append(item, Route::SUCCESS, key, piece)?;
+        }
+        Ok(())
     }
 
     /// Makes sure that there is such an output, and gives its number.
@@ -66,7 +66,7 @@ impl<'a, 'p> Outputs<'a, 'p> {
         let is_new = matches!(entry, indexmap::map::Entry::Vacant(_));
         let output = entry.or_default();
         if is_new && self.open < MOST_OPEN && !item.drops(route) {
-            output.sink = Some(Box::new(self.schemas.open(route, item)?));
+            output.writer = Some(Box::new(self.schemas.open(route, item)?));
             self.open += 1;
         }
         Ok(number)
@@ -76,8 +76,8 @@ impl<'a, 'p> Outputs<'a, 'p> {
         let number = self.open(item, route, key)?;
         let output = &mut self.outputs[number];
         output.count += piece.ends.len() as u64;
-        if let Some(sink) = &mut output.sink {
-            return Ok(sink.push(&piece.bytes)?);
+        if let Some(writer) = &mut output.writer {
+            return Ok(writer.push(&piece.bytes)?);
         }
         output.held.extend_from_slice(&piece.bytes);
         self.held_bytes += piece.bytes.len();
@@ -99,17 +99,17 @@ impl<'a, 'p> Outputs<'a, 'p> {
         let spool = self.spool.map(|(spool, _)| item.finish(spool)).transpose()?;
         let spool = stored::input(item.shared_store(), &spool.unwrap_or_default());
         for ((route, key), output) in self.outputs {
-            let mut sink = match output.sink {
-                Some(sink) => *sink,
+            let mut writer = match output.writer {
+                Some(writer) => *writer,
                 None => self.schemas.open(Route(route), item)?,
             };
             for range in output.spooled {
                 let mut records = vec![0; (range.end - range.start) as usize];
                 spool.read_from(range.start).read_exact(&mut records)?;
-                sink.push(&records)?;
+                writer.push(&records)?;
             }
-            sink.push(&output.held)?;
-            let content = item.finish(sink.finish()?)?;
+            writer.push(&output.held)?;
+            let content = item.finish(writer.finish()?)?;
             let mut child = item.child(content);
             child.set(COUNT, itoa::Buffer::new().format(output.count));
             label(&mut child, &key);

@@ -44,11 +44,11 @@ pub(in crate::record) trait Chunks {
 pub(super) enum Boundary {
     Lines,
     Entries(EntryStart),
-    Csv(csv::Signs),
+    Csv(csv::Lexer),
     Json(json::Nesting),
 }
 
-pub(super) struct Cutter<'a> {
+pub(super) struct Chunker<'a> {
     input: Box<dyn BufRead + 'a>,
     pub boundary: Boundary,
     max_record_bytes: usize,
@@ -57,7 +57,7 @@ pub(super) struct Cutter<'a> {
     ended: bool,
 }
 
-impl<'a> Cutter<'a> {
+impl<'a> Chunker<'a> {
     pub fn new(input: Box<dyn BufRead + 'a>, boundary: Boundary, max_record_bytes: usize) -> Self {
         let rest = Chunk { line: 1, ..Chunk::default() };
         Self { input, boundary, max_record_bytes, rest, ended: false }
@@ -101,12 +101,12 @@ impl<'a> Cutter<'a> {
             _ if self.ended => Ok(bytes.len()),
             Boundary::Lines => Ok(after_last_line(sure).unwrap_or(0)),
             Boundary::Entries(start) => Ok(start.cut(sure)),
-            Boundary::Csv(signs) => Ok(signs.cut(sure)),
+            Boundary::Csv(lexer) => Ok(lexer.cut(sure)),
         }
     }
 }
 
-impl Chunks for Cutter<'_> {
+impl Chunks for Chunker<'_> {
     fn next(&mut self) -> io::Result<Option<Chunk>> {
         let mut wanted = CHUNK_BYTES;
         let whole = loop {

@@ -1,4 +1,4 @@
-//! Bytes in the reader's encoding, as UTF-8. A byte-order mark outranks the option.
+//! Bytes in the reader's encoding, as UTF-8. A byte-order mark overrides that encoding.
 
 use std::io::{self, BufRead, BufReader, Read};
 
@@ -15,14 +15,13 @@ pub(super) fn text<'a>(
 ) -> io::Result<Box<dyn BufRead + 'a>> {
     let head = input.fill_buf()?;
     let (encoding, mark) = Encoding::for_bom(head).unwrap_or((encoding, 0));
-    // Neither fails to decode in every encoding, and either would come out as garbled text.
+    // A zip file or UTF-16 may decode without an error, and would come out as garbled text.
     if head.starts_with(b"PK\x03\x04") {
         return Err(unfit("the content is a zip archive, such as an Excel workbook, and not text"));
     }
     if encoding == UTF_8 && matches!(head, [0, _, 0, _, ..] | [_, 0, _, 0, ..]) {
-        return Err(unfit(
-            "the content is not UTF-8; set the reader's `encoding`, such as `utf-16le`",
-        ));
+        let help = "set the reader's `encoding`, such as `utf-16le`";
+        return Err(unfit(format!("the content is not UTF-8; {help}")));
     }
     input.consume(mark);
     if encoding == UTF_8 {
@@ -49,11 +48,8 @@ impl Read for Decoded<'_> {
             self.input.consume(read);
             self.lines += memchr::memchr_iter(b'\n', &out[..written]).count();
             if let DecoderResult::Malformed(..) = result {
-                let line = self.lines + 1;
-                let name = decoder.encoding().name();
-                return Err(unfit(format!(
-                    "line {line} is not {name}; check the reader's `encoding`"
-                )));
+                let why = format!("line {} is not {}", self.lines + 1, decoder.encoding().name());
+                return Err(unfit(why + "; check the reader's `encoding`"));
             }
             if is_last {
                 self.decoder = None;

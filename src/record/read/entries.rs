@@ -5,7 +5,7 @@ use regex::Regex;
 
 use super::chunks::count_lines;
 use super::parser::Progress;
-use super::pattern::{LinePattern, Places};
+use super::pattern::{Captures, LinePattern};
 use crate::flow::Pattern;
 use crate::record::Record;
 
@@ -36,7 +36,7 @@ impl EntryStart {
         pattern: &LinePattern,
         at: usize,
         record: &mut Record,
-        places: &mut Option<Places>,
+        captures: &mut Captures,
     ) -> Progress {
         let text = record.input;
         let line_end = |at| memchr(b'\n', &text.as_bytes()[at..]).map_or(text.len(), |it| at + it);
@@ -51,33 +51,33 @@ impl EntryStart {
         let outcome = if text[at..end].trim_ascii_start().is_empty() {
             Ok(false)
         } else if end == first_end {
-            pattern.read(at..end, record, places).map(|()| true)
+            pattern.read(at..end, record, captures).map(|()| true)
         } else {
-            read_lines(pattern, [at, first_end, end], record, places).map(|()| true)
+            read_lines(pattern, [at, first_end, end], record, captures).map(|()| true)
         };
         Progress { end, next, lines, outcome }
     }
 }
 
-/// A pattern that is written for several lines reads them itself. With one that is written for a
-/// single line, the field that ends the first line takes the others too.
+/// A pattern for several lines is matched against the whole entry. With a pattern for one line, the
+/// field at the end of the first line also gets the remaining lines.
 fn read_lines(
     pattern: &LinePattern,
     [start, first_end, end]: [usize; 3],
     record: &mut Record,
-    places: &mut Option<Places>,
+    captures: &mut Captures,
 ) -> Result<(), String> {
-    if pattern.read(start..end, record, places).is_ok() {
+    if pattern.read(start..end, record, captures).is_ok() {
         let found = || record.cells.iter().map(|it| &it.text).filter(|it| !it.is_empty());
         if found().any(|it| it.start < first_end) && found().any(|it| it.end > first_end) {
             return Ok(());
         }
     }
     record.clear();
-    pattern.read(start..first_end, record, places)?;
+    pattern.read(start..first_end, record, captures)?;
     let last = record.cells.iter_mut().filter(|it| it.text.end == first_end && first_end > start);
     let last = last.min_by_key(|it| it.text.start).ok_or(
-        "it has several lines, and no field of the pattern ends the first one to take the others",
+        "the entry has several lines, so the pattern needs a field at the end of the first line",
     )?;
     last.text.end = end;
     Ok(())

@@ -11,7 +11,7 @@ use crate::model::AttrType;
 
 const MAX_EXPANDED_BYTES: usize = 256 << 10;
 const MAX_NESTING: usize = 32;
-/// Our groups are called this and a number, since a field's name may have any sign.
+/// Our groups are called this and a number, since a field's name may have any character.
 const PREFIX: &str = "grok__";
 
 #[derive(Debug)]
@@ -59,19 +59,17 @@ impl<'a> Expansion<'a> {
             let name = parts.next().unwrap_or_default();
             if depth == MAX_NESTING || self.regex.len() > MAX_EXPANDED_BYTES {
                 let limit = MAX_EXPANDED_BYTES >> 10;
-                return Err(format!(
-                    "at {}, it nests {MAX_NESTING} deep or expands past {limit} KiB",
-                    quoted(name)
-                ));
+                let why = format!("it nests {MAX_NESTING} deep or expands past {limit} KiB");
+                return Err(format!("at {}, {why}", quoted(name)));
             }
             self.regex += before;
             match parts.next().filter(|field| !field.is_empty()) {
                 Some(field) => {
                     self.regex += &format!("(?<{PREFIX}{}>", self.fields.len());
                     self.fields.push(field);
-                    self.types.extend(
-                        parts.next().map(type_named).transpose()?.map(|ty| (field.into(), ty)),
-                    );
+                    if let Some(ty) = parts.next() {
+                        self.types.insert(field.into(), type_named(ty)?);
+                    }
                 }
                 None => self.regex += "(?:",
             }

@@ -23,8 +23,8 @@ pub(super) enum Nesting {
 }
 
 impl Nesting {
-    /// How many of `bytes` are whole records and what lies between them, which is made blank.
-    /// A fault comes with its offset.
+    /// How many of `bytes` are whole records. The brackets and commas between records become spaces.
+    /// An error comes with its offset.
     pub fn cut(&mut self, bytes: &mut [u8], is_all: bool) -> Result<usize, (usize, String)> {
         let mut at = 0;
         while let Some(&byte) = bytes.get(at) {
@@ -59,13 +59,14 @@ impl Nesting {
                     continue;
                 }
             };
-            (*self, bytes[at]) = (after, b' ');
+            *self = after;
+            bytes[at] = b' ';
             at += 1;
         }
-        match is_all && *self != Self::Outside {
-            true => Err((at, "the content ends before the array's `]`".into())),
-            false => Ok(at),
+        if is_all && *self != Self::Outside {
+            return Err((at, "the content ends before the array's `]`".into()));
         }
+        Ok(at)
     }
 }
 
@@ -92,15 +93,15 @@ fn value_end(bytes: &[u8], mut at: usize) -> Option<usize> {
 /// Reads the blanks or the value at `at`, in what [`Nesting::cut`] gave.
 pub(super) fn element(at: usize, record: &mut Record, layouts: &mut Layouts) -> Progress {
     let text = record.input;
-    let bytes = record.input.as_bytes();
-    let (end, next, outcome) = match bytes.len() - bytes[at..].trim_ascii_start().len() {
-        start if start > at => (at, start, Ok(false)),
-        _ => {
-            let end = value_end(bytes, at).unwrap_or(bytes.len());
-            (end, end, object(&text[at..end], record, layouts).map(|()| true))
-        }
-    };
-    Progress { end, next, lines: count_lines(&bytes[at..next]), outcome }
+    let bytes = text.as_bytes();
+    let start = bytes.len() - bytes[at..].trim_ascii_start().len();
+    if start > at {
+        let lines = count_lines(&bytes[at..start]);
+        return Progress { end: at, next: start, lines, outcome: Ok(false) };
+    }
+    let end = value_end(bytes, at).unwrap_or(bytes.len());
+    let outcome = object(&text[at..end], record, layouts).map(|()| true);
+    Progress { end, next: end, lines: count_lines(&bytes[at..end]), outcome }
 }
 
 /// Fills `record` with the members of the object that `text` is.
@@ -110,24 +111,21 @@ pub(super) fn object(text: &str, record: &mut Record, layouts: &mut Layouts) -> 
     }
     layouts.begin();
     let mut parser = serde_json::Deserializer::from_str(text);
-    parser.deserialize_map(Members { record, layouts }).and_then(|()| parser.end()).map_err(
-        |error| {
-            // The error's own lines count from the start of the record.
-            let said = error.to_string();
-            let line = error.line();
-            let column = error.column();
-            let what = said.rsplit_once(" at line ").map_or(&*said, |(what, _)| what);
-            match (error.is_data(), line) {
-                (true, _) => what.to_owned(),
-                (false, 1) => format!("it is not JSON: {what} at column {column}"),
-                (false, _) => {
-                    format!("it is not JSON: {what} at column {column} of its line {line}")
-                }
-            }
-        },
-    )?;
+    let parsed = parser.deserialize_map(Members { record, layouts });
+    parsed.and_then(|()| parser.end()).map_err(reason)?;
     record.set_layout(layouts.finish()?);
     Ok(())
+}
+
+/// The lines in `error` count from the start of the record, not of the content.
+fn reason(error: serde_json::Error) -> String {
+    let said = error.to_string();
+    let what = said.rsplit_once(" at line ").map_or(&*said, |(what, _)| what);
+    match error.line() {
+        _ if error.is_data() => what.to_owned(),
+        1 => format!("it is not JSON: {what} at column {}", error.column()),
+        line => format!("it is not JSON: {what} at column {} of its line {line}", error.column()),
+    }
 }
 
 struct Members<'a, 'r> {

@@ -1,9 +1,9 @@
 //! Finds the groups of a regular expression, with a short cut for the patterns that logs have.
 //!
-//! Most such patterns are a row of literals and runs of a class, such as `[^ ]+`. Taking each run
-//! as far as it goes is the path that the regex prefers above all others, so if that path gets to
-//! the end, it is the match. It needs no automaton, and mostly just `memchr`. Any line on which it
-//! fails goes to the `regex` crate, so the time stays linear and the result the same.
+//! Most such patterns are a sequence of literals and repeated classes, such as `[^ ]+`. A regex
+//! first tries the longest run for each class. So if that attempt reaches the end of the pattern, it
+//! is the match, and it needs little more than `memchr`. If the attempt fails, the line goes to the
+//! `regex` crate. The time stays linear, and the result is the same.
 
 use std::ops::Range;
 
@@ -13,8 +13,8 @@ use regex_syntax::hir::{Class, Hir, HirKind, Look};
 #[derive(Clone, Debug)]
 pub(crate) struct Matcher {
     regex: Regex,
-    /// `None` if the pattern is not such a row.
-    row: Option<Vec<Part>>,
+    /// `None` if the pattern is not such a sequence.
+    parts: Option<Vec<Part>>,
 }
 
 #[derive(Clone, Debug)]
@@ -39,26 +39,26 @@ enum Stops {
     One(u8),
     Two(u8, u8),
     /// Where `unsure`, a character beyond ASCII may be in the class or not, and ends the short cut.
-    CsvFile {
+    Table {
         stops: Box<[bool; 256]>,
         unsure: bool,
     },
 }
 
 /// Where the groups of a match are.
-pub(crate) struct Places {
+pub(crate) struct Groups {
     slots: Vec<usize>,
     searched: CaptureLocations,
     is_searched: bool,
 }
 
-impl Places {
+impl Groups {
     #[inline]
     pub fn get(&self, group: usize) -> Option<(usize, usize)> {
-        match self.is_searched {
-            true => self.searched.get(group),
-            false => Some((self.slots[2 * group], self.slots[2 * group + 1])),
+        if self.is_searched {
+            return self.searched.get(group);
         }
+        Some((self.slots[2 * group], self.slots[2 * group + 1]))
     }
 }
 
@@ -66,25 +66,24 @@ impl Matcher {
     /// For a `regex` that was built to take CRLF as a line end, as a flow's are.
     pub fn new(regex: &Regex) -> Self {
         let tree = regex_syntax::ParserBuilder::new().crlf(true).build().parse(regex.as_str());
-        let mut row = Vec::new();
-        let is_row = tree.is_ok_and(|tree| flatten(&tree, &mut row).is_some());
+        let mut parts = Vec::new();
+        let is_sequence = tree.is_ok_and(|tree| flatten(&tree, &mut parts).is_some());
         // The parser drops a group that can never take part, as in `(a){0}`.
-        let marks = row.iter().filter(|part| matches!(part, Part::Mark(_))).count();
-        Self {
-            regex: regex.clone(),
-            row: (is_row && marks / 2 + 1 == regex.captures_len()).then_some(row),
-        }
+        let marks = parts.iter().filter(|part| matches!(part, Part::Mark(_))).count();
+        let has_all_groups = marks / 2 + 1 == regex.captures_len();
+        Self { regex: regex.clone(), parts: (is_sequence && has_all_groups).then_some(parts) }
     }
 
-    pub fn places(&self) -> Places {
+    pub fn places(&self) -> Groups {
         let slots = vec![0; 2 * self.regex.captures_len()];
-        Places { slots, searched: self.regex.capture_locations(), is_searched: false }
+        Groups { slots, searched: self.regex.capture_locations(), is_searched: false }
     }
 
     /// The first match in `text`, whose groups are then in `places`.
     #[inline]
-    pub fn find(&self, text: &str, places: &mut Places) -> Option<Range<usize>> {
-        let end = self.row.as_ref().and_then(|row| follow(row, text.as_bytes(), &mut places.slots));
+    pub fn find(&self, text: &str, places: &mut Groups) -> Option<Range<usize>> {
+        let end =
+            self.parts.as_ref().and_then(|parts| follow(parts, text.as_bytes(), &mut places.slots));
         places.is_searched = end.is_none();
         match end {
             Some(end) => Some(0..end),
@@ -94,9 +93,9 @@ impl Matcher {
 }
 
 #[inline]
-fn follow(row: &[Part], text: &[u8], slots: &mut [usize]) -> Option<usize> {
+fn follow(parts: &[Part], text: &[u8], slots: &mut [usize]) -> Option<usize> {
     let mut at = 0;
-    for part in row {
+    for part in parts {
         let rest = &text[at..];
         match part {
             Part::Byte(byte) if rest.first() == Some(byte) => at += 1,
@@ -106,7 +105,7 @@ fn follow(row: &[Part], text: &[u8], slots: &mut [usize]) -> Option<usize> {
                 let length = match stops {
                     Stops::One(stop) => memchr::memchr(*stop, rest),
                     Stops::Two(one, other) => memchr::memchr2(*one, *other, rest),
-                    Stops::CsvFile { stops, unsure } => {
+                    Stops::Table { stops, unsure } => {
                         let found = rest.iter().position(|byte| stops[usize::from(*byte)]);
                         if *unsure && found.is_some_and(|found| !rest[found].is_ascii()) {
                             return None;
@@ -127,13 +126,13 @@ fn follow(row: &[Part], text: &[u8], slots: &mut [usize]) -> Option<usize> {
 }
 
 /// The parser has bounded the tree's depth.
-fn flatten(tree: &Hir, row: &mut Vec<Part>) -> Option<()> {
+fn flatten(tree: &Hir, parts: &mut Vec<Part>) -> Option<()> {
     let part = match tree.kind() {
         HirKind::Empty => return Some(()),
-        HirKind::Concat(parts) => return parts.iter().try_for_each(|part| flatten(part, row)),
+        HirKind::Concat(all) => return all.iter().try_for_each(|part| flatten(part, parts)),
         HirKind::Capture(group) => {
-            row.push(Part::Mark(2 * group.index as usize));
-            flatten(&group.sub, row)?;
+            parts.push(Part::Mark(2 * group.index as usize));
+            flatten(&group.sub, parts)?;
             Part::Mark(2 * group.index as usize + 1)
         }
         HirKind::Literal(literal) => match *literal.0 {
@@ -146,7 +145,7 @@ fn flatten(tree: &Hir, row: &mut Vec<Part>) -> Option<()> {
         HirKind::Repetition(it) if it.greedy => run(&it.sub, it.min, it.max)?,
         _ => return None,
     };
-    row.push(part);
+    parts.push(part);
     Some(())
 }
 
@@ -170,18 +169,12 @@ fn run(repeated: &Hir, least: u32, most: Option<u32>) -> Option<Part> {
         [stop] if takes_all_others => Stops::One(stop),
         [one, other] if takes_all_others => Stops::Two(one, other),
         _ => {
-            let stops =
-                std::array::from_fn(
-                    |byte| if byte < 0x80 { !has(byte as u8) } else { !takes_all_others },
-                );
-            Stops::CsvFile { stops: Box::new(stops), unsure: high >= 0x80 }
+            let stops = |byte| if byte < 0x80 { !has(byte as u8) } else { !takes_all_others };
+            Stops::Table { stops: Box::new(std::array::from_fn(stops)), unsure: high >= 0x80 }
         }
     };
-    Some(Part::Run {
-        stops,
-        least: least as usize,
-        most: most.map_or(usize::MAX, |most| most as usize),
-    })
+    let most = most.map_or(usize::MAX, |most| most as usize);
+    Some(Part::Run { stops, least: least as usize, most })
 }
 
 #[cfg(test)]

@@ -24,11 +24,11 @@ use std::sync::Arc;
 
 use encoding_rs::{Encoding, UTF_8};
 
-use self::chunks::{Boundary, Cutter};
+use self::chunks::{Boundary, Chunker};
 pub(super) use self::chunks::{Chunk, Chunks, Cursor};
 pub(crate) use self::csv::Reguarded;
 use self::entries::EntryStart;
-pub(crate) use self::matcher::{Matcher, Places};
+pub(crate) use self::matcher::{Groups, Matcher};
 pub(crate) use self::parser::Entry;
 use self::parser::{Parser, Syntax};
 pub(crate) use self::reading::Reading;
@@ -56,18 +56,15 @@ impl Input for Vec<u8> {
 }
 
 /// How to read records. This is the type of a record step's `reader` property.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, schemars::JsonSchema)]
+#[schemars(with = "options::Options", description = "How to read records.")]
 pub struct Reader {
     reading: Reading,
     rules: Arc<Rules>,
     spelling: Spelling,
-    /// Fields without which a header is of no use.
-    needed: Vec<String>,
-    /// Fields that a header may lack, but must not have in another case.
-    mentioned: Vec<String>,
 }
 
-/// How the records lie in the content, whatever their fields must be.
+/// How the content is encoded. The rules for fields are not part of this.
 #[derive(Clone, Debug)]
 pub(crate) struct Form {
     format: Format,
@@ -75,7 +72,7 @@ pub(crate) struct Form {
     max_record_bytes: usize,
 }
 
-/// What stands in for a reader that has a mistake.
+/// The placeholder for a reader that has a mistake.
 impl Default for Form {
     fn default() -> Self {
         Self { format: Format::Jsonl, encoding: UTF_8, max_record_bytes: 0 }
@@ -113,7 +110,7 @@ impl Reader {
         }
     }
 
-    /// Whether its format has values inside values, as against columns.
+    /// Whether its format can have objects inside a record.
     pub(crate) fn nests(&self) -> bool {
         !matches!(self.reading.form.format, Format::Csv(_) | Format::Pattern(..))
     }
@@ -123,45 +120,45 @@ impl Reader {
         &self.reading
     }
 
-    /// This reader in its place in a flow. It holds records to all that the checker took as known
-    /// of the `incoming` ones, and refuses a header that lacks one of the `needed` fields.
+    /// This reader at its place in a flow. It checks each record against what the checker assumed of
+    /// the `incoming` fields, and refuses a header that lacks one of the `needed` fields.
     pub(crate) fn placed(&self, incoming: &Fields, needed: Vec<String>) -> Self {
+        self.placed_with(incoming, needed, Vec::new())
+    }
+
+    /// The same. A header may lack a `mentioned` field, but must not have it in another letter case.
+    pub(crate) fn placed_with(
+        &self,
+        incoming: &Fields,
+        needed: Vec<String>,
+        mentioned: Vec<String>,
+    ) -> Self {
         let is_csv = matches!(self.reading.form.format, Format::Csv(_));
-        let rules = Rules::new(&self.reading, incoming, &self.spelling, is_csv);
-        let needed = rules.required().map(Into::into).chain(needed).collect();
-        let mentioned = self.reading.declared.iter().map(|(name, _)| name.to_string()).collect();
-        let mut placed = Self { rules: Arc::new(rules), needed, mentioned, ..self.clone() };
+        let mut rules = Rules::new(&self.reading, incoming, &self.spelling, is_csv);
+        rules.needed.extend(needed);
+        rules.mentioned.extend(mentioned);
+        let mut placed = Self { rules: Arc::new(rules), ..self.clone() };
         if let Format::Pattern(_, start) = &mut placed.reading.form.format {
             *start = incoming.entry_start.as_deref().map(EntryStart::new);
         }
         placed
     }
 
-    pub(crate) fn also_mentions(&mut self, fields: Vec<String>) {
-        self.mentioned.extend(fields);
-    }
-
     pub(crate) fn open<'a>(&self, input: &'a Arc<dyn Input>) -> io::Result<Source<'a>> {
-        self.reading.form.open(input, &self.needed, &self.mentioned, self.rules.clone())
+        self.reading.form.open(input, self.rules.clone())
     }
 }
 
 impl Form {
-    fn open<'a>(
-        &self,
-        input: &'a Arc<dyn Input>,
-        needed: &[String],
-        mentioned: &[String],
-        rules: Arc<Rules>,
-    ) -> io::Result<Source<'a>> {
+    fn open<'a>(&self, input: &'a Arc<dyn Input>, rules: Arc<Rules>) -> io::Result<Source<'a>> {
         let max = self.max_record_bytes;
         let text = || decode::text(input.read_from(0), self.encoding);
-        let cut = |boundary| text().map(|text| Cutter::new(text, boundary, max));
+        let cut = |boundary| text().map(|text| Chunker::new(text, boundary, max));
         let (chunks, syntax): (Box<dyn Chunks>, _) = match &self.format {
             Format::Csv(dialect) => {
-                let mut cutter = cut(Boundary::Lines)?;
-                let table = csv::CsvFile::open(dialect, needed, mentioned, &mut cutter)?;
-                (Box::new(cutter), Syntax::Csv(table))
+                let mut chunker = cut(Boundary::Lines)?;
+                let file = csv::CsvFile::open(dialect, &rules, &mut chunker)?;
+                (Box::new(chunker), Syntax::Csv(file))
             }
             Format::Json => (Box::new(cut(Boundary::Json(json::Nesting::Outside))?), Syntax::Json),
             Format::Jsonl => (Box::new(cut(Boundary::Lines)?), Syntax::Jsonl),
@@ -170,16 +167,17 @@ impl Form {
                 (Box::new(cut(boundary)?), Syntax::Pattern(it.clone(), start.clone()))
             }
             Format::Xml(name) => {
-                (Box::new(xml::Elements::new(text()?, name.clone(), max)), Syntax::Made(Vec::new()))
+                let elements = xml::Elements::new(text()?, name.clone(), max);
+                (Box::new(elements), Syntax::Converted(Vec::new()))
             }
             Format::Avro => {
                 let file = avro::Container::open(input.read_from(0))?;
-                let syntax = Syntax::Made(file.timestamps());
+                let syntax = Syntax::Converted(file.timestamps());
                 (Box::new(Numbered::new(file, max)), syntax)
             }
             Format::Parquet => {
                 let file = parquet::ParquetFile::open(input)?;
-                let syntax = Syntax::Made(file.timestamps());
+                let syntax = Syntax::Converted(file.timestamps());
                 (Box::new(Numbered::new(file, max)), syntax)
             }
         };
@@ -191,9 +189,9 @@ impl Source<'_> {
     /// The layout of every record, if they all have the same.
     pub fn layout(&self) -> Option<&Arc<Layout>> {
         match &self.parser.syntax {
-            Syntax::Csv(table) => Some(table.layout()),
+            Syntax::Csv(file) => Some(&file.layout),
             Syntax::Pattern(pattern, _) => Some(&pattern.layout),
-            Syntax::Json | Syntax::Jsonl | Syntax::Made(_) => None,
+            Syntax::Json | Syntax::Jsonl | Syntax::Converted(_) => None,
         }
     }
 

@@ -1,11 +1,10 @@
 //! A `reader` as a flow writes it, and what is wrong with it.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use encoding_rs::{Encoding, UTF_8};
 use indexmap::IndexMap;
-use schemars::{JsonSchema, Schema, SchemaGenerator};
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 use super::csv::{Dialect, NO_QUOTE};
@@ -14,7 +13,7 @@ use super::pattern::{Engine, LinePattern};
 use super::{Form, Format, Matcher, Reader, Reading};
 use crate::expr::DateReader;
 use crate::flow::read::{Here, Text};
-use crate::flow::types::Attributes;
+use crate::flow::types::{Attributes, Typed};
 use crate::flow::{Code, Diagnostic, Name, Pattern, Size, Spanned};
 use crate::model::{AttrType, Field, Fields};
 use crate::record::Layout;
@@ -37,47 +36,47 @@ const KEYS: &[(&[&str], &[&str])] = &[
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(title = "reader")]
-struct Options {
+pub(super) struct Options {
     /// The format of the content.
-    format: Spanned<Word>,
-    /// Fields and their types. A record that does not keep to them is invalid.
+    format: Spanned<FormatName>,
+    /// Fields and their types. A record that does not match them is invalid.
     #[serde(default)]
     fields: Attributes,
-    /// What becomes of a record with a field that `fields` does not name.
+    /// What happens to a record with a field that `fields` does not name.
     other_fields: Option<Others>,
     /// The encoding of text that has no byte-order mark, such as `windows-1252`. By default UTF-8.
     #[schemars(with = "Option<String>")]
     encoding: Option<Here>,
-    /// Whether numbers in text have a comma for their point, as in `12,5`.
+    /// Whether numbers in text have a decimal comma, as in `12,5`.
     #[serde(default)]
     decimal_comma: bool,
-    /// The sign between the thousands of numbers in text.
+    /// The thousands separator of numbers in text.
     thousands: Option<Spanned<char>>,
     /// Patterns for `timestamp` fields that are not in RFC 3339, such as `dd.MM.yyyy`.
     #[serde(default)]
     #[schemars(with = "Vec<String>")]
     date_patterns: Vec<Here>,
-    /// The zone of times that `date_patterns` read without one. By default UTC.
+    /// The time zone for dates that `date_patterns` reads without a zone. By default UTC.
     #[schemars(with = "Option<String>")]
     time_zone: Option<Here>,
-    /// The longest record. By default 4 MiB.
+    /// The size of the longest record. By default 4 MiB.
     max_record_size: Option<Spanned<Size>>,
-    /// CSV: the sign between cells, or `tab`. By default a comma.
+    /// CSV: the character between cells, or `tab`. By default a comma.
     #[schemars(with = "Option<String>")]
     delimiter: Option<Here>,
-    /// CSV: the sign around cells, or `none`. By default `"`.
+    /// CSV: the quote character, or `none`. By default `"`.
     #[schemars(with = "Option<String>")]
     quote: Option<Here>,
     /// CSV: whether to drop the spaces around cells that are not in quotes.
     trim: Option<bool>,
-    /// CSV: how many lines stand above the header.
+    /// CSV: how many lines to skip above the header.
     #[serde(default)]
     skip_rows: u64,
-    /// CSV: whether there is a header. By default there is.
+    /// CSV: whether there is a header. By default `true`.
     header: Option<bool>,
     /// CSV: the names of the columns, in place of the header's.
     columns: Option<Spanned<Vec<Name>>>,
-    /// CSV: whether a cell that spells a number, `true` or `false` as JSON does is written as one.
+    /// CSV: whether to write a cell as a number or a boolean, if JSON would accept its text as one.
     #[serde(default)]
     infer: bool,
     /// CSV: the texts that stand for null, such as `""` or `NA`.
@@ -96,7 +95,7 @@ struct Options {
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(inline)]
-enum Word {
+enum FormatName {
     Csv,
     Json,
     Jsonl,
@@ -111,7 +110,7 @@ enum Word {
 #[serde(rename_all = "snake_case")]
 #[schemars(inline)]
 enum Others {
-    /// The field goes along. This is the default.
+    /// The record keeps the field. This is the default.
     Keep,
     /// The record is invalid.
     Reject,
@@ -124,27 +123,14 @@ impl<'de> Deserialize<'de> for Reader {
     }
 }
 
-impl JsonSchema for Reader {
-    fn schema_name() -> Cow<'static, str> {
-        "Reader".into()
-    }
-
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        Options::json_schema(generator)
-    }
-}
-
 impl Options {
     fn compile(self, here: &Here) -> Reader {
-        let declare = |(name, typed): (&Name, &Spanned<_>)| {
-            let crate::flow::types::Typed { ty, optional } = &**typed;
-            (name.clone(), Field::new(ty.clone(), *optional))
-        };
-        let declared = self.fields.iter().map(declare).collect();
+        let declare = |it: &Typed| Field::new(it.ty.clone(), it.optional);
+        let declared = self.fields.iter().map(|(name, it)| (name.clone(), declare(it))).collect();
         let rejects_others = self.other_fields == Some(Others::Reject);
-        let infers = self.infer;
         let nulls = self.nulls.clone();
-        let mut reading = Reading { declared, rejects_others, infers, nulls, ..Reading::default() };
+        let mut reading =
+            Reading { declared, rejects_others, infers: self.infer, nulls, ..Reading::default() };
         let format = self.format.sure().and_then(|word| {
             check_keys(here, KEYS);
             self.format(*word, here, &mut reading)
@@ -159,39 +145,33 @@ impl Options {
             Encoding::for_label_no_replacement(text.as_bytes()).ok_or(Some(help.into()))
         };
         let encoding = self.encoding.as_ref().and_then(|it| it.parse("an encoding", label));
-        let max_record_bytes = match self.max_record_size.as_ref().filter(|it| it.sure().is_some())
-        {
-            Some(size) if size.bytes() > MAX_RECORD_BYTES => {
-                let message =
-                    format!("`max_record_size` can be {} MiB at most", MAX_RECORD_BYTES >> 20);
-                here.report(Diagnostic::error(Code::BadValue, message).at(size.span()));
-                MAX_RECORD_BYTES
-            }
-            size => size.map_or(DEFAULT_RECORD_BYTES, |size| size.bytes()),
-        } as usize;
-        let encoding = encoding.unwrap_or(UTF_8);
-        let spelling = self.spelling(here);
-        reading.form = Form { format, encoding, max_record_bytes };
-        Reader {
-            reading,
-            rules: Arc::default(),
-            spelling,
-            needed: Vec::new(),
-            mentioned: Vec::new(),
+        let size = self.max_record_size.as_ref().filter(|it| it.sure().is_some());
+        if let Some(size) = size.filter(|it| it.bytes() > MAX_RECORD_BYTES) {
+            let message =
+                format!("`max_record_size` can be {} MiB at most", MAX_RECORD_BYTES >> 20);
+            here.report(Diagnostic::error(Code::BadValue, message).at(size.span()));
         }
+        let max_record_bytes =
+            size.map_or(DEFAULT_RECORD_BYTES, |it| it.bytes().min(MAX_RECORD_BYTES)) as usize;
+        reading.form = Form { format, encoding: encoding.unwrap_or(UTF_8), max_record_bytes };
+        Reader { reading, rules: Arc::default(), spelling: self.spelling(here) }
     }
 
-    fn format(&self, word: Word, here: &Here, reading: &mut Reading) -> Option<Format> {
+    fn format(&self, word: FormatName, here: &Here, reading: &mut Reading) -> Option<Format> {
         let pattern = || self.pattern.as_ref().or_else(|| lacks(here, "pattern", "this format"));
         let text = |optional| Field::new(AttrType::String, optional);
+        let refuse = |why: String| {
+            let finding = Diagnostic::error(Code::BadValue, format!("`pattern` {why}"));
+            pattern().unwrap_or(here).report(finding);
+        };
         let (fields, engine) = match word {
-            Word::Csv => return self.dialect(here, reading).map(Format::Csv),
-            Word::Json => return Some(Format::Json),
-            Word::Jsonl => return Some(Format::Jsonl),
-            Word::Xml => return Some(Format::Xml(self.element.clone())),
-            Word::Avro => return Some(Format::Avro),
-            Word::Parquet => return Some(Format::Parquet),
-            Word::Regex => {
+            FormatName::Csv => return self.dialect(here, reading).map(Format::Csv),
+            FormatName::Json => return Some(Format::Json),
+            FormatName::Jsonl => return Some(Format::Jsonl),
+            FormatName::Xml => return Some(Format::Xml(self.element.clone())),
+            FormatName::Avro => return Some(Format::Avro),
+            FormatName::Parquet => return Some(Format::Parquet),
+            FormatName::Regex => {
                 let pattern = pattern()?.read::<Spanned<Pattern>>()?;
                 let regex = pattern.sure()?.regex();
                 let groups =
@@ -200,17 +180,11 @@ impl Options {
                     pattern.groups().map(|(name, always)| (name.to_string(), text(!always)));
                 (Fields::exactly(fields), Engine::Regex(Matcher::new(regex), groups.collect()))
             }
-            Word::Grok => {
-                let written = pattern()?;
+            FormatName::Grok => {
+                let written = pattern()?.text("a grok pattern", Text::Open)?;
+                let grok = Grok::compile(&written, &self.patterns);
                 let grok =
-                    Grok::compile(&written.text("a grok pattern", Text::Open)?, &self.patterns);
-                let refuse = |why| {
-                    Diagnostic::error(
-                        Code::BadValue,
-                        format!("`pattern` is not a grok pattern: {why}"),
-                    )
-                };
-                let grok = grok.map_err(|why| written.report(refuse(why))).ok()?;
+                    grok.map_err(|why| refuse(format!("is not a grok pattern: {why}"))).ok()?;
                 let field = |name: &String| {
                     let ty = grok.types.get(name).cloned().unwrap_or(AttrType::String);
                     (name.clone(), Field { ty, ..Field::UNKNOWN })
@@ -220,11 +194,9 @@ impl Options {
         };
         let names = match fields.iter().next() {
             Some(_) => Layout::new(fields.iter().map(|(name, _)| name)),
-            None => Err("it names no field, as `(?P<name>...)` does".into()),
+            None => Err("it names no field; add a group such as `(?P<name>...)`".into()),
         };
-        let refuse =
-            |why| Diagnostic::error(Code::BadValue, format!("`pattern` gives no records: {why}"));
-        let layout = names.map_err(|why| pattern().unwrap_or(here).report(refuse(why))).ok()?;
+        let layout = names.map_err(|why| refuse(format!("gives no records: {why}"))).ok()?;
         reading.own = Some(fields);
         Some(Format::Pattern(Arc::new(LinePattern { layout, engine }), None))
     }
@@ -236,7 +208,7 @@ impl Options {
             &[sign] if sign.is_ascii_punctuation() && sign != delimiter.unwrap_or(b',') => Ok(sign),
             _ => Err(None),
         };
-        let wanted = "`none`, or one sign that is not the delimiter";
+        let wanted = "`none`, or one punctuation character that is not the delimiter";
         let quote = self.quote.as_ref().and_then(|it| it.parse(wanted, quote)).unwrap_or(b'"');
         let has_header = self.header != Some(false);
         reading.header_lines = self.skip_rows.saturating_add(has_header.into());
@@ -252,14 +224,8 @@ impl Options {
                 Some(names)
             }
         };
-        Some(Dialect {
-            delimiter,
-            quote,
-            trim: self.trim,
-            skip_rows: self.skip_rows,
-            has_header,
-            columns,
-        })
+        let Self { trim, skip_rows, .. } = *self;
+        Some(Dialect { delimiter, quote, trim, skip_rows, has_header, columns })
     }
 
     fn spelling(&self, here: &Here) -> Spelling {
@@ -274,15 +240,12 @@ impl Options {
         if let Some(sign) =
             self.thousands.as_ref().filter(|it| ***it == point || it.is_alphanumeric())
         {
-            let message = "`thousands` must be a sign other than the decimal point";
+            let message = "`thousands` must be a separator other than the decimal point";
             let finding = Diagnostic::error(Code::BadValue, message).at(sign.span());
             here.report(finding.help("numbers such as `1.234,5` need `decimal_comma: true` too"));
         }
         let dates = (!self.date_patterns.is_empty()).then_some(dates);
-        Spelling {
-            decimal_comma: self.decimal_comma,
-            thousands: self.thousands.as_deref().copied(),
-            dates,
-        }
+        let thousands = self.thousands.as_deref().copied();
+        Spelling { decimal_comma: self.decimal_comma, thousands, dates }
     }
 }

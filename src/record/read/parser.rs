@@ -9,16 +9,18 @@ use std::sync::Arc;
 use super::chunks::{Chunk, Cursor, count_lines, line_end, too_long};
 use super::decode::ENCODING_HELP;
 use super::entries::EntryStart;
-use super::pattern::LinePattern;
+use super::pattern::{Captures, LinePattern};
 use super::rules::Rules;
 use super::{csv, json};
 use crate::model::mix;
 use crate::record::layout::Layouts;
+use crate::record::row::Cell;
 use crate::record::{Kind, Record, unfit};
 
+/// Stored reports start with these words, and a requeue looks for them.
 const NOT_UTF_8: &str = "it is not UTF-8";
 
-/// One record, or what stands in the place of one.
+/// One record of the input, valid or not.
 pub(crate) struct Entry<'r> {
     /// Where it starts, from 1. In a format without lines, its number.
     pub line: u64,
@@ -42,10 +44,10 @@ pub(super) enum Syntax {
     Pattern(Arc<LinePattern>, Option<EntryStart>),
     /// Lines of JSON that were made from another format, with the places of the fields that were
     /// timestamps there.
-    Made(Vec<usize>),
+    Converted(Vec<usize>),
 }
 
-/// What parsing from some place came to.
+/// The result of parsing one record.
 pub(super) struct Progress {
     /// Where the record's text ends, and where to go on.
     pub end: usize,
@@ -68,37 +70,41 @@ impl Parser {
         let (text, flaws) = self.text(chunk)?;
         let mut record = Record::over(&text);
         let mut layouts = Layouts::default();
-        let mut places = None;
+        let mut captures = Captures::default();
         while cursor.at < text.len() {
             let Cursor { at, line } = cursor;
             record.clear();
-            let step = match &self.syntax {
-                Syntax::Csv(table) => table.row(at, &mut record),
+            let parsed = match &self.syntax {
+                Syntax::Csv(file) => file.row(at, &mut record),
                 Syntax::Json => json::element(at, &mut record, &mut layouts),
-                Syntax::Made(timestamps) => by_line(&text, at, |line| {
+                Syntax::Converted(timestamps) => by_line(&text, at, |line| {
                     json::object(&text[line], &mut record, &mut layouts)?;
-                    for place in timestamps {
-                        let cell = record.cells.get_mut(*place).filter(|it| it.kind == Kind::Text);
-                        cell.into_iter().for_each(|cell| cell.kind = Kind::Timestamp);
+                    for at in timestamps {
+                        if let Some(Cell { kind: kind @ Kind::Text, .. }) =
+                            record.cells.get_mut(*at)
+                        {
+                            *kind = Kind::Timestamp;
+                        }
                     }
                     Ok(())
                 }),
                 Syntax::Jsonl => {
                     by_line(&text, at, |line| json::object(&text[line], &mut record, &mut layouts))
                 }
-                Syntax::Pattern(it, Some(start)) => start.read(it, at, &mut record, &mut places),
+                Syntax::Pattern(it, Some(start)) => start.read(it, at, &mut record, &mut captures),
                 Syntax::Pattern(it, None) => {
-                    by_line(&text, at, |line| it.read(line, &mut record, &mut places))
+                    by_line(&text, at, |line| it.read(line, &mut record, &mut captures))
                 }
             };
-            cursor = Cursor { at: step.next, line: line + step.lines };
-            if step.end - at > self.max_record_bytes && !matches!(self.syntax, Syntax::Made(_)) {
-                return Err(too_long(line, self.max_record_bytes, step.lines > 1).into());
+            cursor = Cursor { at: parsed.next, line: line + parsed.lines };
+            if parsed.end - at > self.max_record_bytes
+                && !matches!(self.syntax, Syntax::Converted(_))
+            {
+                return Err(too_long(line, self.max_record_bytes, parsed.lines > 1).into());
             }
-            let is_flawed = flaws
-                .get(flaws.partition_point(|flaw| *flaw < at))
-                .is_some_and(|flaw| *flaw < step.end);
-            let outcome = match step.outcome {
+            let next_flaw = flaws.get(flaws.partition_point(|flaw| *flaw < at));
+            let is_flawed = next_flaw.is_some_and(|flaw| *flaw < parsed.end);
+            let outcome = match parsed.outcome {
                 _ if is_flawed => Err(format!("{NOT_UTF_8}; {ENCODING_HELP}")),
                 Ok(false) => continue,
                 Ok(true) => self.rules.apply(&mut record),
@@ -106,7 +112,7 @@ impl Parser {
             };
             let (line, raw) = match chunk.origins.get((line - chunk.line) as usize) {
                 Some((line, raw)) => (*line, raw.as_str()),
-                None => (line, &text[at..step.end]),
+                None => (line, &text[at..parsed.end]),
             };
             let place = mix(chunk.offset) ^ at as u64;
             if !visit(Entry { line, raw, place, record: outcome.map(|()| &record) })? {
@@ -116,8 +122,8 @@ impl Parser {
         Ok(None)
     }
 
-    /// The chunk as text. In a format of lines, a byte that is not UTF-8 costs only its line: it is
-    /// written as `\xNN`, and the places of those are given.
+    /// The chunk as text. In a format of lines, a byte that is not UTF-8 makes only its line invalid.
+    /// Each such byte is written as `\xNN`, and its offset is returned.
     fn text<'c>(&self, chunk: &'c Chunk) -> io::Result<(Cow<'c, str>, Vec<usize>)> {
         if matches!(self.syntax, Syntax::Csv(_) | Syntax::Json) {
             return Ok((utf8(chunk)?.into(), Vec::new()));

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Matcher;
 use super::grok::Grok;
+use super::{Groups, Matcher};
 use crate::record::row::Cell;
 use crate::record::{Layout, Record};
 
@@ -24,9 +24,10 @@ pub(super) enum Engine {
 }
 
 /// Room for a match, which is used again for each line.
-pub(super) enum Places {
-    Regex(super::matcher::Places),
-    Grok(pcre2::bytes::CaptureLocations),
+#[derive(Default)]
+pub(super) struct Captures {
+    regex: Option<Groups>,
+    grok: Option<pcre2::bytes::CaptureLocations>,
 }
 
 impl LinePattern {
@@ -36,36 +37,28 @@ impl LinePattern {
         &self,
         line: Range<usize>,
         record: &mut Record,
-        places: &mut Option<Places>,
+        captures: &mut Captures,
     ) -> Result<(), String> {
         let text = &record.input[line.clone()];
-        let cell = |found: Option<(usize, usize)>| {
-            found.map_or_else(Cell::default, |(start, end)| {
-                Cell::text(line.start + start..line.start + end)
-            })
+        let cell = |found: Option<(usize, usize)>| match found {
+            Some((start, end)) => Cell::text(line.start + start..line.start + end),
+            None => Cell::default(),
         };
-        let places = places.get_or_insert_with(|| match &self.engine {
-            Engine::Regex(matcher, _) => Places::Regex(matcher.places()),
-            Engine::Grok(grok) => Places::Grok(grok.regex.capture_locations()),
-        });
-        match (&self.engine, places) {
-            (Engine::Regex(matcher, groups), Places::Regex(places)) => {
+        match &self.engine {
+            Engine::Regex(matcher, groups) => {
+                let places = captures.regex.get_or_insert_with(|| matcher.places());
                 matcher.find(text, places).ok_or(NO_MATCH)?;
                 record.cells.extend(groups.iter().map(|group| cell(places.get(*group))));
             }
-            (Engine::Grok(grok), Places::Grok(places)) => {
+            Engine::Grok(grok) => {
+                let places = captures.grok.get_or_insert_with(|| grok.regex.capture_locations());
                 let found = grok.regex.captures_read(places, text.as_bytes());
-                found
-                    .map_err(|error| format!("the pattern gave up on it: {error}"))?
-                    .ok_or(NO_MATCH)?;
-                let first =
-                    |groups: &Vec<usize>| groups.iter().find_map(|group| places.get(*group));
-                let whole = |(start, end): &(usize, usize)| text.get(*start..*end).is_some();
-                record
-                    .cells
-                    .extend(grok.groups.values().map(|groups| cell(first(groups).filter(whole))));
+                found.map_err(|it| format!("the pattern gave up on it: {it}"))?.ok_or(NO_MATCH)?;
+                for groups in grok.groups.values() {
+                    let first = groups.iter().find_map(|group| places.get(*group));
+                    record.cells.push(cell(first.filter(|it| text.get(it.0..it.1).is_some())));
+                }
             }
-            _ => unreachable!("one pattern reads all the lines of a chunk"),
         }
         record.set_layout(&self.layout);
         Ok(())

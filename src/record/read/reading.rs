@@ -15,7 +15,7 @@ pub(crate) struct Reading {
     /// Its `infer` and `nulls`.
     pub(super) infers: bool,
     pub(super) nulls: Vec<String>,
-    /// How many lines it takes to stand above the first record of each FlowFile.
+    /// How many lines it expects above the first record of each FlowFile.
     pub header_lines: u64,
     /// Fields that the processor's properties name outside expressions.
     pub named: Vec<Name>,
@@ -23,12 +23,12 @@ pub(crate) struct Reading {
 }
 
 impl Reading {
-    /// What there is to read, in content of which `incoming` is known.
+    /// The fields in the content: the reader's own if it names any, and otherwise `incoming`.
     pub fn offered(&self, incoming: &Fields) -> Fields {
         self.own.as_ref().unwrap_or(incoming).clone()
     }
 
-    /// The declared fields that it would be a mistake to find in no record.
+    /// The declared fields that must exist upstream.
     pub fn insisted(&self) -> impl Iterator<Item = &Name> {
         let insists = |field: &Field| self.own.is_some() || field.presence == Presence::Always;
         self.declared.iter().filter(move |(_, field)| insists(field)).map(|(name, _)| name)

@@ -41,15 +41,12 @@ impl<R: Rows> Chunks for Numbered<R> {
             let limit = chunk.bytes.len() + self.max_record_bytes;
             let pushed = self.rows.push(&mut chunk.bytes, limit);
             if chunk.bytes.len() > limit {
-                let max = self.max_record_bytes;
-                return Err(unfit(format!(
-                    "record {number} is longer than the reader's `max_record_size` of {max} bytes"
-                )));
+                return Err(too_long(number, self.max_record_bytes));
             }
             match pushed {
                 Ok(true) => self.count = number,
                 Ok(false) => break,
-                // Any other kind is no verdict on the data, and must stay what it is.
+                // An error of the store must stay as it is.
                 Err(error) if error.kind() != io::ErrorKind::InvalidData => return Err(error),
                 Err(error) => return Err(unfit(format!("at record {number}, {error}"))),
             }
@@ -58,6 +55,13 @@ impl<R: Rows> Chunks for Numbered<R> {
         self.offset += chunk.bytes.len() as u64;
         Ok(Some(chunk).filter(|chunk| !chunk.bytes.is_empty()))
     }
+}
+
+/// The error for record `number`, from 1.
+pub(super) fn too_long(number: u64, max: usize) -> io::Error {
+    let why =
+        format!("record {number} is longer than the reader's `max_record_size` of {max} bytes");
+    unfit(why)
 }
 
 /// What a whole number stands for. A unit is in nanoseconds.
@@ -107,9 +111,8 @@ pub(super) fn push_float<F: serde::Serialize + Into<f64> + Copy>(
 /// Appends a number in two's complement, highest byte first, with `scale` digits after the point.
 pub(super) fn push_decimal(bytes: &[u8], scale: usize, out: &mut Vec<u8>) -> io::Result<()> {
     if bytes.len() > MAX_DECIMAL_BYTES || scale > MAX_SCALE {
-        return Err(unfit(format!(
-            "a decimal has more than {MAX_DECIMAL_BYTES} bytes, or a scale above {MAX_SCALE}"
-        )));
+        let why = format!("more than {MAX_DECIMAL_BYTES} bytes, or a scale above {MAX_SCALE}");
+        return Err(unfit(format!("a decimal has {why}")));
     }
     let number = num_bigint::BigInt::from_signed_bytes_be(bytes);
     let digits = format!("{:0>width$}", number.magnitude().to_string(), width = scale + 1);

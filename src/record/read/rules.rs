@@ -1,4 +1,4 @@
-//! Holds each record to the types of its fields. The checker's word on fields rests on this.
+//! Checks each record against the types of its fields. The checker's results on fields rely on this.
 
 use super::Reading;
 use crate::expr::FieldPath;
@@ -16,6 +16,10 @@ pub(super) struct Rules {
     spelling: Spelling,
     infers: bool,
     nulls: Vec<String>,
+    /// The columns that a CSV header must have.
+    pub needed: Vec<String>,
+    /// The columns that a CSV header may lack, but must not have in another letter case.
+    pub mentioned: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -48,14 +52,16 @@ impl Rules {
         let names =
             rules.iter().flat_map(|rule| rule.path.steps.iter().take(1).chain([&rule.path.name]));
         let allowed = reading.rejects_others.then(|| names.cloned().collect());
-        let infers = reading.infers;
-        let nulls = reading.nulls.clone();
-        Self { rules, allowed, spelling: spelling.clone(), infers, nulls }
-    }
-
-    /// The fields that every record must have.
-    pub fn required(&self) -> impl Iterator<Item = &str> {
-        self.rules.iter().filter(|rule| rule.required).map(|rule| rule.path.name.as_str())
+        let required = rules.iter().filter(|rule| rule.required);
+        Self {
+            needed: required.map(|rule| rule.path.name.clone()).collect(),
+            mentioned: reading.declared.iter().map(|(name, _)| name.to_string()).collect(),
+            rules,
+            allowed,
+            spelling: spelling.clone(),
+            infers: reading.infers,
+            nulls: reading.nulls.clone(),
+        }
     }
 
     /// Gives the fields their types, or says why the record is invalid.
@@ -69,11 +75,10 @@ impl Rules {
                 Some(index) => self.retype(rule, index, record),
                 None => check_inner(rule, record),
             };
-            match is_there {
-                Ok(false) if rule.required => Err("has no value".into()),
-                other => other,
+            let name = &rule.path.name;
+            if !is_there.map_err(|how| format!("`{name}` {how}"))? && rule.required {
+                return Err(format!("`{name}` has no value"));
             }
-            .map_err(|how| format!("`{}` {how}", rule.path.name))?;
         }
         let Some(allowed) = &self.allowed else { return Ok(()) };
         match record.layout().names().find(|name| !allowed.contains(*name)) {
@@ -82,7 +87,7 @@ impl Rules {
         }
     }
 
-    /// Finds the cells of CSV that are null, and guesses at those that have no rule.
+    /// Applies `nulls` to the cells of CSV, and `infer` to those that have no rule.
     fn interpret(&self, record: &mut Record) {
         for at in 0..record.cells.len() {
             let text = record.text(&record.cells[at].text);
@@ -93,8 +98,11 @@ impl Rules {
             }
         }
         for rule in self.rules.iter().filter(|_| self.infers) {
-            let cell = record.layout().find(&rule.path).map(|at| &mut record.cells[at]);
-            cell.into_iter().filter(|it| it.kind.has_value()).for_each(|it| it.kind = Kind::Text);
+            if let Some(at) = record.layout().find(&rule.path)
+                && record.cells[at].kind.has_value()
+            {
+                record.cells[at].kind = Kind::Text;
+            }
         }
     }
 
@@ -146,10 +154,8 @@ fn guess(text: &str) -> Kind {
 /// A value inside a field is checked, and left as it is. Tells whether there is one.
 fn check_inner(rule: &Rule, record: &Record) -> Result<bool, String> {
     let value = record.get(&rule.path);
-    match value.kind.has_value() {
-        true if !rule.ty.admits(&value.text) => {
-            Err(format!("is {}, which is not of type `{}`", quoted(&value.text), rule.ty))
-        }
-        is_there => Ok(is_there),
+    if value.kind.has_value() && !rule.ty.admits(&value.text) {
+        return Err(format!("is {}, which is not of type `{}`", quoted(&value.text), rule.ty));
     }
+    Ok(value.kind.has_value())
 }

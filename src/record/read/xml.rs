@@ -18,7 +18,7 @@ use crate::record::{MAX_DEPTH, json, unfit};
 const TEXT: &str = "value";
 
 pub(super) struct Elements<'a> {
-    reader: quick_xml::Reader<Tape<'a>>,
+    reader: quick_xml::Reader<Recorder<'a>>,
     /// What a record's element is called. Without it, each child of the root is a record.
     name: Option<String>,
     /// How many elements are open around the records.
@@ -28,7 +28,7 @@ pub(super) struct Elements<'a> {
 }
 
 /// Keeps what has been read of the current record, and so bounds what the parser can hold.
-struct Tape<'a> {
+struct Recorder<'a> {
     input: Box<dyn BufRead + 'a>,
     kept: Vec<u8>,
     /// Where `kept` starts.
@@ -46,12 +46,12 @@ struct Open {
 impl<'a> Elements<'a> {
     pub fn new(input: Box<dyn BufRead + 'a>, name: Option<String>, limit: usize) -> Self {
         let mut reader =
-            quick_xml::Reader::from_reader(Tape { input, kept: Vec::new(), line: 1, limit });
+            quick_xml::Reader::from_reader(Recorder { input, kept: Vec::new(), line: 1, limit });
         reader.config_mut().expand_empty_elements = true;
         Self { reader, name, depth: 0, has_root: false, offset: 0 }
     }
 
-    /// The next record. The tape then holds its text.
+    /// The next record. The recorder then holds its text.
     fn record(&mut self) -> io::Result<Option<Map<String, Value>>> {
         let mut open = Vec::<Open>::new();
         let mut buffer = Vec::new();
@@ -60,17 +60,20 @@ impl<'a> Elements<'a> {
             if open.is_empty() {
                 self.reader.get_mut().restart();
             }
-            let event = self.reader.read_event_into(&mut buffer).map_err(|it| self.fault(it))?;
+            let event =
+                self.reader.read_event_into(&mut buffer).map_err(|it| self.xml_error(it))?;
             let depth = self.depth + open.len();
             match (event, open.last_mut()) {
                 (Event::Start(_), _) if depth == MAX_DEPTH => {
                     return Err(self.refuse(json::too_deep()));
                 }
                 (Event::Start(tag), None) if !self.is_record(&tag) => {
-                    self.depth = self.depth + 1;
+                    self.depth += 1;
                     self.has_root = true;
                 }
-                (Event::Start(tag), _) => open.push(Open::new(&tag).map_err(|it| self.fault(it))?),
+                (Event::Start(tag), _) => {
+                    open.push(Open::new(&tag).map_err(|it| self.xml_error(it))?)
+                }
                 (Event::End(_), _) => match (open.pop(), open.last_mut()) {
                     (None, _) => self.depth -= 1,
                     (Some(child), Some(parent)) => child.join(parent),
@@ -103,18 +106,13 @@ impl<'a> Elements<'a> {
     }
 
     fn resolve(&self, name: &BytesRef) -> io::Result<String> {
-        let character = name.resolve_char_ref().map_err(|it| self.fault(it))?;
-        character.map(String::from).or_else(|| resolve_xml_entity(name).map(Into::into)).ok_or_else(
-            || {
-                self.refuse(format!(
-                    "the entity {} is not one of XML's own, and no other is read",
-                    quoted(name)
-                ))
-            },
-        )
+        let character = name.resolve_char_ref().map_err(|it| self.xml_error(it))?;
+        let text = character.map(String::from).or_else(|| resolve_xml_entity(name).map(Into::into));
+        let why = "is not one of XML's own, and entities from a DTD are not read";
+        text.ok_or_else(|| self.refuse(format!("the entity {} {why}", quoted(name))))
     }
 
-    fn fault(&self, error: quick_xml::Error) -> io::Error {
+    fn xml_error(&self, error: quick_xml::Error) -> io::Error {
         match error {
             quick_xml::Error::Io(error) => std::sync::Arc::try_unwrap(error).unwrap_or_else(unfit),
             quick_xml::Error::Encoding(_) => {
@@ -125,8 +123,8 @@ impl<'a> Elements<'a> {
     }
 
     fn refuse(&self, why: impl std::fmt::Display) -> io::Error {
-        let tape = self.reader.get_ref();
-        unfit(format!("line {}: {why}", tape.line + count_lines(&tape.kept)))
+        let recorder = self.reader.get_ref();
+        unfit(format!("line {}: {why}", recorder.line + count_lines(&recorder.kept)))
     }
 }
 
@@ -139,9 +137,9 @@ impl Chunks for Elements<'_> {
         {
             serde_json::to_writer(&mut chunk.bytes, &members)?;
             chunk.bytes.push(b'\n');
-            let tape = self.reader.get_ref();
-            chunk.origins.push((tape.line, String::from_utf8_lossy(&tape.kept).into()));
-            held += tape.kept.len();
+            let recorder = self.reader.get_ref();
+            chunk.origins.push((recorder.line, String::from_utf8_lossy(&recorder.kept).into()));
+            held += recorder.kept.len();
         }
         self.offset += chunk.bytes.len() as u64;
         Ok(Some(chunk).filter(|chunk| !chunk.bytes.is_empty()))
@@ -185,14 +183,14 @@ fn add(members: &mut Map<String, Value>, name: &str, value: Value) {
     }
 }
 
-impl Tape<'_> {
+impl Recorder<'_> {
     fn restart(&mut self) {
         self.line += count_lines(&self.kept);
         self.kept.clear();
     }
 }
 
-impl BufRead for Tape<'_> {
+impl BufRead for Recorder<'_> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         match (self.limit + 1).checked_sub(self.kept.len()) {
             None | Some(0) => Err(too_long(self.line, self.limit, false)),
@@ -209,7 +207,7 @@ impl BufRead for Tape<'_> {
     }
 }
 
-impl Read for Tape<'_> {
+impl Read for Recorder<'_> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         let length = self.fill_buf()?.read(out)?;
         self.consume(length);

@@ -25,12 +25,7 @@ pub(super) fn push_record<'a>(
     let start = out.len();
     out.extend([0; LENGTH_BYTES]);
     for (column, (kind, text)) in kinds.zip(cells) {
-        let misfit = || {
-            unfit(format!(
-                "{} does not fit the type that its column was found to have",
-                quoted(text)
-            ))
-        };
+        let misfit = || unfit(format!("{} does not fit the type of its column", quoted(text)));
         push_long(kind.has_value().into(), out);
         match column {
             _ if !kind.has_value() => {}
@@ -142,10 +137,10 @@ fn schema(columns: &Columns) -> io::Result<String> {
     let field = |(name, kind): (&str, Kind)| {
         let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
         if !is_word || !name.starts_with(|first: char| !first.is_ascii_digit()) {
-            let rule = "it takes ASCII letters, `_`, and digits after the start";
+            let name = quoted(name);
+            let rule = "use only ASCII letters, digits and `_`, with no digit first";
             return Err(unfit(format!(
-                "Avro cannot have a field called {}: {rule}; rename the field first",
-                quoted(name)
+                "Avro cannot have a field called {name}; rename it: {rule}"
             )));
         }
         let ty = match kind {

@@ -51,15 +51,15 @@ impl Columns {
         self.columns.iter().map(|(name, seen)| (name.as_str(), seen.kind))
     }
 
-    /// Makes room for `record`.
+    /// Adds or widens columns, so that `record` fits.
     pub fn see(&mut self, record: &Record) -> io::Result<()> {
         let layout = record.layout();
         let (layout, places) = match self.last.take() {
             Some(last) if Arc::ptr_eq(&last.0, layout) => last,
-            _ => (
-                layout.clone(),
-                layout.names().map(|name| self.place(name)).collect::<io::Result<_>>()?,
-            ),
+            _ => {
+                let places = layout.names().map(|name| self.place(name));
+                (layout.clone(), places.collect::<io::Result<_>>()?)
+            }
         };
         for (place, cell) in places.iter().zip(&record.cells) {
             let is_too_precise = match cell.kind {
@@ -75,7 +75,7 @@ impl Columns {
         Ok(())
     }
 
-    /// Makes room for all that `later` has seen.
+    /// The same for every record that `later` has seen.
     pub fn absorb(&mut self, later: &Self) -> io::Result<()> {
         for (name, seen) in &later.columns {
             if let Some(place) = self.place(name)? {
@@ -85,8 +85,8 @@ impl Columns {
         Ok(())
     }
 
-    /// Goes by the flow where no value has said anything, so that a file with an empty column, or
-    /// with no records, has the schema of its neighbours.
+    /// Takes the declared type for each column that had no values. A file with an empty column, or
+    /// with no records, then has the same schema as the other files.
     pub fn settle(&mut self, known: &Fields) {
         if self.columns.is_empty() {
             self.columns.extend(known.iter().map(|(name, _)| (name.into(), Seen::default())));

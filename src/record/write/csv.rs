@@ -47,10 +47,7 @@ impl Style {
         if !is_formula && !needs_quotes(text, self.delimiter) {
             return out.extend_from_slice(text);
         }
-        push_quoted(
-            text,
-            is_formula || self.guard == Guard::Reversible && looks_guarded(text),
-            out,
-        );
+        let is_guarded = is_formula || self.guard == Guard::Reversible && looks_guarded(text);
+        push_quoted(text, is_guarded, out);
     }
 }

@@ -19,7 +19,8 @@ use crate::flow::Name;
 use crate::model::ContentType;
 
 /// How to write records. This is the type of a record step's `writer` property.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, JsonSchema)]
+#[schemars(with = "options::Options", description = "How to write records.")]
 pub struct Writer {
     format: Format,
     /// The only fields to write, in order.
@@ -65,12 +66,11 @@ impl Writer {
     }
 
     pub(crate) fn with_guard(&self, guard: Guard) -> Self {
-        match self.format {
-            Format::Csv(style) => {
-                Self { format: Format::Csv(csv::Style { guard, ..style }), ..self.clone() }
-            }
-            _ => self.clone(),
+        let mut writer = self.clone();
+        if let Format::Csv(style) = &mut writer.format {
+            style.guard = guard;
         }
+        writer
     }
 
     /// Its `columns`.
@@ -78,7 +78,7 @@ impl Writer {
         self.chosen.as_deref()
     }
 
-    /// The columns to start from, given the `layout` of every record if they have but one.
+    /// The columns to start from. `layout` is given if all the records have the same one.
     pub(crate) fn columns(&self, layout: Option<&Layout>) -> Columns {
         match (&self.chosen, layout) {
             (Some(names), _) => Columns::fixed(names.iter().map(|name| name.as_str())),
@@ -110,13 +110,13 @@ impl Writer {
         Ok(RecordWriter(match self.format {
             Format::Csv(style) => {
                 out.write_all(&style.head(columns))?;
-                Joiner::Plain(out)
+                Output::Plain(out)
             }
-            Format::Json => Joiner::Array { out, is_empty: true },
-            Format::Jsonl => Joiner::Plain(out),
-            Format::Avro(packing) => Joiner::Avro(avro::Container::new(columns, packing, out)?),
-            Format::Parquet(packing) => {
-                Joiner::Parquet(Box::new(parquet::ParquetWriter::new(columns, packing, out)?))
+            Format::Json => Output::Array { out, is_empty: true },
+            Format::Jsonl => Output::Plain(out),
+            Format::Avro(codec) => Output::Avro(avro::Container::new(columns, codec, out)?),
+            Format::Parquet(codec) => {
+                Output::Parquet(Box::new(parquet::ParquetWriter::new(columns, codec, out)?))
             }
         }))
     }
@@ -127,7 +127,7 @@ pub(crate) struct Encoder<'a> {
     /// Whether the flow names the columns, so that JSON keeps to them too.
     is_chosen: bool,
     columns: &'a Columns,
-    /// That of the last record, and where each column is in it.
+    /// The last record's layout, and the index of each column in it.
     layout: Option<Arc<Layout>>,
     places: Vec<Option<usize>>,
 }
@@ -161,7 +161,9 @@ impl Encoder<'_> {
         }
         out.push(b'{');
         for (number, (name, _)) in self.columns.iter().enumerate() {
-            out.extend((number > 0).then_some(b','));
+            if number > 0 {
+                out.push(b',');
+            }
             json::push_string(name, out);
             out.push(b':');
             let value = record.layout().position(name).map(|at| record.value(at));
@@ -181,9 +183,7 @@ impl Encoder<'_> {
         if !self.layout.as_ref().is_some_and(|last| Arc::ptr_eq(last, layout)) {
             self.places = self.columns.iter().map(|(name, _)| layout.position(name)).collect();
             if !self.columns.is_fixed() && self.places.iter().flatten().count() < layout.len() {
-                return Err(unfit(
-                    "the records had other fields when they were first gone through",
-                ));
+                return Err(unfit("the records changed between two reads of the input"));
             }
             self.layout = Some(layout.clone());
         }
@@ -212,9 +212,9 @@ fn push_object(record: &Record, out: &mut Vec<u8>) {
 }
 
 /// One output that is being written.
-pub(crate) struct RecordWriter<W: Write + Send>(Joiner<W>);
+pub(crate) struct RecordWriter<W: Write + Send>(Output<W>);
 
-enum Joiner<W: Write + Send> {
+enum Output<W: Write + Send> {
     Plain(W),
     Array { out: W, is_empty: bool },
     Avro(avro::Container<W>),
@@ -225,23 +225,23 @@ impl<W: Write + Send> RecordWriter<W> {
     /// Adds whole records from an [`Encoder`] with the same columns.
     pub fn push(&mut self, records: &[u8]) -> io::Result<()> {
         match (&mut self.0, records) {
-            (Joiner::Array { out, is_empty: first @ true }, [_comma, rest @ ..]) => {
+            (Output::Array { out, is_empty: first @ true }, [_comma, rest @ ..]) => {
                 *first = false;
                 out.write_all(b"[")?;
                 out.write_all(rest)
             }
-            (Joiner::Plain(out) | Joiner::Array { out, .. }, _) => out.write_all(records),
-            (Joiner::Avro(file), _) => file.push(records),
-            (Joiner::Parquet(file), _) => file.push(records),
+            (Output::Plain(out) | Output::Array { out, .. }, _) => out.write_all(records),
+            (Output::Avro(file), _) => file.push(records),
+            (Output::Parquet(file), _) => file.push(records),
         }
     }
 
     pub fn finish(self) -> io::Result<W> {
         match self.0 {
-            Joiner::Plain(out) => Ok(out),
-            Joiner::Avro(file) => file.finish(),
-            Joiner::Parquet(file) => file.finish(),
-            Joiner::Array { mut out, is_empty } => {
+            Output::Plain(out) => Ok(out),
+            Output::Avro(file) => file.finish(),
+            Output::Parquet(file) => file.finish(),
+            Output::Array { mut out, is_empty } => {
                 out.write_all(if is_empty { b"[]\n" } else { b"\n]\n" }).map(|()| out)
             }
         }

@@ -1,8 +1,6 @@
 //! A `writer` as a flow writes it.
 
-use std::borrow::Cow;
-
-use schemars::{JsonSchema, Schema, SchemaGenerator};
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 use super::csv::Style;
@@ -22,21 +20,21 @@ const KEYS: &[(&[&str], &[&str])] = &[
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(title = "writer")]
-struct Options {
+pub(super) struct Options {
     /// The format of the content.
-    format: Spanned<Word>,
-    /// The only fields to write, in order, with null for one that a record lacks. By default all.
+    format: Spanned<FormatName>,
+    /// The only fields to write, in order. A field that a record lacks is null. By default, all fields.
     columns: Option<Spanned<Vec<Name>>>,
-    /// CSV: the sign between cells, or `tab`. By default a comma.
+    /// CSV: the character between cells, or `tab`. By default a comma.
     #[schemars(with = "Option<String>")]
     delimiter: Option<Here>,
-    /// CSV: whether to write a header. By default one is written.
+    /// CSV: whether to write a header. By default `true`.
     header: Option<bool>,
     /// CSV: what to do with text that a spreadsheet would run as a formula.
     formulas: Option<Formulas>,
     /// CSV: what ends a row. By default `lf`.
     line_end: Option<LineEnd>,
-    /// CSV: whether to start with a byte-order mark, by which Excel knows UTF-8.
+    /// CSV: whether to start with a byte-order mark, which Excel needs to recognise UTF-8.
     #[serde(default)]
     bom: bool,
     /// Avro and Parquet: how to compress. By default `deflate` for Avro, and `snappy` for Parquet.
@@ -46,7 +44,7 @@ struct Options {
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(inline)]
-enum Word {
+enum FormatName {
     Csv,
     Json,
     Jsonl,
@@ -58,9 +56,9 @@ enum Word {
 #[serde(rename_all = "snake_case")]
 #[schemars(inline)]
 enum Formulas {
-    /// Put `'` in front where the CSV leaves the flow. This is the default.
+    /// Put `'` in front of the text, if the CSV leaves the flow. This is the default.
     Escape,
-    /// Write it as it is.
+    /// Write the text unchanged.
     Raw,
 }
 
@@ -83,28 +81,20 @@ impl<'de> Deserialize<'de> for Writer {
             check_columns(&here, names);
         }
         let format = match *options.format {
-            Word::Csv => Format::Csv(Style {
+            FormatName::Csv => Format::Csv(Style {
                 delimiter: options.delimiter.as_ref().and_then(delimiter).unwrap_or(b','),
                 has_header: options.header != Some(false),
                 guard: if options.formulas == Some(Formulas::Raw) { Guard::Off } else { Guard::On },
                 crlf: options.line_end == Some(LineEnd::Crlf),
                 bom: options.bom,
             }),
-            Word::Json => Format::Json,
-            Word::Jsonl => Format::Jsonl,
-            Word::Avro => Format::Avro(options.compression.unwrap_or(Compression::Deflate)),
-            Word::Parquet => Format::Parquet(options.compression.unwrap_or(Compression::Snappy)),
+            FormatName::Json => Format::Json,
+            FormatName::Jsonl => Format::Jsonl,
+            FormatName::Avro => Format::Avro(options.compression.unwrap_or(Compression::Deflate)),
+            FormatName::Parquet => {
+                Format::Parquet(options.compression.unwrap_or(Compression::Snappy))
+            }
         };
         Ok(Self { format, chosen: options.columns.map(|it| it.into_inner().into()) })
-    }
-}
-
-impl JsonSchema for Writer {
-    fn schema_name() -> Cow<'static, str> {
-        "Writer".into()
-    }
-
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        Options::json_schema(generator)
     }
 }

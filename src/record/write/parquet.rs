@@ -24,7 +24,7 @@ const GROUP_BYTES: usize = 12 << 20;
 const BATCH: usize = 4096;
 
 pub(super) struct ParquetWriter<W> {
-    /// It writes to memory: it would make text of the store's errors, and a full disk is no bad data.
+    /// Writes to memory, because the crate turns errors into text: a full disk would pass for bad data.
     file: SerializedFileWriter<Vec<u8>>,
     out: W,
     kinds: Vec<Kind>,
@@ -44,16 +44,9 @@ impl<W: Write> ParquetWriter<W> {
             Compression::Snappy => basic::Compression::SNAPPY,
             Compression::Zstd => basic::Compression::ZSTD(Default::default()),
         });
-        let file =
-            SerializedFileWriter::new(Vec::new(), Arc::new(schema), Arc::new(properties.build()))
-                .map_err(unfit)?;
-        Ok(Self {
-            file,
-            out,
-            kinds: columns.iter().map(|(_, kind)| kind).collect(),
-            group: Vec::new(),
-            starts: Vec::new(),
-        })
+        let file = SerializedFileWriter::new(Vec::new(), schema.into(), properties.build().into());
+        let kinds = columns.iter().map(|(_, kind)| kind).collect();
+        Ok(Self { file: file.map_err(unfit)?, out, kinds, group: Vec::new(), starts: Vec::new() })
     }
 
     pub fn push(&mut self, encoded: &[u8]) -> io::Result<()> {

@@ -13,7 +13,7 @@ use crate::processor::{
 
 /// Sends each FlowFile down the route whose condition holds.
 ///
-/// Each route is a relationship. A FlowFile for which none holds goes to `unmatched`.
+/// Each route is a relationship. A FlowFile for which no condition holds goes to `unmatched`.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct RouteOnAttribute {
@@ -27,15 +27,15 @@ pub(crate) struct RouteOnAttribute {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Match {
-    /// Take the first such route, and try no more.
+    /// Take only the first route that matches.
     #[default]
     First,
-    /// Send a clone down each.
+    /// Send a copy down each route that matches.
     All,
 }
 
 impl Match {
-    /// What a route can rely on, where `otherwise` is there if all the conditions before it are false.
+    /// The names that a route can rely on. `otherwise` exist if all earlier conditions are false.
     pub(crate) fn given(self, otherwise: &IndexSet<String>) -> Vec<String> {
         match self {
             Self::First => otherwise.iter().cloned().collect(),

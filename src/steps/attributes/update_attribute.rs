@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::flow::{Code, Diagnostic, Name, Template};
+use crate::flow::{Diagnostic, Name, Template};
 use crate::processor::{
     Config, Effect, Item, Processor, Relationship, Result, Route, Setup, Spec, Transform,
 };
@@ -43,11 +43,8 @@ delete: [absolute.path]
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {
-        let both = |name: &Name| {
-            Diagnostic::error(Code::BadValue, format!("`{name}` is both set and deleted"))
-                .at(name.span())
-        };
-        self.delete.iter().filter(|name| self.set.contains_key(*name)).map(both).collect()
+        let both = self.delete.iter().filter(|name| self.set.contains_key(*name));
+        both.map(|name| crate::steps::bad_name(name, "is both set and deleted")).collect()
     }
 }
 

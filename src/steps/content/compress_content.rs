@@ -15,7 +15,7 @@ use crate::processor::{
 
 /// Compresses the content.
 ///
-/// `filename` stays as it is.
+/// `filename` does not change.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct CompressContent {

@@ -15,9 +15,9 @@ use crate::processor::{
 
 /// Decompresses the content.
 ///
-/// Content that is damaged or cut short goes to `failure`, with no partial output. Several
-/// compressed streams in a row are read as one, and zeros that pad a stream are passed over. Any
-/// other bytes after a stream count as damage. `filename` stays as it is.
+/// Content that is damaged or truncated goes to `failure`, with no partial output. Consecutive
+/// compressed streams are read as one, and zeros that pad a stream are skipped. Any other bytes after a
+/// stream count as damage. `filename` does not change.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct DecompressContent {
@@ -62,7 +62,7 @@ impl Transform for DecompressContent {
         let copied = io::copy(&mut decoder.take(limit.bytes().saturating_add(1)), &mut output);
         let read = u64::MAX - input.limit();
         let len = item.content().len();
-        if copied.map_err(|error| self.blame(error, read, len))? > limit.bytes() {
+        if copied.map_err(|error| self.explain(error, read, len))? > limit.bytes() {
             return Err(Error::BadData(format!("the content grows past `max_size`, {limit}")));
         }
         let content = item.finish(output)?;
@@ -73,7 +73,7 @@ impl Transform for DecompressContent {
 
 impl DecompressContent {
     /// What it means that `error` came after `read` bytes of `len`.
-    fn blame(&self, error: io::Error, read: u64, len: u64) -> Error {
+    fn explain(&self, error: io::Error, read: u64, len: u64) -> Error {
         let format = self.format.content();
         match error.downcast::<crate::store::Error>() {
             Ok(store) => store.into(),

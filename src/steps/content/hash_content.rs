@@ -14,7 +14,7 @@ use crate::processor::{
 
 /// Puts a hash of the content in an attribute.
 ///
-/// It is in lower-case hexadecimal, as `sha256sum` prints it. The content may be of any size.
+/// The hash is in lower-case hexadecimal, as `sha256sum` prints it. The content may be of any size.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct HashContent {

@@ -1,6 +1,5 @@
 //! Writes attributes as a JSON object.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -9,24 +8,25 @@ use serde::Deserialize;
 use crate::flow::{Code, Diagnostic, Name, Pattern};
 use crate::model::{AttrType, ContentType};
 use crate::processor::{
-    Config, Effect, Error, Gives, Input, Item, Processor, Relationship, Result, Route, Setup, Spec,
+    Config, Effect, Gives, Input, Item, Processor, Relationship, Result, Route, Setup, Spec,
     Transform,
 };
+use crate::record::push_string;
 use crate::steps::attributes::selected;
 
 /// Replaces the content with a JSON object of attributes.
 ///
-/// An attribute that is known to be an `int`, `decimal`, `bool` or `json` is written as such, any
-/// other as a string, and one that is absent as `null`. The object is one line.
+/// An attribute that is known to be an `int`, `decimal`, `bool` or `json` is written in that type. Any
+/// other attribute is written as a string, and an absent attribute as `null`. The object is one line.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct AttributesToJson {
     /// The attributes to write, in this order.
     #[serde(default)]
     attributes: Vec<Name>,
-    /// After those, write as strings all others in whose names this is found. `.` is in every name.
+    /// Also write, as strings, the other attributes whose names match this pattern. `.` matches all.
     matching: Option<Pattern>,
-    /// Leave out of those others any in whose names this is found.
+    /// Leave out the attributes from `matching` whose names also match this pattern.
     except: Option<Pattern>,
     /// Write every value as a string, whatever its type.
     #[serde(default)]
@@ -52,16 +52,14 @@ attributes: [uuid, filename, fileSize]
     }
 
     fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {
-        let member = |(at, name): (usize, &Name)| Member {
-            name: name.to_string(),
-            lead: format!(
-                "{}{}:",
-                if at == 0 { "" } else { "," },
-                serde_json::json!(name.as_str())
-            ),
-            ty: setup.type_of(name).filter(|_| !self.strings).unwrap_or(AttrType::String),
-        };
-        let members = self.attributes.iter().enumerate().map(member).collect();
+        let mut members = Vec::new();
+        for name in &self.attributes {
+            let mut lead = Vec::from(if members.is_empty() { "" } else { "," });
+            push_string(name.as_str(), &mut lead);
+            lead.push(b':');
+            let ty = setup.type_of(name).filter(|_| !self.strings).unwrap_or(AttrType::String);
+            members.push(Member { name: name.to_string(), lead, ty });
+        }
         Arc::new(Object { config: self, members }).into_processor()
     }
 
@@ -70,11 +68,7 @@ attributes: [uuid, filename, fileSize]
             let message = "AttributesToJson needs `attributes` or `matching`";
             return vec![Diagnostic::error(Code::MissingKey, message)];
         }
-        let mut seen = HashSet::new();
-        let twice = |name: &Name| {
-            Diagnostic::error(Code::BadValue, format!("`{name}` is listed twice")).at(name.span())
-        };
-        self.attributes.iter().filter(|name| !seen.insert(*name)).map(twice).collect()
+        crate::steps::repeats(&self.attributes, "is listed twice")
     }
 }
 
@@ -86,7 +80,7 @@ struct Object {
 struct Member {
     name: String,
     /// What is written before the value.
-    lead: String,
+    lead: Vec<u8>,
     ty: AttrType,
 }
 
@@ -97,11 +91,11 @@ impl Transform for Object {
             json.push(b'{');
             let mut stored = item.input().attributes().in_turn();
             for Member { name, lead, ty } in &self.members {
-                json.extend_from_slice(lead.as_bytes());
+                json.extend_from_slice(lead);
                 match stored(name).map(Into::into).or_else(|| item.input().get(name)) {
-                    Some(text) => push_value(json, &text, ty)?,
+                    Some(text) => push_value(json, &text, ty),
                     None => match &self.config.if_missing {
-                        Some(text) => push_value(json, text, &AttrType::String)?,
+                        Some(text) => push_string(text, json),
                         None => json.extend_from_slice(b"null"),
                     },
                 }
@@ -110,10 +104,12 @@ impl Transform for Object {
                 let others = selected(item.input(), Some(matching), self.config.except.as_ref());
                 let is_listed = |name: &str| self.members.iter().any(|it| it.name == name);
                 for (name, text) in others.filter(|(name, _)| !is_listed(name)) {
-                    json.extend((json.len() > 1).then_some(b','));
-                    push_value(json, name, &AttrType::String)?;
+                    if json.len() > 1 {
+                        json.push(b',');
+                    }
+                    push_string(name, json);
                     json.push(b':');
-                    push_value(json, &text, &AttrType::String)?;
+                    push_string(&*text, json);
                 }
             }
             json.push(b'}');
@@ -129,7 +125,7 @@ impl Transform for Object {
 }
 
 #[inline]
-fn push_value(json: &mut Vec<u8>, text: &str, ty: &AttrType) -> Result<()> {
+fn push_value(json: &mut Vec<u8>, text: &str, ty: &AttrType) {
     // Under `check: lenient` a value need not have its type.
     match ty {
         AttrType::Int | AttrType::Decimal if ty.admits(text) => push_number(json, text),
@@ -137,16 +133,8 @@ fn push_value(json: &mut Vec<u8>, text: &str, ty: &AttrType) -> Result<()> {
             // In valid JSON a line end can only be white space.
             json.extend(text.bytes().filter(|byte| !matches!(byte, b'\r' | b'\n')));
         }
-        // With no early exit, this test runs on many bytes at a time.
-        _ if text
-            .bytes()
-            .fold(false, |any, it| any | (it < 0x20) | (it == b'"') | (it == b'\\')) =>
-        {
-            serde_json::to_writer(json, text).map_err(Error::bad_data)?;
-        }
-        _ => [b"\"", text.as_bytes(), b"\""].iter().for_each(|it| json.extend_from_slice(it)),
+        _ => push_string(text, json),
     }
-    Ok(())
 }
 
 /// Keeps the digits, but not what JSON forbids: `+5`, `007`, `.5` and `5.`.

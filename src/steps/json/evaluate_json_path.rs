@@ -23,10 +23,10 @@ const UNMATCHED: Route = Route(1);
 
 /// Copies values from JSON content into attributes, or makes one of them the content.
 ///
-/// A value that is missing or null removes the attribute, so name those that must be there in
-/// `provides`. A string loses its quotes; any other value keeps its exact text, so numbers keep
-/// their digits. A path that could select several values gives a JSON array of them. The content may
-/// have 64 MiB, or 16 MiB if a path has more in it than names and indexes.
+/// A missing or null value removes the attribute, so list the required attributes in `provides`. A
+/// string loses its quotes. Any other value keeps its exact text, so numbers keep their digits. A path
+/// that could select several values gives a JSON array. The content may have up to 64 MiB, or up to
+/// 16 MiB if a path has anything other than names and indexes.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct EvaluateJsonPath {
@@ -35,8 +35,8 @@ pub(crate) struct EvaluateJsonPath {
     attributes: IndexMap<Name, JsonPath>,
     /// The path of a value to replace the content with. A FlowFile that lacks it goes to `unmatched`.
     content: Option<JsonPath>,
-    /// The text for a value that is missing. With it, a path that could select several values and
-    /// finds none gives `[]`.
+    /// The text for a missing value. If this is set, a path that could select several values gives `[]`
+    /// when it finds none.
     if_missing: Option<String>,
     /// The text for a value that is null. By default it counts as missing.
     if_null: Option<String>,
@@ -65,9 +65,13 @@ attributes:
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {
-        let message = "EvaluateJsonPath needs `attributes` or `content`";
-        let lacks = self.paths().next().is_none();
-        Vec::from_iter(lacks.then(|| Diagnostic::error(Code::MissingKey, message)))
+        if self.paths().next().is_some() {
+            return Vec::new();
+        }
+        vec![Diagnostic::error(
+            Code::MissingKey,
+            "EvaluateJsonPath needs `attributes` or `content`",
+        )]
     }
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {

@@ -26,14 +26,14 @@ const MOST_REMEMBERED: usize = 1 << 16;
 
 /// Makes a FlowFile of each value that a JSON path selects.
 ///
-/// Pieces keep their exact text. A path of names, indexes and `*` works on content of any size, and
-/// content in which it leads nowhere goes to `failure`; an empty array just has no pieces. Any other
-/// path works on 16 MiB at most, and fails past 100 million steps, or past a million matches if the
-/// content has fewer values than that.
+/// Pieces keep their exact text. A path of only names, indexes and `*` works on content of any size. If
+/// such a path does not exist in the content, the FlowFile goes to `failure`. An empty array gives no
+/// pieces. Any other path works on 16 MiB at most. It fails after 100 million steps, or after a million
+/// matches if the content has fewer than a million values.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct SplitJson {
-    /// The values to take. End it in `[*]` for the elements of an array.
+    /// The path of the values to take. End the path in `[*]` for the elements of an array.
     path: JsonPath,
     /// Give a piece that is a string as its text, without quotes and escapes.
     #[serde(default)]
@@ -84,7 +84,9 @@ impl Transform for Streaming {
             if found.number == HOLDER {
                 has_holder |= found.is_container;
             } else {
-                ranges.extend((count < MOST_REMEMBERED).then_some(found.range));
+                if count < MOST_REMEMBERED {
+                    ranges.push(found.range);
+                }
                 count += 1;
             }
             Ok(())

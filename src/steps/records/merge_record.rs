@@ -1,25 +1,24 @@
 //! Joins the records of many FlowFiles.
 
-use std::num::{NonZeroU64, NonZeroUsize};
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::flow::{Duration, Name, Size};
+use crate::flow::Group;
 use crate::model::{FlowFile, FlowFileId};
 use crate::processor::changes::Changes;
 use crate::processor::records::{COUNT, Handling, Invalid, RecordAdapter, Unchanged, stored};
 use crate::processor::{Config, Error, Processor, Result, Session, Setup, Spec};
 use crate::record::{Columns, Input, Reader, RecordWriter, Writer};
-use crate::steps::content::{Joiner, Joining, MergeContent, default_bins};
+use crate::steps::content::{Binning, Joiner, Joining};
 use crate::store::{ContentWriter, Taken};
 
 /// Gathers FlowFiles in bins, and writes the records of each bin as one FlowFile.
 ///
-/// Bins work as in MergeContent. The result has one header or schema, with every field of any
-/// member. A member that cannot be read goes to `failure` alone.
+/// Bins work as in MergeContent. The result has one header or schema, with all the fields of all the
+/// FlowFiles in the bin. A FlowFile that cannot be read goes to `failure`, and the others are merged.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct MergeRecord {
@@ -27,25 +26,8 @@ pub(crate) struct MergeRecord {
     reader: Reader,
     /// How to write them.
     writer: Writer,
-    /// Attributes whose values must be the same within a bin.
-    #[serde(default)]
-    by: Vec<Name>,
-    /// Close a bin that has this many FlowFiles, and `min_size`, as soon as no more input is waiting.
-    min_count: Option<NonZeroU64>,
-    /// Close a bin that has this much content, and `min_count`, as soon as no more input is waiting.
-    min_size: Option<Size>,
-    /// Close a bin when it has this many FlowFiles.
-    max_count: Option<NonZeroU64>,
-    /// Close a bin when one more FlowFile would make its members larger than this, as they came in.
-    max_size: Option<Size>,
-    /// Close a bin this long after its first member came.
-    max_age: Option<Duration>,
-    /// The most bins open at once. The oldest is closed to make room.
-    #[serde(default = "default_bins")]
-    max_bins: NonZeroUsize,
-    /// Put the pieces of each split back together, in their order.
-    #[serde(default)]
-    defragment: bool,
+    #[schemars(flatten)]
+    bins: Group<Binning>,
 }
 
 impl Config for MergeRecord {
@@ -58,37 +40,18 @@ max_age: 5m
 ";
 
     fn describe(&self) -> Spec {
-        let (merged, inputs) = self.bins().declared();
+        let (merged, inputs) = self.bins.declared();
         Spec::records(&self.reader, &self.writer, [merged]).reads(inputs)
     }
 
     fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {
         let adapter = RecordAdapter::new(&self.reader, &self.writer, &self.describe(), setup);
-        Arc::new(self.bins()).joined_by(Box::new(adapter))
-    }
-}
-
-impl MergeRecord {
-    fn bins(&self) -> MergeContent {
-        let Self {
-            min_count, min_size, max_count, max_size, max_age, max_bins, defragment, ..
-        } = *self;
-        MergeContent {
-            by: self.by.clone(),
-            min_count,
-            min_size,
-            max_count,
-            max_size,
-            max_age,
-            max_bins,
-            defragment,
-            ..MergeContent::default()
-        }
+        self.bins.processor(Box::new(adapter), 0)
     }
 }
 
 impl Joiner for RecordAdapter {
-    /// Goes through every member first, to find the columns and those that cannot be read.
+    /// Scans every member first, to find the columns and the members that cannot be read.
     fn begin<'a>(&'a self, taken: &Taken, session: &'a Session) -> Result<Box<dyn Joining + 'a>> {
         let blank = self.writer.columns(None);
         let mut unreadable = HashMap::default();
@@ -143,17 +106,12 @@ impl Joining for Bin<'_> {
         let handling = |_| Handling::Encode(self.writer.encoder(&self.columns));
         let input = content_of(member, session);
         let source = self.adapter.reader.open(&input)?;
-        self.adapter.visit(
-            source,
-            session.context(member),
-            &Unchanged,
-            handling,
-            |mut pieces| {
-                invalid.add(&mut pieces.rejects)?;
-                self.count += pieces.first().ends.len();
-                Ok(self.out.push(&pieces.first().bytes)?)
-            },
-        )?;
+        let context = session.context(member);
+        self.adapter.visit(source, context, &Unchanged, handling, |mut pieces| {
+            invalid.add(&mut pieces.rejects)?;
+            self.count += pieces.first().ends.len();
+            Ok(self.out.push(&pieces.first().bytes)?)
+        })?;
         if invalid.count == 0 {
             return Ok(());
         }

@@ -20,7 +20,7 @@ const MAX_KEY_BYTES: usize = 4096;
 /// Follows each value in a key. No text has this byte.
 const END: u8 = 0xFF;
 
-/// Makes one FlowFile for each group of records that give the same values.
+/// Makes one FlowFile for each group of records that have the same values for `by`.
 ///
 /// The values become attributes. Records keep their order within a group.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -30,15 +30,11 @@ pub(crate) struct PartitionRecord {
     reader: Reader,
     /// How to write them.
     writer: Writer,
-    /// Attributes, and the value that a record gives each.
+    /// The attributes to set, each with an expression that is evaluated for every record.
     by: IndexMap<Name, Template>,
-    /// The most groups in one FlowFile. One with more goes to `failure`.
-    #[serde(default = "default_partitions")]
+    /// The most groups from one FlowFile. A FlowFile with more groups goes to `failure`.
+    #[serde(default = "crate::steps::capacity::<10_000>")]
     max_partitions: NonZeroUsize,
-}
-
-fn default_partitions() -> NonZeroUsize {
-    const { NonZeroUsize::new(10_000).expect("not zero") }
 }
 
 impl Config for PartitionRecord {

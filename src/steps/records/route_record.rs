@@ -16,7 +16,7 @@ use crate::steps::attributes::Match;
 
 /// Sends each record down the route whose condition holds.
 ///
-/// Each route is a relationship, and gets one FlowFile with all its records, if there are any.
+/// Each route is a relationship. A route that gets records from an input gets them in one FlowFile.
 /// Records for which no condition holds go to `unmatched`.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

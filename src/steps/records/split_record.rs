@@ -13,9 +13,9 @@ use crate::processor::{
 };
 use crate::record::{Reader, Writer};
 
-/// Splits a FlowFile into pieces of so many records.
+/// Splits a FlowFile into pieces with a fixed number of records.
 ///
-/// Each piece is whole in its format, so each piece of CSV has the header.
+/// Each piece is a complete file in its format. For example, each piece of CSV has the header.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct SplitRecord {
@@ -24,12 +24,8 @@ pub(crate) struct SplitRecord {
     /// How to write them.
     writer: Writer,
     /// The most records in one piece.
-    #[serde(default = "one")]
+    #[serde(default = "crate::steps::count::<1>")]
     records: NonZeroU64,
-}
-
-fn one() -> NonZeroU64 {
-    NonZeroU64::MIN
 }
 
 impl Config for SplitRecord {

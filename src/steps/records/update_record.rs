@@ -6,12 +6,13 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::flow::{Code, Diagnostic, Name, Template};
+use crate::flow::{Diagnostic, Name, Template};
 use crate::processor::{
     Config, FieldEffect, Processor, RecordItem, RecordTransform, Relationship, Result, Route,
     Setup, Spec,
 };
 use crate::record::{Reader, Writer};
+use crate::steps::{bad_name, repeats};
 
 /// Renames, sets, removes and selects fields, in that order.
 ///
@@ -23,11 +24,11 @@ pub(crate) struct UpdateRecord {
     reader: Reader,
     /// How to write them.
     writer: Writer,
-    /// Fields and their new names. Each keeps its place.
+    /// Fields and their new names. A renamed field keeps its position.
     #[serde(default)]
     rename: IndexMap<Name, Name>,
-    /// Fields and their new values, which have the types of their expressions. Every expression
-    /// sees the record as it was read.
+    /// Fields and their new values. A value has the type of its expression. Every expression sees the
+    /// record as it was read.
     #[serde(default)]
     set: IndexMap<Name, Template>,
     /// Fields to leave out.
@@ -66,22 +67,11 @@ remove: [card]
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {
-        let wrong = |name: &Name, how| {
-            Diagnostic::error(Code::BadValue, format!("`{name}` {how}")).at(name.span())
-        };
-        let repeats = |names: Vec<&Name>, how| {
-            let mut seen = foldhash::HashSet::default();
-            names
-                .into_iter()
-                .filter(|name| !seen.insert(*name))
-                .map(|name| wrong(name, how))
-                .collect::<Vec<_>>()
-        };
         let both = self.remove.iter().filter(|name| self.set.contains_key(*name));
-        both.map(|name| wrong(name, "is both set and removed"))
-            .chain(repeats(self.rename.values().collect(), "is the new name of two fields"))
-            .chain(repeats(self.select.iter().flatten().collect(), "is selected twice"))
-            .collect()
+        let mut findings: Vec<_> = both.map(|it| bad_name(it, "is both set and removed")).collect();
+        findings.extend(repeats(self.rename.values(), "is the new name of two fields"));
+        findings.extend(repeats(self.select.iter().flatten(), "is selected twice"));
+        findings
     }
 }
 

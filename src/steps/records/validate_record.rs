@@ -14,9 +14,9 @@ use crate::processor::{
 };
 use crate::record::{Reader, Writer};
 
-/// Passes on the records that have the reader's `fields` and keep every rule.
+/// Passes on the records that match the reader's `fields` and satisfy every rule.
 ///
-/// The others go to `invalid`, with the names of all the rules that they break.
+/// The other records go to `invalid`, with the names of all the rules that they break.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ValidateRecord {

@@ -12,7 +12,7 @@ use crate::model::{AttrType, ContentType};
 use crate::processor::{
     Config, Effect, Item, Processor, Relationship, Result, Route, Setup, Spec, Transform, text,
 };
-use crate::record::{Matcher, Places};
+use crate::record::{Groups, Matcher};
 
 /// Room for the values is made in one go, up to this many bytes: a long match may have short groups.
 const MOST_RESERVED_BYTES: usize = 256;
@@ -20,12 +20,12 @@ const UNMATCHED: Route = Route(1);
 
 /// Copies the named groups of a regular expression's first match into attributes.
 ///
-/// A group that every match must pass through is always set, and any other is removed when it
-/// takes no part. Content with no match goes to `unmatched`. The content must be UTF-8, of 64 MiB at
-/// most; `$` also matches before its final line end.
+/// Each group sets its attribute. An optional group that takes no part in the match removes its
+/// attribute. Content with no match goes to `unmatched`. The content must be UTF-8, and 64 MiB at most.
+/// `$` also matches before the final line end.
 ///
-/// `patterns` is NiFi's way: each sets `NAME` to its first group, and `NAME.1`, `NAME.2` and so on
-/// to all of them. A group that is empty sets nothing, and if nothing is set the FlowFile goes to
+/// `patterns` works as in NiFi: each pattern sets `NAME` to its first group, and `NAME.1`, `NAME.2` and
+/// so on to all its groups. An empty group sets nothing. If no attribute is set, the FlowFile goes to
 /// `unmatched`.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -47,11 +47,10 @@ pattern: '^(?P<level>[A-Z]+)(?: \[(?P<thread>\w+)\])? (?P<message>.*)'
 ";
 
     fn describe(&self) -> Spec {
-        let groups =
-            self.pattern.iter().flat_map(Pattern::groups).map(|(name, always)| match always {
-                true => Effect::Set(name.clone(), AttrType::String),
-                false => Effect::MaySet(name.clone(), AttrType::String),
-            });
+        let groups = self.pattern.iter().flat_map(Pattern::groups).map(|(name, always)| {
+            let effect = if always { Effect::Set } else { Effect::MaySet };
+            effect(name.clone(), AttrType::String)
+        });
         let numbered = self.patterns.iter().flat_map(|(name, it)| self.targets(name, it));
         let numbered = numbered.map(|(_, name)| Effect::MaySet(name, AttrType::String));
         let success = Relationship::success().with(groups).with(numbered);
@@ -88,11 +87,6 @@ impl ExtractText {
     }
 }
 
-/// The text without its final line end, if it has one.
-fn unended(text: &str) -> Option<&str> {
-    text.strip_suffix('\n').map(|it| it.strip_suffix('\r').unwrap_or(it))
-}
-
 struct Numbered(Vec<(Regex, Vec<(usize, Name)>)>);
 
 impl Transform for Numbered {
@@ -101,7 +95,8 @@ impl Transform for Numbered {
         let mut route = UNMATCHED;
         let text = text::decode(&content)?;
         for (regex, targets) in &self.0 {
-            let found = regex.captures(text).or_else(|| regex.captures(unended(text)?));
+            let found =
+                regex.captures(text).or_else(|| regex.captures(text::without_line_end(text)?));
             for (number, name) in targets {
                 let group = found.as_ref().and_then(|found| found.get(*number));
                 if let Some(group) = group.filter(|group| !group.is_empty()) {
@@ -124,9 +119,9 @@ impl Transform for Extractor {
     fn apply(&self, item: &mut Item) -> Result<Route> {
         let content = item.read()?;
         let text = text::decode(&content)?;
-        let extract = |item: &mut Item, places: &mut Places| {
+        let extract = |item: &mut Item, places: &mut Groups| {
             let mut search = |text| self.matcher.find(text, places);
-            let Some(found) = search(text).or_else(|| search(unended(text)?)) else {
+            let Some(found) = search(text).or_else(|| search(text::without_line_end(text)?)) else {
                 return UNMATCHED;
             };
             let names: usize = self.groups.iter().map(|(_, name)| name.len() + 4).sum();

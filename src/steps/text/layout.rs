@@ -18,7 +18,7 @@ pub(crate) enum End {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Layout {
+pub(crate) struct PieceLayout {
     /// Whether a byte-order mark stood before the piece.
     pub has_mark: bool,
     pub header_lines: u64,
@@ -28,7 +28,7 @@ pub(crate) struct Layout {
     ends_blank: bool,
 }
 
-impl Layout {
+impl PieceLayout {
     /// Adds a line.
     #[inline]
     pub(super) fn push(&mut self, end: End, is_blank: bool) {
@@ -87,7 +87,7 @@ impl Layout {
     }
 }
 
-impl fmt::Display for Layout {
+impl fmt::Display for PieceLayout {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.runs.len() > MAX_RUNS {
             return f.write_str("mixed");

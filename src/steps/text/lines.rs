@@ -5,10 +5,10 @@ use std::ops::Range;
 
 use memchr::{memchr, memchr_iter};
 
-use super::layout::{End, Layout};
+use super::layout::{End, PieceLayout};
 
 /// What one pass over a text finds.
-pub(super) struct Survey {
+pub(super) struct LineCount {
     pub lines: u64,
     /// Whether there is a carriage return anywhere.
     pub has_returns: bool,
@@ -16,9 +16,11 @@ pub(super) struct Survey {
     line_end: u8,
 }
 
-impl Survey {
+impl LineCount {
     pub fn of(mut text: impl BufRead) -> io::Result<Self> {
-        let (mut feeds, mut returns, mut last) = (0, 0, None);
+        let mut feeds = 0;
+        let mut returns = 0;
+        let mut last = None;
         while let chunk @ [.., end] = text.fill_buf()? {
             feeds += memchr_iter(b'\n', chunk).count() as u64;
             returns += memchr_iter(b'\r', chunk).count() as u64;
@@ -33,7 +35,7 @@ impl Survey {
 
     /// The lines of the same `text`, whose first byte is at `offset`.
     pub fn read<R: BufRead>(&self, text: R, offset: u64) -> Lines<R> {
-        Lines { text, offset, line_end: self.line_end, layout: Layout::default() }
+        Lines { text, offset, line_end: self.line_end, layout: PieceLayout::default() }
     }
 }
 
@@ -41,8 +43,8 @@ pub(super) struct Lines<R> {
     text: R,
     offset: u64,
     line_end: u8,
-    /// How the lines ended that were passed.
-    pub layout: Layout,
+    /// The line ends that have been read.
+    pub layout: PieceLayout,
 }
 
 impl<R: BufRead> Lines<R> {
@@ -138,15 +140,15 @@ mod tests {
             let end = if text.contains('\n') { '\n' } else { '\r' };
             let expected: Vec<_> =
                 text.split_terminator(end).map(|it| it.strip_suffix('\r').unwrap_or(it)).collect();
-            let survey = Survey::of(open())?;
-            prop_assert_eq!(survey.lines, expected.len() as u64);
-            let mut lines = survey.read(open(), 0);
+            let counted = LineCount::of(open())?;
+            prop_assert_eq!(counted.lines, expected.len() as u64);
+            let mut lines = counted.read(open(), 0);
             for line in &expected {
                 let Range { start, end } = lines.skip(1)?;
                 prop_assert_eq!(&text[start as usize..end as usize], *line);
             }
             let mut copied = Vec::new();
-            survey.read(open(), 0).copy(survey.lines, &mut copied)?;
+            counted.read(open(), 0).copy(counted.lines, &mut copied)?;
             prop_assert_eq!(copied, expected.join("\n").into_bytes());
         }
     }

@@ -9,7 +9,7 @@ mod route_on_content;
 mod split_text;
 
 pub(crate) use extract_text::ExtractText;
-pub(crate) use layout::Layout;
+pub(crate) use layout::PieceLayout;
 pub(crate) use replace_text::ReplaceText;
 pub(crate) use route_on_content::RouteOnContent;
 pub(crate) use split_text::SplitText;

@@ -27,14 +27,14 @@ pub(crate) struct ReplaceText {
     /// The regular expression to look for.
     pattern: Option<Pattern>,
     /// What to put in place of each match. `$1` or `$name` is a group, `$0` the whole match and `$$`
-    /// a dollar sign. What an expression gives is put in as it is.
+    /// a dollar sign. A `$` in an expression's result is ordinary text.
     replacement: Option<Template>,
     /// Text to put before the content.
     prepend: Option<Template>,
-    /// Text to put after it.
+    /// Text to put after the content.
     append: Option<Template>,
-    /// Work on each of these lines by itself, in place of the whole content. A `pattern` sees the
-    /// line with its line end; `text` and `append` go before that.
+    /// Work on each of these lines separately, instead of on the whole content. A `pattern` sees the
+    /// line with its line end. `text` and `append` are written before the line end.
     lines: Option<Lines>,
 }
 
@@ -82,16 +82,13 @@ replacement: "$1********$2"
 
     fn describe(&self) -> Spec {
         // The text may spell out any format.
-        let mut spec = Spec::transform([Relationship::success().gives(Gives::Unknown)]).evaluates(
-            [&self.text, &self.replacement, &self.prepend, &self.append].into_iter().flatten(),
-        );
+        let success = Relationship::success().gives(Gives::Unknown);
+        let templates = [&self.text, &self.replacement, &self.prepend, &self.append];
+        let mut spec = Spec::transform([success]).evaluates(templates.into_iter().flatten());
         spec.adds_no_lines =
             self.replacement.as_ref().is_some_and(|it| !it.source().contains(['\n', '\r', '{']));
-        if self.pattern.is_some() || self.lines.is_some() {
-            spec.takes(ContentType::Text)
-        } else {
-            spec
-        }
+        let reads_text = self.pattern.is_some() || self.lines.is_some();
+        if reads_text { spec.takes(ContentType::Text) } else { spec }
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {
@@ -138,7 +135,7 @@ fn unknown_groups(pattern: &Pattern, replacement: &Template) -> Vec<Diagnostic> 
     replacement::parts(replacement, pattern.regex()).into_iter().filter_map(unknown).collect()
 }
 
-/// For all but a `pattern`, and a `text` that replaces the whole.
+/// For `prepend` and `append`, and for `text` with `lines`.
 impl Transform for ReplaceText {
     fn apply(&self, item: &mut Item) -> Result<Route> {
         let context = item.context();

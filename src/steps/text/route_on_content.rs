@@ -15,17 +15,17 @@ use crate::steps::attributes::Match;
 
 /// Sends each FlowFile down the route whose regular expression is found in its content.
 ///
-/// Each route is a relationship. Content in which none is found goes to `unmatched`. What is
-/// searched must be UTF-8, of 64 MiB at most; `$` also matches before its final line end.
+/// Each route is a relationship. Content that matches no route goes to `unmatched`. The searched text
+/// must be UTF-8, and 64 MiB at most. `$` also matches before the final line end.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct RouteOnContent {
     /// The name of each route and its regular expression, in the order in which they are tried.
     routes: IndexMap<Name, Pattern>,
-    /// What to do when several are found.
+    /// What to do when several routes match.
     #[serde(default, rename = "match")]
     matching: Match,
-    /// Search only this much from the start. The content may then be of any size.
+    /// Search only this much of the start of the content. The content may then be of any size.
     within: Option<Size>,
 }
 
@@ -57,7 +57,7 @@ impl Transform for RouteOnContent {
             _ => content.len(),
         };
         let text = text::decode(&content[..whole])?;
-        let unended = text.strip_suffix('\n').map(|it| it.strip_suffix('\r').unwrap_or(it));
+        let unended = text::without_line_end(text);
         let is_found = |pattern: &Pattern| {
             pattern.regex().is_match(text) || unended.is_some_and(|it| pattern.regex().is_match(it))
         };

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Layout;
-use super::lines::Survey;
+use super::PieceLayout;
+use super::lines::LineCount;
 use crate::model::ContentType;
 use crate::processor::fragments::{Fragments, LAYOUT};
 use crate::processor::{
@@ -21,31 +21,26 @@ use crate::processor::{
 const MAX_HEADER_BYTES: u64 = 1 << 20;
 const ORIGINAL: Route = Route(1);
 
-/// Splits text into pieces of so many lines.
+/// Splits text into pieces with a fixed number of lines.
 ///
-/// A piece has no final line end, and a line feed between its lines, whether the input had LF or
-/// CRLF. A blank line is a line like any other. A byte-order mark is left out; the other bytes pass
-/// as they are, so a line that is not UTF-8 fails alone, where it is first read as text.
+/// The lines of a piece are separated by LF, even if the input had CRLF, and a piece has no final line
+/// end. A blank line counts as a line. A byte-order mark is left out. Other bytes do not change, so a
+/// line that is not UTF-8 fails later and alone, at the first processor that reads it as text.
 ///
-/// `fragment.layout` says what was taken off a piece, so MergeContent can give the original bytes
-/// back. Content that is empty, or is only a header, has no pieces.
+/// `fragment.layout` records what was removed from a piece, so MergeContent can restore the original
+/// bytes. Content that is empty, or is only a header, gives no pieces.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct SplitText {
     /// The most lines in one piece, not counting the header.
-    #[serde(default = "one")]
+    #[serde(default = "crate::steps::count::<1>")]
     lines: NonZeroU64,
-    /// How many lines at the start are a header, which every piece repeats. By default as many as the
-    /// CSV reader that gets the pieces expects, and otherwise 0.
+    /// How many lines at the start are a header, which every piece repeats. If a CSV reader gets the
+    /// pieces, the default is the number that the reader expects. Otherwise it is 0.
     header_lines: Option<u64>,
-    /// Leave out each piece that has only white space after its header, as a blank line of JSON
-    /// Lines has.
+    /// Leave out each piece that has only white space after its header, such as a blank line.
     #[serde(default)]
     skip_blank: bool,
-}
-
-fn one() -> NonZeroU64 {
-    NonZeroU64::MIN
 }
 
 impl Config for SplitText {
@@ -88,18 +83,18 @@ impl Transform for Splitter {
     fn apply(&self, item: &mut Item) -> Result<Route> {
         // Each piece says how many there are, so the lines are counted first.
         let (stream, mark_len) = text::stream(item)?;
-        let survey = Survey::of(stream)?;
-        if survey.lines == 0 {
+        let counted = LineCount::of(stream)?;
+        if counted.lines == 0 {
             return Ok(ORIGINAL);
         }
-        let header_lines = self.count_header(item, &survey)?;
-        let header = header(item, &survey, header_lines)?;
-        let total = survey.lines - header_lines;
+        let header_lines = self.count_header(item, &counted)?;
+        let header = header(item, &counted, header_lines)?;
+        let total = counted.lines - header_lines;
         let most = self.config.lines.get();
         let sizes = (0..total.div_ceil(most)).map(|piece| most.min(total - piece * most));
         let open = || -> Result<_> {
             let (stream, start) = text::stream(item)?;
-            let mut lines = survey.read(stream, start);
+            let mut lines = counted.read(stream, start);
             lines.skip(header_lines)?;
             Ok(lines)
         };
@@ -113,11 +108,11 @@ impl Transform for Splitter {
         let mut ahead = (pieces < total.div_ceil(most)).then(open).transpose()?;
         let mut lines = open()?;
         let mut fragments = Fragments::new(item, pieces);
-        let is_slice = header.is_empty() && (most == 1 || !survey.has_returns);
+        let is_slice = header.is_empty() && (most == 1 || !counted.has_returns);
         let mut of_header = lines.layout.clone();
         of_header.header_lines = header_lines;
-        // Most pieces lie as the one before them did, and so share its attribute.
-        let mut told = Layout::default();
+        // Most pieces have the same layout as the previous piece, and share its attribute.
+        let mut previous = PieceLayout::default();
         let mut has_mark = mark_len > 0;
         for count in sizes {
             if ahead.as_mut().map_or(Ok(false), |ahead| ahead.are_blank(count))? {
@@ -134,9 +129,9 @@ impl Transform for Splitter {
                 lines.copy(count, &mut writer)?;
                 item.finish(writer)?
             };
-            if lines.layout != told {
-                std::mem::swap(&mut lines.layout, &mut told);
-                fragments.set(LAYOUT, &told.to_string());
+            if lines.layout != previous {
+                std::mem::swap(&mut lines.layout, &mut previous);
+                fragments.set(LAYOUT, &previous.to_string());
             }
             fragments.emit(item, piece)?;
         }
@@ -145,17 +140,17 @@ impl Transform for Splitter {
 }
 
 impl Splitter {
-    /// How many lines the header has. For a reader, that takes in those which the reader passes over.
-    fn count_header(&self, item: &Item, survey: &Survey) -> Result<u64> {
+    /// How many lines the header has. For a CSV reader, that includes the lines that it skips.
+    fn count_header(&self, item: &Item, counted: &LineCount) -> Result<u64> {
         if self.config.header_lines.is_some() || self.header_lines == 0 {
             return Ok(self.header_lines);
         }
         let mut top = Vec::new();
         text::stream(item)?.0.take(MAX_HEADER_BYTES).read_to_end(&mut top)?;
-        let mut lines = survey.read(&top[..], 0);
+        let mut lines = counted.read(&top[..], 0);
         let mut count = 0;
         let mut left = self.header_lines;
-        while left > 0 && count < survey.lines.min(top.len() as u64) {
+        while left > 0 && count < counted.lines.min(top.len() as u64) {
             let Range { start, end } = lines.skip(1)?;
             let line = &top[start as usize..end as usize];
             left -= u64::from(text::counts_in_header(line, count == 0, left == 1));
@@ -166,16 +161,16 @@ impl Splitter {
 }
 
 /// What each piece starts with.
-fn header(item: &Item, survey: &Survey, count: u64) -> Result<Vec<u8>> {
+fn header(item: &Item, counted: &LineCount, count: u64) -> Result<Vec<u8>> {
     let mut header = Vec::new();
     if count == 0 {
         return Ok(header);
     }
-    if survey.lines < count {
-        let reason = format!("the content ends at line {}, inside its header", survey.lines);
+    if counted.lines < count {
+        let reason = format!("the content ends at line {}, inside its header", counted.lines);
         return Err(Error::BadData(format!("{reason} of {count} lines")));
     }
-    let lines = || text::stream(item).map(|(stream, _)| survey.read(stream, 0));
+    let lines = || text::stream(item).map(|(stream, _)| counted.read(stream, 0));
     if lines()?.skip(count)?.end > MAX_HEADER_BYTES {
         let limit = MAX_HEADER_BYTES >> 20;
         return Err(Error::BadData(format!("the header is past the limit of {limit} MiB")));

@@ -1,7 +1,7 @@
 //! Holds FlowFiles back to a rate.
 //!
-//! What has passed lately is kept in a few slots, each of which counts as having passed at its
-//! latest moment. So the limit holds for every stretch of one period, and not only for fixed ones.
+//! Recent FlowFiles are counted in a few time slots. All those in a slot count as having passed at
+//! its latest moment. So the limit holds in any sliding window of one period.
 
 use std::num::NonZeroU64;
 use std::sync::Arc;
@@ -22,15 +22,15 @@ const SLOTS: i64 = 64;
 
 /// Lets FlowFiles through in order, up to a count or a size in any one period.
 ///
-/// The others wait in the queue before it, and take no thread. What has passed is remembered through
-/// a restart, and `--once` waits until all are through. A FlowFile that is larger than `max_size`
-/// passes alone, and the wait after it is longer in proportion. In a flow test nothing waits.
+/// The other FlowFiles wait in the input queue, and use no thread. The rate is kept across a restart,
+/// and `--once` waits until all FlowFiles have passed. A FlowFile that is larger than `max_size` passes
+/// alone, and the wait after it grows in proportion to its size. In a flow test, nothing waits.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ControlRate {
     /// The most FlowFiles in a period.
     max_count: Option<NonZeroU64>,
-    /// The most content in a period. With `max_count` too, both hold.
+    /// The most content in a period. If `max_count` is also set, both limits apply.
     max_size: Option<Size>,
     /// The length of a period.
     #[serde(default = "default_period")]
@@ -53,7 +53,7 @@ period: 1m
     }
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {
-        Box::new(Valve(Rate {
+        Box::new(RateLimiter(Rate {
             count: self.max_count.map_or(u64::MAX, NonZeroU64::get),
             bytes: self.max_size.map_or(u64::MAX, Size::bytes),
             period: self.period.as_millis() as i64,
@@ -62,7 +62,7 @@ period: 1m
 
     /// A test's clock stands still, so no wait would end.
     fn build_for_test(self: Arc<Self>, _: &Setup) -> Option<Box<dyn Processor>> {
-        Some(Box::new(Valve(Rate { count: u64::MAX, bytes: u64::MAX, period: 1 })))
+        Some(Box::new(RateLimiter(Rate { count: u64::MAX, bytes: u64::MAX, period: 1 })))
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {
@@ -102,7 +102,10 @@ struct Window {
 impl Window {
     fn new(rate: Rate, now: i64, mut slots: Vec<Slot>) -> Self {
         // A clock that is set back must not hold everything up until it has caught up.
-        slots.iter_mut().for_each(|it| (it.first, it.last) = (it.first.min(now), it.last.min(now)));
+        for slot in &mut slots {
+            slot.first = slot.first.min(now);
+            slot.last = slot.last.min(now);
+        }
         slots.retain(|slot| slot.end(rate) > now);
         Self { rate, now, slots }
     }
@@ -141,24 +144,24 @@ impl Slot {
     }
 }
 
-struct Valve(Rate);
+struct RateLimiter(Rate);
 
-impl Processor for Valve {
+impl Processor for RateLimiter {
     fn run(&mut self, session: &mut Session) -> Result<Next> {
         let before: Vec<Slot> = session.state(RECENT).map_or(Ok(Vec::new()), |it| decode(&it))?;
         let mut window = Window::new(self.0, session.now(), before.clone());
-        let mut is_shut = false;
+        let mut is_limited = false;
         // One more than can pass, to learn whether there is anything to wait for.
         let limit = self.0.count.saturating_sub(window.used().0).saturating_add(1);
         session.pass_each(usize::try_from(limit).unwrap_or(usize::MAX), |flowfile, _| {
-            is_shut = !window.admits(flowfile.content().len());
-            Ok((!is_shut).then_some(Route::SUCCESS))
+            is_limited = !window.admits(flowfile.content().len());
+            Ok((!is_limited).then_some(Route::SUCCESS))
         })?;
         if window.slots != before {
             session.set_state(RECENT, encode(&window.slots))?;
         }
         let wait = Duration::from_millis(window.wait().unsigned_abs());
-        Ok(if is_shut { Next::NotBefore(*wait) } else { Next::Idle })
+        Ok(if is_limited { Next::NotBefore(*wait) } else { Next::Idle })
     }
 }
 

@@ -26,24 +26,20 @@ const MAX_KEYS: usize = 2_000_000;
 
 /// Sends the first FlowFile with each key to `non-duplicate`, and later ones to `duplicate`.
 ///
-/// A key is remembered in the transaction that passes its FlowFile on, so no crash lets a duplicate
-/// through or takes a first for one. It is kept as 128 bits of its SHA-256, whatever its length. An
-/// empty key goes to `failure`. To compare content, put `HashContent` before this. `flowfile state
+/// A key is stored in the same transaction that passes its FlowFile on, so a crash never changes the
+/// result. Each key is stored as 128 bits of its SHA-256, whatever its length. A FlowFile with an empty
+/// key goes to `failure`. To compare content, put `HashContent` before this processor. `flowfile state
 /// reset` forgets all keys.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct DetectDuplicate {
-    /// What makes two FlowFiles the same.
+    /// Two FlowFiles are duplicates if this gives the same text for both.
     key: Template,
     /// A key is forgotten this long after it was first seen.
     max_age: Option<Duration>,
     /// How many keys are kept, up to 2,000,000. Past that the oldest are forgotten.
-    #[serde(default = "default_count")]
+    #[serde(default = "crate::steps::capacity::<1_000_000>")]
     max_count: NonZeroUsize,
-}
-
-fn default_count() -> NonZeroUsize {
-    NonZeroUsize::new(1_000_000).unwrap_or(NonZeroUsize::MIN)
 }
 
 impl Config for DetectDuplicate {
@@ -150,7 +146,9 @@ impl Processor for Detector {
             let Ok(number) = number else { continue };
             let keys: VecDeque<(Hash, u64)> = decode(&value)?;
             seen.hashes.extend(keys.iter().map(|(hash, _)| *hash));
-            seen.blocks.extend((!keys.is_empty()).then_some(Block { number, keys }));
+            if !keys.is_empty() {
+                seen.blocks.push_back(Block { number, keys });
+            }
             seen.next_number = number + 1;
         }
         Ok(())

@@ -31,14 +31,14 @@ const MOST_EXPECTED: usize = 10_000;
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct GenerateFlowFile {
-    /// How many to make in all, over any number of restarts. If it is left out: one, or no end
-    /// when there is a `schedule`.
+    /// How many FlowFiles to make in total, across restarts. The default is 1, or no limit if there is
+    /// a `schedule`.
     count: Option<u64>,
-    /// How many to make at each tick of a `schedule`. If it is left out: one.
+    /// How many to make at each tick of a `schedule`. The default is 1.
     per_tick: Option<NonZeroU64>,
     /// The content.
     text: Option<Template>,
-    /// In place of `text`: so many random bytes, different for each FlowFile.
+    /// In place of `text`: this many random bytes, different for each FlowFile.
     size: Option<Size>,
     /// Attributes to set.
     #[serde(default)]
@@ -77,8 +77,10 @@ attributes: {shard: "${generate.index:mod(4)}"}
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {
-        let both = Diagnostic::error(Code::BadValue, "give `text` or `size`, not both");
-        (self.text.is_some() && self.size.is_some()).then_some(both).into_iter().collect()
+        if self.text.is_none() || self.size.is_none() {
+            return Vec::new();
+        }
+        vec![Diagnostic::error(Code::BadValue, "give `text` or `size`, not both")]
     }
 }
 

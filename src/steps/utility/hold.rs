@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::processor::{Config, Next, Processor, Result, Session, Setup, Spec};
 
-/// Never takes anything, so its queue is a parking place.
+/// Never takes a FlowFile, so FlowFiles stay in its queue.
 ///
 /// `run --once` does not wait for that queue.
 #[derive(Debug, Deserialize, JsonSchema)]

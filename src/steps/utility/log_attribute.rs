@@ -20,14 +20,14 @@ const MAX_LOGGED_BYTES: u64 = 1 << 20;
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct LogAttribute {
-    /// The level to write them at.
+    /// The log level.
     #[serde(default)]
     level: Level,
-    /// Text to write before them.
+    /// Text to write before the attributes.
     prefix: Option<Template>,
-    /// Write only those in whose names this is found.
+    /// Write only the attributes whose names contain a match of this regular expression.
     matching: Option<Pattern>,
-    /// Leave out those in whose names this is found.
+    /// Leave out the attributes whose names contain a match of this regular expression.
     except: Option<Pattern>,
     /// Write the content too, up to 1 MiB of it.
     #[serde(default)]

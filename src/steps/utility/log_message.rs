@@ -15,9 +15,9 @@ use crate::processor::{
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct LogMessage {
-    /// What to write. It is kept to one line, with `\n` for a line end.
+    /// The message. It is written on one line, with `\n` in place of each line end.
     message: Template,
-    /// The level to write it at.
+    /// The log level.
     #[serde(default)]
     level: Level,
 }

@@ -73,9 +73,8 @@ impl<'a> Container<'a> {
             b"snappy" => unsnap(&packed)?,
             other => {
                 let name = quoted(&String::from_utf8_lossy(other));
-                return Err(unfit(format!(
-                    "the codec is {name}; `deflate`, `snappy` and `zstandard` can be read"
-                )));
+                let known = "use `deflate`, `snappy` or `zstandard`";
+                return Err(unfit(format!("the codec is {name}, which cannot be read; {known}")));
             }
         };
         // Only a record with no data takes no byte, and a few bytes must not stand for billions.
@@ -102,7 +101,7 @@ impl Rows for Container<'_> {
         let mut rest = &self.block[self.at..];
         self.schema.push_record(&mut rest, out, limit)?;
         self.at = self.block.len() - rest.len();
-        self.left = self.left - 1;
+        self.left -= 1;
         Ok(true)
     }
 }
@@ -127,18 +126,14 @@ fn each_item<R: Read>(
 fn sized(input: &mut impl Read) -> io::Result<Vec<u8>> {
     let length = within_limit(read_size(input)?)?;
     let mut bytes = Vec::new();
-    if input.take(length as u64).read_to_end(&mut bytes)? == length {
-        Ok(bytes)
-    } else {
-        Err(cut_short())
-    }
+    let read = input.take(length as u64).read_to_end(&mut bytes)?;
+    if read == length { Ok(bytes) } else { Err(cut_short()) }
 }
 
 fn unpack(decoder: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    within_limit(
-        decoder.take(MAX_BLOCK_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(damaged)?,
-    )?;
+    decoder.take(MAX_BLOCK_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(damaged)?;
+    within_limit(bytes.len())?;
     Ok(bytes)
 }
 
@@ -146,17 +141,16 @@ fn unsnap(packed: &[u8]) -> io::Result<Vec<u8>> {
     let (packed, checksum) = packed.split_last_chunk().ok_or_else(cut_short)?;
     within_limit(snap::raw::decompress_len(packed).map_err(damaged)?)?;
     let bytes = snap::raw::Decoder::new().decompress_vec(packed).map_err(damaged)?;
-    match crc32fast::hash(&bytes) == u32::from_be_bytes(*checksum) {
-        true => Ok(bytes),
-        false => Err(damaged("a block fails its checksum")),
+    if crc32fast::hash(&bytes) != u32::from_be_bytes(*checksum) {
+        return Err(damaged("a block fails its checksum"));
     }
+    Ok(bytes)
 }
 
 fn within_limit(bytes: usize) -> io::Result<usize> {
-    match bytes <= MAX_BLOCK_BYTES {
-        true => Ok(bytes),
-        false => {
-            Err(unfit(format!("an Avro block is past the limit of {} MiB", MAX_BLOCK_BYTES >> 20)))
-        }
+    if bytes > MAX_BLOCK_BYTES {
+        let limit = MAX_BLOCK_BYTES >> 20;
+        return Err(unfit(format!("an Avro block is past the limit of {limit} MiB")));
     }
+    Ok(bytes)
 }

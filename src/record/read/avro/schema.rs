@@ -47,10 +47,8 @@ enum Type {
 impl Schema {
     pub fn parse(text: &[u8]) -> io::Result<Self> {
         if text.len() > MAX_SCHEMA_BYTES {
-            return Err(unfit(format!(
-                "the Avro schema is past the limit of {} MiB",
-                MAX_SCHEMA_BYTES >> 20
-            )));
+            let limit = MAX_SCHEMA_BYTES >> 20;
+            return Err(unfit(format!("the Avro schema is past the limit of {limit} MiB")));
         }
         let mut schema = Self { root: Type::Null, named: IndexMap::new() };
         let written = serde_json::from_slice(text).map_err(|error| error.to_string());
@@ -73,11 +71,8 @@ impl Schema {
         let kind = match (written, &written["type"]) {
             (Value::String(kind), _) | (_, Value::String(kind)) => kind.as_str(),
             (Value::Array(choices), _) if !choices.iter().any(Value::is_array) => {
-                return choices
-                    .iter()
-                    .map(|it| self.define(it, space))
-                    .collect::<Result<_, _>>()
-                    .map(Type::Union);
+                let choices = choices.iter().map(|it| self.define(it, space));
+                return choices.collect::<Result<_, _>>().map(Type::Union);
             }
             (_, inner @ Value::Object(_)) => return self.define(inner, space),
             _ => return Err(format!("{} is not a type", quoted(&written.to_string()))),
@@ -93,10 +88,8 @@ impl Schema {
             "array" => Type::Array(Box::new(self.define(&written["items"], space)?)),
             "map" => Type::Map(Box::new(self.define(&written["values"], space)?)),
             "record" | "error" | "enum" | "fixed" => {
-                let name = full_name(
-                    &name_of(&written["name"])?,
-                    written["namespace"].as_str().unwrap_or(space),
-                );
+                let space = written["namespace"].as_str().unwrap_or(space);
+                let name = full_name(&name_of(&written["name"])?, space);
                 if name.len() > MAX_NAME_BYTES {
                     return Err(format!("a name is longer than {MAX_NAME_BYTES} bytes"));
                 }
@@ -116,10 +109,8 @@ impl Schema {
                 Type::Named(place)
             }
             name => {
-                let place = self
-                    .named
-                    .get_index_of(&full_name(name, space))
-                    .or(self.named.get_index_of(name));
+                let place = self.named.get_index_of(&full_name(name, space));
+                let place = place.or(self.named.get_index_of(name));
                 Type::Named(place.ok_or_else(|| format!("there is no type {}", quoted(name)))?)
             }
         })
@@ -189,12 +180,8 @@ impl Schema {
                 json::push_string(symbols.get(read_size(data)?).ok_or_else(no_such)?, out)
             }
             Type::Union(choices) => {
-                self.push(
-                    choices.get(read_size(data)?).ok_or_else(no_such)?,
-                    data,
-                    out,
-                    (limit, depth),
-                )?;
+                let choice = choices.get(read_size(data)?).ok_or_else(no_such)?;
+                self.push(choice, data, out, (limit, depth))?;
             }
             Type::Named(place) => self.push(&self.named[*place], data, out, (limit, depth))?,
             Type::Array(item) => {

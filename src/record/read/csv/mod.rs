@@ -32,12 +32,13 @@ pub(super) struct Dialect {
 /// The quote of a dialect that has none: no text has this byte.
 pub(super) const NO_QUOTE: u8 = 0xFF;
 
-/// A blank line that stands where an excerpt has left rows out, and above its first row. The rows on
-/// its two sides were no neighbours, so no cell in quotes reaches across it.
+/// A blank line that an excerpt has above its first row, and wherever it leaves rows out. The rows
+/// around it were not neighbours in the input, so a quoted cell cannot continue across it.
 pub(super) const GAP: &[u8] = b" \t \t \t \t\n";
 
+/// What splits a file into rows and cells.
 #[derive(Clone, Copy)]
-pub(super) struct Signs {
+pub(super) struct Lexer {
     delimiter: u8,
     quote: u8,
     trims: bool,
@@ -60,13 +61,13 @@ enum Quoted {
 
 /// A file whose header has been read.
 pub(super) struct CsvFile {
-    signs: Signs,
-    layout: Arc<Layout>,
+    lexer: Lexer,
+    pub layout: Arc<Layout>,
     /// Where in a row the columns without a name are, in order. They must stay empty.
     unnamed: Vec<usize>,
 }
 
-impl Signs {
+impl Lexer {
     #[inline]
     fn is_padding(self, byte: u8) -> bool {
         (byte == b' ' || byte == b'\t') && byte != self.delimiter
@@ -116,9 +117,11 @@ impl Signs {
                 continue;
             }
             let end = self.after_padding(bytes, close + 1);
-            return match bytes.get(end).is_none_or(|byte| self.ends_cell(*byte)) {
-                true => Quoted::Closed { close, end, has_escapes },
-                false => Quoted::Broken,
+            let is_closed = bytes.get(end).is_none_or(|byte| self.ends_cell(*byte));
+            return if is_closed {
+                Quoted::Closed { close, end, has_escapes }
+            } else {
+                Quoted::Broken
             };
         }
     }
@@ -126,7 +129,8 @@ impl Signs {
     /// How many of `bytes` are whole rows, when more may follow. It goes from quote to quote, and
     /// must agree with [`Self::split`].
     pub fn cut(self, bytes: &[u8]) -> usize {
-        let (mut whole, mut at) = (0, 0);
+        let mut whole = 0;
+        let mut at = 0;
         loop {
             let open = match bytes[at..] {
                 [sign, quote, ..] if (sign, quote) == (self.delimiter, self.quote) => at + 1,
@@ -139,10 +143,8 @@ impl Signs {
                 }
             };
             let before = bytes[..open].iter().rfind(|byte| !self.is_padding(**byte));
-            at = match before
-                .is_none_or(|byte| self.ends_cell(*byte))
-                .then(|| self.quoted(bytes, open))
-            {
+            let starts_cell = before.is_none_or(|byte| self.ends_cell(*byte));
+            at = match starts_cell.then(|| self.quoted(bytes, open)) {
                 None => open + 1,
                 Some(Quoted::Closed { end, .. }) => end,
                 Some(Quoted::Broken) => line_end(bytes, open).0,
@@ -166,38 +168,27 @@ impl Signs {
                     break (line_end(bytes, first).0, false);
                 };
                 let inside = first + 1..close;
-                (
-                    end,
-                    if has_escapes {
-                        record.build(|out| self.unescape(&text[inside], out))
-                    } else {
-                        inside
-                    },
-                )
+                let unescape = |out: &mut String| self.unescape(&text[inside.clone()], out);
+                (end, if has_escapes { record.build(unescape) } else { inside })
             } else {
                 let end = self.cell_end(bytes, first);
-                (
-                    end,
-                    if self.trims {
-                        first..first + bytes[first..end].trim_ascii_end().len()
-                    } else {
-                        at..end
-                    },
-                )
+                let trimmed = || first..first + bytes[first..end].trim_ascii_end().len();
+                (end, if self.trims { trimmed() } else { at..end })
             };
             // One past the limit is enough to refuse the row.
             if record.cells.len() <= MAX_FIELDS {
                 record.cells.push(Cell::text(value));
             }
-            match bytes.get(end) == Some(&self.delimiter) {
-                true => at = end + 1,
-                false => break (end, true),
+            if bytes.get(end) != Some(&self.delimiter) {
+                break (end, true);
             }
+            at = end + 1;
         };
         let row = &bytes[start..end];
-        let outcome = match is_whole {
-            true => Ok(row.iter().any(|byte| *byte != self.delimiter && !self.is_padding(*byte))),
-            false => Err("a quote opens a cell, and does not close at its end".into()),
+        let outcome = if is_whole {
+            Ok(row.iter().any(|byte| *byte != self.delimiter && !self.is_padding(*byte)))
+        } else {
+            Err("a quote opens a cell, and does not close at its end".into())
         };
         let lines = 1 + if has_quotes { count_lines(row) } else { 0 };
         Progress { end, next: after_line_end(bytes, end), lines, outcome }
@@ -215,20 +206,16 @@ impl Signs {
 }
 
 impl CsvFile {
-    pub fn layout(&self) -> &Arc<Layout> {
-        &self.layout
-    }
-
     /// Reads the row at `at`.
     #[inline]
     pub fn row(&self, at: usize, record: &mut Record) -> Progress {
-        let mut step = self.signs.split(at, record);
+        let mut parsed = self.lexer.split(at, record);
         let is_plain = self.unnamed.is_empty() && record.cells.len() == self.layout.len();
-        if !is_plain && step.outcome == Ok(true) {
-            step.outcome = self.fit(record).map(|()| true);
+        if !is_plain && parsed.outcome == Ok(true) {
+            parsed.outcome = self.fit(record).map(|()| true);
         }
         record.set_layout(&self.layout);
-        step
+        parsed
     }
 
     /// Leaves a cell for each name, or says why that would lose or misplace a value.
@@ -240,10 +227,8 @@ impl CsvFile {
             self.unnamed.iter().filter(|at| **at >= cells).count() == missing;
         if cells > width || !only_unnamed_are_missing {
             let more = if cells > MAX_FIELDS { " or more" } else { "" };
-            return Err(format!(
-                "it has {}{more}, and the header has {width}",
-                counted(cells, "cell")
-            ));
+            let cells = counted(cells, "cell");
+            return Err(format!("it has {cells}{more}, and the header has {width}"));
         }
         if let Some(column) = self.unnamed_value(record) {
             return Err(format!("it has a value in column {column}, which has no name"));
@@ -258,9 +243,7 @@ impl CsvFile {
     /// The first column, from 1, that has no name and yet has a value in `record`.
     fn unnamed_value(&self, record: &Record) -> Option<usize> {
         let has_value = |cell: &Cell| !record.text(&cell.text).trim().is_empty();
-        self.unnamed
-            .iter()
-            .find(|at| record.cells.get(**at).is_some_and(has_value))
-            .map(|at| at + 1)
+        let found = self.unnamed.iter().find(|at| record.cells.get(**at).is_some_and(has_value));
+        found.map(|at| at + 1)
     }
 }

@@ -3,19 +3,18 @@
 
 use std::io::{self, BufRead, Read};
 
-use super::{Quoted, Signs};
+use super::{Lexer, Quoted};
+use crate::record::BOM;
 use crate::record::guard::{is_formula, looks_guarded, needs_quotes, push_quoted};
-use crate::record::read::chunks::{Boundary, Chunks, Cutter};
+use crate::record::read::chunks::{Boundary, Chunker, Chunks};
 use crate::record::read::options::MAX_RECORD_BYTES;
 
-const UTF_8_MARK: &[u8] = "\u{feff}".as_bytes();
-
-/// Appends the cell with this text, if it is to change. A text that was in quotes has its own doubled.
+/// Appends the cell if it must change, and says whether it did. In quoted text, quotes are doubled.
 type Change = fn(text: &[u8], is_quoted: bool, delimiter: u8, out: &mut Vec<u8>) -> bool;
 
 pub(crate) struct Reguarded<'a> {
-    cutter: Cutter<'a>,
-    signs: Signs,
+    chunker: Chunker<'a>,
+    lexer: Lexer,
     change: Change,
     ready: io::Cursor<Vec<u8>>,
     /// Whether any cell so far was changed.
@@ -32,25 +31,25 @@ impl<'a> Reguarded<'a> {
     }
 
     fn new(input: Box<dyn BufRead + 'a>, delimiter: u8, change: Change) -> Self {
-        let signs = Signs { delimiter, quote: b'"', trims: false, has_gaps: false };
-        let cutter = Cutter::new(input, Boundary::Csv(signs), MAX_RECORD_BYTES as usize);
-        Self { cutter, signs, change, ready: Default::default(), has_changed: false }
+        let lexer = Lexer { delimiter, quote: b'"', trims: false, has_gaps: false };
+        let chunker = Chunker::new(input, Boundary::Csv(lexer), MAX_RECORD_BYTES as usize);
+        Self { chunker, lexer, change, ready: Default::default(), has_changed: false }
     }
 
     fn rewrite(&mut self, bytes: &[u8]) -> Vec<u8> {
-        let signs = self.signs;
+        let lexer = self.lexer;
         let mut out = Vec::with_capacity(bytes.len());
-        let mut at = if bytes.starts_with(UTF_8_MARK) { UTF_8_MARK.len() } else { 0 };
+        let mut at = if bytes.starts_with(BOM) { BOM.len() } else { 0 };
         out.extend_from_slice(&bytes[..at]);
         while at < bytes.len() {
-            let (end, inside) = match (bytes[at] == signs.quote).then(|| signs.quoted(bytes, at)) {
+            let (end, inside) = match (bytes[at] == lexer.quote).then(|| lexer.quoted(bytes, at)) {
                 Some(Quoted::Closed { close, .. }) => (close + 1, Some(&bytes[at + 1..close])),
-                _ => (signs.cell_end(bytes, at), None),
+                _ => (lexer.cell_end(bytes, at), None),
             };
             let text = inside.unwrap_or(&bytes[at..end]);
-            let is_changed = (self.change)(text, inside.is_some(), signs.delimiter, &mut out);
+            let is_changed = (self.change)(text, inside.is_some(), lexer.delimiter, &mut out);
             self.has_changed |= is_changed;
-            let next = bytes.len().min(signs.cell_end(bytes, end) + 1);
+            let next = bytes.len().min(lexer.cell_end(bytes, end) + 1);
             out.extend_from_slice(&bytes[if is_changed { end } else { at }..next]);
             at = next;
         }
@@ -69,10 +68,10 @@ fn take_off(text: &[u8], is_quoted: bool, delimiter: u8, out: &mut Vec<u8>) -> b
 
 fn put_on(text: &[u8], is_quoted: bool, _: u8, out: &mut Vec<u8>) -> bool {
     let is_guarded = is_formula(text) || is_quoted && looks_guarded(text);
-    match is_guarded {
-        true if is_quoted => out.extend(b"\"'".iter().chain(text).chain(b"\"")),
-        true => push_quoted(text, true, out),
-        false => {}
+    if is_guarded && is_quoted {
+        out.extend(b"\"'".iter().chain(text).chain(b"\""));
+    } else if is_guarded {
+        push_quoted(text, true, out);
     }
     is_guarded
 }
@@ -80,7 +79,7 @@ fn put_on(text: &[u8], is_quoted: bool, _: u8, out: &mut Vec<u8>) -> bool {
 impl BufRead for Reguarded<'_> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         if self.ready.fill_buf()?.is_empty()
-            && let Some(chunk) = self.cutter.next()?
+            && let Some(chunk) = self.chunker.next()?
         {
             self.ready = io::Cursor::new(self.rewrite(&chunk.bytes));
         }

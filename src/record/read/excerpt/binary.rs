@@ -13,7 +13,7 @@ use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::types::{Type, TypePtr};
 
 use super::no_record_at;
-use crate::record::read::parquet::{fault, file};
+use crate::record::read::parquet::{file, unreadable};
 use crate::record::read::{Form, Input, avro};
 use crate::record::{Reports, write};
 
@@ -56,15 +56,15 @@ pub(super) fn parquet(
         .set_compression(Compression::SNAPPY)
         .set_statistics_enabled(EnabledStatistics::None)
         .set_key_value_metadata(about.key_value_metadata().cloned());
-    let schema = writable(&about.schema_descr().root_schema_ptr()).map_err(fault)?;
-    // It writes to memory, since it would make text of the store's errors.
-    let mut to =
-        SerializedFileWriter::new(Vec::new(), schema, properties.build().into()).map_err(fault)?;
+    let schema = writable(&about.schema_descr().root_schema_ptr()).map_err(unreadable)?;
+    // Writes to memory, because the crate would turn the store's errors into text.
+    let mut to = SerializedFileWriter::new(Vec::new(), schema, properties.build().into())
+        .map_err(unreadable)?;
     let mut reports = reports.iter();
     let mut end = 1;
     let mut next = reports.next().transpose()?;
     for group in 0..from.num_row_groups() {
-        let group = from.get_row_group(group).map_err(fault)?;
+        let group = from.get_row_group(group).map_err(unreadable)?;
         let mut number = end;
         let mut columns = Vec::new();
         end += group.metadata().num_rows() as u64;
@@ -75,20 +75,20 @@ pub(super) fn parquet(
                 let skip = report.line.checked_sub(number);
                 skips.push(skip.ok_or_else(|| no_record_at(report.line))? as usize);
                 number = report.line + 1;
-                bytes = bytes + report.raw.len();
+                bytes += report.raw.len();
                 next = reports.next().transpose()?;
             }
             for column in columns.len()..group.num_columns() {
-                columns.push(group.get_column_reader(column).map_err(fault)?);
+                columns.push(group.get_column_reader(column).map_err(unreadable)?);
             }
-            copy_group(&mut columns, &skips, &mut to).map_err(fault)?;
+            copy_group(&mut columns, &skips, &mut to).map_err(unreadable)?;
             to.flush()?;
             out.write_all(&std::mem::take(to.inner_mut()))?;
         }
     }
     match next {
         Some(report) => Err(no_record_at(report.line)),
-        None => out.write_all(&to.into_inner().map_err(fault)?),
+        None => out.write_all(&to.into_inner().map_err(unreadable)?),
     }
 }
 

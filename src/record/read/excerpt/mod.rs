@@ -2,8 +2,8 @@
 //!
 //! Invariants:
 //! - A reader finds the same records in the excerpt as it did at those places of the input.
-//! - Whatever a mended reader could take otherwise is copied, not written anew: the bytes of lines,
-//!   the top of a CSV file, a binary format's schema and values.
+//! - Anything that a corrected reader could read differently is copied, not written again: the bytes
+//!   of lines, the top of a CSV file, and a binary format's schema and values.
 //! - Memory does not grow with the number of records.
 
 mod binary;
@@ -42,7 +42,7 @@ impl Form {
 
     /// Whether `input` has more than `count` records, valid or not.
     pub fn has_more_than(&self, input: &Arc<dyn Input>, count: u64) -> io::Result<bool> {
-        let mut source = self.open(input, &[], &[], Arc::default())?;
+        let mut source = self.open(input, Arc::default())?;
         let mut seen = 0;
         while seen <= count
             && let Some(chunk) = source.chunks.next()?

@@ -6,20 +6,17 @@ use encoding_rs::{Encoding, UTF_8};
 use memchr::memchr2;
 
 use super::no_record_at;
-use crate::record::read::chunks::{Boundary, Cutter, count_lines};
+use crate::record::read::chunks::{Boundary, Chunker, count_lines};
 use crate::record::read::csv::{CsvFile, Dialect, GAP};
 use crate::record::read::parser::is_about_encoding;
 use crate::record::read::{Form, Format, Input, decode};
-use crate::record::{Record, Report, Reports, unfit};
-
-/// It outranks the reader's `encoding`.
-const UTF_8_MARK: &[u8] = "\u{feff}".as_bytes();
+use crate::record::{BOM, Record, Report, Reports, unfit};
 
 /// What stands before, between and after the records.
-type Frame = [&'static str; 3];
-const LINES: Frame = ["", "\n", "\n"];
-const ARRAY: Frame = ["[\n", ",\n", "\n]\n"];
-const ROOT: Frame = ["<requeued-records>\n", "\n", "\n</requeued-records>\n"];
+type Wrapping = [&'static str; 3];
+const LINES: Wrapping = ["", "\n", "\n"];
+const ARRAY: Wrapping = ["[\n", ",\n", "\n]\n"];
+const ROOT: Wrapping = ["<requeued-records>\n", "\n", "\n</requeued-records>\n"];
 
 pub(super) fn lines(
     form: &Form,
@@ -40,12 +37,12 @@ pub(super) fn rows(
     out: &mut impl Write,
 ) -> io::Result<()> {
     let text = decode::text(input.read_from(0), form.encoding)?;
-    let mut cutter = Cutter::new(text, Boundary::Lines, form.max_record_bytes);
-    let table = CsvFile::open(dialect, &[], &[], &mut cutter)?;
+    let mut chunker = Chunker::new(text, Boundary::Lines, form.max_record_bytes);
+    let file = CsvFile::open(dialect, &Default::default(), &mut chunker)?;
     // Rows of the right shape cannot mislead a reader, and make a plain file.
-    let has_gaps = reports.any(|it| table.row(0, &mut Record::over(&it.raw)).outcome.is_err())?;
+    let has_gaps = reports.any(|it| file.row(0, &mut Record::over(&it.raw)).outcome.is_err())?;
     let mut lines = Lines::open(form, input, out)?;
-    lines.pass_to(cutter.line(), out)?;
+    lines.pass_to(chunker.line(), out)?;
     for (number, report) in reports.iter().enumerate() {
         let report = report?;
         if has_gaps && (number == 0 || report.line > lines.number) {
@@ -69,9 +66,9 @@ pub(super) fn elements(
     // Only these are sure to give back the bytes that they were decoded from.
     let encoding = Some(form.encoding).filter(|it| start.is_none() && it.is_single_byte());
     if encoding.is_none() && form.encoding != UTF_8 {
-        out.write_all(UTF_8_MARK)?;
+        out.write_all(BOM)?;
     }
-    write_framed(frame(form, is_array, reports)?, encoding.unwrap_or(UTF_8), reports, out)
+    write_wrapped(wrapping(form, is_array, reports)?, encoding.unwrap_or(UTF_8), reports, out)
 }
 
 pub(super) fn from_reports(form: &Form, reports: Reports, out: &mut impl Write) -> io::Result<()> {
@@ -79,10 +76,10 @@ pub(super) fn from_reports(form: &Form, reports: Reports, out: &mut impl Write) 
         return Err(unfit("they spell out bytes that are not UTF-8"));
     }
     if form.encoding != UTF_8 {
-        out.write_all(UTF_8_MARK)?;
+        out.write_all(BOM)?;
     }
     let Format::Csv(dialect) = &form.format else {
-        return write_framed(frame(form, false, reports)?, UTF_8, reports, out);
+        return write_wrapped(wrapping(form, false, reports)?, UTF_8, reports, out);
     };
     let Some(columns) = &dialect.columns else {
         return Err(unfit("they lack the header, and the reader has no `columns`"));
@@ -100,7 +97,7 @@ pub(super) fn from_reports(form: &Form, reports: Reports, out: &mut impl Write) 
     })
 }
 
-fn frame(form: &Form, is_array: bool, reports: Reports) -> io::Result<Frame> {
+fn wrapping(form: &Form, is_array: bool, reports: Reports) -> io::Result<Wrapping> {
     Ok(match form.format {
         Format::Xml(_) => ROOT,
         // Only an object can stand outside an array.
@@ -109,8 +106,8 @@ fn frame(form: &Form, is_array: bool, reports: Reports) -> io::Result<Frame> {
     })
 }
 
-fn write_framed(
-    [before, between, after]: Frame,
+fn write_wrapped(
+    [before, between, after]: Wrapping,
     encoding: &'static Encoding,
     reports: Reports,
     out: &mut impl Write,
@@ -122,7 +119,7 @@ fn write_framed(
     out.write_all(after.as_bytes())
 }
 
-/// Goes through the lines of an input, in its own bytes wherever its line ends are those of ASCII.
+/// The lines of an input. They keep their bytes, unless the encoding has other line ends than ASCII.
 struct Lines<'a> {
     input: Box<dyn BufRead + 'a>,
     /// Of the next line.
@@ -130,11 +127,11 @@ struct Lines<'a> {
 }
 
 impl<'a> Lines<'a> {
-    /// Starts `out` with a byte-order mark, if the lines need one.
+    /// Starts `out` with a byte-order mark, if the lines need one to override the reader's `encoding`.
     fn open(form: &Form, input: &'a dyn Input, out: &mut impl Write) -> io::Result<Self> {
         let mut input = input.read_from(0);
         if Encoding::for_bom(input.fill_buf()?).is_some() || !form.encoding.is_ascii_compatible() {
-            out.write_all(UTF_8_MARK)?;
+            out.write_all(BOM)?;
             input = decode::text(input, form.encoding)?;
         }
         Ok(Self { input, number: 1 })

@@ -33,7 +33,9 @@ pub(super) fn check(mut footer: &[u8]) -> Result<(), String> {
                 CHILDREN => count(data).filter(|it| *it < elements).map(|it| children = it),
                 _ => skip(data, kind, 0),
             })?;
-            open.extend((children > 0).then_some((children, path)));
+            if children > 0 {
+                open.push((children, path));
+            }
             deepest = deepest.max(open.len());
             paths = paths.saturating_add(path);
         }

@@ -17,7 +17,7 @@ use parquet::record::reader::{ReaderIter, TreeBuilder};
 use parquet::record::{Field, Row};
 use parquet::schema::types::{Type, TypePtr};
 
-use self::weigh::Refusal;
+use self::weigh::GroupError;
 use super::Input;
 use super::rows::{self, MICRO, MILLI, Meaning, Rows, close};
 use crate::record::{json, unfit};
@@ -26,7 +26,7 @@ use crate::record::{json, unfit};
 const MAX_PART_BYTES: usize = 256 << 20;
 
 pub(super) struct ParquetFile {
-    whole: Tail,
+    whole: InputAt,
     file: Box<dyn FileReader>,
     schema: TypePtr,
     /// Those of the row group that is being read.
@@ -36,14 +36,14 @@ pub(super) struct ParquetFile {
 
 /// The file that `input` is, with its footer read.
 pub(super) fn file(input: &Arc<dyn Input>) -> io::Result<impl FileReader + use<>> {
-    let whole = Tail { input: input.clone(), at: 0 };
-    whole.check_footer().map_err(fault)?;
-    SerializedFileReader::new(whole).map_err(fault)
+    let whole = InputAt { input: input.clone(), at: 0 };
+    whole.check_footer().map_err(unreadable)?;
+    SerializedFileReader::new(whole).map_err(unreadable)
 }
 
 impl ParquetFile {
     pub fn open(input: &Arc<dyn Input>) -> io::Result<Self> {
-        let whole = Tail { input: input.clone(), at: 0 };
+        let whole = InputAt { input: input.clone(), at: 0 };
         let file = Box::new(file(input)?);
         let schema = file.metadata().file_metadata().schema_descr().root_schema_ptr();
         Ok(Self { whole, file, schema, rows: None, next_group: 0 })
@@ -55,15 +55,11 @@ impl ParquetFile {
             matches!(meaning(ty), Some(Meaning::Timestamp { is_utc: true, .. }))
                 || ty.is_primitive() && ty.get_physical_type() == parquet::basic::Type::INT96
         };
-        members(&self.schema)
-            .iter()
-            .enumerate()
-            .filter(|(_, ty)| is_timestamp(ty))
-            .map(|(at, _)| at)
-            .collect()
+        let members = members(&self.schema);
+        (0..members.len()).filter(|at| is_timestamp(&members[*at])).collect()
     }
 
-    fn open_group(&self, max_record_bytes: usize) -> Result<ReaderIter, Refusal> {
+    fn open_group(&self, max_record_bytes: usize) -> Result<ReaderIter, GroupError> {
         let group = self.file.get_row_group(self.next_group)?;
         if group.num_columns() == 0 && group.metadata().num_rows() != 0 {
             return Err(ParquetError::General("it has rows, but no columns".into()).into());
@@ -79,26 +75,23 @@ impl Rows for ParquetFile {
         let max = limit - out.len();
         loop {
             if let Some(row) = self.rows.as_mut().and_then(Iterator::next) {
-                return push_row(&row.map_err(fault)?, &self.schema, out, limit).map(|()| true);
+                return push_row(&row.map_err(unreadable)?, &self.schema, out, limit)
+                    .map(|()| true);
             } else if self.next_group == self.file.num_row_groups() {
                 return Ok(false);
             }
             self.rows = None;
-            self.rows = Some(self.open_group(max).map_err(|refusal| match refusal {
-                Refusal::Unreadable(error) => fault(error),
-                Refusal::TooLong(index) => {
+            self.rows = Some(self.open_group(max).map_err(|error| match error {
+                GroupError::Unreadable(error) => unreadable(error),
+                GroupError::TooLong(index) => {
                     let earlier = &self.file.metadata().row_groups()[..self.next_group];
                     let earlier: u64 = earlier.iter().map(|it| it.num_rows() as u64).sum();
-                    too_long(&format!("record {}", earlier + index + 1))
+                    rows::too_long(earlier + index + 1, max)
                 }
             })?);
             self.next_group += 1;
         }
     }
-}
-
-fn too_long(what: &str) -> io::Error {
-    unfit(format!("{what} is longer than the reader's `max_record_size`"))
 }
 
 fn push_row(row: &Row, ty: &Type, out: &mut Vec<u8>, limit: usize) -> io::Result<()> {
@@ -121,7 +114,7 @@ fn push(field: &Field, ty: &Type, out: &mut Vec<u8>, limit: usize) -> io::Result
         _ => 0,
     };
     if out.len() + len > limit {
-        return Err(too_long("a value"));
+        return Err(unfit("a value is longer than the reader's `max_record_size`"));
     }
     let logical = ty.get_basic_info().logical_type_ref();
     let mut whole =
@@ -223,9 +216,9 @@ fn meaning(ty: &Type) -> Option<Meaning> {
     }
 }
 
-pub(super) fn fault(error: ParquetError) -> io::Error {
+pub(super) fn unreadable(error: ParquetError) -> io::Error {
     let why = match error {
-        // What the input itself failed with is no verdict on the data.
+        // The store's own error does not mean that the data is bad.
         ParquetError::External(inner) => match inner.downcast::<io::Error>() {
             Ok(error) if error.kind() == io::ErrorKind::Other => return *error,
             Ok(error) => error.to_string(),
@@ -237,13 +230,13 @@ pub(super) fn fault(error: ParquetError) -> io::Error {
     unfit(format!("the content cannot be read as Parquet: {why}"))
 }
 
-/// The input from some place on.
-struct Tail {
+/// The input, from an offset on.
+struct InputAt {
     input: Arc<dyn Input>,
     at: u64,
 }
 
-impl Tail {
+impl InputAt {
     fn check_footer(&self) -> Result<(), ParquetError> {
         let refuse = |why: &str| ParquetError::General(why.into());
         let end = self.len().saturating_sub(8);
@@ -256,19 +249,19 @@ impl Tail {
     }
 }
 
-impl Read for Tail {
+impl Read for InputAt {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         self.input.read_from(self.at).read(out).inspect(|length| self.at += *length as u64)
     }
 }
 
-impl Length for Tail {
+impl Length for InputAt {
     fn len(&self) -> u64 {
         self.input.size()
     }
 }
 
-impl ChunkReader for Tail {
+impl ChunkReader for InputAt {
     type T = io::BufReader<Self>;
 
     fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {

@@ -10,7 +10,7 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 
 use super::thrift::{count, each_field, skip};
-use super::{MAX_PART_BYTES, Tail};
+use super::{InputAt, MAX_PART_BYTES};
 
 /// How many bytes are read to find a header. Only one with long statistics needs the later sizes.
 const HEADER_BYTES: [u64; 3] = [1 << 10, 128 << 10, 16 << 20];
@@ -48,8 +48,9 @@ struct Header {
 }
 
 impl Pages {
-    pub fn of(file: &Tail, column: &ColumnChunkMetaData) -> Result<Self> {
-        let ((mut at, len), mut pages) = (column.byte_range(), Self::default());
+    pub fn of(file: &InputAt, column: &ColumnChunkMetaData) -> Result<Self> {
+        let (mut at, len) = column.byte_range();
+        let mut pages = Self::default();
         let end = at.saturating_add(len);
         let mut largest = 0;
         if matches!(column.compression(), Compression::ZSTD(_)) {
@@ -80,7 +81,7 @@ impl Pages {
 
 impl Header {
     /// The header at `at`, and where its page starts.
-    fn read(file: &Tail, at: u64) -> Result<(Self, u64)> {
+    fn read(file: &InputAt, at: u64) -> Result<(Self, u64)> {
         for most in HEADER_BYTES {
             let bytes = file.get_bytes(at, most.min(file.len().saturating_sub(at)) as usize)?;
             let mut rest = &bytes[..];
@@ -125,7 +126,7 @@ impl Header {
 
     /// Whether the page could unpack past the limit, whatever it claims. With two codecs the crate
     /// compares the sizes only afterwards.
-    fn may_outgrow(&self, file: &Tail, start: u64, codec: Compression) -> Result<bool> {
+    fn may_outgrow(&self, file: &InputAt, start: u64, codec: Compression) -> Result<bool> {
         let packed = || {
             let page = file.get_bytes(start, self.stored);
             page.map(|page| page.slice(self.levels.min(self.stored)..))

@@ -15,7 +15,7 @@ use parquet::errors::{ParquetError, Result};
 use parquet::file::reader::RowGroupReader;
 use parquet::schema::types::ColumnDescriptor;
 
-use super::Tail;
+use super::InputAt;
 use super::pages::Pages;
 use super::runs;
 
@@ -29,14 +29,14 @@ const LEVEL_BYTES: usize = 128;
 /// The shortest value in JSON, with its comma.
 const LEAST_JSON_BYTES: usize = 2;
 
-/// What stands in the way of reading a row group.
-pub(super) enum Refusal {
+/// Why a row group cannot be read.
+pub(super) enum GroupError {
     /// The row at this index is longer than the reader allows.
     TooLong(u64),
     Unreadable(ParquetError),
 }
 
-impl From<ParquetError> for Refusal {
+impl From<ParquetError> for GroupError {
     fn from(error: ParquetError) -> Self {
         Self::Unreadable(error)
     }
@@ -44,19 +44,20 @@ impl From<ParquetError> for Refusal {
 
 /// How many rows of `group` may be decoded at a time.
 pub(super) fn batch_size(
-    file: &Tail,
+    file: &InputAt,
     group: &dyn RowGroupReader,
     max_record_bytes: usize,
-) -> Result<usize, Refusal> {
+) -> Result<usize, GroupError> {
     let mut held = 0;
     let mut row = 1;
     for (at, column) in group.metadata().columns().iter().enumerate() {
         let pages = Pages::of(file, column)?;
         let ty = column.column_descr();
         held += pages.held;
-        row += match ty.max_rep_level() > 0 || pages.has_deltas {
-            true => heaviest(group.get_column_page_reader(at)?, ty, max_record_bytes)?,
-            false => pages.per_value,
+        row += if ty.max_rep_level() > 0 || pages.has_deltas {
+            heaviest(group.get_column_page_reader(at)?, ty, max_record_bytes)?
+        } else {
+            pages.per_value
         };
         if held + row > MAX_HELD_BYTES {
             let limit = MAX_HELD_BYTES >> 30;
@@ -72,7 +73,7 @@ fn heaviest(
     pages: Box<dyn PageReader>,
     ty: &ColumnDescriptor,
     max_record_bytes: usize,
-) -> Result<usize, Refusal> {
+) -> Result<usize, GroupError> {
     let damaged = || ParquetError::General(format!("the column {} is damaged", ty.path()));
     let fixed = ty.path().parts().iter().map(|name| LEVEL_BYTES + name.len()).sum::<usize>();
     let (feed, fed) = mpsc::channel();
@@ -100,7 +101,7 @@ fn heaviest(
         let mut starts = runs::zeros(&repetition, ty.max_rep_level());
         for _ in 0..count {
             if ty.max_rep_level() == 0 || starts.next().ok_or_else(damaged)? {
-                rows = rows + 1;
+                rows += 1;
                 json = 0;
                 memory = 0;
             }
@@ -116,7 +117,7 @@ fn heaviest(
             memory += fixed + width + 2 * len + kept;
             most = most.max(memory);
             if json > max_record_bytes {
-                return Err(Refusal::TooLong(rows.saturating_sub(1)));
+                return Err(GroupError::TooLong(rows.saturating_sub(1)));
             } else if most > MAX_HELD_BYTES {
                 return Ok(most);
             }

@@ -30,11 +30,11 @@ pub(super) struct Bin {
     /// With what the open transaction adds.
     pub depth: Depth,
     slot: u64,
-    record: Record,
+    state: BinState,
 }
 
 #[derive(Default, Encode, Decode)]
-struct Record {
+struct BinState {
     serial: u64,
     key: Vec<u8>,
     /// Milliseconds since 1970.
@@ -46,35 +46,38 @@ struct Record {
 
 impl Bin {
     pub fn failure(&self) -> Option<&str> {
-        self.record.failure.as_deref()
+        self.state.failure.as_deref()
     }
 
     fn save(&self, session: &mut Session) -> Result<()> {
-        session.set_state(name(self.slot).as_bytes(), encode(&self.record))
+        session.set_state(name(self.slot).as_bytes(), encode(&self.state))
     }
 }
 
 impl Bins {
-    /// The bins in the store. Those whose key does not start with `kind` were gathered by other
-    /// rules, and are closed; so are queues that have lost their entry.
+    /// Loads the bins. A bin whose key does not start with `kind` was filled under other settings, and
+    /// is closed. So is a queue that has no entry in the state.
     pub fn load(order: Order, kind: &[u8], session: &Session) -> Result<Self> {
         let slot_of = |name: &str| name.strip_prefix(BIN)?.parse::<u64>().ok();
         let held = session.own_queues().into_iter().filter_map(|name| slot_of(&name));
-        let mut records: BTreeMap<_, _> = held.map(|slot| (slot, Record::default())).collect();
+        let mut states: BTreeMap<_, _> = held.map(|slot| (slot, BinState::default())).collect();
         for (name, value) in session.state_entries(BIN.as_bytes()) {
             let slot = slot_of(&String::from_utf8_lossy(&name));
-            records.extend(slot.zip(Some(decode::<Record>(&value)?)));
-        }
-        let slots = records.last_key_value().map_or(0, |(slot, _)| slot + 1);
-        let free_slots = (0..slots).rev().filter(|slot| !records.contains_key(slot)).collect();
-        let last_serial = records.values().map(|record| record.serial).max().unwrap_or(0);
-        let mut bins = Self { free_slots, slots, last_serial, order, ..Self::default() };
-        for (slot, mut record) in records {
-            if record.serial == 0 {
-                record.serial = bins.next_serial();
+            let state = decode::<BinState>(&value)?;
+            if let Some(slot) = slot {
+                states.insert(slot, state);
             }
-            record.is_closed |= !record.key.starts_with(kind);
-            bins.insert(slot, record, session)?;
+        }
+        let slots = states.last_key_value().map_or(0, |(slot, _)| slot + 1);
+        let free_slots = (0..slots).rev().filter(|slot| !states.contains_key(slot)).collect();
+        let last_serial = states.values().map(|state| state.serial).max().unwrap_or(0);
+        let mut bins = Self { free_slots, slots, last_serial, order, ..Self::default() };
+        for (slot, mut state) in states {
+            if state.serial == 0 {
+                state.serial = bins.next_serial();
+            }
+            state.is_closed |= !state.key.starts_with(kind);
+            bins.insert(slot, state, session)?;
         }
         Ok(bins)
     }
@@ -94,7 +97,7 @@ impl Bins {
 
     /// The serial number of the oldest open bin, and when it was opened.
     pub fn oldest(&self) -> Option<(u64, i64)> {
-        self.open.first_key_value().map(|(serial, bin)| (*serial, bin.record.opened))
+        self.open.first_key_value().map(|(serial, bin)| (*serial, bin.state.opened))
     }
 
     /// The serial numbers of the open bins that hold at least `least`.
@@ -107,23 +110,20 @@ impl Bins {
         let slot = self.free_slots.pop().unwrap_or(self.slots);
         self.slots = self.slots.max(slot + 1);
         let serial = self.next_serial();
-        let opened = session.now();
-        self.insert(
-            slot,
-            Record { serial, key: key.into(), opened, ..Record::default() },
-            session,
-        )?;
+        let state =
+            BinState { serial, key: key.into(), opened: session.now(), ..BinState::default() };
+        self.insert(slot, state, session)?;
         self.get(serial).save(session)?;
         Ok(serial)
     }
 
     pub fn close(&mut self, serial: u64, session: &mut Session) -> Result<()> {
         let Some(mut bin) = self.open.remove(&serial) else { return Ok(()) };
-        self.by_key.remove(&bin.record.key);
-        bin.record.is_closed = true;
-        bin.record.serial = self.next_serial();
+        self.by_key.remove(&bin.state.key);
+        bin.state.is_closed = true;
+        bin.state.serial = self.next_serial();
         bin.save(session)?;
-        self.closed.insert(bin.record.serial, bin);
+        self.closed.insert(bin.state.serial, bin);
         Ok(())
     }
 
@@ -134,7 +134,7 @@ impl Bins {
 
     pub fn fail_first_closed(&mut self, reason: String, session: &mut Session) -> Result<()> {
         let Some(bin) = self.closed.values_mut().next() else { return Ok(()) };
-        bin.record.failure = Some(reason);
+        bin.state.failure = Some(reason);
         bin.save(session)
     }
 
@@ -146,13 +146,13 @@ impl Bins {
         }
     }
 
-    fn insert(&mut self, slot: u64, record: Record, session: &Session) -> Result<()> {
+    fn insert(&mut self, slot: u64, state: BinState, session: &Session) -> Result<()> {
         let queue = session.own_queue(&name(slot), &self.order)?;
-        if !record.is_closed {
-            self.by_key.insert(record.key.clone(), record.serial);
+        if !state.is_closed {
+            self.by_key.insert(state.key.clone(), state.serial);
         }
-        let bins = if record.is_closed { &mut self.closed } else { &mut self.open };
-        bins.insert(record.serial, Bin { depth: queue.depth(), queue, slot, record });
+        let bins = if state.is_closed { &mut self.closed } else { &mut self.open };
+        bins.insert(state.serial, Bin { depth: queue.depth(), queue, slot, state });
         Ok(())
     }
 

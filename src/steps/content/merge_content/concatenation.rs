@@ -1,23 +1,23 @@
 //! MergeContent's way of joining: one member after another, with what each needs around it.
 
-use super::member::{MARK, Member, Rules, Scan, Shape};
+use super::member::{JoinRules, Member, Scan, Shape};
 use super::{Joiner, Joining};
 use crate::model::{Content, FlowFile};
 use crate::processor::changes::Changes;
 use crate::processor::fragments::LAYOUT;
 use crate::processor::{Error, Result, Session};
-use crate::steps::text::Layout;
+use crate::record::BOM;
+use crate::steps::text::PieceLayout;
 use crate::store::{ContentReader, ContentWriter, Store, Taken};
 
-impl Joiner for Rules {
+impl Joiner for JoinRules {
     fn begin<'a>(&'a self, _: &Taken, session: &'a Session) -> Result<Box<dyn Joining + 'a>> {
         let store = session.store();
-        let writer = session.writer();
         Ok(Box::new(Concatenation {
             rules: self,
             store,
             reader: store.reader(),
-            out: Output { writer, last: None },
+            out: Output { writer: session.writer(), last: None },
             scan: Scan::default(),
             first: None,
             checked: None,
@@ -30,7 +30,7 @@ impl Joiner for Rules {
 }
 
 struct Concatenation<'a> {
-    rules: &'a Rules,
+    rules: &'a JoinRules,
     store: &'a Store,
     reader: ContentReader<'a>,
     out: Output<'a>,
@@ -42,7 +42,7 @@ struct Concatenation<'a> {
     is_started: bool,
     /// Whether the last member was lines.
     has_lines: bool,
-    /// Whether the array that is being written has any, and what ends it.
+    /// Whether the JSON array that is being written has any elements, and the text that closes it.
     has_elements: bool,
     closing: Content,
 }
@@ -68,7 +68,7 @@ impl Joining for Concatenation<'_> {
         self.scan.read(flowfile, &mut self.reader)?;
         let member = self.rules.member(flowfile, &self.scan, self.store)?;
         let mut repeats = false;
-        if let Some(first) = self.first.as_ref().filter(|_| !is_void(&member, flowfile)) {
+        if let Some(first) = self.first.as_ref().filter(|_| !is_empty(&member, flowfile)) {
             if self.rules.config.separator.is_none() {
                 check_shapes(&first.shape, &member.shape)?;
             }
@@ -83,7 +83,7 @@ impl Joining for Concatenation<'_> {
     fn add(&mut self, flowfile: &FlowFile, _: Option<u32>, _: &mut Changes) -> Result<()> {
         let (member, repeats) = self.checked.take().expect("it was checked");
         let content = &flowfile.content;
-        let is_void = is_void(&member, flowfile);
+        let is_empty = is_empty(&member, flowfile);
         let header_len = member.header.as_ref().filter(|_| repeats).map(|header| header.len);
         let from = |start: usize| content.slice(start as u64..content.len());
         let is_later = std::mem::replace(&mut self.is_started, true);
@@ -95,20 +95,22 @@ impl Joining for Concatenation<'_> {
                 }
                 self.copy(&rest)?;
             }
-            (None, _) if is_void => {}
+            (None, _) if is_empty => {}
             (None, _) if self.first.is_none() => self.join(&member.shape, content, 0, false)?,
             (None, len) => {
                 self.join(&member.shape, content, member.mark_len + len.unwrap_or(0), repeats)?;
             }
         }
-        self.first = self.first.take().or((!is_void).then_some(member));
+        if self.first.is_none() && !is_empty {
+            self.first = Some(member);
+        }
         Ok(())
     }
 
     fn finish(mut self: Box<Self>, merged: &mut FlowFile, step: &mut Changes) -> Result<()> {
         let closing = std::mem::take(&mut self.closing);
         self.copy(&closing)?;
-        if self.rules.config.defragment {
+        if self.rules.config.bins.defragment {
             merged.attributes.remove(LAYOUT);
         }
         merged.content = self.out.writer.finish(&mut step.written)?;
@@ -134,7 +136,7 @@ impl Concatenation<'_> {
         }
         match shape {
             Shape::Piece(layout) => {
-                self.out.push(if is_first && layout.has_mark { MARK } else { b"" })?;
+                self.out.push(if is_first && layout.has_mark { BOM } else { b"" })?;
                 self.copy_lines(&rest, layout, if repeats { layout.header_lines } else { 0 })
             }
             Shape::Value => {
@@ -160,7 +162,7 @@ impl Concatenation<'_> {
     }
 
     /// Copies the lines of a piece from number `first` on, each with the end that it had.
-    fn copy_lines(&mut self, lines: &Content, layout: &Layout, first: u64) -> Result<()> {
+    fn copy_lines(&mut self, lines: &Content, layout: &PieceLayout, first: u64) -> Result<()> {
         let mut ends = layout.ends().skip(first as usize);
         self.reader.each_chunk(lines, |mut chunk| {
             while let Some(at) = memchr::memchr(b'\n', chunk) {
@@ -188,7 +190,7 @@ impl Concatenation<'_> {
 }
 
 /// Whether a member adds nothing. An empty piece of SplitText is a line.
-fn is_void(member: &Member, flowfile: &FlowFile) -> bool {
+fn is_empty(member: &Member, flowfile: &FlowFile) -> bool {
     flowfile.content.len() == member.mark_len as u64 && !matches!(member.shape, Shape::Piece(_))
 }
 

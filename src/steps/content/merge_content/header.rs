@@ -43,8 +43,8 @@ impl Header {
     pub fn of_lines(head: &[u8], count: u64) -> Self {
         let len =
             head.split_inclusive(|byte| *byte == b'\n').take(count as usize).flatten().count();
-        let (text, (last, next)) = (head[..len].trim_ascii_end().into(), Default::default());
-        Self { len, text, evidence: Evidence::Stated, last, next }
+        let text = head[..len].trim_ascii_end().into();
+        Self { len, text, evidence: Evidence::Stated, last: Row::default(), next: Row::default() }
     }
 
     /// The first `count` rows of `head`, after any empty lines and with Excel's `sep=` line.
@@ -54,7 +54,9 @@ impl Header {
         let mut text = Vec::new();
         let mut last = Row::default();
         for _ in 0..count.min(head.len() as u64) {
-            text.extend(last.is_ended.then_some(b'\n'));
+            if last.is_ended {
+                text.push(b'\n');
+            }
             last = Row::read(&mut rest);
             text.extend(&last.text);
         }
@@ -70,8 +72,8 @@ impl Header {
         self.evidence >= Evidence::Csv
     }
 
-    /// Whether it repeats `first`, as against being data. Bad data if it is another header, or if
-    /// that cannot be told.
+    /// Whether these rows repeat the header `first`, and so are not data. Fails if they are a different
+    /// header, or if they could be either.
     pub fn repeats(&self, first: &Self) -> Result<bool> {
         let is_stated = self.evidence == Evidence::Stated;
         let is_same = self.text == first.text;
@@ -83,8 +85,8 @@ impl Header {
                 (true, true) => Ok(false),
                 (false, _) if !is_title => Ok(self.last.is_ended || first.last.is_ended),
                 _ => Err(Error::BadData(format!(
-                    "it starts with {} as the first in its bin does, which may or may not be a \
-                     header; set `header`, or use MergeRecord",
+                    "this file and the first in its bin both start with {}, which may or may not \
+                     be a header; set `header`, or use MergeRecord",
                     shown(self)
                 ))),
             };
@@ -108,13 +110,15 @@ impl Header {
 }
 
 impl Row {
-    /// Takes a row off `rest`. Its delimiter is the first sign that could be one.
+    /// Takes a row off `rest`. Its delimiter is the first character that could be one.
     fn read(rest: &mut &[u8]) -> Self {
         let mut row = Self { cells: 1, ..Self::default() };
-        let (mut delimiter, mut is_quoted, mut cell) = (None, false, 0);
+        let mut delimiter = None;
+        let mut is_quoted = false;
+        let mut cell = 0;
         while let Some(&byte) = rest.split_off_first() {
             match byte {
-                // A quote inside a cell that does not start with one is only a sign.
+                // A quote inside a cell that does not start with one is ordinary text.
                 b'"' if is_quoted || row.text.len() == cell => {
                     if is_quoted && rest.first() == Some(&b'"') {
                         row.text.extend(rest.split_off_first());
@@ -134,7 +138,7 @@ impl Row {
                     row.has_value |= is_value(&row.text[cell..]);
                     row.is_spaced |= rest.starts_with(b" ");
                     row.text.push(byte);
-                    row.cells = row.cells + 1;
+                    row.cells += 1;
                     cell = row.text.len();
                 }
                 _ => row.text.push(byte),

@@ -1,6 +1,6 @@
 //! Making one FlowFile of a bin. Members stream past, so a bin of any size takes bounded memory.
 
-use super::{Joiner, MergeContent};
+use super::merger::Merger;
 use crate::model::FlowFile;
 use crate::processor::changes::{Changes, Origin};
 use crate::processor::{Error, Relationship, Result, Route, Session, conform, formulas};
@@ -14,16 +14,11 @@ pub(super) enum Joined {
     TryAgain,
 }
 
-impl MergeContent {
-    pub(super) fn join<'s>(
-        &self,
-        joiner: &dyn Joiner,
-        queue: &QueueRef,
-        session: &mut Session<'s>,
-    ) -> Result<Joined> {
+impl Merger {
+    pub(super) fn join(&self, queue: &QueueRef, session: &mut Session) -> Result<Joined> {
         let taken = session.store().take_all(queue)?;
         let mut step = Changes::new(session.wiring);
-        match self.gather(joiner, &taken, &mut step, session) {
+        match self.gather(&taken, &mut step, session) {
             Ok(true) => {}
             Ok(false) => return Ok(Joined::TryAgain),
             Err(Error::BadData(reason)) => return Ok(Joined::Failed(reason)),
@@ -36,19 +31,13 @@ impl MergeContent {
     }
 
     /// Puts the merged FlowFile and its members in `step`. False if a swap file is damaged.
-    fn gather(
-        &self,
-        joiner: &dyn Joiner,
-        taken: &Taken,
-        step: &mut Changes,
-        session: &Session,
-    ) -> Result<bool> {
+    fn gather(&self, taken: &Taken, step: &mut Changes, session: &Session) -> Result<bool> {
         let crashes = &session.wiring.common.crashes;
-        let mut joining = joiner.begin(taken, session)?;
+        let mut joining = self.joiner.begin(taken, session)?;
         let original =
             session.wiring.spec.relationship(Relationship::ORIGINAL).expect("a merger has it");
         let mut merged = session.create();
-        let mut set = Set::default();
+        let mut set = FragmentSet::default();
         let joined = Note::Merged(merged.id.0);
         let mut count = 0u64;
         let keeps_originals = !session.wiring.outlets[original].queues.is_empty();
@@ -60,14 +49,14 @@ impl MergeContent {
             // The frame names members in swap files by their files, not one by one.
             let index = place.map(|place| session.next_input() + place);
             match crashes.run(&member, || joining.check(&member)) {
-                Err(Error::BadData(reason)) if !self.defragment => {
+                Err(Error::BadData(reason)) if !self.config.defragment => {
                     step.fail(&member, index, &reason);
                     step.spill_if_large()?;
                     continue;
                 }
                 other => other?,
             }
-            if self.defragment {
+            if self.config.defragment {
                 set.add(&member)?;
             }
             crashes.run(&member, || joining.add(&member, index, step))?;
@@ -116,18 +105,18 @@ fn keep_common(merged: &mut FlowFile, member: &FlowFile, is_first: bool) {
 
 /// The pieces of one split, as they come by in the order of their indexes.
 #[derive(Default)]
-struct Set {
+struct FragmentSet {
     seen: u64,
     count: u64,
     /// The first index: 0, or 1 as some other tools count.
     first: u64,
 }
 
-impl Set {
+impl FragmentSet {
     fn add(&mut self, piece: &FlowFile) -> Result<()> {
         let read = |name| {
             number(piece, name)
-                .ok_or_else(|| Error::BadData(format!("a piece has no `{name}` to go by")))
+                .ok_or_else(|| Error::BadData(format!("a piece has no `{name}` attribute")))
         };
         let index = read("fragment.index")?;
         if self.seen == 0 {
@@ -144,11 +133,10 @@ impl Set {
     }
 
     fn check_whole(&self) -> Result<()> {
-        if self.seen == self.count {
-            Ok(())
-        } else {
-            Err(self.broken(format!("{} came", self.seen)))
+        if self.seen != self.count {
+            return Err(self.broken(format!("{} came", self.seen)));
         }
+        Ok(())
     }
 
     fn broken(&self, how: String) -> Error {

@@ -9,10 +9,10 @@ use crate::model::{ContentType, FlowFile};
 use crate::processor::fragments::{FILE, LAYOUT, VALUE};
 use crate::processor::json::query;
 use crate::processor::{Error, Result};
-use crate::steps::text::Layout;
+use crate::record::BOM;
+use crate::steps::text::PieceLayout;
 use crate::store::{ContentReader, Store};
 
-pub(super) const MARK: &[u8] = "\u{feff}".as_bytes();
 /// How much of a member's start is looked at. The longest header of SplitText fits.
 const HEAD_BYTES: usize = (1 << 20) + 8;
 /// The attribute of what TailFile gives: lines with no final line end, from anywhere in a file.
@@ -26,7 +26,7 @@ const UNJOINABLE: [(&str, &[u8]); 3] =
     [("Parquet", b"PAR1\x15"), ("Avro", b"Obj\x01"), ("zip", b"PK\x03\x04")];
 
 /// What the flow says of the members.
-pub(super) struct Rules {
+pub(super) struct JoinRules {
     pub config: Arc<MergeContent>,
     /// Their type, if the checker knows it.
     pub content: Option<ContentType>,
@@ -37,7 +37,7 @@ pub(super) enum Shape {
     /// Text whose last line must not run into the next member.
     Lines,
     /// A piece of SplitText that still has its lines.
-    Piece(Layout),
+    Piece(PieceLayout),
     /// A piece of SplitJson that is still one value.
     Value,
     /// One JSON array, and where its elements lie.
@@ -59,7 +59,7 @@ pub(super) struct Scan {
     feeds: u64,
     ends_in_feed: bool,
     /// The last byte that is not white space.
-    last_sign: Option<u8>,
+    last_visible: Option<u8>,
 }
 
 impl Scan {
@@ -68,12 +68,12 @@ impl Scan {
         self.head.clear();
         self.feeds = 0;
         self.ends_in_feed = false;
-        self.last_sign = None;
+        self.last_visible = None;
         reader.each_chunk(&member.content, |chunk| {
             self.head.extend_from_slice(&chunk[..chunk.len().min(HEAD_BYTES - self.head.len())]);
             self.feeds += memchr::memchr_iter(b'\n', chunk).count() as u64;
             self.ends_in_feed = chunk.ends_with(b"\n");
-            self.last_sign = chunk.trim_ascii_end().last().copied().or(self.last_sign);
+            self.last_visible = chunk.trim_ascii_end().last().copied().or(self.last_visible);
             Ok(())
         })
     }
@@ -85,7 +85,7 @@ impl Member {
     }
 }
 
-impl Rules {
+impl JoinRules {
     pub fn member(&self, flowfile: &FlowFile, scan: &Scan, store: &Store) -> Result<Member> {
         let config = &self.config;
         let head = &scan.head[..];
@@ -105,14 +105,14 @@ impl Rules {
         match layout {
             None | Some(FILE) => self.text(flowfile, scan, None, store),
             Some(VALUE) => {
-                let may_be_value = config.defragment && !scan.ends_in_feed;
+                let may_be_value = config.bins.defragment && !scan.ends_in_feed;
                 let stream = store.reader().stream(flowfile.content.clone());
-                match may_be_value && query::only_value(stream)?.is_some() {
-                    true => Ok(Member::of(Shape::Value)),
-                    false => self.text(flowfile, scan, Some(&Layout::default()), store),
+                if may_be_value && query::only_value(stream)?.is_some() {
+                    return Ok(Member::of(Shape::Value));
                 }
+                self.text(flowfile, scan, Some(&PieceLayout::default()), store)
             }
-            Some(layout) => match Layout::parse(layout) {
+            Some(layout) => match PieceLayout::parse(layout) {
                 Some(layout) if layout.fits(scan.feeds, scan.ends_in_feed) => {
                     let has_header = layout.header_lines > 0
                         && config.header.unwrap_or(config.separator.is_none());
@@ -122,8 +122,8 @@ impl Rules {
                 Some(layout) => self.text(flowfile, scan, Some(&layout), store),
                 None if config.separator.is_some() => Ok(Member::of(Shape::Bytes)),
                 None => Err(Error::bad_data(
-                    "its `fragment.layout` does not say how its lines ended; split into fewer \
-                     `lines`, or set `separator`",
+                    "the attribute `fragment.layout` does not say how the lines ended; split into \
+                     fewer `lines`, or set `separator`",
                 )),
             },
         }
@@ -134,10 +134,10 @@ impl Rules {
         &self,
         flowfile: &FlowFile,
         scan: &Scan,
-        piece: Option<&Layout>,
+        piece: Option<&PieceLayout>,
         store: &Store,
     ) -> Result<Member> {
-        let mark_len = if scan.head.starts_with(MARK) { MARK.len() } else { 0 };
+        let mark_len = if scan.head.starts_with(BOM) { BOM.len() } else { 0 };
         let text = &scan.head[mark_len..];
         let member = |shape, header| Ok(Member { shape, mark_len, header });
         let is_csv = self.is_one_of(ContentType::Csv, &["csv", "tsv"], flowfile);
@@ -146,7 +146,7 @@ impl Rules {
             is_tailed || self.is_one_of(ContentType::Jsonl, &["jsonl", "ndjson"], flowfile);
         let may_be_array =
             !is_lines && (piece.is_none() || self.content == Some(ContentType::Json));
-        match (text.trim_ascii_start().first(), scan.last_sign) {
+        match (text.trim_ascii_start().first(), scan.last_visible) {
             _ if self.config.header == Some(true) => {}
             _ if is_csv && matches!(text, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]) => {
                 return member(Shape::Unjoinable("UTF-16"), None);
@@ -181,10 +181,8 @@ impl Rules {
         let header = evidence.map(|evidence| Header::of_rows(text, header_lines, evidence));
         let has_rows =
             is_csv || self.config.header.is_some() || header.as_ref().is_some_and(Header::is_csv);
-        member(
-            if has_rows || is_lines || piece.is_some() { Shape::Lines } else { Shape::Bytes },
-            header,
-        )
+        let has_lines = has_rows || is_lines || piece.is_some();
+        member(if has_lines { Shape::Lines } else { Shape::Bytes }, header)
     }
 
     /// Whether the content is `content`, whose media types and file names end in one of `endings`.

@@ -1,37 +1,38 @@
-//! The running part of MergeContent. A transaction either fills bins or lets closed ones go.
+//! The running part of a merge. A transaction either fills bins or emits the closed ones.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::bins::Bins;
 use super::join::Joined;
-use super::{Joiner, MergeContent};
+use super::{Binning, Joiner};
 use crate::model::{AttrType, FlowFile, Order};
 use crate::processor::changes::Origin;
 use crate::processor::state::encode;
 use crate::processor::{Next, Processor, Result, Session};
 use crate::store::{Depth, QueueRef};
 
-/// A transaction lets no further bin go once it has this many members.
+/// A transaction emits no further bin once it has this many members.
 const MOST_MEMBERS: u32 = 10_000;
 
 pub(super) struct Merger {
-    config: Arc<MergeContent>,
-    joiner: Box<dyn Joiner>,
+    pub config: Binning,
+    pub joiner: Box<dyn Joiner>,
+    separator_len: u64,
     bins: Bins,
     /// The attributes that make a bin's key.
     by: Vec<String>,
-    /// How every key starts.
+    /// How every key starts. It identifies the settings that the bin was filled under.
     kind: Vec<u8>,
 }
 
 impl Merger {
-    pub fn new(config: Arc<MergeContent>, joiner: Box<dyn Joiner>) -> Self {
-        let of_set =
-            ["fragment.identifier", "fragment.count"].into_iter().filter(|_| config.defragment);
-        let by: Vec<String> =
-            config.by.iter().map(|it| it.as_str()).chain(of_set).map(Into::into).collect();
-        Self { kind: encode(&(config.defragment, &by)), by, config, joiner, bins: Bins::default() }
+    pub fn new(config: Binning, joiner: Box<dyn Joiner>, separator_len: u64) -> Self {
+        let mut by: Vec<_> = config.by.iter().map(|name| name.to_string()).collect();
+        if config.defragment {
+            by.extend(["fragment.identifier".into(), "fragment.count".into()]);
+        }
+        let kind = encode(&(config.defragment, &by));
+        Self { config, joiner, separator_len, bins: Bins::default(), by, kind }
     }
 }
 
@@ -55,20 +56,21 @@ impl Processor for Merger {
             self.bins.close(serial, session)?;
         }
         if session.limits.inlet.is_none() {
-            self.ripe().into_iter().try_for_each(|serial| self.bins.close(serial, session))?;
+            self.at_minimum()
+                .into_iter()
+                .try_for_each(|serial| self.bins.close(serial, session))?;
         }
         match self.bins.first_closed() {
-            Some(_) => self.let_go(session)?,
+            Some(_) => self.emit_closed(session)?,
             None => self.fill(session)?,
         }
         let oldest = self.bins.oldest();
-        let is_due = session.limits.finishing && oldest.is_some() || !self.ripe().is_empty();
+        let is_due = session.limits.finishing && oldest.is_some() || !self.at_minimum().is_empty();
         if self.bins.first_closed().is_some() || is_due {
             return Ok(Next::Now);
         }
-        Ok(oldest
-            .and_then(|(_, opened)| self.time_left(opened, session))
-            .map_or(Next::Idle, Next::After))
+        let time_left = oldest.and_then(|(_, opened)| self.time_left(opened, session));
+        Ok(time_left.map_or(Next::Idle, Next::After))
     }
 
     fn is_repeatable(&self) -> bool {
@@ -78,8 +80,8 @@ impl Processor for Merger {
 
 impl Merger {
     /// The bins that close once the input pauses.
-    fn ripe(&self) -> Vec<u64> {
-        let MergeContent { min_count, min_size, defragment, .. } = *self.config;
+    fn at_minimum(&self) -> Vec<u64> {
+        let Binning { min_count, min_size, defragment, .. } = self.config;
         if defragment || min_count.is_none() && min_size.is_none() {
             return Vec::new();
         }
@@ -113,23 +115,18 @@ impl Merger {
         Ok(())
     }
 
-    fn add(
-        &mut self,
-        flowfile: &FlowFile,
-        index: u32,
-        key: &[u8],
-        session: &mut Session,
-    ) -> Result<()> {
+    fn add(&mut self, member: &FlowFile, at: u32, key: &[u8], session: &mut Session) -> Result<()> {
         let config = &self.config;
         let bins = &mut self.bins;
-        let len = flowfile.content().len();
+        let len = member.content().len();
         let max_size = config.max_size.map_or(u64::MAX, |size| size.bytes());
-        let separator = config.separator.as_ref().map_or(0, |text| text.len() as u64);
+        let separator = self.separator_len;
         let mut found = bins.find(key);
         if let Some(serial) = found {
             let depth = bins.get(serial).depth;
             if depth.bytes + depth.count * separator + len > max_size {
-                found = bins.close(serial, session).map(|()| None)?;
+                bins.close(serial, session)?;
+                found = None;
             }
         }
         while let Some((oldest, _)) = bins.oldest()
@@ -140,13 +137,12 @@ impl Merger {
         }
         let serial = found.map_or_else(|| bins.start(key, session), Ok)?;
         let bin = bins.get(serial);
-        session.changes.keep(&bin.queue, flowfile.clone(), Origin::input(index));
-        bin.depth.count = bin.depth.count + 1;
-        bin.depth.bytes = bin.depth.bytes + len;
-        let whole =
-            config.defragment.then(|| super::join::number(flowfile, "fragment.count").unwrap_or(0));
-        let mut counts = config.max_count.map(u64::from).into_iter().chain(whole);
-        if counts.any(|most| bin.depth.count >= most)
+        session.changes.keep(&bin.queue, member.clone(), Origin::input(at));
+        bin.depth.count += 1;
+        bin.depth.bytes += len;
+        let pieces = || super::join::number(member, "fragment.count").unwrap_or(0);
+        if config.max_count.is_some_and(|most| bin.depth.count >= most.get())
+            || config.defragment && bin.depth.count >= pieces()
             || bin.depth.bytes + (bin.depth.count - 1) * separator >= max_size
         {
             bins.close(serial, session)?;
@@ -154,7 +150,7 @@ impl Merger {
         Ok(())
     }
 
-    fn let_go(&mut self, session: &mut Session) -> Result<()> {
+    fn emit_closed(&mut self, session: &mut Session) -> Result<()> {
         while let Some(bin) = self.bins.first_closed()
             && !session.is_full()
             && session.next_input() < MOST_MEMBERS
@@ -166,7 +162,7 @@ impl Merger {
                 }
                 break;
             }
-            match self.config.join(&*self.joiner, &queue, session)? {
+            match self.join(&queue, session)? {
                 Joined::Done => self.bins.remove_first_closed(session),
                 Joined::Failed(reason) => self.bins.fail_first_closed(reason, session)?,
                 Joined::TryAgain => break,

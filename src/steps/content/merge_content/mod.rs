@@ -1,5 +1,6 @@
 //! Joins many FlowFiles into one.
 
+mod binning;
 mod bins;
 mod concatenation;
 mod header;
@@ -8,74 +9,47 @@ mod joiner;
 mod member;
 mod merger;
 
-use std::num::{NonZeroU64, NonZeroUsize};
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub(crate) use self::binning::Binning;
 pub(crate) use self::joiner::{Joiner, Joining};
-use crate::flow::{Duration, Name, Size};
-use crate::model::{AttrType, ContentType};
-use crate::processor::{Config, Gives, Input, Processor, Relationship, Setup, Spec};
+use crate::flow::Group;
+use crate::model::ContentType;
+use crate::processor::{Config, Gives, Processor, Relationship, Setup, Spec};
 
 /// Gathers FlowFiles in bins, and joins the content of each bin into one FlowFile.
 ///
-/// A bin closes at the first limit that it reaches, and at the end of `run --once`. The result keeps the attributes that are equal
-/// in all members, and gets a fresh `filename` where theirs differ.
+/// A bin closes at the first limit that it reaches, and at the end of `run --once`. The FlowFiles in a
+/// bin are its members. The result keeps the attributes that are equal in all members. If their
+/// filenames differ, the result gets a new `filename`.
 ///
-/// With no `separator`, members are joined as their content needs:
+/// With no `separator`, the way of joining depends on the content:
 ///
-/// - The pieces of SplitText get their line ends back, and their header stands once. With
-///   `defragment` the result is the text that was split, byte for byte.
-/// - With `defragment`, the pieces of SplitJson become one array. So do members that are JSON arrays.
-///   Other JSON, and the lines of TailFile, get a line end between two members that lack one.
-/// - CSV has its header once, and no row runs into the next. A member with another header goes to
-///   `failure`: MergeRecord can join those.
-/// - Parquet, Avro, zip and XML files cannot follow another member, and go to `failure`.
-/// - Anything else is joined as it is, but for a byte-order mark after the first member.
+/// - The pieces from SplitText get their line ends back, and only the first keeps its header. With
+///   `defragment`, the result is the original text, byte for byte.
+/// - With `defragment`, the pieces from SplitJson become one array. Members that are JSON arrays also
+///   become one array. Other JSON, and the lines from TailFile, are separated by a line end.
+/// - CSV keeps only the first header, and each member starts on a new line. A member with a different
+///   header goes to `failure`. Use MergeRecord to join such files.
+/// - A Parquet, Avro, zip or XML file cannot follow another member, and goes to `failure`.
+/// - Other content is joined unchanged, except that only the first member keeps a byte-order mark.
 ///
-/// Content is CSV if its type, its `mime.type` or its `filename` says so, or if it starts with a row
-/// of names above a row with a number.
+/// Content counts as CSV if its type, its `mime.type` or its `filename` says so. It also counts as CSV
+/// if its first row has only names and its second row has a number.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct MergeContent {
-    /// Attributes whose values must be the same within a bin.
-    #[serde(default)]
-    pub by: Vec<Name>,
-    /// Close a bin that has this many members, and `min_size`, as soon as no more input is waiting.
-    pub min_count: Option<NonZeroU64>,
-    /// Close a bin that has this much content, and `min_count`, as soon as no more input is waiting.
-    pub min_size: Option<Size>,
-    /// Close a bin when it has this many members.
-    pub max_count: Option<NonZeroU64>,
-    /// Close a bin when one more member would make its members and separators larger than this.
-    pub max_size: Option<Size>,
-    /// Close a bin this long after its first member came.
-    pub max_age: Option<Duration>,
-    /// The most bins open at once. The oldest is closed to make room.
-    #[serde(default = "default_bins")]
-    pub max_bins: NonZeroUsize,
-    /// Text to put between members, such as `"\n"`, or `""` for nothing. The members then stay as
-    /// they are, except that CSV files joined by a line end have their header once.
-    pub separator: Option<String>,
-    /// Whether each member starts with a row of names. By default CSV does, unless that row has a
+    #[schemars(flatten)]
+    bins: Group<Binning>,
+    /// Text to put between members, such as `"\n"`, or `""` for nothing. The members then stay
+    /// unchanged, except that CSV files joined by a line end keep only the first header.
+    separator: Option<String>,
+    /// Whether each member starts with a header row. By default CSV does, unless its first row has a
     /// number or a date in it.
-    pub header: Option<bool>,
-    /// Put the pieces of each split back together, in their order. A set that is not whole when
-    /// its bin closes goes to `failure`.
-    #[serde(default)]
-    pub defragment: bool,
-}
-
-pub(crate) fn default_bins() -> NonZeroUsize {
-    const { NonZeroUsize::new(1000).expect("not zero") }
-}
-
-impl Default for MergeContent {
-    fn default() -> Self {
-        serde_json::from_str("{}").expect("each property has a default")
-    }
+    header: Option<bool>,
 }
 
 impl Config for MergeContent {
@@ -88,44 +62,24 @@ separator: "\n"
 "#;
 
     fn describe(&self) -> Spec {
-        let (merged, inputs) = self.declared();
+        let (merged, inputs) = self.bins.declared();
         Spec::transform([merged.gives(self.joined()), Relationship::original()]).reads(inputs)
     }
 
     fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {
-        let joiner = member::Rules { config: self.clone(), content: setup.content() };
-        self.joined_by(Box::new(joiner))
+        let joiner = member::JoinRules { config: self.clone(), content: setup.content() };
+        let separator_len = self.separator.as_ref().map_or(0, |text| text.len() as u64);
+        self.bins.processor(Box::new(joiner), separator_len)
     }
 }
 
 impl MergeContent {
-    /// A processor with these bins, whose members `joiner` joins.
-    pub fn joined_by(self: Arc<Self>, joiner: Box<dyn Joiner>) -> Box<dyn Processor> {
-        Box::new(merger::Merger::new(self, joiner))
-    }
-
-    /// `success` but for its content, and what the bins read.
-    pub fn declared(&self) -> (Relationship, Vec<Input>) {
-        let mut by = self.by.clone();
-        let mut inputs: Vec<_> =
-            by.iter().map(|name| Input::Required(name.clone(), AttrType::String)).collect();
-        if self.defragment {
-            by.extend(["fragment.identifier".into(), "fragment.count".into()]);
-            inputs.extend([
-                Input::Required("fragment.identifier".into(), AttrType::String),
-                Input::Required("fragment.index".into(), AttrType::Int),
-                Input::Required("fragment.count".into(), AttrType::Int),
-            ]);
-        }
-        (Relationship::success().merges(by).sets("merge.count", AttrType::Int), inputs)
-    }
-
     /// What comes of joining content with this separator.
     fn joined(&self) -> Gives {
         use ContentType::{Bytes, Csv, Gzip, Json, Jsonl, Text, Xml, Zstd};
         match self.separator.as_deref() {
             // The whole may be of a format that its pieces were not.
-            _ if self.defragment => Gives::Unknown,
+            _ if self.bins.defragment => Gives::Unknown,
             Some("\n" | "\r\n") => Gives::Derived(|content| match content {
                 Json | Jsonl => Some(Jsonl),
                 Csv => Some(Csv),

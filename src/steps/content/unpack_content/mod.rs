@@ -17,7 +17,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use self::source::Source;
+use self::source::ArchiveBytes;
 use crate::flow::words::quoted;
 use crate::flow::{Code, Diagnostic, Glob, Name, Size};
 use crate::model::{AttrType, Content, ContentType, FlowFile};
@@ -32,20 +32,20 @@ const ARCHIVE_NAME: &str = "segment.original.filename";
 
 /// Makes a FlowFile of each file in an archive.
 ///
-/// `filename` is the file's name, and `path` its folder in the archive, without any `..`, drive or
-/// leading slash. Folders, links, devices and a zip's `__MACOSX` are left out. An archive that is cut
-/// short, damaged or past a limit goes to `failure`, with no partial output. It may be of any size.
+/// `filename` is the file's name. `path` is its folder in the archive, without any `..`, drive or
+/// leading slash. Folders, links, devices and a zip's `__MACOSX` are left out. The archive may be of any
+/// size. An archive that is truncated, damaged or past a limit goes to `failure`, with no output.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct UnpackContent {
     /// The format to read.
     format: Format,
-    /// Take only the files that match this.
+    /// Take only the files whose paths match this pattern.
     glob: Option<Glob>,
     /// The most files to take from one archive.
-    #[serde(default = "default_count")]
+    #[serde(default = "crate::steps::count::<100_000>")]
     max_count: NonZeroU64,
-    /// The most that those files may have together, unpacked.
+    /// The largest total size of those files, unpacked.
     #[serde(default = "default_size")]
     max_size: Size,
     /// The attributes to take from a FlowFile package, besides `filename` and `path`.
@@ -58,14 +58,10 @@ pub(crate) struct UnpackContent {
 enum Format {
     /// Stored or deflated, with no password.
     Zip,
-    /// It has checksums for its headers only. For a `.tar.gz`, put `DecompressContent` first.
+    /// A tar archive has checksums only for its headers. For a `.tar.gz`, put `DecompressContent` first.
     Tar,
     /// NiFi's FlowFile package, version 3. It has no checksums.
     FlowfileV3,
-}
-
-fn default_count() -> NonZeroU64 {
-    NonZeroU64::new(100_000).unwrap_or(NonZeroU64::MIN)
 }
 
 fn default_size() -> Size {
@@ -107,7 +103,7 @@ max_size: 2 GB
 }
 
 /// One file of an archive.
-struct Entry<'a> {
+struct ArchiveFile<'a> {
     /// As the archive has it, with its folders.
     name: String,
     size: u64,
@@ -122,21 +118,23 @@ enum Data<'a> {
     Packed(&'a dyn Fn() -> Result<Box<dyn Read + 'a>>),
 }
 
-type Visit<'v> = &'v mut dyn FnMut(Entry) -> Result<()>;
+type Visit<'v> = &'v mut dyn FnMut(ArchiveFile) -> Result<()>;
 
 impl Transform for UnpackContent {
     fn apply(&self, item: &mut Item) -> Result<Route> {
         let input = item.input();
-        let source = Source::of(item);
+        let source = ArchiveBytes::of(item);
         let mut count = 0;
         let mut size = 0_u64;
         self.walk(&source, &mut |entry| {
-            count = count + 1;
+            count += 1;
             size = size.saturating_add(entry.size);
-            let limit = match () {
-                () if count > self.max_count.get() => format!("`max_count`, {} files", count - 1),
-                () if size > self.max_size.bytes() => format!("`max_size`, {}", self.max_size),
-                () => return Ok(()),
+            let limit = if count > self.max_count.get() {
+                format!("`max_count`, {} files", self.max_count)
+            } else if size > self.max_size.bytes() {
+                format!("`max_size`, {}", self.max_size)
+            } else {
+                return Ok(());
             };
             Err(Error::BadData(format!("the archive unpacks to more than {limit}")))
         })?;
@@ -147,7 +145,7 @@ impl Transform for UnpackContent {
                 Data::At(range) => input.content().slice(range.clone()),
                 Data::Packed(open) => decode(item, &entry.name, open()?)?,
             };
-            let (folder, name) = harmless(&entry.name);
+            let (folder, name) = safe_path(&entry.name);
             fragments.emit_with(item, content, |attributes| {
                 // A lenient flow may name those that only the engine sets.
                 let is_free = |name: &str| FlowFile::default().get(name).is_none();
@@ -167,10 +165,10 @@ impl Transform for UnpackContent {
 
 impl UnpackContent {
     /// Visits the files that are wanted.
-    fn walk(&self, source: &Source, visit: Visit) -> Result<()> {
+    fn walk(&self, source: &ArchiveBytes, visit: Visit) -> Result<()> {
         let wanted: Visit = &mut |entry| {
             let is_wanted = self.glob.as_ref().is_none_or(|glob| {
-                let (folder, name) = harmless(&entry.name);
+                let (folder, name) = safe_path(&entry.name);
                 glob.matches(&Path::new(folder.trim_start_matches("./")).join(name))
             });
             if is_wanted { visit(entry) } else { Ok(()) }
@@ -183,7 +181,7 @@ impl UnpackContent {
             Format::Tar => tar::walk(source, wanted),
             Format::FlowfileV3 => package::walk(source, wanted),
         };
-        source.verdict(walked)
+        source.or_store_error(walked)
     }
 }
 
@@ -197,14 +195,12 @@ fn decode(item: &mut Item, name: &str, mut decoder: impl Read) -> Result<Content
 }
 
 /// The folder and the name of an entry, with nothing in them that leads up or to a root.
-fn harmless(written: &str) -> (String, String) {
+fn safe_path(written: &str) -> (String, String) {
     let is_drive =
         |part: &&str| matches!(part.as_bytes(), [letter, b':'] if letter.is_ascii_alphabetic());
-    let parts = written
-        .split(['/', '\\'])
-        .filter(|part| !["", ".", ".."].contains(part))
-        .skip_while(is_drive);
-    let mut parts: Vec<_> = parts.map(|part| part.replace(char::is_control, "_")).collect();
+    let parts = written.split(['/', '\\']).filter(|part| !["", ".", ".."].contains(part));
+    let mut parts: Vec<_> =
+        parts.skip_while(is_drive).map(|part| part.replace(char::is_control, "_")).collect();
     let name = parts.pop().unwrap_or("_".into());
     (if parts.is_empty() { "./".into() } else { parts.join("/") + "/" }, name)
 }

@@ -5,13 +5,13 @@
 
 use rawzip::ReaderAt;
 
-use super::{Data, Entry, Source, Visit};
+use super::{ArchiveBytes, ArchiveFile, Data, Visit};
 use crate::processor::changes::MAX_ATTRIBUTE_BYTES;
 use crate::processor::{Error, Result};
 
 const MAGIC: &[u8; 7] = b"NiFiFF3";
 
-pub(super) fn walk(source: &Source, visit: Visit) -> Result<()> {
+pub(super) fn walk(source: &ArchiveBytes, visit: Visit) -> Result<()> {
     let mut reader = Reader { source, at: 0, start: 0 };
     while reader.at < source.len() || reader.at == 0 {
         visit(reader.flowfile()?)?;
@@ -20,14 +20,14 @@ pub(super) fn walk(source: &Source, visit: Visit) -> Result<()> {
 }
 
 struct Reader<'a, 's> {
-    source: &'a Source<'s>,
+    source: &'a ArchiveBytes<'s>,
     at: u64,
     /// Where this FlowFile starts.
     start: u64,
 }
 
 impl Reader<'_, '_> {
-    fn flowfile(&mut self) -> Result<Entry<'static>> {
+    fn flowfile(&mut self) -> Result<ArchiveFile<'static>> {
         self.start = self.at;
         if self.array()? != *MAGIC {
             return Err(self.invalid("it does not start with `NiFiFF3`"));
@@ -39,7 +39,7 @@ impl Reader<'_, '_> {
         let name = [get("path").unwrap_or_default(), get("filename").unwrap_or(&unnamed)].join("/");
         let size = u64::from_be_bytes(self.array()?);
         let start = self.skip(size)?;
-        Ok(Entry { name, size, attributes, data: Data::At(start..self.at) })
+        Ok(ArchiveFile { name, size, attributes, data: Data::At(start..self.at) })
     }
 
     /// Moves past `len` bytes, and says where they start.

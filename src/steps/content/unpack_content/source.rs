@@ -9,18 +9,18 @@ use crate::model::Content;
 use crate::processor::{Item, Result};
 use crate::store::{self, ContentReader};
 
-pub(super) struct Source<'a> {
+pub(super) struct ArchiveBytes<'a> {
     content: &'a Content,
     reader: RefCell<ContentReader<'a>>,
-    /// The store's own trouble, which a decoder would pass off as damage to the archive.
-    fault: RefCell<Option<store::Error>>,
+    /// An error of the store, which a decoder would report as damage to the archive.
+    error: RefCell<Option<store::Error>>,
 }
 
-impl<'a> Source<'a> {
+impl<'a> ArchiveBytes<'a> {
     pub fn of(item: &Item<'a>) -> Self {
         let content = item.input().content();
         let reader = item.content_reader().into();
-        Self { content, reader, fault: RefCell::default() }
+        Self { content, reader, error: RefCell::default() }
     }
 
     pub fn len(&self) -> u64 {
@@ -33,15 +33,15 @@ impl<'a> Source<'a> {
     }
 
     /// `result`, unless the store failed on the way to it.
-    pub fn verdict(&self, result: Result<()>) -> Result<()> {
-        self.fault.take().map_or(result, |fault| Err(fault.into()))
+    pub fn or_store_error(&self, result: Result<()>) -> Result<()> {
+        self.error.take().map_or(result, |error| Err(error.into()))
     }
 }
 
-impl ReaderAt for Source<'_> {
+impl ReaderAt for ArchiveBytes<'_> {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
         let chunk = self.reader.borrow_mut().chunk(self.content, offset.min(self.len()));
-        let chunk = chunk.inspect_err(|fault| *self.fault.borrow_mut() = Some(fault.clone()))?;
+        let chunk = chunk.inspect_err(|error| *self.error.borrow_mut() = Some(error.clone()))?;
         io::Read::read(&mut &chunk[..], buffer)
     }
 }

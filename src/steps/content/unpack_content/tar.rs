@@ -6,7 +6,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use rawzip::ReaderAt;
 use tar::{Archive, EntryType};
 
-use super::{Data, Entry, Source, Visit};
+use super::{ArchiveBytes, ArchiveFile, Data, Visit};
 use crate::flow::words::{quoted, without_controls};
 use crate::processor::{Error, Result};
 
@@ -14,7 +14,7 @@ const BLOCK_BYTES: u64 = 512;
 /// The most headers and padding between two files. Long names and the like are held in memory.
 const MAX_HEADER_BYTES: u64 = 16 << 20;
 
-pub(super) fn walk(source: &Source, visit: Visit) -> Result<()> {
+pub(super) fn walk(source: &ArchiveBytes, visit: Visit) -> Result<()> {
     let at = Cell::new(0);
     let read = Cell::new(0);
     let len = source.len();
@@ -45,7 +45,7 @@ pub(super) fn walk(source: &Source, visit: Visit) -> Result<()> {
         end = start.checked_add(size).filter(|end| *end <= len).ok_or_else(cut)?;
         read.set(0);
         if is_file && !name.ends_with('/') {
-            visit(Entry { name, size, attributes: Vec::new(), data: Data::At(start..end) })?;
+            visit(ArchiveFile { name, size, attributes: Vec::new(), data: Data::At(start..end) })?;
         }
     }
     // Only the empty block at its end tells a whole archive from one that is cut between two files.
@@ -64,7 +64,7 @@ fn has_holes(entry: &mut tar::Entry<Headers>) -> io::Result<bool> {
 }
 
 struct Headers<'a, 's> {
-    source: &'a Source<'s>,
+    source: &'a ArchiveBytes<'s>,
     at: &'a Cell<u64>,
     /// How much was read since the last entry.
     read: &'a Cell<u64>,

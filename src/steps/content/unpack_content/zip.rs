@@ -6,7 +6,7 @@ use std::io::Read;
 use flate2::read::DeflateDecoder;
 use rawzip::{CompressionMethod, ErrorKind, MAX_CENTRAL_DIRECTORY_RECORD_SIZE, ZipLocator};
 
-use super::{Data, Entry, Source, Visit};
+use super::{ArchiveBytes, ArchiveFile, Data, Visit};
 use crate::flow::words::quoted;
 use crate::processor::{Error, Result};
 
@@ -14,7 +14,7 @@ use crate::processor::{Error, Result};
 const CP437: &str = "ÇüéâäàåçêëèïîìÄÅÉæÆôöòûùÿÖÜ¢£¥₧ƒáíóúñÑªº¿⌐¬½¼¡«»░▒▓│┤╡╢╖╕╣║╗╝╜╛┐\
                      └┴┬├─┼╞╟╚╔╩╦╠═╬╧╨╤╥╙╘╒╓╫╪┘┌█▄▌▐▀αßΓπΣσµτΦΘΩδ∞φε∩≡±≥≤⌠⌡÷≈°∙·√ⁿ²■\u{a0}";
 
-pub(super) fn walk(source: &Source, visit: Visit) -> Result<()> {
+pub(super) fn walk(source: &ArchiveBytes, visit: Visit) -> Result<()> {
     let mut buffer = vec![0; MAX_CENTRAL_DIRECTORY_RECORD_SIZE];
     let starts_well = source.starts_with(b"PK\x03\x04");
     let cut =
@@ -27,12 +27,12 @@ pub(super) fn walk(source: &Source, visit: Visit) -> Result<()> {
         }
         _ => damaged(error),
     })?;
-    let (archive, mut records) = (&archive, archive.entries(&mut buffer));
+    let mut records = archive.entries(&mut buffer);
     let mut count = 0_u64;
     let mut packed = 0_u64;
     let mut start = u64::MAX;
     while let Some(record) = records.next_entry().map_err(damaged)? {
-        count = count + 1;
+        count += 1;
         start = start.min(record.local_header_offset());
         packed = packed.saturating_add(record.compressed_size_hint());
         let path = record.file_path();
@@ -42,9 +42,8 @@ pub(super) fn walk(source: &Source, visit: Visit) -> Result<()> {
         let place = &place.map_err(|error| damaged(format!("{}: {error}", quoted(&name))))?;
         // No checksum covers a name, but it is there twice.
         let mut local = vec![0; path.len() + usize::from(u16::MAX)];
-        if place.local_header(&mut local).map_err(damaged)?.file_path().as_bytes()
-            != path.as_bytes()
-        {
+        let header = place.local_header(&mut local).map_err(damaged)?;
+        if header.file_path().as_bytes() != path.as_bytes() {
             return Err(damaged(format!("{} has another name in its own header", quoted(&name))));
         } else if packed > source.len() {
             return Err(damaged("its files overlap"));
@@ -64,7 +63,7 @@ pub(super) fn walk(source: &Source, visit: Visit) -> Result<()> {
         };
         let name = name.clone();
         let size = record.uncompressed_size_hint();
-        visit(Entry { name, size, attributes: Vec::new(), data: Data::Packed(&open) })?;
+        visit(ArchiveFile { name, size, attributes: Vec::new(), data: Data::Packed(&open) })?;
     }
     // What is left of a cut archive may end in a whole one that was stored inside it.
     if starts_well && start != 0 {

@@ -12,7 +12,7 @@ use jaq_core::{Exn, ValR, ValT, ValX};
 
 use super::budget::{idle_slice, spend, spend_bytes, stop};
 use super::text;
-use super::value::{Error, Measured, Members, Outcome, Value, check_weight};
+use super::value::{Error, JqResult, Measured, Members, Value, check_weight};
 
 const ITERABLE: &str = "an array or object";
 /// The most nulls that setting an element past the end of an array may add.
@@ -40,11 +40,11 @@ pub(super) fn ends(step: &Members) -> Range<&Value> {
 }
 
 impl ValT for Value {
-    fn from_num(text: &str) -> Outcome {
+    fn from_num(text: &str) -> JqResult {
         Self::number(text).ok_or_else(|| Error::typ(text.into(), "a number"))
     }
 
-    fn from_map<I: IntoIterator<Item = (Self, Self)>>(members: I) -> Outcome {
+    fn from_map<I: IntoIterator<Item = (Self, Self)>>(members: I) -> JqResult {
         let mut object = Measured::<Members>::default();
         for member in members {
             match member {
@@ -69,7 +69,7 @@ impl ValT for Value {
         }
     }
 
-    fn values(self) -> Box<dyn Iterator<Item = Outcome>> {
+    fn values(self) -> Box<dyn Iterator<Item = JqResult>> {
         let charged = |value: &Self| {
             spend(1);
             Ok(value.clone())
@@ -81,7 +81,7 @@ impl ValT for Value {
         }
     }
 
-    fn index(self, index: &Self) -> Outcome {
+    fn index(self, index: &Self) -> JqResult {
         let found = match (&self, index) {
             (Self::Null(steps), _) => return Ok(Self::beyond(*steps)),
             (Self::Object(object), Self::String(key)) => object.items.get(key),
@@ -101,7 +101,7 @@ impl ValT for Value {
         Ok(found.cloned().unwrap_or_default())
     }
 
-    fn range(self, range: Range<&Self>) -> Outcome {
+    fn range(self, range: Range<&Self>) -> JqResult {
         match &self {
             Self::Null(_) => Ok(self),
             Self::Array(it) => Ok(it.items[span(range, it.items.len())?].iter().cloned().collect()),

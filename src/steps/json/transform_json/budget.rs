@@ -1,7 +1,7 @@
 //! Bounds one run of a program.
 //!
-//! jaq has no way to stop a run, and a program can catch any error. So the account is kept with the
-//! thread, and a run that overdraws it is unwound. No hook reports that, since it is not a panic.
+//! jaq cannot stop a run, and a program can catch any error. So the budget is kept in thread-locals,
+//! and a run that exceeds it is unwound. That is not a panic, so the panic hook does not report it.
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};

@@ -1,5 +1,5 @@
-//! What a program can call: jaq's library without what reaches outside, and what that leaves to the
-//! type of value. `prelude.jq` has those that can be said in jq.
+//! The functions that a program can call: jaq's library without those that reach outside, and the
+//! functions that jaq leaves to the value type. Those that can be written in jq are in `prelude.jq`.
 
 use std::collections::BTreeMap;
 
@@ -11,9 +11,8 @@ use super::access::{ends, position, span};
 use super::budget::{check_room, spend, spend_bytes};
 use super::program::Data;
 use super::text;
-use super::value::{Error, Outcome, Value};
+use super::value::{Error, JqResult, Value};
 use crate::processor::json::scanner::Scanner;
-use crate::processor::json::wanted::Wanted;
 
 /// These would make a result depend on more than the FlowFile, or act outside it.
 pub(super) const WITHHELD: [&str; 15] = [
@@ -52,9 +51,11 @@ pub(super) fn natives() -> impl Iterator<Item = Fun<Data>> {
         ("tonumber", v(0), |cv| bome(to_number(cv.1))),
         ("has", v(1), |cv| unary(cv, has)),
         ("contains", v(1), |cv| {
-            unary(cv, |whole, part| match whole.rank() == part.rank() {
-                true => Ok(contains(&whole, &part).into()),
-                false => Err(Error::str(format_args!("{whole} cannot contain {part}"))),
+            unary(cv, |whole, part| {
+                if whole.rank() != part.rank() {
+                    return Err(Error::str(format_args!("{whole} cannot contain {part}")));
+                }
+                Ok(contains(&whole, &part).into())
             })
         }),
         ("indices", v(1), |cv| unary(cv, indices)),
@@ -105,7 +106,7 @@ fn array(value: &Value) -> Result<&[Value], Error> {
     }
 }
 
-fn length(value: Value) -> Outcome {
+fn length(value: Value) -> JqResult {
     match &value {
         Value::Null(_) => Ok(Value::Int(0)),
         Value::Bool(_) => Err(Error::str(format_args!("{value} has no length"))),
@@ -120,16 +121,15 @@ fn length(value: Value) -> Outcome {
     }
 }
 
-fn from_json(value: Value) -> Outcome {
+fn from_json(value: Value) -> JqResult {
     let Value::String(json) = &value else { return Err(Error::typ(value, "a string")) };
     spend_bytes(json.len());
-    let scanned = Scanner::of_bytes(json.as_bytes());
-    let scanned = scanned.and_then(|it| it.find(&Wanted::default(), |_| Ok(())));
+    let scanned = Scanner::of_bytes(json.as_bytes()).and_then(Scanner::check);
     scanned.map_err(|error| Error::str(format_args!("cannot parse {value}: {error}")))?;
     text::parse(json.trim_start_matches('\u{feff}')).map_err(Error::str)
 }
 
-fn to_number(value: Value) -> Outcome {
+fn to_number(value: Value) -> JqResult {
     spend_bytes(value.weight());
     match &value {
         Value::String(text) => Value::number(text.trim().trim_start_matches('+')),
@@ -138,7 +138,7 @@ fn to_number(value: Value) -> Outcome {
     .ok_or_else(|| Error::typ(value, "a number"))
 }
 
-fn has(value: Value, key: Value) -> Outcome {
+fn has(value: Value, key: Value) -> JqResult {
     Ok(Value::Bool(match (&value, &key, key.float()) {
         (Value::Null(_), ..) => false,
         (Value::Object(object), Value::String(key), _) => object.items.contains_key(key),
@@ -163,7 +163,7 @@ fn contains(whole: &Value, part: &Value) -> bool {
     }
 }
 
-fn indices(whole: Value, part: Value) -> Outcome {
+fn indices(whole: Value, part: Value) -> JqResult {
     let places = |whole: &[Value], part: &[Value]| {
         let windows = whole.windows(part.len().max(1)).enumerate();
         windows.filter(|(_, window)| *window == part).map(|(at, _)| at.into()).collect()

@@ -7,14 +7,14 @@ use std::rc::Rc;
 use jaq_core::ops::Math;
 
 use super::budget::spend;
-use super::value::{Error, Measured, Members, Outcome, Value, check_weight};
+use super::value::{Error, JqResult, Measured, Members, Value, check_weight};
 
 /// On whole numbers where that is exact, and otherwise on floats.
 fn numeric(
     (a, op, b): (Value, Math, Value),
     exact: impl Fn(i64, i64) -> Option<i64>,
     rounded: impl Fn(f64, f64) -> f64,
-) -> Outcome {
+) -> JqResult {
     // jaq's `nan` and `infinite` are divisions by zero, so that is no error until it is written.
     let float = || Some(Value::Float(rounded(a.float()?, b.float()?)));
     let int = || exact(a.int()?, b.int()?).map(Value::Int);
@@ -22,9 +22,9 @@ fn numeric(
 }
 
 impl Add for Value {
-    type Output = Outcome;
+    type Output = JqResult;
 
-    fn add(self, other: Self) -> Outcome {
+    fn add(self, other: Self) -> JqResult {
         // Spelt out to keep each side with one owner, so that a sum can grow in place.
         Ok(match (self, other) {
             (Self::Null(_), it) | (it, Self::Null(_)) => it,
@@ -48,9 +48,9 @@ impl Add for Value {
 }
 
 impl Sub for Value {
-    type Output = Outcome;
+    type Output = JqResult;
 
-    fn sub(self, other: Self) -> Outcome {
+    fn sub(self, other: Self) -> JqResult {
         if let (Self::Array(a), Self::Array(b)) = (&self, &other) {
             spend(a.items.len());
             let unwanted = BTreeSet::from_iter(&b.items);
@@ -61,9 +61,9 @@ impl Sub for Value {
 }
 
 impl Mul for Value {
-    type Output = Outcome;
+    type Output = JqResult;
 
-    fn mul(self, other: Self) -> Outcome {
+    fn mul(self, other: Self) -> JqResult {
         match (self, other) {
             (Self::Object(a), Self::Object(b)) => Ok(merged(a, &b.items)),
             (Self::String(text), times) | (times, Self::String(text))
@@ -93,32 +93,32 @@ fn merged(mut into: Rc<Measured<Members>>, from: &Members) -> Value {
 }
 
 impl Div for Value {
-    type Output = Outcome;
+    type Output = JqResult;
 
-    fn div(self, other: Self) -> Outcome {
+    fn div(self, other: Self) -> JqResult {
         let (Self::String(text), Self::String(by)) = (&self, &other) else {
             let exact = |a: i64, b| (a.checked_rem(b)? == 0).then(|| a / b);
             return numeric((self, Math::Div, other), exact, f64::div);
         };
-        Ok(match text.is_empty() || by.is_empty() {
-            true => text.chars().map(|c| c.to_string().into()).collect(),
-            false => text.split(by.as_str()).map(Self::from).collect(),
-        })
+        if text.is_empty() || by.is_empty() {
+            return Ok(text.chars().map(|c| c.to_string().into()).collect());
+        }
+        Ok(text.split(by.as_str()).map(Self::from).collect())
     }
 }
 
 impl Rem for Value {
-    type Output = Outcome;
+    type Output = JqResult;
 
-    fn rem(self, other: Self) -> Outcome {
+    fn rem(self, other: Self) -> JqResult {
         numeric((self, Math::Rem, other), i64::checked_rem, |a, b| a.trunc() % b.trunc())
     }
 }
 
 impl Neg for Value {
-    type Output = Outcome;
+    type Output = JqResult;
 
-    fn neg(self) -> Outcome {
+    fn neg(self) -> JqResult {
         match &self {
             Self::Written(number) => {
                 let text = number.0.strip_prefix('-').map_or(format!("-{}", *number.0), Into::into);

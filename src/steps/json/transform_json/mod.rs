@@ -25,30 +25,29 @@ use crate::flow::{Code, Diagnostic, Name, Template};
 use crate::model::ContentType;
 use crate::processor::json::query::MAX_PARSED_BYTES;
 use crate::processor::json::scanner::Scanner;
-use crate::processor::json::wanted::Wanted;
 use crate::processor::{
     self, Config, Error, Gives, Item, Processor, Relationship, Result, Route, Setup, Spec,
     Transform,
 };
 
-/// Replaces JSON content with what a jq program makes of it.
+/// Replaces JSON content with the result of a jq program.
 ///
-/// Numbers that the program does not compute with keep their exact text, and keys their order. White
-/// space is dropped, and strings are written with the fewest escapes. Arithmetic is exact on whole
-/// numbers of 64 bits and otherwise in double precision; a result that is not finite goes to `failure`.
+/// Keys keep their order, and a number keeps its exact text unless the program computes with it. White
+/// space is dropped, and strings are written with the fewest escapes. Arithmetic is exact on 64-bit
+/// integers, and otherwise in double precision. A result that is not finite goes to `failure`.
 ///
-/// The language is jq as jaq runs it, which has no `tostream`, `?//` or look-around. A program cannot
-/// reach the environment, files, the clock or the local time zone. One value that comes in may have
-/// 16 MiB. A run fails its FlowFile past `max_steps`, when it recurses too deep, when a path takes
-/// 20,000 steps into null or to slices, when it makes a value of more than 256 MiB or 500 levels, or
-/// when its values together take more than 1 GiB of memory.
+/// The language is jq as jaq implements it, without `tostream`, `?//` or look-around. A program cannot
+/// read the environment, files, the clock or the local time zone. One input value may have up to 16 MiB.
+/// The FlowFile goes to `failure` if the program exceeds `max_steps`, recurses too deep, takes 20,000
+/// path steps into null or to slices, makes a value of more than 256 MiB or 500 levels, or holds more
+/// than 1 GiB of values.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct TransformJson {
     /// The program, of 16 KiB at most.
     program: Program,
-    /// Text for the program to read as `$name`. This is how an attribute reaches it: always as a
-    /// string, which `tonumber` or `fromjson` converts.
+    /// Values that the program reads as `$name`. Use these to pass attributes. Each is a string, which
+    /// `tonumber` or `fromjson` can convert.
     #[serde(default)]
     variables: IndexMap<Name, Template>,
     /// What the content is. The default is `json`.
@@ -56,7 +55,7 @@ pub(crate) struct TransformJson {
     /// How to write the results. The default is the same as `input`.
     output: Option<Output>,
     /// The most work for one value that comes in. A step is one operation, or 16 bytes copied.
-    #[serde(default = "default_steps")]
+    #[serde(default = "crate::steps::count::<100_000_000>")]
     max_steps: NonZeroU64,
 }
 
@@ -65,23 +64,19 @@ pub(crate) struct TransformJson {
 enum Input {
     /// One value.
     Json,
-    /// Any number of lines, on each of which the program is run.
+    /// JSON Lines. The program runs on each line.
     Jsonl,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Output {
-    /// There must be exactly one.
+    /// One JSON value. The program must give exactly one result.
     Json,
-    /// Each on a line.
+    /// Each result on its own line.
     Jsonl,
-    /// The same, with strings unquoted, as `jq -r` does.
+    /// Each result on its own line, with strings unquoted, as in `jq -r`.
     Text,
-}
-
-fn default_steps() -> NonZeroU64 {
-    NonZeroU64::new(100_000_000).unwrap_or(NonZeroU64::MIN)
 }
 
 impl Config for TransformJson {
@@ -132,7 +127,7 @@ impl Transform for TransformJson {
         let mut output = item.writer();
         let mut results = 0_u64;
         let mut run = |json: &[u8], line| {
-            Scanner::of_bytes(json)?.on_line(line).find(&Wanted::default(), |_| Ok(()))?;
+            Scanner::of_bytes(json)?.on_line(line).check()?;
             let json = processor::text::decode(json)?;
             let ran = budget::within(self.max_steps.get(), || {
                 program.run(text::parse(json).map_err(Error::BadData)?, &variables, |result| {
@@ -206,5 +201,7 @@ fn too_large(what: &str) -> Error {
 }
 
 fn not_one(what: &str) -> Error {
-    Error::BadData(format!("the program gives {what}; for any number, set `output: jsonl`"))
+    Error::BadData(format!(
+        "the program gives {what}; for any number of results, set `output: jsonl`"
+    ))
 }

@@ -70,9 +70,8 @@ impl Program {
                 return Err(refused(format!("it is longer than {} KiB", MAX_PROGRAM_BYTES >> 10)));
             } else if let Some(at) = text.find("${") {
                 let help = r#"set `variables: {name: "${...}"}`, and read `$name`"#;
-                return Err(vec![
-                    self.finding(at..at + 2, "it takes no `${...}`".into()).help(help),
-                ]);
+                let finding = self.finding(at..at + 2, "it takes no `${...}`".into());
+                return Err(vec![finding.help(help)]);
             }
             let thread =
                 std::thread::Builder::new().stack_size((text.len() + 256) * STACK_PER_BYTE);

@@ -28,11 +28,11 @@ thread_local! {
 
 pub(super) type Members = IndexMap<Text, Value, foldhash::fast::RandomState>;
 pub(super) type Error = jaq_core::Error<Value>;
-pub(super) type Outcome = jaq_core::ValR<Value>;
+pub(super) type JqResult = jaq_core::ValR<Value>;
 
 #[derive(Clone, Debug)]
 pub(super) enum Value {
-    /// With how many steps into nothing led to it, which is no part of its value.
+    /// With the number of path steps into null that led to it. That number is not part of the value.
     Null(usize),
     Bool(bool),
     Int(i64),
@@ -159,11 +159,8 @@ impl Value {
             text.parse().ok().filter(|_| digits.starts_with(|c: char| c.is_ascii_digit()))?;
         // A program may write `007`, which is no JSON.
         let is_json = serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
-        Some(if is_json {
-            Self::Written(Rc::new((text.into(), float)))
-        } else {
-            Self::Float(float)
-        })
+        let written = || Self::Written(Rc::new((text.into(), float)));
+        Some(if is_json { written() } else { Self::Float(float) })
     }
 
     pub fn object(members: impl IntoIterator<Item = (Text, Self)>) -> Self {
@@ -253,10 +250,10 @@ impl Ord for Value {
                 a.iter().map(|it| it.0).cmp(b.iter().map(|it| it.0)).then_with(|| a.cmp(&b))
             }
             _ => match self.float().zip(other.float()) {
-                Some((a, b)) if a == b => self
-                    .wide_int()
-                    .zip(other.wide_int())
-                    .map_or(Ordering::Equal, |(a, b)| a.cmp(&b)),
+                Some((a, b)) if a == b => {
+                    let exact = self.wide_int().zip(other.wide_int());
+                    exact.map_or(Ordering::Equal, |(a, b)| a.cmp(&b))
+                }
                 Some((a, b)) => a.partial_cmp(&b).unwrap_or(b.is_nan().cmp(&a.is_nan())),
                 None => self.rank().cmp(&other.rank()),
             },

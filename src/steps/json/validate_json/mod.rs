@@ -15,7 +15,6 @@ use crate::flow::{Code, Diagnostic};
 use crate::model::{AttrType, ContentType};
 use crate::processor::json::query::{self, MAX_PARSED_BYTES};
 use crate::processor::json::scanner::Scanner;
-use crate::processor::json::wanted::Wanted;
 use crate::processor::{
     Config, Error, Item, Processor, Relationship, Result, Route, Setup, Spec, Transform, text,
 };
@@ -23,7 +22,7 @@ use crate::processor::{
 const VALID: Route = Route(0);
 const INVALID: Route = Route(1);
 const ERRORS: &str = "json.validation.errors";
-/// How many errors are told, and how many bytes of each.
+/// How many errors are reported, and how many bytes of each.
 const MOST_ERRORS: usize = 10;
 const MOST_ERROR_BYTES: usize = 200;
 /// The most memory for the tree that is validated.
@@ -34,17 +33,18 @@ const CONTAINER_BYTES: usize = 400;
 
 /// Sends JSON that fits a JSON Schema to `valid`, and other JSON to `invalid`.
 ///
-/// `json.validation.errors` has the first ten errors, one on each line, with their places. The draft is
-/// that of `$schema`, or else 2020-12, and `format` is checked. A `$ref` may name a file, but nothing is
-/// fetched from a network. The content stays as it is. It may have 16 MiB and 127 levels, and numbers
-/// that are not 64-bit integers are compared in double precision. What is not JSON goes to `failure`.
+/// `json.validation.errors` has the first ten errors and their locations, one on each line. `$schema`
+/// selects the draft, and the default is 2020-12. `format` is checked. A `$ref` may name a file, but
+/// nothing is fetched from a network. The content does not change, and may have up to 16 MiB and 127
+/// levels. Numbers that are not 64-bit integers are compared in double precision. Content that is not
+/// JSON goes to `failure`.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ValidateJson {
     /// The schema, written in place.
     #[schemars(with = "Option<serde_json::Map<String, Value>>")]
     schema: Option<Schema>,
-    /// Or a JSON file that holds it. A change to the file reloads the flow.
+    /// In place of `schema`: a JSON file that holds the schema. A change to the file reloads the flow.
     #[schemars(with = "Option<crate::flow::FlowPath>")]
     schema_file: Option<SchemaFile>,
 }
@@ -91,7 +91,7 @@ impl Transform for ValidateJson {
         if validator.is_valid(&value) {
             return Ok(VALID);
         }
-        let errors = validator.iter_errors(&value).take(MOST_ERRORS).map(|it| told(&it));
+        let errors = validator.iter_errors(&value).take(MOST_ERRORS).map(|it| describe(&it));
         let errors: Vec<_> = errors.collect();
         item.set(ERRORS, &errors.join("\n"));
         item.blame(&format!("the JSON does not fit the schema: {}", errors.join("; ")));
@@ -113,13 +113,13 @@ fn parse(content: &[u8]) -> Result<Value> {
         }
     }
     serde_json::from_str(text::decode(content)?).or_else(|error| {
-        Scanner::of_bytes(content)?.find(&Wanted::default(), |_| Ok(()))?;
+        Scanner::of_bytes(content)?.check()?;
         Err(Error::BadData(format!("the JSON is past a limit on nesting or numbers: {error}")))
     })
 }
 
 /// An error in one line, with its place.
-fn told(error: &ValidationError) -> String {
+fn describe(error: &ValidationError) -> String {
     let what = match error.instance().as_ref() {
         Value::Array(_) => error.masked_with("the array").to_string(),
         Value::Object(_) => error.masked_with("the object").to_string(),

@@ -11,12 +11,12 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_e
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::{parse, told};
+use super::{describe, parse};
 use crate::flow::read::{Here, Text};
 use crate::flow::yaml::Kind;
 use crate::flow::{Code, Diagnostic, FlowPath, MAX_FILE_BYTES, read_bounded};
 use crate::processor::json::scanner::Scanner;
-use crate::processor::json::wanted::{Segment, Wanted};
+use crate::processor::json::wanted::Segment;
 
 const IN_URI: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
@@ -43,7 +43,7 @@ impl<'de> Deserialize<'de> for Schema {
                 Segment::Index(index) => at.items().into_iter().nth(index).unwrap_or(at),
                 Segment::Any => at,
             };
-            let message = format!("this is not a JSON Schema: {}", told(&error));
+            let message = format!("this is not a JSON Schema: {}", describe(&error));
             let place = steps(&value, &error).into_iter().fold(here.clone(), below);
             place.report(Diagnostic::error(Code::BadValue, message));
         });
@@ -55,7 +55,8 @@ impl<'de> Deserialize<'de> for Schema {
 impl<'de> Deserialize<'de> for SchemaFile {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let here = Here::deserialize(deserializer)?;
-        let (path, files): (FlowPath, _) = (here.nested()?, Files::default());
+        let path: FlowPath = here.nested()?;
+        let files = Files::default();
         if path.as_os_str().is_empty() {
             return Ok(Self(Schema(None)));
         }
@@ -63,11 +64,9 @@ impl<'de> Deserialize<'de> for SchemaFile {
             files.compile(&value, &path).map_err(|error| {
                 let line = line_of(&content, steps(&value, &error));
                 let line = line.map(|line| format!(" at line {line}")).unwrap_or_default();
-                let message = format!("is not a JSON Schema{line}: {}", told(&error));
-                Box::new(Diagnostic::error(
-                    Code::BadValue,
-                    format!("`{}` {message}", path.display()),
-                ))
+                let path = path.display();
+                let message = format!("`{path}` is not a JSON Schema{line}: {}", describe(&error));
+                Box::new(Diagnostic::error(Code::BadValue, message))
             })
         });
         files.register(&here);
@@ -128,7 +127,7 @@ fn json_of(here: &Here) -> Option<Value> {
             let member = |(key, value): (crate::flow::Name, Here)| {
                 Some((key.into_inner(), json_of(&value)?))
             };
-            // All are read, so that each mistake is told and each parameter counts as used.
+            // All are read, so that each mistake is reported and each parameter counts as used.
             Vec::from_iter(here.entries().into_iter().map(member)).into_iter().collect()
         }
         Kind::List(_) => Vec::from_iter(here.items().iter().map(json_of)).into_iter().collect(),
@@ -156,12 +155,9 @@ fn steps(mut schema: &Value, error: &ValidationError) -> Vec<Segment> {
 }
 
 fn line_of(content: &[u8], steps: Vec<Segment>) -> Option<usize> {
-    let mut wanted = Wanted::default();
-    let mut start = 0;
-    wanted.add(Some(steps).filter(|steps| !steps.is_empty())?, 0);
-    let found = Scanner::of_bytes(content).ok()?.find(&wanted, |found| {
-        start = found.range.start as usize;
-        Ok(())
-    });
-    found.ok().map(|()| memchr::memchr_iter(b'\n', &content[..start]).count() + 1)
+    if steps.is_empty() {
+        return None;
+    }
+    let range = Scanner::of_bytes(content).ok()?.locate(steps).ok()?.unwrap_or_default();
+    Some(memchr::memchr_iter(b'\n', &content[..range.start as usize]).count() + 1)
 }

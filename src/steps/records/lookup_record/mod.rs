@@ -23,9 +23,9 @@ const UNMATCHED: Route = Route(1);
 
 /// Adds fields to each record, from the row of a table that has its key.
 ///
-/// Records with no such row go to `unmatched` as they are. The table is a file of 64 MiB at most,
-/// which is read again when it has changed. While it cannot be read, or has an invalid row or a key
-/// twice, FlowFiles wait.
+/// A record whose key is not in the table goes to `unmatched` unchanged. The table is a file of up to
+/// 64 MiB, which is read again when it changes. FlowFiles wait while that file cannot be read, has an
+/// invalid row, or has the same key twice.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct LookupRecord {
@@ -37,11 +37,11 @@ pub(crate) struct LookupRecord {
     file: FlowPath,
     /// How to read the table.
     file_reader: Reader,
-    /// What to look up for a record.
+    /// The key to look up for each record.
     key: Template,
-    /// The field of the table whose text must equal that.
+    /// The field of the table whose text must equal `key`.
     column: Name,
-    /// The fields of the table to add to the record, in place of any with their names.
+    /// The fields of the table to add to the record. They replace any fields with the same names.
     add: Vec<Name>,
 }
 
@@ -69,7 +69,7 @@ add: [currency, vat]
 
     fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {
         let adapter = RecordAdapter::new(&self.reader, &self.writer, &self.describe(), setup);
-        Arc::new(Looker { adapter, config: self, table: Mutex::default() }).into_processor()
+        Arc::new(LookupStep { adapter, config: self, table: Mutex::default() }).into_processor()
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {
@@ -79,12 +79,8 @@ add: [currency, vat]
                 .at(name.span())
                 .suggest(closest(name, known.iter().map(|(name, _)| name)))
         };
-        self.add
-            .iter()
-            .chain([&self.column])
-            .filter(|name| known.get(name).is_none())
-            .map(missing)
-            .collect()
+        let names = self.add.iter().chain([&self.column]);
+        names.filter(|name| known.get(name).is_none()).map(missing).collect()
     }
 }
 
@@ -94,14 +90,14 @@ impl LookupRecord {
     }
 }
 
-struct Looker {
+struct LookupStep {
     adapter: RecordAdapter,
     config: Arc<LookupRecord>,
-    /// As it was last read.
+    /// The table as it was last read.
     table: Mutex<Option<Arc<LookupIndex>>>,
 }
 
-impl Transform for Looker {
+impl Transform for LookupStep {
     fn apply(&self, item: &mut Item) -> Result<Route> {
         // One version of the table serves a whole FlowFile.
         let table = LookupIndex::current(&self.config, &mut self.table.lock())?;

@@ -49,14 +49,12 @@ impl LookupIndex {
 
     fn read(config: &LookupRecord, file: &Metadata) -> io::Result<Self> {
         if !file.is_file() || file.len() > MAX_FILE_BYTES {
-            return Err(unfit(format!(
-                "it must be a file of {} MiB at most",
-                MAX_FILE_BYTES >> 20
-            )));
+            let limit = MAX_FILE_BYTES >> 20;
+            return Err(unfit(format!("the path must be a file of {limit} MiB at most")));
         }
         let input: Arc<dyn Input> = Arc::new(fs::read(&config.file)?);
         if version(&fs::metadata(&config.file)?) != version(file) {
-            return Err(unfit("it is being written"));
+            return Err(unfit("the file changed while it was read"));
         }
         let known = config.table_fields();
         let is_needed =
@@ -83,13 +81,11 @@ impl LookupIndex {
                 held += value.text.len() + value.json.len() + OVERHEAD_BYTES;
                 table.values.push(&value);
             }
-            match held <= MAX_HELD_BYTES {
-                true => Ok(()),
-                false => Err(refuse(format!(
-                    "it takes more than {} MiB of memory",
-                    MAX_HELD_BYTES >> 20
-                ))),
+            if held > MAX_HELD_BYTES {
+                let limit = MAX_HELD_BYTES >> 20;
+                return Err(refuse(format!("the table takes more than {limit} MiB of memory")));
             }
+            Ok(())
         })?;
         Ok(table)
     }

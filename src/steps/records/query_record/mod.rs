@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::sql::Sql;
-use self::table::MemoryTable;
+use self::table::TempTable;
 use crate::flow::words::closest;
 use crate::flow::{Code, Diagnostic, Duration, Name, Template};
 use crate::model::AttrType;
@@ -23,8 +23,8 @@ use crate::record::{Columns, Entry, Input, Kind, Reader, Rejects, Value, Writer}
 
 /// Runs SQL queries on the records of each FlowFile.
 ///
-/// The records are the SQLite table `records`. Each query is a relationship, and gets one FlowFile
-/// with its result, unless that has no rows. A CSV column is text, and compares as text, unless
+/// The records are in the SQLite table `records`. Each query is a relationship, and gets one FlowFile
+/// with its result, unless the result has no rows. A CSV column is text, and compares as text, unless
 /// the reader's `fields` gives it a type.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -35,10 +35,10 @@ pub(crate) struct QueryRecord {
     writer: Writer,
     /// The name of each relationship, and its `SELECT`.
     queries: IndexMap<Name, Sql>,
-    /// What each `:name` in the queries stands for. These are bound as values, and never read as SQL.
+    /// The value of each `:name` in the queries. A value is bound as a parameter, and never read as SQL.
     #[serde(default)]
     values: IndexMap<Name, Template>,
-    /// How long the queries may run on one FlowFile, which otherwise goes to `failure`.
+    /// How long the queries may run on one FlowFile. After that, the FlowFile goes to `failure`.
     #[serde(default = "default_timeout")]
     timeout: Duration,
 }
@@ -69,29 +69,25 @@ values: {file: "${filename}"}
     fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {
         let adapter = RecordAdapter::new(&self.reader, &self.writer, &self.describe(), setup);
         let types = self.values.values().map(|it| it.typed(setup.input_types).result).collect();
-        Arc::new(Querier { adapter, types, config: self }).into_processor()
+        Arc::new(QueryStep { adapter, types, config: self }).into_processor()
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {
         let wrong = |message: String, span| Diagnostic::error(Code::BadValue, message).at(span);
         let mut findings = Vec::new();
-        for (sql, name) in
-            self.queries.values().flat_map(|sql| sql.values.iter().map(move |it| (sql, it)))
-        {
-            if !self.values.contains_key(&name[1..]) {
+        for sql in self.queries.values() {
+            for name in sql.values.iter().filter(|name| !self.values.contains_key(&name[1..])) {
                 let likely = closest(&name[1..], self.values.keys().map(|it| it.as_str()));
-                findings.push(
-                    wrong(format!("`values` has nothing for `{name}`"), sql.span).suggest(likely),
-                );
+                let message = format!("`values` has nothing for `{name}`");
+                findings.push(wrong(message, sql.span).suggest(likely));
             }
         }
-        for (name, value) in
-            self.values.iter().filter(|(_, it)| !it.typed(&|_| None).fields.is_empty())
-        {
-            findings.push(wrong(
-                format!("`{name}` is one value for all records, so it cannot read a field"),
-                value.span(),
-            ));
+        for (name, value) in &self.values {
+            if !value.typed(&|_| None).fields.is_empty() {
+                let message =
+                    format!("`{name}` is one value for all records, so it cannot read a field");
+                findings.push(wrong(message, value.span()));
+            }
         }
         if self.queries.is_empty() {
             findings.push(Diagnostic::error(Code::BadValue, "`queries` has no query"));
@@ -106,14 +102,14 @@ impl QueryRecord {
     }
 }
 
-struct Querier {
+struct QueryStep {
     adapter: RecordAdapter,
     config: Arc<QueryRecord>,
     /// Of each of `values`.
     types: Vec<AttrType>,
 }
 
-impl Transform for Querier {
+impl Transform for QueryStep {
     fn apply(&self, item: &mut Item) -> Result<Route> {
         let mut table = self.load(item)?;
         table.seal(*self.config.timeout)?;
@@ -127,10 +123,10 @@ impl Transform for Querier {
     }
 }
 
-impl Querier {
-    fn load(&self, item: &mut Item) -> Result<MemoryTable> {
+impl QueryStep {
+    fn load(&self, item: &mut Item) -> Result<TempTable> {
         let input = stored::content_of(item);
-        let table = MemoryTable::create(self.columns(item, &input)?)?;
+        let table = TempTable::create(self.columns(item, &input)?)?;
         let mut invalid = Invalid::new(item.writer());
         let mut rejects = Rejects::default();
         let mut loader = table.loader()?;
@@ -163,7 +159,7 @@ impl Querier {
         Ok(columns)
     }
 
-    fn answer(&self, item: &mut Item, table: &MemoryTable, sql: &Sql, route: Route) -> Result<()> {
+    fn answer(&self, item: &mut Item, table: &TempTable, sql: &Sql, route: Route) -> Result<()> {
         let writer = item.writer_for(route, &self.adapter.writer);
         let context = item.context();
         let value = |name: &String| {
@@ -178,16 +174,16 @@ impl Querier {
             table.query(sql, &values, |row| columns.see(row))?;
         }
         let mut encoder = writer.encoder(&columns);
-        let mut sink = writer.sink(&columns, item.writer())?;
+        let mut out = writer.sink(&columns, item.writer())?;
         let mut encoded = Vec::new();
         let mut count = 0_u64;
         table.query(sql, &values, |row| {
             encoded.clear();
             count += 1;
-            encoder.push(row, &mut encoded).and_then(|()| sink.push(&encoded))
+            encoder.push(row, &mut encoded).and_then(|()| out.push(&encoded))
         })?;
         if count > 0 {
-            let content = item.finish(sink.finish()?)?;
+            let content = item.finish(out.finish()?)?;
             let mut child = item.child(content);
             child.set(COUNT, itoa::Buffer::new().format(count));
             item.emit(child, route)?;

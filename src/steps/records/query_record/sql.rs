@@ -1,11 +1,8 @@
 //! A query, compiled as the flow is loaded to find what it reads and gives.
 
-use std::borrow::Cow;
-
 use rusqlite::config::DbConfig;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::{Connection, Error};
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer};
 
 use crate::flow::read::{Here, Text};
@@ -19,7 +16,8 @@ const MAX_COLUMNS: usize = 500;
 /// A column that no query names, and so one that only `*` gives.
 pub(super) const UNNAMED: &str = "\u{1}";
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, schemars::JsonSchema)]
+#[schemars(inline, with = "String", extend("format" = "SQL"))]
 pub(super) struct Sql {
     pub text: String,
     pub span: Span,
@@ -34,14 +32,11 @@ impl<'de> Deserialize<'de> for Sql {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let here = Here::deserialize(deserializer)?;
         let refuse = |why| {
-            here.report(Diagnostic::error(
-                Code::BadValue,
-                format!("the query {} {why}", here.subject()),
-            ))
+            let message = format!("the query {} {why}", here.subject());
+            here.report(Diagnostic::error(Code::BadValue, message));
         };
-        let sql = here
-            .text("a query", Text::Open)
-            .and_then(|text| Self::compile(&text, &here).map_err(refuse).ok());
+        let text = here.text("a query", Text::Open);
+        let sql = text.and_then(|text| Self::compile(&text, &here).map_err(refuse).ok());
         Ok(sql.unwrap_or_else(|| {
             here.cx.guess();
             Self::default()
@@ -49,28 +44,12 @@ impl<'de> Deserialize<'de> for Sql {
     }
 }
 
-impl JsonSchema for Sql {
-    fn schema_name() -> Cow<'static, str> {
-        "Sql".into()
-    }
-
-    fn inline_schema() -> bool {
-        true
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "string", "format": "SQL"})
-    }
-}
-
 impl Sql {
     /// SQLite names one unknown column at a time, so the table gains each until none is left.
     fn compile(text: &str, here: &Here) -> Result<Self, String> {
         if text.contains("${") {
-            return Err(
-                "cannot hold `${...}`: give the value a name under `values`, and write `:name`"
-                    .into(),
-            );
+            let help = "give the value a name under `values`, and write `:name`";
+            return Err(format!("cannot hold `${{...}}`: {help}"));
         }
         if text.len() > MAX_BYTES {
             return Err(format!("is longer than {} KiB", MAX_BYTES >> 10));
@@ -98,24 +77,25 @@ impl Sql {
                 }
                 Err(error) => reason(error),
             };
-            match unknown_column(&why)
-                .filter(|name| !columns.iter().any(|it| it.eq_ignore_ascii_case(name)))
-            {
-                Some(_) if columns.len() > MAX_COLUMNS => {
-                    return Err(format!("names more than {MAX_COLUMNS} columns"));
-                }
-                Some(name) => columns.push(name.into()),
-                None if why.starts_with("no such table") => {
-                    return Err(format!("cannot run: {why}; the table is `records`"));
-                }
-                None if why.starts_with("not authorized") => {
-                    return Err(format!(
-                        "cannot run: {why}; it must be a SELECT that gives the same each time"
-                    ));
-                }
-                None => return Err(format!("cannot run: {why}")),
+            let is_new = |name: &&str| !columns.iter().any(|it| it.eq_ignore_ascii_case(name));
+            let Some(name) = unknown_column(&why).filter(is_new) else {
+                return Err(cannot_run(&why));
+            };
+            if columns.len() > MAX_COLUMNS {
+                return Err(format!("names more than {MAX_COLUMNS} columns"));
             }
+            columns.push(name.into());
         }
+    }
+}
+
+fn cannot_run(why: &str) -> String {
+    if why.starts_with("no such table") {
+        format!("cannot run: {why}; the table is `records`")
+    } else if why.starts_with("not authorized") {
+        format!("cannot run: {why}; it must be a SELECT that gives the same each time")
+    } else {
+        format!("cannot run: {why}")
     }
 }
 
@@ -177,11 +157,8 @@ fn placed(name: String, text: &str, here: &Here) -> Name {
     let is_word = |at: &usize| {
         !text[..*at].ends_with(is_letter) && !text[at + name.len()..].starts_with(is_letter)
     };
-    let at = text
-        .match_indices(&name)
-        .map(|(at, _)| at)
-        .find(is_word)
-        .filter(|_| here.node.text() == Some(text));
+    let mut starts = text.match_indices(&name).map(|(at, _)| at);
+    let at = starts.find(is_word).filter(|_| here.node.text() == Some(text));
     let span = at.map_or(here.node.span, |at| here.within(at..at + name.len()));
     Name::new(name, span)
 }

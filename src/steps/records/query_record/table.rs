@@ -5,7 +5,6 @@
 //! that float would be written otherwise.
 
 use std::io;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use base64::Engine;
@@ -24,12 +23,12 @@ const MAX_VALUE_BYTES: i32 = 64 << 20;
 const STEPS_PER_CHECK: i32 = 10_000;
 const DECIMAL: &str = "REAL_";
 
-pub(super) struct MemoryTable {
+pub(super) struct TempTable {
     database: Connection,
     columns: Vec<(String, Kind)>,
 }
 
-impl MemoryTable {
+impl TempTable {
     pub fn create(mut columns: Vec<(String, Kind)>) -> Result<Self> {
         let declare = |(at, (name, kind)): (usize, &(String, Kind))| {
             let ty = match kind {
@@ -46,39 +45,33 @@ impl MemoryTable {
             columns.push((UNNAMED.into(), Kind::Absent));
         }
         let declared: Vec<_> = columns.iter().enumerate().map(declare).collect();
-        let database = Connection::open("").map_err(fault)?;
+        let database = Connection::open("").map_err(failed)?;
         let setup = format!(
             "PRAGMA temp_store = FILE; PRAGMA journal_mode = OFF; PRAGMA cache_size = -16000; BEGIN;
              CREATE TABLE records ({});
              CREATE TABLE spellings (field, value, text, PRIMARY KEY (field, value)) WITHOUT ROWID",
             declared.join(", ")
         );
-        database.execute_batch(&setup).map_err(fault)?;
+        database.execute_batch(&setup).map_err(failed)?;
         Ok(Self { database, columns })
     }
 
     pub fn loader(&self) -> Result<Loader<'_>> {
         let marks = vec!["?"; self.columns.len()].join(", ");
         let spell = "INSERT INTO spellings VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET text = NULL WHERE text != excluded.text";
-        Ok(Loader {
-            columns: &self.columns,
-            insert: self
-                .database
-                .prepare(&format!("INSERT INTO records VALUES ({marks})"))
-                .map_err(fault)?,
-            spell: self.database.prepare(spell).map_err(fault)?,
-        })
+        let insert = self.database.prepare(&format!("INSERT INTO records VALUES ({marks})"));
+        let spell = self.database.prepare(spell).map_err(failed)?;
+        Ok(Loader { columns: &self.columns, insert: insert.map_err(failed)?, spell })
     }
 
-    /// Ends the loading. All queries together then have `patience`.
-    pub fn seal(&mut self, patience: Duration) -> Result<()> {
+    /// Ends the loading. All queries together then have `timeout`.
+    pub fn seal(&mut self, timeout: Duration) -> Result<()> {
         let start = Instant::now();
-        self.database.execute_batch("COMMIT").map_err(fault)?;
-        self.database.set_limit(Limit::SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES).map_err(fault)?;
-        self.database
-            .progress_handler(STEPS_PER_CHECK, Some(move || start.elapsed() > patience))
-            .map_err(fault)?;
-        only_select(&mut self.database).map_err(fault)
+        self.database.execute_batch("COMMIT").map_err(failed)?;
+        self.database.set_limit(Limit::SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES).map_err(failed)?;
+        let is_late = move || start.elapsed() > timeout;
+        self.database.progress_handler(STEPS_PER_CHECK, Some(is_late)).map_err(failed)?;
+        only_select(&mut self.database).map_err(failed)
     }
 
     /// Hands each row of the result to `take`. `values` are for [`Sql::values`], in that order.
@@ -88,29 +81,28 @@ impl MemoryTable {
         values: &[Value],
         mut take: impl FnMut(&Record) -> io::Result<()>,
     ) -> Result<()> {
-        let mut query = self.database.prepare(&sql.text).map_err(fault)?;
+        let mut query = self.database.prepare(&sql.text).map_err(failed)?;
         for (at, value) in values.iter().enumerate() {
-            query.raw_bind_parameter(at + 1, bound(value.kind, &value.text)).map_err(fault)?;
+            query.raw_bind_parameter(at + 1, bound(value.kind, &value.text)).map_err(failed)?;
         }
-        let columns = query.columns().enumerate().filter(|(_, column)| column.name() != UNNAMED);
-        let (names, types): (Vec<_>, Vec<_>) = columns
-            .map(|(at, it)| {
-                (it.name().to_owned(), (at, it.decl_type().unwrap_or_default().to_owned()))
-            })
-            .unzip();
-        let layout: Arc<Layout> = Layout::new(names)
+        let mut names = Vec::new();
+        let mut types = Vec::new();
+        for (at, column) in query.columns().enumerate().filter(|it| it.1.name() != UNNAMED) {
+            names.push(column.name().to_owned());
+            types.push((at, column.decl_type().unwrap_or_default().to_owned()));
+        }
+        let layout = Layout::new(names)
             .map_err(|why| Error::BadData(format!("among its results, {why}")))?;
         let spelling = "SELECT text FROM spellings WHERE field = ? AND value = ? AND text NOT NULL";
-        let mut spelling = self.database.prepare(spelling).map_err(fault)?;
+        let mut spelling = self.database.prepare(spelling).map_err(failed)?;
         let mut rows = query.raw_query();
         let mut record = Record::default();
         record.set_layout(&layout);
-        while let Some(row) = rows.next().map_err(fault)? {
+        while let Some(row) = rows.next().map_err(failed)? {
             record.clear();
             for (at, ty) in &types {
-                record.push(
-                    &result(row.get_ref(*at).map_err(fault)?, ty, &mut spelling).map_err(fault)?,
-                );
+                let cell = row.get_ref(*at).map_err(failed)?;
+                record.push(&result(cell, ty, &mut spelling).map_err(failed)?);
             }
             take(&record)?;
         }
@@ -133,11 +125,11 @@ impl Loader<'_> {
             if let ValueRef::Real(number) = cell
                 && float(number).text != value.text
             {
-                self.spell.execute((at as i64, number, &*value.text)).map_err(fault)?;
+                self.spell.execute((at as i64, number, &*value.text)).map_err(failed)?;
             }
-            self.insert.raw_bind_parameter(at + 1, cell).map_err(fault)?;
+            self.insert.raw_bind_parameter(at + 1, cell).map_err(failed)?;
         }
-        self.insert.raw_execute().map(drop).map_err(fault)
+        self.insert.raw_execute().map(drop).map_err(failed)
     }
 }
 
@@ -192,7 +184,7 @@ fn float(number: f64) -> Value<'static> {
     Value::new(if number.is_finite() { Kind::Decimal } else { Kind::Text }, format!("{number:?}"))
 }
 
-fn fault(error: rusqlite::Error) -> Error {
+fn failed(error: rusqlite::Error) -> Error {
     match error.sqlite_error_code() {
         Some(
             ErrorCode::DiskFull

@@ -1,0 +1,56 @@
+//! The properties that MergeContent and MergeRecord share.
+
+use std::num::{NonZeroU64, NonZeroUsize};
+
+use super::Joiner;
+use super::merger::Merger;
+use crate::flow::{Duration, Name, Size};
+use crate::model::AttrType;
+use crate::processor::{Input, Processor, Relationship};
+
+#[derive(Clone, Debug, serde::Deserialize, schemars::JsonSchema)]
+pub(crate) struct Binning {
+    /// Attributes whose values must be the same within a bin.
+    #[serde(default)]
+    pub by: Vec<Name>,
+    /// When no more input is waiting, close each bin that has this many FlowFiles and `min_size`.
+    pub min_count: Option<NonZeroU64>,
+    /// When no more input is waiting, close each bin that has this much content and `min_count`.
+    pub min_size: Option<Size>,
+    /// Close a bin when it has this many FlowFiles.
+    pub max_count: Option<NonZeroU64>,
+    /// Close a bin before its input content, with any separators, grows past this size.
+    pub max_size: Option<Size>,
+    /// Close a bin this long after its first FlowFile arrived.
+    pub max_age: Option<Duration>,
+    /// The most bins that are open at once. The oldest bin is closed to make room.
+    #[serde(default = "crate::steps::capacity::<1000>")]
+    pub max_bins: NonZeroUsize,
+    /// Put the pieces of each split back together, in their order. If a piece is missing when the bin
+    /// closes, the other pieces go to `failure`.
+    #[serde(default)]
+    pub defragment: bool,
+}
+
+impl Binning {
+    /// A processor with these bins. `joiner` puts `separator_len` bytes between two members.
+    pub fn processor(&self, joiner: Box<dyn Joiner>, separator_len: u64) -> Box<dyn Processor> {
+        Box::new(Merger::new(self.clone(), joiner, separator_len))
+    }
+
+    /// The relationship `success`, apart from its content, and the attributes that the bins read.
+    pub fn declared(&self) -> (Relationship, Vec<Input>) {
+        let mut by = self.by.clone();
+        let mut inputs: Vec<_> =
+            by.iter().map(|name| Input::Required(name.clone(), AttrType::String)).collect();
+        if self.defragment {
+            by.extend(["fragment.identifier".into(), "fragment.count".into()]);
+            inputs.extend([
+                Input::Required("fragment.identifier".into(), AttrType::String),
+                Input::Required("fragment.index".into(), AttrType::Int),
+                Input::Required("fragment.count".into(), AttrType::Int),
+            ]);
+        }
+        (Relationship::success().merges(by).sets("merge.count", AttrType::Int), inputs)
+    }
+}
