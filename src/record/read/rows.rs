@@ -46,7 +46,7 @@ impl<R: Rows> Chunks for Numbered<R> {
             match pushed {
                 Ok(true) => self.count = number,
                 Ok(false) => break,
-                // An error of the store must stay as it is.
+                // An error of the store, or one that names its own record, must stay as it is.
                 Err(error) if error.kind() != io::ErrorKind::InvalidData => return Err(error),
                 Err(error) => return Err(unfit(format!("at record {number}, {error}"))),
             }
@@ -61,7 +61,7 @@ impl<R: Rows> Chunks for Numbered<R> {
 pub(super) fn too_long(number: u64, max: usize) -> io::Error {
     let why =
         format!("record {number} is longer than the reader's `max_record_size` of {max} bytes");
-    unfit(why)
+    io::Error::new(io::ErrorKind::FileTooLarge, why)
 }
 
 /// What a whole number stands for. A unit is in nanoseconds.
