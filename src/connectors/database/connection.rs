@@ -1,81 +1,88 @@
-//! What the processors need of a database, and each driver gives.
+//! The interface between the processors and the database drivers.
 
 use super::statement::Statement;
-use super::table::{Column, Table, TableName, Target};
+use super::table::{Column, Table, TableName, WriteTarget};
 use super::values::Cell;
 use crate::processor::{Error, Result};
 use crate::record::Record;
 
-/// Why the database did not do as it was asked.
+/// Why a request to the database failed.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Fault {
-    /// It is down, busy or full.
-    #[error("{0}")]
-    Passing(String),
-    /// It will not take some value or row.
-    #[error("{0}")]
+#[error("{0}")]
+pub(super) enum DbError {
+    /// The database is down, busy or full.
+    Transient(String),
+    /// The database rejects a value or a row.
     Data(String),
-    /// It will not run the statement, whatever the values.
-    #[error("{0}")]
+    /// The database rejects the statement, whatever the values.
     Refused(String),
-    /// It will not let this user in, or the user lacks a right.
-    #[error("{0}")]
+    /// The database rejects the login, or the user lacks a privilege.
     Denied(String),
 }
 
-impl From<Fault> for Error {
-    fn from(fault: Fault) -> Self {
-        match fault {
-            Fault::Passing(why) => Self::TryAgain(why),
-            Fault::Denied(why) => Self::Denied(why),
-            Fault::Data(why) | Fault::Refused(why) => Self::BadData(why),
+impl From<DbError> for Error {
+    fn from(error: DbError) -> Self {
+        match error {
+            DbError::Transient(why) => Self::TryAgain(why),
+            DbError::Denied(why) => Self::Denied(why),
+            DbError::Data(why) | DbError::Refused(why) => Self::BadData(why),
         }
     }
 }
 
-/// Puts the next row's values in a record, or tells that there are no more.
+/// Puts the next row's values in a record, or returns false if there are no more rows.
 pub(super) type Fetch<'a> = &'a mut dyn FnMut(&mut Record) -> Result<bool>;
 
-/// Is given the columns of a result, which may be none, and fetches its rows until there are no more.
-pub(super) type Take<'a> = &'a mut dyn FnMut(&[Column], Fetch) -> Result<()>;
+/// Receives the columns of a result (possibly none), and must fetch all of its rows.
+pub(super) type ReadResult<'a> = &'a mut dyn FnMut(&[Column], Fetch) -> Result<()>;
 
-/// What a server calls a table, under whichever address it is reached.
+pub(super) type SeeRow<'a> = &'a mut dyn FnMut(&Record) -> Result<()>;
+
+/// The server's own identifiers for a table. They do not depend on the server's address.
 #[derive(Default)]
 pub(super) struct Identity {
-    /// The same for no other table anywhere. `None` if the server will not tell.
+    /// Unique across all servers. `None` if the server does not reveal it.
     pub table: Option<String>,
-    /// Changes when the table gets new files, where the server tells that.
+    /// Changes when the table gets new files. Empty if the server does not report that.
     pub storage: String,
 }
 
 pub(super) trait Connection: Send {
-    /// Whether it is still worth using, after a time of rest.
+    /// Whether the connection is still usable after it was idle.
     fn is_alive(&mut self) -> bool;
 
     /// Runs statements of our own, which have no values and no result.
-    fn script(&mut self, sql: &str) -> Result<(), Fault>;
+    fn script(&mut self, sql: &str) -> Result<(), DbError>;
 
-    /// Runs a statement with a value for each of its names. Tells how many rows it changed, if it
-    /// has no result.
-    fn query(&mut self, statement: &Statement, values: &[Cell], take: Take) -> Result<u64>;
+    /// Runs a statement with a value for each of its names. For a statement without a result,
+    /// returns how many rows it changed.
+    fn query(&mut self, statement: &Statement, values: &[Cell], read: ReadResult) -> Result<u64>;
 
-    fn describe(&mut self, name: &TableName) -> Result<Table, Fault>;
+    fn describe(&mut self, name: &TableName) -> Result<Table, DbError>;
 
-    fn identify(&mut self, name: &TableName) -> Result<Identity, Fault>;
+    fn identify(&mut self, name: &TableName) -> Result<Identity, DbError>;
 
-    /// Writes rows in order, inside a savepoint that the caller rolls back after a fault.
-    fn write(&mut self, target: &Target, rows: &[&[Cell]]) -> Result<(), Fault>;
+    /// Writes rows in order, inside a savepoint that the caller rolls back after an error.
+    fn write(&mut self, target: &WriteTarget, rows: &[&[Cell]]) -> Result<(), DbError>;
 
-    /// Runs a statement, and tells how many rows it gave or changed.
+    /// Runs a statement, and returns how many rows it returned or changed.
     fn execute(&mut self, statement: &Statement, values: &[Cell]) -> Result<u64> {
-        let mut record = Record::default();
-        let mut given = 0;
-        let changed = self.query(statement, values, &mut |_, fetch| {
-            while fetch(&mut record)? {
-                given += 1;
-            }
+        let mut returned = 0;
+        let changed = self.for_each_row(statement, values, &mut |_| {
+            returned += 1;
             Ok(())
         })?;
-        Ok(changed.max(given))
+        Ok(changed.max(returned))
+    }
+
+    /// As [`Self::query`], for a caller that does not need the columns.
+    fn for_each_row(&mut self, statement: &Statement, values: &[Cell], see: SeeRow) -> Result<u64> {
+        let mut row = Record::default();
+        self.query(statement, values, &mut |_, fetch| {
+            while fetch(&mut row)? {
+                see(&row)?;
+            }
+            Ok(())
+        })
     }
 }

@@ -9,9 +9,8 @@ use serde::Deserialize;
 
 use super::dialect::Dialect;
 use super::results;
-use super::service::{Database, Link};
-use super::sql::Statements;
-use super::statement::Statement;
+use super::service::{Database, DbClient};
+use super::sql::{self, Statements};
 use super::values::{Cell, Class};
 use crate::flow::{Diagnostic, Name, Template};
 use crate::model::AttrType;
@@ -27,18 +26,18 @@ const MILLISECONDS: &str = "executesql.query.duration";
 
 /// Runs SQL in a database, once for each FlowFile.
 ///
-/// With a `writer`, the result becomes the content, as records. Without one the content stays, and
-/// nothing need follow. `executesql.row.count` is how many rows the last statement gave or changed.
-/// After a crash the SQL may run again for the same FlowFile. A flow test reaches no database, but
-/// takes its replies from `mock`.
+/// With a `writer`, the result's rows replace the content. Without one, the content stays, and
+/// `success` needs no connection. `executesql.row.count` is how many rows the last statement returned
+/// or changed. After a crash the SQL may run again for the same FlowFile. A flow test does not
+/// connect to the database, and takes its replies from `mock`.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ExecuteSql {
     /// The database.
     service: Service<Database>,
-    /// A statement, or a list of them to run in one transaction. The result is that of the last.
+    /// A statement, or a list of them to run in one transaction. The last one gives the result.
     sql: Statements,
-    /// What each `:name` in the SQL stands for. These are bound as values, and never read as SQL.
+    /// The value of each `:name` in the SQL. Values are bound as parameters, and never run as SQL.
     #[serde(default)]
     values: IndexMap<Name, Template>,
     /// How to write the result.
@@ -68,19 +67,19 @@ writer: {format: jsonl}
 
     fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {
         let types = self.values.values().map(|it| it.typed(setup.input_types).result).collect();
-        Runner { link: Link::new(&self.service, true), types, config: self }.into_processor()
+        Runner { db: DbClient::new(&self.service, true), types, config: self }.into_processor()
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {
         let dialect = self.service.known().and_then(Database::dialect);
-        self.sql.mistakes(dialect, &Vec::from_iter(self.values.keys()))
+        sql::mistakes(&self.sql.0, dialect, &Vec::from_iter(self.values.keys()))
     }
 }
 
 struct Runner {
     config: Arc<ExecuteSql>,
-    link: Link,
-    /// Of each of `values`.
+    db: DbClient,
+    /// The type of each of `values`.
     types: Vec<AttrType>,
 }
 
@@ -88,34 +87,34 @@ impl Remote for Runner {
     const BATCH: BatchSize = super::BATCH;
 
     fn open(&mut self) -> Result<()> {
-        self.link.dialect().map(drop)
+        self.db.dialect().map(drop)
     }
 
     fn call(&mut self, batch: &mut Batch) -> Result<()> {
-        self.link.refresh();
-        batch.each(|item| self.execute(item).map_err(|error| self.link.fail(error)))
+        self.db.refresh();
+        batch.each(|item| self.execute(item).map_err(|error| self.db.fail(error)))
     }
 }
 
 impl Runner {
     fn execute(&mut self, item: &mut Item) -> Result<Route> {
         let start = Instant::now();
-        let dialect = self.link.dialect()?;
+        let dialect = self.db.dialect()?;
         let values = self.values(item, dialect)?;
-        // MySQL goes on with a write that its client has given up on, and would then commit it.
+        // Outside a transaction, MySQL would finish and commit a write after the client timed out.
         let rows = if self.config.sql.0.len() == 1 && dialect != Dialect::Mysql {
             self.run(item, dialect, &values)?
         } else {
-            self.link.defer(dialect.begin());
+            self.db.defer(dialect.begin());
             let ran = self.run(item, dialect, &values).and_then(|rows| {
-                self.link.connection()?.script("COMMIT")?;
+                self.db.connection()?.script("COMMIT")?;
                 Ok(rows)
             });
-            ran.inspect_err(|_| self.link.close())?
+            ran.inspect_err(|_| self.db.close())?
         };
         item.set(ROWS, &rows.to_string());
         item.set(MILLISECONDS, &start.elapsed().as_millis().to_string());
-        item.sent_to(self.link.place());
+        item.sent_to(self.db.lineage_name());
         Ok(Route::SUCCESS)
     }
 
@@ -132,30 +131,27 @@ impl Runner {
         self.config.values.iter().zip(&self.types).map(bind).collect()
     }
 
-    /// Tells how many rows the last statement gave or changed.
+    /// Returns how many rows the last statement returned or changed.
     fn run(&mut self, item: &mut Item, dialect: Dialect, values: &[Cell]) -> Result<u64> {
         let config = &*self.config;
-        let connection = self.link.connection()?;
-        let bound = |statement: &Statement| -> Vec<_> {
-            let places =
-                statement.names.iter().filter_map(|it| config.values.get_index_of(&it[..]));
-            places.map(|at| values[at].clone()).collect()
-        };
+        let connection = self.db.connection()?;
         let mut rows = 0;
         for (sql, number) in config.sql.0.iter().zip(1..) {
             let statement = sql.compile(dialect)?;
+            let index = |name: &String| config.values.get_index_of(name.as_str());
+            let indexes = statement.names.iter().filter_map(index);
+            let bound: Vec<_> = indexes.map(|at| values[at].clone()).collect();
             let Some(writer) = config.writer.as_ref().filter(|_| number == config.sql.0.len())
             else {
-                rows = connection.execute(&statement, &bound(&statement))?;
+                rows = connection.execute(&statement, &bound)?;
                 continue;
             };
             let writer = item.writer_for(Route::SUCCESS, writer);
             let mut out = item.writer();
             let mut count = 0;
-            let changed =
-                connection.query(&statement, &bound(&statement), &mut |columns, fetch| {
-                    results::write(&writer, columns, fetch, &mut out).map(|written| count = written)
-                })?;
+            let changed = connection.query(&statement, &bound, &mut |columns, fetch| {
+                results::write(&writer, columns, fetch, &mut out).map(|written| count = written)
+            })?;
             let content = item.finish(out)?;
             item.set_content(content);
             item.set(COUNT, &count.to_string());

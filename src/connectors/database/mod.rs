@@ -3,7 +3,7 @@
 //! Invariants:
 //! - Data reaches a database as a bound value, a row of `COPY` or a quoted name, and never as SQL.
 //! - A value travels as its text, so no number or time passes through a narrower type on the way.
-//! - Each running processor has its own connection, which it makes in `run`.
+//! - Each running processor has its own connection, which it opens on first use.
 
 mod connection;
 mod dialect;
@@ -31,6 +31,6 @@ pub(crate) use service::Database;
 
 use crate::processor::BatchSize;
 
-/// What the database has committed is done again if the engine dies before its own commit. So a
-/// batch is short, and the first after a start or an error is one FlowFile.
+/// If the engine dies after the database's commit and before its own, the batch is repeated. So a
+/// batch is short, and the first batch after a start or an error is one FlowFile.
 const BATCH: BatchSize = BatchSize::Timed(Duration::from_millis(200));

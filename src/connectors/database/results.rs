@@ -10,13 +10,13 @@ use crate::model::{Field, Fields};
 use crate::processor::{Error, Result};
 use crate::record::{Columns, Kind, Layout, Record, Value, Writer};
 
-/// Rows that wait for their writer move to a temporary file at this size.
+/// Buffered rows move to a temporary file at this size.
 const MOST_HELD_BYTES: usize = 8 << 20;
-/// Each kind, under the number that it has there.
+/// A buffered value's kind is stored as its index in this list.
 const KINDS: [Kind; 7] =
     [Kind::Null, Kind::Text, Kind::Int, Kind::Decimal, Kind::Bool, Kind::Timestamp, Kind::Json];
 
-/// Writes all that `fetch` gives to `out`, and counts it. Values past `columns` are left out.
+/// Writes all rows from `fetch` to `out`, and counts them. Values past `columns` are left out.
 pub(super) fn write(
     writer: &Writer,
     columns: &[Column],
@@ -39,20 +39,21 @@ pub(super) fn write(
         left += 1;
         for Value { kind, text, .. } in (0..columns.len()).map(|at| record.value(at)) {
             let kind = KINDS.iter().position(|it| *it == kind).unwrap_or_default();
-            bincode::encode_into_std_write((kind, text), &mut spool, standard()).map_err(unkept)?;
+            bincode::encode_into_std_write((kind, text), &mut spool, standard())
+                .map_err(spool_error)?;
         }
     }
     let field = |it: &Column| (it.name.clone(), Field::new(it.class.attr_type(), true));
     written.settle(&Fields::exactly(columns.iter().map(field)));
-    let mut spool = BufReader::new(spool.into_inner().map_err(unkept)?);
-    spool.rewind().map_err(unkept)?;
+    let mut spool = BufReader::new(spool.into_inner().map_err(spool_error)?);
+    spool.rewind().map_err(spool_error)?;
     let mut again = |record: &mut Record| {
         let Some(rest) = left.checked_sub(1) else { return Ok(false) };
         left = rest;
         record.clear();
         for _ in columns {
             let (kind, text): (usize, String) =
-                bincode::decode_from_std_read(&mut spool, standard()).map_err(unkept)?;
+                bincode::decode_from_std_read(&mut spool, standard()).map_err(spool_error)?;
             record.push(&Value::new(KINDS[kind], text));
         }
         Ok(true)
@@ -81,6 +82,6 @@ fn encode(
     Ok(count)
 }
 
-fn unkept(why: impl std::fmt::Display) -> Error {
+fn spool_error(why: impl std::fmt::Display) -> Error {
     Error::TryAgain(format!("cannot keep the result in a temporary file: {why}"))
 }

@@ -1,12 +1,12 @@
-//! The `Database` service, and a processor's link to one.
+//! The `Database` service, and the client through which a processor uses one.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::connection::{Connection, Fault};
+use super::connection::{Connection, DbError};
 use super::dialect::Dialect;
 use super::postgres::Postgres;
-use super::sql::Statements;
+use super::sql::{self, Statements};
 use super::sqlite::Sqlite;
 use super::url::{Address, Server, Url};
 use crate::connectors::common::lacking::lack_of;
@@ -16,7 +16,7 @@ use crate::processor::{Error, Result, Service, ServiceConfig};
 
 /// A SQLite, PostgreSQL, MySQL or MariaDB database.
 ///
-/// Each processor that names it has a connection of its own, whose time zone is UTC. MySQL and
+/// Each processor that uses the service has its own connection, with the time zone UTC. MySQL and
 /// MariaDB need the Cargo feature `mysql`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -27,11 +27,11 @@ pub(crate) struct Database {
     url: Url,
     /// The password, in place of one in the URL.
     password: Option<Secret>,
-    /// Certificates for TLS, which is then used on this machine too.
+    /// Certificates for TLS. If you set this, TLS is used even when the host is this machine.
     tls: Option<Tls>,
     /// Statements to run on each new connection, such as `CREATE TABLE IF NOT EXISTS` or `SET`.
     on_connect: Option<Statements>,
-    /// How long a statement may take, waiting for locks included. Past that it is a transient error.
+    /// How long a statement may take, including waits for locks. A timeout is a transient error.
     #[serde(default = "default_timeout")]
     timeout: Duration,
 }
@@ -42,6 +42,10 @@ fn default_timeout() -> Duration {
 
 /// How long a server has to accept a connection, unless `timeout` is shorter.
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(10_000);
+/// How long a server has to report a timeout itself, and to close a connection.
+pub(super) const GRACE: std::time::Duration = std::time::Duration::from_secs(1);
+/// How soon a silent connection is probed, which also keeps a NAT from forgetting it.
+pub(super) const KEEPALIVE: std::time::Duration = std::time::Duration::from_secs(60);
 
 impl ServiceConfig for Database {
     const TYPE: &str = "Database";
@@ -60,12 +64,12 @@ timeout: 1m
             Some(Address::Postgres(server) | Address::Mysql(server))
                 if has_tls && server.is_encrypted == Some(false) =>
             {
-                Some("there is a `tls`, but `url` turns TLS off")
+                Some("`tls` is set, but `url` turns TLS off")
             }
             _ => None,
         };
         let clash = clash.map(|message| Diagnostic::error(Code::BadValue, message));
-        let setup = self.on_connect.iter().flat_map(|it| it.mistakes(self.dialect(), &[]));
+        let setup = self.on_connect.iter().flat_map(|it| sql::mistakes(&it.0, self.dialect(), &[]));
         clash.into_iter().chain(self.tls.as_ref().and_then(Tls::mistakes)).chain(setup).collect()
     }
 }
@@ -87,7 +91,7 @@ impl Login<'_> {
 }
 
 impl Database {
-    /// `None` where the URL is a secret that is not at hand.
+    /// `None` if the URL is a secret whose value is not available.
     pub(super) fn dialect(&self) -> Option<Dialect> {
         self.url.0.as_ref().map(Address::dialect)
     }
@@ -103,10 +107,10 @@ impl Database {
         }
     }
 
-    /// Where to connect to, if this build can.
+    /// Fails if this build has no driver for the address.
     fn address(&self) -> Result<&Address> {
         match &self.url.0 {
-            None => Err(Error::bad_data("its `url` is empty")),
+            None => Err(Error::bad_data("`url` is empty")),
             Some(Address::Mysql(_)) if cfg!(not(feature = "mysql")) => Err(lack_of("mysql")),
             Some(address) => Ok(address),
         }
@@ -133,28 +137,30 @@ impl Database {
     }
 }
 
-fn unreached(error: Error) -> Fault {
+fn cannot_connect(error: Error) -> DbError {
     let why = error.to_string();
-    let help = match () {
-        _ if why.contains("UnknownIssuer") => "; name the server's authority in `tls.ca`",
-        _ if why.contains("server does not") => "; `?sslmode=disable` in `url` does without TLS",
-        _ => "",
+    let help = if why.contains("UnknownIssuer") {
+        "; name the server's authority in `tls.ca`"
+    } else if why.contains("server does not") {
+        "; to connect without TLS, add `?sslmode=disable` to `url`"
+    } else {
+        ""
     };
     let why = format!("cannot connect: {why}{help}");
-    if matches!(error, Error::Denied(_)) { Fault::Denied(why) } else { Fault::Passing(why) }
+    if matches!(error, Error::Denied(_)) { DbError::Denied(why) } else { DbError::Transient(why) }
 }
 
-/// One processor's connection, which is made when it is first needed.
-pub(super) struct Link {
+/// One processor's connection, which is opened when it is first needed.
+pub(super) struct DbClient {
     service: Service<Database>,
-    /// Whether a SQLite file that is not there is made.
+    /// Whether to create a missing SQLite file.
     may_create: bool,
     connection: Option<Box<dyn Connection>>,
     /// Statements that go out in one round trip, before the connection is next used.
     deferred: Vec<&'static str>,
 }
 
-impl Link {
+impl DbClient {
     pub fn new(service: &Service<Database>, may_create: bool) -> Self {
         Self { service: service.clone(), may_create, connection: None, deferred: Vec::new() }
     }
@@ -165,7 +171,7 @@ impl Link {
         address.map(Address::dialect).map_err(|why| Error::BadData(self.named(&why)))
     }
 
-    /// Where the flow says that the database is, without the login. It may be a secret.
+    /// The database's address as the flow gives it, without the login. It may be a secret.
     pub fn address(&self) -> Result<String> {
         Ok(match self.service.config().address()? {
             Address::Sqlite(_, written) => written.clone(),
@@ -176,7 +182,7 @@ impl Link {
         })
     }
 
-    /// Lets go of a connection that ended while it was idle, so that this costs no attempt.
+    /// Discards a connection that ended while it was idle, so that no FlowFile loses an attempt.
     pub fn refresh(&mut self) {
         if self.connection.as_mut().is_some_and(|it| !it.is_alive()) {
             self.close();
@@ -193,23 +199,22 @@ impl Link {
         self.deferred.push(sql);
     }
 
-    /// The connection, once it has run what was deferred. After a fault, [close](Self::close) it.
-    pub fn connection(&mut self) -> Result<&mut dyn Connection, Fault> {
+    /// The connection, once it has run what was deferred. After an error, [close](Self::close) it.
+    pub fn connection(&mut self) -> Result<&mut dyn Connection, DbError> {
         let connection = match &mut self.connection {
             Some(connection) => connection,
             none => {
-                let made = self.service.config().connect(self.may_create);
-                none.insert(made.map_err(unreached)?)
+                none.insert(self.service.config().connect(self.may_create).map_err(cannot_connect)?)
             }
         };
         if !self.deferred.is_empty() {
             let script = std::mem::take(&mut self.deferred).join("; ");
-            connection.script(&script).map_err(|fault| Fault::Passing(fault.to_string()))?;
+            connection.script(&script).map_err(|error| DbError::Transient(error.to_string()))?;
         }
         Ok(&mut **connection)
     }
 
-    /// Takes note of `error`. After a transient error there is no telling what state the connection is in.
+    /// Adds the service's name to `error`, and closes a connection that is in an unknown state.
     pub fn fail(&mut self, error: Error) -> Error {
         if !matches!(error, Error::BadData(_)) {
             self.close();
@@ -221,8 +226,8 @@ impl Link {
         }
     }
 
-    /// What lineage calls the database. Its address may be a secret.
-    pub fn place(&self) -> String {
+    /// The database's name in lineage. This is not its address, which may be a secret.
+    pub fn lineage_name(&self) -> String {
         format!("database:{}", self.service.name())
     }
 

@@ -1,4 +1,4 @@
-//! SQL as a flow writes it. It is fixed when the flow is loaded, so no attribute can become a part of it.
+//! The SQL in a flow. It is fixed when the flow loads, so no attribute can become a part of it.
 
 use std::borrow::Cow;
 
@@ -13,9 +13,10 @@ use crate::flow::yaml::Kind;
 use crate::flow::{Code, Diagnostic, Name, Span};
 use crate::processor::{Error, Result};
 
-#[derive(Debug)]
+#[derive(Debug, JsonSchema)]
+#[schemars(inline, with = "String", extend("format" = "SQL"))]
 pub(super) struct Sql {
-    /// `None` if it is wrong, or waits for a parameter.
+    /// `None` if the text is invalid, or needs a parameter that has no value yet.
     text: Option<String>,
     span: Span,
 }
@@ -50,17 +51,12 @@ impl<'de> Deserialize<'de> for Sql {
 }
 
 /// One statement, or a list of them.
-#[derive(Debug)]
+#[derive(Debug, JsonSchema)]
+#[schemars(inline, schema_with = "one_or_list", description = "")]
 pub(super) struct Statements(pub Vec<Sql>);
 
-impl Statements {
-    pub fn mistakes(&self, dialect: Option<Dialect>, values: &[&Name]) -> Vec<Diagnostic> {
-        mistakes(&self.0, dialect, values)
-    }
-}
-
-/// What is wrong with `statements`, which have `values`. Where the dialect is not known, that is
-/// what is wrong in the one that suits them best.
+/// Checks `statements` and the names of their `values`. If the dialect is unknown, the findings are
+/// those of the dialect that has the fewest.
 pub(super) fn mistakes(
     statements: &[Sql],
     dialect: Option<Dialect>,
@@ -106,31 +102,7 @@ impl<'de> Deserialize<'de> for Statements {
     }
 }
 
-impl JsonSchema for Sql {
-    fn schema_name() -> Cow<'static, str> {
-        "SqlText".into()
-    }
-
-    fn inline_schema() -> bool {
-        true
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "string", "format": "SQL"})
-    }
-}
-
-impl JsonSchema for Statements {
-    fn schema_name() -> Cow<'static, str> {
-        "Statements".into()
-    }
-
-    fn inline_schema() -> bool {
-        true
-    }
-
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        let one = Sql::json_schema(generator);
-        json_schema!({"anyOf": [one, {"type": "array", "items": one, "minItems": 1}]})
-    }
+fn one_or_list(generator: &mut SchemaGenerator) -> Schema {
+    let one = Sql::json_schema(generator);
+    json_schema!({"anyOf": [one, {"type": "array", "items": one, "minItems": 1}]})
 }

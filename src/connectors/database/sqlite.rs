@@ -7,17 +7,17 @@ use std::time::{Instant, UNIX_EPOCH};
 use rusqlite::types::ValueRef;
 use rusqlite::{ErrorCode, OpenFlags};
 
-use super::connection::{Connection, Fault, Identity, Take};
+use super::connection::{Connection, DbError, Identity, ReadResult};
 use super::dialect::Dialect;
 use super::statement::Statement;
-use super::table::{Column, PRIMARY, Table, TableName, Target};
+use super::table::{Column, PRIMARY, Table, TableName, WriteTarget};
 use super::values::{Cell, Class, base64};
 use crate::flow::Duration;
 use crate::flow::words::quoted;
 use crate::processor::{Error, Result};
 use crate::record::{Kind, Record, Value};
 
-/// How many of SQLite's steps lie between two looks at the clock.
+/// The timeout is checked after this many steps of SQLite's virtual machine.
 const STEPS_PER_CHECK: i32 = 10_000;
 /// The longest wait for a lock that SQLite can be asked for.
 const LONGEST_WAIT: Duration = Duration::from_millis(i32::MAX as u64);
@@ -41,17 +41,17 @@ impl Sqlite {
         } else {
             path.metadata().map_err(unusable)?;
         }
-        let database = rusqlite::Connection::open_with_flags(path, flags).map_err(fault)?;
-        database.busy_timeout(*timeout.min(LONGEST_WAIT)).map_err(fault)?;
+        let database = rusqlite::Connection::open_with_flags(path, flags).map_err(classify)?;
+        database.busy_timeout(*timeout.min(LONGEST_WAIT)).map_err(classify)?;
         Ok(Self { database, path: path.into(), inode: inode(path), timeout })
     }
 
-    /// The connection, on which what starts now has `timeout`.
-    fn timed(&mut self) -> Result<&rusqlite::Connection, Fault> {
+    /// The connection, with `timeout` counted from now.
+    fn timed(&mut self) -> Result<&rusqlite::Connection, DbError> {
         let start = Instant::now();
         let timeout = *self.timeout;
         let is_late = move || start.elapsed() > timeout;
-        self.database.progress_handler(STEPS_PER_CHECK, Some(is_late)).map_err(fault)?;
+        self.database.progress_handler(STEPS_PER_CHECK, Some(is_late)).map_err(classify)?;
         Ok(&self.database)
     }
 }
@@ -62,14 +62,14 @@ impl Connection for Sqlite {
         inode(&self.path) == self.inode
     }
 
-    fn script(&mut self, sql: &str) -> Result<(), Fault> {
-        self.timed()?.execute_batch(sql).map_err(fault)
+    fn script(&mut self, sql: &str) -> Result<(), DbError> {
+        self.timed()?.execute_batch(sql).map_err(classify)
     }
 
-    fn query(&mut self, statement: &Statement, values: &[Cell], take: Take) -> Result<u64> {
+    fn query(&mut self, statement: &Statement, values: &[Cell], read: ReadResult) -> Result<u64> {
         let database = self.timed()?;
         let before = database.total_changes();
-        let mut query = database.prepare(&statement.text).map_err(fault)?;
+        let mut query = database.prepare(&statement.text).map_err(classify)?;
         if query.parameter_count() != values.len() {
             return Err(Error::bad_data("the SQL has a value that is not written `:name`"));
         }
@@ -78,11 +78,11 @@ impl Connection for Sqlite {
             |it: rusqlite::Column| Column::new(it.name(), class(it.decl_type().unwrap_or("")));
         let columns: Vec<_> = query.columns().map(column).collect();
         let mut rows = query.raw_query();
-        take(&columns, &mut |record: &mut Record| {
-            let Some(row) = rows.next().map_err(fault)? else { return Ok(false) };
+        read(&columns, &mut |record: &mut Record| {
+            let Some(row) = rows.next().map_err(classify)? else { return Ok(false) };
             record.clear();
             for (at, column) in columns.iter().enumerate() {
-                record.push(&value(row.get_ref(at).map_err(fault)?, column)?);
+                record.push(&value(row.get_ref(at).map_err(classify)?, column)?);
             }
             Ok(true)
         })?;
@@ -90,7 +90,7 @@ impl Connection for Sqlite {
         Ok(if database.total_changes() == before { 0 } else { database.changes() })
     }
 
-    fn describe(&mut self, name: &TableName) -> Result<Table, Fault> {
+    fn describe(&mut self, name: &TableName) -> Result<Table, DbError> {
         const COLUMNS: &str =
             "SELECT name, type, hidden > 1 FROM pragma_table_xinfo(?1, ?2) WHERE hidden != 1";
         const KEYS: &str = "
@@ -116,11 +116,11 @@ impl Connection for Sqlite {
             let keys: Vec<_> = keys.collect::<rusqlite::Result<_>>()?;
             Ok(Table::new(name, Dialect::Sqlite, columns.collect::<rusqlite::Result<_>>()?, keys))
         };
-        let table = Some(read().map_err(fault)?).filter(|it| !it.columns.is_empty());
-        table.ok_or_else(|| Fault::Refused(format!("there is no table `{name}`")))
+        let table = Some(read().map_err(classify)?).filter(|it| !it.columns.is_empty());
+        table.ok_or_else(|| DbError::Refused(format!("there is no table `{name}`")))
     }
 
-    fn identify(&mut self, name: &TableName) -> Result<Identity, Fault> {
+    fn identify(&mut self, name: &TableName) -> Result<Identity, DbError> {
         let table = self.path.metadata().ok().map(|file| {
             // A new file may get the inode of one that was deleted.
             let born = file.created().ok().and_then(|it| it.duration_since(UNIX_EPOCH).ok());
@@ -131,17 +131,16 @@ impl Connection for Sqlite {
         Ok(Identity { table, ..Identity::default() })
     }
 
-    fn write(&mut self, target: &Target, rows: &[&[Cell]]) -> Result<(), Fault> {
+    fn write(&mut self, target: &WriteTarget, rows: &[&[Cell]]) -> Result<(), DbError> {
         let database = self.timed()?;
-        let marks = vec!["?"; target.columns.len()].join(", ");
-        let sql =
-            format!("INSERT INTO {} VALUES ({marks}) {}", target.head(), target.on_conflict());
-        let mut insert = database.prepare(&sql).map_err(fault)?;
+        let row = target.placeholders();
+        let sql = format!("INSERT INTO {} VALUES {row} {}", target.head(), target.on_conflict());
+        let mut insert = database.prepare(&sql).map_err(classify)?;
         for row in rows {
             bind(&mut insert, row)?;
-            insert.raw_execute().map_err(|error| match fault(error) {
+            insert.raw_execute().map_err(|error| match classify(error) {
                 // The table or a trigger says ROLLBACK, so this is no longer about one row.
-                Fault::Data(why) if database.is_autocommit() => Fault::Refused(why),
+                DbError::Data(why) if database.is_autocommit() => DbError::Refused(why),
                 other => other,
             })?;
         }
@@ -172,42 +171,41 @@ fn class(declared: &str) -> Class {
     }
 }
 
-/// Fails if SQLite would store something else. Outside a column for text it makes a number of
-/// whatever looks like one, and a float of a whole number that is too large.
+/// Fails if SQLite would store something else. Except in a text column, SQLite converts text that
+/// looks like a number to a number, and a whole number that is too large to a float.
 pub(super) fn check_kept(cell: &Cell, column: &Column) -> Result<(), String> {
     let has = |words: &[&str]| words.iter().any(|word| column.declared.contains(word));
     match (cell, &column.class) {
-        (Cell::Number(text), _) if text.len() > SAFE_DIGITS && text.parse::<i64>().is_err() => {
-            let is_whole = !text.contains(['.', 'e', 'E']);
-            if is_whole && !has(&["REAL", "FLOA", "DOUB"]) {
-                return Err(format!(
-                    "is {}, which is too large for SQLite's 64 bits",
-                    quoted(text)
-                ));
-            }
+        (Cell::Number(text), _) if overflows(text) && !has(&["REAL", "FLOA", "DOUB"]) => {
+            Err(format!("is {}, which is too large for SQLite's 64 bits", quoted(text)))
         }
-        (Cell::Text(text), Class::Text | Class::Unknown) => {
-            let number = text.trim().parse().ok().filter(|_| text.contains(char::is_numeric));
-            if let Some(number) = number.filter(|_| !has(&["CHAR", "CLOB", "TEXT"])) {
-                let spelt =
-                    text.parse().map_or_else(|_| f64::to_string(&number), |it: i64| it.to_string());
-                // In a type such as `money`, zeros at the end of a fraction mean nothing.
-                let is_padded = column.class == Class::Unknown
-                    && text.contains('.')
-                    && text.trim_end_matches('0').trim_end_matches('.') == spelt;
-                if spelt != *text && !is_padded {
-                    let how =
-                        "which SQLite would change into a number; declare the column as `text`";
-                    return Err(format!("is {}, {how}", quoted(text)));
-                }
-            }
+        (Cell::Text(text), class @ (Class::Text | Class::Unknown))
+            if !has(&["CHAR", "CLOB", "TEXT"]) && changes_as_number(text, class) =>
+        {
+            let how = "which SQLite would change into a number; declare the column as `text`";
+            Err(format!("is {}, {how}", quoted(text)))
         }
-        _ => {}
+        _ => Ok(()),
     }
-    Ok(())
 }
 
-fn bind(statement: &mut rusqlite::Statement, cells: &[Cell]) -> Result<(), Fault> {
+/// Whether `text` is a whole number that does not fit in 64 bits.
+fn overflows(text: &str) -> bool {
+    text.len() > SAFE_DIGITS && text.parse::<i64>().is_err() && !text.contains(['.', 'e', 'E'])
+}
+
+/// Whether `text` looks like a number, and would be read back with another spelling.
+fn changes_as_number(text: &str, class: &Class) -> bool {
+    let Ok(number) = text.trim().parse::<f64>() else { return false };
+    let spelt = text.parse::<i64>().map_or_else(|_| number.to_string(), |it| it.to_string());
+    // In a type such as `money`, zeros at the end of a fraction mean nothing.
+    let is_padded = *class == Class::Unknown
+        && text.contains('.')
+        && text.trim_end_matches('0').trim_end_matches('.') == spelt;
+    text.contains(char::is_numeric) && spelt != text && !is_padded
+}
+
+fn bind(statement: &mut rusqlite::Statement, cells: &[Cell]) -> Result<(), DbError> {
     for (at, cell) in cells.iter().enumerate() {
         let value = match cell {
             Cell::Null => ValueRef::Null,
@@ -219,7 +217,7 @@ fn bind(statement: &mut rusqlite::Statement, cells: &[Cell]) -> Result<(), Fault
             Cell::Text(text) => text[..].into(),
             Cell::Bytes(bytes) => ValueRef::Blob(bytes),
         };
-        statement.raw_bind_parameter(at + 1, value).map_err(fault)?;
+        statement.raw_bind_parameter(at + 1, value).map_err(classify)?;
     }
     Ok(())
 }
@@ -237,19 +235,22 @@ fn value<'a>(cell: ValueRef<'a>, column: &Column) -> Result<Value<'a>> {
             let text = str::from_utf8(bytes).map_err(|_| {
                 Error::BadData(format!("the column `{}` has text that is not UTF-8", column.name))
             })?;
-            if *class == Class::Json { class } else { &Class::Text }.value(text.into())
+            let class = if *class == Class::Json { class } else { &Class::Text };
+            class.value(text.into())
         }
     })
 }
 
-fn fault(error: rusqlite::Error) -> Fault {
+fn classify(error: rusqlite::Error) -> DbError {
     match error.sqlite_error_code() {
         Some(ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch | ErrorCode::TooBig) => {
-            Fault::Data(error.to_string())
+            DbError::Data(error.to_string())
         }
-        Some(ErrorCode::OperationInterrupted) => Fault::Passing("it ran past the `timeout`".into()),
+        Some(ErrorCode::OperationInterrupted) => {
+            DbError::Transient("the statement ran past the `timeout`".into())
+        }
         // This is the code of every mistake in SQL.
-        None | Some(ErrorCode::Unknown) => Fault::Refused(error.to_string()),
-        Some(_) => Fault::Passing(error.to_string()),
+        None | Some(ErrorCode::Unknown) => DbError::Refused(error.to_string()),
+        Some(_) => DbError::Transient(error.to_string()),
     }
 }

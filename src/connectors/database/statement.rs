@@ -1,4 +1,4 @@
-//! One SQL statement, whose `:names` have become the marks of bound values.
+//! One SQL statement, whose `:names` have been replaced by placeholders.
 //!
 //! This reads just enough SQL to tell a `:name` from what stands in a string or a comment.
 
@@ -20,7 +20,7 @@ pub(super) struct Statement {
 }
 
 impl Statement {
-    /// Fails with the end of a sentence about the statement.
+    /// An error completes a sentence that starts with "the SQL".
     pub fn parse(sql: &str, dialect: Dialect) -> Result<Self, &'static str> {
         if sql.contains('\0') {
             return Err("has a NUL character");
@@ -59,7 +59,9 @@ impl Statement {
                         "has a value without a name; write `:name`, and add it to `values`",
                     );
                 }
-                ([b':', next, ..], _) if *next != b':' => statement.mark(&token[1..], dialect),
+                ([b':', next, ..], _) if *next != b':' => {
+                    statement.push_placeholder(&token[1..], dialect)
+                }
                 _ => statement.text += token,
             }
         }
@@ -72,7 +74,7 @@ impl Statement {
         self.names.iter().filter_map(value).cloned().collect()
     }
 
-    fn mark(&mut self, name: &str, dialect: Dialect) {
+    fn push_placeholder(&mut self, name: &str, dialect: Dialect) {
         let known = self.names.iter().position(|it| it == name && dialect == Dialect::Postgres);
         let at = known.unwrap_or_else(|| {
             self.names.push(name.into());
@@ -85,7 +87,7 @@ impl Statement {
     }
 }
 
-/// All but blanks and comments, each with its offset.
+/// The tokens and their offsets, without white space and comments.
 fn tokens(sql: &str, dialect: Dialect) -> Result<Vec<(usize, &str)>, &'static str> {
     let mut tokens = Vec::new();
     let mut at = 0;
@@ -151,7 +153,7 @@ fn comment(text: &str, dialect: Dialect) -> Option<usize> {
     Some(text.len() - rest.len())
 }
 
-/// The length of what `text` opens, up to `close`. Doubled, that stands for itself.
+/// The length of the quoted token at the start of `text`. A doubled `close` does not end it.
 fn quoted(text: &str, close: char, has_escapes: bool) -> Option<usize> {
     let mut chars = text.char_indices().skip(1).peekable();
     loop {

@@ -14,7 +14,7 @@ use crate::flow::words::{closest, quoted};
 use crate::processor::{Error, Result};
 use crate::record::Value;
 
-/// What a driver calls the primary key, among the unique ones.
+/// The name of the primary key in [`Table::keys`].
 pub(super) const PRIMARY: &str = "PRIMARY";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -24,7 +24,7 @@ pub(super) struct TableName {
 }
 
 impl TableName {
-    /// Without a `schema`, a dot among the first `fixed` bytes of `table` ends the name of one.
+    /// Without a `schema`, a dot among the first `fixed` bytes of `table` ends the schema's name.
     pub fn new(schema: Option<&str>, table: &str, fixed: usize) -> Result<Self> {
         let (schema, name) = match table.split_once('.') {
             Some((schema_part, name)) if schema.is_none() && schema_part.len() < fixed => {
@@ -50,7 +50,7 @@ impl fmt::Display for TableName {
     }
 }
 
-/// Of a table or a result.
+/// A column of a table or a result.
 #[derive(Clone, Debug)]
 pub(super) struct Column {
     pub name: String,
@@ -90,7 +90,7 @@ pub(super) struct Table {
     pub keys: IndexMap<String, Vec<usize>>,
     /// Whether a rollback undoes what was written to it.
     pub has_transactions: bool,
-    /// Whether `COPY` does to it what `INSERT` would.
+    /// Whether `COPY` has the same effect as `INSERT` on this table.
     pub takes_copy: bool,
     /// The columns that each loose spelling may mean.
     spellings: HashMap<String, Vec<usize>>,
@@ -112,7 +112,7 @@ impl Table {
         for (index, part) in keys {
             parts.entry(index).or_default().push(columns.iter().position(|it| it.name == part));
         }
-        // An index over an expression is no key of columns.
+        // An index over an expression cannot serve as a key.
         let whole = |(index, parts): (_, Vec<_>)| Some((index, Option::from_iter(parts)?));
         let name = name.clone();
         let keys = parts.into_iter().filter_map(whole).collect();
@@ -127,7 +127,7 @@ impl Table {
         }
     }
 
-    /// The same, or else why there is none.
+    /// As [`Self::find`], with a message if there is no such column.
     pub fn column(&self, name: &str) -> Result<usize, String> {
         self.find(name).ok_or_else(|| {
             let likely = closest(name, self.columns.iter().map(|it| it.name.as_str()));
@@ -160,8 +160,8 @@ impl Table {
         }
     }
 
-    /// The value `:vNUMBER`, to be compared with a column.
-    pub fn mark(&self, column: usize, number: usize) -> String {
+    /// The placeholder `:vNUMBER`, to be compared with a column.
+    pub fn placeholder(&self, column: usize, number: usize) -> String {
         let Column { class, declared, .. } = &self.columns[column];
         match declared.split(' ').next() {
             // Against text, a decimal would be compared as a float.
@@ -173,7 +173,7 @@ impl Table {
     }
 
     pub fn is_null(&self, column: usize) -> String {
-        // To MySQL, `IS NULL` also holds of the zero date.
+        // In MySQL, `IS NULL` is also true for the zero date.
         self.quote(column) + if self.dialect == Dialect::Mysql { " <=> NULL" } else { " IS NULL" }
     }
 
@@ -205,41 +205,43 @@ pub(super) enum Mode {
     /// The record is invalid.
     #[default]
     Insert,
-    /// Its fields replace that row's values.
+    /// The record's fields replace the row's values.
     Upsert,
-    /// The record is left out.
+    /// The record is skipped.
     InsertIgnore,
 }
 
 /// How some rows are to be written.
-pub(super) struct Target<'a> {
+pub(super) struct WriteTarget<'a> {
     pub table: &'a Table,
     pub mode: Mode,
     /// The columns that the rows have values for, in order.
     pub columns: &'a [usize],
-    /// A part of those. Empty for [`Mode::Insert`].
+    /// A subset of `columns`. Empty for [`Mode::Insert`].
     pub key: &'a [usize],
 }
 
-impl Target<'_> {
+impl WriteTarget<'_> {
     /// The table and its columns, as they stand after `INSERT INTO` or `COPY`.
     pub fn head(&self) -> String {
         format!("{} ({})", self.table.name.sql(self.table.dialect), self.table.list(self.columns))
     }
 
-    /// Whether a row that is there already gets this column anew.
+    /// One row of `VALUES`, in SQLite and MySQL.
+    pub fn placeholders(&self) -> String {
+        format!("({})", vec!["?"; self.columns.len()].join(", "))
+    }
+
+    /// Whether this column is overwritten in an existing row.
     pub fn updates(&self, column: usize) -> bool {
         let is_fixed = self.key.contains(&column) || self.table.columns[column].is_identity;
         self.mode == Mode::Upsert && !is_fixed
     }
 
-    /// The quoted names of those columns.
+    /// The quoted names of the columns that are overwritten.
     pub fn updated(&self) -> Vec<String> {
-        self.columns
-            .iter()
-            .filter(|at| self.updates(**at))
-            .map(|at| self.table.quote(*at))
-            .collect()
+        let updated = self.columns.iter().filter(|at| self.updates(**at));
+        updated.map(|at| self.table.quote(*at)).collect()
     }
 
     /// What ends the `INSERT`, in SQLite and PostgreSQL.

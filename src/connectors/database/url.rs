@@ -1,4 +1,4 @@
-//! A database's `url`. It may hold a password, so no message quotes any of a server's.
+//! A database's `url`. It may hold a password, so no message quotes any part of a server's URL.
 
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -13,7 +13,7 @@ use crate::flow::read::Here;
 use crate::flow::yaml::Kind;
 use crate::flow::{Code, Diagnostic, Secret};
 
-/// `None` where the text is not to be had, or is wrong.
+/// `None` if the text is invalid, or is a secret whose value is not available.
 pub(super) struct Url(pub Option<Address>);
 
 pub(super) enum Address {
@@ -33,7 +33,7 @@ pub(super) struct Server {
     pub database: Option<String>,
     /// Whether to use TLS, if the URL says.
     pub is_encrypted: Option<bool>,
-    /// Whether the URL asks only that the certificate comes from the authority.
+    /// Whether a certificate from the authority is accepted even if it names no host.
     pub takes_nameless: bool,
     /// What only PostgreSQL's client understands.
     pub options: tokio_postgres::Config,
@@ -82,7 +82,7 @@ fn resolve(path: &str, here: &Here) -> PathBuf {
 }
 
 impl Server {
-    /// People paste passwords without escaping them, so one runs to the last `@` before the options.
+    /// People paste passwords without escaping them, so the login ends at the last `@`.
     fn parse(text: &str, is_postgres: bool) -> Result<Self, &'static str> {
         static OPTIONS: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"\?[A-Za-z_-]+=").expect("it is a pattern"));
@@ -152,9 +152,8 @@ const UNKNOWN_OPTION: &str = "has an option that is unknown or has a bad value; 
     `channel_binding` and `target_session_attrs`";
 
 fn decoded(part: &str) -> Result<Option<String>, &'static str> {
-    let text = percent_decode_str(part).decode_utf8();
-    let text =
-        text.or(Err("has a `%` that starts no escape of UTF-8; write `%25` for the sign"))?;
+    const BAD_ESCAPE: &str = "has a `%` escape that is not valid UTF-8; write `%` itself as `%25`";
+    let text = percent_decode_str(part).decode_utf8().or(Err(BAD_ESCAPE))?;
     Ok(Some(text.into_owned()).filter(|it| !it.is_empty()))
 }
 

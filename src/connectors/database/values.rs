@@ -1,4 +1,4 @@
-//! Between the values of records and those of columns.
+//! Converts between the values of records and the values of columns.
 
 use std::borrow::Cow;
 
@@ -47,7 +47,7 @@ impl Class {
         }
     }
 
-    /// `text` in that type. What does not fit it, as `NaN` and `infinity` do not, stays text.
+    /// `text` in that type. A value that does not fit, such as `NaN` or `infinity`, stays text.
     pub fn value<'a>(&self, text: Cow<'a, str>) -> Value<'a> {
         match (self, Value::typed(&self.attr_type(), text.clone())) {
             (_, Ok(value)) => value,
@@ -150,7 +150,7 @@ pub(super) fn in_utc(text: &str) -> Cow<'_, str> {
     }
 }
 
-/// The bytes that PostgreSQL spells so.
+/// Decodes PostgreSQL's hex format for bytes.
 pub(super) fn from_hex(text: &str) -> Option<Vec<u8>> {
     let (pairs, []) = text.strip_prefix("\\x")?.as_bytes().as_chunks() else { return None };
     let digit = |byte: u8| char::from(byte).to_digit(16);

@@ -43,7 +43,7 @@ fn a_changed_cursor_is_reported_until_it_is_reset(db: &Db) {
     assert_eq!(db.after(&scratch, &insert(&[(2, "00:01"), (1, "00:02")])), [2, 1]);
     scratch.flow(&polled(&db.service(), "table: t"));
     let said = scratch.once().exits(1).stdout;
-    let words = "its saved cursor is for `changed` and `id` of `t`, but it now reads by `id`";
+    let words = "the saved cursor is for `changed` and `id` of `t`, but the processor now orders rows by `id`";
     assert!(said.contains(words) && said.contains("flowfile state reset t/db"), "{said}");
     scratch.run(["state", "reset", "t/db", "--yes"]).exits(0);
     assert_eq!(db.after(&scratch, "SELECT 1"), [1, 2]);

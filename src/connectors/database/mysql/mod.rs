@@ -5,27 +5,23 @@ mod types;
 
 use std::error::Error as _;
 use std::io;
-use std::time::Duration;
 
 use mysql::consts::ColumnFlags;
-use mysql::prelude::Queryable;
-use mysql::{Conn, OptsBuilder};
+use mysql::prelude::{Protocol, Queryable};
+use mysql::{Conn, OptsBuilder, QueryResult};
 
 use self::tunnel::Tunnel;
 use self::types::{bound, declared_class, is_json, result_class, value};
-use super::connection::{Connection, Fault, Identity, Take};
+use super::connection::{Connection, DbError, Identity, ReadResult};
 use super::dialect::{Dialect, joined};
-use super::service::Login;
+use super::service::{GRACE, KEEPALIVE, Login};
 use super::statement::Statement;
-use super::table::{Column, Mode, Table, TableName, Target};
+use super::table::{Column, Mode, Table, TableName, WriteTarget};
 use super::values::{Cell, Class};
 use crate::processor::{Error, Result};
 use crate::record::Record;
 
 const DEFAULT_PORT: u16 = 3306;
-/// How long the server has to report a timeout itself.
-const GRACE: Duration = Duration::from_secs(1);
-const KEEPALIVE: Duration = Duration::from_secs(60);
 /// The most rows and values in one `INSERT`. The second is the protocol's limit.
 const MOST_ROWS: usize = 512;
 const MAX_VALUES: usize = 65_535;
@@ -36,6 +32,7 @@ const ENGINES_WITHOUT_TRANSACTIONS: [&str; 6] =
     ["MyISAM", "MRG_MyISAM", "Aria", "MEMORY", "CSV", "ARCHIVE"];
 /// The error for a subquery with several rows.
 const SEVERAL_ROWS: u16 = 1242;
+const OTHER_KEY: &str = "a row with another key has the same value in a unique column";
 /// The errors for a login with no right to the database, a wrong password, a host that is not
 /// allowed, a password that has expired, and an account that is locked.
 const DENIALS: [u16; 9] = [1044, 1045, 1698, 1130, 1820, 1862, 3118, 3955, 4151];
@@ -49,17 +46,18 @@ pub(super) struct Mysql {
 impl Mysql {
     pub fn connect(login: &Login) -> Result<Self> {
         let mut connection = log_in(login)?;
-        let facts = connection.query_first("SELECT VERSION(), @@max_allowed_packet");
-        let (version, max_packet): (String, usize) = facts.map_err(fault)?.unwrap_or_default();
+        let row = connection.query_first("SELECT VERSION(), @@max_allowed_packet");
+        let (version, max_packet): (String, usize) = row.map_err(classify)?.unwrap_or_default();
         let is_mariadb = version.contains("MariaDB");
-        let limit = match is_mariadb {
-            true => format!("max_statement_time = {}", login.timeout.as_secs_f64()),
-            // The first holds only for a SELECT.
-            false => format!(
+        let limit = if is_mariadb {
+            format!("max_statement_time = {}", login.timeout.as_secs_f64())
+        } else {
+            // `max_execution_time` limits only a SELECT.
+            format!(
                 "max_execution_time = {}, innodb_lock_wait_timeout = {1}, lock_wait_timeout = {1}",
                 login.timeout.as_millis(),
                 login.timeout.as_secs().max(1)
-            ),
+            )
         };
         let mut mysql = Self { connection, max_packet, is_mariadb };
         // Without the strict mode, the server alters a value that does not fit.
@@ -71,26 +69,26 @@ impl Mysql {
     }
 
     /// The rows of a `SHOW`, as text.
-    fn show(&mut self, what: &str, name: &TableName) -> Result<Vec<Vec<String>>, Fault> {
+    fn show(&mut self, what: &str, name: &TableName) -> Result<Vec<Vec<String>>, DbError> {
         let text = |row: mysql::Row| {
             let cell = |at| row.get_opt(at).and_then(Result::ok).unwrap_or_default();
             (0..row.len()).map(cell).collect()
         };
         let sql = format!("SHOW {what} {}", name.sql(Dialect::Mysql));
-        self.connection.query_map(sql, text).map_err(fault)
+        self.connection.query_map(sql, text).map_err(classify)
     }
 
     /// A table's `CREATE` statement, or nothing if this user may not see it.
-    fn definition(&mut self, name: &TableName) -> Result<String, Fault> {
+    fn definition(&mut self, name: &TableName) -> Result<String, DbError> {
         match self.show("CREATE TABLE", name) {
             Ok(rows) => Ok(rows.concat().into_iter().nth(1).unwrap_or_default()),
-            Err(Fault::Refused(_) | Fault::Denied(_)) => Ok(String::new()),
+            Err(DbError::Refused(_) | DbError::Denied(_)) => Ok(String::new()),
             Err(other) => Err(other),
         }
     }
 
     /// Those of `columns` that MariaDB sends as text, though they were declared as JSON.
-    fn json_among(&mut self, columns: &[mysql::Column]) -> Result<Vec<mysql::Column>, Fault> {
+    fn json_among(&mut self, columns: &[mysql::Column]) -> Result<Vec<mysql::Column>, DbError> {
         let mut found = Vec::new();
         for column in columns {
             let schema = column.schema_str().into();
@@ -112,23 +110,18 @@ impl Connection for Mysql {
         self.connection.ping().is_ok()
     }
 
-    fn script(&mut self, sql: &str) -> Result<(), Fault> {
-        // Dropping the results would hide the error of any statement but the first.
-        let mut results = self.connection.query_iter(sql).map_err(fault)?;
-        while let Some(mut rows) = results.iter() {
-            rows.try_for_each(|row| row.map(drop)).map_err(fault)?;
-        }
-        Ok(())
+    fn script(&mut self, sql: &str) -> Result<(), DbError> {
+        drain(self.connection.query_iter(sql).map_err(classify)?)
     }
 
-    fn query(&mut self, statement: &Statement, values: &[Cell], take: Take) -> Result<u64> {
-        if weight(values) + PACKET_OVERHEAD > self.max_packet {
+    fn query(&mut self, statement: &Statement, values: &[Cell], read: ReadResult) -> Result<u64> {
+        if packet_bytes(values) + PACKET_OVERHEAD > self.max_packet {
             return Err(too_large().into());
         }
-        let prepared = self.connection.prep(&statement.text).map_err(fault)?;
+        let prepared = self.connection.prep(&statement.text).map_err(classify)?;
         let json = self.json_among(&prepared.columns())?;
         let values: Vec<_> = values.iter().map(bound).collect();
-        let mut results = self.connection.exec_iter(&prepared, values).map_err(fault)?;
+        let mut results = self.connection.exec_iter(&prepared, values).map_err(classify)?;
         let column = |column: &mysql::Column| {
             let is_it = |it: &mysql::Column| {
                 (it.table_ref(), it.name_ref()) == (column.table_ref(), column.name_ref())
@@ -139,22 +132,19 @@ impl Connection for Mysql {
         let (columns, types): (Vec<_>, Vec<_>) =
             results.columns().as_ref().iter().map(column).unzip();
         let changed = results.affected_rows();
-        take(&columns, &mut |record: &mut Record| {
-            let Some(row) = results.next().transpose().map_err(fault)? else { return Ok(false) };
+        read(&columns, &mut |record: &mut Record| {
+            let Some(row) = results.next().transpose().map_err(classify)? else { return Ok(false) };
             record.clear();
             for (at, (column, ty)) in columns.iter().zip(&types).enumerate() {
                 record.push(&value(row.as_ref(at).unwrap_or(&mysql::Value::NULL), column, *ty)?);
             }
             Ok(true)
         })?;
-        // A procedure may still fail after its first result.
-        while let Some(mut rows) = results.iter() {
-            rows.try_for_each(|row| row.map(drop)).map_err(fault)?;
-        }
+        drain(results)?;
         Ok(changed)
     }
 
-    fn describe(&mut self, name: &TableName) -> Result<Table, Fault> {
+    fn describe(&mut self, name: &TableName) -> Result<Table, DbError> {
         let columns = self.show("COLUMNS FROM", name)?;
         let keys = self.show("INDEX FROM", name)?;
         let definition = self.definition(name)?;
@@ -182,11 +172,12 @@ impl Connection for Mysql {
         Ok(table)
     }
 
-    fn identify(&mut self, name: &TableName) -> Result<Identity, Fault> {
+    fn identify(&mut self, name: &TableName) -> Result<Identity, DbError> {
         let server = if self.is_mariadb { "@@hostname, @@datadir" } else { "@@server_uuid" };
         let sql = format!("SELECT CONCAT_WS('/', {server}), COALESCE(DATABASE(), '')");
-        let table = match self.connection.query_first::<(String, String), _>(sql).map_err(fault) {
-            Err(Fault::Refused(_) | Fault::Denied(_)) => None,
+        let row = self.connection.query_first::<(String, String), _>(sql);
+        let table = match row.map_err(classify) {
+            Err(DbError::Refused(_) | DbError::Denied(_)) => None,
             found => found?.map(|(server, current)| {
                 format!("{server}/{}/{}", name.schema.as_ref().unwrap_or(&current), name.name)
             }),
@@ -194,29 +185,27 @@ impl Connection for Mysql {
         Ok(Identity { table, ..Identity::default() })
     }
 
-    fn write(&mut self, target: &Target, mut rows: &[&[Cell]]) -> Result<(), Fault> {
+    fn write(&mut self, target: &WriteTarget, mut rows: &[&[Cell]]) -> Result<(), DbError> {
         let head = target.head();
         let tail = on_duplicate_key(target);
-        let marks = format!("({})", vec!["?"; target.columns.len()].join(", "));
+        let placeholders = target.placeholders();
         while !rows.is_empty() {
             let sizes = rows.iter().take(MOST_ROWS.min(MAX_VALUES / target.columns.len()));
             let sizes = sizes.scan(PACKET_OVERHEAD, |sum, row| {
-                *sum += weight(row);
+                *sum += packet_bytes(row);
                 Some(*sum)
             });
             let fitting = sizes.take_while(|sum| *sum <= self.max_packet).count();
-            // Each number of rows is a statement to prepare, so there are only a few numbers.
+            // Each row count needs its own prepared statement, so only powers of two are used.
             let count = 1 << fitting.checked_ilog2().ok_or_else(too_large)?;
-            let sql =
-                format!("INSERT INTO {head} VALUES {} {tail}", vec![&*marks; count].join(", "));
+            let tuples = vec![&*placeholders; count].join(", ");
+            let sql = format!("INSERT INTO {head} VALUES {tuples} {tail}");
             let values: Vec<_> = rows[..count].iter().copied().flatten().map(bound).collect();
             self.connection.exec_drop(sql, values).map_err(|error| match error {
                 mysql::Error::MySqlError(said) if said.code == SEVERAL_ROWS && !tail.is_empty() => {
-                    Fault::Data(
-                        "a row with another key has the same value in a unique column".into(),
-                    )
+                    DbError::Data(OTHER_KEY.into())
                 }
-                other => fault(other),
+                other => classify(other),
             })?;
             rows = &rows[count..];
         }
@@ -224,14 +213,22 @@ impl Connection for Mysql {
     }
 }
 
+/// Dropping the results would hide an error that comes after the first result.
+fn drain(mut results: QueryResult<impl Protocol>) -> Result<(), DbError> {
+    while let Some(mut rows) = results.iter() {
+        rows.try_for_each(|row| row.map(drop)).map_err(classify)?;
+    }
+    Ok(())
+}
+
 fn log_in(login: &Login) -> Result<Conn> {
     let server = login.server;
-    let port = login.server.port.unwrap_or(DEFAULT_PORT);
+    let port = server.port.unwrap_or(DEFAULT_PORT);
     let options = OptsBuilder::new()
         .user(server.user.as_deref())
         .pass(login.password)
         .db_name(server.database.as_deref())
-        // Else it moves to whatever socket the server names.
+        // Otherwise the client switches to whichever Unix socket the server names.
         .prefer_socket(false)
         .read_timeout(Some(*login.timeout + GRACE))
         .write_timeout(Some(*login.timeout));
@@ -256,13 +253,13 @@ fn log_in(login: &Login) -> Result<Conn> {
         mysql::Error::MySqlError(said) if DENIALS.contains(&said.code) => {
             Error::Denied(said.message)
         }
-        other => fault(other).into(),
+        other => classify(other).into(),
     })
 }
 
 /// The server updates whichever row clashes in *any* unique index. If that is a row with another
 /// key, the first assignment raises an error, since its subquery has two rows.
-fn on_duplicate_key(target: &Target) -> String {
+fn on_duplicate_key(target: &WriteTarget) -> String {
     if target.mode == Mode::Insert {
         return String::new();
     }
@@ -274,7 +271,7 @@ fn on_duplicate_key(target: &Target) -> String {
 }
 
 /// How many bytes of a packet `cells` take at most.
-fn weight(cells: &[Cell]) -> usize {
+fn packet_bytes(cells: &[Cell]) -> usize {
     let bytes = |cell: &Cell| match cell {
         Cell::Null | Cell::Bool(_) => 0,
         Cell::Number(text) | Cell::Text(text) => text.len(),
@@ -284,8 +281,8 @@ fn weight(cells: &[Cell]) -> usize {
 }
 
 /// The server would drop the connection, which looks like a transient error.
-fn too_large() -> Fault {
-    Fault::Data("the values are larger than the server's `max_allowed_packet`".into())
+fn too_large() -> DbError {
+    DbError::Data("the values are larger than the server's `max_allowed_packet`".into())
 }
 
 fn is_timeout(error: &mysql::Error) -> bool {
@@ -297,34 +294,33 @@ fn is_timeout(error: &mysql::Error) -> bool {
     cause.is_some_and(|it: &io::Error| it.kind() == io::ErrorKind::WouldBlock)
 }
 
-fn fault(error: mysql::Error) -> Fault {
+fn classify(error: mysql::Error) -> DbError {
     let said = match error {
         mysql::Error::MySqlError(said) => said,
         _ if is_timeout(&error) => {
-            return Fault::Passing("the server did not answer within the `timeout`".into());
+            return DbError::Transient("the server did not answer within the `timeout`".into());
         }
-        mysql::Error::IoError(why) => return Fault::Passing(why.to_string()),
-        mysql::Error::CodecError(why) => return Fault::Passing(why.to_string()),
-        mysql::Error::DriverError(why) => return Fault::Passing(why.to_string()),
-        other => return Fault::Refused(other.to_string()),
+        mysql::Error::IoError(why) => return DbError::Transient(why.to_string()),
+        mysql::Error::CodecError(why) => return DbError::Transient(why.to_string()),
+        mysql::Error::DriverError(why) => return DbError::Transient(why.to_string()),
+        other => return DbError::Refused(other.to_string()),
     };
     match (said.state.get(..2).unwrap_or_default(), said.code) {
         // Automatic keys that are used up, too many prepared statements, and a read-only transaction.
-        (_, 167 | 1467 | 1461 | 1792) => Fault::Passing(said.message),
-        ("21" | "22" | "23" | "44" | "45", _) => Fault::Data(said.message),
+        (_, 167 | 1467 | 1461 | 1792) => DbError::Transient(said.message),
+        ("21" | "22" | "23" | "44" | "45", _) => DbError::Data(said.message),
         // A value that would be cut, one that is missing, bad text, no partition, and a check.
-        (_, 1265 | 1364 | 1366 | 1526 | 3819) => Fault::Data(said.message),
+        (_, 1265 | 1364 | 1366 | 1526 | 3819) => DbError::Data(said.message),
         // A view's check, and text that the column's character set lacks.
-        (_, 1369 | 1300 | 3854 | 3988) => Fault::Data(said.message),
+        (_, 1369 | 1300 | 3854 | 3988) => DbError::Data(said.message),
         // The connection, a deadlock, and a statement that was killed or ran out of time.
-        ("08" | "40" | "70", _) | (_, 1205 | 3024) => Fault::Passing(said.message),
-        // The disk, memory, limits on a user, a failed commit, a replica, and a table that changed.
-        (
-            _,
-            3 | 1021 | 1030 | 1037 | 1038 | 1041 | 1114 | 1203 | 1226 | 1180 | 1290 | 1836 | 1412,
-        ) => Fault::Passing(said.message),
+        ("08" | "40" | "70", _) | (_, 1205 | 3024) => DbError::Transient(said.message),
+        // The disk and memory.
+        (_, 3 | 1021 | 1030 | 1037 | 1038 | 1041 | 1114) => DbError::Transient(said.message),
+        // Limits on a user, a failed commit, a replica, and a table that changed.
+        (_, 1203 | 1226 | 1180 | 1290 | 1836 | 1412) => DbError::Transient(said.message),
         // No right to the database, a table, a column or a routine.
-        (_, 1044 | 1142 | 1143 | 1370) => Fault::Denied(said.message),
-        _ => Fault::Refused(said.message),
+        (_, 1044 | 1142 | 1143 | 1370) => DbError::Denied(said.message),
+        _ => DbError::Refused(said.message),
     }
 }

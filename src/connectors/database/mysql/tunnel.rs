@@ -56,7 +56,8 @@ impl Tunnel {
         let folder =
             tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir()?;
         let listener = UnixListener::bind(folder.path().join("socket"))?;
-        let (host, (tell, failure)) = (host.to_owned(), oneshot::channel());
+        let host = host.to_owned();
+        let (tell, failure) = oneshot::channel();
         let task = runtime.spawn(async move {
             let Ok((mut client, _)) = listener.accept().await else { return };
             let securing = tokio::time::timeout(timeout, secure(&mut client, &host, port, tls));
@@ -64,8 +65,10 @@ impl Tunnel {
                 Ok(Some(server)) => carry(&mut client, server).await,
                 other => other.map(drop),
             };
-            // The reason is there before the library sees its socket close.
-            carried.unwrap_or_else(|why| drop(tell.send(why)));
+            // The reason is sent before the library sees its socket close.
+            if let Err(why) = carried {
+                _ = tell.send(why);
+            }
         });
         Ok(Self { folder, failure, task: task.abort_handle(), is_in_use: false })
     }
@@ -130,7 +133,7 @@ async fn carry(client: &mut UnixStream, server: TlsStream<TcpStream>) -> io::Res
     let (mut from_server, mut to_server) = tokio::io::split(server);
     let up = async {
         let mut packet = Packet::read(&mut from_client).await?;
-        // A command starts counting anew.
+        // The first command after the login has the number 0.
         while packet.number != 0 {
             packet.number = packet.number.wrapping_add(1);
             packet.write(&mut to_server).await?;

@@ -12,13 +12,15 @@ use crate::record::{Kind, Value};
 
 /// The number of the character set of bytes.
 const BINARY: u16 = 63;
+/// The endings of the names of binary and spatial types.
+const BINARY_TYPES: [&str; 5] = ["blob", "binary", "point", "string", "polygon"];
 
 /// To MariaDB, JSON is text with a check.
 pub(super) fn is_json(definition: &str, column: &str) -> bool {
     definition.contains(&format!("CHECK (json_valid({}))", Dialect::Mysql.quote(column)))
 }
 
-/// For writing, by a type such as `int(11) unsigned`.
+/// The class of a table's column, from a type such as `int(11) unsigned`.
 pub(super) fn declared_class(ty: &str) -> Class {
     match ty.split(['(', ' ']).next().unwrap_or_default() {
         "tinyint" | "smallint" | "mediumint" | "int" | "bigint" | "bit" | "year" => Class::Int,
@@ -29,18 +31,13 @@ pub(super) fn declared_class(ty: &str) -> Class {
         "enum" => Class::Labels(labels(ty).collect()),
         "set" => Class::Labels(labels(ty).chain([String::new()]).collect()),
         name if name.ends_with("text") => Class::Text,
-        name if ["blob", "binary", "point", "string", "polygon"]
-            .iter()
-            .any(|it| name.ends_with(it)) =>
-        {
-            Class::Bytes
-        }
+        name if BINARY_TYPES.iter().any(|it| name.ends_with(it)) => Class::Bytes,
         name if name.starts_with("geom") => Class::Bytes,
         _ => Class::Other,
     }
 }
 
-/// Of a type such as `enum('a','b')`.
+/// The labels of a type such as `enum('a','b')`.
 fn labels(ty: &str) -> impl Iterator<Item = String> {
     let list = ty.split_once("('").and_then(|(_, rest)| rest.rsplit_once("')"));
     list.unwrap_or_default().0.split("','").map(|it| it.replace("''", "'"))

@@ -12,7 +12,7 @@ use tokio_postgres::{Row, Statement};
 
 use super::text::Bound;
 use super::{Postgres, as_text};
-use crate::connectors::database::connection::Fault;
+use crate::connectors::database::connection::DbError;
 use crate::connectors::database::dialect::joined;
 use crate::connectors::database::values::Cell;
 
@@ -27,20 +27,20 @@ impl Postgres {
         &self,
         prepared: &Statement,
         values: &[Cell],
-    ) -> Result<Vec<Row>, Fault> {
+    ) -> Result<Vec<Row>, DbError> {
         let types = || prepared.columns().iter().map(|it| it.type_().clone());
-        let marks = (1..=prepared.columns().len()).map(|number| as_text(format!("${number}")));
-        let sql = format!("SELECT {}", joined(marks, ", "));
+        let texts = (1..=prepared.columns().len()).map(|number| as_text(format!("${number}")));
+        let sql = format!("SELECT {}", joined(texts, ", "));
         self.wait(async {
             let rows = self.client.query_raw(prepared, values.iter().map(Bound)).await?;
-            let mut texts = Vec::new();
+            let mut converted = Vec::new();
             for row in rows.try_collect::<Vec<_>>().await? {
                 let cells = (0..row.len()).map(|at| row.try_get::<_, Option<Binary>>(at));
                 let cells = cells.collect::<Result<Vec<_>, _>>()?.into_iter().zip(types());
                 let text = self.client.query_typed_raw(&sql, cells).await?;
-                texts.extend(text.try_collect::<Vec<_>>().await?);
+                converted.extend(text.try_collect::<Vec<_>>().await?);
             }
-            Ok(texts)
+            Ok(converted)
         })
     }
 }

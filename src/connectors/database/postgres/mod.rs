@@ -22,21 +22,17 @@ use tokio_postgres::{Client, NoTls, SimpleQueryMessage, SimpleQueryRow};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use self::text::Bound;
-use super::connection::{Connection, Fault, Identity, Take};
+use super::connection::{Connection, DbError, Identity, ReadResult};
 use super::dialect::{Dialect, joined};
-use super::service::Login;
+use super::service::{GRACE, KEEPALIVE, Login};
 use super::statement::Statement;
-use super::table::{Column, PRIMARY, Table, TableName, Target};
+use super::table::{Column, PRIMARY, Table, TableName, WriteTarget};
 use super::values::Cell;
 use crate::net;
 use crate::processor::{Error, Result};
 use crate::record::Record;
 
 const DEFAULT_PORT: u16 = 5432;
-/// How long the server has to report a timeout itself, and to take leave of a connection.
-const GRACE: Duration = Duration::from_secs(1);
-/// How soon a silent connection is probed, which also keeps a NAT from forgetting it.
-const KEEPALIVE: Duration = Duration::from_secs(60);
 /// The most statements that stay prepared on one connection.
 const MOST_PREPARED: usize = 64;
 
@@ -46,7 +42,7 @@ pub(super) struct Postgres {
     client: Client,
     runtime: Handle,
     timeout: Duration,
-    guess: write::Guess,
+    backoff: write::CopyBackoff,
     prepared: HashMap<String, tokio_postgres::Statement>,
     /// Dropping it ends the connection's task, though the server may never answer.
     _alive: oneshot::Sender<()>,
@@ -87,12 +83,13 @@ impl Postgres {
             None => config.connect(NoTls).map_ok(|it| (it.0, it.1.boxed())).boxed(),
         };
         let connected = wait(&runtime, *login.connect_timeout, connecting.map(Ok))?;
-        let (client, connection) = connected.map_err(login_fault)?;
+        let (client, connection) = connected.map_err(classify_login)?;
         let (_alive, dropped) = oneshot::channel();
         let abandoned = dropped.then(|_| tokio::time::sleep(GRACE)).boxed();
         runtime.spawn(futures_util::future::select(connection, abandoned).map(drop));
-        let (timeout, (guess, prepared)) = (*login.timeout + GRACE, Default::default());
-        let mut postgres = Self { client, runtime, timeout, guess, prepared, _alive };
+        let timeout = *login.timeout + GRACE;
+        let (backoff, prepared) = Default::default();
+        let mut postgres = Self { client, runtime, timeout, backoff, prepared, _alive };
         postgres.script(&format!(
             "SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET extra_float_digits = 3;
              SET bytea_output = 'hex'; SET standard_conforming_strings = on;
@@ -102,12 +99,12 @@ impl Postgres {
         Ok(postgres)
     }
 
-    fn wait<T>(&self, work: impl Future<Output = Answer<T>>) -> Result<T, Fault> {
+    fn wait<T>(&self, work: impl Future<Output = Answer<T>>) -> Result<T, DbError> {
         wait(&self.runtime, self.timeout, work)
     }
 
     /// A statement with a result is prepared each time, since a table's columns may change.
-    fn prepare(&mut self, sql: &str) -> Result<tokio_postgres::Statement, Fault> {
+    fn prepare(&mut self, sql: &str) -> Result<tokio_postgres::Statement, DbError> {
         if let Some(known) = self.prepared.get(sql) {
             return Ok(known.clone());
         } else if self.prepared.len() >= MOST_PREPARED {
@@ -120,14 +117,14 @@ impl Postgres {
         Ok(prepared)
     }
 
-    /// The client asks for text only where a statement has no values. Any other is wrapped in one
-    /// that gives the same text.
+    /// The client library gets results as text only for a statement without values. Any other
+    /// statement is wrapped in a `SELECT` that converts its result to the same text.
     fn rows(
         &self,
         statement: &Statement,
         prepared: &tokio_postgres::Statement,
         values: &[Cell],
-    ) -> Result<BoxStream<'static, Answer<Row>>, Fault> {
+    ) -> Result<BoxStream<'static, Answer<Row>>, DbError> {
         if values.is_empty() {
             let row = |message| match message {
                 SimpleQueryMessage::Row(row) => ready(Ok(Some(Row::Simple(row)))),
@@ -161,22 +158,22 @@ impl Connection for Postgres {
         !self.client.is_closed()
     }
 
-    fn script(&mut self, sql: &str) -> Result<(), Fault> {
+    fn script(&mut self, sql: &str) -> Result<(), DbError> {
         self.wait(self.client.batch_execute(sql))
     }
 
-    fn query(&mut self, statement: &Statement, values: &[Cell], take: Take) -> Result<u64> {
+    fn query(&mut self, statement: &Statement, values: &[Cell], read: ReadResult) -> Result<u64> {
         let prepared = self.prepare(&statement.text)?;
         let columns: Vec<_> = prepared.columns().iter().map(column).collect();
         if columns.is_empty() {
             let changed =
                 self.wait(self.client.execute_raw(&prepared, values.iter().map(Bound)))?;
-            return take(&[], &mut |_: &mut Record| Ok(false)).map(|()| changed);
+            return read(&[], &mut |_: &mut Record| Ok(false)).map(|()| changed);
         }
         let mut rows = self.rows(statement, &prepared, values)?;
-        take(&columns, &mut |record: &mut Record| {
+        read(&columns, &mut |record: &mut Record| {
             let row = match rows.try_next().now_or_never() {
-                Some(row) => row.map_err(fault)?,
+                Some(row) => row.map_err(classify)?,
                 None => self.wait(rows.try_next())?,
             };
             let Some(row) = row else { return Ok(false) };
@@ -186,15 +183,15 @@ impl Connection for Postgres {
                     Row::Simple(row) => row.try_get(at),
                     Row::Wrapped(row) => row.try_get(at),
                 };
-                record.push(&text::value(text.map_err(fault)?, &column.class));
+                record.push(&text::value(text.map_err(classify)?, &column.class));
             }
             Ok(true)
         })?;
         Ok(0)
     }
 
-    fn describe(&mut self, name: &TableName) -> Result<Table, Fault> {
-        const FACTS: &str = "
+    fn describe(&mut self, name: &TableName) -> Result<Table, DbError> {
+        const CATALOG: &str = "
             SELECT relkind IN ('r', 'p') AND NOT relrowsecurity AND NOT relhasrules,
                 ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attgenerated <> ''),
                 ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attidentity = 'a'),
@@ -209,10 +206,10 @@ impl Connection for Postgres {
             ORDER BY indexrelid, place";
         let sql = name.sql(Dialect::Postgres);
         let all = self.wait(self.client.prepare(&format!("SELECT * FROM {sql}")))?;
-        let facts = self.wait(self.client.query_typed_one(FACTS, &[(&sql, Type::TEXT)]))?;
+        let catalog = self.wait(self.client.query_typed_one(CATALOG, &[(&sql, Type::TEXT)]))?;
         let keys = self
             .wait(self.client.query_typed(KEYS, &[(&sql, Type::TEXT), (&PRIMARY, Type::TEXT)]))?;
-        let [generated, identities, schemas]: [Vec<&str>; 3] = [1, 2, 3].map(|at| facts.get(at));
+        let [generated, identities, schemas]: [Vec<&str>; 3] = [1, 2, 3].map(|at| catalog.get(at));
         let columns = all.columns().iter().map(|it| Column {
             is_generated: generated.contains(&it.name()),
             is_identity: identities.contains(&it.name()),
@@ -221,11 +218,11 @@ impl Connection for Postgres {
         });
         let keys = keys.iter().map(|row| (row.get(0), row.get(1)));
         let mut table = Table::new(name, Dialect::Postgres, columns.collect(), keys);
-        table.takes_copy = facts.get(0);
+        table.takes_copy = catalog.get(0);
         Ok(table)
     }
 
-    fn identify(&mut self, name: &TableName) -> Result<Identity, Fault> {
+    fn identify(&mut self, name: &TableName) -> Result<Identity, DbError> {
         const IDENTITY: &str = "
             SELECT concat_ws('/', system_identifier, current_database(), $1::regclass::oid),
                 concat(pg_relation_filenode($1::regclass))
@@ -233,12 +230,12 @@ impl Connection for Postgres {
         let sql = name.sql(Dialect::Postgres);
         match self.wait(self.client.query_typed_one(IDENTITY, &[(&sql, Type::TEXT)])) {
             Ok(row) => Ok(Identity { table: row.get(0), storage: row.get(1) }),
-            Err(Fault::Refused(_) | Fault::Denied(_)) => Ok(Identity::default()),
+            Err(DbError::Refused(_) | DbError::Denied(_)) => Ok(Identity::default()),
             Err(other) => Err(other),
         }
     }
 
-    fn write(&mut self, target: &Target, rows: &[&[Cell]]) -> Result<(), Fault> {
+    fn write(&mut self, target: &WriteTarget, rows: &[&[Cell]]) -> Result<(), DbError> {
         self.load(target, rows)
     }
 }
@@ -267,45 +264,45 @@ fn wait<T>(
     runtime: &Handle,
     timeout: Duration,
     work: impl Future<Output = Answer<T>>,
-) -> Result<T, Fault> {
+) -> Result<T, DbError> {
     let answer = runtime.block_on(async { tokio::time::timeout(timeout, work).await });
     let silence = |_| format!("the server did not answer in {}", crate::flow::Duration(timeout));
-    answer.map_err(silence).map_err(Fault::Passing)?.map_err(fault)
+    answer.map_err(silence).map_err(DbError::Transient)?.map_err(classify)
 }
 
-fn login_fault(error: tokio_postgres::Error) -> Fault {
+fn classify_login(error: tokio_postgres::Error) -> DbError {
     let code = error.code().map_or("", |it| it.code());
     let is_denied = code.starts_with("28") || code == "42501";
-    match fault(error).to_string() {
-        why if is_denied || why.ends_with("password missing") => Fault::Denied(why),
-        why => Fault::Passing(why),
+    match classify(error).to_string() {
+        why if is_denied || why.ends_with("password missing") => DbError::Denied(why),
+        why => DbError::Transient(why),
     }
 }
 
-fn fault(error: tokio_postgres::Error) -> Fault {
+fn classify(error: tokio_postgres::Error) -> DbError {
     let Some(said) = error.as_db_error() else {
         let cause = error.source().map(|it| format!(": {it}")).unwrap_or_default();
-        return Fault::Passing(format!("{error}{cause}"));
+        return DbError::Transient(format!("{error}{cause}"));
     };
-    let why = [Some(said.message()), said.detail()].into_iter().flatten().collect::<Vec<_>>();
-    let why = why.join(": ");
+    let detail = said.detail().map(|it| format!(": {it}")).unwrap_or_default();
+    let why = format!("{}{detail}", said.message());
     let code = said.code().code();
     match (code.get(..2).unwrap_or_default(), code) {
         // The connection, a deadlock, resources, a shutdown or a timeout, and the server's own disk.
-        ("08" | "40" | "53" | "57" | "58", _) => Fault::Passing(why),
-        // A lock, a standby that is not yet promoted, and damage that is no row's fault.
-        (_, "55P03" | "55006" | "25006" | "XX001" | "XX002") => Fault::Passing(why),
+        ("08" | "40" | "53" | "57" | "58", _) => DbError::Transient(why),
+        // A lock, a standby that is not yet promoted, and damaged data or indexes.
+        (_, "55P03" | "55006" | "25006" | "XX001" | "XX002") => DbError::Transient(why),
         // A sequence that is used up, and a foreign server.
-        (_, "2200H") | ("HV", _) => Fault::Passing(why),
+        (_, "2200H") | ("HV", _) => DbError::Transient(why),
         // A row that a policy forbids has the code of a missing right.
-        (_, "42501") if said.routine() == Some("ExecWithCheckOptions") => Fault::Data(why),
-        (_, "42501") if said.routine() == Some("aclcheck_error") => Fault::Denied(why),
+        (_, "42501") if said.routine() == Some("ExecWithCheckOptions") => DbError::Data(why),
+        (_, "42501") if said.routine() == Some("aclcheck_error") => DbError::Denied(why),
         // Some types call a value that they cannot read a syntax error.
-        (_, "42601") => Fault::Data(why),
-        ("0A" | "25" | "3D" | "3F" | "42" | "55", _) => Fault::Refused(why),
+        (_, "42601") => DbError::Data(why),
+        ("0A" | "25" | "3D" | "3F" | "42" | "55", _) => DbError::Refused(why),
         // The login to a foreign server, a routine that is wrong, settings, and the server's own bugs.
-        ("28" | "2D" | "2F" | "39" | "F0" | "XX", _) => Fault::Refused(why),
+        ("28" | "2D" | "2F" | "39" | "F0" | "XX", _) => DbError::Refused(why),
         // A trigger may raise any other code.
-        _ => Fault::Data(why),
+        _ => DbError::Data(why),
     }
 }

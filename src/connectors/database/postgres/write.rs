@@ -6,52 +6,52 @@ use bytes::Bytes;
 use futures_util::SinkExt;
 
 use super::{Postgres, text};
-use crate::connectors::database::connection::{Connection, Fault};
+use crate::connectors::database::connection::{Connection, DbError};
 use crate::connectors::database::dialect::joined;
-use crate::connectors::database::table::{Mode, Target};
+use crate::connectors::database::table::{Mode, WriteTarget};
 use crate::connectors::database::values::Cell;
 
 /// Fewer rows are not worth the round trips of a `COPY`.
 const LEAST_COPIED_ROWS: usize = 200;
 /// The server starts on a `COPY` as soon as it has this much.
 const PIECE_BYTES: usize = 16 << 10;
-/// The most batches that go by before a wrong guess is tried again.
+/// The most batches that an upsert writes with `INSERT` before it tries `COPY` again.
 const LONGEST_PAUSE: u32 = 256;
 
-/// `COPY` cannot upsert, but is several times as fast. So an upsert guesses that all its keys are
-/// new, and guesses less often each time that it is wrong.
+/// `COPY` cannot upsert, but is several times as fast. So an upsert tries `COPY` in case all its keys
+/// are new. After each conflict it skips `COPY` for twice as many batches.
 #[derive(Default)]
-pub(super) struct Guess {
+pub(super) struct CopyBackoff {
     pause: u32,
     left: u32,
 }
 
 impl Postgres {
-    pub(super) fn load(&mut self, target: &Target, rows: &[&[Cell]]) -> Result<(), Fault> {
+    pub(super) fn load(&mut self, target: &WriteTarget, rows: &[&[Cell]]) -> Result<(), DbError> {
         if !target.table.takes_copy || rows.len() < LEAST_COPIED_ROWS {
             return self.insert(target, rows);
         } else if target.mode == Mode::Insert {
             return self.copy(target, rows);
-        } else if self.guess.left > 0 {
-            self.guess.left -= 1;
+        } else if self.backoff.left > 0 {
+            self.backoff.left -= 1;
             return self.insert(target, rows);
         }
-        self.script("SAVEPOINT guess")?;
+        self.script("SAVEPOINT try_copy")?;
         match self.copy(target, rows) {
-            Err(Fault::Data(_)) => {
-                let pause = (2 * self.guess.pause).clamp(1, LONGEST_PAUSE);
-                self.guess = Guess { pause, left: pause };
-                self.script("ROLLBACK TO SAVEPOINT guess")?;
+            Err(DbError::Data(_)) => {
+                let pause = (2 * self.backoff.pause).clamp(1, LONGEST_PAUSE);
+                self.backoff = CopyBackoff { pause, left: pause };
+                self.script("ROLLBACK TO SAVEPOINT try_copy")?;
                 self.insert(target, rows)
             }
             other => {
-                self.guess = Guess::default();
+                self.backoff = CopyBackoff::default();
                 other
             }
         }
     }
 
-    fn copy(&self, target: &Target, rows: &[&[Cell]]) -> Result<(), Fault> {
+    fn copy(&self, target: &WriteTarget, rows: &[&[Cell]]) -> Result<(), DbError> {
         self.wait(async {
             let sql = format!("COPY {} FROM STDIN", target.head());
             let mut sink = std::pin::pin!(self.client.copy_in::<_, Bytes>(&sql).await?);
@@ -68,7 +68,7 @@ impl Postgres {
         })
     }
 
-    fn insert(&mut self, target: &Target, rows: &[&[Cell]]) -> Result<(), Fault> {
+    fn insert(&mut self, target: &WriteTarget, rows: &[&[Cell]]) -> Result<(), DbError> {
         let table = target.table;
         let each = |spell: &dyn Fn(usize) -> String| {
             joined(target.columns.iter().map(|at| spell(*at)), ", ")

@@ -1,7 +1,7 @@
 //! Writes records to a table.
 
-mod batch;
 mod loader;
+mod rows;
 mod update;
 
 use std::sync::Arc;
@@ -14,10 +14,10 @@ use super::service::Database;
 use super::table::{Mode, TableName};
 use crate::flow::{Code, Diagnostic, Template};
 use crate::model::AttrType;
-use crate::processor::Remote;
 use crate::processor::records::{self, COUNT, Invalid};
 use crate::processor::{
-    Config, Error, Item, Processor, Relationship, Result, Route, Service, Setup, Spec, Transform,
+    Config, Error, Item, Processor, Relationship, Remote, Result, Route, Service, Setup, Spec,
+    Transform,
 };
 use crate::record::{Entry, Reader, Rejects};
 
@@ -25,11 +25,11 @@ const INVALID: Route = Route(1);
 
 /// Inserts or upserts the records of each FlowFile into a table.
 ///
-/// A FlowFile is written in one transaction. A record that the table refuses goes to `invalid` with
-/// the database's reason, and the others are written; `record.count` says how many. A field goes to
-/// the column with its name, in which case, `_`, `-` and spaces need not agree. After a crash a
-/// FlowFile may be written again, which only `insert` notices. A flow test reads the records, and
-/// reaches no database.
+/// Each FlowFile is written in one transaction. A record that the table rejects goes to `invalid` with
+/// the database's reason. The other records are written, and `record.count` says how many. Each field
+/// goes to the column with the same name, ignoring case, `_`, `-` and spaces. After a crash a FlowFile
+/// may be written again, which matters only with `mode: insert`. A flow test reads the records, but
+/// does not connect to the database.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct PutDatabaseRecord {
@@ -37,11 +37,11 @@ pub(crate) struct PutDatabaseRecord {
     service: Service<Database>,
     /// How to read the records.
     reader: Reader,
-    /// The table, or `SCHEMA.TABLE`. What an attribute adds to it is only ever a part of the name.
+    /// The table, or `SCHEMA.TABLE`. Text from an attribute is always treated as part of the name.
     table: Template,
-    /// The table's schema. With this, a dot in `table` is a part of the name.
+    /// The table's schema. If you set this, a dot in `table` is part of the table's name.
     schema: Option<Template>,
-    /// What happens where a row has the record's key already.
+    /// What to do if a row with the record's key exists.
     #[serde(default)]
     #[schemars(extend("default" = "insert"))]
     mode: Mode,
@@ -60,10 +60,10 @@ pub(crate) struct PutDatabaseRecord {
 #[serde(rename_all = "snake_case")]
 #[schemars(inline)]
 enum OtherFields {
-    /// The record is invalid. If it is in the header, the FlowFile fails.
+    /// The record is invalid. If the field is in the header, the whole FlowFile fails.
     #[default]
     Reject,
-    /// Leave it out.
+    /// The field is ignored.
     Ignore,
 }
 
@@ -89,14 +89,15 @@ mode: upsert
 
     fn build_for_test(self: Arc<Self>, setup: &Setup) -> Option<Box<dyn Processor>> {
         let reader = self.reader.placed(setup.fields, Vec::new());
-        Some(Arc::new(Dry { config: self, reader }).into_processor())
+        Some(Arc::new(DryRun { config: self, reader }).into_processor())
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {
         let wrong = |message| Diagnostic::error(Code::BadValue, message);
         let by_field = self.names().filter(|it| !it.typed(&|_| None).fields.is_empty()).map(|it| {
-            let finding = wrong("a FlowFile goes to one table, so its name cannot read a field");
-            finding.at(it.span()).help("put PartitionRecord in front")
+            let finding =
+                wrong("the table's name cannot read a field: a FlowFile goes to one table");
+            finding.at(it.span()).help("add a PartitionRecord before this step")
         });
         let idle_key = (self.mode == Mode::Insert && !self.key.is_empty())
             .then(|| wrong("`key` does nothing for `insert`").help("add `mode: upsert`"));
@@ -128,13 +129,13 @@ impl PutDatabaseRecord {
     }
 }
 
-/// Does all that needs no database.
-struct Dry {
+/// Stands in for the loader in a flow test: it reads the records, and writes nothing.
+struct DryRun {
     config: Arc<PutDatabaseRecord>,
     reader: Reader,
 }
 
-impl Transform for Dry {
+impl Transform for DryRun {
     fn apply(&self, item: &mut Item) -> Result<Route> {
         self.config.table_for(item)?;
         let input = records::input(item.shared_store(), item.input().content());

@@ -1,35 +1,36 @@
-//! Upserts a record that has too few fields to be a row of its own.
+//! Upserts a record that lacks fields which a new row needs.
 //!
-//! A database checks the row that it would insert before it looks for the key. So it refuses such a
-//! record, though the row that is there already has all that the record lacks.
+//! A database checks the row that it would insert before it looks for the key. So it rejects such a
+//! record, even if the existing row has all the missing values.
 
-use crate::connectors::database::connection::{Connection, Fault};
+use crate::connectors::database::connection::{Connection, DbError};
 use crate::connectors::database::dialect::joined;
 use crate::connectors::database::statement::Statement;
-use crate::connectors::database::table::Target;
+use crate::connectors::database::table::WriteTarget;
 use crate::connectors::database::values::Cell;
 use crate::processor::{Error, Result};
 
 /// Updates the row with the key of `row`, and writes `row` as usual if there is none.
 pub(super) fn update_or_write(
     connection: &mut dyn Connection,
-    target: &Target,
+    target: &WriteTarget,
     row: &[Cell],
-) -> Result<(), Fault> {
+) -> Result<(), DbError> {
     match update(connection, target, row) {
         Ok(true) => Ok(()),
         Ok(false) => connection.write(target, &[row]),
-        Err(Error::BadData(why)) => Err(Fault::Data(why)),
-        Err(Error::Denied(why)) => Err(Fault::Denied(why)),
-        Err(other) => Err(Fault::Passing(other.to_string())),
+        Err(Error::BadData(why)) => Err(DbError::Data(why)),
+        Err(Error::Denied(why)) => Err(DbError::Denied(why)),
+        Err(other) => Err(DbError::Transient(other.to_string())),
     }
 }
 
-/// Tells whether the row is there.
-fn update(connection: &mut dyn Connection, target: &Target, row: &[Cell]) -> Result<bool> {
+/// Returns whether the row exists.
+fn update(connection: &mut dyn Connection, target: &WriteTarget, row: &[Cell]) -> Result<bool> {
     let table = target.table;
     let columns = || target.columns.iter().copied().zip(0..);
-    let is_equal = |(column, at)| format!("{} = {}", table.quote(column), table.mark(column, at));
+    let is_equal =
+        |(column, at)| format!("{} = {}", table.quote(column), table.placeholder(column, at));
     let key = joined(columns().filter(|it| target.key.contains(&it.0)).map(is_equal), " AND ");
     let assign = |(column, at)| format!("{} = :v{at}", table.quote(column));
     let set = joined(columns().filter(|it| target.updates(it.0)).map(assign), ", ");

@@ -1,4 +1,4 @@
-//! A place in the order of a table, and the one that `flowfile state` shows and sets.
+//! Positions in a table's order, and the cursor: the position that `flowfile state` shows and sets.
 
 use bincode::{Decode, Encode};
 use foldhash::HashSet;
@@ -34,8 +34,8 @@ impl Position {
         (is_dated || text == "infinity\"").then_some(text)
     }
 
-    /// What tells its row from the others near it. A number stands for itself, so that a run of
-    /// serial keys takes no room.
+    /// The row's mark: 64 bits that identify the row within its range. A whole number is its own
+    /// mark, so that consecutive keys compress well. Any other position is hashed.
     pub fn mark(&self) -> u64 {
         self.number().map_or_else(|| xxh3_64(self.0.join(",").as_bytes()), i64::cast_unsigned)
     }
@@ -50,18 +50,18 @@ struct Saved {
     after: Vec<Box<RawValue>>,
 }
 
-/// What a cursor is a place in.
-pub(super) struct Ordering {
+/// The table and columns that a cursor refers to.
+pub(super) struct CursorColumns {
     pub table: String,
     pub columns: Vec<String>,
 }
 
-impl Ordering {
+impl CursorColumns {
     /// Reads a value of the state `cursor`.
     pub fn read(&self, bytes: &[u8], session: &Session) -> Result<Position> {
         let Saved { table, columns, after } = from_json(bytes)?;
         if (&table, &columns) != (&self.table, &self.columns) {
-            Err(self.misfit(&table, &columns, session))
+            Err(self.mismatch(&table, &columns, session))
         } else if !after.is_empty() && after.len() != columns.len() {
             Err(unusable("needs a value under `after` for each of `columns`", session))
         } else {
@@ -75,24 +75,24 @@ impl Ordering {
         Ok(to_json(&Saved { table: self.table.clone(), columns: self.columns.clone(), after }))
     }
 
-    /// The error for a place in another order.
-    pub fn misfit(&self, table: &str, columns: &[String], session: &Session) -> Error {
+    /// The error for a cursor that was saved for another table or other columns.
+    pub fn mismatch(&self, table: &str, columns: &[String], session: &Session) -> Error {
         let old = listed(columns, "and");
         let new = listed(&self.columns, "and");
-        let now = format!("it now reads by {new} of `{}`", self.table);
+        let now = format!("the processor now orders rows by {new} of `{}`", self.table);
         unusable(&format!("is for {old} of `{table}`, but {now}"), session)
     }
 }
 
 fn unusable(why: &str, session: &Session) -> Error {
-    let actor = session.processor();
+    let processor = session.processor();
     Error::BadData(format!(
-        "its saved cursor {why}; `flowfile state reset {actor}` starts over, \
-         and `flowfile state set` gives it another"
+        "the saved cursor {why}; run `flowfile state reset {processor}` to start over, \
+         or `flowfile state set` to set another cursor"
     ))
 }
 
-/// The rows past the cursor that were sent, in a state that has no ledger yet.
+/// The rows past the cursor that were sent, as an earlier release stored them without a ledger.
 #[derive(Default)]
 pub(super) struct SentAhead {
     keys: Vec<Vec<u8>>,
@@ -118,7 +118,7 @@ impl SentAhead {
         !self.digests.is_empty() && self.digests.contains(&digest())
     }
 
-    /// For when a whole poll has entered them in the ledger.
+    /// Removes these rows from the state. Call it once a whole poll has added them to the ledger.
     pub fn forget(&mut self, session: &mut Session) {
         std::mem::take(self).keys.iter().for_each(|key| session.remove_state(key));
     }

@@ -1,9 +1,9 @@
 //! Which rows of a table have been sent.
 //!
 //! A row can appear anywhere in the order: its transaction committed late, or an earlier row was
-//! dated in the future. So the order is cut into ranges, and each range holds the marks of its rows.
-//! A row whose mark is not in its range is new. Only the server compares positions, since only the
-//! server knows their collation.
+//! dated in the future. So the order is cut into ranges, and each range holds the marks of its rows
+//! (see [`Position::mark`]). A row whose mark is not in its range is new. Only the server compares
+//! positions, since only the server knows their collation.
 //!
 //! Invariants:
 //! - The ranges of a section follow each other without a gap. The last, the tail, has no end and
@@ -21,11 +21,11 @@ use crate::processor::{Error, Result, Session};
 
 /// The most rows in a range that has just been read.
 pub(super) const RANGE_ROWS: usize = 2048;
-/// A range with fewer rows joins the one that is written after it.
+/// A range with fewer rows is merged into the next range when that one is written.
 const FEW_ROWS: u64 = 256;
 /// Past this much state, the ranges that gained a row longest ago keep only their count.
 const MOST_BYTES: usize = 16 << 20;
-/// The most rows in such a range.
+/// The most rows in a range that keeps only its count.
 const MOST_COUNTED_ROWS: u64 = 250_000;
 
 /// For each column of the order, whether it is NULL. NULL compares with nothing, so the rows with
@@ -34,20 +34,21 @@ pub(super) type Nulls = Vec<bool>;
 
 static START: Position = Position(Vec::new());
 
+/// What a range records about its rows.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Encode, Decode)]
-pub(super) enum Kept {
+pub(super) enum Tracking {
     #[default]
     Marks,
     Count,
-    /// It lies before the place to start at, so the rows that are first found in it count as sent.
+    /// The range lies before the starting position, so the rows first found in it count as sent.
     Nothing,
 }
 
 #[derive(Clone, Default, Encode, Decode)]
-pub(super) struct Facts {
+pub(super) struct RangeHeader {
     /// Its last position. The tail has none.
     pub upto: Option<Position>,
-    pub kept: Kept,
+    pub tracking: Tracking,
     pub rows: u64,
     /// Whether it has a row for every whole number in it, so that a count shows any change.
     pub is_full: bool,
@@ -57,7 +58,7 @@ pub(super) struct Facts {
 
 #[derive(Default)]
 pub(super) struct Range {
-    pub facts: Facts,
+    pub header: RangeHeader,
     /// When it was last compared with the table, and whether this poll has yet to do so.
     pub checked: i64,
     pub is_due: bool,
@@ -66,63 +67,63 @@ pub(super) struct Range {
 
 /// A range that is yet to be stored.
 #[derive(Default)]
-pub(super) struct Draft {
+pub(super) struct NewRange {
     pub upto: Option<Position>,
-    pub kept: Kept,
+    pub tracking: Tracking,
     pub marks: Vec<u64>,
-    /// For [`Kept::Count`].
+    /// For [`Tracking::Count`].
     pub count: u64,
     pub gained: i64,
     pub is_due: bool,
 }
 
-/// Marks, each as its distance from the last and how many in a row lie that far apart.
+/// Marks, run-length encoded: the difference from the previous mark, and how often it repeats.
 type Runs = Vec<(u64, u32)>;
 
-/// Some ranges that follow each other.
+/// Consecutive ranges of one section.
 pub(super) struct Span {
     pub nulls: Nulls,
     pub ranges: std::ops::Range<usize>,
 }
 
-pub(super) struct Ledger {
-    pub number: u32,
+pub(super) struct RowLedger {
+    number: u32,
     pub sections: BTreeMap<Nulls, Vec<Range>>,
 }
 
-impl Ledger {
-    pub fn new(number: u32) -> Self {
-        Self { number, sections: BTreeMap::new() }
-    }
-
+impl RowLedger {
     /// What the keys of one ledger start with.
     pub fn prefix(number: u32) -> Vec<u8> {
         format!("rows/{number}/").into_bytes()
     }
 
     pub fn load(number: u32, sections: &[Nulls], session: &Session) -> Result<Self> {
-        let mut ledger = Self::new(number);
+        let mut ledger = Self { number, sections: BTreeMap::new() };
         for nulls in sections {
             let mut ranges = Vec::new();
             let mut after = Some(Position::default());
             while let Some(start) = after {
                 let key = ledger.key(nulls, &start);
                 let value = stored(&key, session)?;
-                let facts: Facts = decode(&value)?;
-                after = facts.upto.clone();
+                let header: RangeHeader = decode(&value)?;
+                after = header.upto.clone();
                 let checked = session.now();
                 let bytes = key.len() + value.len();
-                ranges.push(Range { facts, checked, is_due: false, bytes });
+                ranges.push(Range { header, checked, is_due: false, bytes });
             }
             ledger.sections.insert(nulls.clone(), ranges);
         }
         Ok(ledger)
     }
 
-    /// Makes `drafts` all that is known of a section.
-    pub fn begin(&mut self, nulls: Nulls, drafts: Vec<Draft>, session: &mut Session) -> Result<()> {
+    /// Starts or restarts a section. The rows up to `after` count as sent, and no later row does.
+    pub fn begin(&mut self, nulls: Nulls, after: Position, session: &mut Session) -> Result<()> {
+        let mut rebuilt = vec![NewRange::unread(None, Tracking::Marks)];
+        if !after.0.is_empty() {
+            rebuilt.insert(0, NewRange::unread(Some(after), Tracking::Nothing));
+        }
         let ranges = 0..self.sections.entry(nulls.clone()).or_default().len();
-        self.replace(&Span { nulls, ranges }, drafts, session)
+        self.replace(&Span { nulls, ranges }, rebuilt, session)
     }
 
     /// The highest position that has been read, among those with no NULL.
@@ -137,12 +138,12 @@ impl Ledger {
     /// The position that `span` starts after, and its last.
     pub fn bounds(&self, span: &Span) -> (&Position, Option<&Position>) {
         let all = &self.sections[&span.nulls];
-        (start_of(all, span.ranges.start), all[span.ranges.end - 1].facts.upto.as_ref())
+        (start_of(all, span.ranges.start), all[span.ranges.end - 1].header.upto.as_ref())
     }
 
     pub fn marks(&self, nulls: &Nulls, at: usize, session: &Session) -> Result<Vec<u64>> {
         let key = self.key(nulls, start_of(&self.sections[nulls], at));
-        let (_, runs): (Facts, Runs) = decode(&stored(&key, session)?)?;
+        let (_, runs): (RangeHeader, Runs) = decode(&stored(&key, session)?)?;
         let steps = runs.into_iter().flat_map(|(step, times)| (0..times).map(move |_| step));
         let add = |mark: &mut u64, step| {
             *mark = mark.wrapping_add(step);
@@ -151,7 +152,7 @@ impl Ledger {
         Ok(steps.scan(0, add).collect())
     }
 
-    /// Notes that `span` is as the table has it.
+    /// Records that `span` matches the table.
     pub fn confirm(&mut self, span: &Span, now: i64) {
         let all = self.sections.entry(span.nulls.clone()).or_default();
         for range in &mut all[span.ranges.clone()] {
@@ -160,57 +161,57 @@ impl Ledger {
         }
     }
 
-    /// Puts `drafts` in the place of `span`, whose end the last of them must have.
+    /// Replaces `span` with `rebuilt`. The last of them must end where `span` ends.
     pub fn replace(
         &mut self,
         span: &Span,
-        mut drafts: Vec<Draft>,
+        mut rebuilt: Vec<NewRange>,
         session: &mut Session,
     ) -> Result<()> {
         let all = &self.sections[&span.nulls];
         let mut places = span.ranges.clone();
         if let Some(before) = places.start.checked_sub(1)
-            && let Some(first) = drafts.first_mut().filter(|it| it.can_take(&all[before]))
+            && let Some(first) = rebuilt.first_mut().filter(|it| it.can_absorb(&all[before]))
         {
             first.marks.splice(0..0, self.marks(&span.nulls, before, session)?);
-            first.count += all[before].facts.rows;
-            first.gained = first.gained.max(all[before].facts.gained);
+            first.count += all[before].header.rows;
+            first.gained = first.gained.max(all[before].header.gained);
             places.start = before;
         }
         for at in places.clone() {
             session.remove_state(&self.key(&span.nulls, start_of(all, at)));
         }
         let mut new: Vec<Range> = Vec::new();
-        for draft in drafts {
-            let last = new.last().and_then(|it| it.facts.upto.as_ref());
+        for range in rebuilt {
+            let last = new.last().and_then(|it| it.header.upto.as_ref());
             let after = last.unwrap_or_else(|| start_of(all, places.start));
             let key = self.key(&span.nulls, after);
-            let is_due = draft.is_due;
-            let entry = draft.into_entry(after);
+            let is_due = range.is_due;
+            let entry = range.into_entry(after);
             let value = encode(&entry);
             let checked = session.now();
             let bytes = key.len() + value.len();
             session.set_state(&key, value)?;
-            new.push(Range { facts: entry.0, checked, is_due, bytes });
+            new.push(Range { header: entry.0, checked, is_due, bytes });
         }
         self.sections.entry(span.nulls.clone()).or_default().splice(places, new);
         Ok(())
     }
 
-    /// Gives up marks until the ledger is within its bound. `now` is the time as text.
+    /// Replaces marks with counts until the ledger fits in [`MOST_BYTES`]. `now` is the time as text.
     pub fn shrink(&mut self, now: &str, session: &mut Session) -> Result<()> {
         while self.sections.values().flatten().map(|it| it.bytes).sum::<usize>() > MOST_BYTES {
             let all = self.sections.iter().flat_map(|(nulls, all)| {
                 let may_go = move |at: &usize| {
-                    let Range { facts, is_due, .. } = &all[*at];
-                    let is_at_rest = facts.upto.is_some() && !is_due && !spans_time(all, *at, now);
-                    facts.kept == Kept::Marks && is_at_rest
+                    let Range { header, is_due, .. } = &all[*at];
+                    let is_idle = header.upto.is_some() && !is_due && !spans_time(all, *at, now);
+                    header.tracking == Tracking::Marks && is_idle
                 };
-                (0..all.len()).filter(may_go).map(move |at| (nulls, at, &all[at].facts))
+                (0..all.len()).filter(may_go).map(move |at| (nulls, at, &all[at].header))
             });
-            let Some((nulls, at, facts)) = all.min_by_key(|it| it.2.gained) else { break };
+            let Some((nulls, at, header)) = all.min_by_key(|it| it.2.gained) else { break };
             let span = Span { nulls: nulls.clone(), ranges: at..at + 1 };
-            self.replace(&span, vec![Draft::counted(facts, facts.rows)], session)?;
+            self.replace(&span, vec![NewRange::counted(header, header.rows)], session)?;
         }
         Ok(())
     }
@@ -221,33 +222,34 @@ impl Ledger {
     }
 }
 
-impl Draft {
+impl NewRange {
     /// A range that is yet to be read.
-    pub fn unread(upto: Option<Position>, kept: Kept) -> Self {
-        Self { upto, kept, is_due: true, ..Self::default() }
+    pub fn unread(upto: Option<Position>, tracking: Tracking) -> Self {
+        Self { upto, tracking, is_due: true, ..Self::default() }
     }
 
-    /// The range of `facts`, known only to have `count` rows.
-    pub fn counted(facts: &Facts, count: u64) -> Self {
-        let kept = if count == 0 { Kept::Marks } else { Kept::Count };
-        Self { upto: facts.upto.clone(), kept, count, gained: facts.gained, ..Self::default() }
+    /// The range of `header`, known only to have `count` rows.
+    pub fn counted(header: &RangeHeader, count: u64) -> Self {
+        let tracking = if count == 0 { Tracking::Marks } else { Tracking::Count };
+        let upto = header.upto.clone();
+        Self { upto, tracking, count, gained: header.gained, ..Self::default() }
     }
 
-    fn can_take(&self, before: &Range) -> bool {
-        let fits = match self.kept {
-            Kept::Marks => before.facts.rows < FEW_ROWS,
-            Kept::Count => before.facts.rows + self.count <= MOST_COUNTED_ROWS,
-            Kept::Nothing => false,
+    fn can_absorb(&self, before: &Range) -> bool {
+        let fits = match self.tracking {
+            Tracking::Marks => before.header.rows < FEW_ROWS,
+            Tracking::Count => before.header.rows + self.count <= MOST_COUNTED_ROWS,
+            Tracking::Nothing => false,
         };
-        let are_at_rest = self.upto.is_some() && !self.is_due && !before.is_due;
-        fits && are_at_rest && self.kept == before.facts.kept
+        let are_idle = self.upto.is_some() && !self.is_due && !before.is_due;
+        fits && are_idle && self.tracking == before.header.tracking
     }
 
-    fn into_entry(self, after: &Position) -> (Facts, Runs) {
-        let Self { upto, kept, marks, count, gained, is_due } = self;
-        let rows = if kept == Kept::Count { count } else { marks.len() as u64 };
+    fn into_entry(self, after: &Position) -> (RangeHeader, Runs) {
+        let Self { upto, tracking, marks, count, gained, is_due } = self;
+        let rows = if tracking == Tracking::Count { count } else { marks.len() as u64 };
         let ends = after.number().zip(upto.as_ref().and_then(Position::number));
-        // One that is yet to be read may hold marks of rows that are gone.
+        // An unread range may hold the marks of deleted rows.
         let is_full = !is_due && ends.is_some_and(|(low, high)| high.abs_diff(low) == rows);
         let mut runs = Runs::new();
         let mut last = 0;
@@ -258,26 +260,25 @@ impl Draft {
             }
             last = mark;
         }
-        (Facts { upto, kept, rows, is_full, gained }, runs)
+        (RangeHeader { upto, tracking, rows, is_full, gained }, runs)
     }
 }
 
-/// Whether a row that is dated `time` belongs in the range `at`, which rows of the future follow.
+/// Whether the range `at` starts by `time` and ends after it. If rows are dated in the future, new
+/// rows land in such a range and not in the tail.
 pub(super) fn spans_time(all: &[Range], at: usize, time: &str) -> bool {
-    let end = all[at].facts.upto.as_ref().and_then(Position::time);
+    let end = all[at].header.upto.as_ref().and_then(Position::time);
     end.is_some_and(|it| it > time) && start_of(all, at).time().is_none_or(|it| it <= time)
 }
 
 fn start_of(all: &[Range], at: usize) -> &Position {
-    at.checked_sub(1).and_then(|it| all[it].facts.upto.as_ref()).unwrap_or(&START)
+    at.checked_sub(1).and_then(|it| all[it].header.upto.as_ref()).unwrap_or(&START)
 }
 
 fn stored(key: &[u8], session: &Session) -> Result<Vec<u8>> {
     session.state(key).ok_or_else(|| {
         let key = String::from_utf8_lossy(key);
-        let actor = session.processor();
-        Error::BadData(format!(
-            "its state lacks `{key}`; `flowfile state reset {actor}` starts over"
-        ))
+        let reset = format!("run `flowfile state reset {}` to start over", session.processor());
+        Error::BadData(format!("the processor's state has lost the entry `{key}`; {reset}"))
     })
 }

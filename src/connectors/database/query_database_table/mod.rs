@@ -2,14 +2,14 @@
 
 mod cursor;
 mod due;
+mod known_tables;
 mod ledger;
-mod memory;
 mod order;
-mod pass;
 mod poller;
 mod sample;
+mod scan;
 mod select;
-mod snapshot;
+mod step;
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -32,9 +32,10 @@ const TABLE: &str = "tablename";
 
 /// Takes the rows of a table that are new or changed, each once.
 ///
-/// Rows are read in the order of `cursor` and then `key`, and each page is a FlowFile. Its state tells
-/// which rows were sent, and is committed with each page. So a row comes even if it commits late, or has
-/// NULL in one of those columns. The table is polled every 5s, unless there is a `schedule`.
+/// Rows are read in the order of `cursor` and then `key`, and each page becomes a FlowFile. The
+/// processor's state records which rows were sent, and is committed with each page. So a row is sent
+/// even if it commits late, or has NULL in `cursor` or `key`. The table is polled every 5s, unless
+/// there is a `schedule`.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct QueryDatabaseTable {
@@ -42,18 +43,18 @@ pub(crate) struct QueryDatabaseTable {
     service: Service<Database>,
     /// The table or view, or `SCHEMA.TABLE`.
     table: Name,
-    /// The table's schema. With this, a dot in `table` is a part of the name.
+    /// The table's schema. If you set this, a dot in `table` is part of the table's name.
     schema: Option<String>,
     /// How to write the rows.
     writer: Writer,
     /// A column that grows whenever a row is added or changed, such as `updated_at`. Without it, a
     /// row is new if its key is.
     cursor: Option<String>,
-    /// The columns that tell rows apart. By default the primary key.
+    /// The columns that identify a row. By default the primary key.
     #[serde(default)]
     key: Vec<String>,
-    /// Has every poll look for late rows among those that were sent within this time, or among this
-    /// many. Late rows come without it too, but in a large table they may wait for a later poll.
+    /// A duration or a number of rows. Every poll checks that many of the last rows sent for late rows.
+    /// Late rows are found without this too, but in a large table they may wait for a later poll.
     look_back: Option<LookBack>,
     /// The only columns to read. By default all.
     #[serde(default)]
@@ -61,7 +62,7 @@ pub(crate) struct QueryDatabaseTable {
     /// A condition that rows must meet.
     #[serde(rename = "where")]
     condition: Option<Sql>,
-    /// Where to begin in a table that it has not read before.
+    /// Where to begin in a table that the processor has not read before.
     #[serde(default)]
     #[schemars(extend("default" = "earliest"))]
     start: Start,
@@ -74,10 +75,10 @@ pub(crate) struct QueryDatabaseTable {
 #[serde(rename_all = "snake_case")]
 #[schemars(inline)]
 enum Start {
-    /// With the rows that are there.
+    /// Send the existing rows too.
     #[default]
     Earliest,
-    /// After them.
+    /// Skip the existing rows.
     Latest,
 }
 

@@ -19,7 +19,8 @@ pub(super) struct Order<'a> {
     pub columns: &'a [usize],
 }
 
-/// In SQLite any column can hold either. A bare string is a blob only in a column for blobs.
+/// A value in a position, tagged because any SQLite column can hold text or a blob. An untagged string
+/// is a blob only in a blob column.
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 enum Stored {
@@ -55,24 +56,24 @@ impl Order<'_> {
         joined(self.columns.iter().map(|at| self.table.compared(*at) + direction), ", ")
     }
 
-    /// That a row has NULL in just these columns.
+    /// The condition that a row has NULL in exactly these columns.
     pub fn has_nulls(self, nulls: &[bool]) -> String {
-        let test = |(at, is_null): (&usize, &bool)| match is_null {
-            true => self.table.is_null(*at),
-            false => format!("{} IS NOT NULL", self.table.quote(*at)),
+        let is_not_null = |at| format!("{} IS NOT NULL", self.table.quote(at));
+        let test = |(&at, &is_null): (&usize, &bool)| {
+            if is_null { self.table.is_null(at) } else { is_not_null(at) }
         };
         joined(self.columns.iter().zip(nulls).map(test), " AND ")
     }
 
-    /// That a row is at `position`. Adds what is to be bound to `values`.
+    /// The condition that a row is at `position`. Adds the values to bind to `values`.
     pub fn is_at(self, position: &Position, values: &mut Vec<Cell>) -> Result<String> {
         let nulls = Vec::from_iter(position.0.iter().map(|it| it == NULL));
         let equal = self.pairs(position, values)?.into_iter().map(|(a, b)| format!("{a} = {b}"));
         Ok(joined(equal.chain([self.has_nulls(&nulls)]), " AND "))
     }
 
-    /// That a row with the same NULLs lies past `position`, or else that it does not, in the form
-    /// that can use an index.
+    /// The condition that a row with the same NULLs lies past `position`, or its negation if `is` is
+    /// false. The condition has a form that can use an index.
     pub fn is_past(self, is: bool, position: &Position, values: &mut Vec<Cell>) -> Result<String> {
         let pairs = self.pairs(position, values)?;
         let (whole, part, if_equal) = if is { (">", ">", "1 = 0") } else { ("<=", "<", "1 = 1") };
@@ -80,20 +81,20 @@ impl Order<'_> {
             let nest = |rest, (a, b): &(_, _)| format!("({a} {part} {b} OR {a} = {b} AND {rest})");
             return Ok(pairs.iter().rev().fold(if_equal.into(), nest));
         }
-        let (columns, marks): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
-        Ok(format!("({}) {whole} ({})", columns.join(", "), marks.join(", ")))
+        let (columns, values): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
+        Ok(format!("({}) {whole} ({})", columns.join(", "), values.join(", ")))
     }
 
-    /// Each column in which `position` has a value, and the mark of that value.
+    /// Each column in which `position` has a value, and the placeholder for that value.
     fn pairs(self, position: &Position, values: &mut Vec<Cell>) -> Result<Vec<(String, String)>> {
-        let pair = |(at, json): (&usize, &String)| {
-            let name = &self.table.columns[*at].name;
-            let cell = self.cell(*at, json);
-            values
-                .push(cell.map_err(|how| Error::BadData(format!("its cursor's `{name}` {how}")))?);
-            Ok((self.table.compared(*at), self.table.mark(*at, values.len() - 1)))
-        };
-        self.columns.iter().zip(&position.0).filter(|(_, json)| *json != NULL).map(pair).collect()
+        let mut pairs = Vec::new();
+        for (&at, json) in self.columns.iter().zip(&position.0).filter(|(_, json)| *json != NULL) {
+            let name = &self.table.columns[at].name;
+            let bad_value = |how| Error::BadData(format!("the saved cursor's `{name}` {how}"));
+            pairs.push((self.table.compared(at), self.table.placeholder(at, values.len())));
+            values.push(self.cell(at, json).map_err(bad_value)?);
+        }
+        Ok(pairs)
     }
 
     fn cell(self, at: usize, json: &str) -> Result<Cell, String> {

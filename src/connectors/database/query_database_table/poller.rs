@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::QueryDatabaseTable;
-use super::cursor::{Position, SentAhead};
+use super::cursor::SentAhead;
 use super::due::{FIRST_POLL_ROWS, LookBack};
-use super::ledger::Ledger;
-use super::memory::{Finding, Memory, TableAddress, View, starting_after};
+use super::known_tables::{KnownTables, TableAddress, TableChange};
+use super::ledger::RowLedger;
 use super::select::Select;
-use super::snapshot::Snapshot;
-use crate::connectors::database::service::Link;
+use super::step::PollStep;
+use super::{QueryDatabaseTable, Start};
+use crate::connectors::database::service::DbClient;
 use crate::connectors::database::table::TableName;
 use crate::processor::{Next, Opening, Processor, Result, Session};
 
@@ -21,9 +21,9 @@ const INTERVAL: Duration = Duration::from_secs(5);
 
 pub(super) struct Poller {
     config: Arc<QueryDatabaseTable>,
-    link: Link,
+    db: DbClient,
     sent_ahead: SentAhead,
-    ledger: Option<Ledger>,
+    ledger: Option<RowLedger>,
     /// When the last sweep ended, if there was one since the start.
     swept: Option<i64>,
     poll: Option<Poll>,
@@ -37,16 +37,16 @@ struct Poll {
 
 impl Poller {
     pub fn new(config: Arc<QueryDatabaseTable>) -> Self {
-        let link = Link::new(&config.service, false);
+        let db = DbClient::new(&config.service, false);
         let sent_ahead = SentAhead::default();
-        Self { link, config, sent_ahead, ledger: None, swept: None, poll: None }
+        Self { db, config, sent_ahead, ledger: None, swept: None, poll: None }
     }
 
     fn begin(&mut self) -> Result<Poll> {
-        self.link.refresh();
+        self.db.refresh();
         let name = TableName::new(self.config.schema.as_deref(), &self.config.table, usize::MAX)?;
-        let address = format!("{}/{name}", self.link.address()?);
-        let connection = self.link.connection()?;
+        let address = format!("{}/{name}", self.db.address()?);
+        let connection = self.db.connection()?;
         let select = Select::new(&self.config, connection.describe(&name)?)?;
         let found = connection.identify(&name)?;
         let [identity, storage, address] =
@@ -55,7 +55,7 @@ impl Poller {
         Ok(Poll { select, place: TableAddress { identity, storage, address }, is_sweep: false })
     }
 
-    /// Tells whether the poll goes on.
+    /// Returns whether the poll needs another step.
     fn step(&mut self, session: &mut Session) -> Result<bool> {
         let is_new_poll = self.poll.is_none();
         let mut poll = self.poll.take().map_or_else(|| self.begin(), Ok)?;
@@ -63,83 +63,77 @@ impl Poller {
         let select = &poll.select;
         let now = session.now();
         let time = jiff::Timestamp::from_millisecond(now).unwrap_or_default().to_string();
-        let source = format!("{}/{}", self.link.place(), select.ordering.table);
-        self.link.defer(self.link.dialect()?.begin_snapshot());
-        let mut view = View { select, connection: self.link.connection()?, place: poll.place };
+        let source = format!("{}/{}", self.db.lineage_name(), select.ordering.table);
+        self.db.defer(self.db.dialect()?.begin_snapshot());
+        let connection = self.db.connection()?;
+        let sent_ahead = &self.sent_ahead;
+        let place = poll.place;
+        let mut step =
+            PollStep { config, select, connection, place, sent_ahead, source, has_sent: false };
 
-        let mut memory = Memory::load(session)?;
-        let finding = memory.recognise(&mut view, config.start, session)?;
-        let is_thinned = matches!(finding, Finding::Thinned);
-        let (mut ledger, is_first) = match (finding, self.ledger.take()) {
-            (Finding::Other(ledger), _) => (ledger, true),
-            (_, None) => (memory.ledger(session)?, true),
+        let mut known = KnownTables::load(session)?;
+        let change = known.recognise(&mut step, session)?;
+        let has_lost_rows = matches!(change, TableChange::RowsDeleted);
+        let (mut ledger, is_first) = match (change, self.ledger.take()) {
+            (TableChange::Switched(ledger), _) => (ledger, true),
+            (_, None) => (known.ledger(session)?, true),
             (_, Some(ledger)) => (ledger, false),
         };
-        if is_new_poll || is_first || is_thinned {
+        if is_new_poll || is_first || has_lost_rows {
             let is_sweep =
-                is_thinned || ledger.needs_sweep(self.swept.unwrap_or(memory.swept), now);
+                has_lost_rows || ledger.needs_sweep(self.swept.unwrap_or(known.swept), now);
             let mut look_backs = Vec::from_iter(config.look_back);
-            look_backs.extend(is_first.then_some(LookBack::Rows(FIRST_POLL_ROWS)));
-            look_backs.extend(is_sweep.then_some(LookBack::EVERYTHING));
+            if is_sweep {
+                look_backs.push(LookBack::Rows(u64::MAX));
+            } else if is_first {
+                look_backs.push(LookBack::Rows(FIRST_POLL_ROWS));
+            }
             if is_first || is_sweep {
-                add_sections(&mut ledger, &mut view, session)?;
+                step.add_sections(&mut ledger, Start::Earliest, session)?;
             }
             ledger.plan(&look_backs, now, &time);
             poll.is_sweep |= is_sweep;
         }
 
-        let sent_ahead = &self.sent_ahead;
-        let mut step = Snapshot { config, view, sent_ahead, source, has_sent: false };
         step.run(&mut ledger, session)?;
-        step.view.connection.script("COMMIT")?;
+        step.connection.script("COMMIT")?;
 
         let goes_on = ledger.next_due().is_some();
         if !goes_on {
             self.sent_ahead.forget(session);
             if poll.is_sweep {
                 self.swept = Some(now);
-                // The first poll compares all of a smaller table, so there an idle one writes nothing.
+                // A smaller table is swept by every first poll. Not saving the time keeps idle polls
+                // from writing state.
                 if ledger.rows() > FIRST_POLL_ROWS {
-                    memory.swept = now;
+                    known.swept = now;
                 }
             }
         }
         ledger.shrink(&time, session)?;
-        memory.save(select, &ledger, session)?;
+        known.save(select, &ledger, session)?;
         self.ledger = Some(ledger);
         self.poll = goes_on.then_some(poll);
         Ok(goes_on)
     }
 }
 
-/// Begins a section for each pattern of NULLs that is new.
-fn add_sections(ledger: &mut Ledger, view: &mut View, session: &mut Session) -> Result<()> {
-    for nulls in view.select.sections(view.connection)? {
-        if !ledger.sections.contains_key(&nulls) {
-            ledger.begin(nulls, starting_after(Position::default()), session)?;
-        }
-    }
-    Ok(())
-}
-
 impl Processor for Poller {
     fn open(&mut self, _: &Opening) -> Result<()> {
-        self.link.dialect().map(drop)
+        self.db.dialect().map(drop)
     }
 
     fn load(&mut self, session: &Session) -> Result<()> {
-        SentAhead::load(session).map(|sent| self.sent_ahead = sent)
+        self.sent_ahead = SentAhead::load(session)?;
+        Ok(())
     }
 
     fn run(&mut self, session: &mut Session) -> Result<Next> {
-        if session.is_full() || self.step(session).map_err(|error| self.link.fail(error))? {
+        if session.is_full() || self.step(session).map_err(|error| self.db.fail(error))? {
             return Ok(Next::Now);
         }
-        Ok(if session.is_once() || session.is_scheduled() {
-            Next::Idle
-        } else {
-            Next::After(INTERVAL)
-        })
+        let is_triggered = session.is_once() || session.is_scheduled();
+        Ok(if is_triggered { Next::Idle } else { Next::After(INTERVAL) })
     }
 
     fn blocks(&self) -> bool {

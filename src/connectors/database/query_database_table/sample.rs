@@ -1,7 +1,7 @@
-//! A few rows from both ends of a table, by which it is known again.
+//! A few rows from both ends of a table, by which the table is recognised.
 //!
-//! Keys alone cannot do that: another database has the same ones, and so has a table that was
-//! emptied and filled again.
+//! Keys alone cannot do that: another database may have the same keys, and so may a table that
+//! was emptied and filled again.
 
 use bincode::{Decode, Encode};
 use foldhash::HashSet;
@@ -13,9 +13,9 @@ pub(super) const END_ROWS: usize = 4;
 
 #[derive(Clone, Default, PartialEq, Eq, Encode, Decode)]
 pub(super) struct Sample {
-    /// Those that are read, but do not order the table.
+    /// The columns that are read, but do not order the table.
     pub columns: Vec<String>,
-    /// The last rows come first, from the very last on.
+    /// The table's last rows in descending order, and then its first rows.
     pub rows: Vec<Row>,
 }
 
@@ -33,7 +33,7 @@ pub(super) struct Comparison<'a> {
     pairs: Vec<Pair<'a>>,
     /// The place in both samples of each column that they share.
     columns: Vec<(usize, usize)>,
-    has_strangers: bool,
+    has_other_positions: bool,
 }
 
 struct Pair<'a> {
@@ -57,7 +57,7 @@ impl Sample {
         let shared = |(at, name)| Some((at, now.columns.iter().position(|it| it == name)?));
         let pairs = Vec::from_iter(self.rows.iter().enumerate().filter_map(pair));
         let columns = self.columns.iter().enumerate().filter_map(shared).collect();
-        Comparison { then: self, has_strangers: pairs.len() < now.rows.len(), pairs, columns }
+        Comparison { then: self, has_other_positions: pairs.len() < now.rows.len(), pairs, columns }
     }
 }
 
@@ -67,52 +67,52 @@ impl Comparison<'_> {
         self.pairs.is_empty() && !self.then.rows.is_empty()
     }
 
-    /// Whether the rows are there, but their positions are spelt anew, as after a change of type.
+    /// Whether the rows exist, but their positions have new spellings, as after a change of type.
     pub fn is_respelt(&self) -> bool {
-        self.is_gone() && self.has_strangers
+        self.is_gone() && self.has_other_positions
     }
 
-    /// Whether other rows have taken the keys, in the very table that the sample is from.
-    /// `is_rewritten` tells that the server has given the table new files.
+    /// Whether other rows have taken the keys, in the same table that the sample is from.
+    /// `is_rewritten` means that the server has given the table new files.
     pub fn is_refilled(&self, is_rewritten: bool) -> bool {
-        if self.is_dated() || !self.are_others(&self.pairs) {
+        if self.is_dated() || !self.are_replaced(&self.pairs) {
             return false;
         }
-        // An UPDATE of every row looks much the same, but it deletes none, and mostly sets one value.
+        // An UPDATE of every row looks much the same, but it deletes no row, and usually sets one value.
         let has_shrunk = self.pairs[0].at > 0;
         let is_changed = |column: &&_| !self.pairs.iter().any(|it| it.keeps(**column));
         let changed = Vec::from_iter(self.columns.iter().filter(is_changed));
-        let varies_anew = |(then, now): &&(usize, usize)| {
+        let still_varies = |(then, now): &&(usize, usize)| {
             self.variety(*then) > 1 && variety(self.pairs.iter().map(|it| it.now), *now) > 1
         };
         let were_all_alike = self.columns.iter().all(|(then, _)| self.variety(*then) == 1);
         is_rewritten
             || has_shrunk
-            || changed.iter().any(varies_anew)
+            || changed.iter().any(still_varies)
             || were_all_alike && changed.len() == self.columns.len()
             || self.then.rows.len() == 1 && 2 * changed.len() >= self.columns.len()
     }
 
-    /// Whether a new table at the sample's address carries on its data, as after a failover.
-    pub fn is_carried_on(&self) -> bool {
-        // The first rows may be ones that every such table is made with.
+    /// Whether a new table at the sample's address continues its data, as after a failover.
+    pub fn is_continuation(&self) -> bool {
+        // The first rows may be seed data that every such table has.
         let last = self.pairs.iter().take_while(|it| it.at < END_ROWS).count();
         match &self.pairs[..] {
             [] => self.is_dated(),
-            pairs if last > 0 => !self.are_others(&pairs[..last]),
-            pairs => !self.are_others(pairs),
+            pairs if last > 0 => !self.are_replaced(&pairs[..last]),
+            pairs => !self.are_replaced(pairs),
         }
     }
 
     /// Whether a table at another address has the sample's data.
     pub fn is_a_copy(&self) -> bool {
-        let is_telling =
+        let is_evidence =
             |it: &Pair| self.is_dated() || it.at < END_ROWS && !self.columns.is_empty();
-        self.pairs.iter().any(is_telling) && self.pairs.iter().all(|it| self.is_unchanged(it))
+        self.pairs.iter().any(is_evidence) && self.pairs.iter().all(|it| self.is_unchanged(it))
     }
 
     /// Whether each of `pairs` has changed, and no column shows them to be the same rows still.
-    fn are_others(&self, pairs: &[Pair]) -> bool {
+    fn are_replaced(&self, pairs: &[Pair]) -> bool {
         let identifies = |column: &(usize, usize)| {
             let is_unique = self.variety(column.0) == self.then.rows.len().max(2);
             is_unique && pairs.iter().all(|it| it.keeps(*column))

@@ -1,11 +1,11 @@
 //! The statements that read a table.
 
 use super::QueryDatabaseTable;
-use super::cursor::{Ordering, Position};
+use super::cursor::{CursorColumns, Position};
 use super::ledger::Nulls;
 use super::order::Order;
 use super::sample::{END_ROWS, Row, Sample};
-use crate::connectors::database::connection::{Connection, Take};
+use crate::connectors::database::connection::{Connection, ReadResult, SeeRow};
 use crate::connectors::database::dialect::{Dialect, joined};
 use crate::connectors::database::statement::Statement;
 use crate::connectors::database::table::{PRIMARY, Table};
@@ -15,26 +15,26 @@ use crate::record::Record;
 
 pub(super) struct Select {
     table: Table,
-    pub ordering: Ordering,
+    pub ordering: CursorColumns,
     /// The columns that go into records, those that order the rows, and those that tell them apart.
     shown: Vec<usize>,
     order: Vec<usize>,
     key: Vec<usize>,
-    /// What every row must meet.
-    wanted: String,
+    /// The `where` condition.
+    condition: String,
 }
 
 /// The rows of a section past one position, and up to another.
 #[derive(Clone, Copy)]
-pub(super) struct Stretch<'a> {
+pub(super) struct Interval<'a> {
     pub nulls: &'a [bool],
     pub after: &'a Position,
     pub upto: Option<&'a Position>,
 }
 
-/// A statement whose values are `:v0`, `:v1` and so on.
+/// A statement, and the values to bind.
 struct Query {
-    sql: String,
+    statement: Statement,
     values: Vec<Cell>,
 }
 
@@ -49,12 +49,12 @@ impl Select {
         let key = table.key(&config.key)?;
         let others = key.iter().copied().filter(|at| Some(*at) != cursor);
         let order: Vec<_> = cursor.into_iter().chain(others).collect();
-        let wanted = config.condition.as_ref().map_or("1 = 1", |it| it.text());
+        let condition = config.condition.as_ref().map_or("1 = 1", |it| it.text());
         // The line end closes any comment.
-        let wanted = format!("({}\n)", wanted.trim_end().trim_end_matches(';'));
+        let condition = format!("({}\n)", condition.trim_end().trim_end_matches(';'));
         let columns = order.iter().map(|at| table.columns[*at].name.clone()).collect();
-        let ordering = Ordering { table: table.name.to_string(), columns };
-        Ok(Self { table, ordering, shown, order, key, wanted })
+        let ordering = CursorColumns { table: table.name.to_string(), columns };
+        Ok(Self { table, ordering, shown, order, key, condition })
     }
 
     /// The table's name, without its schema.
@@ -67,38 +67,40 @@ impl Select {
         self.shown.len()
     }
 
-    /// Of a row from [`Self::rows`].
+    /// The position of a row from [`Self::rows`].
     pub fn position(&self, row: &Record) -> Position {
         self.order().position(row, self.width())
     }
 
-    /// Gives `take` the first `limit` rows of `stretch`.
+    /// Gives `read` the first `limit` rows of `interval`.
     pub fn rows(
         &self,
-        stretch: Stretch,
+        interval: Interval,
         limit: u64,
         connection: &mut dyn Connection,
-        take: Take,
+        read: ReadResult,
     ) -> Result<()> {
-        self.run(self.page(&self.whole_row(), stretch, limit)?, connection, take)
+        let query = self.page(&self.whole_row(), interval, limit)?;
+        connection.query(&query.statement, &query.values, read).map(drop)
     }
 
-    /// The same, for their positions alone.
+    /// As [`Self::rows`], but reads only the positions.
     pub fn positions(
         &self,
-        stretch: Stretch,
+        interval: Interval,
         limit: u64,
         connection: &mut dyn Connection,
         mut see: impl FnMut(Position) -> Result<()>,
     ) -> Result<()> {
-        let query = self.page(&self.order().selected(), stretch, limit)?;
-        self.each(query, connection, |row| see(self.order().position(row, 0)))
+        let query = self.page(&self.order().selected(), interval, limit)?;
+        query.each(connection, &mut |row| see(self.order().position(row, 0)))
     }
 
-    pub fn count(&self, stretch: Stretch, connection: &mut dyn Connection) -> Result<u64> {
+    pub fn count(&self, interval: Interval, connection: &mut dyn Connection) -> Result<u64> {
         let mut count = 0;
-        self.each(self.within("count(*)", stretch, "")?, connection, |row| {
-            row.value(0).text.parse().map(|it| count = it).map_err(Error::bad_data)
+        self.within("count(*)", interval, "")?.each(connection, &mut |row| {
+            count = row.value(0).text.parse().map_err(Error::bad_data)?;
+            Ok(())
         })?;
         Ok(count)
     }
@@ -108,18 +110,23 @@ impl Select {
         let order = self.order();
         let mut newest = Position::default();
         let end = format!("ORDER BY {} LIMIT 1", order.sorted(" DESC"));
-        let all = Stretch { nulls, after: &Position::default(), upto: None };
-        self.each(self.within(&order.selected(), all, &end)?, connection, |row| {
+        let all = Interval { nulls, after: &Position::default(), upto: None };
+        self.within(&order.selected(), all, &end)?.each(connection, &mut |row| {
             newest = order.position(row, 0);
             Ok(())
         })?;
         Ok(newest)
     }
 
+    /// The section of the rows that have no NULL. The cursor is a position in this section.
+    pub fn no_nulls(&self) -> Nulls {
+        vec![false; self.order.len()]
+    }
+
     /// The sections that have rows, and those that any table may have rows in.
     pub fn sections(&self, connection: &mut dyn Connection) -> Result<Vec<Nulls>> {
         let table = &self.table;
-        let mut sections = vec![vec![false; self.order.len()]];
+        let mut sections = vec![self.no_nulls()];
         if !self.key.contains(&self.order[0]) {
             sections.push((0..self.order.len()).map(|at| at == 0).collect());
         }
@@ -130,8 +137,8 @@ impl Select {
         if !any.is_empty() {
             let flag = |at: &usize| format!("CASE WHEN {} THEN 1 ELSE 0 END", table.is_null(*at));
             let flags = format!("DISTINCT {}", joined(self.order.iter().map(flag), ", "));
-            let query = self.query(&flags, &format!("({any}) AND {}", self.wanted), Vec::new());
-            self.each(query, connection, |row| {
+            let query = self.query(&flags, &format!("({any}) AND {}", self.condition), &[])?;
+            query.each(connection, &mut |row| {
                 sections.push((0..self.order.len()).map(|at| row.value(at).text == "1").collect());
                 Ok(())
             })?;
@@ -151,7 +158,7 @@ impl Select {
             let present = each(" IS NOT NULL", " AND ");
             let sorted = each(direction, ", ");
             let rest = format!("{present} ORDER BY {sorted} LIMIT {END_ROWS}");
-            let query = self.query(&self.whole_row(), &rest, Vec::new());
+            let query = self.query(&self.whole_row(), &rest, &[])?;
             self.add_to(&mut sample, query, connection)?;
         }
         Ok(sample)
@@ -165,7 +172,7 @@ impl Select {
         let places = places.collect::<Result<Vec<_>>>()?;
         if !places.is_empty() {
             let rest = format!("{} LIMIT {}", places.join(" OR "), places.len());
-            self.add_to(&mut sample, self.query(&self.whole_row(), &rest, values), connection)?;
+            self.add_to(&mut sample, self.query(&self.whole_row(), &rest, &values)?, connection)?;
         }
         Ok(sample)
     }
@@ -181,7 +188,7 @@ impl Select {
     }
 
     fn add_to(&self, sample: &mut Sample, query: Query, from: &mut dyn Connection) -> Result<()> {
-        self.each(query, from, |row| {
+        query.each(from, &mut |row| {
             let position = self.position(row);
             if sample.rows.iter().all(|it| it.position != position) {
                 let sum = |(_, at)| crc32fast::hash(row.value(at).text.as_bytes());
@@ -199,46 +206,35 @@ impl Select {
         format!("{}, {}", self.table.list(&self.shown), self.order().selected())
     }
 
-    fn page(&self, what: &str, stretch: Stretch, limit: u64) -> Result<Query> {
-        self.within(what, stretch, &format!("ORDER BY {} LIMIT {limit}", self.order().sorted("")))
+    fn page(&self, what: &str, interval: Interval, limit: u64) -> Result<Query> {
+        self.within(what, interval, &format!("ORDER BY {} LIMIT {limit}", self.order().sorted("")))
     }
 
-    fn within(&self, what: &str, stretch: Stretch, end: &str) -> Result<Query> {
+    fn within(&self, what: &str, interval: Interval, end: &str) -> Result<Query> {
         let order = self.order();
         let mut values = Vec::new();
-        let mut tests = vec![order.has_nulls(stretch.nulls), self.wanted.clone()];
-        if !stretch.after.0.is_empty() {
-            tests.push(order.is_past(true, stretch.after, &mut values)?);
+        let mut tests = vec![order.has_nulls(interval.nulls), self.condition.clone()];
+        if !interval.after.0.is_empty() {
+            tests.push(order.is_past(true, interval.after, &mut values)?);
         }
-        if let Some(upto) = stretch.upto {
+        if let Some(upto) = interval.upto {
             tests.push(order.is_past(false, upto, &mut values)?);
         }
-        Ok(self.query(what, &format!("{} {end}", tests.join(" AND ")), values))
+        self.query(what, &format!("{} {end}", tests.join(" AND ")), &values)
     }
 
-    fn query(&self, what: &str, rest: &str, values: Vec<Cell>) -> Query {
-        let table = self.table.name.sql(self.table.dialect);
-        Query { sql: format!("SELECT {what} FROM {table} WHERE {rest}"), values }
-    }
-
-    fn run(&self, query: Query, connection: &mut dyn Connection, take: Take) -> Result<()> {
-        let statement = Statement::parse(&query.sql, self.table.dialect);
+    /// In `rest`, `:v0`, `:v1` and so on stand for `values`.
+    fn query(&self, what: &str, rest: &str, values: &[Cell]) -> Result<Query> {
+        let dialect = self.table.dialect;
+        let sql = format!("SELECT {what} FROM {} WHERE {rest}", self.table.name.sql(dialect));
+        let statement = Statement::parse(&sql, dialect);
         let statement = statement.map_err(|why| Error::BadData(format!("`where` {why}")))?;
-        connection.query(&statement, &statement.numbered(&query.values), take).map(drop)
+        Ok(Query { values: statement.numbered(values), statement })
     }
+}
 
-    fn each(
-        &self,
-        query: Query,
-        connection: &mut dyn Connection,
-        mut see: impl FnMut(&Record) -> Result<()>,
-    ) -> Result<()> {
-        let mut row = Record::default();
-        self.run(query, connection, &mut |_, fetch| {
-            while fetch(&mut row)? {
-                see(&row)?;
-            }
-            Ok(())
-        })
+impl Query {
+    fn each(&self, connection: &mut dyn Connection, see: SeeRow) -> Result<()> {
+        connection.for_each_row(&self.statement, &self.values, see).map(drop)
     }
 }

@@ -1,28 +1,29 @@
-//! Goes through the rows of a span in order, tells which are new, and drafts the span's new ranges.
+//! Goes through the rows of a span in order, finds the new ones, and rebuilds the span's ranges.
 
 use foldhash::HashMap;
 
 use super::cursor::{Position, SentAhead};
 use super::due::SPAN_ROWS;
-use super::ledger::{Draft, Kept, Ledger, RANGE_ROWS, Span};
+use super::ledger::{NewRange, RANGE_ROWS, RowLedger, Span, Tracking};
+use super::step::PollStep;
 use crate::flow::words::listed;
 use crate::processor::{Error, Result, Session};
 
-pub(super) struct Pass<'a> {
+pub(super) struct SpanScan<'a> {
     columns: &'a [String],
     sent_ahead: &'a SentAhead,
-    kept: Kept,
+    tracking: Tracking,
     now: i64,
-    /// The marks that have not been met yet, each with when its range gained a row.
+    /// The ledger's marks that have not been seen yet, each with when its range last gained a row.
     known: HashMap<u64, i64>,
-    /// How many more rows it may take that have no mark, and whether it stopped for that reason.
+    /// How many more unknown rows the scan may take, and whether it stopped at that limit.
     room: u64,
     has_more: bool,
     /// The last row that it took, and how many it took.
     at: Position,
     pub taken: u64,
     has_gained: bool,
-    drafts: Vec<Draft>,
+    rebuilt: Vec<NewRange>,
     pub new: NewRows,
 }
 
@@ -35,33 +36,33 @@ pub(super) struct NewRows {
     skipped: u64,
 }
 
-impl<'a> Pass<'a> {
+impl<'a> SpanScan<'a> {
     pub fn new(
-        (ledger, span): (&Ledger, &Span),
-        page_size: u64,
-        columns: &'a [String],
-        sent_ahead: &'a SentAhead,
+        step: &PollStep<'a>,
+        ledger: &RowLedger,
+        span: &Span,
         session: &Session,
     ) -> Result<Self> {
         let ranges = ledger.ranges(span);
         let mut known = HashMap::default();
         for (range, at) in ranges.iter().zip(span.ranges.clone()) {
             let marks = ledger.marks(&span.nulls, at, session)?;
-            known.extend(marks.into_iter().map(|mark| (mark, range.facts.gained)));
+            known.extend(marks.into_iter().map(|mark| (mark, range.header.gained)));
         }
-        let kept = ranges[0].facts.kept;
+        let tracking = ranges[0].header.tracking;
+        let page_size = step.config.page_size.get().into();
         Ok(Self {
-            columns,
-            sent_ahead,
-            kept,
+            columns: &step.select.ordering.columns,
+            sent_ahead: step.sent_ahead,
+            tracking,
             now: session.now(),
             known,
-            room: if kept == Kept::Nothing { SPAN_ROWS } else { page_size },
+            room: if tracking == Tracking::Nothing { SPAN_ROWS } else { page_size },
             has_more: false,
             at: ledger.bounds(span).0.clone(),
             taken: 0,
             has_gained: false,
-            drafts: Vec::new(),
+            rebuilt: Vec::new(),
             new: NewRows::default(),
         })
     }
@@ -71,9 +72,9 @@ impl<'a> Pass<'a> {
         self.known.len() as u64 + self.room + 1
     }
 
-    /// Takes the next row if there is room, and tells whether to send it.
+    /// Takes the next row if there is room, and returns whether to send it.
     pub fn see(&mut self, position: Position) -> Result<bool> {
-        // A page that ended between the two would lose the second.
+        // If a page ended between two rows with one position, the second row would be lost.
         if position == self.at {
             let columns = listed(self.columns, "and");
             let values = position.0.join(", ");
@@ -86,9 +87,9 @@ impl<'a> Pass<'a> {
         let mark = position.mark();
         let gained = self.known.remove(&mark);
         let is_new =
-            gained.is_none() && self.kept == Kept::Marks && !self.sent_ahead.has(&position);
+            gained.is_none() && self.tracking == Tracking::Marks && !self.sent_ahead.has(&position);
         if gained.is_none() {
-            self.room = self.room - 1;
+            self.room -= 1;
             self.has_gained = true;
         }
         if is_new {
@@ -100,45 +101,42 @@ impl<'a> Pass<'a> {
             self.new.reach = self.taken + 1 - self.new.skipped;
         }
         if self.taken.is_multiple_of(RANGE_ROWS as u64) {
-            self.end_draft();
-            self.drafts.push(Draft::default());
+            self.end_range();
+            self.rebuilt.push(NewRange::default());
         }
-        if let Some(draft) = self.drafts.last_mut() {
-            draft.marks.push(mark);
-            draft.gained = draft.gained.max(gained.unwrap_or(self.now));
+        if let Some(range) = self.rebuilt.last_mut() {
+            range.marks.push(mark);
+            range.gained = range.gained.max(gained.unwrap_or(self.now));
         }
         self.at = position;
-        self.taken = self.taken + 1;
+        self.taken += 1;
         Ok(is_new)
     }
 
-    /// Whether it met just the rows that were known.
+    /// Whether the table has exactly the rows that the ledger has.
     pub fn found_no_change(&self) -> bool {
-        self.kept == Kept::Marks && !self.has_gained && self.known.is_empty()
+        self.tracking == Tracking::Marks && !self.has_gained && self.known.is_empty()
     }
 
-    /// The ranges of a span that ends at `upto`. They forget the rows that are gone, so that a key
-    /// which is used again is new.
-    pub fn into_drafts(mut self, upto: Option<Position>) -> Vec<Draft> {
-        self.end_draft();
-        match self.drafts.last_mut() {
+    /// The ranges of a span that ends at `upto`. Deleted rows are left out, so that a reused key
+    /// counts as new.
+    pub fn into_ranges(mut self, upto: Option<Position>) -> Vec<NewRange> {
+        self.end_range();
+        match self.rebuilt.last_mut() {
             _ if self.has_more => {
                 let mut marks = Vec::from_iter(self.known.into_keys());
                 marks.sort_unstable();
-                self.drafts.push(Draft {
-                    marks,
-                    gained: self.now,
-                    ..Draft::unread(upto, self.kept)
-                });
+                let rest = NewRange::unread(upto, self.tracking);
+                self.rebuilt.push(NewRange { marks, gained: self.now, ..rest });
             }
             Some(last) if upto.is_some() => last.upto = upto,
-            _ => self.drafts.push(Draft { upto, gained: self.now, ..Draft::default() }),
+            _ => self.rebuilt.push(NewRange { upto, gained: self.now, ..NewRange::default() }),
         }
-        self.drafts
+        self.rebuilt
     }
 
-    fn end_draft(&mut self) {
-        if let Some(last) = self.drafts.last_mut() {
+    fn end_range(&mut self) {
+        if let Some(last) = self.rebuilt.last_mut() {
             last.upto = Some(self.at.clone());
         }
     }

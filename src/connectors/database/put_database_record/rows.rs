@@ -1,4 +1,4 @@
-//! Some records of one FlowFile, made ready for their table on any thread.
+//! Converts a batch of one FlowFile's records to rows of a table. This can run on any thread.
 
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::ops::Range;
@@ -19,14 +19,14 @@ const MOST_RECORDS: usize = 10_000;
 const MOST_CELLS: usize = 100_000;
 
 /// How fields find their columns.
-pub(super) struct Plan<'a> {
+pub(super) struct LoadPlan<'a> {
     pub table: &'a Table,
     /// Empty for a plain insert.
     pub key: &'a [usize],
     pub other_fields: OtherFields,
 }
 
-impl Plan<'_> {
+impl LoadPlan<'_> {
     /// Each column that records with `layout` have a value for, in order, with its field.
     pub fn places(&self, layout: &Layout) -> Result<Vec<(usize, usize)>, String> {
         let table = self.table;
@@ -35,20 +35,22 @@ impl Plan<'_> {
             let column = match self.other_fields {
                 OtherFields::Ignore => table.find(name),
                 OtherFields::Reject => Some(table.column(name).map_err(|why| {
-                    format!("{why}; `other_fields: ignore` leaves such a field out")
+                    format!("{why}; to skip such fields, set `other_fields: ignore`")
                 })?),
             };
-            places.extend(column.filter(|at| !table.columns[*at].is_generated).zip(Some(field)));
+            if let Some(column) = column.filter(|at| !table.columns[*at].is_generated) {
+                places.push((column, field));
+            }
         }
         places.sort_unstable();
         let name = |column: usize| quoted(&table.columns[column].name);
         let is_given = |column: usize| places.iter().any(|it| it.0 == column);
         if let Some(pair) = places.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-            Err(format!("two fields are for the column {}", name(pair[0].0)))
+            Err(format!("two fields match the column {}", name(pair[0].0)))
         } else if let Some(column) = self.key.iter().find(|it| !is_given(**it)) {
             Err(format!("there is no field for {}, which is in the key", name(*column)))
         } else if places.is_empty() {
-            Err(format!("no field is for a column of `{}`", table.name))
+            Err(format!("no field matches a column of `{}`", table.name))
         } else {
             Ok(places)
         }
@@ -59,11 +61,11 @@ impl Plan<'_> {
 pub(super) struct Rows {
     rows: Vec<Row>,
     cells: Vec<Cell>,
-    /// The text of every record, should it turn out to be invalid.
+    /// The original text of every record, in case the record is invalid.
     raws: String,
     /// The lists of columns that rows have values for.
     shapes: IndexSet<Vec<usize>>,
-    /// By the address of the layout, which is held so that no other gets it.
+    /// Keyed by the layout's address. Holding the layout keeps that address from being reused.
     mappings: HashMap<usize, (Arc<Layout>, Result<Mapping, String>)>,
     rejects: Vec<(u64, Range<usize>, String)>,
 }
@@ -84,9 +86,9 @@ struct Row {
 pub(super) type Group<'a> = (&'a [usize], Vec<&'a [Cell]>);
 
 impl Rows {
-    /// Tells whether there is room for more.
+    /// Returns whether there is room for more.
     #[inline]
-    pub fn add(&mut self, plan: &Plan, Entry { line, raw, record, .. }: Entry) -> bool {
+    pub fn add(&mut self, plan: &LoadPlan, Entry { line, raw, record, .. }: Entry) -> bool {
         let first = self.cells.len();
         let start = self.raws.len();
         self.raws.push_str(raw);
@@ -103,7 +105,7 @@ impl Rows {
 
     /// Appends the record's values, and gives the number of its shape.
     #[inline]
-    fn convert(&mut self, plan: &Plan, record: &Record) -> Result<usize, String> {
+    fn convert(&mut self, plan: &LoadPlan, record: &Record) -> Result<usize, String> {
         let layout = record.layout();
         let (_, mapping) = self.mappings.entry(Arc::as_ptr(layout).addr()).or_insert_with(|| {
             let mapping = plan.places(layout).map(|places| {
@@ -141,31 +143,34 @@ impl Rows {
         self.rejects.len() as u64
     }
 
-    /// The rows in `range`, in few groups. A row never moves in front of one with its key.
+    /// The rows in `range`, in few groups. Rows with the same key keep their order.
     pub fn groups(&self, range: Range<usize>, key: &[usize]) -> Vec<Group<'_>> {
         let mut groups: Vec<Group> = Vec::new();
         // The latest group of each shape, and of each key.
         let mut of_shape = vec![None; self.shapes.len()];
         let mut of_key = HashMap::default();
+        let keeps_order = self.shapes.len() > 1 && !key.is_empty();
         for row in &self.rows[range] {
             let columns = &self.shapes[row.shape];
             let cells = &self.cells[row.cells.clone()];
             let mut any = 0;
-            let earliest = match self.shapes.len() > 1 && !key.is_empty() {
-                true => of_key.entry(likeness(columns, cells, key)).or_default(),
-                false => &mut any,
+            let earliest = if keeps_order {
+                of_key.entry(key_hash(columns, cells, key)).or_default()
+            } else {
+                &mut any
             };
             let at = of_shape[row.shape].filter(|at| *at >= *earliest).unwrap_or_else(|| {
                 groups.push((columns, Vec::new()));
                 groups.len() - 1
             });
-            (of_shape[row.shape], *earliest) = (Some(at), at);
+            of_shape[row.shape] = Some(at);
+            *earliest = at;
             groups[at].1.push(cells);
         }
         groups
     }
 
-    pub fn refuse(&mut self, row: usize, reason: String) {
+    pub fn reject(&mut self, row: usize, reason: String) {
         self.rejects.push((self.rows[row].line, self.rows[row].raw.clone(), reason));
     }
 
@@ -177,8 +182,8 @@ impl Rows {
     }
 }
 
-/// A number that is the same for keys that differ only in case, or in how a number is written.
-fn likeness(columns: &[usize], cells: &[Cell], key: &[usize]) -> u64 {
+/// A hash that is the same for keys that differ only in case, or in how a number is written.
+fn key_hash(columns: &[usize], cells: &[Cell], key: &[usize]) -> u64 {
     let mut hasher = FixedState::default().build_hasher();
     for (_, cell) in columns.iter().zip(cells).filter(|(column, _)| key.contains(column)) {
         match cell {
