@@ -52,7 +52,8 @@ impl Remote for Loader {
         // After an error of the store, the transaction may have rows of an unsettled FlowFile.
         let committed = match &loaded {
             Err(error @ Error::Store(_)) => Err(error.clone()),
-            _ => self.commit().map_err(|error| self.db.fail(Error::try_again(error))),
+            // The adapter would catch a panic too, but would keep the settlements.
+            _ => Error::catching(|| self.commit()).map_err(|it| self.db.fail(Error::try_again(it))),
         };
         committed.inspect_err(|_| batch.roll_back())?;
         loaded
