@@ -1,8 +1,8 @@
 //! Which later connections hold back a step whose input is in swap files.
 //!
-//! When a chain is stopped at its end, reading on would only move a backlog from the disk to memory,
-//! where each checkpoint writes it again. So the step at its head waits too, but only where
-//! what it passed on would stand in line, in the same order, behind a full queue.
+//! When a chain is blocked at its end, reading on would only move a backlog from the disk to
+//! memory, where each checkpoint writes it again. So the first step of the chain waits too, but
+//! only if its output would wait behind a full queue anyway, in the same order.
 
 use super::task;
 use crate::check::{CheckedConnection, CheckedFlow};
@@ -12,7 +12,7 @@ use crate::processor::{Processor, Relationship, Role};
 /// How far a step looks, which keeps the planning of a long chain linear.
 const MOST_STEPS: usize = 16;
 
-/// For each processor, the numbers of those connections.
+/// For each processor, the numbers of the later connections that hold it back.
 pub(super) fn connections(flow: &CheckedFlow) -> Vec<Vec<usize>> {
     let processors = flow.processors();
     let connections = flow.connections();

@@ -21,9 +21,9 @@ pub(crate) struct Difference {
 pub(crate) enum Succession {
     Added,
     Changed(usize),
-    /// It says what it `was`.
+    /// It had another name, which its `was` gives.
     Renamed(usize),
-    /// Its running part is kept, but its queues are others, so it waits while they are switched.
+    /// Its instance is kept, but its queues change, so it pauses while they are switched.
     Rewired(usize),
     Same(usize),
 }
@@ -83,7 +83,7 @@ impl Difference {
     }
 }
 
-/// A running part follows from its settings, and from the types that it asks the checker for.
+/// An instance depends only on its settings, and on the types that it asks the checker for.
 fn builds_the_same(old: &CheckedProcessor, new: &CheckedProcessor) -> bool {
     let fields = new.input.fields();
     let cutting = new.spec.cutting.unwrap_or_default();

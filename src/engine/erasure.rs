@@ -1,5 +1,5 @@
-//! What is erased when a store is opened: a purge that a crash cut short, and in the store of an
-//! older release, all that it purged and the passwords that it kept.
+//! Erasure at start-up: finishes a purge that a crash interrupted. In the store of an older
+//! release, erases everything that it purged, and the passwords that it recorded.
 
 use serde_json::Value;
 
@@ -14,7 +14,7 @@ pub(crate) const REDACTION: Redaction = Redaction {
     place: credentials::hide,
 };
 
-/// A source's position names what it is `of`, which may be a URL.
+/// A source's position has a field `of`, which may hold a URL.
 fn redacted_position(key: &[u8], value: &[u8]) -> Option<Vec<u8>> {
     let mut position: Value = key.ends_with(b"position").then(|| from_json(value).ok())??;
     let of = position.get("of")?.as_str()?;
@@ -33,6 +33,8 @@ pub(crate) fn finish_if_due(store: &Store) {
     };
     // Starting needs no room. A store that has stopped says so at its next use.
     if let Err(error) = finish() {
-        tracing::warn!("purged data may be in the store's files until the next start: {error}");
+        tracing::warn!(
+            "cannot erase purged data, so the store's files may hold it until the next start: {error}"
+        );
     }
 }

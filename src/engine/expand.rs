@@ -3,9 +3,10 @@
 //! A connection with `via` becomes a queue, a sender, a receiver and another queue. The two ends
 //! have a `/` in their names, which no processor of a flow has.
 //!
-//! A broker may still hold FlowFiles when an edit takes their connection away. So the store keeps a
-//! [`Trail`] of each crossing, whose receiver stays in the flow until it has found the broker empty.
-//! Each engine does that after its own last send, so the last to change leaves nothing behind.
+//! A broker may still hold FlowFiles when an edit removes their connection. So the store keeps a
+//! [`Trail`] of each `via` connection, and the receiver stays in the flow until it finds the broker
+//! empty. Each engine checks after its own last send, so the last engine to reload leaves nothing
+//! behind.
 
 use std::num::NonZeroU64;
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::outline::save_state;
 use super::queue_name::{QueueKind, QueueName};
 use crate::check::{CheckedBroker, CheckedConnection, CheckedFlow, CheckedProcessor, Facts};
 use crate::expr::Mode;
@@ -20,14 +22,14 @@ use crate::flow::{BackPressure, Retry, Size};
 use crate::model::Order;
 use crate::processor::broker::{Builder, SourceLease, ViaConnection};
 use crate::processor::state::{from_json, to_json};
-use crate::processor::wiring::DEFAULT_SWAP_THRESHOLD;
+use crate::processor::wiring::{Common, DEFAULT_SWAP_THRESHOLD};
 use crate::processor::{Made, Relationship, Requirement, Role, Setup, Spec};
-use crate::store::{self, Memory, Store, Transaction};
+use crate::store::{self, Memory};
 
 const SENDER: &str = "ViaSender";
 const RECEIVER: &str = "ViaReceiver";
-/// An engine takes this fraction of a connection's limits from the broker. What it has taken is
-/// out of the others' reach, even while it is down.
+/// An engine takes this fraction of a connection's limits from the broker. Other engines cannot get
+/// the FlowFiles that it has taken, even while it is down.
 const SHARE_DIVISOR: u64 = 10;
 /// The longest wait between two tries to reach a broker.
 const MAX_BACKOFF: Duration = Duration::from_secs(2);
@@ -35,15 +37,15 @@ const MAX_BACKOFF: Duration = Duration::from_secs(2);
 /// A flow as the engine runs it.
 pub(crate) struct Expanded {
     pub flow: Arc<CheckedFlow>,
-    /// The crossings that the flow has.
+    /// The flow's `via` connections.
     pub current: Vec<Trail>,
-    /// Earlier ones whose receivers still run.
+    /// Removed `via` connections whose receivers still run.
     pub draining: Vec<Trail>,
-    /// Earlier ones that have lost their service or their destination.
+    /// Removed `via` connections whose service or destination is gone too.
     pub stranded: Vec<Trail>,
 }
 
-/// What the store remembers of a crossing.
+/// What the store remembers of a `via` connection.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Trail {
     pub service: String,
@@ -55,9 +57,9 @@ pub(crate) struct Trail {
 }
 
 impl Expanded {
-    /// `earlier` are the crossings that `flow` has had, and `old` is its version that is running.
+    /// `earlier` are the `via` connections that `flow` has had, and `old` is its running version.
     pub fn of(flow: &Arc<CheckedFlow>, earlier: Vec<Trail>, old: Option<&CheckedFlow>) -> Self {
-        let (current, draining, stranded) = Default::default();
+        let [current, draining, stranded] = Default::default();
         let mut expanded = Self { flow: flow.clone(), current, draining, stranded };
         for (number, source) in flow.processors().iter().enumerate() {
             if let Some(broker) = source.lease.as_deref().and_then(|name| flow.broker(name)) {
@@ -78,7 +80,7 @@ impl Expanded {
         expanded
     }
 
-    /// Connection `number` ends at a new sender, and a new one leads on from a receiver.
+    /// Ends connection `number` at a new sender, and adds a connection from a new receiver.
     fn cross(&mut self, number: usize, broker: &CheckedBroker) {
         let flow = Arc::make_mut(&mut self.flow);
         let whole = CheckedConnection { via: None, ..flow.connections()[number].clone() };
@@ -93,17 +95,13 @@ impl Expanded {
         };
         let in_loop = from.in_loop.filter(|_| from.in_loop == to.in_loop);
         let expects = if flow.mode() == Mode::Strict { expectations(&whole) } else { Vec::new() };
-        let via = ViaConnection {
-            limit: whole.back_pressure,
-            expects,
-            is_left: false,
-            ..trail.via(flow)
-        };
+        let limit = whole.back_pressure;
+        let via = ViaConnection { limit, expects, is_left: false, ..trail.via(flow) };
         let [sender, receiver] = ends(flow, &trail, via, broker, &whole.facts);
         let sends = add(flow, CheckedProcessor { in_loop, ..sender });
         let receives = add(flow, CheckedProcessor { in_loop, sender: Some(sends), ..receiver });
         let back_pressure = match in_loop {
-            // There a full connection stops the entrances, and not the receiver.
+            // In a loop, a full connection stops the inputs to the loop, and not the receiver.
             Some(_) => whole.back_pressure,
             None => Some(share(whole.back_pressure.unwrap_or_default())),
         };
@@ -116,7 +114,7 @@ impl Expanded {
         self.current.push(trail);
     }
 
-    /// Keeps the receiver of a crossing that is gone.
+    /// Keeps the receiver of a `via` connection that was removed.
     fn drain(&mut self, trail: Trail, broker: Option<&CheckedBroker>) {
         let heir = |it: &CheckedProcessor| {
             it.spec.role != Role::Source
@@ -150,13 +148,13 @@ impl Expanded {
         self.draining.push(Trail { into, ..trail });
     }
 
-    /// Has the store remember the crossings. No receiver that has changed may be running.
-    pub fn save(&self, store: &Store, now: i64) -> store::Result<()> {
+    /// Records the `via` connections in the store. No receiver that has changed may be running.
+    pub fn save(&self, common: &Common) -> store::Result<()> {
         let flow = self.flow.name();
         for trail in &self.stranded {
             tracing::warn!(
-                "`{}` may still hold FlowFiles of {}, which wait there until the flow has that \
-                 service and `{}` again; `flowfile state reset {flow}/{}` forgets them",
+                "`{}` may still hold FlowFiles of {}; to receive them, put that service and the \
+                 processor `{}` back in the flow; to forget them, run `flowfile state reset {flow}/{}`",
                 trail.service,
                 trail.queue(flow),
                 trail.into,
@@ -165,29 +163,18 @@ impl Expanded {
         }
         for trail in self.current.iter().chain(&self.draining) {
             let actor = &format!("{flow}/{}", trail.receiver());
-            let value = Some(to_json(trail));
-            if store.state(actor, &Trail::key()) != value {
-                let state = vec![(Trail::key(), value)];
-                match store.commit(Transaction { actor, time: now, state, ..Default::default() }) {
-                    // Starting needs no room.
-                    Err(store::Error::NoRoom(_)) => {}
-                    other => other?,
-                }
-            }
+            save_state(common, actor, vec![(Trail::key(), Some(to_json(trail)))])?;
         }
         Ok(())
     }
 }
 
 impl Trail {
-    /// The crossings of the flow called `flow` whose brokers may hold anything.
+    /// The `via` connections of the flow called `flow` whose brokers may hold FlowFiles.
     pub fn all(memory: &Memory, flow: &str) -> Vec<Self> {
         let key = Self::key();
-        let is_ours = |it: &&str| it.split('/').next() == Some(flow);
-        let mut actors: Vec<_> = memory.actors().filter(is_ours).collect();
-        actors.sort_unstable();
-        let entries = actors.into_iter().flat_map(|actor| memory.state(actor));
-        entries.filter(|entry| entry.0 == key).filter_map(|entry| from_json(entry.1).ok()).collect()
+        let actors = memory.actors().filter(|actor| actor.split('/').next() == Some(flow));
+        actors.filter_map(|actor| from_json(memory.state_value(actor, &key)?).ok()).collect()
     }
 
     /// What its queue would be called without `via`.
@@ -214,7 +201,7 @@ impl Trail {
         parts.map(|part| escaped(part) + "/").collect::<String>() + &self.to
     }
 
-    /// The crossing as it is once the flow no longer has it.
+    /// The connection as it is after the flow has dropped it.
     fn via(&self, flow: &CheckedFlow) -> ViaConnection {
         let identity = [flow.name(), &self.from, &self.relationship, &self.to].map(String::from);
         let service = self.service.clone();

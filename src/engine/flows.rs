@@ -1,13 +1,14 @@
 //! The flows that an engine runs, and changing them while it does.
 //!
-//! A new version is built and opened while the old one still runs, so a failure up to there changes
-//! nothing. Then the processors that it touches come to rest, their queues are moved, and the new
-//! plans take over in one step. The others never stop.
+//! A new version is built and opened while the old one still runs, so a failure up to that point
+//! changes nothing. Then the affected processors are paused, their queues are moved, and the new
+//! plans take over in one step. The other processors never stop.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use foldhash::HashSet;
 use parking_lot::Mutex;
 
 use super::difference::{Difference, Succession};
@@ -17,17 +18,17 @@ use super::node::Node;
 use super::pause::Paused;
 use super::plan::{NodeId, Plan};
 use super::queue_name::{QueueKind, QueueName};
-use super::scheduler::{Phase, Scheduler};
+use super::scheduler::Scheduler;
 use super::summary::{ProcessorSummary, QueueSummary, Summary};
 use super::{Error, renames, status, task, version};
 use crate::check::{CheckedFlow, CheckedProcessor};
 use crate::processor::wiring::Common;
-use crate::processor::{Change, Opening, Processor};
+use crate::processor::{self, Change, Opening, Processor};
 use crate::store::Store;
 
 /// How long a change waits for the transactions that are in its way.
 const PATIENCE: Duration = Duration::from_secs(30);
-/// The same where it can go ahead without them.
+/// The wait for transactions that the change does not depend on.
 const COURTESY: Duration = Duration::from_secs(2);
 
 pub(crate) struct Flows {
@@ -69,12 +70,11 @@ impl Flows {
 
     /// Whether the engine was told to stop, or its store has failed.
     pub fn is_stopping(&self) -> bool {
-        !matches!(self.scheduler.state.lock().phase, Phase::Opening | Phase::Running)
+        self.scheduler.state.lock().is_stopping()
     }
 
     pub fn summary(&self) -> Summary {
-        let held = self.store().queues().into_iter().filter(|it| it.depth.count + it.set_aside > 0);
-        let queues = held.map(QueueSummary::new).collect();
+        let queues = self.store().look(QueueSummary::non_empty).collect();
         let state = self.scheduler.state.lock();
         let mut nodes: Vec<_> = state.nodes().map(|(_, node)| node).collect();
         nodes.sort_by_key(|node| (node.plan.flow.name(), node.plan.number));
@@ -103,23 +103,22 @@ impl Flows {
         let ids: Vec<_> = difference.steps.iter().map(id).collect();
         let opened = self.open(old_flow, flow, &difference, &ids)?;
 
-        let mut disturbed: Vec<_> = old_ids.iter().copied().map(Some).collect();
-        for step in &difference.steps {
-            if let Succession::Same(at) = *step {
-                disturbed[at].take_if(|id| !self.is_draining(*id));
-            }
-        }
-        let paused = Paused::new(scheduler, disturbed.into_iter().flatten().collect());
+        let unchanged =
+            difference.steps.iter().zip(&ids).filter(|(it, _)| matches!(it, Succession::Same(_)));
+        let unpaused: HashSet<_> =
+            unchanged.map(|(_, id)| id).filter(|id| !self.is_draining(**id)).collect();
+        let disturbed = old_ids.iter().filter(|id| !unpaused.contains(id));
+        let paused = Paused::new(scheduler, disturbed.copied().collect());
         paused.until_at_rest(PATIENCE)?;
         let moves = common.store.look(|memory| Moves::in_store(flow, memory));
         moves.rename(common)?;
-        // From here the old plans name queues that are no more, so there is no way back but a restart.
+        // The old plans now name queues that no longer exist, so any error must stop the engine.
         let plans = Plan::all(flow, &moves, common, &ids, |id| scheduler.waker(id))
             .and_then(|plans| {
-                moves.outline(flow).save(flow.name(), &common.store, common.clock.now())?;
-                version::save(flow, &common.store, common.clock.now())?;
-                status::set_parked(&common.store, flow.name(), false, common.clock.now())?;
-                expanded.save(&common.store, common.clock.now())?;
+                moves.outline(flow).save(flow.name(), common)?;
+                version::save(flow, common)?;
+                status::set_parked(common, flow.name(), false)?;
+                expanded.save(common)?;
                 Ok(plans)
             })
             .inspect_err(|error| scheduler.fail(&mut scheduler.state.lock(), error.clone()))?;
@@ -133,7 +132,7 @@ impl Flows {
         Ok(difference.describe(old_flow, flow))
     }
 
-    /// The running parts of the processors that start anew.
+    /// Builds and opens the processors that start anew.
     fn open(
         &self,
         old: Option<&CheckedFlow>,
@@ -148,18 +147,18 @@ impl Flows {
         let leaving = leaving.filter_map(|at| old?.processors().get(at)).map(actor).collect();
         let change = &Arc::new(Change { leaving });
         let is_once = self.common.once;
-        let steps = flow.processors().iter().zip(&difference.steps).zip(ids);
-        steps
-            .map(|((checked, step), id)| {
-                let waker = &self.scheduler.waker(*id);
-                let actor = &actor(checked);
-                let open = || task::open(checked, &Opening { waker, is_once, actor, change });
-                step.kept().is_none().then(open).transpose().map_err(|error| Error::Open {
-                    processor: actor.clone(),
-                    reason: error.to_string(),
-                })
-            })
-            .collect()
+        let mut opened = Vec::new();
+        for ((checked, step), id) in flow.processors().iter().zip(&difference.steps).zip(ids) {
+            let waker = &self.scheduler.waker(*id);
+            let actor = &actor(checked);
+            let open = || task::open(checked, &Opening { waker, is_once, actor, change });
+            let failed = |error: processor::Error| Error::Open {
+                processor: actor.clone(),
+                reason: error.to_string(),
+            };
+            opened.push(step.kept().is_none().then(open).transpose().map_err(failed)?);
+        }
+        Ok(opened)
     }
 
     /// Whether a processor takes from a queue that an earlier edit removed, which this one may move.
@@ -186,18 +185,21 @@ impl Flows {
         let nodes: Vec<_> = opened.into_iter().zip(&plans).map(node).collect();
         let mut state = self.scheduler.state.lock();
         let mut ended: Vec<_> =
-            difference.removed.iter().map(|at| state.remove(old_ids[*at])).collect();
-        for (((plan, node), step), id) in
-            plans.into_iter().zip(nodes).zip(&difference.steps).zip(ids)
-        {
+            difference.removed.iter().filter_map(|at| state.remove(old_ids[*at])).collect();
+        for (number, (plan, node)) in plans.into_iter().zip(nodes).enumerate() {
             let Some(mut node) = node else {
-                state.node(*id).into_iter().for_each(|kept| kept.replan(plan.clone()));
+                if let Some(kept) = state.node(ids[number]) {
+                    kept.replan(plan);
+                }
                 continue;
             };
-            let forerunner = step.forerunner().and_then(|at| state.remove(old_ids[at]));
-            forerunner.iter().for_each(|forerunner| node.inherit(forerunner));
-            ended.push(forerunner);
-            state.place(*id, node);
+            if let Some(at) = difference.steps[number].forerunner()
+                && let Some(forerunner) = state.remove(old_ids[at])
+            {
+                node.inherit(&forerunner);
+                ended.push(forerunner);
+            }
+            state.place(ids[number], node);
         }
         drop(state);
         drop(ended);
@@ -231,7 +233,7 @@ impl Flows {
             paused.until_at_rest(PATIENCE)?;
             paused.restart();
         } else if let Err(Error::Stopping) = paused.until_at_rest(COURTESY) {
-            // One that hangs keeps what it has taken, and the rest can be worked on all the same.
+            // A processor that hangs keeps what it has taken. `work` can still use the rest.
             return Err(Error::Stopping);
         }
         Ok(work())

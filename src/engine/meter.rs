@@ -43,10 +43,9 @@ mod tests {
     #[test]
     fn a_time_is_counted_in_the_first_bucket_that_holds_it() {
         let mut meter = Meter::default();
-        [0, 1000, 1001, 3_600_000]
-            .map(Duration::from_millis)
-            .into_iter()
-            .for_each(|it| meter.record(it));
+        for millis in [0, 1000, 1001, 3_600_000] {
+            meter.record(Duration::from_millis(millis));
+        }
         let filled: Vec<_> = meter.buckets().into_iter().filter(|(_, count)| *count > 0).collect();
         assert_eq!(filled, [(0.0001, 1), (1.0, 1), (2.5, 1), (f64::MAX, 1)]);
     }

@@ -6,7 +6,7 @@
 //! 2. else drains into its old destination, if that still exists;
 //! 3. else is parked, until the connection returns.
 //!
-//! The open bins of a removed merger go where the queue in front of it goes, and ahead of that.
+//! The open bins of a removed merger go to the same processor as its input queue, and go first.
 
 use foldhash::{HashMap, HashSet};
 
@@ -31,7 +31,7 @@ pub(crate) struct Moves {
 }
 
 impl Moves {
-    /// What `flow` does with the queues called `held`, where it was `before`.
+    /// What happens to the queues called `held` when `flow` replaces the version `before`.
     pub fn plan<'a>(
         flow: &CheckedFlow,
         before: &Outline,
@@ -115,7 +115,8 @@ impl Moves {
         moves
     }
 
-    /// Renames what is to be renamed. None of those queues may be in use. After an error nothing has happened.
+    /// Renames the queues and states. None of them may be in use. After an error nothing has
+    /// changed.
     pub fn rename(&self, common: &Common) -> store::Result<()> {
         if self.queues.len() + self.states.len() > 0 {
             common.rename(&self.queues, &self.states)?;

@@ -17,7 +17,7 @@ const SWEEP_AT_MOST: Duration = Duration::from_millis(50);
 
 pub(super) struct Node {
     pub plan: Arc<Plan>,
-    /// Running parts that are open and not in use.
+    /// Instances of the processor that are open and not in use.
     spare: Vec<Box<dyn Processor>>,
     concurrency: usize,
     pub blocks: bool,
@@ -29,7 +29,7 @@ pub(super) struct Node {
     pub paused: bool,
     /// An event wants one run, whether or not there is room.
     pub woken: bool,
-    /// That event is the sync that it waited for, so even an engine that is stopping runs it.
+    /// The sync that it waited for has ended, so it runs even if the engine is stopping.
     resumed: bool,
     /// It wants to run when there is room.
     more: bool,
@@ -39,7 +39,7 @@ pub(super) struct Node {
     gate_open: bool,
     sweep: Option<Instant>,
     sweep_due: bool,
-    /// The time under which it stands among the scheduler's alarms.
+    /// Its entry in the scheduler's alarms.
     pub alarm: Option<Instant>,
     pub flush: Flush,
     rotation: usize,
@@ -59,7 +59,7 @@ pub(super) enum Wait {
     GaveUp,
 }
 
-/// Where a processor stands with letting go of what it holds back, at the end of `--once`.
+/// How far a processor is with flushing the FlowFiles that it holds, at the end of `--once`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Flush {
     Needed,
@@ -68,7 +68,8 @@ pub(super) enum Flush {
 }
 
 impl Node {
-    /// `first` is open. If it cannot load its state, the first run finds that out again and says so.
+    /// `first` is open. If it cannot load its state, the first run tries again and reports the
+    /// error.
     pub fn new(plan: Arc<Plan>, first: Box<dyn Processor>, now: Instant) -> Self {
         let checked = plan.processor();
         let once = plan.wiring.common.once;
@@ -118,7 +119,7 @@ impl Node {
         self.problems = old.problems;
     }
 
-    /// Makes the next run start from the state in the store. Gives the running parts, to be dropped.
+    /// Makes the next run start from the stored state. Returns the instances, to be dropped.
     pub fn restart(&mut self) -> Vec<Box<dyn Processor>> {
         self.wait = Wait::Nothing;
         self.woken = true;
@@ -138,15 +139,17 @@ impl Node {
     }
 
     fn wants_to_run(&self) -> bool {
-        // A sweep has the queues to itself, so it waits for the runs before it and none starts.
+        // A sweep needs the queues to itself, so no run starts while a sweep is due.
         let free = self.running < self.concurrency && !self.sweep_due;
         free && self.wait == Wait::Nothing && !self.plan.holds() && (self.woken || self.has_work())
     }
 
     fn has_work(&self) -> bool {
-        let limits = || self.plan.pressure.limits(&self.plan.wiring.inlets, 0);
-        self.gate_open
-            && Some(limits()).is_some_and(|it| it.inlet.is_some() || self.more && it.room > 0)
+        if !self.gate_open {
+            return false;
+        }
+        let limits = self.plan.pressure.limits(&self.plan.wiring.inlets, 0);
+        limits.inlet.is_some() || self.more && limits.room > 0
     }
 
     /// The next task of a node that [is ready](Self::is_ready).
@@ -169,15 +172,18 @@ impl Node {
         Task { plan, work: Some(work) }
     }
 
-    /// Takes in what a task did. `progress` is when any processor last got something done.
+    /// Records the result of a task. `progress` is when any processor last moved a FlowFile.
     pub fn finish(&mut self, finished: Finished, now: Instant, progress: Instant) {
         self.running -= 1;
         self.count(&finished);
         match finished.ending {
-            Ending::Swept => (self.sweep, self.sweep_due) = (None, false),
+            Ending::Swept => {
+                self.sweep = None;
+                self.sweep_due = false;
+            }
             Ending::Ran { processor, next, had_room } => {
                 self.spare.push(processor);
-                // One that only waits, as a server has asked it to, has not got past its fault.
+                // A processor that only waits, as a server asked it to, has not recovered yet.
                 let only_waits = matches!(next, Next::NotBefore(_)) && !finished.committed;
                 if (had_room || next != Next::Now) && !only_waits {
                     self.recover();
@@ -190,7 +196,7 @@ impl Node {
                 }
                 self.meter.rollbacks += 1;
                 self.woken = true;
-                // Batches that ran side by side and met the same fault share one wait.
+                // Concurrent batches that met the same error share one backoff.
                 let is_waiting = matches!(self.wait, Wait::Backoff(until) if until > now);
                 if !is_waiting || self.trouble.is_none() {
                     self.wait = Trouble::add(&mut self.trouble, &error, &self.plan, now, progress);
@@ -219,10 +225,8 @@ impl Node {
         self.problems += finished.problems.len() as u64;
         self.tally.add(tally);
         self.meter.add(&finished.meter);
-        if tally.taken > 0
-            && self.flush == Flush::Done
-            && self.plan.wiring.spec.role == Role::Transform
-        {
+        let is_transform = self.plan.wiring.spec.role == Role::Transform;
+        if is_transform && tally.taken > 0 && self.flush == Flush::Done {
             self.flush = Flush::Needed;
         }
     }
@@ -262,7 +266,7 @@ impl Node {
         self.resumed = true;
     }
 
-    /// Acts on whichever of its times have come.
+    /// Acts on the timers that have expired.
     pub fn ring(&mut self, now: Instant) {
         if matches!(self.wait, Wait::Backoff(until) if until <= now) {
             self.wait = Wait::Nothing;

@@ -1,5 +1,6 @@
 //! What the store remembers of a flow: enough to compare the next version with, and to work on its
-//! queues and state while it is not running. It is kept as the state that goes by the flow's name.
+//! queues and state while it is not running. It is stored as state, with the flow's name as the
+//! actor.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +9,9 @@ use bincode::{Decode, Encode};
 use crate::check::CheckedFlow;
 use crate::model::Order;
 use crate::processor::state::{decode, encode};
-use crate::store::{self, Memory, OrderRecord, Store, Transaction};
+use crate::processor::wiring::Common;
+use crate::store::history::is_processor;
+use crate::store::{self, Memory, OrderRecord, Transaction};
 
 const KEY: &[u8] = b"outline";
 
@@ -33,12 +36,6 @@ pub(crate) enum Standing {
     Parked,
 }
 
-impl Lane {
-    pub fn order(&self) -> Order {
-        self.order.clone().into()
-    }
-}
-
 impl Outline {
     pub fn of(flow: &CheckedFlow) -> Self {
         let processors = flow.processors().iter().map(|it| (it.name.clone(), it.type_name.into()));
@@ -55,7 +52,7 @@ impl Outline {
 
     /// The order of a queue. Those that are no connection's are first in, first out.
     pub fn order_of(&self, queue: &str) -> Order {
-        self.lanes.get(queue).map(Lane::order).unwrap_or_default()
+        self.lanes.get(queue).map(|lane| lane.order.clone().into()).unwrap_or_default()
     }
 
     pub fn connections(&self) -> impl Iterator<Item = &str> {
@@ -65,27 +62,33 @@ impl Outline {
 
     /// The flow called `flow` as it last ran. It is empty if it never did.
     pub fn read(memory: &Memory, flow: &str) -> Self {
-        let value = memory.state(flow).find(|(key, _)| *key == KEY);
-        value.and_then(|(_, value)| decode(value).ok()).unwrap_or_default()
+        memory.state_value(flow, KEY).and_then(|value| decode(value).ok()).unwrap_or_default()
     }
 
     /// Every flow that has run on a store, by name.
     pub fn all(memory: &Memory) -> BTreeMap<String, Self> {
-        let flows = memory.actors().filter(|actor| !actor.contains('/'));
+        let flows = memory.actors().filter(|actor| !is_processor(actor));
         flows.map(|flow| (flow.into(), Self::read(memory, flow))).collect()
     }
 
-    pub fn save(&self, flow: &str, store: &Store, now: i64) -> store::Result<()> {
-        let value = Some(encode(self));
-        if store.state(flow, KEY) == value {
-            return Ok(());
-        }
-        let state = vec![(KEY.to_vec(), value)];
-        match store.commit(Transaction { actor: flow, time: now, state, ..Transaction::default() })
-        {
-            // Starting needs no room. The next edit is then compared with an older flow.
-            Err(store::Error::NoRoom(_)) => Ok(()),
-            other => other,
-        }
+    pub fn save(&self, flow: &str, common: &Common) -> store::Result<()> {
+        save_state(common, flow, vec![(KEY.into(), Some(encode(self)))])
     }
+}
+
+/// Commits `state` for `actor`, unless its first key already has that value.
+///
+/// A full disk is ignored, because an engine must start without free space. The store then keeps
+/// its older record, which the next edit is compared with.
+pub(super) fn save_state(
+    common: &Common,
+    actor: &str,
+    state: Vec<(Vec<u8>, Option<Vec<u8>>)>,
+) -> store::Result<()> {
+    let (key, value) = &state[0];
+    if common.store.state(actor, key) == *value {
+        return Ok(());
+    }
+    let transaction = Transaction { actor, time: common.clock.now(), state, ..Default::default() };
+    store::despite_full_disk(common.store.commit(transaction))
 }

@@ -1,11 +1,11 @@
-//! Holding some processors still while their queues or state are changed. The others go on.
+//! Pausing some processors while their queues or state are changed. The others keep running.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Error;
 use super::plan::NodeId;
-use super::scheduler::{Phase, Scheduler};
+use super::scheduler::Scheduler;
 
 /// The processors go on when this is dropped.
 pub(super) struct Paused<'a> {
@@ -26,7 +26,7 @@ impl<'a> Paused<'a> {
         let deadline = Instant::now() + patience;
         let mut state = self.scheduler.state.lock();
         loop {
-            if !matches!(state.phase, Phase::Opening | Phase::Running) {
+            if state.is_stopping() {
                 return Err(Error::Stopping);
             }
             let mut nodes = state.nodes().filter(|(_, node)| node.paused);
@@ -52,9 +52,9 @@ impl<'a> Paused<'a> {
 impl Drop for Paused<'_> {
     fn drop(&mut self) {
         let mut state = self.scheduler.state.lock();
-        self.ids
-            .iter()
-            .for_each(|id| self.scheduler.update(&mut state, *id, |it| it.paused = false));
+        for id in &self.ids {
+            self.scheduler.update(&mut state, *id, |node| node.paused = false);
+        }
         state.is_pausing = false;
         self.scheduler.consider_all(&mut state);
         self.scheduler.changed.notify_all();

@@ -15,9 +15,9 @@ use crate::processor::wiring::{Common, DEFAULT_SWAP_THRESHOLD, Inlet, Outlet, Wi
 use crate::processor::{Requirement, Role, Unconnected};
 use crate::store::{self, Note, QueueRef};
 
-/// A loop has run away once one of its queues holds this many times its limit, and at least...
+/// A loop is out of control once one of its queues holds this many times its limit.
 const HARD_LIMIT_FACTOR: u64 = 10;
-/// ...this many FlowFiles.
+/// The fewest FlowFiles at which that happens.
 const LEAST_HARD_LIMIT: u64 = 100_000;
 
 /// The number of a processor among all that an engine has run.
@@ -30,7 +30,7 @@ pub(super) struct Plan {
     pub number: usize,
     pub wiring: Arc<Wiring>,
     pub pressure: Pressure,
-    /// Those to whom its work may give input or room.
+    /// The processors that may get input or room from its work.
     pub neighbours: Vec<NodeId>,
     /// Whether it takes from the queue of a connection that was removed.
     pub drains: bool,
@@ -98,19 +98,16 @@ impl Plan {
                 .map(|limit| limit.count.saturating_mul(HARD_LIMIT_FACTOR).max(LEAST_HARD_LIMIT));
             match entered {
                 Some(entered) if goes_round => entered.limits.extend(limit),
-                entered => {
-                    entered.into_iter().for_each(|entered| entered.entrances.push(to));
+                Some(entered) => {
+                    entered.entrances.push(to);
                     ports[from].exits.extend(limit);
                 }
+                None => ports[from].exits.extend(limit),
             }
             ports[from].outputs.push((connection.relationship, queue.clone()));
             ports[from].neighbours.push(to);
-            ports[to].inlets.push(Inlet {
-                queue,
-                expire_after,
-                goes_first: goes_round,
-                hard_limit,
-            });
+            let inlet = Inlet { queue, expire_after, goes_first: goes_round, hard_limit };
+            ports[to].inlets.push(inlet);
             ports[to].neighbours.push(from);
         }
         for (head, ahead) in super::ahead::connections(flow).into_iter().enumerate() {
@@ -133,7 +130,7 @@ impl Plan {
                 flow: flow.clone(),
                 number,
                 wiring: wiring(flow, number, ports.inlets, &ports.outputs, common, waker)?.into(),
-                pressure: Pressure::new(ports.exits, in_loop, ports.ahead),
+                pressure: Pressure { exits: ports.exits, in_loop, ahead: ports.ahead },
                 neighbours: ports.neighbours.into_iter().map(|at| ids[at]).collect(),
                 drains: moves.drains.iter().any(|(_, to, _)| *to == number),
                 rank: ranks[number],
@@ -200,11 +197,15 @@ fn ranks(flow: &CheckedFlow) -> Vec<usize> {
     let mut seen = vec![false; count];
     let mut rank = count;
     for start in 0..count {
-        let mut path =
-            Vec::from_iter((!std::mem::replace(&mut seen[start], true)).then_some(start));
+        if seen[start] {
+            continue;
+        }
+        let mut path = vec![start];
         while let Some(&at) = path.last() {
+            seen[at] = true;
             match next[at].pop() {
-                Some(to) => path.extend((!std::mem::replace(&mut seen[to], true)).then_some(to)),
+                Some(to) if seen[to] => {}
+                Some(to) => path.push(to),
                 None => {
                     rank -= 1;
                     ranks[at] = rank;

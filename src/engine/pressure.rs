@@ -1,7 +1,8 @@
 //! Back pressure: how much a processor may make now, and which of its inputs it may take.
 //!
-//! A full connection stops its producer. Inside a loop that would stop everything for good, so
-//! there a full connection stops only the loop's entrances, and what goes round is taken first.
+//! A full connection stops its producer. Inside a loop that would be a deadlock. So when a loop is
+//! full, the engine stops only the connections that lead into it. FlowFiles that are already in the
+//! loop are processed first, so it drains.
 
 use std::sync::Arc;
 
@@ -19,11 +20,11 @@ pub(super) struct Limit {
 
 pub(super) struct Pressure {
     /// The processor's connections, but for those within a loop.
-    exits: Vec<Limit>,
+    pub exits: Vec<Limit>,
     /// Every connection of the loop that it is in.
-    in_loop: Option<Arc<[Limit]>>,
+    pub in_loop: Option<Arc<[Limit]>>,
     /// The connections [further on](super::ahead) that stop it from reading swap files.
-    ahead: Vec<Limit>,
+    pub ahead: Vec<Limit>,
 }
 
 impl Limit {
@@ -42,10 +43,6 @@ impl Limit {
 }
 
 impl Pressure {
-    pub fn new(exits: Vec<Limit>, in_loop: Option<Arc<[Limit]>>, ahead: Vec<Limit>) -> Self {
-        Self { exits, in_loop, ahead }
-    }
-
     /// The room and the inlet for the next run. Inlets take turns as `rotation` counts up.
     pub fn limits(&self, inlets: &[Inlet], rotation: usize) -> RunLimits {
         let (room, byte_room) = least(&self.exits, (u64::MAX, u64::MAX));

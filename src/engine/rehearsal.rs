@@ -1,6 +1,6 @@
 //! One processor on its own, in a scratch store, for running recorded steps again.
 //!
-//! Its sessions are looked at and rolled back. A relationship has one queue however many
+//! Each session is inspected and then rolled back. A relationship has one queue however many
 //! connections it feeds, so there are no clones.
 
 use std::sync::Arc;
@@ -74,19 +74,13 @@ impl Rehearsal {
     /// Runs one session, and hands `look` how many of the inputs it took and what it sent.
     pub fn run<T>(&self, cue: &Cue, look: impl FnOnce(usize, &Changes) -> T) -> Result<T> {
         let wiring = &self.wiring;
-        let store = &self.wiring.common.store;
+        let store = &wiring.common.store;
         let own = cue.own_queue.map(|name| format!("{}[{name}]", wiring.actor));
         let queue = own.as_deref().unwrap_or(wiring.inlets[0].queue.name());
         store.set_stage(queue, cue.inputs, cue.runs, cue.next_id);
         let inlet = own.is_none().then_some(0);
-        let limits = RunLimits {
-            now: cue.time,
-            inlet,
-            room: u64::MAX,
-            byte_room: u64::MAX,
-            ..RunLimits::default()
-        };
-        let mut session = Session::new(wiring, limits);
+        let unlimited = RunLimits { room: u64::MAX, byte_room: u64::MAX, ..RunLimits::default() };
+        let mut session = Session::new(wiring, RunLimits { now: cue.time, inlet, ..unlimited });
         let mut processor = task::build(&self.flow.processors()[self.number]);
         let ran =
             Error::catching(|| processor.load(&session).and_then(|()| processor.run(&mut session)));

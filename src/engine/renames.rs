@@ -5,7 +5,7 @@
 //! 1. it has the same properties; or else
 //! 2. it feeds the same processors, and is a source that can tell whether a position is its own.
 //!
-//! A step that keeps no state is left to the rules for queues, since it may have a new place too.
+//! A stateless step is not matched, since it may have moved too. The rules in `moves` apply to it.
 
 use std::collections::VecDeque;
 use std::hash::Hash;
@@ -30,8 +30,8 @@ pub(crate) fn recognise(flow: &Arc<CheckedFlow>, before: Option<&Frozen>) -> Arc
     flow
 }
 
-/// Gives each new processor that `qualifies` the name of a removed one with the same `likeness`.
-/// Twins pair off in the order of the file.
+/// Sets `was` on each new processor that `qualifies`, to a removed one with the same `likeness`.
+/// Several such processors are paired in the order of the file.
 fn pair<'a, L: Eq + Hash>(
     flow: &mut Arc<CheckedFlow>,
     had: &'a [Sketch],

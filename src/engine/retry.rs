@@ -1,4 +1,4 @@
-//! Waiting out a fault. The work stays at the head of its queue, so it is tried again in order.
+//! Retrying after an error. The work stays at the head of its queue, so it is retried in order.
 
 use std::time::{Duration, Instant};
 
@@ -11,7 +11,7 @@ use crate::store;
 const FULL_DISK_BACKOFF: Duration = Duration::from_secs(1);
 const LEAST_BACKOFF: Duration = Duration::from_millis(1);
 
-/// A fault that has not passed yet.
+/// The retries of a processor whose last run failed.
 pub(super) struct Trouble {
     since: Instant,
     tries: u32,
@@ -38,10 +38,10 @@ impl Trouble {
         trouble.tries += 1;
         let mut message = error.to_string();
         if let Error::Store(store::Error::NoRoom(_)) = error {
-            // While other processors drain the store, room may be on its way.
+            // Other processors may be draining the store, so the timeout starts again.
             trouble.since = trouble.since.max(progress);
             backoff = backoff.min(FULL_DISK_BACKOFF);
-            message += "; it goes on when there is room";
+            message += "; the processor continues when there is room";
         }
         let patience = plan.wiring.common.once.then_some(plan.wiring.common.patience);
         let deadline = patience.and_then(|patience| trouble.since.checked_add(patience));
@@ -58,6 +58,6 @@ impl Trouble {
     }
 
     pub fn end(self, plan: &Plan) {
-        tracing::info!("{}: going on after {} failed tries", plan.wiring.actor, self.tries);
+        tracing::info!("{}: going on after {} failed attempts", plan.wiring.actor, self.tries);
     }
 }

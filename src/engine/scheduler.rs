@@ -1,10 +1,10 @@
 //! Decides which processors run, and hands them threads.
 //!
-//! Nothing polls. A processor is looked at when a neighbour commits, a timer rings, a sync ends or
-//! its waker is used; if it is ready it joins a first-in, first-out line. Each entry in the pool's
-//! line has one rayon job, which takes whoever is at the front, since rayon's own order would let a
-//! busy chain starve the rest. A thread then follows its batch downstream as far as it can.
-//! Processors that block have a line and threads of their own.
+//! Nothing polls. A processor is considered when a neighbour commits, a timer expires, a sync ends
+//! or its waker is used. If it is ready, it joins a first-in, first-out ready queue. Each entry in
+//! the pool's queue has one rayon job, which runs the processor at the front, since rayon's own
+//! order would let a busy chain starve the rest. A thread then follows its batch downstream as far
+//! as it can. Processors that block have their own ready queue and threads.
 //!
 //! No processor or store code runs under the lock.
 
@@ -40,7 +40,7 @@ pub(super) struct State {
     io_line: VecDeque<NodeId>,
     /// The I/O threads that have no task.
     io_idle: usize,
-    /// Tasks that are in a line or running, on the pool and in all.
+    /// Tasks that are queued or running: on the pool, and in all.
     pool_busy: usize,
     pub busy: usize,
     pub alarms: BTreeSet<(Instant, NodeId)>,
@@ -60,7 +60,7 @@ pub(super) enum Phase {
     /// Processors are being opened, and none may run before all are.
     Opening,
     Running,
-    /// Since then, only what is underway is being finished.
+    /// Since that moment, the engine only finishes the work that is underway.
     Stopping(Instant),
     Ended,
 }
@@ -68,6 +68,10 @@ pub(super) enum Phase {
 impl State {
     pub fn nodes(&self) -> impl Iterator<Item = (NodeId, &Node)> {
         self.nodes.iter().enumerate().filter_map(|(id, node)| Some((id, node.as_ref()?)))
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        matches!(self.phase, Phase::Stopping(_) | Phase::Ended)
     }
 
     pub fn node(&mut self, id: NodeId) -> Option<&mut Node> {
@@ -84,7 +88,8 @@ impl State {
         self.nodes[id] = Some(node);
     }
 
-    /// Ranks only grow along such a chain, so it ends, and the others in line get their turn.
+    /// Claims a ready processor downstream of `of`. Ranks only grow along such a chain, so the
+    /// chain ends, and does not starve the ready queue.
     fn claim_downstream(&mut self, of: &Plan) -> Option<NodeId> {
         let stopping = self.phase != Phase::Running;
         let id = of.neighbours.iter().copied().find(|id| {
@@ -99,7 +104,9 @@ impl State {
 
     pub fn remove(&mut self, id: NodeId) -> Option<Node> {
         let node = self.nodes.get_mut(id)?.take()?;
-        node.alarm.map(|alarm| self.alarms.remove(&(alarm, id)));
+        if let Some(alarm) = node.alarm {
+            self.alarms.remove(&(alarm, id));
+        }
         Some(node)
     }
 }
@@ -121,8 +128,8 @@ impl Scheduler {
             progress: Instant::now(),
             failure: None,
         };
-        let (pool, [changed, io_wanted]) =
-            (named.num_threads(threads).stack_size(STACK_BYTES).build()?, Default::default());
+        let pool = named.num_threads(threads).stack_size(STACK_BYTES).build()?;
+        let [changed, io_wanted] = Default::default();
         Ok(Arc::new(Self { state: state.into(), pool: pool.into(), changed, io_wanted }))
     }
 
@@ -132,17 +139,21 @@ impl Scheduler {
 
     /// Changes a node, and acts on what follows from that.
     pub fn update(self: &Arc<Self>, state: &mut State, id: NodeId, change: impl FnOnce(&mut Node)) {
-        state.node(id).map(change);
+        if let Some(node) = state.node(id) {
+            change(node);
+        }
         self.consider(state, id);
     }
 
-    /// Puts a node in line if it is ready, and keeps its alarm up to date.
+    /// Queues a node if it is ready, and keeps its alarm up to date.
     pub fn consider(self: &Arc<Self>, state: &mut State, id: NodeId) {
         let stopping = state.phase != Phase::Running;
         let Some(node) = state.nodes.get_mut(id).and_then(Option::as_mut) else { return };
         let alarm = node.next_alarm();
         if alarm != node.alarm {
-            std::mem::replace(&mut node.alarm, alarm).map(|old| state.alarms.remove(&(old, id)));
+            if let Some(old) = std::mem::replace(&mut node.alarm, alarm) {
+                state.alarms.remove(&(old, id));
+            }
             state.alarms.extend(alarm.map(|alarm| (alarm, id)));
             if state.alarms.first().is_some_and(|first| first.1 == id) {
                 self.changed.notify_all();
@@ -267,9 +278,9 @@ impl Scheduler {
         (0..state.nodes.len()).for_each(|id| self.consider(state, id));
     }
 
-    /// Starts no more work, and lets the supervisor see the rest out.
+    /// Starts no more work. The supervisor waits for the work that is underway.
     pub fn stop(&self, state: &mut State) {
-        if matches!(state.phase, Phase::Opening | Phase::Running) {
+        if !state.is_stopping() {
             state.phase = Phase::Stopping(Instant::now());
         }
         self.changed.notify_all();

@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::Flows;
-use super::outline::{Outline, Standing};
+use super::outline::{Outline, Standing, save_state};
 use super::queue_name::{QueueKind, QueueName};
 use super::summary::QueueSummary;
 use crate::processor::changes::reason_of;
-use crate::store::{self, Memory, Store, Transaction};
+use crate::processor::wiring::Common;
+use crate::store::{self, Memory};
 
-/// In the state that goes by a flow's name, if the last engine was not running that flow.
+/// This key is in a flow's state if the last engine was not running that flow.
 const PARKED: &[u8] = b"parked";
 
 #[derive(Serialize, Deserialize)]
@@ -19,7 +20,7 @@ pub(crate) struct Status {
     /// Every connection of the flows as they last ran, and any other queue that holds anything.
     pub queues: Vec<Queue>,
     pub dead_letters: u64,
-    /// The processors of a running engine that are waiting out a fault.
+    /// The processors of a running engine that are retrying after a transient error.
     #[serde(default)]
     pub waiting: Vec<Waiting>,
 }
@@ -36,7 +37,7 @@ pub(crate) struct Queue {
     #[serde(flatten)]
     pub held: QueueSummary,
     pub role: QueueRole,
-    /// Why the first dead letter is one.
+    /// The reason of the first dead letter.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
 }
@@ -57,11 +58,10 @@ pub(crate) enum QueueRole {
 impl Status {
     pub fn of(memory: &Memory) -> Self {
         let mut outlines = Outline::all(memory);
-        outlines.retain(|flow, _| memory.state(flow).all(|(key, _)| key != PARKED));
+        outlines.retain(|flow, _| memory.state_value(flow, PARKED).is_none());
         let empty = outlines.values().flat_map(Outline::connections).map(QueueSummary::empty);
-        let held = memory.statuses().into_iter().filter(|it| it.depth.count + it.set_aside > 0);
-        let by_name: BTreeMap<_, _> =
-            empty.chain(held.map(QueueSummary::new)).map(|it| (it.name.clone(), it)).collect();
+        let all = empty.chain(QueueSummary::non_empty(memory));
+        let by_name: BTreeMap<_, _> = all.map(|it| (it.name.clone(), it)).collect();
         let queue = |(name, held): (String, QueueSummary)| {
             let role = role(&name, &outlines).unwrap_or(QueueRole::Parked);
             let first = memory.first_resident(&name).filter(|_| role == QueueRole::DeadLetters);
@@ -81,31 +81,16 @@ impl Status {
 }
 
 /// Records whether the queues of `flow` are parked, so that a stopped store can say so too.
-pub(super) fn set_parked(
-    store: &Store,
-    flow: &str,
-    is_parked: bool,
-    now: i64,
-) -> store::Result<()> {
-    let value = is_parked.then(Vec::new);
-    if store.state(flow, PARKED) == value {
-        return Ok(());
-    }
-    let state = vec![(PARKED.into(), value)];
-    match store.commit(Transaction { actor: flow, time: now, state, ..Transaction::default() }) {
-        // Starting needs no room.
-        Err(store::Error::NoRoom(_)) => Ok(()),
-        other => other,
-    }
+pub(super) fn set_parked(common: &Common, flow: &str, is_parked: bool) -> store::Result<()> {
+    save_state(common, flow, vec![(PARKED.into(), is_parked.then(Vec::new))])
 }
 
 /// Parks every flow that has run on the store, and is not running now.
 pub(super) fn park_absent(flows: &Flows) -> store::Result<()> {
     let running = BTreeSet::from_iter(flows.all().iter().map(|flow| flow.name().to_owned()));
-    let store = flows.store();
-    let now = flows.common.clock.now();
-    let mut absent = store.look(Outline::all).into_keys().filter(|it| !running.contains(it));
-    absent.try_for_each(|flow| set_parked(store, &flow, true, now))
+    let mut absent =
+        flows.store().look(Outline::all).into_keys().filter(|it| !running.contains(it));
+    absent.try_for_each(|flow| set_parked(&flows.common, &flow, true))
 }
 
 fn role(queue: &str, outlines: &BTreeMap<String, Outline>) -> Option<QueueRole> {

@@ -6,7 +6,7 @@ use super::meter::Meter;
 use super::node::{Node, Wait};
 use super::queue_name::QueueName;
 use crate::processor::Role;
-use crate::store::QueueStatus;
+use crate::store::{Memory, QueueStatus};
 
 /// An engine's work since it started.
 #[derive(Clone, Debug)]
@@ -42,11 +42,11 @@ pub struct ProcessorSummary {
     pub expired: u64,
     /// How many dead letters it made.
     pub dead_letters: u64,
-    /// The reason of the first.
+    /// The reason of the first dead letter.
     pub reason: Option<String>,
     /// How many problems it reported that stopped no work.
     pub problems: u64,
-    /// The fault that it is waiting out, or gave up on.
+    /// The error that it is retrying after, or gave up on.
     pub fault: Option<String>,
     /// Whether it gave up.
     pub gave_up: bool,
@@ -125,6 +125,12 @@ impl Summary {
 impl QueueSummary {
     pub(super) fn empty(name: &str) -> Self {
         Self { name: name.into(), count: 0, bytes: 0, swapped: 0, set_aside: 0 }
+    }
+
+    /// The queues that hold any FlowFiles.
+    pub(super) fn non_empty(memory: &Memory) -> impl Iterator<Item = Self> + use<> {
+        let held = memory.statuses().into_iter().filter(|it| it.depth.count + it.set_aside > 0);
+        held.map(Self::new)
     }
 
     pub(crate) fn new(status: QueueStatus) -> Self {

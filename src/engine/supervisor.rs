@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
 
-use super::node::{Flush, Wait};
+use super::node::{Flush, Node, Wait};
 use super::scheduler::{Phase, Scheduler, State};
 
 /// Returns once the engine has nothing more to do, or has been stopped and `grace` has passed.
@@ -41,10 +41,8 @@ pub(super) fn supervise(
 
 /// Whether nothing runs, and nothing will but for a timer or the outside world.
 fn is_quiet(state: &State) -> bool {
-    state.busy == 0
-        && state
-            .nodes()
-            .all(|(_, node)| !node.paused && !matches!(node.wait, Wait::Durable | Wait::Backoff(_)))
+    let will_run = |it: &Node| it.paused || matches!(it.wait, Wait::Durable | Wait::Backoff(_));
+    state.busy == 0 && !state.nodes().any(|(_, node)| will_run(node))
 }
 
 fn is_finishing(state: &State) -> bool {
@@ -52,8 +50,8 @@ fn is_finishing(state: &State) -> bool {
     state.busy > 0 || state.failure.is_none() && waits()
 }
 
-/// Has the processor that is furthest upstream let go of what it holds back, so that it can still
-/// join the bins further down. False if there is none.
+/// Flushes the processor that is furthest upstream, so that its FlowFiles can still join the bins
+/// downstream. Returns false if no processor needs a flush.
 fn flush_next(scheduler: &Arc<Scheduler>, state: &mut State) -> bool {
     // Work that was given up on may belong in a bin, so the bins stay open for the next run.
     if state.nodes().any(|(_, node)| node.wait == Wait::GaveUp) {

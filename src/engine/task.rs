@@ -20,7 +20,7 @@ const SWEEP_BATCH: usize = 10_000;
 
 pub(super) struct Task {
     pub plan: Arc<Plan>,
-    /// Without any, it sweeps the processor's queues for expired FlowFiles.
+    /// With `None`, the task sweeps the processor's queues for expired FlowFiles.
     pub work: Option<Work>,
 }
 
@@ -48,7 +48,7 @@ pub(super) enum Ending {
         next: Next,
         had_room: bool,
     },
-    /// The last session was rolled back or ended at a fault, and the running part is gone.
+    /// The last session was rolled back or ended with an error, and the instance is dropped.
     Failed(Error),
 }
 
@@ -82,14 +82,14 @@ pub(super) fn build(checked: &CheckedProcessor) -> Box<dyn Processor> {
     checked.config.clone().processor(&setup)
 }
 
-/// Builds a running part, and has it take what it needs from outside.
+/// Builds an instance of the processor, and opens its ports and connections.
 pub(super) fn open(checked: &CheckedProcessor, opening: &Opening) -> Result<Box<dyn Processor>> {
     let mut processor = build(checked);
     processor.open(opening)?;
     Ok(processor)
 }
 
-/// Has a running part that is open read its state.
+/// Makes an open instance read its state.
 pub(super) fn load(mut processor: Box<dyn Processor>, plan: &Plan) -> Result<Box<dyn Processor>> {
     processor.load(&Session::new(&plan.wiring, clocked(plan, RunLimits::default())))?;
     Ok(processor)

@@ -1,12 +1,14 @@
 //! The versions of a flow, which its transactions name by the start of their hashes.
 //!
-//! The one that runs and the one before it are part of the state that goes by the flow's name. So
-//! the history holds each for just as long as it holds any of its steps.
+//! The running version and the one before it are stored in the flow's state. So the history holds a
+//! version for as long as it holds any step that ran under it.
 
+use super::outline::save_state;
 use crate::check::CheckedFlow;
 use crate::flow::Frozen;
 use crate::processor::state::{decode, encode};
-use crate::store::{self, Memory, Store, Transaction};
+use crate::processor::wiring::Common;
+use crate::store::{self, Memory};
 
 /// A processor that a reload leaves running may still commit under the second.
 const KEYS: [&[u8]; 2] = [b"version", b"version before"];
@@ -17,28 +19,21 @@ pub(super) fn of(flow: &CheckedFlow) -> u64 {
     u64::from_be_bytes(std::array::from_fn(|at| flow.hash()[at]))
 }
 
-pub(super) fn save(flow: &CheckedFlow, store: &Store, now: i64) -> store::Result<()> {
-    let actor = flow.name();
+pub(super) fn save(flow: &CheckedFlow, common: &Common) -> store::Result<()> {
     let new = encode(&(of(flow), flow.frozen()));
-    let old = store.state(actor, KEYS[0]);
-    if old.as_ref() == Some(&new) || new.len() > MOST_BYTES {
+    if new.len() > MOST_BYTES {
         return Ok(());
     }
-    let state = vec![(KEYS[0].into(), Some(new)), (KEYS[1].into(), old)];
-    match store.commit(Transaction { actor, time: now, state, ..Transaction::default() }) {
-        // Starting needs no room, and only `replay --verify` will miss it.
-        Err(store::Error::NoRoom(_)) => Ok(()),
-        other => other,
-    }
+    let old = common.store.state(flow.name(), KEYS[0]);
+    save_state(common, flow.name(), vec![(KEYS[0].into(), Some(new)), (KEYS[1].into(), old)])
 }
 
 /// The version of the flow called `flow` that ran last.
 pub(crate) fn latest(memory: &Memory, flow: &str) -> Option<Frozen> {
-    let (_, value) = memory.state(flow).find(|(key, _)| *key == KEYS[0])?;
-    decode::<(u64, Frozen)>(value).ok().map(|(_, frozen)| frozen)
+    decode::<(u64, Frozen)>(memory.state_value(flow, KEYS[0])?).ok().map(|(_, frozen)| frozen)
 }
 
-/// That version of the flow called `flow`, if `memory` hold it.
+/// That version of the flow called `flow`, if `memory` holds it.
 pub(crate) fn recorded(memory: &Memory, flow: &str, version: u64) -> Option<Frozen> {
     let values = memory.state(flow).filter(|(key, _)| KEYS.contains(key));
     let mut versions = values.filter_map(|(_, value)| decode::<(u64, Frozen)>(value).ok());

@@ -17,8 +17,8 @@ pub(super) struct Parents {
     pub more: u64,
 }
 
-/// The FlowFile `id` and its ancestors, with `limit` members of each merge. One whose making is
-/// not in the history has no parents.
+/// The FlowFile `id` and its ancestors, with at most `limit` members of each merge. A FlowFile that
+/// was created before the history starts has no parents.
 pub(super) fn of(archive: &Archive, id: u64, limit: usize) -> Result<BTreeMap<u64, Parents>> {
     let mut family = BTreeMap::from([(id, Parents::default())]);
     let mut unborn = BTreeSet::from([id]);
@@ -27,20 +27,21 @@ pub(super) fn of(archive: &Archive, id: u64, limit: usize) -> Result<BTreeMap<u6
             continue;
         }
         let segment = archive.segment(first)?;
-        let makers: Vec<_> = segment.transactions().filter(|it| !it.others().is_empty()).collect();
+        let makers: Vec<_> = segment.transactions().filter(|it| !it.others.is_empty()).collect();
         for glimpse in makers.iter().rev() {
-            let recorded = unborn.has_any(glimpse.others()).then(|| glimpse.read(|_, _| None));
+            let recorded = unborn.has_any(glimpse.others).then(|| glimpse.read());
             let Some(recorded) = recorded.flatten() else { continue };
-            // A clone's parent may be as new as it is.
-            while let births = births(&recorded, archive, &unborn)
-                && !births.is_empty()
+            // The same transaction may have created a clone's parent too, so repeat.
+            while let made = recorded.outputs(archive, &unborn)
+                && made.iter().any(|output| output.birth.is_some())
             {
-                for (id, parent) in births {
+                for output in made.iter().filter(|output| output.birth.is_some()) {
+                    let id = output.id();
                     let room = MOST_ANCESTORS.saturating_sub(family.len());
-                    let parents = match parent {
+                    let parents = match output.parent() {
                         Some(parent) if room > 0 => Parents { ids: vec![parent], more: 0 },
                         Some(_) => Parents { ids: Vec::new(), more: 1 },
-                        None => members(&recorded, archive, id, limit.min(room)),
+                        None => recorded.members(archive, id, limit.min(room)),
                     };
                     unborn.remove(&id);
                     for parent in parents.ids.iter().filter(|parent| **parent < id) {
@@ -57,31 +58,16 @@ pub(super) fn of(archive: &Archive, id: u64, limit: usize) -> Result<BTreeMap<u6
     Ok(family)
 }
 
-/// Those of `unborn` that the transaction made, each with its parent.
-fn births(
-    recorded: &Recorded,
-    archive: &Archive,
-    unborn: &BTreeSet<u64>,
-) -> Vec<(u64, Option<u64>)> {
-    let made = recorded.outputs(archive, unborn).into_iter().filter(|it| it.birth.is_some());
-    made.map(|output| (output.id(), output.parent())).collect()
-}
-
-/// What the transaction joined into `merged`.
-pub(super) fn members(
-    recorded: &Recorded,
-    archive: &Archive,
-    merged: u64,
-    limit: usize,
-) -> Parents {
-    let notes = recorded.notes.iter().filter(|(note, _)| *note == Note::Merged(merged));
-    let resident = || notes.clone().flat_map(|(_, ids)| ids.ranges());
-    let drained = recorded.takes.iter().flat_map(|take| &take.drained);
-    let runs: Vec<_> = drained.filter(|run| recorded.made_of(run) == Some(merged)).collect();
-    let swapped = runs.iter().flat_map(|run| archive.read_whole(run)).map(|it| it.flowfile.id);
-    let ids = resident().flat_map(IdRange::iter).chain(swapped);
-    let ids: Vec<_> = ids.take(limit).map(|id| id.0).collect();
-    let counts =
-        resident().map(|ids| ids.end - ids.start).chain(runs.iter().map(|it| it.left().count));
-    Parents { more: counts.sum::<u64>() - ids.len() as u64, ids }
+impl Recorded {
+    /// The FlowFiles that the transaction merged into `merged`, at most `limit` of them.
+    pub(super) fn members(&self, archive: &Archive, merged: u64, limit: usize) -> Parents {
+        let notes = self.notes.iter().filter(|(note, _)| *note == Note::Merged(merged));
+        let resident = || notes.clone().flat_map(|(_, ids)| ids.ranges());
+        let runs = || self.drained().filter(|run| self.made_of(run) == Some(merged));
+        let swapped = runs().flat_map(|run| archive.read_whole(run)).map(|it| it.flowfile.id);
+        let ids = resident().flat_map(IdRange::iter).chain(swapped);
+        let ids: Vec<_> = ids.take(limit).map(|id| id.0).collect();
+        let counts = resident().map(|it| it.end - it.start).chain(runs().map(|it| it.left().count));
+        Parents { more: counts.sum::<u64>() - ids.len() as u64, ids }
+    }
 }

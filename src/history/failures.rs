@@ -9,8 +9,8 @@ use crate::processor::Relationship;
 use crate::store::history::{Archive, Recorded};
 use crate::store::{Ranges, Result};
 
-/// Whether a FlowFile counts as failed after a step that sent it by `relationship` to the queue
-/// `to`. `None` if the step does not change that. A command that moves it on gives it a new try.
+/// Whether a FlowFile counts as failed after a step sent it by `relationship` to the queue `to`.
+/// `None` if the step does not change that. A command that moves the FlowFile clears the failure.
 pub(super) fn verdict(
     relationship: Option<&str>,
     to: Option<&str>,
@@ -33,9 +33,11 @@ pub(super) fn below(archive: &Archive, id: u64) -> Result<Ranges> {
             continue;
         }
         for glimpse in archive.segment(first)?.transactions() {
-            if glimpse.inputs().chain([glimpse.others()]).any(|ids| near.overlaps(ids)) {
-                near.add(glimpse.others());
-                glimpse.read(|_, _| None).inspect(|it| judge(archive, it, &mut failed));
+            if glimpse.inputs().chain([glimpse.others]).any(|ids| near.overlaps(ids)) {
+                near.add(glimpse.others);
+                if let Some(recorded) = glimpse.read() {
+                    judge(archive, &recorded, &mut failed);
+                }
             }
         }
     }
@@ -45,17 +47,15 @@ pub(super) fn below(archive: &Archive, id: u64) -> Result<Ranges> {
 
 fn judge(archive: &Archive, recorded: &Recorded, failed: &mut Ranges) {
     let is_command = recorded.is_command();
-    // A command puts back those that it was not about.
+    // A command puts back the FlowFiles that it did not choose.
     let is_put_back = |queue| is_command && recorded.takes.iter().any(|take| take.queue == queue);
     for sent in recorded.sent.iter().filter(|sent| !is_put_back(sent.queue.as_str())) {
         let Some(has_failed) = verdict(relationship_of(&sent.queue), Some(&sent.queue), is_command)
         else {
             continue;
         };
-        let staged = sent.staged.iter().flat_map(|run| archive.read_whole(run));
-        let rows = sent.rows.iter().map(|(queued, _)| queued.flowfile.id);
-        for id in rows.chain(staged.map(|queued| queued.flowfile.id)) {
-            if has_failed { _ = failed.insert(id.0) } else { failed.remove(id.0) }
+        for id in archive.ids_sent(sent) {
+            if has_failed { _ = failed.insert(id) } else { failed.remove(id) }
         }
     }
     for (note, ids) in &recorded.notes {

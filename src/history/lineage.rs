@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 pub(crate) struct Lineage {
     /// The one that was asked for.
     pub id: u64,
-    /// Those that `failed` and then the others, each by id. So each comes after its parents.
+    /// The FlowFiles that `failed` and then the others, each group by id. Parents come first.
     pub flowfiles: Vec<Relative>,
-    /// Why it is not the whole story: a sentence for each kind of gap. Empty if it is.
+    /// A sentence for each kind of gap in the lineage. Empty if the lineage is complete.
     pub cut: Vec<String>,
 }
 

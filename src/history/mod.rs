@@ -1,8 +1,8 @@
 //! What became of FlowFiles, read from the store's history.
 //!
-//! `search` finds them by their attributes, and `ancestry` and `trace` follow one's family back and
-//! forth, with its `failures` first. `verify` runs recorded steps again. All hold a bounded part of the history at a time, and
-//! say so where a part that they need is gone.
+//! `search` finds FlowFiles by their attributes. `ancestry` follows a FlowFile back, and `trace`
+//! follows it forward, with its `failures` first. `verify` runs recorded steps again. Each holds a
+//! bounded part of the history in memory, and reports any part that it needs and that is gone.
 
 mod ancestry;
 mod failures;
@@ -25,7 +25,7 @@ use crate::store::history::Archive;
 pub(crate) fn identify(archive: &Archive, id: &str) -> Result<u64> {
     match id.trim().parse() {
         Ok(uuid) => archive.store().id_of(uuid).map(|id| id.0).with_context(|| {
-            format!("{uuid} is not the UUID of a FlowFile of this store; is --data-dir right?")
+            format!("{uuid} is not the UUID of a FlowFile of this store; check --data-dir")
         }),
         Err(_) => id.trim().trim_start_matches('#').parse().ok().with_context(|| {
             format!(

@@ -60,7 +60,7 @@ pub(super) fn dropped_by(note: &Note) -> Option<(&str, Option<FlowFileId>)> {
 
 impl Output<'_> {
     pub fn id(&self) -> u64 {
-        self.queued.flowfile.id.0
+        self.queued.id()
     }
 
     /// The FlowFile that a new one came from.
@@ -72,7 +72,7 @@ impl Output<'_> {
 impl Recorded {
     /// Whether a command did it, and not a processor.
     pub(super) fn is_command(&self) -> bool {
-        !self.actor.contains('/')
+        !store::history::is_processor(&self.actor)
     }
 
     /// The outputs whose ids are `wanted`. Other swap files are not read.
@@ -97,16 +97,12 @@ impl Recorded {
     /// Whether the FlowFile `id` may be in a staged run that can no longer be read.
     pub(super) fn may_hide(&self, archive: &Archive, id: u64) -> bool {
         let staged = self.sent.iter().flat_map(|sent| &sent.staged);
-        let near = staged.filter(|run| (run.ids().start..run.ids().end).contains(&id));
+        let near = staged.filter(|run| run.ids().contains(id));
         near.flat_map(|run| archive.read(run)).any(|entry| entry.is_err())
     }
 
-    pub(super) fn row<'r>(
-        &self,
-        sent: &'r Sent,
-        (queued, event): &(Queued, store::Event),
-    ) -> Output<'r> {
-        let birth = match event {
+    pub(super) fn row<'r>(&self, sent: &'r Sent, row: &(Queued, store::Event)) -> Output<'r> {
+        let birth = match row.1 {
             store::Event::Routed => None,
             store::Event::Created => Some(Event::Created),
             store::Event::Forked => Some(Event::Forked),
@@ -114,7 +110,7 @@ impl Recorded {
             store::Event::Cloned => Some(Event::Cloned),
             store::Event::Replayed => Some(Event::Replayed),
         };
-        self.output(sent, queued.clone(), birth)
+        self.output(sent, row.0.clone(), birth)
     }
 
     pub(super) fn staged<'r>(
@@ -134,12 +130,8 @@ impl Recorded {
         let (relationship, parent) = dropped_by(note)?;
         let parent = parent.unwrap_or_default();
         let queued = Queued::unknown(id, parent, self.frame);
-        Some(Output {
-            queued,
-            queue: None,
-            relationship: Some(relationship),
-            birth: self.birth_of(id, parent),
-        })
+        let birth = self.birth_of(id, parent);
+        Some(Output { queued, queue: None, relationship: Some(relationship), birth })
     }
 
     fn output<'r>(&self, sent: &'r Sent, queued: Queued, birth: Option<Event>) -> Output<'r> {
@@ -155,6 +147,18 @@ impl Recorded {
             _ if parent.0 >= self.first_new || self.is_merge() => Event::Cloned,
             _ => Event::Forked,
         })
+    }
+
+    /// The notes that name the FlowFile `id`.
+    pub(super) fn notes_on(&self, id: u64) -> impl Iterator<Item = &Note> {
+        let notes = self.notes.iter();
+        notes.filter(move |(_, ids)| ids.ranges().any(|it| it.contains(id))).map(|(note, _)| note)
+    }
+
+    /// The FlowFile that the input `id` was merged into.
+    pub(super) fn merged_into(&self, id: u64) -> Option<u64> {
+        self.notes_on(id)
+            .find_map(|it| if let Note::Merged(into) = it { Some(*into) } else { None })
     }
 
     pub(super) fn is_merge(&self) -> bool {

@@ -6,15 +6,15 @@ use std::ops::ControlFlow;
 use foldhash::HashSet;
 
 use crate::model::FlowFile;
-use crate::store::Result;
 use crate::store::history::{Archive, Queued, Recorded};
+use crate::store::{Event, Result};
 
 /// The most FlowFiles that a search gives.
 const MOST_FOUND: usize = 10_000;
 
-/// The newest `limit` FlowFiles that came to be `wanted`, oldest first, and whether there are more.
+/// The newest `limit` FlowFiles that became `wanted`, oldest first, and whether there are more.
 ///
-/// One that only inherits what is wanted is left out, since it is in the lineage of one that is not.
+/// A FlowFile that only inherits the wanted attributes is left out: its ancestor's lineage has it.
 pub(crate) fn search(
     archive: &Archive,
     wanted: impl Fn(&FlowFile) -> bool,
@@ -49,23 +49,25 @@ fn newly_wanted(
     let inputs = recorded.inputs.iter().filter(|input| is_wanted(input));
     let inputs: HashSet<_> = inputs.map(|input| input.flowfile.id).collect();
     // A step that takes from swap files passes those on as they are, unless they fail.
-    let is_drained = recorded.takes.iter().any(|take| !take.drained.is_empty());
+    let is_drained = recorded.drained().next().is_some();
     let is_merge = recorded.is_merge();
-    let inherits = |it: &FlowFile| match it.id.0 >= recorded.first_new {
-        true if is_merge => !inputs.is_empty(),
-        true => inputs.contains(&it.parent),
-        false => {
+    let inherits = |it: &FlowFile| {
+        if it.id.0 < recorded.first_new {
             inputs.contains(&it.id) || is_drained && it.attributes.get("error.message").is_none()
+        } else if is_merge {
+            !inputs.is_empty()
+        } else {
+            inputs.contains(&it.parent)
         }
     };
     let splits_wanted = recorded.inputs.last().is_some_and(|it| inputs.contains(&it.flowfile.id));
     for sent in recorded.sent.iter().filter(|sent| !recorded.is_fanned_out(sent)) {
         let is_news = |queued: &Queued| is_wanted(queued) && !inherits(&queued.flowfile);
-        let rows = sent
-            .rows
-            .iter()
-            .filter(|(it, event)| *event != crate::store::Event::Replayed && is_news(it));
-        rows.for_each(|(queued, _)| add(queued.clone()));
+        for (queued, event) in &sent.rows {
+            if *event != Event::Replayed && is_news(queued) {
+                add(queued.clone());
+            }
+        }
         let staged = sent.staged.iter().filter(|_| !splits_wanted);
         staged.flat_map(|run| archive.read_whole(run)).filter(is_news).for_each(&mut *add);
     }

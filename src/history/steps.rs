@@ -16,24 +16,18 @@ pub(super) struct Input<'r> {
     pub merged_into: Option<u64>,
 }
 
-/// The notes that name the FlowFile `id`.
-pub(super) fn notes_on(recorded: &Recorded, id: u64) -> impl Iterator<Item = &Note> {
-    let naming = recorded.notes.iter();
-    let naming =
-        naming.filter(move |(_, ids)| ids.ranges().any(|it| (it.start..it.end).contains(&id)));
-    naming.map(|(note, _)| note)
-}
-
-/// The step of FlowFile `id`. `before` is what its changes are told against.
+/// The step of FlowFile `id`. Its changes are relative to `before`.
 pub(super) fn step(
     recorded: &Recorded,
     id: u64,
-    (input, output): (Option<&Input>, Option<&Output>),
+    input: Option<&Input>,
+    output: Option<&Output>,
     before: Option<&Queued>,
 ) -> LineageStep {
     let after = output.filter(|it| it.queue.is_some()).map(|it| &it.queued);
-    let (mut place, mut event) = (None, None);
-    for note in notes_on(recorded, id) {
+    let mut place = None;
+    let mut event = None;
+    for note in recorded.notes_on(id) {
         match note {
             Note::Received(from) => (place, event) = (Some(from), Some(Event::Received)),
             Note::Sent(to) => (place, event) = (Some(to), Some(Event::Sent)),
@@ -45,7 +39,7 @@ pub(super) fn step(
     let birth = output.and_then(|it| it.birth);
     let relationship = output.and_then(|it| it.relationship);
     let changes = after.map(|after| changes(before, after)).unwrap_or_default();
-    // The store may have copied the content of one that only passed through a queue of its own.
+    // Compaction may move the content of a FlowFile in a bin or an outbox, which is no change.
     let may_rewrite = !recorded.is_command() && input.is_none_or(|it| own_name(it.queue).is_none());
     let content = |queued: &Queued| queued.flowfile.content.clone();
     let is_new = |after: &&Queued| match birth {
@@ -84,7 +78,7 @@ pub(super) fn step(
 }
 
 fn changes(before: Option<&Queued>, after: &Queued) -> IndexMap<String, Option<String>> {
-    // Where only one side is known, all that it has would pass for a change.
+    // If only one side is known, all its attributes would look like changes.
     if before.is_some_and(|before| before.is_known != after.is_known) {
         return IndexMap::new();
     }

@@ -15,12 +15,12 @@ use super::{Event, Lineage, LineageStep, Relative};
 use crate::engine::QueueName;
 use crate::flow::words::listed;
 use crate::model::{FlowFile, FlowFileId};
-use crate::store::history::{Archive, Queued, Recorded};
+use crate::store::history::{Archive, Queued, Recorded, Run};
 use crate::store::{IdRange, Note, Ranges};
 
 /// The most FlowFiles in a lineage.
 const MOST_FLOWFILES: usize = 10_000;
-/// The most steps of one. Half are its first, and half its last.
+/// The most steps of one FlowFile. The first and the last steps are kept, half each.
 const MOST_STEPS: usize = 200;
 
 /// What it takes to replay a step: a FlowFile, and the queue that it stood in.
@@ -32,9 +32,9 @@ pub(crate) struct Again {
 #[derive(Default)]
 struct Member {
     relative: Relative,
-    /// Whether what comes from it belongs to the family too, as it does not for an ancestor.
+    /// Whether its descendants belong to the lineage. Those of an ancestor do not.
     is_followed: bool,
-    /// How many are in the family: those that did not fail, and those that did.
+    /// How many children are in the lineage: those that did not fail, and those that did.
     children: [usize; 2],
     /// As it was last queued, and whether it has been taken since.
     last: Option<Queued>,
@@ -92,12 +92,11 @@ fn trace_with(
         for glimpse in archive.segment(first)?.transactions() {
             let is_near = |ids: &IdRange| ids.start < bounds.end && bounds.start < ids.end;
             let is_taken = glimpse.inputs().filter(is_near).any(|ids| open.has_any(ids));
-            if !is_taken && !trace.family.has_any(glimpse.others()) {
+            if !is_taken && !trace.family.has_any(glimpse.others) {
                 continue;
             }
-            if let Some(recorded) =
-                glimpse.read(|id, arrived| trace.input(id, arrived, glimpse.frame()))
-            {
+            let input = |id, arrived| trace.input(id, arrived, glimpse.frame());
+            if let Some(recorded) = glimpse.read_with(input) {
                 trace.follow(&recorded);
                 open = trace.open();
                 bounds = bounds_of(&open);
@@ -124,7 +123,7 @@ impl Member {
 }
 
 impl Trace<'_> {
-    /// Those of the family who may be in a queue.
+    /// The members of the family that may be in a queue.
     fn open(&self) -> BTreeSet<u64> {
         let open = self.family.iter().filter(|(_, it)| it.is_queued || it.last.is_none());
         open.map(|(id, _)| *id).collect()
@@ -139,13 +138,11 @@ impl Trace<'_> {
         }
         let archive = self.archive;
         let family = &self.family;
-        if let Some(first) = archive
-            .snapshot_before(now)
-            .filter(|first| *first > arrived && *first != self.snapshot.0)
-        {
+        let is_new = |first: &u64| *first > arrived && *first != self.snapshot.0;
+        if let Some(first) = archive.snapshot_before(now).filter(is_new) {
             let holdings = archive.holdings_before(first).ok().flatten();
             let found = holdings.iter().flat_map(|it| it.find(archive, |ids| family.has_any(ids)));
-            self.snapshot = (first, found.map(|(_, it)| (it.flowfile.id.0, it)).collect());
+            self.snapshot = (first, found.map(|(_, it)| (it.id(), it)).collect());
         }
         self.snapshot.1.get(&id.0).filter(is_it).cloned().or(last)
     }
@@ -171,7 +168,7 @@ impl Trace<'_> {
                 Some(Event::Replayed) => output.map(|it| &it.queued),
                 _ => taken,
             };
-            let step = steps::step(recorded, *id, (input, output), before);
+            let step = steps::step(recorded, *id, input, output, before);
             self.record(*id, step, input, output);
         }
     }
@@ -179,20 +176,17 @@ impl Trace<'_> {
     /// Those of the family that the transaction took.
     fn inputs<'r>(&self, recorded: &'r Recorded) -> BTreeMap<u64, Input<'r>> {
         let mut inputs = BTreeMap::new();
-        let is_ours = |queued: &Queued| self.family.contains_key(&queued.flowfile.id.0);
+        let is_ours = |queued: &Queued| self.family.contains_key(&queued.id());
         for take in &recorded.takes {
             let queue = take.queue.as_str();
             for queued in recorded.inputs[take.inputs.clone()].iter().filter(|it| is_ours(it)) {
-                let id = queued.flowfile.id.0;
-                let merged_into = steps::notes_on(recorded, id).find_map(|note| {
-                    if let Note::Merged(into) = note { Some(*into) } else { None }
-                });
-                inputs.insert(id, Input { queue, queued: queued.clone(), merged_into });
+                let merged_into = recorded.merged_into(queued.id());
+                inputs.insert(queued.id(), Input { queue, queued: queued.clone(), merged_into });
             }
             for run in take.drained.iter().filter(|run| self.family.has_any(run.ids())) {
                 let merged_into = recorded.made_of(run);
                 for queued in self.archive.read_whole(run).filter(is_ours) {
-                    inputs.insert(queued.flowfile.id.0, Input { queue, queued, merged_into });
+                    inputs.insert(queued.id(), Input { queue, queued, merged_into });
                 }
             }
         }
@@ -203,11 +197,11 @@ impl Trace<'_> {
         self.family.get(&id).is_some_and(|member| member.is_followed)
     }
 
-    /// Adds to the family what the transaction made of those who are followed.
+    /// Adds the FlowFiles that the transaction created from followed members to the family.
     fn adopt(&mut self, recorded: &Recorded, inputs: &BTreeMap<u64, Input>) {
         for (id, input) in inputs {
             if let Some(merged) = input.merged_into.filter(|_| self.is_followed(*id)) {
-                let all = || ancestry::members(recorded, self.archive, merged, 0);
+                let all = || recorded.members(self.archive, merged, 0);
                 let member = self.family.entry(merged).or_insert_with(|| Member::new(all(), true));
                 member.relative.parents.push(*id);
                 member.relative.more_parents = member.relative.more_parents.saturating_sub(1);
@@ -215,12 +209,10 @@ impl Trace<'_> {
         }
         for (id, parent) in self.children(recorded, inputs) {
             let is_full = self.family.len() >= MOST_FLOWFILES;
-            let is_known = self.family.contains_key(&id);
-            let Some(member) =
-                self.family.get_mut(&parent).filter(|it| it.is_followed && !is_known)
-            else {
+            if !self.is_followed(parent) || self.family.contains_key(&id) {
                 continue;
-            };
+            }
+            let Some(member) = self.family.get_mut(&parent) else { continue };
             let has_failed = self.failed.contains(id);
             let children = &mut member.children[usize::from(has_failed)];
             if *children >= self.limit || is_full {
@@ -233,8 +225,9 @@ impl Trace<'_> {
         }
     }
 
-    /// The FlowFiles that the transaction made, with their parents, oldest first. Of a split too
-    /// large for memory only the first and the first that failed are given, and the rest are counted.
+    /// The FlowFiles that the transaction created, with their parents, oldest first. For a split
+    /// that was too large for memory, returns only the first children and the first failed ones,
+    /// and counts the rest.
     fn children(
         &mut self,
         recorded: &Recorded,
@@ -243,36 +236,37 @@ impl Trace<'_> {
         let archive = self.archive;
         let mut children = BTreeMap::new();
         let link = |output: Output| Some((output.id(), output.parent()?));
-        // A step that stages its outputs is the last of its batch.
-        let splitter =
-            recorded.inputs.last().map(|it| it.flowfile.id.0).filter(|_| !recorded.is_merge());
-        let is_ours = splitter
-            .map_or(inputs.keys().any(|id| self.is_followed(*id)), |id| self.is_followed(id));
-        let (mut unread, mut failed) = (0, 0);
+        // An input whose outputs are staged is the last of its batch.
+        let splitter = recorded.inputs.last().map(Queued::id).filter(|_| !recorded.is_merge());
+        let is_ours = match splitter {
+            Some(id) => self.is_followed(id),
+            None => inputs.keys().any(|id| self.is_followed(*id)),
+        };
+        let is_wanted = |run: &&Run| is_ours && run.ids().end > recorded.first_new;
+        let mut unread = 0;
+        let mut failed = 0;
         for sent in &recorded.sent {
-            let made = sent.rows.iter().filter(|(it, _)| it.flowfile.id.0 >= recorded.first_new);
+            let made = sent.rows.iter().filter(|(it, _)| it.id() >= recorded.first_new);
             children.extend(made.filter_map(|row| link(recorded.row(sent, row))));
             let mut read = 0;
-            for run in
-                sent.staged.iter().filter(|run| is_ours && run.ids().end > recorded.first_new)
-            {
+            for run in sent.staged.iter().filter(is_wanted) {
+                let links = recorded.staged(archive, sent, run).filter_map(link);
                 if splitter.is_none() {
-                    let all = recorded.staged(archive, sent, run).filter_map(link);
-                    children.extend(all.filter(|(_, parent)| {
+                    children.extend(links.filter(|(_, parent)| {
                         self.is_followed(*parent) || *parent >= recorded.first_new
                     }));
                 } else if read < self.limit {
                     let before = children.len();
-                    children.extend(recorded.staged(archive, sent, run).filter_map(link));
+                    children.extend(links);
                     read += children.len() - before;
                     let lost = run.left().count.saturating_sub((children.len() - before) as u64);
                     unread += if recorded.is_fanned_out(sent) { 0 } else { lost };
                 } else if !recorded.is_fanned_out(sent) {
                     unread += run.left().count;
-                    let near = self.failed.overlaps(run.ids()).then_some(run).into_iter();
-                    let all = near.flat_map(|run| recorded.staged(archive, sent, run));
-                    for (id, parent) in all.filter_map(link).filter(|it| self.failed.contains(it.0))
-                    {
+                    if !self.failed.overlaps(run.ids()) {
+                        continue;
+                    }
+                    for (id, parent) in links.filter(|(id, _)| self.failed.contains(*id)) {
                         failed += 1;
                         if failed <= self.limit {
                             children.insert(id, parent);
@@ -315,7 +309,7 @@ impl Trace<'_> {
         member.last = queued.or(taken).map(|(_, queued)| queued.clone());
         let is_command = step.version.is_none();
         if is_command && step.from == step.to {
-            // The command was about others of its queue.
+            // The command chose other FlowFiles of the queue, and put this one back.
             return;
         }
 
@@ -330,9 +324,10 @@ impl Trace<'_> {
             again.map(|(queue, it)| Again { queue: queue.into(), flowfile: it.flowfile.clone() });
         let steps = &mut member.relative.steps;
         // A sink or a merger holds a FlowFile first, and that is one step with what follows.
-        if let Some(held) = steps
-            .pop_if(|last| last.event == Event::Held && last.by == step.by && last.to == step.from)
-        {
+        let is_same_step = |last: &mut LineageStep| {
+            last.event == Event::Held && last.by == step.by && last.to == step.from
+        };
+        if let Some(held) = steps.pop_if(is_same_step) {
             step.from = held.from;
             step.replayable = held.replayable;
             again = (id == self.id).then(|| self.again.remove(&held.step)).flatten();
@@ -350,7 +345,7 @@ impl Trace<'_> {
         let archive = self.archive;
         let open = self.open();
         for (queue, queued) in archive.present().find(archive, |ids| open.has_any(ids)) {
-            let Some(member) = self.family.get_mut(&queued.flowfile.id.0) else { continue };
+            let Some(member) = self.family.get_mut(&queued.id()) else { continue };
             member.seen(queued.arrival.frame);
             member.relative.failed |= QueueName::is_dead_letters(queue);
             member.relative.waiting_in = Some(queue.into());
@@ -359,12 +354,10 @@ impl Trace<'_> {
         let is_cut = self.family.values().any(|member| !member.is_born);
         let asked = &self.family[&self.id];
         let start = if is_cut { start_of(archive)? } else { None };
-        if asked.last.is_none() && asked.relative.steps.is_empty() {
-            let start = start.map_or("it is empty".into(), |time| format!("it starts at {time}"));
-            bail!("FlowFile {} is in no queue, and not in the history; {start}", self.id);
-        }
-
         let start = start.map_or("which is empty".into(), |time| format!("which starts at {time}"));
+        if asked.last.is_none() && asked.relative.steps.is_empty() {
+            bail!("FlowFile {} is in no queue, and not in the history, {start}", self.id);
+        }
         let gap = |is_so: &dyn Fn(&Member) -> bool, sentence: &dyn Fn(String) -> String| {
             let ids = self.family.iter().filter(|(_, it)| is_so(it));
             let ids: Vec<_> = ids.map(|(id, _)| format!("#{id}")).collect();
@@ -393,9 +386,7 @@ impl Trace<'_> {
 /// The time of the oldest transaction.
 fn start_of(archive: &Archive) -> Result<Option<String>> {
     for (first, _) in archive.index() {
-        if let Some(oldest) =
-            archive.segment(first)?.transactions().find_map(|it| it.read(|_, _| None))
-        {
+        if let Some(oldest) = archive.segment(first)?.transactions().find_map(|it| it.read()) {
             return Ok(Some(super::time(oldest.time)));
         }
     }

@@ -125,8 +125,8 @@ impl Attributes {
 
     /// Describes `self` as a change to `base`, and returns the entries to append.
     ///
-    /// `spans` gets counts of `base`'s entries, kept and dropped by turns, with whatever is left
-    /// over dropped. It stays empty when all of `base` is kept.
+    /// `spans` gets counts of `base`'s entries that are alternately kept and dropped. Any entries
+    /// after those are dropped. `spans` stays empty when all of `base` is kept.
     #[inline]
     pub(crate) fn changes_from<'a>(
         &'a self,
@@ -148,7 +148,8 @@ impl Attributes {
         let ours = self.packed.as_bytes().as_chunks::<16>().0;
         let theirs = base.packed.as_bytes().as_chunks().0;
         let same = 16 * ours.iter().zip(theirs).take_while(|(ours, theirs)| ours == theirs).count();
-        let (mut at, mut dropped) = (0, 0);
+        let mut at = 0;
+        let mut dropped = 0;
         for slot in base.slots(0) {
             let entry = &base.packed.as_bytes()[slot.start..slot.end];
             let next = self.packed.as_bytes().get(at..at + entry.len());
@@ -173,9 +174,9 @@ impl Attributes {
             packed.push_str(&self.packed);
         }
         let mut at = 0;
-        for (turn, &count) in spans.iter().enumerate() {
+        for (index, &count) in spans.iter().enumerate() {
             let end = self.slots(at).take(count as usize).last().map_or(at, |slot| slot.end);
-            if turn % 2 == 0 {
+            if index % 2 == 0 {
                 packed.push_str(&self.packed[at..end]);
             }
             at = end;
@@ -289,7 +290,7 @@ pub(crate) fn is_same(a: &[u8], b: &[u8]) -> bool {
 fn signature(name: &str) -> u64 {
     let byte = |at: usize| u64::from(name.as_bytes().get(at).copied().unwrap_or(0));
     let len = name.len();
-    let last = name.len().wrapping_sub(1);
+    let last = len.wrapping_sub(1);
     let ends = byte(0) | byte(last) << 8 | byte(last.wrapping_sub(1)) << 16 | (len as u64) << 24;
     let hash = ends.wrapping_mul(0x9e37_79b9_7f4a_7c15);
     1 << (hash >> 58) | 1 << (hash >> 52 & 63)
@@ -297,7 +298,8 @@ fn signature(name: &str) -> u64 {
 
 #[inline(always)]
 fn slot_at(bytes: &[u8], start: usize) -> Option<Slot> {
-    let (mut key, &[first, second]) = (start, bytes.get(start..)?.first_chunk()?);
+    let &[first, second] = bytes.get(start..)?.first_chunk()?;
+    let mut key = start;
     let (key_length, value_length) = if (first | second) & MORE == 0 {
         key += 2;
         (first.into(), second.into())
@@ -318,7 +320,8 @@ fn push_length(packed: &mut String, mut length: usize) {
 
 #[inline]
 fn read_length(bytes: &[u8], at: &mut usize) -> Option<usize> {
-    let (mut length, mut shift) = (0, 0);
+    let mut length = 0;
+    let mut shift = 0;
     loop {
         let byte = *bytes.get(*at)?;
         *at += 1;

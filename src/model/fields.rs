@@ -13,7 +13,7 @@ use super::AttrType;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Fields {
     known: Arc<IndexMap<String, Field>>,
-    /// Whether these are all.
+    /// Whether the records have no other fields.
     pub closed: bool,
     /// If the content is a log whose entries may have several lines, the regular expression for the
     /// first line of each.
@@ -26,18 +26,18 @@ pub(crate) struct Field {
     pub presence: Presence,
 }
 
-/// In the order in which they widen.
+/// Whether records have a field, from the strongest guarantee to the weakest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Presence {
     Always,
-    /// Nothing says. It may be read, and a record that lacks it is then invalid.
+    /// Not declared. The flow may read the field, and a record that lacks it is then invalid.
     Unchecked,
     /// It may be absent, so a read needs a guard.
     Optional,
 }
 
 impl Field {
-    /// What only the data can settle.
+    /// A field whose type and presence are known only at run time.
     pub const UNKNOWN: Self = Self { ty: AttrType::String, presence: Presence::Unchecked };
 
     pub fn new(ty: AttrType, optional: bool) -> Self {
@@ -90,12 +90,12 @@ impl Fields {
         self.get(name).map(|field| field.ty)
     }
 
-    /// Says something new of a field, in the place that it has.
+    /// Adds or updates a field. An existing field keeps its position.
     pub fn insert(&mut self, name: &str, field: Field) {
         Arc::make_mut(&mut self.known).insert(name.into(), field);
     }
 
-    /// Gives a field another value, so what was known of its inside holds no more.
+    /// Gives a field a new value, and forgets the fields that were nested in it.
     pub fn replace(&mut self, name: &str, field: Field) {
         self.retain(|other| !is_within(other, name));
         self.insert(name, field);

@@ -25,18 +25,16 @@ impl BackgroundThreads {
         stopped: impl FnOnce() + Send + 'static,
     ) -> std::io::Result<Self> {
         let mut background = Self { store: store.clone(), threads: Vec::new() };
-        let syncer = store.clone();
-        let checkpointer = store.clone();
         let named = |name: &str| std::thread::Builder::new().name(name.into());
         // An error that ends either loop is the store's failure, which every later call reports.
+        let syncer = store.clone();
         background.threads.push(named("sync").spawn(move || {
             let _ = syncer.keep_synced();
             let _ = syncer.sync();
             stopped();
         })?);
-        background
-            .threads
-            .push(named("checkpoint").spawn(move || drop(checkpointer.keep_checkpointed()))?);
+        let store = store.clone();
+        background.threads.push(named("checkpoint").spawn(move || _ = store.keep_checkpointed())?);
         Ok(background)
     }
 }
@@ -57,10 +55,7 @@ impl Store {
         loop {
             let mut inner = self.lock()?;
             self.sync_wanted.wait_while(&mut inner, |inner| {
-                marked
-                    && inner.unsynced.is_empty()
-                    && inner.unsynced.waiters.is_empty()
-                    && !inner.is_ending()
+                marked && inner.unsynced.is_idle() && !inner.is_ending()
             });
             let unhurried =
                 |inner: &mut super::Inner| inner.unsynced.waiters.is_empty() && !inner.is_ending();
@@ -68,7 +63,7 @@ impl Store {
             if inner.is_ending() {
                 return Ok(());
             }
-            marked = inner.unsynced.is_empty() && inner.unsynced.waiters.is_empty();
+            marked = inner.unsynced.is_idle();
             drop(inner);
             despite_full_disk(if marked { self.mark() } else { self.sync() })?;
         }
@@ -76,7 +71,7 @@ impl Store {
 
     fn keep_checkpointed(&self) -> Result<()> {
         let mut sparse = Sparse::default();
-        // Set while there are changes that no round by the clock has looked at.
+        // When the next timed checkpoint is due. It is set while there are changes to look at.
         let mut deadline = None;
         loop {
             let expiry = self.folder.expire_history();
@@ -102,8 +97,8 @@ impl Store {
     }
 }
 
-/// For upkeep that can wait until there is room.
-pub(super) fn despite_full_disk(result: Result<()>) -> Result<()> {
+/// Ignores a full disk, for maintenance that can wait until there is room.
+pub(crate) fn despite_full_disk(result: Result<()>) -> Result<()> {
     match result {
         Err(Error::NoRoom(_)) => Ok(()),
         other => other,

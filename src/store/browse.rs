@@ -16,7 +16,7 @@ use crate::model::{FlowFile, Order};
 
 pub(crate) enum Browser<'s> {
     Open(&'s Store),
-    /// With the last frame that counts.
+    /// A store that was read from its files, with the last frame that was accepted.
     Files(Arc<Folder>, Box<Memory>, u64),
 }
 
@@ -43,8 +43,8 @@ impl Browser<'_> {
         ContentReader::new(self.folder())
     }
 
-    /// All that the queue called `name` holds now, in `order`, which is the one that it last had.
-    /// Swap files are read as they are reached. Their content is kept until this is dropped.
+    /// The FlowFiles of the queue `name`, in `order`, which must be the queue's latest order. Swap
+    /// files are read on demand. The content stays on disk until the iterator is dropped.
     pub fn flowfiles(
         &self,
         name: &str,
@@ -62,7 +62,7 @@ impl Browser<'_> {
             (resident, runs, held)
         });
         if let Self::Open(store) = self {
-            // An id leaves the process only once no crash can give it to another FlowFile.
+            // Sync first: after a crash, an id that is not durable could go to another FlowFile.
             store.sync()?;
         }
         resident.sort_unstable_by(|a, b| a.position.cmp(&b.position));
@@ -70,10 +70,10 @@ impl Browser<'_> {
         let mut swapped = Merge::of(&runs);
         Ok(std::iter::from_fn(move || {
             let _ = &held;
-            let first = |entry: &Entry| swapped.follows(entry);
-            let entry =
-                resident.next_if(first).map(Ok).or_else(|| swapped.next(self.folder()).transpose());
-            Some(entry?.map(|entry| entry.flowfile))
+            if let Some(entry) = resident.next_if(|entry| swapped.follows(entry)) {
+                return Some(Ok(entry.flowfile));
+            }
+            Some(swapped.next(self.folder()).transpose()?.map(|entry| entry.flowfile))
         }))
     }
 

@@ -10,10 +10,10 @@ use super::settings::StoreSettings;
 use super::snapshot::Snapshot;
 use super::{Inner, Store};
 
-/// A frame can stand for far more work than its size: a few bytes drop a thousand swapped
-/// FlowFiles, which a replay must read. So each step counts as at least this much log.
+/// A small frame can be slow to replay: a few bytes drop a thousand swapped FlowFiles, which
+/// recovery must read. So each step of a FlowFile counts as at least this many bytes of log.
 const BYTES_PER_STEP: u64 = 32;
-/// A checkpoint is also due once transactions have used this many times its size in content.
+/// A checkpoint is also due once the consumed content reaches this many times `checkpoint_size`.
 const CONTENT_FACTOR: u64 = 16;
 
 /// What has happened since the last snapshot.
@@ -22,7 +22,7 @@ pub(super) struct Tail {
     bytes: u64,
     steps: u64,
     /// Bytes of stored content whose FlowFiles were consumed, and which may be garbage now.
-    content: u64,
+    pub content: u64,
     requested: bool,
     pub reach: Reach,
 }
@@ -33,7 +33,7 @@ impl Tail {
         Self { bytes, steps, reach, ..Self::default() }
     }
 
-    /// Notes a frame, and says whether the checkpoint thread should look.
+    /// Counts a frame, and says whether to wake the checkpoint thread.
     pub fn add(&mut self, bytes: u64, steps: u64, settings: &StoreSettings) -> bool {
         let was_dirty = self.is_dirty();
         let was_due = self.requested;
@@ -42,10 +42,6 @@ impl Tail {
         let size = settings.checkpoint_size;
         self.requested |= self.cost() >= size || self.content / CONTENT_FACTOR >= size;
         !was_dirty || self.requested != was_due
-    }
-
-    pub fn add_content(&mut self, bytes: u64) {
-        self.content += bytes;
     }
 
     fn cost(&self) -> u64 {
@@ -90,8 +86,8 @@ impl Store {
         self.write_checkpoint(|_| ()).map(drop)
     }
 
-    /// The caller holds `checkpointing`. Gives the snapshot's last frame, the files that were
-    /// pinned then, and what `look` saw of its contents.
+    /// The caller holds `checkpointing`. Returns the snapshot's last frame, the files that were
+    /// pinned at that moment, and the result of `look` on the same memory.
     pub(super) fn write_checkpoint<T>(
         &self,
         look: impl FnOnce(&Memory) -> T,

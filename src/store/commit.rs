@@ -3,8 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 
-use super::Store;
-use super::background::despite_full_disk;
 use super::error::Result;
 use super::folder::Written;
 use super::format::{Frame, IdRange, Ids, Note, Reach, TakeRecord, TransactionRecord, Unsealed};
@@ -12,6 +10,7 @@ use super::put::Put;
 use super::queue::QueueRef;
 use super::run::Run;
 use super::taken::Taken;
+use super::{Store, despite_full_disk};
 use crate::model::FlowFile;
 
 /// A set of changes that happen together or not at all.
@@ -21,7 +20,7 @@ pub(crate) struct Transaction<'s> {
     pub actor: &'s str,
     pub version: u64,
     pub time: i64,
-    /// The used entries of these, one lease after another, are the inputs.
+    /// The inputs are the used entries of these batches, in order.
     pub taken: Vec<Taken<'s>>,
     pub puts: Vec<Put>,
     pub notes: Vec<(Note, Ids)>,
@@ -33,7 +32,7 @@ impl Store {
     /// Commits `transaction`. After an error nothing of it has happened.
     pub(crate) fn commit(&self, mut transaction: Transaction<'_>) -> Result<()> {
         let taken = &transaction.taken;
-        let inputs: Vec<_> = taken.iter().flat_map(|l| (0..l.used).map(|i| l.get(i))).collect();
+        let inputs: Vec<_> = taken.iter().flat_map(Taken::inputs).map(|it| &it.flowfile).collect();
         let outputs: usize = transaction.puts.iter().map(|put| put.entries.len()).sum();
         let stored = inputs.iter().filter(|input| input.content.file().is_some());
         let drained = taken.iter().flat_map(|taken| &taken.runs).map(|run| run.left().bytes);
@@ -50,12 +49,12 @@ impl Store {
 
         let mut inner = self.lock()?;
         if grows && inner.memory.weight() as u64 / 2 > self.settings.queue_memory {
-            // Swapping has not kept up, or has no room: memory is bounded all the same.
+            // Swapping has fallen behind, or the disk is full. Memory must stay bounded even so.
             drop(inner);
             self.relieve(&[])?;
             inner = self.lock()?;
         }
-        inner.tail.add_content(consumed);
+        inner.tail.content += consumed;
         inner.tail.reach.cover(reach);
         let number = self.append(&mut inner, frame, &transaction.written, steps)?;
 
@@ -69,7 +68,9 @@ impl Store {
                 staged.into_iter().for_each(|run| target.add_run(run.in_frame(number)));
                 wants_merge || target.resident_len() > queue.0.swap_threshold
             });
-            crowded.extend(wants_relief.then_some(queue));
+            if wants_relief {
+                crowded.push(queue);
+            }
         }
         inner.memory.set_state(transaction.actor, transaction.state);
         let heavy = inner.memory.weight() as u64 > self.settings.queue_memory;
@@ -78,7 +79,7 @@ impl Store {
         drop(inner);
         drop((transaction.taken, transaction.written));
 
-        // The commit stands whatever comes of its upkeep: a failure here is the next call's to report.
+        // The transaction is committed even if this maintenance fails. The next call reports that.
         if heavy || !crowded.is_empty() {
             let _ = self.relieve(&crowded);
         }
@@ -92,7 +93,7 @@ impl Store {
 
     fn record(&self, transaction: &Transaction<'_>, inputs: &[&FlowFile]) -> TransactionRecord {
         let taken = transaction.taken.iter();
-        let used = taken.clone().flat_map(|taken| &taken.entries[..taken.used]);
+        let used = taken.clone().flat_map(Taken::inputs);
         let take = |taken: &Taken<'_>| TakeRecord {
             queue: taken.queue.name().to_owned(),
             count: taken.used as u64 + taken.runs.iter().map(|run| run.left().count).sum::<u64>(),
@@ -136,7 +137,7 @@ impl Store {
 }
 
 impl Transaction<'_> {
-    /// Bounds the FlowFiles that it concerns besides its inputs.
+    /// The range of ids that the transaction touches, apart from its inputs.
     fn others(&self) -> IdRange {
         let drained = self.taken.iter().flat_map(|taken| &taken.runs);
         let dropped = self.notes.iter().filter(|(note, _)| matches!(note, Note::DroppedNew(..)));

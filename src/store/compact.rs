@@ -1,7 +1,7 @@
 //! Compaction, so that a few small survivors do not pin a large content file for ever.
 //!
-//! The survivors are swapped out with copies of their content, which keeps their places in their
-//! queues and needs no frame of its own. The next checkpoint then deletes the file.
+//! The live FlowFiles are swapped out with copies of their content. That keeps their positions in
+//! their queues, and needs no special kind of frame. The next checkpoint then deletes the file.
 
 use foldhash::HashMap;
 
@@ -28,8 +28,8 @@ impl Sparse {
 }
 
 impl Store {
-    /// Vacates the files that are as sparse as they were at the last look. One whose FlowFiles are
-    /// still being worked off will soon go by itself.
+    /// Empties the sparse files whose live bytes have not changed since the last call. A file whose
+    /// FlowFiles are still being processed will soon be deleted anyway.
     pub(super) fn compact_settled(&self, seen: &mut Sparse) -> Result<()> {
         let sparse = self.stop_on(self.sparse_files())?.into_iter();
         let (settled, moving) = sparse.partition(|(file, live)| seen.0.get(file) == Some(live));
@@ -37,11 +37,11 @@ impl Store {
         self.stop_on(self.vacate(&settled))
     }
 
-    /// Vacates the sparse files that it is quick to.
+    /// Empties the sparse files that have little to copy.
     pub(super) fn compact_small(&self) -> Result<()> {
         let mut sparse = self.stop_on(self.sparse_files())?;
         sparse.retain(|_, live| *live <= MOST_COPIED_ON_CLOSE);
-        super::background::despite_full_disk(self.stop_on(self.vacate(&sparse)))
+        super::despite_full_disk(self.stop_on(self.vacate(&sparse)))
     }
 
     fn sparse_files(&self) -> Result<HashMap<u64, u64>> {
@@ -61,11 +61,9 @@ impl Store {
         if files.is_empty() {
             return Ok(());
         }
-        let queues: Vec<_> =
-            self.lock()?.memory.queues().iter().map(|q| q.shared.clone()).collect();
-        queues
-            .iter()
-            .try_for_each(|queue| self.vacate_queue(queue, |file| files.contains_key(&file)))
+        let is_sparse = |file| files.contains_key(&file);
+        let queues = self.lock()?.memory.queue_refs();
+        queues.iter().try_for_each(|queue| self.vacate_queue(queue, is_sparse))
     }
 
     fn vacate_queue(&self, queue: &QueueRef, sparse: impl Fn(u64) -> bool + Copy) -> Result<()> {
@@ -89,10 +87,6 @@ impl Store {
             let run = self.write_run(&mut entries, &queue.0.order, &mut written)?;
             self.replace(queue, Some(taken), &[], run.into_iter().collect(), &written)?;
         }
-        for run in runs {
-            let level = run.info.level;
-            self.unless_damaged(queue, self.rewrite(queue, &[run], level, sparse))?;
-        }
-        Ok(())
+        runs.into_iter().try_for_each(|run| self.rewrite(queue, &[run], 0, sparse))
     }
 }

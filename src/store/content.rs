@@ -26,14 +26,14 @@ const SHARED_FILE_BYTES: u64 = 8 << 20;
 /// A file that content is added to, and its length.
 pub(super) type OpenFile = (NewFile, u64);
 
-/// The salt and the offset make a block fail anywhere but in its own place.
+/// With the salt and the offset, a block passes its checksum only where it was written.
 pub(super) fn checksum(block: &[u8], salt: u64, offset: u64) -> [u8; CRC_BYTES] {
     let mut crc = crc32fast::Hasher::new_with_initial(crate::model::mix(salt ^ offset) as u32);
     crc.update(block);
     crc.finalize().to_le_bytes()
 }
 
-/// Streams new content into the store. What is dropped unfinished takes no room.
+/// Streams new content into the store. If the writer is dropped unfinished, the room is freed.
 pub struct ContentWriter<'s> {
     store: &'s Store,
     /// Blocks, with a gap after each full one for its checksum.
@@ -81,7 +81,8 @@ impl<'s> ContentWriter<'s> {
             write_blocks(&store.folder, &mut own, &mut self.buffer)?;
             (own.0, Header::BYTES as u64)
         } else {
-            // Taken out while it is written, so that a file is given up once a write to it fails.
+            // The file leaves the slot while it is written, so it is not used again if a write
+            // fails.
             let mut slot = store.shared_content.lock();
             let roomy = slot.take().filter(|(_, end)| *end < SHARED_FILE_BYTES);
             let mut shared = roomy.map_or_else(|| start_file(store), Ok)?;
@@ -167,7 +168,7 @@ impl<'s> ContentReader<'s> {
         Self { folder, file: None, holds: None, buffer: None }
     }
 
-    /// Some of the bytes of `content` from `at`; none only at its end.
+    /// The next bytes of `content` from offset `at`. The result is empty only at the end.
     pub fn chunk(&mut self, content: &Content, at: u64) -> Result<Bytes> {
         let (extent, start, left) = match &content.0 {
             Location::Stored { extent, offset, len } if at < *len => {

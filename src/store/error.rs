@@ -26,7 +26,7 @@ pub enum Error {
     /// The disk is full. Nothing was changed, and the operation can be tried again.
     #[error("no room on the disk for {}", .0.display())]
     NoRoom(PathBuf),
-    /// Bytes that were written whole are not as they were written.
+    /// Stored bytes have changed or gone since they were written.
     #[error(transparent)]
     Damaged(#[from] Damage),
     /// The log or the snapshot is damaged, so what the store holds is not known.
@@ -38,7 +38,7 @@ pub enum Error {
     #[error("another engine is running on {}; stop it, or give this one its own --data-dir", .0.display())]
     Locked(PathBuf),
     /// A running engine replaced the store's files each time before they were read.
-    #[error("the engine on {} checkpoints faster than its log can be read; try again when it is less busy", .0.display())]
+    #[error("the running engine keeps replacing the files in {} before they can be read; try again when the engine is less busy", .0.display())]
     Busy(PathBuf),
     /// An erasure had to leave out files that something was using.
     #[error("a transaction or a download is still using files in {}", .0.display())]
@@ -55,7 +55,7 @@ pub enum Error {
     #[error("there is no store in {}; name its folder with --data-dir", .0.display())]
     Missing(PathBuf),
     /// One transaction does not fit a frame of the log.
-    #[error("a record of {0} bytes is past the store's limit of {max} bytes", max = super::format::MAX_BLOCK_BYTES)]
+    #[error("a transaction of {0} bytes is larger than the store's limit of {max} bytes", max = super::format::MAX_BLOCK_BYTES)]
     TooLarge(usize),
     /// A write or sync failed earlier, so what the disk holds is unknown until the next start.
     #[error("the store has stopped, and will recover from disk on the next start: {0}")]
@@ -73,6 +73,13 @@ pub struct Damage {
     pub offset: u64,
     /// What is wrong with it.
     pub what: String,
+}
+
+impl Damage {
+    /// The error for a file that is damaged as a whole.
+    pub(super) fn of(path: impl Into<PathBuf>, what: impl Into<String>) -> Error {
+        Self { path: path.into(), offset: 0, what: what.into() }.into()
+    }
 }
 
 impl Error {

@@ -32,14 +32,14 @@ pub(super) const DAMAGED: &str = "damaged";
 pub(super) const DATA_KINDS: [Kind; 2] = [Kind::Content, Kind::Swap];
 
 pub(crate) struct Folder {
-    /// What is made on this is private, and what is made on `outside` is not.
+    /// Files that are created on `volume` are private. Files that are created on `outside` are not.
     pub(super) volume: Volume,
     pub(super) outside: Volume,
     pub(super) root: PathBuf,
     pub(super) store: StoreId,
     pins: Mutex<Pins>,
     pub(super) history: Mutex<Retention>,
-    /// For those who read the history: where to find a file that is not here.
+    /// For readers of the history: finds a file that has been retired.
     pub(super) locator: Option<Arc<FileLocator>>,
 }
 
@@ -47,14 +47,14 @@ pub(crate) struct Folder {
 #[derive(Clone, Default)]
 pub(super) struct Pins {
     open: BTreeSet<u64>,
-    /// Those of the open ones that a frame names.
+    /// The open files that a frame names.
     committed: BTreeSet<u64>,
     next: u64,
     /// The files of queues that someone is looking through.
     browsed: Vec<Weak<BTreeSet<u64>>>,
 }
 
-/// Those who were using committed files at some moment.
+/// The transactions and readers that were using committed files at some moment.
 pub(super) struct Users {
     /// Files that transactions were adding content to.
     written: BTreeSet<u64>,
@@ -69,7 +69,7 @@ impl Users {
 }
 
 impl Pins {
-    /// Those who were looking through queues.
+    /// The readers that were browsing queues.
     pub fn readers(&self) -> Users {
         Users { written: BTreeSet::new(), browsed: self.browsed.clone() }
     }
@@ -283,7 +283,7 @@ pub(crate) struct Written {
     /// The files that are not synced yet, and the content in them.
     pub(super) files: Vec<NewFile>,
     pub(super) extents: Vec<Extent>,
-    /// Those that were synced early, and closed.
+    /// The files that were synced early, and closed.
     pub(super) synced: Vec<Arc<Pin>>,
     pub(super) bytes: u64,
 }

@@ -14,7 +14,7 @@ use bincode::error::EncodeError;
 use super::disk::sim::SimDisk;
 use super::disk::{Mode, Volume};
 use super::folder::{Folder, SNAPSHOT};
-use super::format::{Found, Header, Kind, Unsealed, scan};
+use super::format::{Header, Kind, Unsealed, scan};
 use super::{Result, Store, StoreSettings, inspect, recovery};
 use crate::model::{AttrType, FlowFile, Order};
 
@@ -108,13 +108,12 @@ fn edit_records(input: &[u8], choose: impl FnOnce(&Folder) -> Result<(PathBuf, u
     static FOLDER: LazyLock<std::sync::Arc<Folder>> = LazyLock::new(|| {
         recovery::read(SAMPLE.volume(), ROOT.into()).expect("the fixture is whole").folder
     });
-    let (disk, (path, salt, kind)) = (SAMPLE.after_kill(), choose(&FOLDER).expect("it is there"));
+    let disk = SAMPLE.after_kill();
+    let (path, salt, kind) = choose(&FOLDER).expect("it is there");
     disk.tamper(&path, |file| {
-        let blocks = scan(file, salt, 0).filter_map(|(_, found)| match found {
-            Found::Block(block) => Some((block.number, block.synced, block.payload.to_vec())),
-            Found::Gap => None,
-        });
-        let mut blocks = Vec::from_iter(blocks);
+        let blocks = scan(file, salt, 0).filter_map(|(_, block)| block);
+        let mut blocks =
+            Vec::from_iter(blocks.map(|it| (it.number, it.synced, it.payload.to_vec())));
         edit(input, &mut Vec::from_iter(blocks.iter_mut().map(|(.., payload)| payload)));
         file.truncate(Header::BYTES);
         for (number, synced, payload) in blocks {
@@ -141,7 +140,8 @@ fn read_all(disk: &SimDisk) -> Result<Vec<Read>> {
     for status in store.queues() {
         let queue = store.queue(&status.name, order.clone(), 1000)?;
         for flowfile in store.take_all(&queue)?.all() {
-            let ((flowfile, _), mut bytes) = (flowfile?, Vec::new());
+            let (flowfile, _) = flowfile?;
+            let mut bytes = Vec::new();
             store.reader().each_chunk(&flowfile.content, |chunk| -> Result<()> {
                 bytes.extend_from_slice(chunk);
                 Ok(())
@@ -151,8 +151,7 @@ fn read_all(disk: &SimDisk) -> Result<Vec<Read>> {
         drop(store.take(&queue, 1000)?);
     }
     if store.queues().iter().any(|status| status.set_aside > 0) {
-        let what = "a swap file was set aside".into();
-        return Err(super::Damage { path: ROOT.into(), offset: 0, what }.into());
+        return Err(super::Damage::of(ROOT, "a swap file was set aside"));
     }
     store.close().map(|()| all)
 }

@@ -17,8 +17,8 @@ pub(super) fn read_live(volume: &Volume, root: &Path) -> Result<Recovered> {
     let mut suspected = None;
     for _ in 0..ATTEMPTS {
         match read(volume.clone(), root.to_owned()) {
-            // A file that a checkpoint deleted passes for one that a crash did not let through.
-            Ok(read) if read.cut.is_some() && snapshot() != Some(read.snapshot) => {}
+            // A file that a checkpoint deleted looks like one that a crash lost, so read again.
+            Ok(read) if read.log.cut.is_some() && snapshot() != Some(read.snapshot) => {}
             // Real damage is the same each time.
             Err(Error::Damaged(damage)) if suspected.as_ref() != Some(&damage) => {
                 suspected = Some(damage);

@@ -1,7 +1,8 @@
 //! Appending to the write-ahead log.
 //!
-//! Room for a frame is allocated before it is written. So a full disk shows while nothing has been
-//! changed and can be waited out, and a write that fails is a real fault, which stops the store.
+//! Room for a frame is allocated before the frame is written. So a full disk is found before
+//! anything has changed, and the commit can be retried. A write that fails is an I/O error, and
+//! stops the store.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! What a store holds: its queues and the state of its processors.
+//! What a store holds in memory: its queues, and the state of its processors.
 
 use std::collections::BTreeMap;
 
@@ -45,6 +45,10 @@ impl Memory {
         &self.queues
     }
 
+    pub(super) fn queue_refs(&self) -> Vec<QueueRef> {
+        self.queues.iter().map(|queue| queue.shared.clone()).collect()
+    }
+
     pub(super) fn queue(&self, queue: &QueueRef) -> &Queue {
         &self.queues[queue.0.index]
     }
@@ -58,14 +62,10 @@ impl Memory {
         self.weight
     }
 
-    pub(super) fn change<T>(
-        &mut self,
-        queue: &QueueRef,
-        change: impl FnOnce(&mut Queue) -> T,
-    ) -> T {
+    pub(super) fn change<T>(&mut self, queue: &QueueRef, edit: impl FnOnce(&mut Queue) -> T) -> T {
         let queue = &mut self.queues[queue.0.index];
         self.weight -= queue.weight;
-        let result = change(queue);
+        let result = edit(queue);
         self.weight += queue.weight;
         result
     }
@@ -84,15 +84,10 @@ impl Memory {
     }
 
     /// Gives a queue its order and threshold. References to it from before must not be used.
-    pub(super) fn configure(
-        &mut self,
-        name: &str,
-        order: Order,
-        swap_threshold: usize,
-    ) -> QueueRef {
+    pub(super) fn configure(&mut self, name: &str, order: Order, threshold: usize) -> QueueRef {
         let old = self.named(name);
         self.change(&old, |queue| {
-            let new = Queue::new(old.0.index, name, order, swap_threshold);
+            let new = Queue::new(old.0.index, name, order, threshold);
             std::mem::replace(queue, new).move_into(queue);
             queue.shared.clone()
         })
@@ -155,9 +150,14 @@ impl Memory {
         self.find(name)?.resident().next().map(|(_, flowfile)| flowfile)
     }
 
-    /// Everyone who has a state.
+    /// The processors and flows that have a state.
     pub fn actors(&self) -> impl Iterator<Item = &str> {
         self.states.keys().map(String::as_str)
+    }
+
+    /// The value of `key` in the state of `actor`.
+    pub fn state_value(&self, actor: &str, key: &[u8]) -> Option<&[u8]> {
+        self.states.get(actor)?.entries.get(key).map(Vec::as_slice)
     }
 
     /// The keys and values of one processor's state.

@@ -50,7 +50,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-pub(crate) use background::BackgroundThreads;
+pub(crate) use background::{BackgroundThreads, despite_full_disk};
 pub(crate) use browse::Browser;
 pub(crate) use commit::Transaction;
 pub(crate) use content::ContentReader;
@@ -132,7 +132,7 @@ impl Store {
             }),
             folder: from.folder,
             settings,
-            next_id: from.next_id.into(),
+            next_id: from.totals.next_id.into(),
             shared_content: Mutex::default(),
             reserve: reserve.into(),
             syncing: from.mark.into(),
@@ -151,7 +151,7 @@ impl Store {
             // The log holds everything that the snapshot would have.
             Err(Error::NoRoom(_)) => self.mark(),
             Ok(()) if self.queues().iter().all(|queue| queue.depth.count == 0) => {
-                self.reserve.lock().release()
+                self.reserve.lock().shrink_to(0).map(drop)
             }
             other => other,
         }
@@ -181,14 +181,14 @@ impl Store {
         self.inner.lock().memory.statuses()
     }
 
-    /// Looks at all that it holds. Commits wait meanwhile.
+    /// Calls `look` with the queues and states. Commits wait meanwhile.
     pub fn look<T>(&self, look: impl FnOnce(&Memory) -> T) -> T {
         look(&self.inner.lock().memory)
     }
 
     /// The committed value of `key` in the state of `actor`.
     pub fn state(&self, actor: &str, key: &[u8]) -> Option<Vec<u8>> {
-        self.inner.lock().memory.states.get(actor)?.entries.get(key).cloned()
+        self.inner.lock().memory.state_value(actor, key).map(Vec::from)
     }
 
     /// The committed entries of `actor`'s state whose keys start with `prefix`, in order.
@@ -205,15 +205,19 @@ impl Store {
         self.inner.lock().memory.states.get(actor).map_or(0, |state| state.bytes)
     }
 
+    /// The holder is usually in one small write, which ends sooner than a sleep would.
+    fn spin_lock(&self) -> MutexGuard<'_, Inner> {
+        for _ in 0..LOCK_SPINS {
+            if let Some(inner) = self.inner.try_lock() {
+                return inner;
+            }
+            std::hint::spin_loop();
+        }
+        self.inner.lock()
+    }
+
     fn lock(&self) -> Result<MutexGuard<'_, Inner>> {
-        // The holder is mostly in one small write, which is over sooner than a sleep would be.
-        let attempt = |_| {
-            self.inner.try_lock().or_else(|| {
-                std::hint::spin_loop();
-                None
-            })
-        };
-        let inner = (0..LOCK_SPINS).find_map(attempt).unwrap_or_else(|| self.inner.lock());
+        let inner = self.spin_lock();
         match &inner.failure {
             Some(failure) => Err(failure.clone()),
             None => Ok(inner),

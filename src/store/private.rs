@@ -22,11 +22,11 @@ pub(super) fn make_private(volume: &Volume, root: &Path) {
         name.bytes().take_while(u8::is_ascii_digit).count() >= LEAST_DIGITS
             || name.ends_with(".budget")
     };
-    let restricted = restrict_folder(volume, root, is_ours, |path| match path.ends_with(DAMAGED) {
-        true => restrict_tree(volume, path, &|_| true),
-        false => restrict_tree(volume, path, &is_numbered),
-    });
-    if let Err(error) = restricted {
+    let restrict = |path: &Path| {
+        let is_backup = path.ends_with(DAMAGED);
+        restrict_tree(volume, path, &|name| is_backup || is_numbered(name))
+    };
+    if let Err(error) = restrict_folder(volume, root, is_ours, restrict) {
         tracing::warn!("other users may be able to read the store: {error}");
     }
 }

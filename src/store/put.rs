@@ -21,7 +21,7 @@ pub(crate) struct Put {
     pub staged: Vec<Run>,
 }
 
-/// How an output came to be: from which input, if from any, and by what.
+/// Where an output came from: the index of its input, if it has one, and the event.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Origin(pub Option<u32>, pub Event);
 
@@ -36,8 +36,7 @@ impl Put {
     /// With room for `expected` FlowFiles.
     pub fn new(queue: QueueRef, expected: usize) -> Self {
         let entries = Vec::with_capacity(expected);
-        let origins = Vec::with_capacity(expected);
-        Self { queue, entries, origins, staged: Vec::new() }
+        Self { queue, entries, origins: Vec::with_capacity(expected), staged: Vec::new() }
     }
 
     pub fn of(queue: QueueRef, outputs: impl IntoIterator<Item = (FlowFile, Origin)>) -> Self {
@@ -69,13 +68,13 @@ impl Put {
         self.entries.is_empty() && self.staged.is_empty()
     }
 
-    /// Those that are in memory.
+    /// The FlowFiles that are in memory.
     pub fn flowfiles(&self) -> impl Iterator<Item = &FlowFile> {
         self.entries.iter().map(|entry| &entry.flowfile)
     }
 
-    /// Gives the entries their places in the queue, but for the frame's number. `next` counts the
-    /// outputs of the transaction.
+    /// Gives the entries their positions, except for the frame's number, which is not known yet.
+    /// `next` counts the outputs of the transaction.
     pub(super) fn place(&mut self, next: &mut u64) {
         for Entry { position, flowfile } in &mut self.entries {
             position.key = self.queue.0.order.key(flowfile);
@@ -84,7 +83,7 @@ impl Put {
         }
     }
 
-    /// Bounds the FlowFiles that it concerns besides the transaction's inputs.
+    /// The range of ids that it touches, apart from the transaction's inputs.
     pub(super) fn others(&self) -> IdRange {
         let mut others: IdRange = self.staged.iter().map(Run::ids).collect();
         for (flowfile, Origin(_, event)) in self.flowfiles().zip(&self.origins) {
@@ -120,8 +119,8 @@ impl Put {
 }
 
 impl Store {
-    /// Writes what `puts` have in memory as runs, for a transaction that has too many outputs for
-    /// memory. `staged` counts those that it has written so.
+    /// Moves the entries of `puts` to swap files, for a transaction with too many outputs for
+    /// memory. `staged` counts the entries that the transaction has staged.
     pub(crate) fn stage(
         &self,
         puts: &mut [Put],

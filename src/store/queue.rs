@@ -58,13 +58,14 @@ pub(crate) struct Depth {
 #[derive(Clone)]
 pub(crate) struct QueueRef(pub(super) Arc<Shared>);
 
+#[derive(Default)]
 pub(super) struct Shared {
     pub index: usize,
     pub name: String,
     pub order: Order,
     pub swap_threshold: usize,
-    /// Read-ahead. Holding it is the right to take from the queue or to change its runs, which
-    /// lets swap files be read and written without the store's lock. It is taken before that lock.
+    /// The read-ahead of the runs. A thread must hold this lock to take from the queue or to change
+    /// its runs, so swap files are read and written without the store's lock. Take this lock first.
     pub readers: Mutex<Vec<RunReader>>,
     count: AtomicU64,
     bytes: AtomicU64,
@@ -105,7 +106,7 @@ pub(super) struct Queue {
     pub weight: usize,
     /// By the position of their next entry.
     runs: BTreeMap<Position, Run>,
-    /// Entries that are out of `resident` for a session or a swap, by ticket. Snapshots keep them.
+    /// The entries that a session or a swap has taken, by ticket. Snapshots include them.
     pub lent: Vec<(u64, Arc<Vec<Entry>>)>,
     /// The ticket of a session that is reading all the runs, which must stay as they are.
     pub draining: Option<u64>,
@@ -113,12 +114,8 @@ pub(super) struct Queue {
 
 impl Queue {
     pub fn new(index: usize, name: &str, order: Order, swap_threshold: usize) -> Self {
-        let [count, bytes, taken] = Default::default();
         let name = name.to_owned();
-        let readers = Mutex::default();
-        let has_runs = false.into();
-        let shared =
-            Shared { index, name, order, swap_threshold, readers, count, bytes, taken, has_runs };
+        let shared = Shared { index, name, order, swap_threshold, ..Shared::default() };
         let (resident, runs, lent) = Default::default();
         Self { shared: QueueRef(shared.into()), resident, weight: 0, runs, lent, draining: None }
     }
@@ -163,12 +160,12 @@ impl Queue {
         self.resident.len()
     }
 
-    /// The entries in memory that are not lent, in order.
+    /// The entries in memory that are not in flight, in order.
     pub fn resident(&self) -> impl Iterator<Item = (&Position, &FlowFile)> {
         self.resident.iter()
     }
 
-    /// Every entry in memory, lent or not.
+    /// Every entry in memory, in flight or not.
     pub fn in_memory(&self) -> impl Iterator<Item = (&Position, &FlowFile)> {
         let lent = self.lent.iter().flat_map(|(_, entries)| entries.iter());
         lent.map(|entry| (&entry.position, &entry.flowfile)).chain(self.resident())
@@ -180,13 +177,20 @@ impl Queue {
         self.lighten(entries)
     }
 
-    /// The same for the last `count`.
+    /// Takes all entries out of memory, and stops counting them.
+    pub fn clear_resident(&mut self) -> Vec<Entry> {
+        let all = self.remove_first(self.resident_len());
+        self.forget(depth_of(&all));
+        all
+    }
+
+    /// Takes the last `count` entries out of memory. They stay counted.
     pub fn remove_last(&mut self, count: usize) -> Vec<Entry> {
         let entries = self.resident.remove_last(count);
         self.lighten(entries)
     }
 
-    /// The same for those that are `wanted`.
+    /// Takes the `wanted` entries out of memory. They stay counted.
     pub fn remove_where(&mut self, wanted: impl Fn(&FlowFile) -> bool) -> Vec<Entry> {
         let all = self.remove_first(self.resident_len());
         let (removed, kept) = all.into_iter().partition(|entry| wanted(&entry.flowfile));

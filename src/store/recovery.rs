@@ -1,8 +1,9 @@
 //! Opening a store: read the snapshot and the log, then make the disk agree with what was read.
 //!
-//! The *mark* is the last frame that is known to have been synced. Up to it everything must be
-//! there, and what is not is damage: it is named, and nothing is changed. After it a crash may have
-//! left anything, so content is verified too, and the log is cut at the first frame that is not whole.
+//! The *mark* is the last frame that is known to have been synced. Every frame up to the mark must
+//! be whole. If one is not, recovery reports the damage and changes nothing. After the mark a crash
+//! may have left anything, so recovery verifies content too, and cuts the log at the first frame
+//! that is not whole.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -17,11 +18,9 @@ use super::folder::{
     DATA_KINDS, ERASED, Folder, LOCK, MARK, NEW_SNAPSHOT, RESERVE, SNAPSHOT, SegmentName,
     folder_of, segments_in,
 };
-use super::format::{
-    Block, Found, Frame, Header, Kind, Malformed, SnapshotRecord, read_block, scan,
-};
+use super::format::{Block, Frame, Header, Kind, Malformed, SnapshotRecord, read_block, scan};
 use super::memory::Memory;
-use super::replay::{Refusal, Replay};
+use super::replay::{Refusal, Replay, Totals};
 use super::run::{Run, RunReader};
 use super::snapshot::Snapshot;
 use crate::model::{Content, Location, StoreId};
@@ -30,21 +29,13 @@ use crate::model::{Content, Location, StoreId};
 pub(super) struct Recovered {
     pub folder: Arc<Folder>,
     pub memory: Memory,
-    pub next_id: u64,
-    next_file: u64,
+    pub totals: Totals,
     /// The last frame in the snapshot, the last known to be synced, and the last accepted.
     pub snapshot: u64,
     pub mark: u64,
     pub last: u64,
     pub tail: Tail,
-    /// Where the log is cut, and why.
-    pub cut: Option<Damage>,
-    /// The segments with accepted frames, and where the last of those ends in each.
-    accepted: Vec<(SegmentName, u64)>,
-    /// The content and swap files that the snapshot and the accepted frames name.
-    files: HashSet<u64>,
-    /// Those that were written for frames after the mark.
-    unsynced: HashSet<(Kind, u64)>,
+    pub log: Progress,
 }
 
 /// Makes the folder if need be, takes its lock, and makes it private. Gives its absolute path.
@@ -101,18 +92,13 @@ pub(super) fn read(volume: Volume, root: PathBuf) -> Result<Recovered> {
     load_snapshot(&mut replay, &file, folder.salt(header.number))?;
 
     let (segments, mark) = log_after(&folder, &listing, header.number)?;
-    let mut log = LogReplay {
-        folder: &folder,
-        replay,
-        mark,
-        last: header.number,
-        progress: Progress::default(),
-    };
+    let progress = Progress::default();
+    let mut log = LogReplay { folder: &folder, replay, mark, last: header.number, progress };
     for name in &segments {
         let (file, bytes) = read_segment(&folder, *name)?;
         // The name says all that the header does, so the frames can be read without it.
         if is_foreign(&folder, &file, &bytes) {
-            return Err(file.damaged(0, "it belongs to another store").into());
+            return Err(file.damaged(0, "the file belongs to another store").into());
         }
         log.segment(*name, &file, &bytes)?;
     }
@@ -122,27 +108,11 @@ pub(super) fn read(volume: Volume, root: PathBuf) -> Result<Recovered> {
         damage.what += &format!(" after frame {last}, though frame {mark} was synced");
         return Err(damage.into());
     }
-    let Progress { cut, accepted, unsynced, bytes, .. } = progress;
-    let next_id = replay.next_id;
-    let tail = Tail::replayed(bytes, replay.steps);
-    let next_file = replay.next_file;
-    let files = std::mem::take(&mut replay.files);
+    let tail = Tail::replayed(progress.bytes, replay.steps);
+    let totals = std::mem::take(&mut replay.totals);
     let memory = replay.finish();
     let snapshot = header.number;
-    Ok(Recovered {
-        folder,
-        memory,
-        next_id,
-        next_file,
-        snapshot,
-        mark,
-        last,
-        tail,
-        cut,
-        accepted,
-        files,
-        unsynced,
-    })
+    Ok(Recovered { folder, memory, totals, snapshot, mark, last, tail, log: progress })
 }
 
 pub(super) fn read_header(file: &Handle, kind: Kind) -> Result<Header> {
@@ -155,8 +125,8 @@ pub(super) fn header_at(volume: &Volume, path: &Path, kind: Kind) -> Result<Head
     read_header(&volume.open_recorded(path)?, kind)
 }
 
-/// Where the log is. It is taken before the snapshot is opened: a running engine deletes segments
-/// only once a newer snapshot has its name, so in this order no frame falls between the two.
+/// The log's files. List them before opening the snapshot: a running engine deletes segments only
+/// after it has published a newer snapshot, so in this order no frame is missed.
 pub(super) struct Listing {
     /// The mark file is written in place, so it may be torn. It only ever adds to what frames say.
     mark: Option<Header>,
@@ -205,10 +175,8 @@ pub(super) fn log_after(
         if is_foreign(folder, &file, &bytes) {
             continue;
         }
-        for (_, found) in scan(&bytes, name.salt, name.first) {
-            if let Found::Block(frame) = found {
-                mark = mark.max(frame.synced);
-            }
+        for frame in scan(&bytes, name.salt, name.first).filter_map(|(_, block)| block) {
+            mark = mark.max(frame.synced);
         }
     }
     Ok((segments, mark))
@@ -242,15 +210,28 @@ struct LogReplay<'f> {
     progress: Progress,
 }
 
+/// How much of the log has been accepted.
 #[derive(Default)]
-struct Progress {
-    /// The first fault after the last accepted frame.
-    cut: Option<Damage>,
+pub(super) struct Progress {
+    /// The first damage after the last accepted frame, which is where the log is cut.
+    pub cut: Option<Damage>,
+    /// The segments with accepted frames, and where the last of those ends in each.
     accepted: Vec<(SegmentName, u64)>,
     /// Where the next frame should begin.
     end: Option<(SegmentName, u64)>,
+    /// The content and swap files that were written for frames after the mark.
     unsynced: HashSet<(Kind, u64)>,
     bytes: u64,
+}
+
+impl Progress {
+    fn accept(&mut self, segment: SegmentName, offset: u64, len: u64) {
+        self.accepted.pop_if(|(known, _)| *known == segment);
+        self.accepted.push((segment, offset + len));
+        self.end = Some((segment, offset + len));
+        self.cut = None;
+        self.bytes += len;
+    }
 }
 
 impl LogReplay<'_> {
@@ -259,54 +240,49 @@ impl LogReplay<'_> {
             self.progress.end = Some((name, Header::BYTES as u64));
         }
         for (offset, found) in scan(bytes, name.salt, name.first) {
-            let fault = match found {
-                Found::Gap => "a frame is torn or fails its checksum".into(),
-                Found::Block(frame) if frame.number != self.last + 1 => {
-                    self.progress.cut.get_or_insert(breaks_off(self.folder, self.progress.end));
-                    continue;
+            let cut = match found {
+                None => file.damaged(offset, "a frame is torn or fails its checksum"),
+                Some(frame) if frame.number != self.last + 1 => {
+                    breaks_off(self.folder, self.progress.end)
                 }
-                Found::Block(frame) => match self.frame(&frame, file, offset)? {
-                    Some(damage) => format!("a frame's data is not whole ({damage})"),
+                Some(frame) => match self.frame(&frame, file, offset)? {
+                    Some(damage) => {
+                        file.damaged(offset, format!("a frame's data is not whole ({damage})"))
+                    }
                     None => {
-                        let progress = &mut self.progress;
-                        progress.accepted.pop_if(|(known, _)| *known == name);
-                        progress.accepted.push((name, offset + frame.len()));
-                        progress.end = progress.accepted.last().copied();
-                        progress.cut = None;
+                        self.progress.accept(name, offset, frame.len());
                         self.last = frame.number;
-                        progress.bytes += frame.len();
                         continue;
                     }
                 },
             };
-            self.progress.cut.get_or_insert_with(|| file.damaged(offset, fault));
+            self.progress.cut.get_or_insert(cut);
         }
         Ok(())
     }
 
     /// Applies the next frame, or says which of its unsynced data did not reach the disk.
     fn frame(&mut self, block: &Block<'_>, file: &Handle, offset: u64) -> Result<Option<Damage>> {
-        let malformed = || file.damaged(offset, Malformed::WHAT).into();
-        let frame = block.decode().map_err(|_| malformed())?;
-        let applied = match block.number > self.mark {
-            true => verify(self.folder, &frame).map(|files| self.progress.unsynced.extend(files)),
-            false => Ok(()),
-        };
-        match applied {
-            Err(Refusal::Store(Error::Damaged(damage))) => return Ok(Some(damage)),
-            verified => verified.and_then(|()| self.replay.apply(block.number, frame)),
-        }
-        .map_err(|refusal| match refusal {
-            Refusal::Malformed => malformed(),
+        let to_error = |refusal| match refusal {
+            Refusal::Malformed => file.damaged(offset, Malformed::WHAT).into(),
             Refusal::Store(error) => error,
-        })?;
-        match (self.replay.gaps.damage.pop(), self.replay.gaps.inputs) {
-            (Some(damage), _) => Err(damage.into()),
-            (None, 0) => Ok(None),
-            (None, _) => {
-                Err(file.damaged(offset, "a frame names FlowFiles that are not there").into())
+        };
+        let frame = block.decode().map_err(Refusal::from).map_err(to_error)?;
+        if block.number > self.mark {
+            match verify(self.folder, &frame) {
+                Err(Refusal::Store(Error::Damaged(damage))) => return Ok(Some(damage)),
+                files => self.progress.unsynced.extend(files.map_err(to_error)?),
             }
         }
+        self.replay.apply(block.number, frame).map_err(to_error)?;
+        if let Some(damage) = self.replay.gaps.damage.pop() {
+            return Err(damage.into());
+        }
+        if self.replay.gaps.inputs > 0 {
+            let what = "a frame names FlowFiles that the store does not hold";
+            return Err(file.damaged(offset, what).into());
+        }
+        Ok(None)
     }
 }
 
@@ -337,23 +313,21 @@ impl Recovered {
     /// free space, and a crash at any point of it leaves a store that recovers as well.
     pub fn repair(&self) -> Result<()> {
         let Folder { volume, root, .. } = &*self.folder;
-        if let Some(Damage { path, offset, what }) = &self.cut {
+        if let Some(Damage { path, offset, what }) = &self.log.cut {
             tracing::warn!(
-                "cut the log at offset {offset} of {}: {what}; nothing after that was known to be synced",
+                "recovery cut the log at offset {offset} of {}: {what}; no later transaction was known to be synced",
                 path.display()
             );
         }
         volume.remove(&root.join(NEW_SNAPSHOT))?;
         volume.sync_folder(root, SyncPoint::RecoveredRoot)?;
-        for (kind, file) in &self.unsynced {
-            volume
-                .open(&self.folder.path(*kind, *file), Mode::Read)?
-                .sync(SyncPoint::RecoveredData)?;
+        for (kind, file) in &self.log.unsynced {
+            let file = volume.open(&self.folder.path(*kind, *file), Mode::Read)?;
+            file.sync(SyncPoint::RecoveredData)?;
         }
         for name in self.folder.segments()? {
             let path = self.folder.segment_path(name);
-            let Some((_, end)) = self.accepted.iter().find(|(accepted, _)| *accepted == name)
-            else {
+            let Some((_, end)) = self.log.accepted.iter().find(|(it, _)| *it == name) else {
                 volume.remove(&path)?;
                 continue;
             };
@@ -361,7 +335,7 @@ impl Recovered {
             segment.truncate(*end)?;
             segment.sync(SyncPoint::RecoveredLog)?;
         }
-        self.folder.collect(|file| self.files.contains(&file))?;
+        self.folder.collect(|file| self.totals.files.contains(&file))?;
         for kind in DATA_KINDS.into_iter().chain([Kind::Log]) {
             let folder = self.folder.of(kind);
             match volume.stat(&folder)? {
@@ -369,8 +343,8 @@ impl Recovered {
                 None => volume.create_folders(&folder)?,
             }
         }
-        let unnamed = self.files.iter().max().map_or(1, |highest| highest + 1);
-        self.folder.number_from(unnamed.max(self.next_file));
+        let unnamed = self.totals.files.iter().max().map_or(1, |highest| highest + 1);
+        self.folder.number_from(unnamed.max(self.totals.next_file));
         Ok(())
     }
 }

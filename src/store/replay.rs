@@ -1,4 +1,4 @@
-//! Rebuilding a store's contents from snapshot blocks and frames.
+//! Rebuilding a store's queues and states from snapshot blocks and frames.
 //!
 //! Frames name FlowFiles by id, so during a replay they stand in one map, and go back into their
 //! queues at the end. A frame that names what is not there is applied as far as it goes and counted
@@ -25,14 +25,20 @@ pub(super) struct Replay<'f> {
     /// With the index of their queue.
     flowfiles: HashMap<FlowFileId, (usize, Arrival, FlowFile)>,
     runs: HashMap<u64, (usize, RunReader)>,
+    pub totals: Totals,
+    /// How many FlowFiles the frames moved.
+    pub steps: u64,
+    pub gaps: Gaps,
+}
+
+/// What the records say of the store as a whole.
+#[derive(Default)]
+pub(super) struct Totals {
     pub next_id: u64,
     /// As the snapshot has it.
     pub next_file: u64,
     /// Every content and swap file that was named, whether or not it is still live.
     pub files: HashSet<u64>,
-    /// How many FlowFiles the frames moved.
-    pub steps: u64,
-    pub gaps: Gaps,
     /// How many FlowFiles each queue should hold, by the counts in the records alone.
     pub expected: HashMap<String, i64>,
 }
@@ -60,28 +66,19 @@ impl From<Malformed> for Refusal {
 
 impl<'f> Replay<'f> {
     pub fn new(folder: &'f Folder) -> Self {
-        let (memory, flowfiles, runs, files, gaps, expected) = Default::default();
-        Self {
-            folder,
-            memory,
-            flowfiles,
-            runs,
-            next_id: 1,
-            next_file: 1,
-            files,
-            steps: 0,
-            gaps,
-            expected,
-        }
+        let (memory, flowfiles, runs, gaps) = Default::default();
+        let totals = Totals { next_id: 1, next_file: 1, ..Totals::default() };
+        Self { folder, memory, flowfiles, runs, totals, steps: 0, gaps }
     }
 
     pub fn load(&mut self, record: SnapshotRecord) -> Result<(), Malformed> {
         match record {
             SnapshotRecord::Summary { next_id, next_file, queues, .. } => {
                 Malformed::if_huge([next_file])?;
-                self.next_file = next_file;
-                self.next_id = self.next_id.max(next_id);
-                self.expected = queues.into_iter().map(|(name, n)| (name, n as i64)).collect();
+                self.totals.next_file = next_file;
+                self.totals.next_id = self.totals.next_id.max(next_id);
+                self.totals.expected =
+                    queues.into_iter().map(|(name, n)| (name, n as i64)).collect();
             }
             SnapshotRecord::Entries { queue, entries } => {
                 let queue = self.index(&queue);
@@ -120,7 +117,7 @@ impl<'f> Replay<'f> {
             Frame::SetAside { file, .. } => self.set_aside(file),
             Frame::Rename { queues, states } => {
                 for (from, to) in queues {
-                    let moved = self.expected.remove(&from).unwrap_or(0);
+                    let moved = self.totals.expected.remove(&from).unwrap_or(0);
                     self.expect(&to, moved);
                     self.memory.move_set_aside(&from, &to);
                     let from = self.index(&from);
@@ -141,6 +138,7 @@ impl<'f> Replay<'f> {
             self.remove_runs(&Vec::from_iter(take.drained.iter().map(|run| run.file)));
             self.expect(&take.queue, (take.count as i64).wrapping_neg());
         }
+        let inputs = Vec::from_iter(inputs.iter().map(Option::as_ref));
         let mut arrival = Arrival { frame: number, index: 0 };
         for put in record.puts {
             let queue = self.index(&put.queue);
@@ -154,7 +152,7 @@ impl<'f> Replay<'f> {
         }
         self.steps += arrival.index.saturating_sub(inputs.len() as u64);
         self.memory.set_state(&record.actor, record.state);
-        self.next_id = self.next_id.max(record.next_id);
+        self.totals.next_id = self.totals.next_id.max(record.next_id);
         self.add_extents(&record.extents)
     }
 
@@ -175,7 +173,7 @@ impl<'f> Replay<'f> {
     }
 
     fn expect(&mut self, queue: &str, change: i64) {
-        let count = self.expected.entry(queue.to_owned()).or_default();
+        let count = self.totals.expected.entry(queue.to_owned()).or_default();
         *count = count.wrapping_add(change);
     }
 
@@ -184,12 +182,12 @@ impl<'f> Replay<'f> {
     }
 
     fn insert(&mut self, queue: usize, arrival: Arrival, flowfile: FlowFile) {
-        self.files.extend(flowfile.content.file());
+        self.totals.files.extend(flowfile.content.file());
         self.flowfiles.insert(flowfile.id, (queue, arrival, flowfile));
     }
 
-    /// A FlowFile that `arrived` in another frame than it should is an earlier version of the one
-    /// that is meant, left by a lost frame. It stays, to be processed again.
+    /// If a FlowFile was queued by another frame than `arrived` says, it is an earlier version that
+    /// a lost frame left behind. It stays, to be processed again.
     fn remove(
         &mut self,
         ids: &Ids,
@@ -220,7 +218,7 @@ impl<'f> Replay<'f> {
             if let Some(frame) = frame {
                 run = run.in_frame(frame);
             }
-            self.files.extend(run.files());
+            self.totals.files.extend(run.files());
             self.runs.insert(run.info.file, (queue, RunReader::new(run)));
         }
         Ok(())
@@ -244,7 +242,7 @@ impl<'f> Replay<'f> {
 
     fn add_extents(&mut self, extents: &[ExtentRecord]) -> Result<(), Malformed> {
         for extent in extents {
-            self.files.insert(extent.checked()?.file);
+            self.totals.files.insert(extent.checked()?.file);
         }
         Ok(())
     }
@@ -275,8 +273,7 @@ impl<'f> Replay<'f> {
 
     /// The queues, in the order of arrival until a flow claims them.
     pub fn finish(mut self) -> Memory {
-        let queues: Vec<_> =
-            self.memory.queues().iter().map(|queue| queue.shared.clone()).collect();
+        let queues = self.memory.queue_refs();
         let mut entries = vec![Vec::new(); queues.len()];
         for (queue, arrival, flowfile) in self.flowfiles.into_values() {
             entries[queue].push(Entry::new(flowfile, &Order::Fifo, arrival));

@@ -1,7 +1,7 @@
 //! A queue's entries in memory, in order.
 //!
-//! Most entries come in order: all those of a FIFO queue, and all that come back from swap files.
-//! They stand in a line, and only the others pay for a tree.
+//! Most entries arrive in order: all those of a FIFO queue, and all that come back from swap files.
+//! They go in a deque, and only the others pay for a tree.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -42,14 +42,16 @@ impl Resident {
     }
 
     pub fn remove_first(&mut self, count: usize) -> Vec<Entry> {
-        match self.tree.is_empty() {
-            true if count == self.line.len() => std::mem::take(&mut self.line).into(),
-            true => self.line.drain(..count).collect(),
-            false => gather(count, || self.pop_first()),
+        if !self.tree.is_empty() {
+            gather(count, || self.pop_first())
+        } else if count == self.line.len() {
+            std::mem::take(&mut self.line).into()
+        } else {
+            self.line.drain(..count).collect()
         }
     }
 
-    /// They come in order too.
+    /// The result is in queue order, not reversed.
     pub fn remove_last(&mut self, count: usize) -> Vec<Entry> {
         if self.tree.is_empty() {
             return self.line.split_off(self.line.len() - count).into();

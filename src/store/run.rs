@@ -81,27 +81,21 @@ impl Run {
     }
 
     pub(super) fn record(&self) -> RunRecord {
-        let RunInfo { file, ref order, level, frame, count, ids, ref last, ref content } =
-            *self.info;
-        let Cursor { read, skip, block, bytes_left, ref head } = self.cursor;
-        let order = order.into();
-        let last = last.into();
-        let head = head.into();
-        let content = content.clone();
+        let Self { info, cursor } = self;
         RunRecord {
-            file,
-            order,
-            level,
-            frame,
-            count,
-            ids,
-            last,
-            content,
-            read,
-            block,
-            skip,
-            bytes_left,
-            head,
+            file: info.file,
+            order: (&info.order).into(),
+            level: info.level,
+            frame: info.frame,
+            count: info.count,
+            ids: info.ids,
+            last: (&info.last).into(),
+            content: info.content.clone(),
+            read: cursor.read,
+            block: cursor.block,
+            skip: cursor.skip,
+            bytes_left: cursor.bytes_left,
+            head: (&cursor.head).into(),
         }
     }
 
@@ -122,7 +116,9 @@ impl Run {
 pub(super) fn ends_block(weight: &mut usize, flowfile: &FlowFile) -> bool {
     *weight += flowfile.weight();
     let full = *weight >= BLOCK_WEIGHT;
-    *weight *= usize::from(!full);
+    if full {
+        *weight = 0;
+    }
     full
 }
 
@@ -249,7 +245,7 @@ impl RunReader {
         Ok(entry)
     }
 
-    /// The next entry that can be read. Blocks that cannot are passed over, and put in `found`.
+    /// The next entry that can be read. Damaged blocks are skipped, and added to `found`.
     pub fn next_whole(
         &mut self,
         folder: &Folder,
@@ -277,11 +273,8 @@ impl RunReader {
 
     #[inline]
     fn fill(&mut self, folder: &Folder) -> Result<()> {
-        if self.entries.len() == 0 && self.run.left().count > 0 {
-            self.load(folder)
-        } else {
-            Ok(())
-        }
+        let is_due = self.entries.len() == 0 && self.run.left().count > 0;
+        if is_due { self.load(folder) } else { Ok(()) }
     }
 
     fn fill_whole(&mut self, folder: &Folder, found: &mut Vec<Damage>) -> Result<()> {
@@ -295,7 +288,8 @@ impl RunReader {
                 Err(Error::Damaged(_)) => None,
                 file => find_block(&file?, self.run.cursor.block.saturating_add(1))?,
             };
-            // What the next block says of its place counts only once it has passed its checksum.
+            // The next block's count of earlier entries is trusted only once it passes its
+            // checksum.
             let cursor = &mut self.run.cursor;
             let count = self.run.info.count;
             let least = *known.get_or_insert(cursor.read);
@@ -325,7 +319,8 @@ impl RunReader {
     }
 
     fn load(&mut self, folder: &Folder) -> Result<()> {
-        let (file, Run { info, cursor }) = (self.open(folder)?, &mut self.run);
+        let file = self.open(folder)?;
+        let Run { info, cursor } = &mut self.run;
         let (block, next) = loop {
             let (block, next): (EntryBlock, _) =
                 read_block(&file, cursor.block, folder.salt(info.file))?;
@@ -352,6 +347,7 @@ pub(super) struct Merge {
     finished: Vec<RunReader>,
 }
 
+/// Orders readers so that the heap's top is the one whose next entry comes first.
 struct Least(Box<RunReader>);
 
 impl Merge {

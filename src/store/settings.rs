@@ -10,8 +10,8 @@ pub struct StoreSettings {
     pub checkpoint_size: u64,
     /// The longest that a change waits for a checkpoint, and released content for its deletion.
     pub checkpoint_interval: Duration,
-    /// Bytes of disk held back for the log and a checkpoint, up to an eighth of the disk. Sources
-    /// stop when less than as much again is free.
+    /// Bytes of disk reserved for the log and a checkpoint, up to an eighth of the disk. Sources
+    /// stop when the free space outside the reserve is smaller than the reserve.
     pub disk_reserve: u64,
     /// Bytes of memory for the FlowFiles of all queues; the rest is swapped.
     pub queue_memory: u64,
@@ -19,7 +19,7 @@ pub struct StoreSettings {
     pub history_size: u64,
     /// How long history is kept.
     pub history_age: Duration,
-    /// Whether to go by the last engine's budget for history instead, as a command does.
+    /// Whether to use the history budget of the last engine instead, as a command does.
     pub(crate) history_as_found: bool,
     /// Content up to this size travels with its FlowFile instead of in a content file.
     pub(crate) inline_bytes: usize,

@@ -20,17 +20,16 @@ pub(super) struct Snapshot {
 }
 
 impl Snapshot {
-    /// `memory` as they stand after frame `last`.
+    /// Encodes `memory` as it is after frame `last`.
     pub fn of(memory: &Memory, last: u64, next_id: u64, next_file: u64) -> Result<Self> {
         let queues = memory.statuses().into_iter().map(|q| (q.name, q.depth.count + q.set_aside));
-        let states = memory.states.iter();
+        let states =
+            memory.states.iter().map(|(actor, it)| (actor.clone(), it.entries.len() as u64));
         let summary = SnapshotRecord::Summary {
             next_id,
             next_file,
             queues: queues.filter(|(_, count)| *count > 0).collect(),
-            states: states
-                .map(|(actor, state)| (actor.clone(), state.entries.len() as u64))
-                .collect(),
+            states: states.collect(),
         };
         let mut blocks = vec![Unsealed::new(&summary, 0)?];
         let mut add = |record, size| Unsealed::new(&record, size).map(|block| blocks.push(block));
@@ -41,8 +40,7 @@ impl Snapshot {
             let entries: Vec<_> =
                 queue.in_memory().map(|(at, flowfile)| (at.arrival, flowfile)).collect();
             let mut weight = 0;
-            for block in entries.split_inclusive(|(_, flowfile)| ends_block(&mut weight, flowfile))
-            {
+            for block in entries.split_inclusive(|(_, it)| ends_block(&mut weight, it)) {
                 let entries = EntryBlock::new(block.iter().copied());
                 let size = entries.size_hint();
                 add(SnapshotRecord::Entries { queue: name(), entries }, size)?;

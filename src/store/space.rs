@@ -18,7 +18,7 @@ use super::folder::{Folder, RESERVE};
 const MOST_OF_DISK: u64 = 8;
 /// How often the log says why sources wait.
 const WARN_EVERY: Duration = Duration::from_secs(60);
-/// A disk with so many bytes to spare is not measured again for this long, in which none fills them.
+/// A disk with this many spare bytes is not measured again for `AMPLE_FOR`: it cannot fill so fast.
 const AMPLE_BYTES: u64 = 4 << 30;
 const AMPLE_FOR: Duration = Duration::from_millis(5);
 
@@ -40,7 +40,7 @@ impl Reserve {
         Ok(reserve)
     }
 
-    /// Takes back as much as the disk has, and says how much is free after that.
+    /// Grows the reserve as far as the disk allows, and returns the free bytes that are left.
     pub fn refill(&mut self, folder: &Folder) -> Result<u64> {
         let free = folder.volume.space(&folder.root)?.free;
         match self.grow(folder, free) {
@@ -50,13 +50,13 @@ impl Reserve {
         }
     }
 
-    /// Has the history give way until a source may bring in `bytes`, and says how much is free.
+    /// Deletes history until a source may bring in `bytes`, and returns the free bytes.
     pub fn make_room(&mut self, folder: &Folder, bytes: u64) -> Result<u64> {
         let free = self.refill(folder)?;
         let own = self.target + self.target.saturating_sub(self.len);
         let lacking = match own.saturating_add(bytes).saturating_sub(free) {
             0 => return Ok(free),
-            // What does not fit even then is no reason to give it up.
+            // If `bytes` would not fit even without any history, do not delete history for them.
             all if all > folder.history_bytes() => own.saturating_sub(free),
             all => all,
         };
@@ -82,12 +82,7 @@ impl Reserve {
         Ok(more)
     }
 
-    /// Gives up all of it.
-    pub fn release(&mut self) -> Result<()> {
-        self.shrink_to(0).map(drop)
-    }
-
-    /// Whether anything was given up.
+    /// Says whether that freed anything.
     pub fn shrink_to(&mut self, len: u64) -> Result<bool> {
         let Some(file) = self.file.as_ref().filter(|_| len < self.len) else { return Ok(false) };
         file.truncate(len)?;
@@ -113,31 +108,27 @@ impl Store {
         if reserve.warned.is_none_or(|last| last.elapsed() >= WARN_EVERY) {
             reserve.warned = Some(Instant::now());
             tracing::warn!(
-                "the disk of {} is nearly full: sources wait until {} are free, and {} are; \
-                 `flowfile store usage` shows what takes the room",
+                "the disk of {} is nearly full: sources wait until {} is free, and only {} is free now; \
+                 `flowfile store usage` shows what uses the space",
                 self.folder.root.display(),
                 ByteSize(needed.saturating_add(reserve.target.saturating_sub(reserve.len))),
                 ByteSize(free),
             );
         }
         drop(reserve);
-        self.free_what_can_be();
+        self.request_checkpoint(&mut self.inner.lock());
         Err(Error::NoRoom(self.folder.root.clone()))
     }
 
-    /// Asks for a checkpoint, which gives back the log's room and that of released content.
-    fn free_what_can_be(&self) {
-        self.request_checkpoint(&mut self.inner.lock());
-    }
-
-    /// The same for a sink that found no room for `path`. On the store's disk, history gives way.
+    /// Frees room for a sink that cannot write `path`: asks for a checkpoint, and deletes history
+    /// if `path` is on the store's disk.
     pub(crate) fn free_room_for(&self, path: &Path) {
         let Folder { volume, root, .. } = &*self.folder;
         let size = |path: &Path| path.ancestors().find_map(|it| Some(volume.space(it).ok()?.total));
         if size(path) == size(root) {
             self.folder.give_way(self.folder.history_bytes().div_ceil(2));
         }
-        self.free_what_can_be();
+        self.request_checkpoint(&mut self.inner.lock());
     }
 
     /// Runs an operation of the log that needs `bytes`, with the log's half of the reserve.

@@ -15,37 +15,32 @@ use super::taken::{BATCH_WEIGHT, Taken};
 use super::{Inner, Store};
 use crate::model::{Content, Location, Order};
 
-/// A consumer that takes less than this still swaps in this many, within half the threshold.
+/// The fewest entries that are swapped in at a time, unless half the threshold is less.
 const LEAST_SWAP_IN: usize = 256;
 
 impl Store {
-    /// Claims the queue called `name`, which is made if there is none. If its swap files are in
-    /// another order they are sorted again, one by one, so a crash loses none of that work.
-    pub(crate) fn queue(
-        &self,
-        name: &str,
-        order: Order,
-        swap_threshold: usize,
-    ) -> Result<QueueRef> {
+    /// Claims the queue called `name`, and creates it if needed. Swap files that are in another
+    /// order are sorted again one by one, so a crash loses none of that work.
+    pub(crate) fn queue(&self, name: &str, order: Order, threshold: usize) -> Result<QueueRef> {
         let wanted = OrderRecord::from(&order);
-        // Other threads swap and compact a queue before it is claimed, and are waited for.
+        // Another thread may be swapping or compacting the unclaimed queue. Wait for it.
         let unclaimed = self.lock()?.memory.named(name);
         let _upkeep = unclaimed.0.readers.lock();
         let mut inner = self.lock()?;
-        let queue = inner.memory.configure(name, order, swap_threshold);
-        // Against the order of locks, but no one else has seen this one yet.
+        let queue = inner.memory.configure(name, order, threshold);
+        // This breaks the lock order, but no other thread can know the new `readers` yet.
         let readers = queue.0.readers.lock();
         let runs = inner.memory.queue(&queue).runs();
         let stale: Vec<_> =
             runs.filter(|run| OrderRecord::from(&run.info.order) != wanted).cloned().collect();
         drop(inner);
         for run in stale {
-            self.unless_damaged(&queue, self.sort_again(&queue, run))?;
+            self.unless_damaged(&queue, || self.sort_again(&queue, run))?;
         }
         drop(readers);
         // A merge that a kill cut short is left to a later commit, so that starting stays quick.
         let relieved = self.relieve_with(std::slice::from_ref(&queue), 2 * self.settings.fan_in);
-        super::background::despite_full_disk(relieved)?;
+        super::despite_full_disk(relieved)?;
         Ok(queue)
     }
 
@@ -91,8 +86,8 @@ impl Store {
             |run: &Run| cached.remove(&place(run)).unwrap_or_else(|| RunReader::new(run.clone()));
         let mut merge = Merge::new(before.iter().map(reader));
         let entries = match self.read_some(&mut merge, count) {
-            Ok(entries) => entries,
-            Err(error) => return self.unless_damaged(queue, Err(error)),
+            Err(Error::Damaged(damage)) => return self.set_aside(queue, &damage),
+            read => read?,
         };
         *readers = merge.into_readers();
 
@@ -152,27 +147,26 @@ impl Store {
         let count = excess(inner.memory.queue(queue)).min(self.settings.swap_file_count);
         if count > 0 {
             let entries = inner.memory.change(queue, |queue| queue.remove_last(count));
-            let mut earlier = inner.memory.queue(queue).runs();
-            let is_last = earlier.all(|run| run.info.last < entries[0].position);
-            drop(earlier);
+            let first = &entries[0].position;
+            let is_last = inner.memory.queue(queue).runs().all(|run| run.info.last < *first);
             let taken = self.lend(&mut inner, queue, entries, 0);
             drop(inner);
             let entries = &taken.entries;
             let order = &queue.0.order;
             let mut written = Written::default();
-            // Content is read in the order of the disk as long as the queue is in that of arrival.
+            // While the queue is in arrival order, its content is read from the disk sequentially.
             let stays_in_line = is_last && entries.is_sorted_by_key(|it| it.position.arrival);
-            let run = match !stays_in_line && entries.iter().any(|it| self.rides(it, order)) {
-                true => self.write_run(&mut entries.to_vec(), order, &mut written)?,
-                false => self.write_sorted(entries, order, &mut written)?,
+            let run = if !stays_in_line && entries.iter().any(|it| self.rides(it, order)) {
+                self.write_run(&mut entries.to_vec(), order, &mut written)?
+            } else {
+                self.write_sorted(entries, order, &mut written)?
             };
             self.replace(queue, Some(taken), &[], run.into_iter().collect(), &written)?;
             inner = self.lock()?;
         }
         while let Some(runs) = overlapping(inner.memory.queue(queue), fan_in) {
             drop(inner);
-            let level = runs[0].info.level.saturating_add(1);
-            self.unless_damaged(queue, self.rewrite(queue, &runs, level, |_| false))?;
+            self.rewrite(queue, &runs, 1, |_| false)?;
             inner = self.lock()?;
         }
         Ok(count > 0)
@@ -191,8 +185,8 @@ impl Store {
         self.write_sorted(entries, order, written)
     }
 
-    /// Whether its content is to be copied into a run: tiny content is, or each entry would cost a
-    /// block read elsewhere. In arrival order, neighbours share their blocks.
+    /// Whether to copy the entry's content into its run. Otherwise each tiny content would cost a
+    /// block read. A FIFO queue needs no copy, because neighbours share their blocks.
     fn rides(&self, Entry { flowfile, .. }: &Entry, order: &Order) -> bool {
         let is_tiny = flowfile.content.len() <= self.settings.inline_bytes as u64;
         is_tiny && flowfile.content.file().is_some() && *order != Order::Fifo
@@ -214,10 +208,10 @@ impl Store {
     /// Points each stored content to a copy of itself, reading them in the order of the disk.
     pub(super) fn copy_contents<'a>(
         &self,
-        memory: impl Iterator<Item = &'a mut Content>,
+        contents: impl Iterator<Item = &'a mut Content>,
         written: &mut Written,
     ) -> Result<()> {
-        let mut stored: Vec<_> = memory.filter(|content| content.file().is_some()).collect();
+        let mut stored: Vec<_> = contents.filter(|content| content.file().is_some()).collect();
         stored.sort_unstable_by_key(|content| match content.0 {
             Location::Stored { extent, offset, .. } => (extent.file, extent.start, offset),
             _ => (0, 0, 0),
@@ -237,9 +231,8 @@ impl Store {
             reader.read(content).map(|bytes| Content::inline(&bytes))
         } else {
             let mut writer = ContentWriter::new(self);
-            reader
-                .each_chunk(content, |chunk| writer.push(chunk))
-                .and_then(|()| writer.finish(written))
+            let copied = reader.each_chunk(content, |chunk| writer.push(chunk));
+            copied.and_then(|()| writer.finish(written))
         };
         match copy {
             Ok(copy) => *content = copy,
@@ -249,26 +242,30 @@ impl Store {
         Ok(())
     }
 
-    /// Merges `runs`, which share an order, into one. Content in the files to `vacate` is copied.
+    /// Merges `runs`, which share an order, into one run that is `levels_up` levels higher. Content
+    /// in the files to `vacate` is copied. A damaged run is set aside instead.
     pub(super) fn rewrite(
         &self,
         queue: &QueueRef,
         runs: &[Run],
-        level: u8,
+        levels_up: u8,
         vacate: impl Fn(u64) -> bool,
     ) -> Result<()> {
-        let mut merge = Merge::of(runs);
-        let mut reader = self.reader();
-        let mut written = Written::default();
-        let mut writer = RunWriter::new(&self.folder, &runs[0].info.order, level)?;
-        while let Some(mut entry) = merge.next(&self.folder)? {
-            if entry.flowfile.content.file().is_some_and(&vacate) {
-                self.copy_content(&mut entry.flowfile.content, &mut reader, &mut written)?;
+        self.unless_damaged(queue, || {
+            let mut merge = Merge::of(runs);
+            let mut reader = self.reader();
+            let mut written = Written::default();
+            let level = runs[0].info.level.saturating_add(levels_up);
+            let mut writer = RunWriter::new(&self.folder, &runs[0].info.order, level)?;
+            while let Some(mut entry) = merge.next(&self.folder)? {
+                if entry.flowfile.content.file().is_some_and(&vacate) {
+                    self.copy_content(&mut entry.flowfile.content, &mut reader, &mut written)?;
+                }
+                writer.push(entry)?;
             }
-            writer.push(entry)?;
-        }
-        let run = writer.finish(&mut written)?;
-        self.replace(queue, None, runs, run.into_iter().collect(), &written)
+            let run = writer.finish(&mut written)?;
+            self.replace(queue, None, runs, run.into_iter().collect(), &written)
+        })
     }
 
     /// Logs that the runs in `new` now hold what `taken` and the runs in `old` held.
@@ -291,7 +288,7 @@ impl Store {
         let frame = Unsealed::new(&frame, 0)?;
         let steps = entries.len();
         let mut inner = self.lock()?;
-        inner.tail.add_content(if old.is_empty() { 0 } else { written.bytes });
+        inner.tail.content += if old.is_empty() { 0 } else { written.bytes };
         let number = self.append(&mut inner, frame, written, steps)?;
         let new = new.into_iter().map(|run| run.in_frame(number));
         inner.memory.change(queue, |queue| queue.exchange_runs(old, new));
@@ -301,9 +298,9 @@ impl Store {
         Ok(())
     }
 
-    /// Sets a swap file aside if `result` says that it is damaged.
-    pub(super) fn unless_damaged(&self, queue: &QueueRef, result: Result<()>) -> Result<()> {
-        match result {
+    /// Runs `work`. If it meets a damaged swap file, sets that file aside.
+    fn unless_damaged(&self, queue: &QueueRef, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        match work() {
             Err(Error::Damaged(damage)) => self.set_aside(queue, &damage),
             other => other,
         }
@@ -319,7 +316,7 @@ impl Store {
             Unsealed::new(&Frame::SetAside { queue: name.clone(), file: run.info.file }, 0)?;
         self.append(&mut inner, frame, &Written::default(), 0)?;
         tracing::error!(
-            "{damage}; its {} FlowFiles of {name} are set aside for `flowfile store salvage`",
+            "{damage}; the {} FlowFiles of the queue {name} in that file are set aside for `flowfile store salvage`",
             run.left().count
         );
         inner.memory.change(queue, |queue| queue.remove_run(&run));

@@ -21,7 +21,7 @@ pub(super) type Waiter = Box<dyn FnOnce(Result<()>) + Send>;
 
 #[derive(Default)]
 pub(super) struct Unsynced {
-    /// The handles that wrote are the ones that sync: another might never hear of a failure.
+    /// Each file is synced through the handle that wrote it. Another handle might miss a failure.
     data: Vec<Arc<Handle>>,
     segments: Vec<Arc<Handle>>,
     /// The kinds of data whose folder has a new name in it.
@@ -34,7 +34,7 @@ pub(super) struct Unsynced {
 impl Unsynced {
     /// Notes a frame, and says whether it is the first since the last round.
     pub fn add(&mut self, segment: Arc<Handle>, len: u64, written: &Written) -> bool {
-        let first = self.is_empty();
+        let first = self.segments.is_empty();
         add_once(&mut self.segments, &segment);
         self.bytes += len + written.bytes;
         written.files.iter().for_each(|file| add_once(&mut self.data, &file.handle));
@@ -46,8 +46,9 @@ impl Unsynced {
         first
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.segments.is_empty()
+    /// Whether there is nothing to sync, and no one waits for a sync.
+    pub fn is_idle(&self) -> bool {
+        self.segments.is_empty() && self.waiters.is_empty()
     }
 
     pub fn is_excessive(&self) -> bool {
@@ -106,9 +107,9 @@ impl Store {
         Ok(())
     }
 
-    /// Syncs, and records that it did. No frame follows the last ones to say that they are durable,
-    /// so without this, damage to them would pass for a torn tail. The mark has a file of its own
-    /// so that it outlives a segment that is cut or deleted.
+    /// Syncs, and records that in the mark file. No later frame says that the last frames are
+    /// durable, so without the mark, damage to them would look like a torn tail. The mark has its
+    /// own file so that it survives a segment that is cut or deleted.
     pub(crate) fn mark(&self) -> Result<()> {
         self.sync()?;
         let mut marked = self.syncing.lock();

@@ -1,5 +1,5 @@
 //! Taking FlowFiles from a queue. They stay in the store, and in its snapshots, until a commit
-//! consumes them; a lease that is dropped puts them back where they were.
+//! consumes them. If a [`Taken`] is dropped, its FlowFiles go back to their positions.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ pub(super) const BATCH_WEIGHT: usize = 8 << 20;
 pub(crate) struct Taken<'s> {
     store: &'s Store,
     pub(super) queue: QueueRef,
-    /// None once it has been settled.
+    /// Identifies the entries among those in flight. `None` once they are no longer in flight.
     ticket: Option<u64>,
     pub(super) entries: Arc<Vec<Entry>>,
     /// The swap files of a queue that was taken whole.
@@ -97,7 +97,8 @@ fn ready(queue: &Queue, limit: usize) -> (usize, bool) {
     if first_swapped.is_none() && queue.weight <= BATCH_WEIGHT {
         return (queue.resident_len().min(limit), false);
     }
-    let (mut count, mut weight) = (0, 0);
+    let mut count = 0;
+    let mut weight = 0;
     for (position, flowfile) in queue.resident().take(limit) {
         if weight >= BATCH_WEIGHT || first_swapped.is_some_and(|first| first < position) {
             break;
@@ -126,6 +127,11 @@ impl Taken<'_> {
         &self.entries[index].flowfile
     }
 
+    /// The entries that a commit consumes.
+    pub(super) fn inputs(&self) -> &[Entry] {
+        &self.entries[..self.used]
+    }
+
     /// Puts back all but the FlowFiles at `places`, which are in ascending order.
     pub fn keep_only(&mut self, places: &[usize]) {
         let all = self.entries.iter().enumerate();
@@ -146,8 +152,8 @@ impl Taken<'_> {
         self.runs.iter().map(Run::file)
     }
 
-    /// Every FlowFile in order, the swapped ones too, each with its place among those in memory if
-    /// it is one of them. A damaged swap file is set aside.
+    /// Every FlowFile in order, swapped ones included. One that is in memory comes with its index
+    /// among the entries. A damaged swap file is set aside.
     pub fn all(&self) -> impl Iterator<Item = Result<(FlowFile, Option<u32>)>> {
         let mut resident = self.entries.iter().zip(0..).peekable();
         let mut swapped = Merge::of(&self.runs);
@@ -165,13 +171,13 @@ impl Taken<'_> {
         })
     }
 
-    /// Ends a lease whose entries are now in a run of the same queue.
+    /// Ends the take, because the entries are now in a run of the same queue.
     pub(super) fn swapped(&mut self, inner: &mut Inner) {
         let ticket = self.ticket.take();
         inner.memory.change(&self.queue, |queue| queue.lent.retain(|(t, _)| Some(*t) != ticket));
     }
 
-    /// Ends the lease: what was used has left the queue, and the rest is back in it.
+    /// Ends the take: the used entries leave the queue, and the others go back into it.
     pub(super) fn settle(&mut self, inner: &mut Inner) {
         let Some(ticket) = self.ticket.take() else { return };
         let (used, unused) = self.entries.split_at(self.used);

@@ -1,7 +1,8 @@
 //! Moving or deleting some of a queue's FlowFiles at an operator's command.
 //!
-//! The whole queue is taken and what is not chosen is put back, in one transaction and in bounded
-//! memory. Whoever feeds the queue should wait meanwhile, or what they add goes ahead of that.
+//! One transaction takes the whole queue, and puts back the FlowFiles that are not chosen, in
+//! bounded memory. The queue's producer should be paused meanwhile, or its new FlowFiles would go
+//! ahead of those.
 
 use super::Store;
 use super::commit::Transaction;
@@ -31,7 +32,9 @@ impl Store {
         let taken = self.take_all(&puts[0].queue)?;
         let mut written = Written::default();
         let mut purged = Ids::default();
-        let (mut chosen, mut weight, mut staged) = (0, 0, 0);
+        let mut chosen = 0;
+        let mut weight = 0;
+        let mut staged = 0;
         for flowfile in taken.all() {
             let (mut flowfile, input) = flowfile?;
             let is_chosen = (transfer.choose)(&mut flowfile, &mut written);
@@ -45,7 +48,8 @@ impl Store {
                 purged.push(flowfile.id);
             }
             if weight >= BATCH_WEIGHT {
-                weight = self.stage(&mut puts, &mut staged, &mut written).map(|()| 0)?;
+                self.stage(&mut puts, &mut staged, &mut written)?;
+                weight = 0;
             }
         }
         if chosen == 0 {
@@ -53,19 +57,11 @@ impl Store {
         } else if staged > 0 {
             self.stage(&mut puts, &mut staged, &mut written)?;
         }
-        let notes = transfer.to.is_none().then_some((Note::Purged, purged)).into_iter().collect();
-        let actor = transfer.actor;
-        let time = transfer.time;
+        let notes = if transfer.to.is_none() { vec![(Note::Purged, purged)] } else { Vec::new() };
+        let Transfer { actor, time, .. } = *transfer;
         let taken = vec![taken];
-        self.commit(Transaction {
-            actor,
-            time,
-            taken,
-            puts,
-            notes,
-            written,
-            ..Transaction::default()
-        })?;
+        let state = Vec::new();
+        self.commit(Transaction { actor, version: 0, time, taken, puts, notes, state, written })?;
         self.sync().map(|()| chosen)
     }
 }

@@ -45,9 +45,8 @@ pub(super) enum Player {
 impl<'r> Cast<'r> {
     pub fn new(scratch: Store, given: Vec<CheckedFlow>, registry: &'r Registry) -> Self {
         let common = Common::new(scratch.into(), Clock::System, false, Duration::ZERO).into();
-        let (given, (recorded, parts)) =
-            (given.into_iter().map(as_run).collect(), Default::default());
-        Self { common, registry, given, recorded, parts }
+        let given = given.into_iter().map(as_run).collect();
+        Self { common, registry, given, recorded: HashMap::default(), parts: HashMap::default() }
     }
 
     pub fn part(&mut self, recorded: &Recorded, states: &Memory) -> Result<Rc<Part>> {
@@ -56,20 +55,14 @@ impl<'r> Cast<'r> {
             return Ok(part.clone());
         }
         let (flow, name) = recorded.actor.split_once('/').unwrap_or_default();
-        let (flow, absent) = match self.given.is_empty() {
-            true => {
-                (self.thaw(flow, recorded.version, states), "its version of the flow is not kept")
-            }
-            false => {
-                (self.given.iter().find(|it| it.name() == flow).cloned(), "its flow was not given")
-            }
+        let (flow, absent) = if self.given.is_empty() {
+            (self.thaw(flow, recorded.version, states), "its version of the flow is not kept")
+        } else {
+            (self.given.iter().find(|it| it.name() == flow).cloned(), "its flow was not given")
         };
-        let number = flow.as_ref().and_then(|flow| {
-            let all = || flow.processors().iter();
-            all()
-                .position(|it| it.name == name)
-                .or(all().position(|it| it.was.as_deref() == Some(name)))
-        });
+        let all = || flow.iter().flat_map(|flow| flow.processors());
+        let renamed = || all().position(|it| it.was.as_deref() == Some(name));
+        let number = all().position(|it| it.name == name).or_else(renamed);
         let player = match (&flow, number) {
             (None, _) => Player::Excused(absent),
             (Some(_), None) => Player::Missing,
@@ -87,8 +80,11 @@ impl<'r> Cast<'r> {
         let is_found = flow.is_some();
         let given = flow.zip(number).filter(|_| !self.given.is_empty());
         let part = Rc::new(Part { store: self.common.store.clone(), player, given });
-        // After a gap in the history, a later snapshot may hold the version.
-        self.parts.extend(is_found.then(|| (key, part.clone())));
+        // A missing version is not cached: after a gap in the history, a later snapshot may hold
+        // it.
+        if is_found {
+            self.parts.insert(key, part.clone());
+        }
         Ok(part)
     }
 

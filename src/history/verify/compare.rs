@@ -1,5 +1,5 @@
-//! Comparing what a step gave with what it gives. Both stream, so a split of any size takes
-//! bounded memory.
+//! Comparing a step's recorded outputs with its outputs now. Both are streamed, so a split of any
+//! size takes bounded memory.
 
 use std::collections::BTreeSet;
 use std::io::BufRead;
@@ -25,7 +25,7 @@ pub(super) struct Side<'a> {
 pub(super) enum Outcome {
     Same,
     Differs(Vec<String>),
-    /// What it takes to tell is no longer in the history.
+    /// The data that the comparison needs is no longer in the history.
     Unknown,
 }
 
@@ -66,7 +66,7 @@ impl<'a> Side<'a> {
         }
     }
 
-    /// Passes over the rest of what came of `input`.
+    /// Skips the remaining outputs of `input`.
     pub fn skip(&mut self, input: u64) {
         for relationship in self.relationships() {
             while self.next(relationship, input).is_some() {}
@@ -77,7 +77,7 @@ impl<'a> Side<'a> {
         self.streams.iter().map(|(relationship, _)| *relationship).collect()
     }
 
-    /// The next FlowFile that came of `input` on `relationship`.
+    /// The next output of `input` on `relationship`.
     fn next(&mut self, relationship: &str, input: u64) -> Option<store::Result<Queued>> {
         let first_new = self.first_new;
         let owner = |it: &FlowFile| if it.id.0 >= first_new { it.parent.0 } else { it.id.0 };
@@ -88,7 +88,7 @@ impl<'a> Side<'a> {
         streams.find_map(|(_, stream)| stream.next_if(is_due))
     }
 
-    /// Compares all that came of `input`, with `self` as the record.
+    /// Compares all outputs of `input`. `self` has the recorded ones.
     pub fn compare(&mut self, now: &mut Side, input: u64, store: &Store) -> store::Result<Outcome> {
         let mut relationships = self.relationships();
         relationships.extend(now.relationships());
@@ -97,28 +97,26 @@ impl<'a> Side<'a> {
         let mut what = Vec::new();
         let mut is_unknown = false;
         for relationship in relationships {
-            let mut counts = [0u64; 2];
+            let mut old_count = 0;
+            let mut new_count = 0;
             let mut first = Vec::new();
             while let pair = [self.next(relationship, input), now.next(relationship, input)]
                 && pair.iter().any(Option::is_some)
             {
-                counts
-                    .iter_mut()
-                    .zip(&pair)
-                    .for_each(|(count, it)| *count += u64::from(it.is_some()));
+                old_count += u64::from(pair[0].is_some());
+                new_count += u64::from(pair[1].is_some());
                 match pair {
                     [Some(Err(_)), _] => is_unknown = true,
                     [_, Some(Err(error))] => return Err(error),
-                    // Of one that was dropped, the log has only a note.
+                    // The log has only the id of a dropped FlowFile, so there is nothing to
+                    // compare.
                     [Some(Ok(old)), Some(Ok(new))]
                         if old.is_known && new.is_known && first.is_empty() =>
                     {
-                        let place = match old.flowfile.id.0 == input {
-                            true => format!("on `{relationship}`"),
-                            false => {
-                                format!("on `{relationship}`, in FlowFile {}", old.flowfile.id)
-                            }
-                        };
+                        let mut place = format!("on `{relationship}`");
+                        if old.id() != input {
+                            place += &format!(", in FlowFile {}", old.id());
+                        }
                         match flowfiles(&old.flowfile, &new.flowfile, store)? {
                             Outcome::Same => {}
                             Outcome::Unknown => is_unknown = true,
@@ -134,10 +132,9 @@ impl<'a> Side<'a> {
                     _ => {}
                 }
             }
-            let [old, new] = counts;
-            what.extend(
-                (old != new).then(|| format!("`{relationship}` got {old}, and now gets {new}")),
-            );
+            if old_count != new_count {
+                what.push(format!("`{relationship}` got {old_count}, and now gets {new_count}"));
+            }
             what.append(&mut first);
         }
         Ok(match (is_unknown, what.is_empty()) {
@@ -170,11 +167,12 @@ pub(super) fn flowfiles(old: &FlowFile, new: &FlowFile, store: &Store) -> store:
         }
     }
     match first_difference(old, new, store) {
-        Ok(at) => what.extend(at.map(|at| {
-            let old = old.content.len();
-            let new = new.content.len();
-            format!("the content had {old} bytes and now has {new}, and differs from byte {at}")
-        })),
+        Ok(None) => {}
+        Ok(Some(at)) => what.push(format!(
+            "the content had {} bytes and now has {}, and differs from byte {at}",
+            old.content.len(),
+            new.content.len()
+        )),
         Err(error) => match error.downcast() {
             Ok(store::Error::Damaged(_)) | Err(_) if what.is_empty() => {
                 return Ok(Outcome::Unknown);
@@ -199,9 +197,8 @@ fn first_difference(old: &FlowFile, new: &FlowFile, store: &Store) -> std::io::R
         if len == 0 {
             return Ok((ours.len() != theirs.len()).then_some(at));
         } else if ours[..len] != theirs[..len] {
-            return Ok(Some(
-                at + ours.iter().zip(theirs).take_while(|(a, b)| a == b).count() as u64,
-            ));
+            let same = ours.iter().zip(theirs).take_while(|(a, b)| a == b).count();
+            return Ok(Some(at + same as u64));
         }
         old.consume(len);
         new.consume(len);

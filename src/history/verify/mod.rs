@@ -26,9 +26,9 @@ pub(crate) struct Verdict {
     pub same: u64,
     /// By `FLOW/PROCESSOR`, in the order in which they first ran.
     pub processors: IndexMap<String, Tally>,
-    /// How many are damaged or gone, between the history's first and its last.
+    /// How many transactions are damaged or gone, between the history's first and its last.
     pub missing_transactions: u64,
-    /// The first step that did not. None after it was run.
+    /// The first step that gave another result. No later step was run.
     pub difference: Option<Difference>,
 }
 
@@ -63,7 +63,7 @@ pub(crate) fn run(
         Ok(lineage.flowfiles.iter().map(|relative| relative.id).collect())
     };
     let only = id.map(family).transpose()?;
-    let folder = tempfile::tempdir().context("cannot make a temporary folder; set TMPDIR")?;
+    let folder = tempfile::tempdir().context("cannot create a temporary folder; set TMPDIR")?;
     let mut cast = Cast::new(archive.scratch(folder.path())?, flows, registry);
     let mut verdict = Verdict::default();
     let gaps = archive.walk(|recorded, states| -> Result<_> {
@@ -80,11 +80,8 @@ pub(crate) fn run(
             id,
             what,
         });
-        Ok(if verdict.difference.is_some() {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
-        })
+        let is_done = verdict.difference.is_some();
+        Ok(if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     })?;
     verdict.processors.retain(|_, tally| tally.same > 0 || !tally.not_run.is_empty());
     verdict.same = verdict.processors.values().map(|tally| tally.same).sum();

@@ -10,15 +10,15 @@ use super::cast::{Part, Player};
 use super::compare::{self, Outcome, Side};
 use crate::engine::{Cue, QueueKind, QueueName, Rehearsal};
 use crate::flow::words::listed;
-use crate::history::outputs::{Among, dropped_by, own_name, relationship_of};
-use crate::history::steps::notes_on;
+use crate::history::outputs::{dropped_by, own_name, relationship_of};
 use crate::model::FlowFile;
 use crate::processor::changes::Changes;
 use crate::processor::{Relationship, Route};
-use crate::store::history::{Archive, Queued, Recorded, Take};
+use crate::store::history::{Archive, Queued, Recorded, Sent, Take};
 use crate::store::{self, IdRange, Note, Put};
 
 const NOT_KEPT: &str = "what it took or gave is no longer kept";
+const NOT_TAKEN: &str = "the processor now leaves the FlowFile in its queue";
 
 /// A FlowFile whose step differs, and how.
 type Differs = Option<(u64, Vec<String>)>;
@@ -35,13 +35,12 @@ pub(super) struct Rerun<'a> {
 impl<'a> Rerun<'a> {
     pub fn run(mut self) -> Result<Differs> {
         let recorded = self.recorded;
-        let sent = recorded.sent.iter().flat_map(|sent| &sent.rows).map(|(queued, _)| queued);
-        let mut ours = recorded.inputs.iter().chain(sent).map(|it| it.flowfile.id.0);
+        let mut ours = recorded.inputs.iter().chain(recorded.rows()).map(Queued::id);
         let first = ours.find(|id| self.counts(*id));
         let is_own = |take: &Take| own_name(&take.queue).is_some();
         let differs = match &self.part.player {
             Player::Missing => {
-                first.map(|id| (id, vec!["the flow has no such processor now".into()]))
+                first.map(|id| (id, vec!["the flow no longer has this processor".into()]))
             }
             Player::Excused(reason) => {
                 self.excuse_all(reason);
@@ -50,7 +49,7 @@ impl<'a> Rerun<'a> {
             Player::Ready(rehearsal) if recorded.takes.iter().any(is_own) => {
                 self.bins(rehearsal)?
             }
-            // Who shares a bin is taken from the record, and the join is run when it comes.
+            // The record says which FlowFiles share a bin, so only the merge itself is run again.
             Player::Ready(rehearsal) if rehearsal.merges() => None,
             Player::Ready(rehearsal) => self.batch(rehearsal)?,
         };
@@ -72,15 +71,12 @@ impl<'a> Rerun<'a> {
         let recorded = self.recorded;
         let takes = recorded.takes.iter().filter(|take| own_name(&take.queue).is_none());
         let taken = takes.flat_map(|take| &recorded.inputs[take.inputs.clone()]);
-        let made = recorded
-            .sent
-            .iter()
-            .filter(|sent| recorded.takes.is_empty() && !recorded.is_fanned_out(sent));
-        let all = taken.chain(made.flat_map(|sent| &sent.rows).map(|(queued, _)| queued));
-        self.excuse(reason, all.filter(|it| self.counts(it.flowfile.id.0)).count() as u64);
+        let is_made = |sent: &&Sent| recorded.takes.is_empty() && !recorded.is_fanned_out(sent);
+        let made = recorded.sent.iter().filter(is_made).flat_map(Sent::flowfiles);
+        self.excuse(reason, taken.chain(made).filter(|it| self.counts(it.id())).count() as u64);
     }
 
-    /// Takes in the outcome of one step.
+    /// Counts the outcome of one step.
     fn judge(&mut self, id: u64, outcome: Outcome) -> Differs {
         match outcome {
             Outcome::Same => self.tally.same += 1,
@@ -97,31 +93,27 @@ impl<'a> Rerun<'a> {
         let untimely = self.untimely();
         let mut inputs = Vec::new();
         for input in &recorded.inputs {
-            match input.flowfile.id.0 {
+            match input.id() {
                 id if !self.counts(id) => {}
                 id if untimely.contains(&id) => self.excuse("it expired, or its loop was full", 1),
                 _ if !input.is_known => self.excuse(NOT_KEPT, 1),
-                // They are taken again in the order in which they were, whatever decided that.
+                // The inputs keep their recorded order, whatever the queue's order is.
                 _ => inputs.push(input.clone().in_place(inputs.len())),
             }
         }
         let mut before = self.before();
-        let mut all = recorded.inputs.iter();
+        let mut all = recorded.inputs.iter().map(Queued::id);
         let mut rest = &inputs[..];
-        let mut made =
-            recorded.sent.iter().flat_map(|sent| &sent.rows).map(|(it, _)| it.flowfile.id.0);
+        let mut made = recorded.rows().map(Queued::id);
         let next_id = made.find(|id| *id >= recorded.first_new).unwrap_or(recorded.first_new);
-        while let Some(first) = rest.first().map(|input| input.flowfile.id.0) {
+        while let Some(first) = rest.first().map(Queued::id) {
             let cue =
                 Cue { own_queue: None, inputs: rest, runs: &[], time: recorded.time, next_id };
             let ran = rehearsal.run(&cue, |used, changes| -> store::Result<_> {
                 let mut now = side_of(changes, recorded.first_new, store);
                 for input in &rest[..used] {
-                    let id = input.flowfile.id.0;
-                    all.by_ref()
-                        .map(|it| it.flowfile.id.0)
-                        .take_while(|it| *it != id)
-                        .for_each(|it| before.skip(it));
+                    let id = input.id();
+                    all.by_ref().take_while(|it| *it != id).for_each(|it| before.skip(it));
                     let outcome = match before.compare(&mut now, id, store)? {
                         Outcome::Differs(_) if !self.is_kept([&input.flowfile]) => Outcome::Unknown,
                         outcome => outcome,
@@ -134,7 +126,7 @@ impl<'a> Rerun<'a> {
             });
             match unless_stuck(ran)? {
                 Err(what) => return Ok(Some((first, what))),
-                Ok((0, _)) => return Ok(Some((first, vec!["it is not taken now".into()]))),
+                Ok((0, _)) => return Ok(Some((first, vec![NOT_TAKEN.into()]))),
                 Ok((used, None)) => rest = &rest[used..],
                 Ok((_, differs)) => return Ok(differs),
             }
@@ -146,28 +138,23 @@ impl<'a> Rerun<'a> {
     fn untimely(&self) -> HashSet<u64> {
         let expired = self.recorded.notes.iter().filter(|(note, _)| *note == Note::Expired);
         let expired = expired.flat_map(|(_, ids)| ids.ranges()).flat_map(IdRange::iter);
-        let letters =
-            self.recorded.sent.iter().filter(|sent| QueueName::is_dead_letters(&sent.queue));
-        let overflowed =
-            letters.flat_map(|sent| &sent.rows).map(|(it, _)| &it.flowfile).filter(|it| {
-                it.attributes
-                    .get("error.message")
-                    .is_some_and(|why| why.starts_with("the loop through "))
-            });
-        expired.chain(overflowed.map(|it| it.id)).map(|id| id.0).collect()
+        let dead = self.recorded.sent.iter().filter(|it| QueueName::is_dead_letters(&it.queue));
+        let overflowed = dead.flat_map(Sent::flowfiles).filter(|it| {
+            let reason = it.flowfile.attributes.get("error.message");
+            reason.is_some_and(|reason| reason.starts_with("the loop through "))
+        });
+        expired.map(|id| id.0).chain(overflowed.map(Queued::id)).collect()
     }
 
     /// What the transaction sent and dropped, without the clones of a fan-out.
     fn before(&self) -> Side<'a> {
         let recorded = self.recorded;
         let archive = self.archive;
-        let mut side = Side::new(self.recorded.first_new);
+        let mut side = Side::new(recorded.first_new);
         for sent in recorded.sent.iter().filter(|sent| !recorded.is_fanned_out(sent)) {
             let relationship = relationship_of(&sent.queue).unwrap_or_default();
-            let rows = sent.rows.iter();
-            side.add(relationship, rows.map(|(it, _)| it.clone()), &sent.staged, move |run| {
-                archive.read(run)
-            });
+            let rows = sent.flowfiles().cloned();
+            side.add(relationship, rows, &sent.staged, move |run| archive.read(run));
         }
         side.add_dropped(&recorded.notes);
         side
@@ -179,11 +166,9 @@ impl<'a> Rerun<'a> {
         let store = &*self.part.store;
         for take in &recorded.takes {
             let members = &recorded.inputs[take.inputs.clone()];
-            let notes = members.iter().flat_map(|it| notes_on(recorded, it.flowfile.id.0));
-            let mut merged =
-                notes.filter_map(|note| if let Note::Merged(id) = note { Some(*id) } else { None });
-            let Some(id) = merged.next().or_else(|| recorded.made_of(take.drained.first()?)) else {
-                let failed = members.iter().filter(|it| self.counts(it.flowfile.id.0)).count();
+            let merged = members.iter().find_map(|it| recorded.merged_into(it.id()));
+            let Some(id) = merged.or_else(|| recorded.made_of(take.drained.first()?)) else {
+                let failed = members.iter().filter(|it| self.counts(it.id())).count();
                 self.excuse("its bin could not be joined", failed as u64);
                 continue;
             };
@@ -226,10 +211,9 @@ impl<'a> Rerun<'a> {
     fn is_bin_kept(&self, take: &Take, members: &[Queued]) -> bool {
         let mut swapped = take.drained.iter().flat_map(|run| self.archive.read(run));
         let mut reader = self.archive.reader();
+        let mut is_whole = |it: Queued| it.is_known && reader.verify(&it.flowfile.content).is_ok();
         self.is_kept(members.iter().map(|member| &member.flowfile))
-            && swapped.all(|member| {
-                member.is_ok_and(|it| it.is_known && reader.verify(&it.flowfile.content).is_ok())
-            })
+            && swapped.all(|member| member.is_ok_and(&mut is_whole))
     }
 
     /// Says so if a relationship that was used leads elsewhere in the flow that was given.
@@ -266,14 +250,14 @@ impl<'a> Rerun<'a> {
     }
 }
 
-/// A processor that cannot run at all differs from one that did. A fault of the store is an error.
+/// A processor that now fails counts as a difference. An error of the store stays an error.
 fn unless_stuck<T>(
     ran: crate::processor::Result<store::Result<T>>,
 ) -> Result<Result<T, Vec<String>>> {
     match ran {
         Ok(looked) => Ok(Ok(looked?)),
         Err(crate::processor::Error::Store(error)) => Err(error.into()),
-        Err(error) => Ok(Err(vec![format!("it cannot be run now: {error}")])),
+        Err(error) => Ok(Err(vec![format!("the processor now fails: {error}")])),
     }
 }
 
@@ -290,13 +274,8 @@ fn side_of<'p>(changes: &'p Changes, first_new: u64, store: &'p store::Store) ->
 
 /// The output called `id`.
 fn find(puts: &[Put], id: u64, store: &store::Store) -> Option<FlowFile> {
-    let rows = puts.iter().flat_map(Put::flowfiles).find(|flowfile| flowfile.id.0 == id);
-    rows.cloned().or_else(|| {
-        let runs = puts
-            .iter()
-            .flat_map(|put| &put.staged)
-            .filter(|run| BTreeSet::from([id]).has_any(run.ids()));
-        let staged = runs.flat_map(|run| store.read_run(run)).map_while(Result::ok);
-        staged.map(|queued| queued.flowfile).find(|flowfile| flowfile.id.0 == id)
-    })
+    let runs = puts.iter().flat_map(|put| &put.staged).filter(|run| run.ids().contains(id));
+    let staged = runs.flat_map(|run| store.read_run(run)).map_while(Result::ok);
+    let row = puts.iter().flat_map(Put::flowfiles).find(|flowfile| flowfile.id.0 == id);
+    row.cloned().or_else(|| staged.map(|it| it.flowfile).find(|it| it.id.0 == id))
 }

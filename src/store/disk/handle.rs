@@ -19,7 +19,7 @@ pub(crate) struct Volume(pub Arc<dyn Disk>);
 pub(crate) struct Handle {
     file: Box<dyn File>,
     path: PathBuf,
-    /// The system reports a lost write to one sync only. Whoever syncs later must hear of it too.
+    /// The first failure of a sync. The system reports it only once, so later syncs repeat it.
     synced: Mutex<Result<()>>,
 }
 
@@ -28,12 +28,12 @@ impl Volume {
         Self(Arc::new(RealDisk))
     }
 
-    /// The same file system, on which all that is made is for its owner alone.
+    /// The same file system, where new files and folders are private to their owner.
     pub fn private(&self) -> Self {
         self.0.private().map_or_else(|| self.clone(), Self)
     }
 
-    /// Makes what is at `path` private, on such a volume.
+    /// On a private volume, makes `path` private.
     pub fn restrict(&self, path: &Path) -> Result<()> {
         self.0.restrict(path).map_err(failed("change the mode of", path, None))
     }
@@ -45,17 +45,17 @@ impl Volume {
 
     /// Opens a file that the store's records name, so that its absence is damage.
     pub fn open_recorded(&self, path: &Path) -> Result<Handle> {
-        self.open(path, Mode::Read).map_err(|error| match error.is_not_found() {
-            true => Damage { path: path.into(), offset: 0, what: "it is missing".into() }.into(),
-            false => error,
-        })
+        match self.open(path, Mode::Read) {
+            Err(error) if error.is_not_found() => Err(Damage::of(path, "the file is missing")),
+            opened => opened,
+        }
     }
 
     /// What `path` names, if anything.
     pub fn stat(&self, path: &Path) -> Result<Option<Stat>> {
         match self.0.stat(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            result => result.map(Some).map_err(failed("look at", path, None)),
+            result => result.map(Some).map_err(failed("read the metadata of", path, None)),
         }
     }
 
@@ -71,15 +71,15 @@ impl Volume {
     pub fn create_folders(&self, path: &Path) -> Result<()> {
         let Some(parent) = path.parent() else { return Ok(()) };
         if self.stat(path)?.is_some_and(|stat| stat.is_folder) {
-            // A process that was killed may have made it and not synced it. A parent that cannot
-            // be read or synced is not one in which that happened.
+            // A killed process may have created the folder without syncing its parent. That cannot
+            // have happened in a parent that we cannot read or sync, so an error is ignored.
             let _ = self.sync_folder(parent, SyncPoint::NewFolder);
             return Ok(());
         }
         self.create_folders(parent)?;
         match self.0.create_folder(path) {
             Err(_) if self.stat(path)?.is_some_and(|stat| stat.is_folder) => {}
-            result => result.map_err(failed("make the folder", path, None))?,
+            result => result.map_err(failed("create the folder", path, None))?,
         }
         self.sync_folder(parent, SyncPoint::NewFolder)
     }
@@ -105,7 +105,7 @@ impl Volume {
     }
 
     pub fn space(&self, path: &Path) -> Result<Space> {
-        self.0.space(path).map_err(failed("measure the disk of", path, None))
+        self.0.space(path).map_err(failed("read the free space of", path, None))
     }
 }
 
@@ -121,7 +121,7 @@ impl Handle {
     /// Fills `buffer`. A file that ends before that is damaged.
     pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
         self.file.read_at(buffer, offset).map_err(|error| match error.kind() {
-            ErrorKind::UnexpectedEof => self.damaged(offset, "it is cut short").into(),
+            ErrorKind::UnexpectedEof => self.damaged(offset, "the file is cut short").into(),
             _ => failed("read", &self.path, Some(offset))(error),
         })
     }
@@ -141,7 +141,7 @@ impl Handle {
     }
 
     pub fn stat(&self) -> Result<Stat> {
-        self.file.stat().map_err(failed("look at", &self.path, None))
+        self.file.stat().map_err(failed("read the metadata of", &self.path, None))
     }
 
     pub fn truncate(&self, len: u64) -> Result<()> {

@@ -36,15 +36,15 @@ pub(crate) trait Disk: Send + Sync {
     fn remove(&self, path: &Path) -> io::Result<()>;
     fn sync_folder(&self, path: &Path, point: SyncPoint) -> io::Result<()>;
     fn space(&self, path: &Path) -> io::Result<Space>;
-    /// The same disk, on which all that is made is private. `None` if that holds for this one.
+    /// The same disk, where new files and folders are private. `None` if this disk is private.
     fn private(&self) -> Option<Arc<dyn Disk>> {
         None
     }
-    /// On such a disk, whether `path` is for its owner alone.
+    /// On a private disk, whether only the owner can use `path`.
     fn is_private(&self, _path: &Path) -> bool {
         true
     }
-    /// On such a disk, makes `path` private.
+    /// On a private disk, makes `path` private.
     fn restrict(&self, _path: &Path) -> io::Result<()> {
         Ok(())
     }
@@ -136,7 +136,7 @@ pub(crate) enum SyncPoint {
     Kept,
     /// What salvage kept would have no name.
     KeptFolder,
-    /// A purge would be durable, and the duty to erase its FlowFiles would not.
+    /// A purge would be durable, and the record that an erasure is due would not.
     ErasureDue,
     /// A file that an erasure wrote again would have its name but not its bytes.
     Replacement,
@@ -146,8 +146,8 @@ pub(crate) enum SyncPoint {
     Temporary,
     /// A temporary file would vanish, which reads as "renamed, so delivered".
     TemporaryFolder,
-    /// Appended bytes would be lost after their FlowFiles were let go.
+    /// Appended bytes would be lost after their FlowFiles left the store.
     Output,
-    /// An output file would lose its name after its FlowFiles were let go.
+    /// An output file would lose its name after its FlowFiles left the store.
     OutputFolder,
 }

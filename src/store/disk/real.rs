@@ -122,8 +122,8 @@ impl File for fs::File {
             rustix::fs::fadvise(self, offset, len.try_into().ok(), rustix::fs::Advice::DontNeed);
     }
 
-    /// The kernel looks too little ahead to keep the disk busy, and `WillNeed` takes five
-    /// times the processor, since it caches page by page. So a thread reads the bytes to nowhere.
+    /// The kernel reads too little ahead to keep the disk busy, and `WillNeed` takes five times the
+    /// CPU, since it caches page by page. So a thread copies the bytes to `/dev/null`.
     #[cfg(target_os = "linux")]
     fn read_ahead(&self, mut offset: u64, len: u64) {
         let _ = rustix::fs::fadvise(self, 0, None, rustix::fs::Advice::Sequential);

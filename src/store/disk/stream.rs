@@ -11,8 +11,8 @@ use super::File;
 const WINDOW: u64 = 8 << 20;
 /// The start of a file stays in the cache for the step that reads it next.
 const CACHED_BYTES: u64 = 256 << 20;
-/// How long after its writing was started a window is let go. A disk that is slower than that keeps
-/// its pages cached, and is the kind from which they would be dear to read again.
+/// A window leaves the cache this many bytes after its write-back starts. On a disk that is slower
+/// than that the pages stay cached, which is good: they would be slow to read again.
 const LAG: u64 = 8 * WINDOW;
 /// While a reader works on one window, the disk fetches the next.
 const LEAD: u64 = 2 * WINDOW;
@@ -26,7 +26,7 @@ pub(super) fn wrote(file: &dyn File, range: Range<u64>) {
     }
 }
 
-/// Says that they were just read.
+/// Says that the bytes `range` of `file` were just read.
 pub(crate) fn has_read(file: &dyn File, range: Range<u64>) {
     let Some(start) = finished_window(range) else { return };
     if start + LEAD >= CACHED_BYTES {

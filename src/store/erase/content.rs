@@ -1,6 +1,6 @@
 //! Zeroing the bytes of content files that no FlowFile points to, in a queue or in the history.
 //!
-//! Going by what is kept finds the purged content even where no history says where it was.
+//! The erasure starts from what is kept, so it finds purged content that no history mentions.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -73,9 +73,10 @@ impl Folder {
         let mut files = Vec::new();
         let history = self.root.join(HISTORY);
         for (file, path) in self.retired_content()? {
-            match kept.0.contains_key(&file) {
-                true => files.push((file, path)),
-                false => self.amend_history(|| self.volume.remove(&path))?,
+            if kept.0.contains_key(&file) {
+                files.push((file, path));
+            } else {
+                self.amend_history(|| self.volume.remove(&path))?;
             }
         }
         let live = self.files(Kind::Content)?.into_iter().filter(|file| !is_in_use(*file));
@@ -102,17 +103,17 @@ impl Folder {
         }
         let fill = |new: &Handle| {
             // What is not written is a hole, which takes no room.
-            for window in
-                windows(len).filter(|it| it.start == 0 || parts.bytes.overlaps(it.clone()))
-            {
+            let is_kept = |it: &Range<u64>| it.start == 0 || parts.bytes.overlaps(it.clone());
+            for window in windows(len).filter(is_kept) {
                 let mut bytes = read(&old, &window)?;
                 parts.gaps(&window).for_each(|gap| bytes[gap].fill(0));
                 new.write_at(&bytes, window.start)?;
             }
             new.truncate(len)?;
-            parts.shared_blocks.iter().try_for_each(|(start, len)| {
-                renew_checksum((&old, new), *start..start + len, self.salt(number))
-            })
+            for (start, len) in &parts.shared_blocks {
+                renew_checksum(&old, new, *start..start + len, self.salt(number))?;
+            }
+            Ok(())
         };
         Replacement::write(self, path, fill)?.install(self)
     }
@@ -147,8 +148,8 @@ fn read(file: &Handle, range: &Range<u64>) -> Result<Vec<u8>> {
     file.read_at(&mut bytes, range.start).map(|()| bytes)
 }
 
-/// A block that was damaged stays so: its new checksum is wrong by as much as the old one was.
-fn renew_checksum((old, new): (&Handle, &Handle), block: Range<u64>, salt: u64) -> Result<()> {
+/// A damaged block stays damaged: its new checksum is wrong in the same bits as the old one.
+fn renew_checksum(old: &Handle, new: &Handle, block: Range<u64>, salt: u64) -> Result<()> {
     let stored = match read(old, &(block.end..block.end + CRC_BYTES as u64)) {
         Err(Error::Damaged(_)) => return Ok(()),
         stored => stored?,

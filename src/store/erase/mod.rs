@@ -16,15 +16,14 @@ use parking_lot::MutexGuard;
 
 pub(super) use self::content::KeptContent;
 pub(super) use self::replacement::Replacement;
-use super::background::despite_full_disk;
 use super::disk::{Mode, SyncPoint};
 use super::error::{Error, Result};
 use super::folder::{ERASED, Folder, Users};
 use super::history::{Archive, Holdings};
 use super::run::Run;
-use super::{Store, Transaction};
+use super::{Store, Transaction, despite_full_disk};
 
-/// How long an erasure waits for those who use its files, and how often it looks.
+/// How long an erasure waits for the users of its files, and how often it checks.
 const PATIENCE: Duration = Duration::from_secs(20);
 const PAUSE: Duration = Duration::from_millis(5);
 
@@ -37,10 +36,10 @@ pub(crate) struct Redaction {
     pub place: fn(&str) -> String,
 }
 
-/// The duty to erase, which outlives the process unless it is finished or cancelled.
+/// An erasure that is due. It stays due after a restart, unless it is finished or cancelled.
 pub(crate) struct Erasure<'s> {
     store: &'s Store,
-    /// The last frame up to which all is erased. `None` if that is not known.
+    /// Everything purged up to this frame is already erased. `None` if that is not known.
     since: Option<u64>,
     _alone: MutexGuard<'s, ()>,
 }
@@ -110,11 +109,10 @@ impl Store {
         if is_complete { Ok(()) } else { Err(Error::InUse(self.folder.root.clone())) }
     }
 
-    /// A swap file that is partly read still has the rows of FlowFiles that left it. This replaces
-    /// each with a file of the rest, and says whether no session was in the way.
+    /// A partly read swap file still has the rows of the FlowFiles that left it. Rewrites each such
+    /// file without those rows. Returns false if a session prevented that.
     fn drop_what_was_swapped_in(&self) -> Result<bool> {
-        let queues =
-            Vec::from_iter(self.lock()?.memory.queues().iter().map(|it| it.shared.clone()));
+        let queues = self.lock()?.memory.queue_refs();
         let mut is_complete = true;
         for queue in &queues {
             let _readers = queue.0.readers.lock();
@@ -127,15 +125,13 @@ impl Store {
             }
             drop(inner);
             for run in runs {
-                let level = run.info.level;
-                let rewritten = self.rewrite(queue, &[run], level, |_| false);
-                self.stop_on(self.unless_damaged(queue, rewritten))?;
+                self.stop_on(self.rewrite(queue, &[run], 0, |_| false))?;
             }
         }
         Ok(is_complete)
     }
 
-    /// Says whether they let go of their files in time.
+    /// Says whether `users` released their files in time.
     fn wait_for(&self, users: &Users) -> bool {
         let deadline = Instant::now() + PATIENCE;
         while !users.are_done(&self.folder) {
@@ -162,7 +158,7 @@ impl Erasure<'_> {
         if self.since.is_some() { self.settle() } else { Ok(()) }
     }
 
-    /// If a power cut or a full disk keeps the file from being made, the work is only repeated.
+    /// Creates the file `erased`. If a power cut or a full disk prevents that, the erasure repeats.
     fn settle(self) -> Result<()> {
         let folder = &self.store.folder;
         despite_full_disk(folder.volume.open(&folder.root.join(ERASED), Mode::Create).map(drop))

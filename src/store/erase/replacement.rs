@@ -33,14 +33,14 @@ impl Replacement {
     pub fn install(self, folder: &Folder) -> Result<()> {
         folder.amend_history(|| match self.volume.stat(&self.target)? {
             Some(_) => self.volume.rename(&self.temporary, &self.target, true),
-            // The history has let go of it meanwhile.
+            // The history has deleted the old file meanwhile.
             None => Ok(()),
         })?;
         let parent = self.target.parent().unwrap_or(&folder.root);
         self.volume.sync_folder(parent, SyncPoint::ReplacementFolder)
     }
 
-    /// Deletes those that a crash left in `parent`.
+    /// Deletes the replacements that a crash left in `parent`.
     pub fn clear(volume: &Volume, parent: &Path) -> Result<()> {
         let paths = volume.list(parent)?.into_iter().map(|name| parent.join(name));
         let mut left = paths.filter(|path| path.extension().is_some_and(|it| it == EXTENSION));

@@ -91,11 +91,8 @@ impl<'a> Block<'a> {
         let payload = bytes.get(HEAD_BYTES..)?.get(..len as usize)?;
         let mut crc = crc32fast::Hasher::new();
         crc.update(payload);
-        (finish(crc, len, number, synced, salt) == stored).then_some(Self {
-            number,
-            synced,
-            payload,
-        })
+        let is_whole = finish(crc, len, number, synced, salt) == stored;
+        is_whole.then_some(Self { number, synced, payload })
     }
 
     /// Its size in the file.
@@ -151,20 +148,14 @@ pub(in crate::store) fn find_block(file: &Handle, mut offset: u64) -> Result<Opt
     Ok(None)
 }
 
-/// What lies at some offset of a file.
-pub(in crate::store) enum Found<'a> {
-    Block(Block<'a>),
-    /// Bytes that are no block, up to the next block or the end.
-    Gap,
-}
-
-/// Walks a whole file's blocks with their offsets, finding its way again after damage. Zeros at
-/// the end are room that was never used. Block numbers lie within the file's length of `first`.
+/// The blocks of a whole file, with their offsets. After damage it searches for the next block.
+/// Zeros at the end are unused room. Block numbers lie within the file's length of `first`.
+/// `None` stands for bytes that are no block, up to the next block or the end.
 pub(in crate::store) fn scan(
     file: &[u8],
     salt: u64,
     first: u64,
-) -> impl Iterator<Item = (u64, Found<'_>)> {
+) -> impl Iterator<Item = (u64, Option<Block<'_>>)> {
     let used = file.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1);
     let plausible = move |number: u64| number.wrapping_sub(first) <= file.len() as u64;
     let mut at = Header::BYTES;
@@ -172,10 +163,10 @@ pub(in crate::store) fn scan(
         let start = Some(at).filter(|at| *at < used)?;
         if let Some(block) = Block::parse(&file[at..], salt, plausible) {
             at += block.len() as usize;
-            return Some((start as u64, Found::Block(block)));
+            return Some((start as u64, Some(block)));
         }
         let next = (at + 1..used).find(|at| Block::parse(&file[*at..], salt, plausible).is_some());
         at = next.unwrap_or(used);
-        Some((start as u64, Found::Gap))
+        Some((start as u64, None))
     })
 }

@@ -57,10 +57,10 @@ impl Header {
     }
 
     pub fn decode(bytes: &[u8], kind: Kind, path: &Path) -> Result<Self> {
-        let damaged = |what: String| Err(Damage { path: path.into(), offset: 0, what }.into());
+        let damaged = |what: &str| Err(Damage::of(path, what));
         let fields = (u32_at(bytes, 8), u64_at(bytes, 16), u64_at(bytes, 24), u32_at(bytes, 32));
         let (Some(found), Some(store), Some(number), Some(crc)) = fields else {
-            return damaged("its header is cut short".into());
+            return damaged("its header is cut short");
         };
         let whole = bytes.starts_with(MAGIC) && crc == crc32fast::hash(&bytes[..CHECKED_BYTES]);
         match (whole, found > VERSION) {
@@ -68,11 +68,11 @@ impl Header {
             (true, false) if &bytes[12..16] == kind.tag() => {
                 Ok(Self { kind, store: StoreId(store), number })
             }
-            (false, true) if bytes.starts_with(MAGIC) => damaged(format!(
+            (false, true) if bytes.starts_with(MAGIC) => damaged(&format!(
                 "its header fails its checksum, and names format {found}, which is newer than \
                  this release's format {VERSION}"
             )),
-            _ => damaged("its header fails its checksum".into()),
+            _ => damaged("its header fails its checksum"),
         }
     }
 }

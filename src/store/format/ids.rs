@@ -13,7 +13,7 @@ pub(crate) struct Ids {
 }
 
 impl Ids {
-    /// No frame names more FlowFiles than fit in memory; this keeps a wrong one from trying.
+    /// No frame names more FlowFiles than fit in memory. A larger count is malformed.
     const MOST: u64 = 1 << 26;
 
     pub fn push(&mut self, id: FlowFileId) {
@@ -63,6 +63,10 @@ impl IdRange {
         self.start >= self.end
     }
 
+    pub fn contains(self, id: u64) -> bool {
+        (self.start..self.end).contains(&id)
+    }
+
     pub fn iter(self) -> impl Iterator<Item = FlowFileId> {
         (self.start..self.end).map(FlowFileId)
     }
@@ -101,12 +105,12 @@ impl<T: Into<IdRange>> FromIterator<T> for IdRange {
     }
 }
 
-/// Bounds on the FlowFiles that some transactions concern. It is the history's whole index.
+/// The ranges of ids that some transactions touch. The history has no other index.
 #[derive(Clone, Copy, Default, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Reach {
-    /// Those that they took from memory.
+    /// The FlowFiles that the transactions took from memory.
     pub inputs: IdRange,
-    /// Those that they made, or had in swap files.
+    /// The FlowFiles that the transactions created, or had in swap files.
     pub others: IdRange,
 }
 

@@ -9,7 +9,7 @@ mod ids;
 mod records;
 mod rows;
 
-pub(super) use block::{Block, Found, Unsealed, find_block, read_block, scan};
+pub(super) use block::{Block, Unsealed, find_block, read_block, scan};
 pub(super) use header::{Header, Kind};
 pub(crate) use ids::{IdRange, Ids, Reach};
 pub(super) use records::{

@@ -47,8 +47,8 @@ pub(in crate::store) struct TransactionRecord {
     pub next_id: u64,
     /// The FlowFiles taken from queues; rows name them by their index here.
     pub inputs: Ids,
-    /// Bounds the other FlowFiles that it concerns: new ones, and those in swap files. A search
-    /// of the history reads no further than this (see `Head`) unless it is looking for one.
+    /// The range of the other ids that it touches: new FlowFiles, and those in swap files. A search
+    /// of the history stops decoding here (see `Head`) unless it is looking for one of the ids.
     pub others: IdRange,
     /// The frame that queued each input, so that no row is applied to another version of it.
     pub arrived: FrameNumbers,
@@ -83,7 +83,7 @@ pub(in crate::store) struct TakeRecord {
 pub(in crate::store) struct PutRecord {
     pub queue: String,
     pub rows: Rows,
-    /// What happened to each row, with the number of rows in a row that it holds for.
+    /// What happened to the rows, run-length encoded.
     pub events: Vec<(Event, u32)>,
     pub runs: Vec<RunRecord>,
 }
@@ -97,7 +97,7 @@ pub(crate) enum Event {
     Cloned,
     /// Passed on. Its row tells whether it was also modified.
     Routed,
-    /// Made by a command, as its parent was at some step.
+    /// Created by `replay`, as a copy of its parent at some step.
     Replayed,
 }
 
@@ -117,7 +117,7 @@ pub(crate) enum Note {
     Purged,
     /// Was new, and left the store at once: the relationship, and its parent's id or 0.
     DroppedNew(String, u64),
-    /// Was joined of the FlowFiles in this swap file, among others.
+    /// Was merged from the FlowFiles in this swap file, among others.
     MadeOf(u64),
 }
 

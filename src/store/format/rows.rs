@@ -78,9 +78,9 @@ enum BaseRecord {
 enum Identity {
     /// The base itself, one step on.
     Passed,
-    /// The base but for the next id.
+    /// The same as the base, with the next id.
     Sibling,
-    /// The same, and named after itself.
+    /// As `Sibling`, and its default `filename` is its own UUID.
     Fresh,
     /// Differences in id, name, entry date, lineage start and steps, and how far its parent's id
     /// is below its own (0 for none), which can be read without the base.
@@ -187,7 +187,7 @@ impl RowWriter {
         }
     }
 
-    /// The room to make if the rows that are expected each take about `len`.
+    /// The bytes to reserve if each expected row takes about `len`.
     fn for_all_rows(&self, len: usize) -> usize {
         const MOST: usize = 1 << 20;
         ((len + len / 8) * self.out.rows.capacity()).min(MOST)
@@ -264,7 +264,8 @@ impl Rows {
 
     /// For each row, the index of the input that it is written against, directly or not.
     pub fn inputs(&self) -> impl Iterator<Item = Option<u32>> {
-        let (mut last_named, mut input) = (0u32, None);
+        let mut last_named = 0u32;
+        let mut input = None;
         self.rows.iter().map(move |row| {
             match row.base {
                 BaseRecord::Blank => input = None,
@@ -282,7 +283,7 @@ impl Rows {
     pub fn read(
         &self,
         store: StoreId,
-        inputs: &[Option<FlowFile>],
+        inputs: &[Option<&FlowFile>],
     ) -> Result<Vec<Option<FlowFile>>, Malformed> {
         let blank = FlowFile { store, ..FlowFile::default() };
         let mut cells = &self.cells.0[..];
@@ -296,7 +297,7 @@ impl Rows {
                 BaseRecord::Previous => flowfiles.last().ok_or(Malformed)?.as_ref(),
                 BaseRecord::Input(step) => {
                     input = input.wrapping_add_signed(step);
-                    inputs.get(input as usize).ok_or(Malformed)?.as_ref()
+                    *inputs.get(input as usize).ok_or(Malformed)?
                 }
             };
             let spans = counted(&mut cells, 1)?;

@@ -1,13 +1,13 @@
 //! The history and the live log, as they were at one moment.
 //!
-//! It takes no lock and holds nothing back, so a running engine may let go of a part that has not
-//! been read yet. Such a part is simply not there, like one that is damaged.
+//! An archive takes no lock and pins no file, so a running engine may delete a part that has not
+//! been read yet. Such a part counts as missing, like a damaged one.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::names::{self, Kept, What};
-use super::recorded::{Queued, Recorded};
+use super::recorded::{Queued, Recorded, Sent};
 use super::{FileLocator, Holdings};
 use crate::model::{FlowFileId, StoreId};
 use crate::store::browse::Browser;
@@ -15,17 +15,17 @@ use crate::store::content::ContentReader;
 use crate::store::disk::Handle;
 use crate::store::error::{Error, Result};
 use crate::store::folder::{Folder, SNAPSHOT, SegmentName};
-use crate::store::format::{Block, Found, Frame, Head, IdRange, Kind, Reach, scan};
+use crate::store::format::{Block, Frame, Head, IdRange, Ids, Kind, Reach, scan};
 use crate::store::recovery::{is_foreign, load_snapshot, read_header};
 use crate::store::replay::Replay;
 use crate::store::run::{Run, RunReader};
 
 pub(crate) struct Archive {
-    /// It finds retired files too.
+    /// A view of the store's folder that finds retired files too.
     pub(super) folder: Arc<Folder>,
     /// By their first frames. Those of the live log have no name in the history.
     segments: BTreeMap<u64, (SegmentName, Option<Kept>)>,
-    /// By the first frame after them. The store's own is open, since a checkpoint replaces it.
+    /// By the first frame after each. The store's own is held open, since a checkpoint replaces it.
     snapshots: BTreeMap<u64, Option<Handle>>,
     /// The last frame that counts.
     pub(super) last: u64,
@@ -41,9 +41,12 @@ pub(crate) struct Segment<'a> {
 
 /// A transaction of which only the start has been read.
 pub(crate) struct Glimpse<'a> {
-    archive: &'a Archive,
+    store: StoreId,
     block: Block<'a>,
-    head: Head,
+    pub(super) is_command: bool,
+    inputs: Ids,
+    /// The range of the ids that it created, or had in swap files.
+    pub others: IdRange,
 }
 
 impl Archive {
@@ -55,7 +58,8 @@ impl Archive {
                 let present = Holdings::of(&inner.memory);
                 let last = inner.log.last;
                 drop(inner);
-                // An id leaves the process only once no crash can give it to another FlowFile.
+                // Sync first: after a crash, an id that is not durable could go to another
+                // FlowFile.
                 store.sync()?;
                 (&store.folder, present, last)
             }
@@ -72,7 +76,8 @@ impl Archive {
         let mut folder = Folder::new(live.volume.clone(), live.root.clone(), live.store);
         folder.locator = Some(FileLocator::new(live.clone()).into());
 
-        // The store comes first, so that what retires meanwhile is seen in one of the two.
+        // List the live log first, so that a segment which retires meanwhile is in one of the
+        // lists.
         let in_use = folder.segments()?.into_iter();
         let mut segments: BTreeMap<_, _> = in_use.map(|name| (name.first, (name, None))).collect();
         let own = folder.volume.open_recorded(&folder.root.join(SNAPSHOT))?;
@@ -127,9 +132,10 @@ impl Archive {
         Ok(frame + count == self.last)
     }
 
-    /// The segment that starts with frame `first`. It is empty if it is gone.
+    /// The segment that starts with frame `first`. It is empty if its file is gone.
     pub fn segment(&self, first: u64) -> Result<Segment<'_>> {
-        let (folder, Some(&(name, kept))) = (&self.folder, self.segments.get(&first)) else {
+        let folder = &self.folder;
+        let Some(&(name, kept)) = self.segments.get(&first) else {
             let name = SegmentName { first, salt: 0 };
             return Ok(Segment { archive: self, name, bytes: Vec::new() });
         };
@@ -159,9 +165,8 @@ impl Archive {
     }
 
     pub(super) fn replay_from(&self, first: u64) -> Result<Option<Replay<'_>>> {
-        let (folder, Some(own)) = (&self.folder, self.snapshots.get(&first)) else {
-            return Ok(None);
-        };
+        let folder = &self.folder;
+        let Some(own) = self.snapshots.get(&first) else { return Ok(None) };
         let mut replay = Replay::new(folder);
         let mut load =
             |file: &Handle| load_snapshot(&mut replay, file, folder.salt(first.saturating_sub(1)));
@@ -184,21 +189,26 @@ impl Archive {
     pub fn read_whole(&self, run: &Run) -> impl Iterator<Item = Queued> + use<'_> {
         self.read(run).map_while(Result::ok)
     }
+
+    /// The ids of the FlowFiles in `sent`, as far as its swap files can be read.
+    pub fn ids_sent(&self, sent: &Sent) -> impl Iterator<Item = u64> {
+        let staged = sent.staged.iter().flat_map(|run| self.read_whole(run));
+        sent.flowfiles().map(Queued::id).chain(staged.map(|queued| queued.id()))
+    }
 }
 
 impl Segment<'_> {
     pub(super) fn blocks(&self) -> impl Iterator<Item = Block<'_>> {
-        scan(&self.bytes, self.name.salt, self.name.first).filter_map(|(_, found)| match found {
-            Found::Block(block) if block.number <= self.archive.last => Some(block),
-            _ => None,
-        })
+        let blocks = scan(&self.bytes, self.name.salt, self.name.first).filter_map(|(_, it)| it);
+        blocks.filter(|block| block.number <= self.archive.last)
     }
 
     /// Its transactions that are whole, in order.
     pub fn transactions(&self) -> impl Iterator<Item = Glimpse<'_>> {
-        let archive = self.archive;
-        self.blocks().filter_map(move |block| {
-            Some(Glimpse { archive, head: block.decode_start().ok()?, block })
+        self.blocks().filter_map(|block| {
+            let Head::Transaction { actor, inputs, others, .. } = block.decode_start().ok()?;
+            let is_command = !super::is_processor(&actor);
+            Some(Glimpse { store: self.archive.store(), block, is_command, inputs, others })
         })
     }
 }
@@ -208,31 +218,27 @@ impl Glimpse<'_> {
         self.block.number
     }
 
-    pub(super) fn is_command(&self) -> bool {
-        let Head::Transaction { actor, .. } = &self.head;
-        !super::blank::is_processor(actor)
-    }
-
     /// The FlowFiles that it took from memory.
     pub fn inputs(&self) -> impl Iterator<Item = IdRange> {
-        let Head::Transaction { inputs, .. } = &self.head;
-        inputs.ranges()
+        self.inputs.ranges()
     }
 
-    /// Bounds those that it made, or had in swap files.
-    pub fn others(&self) -> IdRange {
-        let Head::Transaction { others, .. } = self.head;
-        others
+    /// Reads the whole transaction, knowing only the ids of its inputs.
+    pub fn read(&self) -> Option<Recorded> {
+        self.read_with(|_, _| None)
     }
 
-    /// Reads the rest. `input` gives a FlowFile as some frame queued it, where that is known.
-    pub fn read(&self, input: impl FnMut(FlowFileId, u64) -> Option<Queued>) -> Option<Recorded> {
+    /// `input` returns a FlowFile as the given frame queued it, if that is known.
+    pub fn read_with(
+        &self,
+        input: impl FnMut(FlowFileId, u64) -> Option<Queued>,
+    ) -> Option<Recorded> {
         let Ok(Frame::Transaction(record)) = self.block.decode() else { return None };
-        Recorded::new(self.archive.store(), self.block.number, &record, input).ok()
+        Recorded::new(self.store, self.block.number, &record, input).ok()
     }
 }
 
-/// It ends after an error.
+/// The FlowFiles of `run` from its cursor on. The iterator ends after an error.
 pub(super) fn read_run<'f>(
     folder: &'f Folder,
     run: &Run,

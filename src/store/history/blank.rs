@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 
-use super::{Queued, Recorded};
+use super::{Queued, Recorded, Sent, is_processor};
 use crate::model::{FlowFile, Order, StoreId};
 use crate::store::erase::{KeptContent, Redaction};
 use crate::store::format::{
@@ -20,8 +20,8 @@ use crate::store::ranges::Ranges;
 pub(super) struct Eraser<'k> {
     pub store: StoreId,
     pub family: Ranges,
-    /// Those of the family that are still queued, by their count of steps. That last version of
-    /// each stays, since later frames are written against it.
+    /// The members of the family that are still queued, by their count of steps. The latest version
+    /// of each is not erased, since later frames are written against it.
     pub queued: BTreeMap<u64, Ranges>,
     /// The swap files that hold no erased row.
     pub intact: HashSet<u64>,
@@ -74,22 +74,19 @@ impl Eraser<'_> {
     }
 
     fn transaction(&mut self, record: &mut TransactionRecord, recorded: &Recorded) {
-        let rows = || recorded.sent.iter().flat_map(|sent| &sent.rows).map(|(queued, _)| queued);
-        let is_touched =
-            recorded.inputs.iter().chain(rows()).any(|it| self.family.contains(it.flowfile.id.0));
-        if is_touched {
-            // A row whose base is no longer kept cannot be written again, and so goes too.
-            let unknown = rows().filter(|it| !it.is_known && it.erased.is_none());
-            unknown.for_each(|it| _ = self.family.insert(it.flowfile.id.0));
+        let mut all = recorded.inputs.iter().chain(recorded.rows());
+        let is_touched = all.any(|it| self.family.contains(it.id()));
+        // A row whose base is no longer kept cannot be rewritten, so it is erased too.
+        for row in recorded.rows().filter(|it| is_touched && !it.is_known && it.erased.is_none()) {
+            self.family.insert(row.id());
         }
         for (put, sent) in record.puts.iter_mut().zip(&recorded.sent) {
             if is_touched {
-                put.rows =
-                    self.rows(&put.rows, sent.rows.iter().map(|(it, _)| it), &recorded.inputs);
+                put.rows = self.rows(&put.rows, sent, &recorded.inputs);
             }
             self.runs(&mut put.runs);
         }
-        for flowfile in rows().map(|it| &it.flowfile) {
+        for Queued { flowfile, .. } in recorded.rows() {
             if !self.erases(flowfile) {
                 self.kept.add(&flowfile.content);
             }
@@ -105,16 +102,11 @@ impl Eraser<'_> {
         }
     }
 
-    /// `old` as it is without the family. `rows` are its FlowFiles.
-    fn rows<'a>(
-        &self,
-        old: &Rows,
-        rows: impl Iterator<Item = &'a Queued>,
-        inputs: &[Queued],
-    ) -> Rows {
+    /// `old` with the rows of the family erased. `sent` has its FlowFiles.
+    fn rows(&self, old: &Rows, sent: &Sent, inputs: &[Queued]) -> Rows {
         let mut writer = RowWriter::with_capacity(old.len());
         let mut previous = None;
-        for (row @ Queued { flowfile, .. }, index) in rows.zip(old.inputs()) {
+        for (row @ Queued { flowfile, .. }, index) in sent.flowfiles().zip(old.inputs()) {
             let input = index.map(|index| (index, &inputs[index as usize]));
             if !row.is_known || self.erases(flowfile) {
                 let differs = |(_, Queued { flowfile: old, .. }): (u32, &Queued)| {
@@ -137,7 +129,7 @@ impl Eraser<'_> {
         writer.finish()
     }
 
-    /// A file's name or a URL is as telling as an attribute, so the family gets an empty place.
+    /// A file name or a URL reveals as much as an attribute, so it is emptied for the family.
     fn note(&self, note: Note, ids: Ids) -> Vec<(Note, Ids)> {
         let (kind, place): (fn(String) -> Note, _) = match &note {
             Note::Received(place) => (Note::Received, place),
@@ -157,7 +149,8 @@ impl Eraser<'_> {
             self.family.overlaps(run.ids) && !self.intact.contains(&run.file)
         };
         for run in runs.iter_mut().filter(is_changed) {
-            // The file's blocks move. A cursor that counts from the first fits the old and the new.
+            // Rewriting moves the blocks. A cursor that counts from the first block fits both
+            // files.
             run.block = Header::BYTES as u64;
             run.skip = run.read;
             if matches!(run.order, OrderRecord::Attribute { .. }) {
@@ -172,9 +165,4 @@ impl Eraser<'_> {
             *value = redacted;
         }
     }
-}
-
-/// Other actors are flows and commands.
-pub(super) fn is_processor(actor: &str) -> bool {
-    actor.contains('/')
 }

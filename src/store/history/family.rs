@@ -1,9 +1,9 @@
 //! Which FlowFiles were purged, and which others held the same data.
 //!
-//! Those others are a purged FlowFile's ancestors, all that came from it, and all that came from
-//! its ancestors by another way. Its siblings in a split hold other bytes, and are left out.
+//! The others are a purged FlowFile's ancestors, its descendants, and whatever its ancestors became
+//! on another path. Its siblings in a split hold other bytes, so they are left out.
 
-use super::{Archive, Recorded, Run};
+use super::{Archive, Queued, Recorded, Run};
 use crate::store::error::Result;
 use crate::store::format::{Event, IdRange, Note};
 use crate::store::ranges::Ranges;
@@ -31,23 +31,18 @@ impl Archive {
         let mut purged = Ranges::default();
         for first in self.segments_after(since) {
             let segment = self.segment(first)?;
-            let commands =
-                segment.transactions().filter(|it| it.frame() > since && it.is_command());
-            for recorded in commands.filter_map(|it| it.read(|_, _| None)) {
+            let commands = segment.transactions().filter(|it| it.frame() > since && it.is_command);
+            for recorded in commands.filter_map(|it| it.read()) {
                 if !recorded.notes.iter().any(|(note, _)| *note == Note::Purged) {
                     continue;
                 }
                 // A purge takes the whole queue, and puts back what it did not choose.
                 let mut stayed = Ranges::default();
-                for sent in &recorded.sent {
-                    let rows = sent.rows.iter().map(|(queued, _)| queued.flowfile.id);
-                    let staged = sent.staged.iter().flat_map(|run| self.read_whole(run));
-                    rows.chain(staged.map(|it| it.flowfile.id))
-                        .for_each(|id| _ = stayed.insert(id.0));
+                for id in recorded.sent.iter().flat_map(|sent| self.ids_sent(sent)) {
+                    stayed.insert(id);
                 }
-                let drained = recorded.takes.iter().flat_map(|take| &take.drained);
                 let resident = recorded.inputs.iter().map(|it| IdRange::from(it.flowfile.id));
-                for ids in resident.chain(drained.flat_map(|run| self.ids_in(run))) {
+                for ids in resident.chain(recorded.drained().flat_map(|run| self.ids_in(run))) {
                     stayed.gaps(ids.into()).for_each(|ids| _ = purged.add(ids));
                 }
             }
@@ -64,9 +59,9 @@ impl Archive {
             }
             let segment = self.segment(first)?;
             for glimpse in Vec::from_iter(segment.transactions()).iter().rev() {
-                let recorded = family.overlaps(glimpse.others()).then(|| glimpse.read(|_, _| None));
+                let recorded = family.overlaps(glimpse.others).then(|| glimpse.read());
                 let Some(recorded) = recorded.flatten() else { continue };
-                // A clone's parent may be as new as it is.
+                // The same transaction may have created a clone's parent too, so repeat.
                 let mut has_grown = true;
                 while std::mem::take(&mut has_grown) {
                     let births = self.births(&recorded, &|ids| family.overlaps(ids));
@@ -84,27 +79,22 @@ impl Archive {
         Ok(makers)
     }
 
-    /// Adds to `later` all that came from it. It adds what came from `ancestors` too, apart from
-    /// the pieces that the frames `forks` made beside one of them.
+    /// Adds the descendants of `later` to it. Also adds the descendants of `ancestors`, except for
+    /// an ancestor's siblings in a split. `forks` are the frames that created an ancestor.
     fn add_descendants(
         &self,
         later: &mut Ranges,
         ancestors: &Ranges,
         forks: &Ranges,
     ) -> Result<()> {
+        let is_near = |later: &Ranges, ids: IdRange| later.overlaps(ids) || ancestors.overlaps(ids);
         for (first, reach) in self.index() {
-            let is_near =
-                |later: &Ranges, ids: IdRange| later.overlaps(ids) || ancestors.overlaps(ids);
             if !is_near(later, reach.inputs) && !is_near(later, reach.others) {
                 continue;
             }
-            for glimpse in self.segment(first)?.transactions().filter(|it| !it.others().is_empty())
-            {
-                let is_ours =
-                    glimpse.inputs().chain([glimpse.others()]).any(|it| is_near(later, it));
-                let Some(recorded) = is_ours.then(|| glimpse.read(|_, _| None)).flatten() else {
-                    continue;
-                };
+            for glimpse in self.segment(first)?.transactions().filter(|it| !it.others.is_empty()) {
+                let is_ours = glimpse.inputs().chain([glimpse.others]).any(|it| is_near(later, it));
+                let Some(recorded) = is_ours.then(|| glimpse.read()).flatten() else { continue };
                 for (merged, members) in self.merges(&recorded, &|_| true) {
                     let is_aside = ancestors.overlaps(members) && !ancestors.contains(merged);
                     if is_aside || later.overlaps(members) {
@@ -138,14 +128,14 @@ impl Archive {
             runs.extend(staged.map(|run| (run, recorded.is_fanned_out(sent))));
         }
         let rows = recorded.sent.iter().flat_map(|sent| &sent.rows);
-        let rows = rows.filter(|(_, event)| *event != Event::Routed).map(|(it, event)| {
-            let id = it.flowfile.id.0;
-            let parent = it.flowfile.parent.0;
-            Birth { id, parent, is_copy: *event != Event::Forked }
+        let rows = rows.filter(|(_, event)| *event != Event::Routed).map(|(it, event)| Birth {
+            id: it.id(),
+            parent: it.flowfile.parent.0,
+            is_copy: *event != Event::Forked,
         });
-        // A step that stages its outputs is the last of its batch. It counts as the parent of all
-        // that a run may have held, if the run cannot be read.
-        let splitter = recorded.inputs.last().map_or(0, |it| it.flowfile.id.0);
+        // An input whose outputs are staged is the last of its batch. If a run cannot be read, that
+        // input counts as the parent of every id that the run may have held.
+        let splitter = recorded.inputs.last().map_or(0, Queued::id);
         let staged = runs.into_iter().flat_map(move |(run, is_fanned_out)| {
             let bounds = run.ids();
             let all = self.read(run).flat_map(move |queued| {
@@ -177,8 +167,7 @@ impl Archive {
             Note::Merged(merged) if wanted(*merged) => Some((*merged, ids)),
             _ => None,
         });
-        let drained = recorded.takes.iter().flat_map(|take| &take.drained);
-        let swapped = drained.filter_map(|run| Some((recorded.made_of(run)?, run)));
+        let swapped = recorded.drained().filter_map(|run| Some((recorded.made_of(run)?, run)));
         let swapped = Vec::from_iter(swapped.filter(|(merged, _)| wanted(*merged))).into_iter();
         let resident = Vec::from_iter(resident).into_iter();
         (resident.flat_map(|(merged, ids)| ids.ranges().map(move |ids| (merged, ids))))

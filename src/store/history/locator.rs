@@ -24,7 +24,7 @@ impl FileLocator {
 
     pub fn open(&self, kind: Kind, file: u64) -> Result<Handle> {
         let folder = &self.folder;
-        let path = self.folder.path(kind, file);
+        let path = folder.path(kind, file);
         if let Ok(in_use) = folder.volume.open_recorded(&path) {
             return Ok(in_use);
         }
@@ -34,11 +34,11 @@ impl FileLocator {
         }
         match places.as_ref().and_then(|places| *places.get(&file)?) {
             Some(kept) => folder.volume.open_recorded(&kept.path(folder)),
-            None => Err(Damage { path, offset: 0, what: "it is no longer kept".into() }.into()),
+            None => Err(Damage::of(path, "the history no longer keeps the file")),
         }
     }
 
-    /// The store comes first, so that a file which moves meanwhile is seen in one of the two.
+    /// Lists the live files first, so that a file which retires meanwhile is in one of the lists.
     fn list(&self) -> Result<HashMap<u64, Option<Kept>>> {
         let mut places = HashMap::default();
         for kind in DATA_KINDS {

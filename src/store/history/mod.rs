@@ -1,11 +1,12 @@
 //! History is the log: what a checkpoint retires stays on disk for a while, under a second name.
 //!
-//! `retention` links those files into `history/` and keeps it within its budget, and `names` says
-//! all that there is to know about one, so there is no catalogue to get out of step. Recovery never
-//! looks there, and no fault there is a fault of the store.
+//! `retention` links those files into `history/`, and keeps that folder within its budget. A file's
+//! name says everything about it (see `names`), so no catalogue can get out of step. Recovery never
+//! reads the history, and an error there never stops the store.
 //!
 //! An [`Archive`] reads the history and the live log as one, a transaction at a time. After a
-//! purge, `rewrite` has the rows of the purged `family` made `blank`.
+//! purge, `family` finds the FlowFiles that held the purged data, `blank` empties their rows, and
+//! `rewrite` replaces the files.
 
 mod archive;
 mod blank;
@@ -26,3 +27,8 @@ pub(crate) use recorded::{Queued, Recorded, Sent, Take};
 pub(super) use retention::Retention;
 
 pub(crate) use super::run::Run;
+
+/// Whether `actor` is `FLOW/PROCESSOR`. The other actors are flows and commands.
+pub(crate) fn is_processor(actor: &str) -> bool {
+    actor.contains('/')
+}

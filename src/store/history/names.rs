@@ -7,7 +7,7 @@ use crate::store::error::Result;
 use crate::store::folder::{Folder, HISTORY};
 use crate::store::format::{IdRange, Reach};
 
-/// A file of the history. The oldest is the least, and a snapshot comes before all that builds on it.
+/// A file of the history. They sort oldest first, with a snapshot before the files that follow it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Kept {
     /// The first frame after a snapshot or in a segment, or the last that may need a data file.
@@ -28,7 +28,7 @@ pub(super) enum What {
     Content(u64),
 }
 
-/// How much is kept. An empty file has it as its name, for commands on a stopped store.
+/// How much history is kept. The name of an empty file records it, for commands on a stopped store.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Budget {
     pub bytes: u64,

@@ -18,12 +18,12 @@ pub(crate) struct Recorded {
     pub actor: String,
     pub version: u64,
     pub time: i64,
-    /// Those that were in memory, one take after another.
+    /// The inputs that were in memory, in the order of `takes`.
     pub inputs: Vec<Queued>,
     pub takes: Vec<Take>,
     pub sent: Vec<Sent>,
     pub notes: Vec<(Note, Ids)>,
-    /// It drew its ids after it took its inputs, so those from here on are of FlowFiles it made.
+    /// Ids from this one on belong to FlowFiles that the transaction created.
     pub first_new: u64,
 }
 
@@ -33,8 +33,8 @@ pub(crate) struct Queued {
     /// The frame that put it there, and its place among that frame's.
     pub arrival: Arrival,
     pub flowfile: FlowFile,
-    /// If not, it was erased or the log that it builds on is gone. Only its id is sure, and what
-    /// the frame set.
+    /// False if the FlowFile was erased, or the log that it builds on is gone. Then only its id,
+    /// and what this frame set, are known.
     pub is_known: bool,
     pub erased: Option<Erased>,
 }
@@ -61,7 +61,16 @@ pub(crate) struct Sent {
     pub staged: Vec<Run>,
 }
 
+impl Sent {
+    pub fn flowfiles(&self) -> impl Iterator<Item = &Queued> {
+        self.rows.iter().map(|(queued, _)| queued)
+    }
+}
+
 impl Queued {
+    pub fn id(&self) -> u64 {
+        self.flowfile.id.0
+    }
     /// A FlowFile as its row has it.
     pub fn known(arrival: Arrival, mut flowfile: FlowFile) -> Self {
         let erased =
@@ -78,12 +87,12 @@ impl Queued {
         FlowFile { attributes, content: Default::default(), ..*flowfile }
     }
 
-    /// The same FlowFile, as if it had come in this `place`.
+    /// The same FlowFile, as if it had arrived as number `place` of one frame.
     pub fn in_place(self, place: usize) -> Self {
         Self { arrival: Arrival { frame: 1, index: place as u64 }, ..self }
     }
 
-    /// One of which nothing is known but who it is.
+    /// A FlowFile of which only the ids are known.
     pub fn unknown(id: FlowFileId, parent: FlowFileId, frame: u64) -> Self {
         let flowfile = FlowFile { id, parent, ..FlowFile::default() };
         Self { arrival: Arrival { frame, index: 0 }, flowfile, is_known: false, erased: None }
@@ -98,11 +107,10 @@ impl Recorded {
         mut input: impl FnMut(FlowFileId, u64) -> Option<Queued>,
     ) -> Result<Self, Malformed> {
         let inputs = record.inputs.iter()?.zip(record.arrived.iter()).map(|(id, arrived)| {
-            let queued =
-                input(id, arrived).unwrap_or_else(|| Queued::unknown(id, FlowFileId(0), arrived));
-            ((queued.arrival, queued.is_known, queued.erased), Some(queued.flowfile))
+            input(id, arrived).unwrap_or_else(|| Queued::unknown(id, FlowFileId(0), arrived))
         });
-        let (facts, bases): (Vec<_>, Vec<_>) = inputs.unzip();
+        let inputs = Vec::from_iter(inputs);
+        let bases = Vec::from_iter(inputs.iter().map(|input| Some(&input.flowfile)));
         let runs = |records: &[RunRecord]| -> Result<Vec<Run>, Malformed> {
             records.iter().cloned().map(Run::from_record).collect()
         };
@@ -114,8 +122,9 @@ impl Recorded {
             let swapped =
                 drained.iter().fold(0u64, |all, run| all.saturating_add(run.left().count));
             let end = taken.saturating_add(take.count.saturating_sub(swapped) as usize);
-            let inputs = std::mem::replace(&mut taken, end.min(bases.len()))..taken;
-            takes.push(Take { queue: take.queue.clone(), inputs, drained });
+            let end = end.min(inputs.len());
+            takes.push(Take { queue: take.queue.clone(), inputs: taken..end, drained });
+            taken = end;
         }
 
         let mut sent = Vec::new();
@@ -127,7 +136,7 @@ impl Recorded {
             let rows = flowfiles.zip(put.rows.inputs()).map(|(flowfile, input)| {
                 arrival.index += 1;
                 let mut row = Queued::known(arrival, flowfile);
-                row.is_known &= input.is_none_or(|at| facts[at as usize].1);
+                row.is_known &= input.is_none_or(|at| inputs[at as usize].is_known);
                 row
             });
             let staged = runs(&put.runs)?.into_iter().map(|run| run.in_frame(frame)).collect();
@@ -136,25 +145,27 @@ impl Recorded {
 
         let drained = takes.iter().flat_map(|take| &take.drained).map(Run::ids);
         let first_new = record.inputs.ranges().chain(drained).collect::<IdRange>().end;
-        let inputs = facts.into_iter().zip(bases.into_iter().flatten());
         Ok(Self {
             frame,
             actor: record.actor.clone(),
             version: record.version,
             time: record.time,
-            inputs: inputs
-                .map(|((arrival, is_known, erased), flowfile)| Queued {
-                    arrival,
-                    flowfile,
-                    is_known,
-                    erased,
-                })
-                .collect(),
+            inputs,
             takes,
             sent,
             notes: record.notes.clone(),
             first_new,
         })
+    }
+
+    /// The outputs that the frame itself holds, for all queues.
+    pub fn rows(&self) -> impl Iterator<Item = &Queued> {
+        self.sent.iter().flat_map(Sent::flowfiles)
+    }
+
+    /// The swap files that it consumed whole.
+    pub fn drained(&self) -> impl Iterator<Item = &Run> {
+        self.takes.iter().flat_map(|take| &take.drained)
     }
 
     /// The FlowFile that the members in swap file `run` were joined into.
@@ -166,14 +177,11 @@ impl Recorded {
     /// Whether `sent` holds only the clones that a fan-out makes for a further connection.
     pub fn is_fanned_out(&self, sent: &Sent) -> bool {
         let first = |sent: &Sent| {
-            let row = sent.rows.first().map(|(queued, _)| queued.flowfile.id.0);
+            let row = sent.flowfiles().next().map(Queued::id);
             row.or(sent.staged.first().map(|run| run.ids().start))
         };
         let outlet = |sent: &Sent| sent.queue.rsplit_once(':').map(|(outlet, _)| outlet.to_owned());
-        let mut peers = self
-            .sent
-            .iter()
-            .filter(|other| outlet(other).is_some_and(|it| Some(it) == outlet(sent)));
-        peers.any(|other| first(other) < first(sent))
+        let Some(ours) = outlet(sent) else { return false };
+        self.sent.iter().any(|it| outlet(it).as_ref() == Some(&ours) && first(it) < first(sent))
     }
 }

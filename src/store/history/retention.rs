@@ -1,10 +1,10 @@
-//! Keeping what a checkpoint retires, and letting it go again.
+//! Keeping the files that a checkpoint retires, and deleting them later.
 //!
 //! Files are linked, and the links synced, before the snapshot that makes them needless is
 //! published. So a crash leaves each either in the store or in the history, and at worst in both.
 //!
-//! History goes an *epoch* at a time: a snapshot and all up to the next. Content goes sooner once it
-//! takes half the budget, since lineage does not need it.
+//! History is deleted an *epoch* at a time: a snapshot and the files up to the next snapshot.
+//! Content is deleted sooner once it takes half the budget, since lineage does not need it.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -26,7 +26,7 @@ const SHARE_GIVEN_UP: u64 = 4;
 
 #[derive(Default)]
 pub(in crate::store) struct Retention {
-    /// `None` is the one that the folder names.
+    /// With `None`, the budget that is recorded in the folder applies.
     budget: Option<Budget>,
     /// The last frame in the store's snapshot.
     pub snapshot: u64,
@@ -54,7 +54,7 @@ impl Retention {
         Self { budget, snapshot, is_ours: true, ..Self::default() }
     }
 
-    /// Runs `work`. An error in it costs some history, and is no error of the store's.
+    /// Runs `work`. An error may leave a gap in the history, but does not stop the store.
     fn with<T: Default>(
         &mut self,
         folder: &Folder,
@@ -113,13 +113,14 @@ impl Folder {
         }
         let mut sized = Vec::new();
         for (frame, what, path) in files {
-            let size = self.volume.stat(&path)?.map(|stat| stat.len);
-            sized.extend(size.map(|size| (Kept { frame, what }, path, size)));
+            if let Some(stat) = self.volume.stat(&path)? {
+                sized.push((Kept { frame, what }, path, stat.len));
+            }
         }
         Ok(sized)
     }
 
-    /// Lets go of what is past the budget, and says when the next part will be too old.
+    /// Deletes what exceeds the budget, and says when the next part will be too old.
     pub(in crate::store) fn expire_history(&self) -> Option<Instant> {
         self.history.lock().with(self, |ledger, _| {
             ledger.keep_to_budget(self);
@@ -127,7 +128,7 @@ impl Folder {
         })
     }
 
-    /// Runs `change`, which replaces or deletes files, while the history lets go of none.
+    /// Runs `change`, which replaces or deletes files. Retention deletes nothing meanwhile.
     pub(in crate::store) fn amend_history(
         &self,
         change: impl FnOnce() -> Result<()>,
@@ -142,7 +143,7 @@ impl Folder {
         self.history.lock().with(self, |ledger, _| Ok(ledger.bytes))
     }
 
-    /// Frees `bytes`, as far as the history has them, and says whether it had any.
+    /// Deletes up to `bytes` of history, and says whether that freed anything.
     pub(in crate::store) fn give_way(&self, bytes: u64) -> bool {
         self.history.lock().with(self, |ledger, _| {
             let before = ledger.bytes;
@@ -151,7 +152,7 @@ impl Folder {
         })
     }
 
-    /// Runs `write`, for which the history gives way if the disk is full.
+    /// Runs `write`. While the disk is full, deletes some history and retries.
     pub(in crate::store) fn with_room<T>(&self, mut write: impl FnMut() -> Result<T>) -> Result<T> {
         loop {
             match write() {
@@ -168,12 +169,13 @@ impl Ledger {
         let budget = budget.or(named.first().copied()).unwrap_or_default();
         let mut ledger = Self { budget, ..Self::default() };
         for kept in kept {
-            let stat = folder.volume.stat(&kept.path(folder))?;
-            stat.into_iter().for_each(|stat| ledger.add(kept, stat.len));
+            if let Some(stat) = folder.volume.stat(&kept.path(folder))? {
+                ledger.add(kept, stat.len);
+            }
         }
         ledger.drop_after(folder, snapshot);
         if named != [budget] {
-            // A full disk may have no room for the name, and the history must still give way.
+            // A full disk may have no room for this file, and must still be able to delete history.
             ledger.trouble = name_budget(folder, budget, &named).err();
         }
         Ok(ledger)
@@ -212,33 +214,32 @@ impl Ledger {
         files.iter().for_each(|(kept, _, size)| self.add(*kept, *size));
         self.keep_to_budget(folder);
         files.retain(|(kept, ..)| self.sizes.contains_key(kept));
-        let volume = &folder.volume;
-        let root = folder.root.join(HISTORY);
-        let mut linked = Ok(());
-        for (kept, from, _) in &files {
-            let link = || volume.link(from, &kept.path(folder));
-            let result = link().or_else(|error| match error.is_not_found() {
-                true => name_budget(folder, self.budget, &[]).and_then(|()| link()),
-                false => Err(error),
-            });
-            linked = linked.and(result.inspect_err(|_| self.delete(folder, *kept)));
-        }
         if files.is_empty() {
             return Ok(());
         }
-        volume.sync_folder(&root, SyncPoint::History).and(linked)
+        let mut linked = Ok(());
+        for (kept, from, _) in &files {
+            let link = || folder.volume.link(from, &kept.path(folder));
+            let mut result = link();
+            if result.as_ref().is_err_and(Error::is_not_found) {
+                result = name_budget(folder, self.budget, &[]).and_then(|()| link());
+            }
+            linked = linked.and(result.inspect_err(|_| self.delete(folder, *kept)));
+        }
+        folder.volume.sync_folder(&folder.root.join(HISTORY), SyncPoint::History).and(linked)
     }
 
-    /// Whether a snapshot of `size` is worth keeping. Under a standing backlog each is large and
-    /// the log between them short, and they would crowd the log out.
+    /// Whether a snapshot of `size` is worth keeping. Under a standing backlog, snapshots are large
+    /// and the log between them is short, so keeping them all would leave no room for the log.
     fn epoch_is_over(&self, size: u64) -> bool {
-        let (mut records, mut oldest) = (0, None);
+        let mut records = 0;
+        let mut oldest = None;
         for (kept, bytes) in self.sizes.iter().rev().filter(|(kept, _)| !kept.is_content()) {
             if kept.what == What::Snapshot {
                 let longest = self.budget.age / EPOCHS_PER_AGE;
                 return records >= size || oldest.is_none_or(|time| age_of(time) >= longest);
             }
-            records = records + bytes;
+            records += bytes;
             oldest = kept.retired().or(oldest);
         }
         true
@@ -279,7 +280,7 @@ impl Ledger {
     }
 }
 
-/// Makes the folder name `budget`, and none of the `others`.
+/// Records `budget` in the folder, and removes the records of the `others`.
 fn name_budget(folder: &Folder, budget: Budget, others: &[Budget]) -> Result<()> {
     others.iter().try_for_each(|other| folder.volume.remove(&other.path(folder)))?;
     if !budget.is_off() {

@@ -23,6 +23,7 @@ use crate::store::format::{EntryBlock, Header, Kind, Malformed, Unsealed, read_b
 struct Rewrite<'a> {
     folder: &'a Folder,
     archive: &'a Archive,
+    walk: Walk<'a>,
     eraser: Eraser<'a>,
     /// A file that cannot be read has no replacement, and is deleted.
     changes: Vec<(Kept, Option<Replacement>)>,
@@ -40,19 +41,22 @@ impl Folder {
     ) -> Result<()> {
         Replacement::clear(&self.volume, &self.root.join(HISTORY))?;
         if since.is_some() {
-            // What a place holds by now came from the data, and not from the flow.
+            // After the first erasure, a recorded source or destination has no secret of the flow.
             redaction.place = str::to_owned;
         }
         let family = archive.purged_family(since.unwrap_or(0))?;
-        let (store, (queued, intact)) = (self.store, Default::default());
-        let eraser = Eraser { store, family, queued, intact, redaction, kept };
-        let mut rewrite = Rewrite { folder: self, archive, eraser, changes: Vec::new() };
+        let (queued, intact) = Default::default();
+        let eraser = Eraser { store: self.store, family, queued, intact, redaction, kept };
+        let walk = Walk::new(archive);
+        let mut rewrite = Rewrite { folder: self, archive, walk, eraser, changes: Vec::new() };
         rewrite.note_present()?;
         // Without the purge's own frame, nothing says which FlowFiles it took.
         if archive.has_frames_after(since.unwrap_or(archive.last.saturating_sub(1)))? {
             match rewrite.run() {
                 Ok(()) => return Ok(()),
-                Err(error) => tracing::warn!("the history is deleted to erase a purge: {error}"),
+                Err(error) => tracing::warn!(
+                    "cannot rewrite the history without the purged data, so it is deleted: {error}"
+                ),
             }
         }
         let mut all = names::list(self)?.0.into_iter();
@@ -70,7 +74,7 @@ impl Folder {
 }
 
 impl Rewrite<'_> {
-    /// Keeps all that is queued.
+    /// Tells the eraser to keep every FlowFile that is still queued.
     fn note_present(&mut self) -> Result<()> {
         let folder = self.folder;
         let present = self.archive.present();
@@ -95,7 +99,6 @@ impl Rewrite<'_> {
 
     fn run(mut self) -> Result<()> {
         let mut files = names::list(self.folder)?.0;
-        let mut walk = Walk::new(self.archive);
         let is_swap = |kept: &Kept| matches!(kept.what, What::Swap(_));
         // The records of a swap file depend on whether the file changes.
         files.sort_by_key(|kept| !is_swap(kept));
@@ -104,7 +107,7 @@ impl Rewrite<'_> {
             let replacement = match kept.what {
                 What::Swap(file) => self.swap_file(&path, file),
                 What::Snapshot => self.snapshot(&path, kept.frame.saturating_sub(1)),
-                What::Segment { salt, .. } => self.segment(&path, &mut walk, kept.frame, salt),
+                What::Segment { salt, .. } => self.segment(&path, kept.frame, salt),
                 What::Content(_) => continue,
             };
             match replacement {
@@ -127,13 +130,15 @@ impl Rewrite<'_> {
         each_swapped(folder, path, number, |flowfile| {
             let row = Queued::known(Default::default(), flowfile);
             let goes = row.is_known && eraser.erases(&row.flowfile);
-            changes = changes || goes;
-            is_intact = is_intact && row.is_known && !goes;
+            changes |= goes;
+            is_intact &= row.is_known && !goes;
             if !goes {
                 eraser.kept.add(&row.flowfile.content);
             }
         })?;
-        eraser.intact.extend(is_intact.then_some(number));
+        if is_intact {
+            eraser.intact.insert(number);
+        }
         let fill = |new: &Handle| {
             let old = folder.volume.open_recorded(path)?;
             let salt = folder.salt(number);
@@ -144,8 +149,8 @@ impl Rewrite<'_> {
                 let block = eraser.entries(&block).map_err(malformed(&old))?;
                 let mut sealed = Unsealed::new(&block, block.size_hint())?;
                 new.write_at(sealed.seal(offset, count, salt), offset)?;
-                offset = offset + sealed.len();
-                count = count + block.len() as u64;
+                offset += sealed.len();
+                count += block.len() as u64;
                 Ok(())
             })
         };
@@ -166,15 +171,9 @@ impl Rewrite<'_> {
         self.unless_same(&old, &new)
     }
 
-    fn segment(
-        &mut self,
-        path: &Path,
-        walk: &mut Walk,
-        first: u64,
-        salt: u64,
-    ) -> Result<Option<Replacement>> {
+    fn segment(&mut self, path: &Path, first: u64, salt: u64) -> Result<Option<Replacement>> {
         let mut new = self.folder.header(Kind::Log, first).to_vec();
-        let _ = walk.segment(first, |block, recorded, _| -> Result<_> {
+        let _ = self.walk.segment(first, |block, recorded, _| -> Result<_> {
             if let Ok(mut frame) = block.decode()
                 && self.eraser.frame(&mut frame, recorded)
             {

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering;
 use super::{Archive, Queued, Run};
 use crate::store::error::Result;
 use crate::store::folder::Folder;
-use crate::store::queue::{Entry, QueueRef, depth_of};
+use crate::store::queue::Entry;
 use crate::store::snapshot::Snapshot;
 use crate::store::{Memory, Store, StoreSettings, recovery};
 
@@ -32,20 +32,19 @@ impl Archive {
 }
 
 impl Store {
-    /// What a session has staged.
+    /// Reads a run that a session has staged.
     pub(crate) fn read_run(&self, run: &Run) -> impl Iterator<Item = Result<Queued>> + use<'_> {
         super::archive::read_run(&self.folder, run)
     }
 
-    /// Makes a queue of a scratch store hold just these, and `next_id` the next id to be drawn.
+    /// Replaces what a queue of a scratch store holds, and makes `next_id` the next new id.
     pub(crate) fn set_stage(&self, name: &str, resident: &[Queued], runs: &[Run], next_id: u64) {
         self.next_id.store(next_id, Ordering::Relaxed);
         let mut inner = self.inner.lock();
-        let target: QueueRef = inner.memory.named(name);
+        let target = inner.memory.named(name);
         let entry = |it: &Queued| Entry::new(it.flowfile.clone(), &target.0.order, it.arrival);
         inner.memory.change(&target, |queue| {
-            let old = queue.remove_first(queue.resident_len());
-            queue.forget(depth_of(&old));
+            queue.clear_resident();
             Vec::from_iter(queue.runs().cloned()).iter().for_each(|run| queue.remove_run(run));
             queue.admit(resident.iter().map(entry).collect());
             runs.iter().for_each(|run| queue.add_run(run.clone()));

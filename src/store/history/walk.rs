@@ -20,8 +20,8 @@ pub(super) struct Walk<'a> {
 }
 
 impl Archive {
-    /// Hands `visit` each transaction and the states before it. Gives the frames that are missing
-    /// between the first and the last.
+    /// Calls `visit` with each transaction, and the processor states before it. Returns the frames
+    /// that are missing between the first and the last.
     pub fn walk<E: From<Error>>(
         &self,
         mut visit: impl FnMut(&Recorded, &Memory) -> Result<ControlFlow<()>, E>,

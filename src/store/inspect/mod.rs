@@ -1,8 +1,8 @@
 //! Looking into a store from outside: what is damaged, what takes the room, and what can be saved.
 //!
-//! `rebuild` reads the snapshot and the log as recovery does, but goes on past damage. `survey`
-//! then reads every FlowFile that it found. A check stops there, and `salvage` makes the survivors
-//! the store's new snapshot.
+//! `rebuild` reads the snapshot and the log as recovery does, but goes on past damage. `flowfiles`
+//! then reads every FlowFile that was found. A check stops there. `salvage` goes on to write the
+//! whole FlowFiles as the store's new snapshot.
 
 mod rebuild;
 mod salvage;
@@ -38,7 +38,7 @@ pub(crate) struct Losses {
     pub flowfiles: BTreeMap<String, u64>,
     /// By processor.
     pub state_keys: BTreeMap<String, u64>,
-    /// Nothing says what these held.
+    /// The lost frames. What they held is unknown.
     pub frames: Vec<RangeInclusive<u64>>,
     /// Both of the snapshot's summaries are gone, so nothing says what it held either.
     pub snapshot: bool,
@@ -73,7 +73,7 @@ pub(crate) fn check(volume: &Volume, root: &Path) -> Result<Report> {
     if first.damage.is_empty() {
         return Ok(first);
     }
-    // A file that a checkpoint deleted under the first reading is not asked for by the second.
+    // A file that a checkpoint deleted during the first reading is not needed by the second.
     let mut second = attempt()?;
     second.damage.retain(|damage| first.damage.contains(damage));
     if second.damage.is_empty() {

@@ -3,35 +3,29 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
-
 use super::Report;
 use crate::model::StoreId;
 use crate::store::disk::{Handle, Volume};
 use crate::store::error::{Damage, Error, Result};
 use crate::store::folder::{DATA_KINDS, Folder, MARK, SNAPSHOT, folder_of};
 use crate::store::format::{
-    Block, Found, Header, Kind, Malformed, SnapshotRecord, find_block, read_block, scan,
+    Block, Header, Kind, Malformed, SnapshotRecord, find_block, read_block, scan,
 };
 use crate::store::memory::Memory;
 use crate::store::recovery::{
     Listing, breaks_off, exists, header_at, is_foreign, log_after, read_header, read_segment,
     verify,
 };
-use crate::store::replay::{Refusal, Replay};
+use crate::store::replay::{Refusal, Replay, Totals};
 use crate::store::run::Run;
 
-/// All that can be made of a store's records. Swap files and content have not been read yet.
+/// What could be read of a store's snapshot and log. Swap files and content are not read yet.
 pub(super) struct Rebuilt {
     pub folder: Arc<Folder>,
     /// Without its swap files, but for those that were set aside.
     pub memory: Memory,
     pub runs: Vec<(String, Run)>,
-    pub expected: HashMap<String, i64>,
-    /// The content and swap files that the records name.
-    pub files: HashSet<u64>,
-    pub next_id: u64,
-    pub next_file: u64,
+    pub totals: Totals,
     /// No frame on the disk has a higher number.
     pub last: u64,
     /// Whether records were lost, so that a FlowFile may be there twice and a file be orphaned.
@@ -71,31 +65,17 @@ pub(super) fn rebuild(volume: &Volume, root: &Path) -> Result<Rebuilt> {
     let has_gaps = !is_whole || !report.losses.frames.is_empty() || !replay.gaps.damage.is_empty();
     report.damage.extend(replay.gaps.damage.drain(..));
     if replay.gaps.inputs > 0 && !has_gaps {
-        let what = "frames name FlowFiles that are not there".into();
+        let what = "some frames name FlowFiles that the store does not hold".into();
         report.damage.insert(Damage { path: folder.of(Kind::Log), offset: 0, what });
     }
     let has_gaps = has_gaps || replay.gaps.inputs > 0;
-    let next_id = replay.next_id;
-    let next_file = replay.next_file;
-    let expected = std::mem::take(&mut replay.expected);
-    let files = std::mem::take(&mut replay.files);
+    let totals = std::mem::take(&mut replay.totals);
     let runs = replay.take_runs();
     let memory = replay.finish();
-    Ok(Rebuilt {
-        folder,
-        memory,
-        runs,
-        expected,
-        files,
-        next_id,
-        next_file,
-        last,
-        has_gaps,
-        report,
-    })
+    Ok(Rebuilt { folder, memory, runs, totals, last, has_gaps, report })
 }
 
-/// Puts damage in the report, where it is no reason to stop.
+/// Adds any damage to the report, and does not treat it as an error.
 pub(super) fn noting<T>(report: &mut Report, result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(Error::Damaged(damage)) => {
@@ -111,10 +91,10 @@ pub(super) fn check_header(folder: &Folder, file: &Handle, kind: Kind, number: u
     let mut bytes = [0; Header::BYTES];
     file.read_at(&mut bytes, 0)?;
     Header::decode(&bytes, kind, file.path())?;
-    match bytes == folder.header(kind, number) {
-        true => Ok(()),
-        false => Err(file.damaged(0, "its header is not the one that was written").into()),
+    if bytes != folder.header(kind, number) {
+        return Err(file.damaged(0, "its header is not the one that was written").into());
     }
+    Ok(())
 }
 
 /// The store's id from the first whole header, or a new one where there is none.
@@ -157,7 +137,7 @@ impl Reading<'_> {
             if summaries.len() == 2 {
                 break;
             }
-            let Found::Block(block) = found else {
+            let Some(block) = found else {
                 damage.push(file.damaged(offset, "a block fails its checksum"));
                 continue;
             };
@@ -170,20 +150,22 @@ impl Reading<'_> {
             damage.extend(loaded.err().map(|_| file.damaged(offset, Malformed::WHAT)));
         }
         if summaries.len() < 2 && damage.is_empty() {
-            damage.push(file.damaged(bytes.len() as u64, "it is cut short"));
+            damage.push(file.damaged(bytes.len() as u64, "the file is cut short"));
         }
         self.report.losses.snapshot = summaries.is_empty();
         for (actor, keys) in summaries.pop().unwrap_or_default() {
             let lost = keys.saturating_sub(self.replay.keys_of(&actor));
-            self.report.losses.state_keys.extend((lost > 0).then_some((actor, lost)));
+            if lost > 0 {
+                self.report.losses.state_keys.insert(actor, lost);
+            }
         }
         let is_whole = damage.is_empty();
         self.report.damage.extend(damage);
         Ok(is_whole)
     }
 
-    /// Applies every frame up to the mark that is whole, and those after it that recovery would.
-    /// Gives a number that no frame on the disk is past.
+    /// Applies every whole frame up to the mark, and the later frames that recovery would accept.
+    /// Returns a number at least as high as that of any frame on the disk.
     fn log(&mut self, listing: &Listing, mut last: u64) -> Result<u64> {
         let folder = self.folder;
         let Some((segments, mark)) = noting(&mut self.report, log_after(folder, listing, last))?
@@ -206,7 +188,7 @@ impl Reading<'_> {
                 noting(&mut self.report, check_header(folder, &file, Kind::Log, name.first))?;
             }
             for (offset, found) in scan(&bytes, name.salt, name.first).filter(|_| !is_foreign) {
-                let Found::Block(frame) = found else {
+                let Some(frame) = found else {
                     fault.get_or_insert(file.damaged(offset, "a frame fails its checksum"));
                     continue;
                 };

@@ -16,7 +16,7 @@ use crate::store::disk::{Handle, Mode, SyncPoint, Volume};
 use crate::store::error::{Error, Result};
 use crate::store::folder::{DAMAGED, DATA_KINDS, Folder, MARK, SNAPSHOT, Written};
 use crate::store::format::Kind;
-use crate::store::queue::{Entry, depth_of};
+use crate::store::queue::Entry;
 use crate::store::recovery;
 use crate::store::run::RunWriter;
 use crate::store::snapshot::Snapshot;
@@ -46,7 +46,7 @@ pub(crate) fn salvage(volume: &Volume, root: &Path) -> Result<Report> {
         volume.create_folders(&folder.of(kind))?;
         old_files.extend(folder.files(kind)?.into_iter().map(|file| (kind, file)));
     }
-    let numbers = old_files.iter().map(|(_, file)| file).chain(&rebuilt.files);
+    let numbers = old_files.iter().map(|(_, file)| file).chain(&rebuilt.totals.files);
     folder.number_from(numbers.max().map_or(1, |highest| highest + 1).max(next_file(&rebuilt)));
 
     let mut lost = Listing::new(volume, &attic.join("lost.jsonl"))?;
@@ -61,7 +61,7 @@ pub(crate) fn salvage(volume: &Volume, root: &Path) -> Result<Report> {
     if rebuilt.has_gaps {
         // These may hold what the lost records pointed to.
         let orphans = old_files.iter().filter(|(kind, file)| {
-            !live.contains(file) && (*kind == Kind::Content || !rebuilt.files.contains(file))
+            !live.contains(file) && (*kind == Kind::Content || !rebuilt.totals.files.contains(file))
         });
         originals.extend(orphans.map(|(kind, file)| folder.path(*kind, *file)));
         originals.extend(folder.segments()?.into_iter().map(|name| folder.segment_path(name)));
@@ -89,19 +89,17 @@ pub(crate) fn salvage(volume: &Volume, root: &Path) -> Result<Report> {
     Ok(report)
 }
 
-/// Ids in lost records may have left the process, so new ones start far beyond them.
+/// The outside world may have seen ids from lost records, so new ids start far beyond them.
 fn next_id(rebuilt: &Rebuilt) -> u64 {
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
-    match rebuilt.has_gaps {
-        true => rebuilt.next_id.saturating_add(ID_LEAP).max(now),
-        false => rebuilt.next_id,
-    }
+    let next_id = rebuilt.totals.next_id;
+    if rebuilt.has_gaps { next_id.saturating_add(ID_LEAP).max(now) } else { next_id }
 }
 
-/// The history may name files whose numbers only a lost snapshot knew to be used.
+/// Without the snapshot, the numbers of the files in the history are unknown, so skip far ahead.
 fn next_file(rebuilt: &Rebuilt) -> u64 {
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-    if rebuilt.report.losses.snapshot { now } else { rebuilt.next_file }
+    if rebuilt.report.losses.snapshot { now } else { rebuilt.totals.next_file }
 }
 
 fn new_attic(Folder { volume, root, .. }: &Folder) -> Result<PathBuf> {
@@ -130,11 +128,9 @@ fn sift(rebuilt: &mut Rebuilt, rewrites: impl Fn(u64) -> bool, lost: &mut Listin
         }
     };
 
-    let queues: Vec<_> = memory.queues().iter().map(|queue| queue.shared.clone()).collect();
-    for name in queues {
+    for name in memory.queue_refs() {
         memory.change(&name, |queue| -> Result<()> {
-            let all = queue.remove_first(queue.resident_len());
-            queue.forget(depth_of(&all));
+            let all = queue.clear_resident();
             let whole = all.into_iter().filter_map(|entry| admit(name.name(), entry).transpose());
             queue.admit(whole.collect::<Result<_>>()?);
             Ok(())
@@ -161,7 +157,7 @@ fn sift(rebuilt: &mut Rebuilt, rewrites: impl Fn(u64) -> bool, lost: &mut Listin
     Ok(())
 }
 
-/// Copies the file at `path`, if there is one, into `attic`. No two of a store's share a name.
+/// Copies the file at `path`, if there is one, into `attic`. File names are unique within a store.
 fn keep(volume: &Volume, path: &Path, attic: &Path) -> Result<()> {
     let stat = volume.stat(path)?.filter(|stat| !stat.is_folder);
     let Some((stat, name)) = stat.zip(path.file_name()) else { return Ok(()) };

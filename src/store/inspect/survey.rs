@@ -22,7 +22,8 @@ pub(super) fn survey(rebuilt: &Rebuilt) -> Result<Survey> {
     let Rebuilt { folder, memory, .. } = rebuilt;
     let mut sieve = Sieve::new(folder, rebuilt.has_gaps);
     let mut report = rebuilt.report.clone();
-    let (mut whole, mut to_rewrite) = (HashMap::<&str, u64>::default(), HashSet::default());
+    let mut whole = HashMap::<&str, u64>::default();
+    let mut to_rewrite = HashSet::default();
     let mut files = HashSet::default();
     let mut judge = |queue, flowfile: &FlowFile, report: &mut Report| -> Result<bool> {
         files.extend(flowfile.content.file().map(|file| (Kind::Content, file)));
@@ -52,7 +53,7 @@ pub(super) fn survey(rebuilt: &Rebuilt) -> Result<Survey> {
         })?;
         if is_set_aside && damage.is_empty() {
             let path = folder.path(Kind::Swap, run.info.file);
-            let what = "it was set aside".into();
+            let what = "the engine could not read the file, and set it aside".into();
             damage.push(Damage { path, offset: run.cursor.block, what });
         }
         if rebuilt.has_gaps || !damage.is_empty() || count < run.left().count {
@@ -67,10 +68,12 @@ pub(super) fn survey(rebuilt: &Rebuilt) -> Result<Survey> {
     }
 
     report.whole = whole.values().sum();
-    for (queue, expected) in &rebuilt.expected {
+    for (queue, expected) in &rebuilt.totals.expected {
         let found = whole.get(queue.as_str()).copied().unwrap_or(0);
         let lost = u64::try_from(*expected).unwrap_or(0).saturating_sub(found);
-        report.losses.flowfiles.extend((lost > 0).then(|| (queue.clone(), lost)));
+        if lost > 0 {
+            report.losses.flowfiles.insert(queue.clone(), lost);
+        }
     }
     Ok(Survey { report, to_rewrite })
 }
@@ -100,7 +103,8 @@ pub(super) enum Verdict {
 /// Tells the FlowFiles that can be kept from those that cannot.
 pub(super) struct Sieve<'f> {
     reader: ContentReader<'f>,
-    /// A bit for each id that was whole, where any can be there twice.
+    /// A bit for each whole FlowFile so far. It is needed only if lost frames may have left
+    /// repeats.
     seen: Option<HashMap<u64, u64>>,
 }
 

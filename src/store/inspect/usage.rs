@@ -30,7 +30,7 @@ pub(crate) struct Usage {
     pub total: u64,
     /// What is left of the disk.
     pub free: u64,
-    /// Those that hold anything, the largest first.
+    /// The queues that hold anything, the largest first.
     pub queues: Vec<QueueUsage>,
     pub states: Vec<StateUsage>,
 }

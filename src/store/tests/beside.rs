@@ -12,11 +12,8 @@ use crate::store::{Browser, Error, Result, inspect};
 /// A store whose log has a transaction with a content file of its own, and some with swap files.
 fn busy(disk: &SimDisk, is_marked: bool) -> Harness {
     let mut harness = Harness::on(disk, &Order::Fifo);
-    harness
-        .reopen()
-        .and_then(|()| harness.create("a", &[4; 3]))
-        .and_then(|()| harness.checkpoint())
-        .unwrap();
+    harness.reopen().unwrap();
+    harness.create("a", &[4; 3]).and_then(|()| harness.checkpoint()).unwrap();
     harness.create("a", &[40; 30]).and_then(|()| harness.pass("a", &["b"], 14, 14)).unwrap();
     if is_marked {
         harness.store().mark().unwrap();
@@ -30,7 +27,7 @@ fn empty(harness: &mut Harness) {
     harness.discard("a", 1).and_then(|()| harness.checkpoint()).unwrap();
 }
 
-/// `read` is given the rig, and the last frame that was committed before it began.
+/// `read` is given the harness, and the last frame that was committed before it began.
 fn sweep(read: impl Fn(&Harness, u64)) {
     for (is_marked, goes_on) in [(false, false), (false, true), (true, false), (true, true)] {
         for call in 0.. {

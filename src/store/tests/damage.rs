@@ -8,8 +8,8 @@ use super::harness::{ACTOR, Harness};
 use super::model::{Item, View, by_rank};
 use super::rounds;
 use crate::model::Order;
-use crate::store::disk::SyncPoint;
 use crate::store::disk::sim::{Fault, Loss, SimDisk};
+use crate::store::disk::{Mode, SyncPoint};
 use crate::store::format::{RunRecord, VERSION};
 use crate::store::inspect::{Report, check, salvage, usage};
 use crate::store::live::read_live;
@@ -187,9 +187,7 @@ fn any_deleted_file_gives_right_data_or_a_diagnosis() {
             .map(|name| sample.harness.root.join(name));
         let is_needed = !spare.iter().any(|spare| path.starts_with(spare));
         assert_eq!(is_diagnosed, is_needed, "{path:?}");
-        disk.volume()
-            .open(&sample.harness.root.join("lock"), crate::store::disk::Mode::Create)
-            .unwrap();
+        disk.volume().open(&sample.harness.root.join("lock"), Mode::Create).unwrap();
         assert_eq!(sample.assert_salvaged(&disk).damage.is_empty(), !is_needed, "{path:?}");
     }
 }
@@ -238,14 +236,11 @@ fn a_salvage_that_is_cut_short_can_be_run_again() {
 
 #[test]
 fn salvage_loses_only_the_damaged_block_of_a_swap_file() {
-    let disk = SimDisk::new();
-    let mut harness = Harness::on(&disk, &Order::Fifo);
-    (harness.settings.swap_file_count, harness.swap_threshold) = (1000, 2);
-    harness
-        .reopen()
-        .and_then(|()| harness.create("a", &[1; 700]))
-        .and_then(|()| harness.close())
-        .unwrap();
+    let (disk, mut harness) = Harness::simulated(&Order::Fifo, |harness| {
+        harness.settings.swap_file_count = 1000;
+        harness.swap_threshold = 2;
+    });
+    harness.create("a", &[1; 700]).and_then(|()| harness.close()).unwrap();
     let sample = Sample { disk, history: harness.model.items.clone(), harness };
     let disk = sample.tampered(&sample.file(".swap"), |bytes| {
         let middle = bytes.len() / 3;
@@ -257,13 +252,8 @@ fn salvage_loses_only_the_damaged_block_of_a_swap_file() {
 
 #[test]
 fn a_snapshot_whose_start_is_wiped_loses_no_swap_file() {
-    let disk = SimDisk::new();
-    let mut harness = Harness::on(&disk, &Order::Fifo);
-    harness
-        .reopen()
-        .and_then(|()| harness.create("a", &[20; 30]))
-        .and_then(|()| harness.close())
-        .unwrap();
+    let (disk, mut harness) = Harness::simulated(&Order::Fifo, |_| {});
+    harness.create("a", &[20; 30]).and_then(|()| harness.close()).unwrap();
     let sample = Sample { disk, history: harness.model.items.clone(), harness };
     let disk = sample.tampered(&sample.file("snapshot"), |bytes| bytes[..130].fill(0));
     assert_eq!(sample.assert_salvaged(&disk).whole, 30);
@@ -271,13 +261,8 @@ fn a_snapshot_whose_start_is_wiped_loses_no_swap_file() {
 
 #[test]
 fn a_torn_tail_is_not_damage() {
-    let disk = SimDisk::new();
-    let mut harness = Harness::on(&disk, &Order::Fifo);
-    harness
-        .reopen()
-        .and_then(|()| harness.create("a", &[20; 3]))
-        .and_then(|()| harness.acknowledge())
-        .unwrap();
+    let (disk, mut harness) = Harness::simulated(&Order::Fifo, |_| {});
+    harness.create("a", &[20; 3]).and_then(|()| harness.acknowledge()).unwrap();
     (0..4).for_each(|_| harness.create("a", &[20; 3]).unwrap());
     for seed in 0..50 {
         let disk = disk.after_power_cut(Loss::Some(seed));

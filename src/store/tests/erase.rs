@@ -27,7 +27,8 @@ fn prepared(disk: &SimDisk, order: &Order, size: usize) -> (Harness, Item) {
 
 /// Every step of a FlowFile that the history knows, with its attributes and content.
 fn known_steps(harness: &Harness) -> Vec<(u64, Item)> {
-    let (archive, mut steps) = (Archive::of(&Browser::Open(&harness.store())).unwrap(), Vec::new());
+    let archive = Archive::of(&Browser::Open(&harness.store())).unwrap();
+    let mut steps = Vec::new();
     let walked = archive.walk(|recorded, _| -> Result<_> {
         for input in recorded.inputs.iter().filter(|input| input.is_known) {
             let bytes = archive.reader().read(&input.flowfile.content)?;

@@ -15,14 +15,6 @@ use crate::store::format::Kind;
 use crate::store::inspect::{salvage, usage};
 use crate::store::{Error, Event, Origin, Put, QueueRef, Result, Store, Transaction, Written};
 
-fn opened(order: &Order, adjust: impl FnOnce(&mut Harness)) -> (SimDisk, Harness) {
-    let disk = SimDisk::new();
-    let mut harness = Harness::on(&disk, order);
-    adjust(&mut harness);
-    harness.reopen().unwrap();
-    (disk, harness)
-}
-
 fn last_file(disk: &SimDisk, harness: &Harness, kind: Kind) -> (PathBuf, Vec<u8>) {
     disk.files(&folder_of(&harness.root, kind)).pop().unwrap()
 }
@@ -43,7 +35,8 @@ fn put(store: &Store, queue: &QueueRef, bytes: &[u8]) -> Result<()> {
 
 #[test]
 fn a_torn_last_frame_is_trimmed_but_damage_before_it_is_reported() {
-    let (disk, mut harness) = opened(&Order::Fifo, |harness| harness.swap_threshold = 2000);
+    let (disk, mut harness) =
+        Harness::simulated(&Order::Fifo, |harness| harness.swap_threshold = 2000);
     (0..10).for_each(|_| harness.create("a", &[1; 100]).unwrap());
     harness.acknowledge().unwrap();
     let start = used_len(&last_file(&disk, &harness, Kind::Log).1);
@@ -67,7 +60,7 @@ fn a_torn_last_frame_is_trimmed_but_damage_before_it_is_reported() {
 
 #[test]
 fn an_empty_newest_segment_and_a_tail_of_zeros_are_nothing() {
-    let (disk, mut harness) = opened(&Order::Fifo, |_| {});
+    let (disk, mut harness) = Harness::simulated(&Order::Fifo, |_| {});
     harness.create("a", &[20; 3]).and_then(|()| harness.acknowledge()).unwrap();
     disk.tamper(&last_file(&disk, &harness, Kind::Log).0, |bytes| bytes.extend([0; 9000]));
     let planted = harness.store().folder.segment_path(SegmentName { first: 2, salt: 7 });
@@ -78,7 +71,7 @@ fn an_empty_newest_segment_and_a_tail_of_zeros_are_nothing() {
 
 #[test]
 fn a_full_disk_stops_intake_early_and_leaves_room_to_start_and_drain() {
-    let (disk, mut harness) = opened(&Order::Fifo, |_| {});
+    let (disk, mut harness) = Harness::simulated(&Order::Fifo, |_| {});
     disk.set_free(200_000);
     while harness.store().check_room(5000).is_ok() {
         harness.create("a", &[5000]).unwrap();
@@ -101,7 +94,7 @@ fn a_full_disk_stops_intake_early_and_leaves_room_to_start_and_drain() {
 
 #[test]
 fn a_checkpoint_with_no_room_at_all_keeps_the_one_before() {
-    let (disk, mut harness) = opened(&Order::Fifo, |harness| {
+    let (disk, mut harness) = Harness::simulated(&Order::Fifo, |harness| {
         (harness.settings.disk_reserve, harness.settings.history_size) = (0, 0)
     });
     harness.create("a", &[20]).and_then(|()| harness.checkpoint()).unwrap();
@@ -117,7 +110,7 @@ fn a_checkpoint_with_no_room_at_all_keeps_the_one_before() {
 #[test]
 fn a_failed_write_or_sync_under_four_workers_loses_nothing_that_was_acknowledged() {
     for call in 0..120 {
-        let (disk, mut harness) = opened(&Order::Fifo, |_| {});
+        let (disk, mut harness) = Harness::simulated(&Order::Fifo, |_| {});
         disk.fail(disk.calls() + call, Fault::Io);
         let (store, queue) = (harness.store(), harness.queue("a"));
         let work = |worker: u8| {
@@ -131,9 +124,8 @@ fn a_failed_write_or_sync_under_four_workers_loses_nothing_that_was_acknowledged
             (committed, acknowledged)
         };
         let results = std::thread::scope(|scope| {
-            [0, 1, 2, 3]
-                .map(|worker| scope.spawn(move || work(worker)))
-                .map(|it| it.join().unwrap())
+            let workers = [0, 1, 2, 3].map(|worker| scope.spawn(move || work(worker)));
+            workers.map(|it| it.join().unwrap())
         });
         assert!(disk.has_failed());
         assert_eq!(queue.depth().count, results.iter().map(|(count, _)| count).sum::<u64>());
@@ -154,16 +146,15 @@ fn a_failed_write_or_sync_under_four_workers_loses_nothing_that_was_acknowledged
 #[test]
 fn the_log_and_memory_stay_bounded_under_a_backlog_ten_times_the_limit() {
     const MEMORY: u64 = 20_000;
-    let (_, mut harness) = opened(&by_rank(false), |harness| {
+    let (_, mut harness) = Harness::simulated(&by_rank(false), |harness| {
         (harness.settings.queue_memory, harness.settings.checkpoint_size) = (MEMORY, 4000);
         (harness.settings.swap_file_count, harness.swap_threshold) = (50, usize::MAX);
     });
     let weight = |harness: &Harness| harness.store().inner.lock().memory.weight() as u64;
     for _ in 0..40 {
         harness.create("a", &[8; 20]).unwrap();
-        assert!(
-            weight(&harness) <= MEMORY && harness.sizes(Kind::Log).iter().sum::<u64>() <= 4 * 4096
-        );
+        assert!(weight(&harness) <= MEMORY);
+        assert!(harness.sizes(Kind::Log).iter().sum::<u64>() <= 4 * 4096);
     }
     let recovered = crate::store::live::read_live(&harness.volume, &harness.root).unwrap().memory;
     assert!(recovered.weight() as u64 <= MEMORY);
@@ -172,7 +163,7 @@ fn the_log_and_memory_stay_bounded_under_a_backlog_ten_times_the_limit() {
 
 #[test]
 fn a_truncated_swap_file_is_reported_once_and_set_aside() {
-    let (disk, mut harness) = opened(&Order::Fifo, |_| {});
+    let (disk, mut harness) = Harness::simulated(&Order::Fifo, |_| {});
     harness.create("a", &[5; 20]).and_then(|()| harness.checkpoint()).unwrap();
     disk.tamper(&last_file(&disk, &harness, Kind::Swap).0, |bytes| bytes.truncate(80));
     let taken = harness.store().take(&harness.queue("a"), 20).unwrap().len() as u64;
@@ -192,15 +183,12 @@ fn a_truncated_swap_file_is_reported_once_and_set_aside() {
 #[test]
 fn swapped_flowfiles_keep_their_content_through_restarts_and_clean_up() {
     for order in all_orders() {
-        let (_, mut harness) = opened(&order, |_| {});
+        let (_, mut harness) = Harness::simulated(&order, |_| {});
         for _ in 0..6 {
             harness.create("a", &[100; 5]).and_then(|()| harness.checkpoint()).unwrap();
         }
-        harness
-            .reopen()
-            .and_then(|()| harness.discard("a", 8))
-            .and_then(|()| harness.close())
-            .unwrap();
+        harness.reopen().unwrap();
+        harness.discard("a", 8).and_then(|()| harness.close()).unwrap();
         harness.reopen().unwrap();
         assert!(harness.swapped() > 0);
         harness.assert_exact();
@@ -210,12 +198,10 @@ fn swapped_flowfiles_keep_their_content_through_restarts_and_clean_up() {
 #[test]
 fn small_survivors_do_not_keep_large_neighbours_on_disk() {
     for copies in [&["b"][..], &["b", "b"]] {
-        let (_, mut harness) = opened(&Order::Fifo, |_| {});
+        let (_, mut harness) = Harness::simulated(&Order::Fifo, |_| {});
         for size in [1_000_000, 100_000, 100_000, 100_000] {
-            harness
-                .create("a", &[20, size])
-                .and_then(|()| harness.pass("a", copies, 1, 1))
-                .unwrap();
+            harness.create("a", &[20, size]).unwrap();
+            harness.pass("a", copies, 1, 1).unwrap();
             harness.pass("a", &["a", "a"], 1, 1).and_then(|()| harness.discard("a", 2)).unwrap();
         }
         harness.checkpoint().unwrap();
@@ -246,7 +232,7 @@ fn content_that_is_never_committed_gives_its_room_back() {
 
 #[test]
 fn a_shortened_content_file_fails_only_what_was_cut() {
-    let (disk, mut harness) = opened(&Order::Fifo, |_| {});
+    let (disk, mut harness) = Harness::simulated(&Order::Fifo, |_| {});
     harness.create("a", &[100, 100]).and_then(|()| harness.close()).unwrap();
     let (path, bytes) = last_file(&disk, &harness, Kind::Content);
     disk.tamper(&path, |file| file.truncate(bytes.len() - 1));
@@ -260,7 +246,7 @@ fn a_shortened_content_file_fails_only_what_was_cut() {
 
 #[test]
 fn a_transaction_does_not_remember_each_piece_that_it_wrote() {
-    let (_, harness) = opened(&Order::Fifo, |harness| harness.settings.open_files = 2);
+    let (_, harness) = Harness::simulated(&Order::Fifo, |harness| harness.settings.open_files = 2);
     let mut written = Written::default();
     for _ in 0..400 {
         harness.store().write_content(&[1; 60_000], &mut written).unwrap();
@@ -270,7 +256,7 @@ fn a_transaction_does_not_remember_each_piece_that_it_wrote() {
 
 #[test]
 fn a_queue_can_be_claimed_while_another_thread_swaps_it() {
-    let (_, mut harness) = opened(&Order::Fifo, |harness| {
+    let (_, mut harness) = Harness::simulated(&Order::Fifo, |harness| {
         (harness.settings.queue_memory, harness.swap_threshold) = (3000, usize::MAX);
     });
     harness.create("a", &[5; 60]).unwrap();

@@ -52,7 +52,7 @@ struct Pending<'s> {
 }
 
 impl Harness {
-    /// A rig that is not open yet, with the queues `a` and `b` in `order`.
+    /// A harness that is not open yet, with the queues `a` and `b` in `order`.
     pub fn new(volume: Volume, root: &Path, order: &Order) -> Self {
         Self {
             volume,
@@ -67,7 +67,7 @@ impl Harness {
         }
     }
 
-    /// An open rig in a real folder, which lasts as long as the first value.
+    /// An open harness in a real folder, which lasts as long as the first value.
     pub fn real(order: &Order) -> (tempfile::TempDir, Self) {
         let folder = tempfile::tempdir().unwrap();
         let mut harness = Self::new(Volume::real(), &folder.path().join("store"), order);
@@ -75,12 +75,21 @@ impl Harness {
         (folder, harness)
     }
 
-    /// A rig on a simulated disk, not open yet.
+    /// A harness on a simulated disk, not open yet.
     pub fn on(disk: &SimDisk, order: &Order) -> Self {
         Self::new(disk.volume(), Path::new("/data/store"), order)
     }
 
-    /// The same rig on another disk, not open yet.
+    /// An open harness on a new simulated disk. `adjust` changes it before it opens.
+    pub fn simulated(order: &Order, adjust: impl FnOnce(&mut Self)) -> (SimDisk, Self) {
+        let disk = SimDisk::new();
+        let mut harness = Self::on(&disk, order);
+        adjust(&mut harness);
+        harness.reopen().unwrap();
+        (disk, harness)
+    }
+
+    /// The same harness on another disk, not open yet.
     pub fn moved_to(&self, disk: &SimDisk) -> Self {
         Self { volume: disk.volume(), open: None, ..self.clone() }
     }
@@ -161,10 +170,12 @@ impl Harness {
     /// Commits new FlowFiles with contents of these sizes.
     pub fn create(&mut self, to: &str, sizes: &[usize]) -> Result<()> {
         let store = self.store();
-        let (mut step, mut outputs) = (self.step(), Vec::new());
+        let mut step = self.step();
+        let mut outputs = Vec::new();
         for size in sizes {
             self.made += 1;
-            let (bytes, scatter) = (noise(self.made, *size), mix(self.made));
+            let bytes = noise(self.made, *size);
+            let scatter = mix(self.made);
             let mut flowfile = FlowFile::new(store.id(), store.new_id(), (scatter % 50) as i64);
             flowfile.content = store.write_content(&bytes, &mut step.transaction.written)?;
             if !scatter.is_multiple_of(7) {
@@ -174,7 +185,7 @@ impl Harness {
             outputs.push((flowfile, Origin(None, Event::Created)));
         }
         step.transaction.puts.push(Put::of(self.queue(to), outputs));
-        self.commit(&store, step)
+        self.commit(step)
     }
 
     /// Takes up to `limit`, and passes on the first `used` of them: changed to the first queue of
@@ -198,7 +209,7 @@ impl Harness {
             let put = Put::of(self.queue(to), outputs);
             step.transaction.puts.push(put);
         }
-        self.commit(&store, step)
+        self.commit(step)
     }
 
     pub fn discard(&mut self, from: &str, count: usize) -> Result<()> {
@@ -208,7 +219,8 @@ impl Harness {
     /// Cuts the first FlowFile into `pieces` slices, of which all but the first few are staged.
     pub fn split(&mut self, from: &str, to: &str, pieces: usize) -> Result<()> {
         const STAGED_AT_ONCE: usize = 5;
-        let (store, queue) = (self.store(), self.queue(to));
+        let store = self.store();
+        let queue = self.queue(to);
         let mut step = self.step();
         let mut inputs = self.consume(&mut step, store.take(&self.queue(from), 1)?, 1, 1);
         let Some((parent, bytes)) = inputs.pop() else { return Ok(()) };
@@ -228,14 +240,16 @@ impl Harness {
             put.append(&mut later[0]);
         }
         step.transaction.puts.push(put);
-        self.commit(&store, step)
+        self.commit(step)
     }
 
     /// Joins all of `from` into one FlowFile.
     pub fn merge(&mut self, from: &str, to: &str) -> Result<()> {
         let store = self.store();
-        let (mut step, taken) = (self.step(), store.take_all(&self.queue(from))?);
-        let (mut writer, mut reader) = (ContentWriter::new(&store), store.reader());
+        let mut step = self.step();
+        let taken = store.take_all(&self.queue(from))?;
+        let mut writer = ContentWriter::new(&store);
+        let mut reader = store.reader();
         for member in taken.all() {
             reader.each_chunk(&member?.0.content, |chunk| writer.push(chunk))?;
         }
@@ -248,12 +262,13 @@ impl Harness {
         let outputs = vec![(flowfile, Origin(None, Event::Joined))];
         step.transaction.puts.push(Put::of(self.queue(to), outputs));
         step.transaction.taken.push(taken);
-        self.commit(&store, step)
+        self.commit(step)
     }
 
     /// Purges the FlowFiles of `from` with these ids, and erases them.
     pub fn purge(&mut self, from: &str, ids: &[FlowFileId]) -> Result<()> {
-        let (store, mut after) = (self.store(), self.model.clone());
+        let store = self.store();
+        let mut after = self.model.clone();
         let (mut kept, others): (Vec<_>, _) = after.items.drain(..).partition(|it| it.0 == from);
         kept.retain(|(_, item)| !ids.contains(&item.flowfile.id));
         after.items = others;
@@ -272,13 +287,13 @@ impl Harness {
     }
 
     pub fn set_state(&mut self, key: &str, value: Option<&str>) -> Result<()> {
-        let (store, mut step) = (self.store(), self.step());
+        let mut step = self.step();
         match value {
             Some(value) => step.after.state.insert(key.into(), value.into()),
             None => step.after.state.remove(key.as_bytes()),
         };
         step.transaction.state.push((key.into(), value.map(Vec::from)));
-        self.commit(&store, step)
+        self.commit(step)
     }
 
     fn step<'s>(&self) -> Pending<'s> {
@@ -308,12 +323,8 @@ impl Harness {
         inputs
     }
 
-    fn commit(
-        &mut self,
-        store: &Store,
-        Pending { transaction, mut after }: Pending<'_>,
-    ) -> Result<()> {
-        let result = store.commit(transaction);
+    fn commit(&mut self, Pending { transaction, mut after }: Pending<'_>) -> Result<()> {
+        let result = self.store().commit(transaction);
         match &result {
             Ok(()) => std::mem::swap(&mut self.model, &mut after),
             Err(crate::store::Error::NoRoom(_)) => return result,
@@ -325,18 +336,23 @@ impl Harness {
 
     /// Reads everything that the store holds, and leaves it there.
     pub fn view(&self) -> Result<View> {
-        let (store, mut view) = (self.store(), View::default());
+        let store = self.store();
+        let mut view = View::default();
         let mut reader = store.reader();
         for name in self.orders.keys() {
-            let (queue, mut items) = (self.queue(name), Vec::new());
+            let queue = self.queue(name);
+            let mut items = Vec::new();
             for flowfile in store.take_all(&queue)?.all() {
                 let (flowfile, _) = flowfile?;
                 items.push(Item::new(&flowfile, &reader.read(&flowfile.content)?));
             }
             let bytes = items.iter().map(|item| item.bytes.len() as u64).sum();
-            let (depth, count) = (queue.depth(), items.len() as u64);
+            let depth = queue.depth();
+            let count = items.len() as u64;
             assert_eq!((depth.count, queue.waiting(), depth.bytes), (count, count, bytes));
-            view.queues.extend((count > 0).then(|| (name.clone(), items)));
+            if count > 0 {
+                view.queues.insert(name.clone(), items);
+            }
         }
         view.state = store.state_entries(ACTOR, b"").into_iter().collect();
         Ok(view)
@@ -362,10 +378,7 @@ impl Harness {
     pub fn sizes(&self, kind: Kind) -> Vec<u64> {
         let folder = crate::store::folder::folder_of(&self.root, kind);
         let names = self.volume.list(&folder).unwrap();
-        names
-            .iter()
-            .map(|name| self.volume.stat(&folder.join(name)).unwrap().unwrap().len)
-            .collect()
+        names.iter().map(|it| self.volume.stat(&folder.join(it)).unwrap().unwrap().len).collect()
     }
 
     pub fn swapped(&self) -> u64 {

@@ -25,12 +25,11 @@ struct Read {
 }
 
 fn read(harness: &Harness) -> Read {
-    let (archive, mut read) =
-        (Archive::of(&Browser::Open(&harness.store())).unwrap(), Read::default());
+    let archive = Archive::of(&Browser::Open(&harness.store())).unwrap();
+    let mut read = Read::default();
     let gaps = archive.walk(|recorded, _| -> Result<_> {
         read.first_frame.get_or_insert(recorded.frame);
-        let drained = recorded.takes.iter().flat_map(|take| &take.drained);
-        let swapped = drained.flat_map(|run| archive.read(run));
+        let swapped = recorded.drained().flat_map(|run| archive.read(run));
         for input in recorded.inputs.iter().cloned().map(Ok).chain(swapped) {
             match input.ok().filter(|input| input.is_known) {
                 Some(it) => {
@@ -47,14 +46,6 @@ fn read(harness: &Harness) -> Read {
 
 fn sizes(disk: &SimDisk, harness: &Harness) -> Vec<u64> {
     disk.files(&harness.root.join(HISTORY)).iter().map(|(_, bytes)| bytes.len() as u64).collect()
-}
-
-fn opened(adjust: impl FnOnce(&mut Harness)) -> (SimDisk, Harness) {
-    let disk = SimDisk::new();
-    let mut harness = Harness::on(&disk, &Order::Fifo);
-    adjust(&mut harness);
-    harness.reopen().unwrap();
-    (disk, harness)
 }
 
 /// One FlowFile of `size` bytes comes and goes.
@@ -99,7 +90,8 @@ fn leaving_out_its_sync_fails_that_sweep() {
 #[test]
 fn it_stays_inside_its_size_and_content_goes_before_the_log() {
     const SIZE: u64 = 200_000;
-    let (disk, mut harness) = opened(|harness| harness.settings.history_size = SIZE);
+    let (disk, mut harness) =
+        Harness::simulated(&Order::Fifo, |harness| harness.settings.history_size = SIZE);
     for round in 1..=40 {
         churn(&mut harness, if round == 5 { 150_000 } else { 30_000 });
         assert!(sizes(&disk, &harness).iter().sum::<u64>() <= SIZE);
@@ -115,8 +107,9 @@ fn it_stays_inside_its_size_and_content_goes_before_the_log() {
 
 #[test]
 fn a_standing_backlog_does_not_fill_it_with_snapshots() {
-    let (disk, mut harness) =
-        opened(|harness| (harness.swap_threshold, harness.settings.inline_bytes) = (1000, 1000));
+    let (disk, mut harness) = Harness::simulated(&Order::Fifo, |harness| {
+        (harness.swap_threshold, harness.settings.inline_bytes) = (1000, 1000)
+    });
     harness.create("a", &[1000; 100]).unwrap();
     for _ in 0..20 {
         harness.pass("a", &["a"], 1, 1).and_then(|()| harness.checkpoint()).unwrap();
@@ -127,8 +120,9 @@ fn a_standing_backlog_does_not_fill_it_with_snapshots() {
 
 #[test]
 fn an_idle_store_lets_go_of_what_is_too_old() {
-    let (disk, mut harness) =
-        opened(|harness| harness.settings.history_age = Duration::from_millis(300));
+    let (disk, mut harness) = Harness::simulated(&Order::Fifo, |harness| {
+        harness.settings.history_age = Duration::from_millis(300)
+    });
     churn(&mut harness, 100);
     assert!(sizes(&disk, &harness).iter().sum::<u64>() > 0);
     let _keeper = BackgroundThreads::start(&harness.store(), || {}).unwrap();
@@ -140,7 +134,8 @@ fn an_idle_store_lets_go_of_what_is_too_old() {
 
 #[test]
 fn a_size_of_zero_deletes_it_and_a_command_keeps_to_the_last_budget() {
-    let (disk, mut harness) = opened(|harness| harness.settings.history_size = 40_000);
+    let (disk, mut harness) =
+        Harness::simulated(&Order::Fifo, |harness| harness.settings.history_size = 40_000);
     churn(&mut harness, 100);
     for (size, is_kept) in [(40_000, true), (0, false)] {
         (harness.settings.history_size, harness.settings.history_as_found) = (size, false);
@@ -162,7 +157,8 @@ fn it_gives_way_to_sources_to_content_and_to_the_log() {
         |harness| harness.create("a", &[16; 4000]),
     ];
     for need in needs {
-        let (disk, mut harness) = opened(|harness| harness.swap_threshold = 5000);
+        let (disk, mut harness) =
+            Harness::simulated(&Order::Fifo, |harness| harness.swap_threshold = 5000);
         (0..20).for_each(|_| churn(&mut harness, 50_000));
         disk.set_free(0);
         need(&mut harness).unwrap();
@@ -174,14 +170,13 @@ fn it_gives_way_to_sources_to_content_and_to_the_log() {
 
 #[test]
 fn no_damage_to_it_stops_the_store_or_passes_for_good() {
-    let (disk, mut harness) = opened(|_| {});
+    let (disk, mut harness) = Harness::simulated(&Order::Fifo, |_| {});
     harness.create("a", &[40; 12]).and_then(|()| harness.checkpoint()).unwrap();
     harness.discard("a", 12).and_then(|()| harness.checkpoint()).unwrap();
     churn(&mut harness, 40);
     let whole = read(&harness);
-    for (path, bytes) in
-        disk.files(&harness.root.join(HISTORY)).into_iter().filter(|it| !it.1.is_empty())
-    {
+    let files = disk.files(&harness.root.join(HISTORY));
+    for (path, bytes) in files.into_iter().filter(|(_, bytes)| !bytes.is_empty()) {
         let cuts = [|bytes: &mut Vec<u8>| bytes[100] ^= 1, Vec::clear].map(Some);
         for cut in cuts.into_iter().chain([None]) {
             let disk = disk.after_kill();
@@ -192,20 +187,14 @@ fn no_damage_to_it_stops_the_store_or_passes_for_good() {
             let mut harness = harness.recovered_on(&disk);
             churn(&mut harness, 40);
             let is_spare = path.extension().is_some_and(|it| it == "snapshot");
-            assert_eq!(
-                read(&harness) == whole,
-                is_spare,
-                "{} of {} bytes",
-                path.display(),
-                bytes.len()
-            );
+            assert_eq!(read(&harness) == whole, is_spare, "{path:?} of {} bytes", bytes.len());
         }
     }
 }
 
 #[test]
 fn the_number_of_a_retired_file_is_not_used_again() {
-    let (_, mut harness) = opened(|_| {});
+    let (_, mut harness) = Harness::simulated(&Order::Fifo, |_| {});
     for size in [50, 60] {
         churn(&mut harness, size);
         harness.close().and_then(|()| harness.reopen()).unwrap();

@@ -177,7 +177,7 @@ fn a_swapped_queue_drains_without_new_input() {
 }
 
 #[test]
-fn the_keeper_syncs_for_those_who_wait_and_checkpoints_by_the_clock() {
+fn the_background_threads_sync_for_waiters_and_checkpoint_by_the_clock() {
     let (_folder, mut harness) = Harness::real(&Order::Fifo);
     harness.settings.checkpoint_interval = Duration::from_millis(20);
     harness.reopen().unwrap();

@@ -5,7 +5,7 @@ use super::model::by_rank;
 use crate::model::Order;
 use crate::store::Result;
 
-/// One call of the rig, so that it can be made again after a full disk.
+/// One call of the harness, so that it can be retried after a full disk.
 pub type Operation = fn(&mut Harness) -> Result<()>;
 
 pub struct Workload {
