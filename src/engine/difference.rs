@@ -11,14 +11,14 @@ use crate::processor::Setup;
 
 pub(crate) struct Difference {
     /// For each processor of the new version.
-    pub steps: Vec<Succession>,
+    pub steps: Vec<Transition>,
     /// The numbers of the old version's processors that have no successor.
     pub removed: Vec<usize>,
 }
 
 /// Where a processor comes from. The numbers are those of the old version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Succession {
+pub(crate) enum Transition {
     Added,
     Changed(usize),
     /// It had another name, which its `was` gives.
@@ -28,7 +28,7 @@ pub(crate) enum Succession {
     Same(usize),
 }
 
-impl Succession {
+impl Transition {
     pub fn kept(self) -> Option<usize> {
         match self {
             Self::Rewired(at) | Self::Same(at) => Some(at),
@@ -36,7 +36,7 @@ impl Succession {
         }
     }
 
-    pub fn forerunner(self) -> Option<usize> {
+    pub fn predecessor(self) -> Option<usize> {
         match self {
             Self::Changed(at) | Self::Renamed(at) => Some(at),
             _ => self.kept(),
@@ -54,15 +54,15 @@ impl Difference {
         let step = |(number, it): (usize, &CheckedProcessor)| {
             let was = it.was.as_deref().filter(|was| !names.contains(was));
             match (numbers.get(it.name.as_str()), was.and_then(|was| numbers.get(was))) {
-                (None, None) => Succession::Added,
-                (_, Some(&at)) => Succession::Renamed(at),
-                (Some(&at), _) if !builds_the_same(&before[at], it) => Succession::Changed(at),
-                (Some(&at), _) if had[at] == has[number] => Succession::Same(at),
-                (Some(&at), _) => Succession::Rewired(at),
+                (None, None) => Transition::Added,
+                (_, Some(&at)) => Transition::Renamed(at),
+                (Some(&at), _) if !builds_the_same(&before[at], it) => Transition::Changed(at),
+                (Some(&at), _) if had[at] == has[number] => Transition::Same(at),
+                (Some(&at), _) => Transition::Rewired(at),
             }
         };
         let steps: Vec<_> = new.processors().iter().enumerate().map(step).collect();
-        let succeeded: HashSet<_> = steps.iter().filter_map(|step| step.forerunner()).collect();
+        let succeeded: HashSet<_> = steps.iter().filter_map(|step| step.predecessor()).collect();
         Self { removed: (0..before.len()).filter(|at| !succeeded.contains(at)).collect(), steps }
     }
 
@@ -71,11 +71,11 @@ impl Difference {
         let old_name = |at: usize| old.map_or("", |old| &old.processors()[at].name);
         let steps = self.steps.iter().zip(new.processors()).filter_map(|(step, it)| {
             let what = match step {
-                Succession::Added => "starts".into(),
-                Succession::Changed(_) => "restarts".into(),
-                Succession::Renamed(at) => format!("restarts, with the state of {}", old_name(*at)),
-                Succession::Rewired(_) => "goes on with other connections".into(),
-                Succession::Same(_) => return None,
+                Transition::Added => "starts".into(),
+                Transition::Changed(_) => "restarts".into(),
+                Transition::Renamed(at) => format!("restarts, with the state of {}", old_name(*at)),
+                Transition::Rewired(_) => "goes on with other connections".into(),
+                Transition::Same(_) => return None,
             };
             Some((it.name.clone(), what))
         });

@@ -4,9 +4,9 @@
 //! have a `/` in their names, which no processor of a flow has.
 //!
 //! A broker may still hold FlowFiles when an edit removes their connection. So the store keeps a
-//! [`Trail`] of each `via` connection, and the receiver stays in the flow until it finds the broker
-//! empty. Each engine checks after its own last send, so the last engine to reload leaves nothing
-//! behind.
+//! [`ViaRecord`] of each `via` connection, and the receiver stays in the flow until it finds the
+//! broker empty. Each engine checks after its own last send, so the last engine to reload leaves
+//! nothing behind.
 
 use std::num::NonZeroU64;
 use std::sync::Arc;
@@ -38,16 +38,16 @@ const MAX_BACKOFF: Duration = Duration::from_secs(2);
 pub(crate) struct Expanded {
     pub flow: Arc<CheckedFlow>,
     /// The flow's `via` connections.
-    pub current: Vec<Trail>,
+    pub current: Vec<ViaRecord>,
     /// Removed `via` connections whose receivers still run.
-    pub draining: Vec<Trail>,
+    pub draining: Vec<ViaRecord>,
     /// Removed `via` connections whose service or destination is gone too.
-    pub stranded: Vec<Trail>,
+    pub stranded: Vec<ViaRecord>,
 }
 
 /// What the store remembers of a `via` connection.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Trail {
+pub(crate) struct ViaRecord {
     pub service: String,
     from: String,
     relationship: String,
@@ -58,7 +58,7 @@ pub(crate) struct Trail {
 
 impl Expanded {
     /// `earlier` are the `via` connections that `flow` has had, and `old` is its running version.
-    pub fn of(flow: &Arc<CheckedFlow>, earlier: Vec<Trail>, old: Option<&CheckedFlow>) -> Self {
+    pub fn of(flow: &Arc<CheckedFlow>, earlier: Vec<ViaRecord>, old: Option<&CheckedFlow>) -> Self {
         let [current, draining, stranded] = Default::default();
         let mut expanded = Self { flow: flow.clone(), current, draining, stranded };
         for (number, source) in flow.processors().iter().enumerate() {
@@ -68,25 +68,25 @@ impl Expanded {
         }
         for (number, connection) in flow.connections().iter().enumerate() {
             if let Some(broker) = connection.via.as_deref().and_then(|name| flow.broker(name)) {
-                expanded.cross(number, broker);
+                expanded.split_at_broker(number, broker);
             }
         }
-        for trail in earlier {
-            if expanded.current.iter().all(|it| it.receiver() != trail.receiver()) {
-                let broker = flow.broker(&trail.service).or_else(|| old?.broker(&trail.service));
-                expanded.drain(trail, broker);
+        for record in earlier {
+            if expanded.current.iter().all(|it| it.receiver() != record.receiver()) {
+                let broker = flow.broker(&record.service).or_else(|| old?.broker(&record.service));
+                expanded.drain(record, broker);
             }
         }
         expanded
     }
 
     /// Ends connection `number` at a new sender, and adds a connection from a new receiver.
-    fn cross(&mut self, number: usize, broker: &CheckedBroker) {
+    fn split_at_broker(&mut self, number: usize, broker: &CheckedBroker) {
         let flow = Arc::make_mut(&mut self.flow);
         let whole = CheckedConnection { via: None, ..flow.connections()[number].clone() };
         let from = &flow.processors()[whole.from];
         let to = &flow.processors()[whole.to];
-        let trail = Trail {
+        let record = ViaRecord {
             service: broker.name.clone(),
             from: from.name.clone(),
             relationship: from.spec.relationships[whole.relationship].name.to_string(),
@@ -96,8 +96,8 @@ impl Expanded {
         let in_loop = from.in_loop.filter(|_| from.in_loop == to.in_loop);
         let expects = if flow.mode() == Mode::Strict { expectations(&whole) } else { Vec::new() };
         let limit = whole.back_pressure;
-        let via = ViaConnection { limit, expects, is_left: false, ..trail.via(flow) };
-        let [sender, receiver] = ends(flow, &trail, via, broker, &whole.facts);
+        let via = ViaConnection { limit, expects, is_left: false, ..record.via(flow) };
+        let [sender, receiver] = ends(flow, &record, via, broker, &whole.facts);
         let sends = add(flow, CheckedProcessor { in_loop, ..sender });
         let receives = add(flow, CheckedProcessor { in_loop, sender: Some(sends), ..receiver });
         let back_pressure = match in_loop {
@@ -111,22 +111,20 @@ impl Expanded {
         let (_, connections) = flow.parts_mut();
         connections[number] = outbound;
         connections.push(inbound);
-        self.current.push(trail);
+        self.current.push(record);
     }
 
     /// Keeps the receiver of a `via` connection that was removed.
-    fn drain(&mut self, trail: Trail, broker: Option<&CheckedBroker>) {
-        let heir = |it: &CheckedProcessor| {
+    fn drain(&mut self, record: ViaRecord, broker: Option<&CheckedBroker>) {
+        let is_destination = |it: &CheckedProcessor| {
             it.spec.role != Role::Source
-                && [Some(&it.name), it.was.as_ref()].contains(&Some(&trail.into))
+                && [Some(&it.name), it.was.as_ref()].contains(&Some(&record.into))
         };
-        let (Some(broker), Some(to)) = (broker, self.flow.processors().iter().position(heir))
-        else {
-            return self.stranded.push(trail);
-        };
+        let to = self.flow.processors().iter().position(is_destination);
+        let Some((broker, to)) = broker.zip(to) else { return self.stranded.push(record) };
         let flow = Arc::make_mut(&mut self.flow);
         let CheckedProcessor { name: into, input: facts, .. } = flow.processors()[to].clone();
-        let [_, receiver] = ends(flow, &trail, trail.via(flow), broker, &facts);
+        let [_, receiver] = ends(flow, &record, record.via(flow), broker, &facts);
         let inbound = CheckedConnection {
             from: add(flow, receiver),
             relationship: 0,
@@ -145,31 +143,31 @@ impl Expanded {
         let inbound = named(flow, inbound);
         flow.parts_mut().1.push(inbound);
         flow.keep_broker(broker);
-        self.draining.push(Trail { into, ..trail });
+        self.draining.push(ViaRecord { into, ..record });
     }
 
     /// Records the `via` connections in the store. No receiver that has changed may be running.
     pub fn save(&self, common: &Common) -> store::Result<()> {
         let flow = self.flow.name();
-        for trail in &self.stranded {
+        for record in &self.stranded {
             tracing::warn!(
                 "`{}` may still hold FlowFiles of {}; to receive them, put that service and the \
                  processor `{}` back in the flow; to forget them, run `flowfile state reset {flow}/{}`",
-                trail.service,
-                trail.queue(flow),
-                trail.into,
-                trail.receiver()
+                record.service,
+                record.queue(flow),
+                record.into,
+                record.receiver()
             );
         }
-        for trail in self.current.iter().chain(&self.draining) {
-            let actor = &format!("{flow}/{}", trail.receiver());
-            save_state(common, actor, vec![(Trail::key(), Some(to_json(trail)))])?;
+        for record in self.current.iter().chain(&self.draining) {
+            let actor = &format!("{flow}/{}", record.receiver());
+            save_state(common, actor, vec![(ViaRecord::key(), Some(to_json(record)))])?;
         }
         Ok(())
     }
 }
 
-impl Trail {
+impl ViaRecord {
     /// The `via` connections of the flow called `flow` whose brokers may hold FlowFiles.
     pub fn all(memory: &Memory, flow: &str) -> Vec<Self> {
         let key = Self::key();
@@ -245,15 +243,15 @@ fn expectations(connection: &CheckedConnection) -> Vec<Requirement> {
 
 fn ends(
     flow: &CheckedFlow,
-    trail: &Trail,
+    record: &ViaRecord,
     via: ViaConnection,
     broker: &CheckedBroker,
     facts: &Facts,
 ) -> [CheckedProcessor; 2] {
     let fingerprint = broker.fingerprint.and(&format!("{via:?}"));
     let [sender, receiver] = broker.broker.clone().ends(via);
-    let queue = trail.queue(flow.name());
-    let service = &trail.service;
+    let queue = record.queue(flow.name());
+    let service = &record.service;
     let end = |name, type_name, spec: Spec, description, build: Builder| CheckedProcessor {
         name,
         was: None,
@@ -280,8 +278,8 @@ fn ends(
     let sends = format!("Hands the FlowFiles of {queue} to `{service}`.");
     let receives = format!("Takes this engine's share of {queue} from `{service}`.");
     [
-        end(trail.end("send"), SENDER, sink, sends, sender),
-        end(trail.receiver(), RECEIVER, source, receives, receiver),
+        end(record.end("send"), SENDER, sink, sends, sender),
+        end(record.receiver(), RECEIVER, source, receives, receiver),
     ]
 }
 

@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 use foldhash::HashSet;
 use parking_lot::Mutex;
 
-use super::difference::{Difference, Succession};
-use super::expand::{Expanded, Trail};
+use super::difference::{Difference, Transition};
+use super::expand::{Expanded, ViaRecord};
 use super::moves::Moves;
 use super::node::Node;
 use super::pause::Paused;
@@ -27,9 +27,9 @@ use crate::processor::{self, Change, Opening, Processor};
 use crate::store::Store;
 
 /// How long a change waits for the transactions that are in its way.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 /// The wait for transactions that the change does not depend on.
-const COURTESY: Duration = Duration::from_secs(2);
+const SHORT_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Flows {
     pub(super) scheduler: Arc<Scheduler>,
@@ -82,7 +82,7 @@ impl Flows {
         Summary { processors, queues, elapsed: self.started.elapsed(), finished: false }
     }
 
-    /// Starts `flow`, in place of the one that has its name. Gives what that did to each processor.
+    /// Starts a flow, replacing the one of the same name. Returns what happened to each processor.
     pub fn apply(&self, written: &Arc<CheckedFlow>) -> Result<Vec<(String, String)>, Error> {
         let _alone = self.changing.lock();
         let scheduler = &self.scheduler;
@@ -91,25 +91,25 @@ impl Flows {
         let (old_flow, old_ids) = old.map(|it| (it.flow, it.ids)).unzip();
         let old_flow = old_flow.as_deref();
         let old_ids = old_ids.unwrap_or_default();
-        let trails = common.store.look(|memory| Trail::all(memory, written.name()));
+        let records = common.store.look(|memory| ViaRecord::all(memory, written.name()));
         let before = common.store.look(|memory| version::latest(memory, written.name()));
         let expanded =
-            Expanded::of(&renames::recognise(written, before.as_ref()), trails, old_flow);
+            Expanded::of(&renames::recognise(written, before.as_ref()), records, old_flow);
         let flow = &expanded.flow;
         let difference = Difference::between(old_flow, flow);
-        let id = |step: &Succession| {
+        let id = |step: &Transition| {
             step.kept().map_or_else(|| scheduler.state.lock().new_id(), |at| old_ids[at])
         };
         let ids: Vec<_> = difference.steps.iter().map(id).collect();
         let opened = self.open(old_flow, flow, &difference, &ids)?;
 
         let unchanged =
-            difference.steps.iter().zip(&ids).filter(|(it, _)| matches!(it, Succession::Same(_)));
+            difference.steps.iter().zip(&ids).filter(|(it, _)| matches!(it, Transition::Same(_)));
         let unpaused: HashSet<_> =
             unchanged.map(|(_, id)| id).filter(|id| !self.is_draining(**id)).collect();
         let disturbed = old_ids.iter().filter(|id| !unpaused.contains(id));
         let paused = Paused::new(scheduler, disturbed.copied().collect());
-        paused.until_at_rest(PATIENCE)?;
+        paused.until_at_rest(TIMEOUT)?;
         let moves = common.store.look(|memory| Moves::in_store(flow, memory));
         moves.rename(common)?;
         // The old plans now name queues that no longer exist, so any error must stop the engine.
@@ -122,8 +122,8 @@ impl Flows {
                 Ok(plans)
             })
             .inspect_err(|error| scheduler.fail(&mut scheduler.state.lock(), error.clone()))?;
-        let renamed = difference.steps.iter().filter(|step| matches!(step, Succession::Renamed(_)));
-        for at in renamed.filter_map(|step| step.forerunner()).chain(difference.removed.clone()) {
+        let renamed = difference.steps.iter().filter(|step| matches!(step, Transition::Renamed(_)));
+        for at in renamed.filter_map(|step| step.predecessor()).chain(difference.removed.clone()) {
             old_flow.into_iter().for_each(|old| self.release_claims(old, at));
         }
         self.switch(plans, opened, &difference, &old_ids, &ids);
@@ -143,7 +143,7 @@ impl Flows {
         let actor = |checked: &CheckedProcessor| format!("{}/{}", flow.name(), checked.name);
         let replaced = difference.steps.iter().filter(|step| step.kept().is_none());
         let leaving =
-            replaced.filter_map(|step| step.forerunner()).chain(difference.removed.clone());
+            replaced.filter_map(|step| step.predecessor()).chain(difference.removed.clone());
         let leaving = leaving.filter_map(|at| old?.processors().get(at)).map(actor).collect();
         let change = &Arc::new(Change { leaving });
         let is_once = self.common.once;
@@ -193,13 +193,13 @@ impl Flows {
                 }
                 continue;
             };
-            if let Some(at) = difference.steps[number].forerunner()
-                && let Some(forerunner) = state.remove(old_ids[at])
+            if let Some(at) = difference.steps[number].predecessor()
+                && let Some(predecessor) = state.remove(old_ids[at])
             {
-                node.inherit(&forerunner);
-                ended.push(forerunner);
+                node.inherit(&predecessor);
+                ended.push(predecessor);
             }
-            state.place(ids[number], node);
+            state.insert(ids[number], node);
         }
         drop(state);
         drop(ended);
@@ -212,7 +212,7 @@ impl Flows {
             return Ok(());
         };
         let paused = Paused::new(&self.scheduler, ids.clone());
-        paused.until_at_rest(PATIENCE)?;
+        paused.until_at_rest(TIMEOUT)?;
         let ended: Vec<_> = ids.iter().map(|id| self.scheduler.state.lock().remove(*id)).collect();
         drop(ended);
         (0..ids.len()).for_each(|number| self.release_claims(&flow, number));
@@ -230,9 +230,9 @@ impl Flows {
         });
         let paused = Paused::new(&self.scheduler, users.flatten().collect());
         if names.iter().any(|name| matches!(name.kind, QueueKind::Own(_))) {
-            paused.until_at_rest(PATIENCE)?;
+            paused.until_at_rest(TIMEOUT)?;
             paused.restart();
-        } else if let Err(Error::Stopping) = paused.until_at_rest(COURTESY) {
+        } else if let Err(Error::Stopping) = paused.until_at_rest(SHORT_TIMEOUT) {
             // A processor that hangs keeps what it has taken. `work` can still use the rest.
             return Err(Error::Stopping);
         }
@@ -248,7 +248,7 @@ impl Flows {
     ) -> Result<T, Error> {
         let _alone = self.changing.lock();
         let paused = Paused::new(&self.scheduler, Vec::from_iter(self.id_of(flow, processor)));
-        paused.until_at_rest(PATIENCE)?;
+        paused.until_at_rest(TIMEOUT)?;
         paused.restart();
         Ok(work())
     }

@@ -7,6 +7,7 @@
 
 mod ahead;
 mod difference;
+mod dry_run;
 pub(crate) mod erasure;
 mod expand;
 mod flows;
@@ -18,7 +19,6 @@ mod pause;
 mod plan;
 mod pressure;
 mod queue_name;
-mod rehearsal;
 pub(crate) mod renames;
 mod retry;
 mod scheduler;
@@ -36,13 +36,13 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 pub(crate) use difference::Difference;
+pub(crate) use dry_run::{DryRun, StepInput};
 pub(crate) use expand::Expanded;
 pub(crate) use flows::Flows;
 pub(crate) use meter::Meter;
 pub(crate) use moves::Moves;
 pub(crate) use outline::{Outline, Standing};
 pub(crate) use queue_name::{QueueKind, QueueName};
-pub(crate) use rehearsal::{Cue, Rehearsal};
 pub(crate) use scheduler::STACK_BYTES;
 pub use settings::Settings;
 pub(crate) use status::{QueueRole, Status};

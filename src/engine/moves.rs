@@ -52,17 +52,18 @@ impl Moves {
             gained.entry(QueueName::parse(name).and_then(outlet)).or_default().push(name);
         }
 
-        let heir = |name: QueueName| {
+        let new_queue = |name: QueueName| {
             let QueueKind::Connection { to, .. } = name.kind else { return None };
             let end = *renames.get(destination(to)).unwrap_or(&destination(to));
             let kept = now.get(name.to_string().as_str()).copied();
             kept.or_else(|| successor(gained.get(&outlet(name))?, end))
         };
         // The one processor that now gets all that went to the processor called `name`.
-        let stand_in = |name: &str| {
+        let replacement = |name: &str| {
             let inputs = before.connections().filter_map(|it| follow(it, flow.name(), &renames));
             let inputs = inputs.filter(|it| it.to() == Some(name));
-            let ends: HashSet<_> = inputs.map(|it| QueueName::parse(heir(it)?)?.to()).collect();
+            let ends: HashSet<_> =
+                inputs.map(|it| QueueName::parse(new_queue(it)?)?.to()).collect();
             ends.iter().next().copied().flatten().filter(|_| ends.len() == 1)
         };
         let has_gone = |name: &str| {
@@ -80,7 +81,7 @@ impl Moves {
             match name.kind {
                 QueueKind::Connection { to, .. } if !now.contains(new.as_str()) => {
                     let takes = |at: &&usize| processors[**at].spec.role != Role::Source;
-                    match (heir(name), numbers.get(to).filter(takes)) {
+                    match (new_queue(name), numbers.get(to).filter(takes)) {
                         (Some(successor), _) => new = successor.to_owned(),
                         (_, Some(at)) => moves.drains.push((new.clone(), *at, order)),
                         _ => moves.parked.push((new.clone(), order)),
@@ -88,7 +89,7 @@ impl Moves {
                 }
                 // Part of an outbox may have been delivered, and only its sink can tell which.
                 QueueKind::Own(own) if has_gone(name.from) => {
-                    match stand_in(name.from).filter(|_| own != OUTBOX) {
+                    match replacement(name.from).filter(|_| own != OUTBOX) {
                         Some(to) => {
                             let kind = QueueKind::Connection { relationship: own, to };
                             new = QueueName { kind, ..name }.to_string();

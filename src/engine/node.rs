@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::meter::Meter;
 use super::plan::Plan;
-use super::retry::Trouble;
-use super::task::{self, Ending, Finished, Task, Work};
+use super::retry::Retries;
+use super::task::{self, Finished, Job, Task, TaskResult};
 use super::ticker::Ticker;
 use crate::processor::changes::Tally;
 use crate::processor::{Next, Processor, Relationship, Role};
@@ -43,7 +43,7 @@ pub(super) struct Node {
     pub alarm: Option<Instant>,
     pub flush: Flush,
     rotation: usize,
-    pub trouble: Option<Trouble>,
+    pub retries: Option<Retries>,
     pub tally: Tally,
     pub meter: Meter,
     pub problems: u64,
@@ -93,7 +93,7 @@ impl Node {
             alarm: None,
             flush: if checked.spec.role == Role::Transform { Flush::Needed } else { Flush::Done },
             rotation: 0,
-            trouble: None,
+            retries: None,
             tally: Tally::default(),
             meter: Meter::default(),
             problems: 0,
@@ -163,7 +163,7 @@ impl Node {
         }
         self.woken = false;
         self.resumed = false;
-        let work = Work {
+        let work = Job {
             processor: self.spare.pop(),
             has_room: self.gate_open && !stopping,
             rotation: self.rotation,
@@ -176,12 +176,12 @@ impl Node {
     pub fn finish(&mut self, finished: Finished, now: Instant, progress: Instant) {
         self.running -= 1;
         self.count(&finished);
-        match finished.ending {
-            Ending::Swept => {
+        match finished.result {
+            TaskResult::Swept => {
                 self.sweep = None;
                 self.sweep_due = false;
             }
-            Ending::Ran { processor, next, had_room } => {
+            TaskResult::Ran { processor, next, had_room } => {
                 self.spare.push(processor);
                 // A processor that only waits, as a server asked it to, has not recovered yet.
                 let only_waits = matches!(next, Next::NotBefore(_)) && !finished.committed;
@@ -190,7 +190,7 @@ impl Node {
                 }
                 self.follow(next, had_room, now);
             }
-            Ending::Failed(error) => {
+            TaskResult::Failed(error) => {
                 if finished.committed {
                     self.recover();
                 }
@@ -198,16 +198,16 @@ impl Node {
                 self.woken = true;
                 // Concurrent batches that met the same error share one backoff.
                 let is_waiting = matches!(self.wait, Wait::Backoff(until) if until > now);
-                if !is_waiting || self.trouble.is_none() {
-                    self.wait = Trouble::add(&mut self.trouble, &error, &self.plan, now, progress);
+                if !is_waiting || self.retries.is_none() {
+                    self.wait = Retries::add(&mut self.retries, &error, &self.plan, now, progress);
                 }
             }
         }
     }
 
     fn recover(&mut self) {
-        if let Some(trouble) = self.trouble.take() {
-            trouble.end(&self.plan);
+        if let Some(retries) = self.retries.take() {
+            retries.end(&self.plan);
         }
     }
 
@@ -267,7 +267,7 @@ impl Node {
     }
 
     /// Acts on the timers that have expired.
-    pub fn ring(&mut self, now: Instant) {
+    pub fn on_alarm(&mut self, now: Instant) {
         if matches!(self.wait, Wait::Backoff(until) if until <= now) {
             self.wait = Wait::Nothing;
             self.woken = true;
@@ -280,7 +280,7 @@ impl Node {
         }
     }
 
-    /// When it next needs [`Self::ring`].
+    /// When it next needs [`Self::on_alarm`].
     pub fn next_alarm(&mut self) -> Option<Instant> {
         if self.sweep.is_none() && !self.sweep_due {
             let held = self.plan.wiring.inlets.iter().filter(|inlet| inlet.queue.depth().count > 0);

@@ -90,5 +90,5 @@ pub(super) fn save_state(
         return Ok(());
     }
     let transaction = Transaction { actor, time: common.clock.now(), state, ..Default::default() };
-    store::despite_full_disk(common.store.commit(transaction))
+    store::ignore_full_disk(common.store.commit(transaction))
 }

@@ -22,8 +22,8 @@ impl<'a> Paused<'a> {
     }
 
     /// Waits until none has a transaction or an intent underway.
-    pub fn until_at_rest(&self, patience: Duration) -> Result<(), Error> {
-        let deadline = Instant::now() + patience;
+    pub fn until_at_rest(&self, timeout: Duration) -> Result<(), Error> {
+        let deadline = Instant::now() + timeout;
         let mut state = self.scheduler.state.lock();
         loop {
             if state.is_stopping() {

@@ -18,7 +18,7 @@ use rayon::ThreadPool;
 
 use super::node::{Node, Wait};
 use super::plan::{NodeId, Plan};
-use super::task::Ending;
+use super::task::TaskResult;
 use crate::processor::Error;
 use crate::store;
 
@@ -36,8 +36,8 @@ pub(super) struct Scheduler {
 pub(super) struct State {
     /// `None` for a processor that is no longer in any flow.
     nodes: Vec<Option<Node>>,
-    pool_line: VecDeque<NodeId>,
-    io_line: VecDeque<NodeId>,
+    pool_queue: VecDeque<NodeId>,
+    io_queue: VecDeque<NodeId>,
     /// The I/O threads that have no task.
     io_idle: usize,
     /// Tasks that are queued or running: on the pool, and in all.
@@ -78,13 +78,13 @@ impl State {
         self.nodes.get_mut(id)?.as_mut()
     }
 
-    /// An id for a processor that is yet to be [placed](Self::place).
+    /// An id for a processor that is yet to be [placed](Self::insert).
     pub fn new_id(&mut self) -> NodeId {
         self.nodes.push(None);
         self.nodes.len() - 1
     }
 
-    pub fn place(&mut self, id: NodeId, node: Node) {
+    pub fn insert(&mut self, id: NodeId, node: Node) {
         self.nodes[id] = Some(node);
     }
 
@@ -116,8 +116,8 @@ impl Scheduler {
         let named = rayon::ThreadPoolBuilder::new().thread_name(|at| format!("pool-{at}"));
         let state = State {
             nodes: Vec::new(),
-            pool_line: VecDeque::new(),
-            io_line: VecDeque::new(),
+            pool_queue: VecDeque::new(),
+            io_queue: VecDeque::new(),
             io_idle: 0,
             pool_busy: 0,
             busy: 0,
@@ -165,10 +165,10 @@ impl Scheduler {
         node.queued = true;
         state.busy += 1;
         if node.blocks && self.has_io_thread(state) {
-            state.io_line.push_back(id);
+            state.io_queue.push_back(id);
             self.io_wanted.notify_one();
         } else {
-            state.pool_line.push_back(id);
+            state.pool_queue.push_back(id);
             state.pool_busy += 1;
             let scheduler = self.clone();
             self.pool.spawn(move || scheduler.serve_pool());
@@ -177,17 +177,17 @@ impl Scheduler {
 
     /// Whether an I/O thread is free for one more task. Only a system out of threads has none.
     fn has_io_thread(self: &Arc<Self>, state: &mut State) -> bool {
-        if state.io_idle <= state.io_line.len() {
+        if state.io_idle <= state.io_queue.len() {
             let scheduler = self.clone();
             let named = std::thread::Builder::new().name("io".into());
             state.io_idle += usize::from(named.spawn(move || scheduler.serve_io()).is_ok());
         }
-        state.io_idle > state.io_line.len()
+        state.io_idle > state.io_queue.len()
     }
 
     fn serve_pool(self: &Arc<Self>) {
         let mut state = self.state.lock();
-        let mut next = state.pool_line.pop_front();
+        let mut next = state.pool_queue.pop_front();
         while let Some(id) = next {
             let spare = self.pool.current_num_threads().saturating_sub(state.pool_busy);
             next = self.run(&mut state, id, Some(spare));
@@ -199,7 +199,7 @@ impl Scheduler {
         crate::record::read_with(self.pool.clone());
         let mut state = self.state.lock();
         while state.phase != Phase::Ended {
-            if let Some(id) = state.io_line.pop_front() {
+            if let Some(id) = state.io_queue.pop_front() {
                 state.io_idle -= 1;
                 self.run(&mut state, id, None);
                 state.io_idle += 1;
@@ -230,7 +230,8 @@ impl Scheduler {
             if finished.committed {
                 state.progress = now;
             }
-            if let Ending::Failed(Error::Store(error @ store::Error::Stopped(_))) = &finished.ending
+            if let TaskResult::Failed(Error::Store(error)) = &finished.result
+                && matches!(error, store::Error::Stopped(_))
             {
                 self.fail(state, error.clone());
             }

@@ -40,7 +40,7 @@ pub struct ProcessorSummary {
     pub sent: Vec<Sent>,
     /// How many FlowFiles expired while they waited for it.
     pub expired: u64,
-    /// How many dead letters it made.
+    /// How many dead letters it created.
     pub dead_letters: u64,
     /// The reason of the first dead letter.
     pub reason: Option<String>,
@@ -96,7 +96,7 @@ pub struct QueueSummary {
 }
 
 impl Summary {
-    /// How many FlowFiles the sources have made.
+    /// How many FlowFiles the sources have created.
     pub fn received(&self) -> u64 {
         self.sent_by(Role::Source)
     }
@@ -168,7 +168,7 @@ impl ProcessorSummary {
             dead_letters: tally.dead_letters,
             reason: tally.reason.clone(),
             problems: node.problems,
-            fault: node.trouble.as_ref().map(|trouble| trouble.message.clone()),
+            fault: node.retries.as_ref().map(|retries| retries.message.clone()),
             gave_up: node.wait == Wait::GaveUp,
             blocked_by: node.blocked_by().map(Into::into),
             meter: node.meter,

@@ -20,7 +20,7 @@ pub(super) fn supervise(
         let wake_at = match state.phase {
             Phase::Running => {
                 while let Some((_, id)) = state.alarms.first().copied().filter(|it| it.0 <= now) {
-                    scheduler.update(state, id, |node| node.ring(now));
+                    scheduler.update(state, id, |node| node.on_alarm(now));
                 }
                 if state.once && is_quiet(state) && !flush_next(scheduler, state) {
                     return true;

@@ -21,10 +21,10 @@ const SWEEP_BATCH: usize = 10_000;
 pub(super) struct Task {
     pub plan: Arc<Plan>,
     /// With `None`, the task sweeps the processor's queues for expired FlowFiles.
-    pub work: Option<Work>,
+    pub work: Option<Job>,
 }
 
-pub(super) struct Work {
+pub(super) struct Job {
     /// `None` where one must be built.
     pub processor: Option<Box<dyn Processor>>,
     pub has_room: bool,
@@ -33,7 +33,7 @@ pub(super) struct Work {
 }
 
 pub(super) struct Finished {
-    pub ending: Ending,
+    pub result: TaskResult,
     /// Whether any session that moved FlowFiles was committed.
     pub committed: bool,
     pub tally: Tally,
@@ -41,7 +41,7 @@ pub(super) struct Finished {
     pub problems: Vec<String>,
 }
 
-pub(super) enum Ending {
+pub(super) enum TaskResult {
     Swept,
     Ran {
         processor: Box<dyn Processor>,
@@ -56,12 +56,12 @@ impl Task {
     pub fn run(self, spare_threads: usize) -> Finished {
         let (tally, meter, problems) = Default::default();
         let mut finished =
-            Finished { ending: Ending::Swept, committed: false, tally, meter, problems };
+            Finished { result: TaskResult::Swept, committed: false, tally, meter, problems };
         let plan = &self.plan;
         match self.work {
             Some(work) => {
-                let ending = Error::catching(|| run(plan, work, spare_threads, &mut finished));
-                finished.ending = ending.unwrap_or_else(Ending::Failed);
+                let result = Error::catching(|| run(plan, work, spare_threads, &mut finished));
+                finished.result = result.unwrap_or_else(TaskResult::Failed);
             }
             // The next sweep tries again, and a store that has stopped is noticed elsewhere.
             None => drop(Error::catching(|| {
@@ -95,8 +95,13 @@ pub(super) fn load(mut processor: Box<dyn Processor>, plan: &Plan) -> Result<Box
     Ok(processor)
 }
 
-fn run(plan: &Plan, work: Work, spare_threads: usize, finished: &mut Finished) -> Result<Ending> {
-    let Work { processor, has_room, mut rotation, finishing } = work;
+fn run(
+    plan: &Plan,
+    work: Job,
+    spare_threads: usize,
+    finished: &mut Finished,
+) -> Result<TaskResult> {
+    let Job { processor, has_room, mut rotation, finishing } = work;
     let anew = || {
         let Wiring { waker, actor, common, .. } = &*plan.wiring;
         let opening = Opening { waker, is_once: common.once, actor, change: &Arc::default() };
@@ -123,8 +128,8 @@ fn run(plan: &Plan, work: Work, spare_threads: usize, finished: &mut Finished) -
         if moved > 0 {
             finished.meter.record(elapsed - before);
         }
-        if let Some(fault) = committed.fault {
-            return Err(fault);
+        if let Some(error) = committed.fault {
+            return Err(error);
         }
 
         let had_room = limits.room > 0;
@@ -140,7 +145,7 @@ fn run(plan: &Plan, work: Work, spare_threads: usize, finished: &mut Finished) -
                 continue;
             }
         }
-        return Ok(Ending::Ran { processor, next, had_room });
+        return Ok(TaskResult::Ran { processor, next, had_room });
     }
 }
 

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::outputs::Among;
+use super::outputs::IdSet;
 use crate::store::history::{Archive, Recorded};
 use crate::store::{IdRange, Note, Result};
 
@@ -22,14 +22,14 @@ pub(super) struct Parents {
 pub(super) fn of(archive: &Archive, id: u64, limit: usize) -> Result<BTreeMap<u64, Parents>> {
     let mut family = BTreeMap::from([(id, Parents::default())]);
     let mut unborn = BTreeSet::from([id]);
-    for (first, reach) in archive.index().rev() {
-        if !unborn.has_any(reach.others) {
+    for (first, touched) in archive.index().rev() {
+        if !unborn.has_any(touched.others) {
             continue;
         }
         let segment = archive.segment(first)?;
         let makers: Vec<_> = segment.transactions().filter(|it| !it.others.is_empty()).collect();
-        for glimpse in makers.iter().rev() {
-            let recorded = unborn.has_any(glimpse.others).then(|| glimpse.read());
+        for head in makers.iter().rev() {
+            let recorded = unborn.has_any(head.others).then(|| head.read());
             let Some(recorded) = recorded.flatten() else { continue };
             // The same transaction may have created a clone's parent too, so repeat.
             while let made = recorded.outputs(archive, &unborn)

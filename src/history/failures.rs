@@ -28,14 +28,14 @@ pub(super) fn below(archive: &Archive, id: u64) -> Result<Ranges> {
     let mut near = Ranges::default();
     let mut failed = Ranges::default();
     near.insert(id);
-    for (first, reach) in archive.index() {
-        if !near.overlaps(reach.inputs) && !near.overlaps(reach.others) {
+    for (first, touched) in archive.index() {
+        if !near.overlaps(touched.inputs) && !near.overlaps(touched.others) {
             continue;
         }
-        for glimpse in archive.segment(first)?.transactions() {
-            if glimpse.inputs().chain([glimpse.others]).any(|ids| near.overlaps(ids)) {
-                near.add(glimpse.others);
-                if let Some(recorded) = glimpse.read() {
+        for head in archive.segment(first)?.transactions() {
+            if head.inputs().chain([head.others]).any(|ids| near.overlaps(ids)) {
+                near.add(head.others);
+                if let Some(recorded) = head.read() {
                     judge(archive, &recorded, &mut failed);
                 }
             }

@@ -14,22 +14,22 @@ pub(super) struct Output<'r> {
     /// `None` if it was dropped.
     pub queue: Option<&'r str>,
     pub relationship: Option<&'r str>,
-    /// How it came to be, if the transaction made it.
+    /// How it came to be, if the transaction created it.
     pub birth: Option<Event>,
 }
 
 /// A set of FlowFiles.
-pub(super) trait Among {
+pub(super) trait IdSet {
     fn has_any(&self, ids: IdRange) -> bool;
 }
 
-impl Among for BTreeSet<u64> {
+impl IdSet for BTreeSet<u64> {
     fn has_any(&self, ids: IdRange) -> bool {
         !ids.is_empty() && self.range(ids.start..ids.end).next().is_some()
     }
 }
 
-impl<V> Among for BTreeMap<u64, V> {
+impl<V> IdSet for BTreeMap<u64, V> {
     fn has_any(&self, ids: IdRange) -> bool {
         !ids.is_empty() && self.range(ids.start..ids.end).next().is_some()
     }
@@ -49,7 +49,7 @@ pub(super) fn own_name(queue: &str) -> Option<&str> {
     if let QueueKind::Own(name) = QueueName::parse(queue)?.kind { Some(name) } else { None }
 }
 
-/// The relationship by which `note` says that FlowFiles were dropped, and their parent if they were new.
+/// If `note` says that FlowFiles were dropped: the relationship, and their parent if they were new.
 pub(super) fn dropped_by(note: &Note) -> Option<(&str, Option<FlowFileId>)> {
     match note {
         Note::Dropped(relationship) => Some((relationship, None)),
@@ -76,7 +76,7 @@ impl Recorded {
     }
 
     /// The outputs whose ids are `wanted`. Other swap files are not read.
-    pub(super) fn outputs<'r>(&'r self, archive: &Archive, wanted: &dyn Among) -> Vec<Output<'r>> {
+    pub(super) fn outputs<'r>(&'r self, archive: &Archive, wanted: &dyn IdSet) -> Vec<Output<'r>> {
         let is_wanted = |output: &Output| wanted.has_any(output.queued.flowfile.id.into());
         let mut outputs = Vec::new();
         for sent in &self.sent {

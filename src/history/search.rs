@@ -29,7 +29,7 @@ pub(crate) fn search(
         }
     };
     let is_wanted = |queued: &Queued| queued.is_known && wanted(&queued.flowfile);
-    let oldest = archive.index().next().map(|(first, _)| archive.holdings_before(first));
+    let oldest = archive.index().next().map(|(first, _)| archive.queues_before(first));
     let oldest = oldest.transpose()?.flatten();
     let before = oldest.as_ref().unwrap_or(archive.present()).find(archive, |_| true);
     before.map(|(_, queued)| queued).filter(is_wanted).for_each(&mut add);

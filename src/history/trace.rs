@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 
 use super::ancestry::{self, Parents};
 use super::failures;
-use super::outputs::{Among, Output, own_name};
+use super::outputs::{IdSet, Output, own_name};
 use super::steps::{self, Input};
 use super::{Event, Lineage, LineageStep, Relative};
 use crate::engine::QueueName;
@@ -83,20 +83,20 @@ fn trace_with(
     let family = family.map(|(member, parents)| (member, Member::new(parents, member == id)));
     let (snapshot, again) = Default::default();
     let mut trace = Trace { archive, id, limit, failed, family: family.collect(), snapshot, again };
-    for (first, reach) in archive.index() {
+    for (first, touched) in archive.index() {
         let mut open = trace.open();
-        if !open.has_any(reach.inputs) && !trace.family.has_any(reach.others) {
+        if !open.has_any(touched.inputs) && !trace.family.has_any(touched.others) {
             continue;
         }
         let mut bounds = bounds_of(&open);
-        for glimpse in archive.segment(first)?.transactions() {
+        for head in archive.segment(first)?.transactions() {
             let is_near = |ids: &IdRange| ids.start < bounds.end && bounds.start < ids.end;
-            let is_taken = glimpse.inputs().filter(is_near).any(|ids| open.has_any(ids));
-            if !is_taken && !trace.family.has_any(glimpse.others) {
+            let is_taken = head.inputs().filter(is_near).any(|ids| open.has_any(ids));
+            if !is_taken && !trace.family.has_any(head.others) {
                 continue;
             }
-            let input = |id, arrived| trace.input(id, arrived, glimpse.frame());
-            if let Some(recorded) = glimpse.read_with(input) {
+            let input = |id, arrived| trace.input(id, arrived, head.frame());
+            if let Some(recorded) = head.read_with(input) {
                 trace.follow(&recorded);
                 open = trace.open();
                 bounds = bounds_of(&open);
@@ -140,8 +140,8 @@ impl Trace<'_> {
         let family = &self.family;
         let is_new = |first: &u64| *first > arrived && *first != self.snapshot.0;
         if let Some(first) = archive.snapshot_before(now).filter(is_new) {
-            let holdings = archive.holdings_before(first).ok().flatten();
-            let found = holdings.iter().flat_map(|it| it.find(archive, |ids| family.has_any(ids)));
+            let queues = archive.queues_before(first).ok().flatten();
+            let found = queues.iter().flat_map(|it| it.find(archive, |ids| family.has_any(ids)));
             self.snapshot = (first, found.map(|(_, it)| (it.id(), it)).collect());
         }
         self.snapshot.1.get(&id.0).filter(is_it).cloned().or(last)
@@ -358,6 +358,7 @@ impl Trace<'_> {
         if asked.last.is_none() && asked.relative.steps.is_empty() {
             bail!("FlowFile {} is in no queue, and not in the history, {start}", self.id);
         }
+
         let gap = |is_so: &dyn Fn(&Member) -> bool, sentence: &dyn Fn(String) -> String| {
             let ids = self.family.iter().filter(|(_, it)| is_so(it));
             let ids: Vec<_> = ids.map(|(id, _)| format!("#{id}")).collect();

@@ -46,7 +46,7 @@ impl Attributes {
         self.find(name).map(|slot| &self.packed[slot.value..slot.end])
     }
 
-    /// As [`Self::get`], for many names that are likely to stand in the order in which they are asked for.
+    /// As [`Self::get`], and faster for many names that are asked for in their stored order.
     pub(crate) fn in_turn<'a>(&'a self) -> impl FnMut(&str) -> Option<&'a str> {
         let mut at = 0;
         move |name| {

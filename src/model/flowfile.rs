@@ -22,7 +22,7 @@ pub struct FlowFile {
     pub(crate) parent: FlowFileId,
     /// The ancestor whose UUID is the default `filename`.
     pub(crate) named_after: FlowFileId,
-    /// Milliseconds since 1970 at which this FlowFile was made.
+    /// Milliseconds since 1970 at which this FlowFile was created.
     pub(crate) entry_date: i64,
     /// The same for its earliest ancestor.
     pub(crate) lineage_start: i64,

@@ -4,7 +4,7 @@ use std::fmt;
 
 use uuid::Uuid;
 
-/// Tells one store from all others. Drawn at random when the store is made.
+/// Tells one store from all others. Drawn at random when the store is created.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct StoreId(pub u64);
 

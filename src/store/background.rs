@@ -5,7 +5,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::Store;
-use super::compact::Sparse;
+use super::compact::SparseFiles;
 use super::error::{Error, Result};
 
 /// How long frames gather before a sync that no one waits for, and how long the log must be quiet
@@ -57,20 +57,20 @@ impl Store {
             self.sync_wanted.wait_while(&mut inner, |inner| {
                 marked && inner.unsynced.is_idle() && !inner.is_ending()
             });
-            let unhurried =
+            let can_wait =
                 |inner: &mut super::Inner| inner.unsynced.waiters.is_empty() && !inner.is_ending();
-            self.sync_wanted.wait_while_for(&mut inner, unhurried, GATHER);
+            self.sync_wanted.wait_while_for(&mut inner, can_wait, GATHER);
             if inner.is_ending() {
                 return Ok(());
             }
             marked = inner.unsynced.is_idle();
             drop(inner);
-            despite_full_disk(if marked { self.mark() } else { self.sync() })?;
+            ignore_full_disk(if marked { self.mark() } else { self.sync() })?;
         }
     }
 
     fn keep_checkpointed(&self) -> Result<()> {
-        let mut sparse = Sparse::default();
+        let mut sparse = SparseFiles::default();
         // When the next timed checkpoint is due. It is set while there are changes to look at.
         let mut deadline = None;
         loop {
@@ -85,9 +85,9 @@ impl Store {
             } else if timed || inner.tail.take_request() {
                 drop(inner);
                 if timed {
-                    despite_full_disk(self.compact_settled(&mut sparse))?;
+                    ignore_full_disk(self.compact_settled(&mut sparse))?;
                 }
-                despite_full_disk(self.checkpoint())?;
+                ignore_full_disk(self.checkpoint())?;
             } else if let Some(deadline) = deadline.into_iter().chain(expiry).min() {
                 self.checkpoint_wanted.wait_until(&mut inner, deadline);
             } else {
@@ -98,7 +98,7 @@ impl Store {
 }
 
 /// Ignores a full disk, for maintenance that can wait until there is room.
-pub(crate) fn despite_full_disk(result: Result<()>) -> Result<()> {
+pub(crate) fn ignore_full_disk(result: Result<()>) -> Result<()> {
     match result {
         Err(Error::NoRoom(_)) => Ok(()),
         other => other,

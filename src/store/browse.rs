@@ -10,7 +10,7 @@ use super::error::Result;
 use super::folder::Folder;
 use super::live::read_live;
 use super::memory::Memory;
-use super::queue::Entry;
+use super::queue::QueueEntry;
 use super::run::{Merge, Run};
 use crate::model::{FlowFile, Order};
 
@@ -54,7 +54,7 @@ impl Browser<'_> {
             let queue = memory.find(name);
             let in_memory = queue.into_iter().flat_map(|queue| queue.in_memory());
             let resident: Vec<_> =
-                in_memory.map(|(at, it)| Entry::new(it.clone(), order, at.arrival)).collect();
+                in_memory.map(|(at, it)| QueueEntry::new(it.clone(), order, at.arrival)).collect();
             let runs: Vec<Run> =
                 queue.into_iter().flat_map(|queue| queue.runs().cloned()).collect();
             let files = resident.iter().filter_map(|entry| entry.flowfile.content.file());

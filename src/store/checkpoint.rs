@@ -4,7 +4,7 @@
 
 use super::error::{Error, Result};
 use super::folder::Pins;
-use super::format::Reach;
+use super::format::TouchedIds;
 use super::memory::Memory;
 use super::settings::StoreSettings;
 use super::snapshot::Snapshot;
@@ -24,13 +24,13 @@ pub(super) struct Tail {
     /// Bytes of stored content whose FlowFiles were consumed, and which may be garbage now.
     pub content: u64,
     requested: bool,
-    pub reach: Reach,
+    pub touched: TouchedIds,
 }
 
 impl Tail {
     pub fn replayed(bytes: u64, steps: u64) -> Self {
-        let reach = if bytes > 0 { Reach::ALL } else { Reach::default() };
-        Self { bytes, steps, reach, ..Self::default() }
+        let touched = if bytes > 0 { TouchedIds::ALL } else { TouchedIds::default() };
+        Self { bytes, steps, touched, ..Self::default() }
     }
 
     /// Counts a frame, and says whether to wake the checkpoint thread.
@@ -108,7 +108,7 @@ impl Store {
         self.sync()?;
         let _frozen = pins.freeze();
         let needed = |file| live.contains(&file) || pins.covers(file);
-        self.folder.retain(last, tail.reach, needed);
+        self.folder.retain(last, tail.touched, needed);
         if let Err(error) = self.stop_on(self.publish(&mut snapshot)) {
             let since = &mut self.inner.lock().tail;
             *since = Tail::replayed(since.bytes + tail.bytes, since.steps + tail.steps);

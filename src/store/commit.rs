@@ -5,12 +5,14 @@ use std::sync::atomic::Ordering;
 
 use super::error::Result;
 use super::folder::Written;
-use super::format::{Frame, IdRange, Ids, Note, Reach, TakeRecord, TransactionRecord, Unsealed};
+use super::format::{
+    Frame, IdRange, Ids, Note, TakeRecord, TouchedIds, TransactionRecord, Unsealed,
+};
 use super::put::Put;
 use super::queue::QueueRef;
 use super::run::Run;
 use super::taken::Taken;
-use super::{Store, despite_full_disk};
+use super::{Store, ignore_full_disk};
 use crate::model::FlowFile;
 
 /// A set of changes that happen together or not at all.
@@ -41,34 +43,35 @@ impl Store {
         let steps = outputs.max(inputs.len());
 
         let record = self.record(&transaction, &inputs);
-        let reach = Reach { inputs: record.inputs.ranges().collect(), others: record.others };
+        let touched =
+            TouchedIds { inputs: record.inputs.ranges().collect(), others: record.others };
         let size = record.puts.iter().map(|put| put.rows.size_hint()).sum();
         let frame = Unsealed::new(&Frame::Transaction(record), size)?;
         let mut index = 1;
-        transaction.puts.iter_mut().for_each(|put| put.place(&mut index));
+        transaction.puts.iter_mut().for_each(|put| put.assign_positions(&mut index));
 
         let mut inner = self.lock()?;
         if grows && inner.memory.weight() as u64 / 2 > self.settings.queue_memory {
             // Swapping has fallen behind, or the disk is full. Memory must stay bounded even so.
             drop(inner);
-            self.relieve(&[])?;
+            self.swap_excess(&[])?;
             inner = self.lock()?;
         }
         inner.tail.content += consumed;
-        inner.tail.reach.cover(reach);
+        inner.tail.touched.cover(touched);
         let number = self.append(&mut inner, frame, &transaction.written, steps)?;
 
         transaction.taken.iter_mut().for_each(|taken| taken.settle(&mut inner));
         let mut crowded = Vec::new();
         for Put { queue, mut entries, staged, .. } in transaction.puts {
             entries.iter_mut().for_each(|entry| entry.position.arrival.frame = number);
-            let wants_relief = inner.memory.change(&queue, |target| {
+            let is_crowded = inner.memory.change(&queue, |target| {
                 let wants_merge = !staged.is_empty();
                 target.admit(entries);
                 staged.into_iter().for_each(|run| target.add_run(run.in_frame(number)));
                 wants_merge || target.resident_len() > queue.0.swap_threshold
             });
-            if wants_relief {
+            if is_crowded {
                 crowded.push(queue);
             }
         }
@@ -81,10 +84,10 @@ impl Store {
 
         // The transaction is committed even if this maintenance fails. The next call reports that.
         if heavy || !crowded.is_empty() {
-            let _ = self.relieve(&crowded);
+            let _ = self.swap_excess(&crowded);
         }
         if overdue {
-            let _ = despite_full_disk(self.checkpoint_if(|tail| tail.is_excessive(&self.settings)));
+            let _ = ignore_full_disk(self.checkpoint_if(|tail| tail.is_excessive(&self.settings)));
         } else if unsynced {
             let _ = self.sync();
         }

@@ -19,9 +19,9 @@ const MOST_COPIED_ON_CLOSE: u64 = 16 << 20;
 
 /// The sparse files at the last look, with their live bytes.
 #[derive(Default)]
-pub(super) struct Sparse(HashMap<u64, u64>);
+pub(super) struct SparseFiles(HashMap<u64, u64>);
 
-impl Sparse {
+impl SparseFiles {
     pub fn is_watching(&self) -> bool {
         !self.0.is_empty()
     }
@@ -30,18 +30,18 @@ impl Sparse {
 impl Store {
     /// Empties the sparse files whose live bytes have not changed since the last call. A file whose
     /// FlowFiles are still being processed will soon be deleted anyway.
-    pub(super) fn compact_settled(&self, seen: &mut Sparse) -> Result<()> {
+    pub(super) fn compact_settled(&self, seen: &mut SparseFiles) -> Result<()> {
         let sparse = self.stop_on(self.sparse_files())?.into_iter();
         let (settled, moving) = sparse.partition(|(file, live)| seen.0.get(file) == Some(live));
         seen.0 = moving;
-        self.stop_on(self.vacate(&settled))
+        self.stop_on(self.evacuate(&settled))
     }
 
     /// Empties the sparse files that have little to copy.
     pub(super) fn compact_small(&self) -> Result<()> {
         let mut sparse = self.stop_on(self.sparse_files())?;
         sparse.retain(|_, live| *live <= MOST_COPIED_ON_CLOSE);
-        super::despite_full_disk(self.stop_on(self.vacate(&sparse)))
+        super::ignore_full_disk(self.stop_on(self.evacuate(&sparse)))
     }
 
     fn sparse_files(&self) -> Result<HashMap<u64, u64>> {
@@ -57,16 +57,16 @@ impl Store {
         Ok(sparse)
     }
 
-    fn vacate(&self, files: &HashMap<u64, u64>) -> Result<()> {
+    fn evacuate(&self, files: &HashMap<u64, u64>) -> Result<()> {
         if files.is_empty() {
             return Ok(());
         }
         let is_sparse = |file| files.contains_key(&file);
         let queues = self.lock()?.memory.queue_refs();
-        queues.iter().try_for_each(|queue| self.vacate_queue(queue, is_sparse))
+        queues.iter().try_for_each(|queue| self.evacuate_queue(queue, is_sparse))
     }
 
-    fn vacate_queue(&self, queue: &QueueRef, sparse: impl Fn(u64) -> bool + Copy) -> Result<()> {
+    fn evacuate_queue(&self, queue: &QueueRef, sparse: impl Fn(u64) -> bool + Copy) -> Result<()> {
         let _readers = queue.0.readers.lock();
         let mut inner = self.lock()?;
         if !inner.memory.is_current(queue) || inner.memory.queue(queue).draining.is_some() {
@@ -77,7 +77,7 @@ impl Store {
         let survivors = inner.memory.change(queue, |queue| {
             queue.remove_where(|flowfile| flowfile.content.file().is_some_and(sparse))
         });
-        let taken = self.lend(&mut inner, queue, survivors, 0);
+        let taken = self.track_taken(&mut inner, queue, survivors, 0);
         drop(inner);
 
         if !taken.is_empty() {

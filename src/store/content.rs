@@ -271,7 +271,7 @@ pub struct ContentStream<'s> {
 impl BufRead for ContentStream<'_> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         if self.used == self.chunk.len() {
-            // Letting go of the last block first lets the reader use its buffer again.
+            // Drop the last block first, so that the reader can reuse its buffer.
             self.chunk = Bytes::default();
             self.used = 0;
             self.chunk = self.reader.chunk(&self.content, self.at)?;

@@ -55,13 +55,13 @@ pub(super) struct Pins {
 }
 
 /// The transactions and readers that were using committed files at some moment.
-pub(super) struct Users {
+pub(super) struct FileUsers {
     /// Files that transactions were adding content to.
     written: BTreeSet<u64>,
     browsed: Vec<Weak<BTreeSet<u64>>>,
 }
 
-impl Users {
+impl FileUsers {
     pub fn are_done(&self, folder: &Folder) -> bool {
         self.browsed.iter().all(|files| files.strong_count() == 0)
             && self.written.is_disjoint(&folder.pins.lock().open)
@@ -70,8 +70,8 @@ impl Users {
 
 impl Pins {
     /// The readers that were browsing queues.
-    pub fn readers(&self) -> Users {
-        Users { written: BTreeSet::new(), browsed: self.browsed.clone() }
+    pub fn readers(&self) -> FileUsers {
+        FileUsers { written: BTreeSet::new(), browsed: self.browsed.clone() }
     }
 
     /// The number that the next file gets.
@@ -216,9 +216,9 @@ impl Folder {
         self.pins.lock().clone()
     }
 
-    pub(super) fn users(&self) -> Users {
+    pub(super) fn users(&self) -> FileUsers {
         let Pins { committed, browsed, .. } = self.pins();
-        Users { written: committed, browsed }
+        FileUsers { written: committed, browsed }
     }
 
     /// Starts a content or swap file, and writes its header.

@@ -46,8 +46,8 @@ impl Log {
 }
 
 impl Store {
-    /// Writes `frame`, which names `written` and takes `steps` to replay, and gives its number.
-    /// The caller applies it to memory before letting go of `inner`.
+    /// Writes `frame`, which names `written` and takes `steps` to replay, and returns its number.
+    /// The caller applies it to memory before it unlocks `inner`.
     pub(super) fn append(
         &self,
         inner: &mut Inner,

@@ -70,7 +70,7 @@ impl Memory {
         result
     }
 
-    /// The queue called `name`, which is made if there is none.
+    /// The queue called `name`, which is created if there is none.
     pub(super) fn named(&mut self, name: &str) -> QueueRef {
         let index = *self.indexes.entry(name.to_owned()).or_insert(self.queues.len());
         if index == self.queues.len() {

@@ -50,7 +50,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-pub(crate) use background::{BackgroundThreads, despite_full_disk};
+pub(crate) use background::{BackgroundThreads, ignore_full_disk};
 pub(crate) use browse::Browser;
 pub(crate) use commit::Transaction;
 pub(crate) use content::ContentReader;
@@ -104,7 +104,7 @@ struct Inner {
 }
 
 impl Store {
-    /// Opens the store in `root`, making it if there is none and recovering it if need be.
+    /// Opens the store in `root`, creating it if there is none and recovering it if needed.
     pub fn open(volume: Volume, root: &Path, settings: StoreSettings) -> Result<Self> {
         let (root, lock) = recovery::lock(&volume, root)?;
         recovery::create_if_missing(&volume, &root)?;

@@ -1,4 +1,4 @@
-//! Taking other users' access away from a store that an older release made, or that was copied.
+//! Taking other users' access away from a store that an older release created, or that was copied.
 //!
 //! `--data-dir` may name a folder with other things in it. Those keep their modes, and so does each
 //! folder that holds any of them.

@@ -4,7 +4,7 @@ use super::Store;
 use super::error::Result;
 use super::folder::Written;
 use super::format::{Base, Event, IdRange, PutRecord, RowWriter};
-use super::queue::{Entry, Position, QueueRef};
+use super::queue::{Position, QueueEntry, QueueRef};
 use super::run::Run;
 use crate::model::FlowFile;
 
@@ -15,7 +15,7 @@ const FIRST_STAGED: u64 = 1 << 32;
 pub(crate) struct Put {
     pub queue: QueueRef,
     /// Already in the form that the queue keeps, so that a commit moves none of them.
-    pub(super) entries: Vec<Entry>,
+    pub(super) entries: Vec<QueueEntry>,
     /// One for each entry.
     pub(super) origins: Vec<Origin>,
     pub staged: Vec<Run>,
@@ -47,7 +47,7 @@ impl Put {
 
     #[inline(always)]
     pub fn push(&mut self, flowfile: FlowFile, origin: Origin) {
-        self.entries.push(Entry { position: Position::default(), flowfile });
+        self.entries.push(QueueEntry { position: Position::default(), flowfile });
         self.origins.push(origin);
     }
 
@@ -75,8 +75,8 @@ impl Put {
 
     /// Gives the entries their positions, except for the frame's number, which is not known yet.
     /// `next` counts the outputs of the transaction.
-    pub(super) fn place(&mut self, next: &mut u64) {
-        for Entry { position, flowfile } in &mut self.entries {
+    pub(super) fn assign_positions(&mut self, next: &mut u64) {
+        for QueueEntry { position, flowfile } in &mut self.entries {
             position.key = self.queue.0.order.key(flowfile);
             position.arrival.index = *next;
             *next += 1;
@@ -128,7 +128,7 @@ impl Store {
         written: &mut Written,
     ) -> Result<()> {
         for put in puts.iter_mut().filter(|put| !put.entries.is_empty()) {
-            put.place(&mut (FIRST_STAGED + *staged));
+            put.assign_positions(&mut (FIRST_STAGED + *staged));
             *staged += put.entries.len() as u64;
             put.staged.extend(self.write_run(&mut put.entries, &put.queue.0.order, written)?);
             put.entries.clear();

@@ -35,12 +35,12 @@ pub(crate) struct Position {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Entry {
+pub(crate) struct QueueEntry {
     pub position: Position,
     pub flowfile: FlowFile,
 }
 
-impl Entry {
+impl QueueEntry {
     pub fn new(flowfile: FlowFile, order: &Order, arrival: Arrival) -> Self {
         Self { position: Position { key: order.key(&flowfile), arrival }, flowfile }
     }
@@ -55,11 +55,11 @@ pub(crate) struct Depth {
 }
 
 /// Names a queue of an open store, and reads its depth without a lock.
-#[derive(Clone)]
-pub(crate) struct QueueRef(pub(super) Arc<Shared>);
+#[derive(Clone, Default)]
+pub(crate) struct QueueRef(pub(super) Arc<QueueInfo>);
 
 #[derive(Default)]
-pub(super) struct Shared {
+pub(super) struct QueueInfo {
     pub index: usize,
     pub name: String,
     pub order: Order,
@@ -99,6 +99,7 @@ impl PartialEq for QueueRef {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Queue {
     pub shared: QueueRef,
     resident: Resident,
@@ -107,7 +108,7 @@ pub(super) struct Queue {
     /// By the position of their next entry.
     runs: BTreeMap<Position, Run>,
     /// The entries that a session or a swap has taken, by ticket. Snapshots include them.
-    pub lent: Vec<(u64, Arc<Vec<Entry>>)>,
+    pub in_flight: Vec<(u64, Arc<Vec<QueueEntry>>)>,
     /// The ticket of a session that is reading all the runs, which must stay as they are.
     pub draining: Option<u64>,
 }
@@ -115,24 +116,22 @@ pub(super) struct Queue {
 impl Queue {
     pub fn new(index: usize, name: &str, order: Order, swap_threshold: usize) -> Self {
         let name = name.to_owned();
-        let shared = Shared { index, name, order, swap_threshold, ..Shared::default() };
-        let (resident, runs, lent) = Default::default();
-        Self { shared: QueueRef(shared.into()), resident, weight: 0, runs, lent, draining: None }
+        let shared = QueueInfo { index, name, order, swap_threshold, ..QueueInfo::default() };
+        Self { shared: QueueRef(shared.into()), ..Self::default() }
     }
 
     /// Moves everything into `other`, under its order. Runs keep the order that they were written in.
     pub fn move_into(mut self, other: &mut Self) {
-        let order = other.shared.0.order.clone();
-        let rekey = |entry: Entry| Entry::new(entry.flowfile, &order, entry.position.arrival);
-        let all = self.remove_first(self.resident_len());
-        let mut entries: Vec<_> = all.into_iter().map(rekey).collect();
+        let order = &other.shared.0.order;
+        let mut entries = self.remove_first(self.resident_len());
+        entries.iter_mut().for_each(|entry| entry.position.key = order.key(&entry.flowfile));
         entries.sort_unstable_by(|a, b| a.position.cmp(&b.position));
         other.admit(entries);
         self.runs.into_values().for_each(|run| other.add_run(run));
     }
 
     /// Adds entries that were not counted before.
-    pub fn admit(&mut self, entries: Vec<Entry>) {
+    pub fn admit(&mut self, entries: Vec<QueueEntry>) {
         let depth = depth_of(&entries);
         self.shared.0.count.fetch_add(depth.count, Relaxed);
         self.shared.0.bytes.fetch_add(depth.bytes, Relaxed);
@@ -151,7 +150,7 @@ impl Queue {
     }
 
     /// Puts entries that are still counted back in their places.
-    pub fn restore(&mut self, entries: Vec<Entry>) {
+    pub fn restore(&mut self, entries: Vec<QueueEntry>) {
         self.weight += entries.iter().map(|entry| entry.flowfile.weight()).sum::<usize>();
         self.resident.insert(entries);
     }
@@ -167,38 +166,38 @@ impl Queue {
 
     /// Every entry in memory, in flight or not.
     pub fn in_memory(&self) -> impl Iterator<Item = (&Position, &FlowFile)> {
-        let lent = self.lent.iter().flat_map(|(_, entries)| entries.iter());
-        lent.map(|entry| (&entry.position, &entry.flowfile)).chain(self.resident())
+        let in_flight = self.in_flight.iter().flat_map(|(_, entries)| entries.iter());
+        in_flight.map(|entry| (&entry.position, &entry.flowfile)).chain(self.resident())
     }
 
     /// Takes the first `count` entries out of memory. They stay counted.
-    pub fn remove_first(&mut self, count: usize) -> Vec<Entry> {
+    pub fn remove_first(&mut self, count: usize) -> Vec<QueueEntry> {
         let entries = self.resident.remove_first(count);
         self.lighten(entries)
     }
 
     /// Takes all entries out of memory, and stops counting them.
-    pub fn clear_resident(&mut self) -> Vec<Entry> {
+    pub fn clear_resident(&mut self) -> Vec<QueueEntry> {
         let all = self.remove_first(self.resident_len());
         self.forget(depth_of(&all));
         all
     }
 
     /// Takes the last `count` entries out of memory. They stay counted.
-    pub fn remove_last(&mut self, count: usize) -> Vec<Entry> {
+    pub fn remove_last(&mut self, count: usize) -> Vec<QueueEntry> {
         let entries = self.resident.remove_last(count);
         self.lighten(entries)
     }
 
     /// Takes the `wanted` entries out of memory. They stay counted.
-    pub fn remove_where(&mut self, wanted: impl Fn(&FlowFile) -> bool) -> Vec<Entry> {
+    pub fn remove_where(&mut self, wanted: impl Fn(&FlowFile) -> bool) -> Vec<QueueEntry> {
         let all = self.remove_first(self.resident_len());
         let (removed, kept) = all.into_iter().partition(|entry| wanted(&entry.flowfile));
         self.restore(kept);
         removed
     }
 
-    fn lighten(&mut self, entries: Vec<Entry>) -> Vec<Entry> {
+    fn lighten(&mut self, entries: Vec<QueueEntry>) -> Vec<QueueEntry> {
         self.weight -= entries.iter().map(|entry| entry.flowfile.weight()).sum::<usize>();
         entries
     }
@@ -235,7 +234,7 @@ impl Queue {
     }
 }
 
-pub(super) fn depth_of(entries: &[Entry]) -> Depth {
+pub(super) fn depth_of(entries: &[QueueEntry]) -> Depth {
     let bytes = entries.iter().map(|entry| entry.flowfile.content.len()).sum();
     Depth { count: entries.len() as u64, bytes }
 }

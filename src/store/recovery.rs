@@ -20,7 +20,7 @@ use super::folder::{
 };
 use super::format::{Block, Frame, Header, Kind, Malformed, SnapshotRecord, read_block, scan};
 use super::memory::Memory;
-use super::replay::{Refusal, Replay, Totals};
+use super::replay::{Replay, ReplayError, Totals};
 use super::run::{Run, RunReader};
 use super::snapshot::Snapshot;
 use crate::model::{Content, Location, StoreId};
@@ -38,7 +38,7 @@ pub(super) struct Recovered {
     pub log: Progress,
 }
 
-/// Makes the folder if need be, takes its lock, and makes it private. Gives its absolute path.
+/// Creates the folder if needed, takes its lock, and makes it private. Returns its absolute path.
 pub(super) fn lock(volume: &Volume, root: &Path) -> Result<(PathBuf, Handle)> {
     let root = std::path::absolute(root).unwrap_or_else(|_| root.into());
     // The folders above are not the store's, so they get the usual modes.
@@ -84,7 +84,7 @@ pub(super) fn read(volume: Volume, root: PathBuf) -> Result<Recovered> {
     if !exists(&volume, &root)? {
         return Err(Error::Missing(root));
     }
-    let listing = Listing::of(&volume, &root)?;
+    let listing = LogListing::of(&volume, &root)?;
     let file = volume.open_recorded(&root.join(SNAPSHOT))?;
     let header = read_header(&file, Kind::Snapshot)?;
     let folder = Arc::new(Folder::new(volume, root, header.store));
@@ -127,13 +127,13 @@ pub(super) fn header_at(volume: &Volume, path: &Path, kind: Kind) -> Result<Head
 
 /// The log's files. List them before opening the snapshot: a running engine deletes segments only
 /// after it has published a newer snapshot, so in this order no frame is missed.
-pub(super) struct Listing {
+pub(super) struct LogListing {
     /// The mark file is written in place, so it may be torn. It only ever adds to what frames say.
     mark: Option<Header>,
     pub segments: Vec<SegmentName>,
 }
 
-impl Listing {
+impl LogListing {
     pub fn of(volume: &Volume, root: &Path) -> Result<Self> {
         // The mark comes first: a running engine may move it into a segment that was not listed.
         let mark = match header_at(volume, &root.join(MARK), Kind::Mark) {
@@ -164,7 +164,7 @@ pub(super) fn load_snapshot(replay: &mut Replay<'_>, file: &Handle, salt: u64) -
 /// The segments after frame `snapshot`, and the last frame that is known to have been synced.
 pub(super) fn log_after(
     folder: &Folder,
-    listing: &Listing,
+    listing: &LogListing,
     snapshot: u64,
 ) -> Result<(Vec<SegmentName>, u64)> {
     let mut mark = listing.mark(folder.store).max(snapshot);
@@ -263,14 +263,14 @@ impl LogReplay<'_> {
 
     /// Applies the next frame, or says which of its unsynced data did not reach the disk.
     fn frame(&mut self, block: &Block<'_>, file: &Handle, offset: u64) -> Result<Option<Damage>> {
-        let to_error = |refusal| match refusal {
-            Refusal::Malformed => file.damaged(offset, Malformed::WHAT).into(),
-            Refusal::Store(error) => error,
+        let to_error = |error| match error {
+            ReplayError::Malformed => file.damaged(offset, Malformed::WHAT).into(),
+            ReplayError::Store(error) => error,
         };
-        let frame = block.decode().map_err(Refusal::from).map_err(to_error)?;
+        let frame = block.decode().map_err(ReplayError::from).map_err(to_error)?;
         if block.number > self.mark {
             match verify(self.folder, &frame) {
-                Err(Refusal::Store(Error::Damaged(damage))) => return Ok(Some(damage)),
+                Err(ReplayError::Store(Error::Damaged(damage))) => return Ok(Some(damage)),
                 files => self.progress.unsynced.extend(files.map_err(to_error)?),
             }
         }
@@ -287,7 +287,7 @@ impl LogReplay<'_> {
 }
 
 /// Checks the content and swap files that were written for `frame`, and says which they are.
-pub(super) fn verify(folder: &Folder, frame: &Frame) -> Result<Vec<(Kind, u64)>, Refusal> {
+pub(super) fn verify(folder: &Folder, frame: &Frame) -> Result<Vec<(Kind, u64)>, ReplayError> {
     let (runs, extents): (Vec<_>, _) = match frame {
         Frame::Transaction(t) => (t.puts.iter().flat_map(|put| &put.runs).collect(), &t.extents),
         Frame::SwapOut { runs, extents, .. } => (runs.iter().collect(), extents),
@@ -298,11 +298,11 @@ pub(super) fn verify(folder: &Folder, frame: &Frame) -> Result<Vec<(Kind, u64)>,
     for extent in extents {
         let extent = extent.checked()?;
         let content = Content(Location::Stored { extent, offset: 0, len: extent.len });
-        reader.verify(&content).map_err(Refusal::Store)?;
+        reader.verify(&content)?;
         files.push((Kind::Content, extent.file));
     }
     for record in runs {
-        RunReader::new(Run::from_record(record.clone())?).verify(folder).map_err(Refusal::Store)?;
+        RunReader::new(Run::from_record(record.clone())?).verify(folder)?;
         files.push((Kind::Swap, record.file));
     }
     Ok(files)

@@ -14,7 +14,7 @@ use super::format::{
     ExtentRecord, Frame, Ids, Malformed, RunRecord, SnapshotRecord, TransactionRecord,
 };
 use super::memory::Memory;
-use super::queue::{Arrival, Entry};
+use super::queue::{Arrival, QueueEntry};
 use super::run::{Run, RunReader};
 use crate::model::{FlowFile, FlowFileId, Order};
 
@@ -53,12 +53,18 @@ pub(super) struct Gaps {
 }
 
 /// Why a record could not be applied.
-pub(super) enum Refusal {
+pub(super) enum ReplayError {
     Malformed,
     Store(Error),
 }
 
-impl From<Malformed> for Refusal {
+impl From<Error> for ReplayError {
+    fn from(error: Error) -> Self {
+        Self::Store(error)
+    }
+}
+
+impl From<Malformed> for ReplayError {
     fn from(_: Malformed) -> Self {
         Self::Malformed
     }
@@ -100,7 +106,7 @@ impl<'f> Replay<'f> {
     }
 
     /// Applies frame `number`.
-    pub fn apply(&mut self, number: u64, frame: Frame) -> Result<(), Refusal> {
+    pub fn apply(&mut self, number: u64, frame: Frame) -> Result<(), ReplayError> {
         match frame {
             Frame::Transaction(transaction) => self.transaction(number, transaction)?,
             Frame::SwapOut { queue, flowfiles, replaced, runs, extents } => {
@@ -111,7 +117,7 @@ impl<'f> Replay<'f> {
             }
             Frame::SwapIn { cursors, .. } => {
                 for (file, read) in cursors {
-                    self.swap_in(file, read).map_err(Refusal::Store)?;
+                    self.swap_in(file, read)?;
                 }
             }
             Frame::SetAside { file, .. } => self.set_aside(file),
@@ -276,7 +282,7 @@ impl<'f> Replay<'f> {
         let queues = self.memory.queue_refs();
         let mut entries = vec![Vec::new(); queues.len()];
         for (queue, arrival, flowfile) in self.flowfiles.into_values() {
-            entries[queue].push(Entry::new(flowfile, &Order::Fifo, arrival));
+            entries[queue].push(QueueEntry::new(flowfile, &Order::Fifo, arrival));
         }
         for (queue, mut entries) in queues.iter().zip(entries) {
             entries.sort_unstable_by_key(|entry| entry.position.arrival);

@@ -11,7 +11,7 @@ use super::folder::{Folder, NewFile, Written};
 use super::format::{
     EntryBlock, Header, IdRange, Kind, Malformed, RunRecord, Unsealed, find_block, read_block,
 };
-use super::queue::{Depth, Entry, Position};
+use super::queue::{Depth, Position, QueueEntry};
 use crate::model::{FlowFile, Order};
 
 /// The memory that one block's entries take. A merge holds one block of each of its runs.
@@ -128,7 +128,7 @@ pub(super) struct RunWriter {
     salt: u64,
     order: Order,
     level: u8,
-    block: Vec<Entry>,
+    block: Vec<QueueEntry>,
     weight: usize,
     /// Sealed blocks, which belong at offset `flushed`.
     buffer: Vec<u8>,
@@ -158,14 +158,14 @@ impl RunWriter {
         })
     }
 
-    pub fn push(&mut self, entry: Entry) -> Result<()> {
+    pub fn push(&mut self, entry: QueueEntry) -> Result<()> {
         let is_full = ends_block(&mut self.weight, &entry.flowfile);
         self.block.push(entry);
         if is_full { self.end_block() } else { Ok(()) }
     }
 
     /// Adds entries without taking them over.
-    pub fn extend(&mut self, entries: &[Entry]) -> Result<()> {
+    pub fn extend(&mut self, entries: &[QueueEntry]) -> Result<()> {
         self.end_block()?;
         let mut weight = 0;
         let mut blocks = entries.split_inclusive(|entry| ends_block(&mut weight, &entry.flowfile));
@@ -180,7 +180,7 @@ impl RunWriter {
         Ok(())
     }
 
-    fn seal(&mut self, entries: &[Entry]) -> Result<()> {
+    fn seal(&mut self, entries: &[QueueEntry]) -> Result<()> {
         let (Some(first), Some(last)) = (entries.first(), entries.last()) else { return Ok(()) };
         let head = self.bounds.take().map_or_else(|| first.position.clone(), |(head, _)| head);
         self.bounds = Some((head, last.position.clone()));
@@ -228,7 +228,7 @@ impl RunWriter {
 pub(super) struct RunReader {
     pub run: Run,
     /// The rest of the cursor's block; empty until it is needed.
-    entries: std::vec::IntoIter<Entry>,
+    entries: std::vec::IntoIter<QueueEntry>,
     next_block: u64,
 }
 
@@ -238,7 +238,7 @@ impl RunReader {
     }
 
     /// The next entry. After an error the reader is of no further use.
-    pub fn next(&mut self, folder: &Folder) -> Result<Option<Entry>> {
+    pub fn next(&mut self, folder: &Folder) -> Result<Option<QueueEntry>> {
         self.fill(folder)?;
         let entry = self.pop();
         self.fill(folder)?;
@@ -250,7 +250,7 @@ impl RunReader {
         &mut self,
         folder: &Folder,
         found: &mut Vec<Damage>,
-    ) -> Result<Option<Entry>> {
+    ) -> Result<Option<QueueEntry>> {
         self.fill_whole(folder, found)?;
         let entry = self.pop();
         self.fill_whole(folder, found)?;
@@ -258,7 +258,7 @@ impl RunReader {
     }
 
     #[inline]
-    fn pop(&mut self) -> Option<Entry> {
+    fn pop(&mut self) -> Option<QueueEntry> {
         let entry = self.entries.next()?;
         let cursor = &mut self.run.cursor;
         cursor.read += 1;
@@ -343,16 +343,16 @@ impl RunReader {
 
 /// Several runs of one order, read as one.
 pub(super) struct Merge {
-    open: BinaryHeap<Least>,
+    open: BinaryHeap<ByHead>,
     finished: Vec<RunReader>,
 }
 
 /// Orders readers so that the heap's top is the one whose next entry comes first.
-struct Least(Box<RunReader>);
+struct ByHead(Box<RunReader>);
 
 impl Merge {
     pub fn new(readers: impl IntoIterator<Item = RunReader>) -> Self {
-        let open = readers.into_iter().map(|reader| Least(reader.into())).collect();
+        let open = readers.into_iter().map(|reader| ByHead(reader.into())).collect();
         Self { open, finished: Vec::new() }
     }
 
@@ -361,7 +361,7 @@ impl Merge {
     }
 
     /// Whether all that is left of it comes after `entry`.
-    pub fn follows(&self, entry: &Entry) -> bool {
+    pub fn follows(&self, entry: &QueueEntry) -> bool {
         self.head().is_none_or(|head| entry.position < *head)
     }
 
@@ -370,7 +370,7 @@ impl Merge {
         self.open.peek().map(|least| &least.0.run.cursor.head)
     }
 
-    pub fn next(&mut self, folder: &Folder) -> Result<Option<Entry>> {
+    pub fn next(&mut self, folder: &Folder) -> Result<Option<QueueEntry>> {
         let Some(mut least) = self.open.peek_mut() else { return Ok(None) };
         let entry = least.0.next(folder)?;
         if least.0.run.left().count == 0 {
@@ -386,22 +386,22 @@ impl Merge {
     }
 }
 
-impl Ord for Least {
+impl Ord for ByHead {
     fn cmp(&self, other: &Self) -> Ordering {
         other.0.run.cursor.head.cmp(&self.0.run.cursor.head)
     }
 }
 
-impl PartialOrd for Least {
+impl PartialOrd for ByHead {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl PartialEq for Least {
+impl PartialEq for ByHead {
     fn eq(&self, other: &Self) -> bool {
         self.cmp(other).is_eq()
     }
 }
 
-impl Eq for Least {}
+impl Eq for ByHead {}

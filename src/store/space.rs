@@ -23,7 +23,7 @@ const AMPLE_BYTES: u64 = 4 << 30;
 const AMPLE_FOR: Duration = Duration::from_millis(5);
 
 pub(super) struct Reserve {
-    /// None on a disk too full to make it.
+    /// None on a disk too full to create it.
     file: Option<Handle>,
     len: u64,
     target: u64,
@@ -60,7 +60,7 @@ impl Reserve {
             all if all > folder.history_bytes() => own.saturating_sub(free),
             all => all,
         };
-        if folder.give_way(lacking) { self.refill(folder) } else { Ok(free) }
+        if folder.shrink_history(lacking) { self.refill(folder) } else { Ok(free) }
     }
 
     fn grow(&mut self, folder: &Folder, free: u64) -> Result<u64> {
@@ -126,7 +126,7 @@ impl Store {
         let Folder { volume, root, .. } = &*self.folder;
         let size = |path: &Path| path.ancestors().find_map(|it| Some(volume.space(it).ok()?.total));
         if size(path) == size(root) {
-            self.folder.give_way(self.folder.history_bytes().div_ceil(2));
+            self.folder.shrink_history(self.folder.history_bytes().div_ceil(2));
         }
         self.request_checkpoint(&mut self.inner.lock());
     }

@@ -9,7 +9,7 @@ use super::content::{ContentReader, ContentWriter};
 use super::error::{Damage, Error, Result};
 use super::folder::Written;
 use super::format::{Frame, Kind, OrderRecord, Unsealed};
-use super::queue::{Entry, Queue, QueueRef};
+use super::queue::{Queue, QueueEntry, QueueRef};
 use super::run::{Merge, Run, RunReader, RunWriter};
 use super::taken::{BATCH_WEIGHT, Taken};
 use super::{Inner, Store};
@@ -39,8 +39,8 @@ impl Store {
         }
         drop(readers);
         // A merge that a kill cut short is left to a later commit, so that starting stays quick.
-        let relieved = self.relieve_with(std::slice::from_ref(&queue), 2 * self.settings.fan_in);
-        super::despite_full_disk(relieved)?;
+        let swapped = self.swap_excess_with(std::slice::from_ref(&queue), 2 * self.settings.fan_in);
+        super::ignore_full_disk(swapped)?;
         Ok(queue)
     }
 
@@ -51,13 +51,13 @@ impl Store {
         let mut merge = Merge::of(std::slice::from_ref(&run));
         while merge.head().is_some() {
             let entries = self.read_some(&mut merge, self.settings.swap_file_count)?.into_iter();
-            let entries = entries.map(|e| Entry::new(e.flowfile, order, e.position.arrival));
+            let entries = entries.map(|e| QueueEntry::new(e.flowfile, order, e.position.arrival));
             sorted.extend(self.write_run(&mut entries.collect::<Vec<_>>(), order, &mut written)?);
         }
         self.replace(queue, None, &[run], sorted, &written)
     }
 
-    fn read_some(&self, merge: &mut Merge, limit: usize) -> Result<Vec<Entry>> {
+    fn read_some(&self, merge: &mut Merge, limit: usize) -> Result<Vec<QueueEntry>> {
         let mut entries = Vec::with_capacity(limit.min(1024));
         let mut weight = 0;
         while entries.len() < limit && weight < BATCH_WEIGHT {
@@ -106,11 +106,11 @@ impl Store {
     }
 
     /// Swaps until the `crowded` queues are within their thresholds, and all within `queue_memory`.
-    pub(super) fn relieve(&self, crowded: &[QueueRef]) -> Result<()> {
-        self.relieve_with(crowded, self.settings.fan_in)
+    pub(super) fn swap_excess(&self, crowded: &[QueueRef]) -> Result<()> {
+        self.swap_excess_with(crowded, self.settings.fan_in)
     }
 
-    fn relieve_with(&self, crowded: &[QueueRef], fan_in: usize) -> Result<()> {
+    fn swap_excess_with(&self, crowded: &[QueueRef], fan_in: usize) -> Result<()> {
         for queue in crowded {
             let threshold = queue.0.swap_threshold;
             let excess = |queue: &Queue| match queue.resident_len() {
@@ -149,14 +149,14 @@ impl Store {
             let entries = inner.memory.change(queue, |queue| queue.remove_last(count));
             let first = &entries[0].position;
             let is_last = inner.memory.queue(queue).runs().all(|run| run.info.last < *first);
-            let taken = self.lend(&mut inner, queue, entries, 0);
+            let taken = self.track_taken(&mut inner, queue, entries, 0);
             drop(inner);
             let entries = &taken.entries;
             let order = &queue.0.order;
             let mut written = Written::default();
             // While the queue is in arrival order, its content is read from the disk sequentially.
             let stays_in_line = is_last && entries.is_sorted_by_key(|it| it.position.arrival);
-            let run = if !stays_in_line && entries.iter().any(|it| self.rides(it, order)) {
+            let run = if !stays_in_line && entries.iter().any(|it| self.is_inlined(it, order)) {
                 self.write_run(&mut entries.to_vec(), order, &mut written)?
             } else {
                 self.write_sorted(entries, order, &mut written)?
@@ -175,26 +175,26 @@ impl Store {
     /// Sorts `entries` into a new run.
     pub(super) fn write_run(
         &self,
-        entries: &mut [Entry],
+        entries: &mut [QueueEntry],
         order: &Order,
         written: &mut Written,
     ) -> Result<Option<Run>> {
-        let riders = entries.iter_mut().filter(|entry| self.rides(entry, order));
-        self.copy_contents(riders.map(|entry| &mut entry.flowfile.content), written)?;
+        let inlined = entries.iter_mut().filter(|entry| self.is_inlined(entry, order));
+        self.copy_contents(inlined.map(|entry| &mut entry.flowfile.content), written)?;
         entries.sort_unstable_by(|a, b| a.position.cmp(&b.position));
         self.write_sorted(entries, order, written)
     }
 
     /// Whether to copy the entry's content into its run. Otherwise each tiny content would cost a
     /// block read. A FIFO queue needs no copy, because neighbours share their blocks.
-    fn rides(&self, Entry { flowfile, .. }: &Entry, order: &Order) -> bool {
+    fn is_inlined(&self, QueueEntry { flowfile, .. }: &QueueEntry, order: &Order) -> bool {
         let is_tiny = flowfile.content.len() <= self.settings.inline_bytes as u64;
         is_tiny && flowfile.content.file().is_some() && *order != Order::Fifo
     }
 
     fn write_sorted(
         &self,
-        entries: &[Entry],
+        entries: &[QueueEntry],
         order: &Order,
         written: &mut Written,
     ) -> Result<Option<Run>> {
@@ -243,13 +243,13 @@ impl Store {
     }
 
     /// Merges `runs`, which share an order, into one run that is `levels_up` levels higher. Content
-    /// in the files to `vacate` is copied. A damaged run is set aside instead.
+    /// in the files to `evacuate` is copied. A damaged run is set aside instead.
     pub(super) fn rewrite(
         &self,
         queue: &QueueRef,
         runs: &[Run],
         levels_up: u8,
-        vacate: impl Fn(u64) -> bool,
+        evacuate: impl Fn(u64) -> bool,
     ) -> Result<()> {
         self.unless_damaged(queue, || {
             let mut merge = Merge::of(runs);
@@ -258,7 +258,7 @@ impl Store {
             let level = runs[0].info.level.saturating_add(levels_up);
             let mut writer = RunWriter::new(&self.folder, &runs[0].info.order, level)?;
             while let Some(mut entry) = merge.next(&self.folder)? {
-                if entry.flowfile.content.file().is_some_and(&vacate) {
+                if entry.flowfile.content.file().is_some_and(&evacuate) {
                     self.copy_content(&mut entry.flowfile.content, &mut reader, &mut written)?;
                 }
                 writer.push(entry)?;

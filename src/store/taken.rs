@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::error::{Error, Result};
-use super::queue::{Entry, Queue, QueueRef, depth_of};
+use super::queue::{Queue, QueueEntry, QueueRef, depth_of};
 use super::run::{Merge, Run};
 use super::{Inner, Store};
 use crate::model::FlowFile;
@@ -17,7 +17,7 @@ pub(crate) struct Taken<'s> {
     pub(super) queue: QueueRef,
     /// Identifies the entries among those in flight. `None` once they are no longer in flight.
     ticket: Option<u64>,
-    pub(super) entries: Arc<Vec<Entry>>,
+    pub(super) entries: Arc<Vec<QueueEntry>>,
     /// The swap files of a queue that was taken whole.
     pub(super) runs: Vec<Run>,
     /// How many entries, from the first, a commit consumes.
@@ -40,7 +40,7 @@ impl Store {
                 continue;
             }
             let entries = inner.memory.change(queue, |queue| queue.remove_first(ready));
-            return Ok(self.lend(&mut inner, queue, entries, ready as u64));
+            return Ok(self.track_taken(&mut inner, queue, entries, ready as u64));
         }
     }
 
@@ -54,7 +54,7 @@ impl Store {
         let mut inner = self.lock()?;
         let entries = inner.memory.change(queue, |queue| queue.remove_where(wanted));
         let count = entries.len() as u64;
-        Ok(self.lend(&mut inner, queue, entries, count))
+        Ok(self.track_taken(&mut inner, queue, entries, count))
     }
 
     /// All of `queue`, however large, to be read through [`Taken::all`] and consumed as a whole.
@@ -64,25 +64,25 @@ impl Store {
         let (entries, runs) = inner.memory.change(queue, |queue| {
             (queue.remove_first(queue.resident_len()), queue.runs().cloned().collect())
         });
-        let mut taken = self.lend(&mut inner, queue, entries, queue.waiting());
+        let mut taken = self.track_taken(&mut inner, queue, entries, queue.waiting());
         inner.memory.change(queue, |queue| queue.draining = taken.ticket);
         taken.used = taken.entries.len();
         taken.runs = runs;
         Ok(taken)
     }
 
-    pub(super) fn lend(
+    pub(super) fn track_taken(
         &self,
         inner: &mut Inner,
         queue: &QueueRef,
-        entries: Vec<Entry>,
+        entries: Vec<QueueEntry>,
         counted: u64,
     ) -> Taken<'_> {
         inner.last_ticket += 1;
         let ticket = inner.last_ticket;
         let entries = Arc::new(entries);
         inner.memory.change(queue, |queue| {
-            queue.lent.push((ticket, entries.clone()));
+            queue.in_flight.push((ticket, entries.clone()));
             queue.count_taken(counted as i64);
         });
         let queue = queue.clone();
@@ -128,7 +128,7 @@ impl Taken<'_> {
     }
 
     /// The entries that a commit consumes.
-    pub(super) fn inputs(&self) -> &[Entry] {
+    pub(super) fn inputs(&self) -> &[QueueEntry] {
         &self.entries[..self.used]
     }
 
@@ -140,8 +140,9 @@ impl Taken<'_> {
         self.entries = Arc::new(places.iter().map(|at| self.entries[*at].clone()).collect());
         self.counted -= others.len() as u64;
         self.store.inner.lock().memory.change(&self.queue, |queue| {
-            let ours = queue.lent.iter_mut().filter(|(ticket, _)| Some(*ticket) == self.ticket);
-            ours.for_each(|(_, lent)| *lent = self.entries.clone());
+            for (_, entries) in queue.in_flight.iter_mut().filter(|it| Some(it.0) == self.ticket) {
+                *entries = self.entries.clone();
+            }
             queue.count_taken(-(others.len() as i64));
             queue.restore(others);
         });
@@ -174,7 +175,7 @@ impl Taken<'_> {
     /// Ends the take, because the entries are now in a run of the same queue.
     pub(super) fn swapped(&mut self, inner: &mut Inner) {
         let ticket = self.ticket.take();
-        inner.memory.change(&self.queue, |queue| queue.lent.retain(|(t, _)| Some(*t) != ticket));
+        inner.memory.change(&self.queue, |queue| queue.in_flight.retain(|it| Some(it.0) != ticket));
     }
 
     /// Ends the take: the used entries leave the queue, and the others go back into it.
@@ -182,7 +183,7 @@ impl Taken<'_> {
         let Some(ticket) = self.ticket.take() else { return };
         let (used, unused) = self.entries.split_at(self.used);
         inner.memory.change(&self.queue, |queue| {
-            queue.lent.retain(|(lent, _)| *lent != ticket);
+            queue.in_flight.retain(|(other, _)| *other != ticket);
             queue.restore(unused.to_vec());
             queue.forget(depth_of(used));
             self.runs.iter().for_each(|run| queue.remove_run(run));

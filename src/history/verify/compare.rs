@@ -13,23 +13,23 @@ use crate::processor::refused;
 use crate::store::history::{Queued, Run};
 use crate::store::{self, IdRange, Ids, Note, Store};
 
-type Stream<'a> = Peekable<Box<dyn Iterator<Item = store::Result<Queued>> + 'a>>;
+type OutputStream<'a> = Peekable<Box<dyn Iterator<Item = store::Result<Queued>> + 'a>>;
 
 /// The outputs of one transaction, by relationship, each in the order of its inputs.
-pub(super) struct Side<'a> {
-    streams: Vec<(&'a str, Stream<'a>)>,
-    /// The ids from here on are of FlowFiles that it made.
+pub(super) struct Outputs<'a> {
+    streams: Vec<(&'a str, OutputStream<'a>)>,
+    /// The ids from here on are of FlowFiles that it created.
     first_new: u64,
 }
 
-pub(super) enum Outcome {
+pub(super) enum Compared {
     Same,
     Differs(Vec<String>),
     /// The data that the comparison needs is no longer in the history.
     Unknown,
 }
 
-impl<'a> Side<'a> {
+impl<'a> Outputs<'a> {
     pub fn new(first_new: u64) -> Self {
         Self { streams: Vec::new(), first_new }
     }
@@ -89,7 +89,12 @@ impl<'a> Side<'a> {
     }
 
     /// Compares all outputs of `input`. `self` has the recorded ones.
-    pub fn compare(&mut self, now: &mut Side, input: u64, store: &Store) -> store::Result<Outcome> {
+    pub fn compare(
+        &mut self,
+        now: &mut Outputs,
+        input: u64,
+        store: &Store,
+    ) -> store::Result<Compared> {
         let mut relationships = self.relationships();
         relationships.extend(now.relationships());
         relationships.sort_unstable();
@@ -118,9 +123,9 @@ impl<'a> Side<'a> {
                             place += &format!(", in FlowFile {}", old.id());
                         }
                         match flowfiles(&old.flowfile, &new.flowfile, store)? {
-                            Outcome::Same => {}
-                            Outcome::Unknown => is_unknown = true,
-                            Outcome::Differs(all) => {
+                            Compared::Same => {}
+                            Compared::Unknown => is_unknown = true,
+                            Compared::Differs(all) => {
                                 first.extend(all.iter().map(|it| format!("{place}: {it}")))
                             }
                         }
@@ -138,15 +143,15 @@ impl<'a> Side<'a> {
             what.append(&mut first);
         }
         Ok(match (is_unknown, what.is_empty()) {
-            (true, _) => Outcome::Unknown,
-            (false, true) => Outcome::Same,
-            (false, false) => Outcome::Differs(what),
+            (true, _) => Compared::Unknown,
+            (false, true) => Compared::Same,
+            (false, false) => Compared::Differs(what),
         })
     }
 }
 
 /// Compares attributes and content. A new FlowFile has another id each time, so `uuid` is left out.
-pub(super) fn flowfiles(old: &FlowFile, new: &FlowFile, store: &Store) -> store::Result<Outcome> {
+pub(super) fn flowfiles(old: &FlowFile, new: &FlowFile, store: &Store) -> store::Result<Compared> {
     let mut what = Vec::new();
     let mut new = new.clone();
     // A store may hold dead letters that were recorded with their reports alone.
@@ -175,13 +180,13 @@ pub(super) fn flowfiles(old: &FlowFile, new: &FlowFile, store: &Store) -> store:
         )),
         Err(error) => match error.downcast() {
             Ok(store::Error::Damaged(_)) | Err(_) if what.is_empty() => {
-                return Ok(Outcome::Unknown);
+                return Ok(Compared::Unknown);
             }
             Ok(store::Error::Damaged(_)) | Err(_) => {}
             Ok(other) => return Err(other),
         },
     }
-    Ok(if what.is_empty() { Outcome::Same } else { Outcome::Differs(what) })
+    Ok(if what.is_empty() { Compared::Same } else { Compared::Differs(what) })
 }
 
 fn first_difference(old: &FlowFile, new: &FlowFile, store: &Store) -> std::io::Result<Option<u64>> {

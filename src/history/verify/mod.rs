@@ -3,9 +3,9 @@
 //! Each step is run on its recorded input, with its recorded clock and bin, so one difference does
 //! not spread. Nothing is committed, and nothing is run that could act on the outside.
 
-mod cast;
 mod compare;
 mod rerun;
+mod runners;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
@@ -14,8 +14,8 @@ use anyhow::{Context, Result};
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use self::cast::Cast;
 use self::rerun::Rerun;
+use self::runners::Runners;
 use crate::check::CheckedFlow;
 use crate::processor::Registry;
 use crate::store::history::Archive;
@@ -44,7 +44,7 @@ pub(crate) struct Difference {
     pub step: u64,
     pub time: String,
     pub processor: String,
-    /// The FlowFile that the step took, or made if it took none or many.
+    /// The FlowFile that the step took, or created if it took none or many.
     pub id: u64,
     /// A sentence for each thing that differs.
     pub what: Vec<String>,
@@ -64,15 +64,16 @@ pub(crate) fn run(
     };
     let only = id.map(family).transpose()?;
     let folder = tempfile::tempdir().context("cannot create a temporary folder; set TMPDIR")?;
-    let mut cast = Cast::new(archive.scratch(folder.path())?, flows, registry);
+    let mut runners = Runners::new(archive.scratch(folder.path())?, flows, registry);
     let mut verdict = Verdict::default();
     let gaps = archive.walk(|recorded, states| -> Result<_> {
         if recorded.is_command() || recorded.takes.len() + recorded.sent.len() == 0 {
             return Ok(ControlFlow::Continue(()));
         }
-        let part = cast.part(recorded, states)?;
+        let runner = runners.runner(recorded, states)?;
         let tally = verdict.processors.entry(recorded.actor.clone()).or_default();
-        let differs = Rerun { archive, recorded, part: &part, only: only.as_ref(), tally }.run()?;
+        let differs =
+            Rerun { archive, recorded, runner: &runner, only: only.as_ref(), tally }.run()?;
         verdict.difference = differs.map(|(id, what)| Difference {
             step: recorded.frame,
             time: super::time(recorded.time),

@@ -6,9 +6,9 @@ use anyhow::Result;
 use foldhash::HashSet;
 
 use super::Tally;
-use super::cast::{Part, Player};
-use super::compare::{self, Outcome, Side};
-use crate::engine::{Cue, QueueKind, QueueName, Rehearsal};
+use super::compare::{self, Compared, Outputs};
+use super::runners::{Mode, Runner};
+use crate::engine::{DryRun, QueueKind, QueueName, StepInput};
 use crate::flow::words::listed;
 use crate::history::outputs::{dropped_by, own_name, relationship_of};
 use crate::model::FlowFile;
@@ -26,7 +26,7 @@ type Differs = Option<(u64, Vec<String>)>;
 pub(super) struct Rerun<'a> {
     pub archive: &'a Archive,
     pub recorded: &'a Recorded,
-    pub part: &'a Part,
+    pub runner: &'a Runner,
     /// The FlowFiles whose steps count, if not all do.
     pub only: Option<&'a BTreeSet<u64>>,
     pub tally: &'a mut Tally,
@@ -38,20 +38,18 @@ impl<'a> Rerun<'a> {
         let mut ours = recorded.inputs.iter().chain(recorded.rows()).map(Queued::id);
         let first = ours.find(|id| self.counts(*id));
         let is_own = |take: &Take| own_name(&take.queue).is_some();
-        let differs = match &self.part.player {
-            Player::Missing => {
+        let differs = match &self.runner.mode {
+            Mode::Missing => {
                 first.map(|id| (id, vec!["the flow no longer has this processor".into()]))
             }
-            Player::Excused(reason) => {
-                self.excuse_all(reason);
+            Mode::Skipped(reason) => {
+                self.skip_all(reason);
                 None
             }
-            Player::Ready(rehearsal) if recorded.takes.iter().any(is_own) => {
-                self.bins(rehearsal)?
-            }
+            Mode::Ready(dry_run) if recorded.takes.iter().any(is_own) => self.bins(dry_run)?,
             // The record says which FlowFiles share a bin, so only the merge itself is run again.
-            Player::Ready(rehearsal) if rehearsal.merges() => None,
-            Player::Ready(rehearsal) => self.batch(rehearsal)?,
+            Mode::Ready(dry_run) if dry_run.merges() => None,
+            Mode::Ready(dry_run) => self.batch(dry_run)?,
         };
         Ok(differs.or_else(|| Some((first?, vec![self.rewired()?]))))
     }
@@ -60,43 +58,43 @@ impl<'a> Rerun<'a> {
         self.only.is_none_or(|only| only.contains(&id))
     }
 
-    fn excuse(&mut self, reason: &'static str, count: u64) {
+    fn skip(&mut self, reason: &'static str, count: u64) {
         if count > 0 {
             *self.tally.not_run.entry(reason).or_default() += count;
         }
     }
 
-    /// Counts the FlowFiles that came to a processor which is not run, or that a source made.
-    fn excuse_all(&mut self, reason: &'static str) {
+    /// Counts the FlowFiles that came to a processor which is not run, or that a source created.
+    fn skip_all(&mut self, reason: &'static str) {
         let recorded = self.recorded;
         let takes = recorded.takes.iter().filter(|take| own_name(&take.queue).is_none());
         let taken = takes.flat_map(|take| &recorded.inputs[take.inputs.clone()]);
         let is_made = |sent: &&Sent| recorded.takes.is_empty() && !recorded.is_fanned_out(sent);
         let made = recorded.sent.iter().filter(is_made).flat_map(Sent::flowfiles);
-        self.excuse(reason, taken.chain(made).filter(|it| self.counts(it.id())).count() as u64);
+        self.skip(reason, taken.chain(made).filter(|it| self.counts(it.id())).count() as u64);
     }
 
     /// Counts the outcome of one step.
-    fn judge(&mut self, id: u64, outcome: Outcome) -> Differs {
-        match outcome {
-            Outcome::Same => self.tally.same += 1,
-            Outcome::Unknown => self.excuse(NOT_KEPT, 1),
-            Outcome::Differs(what) => return Some((id, what)),
+    fn count(&mut self, id: u64, result: Compared) -> Differs {
+        match result {
+            Compared::Same => self.tally.same += 1,
+            Compared::Unknown => self.skip(NOT_KEPT, 1),
+            Compared::Differs(what) => return Some((id, what)),
         }
         None
     }
 
     /// Runs a processor that looks at one FlowFile at a time.
-    fn batch(&mut self, rehearsal: &Rehearsal) -> Result<Differs> {
+    fn batch(&mut self, dry_run: &DryRun) -> Result<Differs> {
         let recorded = self.recorded;
-        let store = &*self.part.store;
+        let store = &*self.runner.store;
         let untimely = self.untimely();
         let mut inputs = Vec::new();
         for input in &recorded.inputs {
             match input.id() {
                 id if !self.counts(id) => {}
-                id if untimely.contains(&id) => self.excuse("it expired, or its loop was full", 1),
-                _ if !input.is_known => self.excuse(NOT_KEPT, 1),
+                id if untimely.contains(&id) => self.skip("it expired, or its loop was full", 1),
+                _ if !input.is_known => self.skip(NOT_KEPT, 1),
                 // The inputs keep their recorded order, whatever the queue's order is.
                 _ => inputs.push(input.clone().in_place(inputs.len())),
             }
@@ -106,25 +104,27 @@ impl<'a> Rerun<'a> {
         let mut rest = &inputs[..];
         let mut made = recorded.rows().map(Queued::id);
         let next_id = made.find(|id| *id >= recorded.first_new).unwrap_or(recorded.first_new);
+        let time = recorded.time;
         while let Some(first) = rest.first().map(Queued::id) {
-            let cue =
-                Cue { own_queue: None, inputs: rest, runs: &[], time: recorded.time, next_id };
-            let ran = rehearsal.run(&cue, |used, changes| -> store::Result<_> {
-                let mut now = side_of(changes, recorded.first_new, store);
+            let step = StepInput { own_queue: None, inputs: rest, runs: &[], time, next_id };
+            let ran = dry_run.run(&step, |used, changes| -> store::Result<_> {
+                let mut now = outputs_of(changes, recorded.first_new, store);
                 for input in &rest[..used] {
                     let id = input.id();
                     all.by_ref().take_while(|it| *it != id).for_each(|it| before.skip(it));
-                    let outcome = match before.compare(&mut now, id, store)? {
-                        Outcome::Differs(_) if !self.is_kept([&input.flowfile]) => Outcome::Unknown,
-                        outcome => outcome,
+                    let result = match before.compare(&mut now, id, store)? {
+                        Compared::Differs(_) if !self.is_kept([&input.flowfile]) => {
+                            Compared::Unknown
+                        }
+                        result => result,
                     };
-                    if let Some(differs) = self.judge(id, outcome) {
+                    if let Some(differs) = self.count(id, result) {
                         return Ok((used, Some(differs)));
                     }
                 }
                 Ok((used, None))
             });
-            match unless_stuck(ran)? {
+            match unless_failed(ran)? {
                 Err(what) => return Ok(Some((first, what))),
                 Ok((0, _)) => return Ok(Some((first, vec![NOT_TAKEN.into()]))),
                 Ok((used, None)) => rest = &rest[used..],
@@ -147,29 +147,29 @@ impl<'a> Rerun<'a> {
     }
 
     /// What the transaction sent and dropped, without the clones of a fan-out.
-    fn before(&self) -> Side<'a> {
+    fn before(&self) -> Outputs<'a> {
         let recorded = self.recorded;
         let archive = self.archive;
-        let mut side = Side::new(recorded.first_new);
+        let mut outputs = Outputs::new(recorded.first_new);
         for sent in recorded.sent.iter().filter(|sent| !recorded.is_fanned_out(sent)) {
             let relationship = relationship_of(&sent.queue).unwrap_or_default();
             let rows = sent.flowfiles().cloned();
-            side.add(relationship, rows, &sent.staged, move |run| archive.read(run));
+            outputs.add(relationship, rows, &sent.staged, move |run| archive.read(run));
         }
-        side.add_dropped(&recorded.notes);
-        side
+        outputs.add_dropped(&recorded.notes);
+        outputs
     }
 
     /// Joins each bin again.
-    fn bins(&mut self, rehearsal: &Rehearsal) -> Result<Differs> {
+    fn bins(&mut self, dry_run: &DryRun) -> Result<Differs> {
         let recorded = self.recorded;
-        let store = &*self.part.store;
+        let store = &*self.runner.store;
         for take in &recorded.takes {
             let members = &recorded.inputs[take.inputs.clone()];
             let merged = members.iter().find_map(|it| recorded.merged_into(it.id()));
             let Some(id) = merged.or_else(|| recorded.made_of(take.drained.first()?)) else {
                 let failed = members.iter().filter(|it| self.counts(it.id())).count();
-                self.excuse("its bin could not be joined", failed as u64);
+                self.skip("its bin could not be joined", failed as u64);
                 continue;
             };
             if !self.counts(id) {
@@ -177,26 +177,27 @@ impl<'a> Rerun<'a> {
             }
             let old = recorded.outputs(self.archive, &BTreeSet::from([id])).pop();
             let Some(old) = old.filter(|_| members.iter().all(|member| member.is_known)) else {
-                self.excuse(NOT_KEPT, 1);
+                self.skip(NOT_KEPT, 1);
                 continue;
             };
             let own_queue = own_name(&take.queue);
-            let runs = &take.drained[..];
-            let cue = Cue { own_queue, inputs: members, runs, time: recorded.time, next_id: id };
-            let ran = rehearsal.run(&cue, |_, changes| match find(&changes.puts, id, store) {
+            let Recorded { time, .. } = *recorded;
+            let step =
+                StepInput { own_queue, inputs: members, runs: &take.drained, time, next_id: id };
+            let ran = dry_run.run(&step, |_, changes| match find(&changes.puts, id, store) {
                 Some(new) if old.queued.is_known => {
                     compare::flowfiles(&old.queued.flowfile, &new, store)
                 }
-                _ if changes.tally.sent[Route::SUCCESS.0] > 0 => Ok(Outcome::Same),
-                _ => Ok(Outcome::Differs(vec!["the bin is not joined now".into()])),
+                _ if changes.tally.sent[Route::SUCCESS.0] > 0 => Ok(Compared::Same),
+                _ => Ok(Compared::Differs(vec!["the bin is not joined now".into()])),
             });
-            let outcome = match unless_stuck(ran).map(|it| it.unwrap_or_else(Outcome::Differs)) {
-                Ok(Outcome::Differs(_)) | Err(_) if !self.is_bin_kept(take, members) => {
-                    Outcome::Unknown
+            let result = match unless_failed(ran).map(|it| it.unwrap_or_else(Compared::Differs)) {
+                Ok(Compared::Differs(_)) | Err(_) if !self.is_bin_kept(take, members) => {
+                    Compared::Unknown
                 }
-                outcome => outcome?,
+                result => result?,
             };
-            if let Some(differs) = self.judge(id, outcome) {
+            if let Some(differs) = self.count(id, result) {
                 return Ok(Some(differs));
             }
         }
@@ -218,7 +219,7 @@ impl<'a> Rerun<'a> {
 
     /// Says so if a relationship that was used leads elsewhere in the flow that was given.
     fn rewired(&self) -> Option<String> {
-        let (flow, number) = self.part.given.as_ref()?;
+        let (flow, number) = self.runner.given.as_ref()?;
         let processors = flow.processors();
         let recorded = self.recorded;
         let queues =
@@ -251,7 +252,7 @@ impl<'a> Rerun<'a> {
 }
 
 /// A processor that now fails counts as a difference. An error of the store stays an error.
-fn unless_stuck<T>(
+fn unless_failed<T>(
     ran: crate::processor::Result<store::Result<T>>,
 ) -> Result<Result<T, Vec<String>>> {
     match ran {
@@ -261,15 +262,15 @@ fn unless_stuck<T>(
     }
 }
 
-fn side_of<'p>(changes: &'p Changes, first_new: u64, store: &'p store::Store) -> Side<'p> {
-    let mut side = Side::new(first_new);
+fn outputs_of<'p>(changes: &'p Changes, first_new: u64, store: &'p store::Store) -> Outputs<'p> {
+    let mut outputs = Outputs::new(first_new);
     for put in &changes.puts {
         let relationship = relationship_of(put.queue.name()).unwrap_or(Relationship::FAILURE);
         let rows = put.flowfiles().map(|it| Queued::known(Default::default(), it.clone()));
-        side.add(relationship, rows, &put.staged, move |run| store.read_run(run));
+        outputs.add(relationship, rows, &put.staged, move |run| store.read_run(run));
     }
-    side.add_dropped(&changes.notes);
-    side
+    outputs.add_dropped(&changes.notes);
+    outputs
 }
 
 /// The output called `id`.

@@ -67,7 +67,7 @@ impl Volume {
         }
     }
 
-    /// Makes the folder at the absolute `path` and those above it, durably.
+    /// Creates the folder at the absolute `path` and those above it, durably.
     pub fn create_folders(&self, path: &Path) -> Result<()> {
         let Some(parent) = path.parent() else { return Ok(()) };
         if self.stat(path)?.is_some_and(|stat| stat.is_folder) {

@@ -27,7 +27,7 @@ pub(crate) trait Disk: Send + Sync {
     /// What `path` names, following links.
     fn stat(&self, path: &Path) -> io::Result<Stat>;
     fn list(&self, folder: &Path) -> io::Result<Vec<OsString>>;
-    /// Makes one folder, whose parent exists.
+    /// Creates one folder, whose parent exists.
     fn create_folder(&self, path: &Path) -> io::Result<()>;
     /// Fails with `AlreadyExists` where `to` exists and `replace` is off.
     fn rename(&self, from: &Path, to: &Path, replace: bool) -> io::Result<()>;
@@ -40,10 +40,12 @@ pub(crate) trait Disk: Send + Sync {
     fn private(&self) -> Option<Arc<dyn Disk>> {
         None
     }
+
     /// On a private disk, whether only the owner can use `path`.
     fn is_private(&self, _path: &Path) -> bool {
         true
     }
+
     /// On a private disk, makes `path` private.
     fn restrict(&self, _path: &Path) -> io::Result<()> {
         Ok(())
@@ -76,11 +78,11 @@ pub(crate) enum Mode {
     Read,
     /// Write to a file that exists.
     Write,
-    /// Write to a file, which is made if need be.
+    /// Write to a file, which is created if needed.
     Create,
-    /// Write to a file, which is made or emptied.
+    /// Write to a file, which is created or emptied.
     Replace,
-    /// Write only at the end of a file, which is made if need be.
+    /// Write only at the end of a file, which is created if needed.
     Append,
 }
 

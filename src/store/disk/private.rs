@@ -13,15 +13,15 @@ const FOLDER_MODE: u32 = 0o700;
 /// The bits of a mode that say who may read, write and enter.
 const ACCESS: u32 = 0o777;
 
-/// The operating system's file system, on which all that is made is private.
+/// The operating system's file system, on which new files and folders are private.
 pub(super) struct PrivateDisk;
 
-/// Makes or empties a private file.
+/// Creates or empties a private file.
 pub(crate) fn create_private_file(path: &Path) -> io::Result<fs::File> {
     open(path, Mode::Replace)
 }
 
-/// Makes a private folder, and plain ones above it. One that is there stays as it is.
+/// Creates a private folder, and plain ones above it. One that is there stays as it is.
 pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
     if path.is_dir() {
         return Ok(());

@@ -24,10 +24,10 @@ const LINE_END_BYTES: u64 = 2;
 
 /// What stays of each content file, by its number.
 #[derive(Default)]
-pub(in crate::store) struct KeptContent(HashMap<u64, Parts>);
+pub(in crate::store) struct KeptContent(HashMap<u64, KeptParts>);
 
 #[derive(Default)]
-struct Parts {
+struct KeptParts {
     /// Offsets in the file.
     bytes: Ranges,
     /// The blocks that may be kept only in part, which then need a new checksum: each one's length
@@ -81,7 +81,7 @@ impl Folder {
         }
         let live = self.files(Kind::Content)?.into_iter().filter(|file| !is_in_use(*file));
         files.extend(live.map(|file| (file, self.path(Kind::Content, file))));
-        let nothing = Parts::default();
+        let nothing = KeptParts::default();
         for (file, path) in files {
             let parts = kept.0.get(&file).unwrap_or(&nothing);
             match self.with_room(|| self.erase_file(&path, file, parts)) {
@@ -95,7 +95,7 @@ impl Folder {
         }
     }
 
-    fn erase_file(&self, path: &Path, number: u64, parts: &Parts) -> Result<()> {
+    fn erase_file(&self, path: &Path, number: u64, parts: &KeptParts) -> Result<()> {
         let old = self.volume.open(path, Mode::Read)?;
         let len = old.stat()?.len;
         if parts.is_all_of(&old, len)? {
@@ -119,7 +119,7 @@ impl Folder {
     }
 }
 
-impl Parts {
+impl KeptParts {
     /// What is not kept of `window`, counted from its start.
     fn gaps(&self, window: &Range<u64>) -> impl Iterator<Item = Range<usize>> {
         let from = window.start;

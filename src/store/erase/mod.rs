@@ -18,14 +18,14 @@ pub(super) use self::content::KeptContent;
 pub(super) use self::replacement::Replacement;
 use super::disk::{Mode, SyncPoint};
 use super::error::{Error, Result};
-use super::folder::{ERASED, Folder, Users};
-use super::history::{Archive, Holdings};
+use super::folder::{ERASED, FileUsers, Folder};
+use super::history::{Archive, QueueContents};
 use super::run::Run;
-use super::{Store, Transaction, despite_full_disk};
+use super::{Store, Transaction, ignore_full_disk};
 
 /// How long an erasure waits for the users of its files, and how often it checks.
-const PATIENCE: Duration = Duration::from_secs(20);
-const PAUSE: Duration = Duration::from_millis(5);
+const TIMEOUT: Duration = Duration::from_secs(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 /// How to take secrets out of the records that an older release wrote.
 #[derive(Clone, Copy)]
@@ -90,7 +90,7 @@ impl Store {
     fn erase(&self, since: Option<u64>, redaction: Redaction) -> Result<()> {
         // On a full disk, this frees the room for the rest.
         self.checkpoint()?;
-        let mut is_complete = self.drop_what_was_swapped_in()?;
+        let mut is_complete = self.drop_swapped_in_rows()?;
         self.shared_content.lock().take();
         is_complete &= self.wait_for(&self.folder.users());
 
@@ -98,7 +98,7 @@ impl Store {
         let _alone = self.checkpointing.lock();
         let (last, pins, (present, set_aside)) = self.write_checkpoint(|memory| {
             let set_aside = memory.set_aside.iter().flat_map(|(_, run)| run.files());
-            (Holdings::of(memory), Vec::from_iter(set_aside))
+            (QueueContents::of(memory), Vec::from_iter(set_aside))
         })?;
         is_complete &= self.wait_for(&pins.readers());
         let archive = Archive::up_to(&self.folder, present, last)?;
@@ -111,7 +111,7 @@ impl Store {
 
     /// A partly read swap file still has the rows of the FlowFiles that left it. Rewrites each such
     /// file without those rows. Returns false if a session prevented that.
-    fn drop_what_was_swapped_in(&self) -> Result<bool> {
+    fn drop_swapped_in_rows(&self) -> Result<bool> {
         let queues = self.lock()?.memory.queue_refs();
         let mut is_complete = true;
         for queue in &queues {
@@ -132,13 +132,13 @@ impl Store {
     }
 
     /// Says whether `users` released their files in time.
-    fn wait_for(&self, users: &Users) -> bool {
-        let deadline = Instant::now() + PATIENCE;
+    fn wait_for(&self, users: &FileUsers) -> bool {
+        let deadline = Instant::now() + TIMEOUT;
         while !users.are_done(&self.folder) {
             if Instant::now() >= deadline {
                 return false;
             }
-            std::thread::sleep(PAUSE);
+            std::thread::sleep(POLL_INTERVAL);
         }
         true
     }
@@ -148,19 +148,19 @@ impl Erasure<'_> {
     /// Erases all that was purged.
     pub fn finish(self, redaction: Redaction) -> Result<()> {
         self.store.erase(self.since, redaction)?;
-        self.settle()
+        self.mark_done()
     }
 
     /// For a purge that deleted nothing.
     pub fn cancel(self) -> Result<()> {
         // A store that has stopped may hold a purge whose commit seemed to fail.
         drop(self.store.lock()?);
-        if self.since.is_some() { self.settle() } else { Ok(()) }
+        if self.since.is_some() { self.mark_done() } else { Ok(()) }
     }
 
     /// Creates the file `erased`. If a power cut or a full disk prevents that, the erasure repeats.
-    fn settle(self) -> Result<()> {
+    fn mark_done(self) -> Result<()> {
         let folder = &self.store.folder;
-        despite_full_disk(folder.volume.open(&folder.root.join(ERASED), Mode::Create).map(drop))
+        ignore_full_disk(folder.volume.open(&folder.root.join(ERASED), Mode::Create).map(drop))
     }
 }

@@ -113,7 +113,7 @@ impl<'a> Block<'a> {
     }
 }
 
-/// Reads the record at `offset` of a swap file or snapshot, and gives the offset after it.
+/// Reads the record at `offset` of a swap file or snapshot, and returns the offset after it.
 pub(in crate::store) fn read_block<T: Decode<()>>(
     file: &Handle,
     offset: u64,

@@ -107,14 +107,14 @@ impl<T: Into<IdRange>> FromIterator<T> for IdRange {
 
 /// The ranges of ids that some transactions touch. The history has no other index.
 #[derive(Clone, Copy, Default, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Reach {
+pub(crate) struct TouchedIds {
     /// The FlowFiles that the transactions took from memory.
     pub inputs: IdRange,
     /// The FlowFiles that the transactions created, or had in swap files.
     pub others: IdRange,
 }
 
-impl Reach {
+impl TouchedIds {
     pub const ALL: Self = Self { inputs: IdRange::ALL, others: IdRange::ALL };
 
     pub fn cover(&mut self, other: Self) {

@@ -11,7 +11,7 @@ mod rows;
 
 pub(super) use block::{Block, Unsealed, find_block, read_block, scan};
 pub(super) use header::{Header, Kind};
-pub(crate) use ids::{IdRange, Ids, Reach};
+pub(crate) use ids::{IdRange, Ids, TouchedIds};
 pub(super) use records::{
     EntryBlock, ExtentRecord, Frame, Head, PutRecord, RunRecord, SnapshotRecord, TakeRecord,
     TransactionRecord,

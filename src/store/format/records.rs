@@ -4,7 +4,7 @@ use bincode::{Decode, Encode};
 
 use super::{Base, IdRange, Ids, Malformed, RowWriter, Rows};
 use crate::model::{AttrType, Extent, FlowFile, Order, SortKey, StoreId};
-use crate::store::queue::{Arrival, Entry, Position};
+use crate::store::queue::{Arrival, Position, QueueEntry};
 
 /// One entry of the log. It is applied whole or not at all.
 #[derive(Encode, Decode)]
@@ -209,7 +209,12 @@ impl EntryBlock {
     }
 
     /// The entries, ranked by `order`. Those that were staged get `frame` as their own.
-    pub fn read(&self, store: StoreId, order: &Order, frame: u64) -> Result<Vec<Entry>, Malformed> {
+    pub fn read(
+        &self,
+        store: StoreId,
+        order: &Order,
+        frame: u64,
+    ) -> Result<Vec<QueueEntry>, Malformed> {
         if self.arrivals.len() != self.rows.len() {
             return Err(Malformed);
         }
@@ -218,7 +223,7 @@ impl EntryBlock {
         let entries = flowfiles.zip(&self.arrivals).map(|(flowfile, (frames, places))| {
             arrival.frame = arrival.frame.wrapping_add_signed(*frames);
             arrival.index = arrival.index.wrapping_add_signed(*places);
-            Entry::new(flowfile, order, arrival.in_frame(frame))
+            QueueEntry::new(flowfile, order, arrival.in_frame(frame))
         });
         Ok(entries.collect())
     }
@@ -273,11 +278,11 @@ pub(crate) enum OrderRecord {
     Fifo,
     Oldest,
     Newest,
-    Attribute { name: String, compare_as: Comparison, descending: bool },
+    Attribute { name: String, compare_as: CompareAs, descending: bool },
 }
 
 #[derive(Encode, Decode, Clone, PartialEq)]
-pub(crate) enum Comparison {
+pub(crate) enum CompareAs {
     Text,
     Int,
     Decimal,
@@ -293,10 +298,10 @@ impl From<&Order> for OrderRecord {
             Order::Attribute { name, compare_as, descending } => Self::Attribute {
                 name: name.clone(),
                 compare_as: match compare_as {
-                    AttrType::Int => Comparison::Int,
-                    AttrType::Decimal => Comparison::Decimal,
-                    AttrType::Timestamp => Comparison::Timestamp,
-                    _ => Comparison::Text,
+                    AttrType::Int => CompareAs::Int,
+                    AttrType::Decimal => CompareAs::Decimal,
+                    AttrType::Timestamp => CompareAs::Timestamp,
+                    _ => CompareAs::Text,
                 },
                 descending: *descending,
             },
@@ -313,10 +318,10 @@ impl From<OrderRecord> for Order {
             OrderRecord::Attribute { name, compare_as, descending } => Self::Attribute {
                 name,
                 compare_as: match compare_as {
-                    Comparison::Text => AttrType::String,
-                    Comparison::Int => AttrType::Int,
-                    Comparison::Decimal => AttrType::Decimal,
-                    Comparison::Timestamp => AttrType::Timestamp,
+                    CompareAs::Text => AttrType::String,
+                    CompareAs::Int => AttrType::Int,
+                    CompareAs::Decimal => AttrType::Decimal,
+                    CompareAs::Timestamp => AttrType::Timestamp,
                 },
                 descending,
             },

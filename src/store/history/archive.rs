@@ -6,16 +6,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::names::{self, Kept, What};
+use super::names::{self, RetiredFile, RetiredKind};
 use super::recorded::{Queued, Recorded, Sent};
-use super::{FileLocator, Holdings};
+use super::{FileLocator, QueueContents};
 use crate::model::{FlowFileId, StoreId};
 use crate::store::browse::Browser;
 use crate::store::content::ContentReader;
 use crate::store::disk::Handle;
 use crate::store::error::{Error, Result};
 use crate::store::folder::{Folder, SNAPSHOT, SegmentName};
-use crate::store::format::{Block, Frame, Head, IdRange, Ids, Kind, Reach, scan};
+use crate::store::format::{Block, Frame, Head, IdRange, Ids, Kind, TouchedIds, scan};
 use crate::store::recovery::{is_foreign, load_snapshot, read_header};
 use crate::store::replay::Replay;
 use crate::store::run::{Run, RunReader};
@@ -24,12 +24,12 @@ pub(crate) struct Archive {
     /// A view of the store's folder that finds retired files too.
     pub(super) folder: Arc<Folder>,
     /// By their first frames. Those of the live log have no name in the history.
-    segments: BTreeMap<u64, (SegmentName, Option<Kept>)>,
+    segments: BTreeMap<u64, (SegmentName, Option<RetiredFile>)>,
     /// By the first frame after each. The store's own is held open, since a checkpoint replaces it.
     snapshots: BTreeMap<u64, Option<Handle>>,
     /// The last frame that counts.
     pub(super) last: u64,
-    present: Holdings,
+    present: QueueContents,
 }
 
 /// A segment of the log, in memory.
@@ -40,7 +40,7 @@ pub(crate) struct Segment<'a> {
 }
 
 /// A transaction of which only the start has been read.
-pub(crate) struct Glimpse<'a> {
+pub(crate) struct TransactionHead<'a> {
     store: StoreId,
     block: Block<'a>,
     pub(super) is_command: bool,
@@ -52,10 +52,10 @@ pub(crate) struct Glimpse<'a> {
 impl Archive {
     pub fn of(store: &Browser) -> Result<Self> {
         let (live, present, last) = match store {
-            Browser::Files(folder, memory, last) => (folder, Holdings::of(memory), *last),
+            Browser::Files(folder, memory, last) => (folder, QueueContents::of(memory), *last),
             Browser::Open(store) => {
                 let inner = store.lock()?;
-                let present = Holdings::of(&inner.memory);
+                let present = QueueContents::of(&inner.memory);
                 let last = inner.log.last;
                 drop(inner);
                 // Sync first: after a crash, an id that is not durable could go to another
@@ -70,7 +70,7 @@ impl Archive {
     /// As far as frame `last`, after which the queues held what is `present`.
     pub(in crate::store) fn up_to(
         live: &Arc<Folder>,
-        present: Holdings,
+        present: QueueContents,
         last: u64,
     ) -> Result<Self> {
         let mut folder = Folder::new(live.volume.clone(), live.root.clone(), live.store);
@@ -85,9 +85,9 @@ impl Archive {
             BTreeMap::from([(read_header(&own, Kind::Snapshot)?.number + 1, Some(own))]);
         for kept in names::list(&folder)?.0 {
             let first = kept.frame;
-            if let What::Segment { salt, .. } = kept.what {
+            if let RetiredKind::Segment { salt, .. } = kept.kind {
                 segments.entry(first).or_insert((SegmentName { first, salt }, Some(kept)));
-            } else if kept.what == What::Snapshot {
+            } else if kept.kind == RetiredKind::Snapshot {
                 snapshots.entry(first).or_default();
             }
         }
@@ -100,7 +100,7 @@ impl Archive {
     }
 
     /// What is queued.
-    pub fn present(&self) -> &Holdings {
+    pub fn present(&self) -> &QueueContents {
         &self.present
     }
 
@@ -110,10 +110,10 @@ impl Archive {
     }
 
     /// The first frame of each segment, oldest first, and bounds on the FlowFiles in it.
-    pub fn index(&self) -> impl DoubleEndedIterator<Item = (u64, Reach)> {
-        self.segments.iter().map(|(first, (_, kept))| match kept.map(|kept| kept.what) {
-            Some(What::Segment { reach, .. }) => (*first, reach),
-            _ => (*first, Reach::ALL),
+    pub fn index(&self) -> impl DoubleEndedIterator<Item = (u64, TouchedIds)> {
+        self.segments.iter().map(|(first, (_, kept))| match kept.map(|kept| kept.kind) {
+            Some(RetiredKind::Segment { touched, .. }) => (*first, touched),
+            _ => (*first, TouchedIds::ALL),
         })
     }
 
@@ -146,7 +146,7 @@ impl Archive {
         let path = kept.map_or_else(|| folder.segment_path(name), |kept| kept.path(folder));
         let mut bytes = unless_lost(read(path))?.flatten();
         if bytes.is_none() && kept.is_none() {
-            let is_it = |kept: &Kept| kept.frame == first && kept.retired().is_some();
+            let is_it = |kept: &RetiredFile| kept.frame == first && kept.retired().is_some();
             if let Some(retired) = names::list(folder)?.0.into_iter().find(is_it) {
                 bytes = unless_lost(read(retired.path(folder)))?.flatten();
             }
@@ -160,8 +160,8 @@ impl Archive {
     }
 
     /// What was queued just before frame `first`, if a snapshot says.
-    pub fn holdings_before(&self, first: u64) -> Result<Option<Holdings>> {
-        Ok(self.replay_from(first)?.map(|replay| Holdings::of(&replay.finish())))
+    pub fn queues_before(&self, first: u64) -> Result<Option<QueueContents>> {
+        Ok(self.replay_from(first)?.map(|replay| QueueContents::of(&replay.finish())))
     }
 
     pub(super) fn replay_from(&self, first: u64) -> Result<Option<Replay<'_>>> {
@@ -173,7 +173,7 @@ impl Archive {
         let loaded = match own {
             Some(file) => load(file),
             None => {
-                let path = Kept { frame: first, what: What::Snapshot }.path(folder);
+                let path = RetiredFile { frame: first, kind: RetiredKind::Snapshot }.path(folder);
                 folder.volume.open_recorded(&path).and_then(|file| load(&file))
             }
         };
@@ -204,16 +204,16 @@ impl Segment<'_> {
     }
 
     /// Its transactions that are whole, in order.
-    pub fn transactions(&self) -> impl Iterator<Item = Glimpse<'_>> {
+    pub fn transactions(&self) -> impl Iterator<Item = TransactionHead<'_>> {
         self.blocks().filter_map(|block| {
             let Head::Transaction { actor, inputs, others, .. } = block.decode_start().ok()?;
             let is_command = !super::is_processor(&actor);
-            Some(Glimpse { store: self.archive.store(), block, is_command, inputs, others })
+            Some(TransactionHead { store: self.archive.store(), block, is_command, inputs, others })
         })
     }
 }
 
-impl Glimpse<'_> {
+impl TransactionHead<'_> {
     pub fn frame(&self) -> u64 {
         self.block.number
     }

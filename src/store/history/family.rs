@@ -8,7 +8,7 @@ use crate::store::error::Result;
 use crate::store::format::{Event, IdRange, Note};
 use crate::store::ranges::Ranges;
 
-/// A FlowFile that a transaction made from another.
+/// A FlowFile that a transaction created from another.
 struct Birth {
     id: u64,
     parent: u64,
@@ -50,16 +50,16 @@ impl Archive {
         Ok(purged)
     }
 
-    /// Adds the parents of `family` to it, and theirs. Gives the frames that made one of them.
+    /// Adds the parents of `family` to it, and theirs. Returns the frames that created one of them.
     pub fn add_ancestors(&self, family: &mut Ranges) -> Result<Ranges> {
         let mut makers = Ranges::default();
-        for (first, reach) in self.index().rev() {
-            if !family.overlaps(reach.others) {
+        for (first, touched) in self.index().rev() {
+            if !family.overlaps(touched.others) {
                 continue;
             }
             let segment = self.segment(first)?;
-            for glimpse in Vec::from_iter(segment.transactions()).iter().rev() {
-                let recorded = family.overlaps(glimpse.others).then(|| glimpse.read());
+            for head in Vec::from_iter(segment.transactions()).iter().rev() {
+                let recorded = family.overlaps(head.others).then(|| head.read());
                 let Some(recorded) = recorded.flatten() else { continue };
                 // The same transaction may have created a clone's parent too, so repeat.
                 let mut has_grown = true;
@@ -88,13 +88,13 @@ impl Archive {
         forks: &Ranges,
     ) -> Result<()> {
         let is_near = |later: &Ranges, ids: IdRange| later.overlaps(ids) || ancestors.overlaps(ids);
-        for (first, reach) in self.index() {
-            if !is_near(later, reach.inputs) && !is_near(later, reach.others) {
+        for (first, touched) in self.index() {
+            if !is_near(later, touched.inputs) && !is_near(later, touched.others) {
                 continue;
             }
-            for glimpse in self.segment(first)?.transactions().filter(|it| !it.others.is_empty()) {
-                let is_ours = glimpse.inputs().chain([glimpse.others]).any(|it| is_near(later, it));
-                let Some(recorded) = is_ours.then(|| glimpse.read()).flatten() else { continue };
+            for head in self.segment(first)?.transactions().filter(|it| !it.others.is_empty()) {
+                let is_ours = head.inputs().chain([head.others]).any(|it| is_near(later, it));
+                let Some(recorded) = is_ours.then(|| head.read()).flatten() else { continue };
                 for (merged, members) in self.merges(&recorded, &|_| true) {
                     let is_aside = ancestors.overlaps(members) && !ancestors.contains(merged);
                     if is_aside || later.overlaps(members) {

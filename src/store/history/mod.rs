@@ -11,9 +11,9 @@
 mod archive;
 mod blank;
 mod family;
-mod holdings;
 mod locator;
 mod names;
+mod queues;
 mod recorded;
 mod retention;
 mod rewrite;
@@ -21,8 +21,8 @@ mod scratch;
 mod walk;
 
 pub(crate) use archive::Archive;
-pub(crate) use holdings::Holdings;
 pub(super) use locator::FileLocator;
+pub(crate) use queues::QueueContents;
 pub(crate) use recorded::{Queued, Recorded, Sent, Take};
 pub(super) use retention::Retention;
 

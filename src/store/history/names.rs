@@ -5,24 +5,24 @@ use std::time::Duration;
 
 use crate::store::error::Result;
 use crate::store::folder::{Folder, HISTORY};
-use crate::store::format::{IdRange, Reach};
+use crate::store::format::{IdRange, TouchedIds};
 
 /// A file of the history. They sort oldest first, with a snapshot before the files that follow it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Kept {
+pub(super) struct RetiredFile {
     /// The first frame after a snapshot or in a segment, or the last that may need a data file.
     pub frame: u64,
-    pub what: What,
+    pub kind: RetiredKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum What {
+pub(super) enum RetiredKind {
     Snapshot,
     Segment {
         salt: u64,
         /// When, in milliseconds since 1970.
         retired: u64,
-        reach: Reach,
+        touched: TouchedIds,
     },
     Swap(u64),
     Content(u64),
@@ -35,18 +35,18 @@ pub(super) struct Budget {
     pub age: Duration,
 }
 
-impl Kept {
+impl RetiredFile {
     fn name(self) -> String {
         let frame = self.frame;
-        match self.what {
-            What::Snapshot => format!("{frame:016}.snapshot"),
-            What::Segment { salt, retired, reach } => {
-                let [inputs, others] = [reach.inputs, reach.others]
+        match self.kind {
+            RetiredKind::Snapshot => format!("{frame:016}.snapshot"),
+            RetiredKind::Segment { salt, retired, touched } => {
+                let [inputs, others] = [touched.inputs, touched.others]
                     .map(|IdRange { start, end }| format!("{start}-{end}"));
                 format!("{frame:016}-{salt:016x}-{retired}-{inputs}-{others}.log")
             }
-            What::Swap(number) => format!("{frame:016}-{number:012}.swap"),
-            What::Content(number) => format!("{frame:016}-{number:012}.data"),
+            RetiredKind::Swap(number) => format!("{frame:016}-{number:012}.swap"),
+            RetiredKind::Content(number) => format!("{frame:016}-{number:012}.data"),
         }
     }
 
@@ -55,21 +55,21 @@ impl Kept {
         let mut parts = stem.split('-');
         let mut number = |radix| u64::from_str_radix(parts.next()?, radix).ok();
         let frame = number(10)?;
-        let what = match extension {
-            "snapshot" => What::Snapshot,
-            "log" => What::Segment {
+        let kind = match extension {
+            "snapshot" => RetiredKind::Snapshot,
+            "log" => RetiredKind::Segment {
                 salt: number(16)?,
                 retired: number(10)?,
-                reach: Reach {
+                touched: TouchedIds {
                     inputs: IdRange { start: number(10)?, end: number(10)? },
                     others: IdRange { start: number(10)?, end: number(10)? },
                 },
             },
-            "swap" => What::Swap(number(10)?),
-            "data" => What::Content(number(10)?),
+            "swap" => RetiredKind::Swap(number(10)?),
+            "data" => RetiredKind::Content(number(10)?),
             _ => return None,
         };
-        Some(Self { frame, what }).filter(|kept| kept.name() == name)
+        Some(Self { frame, kind }).filter(|kept| kept.name() == name)
     }
 
     pub fn path(self, folder: &Folder) -> PathBuf {
@@ -78,11 +78,11 @@ impl Kept {
 
     /// When a segment was retired.
     pub fn retired(self) -> Option<u64> {
-        if let What::Segment { retired, .. } = self.what { Some(retired) } else { None }
+        if let RetiredKind::Segment { retired, .. } = self.kind { Some(retired) } else { None }
     }
 
     pub fn is_content(self) -> bool {
-        matches!(self.what, What::Content(_))
+        matches!(self.kind, RetiredKind::Content(_))
     }
 }
 
@@ -102,10 +102,10 @@ impl Budget {
 }
 
 /// What is in the history's folder, oldest first. Other names are not ours, and are left.
-pub(super) fn list(folder: &Folder) -> Result<(Vec<Kept>, Vec<Budget>)> {
+pub(super) fn list(folder: &Folder) -> Result<(Vec<RetiredFile>, Vec<Budget>)> {
     let names = folder.volume.list(&folder.root.join(HISTORY))?;
     let names = || names.iter().filter_map(|name| name.to_str());
-    let mut kept: Vec<_> = names().filter_map(Kept::parse).collect();
+    let mut kept: Vec<_> = names().filter_map(RetiredFile::parse).collect();
     kept.sort_unstable();
     Ok((kept, names().filter_map(Budget::parse).collect()))
 }

@@ -71,6 +71,7 @@ impl Queued {
     pub fn id(&self) -> u64 {
         self.flowfile.id.0
     }
+
     /// A FlowFile as its row has it.
     pub fn known(arrival: Arrival, mut flowfile: FlowFile) -> Self {
         let erased =

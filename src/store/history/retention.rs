@@ -10,11 +10,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::names::{self, Budget, Kept, What};
+use super::names::{self, Budget, RetiredFile, RetiredKind};
 use crate::store::disk::{Mode, SyncPoint};
 use crate::store::error::{Error, Result};
 use crate::store::folder::{DATA_KINDS, Folder, HISTORY, SNAPSHOT};
-use crate::store::format::{Kind, Reach};
+use crate::store::format::{Kind, TouchedIds};
 use crate::store::settings::StoreSettings;
 
 /// Sizes are counted in blocks of this many bytes, which also bounds the number of files.
@@ -22,7 +22,7 @@ const BLOCK_BYTES: u64 = 4096;
 /// An epoch spans at most this share of the age that is kept.
 const EPOCHS_PER_AGE: u32 = 8;
 /// On a full disk, this share of the history goes before each new try.
-const SHARE_GIVEN_UP: u64 = 4;
+const SHARE_DELETED: u64 = 4;
 
 #[derive(Default)]
 pub(in crate::store) struct Retention {
@@ -33,19 +33,22 @@ pub(in crate::store) struct Retention {
     /// False unless the store is open for writing.
     is_ours: bool,
     /// Read when it is first needed, so that starting does not wait for it.
-    ledger: Option<Ledger>,
+    inventory: Option<Inventory>,
     has_warned: bool,
 }
 
 #[derive(Default)]
-struct Ledger {
+struct Inventory {
     budget: Budget,
-    sizes: BTreeMap<Kept, u64>,
+    sizes: BTreeMap<RetiredFile, u64>,
     bytes: u64,
     content_bytes: u64,
     /// The first error in deleting a file.
-    trouble: Option<Error>,
+    first_error: Option<Error>,
 }
+
+/// A file that retires: its name in the history, its path now, and its size.
+type Retiring = (RetiredFile, PathBuf, u64);
 
 impl Retention {
     pub fn new(settings: &StoreSettings, snapshot: u64) -> Self {
@@ -53,68 +56,68 @@ impl Retention {
         let budget = (!settings.history_as_found).then_some(budget);
         Self { budget, snapshot, is_ours: true, ..Self::default() }
     }
+}
 
-    /// Runs `work`. An error may leave a gap in the history, but does not stop the store.
-    fn with<T: Default>(
-        &mut self,
-        folder: &Folder,
-        work: impl FnOnce(&mut Ledger, u64) -> Result<T>,
-    ) -> T {
-        if !self.is_ours {
+impl Folder {
+    /// Runs `work` on the history's files, with the last frame of the store's snapshot. An error
+    /// may leave a gap in the history, but does not stop the store.
+    fn with_history<T: Default>(&self, work: impl FnOnce(&mut Inventory, u64) -> Result<T>) -> T {
+        let Retention { budget, snapshot, is_ours, inventory, has_warned } =
+            &mut *self.history.lock();
+        if !*is_ours {
             return T::default();
         }
-        let ledger = match self.ledger.take() {
-            Some(ledger) => Ok(ledger),
-            None => Ledger::read(folder, self.budget, self.snapshot),
-        };
-        let done = ledger.and_then(|ledger| work(self.ledger.insert(ledger), self.snapshot));
-        let trouble = self.ledger.as_mut().and_then(|ledger| ledger.trouble.take());
-        if let Some(error) = done.as_ref().err().or(trouble.as_ref())
+        let read = inventory.take().map_or_else(|| Inventory::read(self, *budget, *snapshot), Ok);
+        let done = read.and_then(|read| work(inventory.insert(read), *snapshot));
+        let first_error = inventory.as_mut().and_then(|it| it.first_error.take());
+        if let Some(error) = done.as_ref().err().or(first_error.as_ref())
             && !matches!(error, Error::NoRoom(_))
-            && !std::mem::replace(&mut self.has_warned, true)
+            && !std::mem::replace(has_warned, true)
         {
             tracing::warn!("the history may have gaps: {error}");
         }
         done.unwrap_or_default()
     }
-}
 
-impl Folder {
     /// Keeps what a snapshot after frame `last` is about to retire.
-    pub(in crate::store) fn retain(&self, last: u64, reach: Reach, needed: impl Fn(u64) -> bool) {
-        self.history.lock().with(self, |ledger, snapshot| {
-            if ledger.budget.is_off() {
-                ledger.keep_to_budget(self);
+    pub(in crate::store) fn retain(
+        &self,
+        last: u64,
+        touched: TouchedIds,
+        needed: impl Fn(u64) -> bool,
+    ) {
+        self.with_history(|inventory, snapshot| {
+            if inventory.budget.is_off() {
+                inventory.keep_to_budget(self);
                 return Ok(());
             }
-            ledger.drop_after(self, snapshot);
-            let retiring = self.retiring(snapshot, last, reach, needed)?;
-            ledger.take_in(self, retiring)
+            inventory.drop_after(self, snapshot);
+            let retiring = self.retiring(snapshot, last, touched, needed)?;
+            inventory.link_all(self, retiring)
         });
     }
 
-    /// The files that retire, with their names in the history and their sizes.
     fn retiring(
         &self,
         snapshot: u64,
         last: u64,
-        reach: Reach,
+        touched: TouchedIds,
         needed: impl Fn(u64) -> bool,
-    ) -> Result<Vec<(Kept, PathBuf, u64)>> {
-        let mut files = vec![(snapshot + 1, What::Snapshot, self.root.join(SNAPSHOT))];
+    ) -> Result<Vec<Retiring>> {
+        let mut files = vec![(snapshot + 1, RetiredKind::Snapshot, self.root.join(SNAPSHOT))];
         for name in self.segments()?.into_iter().filter(|name| name.first <= last) {
-            let what = What::Segment { salt: name.salt, retired: now(), reach };
-            files.push((name.first, what, self.segment_path(name)));
+            let kind = RetiredKind::Segment { salt: name.salt, retired: now(), touched };
+            files.push((name.first, kind, self.segment_path(name)));
         }
         for kind in DATA_KINDS {
-            let what = if kind == Kind::Swap { What::Swap } else { What::Content };
+            let name = if kind == Kind::Swap { RetiredKind::Swap } else { RetiredKind::Content };
             let released = self.files(kind)?.into_iter().filter(|file| !needed(*file));
-            files.extend(released.map(|file| (last, what(file), self.path(kind, file))));
+            files.extend(released.map(|file| (last, name(file), self.path(kind, file))));
         }
         let mut sized = Vec::new();
-        for (frame, what, path) in files {
+        for (frame, kind, path) in files {
             if let Some(stat) = self.volume.stat(&path)? {
-                sized.push((Kept { frame, what }, path, stat.len));
+                sized.push((RetiredFile { frame, kind }, path, stat.len));
             }
         }
         Ok(sized)
@@ -122,9 +125,9 @@ impl Folder {
 
     /// Deletes what exceeds the budget, and says when the next part will be too old.
     pub(in crate::store) fn expire_history(&self) -> Option<Instant> {
-        self.history.lock().with(self, |ledger, _| {
-            ledger.keep_to_budget(self);
-            Ok(ledger.time_left().and_then(|left| Instant::now().checked_add(left)))
+        self.with_history(|inventory, _| {
+            inventory.keep_to_budget(self);
+            Ok(inventory.time_left().and_then(|left| Instant::now().checked_add(left)))
         })
     }
 
@@ -134,80 +137,81 @@ impl Folder {
         change: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         let mut history = self.history.lock();
-        history.ledger = None;
+        history.inventory = None;
         change()
     }
 
     /// How much disk the history takes.
     pub(in crate::store) fn history_bytes(&self) -> u64 {
-        self.history.lock().with(self, |ledger, _| Ok(ledger.bytes))
+        self.with_history(|inventory, _| Ok(inventory.bytes))
     }
 
     /// Deletes up to `bytes` of history, and says whether that freed anything.
-    pub(in crate::store) fn give_way(&self, bytes: u64) -> bool {
-        self.history.lock().with(self, |ledger, _| {
-            let before = ledger.bytes;
-            ledger.shrink_to(self, before.saturating_sub(bytes));
-            Ok(ledger.bytes < before)
+    pub(in crate::store) fn shrink_history(&self, bytes: u64) -> bool {
+        self.with_history(|inventory, _| {
+            let before = inventory.bytes;
+            inventory.shrink_to(self, before.saturating_sub(bytes));
+            Ok(inventory.bytes < before)
         })
     }
 
     /// Runs `write`. While the disk is full, deletes some history and retries.
     pub(in crate::store) fn with_room<T>(&self, mut write: impl FnMut() -> Result<T>) -> Result<T> {
         loop {
-            match write() {
-                Err(Error::NoRoom(_)) if self.give_way(self.history_bytes() / SHARE_GIVEN_UP) => {}
-                result => return result,
+            let result = write();
+            let is_full = matches!(result, Err(Error::NoRoom(_)));
+            if !is_full || !self.shrink_history(self.history_bytes() / SHARE_DELETED) {
+                return result;
             }
         }
     }
 }
 
-impl Ledger {
+impl Inventory {
     fn read(folder: &Folder, budget: Option<Budget>, snapshot: u64) -> Result<Self> {
         let (kept, named) = names::list(folder)?;
         let budget = budget.or(named.first().copied()).unwrap_or_default();
-        let mut ledger = Self { budget, ..Self::default() };
+        let mut inventory = Self { budget, ..Self::default() };
         for kept in kept {
             if let Some(stat) = folder.volume.stat(&kept.path(folder))? {
-                ledger.add(kept, stat.len);
+                inventory.add(kept, stat.len);
             }
         }
-        ledger.drop_after(folder, snapshot);
+        inventory.drop_after(folder, snapshot);
         if named != [budget] {
             // A full disk may have no room for this file, and must still be able to delete history.
-            ledger.trouble = name_budget(folder, budget, &named).err();
+            inventory.first_error = record_budget(folder, budget, &named).err();
         }
-        Ok(ledger)
+        Ok(inventory)
     }
 
-    fn add(&mut self, kept: Kept, len: u64) {
+    fn add(&mut self, kept: RetiredFile, len: u64) {
         let size = len.max(1).next_multiple_of(BLOCK_BYTES);
         self.sizes.insert(kept, size);
         self.bytes += size;
         self.content_bytes += if kept.is_content() { size } else { 0 };
     }
 
-    fn delete(&mut self, folder: &Folder, kept: Kept) {
+    fn delete(&mut self, folder: &Folder, kept: RetiredFile) {
         let size = self.sizes.remove(&kept).unwrap_or(0);
         self.bytes -= size;
         self.content_bytes -= if kept.is_content() { size } else { 0 };
         if let Err(error) = folder.volume.remove(&kept.path(folder)) {
-            self.trouble.get_or_insert(error);
+            self.first_error.get_or_insert(error);
         }
     }
 
-    /// Undoes a checkpoint that did not get as far as its snapshot. The store still has those files.
+    /// Undoes a checkpoint that did not publish its snapshot. The store still has those files.
     fn drop_after(&mut self, folder: &Folder, snapshot: u64) {
         while let Some(newest) = self.sizes.keys().next_back().filter(|it| it.frame > snapshot) {
             self.delete(folder, *newest);
         }
     }
 
-    fn take_in(&mut self, folder: &Folder, mut files: Vec<(Kept, PathBuf, u64)>) -> Result<()> {
-        files.retain(|(kept, _, size)| match kept.what {
-            What::Snapshot => self.epoch_is_over(*size),
-            What::Content(_) => *size <= self.budget.bytes / 2,
+    fn link_all(&mut self, folder: &Folder, mut files: Vec<Retiring>) -> Result<()> {
+        files.retain(|(kept, _, size)| match kept.kind {
+            RetiredKind::Snapshot => self.epoch_is_over(*size),
+            RetiredKind::Content(_) => *size <= self.budget.bytes / 2,
             _ => true,
         });
         // Room is made first, so that the folder is never past its budget.
@@ -222,7 +226,7 @@ impl Ledger {
             let link = || folder.volume.link(from, &kept.path(folder));
             let mut result = link();
             if result.as_ref().is_err_and(Error::is_not_found) {
-                result = name_budget(folder, self.budget, &[]).and_then(|()| link());
+                result = record_budget(folder, self.budget, &[]).and_then(|()| link());
             }
             linked = linked.and(result.inspect_err(|_| self.delete(folder, *kept)));
         }
@@ -235,7 +239,7 @@ impl Ledger {
         let mut records = 0;
         let mut oldest = None;
         for (kept, bytes) in self.sizes.iter().rev().filter(|(kept, _)| !kept.is_content()) {
-            if kept.what == What::Snapshot {
+            if kept.kind == RetiredKind::Snapshot {
                 let longest = self.budget.age / EPOCHS_PER_AGE;
                 return records >= size || oldest.is_none_or(|time| age_of(time) >= longest);
             }
@@ -259,7 +263,7 @@ impl Ledger {
     }
 
     fn shrink_to(&mut self, folder: &Folder, bytes: u64) {
-        let mut from = Kept { frame: 0, what: What::Snapshot };
+        let mut from = RetiredFile { frame: 0, kind: RetiredKind::Snapshot };
         while self.bytes > bytes && self.content_bytes > bytes / 2 {
             let oldest = self.sizes.range(from..).map(|(kept, _)| *kept).find(|it| it.is_content());
             let Some(oldest) = oldest else { break };
@@ -274,14 +278,14 @@ impl Ledger {
     fn drop_epoch(&mut self, folder: &Folder) {
         let mut names = self.sizes.keys().copied();
         let first = names.next();
-        let rest = names.take_while(|kept| kept.what != What::Snapshot);
+        let rest = names.take_while(|kept| kept.kind != RetiredKind::Snapshot);
         let epoch: Vec<_> = first.into_iter().chain(rest).collect();
         epoch.into_iter().for_each(|kept| self.delete(folder, kept));
     }
 }
 
 /// Records `budget` in the folder, and removes the records of the `others`.
-fn name_budget(folder: &Folder, budget: Budget, others: &[Budget]) -> Result<()> {
+fn record_budget(folder: &Folder, budget: Budget, others: &[Budget]) -> Result<()> {
     others.iter().try_for_each(|other| folder.volume.remove(&other.path(folder)))?;
     if !budget.is_off() {
         folder.volume.create_folders(&folder.root.join(HISTORY))?;

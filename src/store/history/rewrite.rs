@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use bincode::Decode;
 
 use super::blank::Eraser;
-use super::names::{self, Kept, What};
+use super::names::{self, RetiredFile, RetiredKind};
 use super::walk::Walk;
 use super::{Archive, Queued};
 use crate::model::{FlowFile, Order};
@@ -26,7 +26,7 @@ struct Rewrite<'a> {
     walk: Walk<'a>,
     eraser: Eraser<'a>,
     /// A file that cannot be read has no replacement, and is deleted.
-    changes: Vec<(Kept, Option<Replacement>)>,
+    changes: Vec<(RetiredFile, Option<Replacement>)>,
 }
 
 impl Folder {
@@ -65,8 +65,8 @@ impl Folder {
 
     /// The content files in the history, with their numbers.
     pub(in crate::store) fn retired_content(&self) -> Result<Vec<(u64, PathBuf)>> {
-        let content = names::list(self)?.0.into_iter().filter_map(|kept| match kept.what {
-            What::Content(file) => Some((file, kept.path(self))),
+        let content = names::list(self)?.0.into_iter().filter_map(|kept| match kept.kind {
+            RetiredKind::Content(file) => Some((file, kept.path(self))),
             _ => None,
         });
         Ok(content.collect())
@@ -99,16 +99,16 @@ impl Rewrite<'_> {
 
     fn run(mut self) -> Result<()> {
         let mut files = names::list(self.folder)?.0;
-        let is_swap = |kept: &Kept| matches!(kept.what, What::Swap(_));
+        let is_swap = |kept: &RetiredFile| matches!(kept.kind, RetiredKind::Swap(_));
         // The records of a swap file depend on whether the file changes.
         files.sort_by_key(|kept| !is_swap(kept));
         for kept in files {
             let path = kept.path(self.folder);
-            let replacement = match kept.what {
-                What::Swap(file) => self.swap_file(&path, file),
-                What::Snapshot => self.snapshot(&path, kept.frame.saturating_sub(1)),
-                What::Segment { salt, .. } => self.segment(&path, kept.frame, salt),
-                What::Content(_) => continue,
+            let replacement = match kept.kind {
+                RetiredKind::Swap(file) => self.swap_file(&path, file),
+                RetiredKind::Snapshot => self.snapshot(&path, kept.frame.saturating_sub(1)),
+                RetiredKind::Segment { salt, .. } => self.segment(&path, kept.frame, salt),
+                RetiredKind::Content(_) => continue,
             };
             match replacement {
                 Err(Error::Damaged(_)) => self.changes.push((kept, None)),

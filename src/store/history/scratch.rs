@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering;
 use super::{Archive, Queued, Run};
 use crate::store::error::Result;
 use crate::store::folder::Folder;
-use crate::store::queue::Entry;
+use crate::store::queue::QueueEntry;
 use crate::store::snapshot::Snapshot;
 use crate::store::{Memory, Store, StoreSettings, recovery};
 
@@ -16,7 +16,7 @@ use crate::store::{Memory, Store, StoreSettings, recovery};
 const FIRST_FILE: u64 = 1 << 48;
 
 impl Archive {
-    /// Makes such a store in the empty folder `root`. Nothing is to be committed to it.
+    /// Creates such a store in the empty folder `root`. Nothing is to be committed to it.
     pub fn scratch(&self, root: &Path) -> Result<Store> {
         let volume = &self.folder.volume;
         let (root, lock) = recovery::lock(volume, root)?;
@@ -38,11 +38,11 @@ impl Store {
     }
 
     /// Replaces what a queue of a scratch store holds, and makes `next_id` the next new id.
-    pub(crate) fn set_stage(&self, name: &str, resident: &[Queued], runs: &[Run], next_id: u64) {
+    pub(crate) fn set_queue(&self, name: &str, resident: &[Queued], runs: &[Run], next_id: u64) {
         self.next_id.store(next_id, Ordering::Relaxed);
         let mut inner = self.inner.lock();
         let target = inner.memory.named(name);
-        let entry = |it: &Queued| Entry::new(it.flowfile.clone(), &target.0.order, it.arrival);
+        let entry = |it: &Queued| QueueEntry::new(it.flowfile.clone(), &target.0.order, it.arrival);
         inner.memory.change(&target, |queue| {
             queue.clear_resident();
             Vec::from_iter(queue.runs().cloned()).iter().for_each(|run| queue.remove_run(run));

@@ -7,7 +7,7 @@ use super::{Archive, Queued, Recorded};
 use crate::store::error::Error;
 use crate::store::format::{Block, Frame};
 use crate::store::memory::Memory;
-use crate::store::replay::{Refusal, Replay};
+use crate::store::replay::{Replay, ReplayError};
 
 pub(super) struct Walk<'a> {
     archive: &'a Archive,
@@ -46,7 +46,7 @@ impl<'a> Walk<'a> {
         Self { archive, replay, gaps: Vec::new(), due: None, is_exact: false }
     }
 
-    /// Hands `visit` each frame of the next segment, with its transaction if it holds one.
+    /// Calls `visit` with each frame of the next segment, with its transaction if it holds one.
     pub fn segment<E: From<Error>>(
         &mut self,
         first: u64,
@@ -69,7 +69,7 @@ impl<'a> Walk<'a> {
                 return Ok(ControlFlow::Break(()));
             }
             match self.replay.apply(block.number, frame) {
-                Err(Refusal::Store(error)) => return Err(error.into()),
+                Err(ReplayError::Store(error)) => return Err(error.into()),
                 applied => self.is_exact &= applied.is_ok(),
             }
             self.is_exact &= std::mem::take(&mut self.replay.gaps) == Default::default();

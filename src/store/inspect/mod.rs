@@ -4,9 +4,9 @@
 //! then reads every FlowFile that was found. A check stops there. `salvage` goes on to write the
 //! whole FlowFiles as the store's new snapshot.
 
+mod flowfiles;
 mod rebuild;
 mod salvage;
-mod survey;
 mod usage;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -68,7 +68,7 @@ impl Report {
 /// Reads all that the store in `root` holds, and changes nothing. An engine may be running on it.
 pub(crate) fn check(volume: &Volume, root: &Path) -> Result<Report> {
     let attempt =
-        || -> Result<Report> { Ok(survey::survey(&rebuild::rebuild(volume, root)?)?.report) };
+        || -> Result<Report> { Ok(flowfiles::inspect(&rebuild::rebuild(volume, root)?)?.report) };
     let first = attempt()?;
     if first.damage.is_empty() {
         return Ok(first);

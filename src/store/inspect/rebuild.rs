@@ -13,10 +13,10 @@ use crate::store::format::{
 };
 use crate::store::memory::Memory;
 use crate::store::recovery::{
-    Listing, breaks_off, exists, header_at, is_foreign, log_after, read_header, read_segment,
+    LogListing, breaks_off, exists, header_at, is_foreign, log_after, read_header, read_segment,
     verify,
 };
-use crate::store::replay::{Refusal, Replay, Totals};
+use crate::store::replay::{Replay, ReplayError, Totals};
 use crate::store::run::Run;
 
 /// What could be read of a store's snapshot and log. Swap files and content are not read yet.
@@ -37,11 +37,11 @@ pub(super) fn rebuild(volume: &Volume, root: &Path) -> Result<Rebuilt> {
     if !exists(volume, root)? {
         return Err(Error::Missing(root.into()));
     }
-    let listing = Listing::of(volume, root)?;
+    let listing = LogListing::of(volume, root)?;
     let mut report = Report::default();
-    let file = noting(&mut report, volume.open_recorded(&root.join(SNAPSHOT)))?;
-    let header = file.as_ref().map(|file| noting(&mut report, read_header(file, Kind::Snapshot)));
-    let header = header.transpose()?.flatten();
+    let file = reporting(&mut report, volume.open_recorded(&root.join(SNAPSHOT)))?;
+    let header = file.as_ref().map(|file| read_header(file, Kind::Snapshot)).transpose();
+    let header = reporting(&mut report, header)?.flatten();
     let store = header.map_or_else(|| store_of_other_files(volume, root), |it| Ok(it.store))?;
     let folder = Arc::new(Folder::new(volume.clone(), root.into(), store));
     let number = match (header, &file) {
@@ -50,7 +50,7 @@ pub(super) fn rebuild(volume: &Volume, root: &Path) -> Result<Rebuilt> {
         (None, None) => None,
     };
 
-    let mut reading = Reading { folder: &folder, replay: Replay::new(&folder), report };
+    let mut reading = LenientReplay { folder: &folder, replay: Replay::new(&folder), report };
     let (last, is_whole) = match file.zip(number) {
         Some((file, number)) => (number, reading.snapshot(&file, number)?),
         None => {
@@ -61,7 +61,7 @@ pub(super) fn rebuild(volume: &Volume, root: &Path) -> Result<Rebuilt> {
     };
     let last = reading.log(&listing, last)?;
 
-    let Reading { mut replay, mut report, .. } = reading;
+    let LenientReplay { mut replay, mut report, .. } = reading;
     let has_gaps = !is_whole || !report.losses.frames.is_empty() || !replay.gaps.damage.is_empty();
     report.damage.extend(replay.gaps.damage.drain(..));
     if replay.gaps.inputs > 0 && !has_gaps {
@@ -76,7 +76,7 @@ pub(super) fn rebuild(volume: &Volume, root: &Path) -> Result<Rebuilt> {
 }
 
 /// Adds any damage to the report, and does not treat it as an error.
-pub(super) fn noting<T>(report: &mut Report, result: Result<T>) -> Result<Option<T>> {
+pub(super) fn reporting<T>(report: &mut Report, result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(Error::Damaged(damage)) => {
             report.damage.insert(damage);
@@ -120,16 +120,16 @@ fn number_in_blocks(folder: &Folder, file: &Handle) -> Result<Option<u64>> {
     Ok(None)
 }
 
-struct Reading<'f> {
+struct LenientReplay<'f> {
     folder: &'f Folder,
     replay: Replay<'f>,
     report: Report,
 }
 
-impl Reading<'_> {
+impl LenientReplay<'_> {
     /// Loads the blocks that are whole, and says whether all were.
     fn snapshot(&mut self, file: &Handle, number: u64) -> Result<bool> {
-        noting(&mut self.report, check_header(self.folder, file, Kind::Snapshot, number))?;
+        reporting(&mut self.report, check_header(self.folder, file, Kind::Snapshot, number))?;
         let bytes = file.read_all()?;
         let mut summaries = Vec::new();
         let mut damage = Vec::new();
@@ -166,30 +166,31 @@ impl Reading<'_> {
 
     /// Applies every whole frame up to the mark, and the later frames that recovery would accept.
     /// Returns a number at least as high as that of any frame on the disk.
-    fn log(&mut self, listing: &Listing, mut last: u64) -> Result<u64> {
+    fn log(&mut self, listing: &LogListing, mut last: u64) -> Result<u64> {
         let folder = self.folder;
-        let Some((segments, mark)) = noting(&mut self.report, log_after(folder, listing, last))?
+        let Some((segments, mark)) = reporting(&mut self.report, log_after(folder, listing, last))?
         else {
             return Ok(last);
         };
         let mut highest = mark;
-        let mut fault = None;
+        let mut first_damage = None;
         let mut end = None;
         for name in segments {
             highest = highest.max(name.first);
             if name.first - 1 == last {
                 end = Some((name, Header::BYTES as u64));
             }
-            let Some((file, bytes)) = noting(&mut self.report, read_segment(folder, name))? else {
+            let Some((file, bytes)) = reporting(&mut self.report, read_segment(folder, name))?
+            else {
                 continue;
             };
             let is_foreign = is_foreign(folder, &file, &bytes);
             if name.first <= mark || is_foreign {
-                noting(&mut self.report, check_header(folder, &file, Kind::Log, name.first))?;
+                reporting(&mut self.report, check_header(folder, &file, Kind::Log, name.first))?;
             }
             for (offset, found) in scan(&bytes, name.salt, name.first).filter(|_| !is_foreign) {
                 let Some(frame) = found else {
-                    fault.get_or_insert(file.damaged(offset, "a frame fails its checksum"));
+                    first_damage.get_or_insert(file.damaged(offset, "a frame fails its checksum"));
                     continue;
                 };
                 highest = highest.max(frame.number);
@@ -198,25 +199,25 @@ impl Reading<'_> {
                 }
                 match self.frame(&frame, mark) {
                     Ok(()) => {}
-                    Err(Refusal::Store(Error::Damaged(_))) => continue,
-                    Err(Refusal::Store(error)) => return Err(error),
-                    Err(Refusal::Malformed) => {
+                    Err(ReplayError::Store(Error::Damaged(_))) => continue,
+                    Err(ReplayError::Store(error)) => return Err(error),
+                    Err(ReplayError::Malformed) => {
                         self.report.damage.insert(file.damaged(offset, Malformed::WHAT));
-                        fault.get_or_insert(file.damaged(offset, Malformed::WHAT));
+                        first_damage.get_or_insert(file.damaged(offset, Malformed::WHAT));
                         continue;
                     }
                 }
-                let cause = fault.take();
+                let cause = first_damage.take();
                 self.lose(last, frame.number - 1, || cause.unwrap_or(breaks_off(folder, end)));
                 last = frame.number;
                 end = Some((name, offset + frame.len()));
             }
         }
-        self.lose(last, mark, || fault.unwrap_or(breaks_off(folder, end)));
+        self.lose(last, mark, || first_damage.unwrap_or(breaks_off(folder, end)));
         Ok(highest)
     }
 
-    fn frame(&mut self, block: &Block<'_>, mark: u64) -> Result<(), Refusal> {
+    fn frame(&mut self, block: &Block<'_>, mark: u64) -> Result<(), ReplayError> {
         let frame = block.decode()?;
         if block.number > mark {
             verify(self.folder, &frame)?;

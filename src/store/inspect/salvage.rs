@@ -10,13 +10,13 @@ use std::time::SystemTime;
 use serde_json::{Map, json};
 
 use super::Report;
+use super::flowfiles::{Inspection, Integrity, Verifier, inspect, read_whole};
 use super::rebuild::{Rebuilt, rebuild};
-use super::survey::{Sieve, Survey, Verdict, read_whole, survey};
 use crate::store::disk::{Handle, Mode, SyncPoint, Volume};
 use crate::store::error::{Error, Result};
 use crate::store::folder::{DAMAGED, DATA_KINDS, Folder, MARK, SNAPSHOT, Written};
 use crate::store::format::Kind;
-use crate::store::queue::Entry;
+use crate::store::queue::QueueEntry;
 use crate::store::recovery;
 use crate::store::run::RunWriter;
 use crate::store::snapshot::Snapshot;
@@ -34,13 +34,13 @@ pub(crate) fn salvage(volume: &Volume, root: &Path) -> Result<Report> {
     let (root, _lock) = recovery::lock(volume, root)?;
     let volume = &volume.private();
     let mut rebuilt = rebuild(volume, &root)?;
-    let Survey { mut report, to_rewrite } = survey(&rebuilt)?;
+    let Inspection { mut report, to_rewrite } = inspect(&rebuilt)?;
     if report.damage.is_empty() {
         return Ok(report);
     }
     let folder = rebuilt.folder.clone();
-    let attic = new_attic(&rebuilt.folder)?;
-    report.kept_in = Some(attic.clone());
+    let backup = create_backup_folder(&rebuilt.folder)?;
+    report.kept_in = Some(backup.clone());
     let mut old_files = Vec::new();
     for kind in DATA_KINDS {
         volume.create_folders(&folder.of(kind))?;
@@ -49,10 +49,10 @@ pub(crate) fn salvage(volume: &Volume, root: &Path) -> Result<Report> {
     let numbers = old_files.iter().map(|(_, file)| file).chain(&rebuilt.totals.files);
     folder.number_from(numbers.max().map_or(1, |highest| highest + 1).max(next_file(&rebuilt)));
 
-    let mut lost = Listing::new(volume, &attic.join("lost.jsonl"))?;
-    sift(&mut rebuilt, |file| to_rewrite.contains(&file), &mut lost)?;
+    let mut lost = JsonLines::new(volume, &backup.join("lost.jsonl"))?;
+    drop_damaged(&mut rebuilt, |file| to_rewrite.contains(&file), &mut lost)?;
     lost.finish()?;
-    let mut summary = Listing::new(volume, &attic.join("report.json"))?;
+    let mut summary = JsonLines::new(volume, &backup.join("report.json"))?;
     summary.add(&report.to_json())?;
     summary.finish()?;
 
@@ -67,8 +67,8 @@ pub(crate) fn salvage(volume: &Volume, root: &Path) -> Result<Report> {
         originals.extend(folder.segments()?.into_iter().map(|name| folder.segment_path(name)));
         originals.extend([SNAPSHOT, MARK].map(|name| root.join(name)));
     }
-    originals.iter().try_for_each(|path| keep(volume, path, &attic))?;
-    volume.sync_folder(&attic, SyncPoint::KeptFolder)?;
+    originals.iter().try_for_each(|path| back_up(volume, path, &backup))?;
+    volume.sync_folder(&backup, SyncPoint::KeptFolder)?;
 
     for (kind, number) in old_files.into_iter().filter(|(_, file)| live.contains(file)) {
         let path = folder.path(kind, number);
@@ -102,22 +102,26 @@ fn next_file(rebuilt: &Rebuilt) -> u64 {
     if rebuilt.report.losses.snapshot { now } else { rebuilt.totals.next_file }
 }
 
-fn new_attic(Folder { volume, root, .. }: &Folder) -> Result<PathBuf> {
+fn create_backup_folder(Folder { volume, root, .. }: &Folder) -> Result<PathBuf> {
     let names = volume.list(&root.join(DAMAGED))?;
     let last = names.iter().filter_map(|name| name.to_str()?.parse::<u32>().ok()).max();
-    let attic = root.join(DAMAGED).join(last.map_or(1, |last| u64::from(last) + 1).to_string());
-    volume.create_folders(&attic)?;
-    Ok(attic)
+    let backup = root.join(DAMAGED).join(last.map_or(1, |last| u64::from(last) + 1).to_string());
+    volume.create_folders(&backup)?;
+    Ok(backup)
 }
 
 /// Leaves in `rebuilt.memory` the FlowFiles that are whole, and lists those that lack content.
-fn sift(rebuilt: &mut Rebuilt, rewrites: impl Fn(u64) -> bool, lost: &mut Listing) -> Result<()> {
+fn drop_damaged(
+    rebuilt: &mut Rebuilt,
+    rewrites: impl Fn(u64) -> bool,
+    lost: &mut JsonLines,
+) -> Result<()> {
     let Rebuilt { folder, memory, runs, has_gaps, .. } = rebuilt;
-    let mut sieve = Sieve::new(folder, *has_gaps);
-    let mut admit = |queue: &str, entry: Entry| match sieve.judge(&entry.flowfile)? {
-        Verdict::Whole => Ok(Some(entry)),
-        Verdict::Repeated => Ok(None),
-        Verdict::Damaged(damage) => {
+    let mut verifier = Verifier::new(folder, *has_gaps);
+    let mut admit = |queue: &str, entry: QueueEntry| match verifier.verify(&entry.flowfile)? {
+        Integrity::Whole => Ok(Some(entry)),
+        Integrity::Repeated => Ok(None),
+        Integrity::Damaged(damage) => {
             let all = entry.flowfile.all_attributes();
             let attributes: Map<_, _> = all.map(|(k, v)| (k.to_owned(), v.into())).collect();
             let size = entry.flowfile.content.len();
@@ -157,12 +161,12 @@ fn sift(rebuilt: &mut Rebuilt, rewrites: impl Fn(u64) -> bool, lost: &mut Listin
     Ok(())
 }
 
-/// Copies the file at `path`, if there is one, into `attic`. File names are unique within a store.
-fn keep(volume: &Volume, path: &Path, attic: &Path) -> Result<()> {
+/// Copies the file at `path`, if there is one, into `backup`. File names are unique within a store.
+fn back_up(volume: &Volume, path: &Path, backup: &Path) -> Result<()> {
     let stat = volume.stat(path)?.filter(|stat| !stat.is_folder);
     let Some((stat, name)) = stat.zip(path.file_name()) else { return Ok(()) };
     let from = volume.open(path, Mode::Read)?;
-    let to = volume.open(&attic.join(name), Mode::Replace)?;
+    let to = volume.open(&backup.join(name), Mode::Replace)?;
     for offset in (0..stat.len).step_by(CHUNK_BYTES) {
         let mut chunk = vec![0; (stat.len - offset).min(CHUNK_BYTES as u64) as usize];
         from.read_at(&mut chunk, offset)?;
@@ -172,12 +176,12 @@ fn keep(volume: &Volume, path: &Path, attic: &Path) -> Result<()> {
 }
 
 /// A file of JSON lines.
-struct Listing {
+struct JsonLines {
     file: Handle,
     buffer: String,
 }
 
-impl Listing {
+impl JsonLines {
     fn new(volume: &Volume, path: &Path) -> Result<Self> {
         Ok(Self { file: volume.open(path, Mode::Append)?, buffer: String::new() })
     }

@@ -14,7 +14,7 @@ use crate::store::{Browser, Result};
 /// A crash strikes every call, and the other faults one call in this many.
 const FAULT_SAMPLE: u64 = 5;
 
-/// A store in which a piece of a split has a history and shares its files. Gives that piece.
+/// A store in which a piece of a split has a history and shares its files. Returns that piece.
 fn prepared(disk: &SimDisk, order: &Order, size: usize) -> (Harness, Item) {
     let mut harness = Harness::on(disk, order);
     harness.reopen().and_then(|()| harness.create("a", &[20 * size])).unwrap();

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::harness::{ACTOR, Harness};
 use super::model::{all_orders, by_rank};
 use crate::model::{FlowFile, Order};
-use crate::store::compact::Sparse;
+use crate::store::compact::SparseFiles;
 use crate::store::disk::Mode;
 use crate::store::disk::sim::{Fault, Loss, SimDisk};
 use crate::store::folder::{SegmentName, folder_of};
@@ -209,7 +209,7 @@ fn small_survivors_do_not_keep_large_neighbours_on_disk() {
         assert!((300_000..301_000).contains(&held.content), "the large one had its own file");
         assert_eq!((&*held.queues[0].name, held.queues[0].content), ("b", held.content));
 
-        let mut sparse = Sparse::default();
+        let mut sparse = SparseFiles::default();
         (0..2).for_each(|_| harness.store().compact_settled(&mut sparse).unwrap());
         harness.checkpoint().unwrap();
         assert!(harness.sizes(Kind::Content).iter().sum::<u64>() < 1000);

@@ -170,30 +170,30 @@ impl Harness {
     /// Commits new FlowFiles with contents of these sizes.
     pub fn create(&mut self, to: &str, sizes: &[usize]) -> Result<()> {
         let store = self.store();
-        let mut step = self.step();
+        let mut pending = self.pending();
         let mut outputs = Vec::new();
         for size in sizes {
             self.made += 1;
             let bytes = noise(self.made, *size);
             let scatter = mix(self.made);
             let mut flowfile = FlowFile::new(store.id(), store.new_id(), (scatter % 50) as i64);
-            flowfile.content = store.write_content(&bytes, &mut step.transaction.written)?;
+            flowfile.content = store.write_content(&bytes, &mut pending.transaction.written)?;
             if !scatter.is_multiple_of(7) {
                 flowfile.set("rank", &((scatter >> 8) % 20).to_string());
             }
-            step.after.items.push((to.into(), Item::new(&flowfile, &bytes)));
+            pending.after.items.push((to.into(), Item::new(&flowfile, &bytes)));
             outputs.push((flowfile, Origin(None, Event::Created)));
         }
-        step.transaction.puts.push(Put::of(self.queue(to), outputs));
-        self.commit(step)
+        pending.transaction.puts.push(Put::of(self.queue(to), outputs));
+        self.commit(pending)
     }
 
     /// Takes up to `limit`, and passes on the first `used` of them: changed to the first queue of
     /// `to`, and as clones to any others. With no queue they are dropped.
     pub fn pass(&mut self, from: &str, to: &[&str], limit: usize, used: usize) -> Result<()> {
         let store = self.store();
-        let mut step = self.step();
-        let inputs = self.consume(&mut step, store.take(&self.queue(from), limit)?, limit, used);
+        let mut pending = self.pending();
+        let inputs = self.consume(&mut pending, store.take(&self.queue(from), limit)?, limit, used);
         for (turn, to) in to.iter().enumerate() {
             let outputs = inputs.iter().zip(0..).map(|((input, bytes), index)| {
                 let mut flowfile = input.clone();
@@ -202,14 +202,14 @@ impl Harness {
                     0 => flowfile.steps += 1,
                     _ => flowfile = flowfile.clone_as(store.new_id()),
                 }
-                step.after.items.push(((*to).into(), Item::new(&flowfile, bytes)));
+                pending.after.items.push(((*to).into(), Item::new(&flowfile, bytes)));
                 let event = if turn == 0 { Event::Routed } else { Event::Cloned };
                 (flowfile, Origin(Some(index), event))
             });
             let put = Put::of(self.queue(to), outputs);
-            step.transaction.puts.push(put);
+            pending.transaction.puts.push(put);
         }
-        self.commit(step)
+        self.commit(pending)
     }
 
     pub fn discard(&mut self, from: &str, count: usize) -> Result<()> {
@@ -221,32 +221,32 @@ impl Harness {
         const STAGED_AT_ONCE: usize = 5;
         let store = self.store();
         let queue = self.queue(to);
-        let mut step = self.step();
-        let mut inputs = self.consume(&mut step, store.take(&self.queue(from), 1)?, 1, 1);
+        let mut pending = self.pending();
+        let mut inputs = self.consume(&mut pending, store.take(&self.queue(from), 1)?, 1, 1);
         let Some((parent, bytes)) = inputs.pop() else { return Ok(()) };
         let mut children = (0..pieces).map(|piece| {
             let (start, end) = (bytes.len() * piece / pieces, bytes.len() * (piece + 1) / pieces);
             let content = parent.content.slice(start as u64..end as u64);
             let mut flowfile = FlowFile { content, ..parent.clone_as(store.new_id()) };
             flowfile.set("rank", &(mix(piece as u64) % 20).to_string());
-            step.after.items.push((to.into(), Item::new(&flowfile, &bytes[start..end])));
+            pending.after.items.push((to.into(), Item::new(&flowfile, &bytes[start..end])));
             (flowfile, Origin(Some(0), Event::Forked))
         });
         let mut put = Put::of(queue.clone(), children.by_ref().take(STAGED_AT_ONCE));
         let mut staged = 0;
         for _ in (STAGED_AT_ONCE..pieces).step_by(STAGED_AT_ONCE) {
             let mut later = [Put::of(queue.clone(), children.by_ref().take(STAGED_AT_ONCE))];
-            store.stage(&mut later, &mut staged, &mut step.transaction.written)?;
+            store.stage(&mut later, &mut staged, &mut pending.transaction.written)?;
             put.append(&mut later[0]);
         }
-        step.transaction.puts.push(put);
-        self.commit(step)
+        pending.transaction.puts.push(put);
+        self.commit(pending)
     }
 
     /// Joins all of `from` into one FlowFile.
     pub fn merge(&mut self, from: &str, to: &str) -> Result<()> {
         let store = self.store();
-        let mut step = self.step();
+        let mut pending = self.pending();
         let taken = store.take_all(&self.queue(from))?;
         let mut writer = ContentWriter::new(&store);
         let mut reader = store.reader();
@@ -254,15 +254,15 @@ impl Harness {
             reader.each_chunk(&member?.0.content, |chunk| writer.push(chunk))?;
         }
         let mut flowfile = FlowFile::new(store.id(), store.new_id(), 7);
-        flowfile.content = writer.finish(&mut step.transaction.written)?;
+        flowfile.content = writer.finish(&mut pending.transaction.written)?;
         let members = self.model.queue(from, &self.orders[from]);
         let bytes = members.iter().map(|item| &item.bytes[..]).collect::<Vec<_>>().concat();
-        step.after.items.retain(|(queue, _)| queue != from);
-        step.after.items.push((to.into(), Item::new(&flowfile, &bytes)));
+        pending.after.items.retain(|(queue, _)| queue != from);
+        pending.after.items.push((to.into(), Item::new(&flowfile, &bytes)));
         let outputs = vec![(flowfile, Origin(None, Event::Joined))];
-        step.transaction.puts.push(Put::of(self.queue(to), outputs));
-        step.transaction.taken.push(taken);
-        self.commit(step)
+        pending.transaction.puts.push(Put::of(self.queue(to), outputs));
+        pending.transaction.taken.push(taken);
+        self.commit(pending)
     }
 
     /// Purges the FlowFiles of `from` with these ids, and erases them.
@@ -287,16 +287,16 @@ impl Harness {
     }
 
     pub fn set_state(&mut self, key: &str, value: Option<&str>) -> Result<()> {
-        let mut step = self.step();
+        let mut pending = self.pending();
         match value {
-            Some(value) => step.after.state.insert(key.into(), value.into()),
-            None => step.after.state.remove(key.as_bytes()),
+            Some(value) => pending.after.state.insert(key.into(), value.into()),
+            None => pending.after.state.remove(key.as_bytes()),
         };
-        step.transaction.state.push((key.into(), value.map(Vec::from)));
-        self.commit(step)
+        pending.transaction.state.push((key.into(), value.map(Vec::from)));
+        self.commit(pending)
     }
 
-    fn step<'s>(&self) -> Pending<'s> {
+    fn pending<'s>(&self) -> Pending<'s> {
         let transaction = Transaction { actor: ACTOR, ..Transaction::default() };
         Pending { transaction, after: self.model.clone() }
     }
@@ -304,7 +304,7 @@ impl Harness {
     /// Checks that `taken` is the head of its queue, and makes the first `used` of it inputs.
     fn consume<'s>(
         &self,
-        step: &mut Pending<'s>,
+        pending: &mut Pending<'s>,
         mut taken: Taken<'s>,
         limit: usize,
         used: usize,
@@ -316,10 +316,10 @@ impl Harness {
         assert_eq!(ids, head.iter().map(|item| item.flowfile.id).collect::<Vec<_>>());
         taken.used = used.min(taken.len());
         let gone: &[FlowFileId] = &ids[..taken.used];
-        step.after.items.retain(|(_, item)| !gone.contains(&item.flowfile.id));
+        pending.after.items.retain(|(_, item)| !gone.contains(&item.flowfile.id));
         let inputs = (0..taken.used).map(|at| (taken.get(at).clone(), head[at].bytes.clone()));
         let inputs = inputs.collect();
-        step.transaction.taken.push(taken);
+        pending.transaction.taken.push(taken);
         inputs
     }
 

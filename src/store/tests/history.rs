@@ -125,7 +125,7 @@ fn an_idle_store_lets_go_of_what_is_too_old() {
     });
     churn(&mut harness, 100);
     assert!(sizes(&disk, &harness).iter().sum::<u64>() > 0);
-    let _keeper = BackgroundThreads::start(&harness.store(), || {}).unwrap();
+    let _background = BackgroundThreads::start(&harness.store(), || {}).unwrap();
     assert!((0..3000).any(|_| {
         std::thread::sleep(Duration::from_millis(10));
         sizes(&disk, &harness).iter().sum::<u64>() == 0

@@ -71,7 +71,7 @@ fn sweep_recovery(harness: &Harness, disk: &SimDisk, seed: u64, count: &mut Coun
     harness.moved_to(&probe).reopen().unwrap();
     for call in 0..probe.calls() {
         for fault in Fault::ALL {
-            let _place = PanicContext(format!("{fault:?} in call {call} of recovery"));
+            let _context = PanicContext(format!("{fault:?} in call {call} of recovery"));
             let disk = disk.after_kill();
             disk.fail(call, fault);
             let opened = harness.moved_to(&disk).reopen();
@@ -90,7 +90,7 @@ fn sweep(workload: &Workload, new_disk: impl Fn() -> SimDisk, faults: &[Fault]) 
     finished.recovered_on(&probe.after_power_cut(Loss::All));
     for (call, fault) in (0..probe.calls()).flat_map(|call| faults.iter().map(move |f| (call, *f)))
     {
-        let _place = PanicContext(format!("{fault:?} in call {call}"));
+        let _context = PanicContext(format!("{fault:?} in call {call}"));
         let disk = new_disk();
         disk.fail(call, fault);
         let harness = run(workload, &disk);

@@ -3,34 +3,34 @@
 use foldhash::{HashMap, HashSet};
 
 use super::Report;
-use super::rebuild::{Rebuilt, check_header, noting};
+use super::rebuild::{Rebuilt, check_header, reporting};
 use crate::model::{FlowFile, FlowFileId};
 use crate::store::content::ContentReader;
 use crate::store::error::{Damage, Error, Result};
 use crate::store::folder::Folder;
 use crate::store::format::Kind;
-use crate::store::queue::Entry;
+use crate::store::queue::QueueEntry;
 use crate::store::run::{Run, RunReader};
 
-pub(super) struct Survey {
+pub(super) struct Inspection {
     pub report: Report,
     /// The swap files that cannot stay as they are.
     pub to_rewrite: HashSet<u64>,
 }
 
-pub(super) fn survey(rebuilt: &Rebuilt) -> Result<Survey> {
+pub(super) fn inspect(rebuilt: &Rebuilt) -> Result<Inspection> {
     let Rebuilt { folder, memory, .. } = rebuilt;
-    let mut sieve = Sieve::new(folder, rebuilt.has_gaps);
+    let mut verifier = Verifier::new(folder, rebuilt.has_gaps);
     let mut report = rebuilt.report.clone();
     let mut whole = HashMap::<&str, u64>::default();
     let mut to_rewrite = HashSet::default();
     let mut files = HashSet::default();
-    let mut judge = |queue, flowfile: &FlowFile, report: &mut Report| -> Result<bool> {
+    let mut verify = |queue, flowfile: &FlowFile, report: &mut Report| -> Result<bool> {
         files.extend(flowfile.content.file().map(|file| (Kind::Content, file)));
-        let is_whole = match sieve.judge(flowfile)? {
-            Verdict::Whole => true,
-            Verdict::Repeated => false,
-            Verdict::Damaged(damage) => {
+        let is_whole = match verifier.verify(flowfile)? {
+            Integrity::Whole => true,
+            Integrity::Repeated => false,
+            Integrity::Damaged(damage) => {
                 report.damage.insert(damage);
                 false
             }
@@ -41,14 +41,14 @@ pub(super) fn survey(rebuilt: &Rebuilt) -> Result<Survey> {
 
     for queue in memory.queues() {
         for (_, flowfile) in queue.resident() {
-            judge(queue.shared.name(), flowfile, &mut report)?;
+            verify(queue.shared.name(), flowfile, &mut report)?;
         }
     }
     let live = rebuilt.runs.iter().map(|run| (run, false));
     for ((queue, run), is_set_aside) in live.chain(memory.set_aside.iter().map(|run| (run, true))) {
         let mut count = 0;
         let mut damage = read_whole(folder, run, |entry| {
-            count += u64::from(judge(queue, &entry.flowfile, &mut report)?);
+            count += u64::from(verify(queue, &entry.flowfile, &mut report)?);
             Ok(())
         })?;
         if is_set_aside && damage.is_empty() {
@@ -64,7 +64,7 @@ pub(super) fn survey(rebuilt: &Rebuilt) -> Result<Survey> {
     files.extend(rebuilt.runs.iter().map(|(_, run)| (Kind::Swap, run.info.file)));
     for (kind, number) in files {
         let file = folder.volume.open_recorded(&folder.path(kind, number));
-        noting(&mut report, file.and_then(|file| check_header(folder, &file, kind, number)))?;
+        reporting(&mut report, file.and_then(|file| check_header(folder, &file, kind, number)))?;
     }
 
     report.whole = whole.values().sum();
@@ -75,14 +75,14 @@ pub(super) fn survey(rebuilt: &Rebuilt) -> Result<Survey> {
             report.losses.flowfiles.insert(queue.clone(), lost);
         }
     }
-    Ok(Survey { report, to_rewrite })
+    Ok(Inspection { report, to_rewrite })
 }
 
-/// Hands `take` the entries of `run` that can be read, and gives the places that cannot.
+/// Calls `take` with the entries of `run` that can be read, and returns the places that cannot.
 pub(super) fn read_whole(
     folder: &Folder,
     run: &Run,
-    mut take: impl FnMut(Entry) -> Result<()>,
+    mut take: impl FnMut(QueueEntry) -> Result<()>,
 ) -> Result<Vec<Damage>> {
     let mut reader = RunReader::new(run.clone());
     let mut damage = Vec::new();
@@ -92,7 +92,7 @@ pub(super) fn read_whole(
     Ok(damage)
 }
 
-pub(super) enum Verdict {
+pub(super) enum Integrity {
     Whole,
     /// A lost frame has left it in two places, and this is the second.
     Repeated,
@@ -101,23 +101,23 @@ pub(super) enum Verdict {
 }
 
 /// Tells the FlowFiles that can be kept from those that cannot.
-pub(super) struct Sieve<'f> {
+pub(super) struct Verifier<'f> {
     reader: ContentReader<'f>,
     /// A bit for each whole FlowFile so far. It is needed only if lost frames may have left
     /// repeats.
     seen: Option<HashMap<u64, u64>>,
 }
 
-impl<'f> Sieve<'f> {
+impl<'f> Verifier<'f> {
     pub fn new(folder: &'f Folder, has_gaps: bool) -> Self {
         Self { reader: ContentReader::new(folder), seen: has_gaps.then(HashMap::default) }
     }
 
-    pub fn judge(&mut self, flowfile: &FlowFile) -> Result<Verdict> {
+    pub fn verify(&mut self, flowfile: &FlowFile) -> Result<Integrity> {
         match self.reader.verify(&flowfile.content) {
-            Ok(()) if self.is_repeated(flowfile.id) => Ok(Verdict::Repeated),
-            Ok(()) => Ok(Verdict::Whole),
-            Err(Error::Damaged(damage)) => Ok(Verdict::Damaged(damage)),
+            Ok(()) if self.is_repeated(flowfile.id) => Ok(Integrity::Repeated),
+            Ok(()) => Ok(Integrity::Whole),
+            Err(Error::Damaged(damage)) => Ok(Integrity::Damaged(damage)),
             Err(error) => Err(error),
         }
     }

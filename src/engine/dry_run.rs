@@ -17,14 +17,14 @@ use crate::processor::{Error, Processor, Result, Role, Session, Start};
 use crate::store;
 use crate::store::history::{Queued, Run};
 
-pub(crate) struct Rehearsal {
+pub(crate) struct DryRun {
     flow: Arc<CheckedFlow>,
     number: usize,
     wiring: Arc<Wiring>,
 }
 
 /// What a step is run on.
-pub(crate) struct Cue<'a> {
+pub(crate) struct StepInput<'a> {
     /// The processor's own queue that it took from, unless that was a connection.
     pub own_queue: Option<&'a str>,
     pub inputs: &'a [Queued],
@@ -33,7 +33,7 @@ pub(crate) struct Cue<'a> {
     pub next_id: u64,
 }
 
-impl Rehearsal {
+impl DryRun {
     /// Whether running this processor again is harmless, and should give the same result.
     pub fn is_possible(flow: &CheckedFlow, number: usize) -> bool {
         let checked = &flow.processors()[number];
@@ -72,21 +72,21 @@ impl Rehearsal {
     }
 
     /// Runs one session, and hands `look` how many of the inputs it took and what it sent.
-    pub fn run<T>(&self, cue: &Cue, look: impl FnOnce(usize, &Changes) -> T) -> Result<T> {
+    pub fn run<T>(&self, step: &StepInput, look: impl FnOnce(usize, &Changes) -> T) -> Result<T> {
         let wiring = &self.wiring;
         let store = &wiring.common.store;
-        let own = cue.own_queue.map(|name| format!("{}[{name}]", wiring.actor));
+        let own = step.own_queue.map(|name| format!("{}[{name}]", wiring.actor));
         let queue = own.as_deref().unwrap_or(wiring.inlets[0].queue.name());
-        store.set_stage(queue, cue.inputs, cue.runs, cue.next_id);
+        store.set_queue(queue, step.inputs, step.runs, step.next_id);
         let inlet = own.is_none().then_some(0);
         let unlimited = RunLimits { room: u64::MAX, byte_room: u64::MAX, ..RunLimits::default() };
-        let mut session = Session::new(wiring, RunLimits { now: cue.time, inlet, ..unlimited });
+        let mut session = Session::new(wiring, RunLimits { now: step.time, inlet, ..unlimited });
         let mut processor = task::build(&self.flow.processors()[self.number]);
         let ran =
             Error::catching(|| processor.load(&session).and_then(|()| processor.run(&mut session)));
         let seen = ran.map(|_| look(session.next_input() as usize, &session.changes));
         drop(session);
-        store.set_stage(queue, &[], &[], cue.next_id);
+        store.set_queue(queue, &[], &[], step.next_id);
         seen
     }
 }

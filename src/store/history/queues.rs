@@ -5,9 +5,9 @@ use crate::store::format::IdRange;
 use crate::store::memory::Memory;
 
 /// For each queue: its name, what it had in memory, and its swap files.
-pub(crate) struct Holdings(Vec<(String, Vec<Queued>, Vec<Run>)>);
+pub(crate) struct QueueContents(Vec<(String, Vec<Queued>, Vec<Run>)>);
 
-impl Holdings {
+impl QueueContents {
     pub(in crate::store) fn of(memory: &Memory) -> Self {
         let queues = memory.queues().iter().map(|queue| {
             let resident = queue.in_memory().map(|(at, it)| Queued::known(at.arrival, it.clone()));
