@@ -63,12 +63,6 @@ impl Denials {
     }
 }
 
-/// Whether `error` is a server's TLS alert about the certificate that we showed, or did not.
-pub(crate) fn refuses_certificate(error: &str) -> bool {
-    let alert = error.split_once("received fatal alert: ").map_or("", |(_, alert)| alert);
-    ["Certificate", "UnknownCA", "AccessDenied"].iter().any(|word| alert.contains(word))
-}
-
 /// The headers of one message. Those that come out empty are left out.
 pub(crate) fn headers<'a>(
     templates: &'a IndexMap<Name, Template>,

@@ -21,7 +21,7 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 use super::Nats;
-use crate::connectors::common::message::refuses_certificate;
+use crate::connectors::common::tls::refuses_certificate;
 use crate::model::FlowFile;
 use crate::net;
 use crate::processor::{Error, Result};

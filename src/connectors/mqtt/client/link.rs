@@ -10,7 +10,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::packet::{DENIALS, Incoming, Terms, keep_alive_seconds, reason};
 use super::pipe::Pipe;
-use crate::connectors::common::message::refuses_certificate;
+use crate::connectors::common::tls::refuses_certificate;
 use crate::connectors::mqtt::{Mqtt, Version};
 use crate::processor::{Error, Result, Service};
 
