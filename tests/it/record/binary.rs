@@ -187,6 +187,7 @@ fn a_small_parquet_file_that_unpacks_to_gigabytes_fails_alone() {
     let pipe = oversized("parquet");
     for name in ["copies-1.0", "copies-2.0", "prefixes", "map"] {
         pipe.fails(name, "record 3 is longer than the reader's `max_record_size`");
+        assert!(!pipe.reasons(name)[0].contains("at record"), "{name}");
     }
     pipe.fails("booleans", "record 1 is longer than the reader's `max_record_size`");
     pipe.fails("wide", "a row and its pages unpack past the limit of 1 GiB");
