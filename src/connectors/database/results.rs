@@ -28,7 +28,7 @@ pub(super) fn write(
     let mut record = Record::default();
     let mut written = writer.columns(Some(&layout));
     record.set_layout(&layout);
-    if !writer.needs_survey(&written) {
+    if !writer.needs_scan(&written) {
         return encode(writer, &written, &mut record, fetch, out);
     }
     // The writer must see every row before it writes one, and a statement cannot be run twice.
@@ -69,7 +69,7 @@ fn encode(
     out: &mut (impl Write + Send),
 ) -> Result<u64> {
     let mut encoder = writer.encoder(columns);
-    let mut sink = writer.sink(columns, out)?;
+    let mut sink = writer.open(columns, out)?;
     let mut encoded = Vec::new();
     let mut count = 0;
     while fetch(record)? {

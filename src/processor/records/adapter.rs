@@ -40,7 +40,7 @@ impl Schemas {
         route: Route,
         item: &Item<'a>,
     ) -> Result<RecordWriter<ContentWriter<'a>>> {
-        Ok(self.writers[route.0].sink(&self.columns[route.0], item.writer())?)
+        Ok(self.writers[route.0].open(&self.columns[route.0], item.writer())?)
     }
 }
 
@@ -123,7 +123,7 @@ impl RecordAdapter {
         for route in (0..self.written.len()).map(Route) {
             let layout = source.layout().and_then(|read| self.layout_on(route, read));
             let columns = self.writer.columns(layout.as_deref());
-            wanted.push(!item.drops(route) && self.writer.needs_survey(&columns));
+            wanted.push(!item.drops(route) && self.writer.needs_scan(&columns));
             schemas.columns.push(columns);
             schemas.writers.push(item.writer_for(route, &self.writer));
         }

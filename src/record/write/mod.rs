@@ -88,7 +88,7 @@ impl Writer {
     }
 
     /// Whether `columns` must see every record before any is written.
-    pub(crate) fn needs_survey(&self, columns: &Columns) -> bool {
+    pub(crate) fn needs_scan(&self, columns: &Columns) -> bool {
         match self.format {
             Format::Csv(_) => !columns.is_fixed(),
             Format::Json | Format::Jsonl => false,
@@ -102,7 +102,7 @@ impl Writer {
     }
 
     /// Starts one output.
-    pub(crate) fn sink<W: Write + Send>(
+    pub(crate) fn open<W: Write + Send>(
         &self,
         columns: &Columns,
         mut out: W,

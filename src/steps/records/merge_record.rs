@@ -56,7 +56,7 @@ impl Joiner for RecordAdapter {
         let blank = self.writer.columns(None);
         let mut unreadable = HashMap::default();
         let mut columns = blank.clone();
-        let wanted = [self.writer.needs_survey(&blank)];
+        let wanted = [self.writer.needs_scan(&blank)];
         // A swap file that cannot be read is met again, and dealt with, when the members are added.
         for (member, _) in taken.all().map_while(std::result::Result::ok) {
             let input = content_of(&member, session);
@@ -71,7 +71,7 @@ impl Joiner for RecordAdapter {
         }
         columns.settle(&self.written[0]);
         let writer = session.wiring.spec.relationships[0].writer(&self.writer);
-        let out = writer.sink(&columns, session.writer())?;
+        let out = writer.open(&columns, session.writer())?;
         Ok(Box::new(Bin { adapter: self, session, writer, columns, unreadable, out, count: 0 }))
     }
 }

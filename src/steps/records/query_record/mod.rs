@@ -170,11 +170,11 @@ impl QueryStep {
         };
         let values = sql.values.iter().map(value).collect::<Result<Vec<_>>>()?;
         let mut columns = writer.columns(None);
-        if writer.needs_survey(&columns) {
+        if writer.needs_scan(&columns) {
             table.query(sql, &values, |row| columns.see(row))?;
         }
         let mut encoder = writer.encoder(&columns);
-        let mut out = writer.sink(&columns, item.writer())?;
+        let mut out = writer.open(&columns, item.writer())?;
         let mut encoded = Vec::new();
         let mut count = 0_u64;
         table.query(sql, &values, |row| {
