@@ -7,6 +7,7 @@
 //! - No input panics, and every size has a limit.
 
 pub(crate) mod credentials;
+pub(crate) mod defaults;
 pub(crate) mod definition;
 mod diagnostic;
 mod fields;

@@ -18,7 +18,7 @@ use self::exchange::{Exchange, StderrTail};
 use self::group::Watchdog;
 use self::line::CommandLine;
 use crate::flow::words::quoted;
-use crate::flow::{Code, Diagnostic, Duration, FlowPath, Name, Secret, Size, Template};
+use crate::flow::{Code, Diagnostic, Duration, FlowPath, Name, Secret, Size, Template, defaults};
 use crate::model::AttrType;
 use crate::processor::changes::MAX_ATTRIBUTE_BYTES;
 use crate::processor::{
@@ -65,7 +65,7 @@ pub(crate) struct ExecuteCommand {
     /// Keep the content as it is, and put the output in this attribute.
     into: Option<Name>,
     /// Whether the program gets the content as its input.
-    #[serde(default = "yes")]
+    #[serde(default = "defaults::yes")]
     stdin: bool,
     /// The exit statuses that count as success.
     #[serde(default = "default_statuses")]
@@ -74,22 +74,14 @@ pub(crate) struct ExecuteCommand {
     #[serde(default)]
     retry_statuses: BTreeSet<u8>,
     /// A command that takes longer is killed, and the FlowFile goes to `failure`.
-    #[serde(default = "default_timeout")]
+    #[serde(default = "defaults::seconds::<300>")]
     timeout: Duration,
     /// A command whose output grows past this size is killed, and the FlowFile goes to `failure`.
     max_size: Option<Size>,
 }
 
-fn yes() -> bool {
-    true
-}
-
 fn default_statuses() -> BTreeSet<u8> {
     [0].into()
-}
-
-fn default_timeout() -> Duration {
-    Duration::from_millis(300_000)
 }
 
 impl Config for ExecuteCommand {

@@ -11,7 +11,7 @@ use super::sqlite::Sqlite;
 use super::url::{Address, Server, Url};
 use crate::connectors::common::lacking::lack_of;
 use crate::connectors::common::tls::Tls;
-use crate::flow::{Code, Diagnostic, Duration, Secret};
+use crate::flow::{Code, Diagnostic, Duration, Secret, defaults};
 use crate::processor::{Error, Result, Service, ServiceConfig};
 
 /// A SQLite, PostgreSQL, MySQL or MariaDB database.
@@ -32,12 +32,8 @@ pub(crate) struct Database {
     /// Statements to run on each new connection, such as `CREATE TABLE IF NOT EXISTS` or `SET`.
     on_connect: Option<Statements>,
     /// How long a statement may take, including waits for locks. A timeout is a transient error.
-    #[serde(default = "default_timeout")]
+    #[serde(default = "defaults::seconds::<300>")]
     timeout: Duration,
-}
-
-fn default_timeout() -> Duration {
-    Duration::from_millis(300_000)
 }
 
 /// How long a server has to accept a connection, unless `timeout` is shorter.

@@ -18,7 +18,7 @@ use url::Url;
 
 use crate::connectors::common::message::parsed;
 use crate::connectors::common::tls::Tls;
-use crate::flow::{Code, Diagnostic, Duration, Name, Secret};
+use crate::flow::{Code, Diagnostic, Duration, Name, Secret, defaults};
 use crate::processor::{Service, ServiceConfig};
 
 /// An MQTT broker.
@@ -38,10 +38,10 @@ pub(crate) struct Mqtt {
     #[serde(default)]
     version: Version,
     /// How long a connection may be silent before either side treats it as lost.
-    #[serde(default = "half_a_minute")]
+    #[serde(default = "defaults::seconds::<30>")]
     keep_alive: Duration,
     /// How long to wait for a connection or an answer.
-    #[serde(default = "ten_seconds")]
+    #[serde(default = "defaults::seconds::<10>")]
     timeout: Duration,
 }
 
@@ -62,14 +62,6 @@ struct Endpoint {
     host: String,
     port: u16,
     is_tls: bool,
-}
-
-fn half_a_minute() -> Duration {
-    Duration::from_millis(30_000)
-}
-
-fn ten_seconds() -> Duration {
-    Duration::from_millis(10_000)
 }
 
 impl ServiceConfig for Mqtt {

@@ -11,7 +11,7 @@ use super::{Mqtt, client_mistakes, text};
 use crate::connectors::common::dry_run::dry_run;
 use crate::connectors::common::message::{self, Headers};
 use crate::expr::Context;
-use crate::flow::{Diagnostic, Name, Size, Template};
+use crate::flow::{Diagnostic, Name, Size, Template, defaults};
 use crate::model::FlowFile;
 use crate::processor::{Config, Error, Processor, Relationship, Result, Service, Setup, Spec};
 
@@ -35,7 +35,7 @@ pub(crate) struct PublishMqtt {
     /// The client id, which no other client may use. By default, the engine generates one.
     pub(super) client_id: Option<Name>,
     /// Larger content goes to `failure`. A message is held in memory.
-    #[serde(default = "sixteen_mib")]
+    #[serde(default = "defaults::mebibytes::<16>")]
     max_size: Size,
 }
 
@@ -43,10 +43,6 @@ pub(crate) struct PublishMqtt {
 pub(super) struct Envelope<'a> {
     pub topic: Cow<'a, str>,
     pub user_properties: Headers<'a>,
-}
-
-fn sixteen_mib() -> Size {
-    Size(16 << 20)
 }
 
 impl Config for PublishMqtt {

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::{lease, via};
 use crate::connectors::common::tls::Tls;
-use crate::flow::{Code, Diagnostic, Duration, Name, Secret, Spanned};
+use crate::flow::{Code, Diagnostic, Duration, Name, Secret, Spanned, defaults};
 use crate::processor::broker::{Broker, Builder, SourceLease, ViaConnection};
 use crate::processor::{Error, Processor, Result, ServiceConfig};
 
@@ -44,7 +44,7 @@ pub(crate) struct Nats {
     /// Certificates for TLS. If this is set, the engine connects only with TLS.
     tls: Option<Tls>,
     /// How long the server may stay silent when an answer is due.
-    #[serde(default = "ten_seconds")]
+    #[serde(default = "defaults::seconds::<10>")]
     pub(super) timeout: Duration,
     /// The prefix of the streams and subjects for `via` and `lease`. Only engines with the same
     /// prefix share work.
@@ -52,24 +52,16 @@ pub(crate) struct Nats {
     #[schemars(with = "String", extend("default" = "flowfile"))]
     pub(super) prefix: Name,
     /// How many servers of a cluster keep each of those streams.
-    #[serde(default = "one")]
+    #[serde(default = "defaults::number::<NonZeroU8, 1>")]
     pub(super) replicas: NonZeroU8,
     /// How long an engine may stay silent before its lease, and the messages that it has not
     /// acknowledged, go to another.
-    #[serde(default = "ten_seconds")]
+    #[serde(default = "defaults::seconds::<10>")]
     pub(super) takeover: Duration,
-}
-
-fn ten_seconds() -> Duration {
-    Duration::from_millis(10_000)
 }
 
 fn default_prefix() -> Name {
     "flowfile".into()
-}
-
-fn one() -> NonZeroU8 {
-    NonZeroU8::MIN
 }
 
 impl ServiceConfig for Nats {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer};
 use super::{BUCKET, ETAG, KEY, S3, default_key, success};
 use crate::flow::read::Here;
 use crate::flow::words::quoted;
-use crate::flow::{Code, Diagnostic, Name, Size, Template};
+use crate::flow::{Code, Diagnostic, Name, Size, Template, defaults};
 use crate::processor::{
     Config, Error, Item, Processor, Result, Route, Service, Setup, Spec, Transform, refused,
 };
@@ -41,15 +41,11 @@ pub(crate) struct PutS3Object {
     /// The object's storage class, such as `STANDARD_IA`.
     pub(super) storage_class: Option<String>,
     /// The size of a part. It is raised for content that would need more than 10,000 parts.
-    #[serde(default = "default_part_size", deserialize_with = "part_size")]
+    #[serde(default = "defaults::mebibytes::<8>", deserialize_with = "part_size")]
     pub(super) part_size: Size,
     /// Whether a checksum was refused. Kept here, since a transient error ends the running part.
     #[serde(skip)]
     pub(super) omits_checksums: AtomicBool,
-}
-
-fn default_part_size() -> Size {
-    Size(8 << 20)
 }
 
 fn part_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Size, D::Error> {

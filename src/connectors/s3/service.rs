@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::connectors::common::tls::Tls;
-use crate::flow::{Code, Diagnostic, Duration, Name, Secret};
+use crate::flow::{Code, Diagnostic, Duration, Name, Secret, defaults};
 use crate::processor::ServiceConfig;
 
 /// One bucket of Amazon S3, or of a store that speaks its protocol. It needs the feature `s3`.
@@ -31,7 +31,7 @@ pub(crate) struct S3 {
     /// For HTTPS: certificate authorities to trust instead of the system's, or a client certificate.
     pub(super) tls: Option<Tls>,
     /// How long the server may be silent. A longer silence is a transient error.
-    #[serde(default = "default_timeout")]
+    #[serde(default = "defaults::seconds::<60>")]
     pub(super) timeout: Duration,
 }
 
@@ -50,10 +50,6 @@ pub(super) enum Credentials {
 
 fn default_region() -> String {
     "us-east-1".into()
-}
-
-fn default_timeout() -> Duration {
-    Duration::from_millis(60_000)
 }
 
 /// Whether `text` can stand in a host's name or a path as it is.

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{Sftp, remote_folder};
 use crate::connectors::common::folder::{After, Selection, spec};
-use crate::flow::{Code, Diagnostic, Duration, Group, Name};
+use crate::flow::{Code, Diagnostic, Duration, Group, Name, defaults};
 use crate::processor::{Config, Processor, Service, Setup, Spec};
 
 /// Takes each version of each file in a folder on an SFTP server.
@@ -27,16 +27,12 @@ pub(crate) struct GetSftp {
     selection: Group<Selection>,
     /// Take a file only when two listings this far apart show it unchanged. The server's clock is not
     /// used. If an upload may stall for longer, use `done_marker`, or upload under a hidden name.
-    #[serde(default = "default_age")]
+    #[serde(default = "defaults::seconds::<5>")]
     pub(super) min_age: Duration,
     /// What to do with a file on the server once its FlowFile is durable.
     #[serde(default)]
     #[schemars(extend("default" = "keep"))]
     after: After<Name>,
-}
-
-fn default_age() -> Duration {
-    Duration::from_millis(5000)
 }
 
 impl Config for GetSftp {

@@ -35,7 +35,7 @@ use sha2::{Digest, Sha256};
 pub(crate) use self::get_sftp::GetSftp;
 pub(crate) use self::put_sftp::PutSftp;
 use crate::flow::words::quoted;
-use crate::flow::{Code, Diagnostic, Duration, FlowPath, Name, Secret};
+use crate::flow::{Code, Diagnostic, Duration, FlowPath, Name, Secret, defaults};
 use crate::processor::ServiceConfig;
 
 /// An SFTP server, and an account on it.
@@ -49,7 +49,7 @@ pub(crate) struct Sftp {
     /// The server's name or IP address.
     host: Name,
     /// The server's port.
-    #[serde(default = "ssh_port")]
+    #[serde(default = "defaults::number::<NonZeroU16, 22>")]
     port: NonZeroU16,
     /// The account's name.
     user: String,
@@ -65,16 +65,8 @@ pub(crate) struct Sftp {
     /// A file in OpenSSH's format that lists the server.
     known_hosts: Option<FlowPath>,
     /// How long to wait for each answer.
-    #[serde(default = "default_timeout")]
+    #[serde(default = "defaults::seconds::<30>")]
     timeout: Duration,
-}
-
-fn ssh_port() -> NonZeroU16 {
-    const { NonZeroU16::new(22).expect("it is not zero") }
-}
-
-fn default_timeout() -> Duration {
-    Duration::from_millis(30_000)
 }
 
 impl ServiceConfig for Sftp {

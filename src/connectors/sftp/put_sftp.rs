@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::{Sftp, remote_folder};
 use crate::connectors::common::confine::file_below;
 use crate::expr::Context;
-use crate::flow::Template;
+use crate::flow::{Template, defaults};
 use crate::processor::{
     Config, Item, Processor, Relationship, Result, Route, Service, Setup, Spec, Transform,
 };
@@ -30,7 +30,7 @@ pub(crate) struct PutSftp {
     /// attributes cannot lead outside its fixed start.
     directory: Template,
     /// The name of the file.
-    #[serde(default = "own_name")]
+    #[serde(default = "defaults::filename")]
     filename: Template,
     /// What to do when the file is there already.
     #[serde(default)]
@@ -48,10 +48,6 @@ pub(super) enum IfTaken {
     Replace,
     /// Leave the file as it is, and count that as a success.
     Skip,
-}
-
-fn own_name() -> Template {
-    Template::fixed("${filename}")
 }
 
 impl Config for PutSftp {

@@ -22,7 +22,7 @@ use self::server::{Server, Settings};
 use crate::connectors::common::sockets::{self, HeldPort};
 use crate::connectors::common::tls::Tls;
 use crate::flow::words::{counted, quoted};
-use crate::flow::{Address, Code, Diagnostic, Name, Size, Spanned};
+use crate::flow::{Address, Code, Diagnostic, Name, Size, Spanned, defaults};
 use crate::model::AttrType;
 use crate::processor::{
     Config, Error, Next, Opening, Processor, Relationship, Result, Route, Session, Setup, Spec,
@@ -59,7 +59,7 @@ pub(crate) struct ListenSyslog {
     /// A longer message goes to `invalid`, over TCP in pieces of this size. By default 64 KiB.
     max_size: Option<Spanned<Size>>,
     /// The most TCP connections. Further connections wait.
-    #[serde(default = "default_connections")]
+    #[serde(default = "defaults::number::<NonZeroUsize, 256>")]
     max_connections: NonZeroUsize,
 }
 
@@ -76,10 +76,6 @@ impl Protocol {
     fn name(self) -> &'static str {
         if self == Self::Udp { "udp" } else { "tcp" }
     }
-}
-
-fn default_connections() -> NonZeroUsize {
-    const { NonZeroUsize::new(256).expect("it is not zero") }
 }
 
 impl Config for ListenSyslog {

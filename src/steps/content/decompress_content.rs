@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::compress_content::Format;
-use crate::flow::Size;
+use crate::flow::{Size, defaults};
 use crate::processor::decompressor::Decompressor;
 use crate::processor::{
     Config, Error, Gives, Item, Processor, Relationship, Result, Route, Setup, Spec, Transform,
@@ -25,12 +25,8 @@ pub(crate) struct DecompressContent {
     #[serde(default)]
     format: Format,
     /// Content that grows past this size goes to `failure`.
-    #[serde(default = "default_size")]
+    #[serde(default = "defaults::mebibytes::<10240>")]
     max_size: Size,
-}
-
-fn default_size() -> Size {
-    Size(10 << 30)
 }
 
 impl Config for DecompressContent {

@@ -10,7 +10,7 @@ use bincode::{Decode, Encode};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::flow::{Code, Diagnostic, Duration, Size};
+use crate::flow::{Code, Diagnostic, Duration, Size, defaults};
 use crate::processor::state::{decode, encode};
 use crate::processor::{
     Config, Next, Processor, Relationship, Result, Route, Session, Setup, Spec,
@@ -33,12 +33,8 @@ pub(crate) struct ControlRate {
     /// The most content in a period. If `max_count` is also set, both limits apply.
     max_size: Option<Size>,
     /// The length of a period.
-    #[serde(default = "default_period")]
+    #[serde(default = "defaults::seconds::<1>")]
     period: Duration,
-}
-
-fn default_period() -> Duration {
-    Duration::from_millis(1000)
 }
 
 impl Config for ControlRate {

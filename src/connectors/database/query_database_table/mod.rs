@@ -21,7 +21,7 @@ use self::due::LookBack;
 use self::poller::Poller;
 use super::service::Database;
 use super::sql::{self, Sql};
-use crate::flow::{Code, Diagnostic, Name};
+use crate::flow::{Code, Diagnostic, Name, defaults};
 use crate::model::{AttrType, Field, Fields};
 use crate::processor::records::COUNT;
 use crate::processor::{Config, FieldEffect, Processor, Relationship, Service, Setup, Spec};
@@ -67,7 +67,7 @@ pub(crate) struct QueryDatabaseTable {
     #[schemars(extend("default" = "earliest"))]
     start: Start,
     /// The most rows in one FlowFile.
-    #[serde(default = "default_page_size")]
+    #[serde(default = "defaults::number::<NonZeroU32, 10_000>")]
     page_size: NonZeroU32,
 }
 
@@ -80,10 +80,6 @@ enum Start {
     Earliest,
     /// Skip the existing rows.
     Latest,
-}
-
-fn default_page_size() -> NonZeroU32 {
-    NonZeroU32::new(10_000).unwrap_or(NonZeroU32::MIN)
 }
 
 impl Config for QueryDatabaseTable {

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::connectors::common::dry_run::dry_run;
-use crate::flow::{PathTemplate, Template};
+use crate::flow::{PathTemplate, Template, defaults};
 use crate::model::FlowFile;
 use crate::processor::sink::{Delivery, Outcome, Planned, Sink};
 use crate::processor::{Config, Processor, Relationship, Result, Session, Setup, Spec};
@@ -33,7 +33,7 @@ pub(crate) struct PutFile {
     /// The folder to write to. Attribute values cannot lead outside the part before the first `${...}`.
     directory: PathTemplate,
     /// The name of the file.
-    #[serde(default = "own_name")]
+    #[serde(default = "defaults::filename")]
     filename: Template,
     /// What to do if the file exists.
     #[serde(default)]
@@ -54,10 +54,6 @@ enum IfExists {
     Skip,
     /// Add the content to the end of the file.
     Append,
-}
-
-fn own_name() -> Template {
-    Template::fixed("${filename}")
 }
 
 impl Config for PutFile {

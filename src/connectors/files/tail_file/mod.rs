@@ -25,7 +25,9 @@ use serde::Deserialize;
 use crate::connectors::common::folder::hidden;
 use crate::connectors::common::folder::names::with_names;
 use crate::flow::words::quoted;
-use crate::flow::{Code, Diagnostic, Duration, FlowPath, Glob, Name, Pattern, Size, Spanned};
+use crate::flow::{
+    Code, Diagnostic, Duration, FlowPath, Glob, Name, Pattern, Size, Spanned, defaults,
+};
 use crate::model::{AttrType, Fields};
 use crate::processor::{Config, FieldEffect, Processor, Relationship, Route, Setup, Spec};
 
@@ -68,7 +70,7 @@ pub(crate) struct TailFile {
     entry_start: Option<Pattern>,
     /// The most lines in one FlowFile. TailFile does not wait for more lines. With `entry_start`, entries
     /// share a FlowFile only if record readers get it, since no other step could tell the entries apart.
-    #[serde(default = "one")]
+    #[serde(default = "defaults::number::<NonZeroUsize, 1>")]
     lines: NonZeroUsize,
     /// How many lines at the start of each file are a header, which every FlowFile repeats. The default
     /// is the number that a CSV reader downstream expects, or else 0. If you set it, later steps find the
@@ -76,7 +78,7 @@ pub(crate) struct TailFile {
     header_lines: Option<u64>,
     /// How long a file must be unchanged before its last entry counts as complete. This also applies to
     /// the last line of a rotated file, if that line has no line end.
-    #[serde(default = "default_flush_after")]
+    #[serde(default = "defaults::seconds::<5>")]
     flush_after: Duration,
     /// A longer line goes to `invalid`, and a longer entry is cut between two lines. By default 1 MiB.
     max_size: Option<Spanned<Size>>,
@@ -93,14 +95,6 @@ enum Start {
     Beginning,
     /// Read only the lines that are added.
     End,
-}
-
-fn one() -> NonZeroUsize {
-    NonZeroUsize::MIN
-}
-
-fn default_flush_after() -> Duration {
-    Duration::from_millis(5000)
 }
 
 impl Config for TailFile {

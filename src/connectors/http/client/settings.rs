@@ -9,7 +9,9 @@ use serde::Deserialize;
 use super::{RetryAfter, target};
 use crate::connectors::common::tls::Tls;
 use crate::connectors::http::headers;
-use crate::flow::{Code, Diagnostic, Duration, Name, Part, Secret, SecretTemplate, Size, Template};
+use crate::flow::{
+    Code, Diagnostic, Duration, Name, Part, Secret, SecretTemplate, Size, Template, defaults,
+};
 use crate::processor::{Error, Result};
 
 /// Headers that follow from the content.
@@ -42,43 +44,27 @@ pub(crate) struct Settings {
     /// ignored.
     pub proxy: Option<Secret>,
     /// How long the server may be silent. A longer silence is a transient error.
-    #[serde(default = "timeout")]
+    #[serde(default = "defaults::seconds::<20>")]
     pub timeout: Duration,
     /// How long a request and its response may take in total. Taking longer is a transient error.
-    #[serde(default = "max_time")]
+    #[serde(default = "defaults::seconds::<3600>")]
     pub max_time: Duration,
     /// The largest response to accept, measured after decompression.
-    #[serde(default = "max_size")]
+    #[serde(default = "defaults::mebibytes::<1024>")]
     pub max_size: Size,
     /// The statuses that mean a transient error. The request is retried as `retry` says.
     #[serde(default = "retry_statuses")]
     pub retry_statuses: BTreeSet<u16>,
     /// The longest `Retry-After` to honour. Up to 20% is added to each wait at random.
-    #[serde(default = "max_retry_after")]
+    #[serde(default = "defaults::seconds::<300>")]
     pub max_retry_after: Duration,
     /// Kept with the config, since a transient error ends the running part.
     #[serde(skip)]
     pub retry_after: RetryAfter,
 }
 
-fn timeout() -> Duration {
-    Duration::from_millis(20_000)
-}
-
-fn max_time() -> Duration {
-    Duration::from_millis(3_600_000)
-}
-
-fn max_size() -> Size {
-    Size(1 << 30)
-}
-
 fn retry_statuses() -> BTreeSet<u16> {
     [408, 425, 429, 500, 502, 503, 504].into()
-}
-
-fn max_retry_after() -> Duration {
-    Duration::from_millis(300_000)
 }
 
 impl Settings {

@@ -21,7 +21,7 @@ use serde::Deserialize;
 use self::guard::Signature;
 use super::{Method, headers};
 use crate::connectors::common::tls::Tls;
-use crate::flow::{Address, Code, Diagnostic, Duration, Name, Secret, Size};
+use crate::flow::{Address, Code, Diagnostic, Duration, Name, Secret, Size, defaults};
 use crate::model::AttrType;
 use crate::processor::{Config, Processor, Relationship, Setup, Spec};
 
@@ -63,30 +63,18 @@ pub(crate) struct ListenHttp {
     /// Serve HTTPS.
     tls: Option<Tls>,
     /// The largest body to accept.
-    #[serde(default = "default_max_size")]
+    #[serde(default = "defaults::mebibytes::<64>")]
     max_size: Size,
     /// The most connections at a time. Further connections are refused.
-    #[serde(default = "default_max_connections")]
+    #[serde(default = "defaults::number::<NonZeroUsize, 512>")]
     max_connections: NonZeroUsize,
     /// How long a client may stay idle, or take to send its headers or any 64 KiB of a body.
-    #[serde(default = "default_timeout")]
+    #[serde(default = "defaults::seconds::<30>")]
     timeout: Duration,
 }
 
 fn default_methods() -> Vec<Method> {
     vec![Method::Post, Method::Put]
-}
-
-fn default_max_size() -> Size {
-    Size(64 << 20)
-}
-
-fn default_max_connections() -> NonZeroUsize {
-    const { NonZeroUsize::new(512).expect("it is not 0") }
-}
-
-fn default_timeout() -> Duration {
-    Duration::from_millis(30_000)
 }
 
 impl Config for ListenHttp {

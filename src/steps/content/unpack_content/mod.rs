@@ -19,7 +19,7 @@ use serde::Deserialize;
 
 use self::source::ArchiveBytes;
 use crate::flow::words::quoted;
-use crate::flow::{Code, Diagnostic, Glob, Name, Size};
+use crate::flow::{Code, Diagnostic, Glob, Name, Size, defaults};
 use crate::model::{AttrType, Content, ContentType, FlowFile};
 use crate::processor::fragments::Fragments;
 use crate::processor::{
@@ -46,7 +46,7 @@ pub(crate) struct UnpackContent {
     #[serde(default = "crate::steps::count::<100_000>")]
     max_count: NonZeroU64,
     /// The largest total size of those files, unpacked.
-    #[serde(default = "default_size")]
+    #[serde(default = "defaults::mebibytes::<10240>")]
     max_size: Size,
     /// The attributes to take from a FlowFile package, besides `filename` and `path`.
     #[serde(default)]
@@ -62,10 +62,6 @@ enum Format {
     Tar,
     /// NiFi's FlowFile package, version 3. It has no checksums.
     FlowfileV3,
-}
-
-fn default_size() -> Size {
-    Size(10 << 30)
 }
 
 impl Config for UnpackContent {

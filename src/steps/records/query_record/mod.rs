@@ -12,7 +12,7 @@ use serde::Deserialize;
 use self::sql::Sql;
 use self::table::TempTable;
 use crate::flow::words::closest;
-use crate::flow::{Code, Diagnostic, Duration, Name, Template};
+use crate::flow::{Code, Diagnostic, Duration, Name, Template, defaults};
 use crate::model::AttrType;
 use crate::processor::records::{COUNT, Invalid, RecordAdapter, Unchanged, stored};
 use crate::processor::{
@@ -39,12 +39,8 @@ pub(crate) struct QueryRecord {
     #[serde(default)]
     values: IndexMap<Name, Template>,
     /// How long the queries may run on one FlowFile. After that, the FlowFile goes to `failure`.
-    #[serde(default = "default_timeout")]
+    #[serde(default = "defaults::seconds::<300>")]
     timeout: Duration,
-}
-
-fn default_timeout() -> Duration {
-    Duration::from_millis(5 * 60 * 1000)
 }
 
 impl Config for QueryRecord {
