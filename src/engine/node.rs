@@ -215,11 +215,12 @@ impl Node {
         let actor = &self.plan.wiring.actor;
         let before = self.tally.dead_letters;
         let tally = &finished.tally;
+        let total = before + tally.dead_letters;
         // The first, and then one for each tenfold, so that a flood of them does not flood the log.
         if let Some(reason) = &tally.reason
-            && before.checked_ilog10() != (before + tally.dead_letters).checked_ilog10()
+            && before.checked_ilog10() != total.checked_ilog10()
         {
-            tracing::warn!("{actor}: dead letter {}: {reason}", before + 1);
+            tracing::warn!("{actor}: new dead letter ({total} so far): {reason}");
         }
         finished.problems.iter().for_each(|problem| tracing::warn!("{actor}: {problem}"));
         self.problems += finished.problems.len() as u64;

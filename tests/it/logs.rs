@@ -32,7 +32,10 @@ fn as_json_every_line_is_an_object_even_when_the_start_fails() {
     let scratch = Scratch::with_flow(FLOW);
     let once = || Output::of(run(&scratch).arg("--once").env("FLOWFILE_LOG_FORMAT", "json"));
     let log = entries(&once().exits(3).stderr);
-    assert!(has(&log, "warn", "t/parse: dead letter 1") && has(&log, "info", "note="), "{log:?}");
+    assert!(
+        has(&log, "warn", "t/parse: new dead letter (1 so far)") && has(&log, "info", "note="),
+        "{log:?}"
+    );
     assert!(log[0]["time"].as_str().unwrap().parse::<jiff::Timestamp>().is_ok());
 
     scratch.flow(&FLOW.replace("Discard", "Dicsard"));
