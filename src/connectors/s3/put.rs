@@ -52,7 +52,7 @@ fn part_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Size, D::Erro
     let parse =
         |text: &str| text.parse().ok().filter(|it: &Size| PART_BYTES.contains(&it.0)).ok_or(None);
     let parsed = Here::deserialize(deserializer)?.parse("a size from `5 MiB` to `5 GiB`", parse);
-    Ok(parsed.unwrap_or_else(default_part_size))
+    Ok(parsed.unwrap_or(Size(*PART_BYTES.start())))
 }
 
 impl Config for PutS3Object {
