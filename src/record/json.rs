@@ -122,10 +122,10 @@ pub(super) fn string_end(bytes: &[u8], open: usize) -> Option<usize> {
 /// What `steps` lead to in `json`. In an array, a step is a number from 0.
 pub(super) fn within<'a>(json: &'a str, steps: &[String]) -> Option<Value<'a>> {
     let step = |json: &'a str, step: &String| {
-        let inner: &RawValue = if json.starts_with('[') {
-            *serde_json::from_str::<Vec<_>>(json).ok()?.get(step.parse::<usize>().ok()?)?
+        let inner = if json.starts_with('[') {
+            *serde_json::from_str::<Vec<&RawValue>>(json).ok()?.get(step.parse::<usize>().ok()?)?
         } else {
-            *serde_json::from_str::<IndexMap<String, _>>(json).ok()?.get(step)?
+            *serde_json::from_str::<IndexMap<String, &RawValue>>(json).ok()?.get(step)?
         };
         Some(inner.get())
     };

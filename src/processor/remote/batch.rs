@@ -95,7 +95,8 @@ impl<'a> Batch<'a> {
     }
 
     /// Takes back every settlement, for example when a database refuses to commit. The whole batch
-    /// is offered again, and no attempt is counted. Return the error from `call` afterwards.
+    /// is offered again, and no attempt is counted. Return the error from `call` afterwards. A panic
+    /// in `call` takes nothing back.
     pub fn roll_back(&mut self) {
         self.changes = Changes::new(self.wiring);
         self.outcomes.fill(None);

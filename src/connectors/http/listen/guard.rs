@@ -93,7 +93,7 @@ impl Verifier<'_> {
         self.digest.add(bytes);
     }
 
-    pub fn is_valid(self) -> bool {
+    pub fn verify(self) -> bool {
         let digest = self.digest.end();
         let (right, claimed) = match self.encoding {
             Encoding::Hex => {

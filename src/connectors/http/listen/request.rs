@@ -152,7 +152,7 @@ impl Version {
                 deadline = self.deadline();
             }
         }
-        if verifier.is_some_and(|verifier| !verifier.is_valid()) {
+        if verifier.is_some_and(|verifier| !verifier.verify()) {
             return Err(Refusal::BAD_SIGNATURE);
         }
         let Some(mut writer) = stored else { return Ok(Body::Small(piece)) };

@@ -192,7 +192,8 @@ fn poll(client: &Client) -> KafkaResult<()> {
         }
         match (client.poll(POLL_TIME), &mut backlog) {
             (Some(Ok(message)), backlog) => {
-                if backlog.as_mut().is_none_or(|backlog| backlog.admits(&message)) {
+                let is_wanted = backlog.as_mut().is_none_or(|backlog| backlog.admits(&message));
+                if is_wanted {
                     member.deliver(message.detach());
                 }
             }
