@@ -83,7 +83,7 @@ pub(crate) struct CheckedProcessor {
 }
 
 /// One connection of a [`CheckedFlow`].
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct CheckedConnection {
     /// The number of the processor that feeds it.
     pub from: usize,

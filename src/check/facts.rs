@@ -245,14 +245,6 @@ impl Facts {
 
     /// Applies [`Fact::merged`] to every attribute.
     pub(super) fn merge(&mut self, merges: &mut Combiner) {
-        self.attributes = merges.apply(&self.attributes, &self.attributes.emptied());
-    }
-}
-
-impl fmt::Debug for Facts {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_map()
-            .entries(self.attributes().map(|(name, fact)| (name, fact.to_string())))
-            .finish()
+        self.attributes = merges.apply(&self.attributes, &Trie::new(self.names.len()));
     }
 }

@@ -1,15 +1,18 @@
-//! Warnings about loops and about what nothing uses, and notes on what was left unchecked.
+//! Findings about loops and about what has no effect, and notes on what was left unchecked.
 
 use foldhash::HashSet;
 
 use super::graph::{Graph, Step};
 use super::shape::Shape;
+use super::steps::attribute_severity;
 use crate::flow::types::ContractRef;
 use crate::flow::words::listed;
 use crate::flow::{Code, Definition, Diagnostic, Severity};
-use crate::processor::{Effect, Gives, Input, Relationship, Unconnected};
+use crate::model::Fields;
+use crate::processor::{Cutting, Effect, Gives, Input, Relationship, Setup, Unconnected};
 
 pub(super) fn run(definition: &Definition, graph: &Graph, shape: &Shape) {
+    concurrency(graph);
     let errors = graph.cx.error_offsets();
     if !graph.is_miswired {
         loops(graph, shape, &errors);
@@ -26,6 +29,28 @@ pub(super) fn run(definition: &Definition, graph: &Graph, shape: &Shape) {
     }
     if definition.sure && graph.steps.iter().all(|step| step.known.is_some()) {
         unused(definition);
+    }
+}
+
+/// Finds a `concurrency` that its processor would ignore.
+fn concurrency(graph: &Graph) {
+    for step in graph.steps.iter().filter(|step| step.sure) {
+        let Some(known) = &step.known else { continue };
+        let Some(concurrency) = &step.written.concurrency else { continue };
+        let setup = Setup {
+            input_types: &|_| None,
+            input_content: &|| None,
+            fields: &Fields::default(),
+            cutting: Cutting::default(),
+        };
+        if concurrency.get() > 1 && !known.config.clone().processor(&setup).uses_concurrency() {
+            let message = format!("`concurrency` does nothing for `{}`", step.name);
+            let finding = Diagnostic::new(attribute_severity(graph.cx), Code::BadValue, message)
+                .at(concurrency.span())
+                .label(format!("{} works on one batch at a time", known.type_name))
+                .help("remove `concurrency`");
+            graph.cx.report(finding);
+        }
     }
 }
 

@@ -17,7 +17,6 @@
 
 mod brokers;
 mod checked;
-mod concurrency;
 mod cutting;
 mod facts;
 mod formulas;
@@ -81,7 +80,6 @@ pub fn check(source: Source, options: &Options, registry: &Registry) -> Report {
     cutting::settle(&mut graph, &shape);
     let solution = propagate::solve(&graph, &shape);
     let requirements = verify::run(&graph, &shape, &solution);
-    concurrency::check(&graph);
     lints::run(&definition, &graph, &shape);
     let mut report = Report::new(source, graph.cx.take_findings());
     report.name = definition.flow.name.sure().map(|_| definition.flow.name.clone());

@@ -6,7 +6,7 @@ use super::facts::Facts;
 use super::graph::Step;
 use crate::expr::TypeError;
 use crate::flow::types::Attributes;
-use crate::flow::{Name, Source, Span, Template};
+use crate::flow::{Name, Template};
 use crate::model::AttrType;
 use crate::processor::Input;
 
@@ -44,13 +44,6 @@ impl<'a> Need<'a> {
     /// Whether an expression reads the attribute.
     pub fn is_read(&self) -> bool {
         matches!(self.place, Usage::Read(..))
-    }
-
-    pub fn span(&self, source: &Source) -> Span {
-        match &self.place {
-            Usage::Read(template, range) => template.within(source, range.clone()),
-            Usage::Named(name) => name.span(),
-        }
     }
 }
 

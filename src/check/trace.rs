@@ -17,23 +17,12 @@ const SHOWN_AT_EACH_END: usize = 5;
 /// What a finding is about: an attribute, or else the content.
 pub(super) type Topic = Option<String>;
 
-/// The wires from where a problem starts, to the place whose need is not met.
-pub(super) struct Path(pub Vec<usize>);
-
 pub(super) struct Tracer<'a> {
     graph: &'a Graph<'a>,
     shape: &'a Shape,
     solution: &'a Solution,
     /// The wires whose problem has been reported, there or upstream.
     explained: HashMap<Topic, HashSet<usize>>,
-}
-
-pub(super) enum Traced {
-    Path(Path),
-    /// All that is wrong here has been reported upstream.
-    AlreadyReported,
-    /// No wire leads to the problem, as at a source.
-    Here,
 }
 
 impl<'a> Tracer<'a> {
@@ -47,13 +36,16 @@ impl<'a> Tracer<'a> {
 
     /// Searches upstream from `wires`, along those whose facts are `faulty`, for the nearest
     /// relationship that `causes` the problem, or whose step's input does not have the problem.
+    ///
+    /// Gives the wires from there to the need: none if no wire leads to the problem, as at a source.
+    /// `None` if all that is wrong here has been reported upstream.
     pub fn trace(
         &mut self,
         topic: &Topic,
         wires: &[usize],
         faulty: &dyn Fn(&Facts) -> bool,
         causes: &dyn Fn(&Relationship) -> bool,
-    ) -> Traced {
+    ) -> Option<Vec<usize>> {
         let Self { graph, shape, solution, .. } = *self;
         let explained = self.explained.entry(topic.clone()).or_default();
         let is_faulty = |wire: &usize| {
@@ -77,29 +69,28 @@ impl<'a> Tracer<'a> {
             let upstream = || graph.steps[from].incoming.iter().copied().filter(is_faulty);
             if graph.relationship(wire).is_none_or(causes) || upstream().next().is_none() {
                 explained.extend(wires);
-                let path = std::iter::successors(Some(wire), |wire| next[wire]);
-                return Traced::Path(Path(path.collect()));
+                return Some(std::iter::successors(Some(wire), |wire| next[wire]).collect());
             }
             if expanded.insert(from) {
                 queue.extend(upstream().map(|before| (before, Some(wire))));
             }
         }
         if !is_reported {
-            return Traced::Here;
+            return Some(Vec::new());
         }
         explained.extend(next.into_keys());
-        Traced::AlreadyReported
+        None
     }
 
     /// A path from a source, as in `read -> extract.unmatched -> save`.
-    pub fn show(&self, path: &Path) -> String {
+    pub fn show(&self, path: &[usize]) -> String {
         let graph = self.graph;
         let before = |wire: &usize| self.shape.reached_by[graph.wires[*wire].from];
         let mut wires: Vec<_> =
-            std::iter::successors(path.0.first().and_then(before), before).collect();
+            std::iter::successors(path.first().and_then(before), before).collect();
         wires.reverse();
-        wires.extend(&path.0);
-        let cause = wires.len() - path.0.len();
+        wires.extend(path);
+        let cause = wires.len() - path.len();
         let mut parts = Vec::new();
         for (place, wire) in wires.iter().enumerate() {
             let is_shown = place < SHOWN_AT_EACH_END

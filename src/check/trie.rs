@@ -75,10 +75,6 @@ impl Trie {
     pub fn is(&self, other: &Self) -> bool {
         address(&self.root) == address(&other.root)
     }
-
-    pub fn emptied(&self) -> Self {
-        Self { root: None, depth: self.depth }
-    }
 }
 
 impl Combiner {

@@ -55,7 +55,8 @@ pub(crate) struct TypeError {
 
 /// Data that an expression cannot work on.
 // Boxed, so that the `Result` of each step is no larger than its value.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}{}", .0.function.map(|name| format!("{name}(): ")).unwrap_or_default(), .0.message)]
 pub struct EvalError(Box<EvalErrorData>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -92,17 +93,6 @@ impl EvalError {
         self
     }
 }
-
-impl fmt::Display for EvalError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(function) = self.0.function {
-            write!(f, "{function}(): ")?;
-        }
-        f.write_str(&self.0.message)
-    }
-}
-
-impl std::error::Error for EvalError {}
 
 /// A value as a message shows it: quoted, on one line, and cut short.
 pub(super) fn quote(value: impl fmt::Display) -> String {

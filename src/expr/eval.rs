@@ -71,7 +71,7 @@ impl<'a> Evaluator<'a> {
     /// The value of the commonest chain: `${name}`, for an attribute that was set.
     #[inline]
     fn stored(&self, chain: &Chain) -> Option<&'a str> {
-        let (Subject::Attribute { name, .. }, []) = (&chain.subject, &chain.calls[..]) else {
+        let (Subject::Attribute(name), []) = (&chain.subject, &chain.calls[..]) else {
             return None;
         };
         self.context.attributes().get(name.constant_text()?)
@@ -128,8 +128,8 @@ impl<'a> Evaluator<'a> {
 
     fn chain(&self, chain: &'a Chain) -> EvalResult<'a> {
         let subject = match &chain.subject {
-            Subject::Attribute { name, guarded } => self.read(name, *guarded)?,
-            Subject::Field { path, guarded, .. } => self.field(path, *guarded)?,
+            Subject::Attribute(name) => self.read(name, starts_with_guard(&chain.calls))?,
+            Subject::Field { path, .. } => self.field(path, starts_with_guard(&chain.calls))?,
             Subject::Value(node) => self.node(node)?,
             Subject::Call(call) => self.call(Value::Null, call)?,
             Subject::Many(many) => {

@@ -43,11 +43,7 @@ impl Number {
             return Ok(hex_decimal(digits).map(|x| Self::Decimal(sign * x)));
         }
         Ok(match mode {
-            Mode::Strict => {
-                text.parse().ok().map(Self::Int).or_else(|| {
-                    text.parse().ok().filter(|x: &f64| x.is_finite()).map(Self::Decimal)
-                })
-            }
+            Mode::Strict => text.parse().ok().filter(|x: &f64| x.is_finite()).map(Self::Decimal),
             Mode::Lenient => java_decimal(text).map(Self::Decimal),
         })
     }

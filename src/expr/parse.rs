@@ -18,7 +18,7 @@ use super::args::Compiled;
 use super::function::{Kind, Run, Times};
 use super::number::Number;
 use super::scan::Scanner;
-use super::tree::{Call, Chain, Form, Many, Node, Subject, starts_with_guard};
+use super::tree::{Call, Chain, Form, Many, Node, Subject};
 use super::value::Value;
 use super::{
     FieldPath, MAX_CALLS, MAX_DEPTH, MAX_SOURCE_BYTES, Mode, Parameter, ParseError, ParseErrorKind,
@@ -135,7 +135,7 @@ impl Parser<'_> {
         if !scan.eat('}') {
             let error = scan.expected("`:` or `}`");
             let dot = match (&subject, &calls[..]) {
-                (Subject::Attribute { .. }, []) => "",
+                (Subject::Attribute(_), []) => "",
                 (Subject::Field { .. }, []) => ".",
                 _ => return Err(error),
             };
@@ -160,10 +160,10 @@ impl Parser<'_> {
         }
         if rest.starts_with('.') {
             let path = FieldPath::parse(scan)?.into();
-            return Ok(Subject::Field { path, range: scan.since(start), guarded: false });
+            return Ok(Subject::Field { path, range: scan.since(start) });
         }
         if rest.starts_with("${") || rest.starts_with(['\'', '"']) {
-            return Ok(Subject::Attribute { name: self.argument(scan)?, guarded: false });
+            return Ok(Subject::Attribute(self.argument(scan)?));
         }
         let word = scan.word();
         let name = text_node(scan.since(start), word);
@@ -174,7 +174,7 @@ impl Parser<'_> {
             scan.at = start;
             return Ok(Subject::Call(self.call(scan, false)?));
         }
-        Ok(Subject::Attribute { name, guarded: false })
+        Ok(Subject::Attribute(name))
     }
 
     fn call(&mut self, scan: &mut Scanner, has_subject: bool) -> Parsed<Call> {
@@ -272,12 +272,6 @@ fn link(subject: Subject, mut calls: Vec<Call>, mode: Mode) -> Parsed<Chain> {
     }
     let reduces = |call: &Call| matches!(call.function.run, Run::Join | Run::Count);
     let subject = match subject {
-        Subject::Attribute { name, .. } => {
-            Subject::Attribute { name, guarded: starts_with_guard(&calls) }
-        }
-        Subject::Field { path, range, .. } => {
-            Subject::Field { path, range, guarded: starts_with_guard(&calls) }
-        }
         Subject::Call(source) if let Run::Many(each) = source.function.run => {
             let end = calls.iter().position(reduces).unwrap_or(calls.len());
             let inner: Vec<_> = calls.drain(..end).collect();
@@ -324,7 +318,8 @@ fn push_part(parts: &mut Vec<Node>, part: Node) {
 
 fn typed_value(text: String, ty: &AttrType) -> Value<'static> {
     match (ty, Number::parse(&text, Mode::Strict)) {
-        (AttrType::Int | AttrType::Decimal, Ok(Some(number))) => number.into(),
+        (AttrType::Int | AttrType::Decimal, Ok(Some(Number::Int(n)))) => Value::Int(n),
+        (AttrType::Int | AttrType::Decimal, Ok(Some(Number::Decimal(x)))) => Value::Decimal(x),
         (AttrType::Bool, _) => Value::Bool(text == "true"),
         _ => text.into(),
     }

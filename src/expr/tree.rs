@@ -42,11 +42,10 @@ pub(super) struct Chain {
 
 #[derive(Clone, Debug)]
 pub(super) enum Subject {
-    /// The attribute whose name `name` gives. It is `guarded` when the first call allows for its
-    /// absence.
-    Attribute { name: Node, guarded: bool },
-    /// A field of the record, which is guarded in the same way.
-    Field { path: Arc<FieldPath>, range: Range<usize>, guarded: bool },
+    /// The attribute whose name this gives.
+    Attribute(Node),
+    /// A field of the record.
+    Field { path: Arc<FieldPath>, range: Range<usize> },
     /// A parameter.
     Value(Node),
     /// A function that takes no subject.

@@ -140,10 +140,11 @@ impl Typer<'_> {
     }
 
     fn chain<'t>(&mut self, chain: &'t Chain, known: &Present<'t>) -> Typed<'t> {
+        let guarded = starts_with_guard(&chain.calls);
         let subject = match &chain.subject {
-            Subject::Attribute { name, guarded } => self.read(name, *guarded, known),
-            Subject::Field { path, range, guarded } => {
-                self.named(Name::Field(&path.name), &path.name, range, *guarded, known)
+            Subject::Attribute(name) => self.read(name, guarded, known),
+            Subject::Field { path, range } => {
+                self.named(Name::Field(&path.name), &path.name, range, guarded, known)
             }
             Subject::Value(node) => self.node(node, known),
             Subject::Call(call) => self.call(Typed::new(EMPTY, &call.range), call, known),

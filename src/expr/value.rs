@@ -104,15 +104,6 @@ impl From<bool> for Value<'_> {
     }
 }
 
-impl From<Number> for Value<'_> {
-    fn from(number: Number) -> Self {
-        match number {
-            Number::Int(n) => Self::Int(n),
-            Number::Decimal(x) => Self::Decimal(x),
-        }
-    }
-}
-
 /// Java's `trim`, which takes spaces and control characters and leaves Unicode's other blanks.
 pub(super) fn trim(text: &str) -> &str {
     text.trim_matches(|c| c <= ' ')

@@ -33,14 +33,11 @@ pub(crate) struct Frozen {
 pub(crate) struct Sketch {
     pub name: String,
     pub kind: String,
-    pub properties: Written,
+    /// As they are written, with no parameter filled in. The order of a map's keys does not count.
+    pub properties: serde_yaml::Value,
     /// The processors that it is connected to.
     pub feeds: BTreeSet<String>,
 }
-
-/// A value as it is written, with no parameter filled in. The order of a map's keys does not count.
-#[derive(PartialEq, Eq, Hash)]
-pub(crate) struct Written(serde_yaml::Value);
 
 impl Frozen {
     /// What to check, to get the flow back.
@@ -64,7 +61,7 @@ impl Frozen {
             Sketch {
                 name: name.into(),
                 kind: processor["type"].as_str().unwrap_or_default().into(),
-                properties: Written(processor["properties"].clone()),
+                properties: processor["properties"].clone(),
                 feeds: feeds.remove(name).unwrap_or_default(),
             }
         })

@@ -1,7 +1,6 @@
 //! Types as a flow writes them: of an attribute, of content, and of a whole connection.
 
 use std::borrow::Cow;
-use std::fmt;
 
 use indexmap::IndexMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -21,12 +20,6 @@ pub(crate) type Attributes = IndexMap<Name, Spanned<Typed>>;
 pub(crate) struct Typed {
     pub ty: AttrType,
     pub optional: bool,
-}
-
-impl fmt::Display for Typed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.ty, if self.optional { "?" } else { "" })
-    }
 }
 
 impl Typed {

@@ -17,8 +17,7 @@ const QUAKES: &str = include_str!("quakes.yaml");
 
 /// Checks a whole file as `validate` does.
 fn validated(text: &str) -> Report {
-    let options = Options { mode: Mode::Validate, ..Options::default() };
-    check(Source::new("flow.yaml", text), &options, &registry())
+    check(Source::new("flow.yaml", text), &Options::new(Mode::Validate), &registry())
 }
 
 /// A flow made of `body`, which has all but `version` and `name`.

@@ -2,8 +2,7 @@
 
 use super::{Requester, Verifier, conversion};
 use crate::check::facts::{Fact, Facts};
-use crate::check::needs::{Need, Presence};
-use crate::check::trace::{Path, Traced};
+use crate::check::needs::{Need, Presence, Usage};
 use crate::flow::words::{closest, listed};
 use crate::flow::{Code, Diagnostic, Severity, Span};
 use crate::model::AttrType;
@@ -29,15 +28,11 @@ impl Verifier<'_> {
         let is_missing = |facts: &Facts| !facts.get(name).is_some_and(|fact| fact.always);
         let is_mistyped = |facts: &Facts| facts.get(name).is_some_and(|fact| !fact.fits(&need.ty));
         let traced = match code {
-            Code::NeverSet => Traced::Here,
+            Code::NeverSet => Some(Vec::new()),
             Code::TypeMismatch => self.search(requester, name, &is_mistyped),
             _ => self.search(requester, name, &is_missing),
         };
-        let path = match traced {
-            Traced::Path(path) => Some(path),
-            Traced::Here => None,
-            Traced::AlreadyReported => return false,
-        };
+        let Some(path) = &traced else { return false };
         let start = self.start_finding(severity, code, requester, need);
         self.report(match (code, facts.get(name)) {
             (Code::TypeMismatch, Some(fact)) => self.mistyped(start, need, fact, path),
@@ -57,7 +52,10 @@ impl Verifier<'_> {
         requester: Requester,
         need: &Need,
     ) -> Diagnostic {
-        let span = need.span(&self.graph.cx.source);
+        let span = match &need.place {
+            Usage::Read(template, range) => template.within(&self.graph.cx.source, range.clone()),
+            Usage::Named(name) => name.span(),
+        };
         let start = |who: String| Diagnostic::new(severity, code, format!("{who} `{}`", need.name));
         match requester {
             Requester::Step(step) => {
@@ -84,34 +82,22 @@ impl Verifier<'_> {
         mut finding: Diagnostic,
         need: &Need,
         facts: &Facts,
-        path: Option<Path>,
+        path: &[usize],
     ) -> Diagnostic {
-        if facts.get(&need.name).is_none() {
+        let name = need.name.as_str();
+        if facts.get(name).is_none() {
             finding.message += ", which is never there";
-            finding =
-                self.with_likely(finding.label("not set on any path to here"), &need.name, facts);
+            finding = self.with_likely(finding.label("not set on any path to here"), name, facts);
         } else {
             finding.message += ", which may be missing";
             let help = format!("set it on that path too{}", or_guard(need));
             finding = finding.label("not set on every path to here").help(help);
         }
-        let Some(path) = path else { return finding };
-        let note = format!("it is missing on the path {}", self.tracer.show(&path));
-        self.why_missing(finding.note(note), need, facts, &path)
-    }
+        let Some(&wire) = path.first() else { return finding };
+        finding = finding.note(format!("it is missing on the path {}", self.tracer.show(path)));
 
-    /// Points at the step where the attribute is lost, or else at one that does set it.
-    fn why_missing(
-        &self,
-        finding: Diagnostic,
-        need: &Need,
-        facts: &Facts,
-        path: &Path,
-    ) -> Diagnostic {
-        let name = need.name.as_str();
-        let wire = path.0[0];
-        let from = self.graph.wires[wire].from;
-        let step = &self.graph.steps[from];
+        // Point at the step where the attribute is lost, or else at one that does set it.
+        let step = &self.graph.steps[self.graph.wires[wire].from];
         let Some(relationship) = self.graph.relationship(wire) else { return finding };
         match last_change(relationship, name) {
             Some(Effect::Remove(at)) => {
@@ -139,8 +125,8 @@ impl Verifier<'_> {
     }
 
     /// A step on the path that sets the attribute, but on another relationship.
-    fn bypassed(&self, path: &Path, name: &str) -> Option<(Span, String)> {
-        path.0.iter().rev().find_map(|wire| {
+    fn bypassed(&self, path: &[usize], name: &str) -> Option<(Span, String)> {
+        path.iter().rev().find_map(|wire| {
             let step = self.graph.wires[*wire].from;
             let taken = self.graph.relationship(*wire)?;
             let (span, other) = self.set_at(step, name)?;
@@ -153,7 +139,7 @@ impl Verifier<'_> {
         mut finding: Diagnostic,
         need: &Need,
         fact: &Fact,
-        path: Option<Path>,
+        path: &[usize],
     ) -> Diagnostic {
         let Need { name, ty, .. } = need;
         let is_number = need.is_read() && *ty == AttrType::Decimal;
@@ -161,11 +147,11 @@ impl Verifier<'_> {
         finding.message += &format!(" as {wanted}, but it is of type `{}`", fact.ty);
         finding = finding.label(format!("expected {wanted}, found `{}`", fact.ty));
         let mut fixes = Vec::new();
-        if let Some(path) = &path {
-            let origin = self.solution.wires[path.0[0]].get(name).unwrap_or(fact);
+        if let Some(&first) = path.first() {
+            let origin = self.solution.wires[first].get(name).unwrap_or(fact);
             let shown = self.tracer.show(path);
             finding = finding.note(format!("it is of type `{}` on the path {shown}", origin.ty));
-            let from = self.graph.wires[path.0[0]].from;
+            let from = self.graph.wires[first].from;
             let step = self.graph.steps[from].name;
             // The user cannot change the type of an attribute that the processor itself names.
             if let Some((span, _)) = self.set_at(from, name).filter(|it| it.0 != step.span()) {
@@ -204,7 +190,7 @@ impl Verifier<'_> {
         requester: Requester,
         name: &str,
         faulty: &dyn Fn(&Facts) -> bool,
-    ) -> Traced {
+    ) -> Option<Vec<usize>> {
         let wires = match &requester {
             Requester::Step(step) => self.graph.steps[*step].incoming.as_slice(),
             Requester::Wire(wire) => std::slice::from_ref(wire),

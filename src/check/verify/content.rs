@@ -2,7 +2,6 @@
 
 use super::Verifier;
 use crate::check::facts::Facts;
-use crate::check::trace::Traced;
 use crate::flow::{Code, Diagnostic, Severity, Span};
 use crate::model::ContentType;
 use crate::processor::{Gives, Relationship};
@@ -48,8 +47,8 @@ impl Verifier<'_> {
         let faulty = |facts: &Facts| facts.content().any(|content| content == Some(found));
         let causes = |relationship: &Relationship| !matches!(relationship.gives, Gives::Same);
         // Content that does not fit is unknown from there on, so this finding is never a repeat.
-        if let Traced::Path(path) = self.tracer.trace(&None, wires, &faulty, &causes) {
-            let first = &self.graph.wires[path.0[0]];
+        let path = self.tracer.trace(&None, wires, &faulty, &causes).unwrap_or_default();
+        if let Some(first) = path.first().map(|wire| &self.graph.wires[*wire]) {
             let (origin, verb) = match &first.written.contract {
                 Some(contract) if first.content() == Some(found) => (contract.span(), "states"),
                 _ => (self.graph.steps[first.from].written.kind.span(), "gives"),

@@ -4,7 +4,6 @@
 use super::Verifier;
 use super::attributes::likely;
 use crate::check::facts::Facts;
-use crate::check::trace::Path;
 use crate::flow::types::Typed;
 use crate::flow::words::listed;
 use crate::flow::{Code, Diagnostic, Name, Severity};
@@ -60,7 +59,7 @@ impl Verifier<'_> {
             .at(name.span())
             .label("not set here, nor on any path to here");
         if let Some(wire) = step.incoming.first() {
-            let path = self.tracer.show(&Path(vec![*wire]));
+            let path = self.tracer.show(&[*wire]);
             finding = finding.note(format!("it is missing on the path {path}"));
         }
         if !promise.optional {

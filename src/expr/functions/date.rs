@@ -19,7 +19,7 @@ use crate::model::AttrType;
 
 const READ: &[Param] = &[opt("pattern", DatePattern::KIND), opt("zone", Zone::KIND)];
 const PATTERN: &[Param] = &[arg("pattern", DatePattern::KIND), opt("zone", Zone::KIND)];
-const AMOUNT: &[Param] = &[arg("amount", Amount::KIND)];
+const AMOUNT: &[Param] = &[arg("amount", Span::KIND)];
 
 pub(super) const FUNCTIONS: &[Function] = &[
     alone("now", &[], Gives::Date, |args| from_millis(args.evaluator.context.now).map(Value::Date))
@@ -102,7 +102,7 @@ pub(super) fn timestamp(text: &str) -> Option<Time> {
         Some(b'-') => text.parse::<Timestamp>().ok()?,
         _ => jiff::fmt::rfc2822::parse(text).ok()?.timestamp(),
     };
-    Some(Time::from_timestamp(timestamp))
+    Some(Time(jiff::tz::Offset::UTC.to_datetime(timestamp)))
 }
 
 /// The time that `value` stands for, without the help of a pattern. None if it is absent.
@@ -158,16 +158,13 @@ fn count<'a>(value: &Value, args: &Args, unit: i128) -> EvalResult<'a> {
 
 fn shift<'a>(value: &Value, args: &Args<'_, 'a>, sign: i64, wrap: Wrap) -> EvalResult<'a> {
     let Some(Time(start)) = time_of(value, args)? else { return Ok(Value::Null) };
-    let Amount(span) = *args.compiled::<Amount>(0)?;
+    let span = *args.compiled::<Span>(0)?;
     let end = start.checked_add(span * sign).map_err(|_| outside_calendar(value))?;
     wrap(Time(end), args.mode())
 }
 
 /// A count and a unit, as in `2 weeks`.
-#[derive(Clone, Copy)]
-struct Amount(Span);
-
-impl Compile for Amount {
+impl Compile for Span {
     fn compile(text: &str) -> Result<Self, String> {
         let span = || {
             let (count, unit) = text.trim().split_once(char::is_whitespace)?;
@@ -185,8 +182,6 @@ impl Compile for Amount {
             };
             span.ok()
         };
-        span()
-            .map(Self)
-            .ok_or_else(|| format!("{} is not an amount such as `2 weeks`", quote(text)))
+        span().ok_or_else(|| format!("{} is not an amount such as `2 weeks`", quote(text)))
     }
 }

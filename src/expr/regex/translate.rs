@@ -2,8 +2,9 @@
 
 use std::fmt::Write;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Dialect {
+    #[default]
     Linear,
     Backtracking,
 }
@@ -25,6 +26,7 @@ struct Flags {
     comments: bool,
 }
 
+#[derive(Default)]
 struct Translator<'s> {
     rest: &'s str,
     dialect: Dialect,
@@ -45,14 +47,7 @@ pub(super) fn translate(
     dialect: Dialect,
     whole: bool,
 ) -> Result<Translated, &'static str> {
-    let mut translator = Translator {
-        rest: source,
-        dialect,
-        out: Translated::default(),
-        flags: Flags::default(),
-        outer: Vec::new(),
-        open_classes: 0,
-    };
+    let mut translator = Translator { rest: source, dialect, ..Translator::default() };
     while let Some(c) = translator.next() {
         translator.step(c)?;
     }

@@ -26,6 +26,10 @@ fn parameter(name: &str) -> Parameter {
 /// What `source` gives, or the message of its error.
 fn run(source: &str, attributes: &Attributes, mode: Mode) -> Result<String, String> {
     let template = Template::parse_as(source, 0, &parameter, mode).map_err(|e| e.to_string())?;
+    eval(&template, attributes, mode)
+}
+
+fn eval(template: &Template, attributes: &Attributes, mode: Mode) -> Result<String, String> {
     let text = template.eval(&Context::of_attributes(attributes, 1, NOW, mode));
     text.map(Into::into).map_err(|error| error.to_string())
 }

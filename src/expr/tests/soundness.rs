@@ -3,17 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::generate::{Generator, is_well_typed, type_of};
-use super::{Attributes, Context, Mode, NOW, Template};
+use super::{Attributes, Mode, Template, eval};
 use crate::expr::{Typing, functions};
 use crate::model::AttrType;
 
 const TEMPLATES: u64 = 3_000;
 const RUNS_OF_EACH: usize = 8;
-
-fn eval(template: &Template, attributes: &Attributes, mode: Mode) -> Result<String, String> {
-    let text = template.eval(&Context::of_attributes(attributes, 1, NOW, mode));
-    text.map(Into::into).map_err(|error| error.to_string())
-}
 
 /// Holds one strict evaluation to `typing`, and says whether it succeeded.
 fn holds(template: &Template, typing: &Typing, attributes: &Attributes) -> bool {

@@ -61,10 +61,6 @@ impl Time {
         Self(EPOCH).plus(SignedDuration::from_millis(millis))
     }
 
-    pub fn from_timestamp(timestamp: jiff::Timestamp) -> Self {
-        Self(jiff::tz::Offset::UTC.to_datetime(timestamp))
-    }
-
     pub fn plus(self, duration: SignedDuration) -> Option<Self> {
         self.0.checked_add(duration).ok().map(Self)
     }

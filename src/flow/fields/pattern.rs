@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use globset::{GlobBuilder, GlobSet};
 use regex::{Regex, RegexBuilder};
 use regex_syntax::hir::{Class, Hir, HirKind};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::text_schema;
 use crate::expr::json;
@@ -126,9 +126,11 @@ text_schema!(Pattern, "regular-expression");
 
 /// A pattern for files, such as `*.json`, `{a,b}-??.csv` or `2026/**/*.log`. A letter matches in
 /// either case, unless it stands in brackets.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(transparent)]
 pub struct Glob {
     text: String,
+    #[serde(skip)]
     matcher: GlobSet,
 }
 
@@ -195,12 +197,6 @@ fn in_either_case(glob: &str) -> String {
 impl<'de> Deserialize<'de> for Glob {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Ok(Here::deserialize(deserializer)?.parse("a glob", Self::parse).unwrap_or_default())
-    }
-}
-
-impl Serialize for Glob {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&self.text)
     }
 }
 

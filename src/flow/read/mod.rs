@@ -10,14 +10,13 @@ mod group;
 mod scalar;
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::fmt;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
-use serde::de::{Deserialize, DeserializeOwned, Deserializer, Visitor};
+use serde::de::{Deserialize, DeserializeOwned, Deserializer, IgnoredAny};
 
 pub use self::group::Group;
 pub(crate) use self::scalar::Text;
@@ -301,20 +300,8 @@ thread_local! {
 
 impl<'de> Deserialize<'de> for Here {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Take;
-        impl Visitor<'_> for Take {
-            type Value = Option<Here>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str(MISUSED)
-            }
-
-            fn visit_unit<E>(self) -> Result<Option<Here>, E> {
-                Ok(HANDOVER.take())
-            }
-        }
         const MISUSED: &str = "a value of a flow file, outside any flattened or tagged type";
-        let here = deserializer.deserialize_newtype_struct(HERE, Take)?;
-        here.ok_or_else(|| serde::de::Error::custom(format!("expected {MISUSED}")))
+        deserializer.deserialize_newtype_struct(HERE, IgnoredAny)?;
+        HANDOVER.take().ok_or_else(|| serde::de::Error::custom(format!("expected {MISUSED}")))
     }
 }
