@@ -173,7 +173,7 @@ impl Node {
     }
 
     /// Records the result of a task. `progress` is when any processor last moved a FlowFile.
-    pub fn finish(&mut self, finished: Finished, now: Instant, progress: Instant) {
+    pub fn finish(&mut self, finished: Finished, now: Instant, progress: Option<Instant>) {
         self.running -= 1;
         self.count(&finished);
         match finished.result {
@@ -207,7 +207,8 @@ impl Node {
 
     fn recover(&mut self) {
         if let Some(retries) = self.retries.take() {
-            retries.end(&self.plan);
+            let actor = &self.plan.wiring.actor;
+            tracing::info!("{actor}: going on after {} failed attempts", retries.tries);
         }
     }
 

@@ -14,7 +14,7 @@ const LEAST_BACKOFF: Duration = Duration::from_millis(1);
 /// The retries of a processor whose last run failed.
 pub(super) struct Retries {
     since: Instant,
-    tries: u32,
+    pub tries: u32,
     pub message: String,
 }
 
@@ -25,7 +25,7 @@ impl Retries {
         error: &Error,
         plan: &Plan,
         now: Instant,
-        progress: Instant,
+        progress: Option<Instant>,
     ) -> Wait {
         let retry = plan.processor().retry;
         let actor = &plan.wiring.actor;
@@ -39,7 +39,7 @@ impl Retries {
         let mut message = error.to_string();
         if let Error::Store(store::Error::NoRoom(_)) = error {
             // Other processors may be draining the store, so the timeout starts again.
-            retries.since = retries.since.max(progress);
+            retries.since = retries.since.max(progress.unwrap_or(retries.since));
             backoff = backoff.min(FULL_DISK_BACKOFF);
             message += "; the processor continues when there is room";
         }
@@ -55,9 +55,5 @@ impl Retries {
         }
         retries.message = message;
         Wait::Backoff(deadline.map_or(now + backoff, |deadline| deadline.min(now + backoff)))
-    }
-
-    pub fn end(self, plan: &Plan) {
-        tracing::info!("{}: going on after {} failed attempts", plan.wiring.actor, self.tries);
     }
 }

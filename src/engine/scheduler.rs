@@ -33,6 +33,7 @@ pub(super) struct Scheduler {
     io_wanted: Condvar,
 }
 
+#[derive(Default)]
 pub(super) struct State {
     /// `None` for a processor that is no longer in any flow.
     nodes: Vec<Option<Node>>,
@@ -50,14 +51,15 @@ pub(super) struct State {
     /// Whether someone waits for nodes to come to rest.
     pub is_pausing: bool,
     /// When a FlowFile last moved.
-    progress: Instant,
+    progress: Option<Instant>,
     /// Why the store stopped.
     pub failure: Option<store::Error>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Phase {
     /// Processors are being opened, and none may run before all are.
+    #[default]
     Opening,
     Running,
     /// Since that moment, the engine only finishes the work that is underway.
@@ -114,20 +116,7 @@ impl State {
 impl Scheduler {
     pub fn new(threads: usize, once: bool) -> Result<Arc<Self>, rayon::ThreadPoolBuildError> {
         let named = rayon::ThreadPoolBuilder::new().thread_name(|at| format!("pool-{at}"));
-        let state = State {
-            nodes: Vec::new(),
-            pool_queue: VecDeque::new(),
-            io_queue: VecDeque::new(),
-            io_idle: 0,
-            pool_busy: 0,
-            busy: 0,
-            alarms: BTreeSet::new(),
-            phase: Phase::Opening,
-            once,
-            is_pausing: false,
-            progress: Instant::now(),
-            failure: None,
-        };
+        let state = State { once, ..State::default() };
         let pool = named.num_threads(threads).stack_size(STACK_BYTES).build()?;
         let [changed, io_wanted] = Default::default();
         Ok(Arc::new(Self { state: state.into(), pool: pool.into(), changed, io_wanted }))
@@ -228,7 +217,7 @@ impl Scheduler {
             let finished = MutexGuard::unlocked(state, || task.run(spare_threads.unwrap_or(0)));
             let now = Instant::now();
             if finished.committed {
-                state.progress = now;
+                state.progress = Some(now);
             }
             if let TaskResult::Failed(Error::Store(error)) = &finished.result
                 && matches!(error, store::Error::Stopped(_))

@@ -184,11 +184,7 @@ fn leaving_out_any_sync_of_a_sink_fails_the_sweep() {
         (TemporaryFolder, WHOLE),
     ];
     for (point, case) in points {
-        let new_disk = || {
-            let disk = SimDisk::new();
-            disk.leave_out(point);
-            disk
-        };
+        let new_disk = || SimDisk::new().leave_out(point);
         let swept = catch_unwind(AssertUnwindSafe(|| case.sweep(new_disk, Fault::Crash)));
         assert!(swept.is_err(), "nothing needs {point:?}");
     }

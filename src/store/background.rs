@@ -76,7 +76,7 @@ impl Store {
         loop {
             let expiry = self.folder.expire_history();
             let mut inner = self.lock()?;
-            if deadline.is_none() && (inner.tail.is_dirty() || sparse.is_watching()) {
+            if deadline.is_none() && (inner.tail.is_dirty() || !sparse.is_empty()) {
                 deadline = Instant::now().checked_add(self.settings.checkpoint_interval);
             }
             let timed = deadline.take_if(|deadline| *deadline <= Instant::now()).is_some();

@@ -6,13 +6,17 @@ use std::sync::Arc;
 use super::Store;
 use super::content::ContentReader;
 use super::disk::Volume;
-use super::error::Result;
-use super::folder::Folder;
-use super::live::read_live;
+use super::error::{Error, Result};
+use super::folder::{Folder, SNAPSHOT};
+use super::format::Kind;
 use super::memory::Memory;
 use super::queue::QueueEntry;
+use super::recovery::{Recovered, header_at, read};
 use super::run::{Merge, Run};
 use crate::model::{FlowFile, Order};
+
+/// How often a reader tries before it gives up on an engine that keeps changing the files.
+const ATTEMPTS: usize = 50;
 
 pub(crate) enum Browser<'s> {
     Open(&'s Store),
@@ -83,4 +87,23 @@ impl Browser<'_> {
             Self::Files(folder, ..) => folder,
         }
     }
+}
+
+/// Reads a store's files without its lock, while an engine may be deleting them as it checkpoints.
+/// Gives all that was committed before the call, and changes nothing.
+pub(super) fn read_live(volume: &Volume, root: &Path) -> Result<Recovered> {
+    let snapshot = || Some(header_at(volume, &root.join(SNAPSHOT), Kind::Snapshot).ok()?.number);
+    let mut suspected = None;
+    for _ in 0..ATTEMPTS {
+        match read(volume.clone(), root.to_owned()) {
+            // A file that a checkpoint deleted looks like one that a crash lost, so read again.
+            Ok(read) if read.log.cut.is_some() && snapshot() != Some(read.snapshot) => {}
+            // Real damage is the same each time.
+            Err(Error::Damaged(damage)) if suspected.as_ref() != Some(&damage) => {
+                suspected = Some(damage);
+            }
+            settled => return settled.map_err(Error::in_recovery),
+        }
+    }
+    Err(Error::Busy(root.to_owned()))
 }

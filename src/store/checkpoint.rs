@@ -97,7 +97,7 @@ impl Store {
         let next_id = self.next_id.load(std::sync::atomic::Ordering::Relaxed);
         let live = inner.memory.live_files();
         let pins = self.folder.pins();
-        let snapshot = Snapshot::of(&inner.memory, inner.log.last, next_id, pins.next());
+        let snapshot = Snapshot::of(&inner.memory, inner.log.last, next_id, pins.next);
         let mut snapshot = snapshot.map_err(|error| self.stop(&mut inner, error))?;
         let last = inner.log.last;
         let tail = std::mem::take(&mut inner.tail);

@@ -17,23 +17,16 @@ const LIVE_SHARE: u64 = 4;
 /// The most that is copied out of one file while the store closes.
 const MOST_COPIED_ON_CLOSE: u64 = 16 << 20;
 
-/// The sparse files at the last look, with their live bytes.
-#[derive(Default)]
-pub(super) struct SparseFiles(HashMap<u64, u64>);
-
-impl SparseFiles {
-    pub fn is_watching(&self) -> bool {
-        !self.0.is_empty()
-    }
-}
+/// The sparse files, with their live bytes.
+pub(super) type SparseFiles = HashMap<u64, u64>;
 
 impl Store {
     /// Empties the sparse files whose live bytes have not changed since the last call. A file whose
     /// FlowFiles are still being processed will soon be deleted anyway.
     pub(super) fn compact_settled(&self, seen: &mut SparseFiles) -> Result<()> {
         let sparse = self.stop_on(self.sparse_files())?.into_iter();
-        let (settled, moving) = sparse.partition(|(file, live)| seen.0.get(file) == Some(live));
-        seen.0 = moving;
+        let (settled, moving) = sparse.partition(|(file, live)| seen.get(file) == Some(live));
+        *seen = moving;
         self.stop_on(self.evacuate(&settled))
     }
 
@@ -44,7 +37,7 @@ impl Store {
         super::ignore_full_disk(self.stop_on(self.evacuate(&sparse)))
     }
 
-    fn sparse_files(&self) -> Result<HashMap<u64, u64>> {
+    fn sparse_files(&self) -> Result<SparseFiles> {
         let live = self.lock()?.memory.live_content();
         let mut sparse = HashMap::default();
         for (file, live) in live {
@@ -57,7 +50,7 @@ impl Store {
         Ok(sparse)
     }
 
-    fn evacuate(&self, files: &HashMap<u64, u64>) -> Result<()> {
+    fn evacuate(&self, files: &SparseFiles) -> Result<()> {
         if files.is_empty() {
             return Ok(());
         }

@@ -105,6 +105,14 @@ impl From<Error> for io::Error {
     }
 }
 
+/// `None` for what is damaged or gone, where that is no error.
+pub(super) fn unless_lost<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(Error::Damaged(_)) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
 fn at(offset: Option<u64>) -> String {
     offset.map(|offset| format!(" at offset {offset}")).unwrap_or_default()
 }

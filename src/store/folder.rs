@@ -49,34 +49,21 @@ pub(super) struct Pins {
     open: BTreeSet<u64>,
     /// The open files that a frame names.
     committed: BTreeSet<u64>,
-    next: u64,
+    /// The number that the next file gets.
+    pub next: u64,
     /// The files of queues that someone is looking through.
     browsed: Vec<Weak<BTreeSet<u64>>>,
 }
 
-/// The transactions and readers that were using committed files at some moment.
-pub(super) struct FileUsers {
-    /// Files that transactions were adding content to.
-    written: BTreeSet<u64>,
-    browsed: Vec<Weak<BTreeSet<u64>>>,
-}
-
-impl FileUsers {
-    pub fn are_done(&self, folder: &Folder) -> bool {
-        self.browsed.iter().all(|files| files.strong_count() == 0)
-            && self.written.is_disjoint(&folder.pins.lock().open)
-    }
-}
-
 impl Pins {
-    /// The readers that were browsing queues.
-    pub fn readers(&self) -> FileUsers {
-        FileUsers { written: BTreeSet::new(), browsed: self.browsed.clone() }
+    /// Whether the readers that were browsing queues have finished.
+    pub fn readers_are_done(&self) -> bool {
+        self.browsed.iter().all(|files| files.strong_count() == 0)
     }
 
-    /// The number that the next file gets.
-    pub fn next(&self) -> u64 {
-        self.next
+    /// Whether the transactions that were adding content to committed files have finished.
+    pub fn writers_are_done(&self, folder: &Folder) -> bool {
+        self.committed.is_disjoint(&folder.pins.lock().open)
     }
 
     /// Keeps the answers of [`Self::covers`] from changing for as long as the result is held.
@@ -214,11 +201,6 @@ impl Folder {
 
     pub(super) fn pins(&self) -> Pins {
         self.pins.lock().clone()
-    }
-
-    pub(super) fn users(&self) -> FileUsers {
-        let Pins { committed, browsed, .. } = self.pins();
-        FileUsers { written: committed, browsed }
     }
 
     /// Starts a content or swap file, and writes its header.

@@ -18,6 +18,7 @@ const SEGMENT_BYTES: u64 = 32 << 20;
 const LEAST_GROWTH: u64 = 4 << 10;
 const MOST_GROWTH: u64 = 4 << 20;
 
+#[derive(Default)]
 pub(super) struct Log {
     /// Started by the first frame that needs it, so that opening a store takes no room.
     segment: Option<Segment>,

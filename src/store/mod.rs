@@ -23,7 +23,6 @@ mod format;
 pub mod fuzz;
 pub(crate) mod history;
 pub(crate) mod inspect;
-mod live;
 mod log;
 mod memory;
 mod private;
@@ -92,6 +91,7 @@ pub(crate) struct Store {
     _lock: Handle,
 }
 
+#[derive(Default)]
 struct Inner {
     memory: Memory,
     log: log::Log,
@@ -120,16 +120,9 @@ impl Store {
     ) -> Result<Self> {
         *from.folder.history.lock() = history::Retention::new(&settings, from.snapshot);
         let reserve = space::Reserve::open(&from.folder, settings.disk_reserve)?;
+        let log = log::Log::after(from.last);
         Ok(Self {
-            inner: Mutex::new(Inner {
-                memory: from.memory,
-                log: log::Log::after(from.last),
-                unsynced: sync::Unsynced::default(),
-                tail: from.tail,
-                last_ticket: 0,
-                failure: None,
-                closing: false,
-            }),
+            inner: Inner { memory: from.memory, log, tail: from.tail, ..Inner::default() }.into(),
             folder: from.folder,
             settings,
             next_id: from.totals.next_id.into(),

@@ -13,7 +13,7 @@ use foldhash::HashSet;
 use super::checkpoint::Tail;
 use super::content::ContentReader;
 use super::disk::{Handle, Mode, SyncPoint, Volume};
-use super::error::{Damage, Error, Result};
+use super::error::{Damage, Error, Result, unless_lost};
 use super::folder::{
     DATA_KINDS, ERASED, Folder, LOCK, MARK, NEW_SNAPSHOT, RESERVE, SNAPSHOT, SegmentName,
     folder_of, segments_in,
@@ -136,10 +136,7 @@ pub(super) struct LogListing {
 impl LogListing {
     pub fn of(volume: &Volume, root: &Path) -> Result<Self> {
         // The mark comes first: a running engine may move it into a segment that was not listed.
-        let mark = match header_at(volume, &root.join(MARK), Kind::Mark) {
-            Err(Error::Damaged(_)) => None,
-            other => Some(other?),
-        };
+        let mark = unless_lost(header_at(volume, &root.join(MARK), Kind::Mark))?;
         Ok(Self { mark, segments: segments_in(volume, root)? })
     }
 
@@ -264,7 +261,7 @@ impl LogReplay<'_> {
     /// Applies the next frame, or says which of its unsynced data did not reach the disk.
     fn frame(&mut self, block: &Block<'_>, file: &Handle, offset: u64) -> Result<Option<Damage>> {
         let to_error = |error| match error {
-            ReplayError::Malformed => file.damaged(offset, Malformed::WHAT).into(),
+            ReplayError::Malformed(_) => file.damaged(offset, Malformed::WHAT).into(),
             ReplayError::Store(error) => error,
         };
         let frame = block.decode().map_err(ReplayError::from).map_err(to_error)?;

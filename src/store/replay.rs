@@ -53,21 +53,11 @@ pub(super) struct Gaps {
 }
 
 /// Why a record could not be applied.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
 pub(super) enum ReplayError {
-    Malformed,
-    Store(Error),
-}
-
-impl From<Error> for ReplayError {
-    fn from(error: Error) -> Self {
-        Self::Store(error)
-    }
-}
-
-impl From<Malformed> for ReplayError {
-    fn from(_: Malformed) -> Self {
-        Self::Malformed
-    }
+    Malformed(#[from] Malformed),
+    Store(#[from] Error),
 }
 
 impl<'f> Replay<'f> {
@@ -261,11 +251,6 @@ impl<'f> Replay<'f> {
     /// Holds the states so far, and no FlowFiles.
     pub fn states(&self) -> &Memory {
         &self.memory
-    }
-
-    /// How many keys the state of `actor` has.
-    pub fn keys_of(&self, actor: &str) -> u64 {
-        self.memory.states.get(actor).map_or(0, |state| state.entries.len() as u64)
     }
 
     /// Takes out the swap files with their queues, oldest first. After gaps they may overlap.

@@ -6,7 +6,7 @@
 use parking_lot::MutexGuard;
 
 use super::content::{ContentReader, ContentWriter};
-use super::error::{Damage, Error, Result};
+use super::error::{Damage, Error, Result, unless_lost};
 use super::folder::Written;
 use super::format::{Frame, Kind, OrderRecord, Unsealed};
 use super::queue::{Queue, QueueEntry, QueueRef};
@@ -234,10 +234,8 @@ impl Store {
             let copied = reader.each_chunk(content, |chunk| writer.push(chunk));
             copied.and_then(|()| writer.finish(written))
         };
-        match copy {
-            Ok(copy) => *content = copy,
-            Err(Error::Damaged(_)) => {}
-            Err(error) => return Err(error),
+        if let Some(copy) = unless_lost(copy)? {
+            *content = copy;
         }
         Ok(())
     }

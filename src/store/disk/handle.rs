@@ -126,10 +126,13 @@ impl Handle {
         })
     }
 
+    pub fn read(&self, range: Range<u64>) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        self.read_at(&mut bytes, range.start).map(|()| bytes)
+    }
+
     pub fn read_all(&self) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; self.stat()?.len as usize];
-        self.read_at(&mut bytes, 0)?;
-        Ok(bytes)
+        self.read(0..self.stat()?.len)
     }
 
     pub fn write_at(&self, bytes: &[u8], offset: u64) -> Result<()> {

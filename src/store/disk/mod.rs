@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 pub(crate) use handle::{Handle, Volume};
 pub(crate) use private::{create_private_file, create_private_folder};
-pub(crate) use real::RealDisk;
+pub(crate) use real::OsDisk::RealDisk;
 pub(crate) use stream::has_read;
 
 /// A file system.
@@ -36,7 +36,7 @@ pub(crate) trait Disk: Send + Sync {
     fn remove(&self, path: &Path) -> io::Result<()>;
     fn sync_folder(&self, path: &Path, point: SyncPoint) -> io::Result<()>;
     fn space(&self, path: &Path) -> io::Result<Space>;
-    /// The same disk, where new files and folders are private. `None` if this disk is private.
+    /// The same disk, where new files and folders are private. `None` if it has no modes.
     fn private(&self) -> Option<Arc<dyn Disk>> {
         None
     }

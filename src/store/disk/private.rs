@@ -1,20 +1,16 @@
 //! Files and folders that only their owner can use, whatever the umask.
 
-use std::ffi::OsString;
 use std::fs;
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
-use super::{Disk, File, Mode, RealDisk, Space, Stat, SyncPoint};
+use super::Mode;
 
 const FILE_MODE: u32 = 0o600;
 const FOLDER_MODE: u32 = 0o700;
 /// The bits of a mode that say who may read, write and enter.
 const ACCESS: u32 = 0o777;
-
-/// The operating system's file system, on which new files and folders are private.
-pub(super) struct PrivateDisk;
 
 /// Creates or empties a private file.
 pub(crate) fn create_private_file(path: &Path) -> io::Result<fs::File> {
@@ -27,10 +23,10 @@ pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
         return Ok(());
     }
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    PrivateDisk.create_folder(path)
+    create_folder(path)
 }
 
-fn open(path: &Path, mode: Mode) -> io::Result<fs::File> {
+pub(super) fn open(path: &Path, mode: Mode) -> io::Result<fs::File> {
     let file = super::real::options(mode).mode(FILE_MODE).open(path)?;
     if !matches!(mode, Mode::Read | Mode::Write) {
         // The file may be an old one, and a umask can take the owner's rights too. Some file
@@ -44,50 +40,16 @@ fn private_mode(of: &fs::Metadata) -> u32 {
     if of.is_dir() { FOLDER_MODE } else { FILE_MODE }
 }
 
-impl Disk for PrivateDisk {
-    fn open(&self, path: &Path, mode: Mode) -> io::Result<Box<dyn File>> {
-        Ok(Box::new(open(path, mode)?))
-    }
+pub(super) fn create_folder(path: &Path) -> io::Result<()> {
+    fs::DirBuilder::new().mode(FOLDER_MODE).create(path)?;
+    let _ = restrict(path);
+    Ok(())
+}
 
-    fn create_folder(&self, path: &Path) -> io::Result<()> {
-        fs::DirBuilder::new().mode(FOLDER_MODE).create(path)?;
-        let _ = self.restrict(path);
-        Ok(())
-    }
+pub(super) fn is_private(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|it| it.permissions().mode() & ACCESS == private_mode(&it))
+}
 
-    fn is_private(&self, path: &Path) -> bool {
-        fs::metadata(path).is_ok_and(|it| it.permissions().mode() & ACCESS == private_mode(&it))
-    }
-
-    fn restrict(&self, path: &Path) -> io::Result<()> {
-        fs::set_permissions(path, fs::Permissions::from_mode(private_mode(&fs::metadata(path)?)))
-    }
-
-    fn stat(&self, path: &Path) -> io::Result<Stat> {
-        RealDisk.stat(path)
-    }
-
-    fn list(&self, folder: &Path) -> io::Result<Vec<OsString>> {
-        RealDisk.list(folder)
-    }
-
-    fn rename(&self, from: &Path, to: &Path, replace: bool) -> io::Result<()> {
-        RealDisk.rename(from, to, replace)
-    }
-
-    fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
-        RealDisk.link(from, to)
-    }
-
-    fn remove(&self, path: &Path) -> io::Result<()> {
-        RealDisk.remove(path)
-    }
-
-    fn sync_folder(&self, path: &Path, point: SyncPoint) -> io::Result<()> {
-        RealDisk.sync_folder(path, point)
-    }
-
-    fn space(&self, path: &Path) -> io::Result<Space> {
-        RealDisk.space(path)
-    }
+pub(super) fn restrict(path: &Path) -> io::Result<()> {
+    fs::set_permissions(path, fs::Permissions::from_mode(private_mode(&fs::metadata(path)?)))
 }

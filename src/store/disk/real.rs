@@ -10,9 +10,14 @@ use std::sync::Arc;
 use rustix::fs::{CWD, FallocateFlags, RenameFlags};
 use rustix::io::Errno;
 
-use super::{Disk, File, Mode, Space, Stat, SyncPoint};
+use super::{Disk, File, Mode, Space, Stat, SyncPoint, private};
 
-pub(crate) struct RealDisk;
+#[derive(PartialEq)]
+pub(crate) enum OsDisk {
+    RealDisk,
+    /// New files and folders are private.
+    PrivateDisk,
+}
 
 pub(super) fn options(mode: Mode) -> fs::OpenOptions {
     let mut options = fs::OpenOptions::new();
@@ -25,13 +30,24 @@ pub(super) fn options(mode: Mode) -> fs::OpenOptions {
     options
 }
 
-impl Disk for RealDisk {
+impl Disk for OsDisk {
     fn open(&self, path: &Path, mode: Mode) -> io::Result<Box<dyn File>> {
-        Ok(Box::new(options(mode).open(path)?))
+        Ok(Box::new(match self {
+            Self::RealDisk => options(mode).open(path)?,
+            Self::PrivateDisk => private::open(path, mode)?,
+        }))
     }
 
     fn private(&self) -> Option<Arc<dyn Disk>> {
-        Some(Arc::new(super::private::PrivateDisk))
+        Some(Arc::new(Self::PrivateDisk))
+    }
+
+    fn is_private(&self, path: &Path) -> bool {
+        *self == Self::RealDisk || private::is_private(path)
+    }
+
+    fn restrict(&self, path: &Path) -> io::Result<()> {
+        if *self == Self::PrivateDisk { private::restrict(path) } else { Ok(()) }
     }
 
     fn stat(&self, path: &Path) -> io::Result<Stat> {
@@ -43,7 +59,7 @@ impl Disk for RealDisk {
     }
 
     fn create_folder(&self, path: &Path) -> io::Result<()> {
-        fs::create_dir(path)
+        if *self == Self::PrivateDisk { private::create_folder(path) } else { fs::create_dir(path) }
     }
 
     fn rename(&self, from: &Path, to: &Path, replace: bool) -> io::Result<()> {

@@ -12,7 +12,7 @@ use super::Replacement;
 use crate::model::{Content, Location};
 use crate::store::content::{BLOCK_BYTES, CRC_BYTES, STRIDE, checksum};
 use crate::store::disk::{Handle, Mode, SyncPoint};
-use crate::store::error::{Error, Result};
+use crate::store::error::{Result, unless_lost};
 use crate::store::folder::{Folder, HISTORY};
 use crate::store::format::{Header, Kind};
 use crate::store::ranges::Ranges;
@@ -105,7 +105,7 @@ impl Folder {
             // What is not written is a hole, which takes no room.
             let is_kept = |it: &Range<u64>| it.start == 0 || parts.bytes.overlaps(it.clone());
             for window in windows(len).filter(is_kept) {
-                let mut bytes = read(&old, &window)?;
+                let mut bytes = old.read(window.clone())?;
                 parts.gaps(&window).for_each(|gap| bytes[gap].fill(0));
                 new.write_at(&bytes, window.start)?;
             }
@@ -130,7 +130,7 @@ impl KeptParts {
     /// Whether the rest of `file` is zeros already.
     fn is_all_of(&self, file: &Handle, len: u64) -> Result<bool> {
         for window in windows(len).filter(|window| self.gaps(window).next().is_some()) {
-            let bytes = read(file, &window)?;
+            let bytes = file.read(window.clone())?;
             if self.gaps(&window).any(|gap| bytes[gap].iter().any(|byte| *byte != 0)) {
                 return Ok(false);
             }
@@ -143,18 +143,11 @@ fn windows(len: u64) -> impl Iterator<Item = Range<u64>> {
     (0..len).step_by(WINDOW_BYTES as usize).map(move |start| start..len.min(start + WINDOW_BYTES))
 }
 
-fn read(file: &Handle, range: &Range<u64>) -> Result<Vec<u8>> {
-    let mut bytes = vec![0; (range.end - range.start) as usize];
-    file.read_at(&mut bytes, range.start).map(|()| bytes)
-}
-
 /// A damaged block stays damaged: its new checksum is wrong in the same bits as the old one.
 fn renew_checksum(old: &Handle, new: &Handle, block: Range<u64>, salt: u64) -> Result<()> {
-    let stored = match read(old, &(block.end..block.end + CRC_BYTES as u64)) {
-        Err(Error::Damaged(_)) => return Ok(()),
-        stored => stored?,
-    };
-    let of = |file| read(file, &block).map(|bytes| checksum(&bytes, salt, block.start));
+    let stored = old.read(block.end..block.end + CRC_BYTES as u64);
+    let Some(stored) = unless_lost(stored)? else { return Ok(()) };
+    let of = |file: &Handle| file.read(block.clone()).map(|it| checksum(&it, salt, block.start));
     let before = of(old)?;
     let after = of(new)?;
     let renewed: [u8; CRC_BYTES] = std::array::from_fn(|at| stored[at] ^ before[at] ^ after[at]);

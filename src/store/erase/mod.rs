@@ -18,7 +18,7 @@ pub(super) use self::content::KeptContent;
 pub(super) use self::replacement::Replacement;
 use super::disk::{Mode, SyncPoint};
 use super::error::{Error, Result};
-use super::folder::{ERASED, FileUsers, Folder};
+use super::folder::{ERASED, Folder};
 use super::history::{Archive, QueueContents};
 use super::run::Run;
 use super::{Store, Transaction, ignore_full_disk};
@@ -92,7 +92,9 @@ impl Store {
         self.checkpoint()?;
         let mut is_complete = self.drop_swapped_in_rows()?;
         self.shared_content.lock().take();
-        is_complete &= self.wait_for(&self.folder.users());
+        let users = self.folder.pins();
+        is_complete &=
+            wait_for(|| users.readers_are_done() && users.writers_are_done(&self.folder));
 
         // Held to the end, so that no file retires or is deleted under the erasure.
         let _alone = self.checkpointing.lock();
@@ -100,7 +102,7 @@ impl Store {
             let set_aside = memory.set_aside.iter().flat_map(|(_, run)| run.files());
             (QueueContents::of(memory), Vec::from_iter(set_aside))
         })?;
-        is_complete &= self.wait_for(&pins.readers());
+        is_complete &= wait_for(|| pins.readers_are_done());
         let archive = Archive::up_to(&self.folder, present, last)?;
         let mut kept = KeptContent::default();
         set_aside.into_iter().for_each(|file| kept.add_file(file));
@@ -130,18 +132,18 @@ impl Store {
         }
         Ok(is_complete)
     }
+}
 
-    /// Says whether `users` released their files in time.
-    fn wait_for(&self, users: &FileUsers) -> bool {
-        let deadline = Instant::now() + TIMEOUT;
-        while !users.are_done(&self.folder) {
-            if Instant::now() >= deadline {
-                return false;
-            }
-            std::thread::sleep(POLL_INTERVAL);
+/// Says whether the users of some files released them in time.
+fn wait_for(are_done: impl Fn() -> bool) -> bool {
+    let deadline = Instant::now() + TIMEOUT;
+    while !are_done() {
+        if Instant::now() >= deadline {
+            return false;
         }
-        true
+        std::thread::sleep(POLL_INTERVAL);
     }
+    true
 }
 
 impl Erasure<'_> {

@@ -136,8 +136,7 @@ pub(in crate::store) fn find_block(file: &Handle, mut offset: u64) -> Result<Opt
     const WINDOW_BYTES: u64 = 64 << 10;
     let len = file.stat()?.len;
     while len.saturating_sub(offset) >= HEAD_BYTES as u64 {
-        let mut window = vec![0; (len - offset).min(WINDOW_BYTES) as usize];
-        file.read_at(&mut window, offset)?;
+        let window = file.read(offset..len.min(offset + WINDOW_BYTES))?;
         for head in window.windows(HEAD_BYTES) {
             if u64_at(head, 8) == Some(offset) {
                 return Ok(u64_at(head, 16).map(|synced| (offset, synced)));

@@ -26,7 +26,8 @@ pub(crate) const VERSION: u32 = 1;
 pub(crate) const MAX_BLOCK_BYTES: usize = 64 << 20;
 
 /// Bytes that pass their checksum but are not what this release writes.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{}", Self::WHAT)]
 pub(super) struct Malformed;
 
 impl Malformed {

@@ -13,7 +13,7 @@ use crate::model::{FlowFileId, StoreId};
 use crate::store::browse::Browser;
 use crate::store::content::ContentReader;
 use crate::store::disk::Handle;
-use crate::store::error::{Error, Result};
+use crate::store::error::{Result, unless_lost};
 use crate::store::folder::{Folder, SNAPSHOT, SegmentName};
 use crate::store::format::{Block, Frame, Head, IdRange, Ids, Kind, TouchedIds, scan};
 use crate::store::recovery::{is_foreign, load_snapshot, read_header};
@@ -249,12 +249,4 @@ pub(super) fn read_run<'f>(
         reader.take_if(|_| next.is_err());
         Some(next.map(|entry| Queued::known(entry.position.arrival, entry.flowfile)))
     })
-}
-
-/// What is damaged or gone is a gap in the history, and no error.
-fn unless_lost<T>(result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Err(Error::Damaged(_)) => Ok(None),
-        other => other.map(Some),
-    }
 }

@@ -154,7 +154,7 @@ impl LenientReplay<'_> {
         }
         self.report.losses.snapshot = summaries.is_empty();
         for (actor, keys) in summaries.pop().unwrap_or_default() {
-            let lost = keys.saturating_sub(self.replay.keys_of(&actor));
+            let lost = keys.saturating_sub(self.replay.states().state(&actor).count() as u64);
             if lost > 0 {
                 self.report.losses.state_keys.insert(actor, lost);
             }
@@ -201,7 +201,7 @@ impl LenientReplay<'_> {
                     Ok(()) => {}
                     Err(ReplayError::Store(Error::Damaged(_))) => continue,
                     Err(ReplayError::Store(error)) => return Err(error),
-                    Err(ReplayError::Malformed) => {
+                    Err(ReplayError::Malformed(_)) => {
                         self.report.damage.insert(file.damaged(offset, Malformed::WHAT));
                         first_damage.get_or_insert(file.damaged(offset, Malformed::WHAT));
                         continue;

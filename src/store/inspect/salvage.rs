@@ -82,7 +82,7 @@ pub(crate) fn salvage(volume: &Volume, root: &Path) -> Result<Report> {
     for kind in DATA_KINDS {
         volume.sync_folder(&folder.of(kind), SyncPoint::DataFolder)?;
     }
-    Snapshot::of(&rebuilt.memory, rebuilt.last, next_id(&rebuilt), folder.pins().next())?
+    Snapshot::of(&rebuilt.memory, rebuilt.last, next_id(&rebuilt), folder.pins().next)?
         .publish(&folder)?;
     folder.retire_log(rebuilt.last)?;
     folder.collect(|file| live.contains(&file))?;
@@ -168,8 +168,7 @@ fn back_up(volume: &Volume, path: &Path, backup: &Path) -> Result<()> {
     let from = volume.open(path, Mode::Read)?;
     let to = volume.open(&backup.join(name), Mode::Replace)?;
     for offset in (0..stat.len).step_by(CHUNK_BYTES) {
-        let mut chunk = vec![0; (stat.len - offset).min(CHUNK_BYTES as u64) as usize];
-        from.read_at(&mut chunk, offset)?;
+        let chunk = from.read(offset..stat.len.min(offset + CHUNK_BYTES as u64))?;
         to.write_at(&chunk, offset)?;
     }
     to.sync(SyncPoint::Kept)

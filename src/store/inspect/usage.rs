@@ -6,11 +6,11 @@ use std::path::Path;
 use serde::Serialize;
 
 use crate::store::Store;
+use crate::store::browse::read_live;
 use crate::store::disk::Volume;
 use crate::store::error::Result;
 use crate::store::folder::{DAMAGED, DATA_KINDS, HISTORY, RESERVE, SNAPSHOT};
 use crate::store::format::Kind;
-use crate::store::live::read_live;
 use crate::store::recovery::Recovered;
 
 /// Sizes of files, in bytes.

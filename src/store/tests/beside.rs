@@ -4,9 +4,9 @@ use std::ops::ControlFlow;
 
 use super::harness::Harness;
 use crate::model::Order;
+use crate::store::browse::read_live;
 use crate::store::disk::sim::SimDisk;
 use crate::store::history::Archive;
-use crate::store::live::read_live;
 use crate::store::{Browser, Error, Result, inspect};
 
 /// A store whose log has a transaction with a content file of its own, and some with swap files.

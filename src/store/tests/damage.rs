@@ -8,11 +8,11 @@ use super::harness::{ACTOR, Harness};
 use super::model::{Item, View, by_rank};
 use super::rounds;
 use crate::model::Order;
+use crate::store::browse::read_live;
 use crate::store::disk::sim::{Fault, Loss, SimDisk};
 use crate::store::disk::{Mode, SyncPoint};
 use crate::store::format::{RunRecord, VERSION};
 use crate::store::inspect::{Report, check, salvage, usage};
-use crate::store::live::read_live;
 use crate::store::run::Run;
 use crate::store::{Damage, Error};
 
@@ -194,9 +194,7 @@ fn any_deleted_file_gives_right_data_or_a_diagnosis() {
 
 #[test]
 fn without_the_sync_of_the_mark_damage_passes_for_a_torn_tail() {
-    let disk = SimDisk::new();
-    disk.leave_out(SyncPoint::Mark);
-    let sample = Sample::on(&disk);
+    let sample = Sample::on(&SimDisk::new().leave_out(SyncPoint::Mark));
     let damaged = sample.tampered(&sample.file(".log"), |bytes| bytes[70] ^= 1);
     assert!(catch_unwind(AssertUnwindSafe(|| sample.diagnosis(&damaged))).is_err());
 }

@@ -49,7 +49,7 @@ fn sweep(order: &Order, size: usize, faults: &[Fault], left_out: Option<SyncPoin
         let is_sampled = call % FAULT_SAMPLE == 0 || super::rounds() > 1;
         for fault in faults.iter().filter(|fault| is_sampled || **fault == Fault::Crash) {
             let disk = base.after_kill();
-            left_out.into_iter().for_each(|point| disk.leave_out(point));
+            left_out.into_iter().for_each(|point| _ = disk.leave_out(point));
             let mut harness = harness.recovered_on(&disk);
             disk.fail(disk.calls() + call, *fault);
             let outcome = harness.purge("b", &[id]);

@@ -156,7 +156,7 @@ fn the_log_and_memory_stay_bounded_under_a_backlog_ten_times_the_limit() {
         assert!(weight(&harness) <= MEMORY);
         assert!(harness.sizes(Kind::Log).iter().sum::<u64>() <= 4 * 4096);
     }
-    let recovered = crate::store::live::read_live(&harness.volume, &harness.root).unwrap().memory;
+    let recovered = crate::store::browse::read_live(&harness.volume, &harness.root).unwrap().memory;
     assert!(recovered.weight() as u64 <= MEMORY);
     harness.assert_exact_across_restarts();
 }

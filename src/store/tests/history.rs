@@ -79,11 +79,7 @@ fn no_crash_takes_anything_from_the_history() {
 
 #[test]
 fn leaving_out_its_sync_fails_that_sweep() {
-    let new_disk = || {
-        let disk = SimDisk::new();
-        disk.leave_out(SyncPoint::History);
-        disk
-    };
+    let new_disk = || SimDisk::new().leave_out(SyncPoint::History);
     assert!(catch_unwind(AssertUnwindSafe(|| sweep(&workloads::CHECKPOINT, new_disk))).is_err());
 }
 

@@ -8,8 +8,8 @@ use super::harness::{ACTOR, Harness};
 use super::model::{all_orders, by_rank};
 use crate::model::Order;
 use crate::store::BackgroundThreads;
+use crate::store::browse::read_live;
 use crate::store::format::Kind;
-use crate::store::live::read_live;
 
 #[test]
 fn commits_survive_a_restart_with_and_without_a_checkpoint() {

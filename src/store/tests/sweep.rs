@@ -178,11 +178,7 @@ fn leaving_out_any_one_sync_fails_the_sweep() {
         (RecoveredRoot, workloads::CHECKPOINT),
     ];
     for (point, workload) in points {
-        let new_disk = || {
-            let disk = SimDisk::new();
-            disk.leave_out(point);
-            disk
-        };
+        let new_disk = || SimDisk::new().leave_out(point);
         let swept = catch_unwind(AssertUnwindSafe(|| sweep(&workload, new_disk, &[Fault::Crash])));
         assert!(swept.is_err(), "nothing needs {point:?}");
     }

@@ -115,8 +115,9 @@ impl SimDisk {
     }
 
     /// Makes one of the product's syncs do nothing, here and on the disks that come of this one.
-    pub fn leave_out(&self, point: SyncPoint) {
+    pub fn leave_out(&self, point: SyncPoint) -> Self {
         self.0.lock().left_out = Some(point);
+        self.clone()
     }
 
     /// Makes the disk so large that `bytes` are free.
