@@ -8,7 +8,7 @@ use super::attributes;
 use super::canvas::{Canvas, Component, Queue, Role};
 use super::document::{Block, Document};
 use super::flatten::{Edge, Graph};
-use super::mapping::{Mapping, Port, Service};
+use super::mapping::{Mapping, Port};
 use super::names::{self, Names};
 use super::node_ref::NodeRef;
 use super::parameters::Parameters;
@@ -273,11 +273,11 @@ struct Services {
 }
 
 impl Services {
-    fn name(&mut self, service: &Service, user: usize) -> String {
-        let known = self.entries.iter().position(|it| it.body == service.definition);
+    fn name(&mut self, service: &Block, user: usize) -> String {
+        let known = self.entries.iter().position(|it| it.body == service.body);
         let at = known.unwrap_or_else(|| {
             let name = self.names.take(&service.name);
-            self.entries.push(Block::new(name, service.definition.clone()));
+            self.entries.push(Block::new(name, service.body.clone()));
             self.entries.len() - 1
         });
         self.entries[at].nodes.push(user);

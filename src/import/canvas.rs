@@ -58,8 +58,8 @@ pub(super) struct Component {
     pub name: String,
     /// The name of its Java class, with the package.
     pub class: String,
-    /// The release of NiFi, where the file says.
-    pub version: String,
+    /// Whether it is known to be of NiFi 2 or later.
+    pub is_recent: bool,
     pub group: usize,
     pub comments: String,
     pub properties: Vec<Property>,
@@ -147,12 +147,6 @@ impl Component {
             }
             _ => name,
         }
-    }
-
-    /// Whether it is known to be of NiFi 2 or later.
-    pub fn is_recent(&self) -> bool {
-        let major = self.version.split('.').next().unwrap_or_default();
-        major.parse::<u32>().is_ok_and(|it| it > 1)
     }
 }
 

@@ -6,6 +6,7 @@ use regex::Regex;
 
 use super::Converted;
 use super::canvas::Component;
+use super::document::Block;
 use super::names;
 use super::node_ref::NodeRef;
 use super::properties::Properties;
@@ -24,7 +25,7 @@ pub(super) struct ImportedStep {
     pub suffix: String,
     pub kind: String,
     pub description: Option<String>,
-    pub service: Option<Service>,
+    pub service: Option<Block>,
     pub properties: Yaml,
     /// Its other keys, such as `schedule`.
     pub settings: Yaml,
@@ -38,11 +39,6 @@ pub(super) enum Difference {
     Lacking,
     /// Only our steps set it, so it is deleted.
     Extra,
-}
-
-pub(super) struct Service {
-    pub name: String,
-    pub definition: Yaml,
 }
 
 #[derive(Default)]
@@ -92,14 +88,11 @@ impl Mapping {
 
     /// Adds a step that is not connected yet.
     pub fn add(&mut self, suffix: &str, kind: &str, properties: Yaml) -> usize {
-        let suffix = suffix.into();
-        let kind = kind.into();
-        let settings = map! {};
         self.steps.push(ImportedStep {
-            suffix,
-            kind,
+            suffix: suffix.into(),
+            kind: kind.into(),
             properties,
-            settings,
+            settings: map! {},
             ..ImportedStep::default()
         });
         self.steps.len() - 1
@@ -112,11 +105,16 @@ impl Mapping {
         step
     }
 
+    /// Like `step`, and these `relationships` of it are NiFi's.
+    pub fn step_with(&mut self, kind: &str, properties: Yaml, relationships: &[&str]) -> usize {
+        let step = self.step(kind, properties);
+        self.same(step, relationships);
+        step
+    }
+
     /// Like `step`, and its `success` and `failure` are NiFi's.
     pub fn simple(&mut self, kind: &str, properties: Yaml) -> usize {
-        let step = self.step(kind, properties);
-        self.same(step, &["success", "failure"]);
-        step
+        self.step_with(kind, properties, &["success", "failure"])
     }
 
     /// Adds the main step of a source that runs by its schedule, and whose `success` is NiFi's.

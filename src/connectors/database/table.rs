@@ -51,7 +51,7 @@ impl fmt::Display for TableName {
 }
 
 /// A column of a table or a result.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Column {
     pub name: String,
     pub class: Class,
@@ -67,18 +67,7 @@ pub(super) struct Column {
 
 impl Column {
     pub fn new(name: &str, class: Class) -> Self {
-        Self {
-            name: name.into(),
-            class,
-            is_generated: false,
-            is_identity: false,
-            declared: String::new(),
-            is_compared_as_text: false,
-        }
-    }
-
-    pub fn is_mysql_float(&self, dialect: Dialect) -> bool {
-        dialect == Dialect::Mysql && self.declared.starts_with("float")
+        Self { name: name.into(), class, ..Self::default() }
     }
 }
 

@@ -11,7 +11,7 @@ use crate::model::AttrType;
 use crate::record::{Kind, Value};
 
 /// As much of a column's type as decides how its values are spelt.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) enum Class {
     Text,
     Int,
@@ -31,6 +31,7 @@ pub(super) enum Class {
     /// A type that SQLite does not know. It holds any text.
     Unknown,
     /// It has no type, so each value brings its own.
+    #[default]
     Any,
 }
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{Mqtt, client_mistakes, text};
 use crate::connectors::common::message::{header_effects, topics_mistakes};
-use crate::flow::{Diagnostic, Duration, Name};
+use crate::flow::{Diagnostic, Duration, Name, defaults};
 use crate::model::AttrType;
 use crate::processor::{Config, Processor, Relationship, Service, Setup, Spec};
 
@@ -27,15 +27,11 @@ pub(crate) struct ConsumeMqtt {
     pub(super) client_id: Option<Name>,
     /// How long the broker keeps the session while the engine is stopped. With MQTT 3.1.1 the
     /// broker decides.
-    #[serde(default = "a_week")]
+    #[serde(default = "defaults::seconds::<{ 7 * 86_400 }>")]
     pub(super) session_expiry: Duration,
     /// The user properties to copy to attributes of the same names.
     #[serde(default)]
     pub(super) user_properties: Vec<Name>,
-}
-
-fn a_week() -> Duration {
-    Duration::from_millis(7 * 86_400_000)
 }
 
 impl Config for ConsumeMqtt {

@@ -43,8 +43,7 @@ pub(super) fn update(p: &Properties, m: &mut Mapping) -> Converted {
         map! {"set" => Yaml::from_iter(set), "delete" => deleted.clone()}
     };
     let rules = rules(p)?;
-    let plain = m.step("UpdateAttribute", properties(Vec::new()));
-    m.same(plain, &["success"]);
+    let plain = m.step_with("UpdateAttribute", properties(Vec::new()), &["success"]);
     if rules.is_empty() {
         return Ok(());
     }
@@ -133,8 +132,7 @@ pub(super) fn route(p: &Properties, m: &mut Mapping) -> Converted {
         m.gives(theirs, "RouteOnAttribute.Route", theirs);
         ours.push((name, condition.trim().into()));
     }
-    let step = m.step("RouteOnAttribute", routing(ours));
-    m.same(step, &["unmatched"]);
+    m.step_with("RouteOnAttribute", routing(ours), &["unmatched"]);
     m.gives("unmatched", "RouteOnAttribute.Route", "unmatched");
     Ok(())
 }

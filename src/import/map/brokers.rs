@@ -64,13 +64,11 @@ fn cluster(processor: &Properties, m: &mut Mapping, step: usize) -> Converted {
         properties.set("tls", tls.unwrap_or(Yaml::Raw("{}".into())));
     }
     if has_sasl {
-        let mechanisms = [
-            ("GSSAPI", None),
-            ("PLAIN", Some("PLAIN")),
-            ("SCRAM-SHA-256", Some("SCRAM-SHA-256")),
-            ("SCRAM-SHA-512", Some("SCRAM-SHA-512")),
-        ];
-        let mechanism = p.choice(MECHANISM, &mechanisms)?.ok_or("Kerberos is not supported")?;
+        let mechanisms = ["GSSAPI", "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"].map(|it| (it, it));
+        let mechanism = p.choice(MECHANISM, &mechanisms)?;
+        if mechanism == "GSSAPI" {
+            return Err("Kerberos is not supported".into());
+        }
         let sasl = map! {"mechanism" => mechanism, "username" => p.required(USER, Properties::text)?, "password" => p.secret(PASSWORD, "password")};
         properties.set("sasl", sasl);
     }
@@ -151,19 +149,13 @@ pub(super) fn publish_kafka(p: &Properties, m: &mut Mapping) -> Converted {
     let key = key.or(may_have_key.then(|| "${kafka.key:replaceNull('')}".into()));
     let headers =
         matching_names(p, m, "FlowFile Attribute Header Pattern|attribute-name-regex", earlier)?;
-    let codecs = [
-        ("none", None),
-        ("gzip", Some("gzip")),
-        ("snappy", Some("snappy")),
-        ("lz4", Some("lz4")),
-        ("zstd", Some("zstd")),
-    ];
+    let codecs = ["none", "gzip", "snappy", "lz4", "zstd"].map(|it| (it, it));
     let properties = map! {
         "topic" => p.required_template("Topic Name|topic")?,
         "key" => key,
         "key_encoding" => key_encoding(p)?,
         "headers" => Yaml::from_iter(from_attributes(headers)),
-        "compression" => p.choice("Compression Type", &codecs)?,
+        "compression" => Some(p.choice("Compression Type", &codecs)?).filter(|it| *it != "none"),
         "max_size" => p.size("Max Request Size")?.filter(|it| it != "1 MiB"),
     };
     let step = m.step("PublishKafka", properties);

@@ -134,8 +134,7 @@ pub(super) fn process(p: &Properties, m: &mut Mapping) -> Converted {
         let words: Vec<_> = shell.chain(properties.get("command").texts()).collect();
         properties = map! {"command" => words}.and(&properties.with("command", Yaml::Absent));
     }
-    let step = m.step("ExecuteCommand", properties);
-    m.same(step, &["success"]);
+    m.step_with("ExecuteCommand", properties, &["success"]);
     m.keep_if("success", "${fileSize:gt(0)}");
     m.may_start(p.node);
     m.gives("success", "command", p.text("Command")?.unwrap_or_default());

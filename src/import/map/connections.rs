@@ -1,7 +1,8 @@
 //! What network clients and listeners have in common.
 
 use crate::import::Converted;
-use crate::import::mapping::{Mapping, Service};
+use crate::import::document::Block;
+use crate::import::mapping::Mapping;
 use crate::import::names;
 use crate::import::properties::Properties;
 use crate::import::yaml::{Yaml, map};
@@ -13,7 +14,7 @@ pub(super) const ONE_EACH: &str =
 /// Gives `step` a service of type `kind`.
 pub(super) fn add_service(m: &mut Mapping, step: usize, name: &str, kind: &str, properties: Yaml) {
     let definition = map! {"type" => kind, "properties" => properties};
-    m.steps[step].service = Some(Service { name: names::short(name, kind), definition });
+    m.steps[step].service = Some(Block::new(names::short(name, kind), definition));
 }
 
 /// The `tls` for the processor's SSL context, if it has one. The map is empty if the defaults do.

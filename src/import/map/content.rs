@@ -171,7 +171,6 @@ pub(super) fn modify_bytes(p: &Properties, m: &mut Mapping) -> Converted {
     if !p.flag("Remove All Content", false)? {
         return Err("ModifyBytes is supported only if `Remove All Content` is `true`".into());
     }
-    let step = m.step("ReplaceText", map! {"text" => ""});
-    m.same(step, &["success"]);
+    m.step_with("ReplaceText", map! {"text" => ""}, &["success"]);
     Ok(())
 }

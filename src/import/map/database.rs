@@ -229,8 +229,7 @@ pub(super) fn put_sql(p: &Properties, m: &mut Mapping) -> Converted {
             m.step("ExecuteSQL", properties)
         }
         (None, [converter]) if converter.kind() == "ConvertJSONToSQL" => {
-            let properties = insertion(&p.of(converter))?;
-            m.step("PutDatabaseRecord", properties)
+            m.step("PutDatabaseRecord", insertion(&p.of(converter))?)
         }
         _ => return Err(SQL_IN_CONTENT.into()),
     };

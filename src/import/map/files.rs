@@ -131,8 +131,7 @@ pub(super) fn fetch(p: &Properties, m: &mut Mapping) -> Converted {
             map! {"directory" => directory, "filename" => &path[slash + 1..]}
         }
     };
-    let step = m.step("FetchFile", properties.with("after", after));
-    m.same(step, &["success"]);
+    let step = m.step_with("FetchFile", properties.with("after", after), &["success"]);
     let cases = [
         ("not.found", "${error.message:endsWith('(os error 2)')}"),
         ("permission.denied", "${error.message:endsWith('(os error 13)')}"),

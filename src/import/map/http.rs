@@ -253,8 +253,7 @@ pub(super) fn get(p: &Properties, m: &mut Mapping) -> Converted {
     for (name, value) in p.templates()? {
         headers.set(&name, value);
     }
-    let step = m.step("InvokeHTTP", properties.with("headers", headers));
-    m.same(step, &["success"]);
+    m.step_with("InvokeHTTP", properties.with("headers", headers), &["success"]);
     m.transient = vec!["failure".into()];
     m.may_start(p.node);
     m.gives("success", "filename", filename);

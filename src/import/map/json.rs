@@ -12,12 +12,10 @@ use crate::import::syntax::regex::{any_of, whole};
 use crate::import::yaml::{Yaml, map};
 
 const NULL: &str = "Null Value Representation";
-const NULL_AS_WORD: [(&str, bool); 2] = [("empty string", false), ("the string 'null'", true)];
 
 fn path(p: &Properties, m: &mut Mapping, keys: &str, value: &str) -> Converted<JsonPath> {
     let why = "is a JSON path that is malformed, calls a function or selects several names";
-    let path = json_path::translated(&p.fill(keys, value)?);
-    let path = path.ok_or_else(|| p.refusal(keys, why))?;
+    let path = json_path::translated(&p.fill(keys, value)?).ok_or_else(|| p.refusal(keys, why))?;
     if path.text.contains("[?") {
         m.note("a JSON path filter on an object tests each member; NiFi tests the object itself");
     }
@@ -45,7 +43,7 @@ pub(super) fn evaluate(p: &Properties, m: &mut Mapping) -> Converted {
     let scalars = p.choice("Return Type", &types)?;
     let skips = p.choice("Path Not Found Behavior", &[("ignore|warn", false), ("skip", true)])?;
     let if_missing = (!skips && !to_content).then_some("");
-    let if_null = Some(if p.choice(NULL, &NULL_AS_WORD)? { "null" } else { "" });
+    let if_null = Some(p.choice(NULL, &[("empty string", ""), ("the string 'null'", "null")])?);
     let mut paths = Vec::new();
     for (property, value) in p.dynamic() {
         paths.push((property.key.clone(), path(p, m, &property.key, value)?.text));
@@ -129,7 +127,6 @@ pub(super) fn validate(p: &Properties, m: &mut Mapping) -> Converted {
         }
         Err(_) => map! {"schema_file" => schema},
     };
-    let step = m.step("ValidateJson", properties);
-    m.same(step, &["valid", "invalid", "failure"]);
+    m.step_with("ValidateJson", properties, &["valid", "invalid", "failure"]);
     Ok(())
 }

@@ -198,8 +198,7 @@ pub(super) fn query(p: &Properties, m: &mut Mapping) -> Converted {
         queries.push((name, text));
     }
     let properties = properties.with("queries", Yaml::from_iter(queries));
-    let step = m.step("QueryRecord", properties.with("values", values.yaml()));
-    m.same(step, &["original", "failure"]);
+    m.step_with("QueryRecord", properties.with("values", values.yaml()), &["original", "failure"]);
     Ok(())
 }
 

@@ -55,7 +55,7 @@ pub(super) fn schedule(component: &Component, period: &str) -> Converted<Yaml> {
     if period.trim().is_empty() {
         Ok(Yaml::Absent)
     } else if component.is_cron {
-        let first_day = if component.is_recent() { 0 } else { 1 };
+        let first_day = if component.is_recent { 0 } else { 1 };
         Ok(map! {"cron" => units::cron(period, first_day).ok_or_else(unsupported)?})
     } else {
         let millis = units::millis(period).ok_or_else(unsupported)?;

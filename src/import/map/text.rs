@@ -15,8 +15,6 @@ const EVERYTHING: [&str; 4] = ["(?s)(^.*$)", "(?s:^.*$)", "(?s)^.*$", "(?s)^(.*)
 /// How much NiFi reads by default.
 const BUFFER_BYTES: u64 = 1 << 20;
 
-type Translate = fn(&str) -> Option<String>;
-
 /// The relationships and fragment attributes of a splitter. `pieces` is NiFi's name for `success`.
 pub(super) fn fragments(m: &mut Mapping, step: usize, pieces: &str, first_index: u64) {
     m.outlet(pieces, success(step));
@@ -98,7 +96,7 @@ pub(super) fn unsupported_regex(p: &Properties, keys: &str) -> String {
 pub(super) fn pattern(
     p: &Properties,
     keys: &str,
-    translate: Translate,
+    translate: fn(&str) -> Option<String>,
 ) -> Converted<Option<String>> {
     p.fixed(keys)?.map(|it| translate(&it).ok_or_else(|| unsupported_regex(p, keys))).transpose()
 }
@@ -113,8 +111,7 @@ pub(super) fn route(p: &Properties, m: &mut Mapping) -> Converted {
     for (property, value) in p.dynamic() {
         let key = &property.key;
         let name = route_name(&property.key, &mut taken);
-        let pattern = p.fill(key, value)?;
-        let pattern = Some(pattern).filter(|it| expression::subjects(it).is_empty());
+        let pattern = Some(p.fill(key, value)?).filter(|it| expression::subjects(it).is_empty());
         let pattern = pattern
             .and_then(|it| if is_whole { regex::whole(&it) } else { regex::translated(&it, "$") });
         m.outlet(key, port(0, &name));
@@ -124,8 +121,7 @@ pub(super) fn route(p: &Properties, m: &mut Mapping) -> Converted {
     if is_whole {
         m.note("unlike in NiFi, an exact match may leave out the content's final line ending");
     }
-    let step = m.step("RouteOnContent", routing(routes).with("within", within));
-    m.same(step, &["unmatched"]);
+    m.step_with("RouteOnContent", routing(routes).with("within", within), &["unmatched"]);
     Ok(())
 }
 
@@ -203,8 +199,7 @@ fn by_regex(p: &Properties, search: &str, replacement: &str, by_line: bool) -> C
 fn java_replacement(replacement: &str, groups: usize) -> (String, bool) {
     // If any `$` is not followed by a digit, NiFi treats the whole replacement as literal text.
     let is_text = |after: &str| after.starts_with(|c: char| !c.is_ascii_digit());
-    let parts = expression::parts(replacement);
-    let is_literal = parts
+    let is_literal = expression::parts(replacement)
         .iter()
         .any(|(part, is_expression)| !is_expression && part.split('$').skip(1).any(is_text));
     let mut has_groups = false;

@@ -28,13 +28,8 @@ pub(super) fn generate(p: &Properties, m: &mut Mapping) -> Converted {
 }
 
 fn level(p: &Properties) -> Converted<Option<&'static str>> {
-    let levels = [
-        ("info", None),
-        ("trace|debug", Some("debug")),
-        ("warn", Some("warn")),
-        ("error", Some("error")),
-    ];
-    p.choice("Log Level", &levels)
+    let levels = [("info", "info"), ("trace|debug", "debug"), ("warn", "warn"), ("error", "error")];
+    Ok(Some(p.choice("Log Level", &levels)?).filter(|it| *it != "info"))
 }
 
 pub(super) fn log_attribute(p: &Properties, m: &mut Mapping) -> Converted {
@@ -59,16 +54,14 @@ pub(super) fn log_attribute(p: &Properties, m: &mut Mapping) -> Converted {
         "except" => Some(except.join("|")).filter(|it| !it.is_empty()),
         "content" => p.flag("Log Payload", false)?,
     };
-    let step = m.step("LogAttribute", properties);
-    m.same(step, &["success"]);
+    m.step_with("LogAttribute", properties, &["success"]);
     Ok(())
 }
 
 pub(super) fn log_message(p: &Properties, m: &mut Mapping) -> Converted {
     let message: String =
         ["Log Prefix", "Log Message"].into_iter().filter_map(|it| p.template(it)).collect();
-    let step = m.step("LogMessage", map! {"message" => message, "level" => level(p)?});
-    m.same(step, &["success"]);
+    m.step_with("LogMessage", map! {"message" => message, "level" => level(p)?}, &["success"]);
     Ok(())
 }
 

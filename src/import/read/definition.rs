@@ -179,12 +179,14 @@ fn component(written: &Value, role: Role, group: usize) -> Component {
     let descriptors = &written["propertyDescriptors"];
     let properties = written["properties"].as_object().into_iter().flatten();
     let is_event_driven = written["schedulingStrategy"] == "EVENT_DRIVEN";
+    let major =
+        text(&written["bundle"]["version"]).split('.').next().and_then(|it| it.parse().ok());
     let yields = written["backoffMechanism"] == "YIELD_PROCESSOR";
     Component {
         role,
         name: of("name"),
         class: of("type"),
-        version: text(&written["bundle"]["version"]),
+        is_recent: major.is_some_and(|it: u32| it > 1),
         group,
         comments: of("comments"),
         properties: properties.map(|(key, it)| property(key, it, &descriptors[key])).collect(),

@@ -16,7 +16,7 @@ use crate::connectors::database::connection::DbError;
 use crate::connectors::database::dialect::joined;
 use crate::connectors::database::values::Cell;
 
-type Coded<T> = Result<T, Box<dyn Error + Sync + Send>>;
+pub(super) type Coded<T> = Result<T, Box<dyn Error + Sync + Send>>;
 
 /// A value of any type, as the server sent it.
 #[derive(Debug)]

@@ -1,12 +1,12 @@
 //! Values in PostgreSQL's text format, which every type has, an extension's too.
 
 use std::borrow::Cow;
-use std::error::Error;
 
 use bytes::BytesMut;
 use tokio_postgres::types::{self, Format, IsNull, ToSql, Type, to_sql_checked};
 
 use super::array;
+use super::binary::Coded;
 use crate::connectors::database::values::{Cell, Class, base64, from_hex, in_utc};
 use crate::record::{Kind, Value};
 
@@ -68,11 +68,7 @@ pub(super) fn of(cell: &Cell) -> Option<Cow<'_, str>> {
 pub(super) struct Bound<'a>(pub &'a Cell);
 
 impl ToSql for Bound<'_> {
-    fn to_sql(
-        &self,
-        ty: &Type,
-        out: &mut BytesMut,
-    ) -> Result<IsNull, Box<dyn Error + Sync + Send>> {
+    fn to_sql(&self, ty: &Type, out: &mut BytesMut) -> Coded<IsNull> {
         let Some(text) = of(self.0) else { return Ok(IsNull::Yes) };
         let text = if *ty == Type::TIMESTAMP { in_utc(&text) } else { Cow::Borrowed(&*text) };
         out.extend_from_slice(text.as_bytes());

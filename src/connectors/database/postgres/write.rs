@@ -69,12 +69,11 @@ impl Postgres {
     }
 
     fn insert(&mut self, target: &WriteTarget, rows: &[&[Cell]]) -> Result<(), DbError> {
-        let table = target.table;
         let each = |spell: &dyn Fn(usize) -> String| {
             joined(target.columns.iter().map(|at| spell(*at)), ", ")
         };
         // A cast to a type with a length would cut a value short, where assigning it is an error.
-        let cast = |at: usize| format!("c{at}::{}", table.columns[at].declared);
+        let cast = |at: usize| format!("c{at}::{}", target.table.columns[at].declared);
         let key = joined(target.key.iter().map(|at| cast(*at)), ", ");
         // One statement cannot change a row twice, so the last of each key stands for all.
         let (distinct, order) = match target.mode {

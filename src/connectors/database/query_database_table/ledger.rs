@@ -107,9 +107,8 @@ impl RowLedger {
                 let value = stored(&key, session)?;
                 let header: RangeHeader = decode(&value)?;
                 after = header.upto.clone();
-                let checked = session.now();
                 let bytes = key.len() + value.len();
-                ranges.push(Range { header, checked, is_due: false, bytes });
+                ranges.push(Range { header, checked: session.now(), is_due: false, bytes });
             }
             ledger.sections.insert(nulls.clone(), ranges);
         }
@@ -189,10 +188,9 @@ impl RowLedger {
             let is_due = range.is_due;
             let entry = range.into_entry(after);
             let value = encode(&entry);
-            let checked = session.now();
             let bytes = key.len() + value.len();
             session.set_state(&key, value)?;
-            new.push(Range { header: entry.0, checked, is_due, bytes });
+            new.push(Range { header: entry.0, checked: session.now(), is_due, bytes });
         }
         self.sections.entry(span.nulls.clone()).or_default().splice(places, new);
         Ok(())

@@ -100,6 +100,7 @@ impl Order<'_> {
     fn cell(self, at: usize, json: &str) -> Result<Cell, String> {
         let column = &self.table.columns[at];
         let dialect = self.table.dialect;
+        let is_mysql_float = dialect == Dialect::Mysql && column.declared.starts_with("float");
         let value = Value::from_json(json)?;
         match (value.kind, &column.class) {
             (Kind::Json, _) if dialect == Dialect::Sqlite => match serde_json::from_str(json) {
@@ -115,7 +116,7 @@ impl Order<'_> {
             }
             (Kind::Json, class) => Cell::new(&value, class),
             // MySQL widens the column's value to compare it, and 0.7 is then no longer 0.7.
-            (Kind::Int | Kind::Decimal, _) if column.is_mysql_float(dialect) => {
+            (Kind::Int | Kind::Decimal, _) if is_mysql_float => {
                 let narrow: f32 = value.text.parse().map_err(|_| "is not a number")?;
                 Ok(Cell::Text(format!("{:?}", f64::from(narrow))))
             }

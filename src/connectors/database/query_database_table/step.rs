@@ -86,8 +86,7 @@ impl PollStep<'_> {
                 if count > rows {
                     session.report(self.unidentified(count - rows, interval));
                 }
-                let counted = NewRange::counted(first, count);
-                ledger.replace(span, vec![counted], session)?;
+                ledger.replace(span, vec![NewRange::counted(first, count)], session)?;
                 return Ok(count);
             }
         }

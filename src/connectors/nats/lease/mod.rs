@@ -75,7 +75,6 @@ impl Leased {
         session: &Session,
     ) -> Result<(Phase, Option<Next>)> {
         let found = record.read()?;
-        let actor = session.processor();
         if found.is_established() {
             name::save(&self.spec.processor, session)?;
         }
@@ -89,7 +88,7 @@ impl Leased {
             return Ok((Phase::Adopting(claim.into(), state), None));
         }
         if seen.is_none() {
-            tracing::info!("{actor}: another engine holds the lease; standing by");
+            tracing::info!("{}: another engine holds the lease; standing by", session.processor());
         } else if since.is_none() && session.is_once() {
             return Ok((Phase::Skipped, None));
         }

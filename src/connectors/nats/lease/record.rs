@@ -287,8 +287,7 @@ impl Claim {
         let mut first = None;
         if self.journal.recent.len() > self.max_recent_bytes() {
             let bytes = std::mem::take(&mut self.journal.recent);
-            let most = link.client.max_payload() / 2;
-            for part in bytes.chunks(most.min(PART_BYTES)) {
+            for part in bytes.chunks(PART_BYTES.min(link.client.max_payload() / 2)) {
                 let key = format!("{}.{}.{}", self.record.key, head.generation, head.parts);
                 let revision = link.accepted(link.publish(Outgoing::plain(key, part.to_vec()))?)?;
                 first.get_or_insert(revision);
