@@ -66,9 +66,8 @@ impl ProcessGroup<'_> {
     /// Whether the command itself has ended. It is not reaped, so no other group can get its number.
     pub fn has_exited(&self) -> Result<bool> {
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        Ok(waitid(WaitId::Pid(Pid::from_child(&self.child)), options)
-            .map_err(system_error)?
-            .is_some())
+        let status = waitid(WaitId::Pid(Pid::from_child(&self.child)), options);
+        Ok(status.map_err(system_error)?.is_some())
     }
 
     /// Kills whatever is left, and tells how the command ended.

@@ -188,9 +188,8 @@ impl Runner {
             Some(_) => (&mut text, Some(Size(MAX_ATTRIBUTE_BYTES as u64))),
             None => (&mut content, None),
         };
-        let timeout = config.timeout;
         let max_size = config.max_size.into_iter().chain(limit).min();
-        let exchange = Exchange { output, tail: &mut tail, timeout, max_size };
+        let exchange = Exchange { output, tail: &mut tail, timeout: config.timeout, max_size };
         let cut_off = exchange.run(item, &mut group)?;
         let status = group.end()?;
         let stderr = tail.into_text();

@@ -6,8 +6,8 @@ use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{LENGTH, MIME_TYPE, MODIFIED, S3, default_key, success};
-use crate::flow::Template;
+use super::{LENGTH, MIME_TYPE, MODIFIED, S3, success};
+use crate::flow::{Template, defaults};
 use crate::model::AttrType;
 use crate::processor::{Config, Effect, Gives, Processor, Service, Setup, Spec};
 
@@ -22,7 +22,7 @@ pub(crate) struct FetchS3Object {
     /// The bucket.
     pub(super) service: Service<S3>,
     /// The object's key.
-    #[serde(default = "default_key")]
+    #[serde(default = "defaults::filename")]
     pub(super) key: Template,
     /// The key of the latest object. Kept here, since a transient error ends the running part.
     #[serde(skip)]

@@ -15,7 +15,6 @@ pub(crate) use list::ListS3;
 pub(crate) use put::PutS3Object;
 pub(crate) use service::S3;
 
-use crate::flow::Template;
 use crate::model::AttrType;
 use crate::processor::Relationship;
 
@@ -30,8 +29,4 @@ const MIME_TYPE: &str = "mime.type";
 fn success() -> Relationship {
     let texts = [BUCKET, KEY, ETAG].into_iter();
     texts.fold(Relationship::success(), |success, name| success.sets(name, AttrType::String))
-}
-
-fn default_key() -> Template {
-    Template::fixed("${filename}")
 }

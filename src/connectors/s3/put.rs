@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
-use super::{BUCKET, ETAG, KEY, S3, default_key, success};
+use super::{BUCKET, ETAG, KEY, S3, success};
 use crate::flow::read::Here;
 use crate::flow::words::quoted;
 use crate::flow::{Code, Diagnostic, Name, Size, Template, defaults};
@@ -31,7 +31,7 @@ pub(crate) struct PutS3Object {
     /// The bucket.
     pub(super) service: Service<S3>,
     /// The object's key. No part of it between slashes can be empty, `.` or `..`.
-    #[serde(default = "default_key")]
+    #[serde(default = "defaults::filename")]
     key: Template,
     /// The object's `Content-Type`. The default is the attribute `mime.type`, where there is one.
     pub(super) content_type: Option<Template>,
@@ -75,7 +75,7 @@ key: ${now():format('yyyy/MM/dd')}/${filename}
     }
 
     fn build_for_test(self: Arc<Self>, _: &Setup) -> Option<Box<dyn Processor>> {
-        Some(Arc::new(DryRun(self)).into_processor())
+        Some(self.into_processor())
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {
@@ -121,15 +121,13 @@ impl PutS3Object {
 }
 
 /// Lets a flow test see the key.
-struct DryRun(Arc<PutS3Object>);
-
-impl Transform for DryRun {
+impl Transform for PutS3Object {
     fn apply(&self, item: &mut Item) -> Result<Route> {
-        for template in self.0.metadata.values().chain(&self.0.content_type) {
+        for template in self.metadata.values().chain(&self.content_type) {
             template.eval(&item.context())?;
         }
-        let key = self.0.key(item)?;
-        self.0.mark(item, &key, "test");
+        let key = self.key(item)?;
+        self.mark(item, &key, "test");
         Ok(Route::SUCCESS)
     }
 }

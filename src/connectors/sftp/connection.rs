@@ -22,7 +22,7 @@ const STALE: Duration = Duration::from_secs(1);
 /// The statuses `BAD_MESSAGE`, which is OpenSSH's for a name that is too long, and `INVALID_FILENAME`.
 const BAD_NAMES: [i32; 2] = [5, 20];
 const PERMISSION_DENIED: i32 = 3;
-const UNSUPPORTED: i32 = 8;
+pub(super) const UNSUPPORTED: i32 = 8;
 /// How the library says that a folder has no more entries.
 const END_OF_FOLDER: ErrorCode = ErrorCode::Session(-16);
 /// The bits of a mode that tell a file from a folder.

@@ -15,8 +15,8 @@ use ssh2::{
 };
 
 use super::{Sftp, fingerprint};
-use crate::flow::Secret;
 use crate::flow::words::{listed, quoted};
+use crate::flow::{Address, Secret};
 use crate::processor::{Error, Result};
 
 /// Each type of host key, best first, with the algorithms that sign with it.
@@ -82,9 +82,7 @@ impl Sftp {
 
     /// `HOST:PORT`.
     pub(super) fn place(&self) -> String {
-        let host = self.host.to_string();
-        let port = self.port.get();
-        crate::flow::Address { host, port }.to_string()
+        Address { host: self.host.to_string(), port: self.port.get() }.to_string()
     }
 
     pub(super) fn unreachable(&self, why: impl Display) -> Error {

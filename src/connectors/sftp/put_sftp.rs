@@ -8,11 +8,10 @@ use serde::Deserialize;
 
 use super::{Sftp, remote_folder};
 use crate::connectors::common::confine::file_below;
+use crate::connectors::common::dry_run::dry_run;
 use crate::expr::Context;
 use crate::flow::{Template, defaults};
-use crate::processor::{
-    Config, Item, Processor, Relationship, Result, Route, Service, Setup, Spec, Transform,
-};
+use crate::processor::{Config, Processor, Relationship, Result, Service, Setup, Spec};
 
 /// Writes each FlowFile's content to a file on an SFTP server.
 ///
@@ -63,20 +62,13 @@ directory: inbox
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {
         #[cfg(feature = "sftp")]
-        return super::putter::Putter::processor(self);
+        return super::putter::putter(self);
         #[cfg(not(feature = "sftp"))]
         crate::connectors::common::lacking::lacking("sftp")
     }
 
     fn build_for_test(self: Arc<Self>, _: &Setup) -> Option<Box<dyn Processor>> {
-        Some(self.into_processor())
-    }
-}
-
-/// In a flow test it refuses the names that writing would, and writes nothing.
-impl Transform for PutSftp {
-    fn apply(&self, item: &mut Item) -> Result<Route> {
-        self.target(&item.context()).map(|_| Route::SUCCESS)
+        dry_run(move |_, context| self.target(context).map(drop))
     }
 }
 

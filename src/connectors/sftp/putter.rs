@@ -8,25 +8,20 @@ use std::sync::Arc;
 
 use ssh2::{ErrorCode, File, FileStat, OpenFlags, OpenType, RenameFlags};
 
-use super::connection::{BUFFER_BYTES, Connection, named};
+use super::connection::{BUFFER_BYTES, Connection, UNSUPPORTED, named};
 use super::login::denied;
 use super::put_sftp::{IfTaken, PutSftp};
 use crate::connectors::common::access::for_another_group;
 use crate::connectors::common::confine::TEMPORARY;
 use crate::processor::{Batch, BatchSize, Error, Item, Processor, Remote, Result, Route, refused};
 
-/// The status of a server that cannot sync.
-const UNSUPPORTED: ErrorCode = ErrorCode::SFTP(8);
-
-pub(super) struct Putter {
+struct Putter {
     config: Arc<PutSftp>,
     connection: Option<Connection>,
 }
 
-impl Putter {
-    pub fn processor(config: Arc<PutSftp>) -> Box<dyn Processor> {
-        Self { config, connection: None }.into_processor()
-    }
+pub(super) fn putter(config: Arc<PutSftp>) -> Box<dyn Processor> {
+    Putter { config, connection: None }.into_processor()
 }
 
 impl Remote for Putter {
@@ -133,7 +128,7 @@ impl Upload<'_> {
         drop(out.into_parts());
         copied?;
         match file.fsync() {
-            Err(error) if error.code() != UNSUPPORTED => Err(error.into()),
+            Err(error) if error.code() != ErrorCode::SFTP(UNSUPPORTED) => Err(error.into()),
             _ => Ok(file.close()?),
         }
     }

@@ -164,7 +164,7 @@ impl Processor for Listener {
             let actor = session.processor();
             let name = protocol.name();
             server.inbox.wakes(session.waker().clone());
-            server.set(Settings {
+            server.settings.send_replace(Settings {
                 actor: actor.into(),
                 max_bytes: max_size as usize,
                 max_connections: self.config.max_connections.get(),

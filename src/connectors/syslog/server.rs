@@ -34,7 +34,7 @@ pub(super) struct Settings {
 pub(super) struct Server {
     pub address: SocketAddr,
     pub inbox: Arc<Inbox>,
-    settings: watch::Sender<Settings>,
+    pub settings: watch::Sender<Settings>,
     /// Dropping it ends the task.
     _task: JoinSet<()>,
 }
@@ -59,7 +59,7 @@ impl Server {
         Self::start(socket.local_addr()?, |reader| Ok(reader.receive(UdpSocket::from_std(socket)?)))
     }
 
-    /// Nothing is read until there are [settings](Self::set).
+    /// Nothing is read until there are [settings](Self::settings).
     fn start<F: Future<Output = ()> + Send + 'static>(
         address: SocketAddr,
         serve: impl FnOnce(Reader) -> io::Result<F>,
@@ -76,10 +76,6 @@ impl Server {
             }
         });
         Ok(Self { address, inbox, settings, _task: task })
-    }
-
-    pub fn set(&self, settings: Settings) {
-        self.settings.send_replace(settings);
     }
 }
 

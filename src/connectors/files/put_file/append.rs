@@ -10,12 +10,12 @@ use std::path::{Path, PathBuf};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::target::{blame, folder_of, from_bytes, to_bytes, transient};
+use super::target::{blame, folder_of, transient};
 use super::{BUFFER_BYTES, MOST_BYTES, MOST_FILES, PutFile};
+use crate::connectors::common::folder::names::{key, path_of};
 use crate::model::FlowFile;
-use crate::processor::Storage;
 use crate::processor::sink::{Delivery, Outcome, Planned, at_once};
-use crate::processor::{Result, Session};
+use crate::processor::{Result, Session, Storage};
 use crate::store::disk::{Handle, Mode, SyncPoint};
 use crate::store::{self, ContentReader};
 
@@ -29,6 +29,7 @@ pub(super) struct Intent {
 
 #[derive(Serialize, Deserialize)]
 struct AppendedFile {
+    /// As bytes, since a path need not be UTF-8.
     path: Vec<u8>,
     inode: u64,
     offset: u64,
@@ -109,7 +110,7 @@ impl<'s> Draft<'s> {
             volume.sync_folder(folder_of(&path), SyncPoint::OutputFolder).map_err(blamed)?;
         }
         files.push(AppendedFile {
-            path: to_bytes(&path),
+            path: key(&path).into(),
             inode,
             offset: file.stat().map_err(blamed)?.len,
         });
@@ -135,7 +136,7 @@ impl Intent {
             self.fill(target, &flowfiles, delivery, storage)
         })?;
         for ((target, places), (whole, failure)) in files.into_iter().zip(filled) {
-            let sent = Outcome::Sent(from_bytes(&target.path).display().to_string().into());
+            let sent = Outcome::Sent(path_of(&target.path).display().to_string().into());
             for at in &places[..whole] {
                 outcomes[*at] = sent.clone();
             }
@@ -213,7 +214,7 @@ impl<'s> FileEnd<'s> {
         storage: &'s Storage,
     ) -> store::Result<Option<Self>> {
         let volume = storage.volume();
-        let path = from_bytes(&target.path);
+        let path = path_of(&target.path);
         let is_it = |path: &Path| Ok(volume.stat(path)?.is_some_and(|it| it.inode == target.inode));
         let is_rotated = !(is_it(path) as store::Result<bool>)?;
         let file = if !is_rotated {
@@ -230,11 +231,10 @@ impl<'s> FileEnd<'s> {
         };
         let found = file.stat()?.len;
         let at = if untried { found } else { target.offset };
-        let buffer = Vec::new();
         let tail = Self {
             storage,
             file,
-            buffer,
+            buffer: Vec::new(),
             at,
             found,
             is_rotated,

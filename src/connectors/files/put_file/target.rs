@@ -1,15 +1,12 @@
 //! Where a FlowFile is written, and whether the FlowFile is the cause when writing fails.
 
-use std::ffi::OsStr;
 use std::io::ErrorKind;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::PutFile;
 use crate::connectors::common::confine;
 use crate::expr::Context;
-use crate::processor::Storage;
-use crate::processor::{Error, Result};
+use crate::processor::{Error, Result, Storage};
 use crate::store;
 
 impl PutFile {
@@ -55,13 +52,4 @@ pub(super) fn blame(error: store::Error, storage: &Storage) -> Error {
 
 pub(super) fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
-}
-
-/// Intents hold paths as bytes, since a path need not be UTF-8.
-pub(super) fn to_bytes(path: &Path) -> Vec<u8> {
-    path.as_os_str().as_bytes().to_vec()
-}
-
-pub(super) fn from_bytes(bytes: &[u8]) -> &Path {
-    Path::new(OsStr::from_bytes(bytes))
 }

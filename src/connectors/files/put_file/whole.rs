@@ -10,14 +10,14 @@ use std::path::{Path, PathBuf};
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
-use super::target::{blame, folder_of, from_bytes, to_bytes, transient};
+use super::target::{blame, folder_of, transient};
 use super::{BUFFER_BYTES, IfExists, MOST_BYTES, MOST_FILES, PutFile};
 use crate::connectors::common::access::{copy_access, create_private};
 use crate::connectors::common::confine::TEMPORARY;
+use crate::connectors::common::folder::names::{key, path_of};
 use crate::model::FlowFile;
-use crate::processor::Storage;
 use crate::processor::sink::{Delivery, Outcome, Planned, at_once};
-use crate::processor::{Error, Result, Session, refused};
+use crate::processor::{Error, Result, Session, Storage, refused};
 use crate::store::disk::{Handle, Mode, SyncPoint};
 use crate::store::{self, ContentReader};
 
@@ -82,7 +82,7 @@ impl<'s> Draft<'s> {
             volume.remove(&temporary).map_err(|error| transient(error, storage))?;
         }
         let file = written?;
-        self.intent.files.push((to_bytes(&path), file.is_some()));
+        self.intent.files.push((key(&path).into(), file.is_some()));
         let at = self.intent.files.len() - 1;
         // Two renames to one name could reach the disk in either order.
         if let Some((earlier, old)) = file.and_then(|it| self.temporaries.insert(path, (at, it))) {
@@ -166,7 +166,7 @@ impl Intent {
         let mut folders = HashSet::default();
         let mut outcomes = Vec::new();
         for ((path, has_temporary), flowfile) in self.files.iter().zip(delivery.flowfiles) {
-            let path = from_bytes(path);
+            let path = path_of(path);
             let outcome = if *has_temporary {
                 self.publish(path, flowfile, delivery.untried, storage)
             } else {

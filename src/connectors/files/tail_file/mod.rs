@@ -121,12 +121,7 @@ entry_start: '^\d{4}-\d\d-\d\d'
     }
 
     fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {
-        let may_gather = self.entry_start.is_none() || setup.cutting.feeds_only_readers;
-        let grouping = turn::Grouping {
-            most_entries: if may_gather { self.lines.get() } else { 1 },
-            header_lines: setup.cutting.header_lines.unwrap_or(0),
-        };
-        Box::new(tailer::Tailer::new(self, grouping))
+        Box::new(tailer::Tailer::new(self, setup.cutting))
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {

@@ -8,10 +8,10 @@ use super::cursor::Followed;
 use super::header::Header;
 use super::reader::{Codec, LogReader, moved};
 use super::rotation::LogFile;
-use super::turn::{Grouping, Turn};
+use super::turn::Turn;
 use crate::connectors::common::folder::names::{escaped, names};
 use crate::connectors::files::version::Version;
-use crate::processor::{Session, text};
+use crate::processor::{Cutting, Session, text};
 
 /// After this many bytes of one file, the other logs get their turn.
 const TURN_BYTES: u64 = 64 << 20;
@@ -45,7 +45,7 @@ impl PendingFile {
     pub fn begin(
         &self,
         config: &TailFile,
-        grouping: Grouping,
+        cutting: Cutting,
         followed: &mut Followed,
         earlier: Option<Header>,
         session: &Session,
@@ -69,8 +69,8 @@ impl PendingFile {
             stream.end = self.version.len;
         }
         stream.has_more();
-        text::start(stream.head()).map_err(io::Error::other)?;
-        let Grouping { most_entries, header_lines } = grouping;
+        text::start(&stream.head).map_err(io::Error::other)?;
+        let header_lines = cutting.header_lines.unwrap_or(0);
         let header = match &cursor.header {
             _ if header_lines == 0 => Some(Header::default()),
             Some(header) if header.lines == header_lines => Some(header.clone()),
@@ -81,6 +81,8 @@ impl PendingFile {
                 header
             }
         };
+        let may_gather = config.entry_start.is_none() || cutting.feeds_only_readers;
+        let most_entries = if may_gather { config.lines.get() } else { 1 };
         let is_bounded = !session.is_once() && self.codec() == Codec::Plain;
         let max_offset = if is_bounded { cursor.offset + TURN_BYTES } else { u64::MAX };
         let attributes = names(&config.directory, &config.directory.join(&self.log));

@@ -49,7 +49,7 @@ pub(super) struct LogReader {
     file: Arc<File>,
     unpacked: Option<Box<dyn Read + Send>>,
     /// The file's first bytes, as far as they were read.
-    head: Vec<u8>,
+    pub head: Vec<u8>,
     /// What was read: the last of the `used` bytes, for the check, and then the unread ones.
     buffer: Vec<u8>,
     used: usize,
@@ -87,10 +87,6 @@ impl LogReader {
 
     pub fn offset(&self) -> u64 {
         self.offset
-    }
-
-    pub fn head(&self) -> &[u8] {
-        &self.head
     }
 
     pub fn unread(&self) -> &[u8] {

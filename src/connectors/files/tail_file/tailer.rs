@@ -16,13 +16,13 @@ use super::reader::{Codec, LogReader, Position, is_moved, moved};
 use super::rotation::LogFile;
 use super::scan::{LogScan, Match, Scanner};
 use super::selection::{Baseline, MAX_PARKED, Relevance};
-use super::turn::{Grouping, Progress, Turn};
+use super::turn::{Progress, Turn};
 use super::{Start, TailFile};
 use crate::connectors::common::folder::{Reported, cannot_list};
 use crate::connectors::files::version::{Version, untouched_for};
 use crate::connectors::files::watch::Watch;
 use crate::processor::state::{from_json, to_json};
-use crate::processor::{Next, Processor, Result, Session};
+use crate::processor::{Cutting, Next, Processor, Result, Session};
 
 /// The most files that are kept open. Others are opened for each turn.
 const MAX_HELD: usize = 128;
@@ -35,7 +35,7 @@ const RETRY: Duration = Duration::from_millis(20);
 
 pub(super) struct Tailer {
     config: Arc<TailFile>,
-    grouping: Grouping,
+    cutting: Cutting,
     /// Parked cursors are among these only until a first look is over.
     followed: BTreeMap<u64, Followed>,
     last_number: u64,
@@ -124,9 +124,9 @@ impl Processor for Tailer {
 }
 
 impl Tailer {
-    pub fn new(config: Arc<TailFile>, grouping: Grouping) -> Self {
+    pub fn new(config: Arc<TailFile>, cutting: Cutting) -> Self {
         let (followed, last_number, baseline, watch, reported, pass, once) = Default::default();
-        Self { config, grouping, followed, last_number, baseline, watch, reported, pass, once }
+        Self { config, cutting, followed, last_number, baseline, watch, reported, pass, once }
     }
 
     fn begin_pass(&mut self, session: &mut Session) -> Result<Pass> {
@@ -274,7 +274,7 @@ impl Tailer {
     /// The header of the file before the one that is due, if that is needed and known.
     fn header_before(&self, due: &PendingFile) -> Option<Header> {
         let own = self.followed.get(&due.number)?.cursor.header.as_ref();
-        if self.grouping.header_lines == 0 || own.is_some_and(|it| it.lines > 0) {
+        if self.cutting.header_lines.unwrap_or(0) == 0 || own.is_some_and(|it| it.lines > 0) {
             return None;
         }
         let earlier = self.followed.range(..due.number).rev().map(|(_, it)| &it.cursor);
@@ -331,7 +331,7 @@ impl Tailer {
         let followed = self.followed.entry(due.number).or_default();
         let before = followed.cursor.clone();
         let path = due.path(config);
-        let begin = || due.begin(config, self.grouping, followed, earlier, session);
+        let begin = || due.begin(config, self.cutting, followed, earlier, session);
         let ended = match pass.turn.take().map_or_else(begin, Ok) {
             Ok(mut turn) => match turn.step(config, &mut followed.cursor, session)? {
                 Progress::End(wait) => Some(turn.stream.error.map_or(Ok(wait), Err)),

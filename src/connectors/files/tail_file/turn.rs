@@ -18,13 +18,6 @@ const STEP_BYTES: u64 = 1 << 20;
 /// A line that is too long is cut into pieces of about this size.
 const PIECE_BYTES: u64 = 64 << 20;
 
-/// What goes into one FlowFile.
-#[derive(Clone, Copy)]
-pub(super) struct Grouping {
-    pub most_entries: usize,
-    pub header_lines: u64,
-}
-
 pub(super) struct Turn {
     pub most_entries: usize,
     /// `None` while the file's header is not all written. It is empty where there is to be none.

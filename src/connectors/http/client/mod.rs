@@ -41,8 +41,7 @@ impl Client {
         let Settings { tls, proxy, timeout, max_time, .. } = settings;
         let proxy = proxy.as_ref().map(|url| parse_proxy(url.expose().trim())).transpose()?;
         let transport = Transport::new(tls.as_ref(), proxy, timeout.0, max_time.0)?;
-        let secrets = Secrets::of(settings)?;
-        Ok(Self { transport, has_proxy: settings.proxy.is_some(), secrets })
+        Ok(Self { transport, has_proxy: settings.proxy.is_some(), secrets: Secrets::of(settings)? })
     }
 
     /// Sends `request`, with the content of `body`, and follows redirects. Any status is a reply.

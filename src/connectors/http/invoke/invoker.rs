@@ -171,11 +171,8 @@ impl InvokeHttp {
         mut outcome: Result<(), ExchangeError>,
     ) -> Result<(), ExchangeError> {
         for pause in RESULT_PAUSES {
-            let asked = self
-                .settings
-                .retry_after
-                .wait(|| Some(request.destination.clone()))
-                .unwrap_or_default();
+            let server = || Some(request.destination.clone());
+            let asked = self.settings.retry_after.wait(server).unwrap_or_default();
             let is_transient = matches!(
                 outcome,
                 Err(ExchangeError::Refused(Refusal { is_transient: true, .. })

@@ -74,9 +74,8 @@ impl PutS3Object {
     fn attributes(&self, item: &Item) -> Result<Attributes> {
         let context = item.steady_context();
         let content_type = self.content_type.as_ref().map(|it| it.eval(&context)).transpose()?;
-        let content_type = content_type.or_else(|| item.input().get(MIME_TYPE));
         let mut all = Vec::new();
-        if let Some(content_type) = content_type {
+        if let Some(content_type) = content_type.or_else(|| item.input().get(MIME_TYPE)) {
             all.push((Attribute::ContentType, "content_type", content_type));
         }
         if let Some(class) = &self.storage_class {
