@@ -35,7 +35,7 @@ enum Command {
         /// The name of a queue
         queue: Option<String>,
         #[command(flatten)]
-        filter: FilterArgs,
+        filter: Filter,
         /// Skip this many FlowFiles
         #[arg(long, default_value_t = 0, value_name = "N")]
         offset: u64,
@@ -89,23 +89,7 @@ struct Selection {
     /// The name of a queue, as `flowfile status` shows it
     queue: String,
     #[command(flatten)]
-    filter: FilterArgs,
-}
-
-#[derive(clap::Args)]
-struct FilterArgs {
-    /// Only the FlowFiles for which this expression is true, such as '${fileSize:gt(0)}'
-    #[arg(long = "where", value_name = "EXPR")]
-    condition: Option<String>,
-    /// Only the FlowFile with this number or UUID, or a range such as 5-9. Repeat it to add more
-    #[arg(long = "id", value_name = "ID")]
-    ids: Vec<String>,
-}
-
-impl From<FilterArgs> for Filter {
-    fn from(FilterArgs { condition, ids }: FilterArgs) -> Self {
-        Self { ids, condition }
-    }
+    filter: Filter,
 }
 
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
@@ -113,20 +97,18 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
     let (request, verb) = match args.command {
         Command::List { queue: None, json, .. } => return status::show(client, json),
         Command::List { queue: Some(queue), filter, offset, limit, json } => {
-            let request = Request::List { queue, filter: filter.into(), offset, limit, content: 0 };
+            let request = Request::List { queue, filter, offset, limit, content: 0 };
             return list(client, &request, offset.saturating_add(limit), json);
         }
         Command::Show { queue, id, content } => return show(client, queue, id, content),
         Command::Export { from, folder } => return export(client, from, &folder),
         Command::Move { from, to } => {
-            (Request::Move { queue: from.queue, to, filter: from.filter.into() }, "Moved")
+            (Request::Move { queue: from.queue, to, filter: from.filter }, "Moved")
         }
         Command::Requeue(Selection { queue, filter }) => {
-            (Request::Requeue { queue, filter: filter.into() }, "Requeued")
+            (Request::Requeue { queue, filter }, "Requeued")
         }
-        Command::Purge { from, yes } => {
-            (Request::purge(from.queue, from.filter.into(), yes), "Purged")
-        }
+        Command::Purge { from, yes } => (Request::purge(from.queue, from.filter, yes), "Purged"),
     };
     client.ask(&request, |reply| match reply {
         Reply::Count(all) => {
@@ -210,7 +192,6 @@ fn show(client: Client, queue: String, id: Option<String>, raw: bool) -> Result<
 }
 
 fn export(client: Client, Selection { queue, filter }: Selection, folder: &Path) -> Result<Exit> {
-    let filter = filter.into();
     let mut open = None::<(PathBuf, File)>;
     let mut exported = 0;
     let mut exit = Exit::Done;

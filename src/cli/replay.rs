@@ -92,11 +92,8 @@ fn write(out: &mut impl Write, verdict: &Verdict) -> io::Result<()> {
     }
     print::table(out, &rows, &[1, 2])?;
     if verdict.missing_transactions > 0 {
-        writeln!(
-            out,
-            "The history is missing {}.",
-            count(verdict.missing_transactions, "transaction")
-        )?;
+        let missing = count(verdict.missing_transactions, "transaction");
+        writeln!(out, "The history is missing {missing}.")?;
     }
     let Some(it) = &verdict.difference else {
         return writeln!(out, "\n{} gave the same result.", count(verdict.same, "step"));

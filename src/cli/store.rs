@@ -77,10 +77,8 @@ fn write_report(out: &mut impl Write, report: &Report) -> io::Result<()> {
     writeln!(out, "\n{}", if losses.is_empty() { "Nothing is lost." } else { "Lost:" })?;
     losses.iter().try_for_each(|loss| writeln!(out, "  {}", without_controls(loss)))?;
     let Some(folder) = &report.kept_in else {
-        return writeln!(
-            out,
-            "\nNothing was changed. `flowfile store salvage` would keep {whole}."
-        );
+        let advice = format!("`flowfile store salvage` would keep {whole}");
+        return writeln!(out, "\nNothing was changed. {advice}.");
     };
     write!(out, "\nKept {whole}, and the store can be used again. ")?;
     writeln!(out, "The damaged files are in {}.", shown(folder))

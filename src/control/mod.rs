@@ -46,10 +46,6 @@ struct Executor<'a> {
 }
 
 impl LiveEngine {
-    pub fn new(engine: Handle) -> Self {
-        Self { engine, reloads: Mutex::default() }
-    }
-
     pub fn carry_out(&self, request: &Request, replies: Replies) -> anyhow::Result<()> {
         let flows = self.engine.flows().context("the engine has stopped")?;
         let store = Browser::Open(flows.store());

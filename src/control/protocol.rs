@@ -75,13 +75,15 @@ pub(crate) enum Request {
 }
 
 /// Selects FlowFiles of a queue. An empty filter selects all.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
 #[serde(default)]
 pub(crate) struct Filter {
-    /// Numbers, ranges of numbers such as `5-9`, or UUIDs.
-    pub ids: Vec<String>,
-    /// An expression that gives `true`.
+    /// Only the FlowFiles for which this expression is true, such as '${fileSize:gt(0)}'
+    #[arg(long = "where", value_name = "EXPR")]
     pub condition: Option<String>,
+    /// Only the FlowFile with this number or UUID, or a range such as 5-9. Repeat it to add more
+    #[arg(long = "id", value_name = "ID")]
+    pub ids: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]

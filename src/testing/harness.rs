@@ -76,6 +76,7 @@ impl Harness {
     pub fn has_one_order(&self, mut probe: Probe) -> bool {
         let processors = self.flow.processors();
         let connections = self.flow.connections();
+        let is_source = |outlet: Outlet| processors[outlet.processor].spec.role == Role::Source;
         // The walk upstream ends, since a loop is entered where two connections meet.
         for _ in 0..=2 * processors.len() {
             probe = match probe {
@@ -93,15 +94,11 @@ impl Harness {
                     0 if processors[from.processor].concurrency > 1 => return false,
                     0 => Probe::Into(from.processor),
                     // FlowFiles from upstream could mix with the ones that are fed in here.
-                    fed => return fed == 1 && (self.feeders.len() == 1 || self.is_source(from)),
+                    fed => return fed == 1 && (self.feeders.len() == 1 || is_source(from)),
                 },
             };
         }
         false
-    }
-
-    fn is_source(&self, outlet: Outlet) -> bool {
-        self.flow.processors()[outlet.processor].spec.role == Role::Source
     }
 
     /// Runs the flow to its end on a new store in `folder`, and tells what each tap saw.

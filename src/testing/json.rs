@@ -1,8 +1,6 @@
 //! A YAML value in a test, taken as JSON.
 
-use std::borrow::Cow;
-
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_json::{Number, Value};
@@ -12,25 +10,13 @@ use crate::flow::words::quoted;
 use crate::flow::yaml::{Kind, Node};
 
 /// JSON text, in which numbers have the digits that were written.
+#[derive(JsonSchema)]
+#[schemars(inline, with = "Value", description = "")]
 pub(super) struct Json(pub String);
 
 impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Ok(Self(text_of(&Here::deserialize(deserializer)?.node)))
-    }
-}
-
-impl JsonSchema for Json {
-    fn schema_name() -> Cow<'static, str> {
-        "Json".into()
-    }
-
-    fn inline_schema() -> bool {
-        true
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({})
     }
 }
 

@@ -1,6 +1,5 @@
 //! Standard error while the engine runs: the log, and on a terminal a line of progress below it.
 
-use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +7,6 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::log::{Log, LogArgs};
 use crate::cli::print::{count, number};
-use crate::cli::takes_color;
 use crate::engine::{Handle, Summary};
 
 const REDRAW: Duration = Duration::from_millis(250);
@@ -23,11 +21,7 @@ impl Console {
         let style = ProgressStyle::with_template("{wide_msg}").expect("a valid template");
         let line = if args.is_json() { ProgressBar::hidden() } else { ProgressBar::new_spinner() };
         let line = line.with_style(style);
-        let above = line.clone();
-        // A failed write is ignored, so that a closed log does not stop the flows.
-        let write =
-            move |text: &str| drop(above.suspend(|| io::stderr().write_all(text.as_bytes())));
-        Self { line, log: Log::start(args, takes_color(&io::stderr()), Box::new(write)) }
+        Self { log: Log::start(args, line.clone()), line }
     }
 
     /// Removes the progress line, and logs the repeats that are still being counted.

@@ -67,7 +67,7 @@ fn run_flows(args: Args, registry: &Registry, console: &Console) -> anyhow::Resu
     let names = flows.iter().map(|flow| flow.name()).collect::<Vec<_>>().join(", ");
     let engine = Engine::open(flows, &settings)?;
     engine.mark_aborts()?;
-    let live = Arc::new(LiveEngine::new(engine.handle()));
+    let live = Arc::new(LiveEngine { engine: engine.handle(), reloads: Default::default() });
     // A full disk has no room for a socket, and must not keep the engine from draining it.
     let socket = Socket::serve(&settings.data_dir, live.clone()).inspect_err(|error| {
         tracing::warn!(

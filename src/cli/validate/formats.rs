@@ -13,15 +13,8 @@ use crate::flow::{Code, Diagnostic, Position, Severity, Source, Span};
 const URI_ESCAPED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-type Fails<'a> = &'a dyn Fn(&Report) -> bool;
-
-pub(super) fn human(reports: &[Report], fails: Fails, color: bool) -> String {
-    let findings: String = reports.iter().map(|report| report.render(color)).collect();
-    findings + &verdicts(reports, fails)
-}
-
 /// A line for each file, and under it what could not be checked.
-pub(super) fn verdicts(reports: &[Report], fails: Fails) -> String {
+pub(super) fn verdicts(reports: &[Report], fails: impl Fn(&Report) -> bool) -> String {
     let mut text = String::new();
     for report in reports {
         let file = shown(report.source().path());

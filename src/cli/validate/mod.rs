@@ -48,10 +48,12 @@ pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<Exit> {
         report.has_errors() || args.deny_warnings && report.count(Severity::Warning) > 0
     };
     let mut stdout = std::io::stdout().lock();
+    let render = |report: &Report| report.render(takes_color(&stdout));
+    let verdicts = formats::verdicts(&reports, fails);
     let text = match args.format {
-        Format::Human => formats::human(&reports, &fails, takes_color(&stdout)),
+        Format::Human => reports.iter().map(render).collect::<String>() + &verdicts,
         Format::Json => format!("{:#}\n", formats::json(&reports)),
-        Format::Github => formats::github(&reports) + &formats::verdicts(&reports, &fails),
+        Format::Github => formats::github(&reports) + &verdicts,
         Format::Sarif => format!("{:#}\n", formats::sarif(&reports)),
     };
     stdout.write_all(text.as_bytes())?;

@@ -9,7 +9,6 @@ use super::Workers;
 use super::api::Answer;
 use crate::check::{CheckedConnection, CheckedFlow, CheckedProcessor};
 use crate::diagram::{self, Cell, Diagram, Edge, lines};
-use crate::processor::Role;
 
 /// The sizes of the page's boxes, in pixels. Text that does not fit is cut short.
 const NODE: Cell = Cell::sized(216.0, 58.0);
@@ -35,12 +34,7 @@ fn flow(flow: &CheckedFlow) -> Value {
 }
 
 fn processor(it: &CheckedProcessor) -> Value {
-    let role = match it.spec.role {
-        Role::Source => "source",
-        Role::Transform => "transform",
-        Role::Sink => "sink",
-        Role::Hold => "hold",
-    };
+    let role = format!("{:?}", it.spec.role).to_lowercase();
     json!({"name": it.name, "type": it.type_name, "role": role, "description": it.description})
 }
 

@@ -37,7 +37,6 @@ pub(crate) struct Reloads {
 }
 
 /// A handle to the reload thread, which ends with the engine.
-#[derive(Clone)]
 pub(crate) struct Reloader(Sender<Event>);
 
 impl Reloader {

@@ -4,8 +4,6 @@
 //! save by rename and a swapped symlink count like any edit. Folders are watched, never files.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::{Duration, Instant};
@@ -15,6 +13,7 @@ use notify::{EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watche
 use sha2::{Digest, Sha256};
 
 use crate::check::flow_files;
+use crate::flow::read_bounded;
 
 /// How long the files must stay unchanged, and how long a deleted file must stay absent.
 const SETTLE: Duration = Duration::from_millis(150);
@@ -25,8 +24,6 @@ const SETTLE_OPEN: Duration = Duration::from_secs(5);
 const MIN_SCAN_GAP: Duration = Duration::from_millis(25);
 /// The most time between two scans. Changes from other machines or behind links send no events.
 const MAX_SCAN_GAP: Duration = Duration::from_secs(3);
-/// How much of a file is compared. The flow reader refuses a longer file.
-const COMPARED_BYTES: u64 = 64 << 20;
 
 pub(super) enum Event {
     Asked,
@@ -99,7 +96,12 @@ impl Watch {
                     return Some(false);
                 }
             } else {
-                self.wait()?;
+                let timeout = if self.watches { MAX_SCAN_GAP } else { Duration::MAX };
+                match self.events.recv_timeout(timeout) {
+                    Ok(event) => self.note(event),
+                    Err(RecvTimeoutError::Timeout) => {}
+                    Err(RecvTimeoutError::Disconnected) => return None,
+                }
             }
             std::thread::sleep(MIN_SCAN_GAP);
             while let Ok(event) = self.events.try_recv() {
@@ -124,15 +126,6 @@ impl Watch {
         let is_dropped = |path: &PathBuf| self.referred.contains(path) && !referred.contains(path);
         self.loaded.retain(|path, _| !is_dropped(path));
         self.referred = referred;
-    }
-
-    fn wait(&mut self) -> Option<()> {
-        match self.events.recv_timeout(if self.watches { MAX_SCAN_GAP } else { Duration::MAX }) {
-            Ok(event) => self.note(event),
-            Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) => return None,
-        }
-        Some(())
     }
 
     fn note(&mut self, event: Event) {
@@ -179,7 +172,5 @@ pub(super) fn is_stream(path: &Path) -> bool {
 }
 
 fn hash(file: &Path) -> Option<[u8; 32]> {
-    let mut bytes = Vec::new();
-    File::open(file).ok()?.take(COMPARED_BYTES).read_to_end(&mut bytes).ok()?;
-    Some(Sha256::digest(bytes).into())
+    Some(Sha256::digest(read_bounded(file).ok()?).into())
 }

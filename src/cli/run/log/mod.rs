@@ -3,9 +3,11 @@
 mod entry;
 mod repeats;
 
+use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Instant;
 
+use indicatif::ProgressBar;
 use parking_lot::{Condvar, Mutex};
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Subscriber};
@@ -14,6 +16,7 @@ use tracing_subscriber::layer::{Context, SubscriberExt};
 
 use self::entry::LogEntry;
 use self::repeats::Repeats;
+use crate::cli::takes_color;
 
 const HEADING: &str = "Monitoring";
 
@@ -51,13 +54,10 @@ enum Level {
     Debug,
 }
 
-/// Takes whole lines.
-type Writer = Box<dyn Fn(&str) + Send + Sync>;
-
 pub(super) struct Log {
     format: Format,
     has_color: bool,
-    write: Writer,
+    progress: ProgressBar,
     repeats: Mutex<Repeats<LogEntry>>,
     repeated: Condvar,
 }
@@ -71,7 +71,7 @@ impl LogArgs {
 }
 
 impl Log {
-    pub fn start(args: &LogArgs, has_color: bool, write: Writer) -> Arc<Self> {
+    pub fn start(args: &LogArgs, progress: ProgressBar) -> Arc<Self> {
         let filter = match args.log_level {
             Level::Off => LevelFilter::OFF,
             Level::Error => LevelFilter::ERROR,
@@ -80,8 +80,9 @@ impl Log {
             Level::Debug => LevelFilter::DEBUG,
         };
         let format = args.log_format;
+        let has_color = takes_color(&io::stderr());
         let repeats = Mutex::default();
-        let log = Arc::new(Self { format, has_color, write, repeats, repeated: Condvar::new() });
+        let log = Arc::new(Self { format, has_color, progress, repeats, repeated: Condvar::new() });
         let subscriber = tracing_subscriber::registry().with(filter).with(Events(log.clone()));
         // A program that embeds the command line may have a subscriber of its own.
         if tracing::subscriber::set_global_default(subscriber).is_ok() {
@@ -112,10 +113,12 @@ impl Log {
 
     fn write(&self, entry: &LogEntry, repeats: u64) {
         let now = jiff::Timestamp::now();
-        (self.write)(&match self.format {
+        let text = match self.format {
             Format::Text => entry.text(now, repeats, self.has_color),
             Format::Json => entry.json(now, repeats),
-        });
+        };
+        // A failed write is ignored, so that a closed log does not stop the flows.
+        drop(self.progress.suspend(|| io::stderr().write_all(text.as_bytes())));
     }
 }
 
