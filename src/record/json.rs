@@ -148,9 +148,7 @@ pub(crate) fn edited<'a>(outer: Value<'a>, steps: &[String], new: &Value) -> Opt
 
 fn edit(json: &str, steps: &[String], new: &Value) -> Option<String> {
     let Some((step, rest)) = steps.split_first() else {
-        let mut spelt = Vec::new();
-        push_value(new.kind, new.text.as_bytes(), new.json.as_bytes(), &mut spelt);
-        return String::from_utf8(spelt).ok();
+        return Some(new.to_json());
     };
     let removes = rest.is_empty() && new.kind == Kind::Absent;
     let changed = |old: &str| RawValue::from_string(edit(old, rest, new)?).ok();

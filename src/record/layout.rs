@@ -14,7 +14,7 @@ use crate::flow::words::quoted;
 pub(crate) struct Layout {
     names: IndexSet<String, RandomState>,
     /// Each name as JSON has it in front of a value: `,"name":`.
-    keys: Vec<Vec<u8>>,
+    pub(super) keys: Vec<Vec<u8>>,
 }
 
 impl Layout {
@@ -55,11 +55,6 @@ impl Layout {
             return Some(hint);
         }
         self.position(&path.name).inspect(|found| path.hint.store(*found, Relaxed))
-    }
-
-    #[inline]
-    pub(super) fn keys(&self) -> &[Vec<u8>] {
-        &self.keys
     }
 }
 

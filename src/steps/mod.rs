@@ -8,19 +8,7 @@ pub(crate) mod text;
 pub(crate) mod traffic;
 pub(crate) mod utility;
 
-use std::num::{NonZeroU64, NonZeroUsize};
-
 use crate::flow::{Code, Diagnostic, Name};
-
-/// The default of a property, as in `#[serde(default = "crate::steps::count::<1>")]`.
-fn count<const N: u64>() -> NonZeroU64 {
-    const { NonZeroU64::new(N).expect("not zero") }
-}
-
-/// The same for a count of things in memory.
-fn capacity<const N: usize>() -> NonZeroUsize {
-    const { NonZeroUsize::new(N).expect("not zero") }
-}
 
 /// The finding that `name` is wrong in some way, such as "is listed twice".
 fn bad_name(name: &Name, how: &str) -> Diagnostic {

@@ -121,7 +121,7 @@ impl<'a, R: BufRead> Scanner<'a, R> {
             Some(b'n') => self.word("null")?,
             _ => return Err(self.expected("a value")),
         }
-        for &number in wanted.map_or(&[][..], Wanted::numbers) {
+        for &number in wanted.map_or(&[][..], |it| &it.numbers) {
             take(Located { number, range: start..self.offset(), is_container })?;
         }
         Ok(())
@@ -304,14 +304,13 @@ impl<'a, R: BufRead> Scanner<'a, R> {
 
     #[cold]
     fn expected(&mut self, what: &str) -> Error {
-        let line = self.line;
         let column = self.column();
         let found = match self.character() {
             Ok(Some(found)) => format!("{found:?}"),
             Ok(None) => "the end of the content".into(),
             Err(error) => return error,
         };
-        broken(line, column, &format!("expected {what}, found {found}"))
+        broken(self.line, column, &format!("expected {what}, found {found}"))
     }
 }
 

@@ -14,7 +14,8 @@ pub(crate) enum Segment {
 /// What is wanted of one value and of those inside it.
 #[derive(Default)]
 pub(crate) struct Wanted {
-    numbers: Vec<usize>,
+    /// The numbers under which this value itself is wanted.
+    pub(super) numbers: Vec<usize>,
     keys: HashMap<Vec<u8>, Wanted>,
     indexes: HashMap<usize, Wanted>,
     any: Option<Box<Wanted>>,
@@ -29,12 +30,6 @@ impl Wanted {
             Segment::Any => node.any.get_or_insert_default(),
         });
         end.numbers.push(number);
-    }
-
-    /// The numbers under which this value itself is wanted.
-    #[inline]
-    pub fn numbers(&self) -> &[usize] {
-        &self.numbers
     }
 
     #[inline]

@@ -53,7 +53,7 @@ pub(super) struct Chunker<'a> {
     pub boundary: Boundary,
     max_record_bytes: usize,
     /// What has been read and not yet given out.
-    rest: Chunk,
+    pub rest: Chunk,
     ended: bool,
 }
 
@@ -61,11 +61,6 @@ impl<'a> Chunker<'a> {
     pub fn new(input: Box<dyn BufRead + 'a>, boundary: Boundary, max_record_bytes: usize) -> Self {
         let rest = Chunk { line: 1, ..Chunk::default() };
         Self { input, boundary, max_record_bytes, rest, ended: false }
-    }
-
-    /// The number of the line that the next chunk starts with.
-    pub fn line(&self) -> u64 {
-        self.rest.line
     }
 
     /// Takes back `chunk`, which was the last, without its first `used` bytes.

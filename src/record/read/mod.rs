@@ -172,7 +172,7 @@ impl Form {
             }
             Format::Avro => {
                 let file = avro::Container::open(input.read_from(0))?;
-                let syntax = Syntax::Converted(file.timestamps());
+                let syntax = Syntax::Converted(file.schema.timestamps());
                 (Box::new(Numbered::new(file, max)), syntax)
             }
             Format::Parquet => {

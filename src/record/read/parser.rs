@@ -18,7 +18,7 @@ use crate::record::row::Cell;
 use crate::record::{Kind, Record, unfit};
 
 /// Stored reports start with these words, and a requeue looks for them.
-const NOT_UTF_8: &str = "it is not UTF-8";
+pub(super) const NOT_UTF_8: &str = "it is not UTF-8";
 
 /// One record of the input, valid or not.
 pub(crate) struct Entry<'r> {
@@ -143,11 +143,6 @@ impl Parser {
         }
         Ok((text.into(), flaws))
     }
-}
-
-/// Whether an entry that is invalid for this `reason` has bytes written as `\xNN`.
-pub(super) fn is_about_encoding(reason: &str) -> bool {
-    reason.starts_with(NOT_UTF_8)
 }
 
 pub(super) fn utf8(chunk: &Chunk) -> io::Result<&str> {

@@ -58,7 +58,9 @@ impl<'a> Elements<'a> {
         loop {
             buffer.clear();
             if open.is_empty() {
-                self.reader.get_mut().restart();
+                let recorder = self.reader.get_mut();
+                recorder.line += count_lines(&recorder.kept);
+                recorder.kept.clear();
             }
             let event =
                 self.reader.read_event_into(&mut buffer).map_err(|it| self.xml_error(it))?;
@@ -180,13 +182,6 @@ fn add(members: &mut Map<String, Value>, name: &str, value: Value) {
         None => _ = members.insert(name.into(), value),
         Some(Value::Array(earlier)) => earlier.push(value),
         Some(earlier) => *earlier = vec![earlier.take(), value].into(),
-    }
-}
-
-impl Recorder<'_> {
-    fn restart(&mut self) {
-        self.line += count_lines(&self.kept);
-        self.kept.clear();
     }
 }
 

@@ -59,16 +59,8 @@ pub(in crate::record) struct Container<W> {
 }
 
 impl<W: Write> Container<W> {
-    pub(super) fn new(columns: &Columns, compression: Compression, out: W) -> io::Result<Self> {
-        Self::start(schema(columns)?.as_bytes(), compression, out)
-    }
-
-    /// For records that are taken from a file with this `schema`.
-    pub fn with_schema(schema: &[u8], out: W) -> io::Result<Self> {
-        Self::start(schema, Compression::Deflate, out)
-    }
-
-    fn start(schema: &[u8], compression: Compression, mut out: W) -> io::Result<Self> {
+    /// Starts a file with this `schema`.
+    pub fn start(schema: &[u8], compression: Compression, mut out: W) -> io::Result<Self> {
         let codec = match compression {
             Compression::None => "null",
             Compression::Deflate => "deflate",
@@ -133,7 +125,7 @@ impl<W: Write> Container<W> {
     }
 }
 
-fn schema(columns: &Columns) -> io::Result<String> {
+pub(super) fn schema(columns: &Columns) -> io::Result<String> {
     let field = |(name, kind): (&str, Kind)| {
         let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
         if !is_word || !name.starts_with(|first: char| !first.is_ascii_digit()) {

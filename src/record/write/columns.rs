@@ -15,7 +15,7 @@ use crate::record::{Kind, Layout, Record, unfit};
 pub(crate) struct Columns {
     columns: IndexMap<String, Seen>,
     /// Whether the names are settled, and any other field is left out.
-    is_fixed: bool,
+    pub(super) is_fixed: bool,
     /// The layout of the last record, and the column for each of its fields.
     last: Option<(Arc<Layout>, Vec<Option<usize>>)>,
 }
@@ -31,10 +31,6 @@ impl Columns {
     pub fn fixed<'a>(names: impl Iterator<Item = &'a str>) -> Self {
         let columns = names.map(|name| (name.into(), Seen::default())).collect();
         Self { columns, is_fixed: true, last: None }
-    }
-
-    pub(super) fn is_fixed(&self) -> bool {
-        self.is_fixed
     }
 
     /// Each name, with a kind that is `Text` where no other holds every value.

@@ -39,7 +39,7 @@ enum Format {
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(inline)]
-enum Compression {
+pub(super) enum Compression {
     None,
     Deflate,
     Snappy,
@@ -90,7 +90,7 @@ impl Writer {
     /// Whether `columns` must see every record before any is written.
     pub(crate) fn needs_scan(&self, columns: &Columns) -> bool {
         match self.format {
-            Format::Csv(_) => !columns.is_fixed(),
+            Format::Csv(_) => !columns.is_fixed,
             Format::Json | Format::Jsonl => false,
             Format::Avro(_) | Format::Parquet(_) => true,
         }
@@ -114,7 +114,9 @@ impl Writer {
             }
             Format::Json => Output::Array { out, is_empty: true },
             Format::Jsonl => Output::Plain(out),
-            Format::Avro(codec) => Output::Avro(avro::Container::new(columns, codec, out)?),
+            Format::Avro(codec) => {
+                Output::Avro(avro::Container::start(avro::schema(columns)?.as_bytes(), codec, out)?)
+            }
             Format::Parquet(codec) => {
                 Output::Parquet(Box::new(parquet::ParquetWriter::new(columns, codec, out)?))
             }
@@ -182,7 +184,7 @@ impl Encoder<'_> {
         let layout = record.layout();
         if !self.layout.as_ref().is_some_and(|last| Arc::ptr_eq(last, layout)) {
             self.places = self.columns.iter().map(|(name, _)| layout.position(name)).collect();
-            if !self.columns.is_fixed() && self.places.iter().flatten().count() < layout.len() {
+            if !self.columns.is_fixed && self.places.iter().flatten().count() < layout.len() {
                 return Err(unfit("the records changed between two reads of the input"));
             }
             self.layout = Some(layout.clone());
@@ -197,7 +199,7 @@ impl Encoder<'_> {
 #[inline]
 fn push_object(record: &Record, out: &mut Vec<u8>) {
     let start = out.len();
-    for (key, cell) in record.layout().keys().iter().zip(&record.cells) {
+    for (key, cell) in record.layout().keys.iter().zip(&record.cells) {
         if cell.kind != Kind::Absent {
             out.extend_from_slice(key);
             json::push_value(cell.kind, record.bytes(&cell.text), record.bytes(&cell.json), out);

@@ -9,5 +9,5 @@ mod unpack_content;
 pub(crate) use compress_content::CompressContent;
 pub(crate) use decompress_content::DecompressContent;
 pub(crate) use hash_content::HashContent;
-pub(crate) use merge_content::{Binning, Joiner, Joining, MergeContent};
+pub(crate) use merge_content::{Binning, Joiner, Joining, MergeContent, Merger};
 pub(crate) use unpack_content::UnpackContent;

@@ -68,10 +68,8 @@ attributes:
         if self.paths().next().is_some() {
             return Vec::new();
         }
-        vec![Diagnostic::error(
-            Code::MissingKey,
-            "EvaluateJsonPath needs `attributes` or `content`",
-        )]
+        let message = "EvaluateJsonPath needs `attributes` or `content`";
+        vec![Diagnostic::error(Code::MissingKey, message)]
     }
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::processor::{
-    Config, Processor, RecordItem, RecordTransform, Relationship, Result, Route, Setup, Spec,
-};
+use crate::processor::records::{RecordAdapter, Unchanged};
+use crate::processor::{Config, Processor, Relationship, Setup, Spec, Transform};
 use crate::record::{Reader, Writer};
 
 /// Writes the records of each FlowFile in another format.
@@ -32,13 +31,7 @@ writer: {format: jsonl}
     }
 
     fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {
-        self.clone().into_processor(&self.reader, &self.writer, setup)
-    }
-}
-
-impl RecordTransform for ConvertRecord {
-    #[inline]
-    fn apply(&self, _: &mut RecordItem) -> Result<Route> {
-        Ok(Route::SUCCESS)
+        let adapter = RecordAdapter::new(&self.reader, &self.writer, &self.describe(), setup);
+        Arc::new((adapter, Arc::new(Unchanged))).into_processor()
     }
 }

@@ -12,7 +12,7 @@ use crate::processor::changes::Changes;
 use crate::processor::records::{COUNT, Handling, Invalid, RecordAdapter, Unchanged, stored};
 use crate::processor::{Config, Error, Processor, Result, Session, Setup, Spec};
 use crate::record::{Columns, Input, Reader, RecordWriter, Writer};
-use crate::steps::content::{Binning, Joiner, Joining};
+use crate::steps::content::{Binning, Joiner, Joining, Merger};
 use crate::store::{ContentWriter, Taken};
 
 /// Gathers FlowFiles in bins, and writes the records of each bin as one FlowFile.
@@ -46,7 +46,7 @@ max_age: 5m
 
     fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {
         let adapter = RecordAdapter::new(&self.reader, &self.writer, &self.describe(), setup);
-        self.bins.processor(Box::new(adapter), 0)
+        Box::new(Merger::new(&self.bins, Box::new(adapter), 0))
     }
 }
 

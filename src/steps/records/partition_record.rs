@@ -33,7 +33,7 @@ pub(crate) struct PartitionRecord {
     /// The attributes to set, each with an expression that is evaluated for every record.
     by: IndexMap<Name, Template>,
     /// The most groups from one FlowFile. A FlowFile with more groups goes to `failure`.
-    #[serde(default = "crate::steps::capacity::<10_000>")]
+    #[serde(default = "crate::flow::defaults::number::<NonZeroUsize, 10_000>")]
     max_partitions: NonZeroUsize,
 }
 

@@ -24,7 +24,7 @@ pub(crate) struct SplitRecord {
     /// How to write them.
     writer: Writer,
     /// The most records in one piece.
-    #[serde(default = "crate::steps::count::<1>")]
+    #[serde(default = "crate::flow::defaults::number::<NonZeroU64, 1>")]
     records: NonZeroU64,
 }
 

@@ -33,7 +33,7 @@ const ORIGINAL: Route = Route(1);
 #[serde(deny_unknown_fields)]
 pub(crate) struct SplitText {
     /// The most lines in one piece, not counting the header.
-    #[serde(default = "crate::steps::count::<1>")]
+    #[serde(default = "crate::flow::defaults::number::<NonZeroU64, 1>")]
     lines: NonZeroU64,
     /// How many lines at the start are a header, which every piece repeats. If a CSV reader gets the
     /// pieces, the default is the number that the reader expects. Otherwise it is 0.

@@ -49,16 +49,16 @@ period: 1m
     }
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {
-        Box::new(RateLimiter(Rate {
+        Box::new(Rate {
             count: self.max_count.map_or(u64::MAX, NonZeroU64::get),
             bytes: self.max_size.map_or(u64::MAX, Size::bytes),
             period: self.period.as_millis() as i64,
-        }))
+        })
     }
 
     /// A test's clock stands still, so no wait would end.
     fn build_for_test(self: Arc<Self>, _: &Setup) -> Option<Box<dyn Processor>> {
-        Some(Box::new(RateLimiter(Rate { count: u64::MAX, bytes: u64::MAX, period: 1 })))
+        Some(Box::new(Rate { count: u64::MAX, bytes: u64::MAX, period: 1 }))
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {
@@ -140,15 +140,13 @@ impl Slot {
     }
 }
 
-struct RateLimiter(Rate);
-
-impl Processor for RateLimiter {
+impl Processor for Rate {
     fn run(&mut self, session: &mut Session) -> Result<Next> {
         let before: Vec<Slot> = session.state(RECENT).map_or(Ok(Vec::new()), |it| decode(&it))?;
-        let mut window = Window::new(self.0, session.now(), before.clone());
+        let mut window = Window::new(*self, session.now(), before.clone());
         let mut is_limited = false;
         // One more than can pass, to learn whether there is anything to wait for.
-        let limit = self.0.count.saturating_sub(window.used().0).saturating_add(1);
+        let limit = self.count.saturating_sub(window.used().0).saturating_add(1);
         session.pass_each(usize::try_from(limit).unwrap_or(usize::MAX), |flowfile, _| {
             is_limited = !window.admits(flowfile.content().len());
             Ok((!is_limited).then_some(Route::SUCCESS))

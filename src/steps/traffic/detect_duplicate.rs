@@ -38,7 +38,7 @@ pub(crate) struct DetectDuplicate {
     /// A key is forgotten this long after it was first seen.
     max_age: Option<Duration>,
     /// How many keys are kept, up to 2,000,000. Past that the oldest are forgotten.
-    #[serde(default = "crate::steps::capacity::<1_000_000>")]
+    #[serde(default = "crate::flow::defaults::number::<NonZeroUsize, 1_000_000>")]
     max_count: NonZeroUsize,
 }
 

@@ -15,7 +15,7 @@ const MAX_BLOCK_BYTES: usize = 64 << 20;
 
 pub(super) struct Container<'a> {
     input: Box<dyn BufRead + 'a>,
-    schema: Schema,
+    pub schema: Schema,
     /// The schema as the header has it.
     pub schema_text: Vec<u8>,
     codec: Vec<u8>,
@@ -47,11 +47,6 @@ impl<'a> Container<'a> {
         let schema = Schema::parse(&schema_text)?;
         let marker = read_array(&mut input)?;
         Ok(Self { input, schema, schema_text, codec, marker, block: Vec::new(), at: 0, left: 0 })
-    }
-
-    /// The places of the fields that are timestamps.
-    pub fn timestamps(&self) -> Vec<usize> {
-        self.schema.timestamps()
     }
 
     /// As [`Rows::push`], and gives the record in Avro's own encoding too.

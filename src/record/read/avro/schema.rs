@@ -15,7 +15,7 @@ const MAX_SCHEMA_BYTES: usize = 4 << 20;
 /// The longest name of a type, with its namespace. Each type in a namespace has a copy of that.
 const MAX_NAME_BYTES: usize = 1 << 10;
 
-pub(super) struct Schema {
+pub(in crate::record::read) struct Schema {
     root: Type,
     /// By their full names. A type may refer to itself, so each is referred to by its place here.
     named: IndexMap<String, Type>,
@@ -122,6 +122,7 @@ impl Schema {
         Some(fields)
     }
 
+    /// The places of the fields that are timestamps.
     pub fn timestamps(&self) -> Vec<usize> {
         fn is_timestamp(ty: &Type) -> bool {
             match ty {

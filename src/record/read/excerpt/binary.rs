@@ -27,7 +27,8 @@ pub(super) fn avro(
     out: &mut impl Write,
 ) -> io::Result<()> {
     let mut from = avro::Container::open(input.read_from(0))?;
-    let mut to = write::avro::Container::with_schema(&from.schema_text, out)?;
+    let mut to =
+        write::avro::Container::start(&from.schema_text, write::Compression::Deflate, out)?;
     let mut number = 0;
     let mut json = Vec::new();
     for report in reports.iter() {

@@ -8,7 +8,7 @@ use memchr::memchr2;
 use super::no_record_at;
 use crate::record::read::chunks::{Boundary, Chunker, count_lines};
 use crate::record::read::csv::{CsvFile, Dialect, GAP};
-use crate::record::read::parser::is_about_encoding;
+use crate::record::read::parser::NOT_UTF_8;
 use crate::record::read::{Form, Format, Input, decode};
 use crate::record::{BOM, Record, Report, Reports, unfit};
 
@@ -42,7 +42,7 @@ pub(super) fn rows(
     // Rows of the right shape cannot mislead a reader, and make a plain file.
     let has_gaps = reports.any(|it| file.row(0, &mut Record::over(&it.raw)).outcome.is_err())?;
     let mut lines = Lines::open(form, input, out)?;
-    lines.pass_to(chunker.line(), out)?;
+    lines.pass_to(chunker.rest.line, out)?;
     for (number, report) in reports.iter().enumerate() {
         let report = report?;
         if has_gaps && (number == 0 || report.line > lines.number) {
@@ -72,7 +72,7 @@ pub(super) fn elements(
 }
 
 pub(super) fn from_reports(form: &Form, reports: Reports, out: &mut impl Write) -> io::Result<()> {
-    if reports.any(|it| is_about_encoding(&it.reason))? {
+    if reports.any(|it| it.reason.starts_with(NOT_UTF_8))? {
         return Err(unfit("they spell out bytes that are not UTF-8"));
     }
     if form.encoding != UTF_8 {

@@ -30,16 +30,13 @@ const LEVEL_BYTES: usize = 128;
 const LEAST_JSON_BYTES: usize = 2;
 
 /// Why a row group cannot be read.
+#[derive(Debug, thiserror::Error)]
 pub(super) enum GroupError {
     /// The row at this index is longer than the reader allows.
+    #[error("row {0} is too long")]
     TooLong(u64),
-    Unreadable(ParquetError),
-}
-
-impl From<ParquetError> for GroupError {
-    fn from(error: ParquetError) -> Self {
-        Self::Unreadable(error)
-    }
+    #[error(transparent)]
+    Unreadable(#[from] ParquetError),
 }
 
 /// How many rows of `group` may be decoded at a time.

@@ -2,11 +2,9 @@
 
 use std::num::{NonZeroU64, NonZeroUsize};
 
-use super::Joiner;
-use super::merger::Merger;
 use crate::flow::{Duration, Name, Size};
 use crate::model::AttrType;
-use crate::processor::{Input, Processor, Relationship};
+use crate::processor::{Input, Relationship};
 
 #[derive(Clone, Debug, serde::Deserialize, schemars::JsonSchema)]
 pub(crate) struct Binning {
@@ -24,7 +22,7 @@ pub(crate) struct Binning {
     /// Close a bin this long after its first FlowFile arrived.
     pub max_age: Option<Duration>,
     /// The most bins that are open at once. The oldest bin is closed to make room.
-    #[serde(default = "crate::steps::capacity::<1000>")]
+    #[serde(default = "crate::flow::defaults::number::<NonZeroUsize, 1000>")]
     pub max_bins: NonZeroUsize,
     /// Put the pieces of each split back together, in their order. If a piece is missing when the bin
     /// closes, the other pieces go to `failure`.
@@ -33,11 +31,6 @@ pub(crate) struct Binning {
 }
 
 impl Binning {
-    /// A processor with these bins. `joiner` puts `separator_len` bytes between two members.
-    pub fn processor(&self, joiner: Box<dyn Joiner>, separator_len: u64) -> Box<dyn Processor> {
-        Box::new(Merger::new(self.clone(), joiner, separator_len))
-    }
-
     /// The relationship `success`, apart from its content, and the attributes that the bins read.
     pub fn declared(&self) -> (Relationship, Vec<Input>) {
         let mut by = self.by.clone();

@@ -15,7 +15,7 @@ const BIN: &str = "bin ";
 #[derive(Default)]
 pub(super) struct Bins {
     /// By their serial numbers, so the oldest is first, and the first to be closed.
-    open: BTreeMap<u64, Bin>,
+    pub open: BTreeMap<u64, Bin>,
     closed: BTreeMap<u64, Bin>,
     by_key: HashMap<Vec<u8>, u64>,
     /// Queues are used again, so there are no more of them than there were bins at one time.
@@ -80,10 +80,6 @@ impl Bins {
             bins.insert(slot, state, session)?;
         }
         Ok(bins)
-    }
-
-    pub fn open_count(&self) -> usize {
-        self.open.len()
     }
 
     /// The serial number of the open bin for `key`.

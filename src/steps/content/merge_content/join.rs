@@ -38,7 +38,6 @@ impl Merger {
             session.wiring.spec.relationship(Relationship::ORIGINAL).expect("a merger has it");
         let mut merged = session.create();
         let mut set = FragmentSet::default();
-        let joined = Note::Merged(merged.id.0);
         let mut count = 0u64;
         let keeps_originals = !session.wiring.outlets[original].queues.is_empty();
         for member in taken.all() {
@@ -63,7 +62,7 @@ impl Merger {
             keep_common(&mut merged, &member, count == 0);
             count += 1;
             if index.is_some() {
-                step.note(&joined, member.id);
+                step.note(&Note::Merged(merged.id.0), member.id);
             }
             if keeps_originals {
                 step.pass_on(&member, Route(original), index);

@@ -14,7 +14,7 @@ use crate::store::{Depth, QueueRef};
 /// A transaction emits no further bin once it has this many members.
 const MOST_MEMBERS: u32 = 10_000;
 
-pub(super) struct Merger {
+pub(crate) struct Merger {
     pub config: Binning,
     pub joiner: Box<dyn Joiner>,
     separator_len: u64,
@@ -26,13 +26,14 @@ pub(super) struct Merger {
 }
 
 impl Merger {
-    pub fn new(config: Binning, joiner: Box<dyn Joiner>, separator_len: u64) -> Self {
+    /// `joiner` puts `separator_len` bytes between two members.
+    pub fn new(config: &Binning, joiner: Box<dyn Joiner>, separator_len: u64) -> Self {
         let mut by: Vec<_> = config.by.iter().map(|name| name.to_string()).collect();
         if config.defragment {
             by.extend(["fragment.identifier".into(), "fragment.count".into()]);
         }
         let kind = encode(&(config.defragment, &by));
-        Self { config, joiner, separator_len, bins: Bins::default(), by, kind }
+        Self { config: config.clone(), joiner, separator_len, bins: Bins::default(), by, kind }
     }
 }
 
@@ -120,18 +121,17 @@ impl Merger {
         let bins = &mut self.bins;
         let len = member.content().len();
         let max_size = config.max_size.map_or(u64::MAX, |size| size.bytes());
-        let separator = self.separator_len;
         let mut found = bins.find(key);
         if let Some(serial) = found {
             let depth = bins.get(serial).depth;
-            if depth.bytes + depth.count * separator + len > max_size {
+            if depth.bytes + depth.count * self.separator_len + len > max_size {
                 bins.close(serial, session)?;
                 found = None;
             }
         }
         while let Some((oldest, _)) = bins.oldest()
             && found.is_none()
-            && bins.open_count() >= config.max_bins.get()
+            && bins.open.len() >= config.max_bins.get()
         {
             bins.close(oldest, session)?;
         }
@@ -143,7 +143,7 @@ impl Merger {
         let pieces = || super::join::number(member, "fragment.count").unwrap_or(0);
         if config.max_count.is_some_and(|most| bin.depth.count >= most.get())
             || config.defragment && bin.depth.count >= pieces()
-            || bin.depth.bytes + (bin.depth.count - 1) * separator >= max_size
+            || bin.depth.bytes + (bin.depth.count - 1) * self.separator_len >= max_size
         {
             bins.close(serial, session)?;
         }

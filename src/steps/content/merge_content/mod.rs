@@ -16,6 +16,7 @@ use serde::Deserialize;
 
 pub(crate) use self::binning::Binning;
 pub(crate) use self::joiner::{Joiner, Joining};
+pub(crate) use self::merger::Merger;
 use crate::flow::Group;
 use crate::model::ContentType;
 use crate::processor::{Config, Gives, Processor, Relationship, Setup, Spec};
@@ -69,7 +70,7 @@ separator: "\n"
     fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {
         let joiner = member::JoinRules { config: self.clone(), content: setup.content() };
         let separator_len = self.separator.as_ref().map_or(0, |text| text.len() as u64);
-        self.bins.processor(Box::new(joiner), separator_len)
+        Box::new(Merger::new(&self.bins, Box::new(joiner), separator_len))
     }
 }
 

@@ -43,7 +43,7 @@ pub(crate) struct UnpackContent {
     /// Take only the files whose paths match this pattern.
     glob: Option<Glob>,
     /// The most files to take from one archive.
-    #[serde(default = "crate::steps::count::<100_000>")]
+    #[serde(default = "defaults::number::<NonZeroU64, 100_000>")]
     max_count: NonZeroU64,
     /// The largest total size of those files, unpacked.
     #[serde(default = "defaults::mebibytes::<10240>")]

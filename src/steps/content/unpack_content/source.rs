@@ -18,9 +18,8 @@ pub(super) struct ArchiveBytes<'a> {
 
 impl<'a> ArchiveBytes<'a> {
     pub fn of(item: &Item<'a>) -> Self {
-        let content = item.input().content();
         let reader = item.content_reader().into();
-        Self { content, reader, error: RefCell::default() }
+        Self { content: item.input().content(), reader, error: RefCell::default() }
     }
 
     pub fn len(&self) -> u64 {

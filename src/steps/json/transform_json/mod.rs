@@ -55,7 +55,7 @@ pub(crate) struct TransformJson {
     /// How to write the results. The default is the same as `input`.
     output: Option<Output>,
     /// The most work for one value that comes in. A step is one operation, or 16 bytes copied.
-    #[serde(default = "crate::steps::count::<100_000_000>")]
+    #[serde(default = "crate::flow::defaults::number::<NonZeroU64, 100_000_000>")]
     max_steps: NonZeroU64,
 }
 

@@ -97,11 +97,10 @@ impl Program {
                 findings.push(self.finding(place(text, part).unwrap_or(0..text.len()), why));
             }
         });
-        let main = Def { name: MAIN, args: Vec::new(), body };
         // Gathered, so that their names may live as briefly as the program's.
         let mut prelude = Vec::from_iter(definitions());
         let natives = Vec::from_iter(natives());
-        prelude.push(main);
+        prelude.push(Def { name: MAIN, args: Vec::new(), body });
         let modules = Loader::new(prelude).load(&arena, File { code: MAIN, path: () });
         let compiler = Compiler::default().with_funs(natives);
         let compiler = compiler.with_global_vars(variables.iter().map(String::as_str));

@@ -114,11 +114,11 @@ impl RecordTransform for Lookup {
     const PASSES_EMPTY: bool = false;
 
     fn apply(&self, record: &mut RecordItem) -> Result<Route> {
-        let Some(row) = self.table.find(&self.config.key.eval(&record.context())?) else {
+        let Some(row) = self.table.rows.get(&*self.config.key.eval(&record.context())?) else {
             return Ok(UNMATCHED);
         };
         for number in 0..self.config.add.len() {
-            record.new.set(number, Ok(self.table.value(row, number)));
+            record.new.set(number, Ok(self.table.values.value(row + number)));
         }
         Ok(Route::SUCCESS)
     }

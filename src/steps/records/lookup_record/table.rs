@@ -12,7 +12,7 @@ use crate::expr::FieldPath;
 use crate::flow::words::quoted;
 use crate::model::{Fields, Presence};
 use crate::processor::{Error, Result};
-use crate::record::{Entry, Input, Record, Value, unfit};
+use crate::record::{Entry, Input, Record, unfit};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 /// The most memory for the table, which a file with many short rows or a compressed one can reach.
@@ -23,9 +23,9 @@ const OVERHEAD_BYTES: usize = 48;
 pub(super) struct LookupIndex {
     version: Version,
     /// Where the values of each key start.
-    rows: HashMap<Box<str>, usize>,
+    pub rows: HashMap<Box<str>, usize>,
     /// The values to add, row after row.
-    values: Record<'static>,
+    pub values: Record<'static>,
 }
 
 /// What changes when a file is written or replaced.
@@ -88,14 +88,5 @@ impl LookupIndex {
             Ok(())
         })?;
         Ok(table)
-    }
-
-    pub fn find(&self, key: &str) -> Option<usize> {
-        self.rows.get(key).copied()
-    }
-
-    /// What the `row` that [`Self::find`] gave has for the field with this number in `add`.
-    pub fn value(&self, row: usize, number: usize) -> Value<'_> {
-        self.values.value(row + number)
     }
 }

@@ -58,7 +58,7 @@ values: {file: "${filename}"}
             Relationship::new(name).with_fields([FieldEffect::Replace(sql.gives.clone())])
         };
         Spec::records(&self.reader, &self.writer, self.queries.iter().map(result))
-            .reads_fields(self.reads())
+            .reads_fields(self.queries.values().flat_map(|sql| &sql.reads))
             .evaluates(self.values.values())
     }
 
@@ -89,12 +89,6 @@ values: {file: "${filename}"}
             findings.push(Diagnostic::error(Code::BadValue, "`queries` has no query"));
         }
         findings
-    }
-}
-
-impl QueryRecord {
-    fn reads(&self) -> impl Iterator<Item = &Name> {
-        self.queries.values().flat_map(|sql| &sql.reads)
     }
 }
 
@@ -147,7 +141,7 @@ impl QueryStep {
         let [mut all] = all;
         all.settle(&self.adapter.fields);
         let mut columns: Vec<_> = all.seen().map(|(name, kind)| (name.to_owned(), kind)).collect();
-        for name in self.config.reads() {
+        for name in self.config.queries.values().flat_map(|sql| &sql.reads) {
             if !columns.iter().any(|(other, _)| other.eq_ignore_ascii_case(name)) {
                 columns.push((name.to_string(), Kind::Absent));
             }
