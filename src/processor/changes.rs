@@ -89,7 +89,7 @@ impl Changes {
             return Ok(());
         }
         match Requirement::first_unmet(promises, flowfile) {
-            Some(broken) => Err(Error::BadData(format!("{broken}, which breaks `provides`"))),
+            Some(broken) => Err(Error::BadData(format!("{broken}, so `provides` is not met"))),
             None => Ok(()),
         }
     }

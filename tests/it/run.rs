@@ -45,7 +45,7 @@ fn the_readme_flow_sets_an_order_with_no_total_aside() {
     scratch.once().exits(3);
     assert_eq!(scratch.files("large"), ["a.json"]);
     let reason = &scratch.queue("large-orders/extract.failure")["reason"];
-    assert_eq!(reason, "`total` is missing, which breaks `provides` (in \"b.json\")");
+    assert_eq!(reason, "`total` is missing, so `provides` is not met (in \"b.json\")");
 }
 
 #[test]

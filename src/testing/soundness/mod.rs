@@ -23,7 +23,7 @@ const SEEDS: std::ops::Range<u64> = 0..30;
 const EDITS: usize = 36;
 const SAMPLES: usize = 10;
 /// The reasons for which random data may fail in a sound flow.
-const BAD_DATA: [&str; 3] = ["which breaks `provides`", "broken JSON", "the content is blank"];
+const BAD_DATA: [&str; 3] = ["so `provides` is not met", "broken JSON", "the content is blank"];
 
 fn checked(random: &RandomFlow) -> Option<CheckedFlow> {
     check(Source::new("random.yaml", &random.to_string()), &Options::default(), &registry())
