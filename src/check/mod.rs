@@ -24,6 +24,7 @@ mod graph;
 mod lints;
 mod load;
 mod needs;
+pub(crate) mod order;
 mod propagate;
 mod repeats;
 mod report;

@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::graph::Graph;
+use super::graph::{Graph, Step};
+use super::order;
 
 pub(super) struct Shape {
     /// Every step. A step comes after those that feed it, except within a loop.
@@ -19,34 +20,30 @@ pub(super) struct Shape {
 }
 
 impl Shape {
-    /// Kosaraju's algorithm, with explicit stacks.
     pub fn of(graph: &Graph) -> Self {
         let count = graph.steps.len();
-        let mut order = finishing_order(graph);
-        order.reverse();
-        let mut component = vec![usize::MAX; count];
-        let mut components: Vec<Range<usize>> = Vec::new();
-        for &leader in &order {
-            if component[leader] != usize::MAX {
-                continue;
+        let next = |step: &Step| step.outgoing.iter().map(|wire| graph.wires[*wire].to).collect();
+        let next: Vec<_> = graph.steps.iter().map(next).collect();
+        // The roots go first, so that a loop is entered where FlowFiles enter it.
+        let roots = (0..count).rev().filter(|step| graph.steps[*step].is_root());
+        let (mut order, leaders) = order::sorted(&next, roots.chain((0..count).rev()));
+        // A leader comes before the rest of its component.
+        let mut component = vec![0; count];
+        let mut sizes = Vec::new();
+        for &step in &order {
+            if leaders[step] == step {
+                component[step] = sizes.len();
+                sizes.push(0);
             }
-            let number = components.len();
-            let start = components.last().map_or(0, |last| last.end);
-            let mut stack = vec![leader];
-            let mut end = start;
-            component[leader] = number;
-            while let Some(step) = stack.pop() {
-                end += 1;
-                for from in graph.steps[step].incoming.iter().map(|wire| graph.wires[*wire].from) {
-                    if component[from] == usize::MAX {
-                        component[from] = number;
-                        stack.push(from);
-                    }
-                }
-            }
-            components.push(start..end);
+            component[step] = component[leaders[step]];
+            sizes[component[step]] += 1;
         }
         order.sort_by_key(|step| component[*step]);
+        let mut components: Vec<Range<usize>> = Vec::new();
+        for size in sizes {
+            let start = components.last().map_or(0, |last| last.end);
+            components.push(start..start + size);
+        }
         let mut loop_of = vec![None; count];
         for wire in graph.wires.iter().filter(|wire| component[wire.from] == component[wire.to]) {
             loop_of[wire.to] = Some(component[wire.to]);
@@ -54,31 +51,6 @@ impl Shape {
         let (reachable, reached_by) = shortest_ways(graph);
         Self { order, components, loop_of, reachable, reached_by }
     }
-}
-
-/// The steps in the order in which a depth-first search is done with them. It starts from the
-/// roots, so that a loop is entered where FlowFiles enter it.
-fn finishing_order(graph: &Graph) -> Vec<usize> {
-    let all = || (0..graph.steps.len()).rev();
-    let mut seen = vec![false; graph.steps.len()];
-    let mut finished = Vec::with_capacity(seen.len());
-    for root in all().filter(|step| graph.steps[*step].is_root()).chain(all()) {
-        if std::mem::replace(&mut seen[root], true) {
-            continue;
-        }
-        let mut stack = vec![(root, graph.steps[root].outgoing.iter())];
-        while let Some((step, wires)) = stack.last_mut() {
-            match wires.next_back().map(|wire| graph.wires[*wire].to) {
-                Some(to) if std::mem::replace(&mut seen[to], true) => {}
-                Some(to) => stack.push((to, graph.steps[to].outgoing.iter())),
-                None => {
-                    finished.push(*step);
-                    stack.pop();
-                }
-            }
-        }
-    }
-    finished
 }
 
 fn shortest_ways(graph: &Graph) -> (Vec<bool>, Vec<Option<usize>>) {

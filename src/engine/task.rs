@@ -128,7 +128,7 @@ fn run(
         if moved > 0 {
             finished.meter.record(elapsed - before);
         }
-        if let Some(error) = committed.fault {
+        if let Some(error) = committed.error {
             return Err(error);
         }
 

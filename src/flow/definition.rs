@@ -167,7 +167,7 @@ pub(crate) struct Definition {
 impl Definition {
     /// Reads `source`. Findings gather in the definition's context, unless they leave no definition.
     pub fn read(source: &Arc<Source>, options: &Options) -> Result<Self, Vec<Diagnostic>> {
-        if let Some(finding) = &source.fault {
+        if let Some(finding) = &source.unreadable {
             return Err(vec![finding.clone()]);
         }
         let mut findings = Vec::new();

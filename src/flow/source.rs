@@ -66,7 +66,7 @@ pub struct Source {
     /// The other files that the check read, or looked for.
     pub(crate) referred: Mutex<Vec<PathBuf>>,
     /// Why the text is not the file's, if it is not.
-    pub(crate) fault: Option<Diagnostic>,
+    pub(crate) unreadable: Option<Diagnostic>,
 }
 
 impl Source {
@@ -91,7 +91,7 @@ impl Source {
             concealed: Mutex::default(),
             credentials: Default::default(),
             referred: Mutex::default(),
-            fault: None,
+            unreadable: None,
         }
     }
 
@@ -110,11 +110,11 @@ impl Source {
                 let mut source =
                     Self::new(path, &String::from_utf8_lossy(&bytes[..error.valid_up_to()]));
                 let end = source.text.len() - 1;
-                let fault = Diagnostic::error(Code::YamlSyntax, "this file is not UTF-8 text")
+                let unreadable = Diagnostic::error(Code::YamlSyntax, "this file is not UTF-8 text")
                     .at(Span::new(end, end))
                     .label(format!("byte 0x{:02X} is not valid here", bytes[error.valid_up_to()]))
                     .help("save it as UTF-8, not as UTF-16 or Latin-1");
-                source.fault = Some(fault);
+                source.unreadable = Some(unreadable);
                 source
             }
         }
@@ -122,14 +122,15 @@ impl Source {
 
     /// A source that stands for a file or folder that gave no text.
     pub(crate) fn unreadable(path: &Path, why: String) -> Self {
-        let fault = Diagnostic::error(Code::Unreadable, format!("`{}` {why}", path.display()));
-        Self { fault: Some(fault), ..Self::new(path, "") }
+        let unreadable = Diagnostic::error(Code::Unreadable, format!("`{}` {why}", path.display()));
+        Self { unreadable: Some(unreadable), ..Self::new(path, "") }
     }
 
     fn too_large(path: PathBuf) -> Self {
         let message = format!("this file is larger than {} MiB", MAX_FILE_BYTES >> 20);
-        let fault = Diagnostic::error(Code::TooLarge, message).help("split it into several flows");
-        Self { fault: Some(fault), ..Self::new(path, "") }
+        let unreadable =
+            Diagnostic::error(Code::TooLarge, message).help("split it into several flows");
+        Self { unreadable: Some(unreadable), ..Self::new(path, "") }
     }
 
     /// The path, as it was given.

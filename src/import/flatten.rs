@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::Unreadable;
 use super::canvas::{Canvas, Component, Queue, Role};
-use super::order;
+use crate::check::order;
 
 /// The most connections that are followed in all. Funnels can multiply paths, or form a loop.
 const MAX_HOPS: usize = 1_000_000;
@@ -42,7 +42,9 @@ impl<'a> Graph<'a> {
         edges.sort_by_key(|edge| is_side_path(&edge.relationship));
         edges.iter().for_each(|edge| next[edge.from].push(edge.to));
         let ends: HashSet<_> = edges.iter().flat_map(|edge| [edge.from, edge.to]).collect();
-        let (mut sorted, loop_ids) = order::sorted(&next);
+        let fed: HashSet<_> = edges.iter().filter(|it| it.from != it.to).map(|it| it.to).collect();
+        let sources = (0..next.len()).rev().filter(|at| !fed.contains(at));
+        let (mut sorted, loop_ids) = order::sorted(&next, sources.chain(0..next.len()));
         sorted.retain(|at| canvas.components[*at].role == Role::Processor || ends.contains(at));
         let mut numbers = vec![0; next.len()];
         sorted.iter().enumerate().for_each(|(number, at)| numbers[*at] = number);

@@ -21,7 +21,6 @@ mod map;
 mod mapping;
 mod names;
 mod node_ref;
-mod order;
 mod parameters;
 mod properties;
 mod read;

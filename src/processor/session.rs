@@ -51,7 +51,7 @@ pub struct Session<'s> {
     state: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
     state_growth: usize,
     problems: Vec<String>,
-    fault: Option<Error>,
+    error: Option<Error>,
     releases_claims: bool,
     once_durable: Option<Box<dyn FnOnce() + Send>>,
 }
@@ -61,7 +61,7 @@ pub(crate) struct Committed {
     pub tally: Tally,
     pub problems: Vec<String>,
     /// See [`Session::end_with`].
-    pub fault: Option<Error>,
+    pub error: Option<Error>,
 }
 
 impl<'s> Session<'s> {
@@ -261,7 +261,7 @@ impl<'s> Session<'s> {
             state: BTreeMap::new(),
             state_growth: 0,
             problems: Vec::new(),
-            fault: None,
+            error: None,
             releases_claims: false,
             once_durable: None,
         }
@@ -413,7 +413,7 @@ impl<'s> Session<'s> {
         if used == 0 {
             return Err(error);
         }
-        self.fault = Some(error);
+        self.error = Some(error);
         Ok(())
     }
 
@@ -448,7 +448,7 @@ impl<'s> Session<'s> {
         if self.releases_claims {
             wiring.common.claims.release(&wiring.actor);
         }
-        Ok(Committed { tally: changes.tally, problems: self.problems, fault: self.fault })
+        Ok(Committed { tally: changes.tally, problems: self.problems, error: self.error })
     }
 }
 

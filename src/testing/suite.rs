@@ -28,7 +28,7 @@ impl Suite {
     pub fn load(path: &Path, registry: &Registry) -> Self {
         let source = Arc::new(Source::read(path));
         let mut suite = Self { path: path.into(), flow: None, mistakes: vec![], cases: vec![] };
-        let mut findings = Vec::from_iter(source.fault.clone());
+        let mut findings = Vec::from_iter(source.unreadable.clone());
         let node = if findings.is_empty() { yaml::parse(&source, &mut findings) } else { None };
         let cx = Rc::new(Context::new(Arc::clone(&source), findings));
         // A test has no parameters of its own, so `#{` in it is text.

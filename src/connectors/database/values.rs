@@ -153,7 +153,5 @@ pub(super) fn in_utc(text: &str) -> Cow<'_, str> {
 
 /// Decodes PostgreSQL's hex format for bytes.
 pub(super) fn from_hex(text: &str) -> Option<Vec<u8>> {
-    let (pairs, []) = text.strip_prefix("\\x")?.as_bytes().as_chunks() else { return None };
-    let digit = |byte: u8| char::from(byte).to_digit(16);
-    pairs.iter().map(|[high, low]| Some((digit(*high)? << 4 | digit(*low)?) as u8)).collect()
+    data_encoding::HEXLOWER_PERMISSIVE.decode(text.strip_prefix("\\x")?.as_bytes()).ok()
 }

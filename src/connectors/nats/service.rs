@@ -4,6 +4,7 @@ use std::num::NonZeroU8;
 use std::sync::Arc;
 
 use async_nats::{ConnectOptions, ServerAddr};
+use data_encoding::HEXLOWER;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
@@ -147,8 +148,7 @@ impl Nats {
 pub(super) fn token_for(parts: &[&str]) -> String {
     let hash = Sha256::digest(parts.join("\0"));
     let readable = parts.join("_").replace(|c| !is_plain(c), "-");
-    let hash: String = hash[..6].iter().map(|byte| format!("{byte:02x}")).collect();
-    format!("{}_{hash}", &readable[..readable.len().min(MAX_NAME_CHARS)])
+    format!("{}_{}", &readable[..readable.len().min(MAX_NAME_CHARS)], HEXLOWER.encode(&hash[..6]))
 }
 
 /// The finding for a name that cannot be a stream's or a consumer's.

@@ -15,23 +15,23 @@ use crate::processor::{Config, Processor, Relationship, Result, Service, Setup, 
 
 /// Writes each FlowFile's content to a file on an SFTP server.
 ///
-/// Folders are created as needed. A file appears whole or not at all: it is written under a hidden
-/// name, synced if the server can do that, and renamed. Delivery is at least once and in order. After
-/// a crash or an outage a file that is there with the same content counts as delivered, so one is
-/// repeated only if it was taken away meanwhile. A server that is down or full is tried again as
-/// `retry` says. While it refuses the account the queue waits, and no attempt is counted.
+/// PutSFTP creates folders as needed. A file appears whole or not at all: PutSFTP writes it under a hidden
+/// name, syncs it if the server can, and renames it. Delivery is at least once and in order. After a crash
+/// or an outage, a file on the server with the same content counts as delivered. So a file is sent twice
+/// only if it was removed meanwhile. If the server is down or full, the engine retries as `retry` says.
+/// While the server refuses the account, the queue waits and no attempt is counted.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct PutSftp {
     /// The server.
     pub(super) service: Service<Sftp>,
-    /// The folder to write to. A relative path starts at the account's own folder. The text of
-    /// attributes cannot lead outside its fixed start.
+    /// The folder to write to. A relative path starts at the account's home folder. Attribute values
+    /// cannot lead outside the part before the first `${...}`.
     directory: Template,
     /// The name of the file.
     #[serde(default = "defaults::filename")]
     filename: Template,
-    /// What to do when the file is there already.
+    /// What to do if the file exists.
     #[serde(default)]
     #[schemars(extend("default" = "fail"))]
     pub(super) if_exists: IfTaken,
@@ -40,10 +40,10 @@ pub(crate) struct PutSftp {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum IfTaken {
-    /// Send the FlowFile to `failure`, unless the file has its content.
+    /// Send the FlowFile to `failure`, unless the file has the same content.
     #[default]
     Fail,
-    /// Put the new file in its place, with the old one's rights.
+    /// Replace the file, and keep its permissions.
     Replace,
     /// Leave the file as it is, and count that as a success.
     Skip,

@@ -1,6 +1,6 @@
 //! The running part of PutSFTP: a hidden temporary, a sync and a rename.
 //!
-//! A temporary is named after its FlowFile, so the next try writes over what a fault left of it.
+//! A temporary is named after its FlowFile, so the next try writes over what an error left of it.
 
 use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -29,7 +29,7 @@ impl Remote for Putter {
 
     fn call(&mut self, batch: &mut Batch) -> Result<()> {
         let config = &*self.config;
-        // A refused account, or trouble with the fixed folder, is no fault of a FlowFile.
+        // A refused account, or an error in the fixed folder, is not caused by a FlowFile.
         let server = Connection::reuse(&mut self.connection, config.service.config());
         let server = server.map_err(denied)?;
         let root = config.root();
@@ -124,7 +124,7 @@ impl Upload<'_> {
         old.into_iter().for_each(|old| copy_access(old, &mut file));
         let mut out = BufWriter::with_capacity(self.buffer_bytes(), &mut file);
         let copied = io::copy(&mut self.item.stream(), &mut out).and_then(|_| out.flush());
-        // Dropping it would try once more to write what a fault left in it.
+        // Dropping it would try once more to write what an error left in it.
         drop(out.into_parts());
         copied?;
         match file.fsync() {

@@ -26,7 +26,7 @@ fn flow(flow: &CheckedFlow) -> Value {
         "name": flow.name(),
         "description": flow.description(),
         "file": flow.file().to_string_lossy(),
-        "version": String::from_iter(flow.hash()[..8].iter().map(|byte| format!("{byte:02x}"))),
+        "version": data_encoding::HEXLOWER.encode(&flow.hash()[..8]),
         "processors": Value::from_iter(flow.processors().iter().map(processor)),
         "connections": Value::from_iter(connections.map(|(it, edge)| connection(flow, it, edge))),
         "layout": layout(&diagram),

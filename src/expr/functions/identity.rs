@@ -1,5 +1,6 @@
 //! Hashes, UUIDs and random numbers.
 
+use data_encoding::HEXLOWER;
 use sha2::Digest;
 use uuid::Uuid;
 
@@ -66,10 +67,7 @@ const ALGORITHMS: &[(&str, Algorithm)] = &[
 ];
 
 fn hex<D: Digest>(bytes: &[u8]) -> String {
-    let nibbles = D::digest(bytes).into_iter().flat_map(|byte| [byte >> 4, byte & 0xf]);
-    let mut text = String::with_capacity(2 * <D as Digest>::output_size());
-    text.extend(nibbles.filter_map(|nibble| char::from_digit(nibble.into(), 16)));
-    text
+    HEXLOWER.encode(&D::digest(bytes))
 }
 
 impl Compile for Algorithm {

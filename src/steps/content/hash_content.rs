@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use data_encoding::HEXLOWER;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::Digest;
@@ -77,7 +78,5 @@ impl Transform for HashContent {
 fn hash<D: Digest>(item: &mut Item) -> Result<String> {
     let mut digest = D::new();
     item.each_block(|block| digest.update(block))?;
-    let digest = digest.finalize();
-    let nibbles = digest.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-    Ok(nibbles.filter_map(|nibble| char::from_digit(nibble.into(), 16)).collect())
+    Ok(HEXLOWER.encode(&digest.finalize()))
 }

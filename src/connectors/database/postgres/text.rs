@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use bytes::BytesMut;
+use data_encoding::HEXLOWER;
 use tokio_postgres::types::{self, Format, IsNull, ToSql, Type, to_sql_checked};
 
 use super::array;
@@ -55,11 +56,7 @@ pub(super) fn of(cell: &Cell) -> Option<Cow<'_, str>> {
         Cell::Null => return None,
         Cell::Bool(truth) => if *truth { "true" } else { "false" }.into(),
         Cell::Number(text) | Cell::Text(text) => text.into(),
-        Cell::Bytes(bytes) => {
-            let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-            let digits = digits.filter_map(|digit| char::from_digit(digit.into(), 16));
-            "\\x".chars().chain(digits).collect()
-        }
+        Cell::Bytes(bytes) => format!("\\x{}", HEXLOWER.encode(bytes)).into(),
     })
 }
 

@@ -1,6 +1,7 @@
 //! Who may send: the token, and the signature of the body. Both are compared in constant time.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use data_encoding::HEXLOWER;
 use hmac::{Hmac, KeyInit, Mac};
 use hyper::HeaderMap;
 use schemars::JsonSchema;
@@ -96,10 +97,7 @@ impl Verifier<'_> {
     pub fn verify(self) -> bool {
         let digest = self.digest.end();
         let (right, claimed) = match self.encoding {
-            Encoding::Hex => {
-                let hex = digest.iter().map(|byte| format!("{byte:02x}"));
-                (hex.collect(), self.claimed.to_ascii_lowercase())
-            }
+            Encoding::Hex => (HEXLOWER.encode(&digest), self.claimed.to_ascii_lowercase()),
             Encoding::Base64 => (BASE64_STANDARD.encode(digest), self.claimed.into()),
         };
         right.as_bytes().ct_eq(claimed.as_bytes()).into()

@@ -4,13 +4,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use data_encoding::HEXLOWER;
 use rdkafka::message::OwnedMessage;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::group::Group;
 use super::member::{Inbox, Member, headers};
 use crate::connectors::kafka::ConsumeKafka;
-use crate::connectors::kafka::key::hex;
 use crate::model::FlowFile;
 use crate::processor::{Error, Next, Processor, Result, Route, Session};
 
@@ -125,14 +125,14 @@ impl Consumer {
             if let Ok(text) = str::from_utf8(value) {
                 flowfile.set(name, text);
             } else {
-                flowfile.set(name, &hex(value));
+                flowfile.set(name, &HEXLOWER.encode(value));
                 unreadable = Some(format!("the header `{name}` is not UTF-8 text"));
             }
         }
         if let Some(key) = message.key() {
             let text = self.config.key_encoding.text(key).unwrap_or_else(|| {
                 unreadable = Some("the key is not UTF-8 text; set `key_encoding: hex`".into());
-                hex(key).into()
+                HEXLOWER.encode(key).into()
             });
             flowfile.set("kafka.key", &text);
         }

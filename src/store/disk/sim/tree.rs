@@ -153,7 +153,9 @@ impl Tree {
         let mut reached = BTreeSet::from([ROOT]);
         names.retain(|(folder, _), inode| {
             let is_reached = reached.contains(folder);
-            reached.extend(is_reached.then_some(*inode));
+            if is_reached {
+                reached.insert(*inode);
+            }
             is_reached
         });
         let mut cut = |file: &Bytes| match loss {

@@ -2,16 +2,20 @@
 
 /// `next` has the successors of each node. Returns the nodes, each before the nodes that it feeds,
 /// and an id for each node that is the same for all the nodes of a loop (Kosaraju's algorithm).
-pub(super) fn sorted(next: &[Vec<usize>]) -> (Vec<usize>, Vec<usize>) {
+///
+/// `starts` must name every node. A loop is entered from the first start that reaches it, and the
+/// nodes of an earlier start come later in the result.
+pub(crate) fn sorted(
+    next: &[Vec<usize>],
+    starts: impl Iterator<Item = usize>,
+) -> (Vec<usize>, Vec<usize>) {
     let mut before = vec![Vec::new(); next.len()];
     for (from, all) in next.iter().enumerate() {
-        all.iter().filter(|to| **to != from).for_each(|to| before[*to].push(from));
+        all.iter().for_each(|to| before[*to].push(from));
     }
-    // The result is the reverse of the order of finishing, so the last source is searched first.
-    let starts = (0..next.len()).rev().filter(|at| before[*at].is_empty());
     let mut seen = vec![false; next.len()];
     let mut finished = Vec::new();
-    for start in starts.chain(0..next.len()) {
+    for start in starts {
         search(start, next, &mut seen, |node| finished.push(node));
     }
     finished.reverse();
