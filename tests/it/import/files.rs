@@ -121,7 +121,7 @@ fn a_file_that_is_no_flow_gets_a_clear_error() {
     refused(r#"{"flowContents": {}}"#, "no processors");
     refused("<a>".repeat(100_000), "nest over");
     refused("[".repeat(100_000), "recursion limit");
-    refused(gzip(&vec![b' '; 1 << 20]).repeat(70), "larger than 64 MiB");
+    refused(gzip(vec![b' '; 1 << 20]).repeat(70), "larger than 64 MiB");
     let funnels = Group::reading("a").junction("funnels", "a").junction("funnels", "b");
     refused(funnels.connect("a", "", "b").connect("b", "", "a").definition().to_string(), "a loop");
 }
