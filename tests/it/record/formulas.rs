@@ -185,6 +185,10 @@ fn a_merge_with_other_content_keeps_the_values() {
   save: {SAVE}"
     );
     assert_whole(&run(&steps, "write join parse, more join, write save"), "merge");
+    // Here the other content comes after the CSV, since it waits for the delivery.
+    let steps =
+        steps.replace("GenerateFlowFile, properties: {count: 1,", "ReplaceText, properties: {");
+    assert_whole(&run(&steps, "write join parse, write save more join"), "CSV first");
 }
 
 #[test]

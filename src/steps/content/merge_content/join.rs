@@ -94,8 +94,10 @@ fn keep_common(merged: &mut FlowFile, member: &FlowFile, is_first: bool) {
     if names.0 != names.1 || merged.named_after != member.named_after {
         merged.named_after = merged.id;
     }
-    merged.attributes.retain(|name, value| member.attributes.get(name) == Some(value));
-    // The guarded cells of one member are those of the whole.
+    // The result has guarded cells if any member has, wherever that member stands.
+    merged
+        .attributes
+        .retain(|name, value| name == formulas::MARK || member.attributes.get(name) == Some(value));
     if let Some(delimiter) = member.attributes.get(formulas::MARK) {
         merged.set(formulas::MARK, delimiter);
     }
