@@ -17,6 +17,7 @@ fn stored() -> Vec<u8> {
 }
 
 #[test]
+#[cfg_attr(not(feature = "s3"), ignore = "needs the feature `s3`")]
 fn uploads_share_one_connection() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
@@ -36,6 +37,7 @@ fn uploads_share_one_connection() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "s3"), ignore = "needs the feature `s3`")]
 fn an_upload_is_repeated_in_place_after_a_hang_up_and_a_503() {
     let mock = Mock::new(|_, before| match before {
         0 => b"HTTP/1.1 200 OK\r\nConnection: close\r\n".into(),
@@ -48,6 +50,7 @@ fn an_upload_is_repeated_in_place_after_a_hang_up_and_a_503() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "s3"), ignore = "needs the feature `s3`")]
 fn a_silent_server_is_a_transient_error() {
     let mock = Mock::new(|_, before| if before < 3 { hang() } else { stored() });
     let flow = putting(mock.port, ONE, "").replace("bucket: ", "timeout: 200ms, bucket: ");
@@ -55,6 +58,7 @@ fn a_silent_server_is_a_transient_error() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "s3"), ignore = "needs the feature `s3`")]
 fn no_redirect_is_followed_and_no_compression_is_asked_for() {
     let mock = Mock::new(|_, before| match before {
         0 => reply(307, &["Location: /elsewhere"], ""),
@@ -67,6 +71,7 @@ fn no_redirect_is_followed_and_no_compression_is_asked_for() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "s3"), ignore = "needs the feature `s3`")]
 fn a_server_that_wants_a_client_certificate_is_named_on_every_attempt() {
     let server = Scratch::new();
     let port = free_port();
