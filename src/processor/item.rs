@@ -242,7 +242,7 @@ impl<'a> Item<'a> {
     }
 
     /// The store, for a decoder that must own what it reads from.
-    pub(crate) fn shared_store(&self) -> Arc<Store> {
+    pub(super) fn shared_store(&self) -> Arc<Store> {
         self.wiring.common.store.clone()
     }
 

@@ -15,7 +15,7 @@ pub(crate) use adapter::RecordAdapter;
 pub(crate) use invalid::Invalid;
 pub(crate) use outputs::Outputs;
 pub(crate) use pieces::{Handling, Pieces};
-pub(crate) use stored::input;
+pub(crate) use stored::content_of;
 pub(crate) use transform::Unchanged;
 pub use transform::{RecordItem, RecordTransform};
 

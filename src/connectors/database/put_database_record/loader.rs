@@ -127,7 +127,7 @@ impl Loader {
         let key =
             if config.mode == Mode::Insert { Vec::new() } else { unique(&table, &config.key)? };
         let plan = LoadPlan { table: &table, key: &key, other_fields: config.other_fields };
-        let input = records::input(item.shared_store(), item.input().content());
+        let input = records::content_of(item);
         let source = self.reader.open(&input)?;
         if let Some(header) = source.layout().filter(|it| it.len() > 0) {
             plan.places(header).map_err(Error::BadData)?;

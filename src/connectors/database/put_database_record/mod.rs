@@ -138,7 +138,7 @@ struct DryRun {
 impl Transform for DryRun {
     fn apply(&self, item: &mut Item) -> Result<Route> {
         self.config.table_for(item)?;
-        let input = records::input(item.shared_store(), item.input().content());
+        let input = records::content_of(item);
         let mut invalid = Invalid::new(item.writer());
         let mut rejects = Rejects::default();
         let mut count = 0_u64;
