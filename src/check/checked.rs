@@ -266,7 +266,10 @@ fn connection(flow: &str, graph: &Graph, index: usize, facts: Facts) -> Option<C
             Some(WordOr::Word(PlainOrder::Newest)) => Order::Newest,
             Some(WordOr::Map(by)) => Order::Attribute {
                 name: by.attribute.to_string(),
-                compare_as: facts.type_of(&by.attribute).unwrap_or(AttrType::String),
+                compare_as: match facts.type_of(&by.attribute) {
+                    Some(AttrType::Float) => AttrType::Decimal,
+                    ty => ty.map_or(AttrType::String, |ty| ty.base().clone()),
+                },
                 descending: by.descending,
             },
         },

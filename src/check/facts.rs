@@ -16,9 +16,6 @@ use crate::model::{AttrType, COMPUTED_ATTRIBUTES, CORE_ATTRIBUTES, ContentType, 
 /// How many fixed values of one attribute are told apart.
 const MAX_VALUES: usize = 32;
 
-/// The type of what cannot occur, which fits every other.
-pub(super) const NO_VALUE: AttrType = AttrType::OneOf(Vec::new());
-
 /// What is known of an attribute that is there on at least one path.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Fact {
@@ -45,7 +42,7 @@ impl Fact {
 
     /// The fact on a path that no FlowFile can take.
     pub(super) fn vacuous() -> Self {
-        Self { values: Some(Vec::new()), ..Self::new(NO_VALUE, None) }
+        Self { values: Some(Vec::new()), ..Self::new(AttrType::NOTHING, None) }
     }
 
     /// Some of the processors that may have set it last, by number. Empty for a default.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::facts::{Contents, Fact, Facts, NO_VALUE};
+use super::facts::{Contents, Fact, Facts};
 use super::graph::{Graph, Step};
 use super::shape::Shape;
 use super::steps::{is_fixed, is_permanent};
@@ -216,13 +216,16 @@ impl Solver<'_> {
             (None, Gives::Same) => facts.fields,
             (None, _) => Fields::default(),
         };
+        if !matches!(relationship.gives, Gives::Same) {
+            facts.fields.is_as_written = relationship.writer.is_some();
+        }
         facts
     }
 
     fn computed(&self, template: &Template, seen: &Facts, setter: usize) -> Fact {
         let ty = match seen.typing(template).result {
             // Under lenient rules, what is not there reads as empty text.
-            ty if ty == NO_VALUE && self.graph.cx.lenient.get() => AttrType::String,
+            ty if ty == AttrType::NOTHING && self.graph.cx.lenient.get() => AttrType::String,
             ty => ty,
         };
         let values = match template.constant() {
@@ -242,7 +245,7 @@ fn state_fields(stated: &Attributes, fields: &mut Fields) {
         let field = Field::new(typed.ty.clone(), typed.optional);
         match fields.named(name).cloned() {
             Some(known) if known.presence == Presence::Unchecked => {
-                fields.insert(name, Field { ty: known.ty, ..field });
+                fields.insert(name, Field { presence: field.presence, ..known });
             }
             Some(_) => {}
             None => fields.insert(name, field),

@@ -40,6 +40,7 @@ impl DryRun {
         let is_pure = |it: Box<dyn Processor>| it.is_repeatable() && !it.blocks();
         checked.spec.role == Role::Transform
             && !checked.spec.is_caller
+            && !checked.spec.remembers_columns()
             && is_pure(task::build(checked))
     }
 

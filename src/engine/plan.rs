@@ -182,6 +182,7 @@ pub(super) fn wiring(
         requires: worth_checking(&checked.requires),
         provides: worth_checking(&checked.provides),
         waker,
+        columns_lock: Default::default(),
     })
 }
 

@@ -61,5 +61,6 @@ fn pair<'a, L: Eq + Hash>(
 }
 
 fn keeps_state(processor: &CheckedProcessor) -> bool {
-    processor.spec.role != Role::Hold && !task::build(processor).is_stateless()
+    processor.spec.remembers_columns()
+        || processor.spec.role != Role::Hold && !task::build(processor).is_stateless()
 }

@@ -10,7 +10,7 @@ use super::read::{Here, Text};
 use super::words::{closest, listed, quoted};
 use super::yaml::Kind;
 use super::{Code, Diagnostic, Name, Spanned};
-use crate::model::{AttrType, ContentType};
+use crate::model::{AttrType, ContentType, TypeError};
 
 /// Attributes and their types.
 pub(crate) type Attributes = IndexMap<Name, Spanned<Typed>>;
@@ -33,7 +33,23 @@ impl Typed {
             let list = list.split(',').map(str::trim).filter(|word| !word.is_empty());
             return Some(Self { ty: words(here, list.map(Into::into).collect())?, optional });
         }
-        Some(Self { ty: named(here, name, &AttrType::NAMED, "attribute")?, optional })
+        match name.parse() {
+            Ok(ty) => Some(Self { ty, optional }),
+            Err(TypeError::UnknownName(name)) => {
+                let names = AttrType::NAMED.map(|(name, _)| name);
+                unknown(
+                    here,
+                    &name,
+                    &[&names[..], &["decimal(P,S)", "list<T>"]].concat(),
+                    "attribute",
+                )
+            }
+            Err(TypeError::Malformed(rule)) => {
+                let message = format!("{} is not a type: {rule}", quoted(name));
+                here.report(Diagnostic::error(Code::UnknownType, message));
+                None
+            }
+        }
     }
 }
 
@@ -49,15 +65,13 @@ fn words(here: &Here, words: Vec<String>) -> Option<AttrType> {
     None
 }
 
-fn named<T: Clone>(here: &Here, name: &str, known: &[(&str, T)], what: &str) -> Option<T> {
-    if let Some((_, ty)) = known.iter().find(|(known, _)| *known == name) {
-        return Some(ty.clone());
-    }
-    let names = || known.iter().map(|(name, _)| *name);
+fn unknown<T>(here: &Here, name: &str, known: &[&str], what: &str) -> Option<T> {
+    let names = || known.iter().copied();
     let synonym = match name {
-        "number" | "float" | "double" => "decimal",
+        "number" | "numeric" | "money" => "decimal",
+        "double" | "real" => "float",
         "integer" | "long" => "int",
-        "date" | "time" | "datetime" => "timestamp",
+        "timestamptz" | "instant" => "timestamp",
         "text" => "string",
         "ndjson" => "jsonl",
         "binary" => "bytes",
@@ -93,7 +107,7 @@ impl JsonSchema for Typed {
             "anyOf": [
                 {"type": "string", "enum": names.collect::<Vec<_>>()},
                 {"type": "array", "items": {"type": "string"}, "minItems": 1},
-                {"type": "string", "pattern": r"^\[.+\]\??$"},
+                {"type": "string", "pattern": r"^(\[.+\]|\{.+\}|list<.+>|decimal\([0-9, ]+\))\??$"},
             ],
         })
     }
@@ -107,7 +121,11 @@ impl<'de> Deserialize<'de> for Content {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let here = Here::deserialize(deserializer)?;
         let text = here.text("a content type such as `json`", Text::Open);
-        Ok(Self(text.and_then(|text| named(&here, &text, &ContentType::NAMED, "content"))))
+        let (names, types): (Vec<_>, Vec<_>) = ContentType::NAMED.into_iter().unzip();
+        Ok(Self(text.and_then(|text| match names.iter().position(|name| *name == text) {
+            Some(at) => Some(types[at]),
+            None => unknown(&here, &text, &names, "content"),
+        })))
     }
 }
 

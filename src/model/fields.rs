@@ -18,12 +18,16 @@ pub(crate) struct Fields {
     /// If the content is a log whose entries may have several lines, the regular expression for the
     /// first line of each.
     pub entry_start: Option<Arc<str>>,
+    /// Whether the content is as a record writer left it, so that its `record.schema` still holds.
+    pub is_as_written: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Field {
     pub ty: AttrType,
     pub presence: Presence,
+    /// Whether the flow gives it that type. If not, the type is `string`, which any value fits.
+    pub is_declared: bool,
 }
 
 /// Whether records have a field, from the strongest guarantee to the weakest.
@@ -38,15 +42,24 @@ pub(crate) enum Presence {
 
 impl Field {
     /// A field whose type and presence are known only at run time.
-    pub const UNKNOWN: Self = Self { ty: AttrType::String, presence: Presence::Unchecked };
+    pub const UNKNOWN: Self =
+        Self { ty: AttrType::String, presence: Presence::Unchecked, is_declared: false };
 
     pub fn new(ty: AttrType, optional: bool) -> Self {
-        Self { ty, presence: if optional { Presence::Optional } else { Presence::Always } }
+        let presence = if optional { Presence::Optional } else { Presence::Always };
+        Self { ty, presence, is_declared: true }
+    }
+
+    /// A field that has this type wherever a record has it.
+    pub fn unchecked(ty: AttrType) -> Self {
+        Self { ty, presence: Presence::Unchecked, is_declared: true }
     }
 
     /// What holds of a field that is either this or `other`.
     pub fn join(&self, other: &Self) -> Self {
-        Self { ty: self.ty.join(&other.ty), presence: self.presence.max(other.presence) }
+        let ty = self.ty.join(&other.ty);
+        let is_declared = self.is_declared && other.is_declared;
+        Self { ty, presence: self.presence.max(other.presence), is_declared }
     }
 }
 
@@ -60,7 +73,7 @@ impl fmt::Display for Field {
 impl Fields {
     /// These fields, and no others.
     pub fn exactly(fields: impl IntoIterator<Item = (String, Field)>) -> Self {
-        Self { known: Arc::new(fields.into_iter().collect()), closed: true, entry_start: None }
+        Self { known: Arc::new(fields.into_iter().collect()), closed: true, ..Self::default() }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Field)> {
@@ -74,16 +87,20 @@ impl Fields {
 
     /// What a read of `name` finds. `None` if no record has it.
     pub fn get(&self, name: &str) -> Option<Field> {
-        let may_hold_it = |(dot, _)| {
-            let outer = self.named(&name[..dot]);
-            outer.is_some_and(|it| matches!(it.ty, AttrType::Json | AttrType::String))
-        };
-        self.named(name).cloned().or_else(|| {
-            let is_possible = !self.closed
-                || name.match_indices('.').any(may_hold_it)
-                || self.known.keys().any(|inner| is_within(inner, name));
-            is_possible.then_some(Field::UNKNOWN)
-        })
+        if let Some(field) = self.named(name) {
+            return Some(field.clone());
+        }
+        let outers = name.match_indices('.').map(|(dot, _)| (&name[..dot], &name[dot + 1..]));
+        let mut may_be_inside = false;
+        for (outer, steps) in outers {
+            match self.named(outer).map(|field| &field.ty) {
+                Some(ty @ (AttrType::List(_) | AttrType::Object(_))) => return inside(ty, steps),
+                Some(AttrType::Json | AttrType::String) => may_be_inside = true,
+                _ => {}
+            }
+        }
+        let holds_another = || self.known.keys().any(|inner| is_within(inner, name));
+        (!self.closed || may_be_inside || holds_another()).then_some(Field::UNKNOWN)
     }
 
     pub fn type_of(&self, name: &str) -> Option<AttrType> {
@@ -98,11 +115,40 @@ impl Fields {
     /// Gives a field a new value, and forgets the fields that were nested in it.
     pub fn replace(&mut self, name: &str, field: Field) {
         self.retain(|other| !is_within(other, name));
+        self.open_up(name);
         self.insert(name, field);
     }
 
     pub fn remove(&mut self, name: &str) {
         self.retain(|other| other != name && !is_within(other, name));
+        self.open_up(name);
+    }
+
+    /// Forgets all but these fields and what lies inside them.
+    pub fn keep_only<'a>(&mut self, names: impl Iterator<Item = &'a str> + Clone) {
+        self.retain(|known| names.clone().any(|name| known == name || is_within(known, name)));
+        self.closed = true;
+    }
+
+    /// Before a change to `name`, replaces each list or object around it by what holds afterwards: an
+    /// object's members under their own names, and no type for the whole.
+    fn open_up(&mut self, name: &str) {
+        for (dot, _) in name.match_indices('.') {
+            let outer = &name[..dot];
+            let Some(field) = self.named(outer).cloned() else { continue };
+            let members = match field.ty {
+                AttrType::Object(members) => members,
+                AttrType::List(_) => Vec::new(),
+                _ => continue,
+            };
+            self.insert(outer, Field { presence: field.presence, ..Field::UNKNOWN });
+            for (member, ty) in members {
+                let inner = format!("{outer}.{member}");
+                if inner != name && self.named(&inner).is_none() {
+                    self.insert(&inner, Field::unchecked(ty));
+                }
+            }
+        }
     }
 
     fn retain(&mut self, keep: impl Fn(&str) -> bool) {
@@ -121,15 +167,30 @@ impl Fields {
                 (ours, theirs) if self.get(name).and(other.get(name)).is_some() => {
                     ours.or(theirs).filter(|_| self.closed && other.closed)?.join(&Field::UNKNOWN)
                 }
-                (ours, theirs) => Field::new(ours.or(theirs)?.ty.clone(), true),
+                (ours, theirs) => {
+                    Field { presence: Presence::Optional, ..ours.or(theirs)?.clone() }
+                }
             };
             Some((name.clone(), field))
         };
         let known = self.known.keys().chain(other.known.keys()).filter_map(joined).collect();
         let entry_start =
             self.entry_start.clone().filter(|_| self.entry_start == other.entry_start);
-        Self { known: Arc::new(known), closed: self.closed && other.closed, entry_start }
+        let closed = self.closed && other.closed;
+        let is_as_written = self.is_as_written && other.is_as_written;
+        Self { known: Arc::new(known), closed, entry_start, is_as_written }
     }
+}
+
+/// What the dotted `steps` lead to in a value of type `ty`.
+fn inside(mut ty: &AttrType, steps: &str) -> Option<Field> {
+    for step in steps.split('.') {
+        if *ty == AttrType::Json {
+            return Some(Field::UNKNOWN);
+        }
+        ty = ty.member(step)?;
+    }
+    Some(Field::unchecked(ty.clone()))
 }
 
 fn is_within(inner: &str, outer: &str) -> bool {

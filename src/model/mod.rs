@@ -4,19 +4,26 @@
 
 mod attributes;
 mod content;
+mod content_type;
 mod fields;
 mod flowfile;
 mod id;
+mod number;
 mod order;
+pub(crate) mod time;
+mod type_names;
 mod types;
 
 pub use attributes::Attributes;
 pub(crate) use attributes::is_same;
 pub use content::Content;
 pub(crate) use content::{Extent, Location};
+pub use content_type::ContentType;
 pub(crate) use fields::{Field, Fields, Presence};
 pub use flowfile::FlowFile;
 pub(crate) use flowfile::{COMPUTED_ATTRIBUTES, CORE_ATTRIBUTES};
 pub(crate) use id::{FlowFileId, StoreId, mix};
+pub(crate) use number::{Digits, USUAL_PRECISION, fits_float};
 pub(crate) use order::{Order, SortKey};
-pub use types::{AttrType, ContentType};
+pub use type_names::TypeError;
+pub use types::AttrType;

@@ -1,5 +1,6 @@
 //! The order in which a queue hands out its FlowFiles.
 
+use super::time::Moment;
 use super::{AttrType, FlowFile};
 
 /// Which FlowFile of a queue goes first. Ties are first in, first out.
@@ -61,7 +62,7 @@ fn key_of(text: &str, ty: &AttrType, descending: bool) -> Option<SortKey> {
             (if value < 0.0 { !bits } else { bits | 1 << 63 }, fine(exact))
         }
         AttrType::Timestamp => {
-            let nanos = text.parse::<jiff::Timestamp>().ok()?.as_nanosecond();
+            let nanos = Moment::read(text).filter(|it| it.has_offset)?.nanos;
             (unsigned((nanos >> 32) as i64), fine(i64::from(nanos as u32)))
         }
         // UTF-8 has no byte above 0xf4, so the end mark puts a prefix after its extensions.

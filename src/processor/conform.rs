@@ -5,6 +5,7 @@ use super::wiring::Wiring;
 use super::{Effect, Gives, Route, Start, formulas};
 use crate::expr::Mode;
 use crate::model::FlowFile;
+use crate::record::SCHEMA;
 
 /// # Panics
 /// In a debug build, if `output` is not what `route` declares that it makes of `input`.
@@ -62,6 +63,6 @@ fn breach(
     let mut changed =
         names.filter(|name| input.attributes.get(name) != output.attributes.get(name));
     changed
-        .find(|name| !changes(name) && *name != formulas::MARK)
+        .find(|name| !changes(name) && ![formulas::MARK, SCHEMA].contains(name))
         .map(|name| format!("it changed `{name}`"))
 }

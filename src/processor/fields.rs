@@ -34,7 +34,7 @@ impl FieldEffect {
         let mut get = |fields: &Fields, name: &Name| {
             fields.get(name).unwrap_or_else(|| {
                 missing(name, fields);
-                Field { ty: AttrType::OneOf(Vec::new()), ..Field::UNKNOWN }
+                Field { ty: AttrType::NOTHING, ..Field::UNKNOWN }
             })
         };
         let mut fields = read.clone();
@@ -42,7 +42,13 @@ impl FieldEffect {
             match effect {
                 Self::Set(name, field) => fields.replace(name, field.clone()),
                 Self::Compute(name, template) => {
-                    fields.replace(name, Field::new(type_of(template), false));
+                    // A copy of a field is that field, and has no declared type if that has none.
+                    let copied = template.bare_field().and_then(|path| read.get(&path.name));
+                    let is_declared = copied.is_none_or(|field| field.is_declared);
+                    fields.replace(
+                        name,
+                        Field { is_declared, ..Field::new(type_of(template), false) },
+                    );
                 }
                 Self::Rename(pairs) => {
                     let moved: Vec<_> = pairs.iter().map(|(old, _)| get(&fields, old)).collect();

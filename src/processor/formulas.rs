@@ -44,16 +44,18 @@ impl Formulas {
 }
 
 impl Relationship {
-    /// Its content is what `writer` writes, which must be [`Self::writer`] of that when it runs.
+    /// Its content is what `writer` writes, through a [`Target`](super::records::Target).
     pub(crate) fn written_by(self, writer: &Writer) -> Self {
         let formulas = writer.guarded_delimiter().map_or(Formulas::Replaced, |delimiter| {
             Formulas::Written { delimiter, guard: Guard::On }
         });
-        Self { formulas, ..self.gives(Gives::Content(writer.gives())) }
+        let written = self.gives(Gives::Content(writer.gives()));
+        Self { formulas, writer: Some(writer.clone()), ..written }
     }
 
-    /// `writer`, with the guard that the checker has chosen.
-    pub(crate) fn writer(&self, writer: &Writer) -> Writer {
+    /// Its writer, with the guard that the checker has chosen.
+    pub(super) fn guarded_writer(&self) -> Writer {
+        let writer = self.writer.as_ref().expect("the relationship is `written_by` a writer");
         match self.formulas {
             Formulas::Written { guard, .. } => writer.with_guard(guard),
             Formulas::Carried | Formulas::Replaced => writer.clone(),

@@ -15,7 +15,7 @@ pub(crate) const VALUE: &str = "value";
 /// [`Relationship::fragments`]: super::Relationship::fragments
 pub(crate) struct Fragments {
     /// What all the pieces have in common.
-    attributes: Attributes,
+    pub attributes: Attributes,
     next_index: u64,
 }
 

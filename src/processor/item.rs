@@ -11,7 +11,6 @@ use super::wiring::Wiring;
 use super::{Error, Gives, Result, Route, Storage, conform};
 use crate::expr::Context;
 use crate::model::{Attributes, Content, FlowFile};
-use crate::record::Writer;
 use crate::store::{Bytes, ContentReader, ContentStream, ContentWriter, Event, Note, Store};
 
 /// The most content that is read into memory as a whole.
@@ -20,8 +19,8 @@ const MAX_READ_BYTES: u64 = 64 << 20;
 /// A FlowFile that is being worked on. It dereferences to the FlowFile that will be sent on; if the
 /// work fails, all of it is undone and the input goes to `failure` as it came in.
 pub struct Item<'a> {
-    wiring: &'a Arc<Wiring>,
-    now: i64,
+    pub(super) wiring: &'a Arc<Wiring>,
+    pub(super) now: i64,
     reader: ContentReader<'a>,
     input: &'a FlowFile,
     /// The same, or the FlowFile that `input` is with its guard against formulas taken off.
@@ -51,11 +50,6 @@ impl<'a> Item<'a> {
     /// What has been emitted and written for the input, and its number in the transaction.
     pub(crate) fn step(&mut self) -> (&mut Changes, u32) {
         (&mut self.step, self.index)
-    }
-
-    /// `writer`, as it is to write for `route`.
-    pub(crate) fn writer_for(&self, route: Route, writer: &Writer) -> Writer {
-        self.wiring.spec.relationships[route.0].writer(writer)
     }
 
     /// The name of the processor that is at work, as `FLOW/PROCESSOR`.

@@ -13,7 +13,6 @@ use super::wiring::{DEFAULT_SWAP_THRESHOLD, Wiring};
 use super::{Error, LooseContent, Result, Route, Storage, conform};
 use crate::expr::Context;
 use crate::model::{Content, FlowFile, Order};
-use crate::record::Writer;
 use crate::store::{self, ContentWriter, Event, QueueRef, Store, Taken, Transaction};
 
 /// The most FlowFiles in one transaction, unless the flow or the kind of processor says otherwise.
@@ -365,11 +364,6 @@ impl<'s> Session<'s> {
             return Err(Error::try_again("the server asks for a longer wait than `--once` allows"));
         }
         Ok(())
-    }
-
-    /// `writer`, as it is to write for `route`.
-    pub(crate) fn writer_for(&self, route: Route, writer: &Writer) -> Writer {
-        self.wiring.spec.relationships[route.0].writer(writer)
     }
 
     /// A value that is kept beside the processor's state. It follows a rename of the processor, but

@@ -8,7 +8,7 @@ use super::FieldEffect;
 use super::formulas::Formulas;
 use crate::flow::{Name, Template};
 use crate::model::{AttrType, ContentType};
-use crate::record::Reading;
+use crate::record::{Reading, Writer};
 
 /// What one processor takes, reads and gives.
 #[derive(Clone, Debug)]
@@ -90,6 +90,8 @@ pub struct Relationship {
     pub(crate) gives: Gives,
     /// If the content is records that the processor wrote, how they differ from those it read.
     pub(crate) fields: Option<Vec<FieldEffect>>,
+    /// What writes the content, if it is records.
+    pub(crate) writer: Option<Writer>,
     /// What the content has to do with the guard against formulas. The checker completes this.
     pub(crate) formulas: Formulas,
 }
@@ -243,6 +245,11 @@ impl Spec {
         self
     }
 
+    /// Whether it has a writer that keeps the types of its columns as state.
+    pub(crate) fn remembers_columns(&self) -> bool {
+        self.relationships.iter().flat_map(|it| &it.writer).any(Writer::needs_types)
+    }
+
     /// The number of the relationship with this name.
     pub(crate) fn relationship(&self, name: &str) -> Option<usize> {
         self.relationships.iter().position(|relationship| relationship.name.as_str() == name)
@@ -287,6 +294,7 @@ impl Relationship {
             effects,
             gives: Gives::Same,
             fields: None,
+            writer: None,
             formulas: Formulas::Carried,
         }
     }

@@ -56,7 +56,9 @@ impl<T: Transform + ?Sized> Processor for Adapter<T> {
         let Some((taken, from)) = session.take(limit)? else { return Ok(Next::Idle) };
         let wiring = session.wiring;
         let limits = session.limits;
-        let threads = if self.fitted == usize::MAX { limits.spare_threads + 1 } else { 1 };
+        // The first file decides what a writer infers, so such files are written in their order.
+        let is_parallel = self.fitted == usize::MAX && !wiring.spec.remembers_columns();
+        let threads = if is_parallel { limits.spare_threads + 1 } else { 1 };
         let (count, parts) = plan(&taken, threads);
         let work = |part: usize| {
             let range = count * part / parts..count * (part + 1) / parts;

@@ -73,6 +73,8 @@ pub(crate) struct Wiring {
     pub requires: Vec<Requirement>,
     pub provides: Vec<Requirement>,
     pub waker: Waker,
+    /// Held while a writer reads and updates the columns that it remembers.
+    pub columns_lock: Mutex<()>,
 }
 
 pub(crate) struct Inlet {

@@ -3,18 +3,20 @@
 use std::borrow::Cow;
 
 use indexmap::IndexMap;
+use serde::Deserializer;
+use serde::de::{MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::{Kind, MAX_DEPTH, Value};
+use super::{JsonKind, MAX_DEPTH, Value};
 
 /// Appends a value of `kind`, which is spelt `json` if that is not empty.
 #[inline]
-pub(super) fn push_value(kind: Kind, text: &[u8], json: &[u8], out: &mut Vec<u8>) {
+pub(super) fn push_value(kind: JsonKind, text: &[u8], json: &[u8], out: &mut Vec<u8>) {
     match kind {
         _ if !json.is_empty() => out.extend_from_slice(json),
-        Kind::Text | Kind::Timestamp => push_string(text, out),
-        Kind::Absent | Kind::Null => out.extend_from_slice(b"null"),
-        Kind::Int | Kind::Decimal | Kind::Bool | Kind::Json => out.extend_from_slice(text),
+        JsonKind::Text => push_string(text, out),
+        JsonKind::Absent | JsonKind::Null => out.extend_from_slice(b"null"),
+        JsonKind::Number | JsonKind::Bool | JsonKind::Json => out.extend_from_slice(text),
     }
 }
 
@@ -56,12 +58,13 @@ fn needs_escapes(text: &[u8]) -> bool {
 #[inline]
 pub(super) fn value(raw: &str) -> Result<Value<'_>, String> {
     let kind = match raw.as_bytes().first() {
-        Some(b'"') => return Ok(Value { kind: Kind::Text, text: unquoted(raw), json: raw.into() }),
-        Some(b'{' | b'[') => return Ok(Value::new(Kind::Json, on_one_line(raw)?)),
-        Some(b'n') => return Ok(Value::new(Kind::Null, "")),
-        Some(b't' | b'f') => Kind::Bool,
-        _ if raw.parse::<i64>().is_ok() => Kind::Int,
-        _ => Kind::Decimal,
+        Some(b'"') => {
+            return Ok(Value { kind: JsonKind::Text, text: unquoted(raw), json: raw.into() });
+        }
+        Some(b'{' | b'[') => return Ok(Value::new(JsonKind::Json, on_one_line(raw)?)),
+        Some(b'n') => return Ok(Value::new(JsonKind::Null, "")),
+        Some(b't' | b'f') => JsonKind::Bool,
+        _ => JsonKind::Number,
     };
     Ok(Value::new(kind, raw))
 }
@@ -119,6 +122,31 @@ pub(super) fn string_end(bytes: &[u8], open: usize) -> Option<usize> {
     }
 }
 
+/// The keys of an object, each with the JSON of its value.
+pub(super) type Members<'a> = Vec<(Cow<'a, str>, &'a str)>;
+
+/// The members of `json`, if it is an object. A key that is there twice is kept twice.
+pub(super) fn members(json: &str) -> Option<Members<'_>> {
+    struct Collect;
+    impl<'de> Visitor<'de> for Collect {
+        type Value = Members<'de>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Members<'de>, A::Error> {
+            let mut members = Vec::new();
+            while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
+                members.push((unquoted(key.get()), value.get()));
+            }
+            Ok(members)
+        }
+    }
+    let mut parser = serde_json::Deserializer::from_str(json);
+    parser.deserialize_map(Collect).ok().filter(|_| parser.end().is_ok())
+}
+
 /// What `steps` lead to in `json`. In an array, a step is a number from 0.
 pub(super) fn within<'a>(json: &'a str, steps: &[String]) -> Option<Value<'a>> {
     let step = |json: &'a str, step: &String| {
@@ -135,22 +163,22 @@ pub(super) fn within<'a>(json: &'a str, steps: &[String]) -> Option<Value<'a>> {
 /// `outer` with `new` at the end of `steps`, or with nothing there if `new` is absent. Objects on
 /// the way are made as needed. `None` if something else is in the way.
 pub(crate) fn edited<'a>(outer: Value<'a>, steps: &[String], new: &Value) -> Option<Value<'a>> {
-    if new.kind == Kind::Absent && outer.within(steps).kind == Kind::Absent {
+    if new.kind == JsonKind::Absent && outer.within(steps).kind == JsonKind::Absent {
         return Some(outer);
     }
     let json = match outer.kind {
-        Kind::Absent | Kind::Null => "{}",
-        Kind::Json => &outer.text,
+        JsonKind::Absent | JsonKind::Null => "{}",
+        JsonKind::Json => &outer.text,
         _ => return None,
     };
-    Some(Value::new(Kind::Json, edit(json, steps, new)?))
+    Some(Value::new(JsonKind::Json, edit(json, steps, new)?))
 }
 
 fn edit(json: &str, steps: &[String], new: &Value) -> Option<String> {
     let Some((step, rest)) = steps.split_first() else {
         return Some(new.to_json());
     };
-    let removes = rest.is_empty() && new.kind == Kind::Absent;
+    let removes = rest.is_empty() && new.kind == JsonKind::Absent;
     let changed = |old: &str| RawValue::from_string(edit(old, rest, new)?).ok();
     if json.starts_with('[') {
         let mut items: Vec<Box<RawValue>> = serde_json::from_str(json).ok()?;

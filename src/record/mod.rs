@@ -6,11 +6,12 @@
 //!
 //! Invariants:
 //! - A field borrows its text from the chunk. A value that no step changes keeps that exact text.
-//! - Nothing is typed by guessing: a type comes from the flow, or from a format that has types.
+//! - A value never changes to fit a column's type. A record that does not fit is invalid.
 //! - A record that cannot be read affects no other. An [`io::Error`] means that the content as a
 //!   whole cannot be read, or that the store has failed.
 //! - The result depends neither on where chunks are cut nor on the number of threads.
 
+pub(crate) mod arrow;
 mod avro;
 mod guard;
 mod json;
@@ -20,6 +21,7 @@ mod parallel;
 mod read;
 mod rejects;
 mod row;
+mod schema;
 mod spelling;
 mod write;
 
@@ -33,9 +35,10 @@ pub(crate) use parallel::{in_order, read_with};
 pub use read::Reader;
 pub(crate) use read::{Entry, Form, Groups, Input, Matcher, Reading, Reguarded, Source};
 pub(crate) use rejects::{Rejects, Report, Reports};
-pub(crate) use row::{Kind, Record, Value};
+pub(crate) use row::{JsonKind, Record, Value};
+pub(crate) use schema::{Column, Remembered, SCHEMA, Scan, Schema, Settled, Settling};
 pub use write::Writer;
-pub(crate) use write::{Columns, Encoder, RecordWriter};
+pub(crate) use write::{Encoder, RecordWriter};
 
 /// The byte-order mark of UTF-8.
 pub(crate) const BOM: &[u8] = "\u{feff}".as_bytes();

@@ -51,9 +51,9 @@ pub(crate) fn in_order<T: Send, E: From<io::Error> + Send>(
     visit: impl Fn(&mut T, Entry) -> Result<bool, E> + Sync,
     mut take: impl FnMut(T) -> Result<(), E>,
 ) -> Result<(), E> {
-    let Source { chunks, parser } = source;
+    let Source { chunks, parser, .. } = source;
     let work = |chunk: &Chunk, from: Cursor| -> ChunkResult<T, E> {
-        let mut made = start(chunk.bytes.len());
+        let mut made = start(chunk.size());
         let rest = parser.each(chunk, from, |entry| visit(&mut made, entry))?;
         Ok((made, rest))
     };
@@ -97,7 +97,7 @@ impl Batches<'_> {
         while self.end.is_none() && batch.len() < most && bytes < MOST_BATCH_BYTES {
             match self.chunks.next() {
                 Ok(Some(chunk)) => {
-                    bytes += chunk.bytes.len();
+                    bytes += chunk.size();
                     batch.push((chunk, None));
                 }
                 other => self.end = Some(other.map(drop)),

@@ -9,30 +9,26 @@ use super::{Layout, json};
 use crate::expr::{self, FieldPath};
 use crate::model::AttrType;
 
-/// What a value is, to a format that has types.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Kind {
+/// How JSON writes a value. That is all that a cell says of itself: types belong to columns.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, bincode::Encode, bincode::Decode)]
+pub(crate) enum JsonKind {
     #[default]
     Absent,
     Null,
     Text,
-    Int,
-    Decimal,
+    Number,
     Bool,
-    Timestamp,
     /// Any JSON value; mostly an object or an array.
     Json,
 }
 
-impl Kind {
+impl JsonKind {
     pub fn of(ty: &AttrType) -> Self {
-        match ty {
-            AttrType::Int => Self::Int,
-            AttrType::Decimal => Self::Decimal,
+        match ty.base() {
+            AttrType::Int | AttrType::Decimal | AttrType::Float => Self::Number,
             AttrType::Bool => Self::Bool,
-            AttrType::Timestamp => Self::Timestamp,
-            AttrType::Json => Self::Json,
-            AttrType::String | AttrType::Uuid | AttrType::OneOf(_) => Self::Text,
+            ty if ty.is_nested() => Self::Json,
+            _ => Self::Text,
         }
     }
 
@@ -44,14 +40,14 @@ impl Kind {
 /// A value on its way from one record to another.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Value<'a> {
-    pub kind: Kind,
+    pub kind: JsonKind,
     pub text: Cow<'a, str>,
     /// How JSON spells it, or nothing where that follows from the kind and the text.
     pub json: Cow<'a, str>,
 }
 
 impl<'a> Value<'a> {
-    pub fn new(kind: Kind, text: impl Into<Cow<'a, str>>) -> Self {
+    pub fn new(kind: JsonKind, text: impl Into<Cow<'a, str>>) -> Self {
         Self { kind, text: text.into(), json: Cow::Borrowed("") }
     }
 
@@ -77,7 +73,7 @@ impl<'a> Value<'a> {
     /// What `steps` lead to inside it.
     pub fn within(&self, steps: &[String]) -> Self {
         match &self.text {
-            _ if self.kind != Kind::Json => Self::default(),
+            _ if self.kind != JsonKind::Json => Self::default(),
             Cow::Borrowed(text) => json::within(text, steps).unwrap_or_default(),
             Cow::Owned(text) => {
                 let Value { kind, text, json } = json::within(text, steps).unwrap_or_default();
@@ -90,7 +86,7 @@ impl<'a> Value<'a> {
 /// One value of a record. An offset past the end of the record's input points into its scratch.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Cell {
-    pub kind: Kind,
+    pub kind: JsonKind,
     pub text: Range<usize>,
     /// See [`Value::json`].
     pub json: Range<usize>,
@@ -99,7 +95,7 @@ pub(super) struct Cell {
 impl Cell {
     #[inline]
     pub fn text(text: Range<usize>) -> Self {
-        Self { kind: Kind::Text, text, json: 0..0 }
+        Self { kind: JsonKind::Text, text, json: 0..0 }
     }
 }
 

@@ -1,9 +1,9 @@
 //! Reads text as a declared type, in the file's notation for numbers and dates.
 
-use super::{Kind, json};
+use super::{JsonKind, json};
 use crate::expr::DateReader;
 use crate::flow::words::{listed, quoted};
-use crate::model::AttrType;
+use crate::model::{AttrType, fits_float};
 
 /// Spreadsheets put any of these between thousands where a person would type a space.
 const SPACES: [char; 3] = [' ', '\u{a0}', '\u{202f}'];
@@ -17,7 +17,7 @@ pub(super) struct Spelling {
 
 /// A value's kind, and its text and its JSON wherever they differ from what was read.
 pub(super) struct Respelt {
-    pub kind: Kind,
+    pub kind: JsonKind,
     pub text: Option<String>,
     pub json: Option<String>,
 }
@@ -26,39 +26,49 @@ impl Spelling {
     /// Reads `text` as a `ty`, or says why it is not of that type.
     #[inline]
     pub fn read(&self, ty: &AttrType, text: &str) -> Result<Respelt, String> {
+        let may_have_point = !self.decimal_comma && self.thousands != Some('.');
         let is_plain = match ty {
             AttrType::Int => is_short_and_plain(text, false),
-            AttrType::Decimal => {
-                is_short_and_plain(text, !self.decimal_comma && self.thousands != Some('.'))
+            AttrType::Decimal => is_short_and_plain(text, may_have_point),
+            AttrType::FixedDecimal { .. } => {
+                is_short_and_plain(text, may_have_point) && ty.admits(text)
             }
-            AttrType::Json => false,
+            AttrType::Float => is_short_and_plain(text, may_have_point) && fits_float(text),
+            _ if ty.is_nested() => false,
             other => other.admits(text),
         };
         if is_plain {
-            return Ok(Respelt { kind: Kind::of(ty), text: None, json: None });
+            return Ok(Respelt { kind: JsonKind::of(ty), text: None, json: None });
         }
         self.read_uncommon(ty, text)
     }
 
     fn read_uncommon(&self, ty: &AttrType, written: &str) -> Result<Respelt, String> {
-        let kind = Kind::of(ty);
+        let kind = JsonKind::of(ty);
         let text = written.trim();
-        let usual = match ty {
+        if *ty == AttrType::Float
+            && let Some(word) = not_finite(text)
+        {
+            return Ok(Respelt { kind: JsonKind::Text, text: Some(word), json: None });
+        }
+        let usual = match ty.base() {
             AttrType::Int => self.number(text).map(without_zero_fraction),
             AttrType::Decimal => self.number(text),
+            AttrType::Float => self.number(text).map(nearest_float),
             AttrType::Bool => Some(text.to_ascii_lowercase()),
             AttrType::Timestamp if !ty.admits(text) => {
                 self.dates.as_ref().and_then(|it| it.read(text))
             }
-            AttrType::Json if ty.admits(text) => Some(json::on_one_line(text)?.into_owned()),
+            _ if ty.is_nested() && ty.admits(text) => Some(json::on_one_line(text)?.into_owned()),
             _ => Some(text.to_owned()),
         };
         let Some(usual) = usual.filter(|usual| ty.admits(usual)) else {
             return Err(format!("is {}, which is not {}", quoted(written), self.wanted(ty, text)));
         };
         // `007` and `+5` stay as they are in any format that can hold them.
-        let is_same_number = matches!(kind, Kind::Int | Kind::Decimal)
+        let is_same_number = kind == JsonKind::Number
             && ty.admits(written)
+            && (*ty != AttrType::Float || fits_float(written))
             && !self.thousands.is_some_and(|sign| written.contains(sign));
         if is_same_number {
             return Ok(Respelt { kind, text: None, json: Some(usual) });
@@ -105,13 +115,13 @@ impl Spelling {
         let signs = [None, Some(','), Some('.'), Some(' '), Some('\'')];
         let mut others =
             [false, true].into_iter().flat_map(|comma| signs.map(|sign| (comma, sign)));
-        let hint = match ty {
+        let hint = match ty.base() {
             AttrType::OneOf(words) => return listed(words, "or"),
             AttrType::Timestamp if self.dates.is_some() => " by any of `date_patterns`",
             AttrType::Timestamp => {
                 "; for other forms than RFC 3339, give the reader `date_patterns`"
             }
-            AttrType::Int | AttrType::Decimal if others.any(is_number_in) => {
+            AttrType::Int | AttrType::Decimal | AttrType::Float if others.any(is_number_in) => {
                 "; the reader's `decimal_comma` and `thousands` say how numbers are written"
             }
             _ => "",
@@ -140,6 +150,22 @@ fn is_short_and_plain(text: &str, may_have_point: bool) -> bool {
 fn without_zero_fraction(number: String) -> String {
     match number.split_once('.') {
         Some((whole, fraction)) if fraction.bytes().all(|digit| digit == b'0') => whole.into(),
+        _ => number,
+    }
+}
+
+/// The standard text of a word such as `nan` or `-Infinity`.
+fn not_finite(text: &str) -> Option<String> {
+    let is_word = !text.contains(|c: char| c.is_ascii_digit());
+    text.parse::<f64>().ok().filter(|_| is_word).map(|number| number.to_string())
+}
+
+/// `number`, or the nearest float if no float has all its digits.
+fn nearest_float(number: String) -> String {
+    match number.parse::<f64>() {
+        Ok(near) if near.is_finite() && !fits_float(&number) => {
+            serde_json::Value::from(near).to_string()
+        }
         _ => number,
     }
 }

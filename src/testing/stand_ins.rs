@@ -97,10 +97,18 @@ pub(super) fn placeholder(name: &str, ty: &AttrType, size: u64, now: jiff::Times
     match ty {
         AttrType::Int if name.ends_with(".size") => size.to_string(),
         AttrType::Int if name.ends_with(".count") => "1".into(),
-        AttrType::Int | AttrType::Decimal => "0".into(),
+        AttrType::Int | AttrType::Decimal | AttrType::FixedDecimal { .. } | AttrType::Float => {
+            "0".into()
+        }
         AttrType::String => "test".into(),
         AttrType::Bool => "false".into(),
-        AttrType::Timestamp => now.to_string(),
+        AttrType::Timestamp | AttrType::TimestampNanos => now.to_string(),
+        AttrType::DateTime | AttrType::DateTimeNanos => now.strftime("%FT%T").to_string(),
+        AttrType::Date => now.strftime("%F").to_string(),
+        AttrType::Time => now.strftime("%T").to_string(),
+        AttrType::Bytes => String::new(),
+        AttrType::List(_) => "[]".into(),
+        AttrType::Object(_) => "{}".into(),
         AttrType::Uuid => uuid::Uuid::nil().to_string(),
         AttrType::Json => "null".into(),
         AttrType::OneOf(words) => words.first().cloned().unwrap_or_default(),

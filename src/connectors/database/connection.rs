@@ -3,6 +3,7 @@
 use super::statement::Statement;
 use super::table::{Column, Table, TableName, WriteTarget};
 use super::values::Cell;
+pub(super) use crate::processor::records::Fetch;
 use crate::processor::{Error, Result};
 use crate::record::Record;
 
@@ -29,9 +30,6 @@ impl From<DbError> for Error {
         }
     }
 }
-
-/// Puts the next row's values in a record, or returns false if there are no more rows.
-pub(super) type Fetch<'a> = &'a mut dyn FnMut(&mut Record) -> Result<bool>;
 
 /// Receives the columns of a result (possibly none), and must fetch all of its rows.
 pub(super) type ReadResult<'a> = &'a mut dyn FnMut(&[Column], Fetch) -> Result<()>;

@@ -19,7 +19,7 @@ use crate::processor::{
     Batch, BatchSize, Config, Error, Item, Processor, Relationship, Remote, Result, Route, Service,
     Setup, Spec,
 };
-use crate::record::{Kind, Value, Writer};
+use crate::record::{JsonKind, Value, Writer};
 
 const ROWS: &str = "executesql.row.count";
 const MILLISECONDS: &str = "executesql.query.duration";
@@ -121,9 +121,9 @@ impl Runner {
     fn values(&self, item: &Item, dialect: Dialect) -> Result<Vec<Cell>> {
         let context = item.context();
         let bind = |((name, template), ty): ((&Name, &Template), &AttrType)| {
-            let value = Value::new(Kind::of(ty), template.eval(&context)?);
-            let class = match (value.kind, dialect) {
-                (Kind::Timestamp, Dialect::Mysql) => Class::LocalTime,
+            let value = Value::new(JsonKind::of(ty), template.eval(&context)?);
+            let class = match (ty, dialect) {
+                (AttrType::Timestamp, Dialect::Mysql) => Class::LocalTime,
                 _ => Class::Any,
             };
             Cell::new(&value, &class).map_err(|how| Error::BadData(format!("`{name}` {how}")))
@@ -141,16 +141,20 @@ impl Runner {
             let index = |name: &String| config.values.get_index_of(name.as_str());
             let indexes = statement.names.iter().filter_map(index);
             let bound: Vec<_> = indexes.map(|at| values[at].clone()).collect();
-            let Some(writer) = config.writer.as_ref().filter(|_| number == config.sql.0.len())
-            else {
+            let Some(_) = config.writer.as_ref().filter(|_| number == config.sql.0.len()) else {
                 rows = connection.execute(&statement, &bound)?;
                 continue;
             };
-            let writer = item.writer_for(Route::SUCCESS, writer);
             let mut out = item.writer();
             let mut count = 0;
             let changed = connection.query(&statement, &bound, &mut |columns, fetch| {
-                results::write(&writer, columns, fetch, &mut out).map(|written| count = written)
+                results::write(
+                    |schema| item.target(Route::SUCCESS, schema, &Default::default()),
+                    columns,
+                    fetch,
+                    &mut out,
+                )
+                .map(|written| count = written)
             })?;
             let content = item.finish(out)?;
             item.set_content(content);

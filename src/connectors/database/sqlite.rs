@@ -15,7 +15,7 @@ use super::values::{Cell, Class, base64};
 use crate::flow::Duration;
 use crate::flow::words::quoted;
 use crate::processor::{Error, Result};
-use crate::record::{Kind, Record, Value};
+use crate::record::{JsonKind, Record, Value};
 
 /// The timeout is checked after this many steps of SQLite's virtual machine.
 const STEPS_PER_CHECK: i32 = 10_000;
@@ -224,11 +224,11 @@ fn bind(statement: &mut rusqlite::Statement, cells: &[Cell]) -> Result<(), DbErr
 
 fn value<'a>(cell: ValueRef<'a>, column: &Column) -> Result<Value<'a>> {
     Ok(match (cell, &column.class) {
-        (ValueRef::Null, _) => Value::new(Kind::Null, ""),
+        (ValueRef::Null, _) => Value::new(JsonKind::Null, ""),
         (ValueRef::Integer(number @ 0..=1), Class::Bool) => {
-            Value::new(Kind::Bool, if number == 1 { "true" } else { "false" })
+            Value::new(JsonKind::Bool, if number == 1 { "true" } else { "false" })
         }
-        (ValueRef::Integer(number), _) => Value::new(Kind::Int, number.to_string()),
+        (ValueRef::Integer(number), _) => Value::new(JsonKind::Number, number.to_string()),
         (ValueRef::Real(number), _) => Class::Decimal.value(format!("{number:?}").into()),
         (ValueRef::Blob(bytes), _) => base64(bytes),
         (ValueRef::Text(bytes), class) => {

@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 use super::postgres::array;
 use crate::flow::words::quoted;
 use crate::model::AttrType;
-use crate::record::{Kind, Value};
+use crate::record::{JsonKind, Value};
 
 /// As much of a column's type as decides how its values are spelt.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -54,14 +54,14 @@ impl Class {
             (_, Ok(value)) => value,
             // It may be past 63 bits.
             (Self::Int, Err(_)) => Self::Decimal.value(text),
-            (_, Err(_)) => Value::new(Kind::Text, text),
+            (_, Err(_)) => Value::new(JsonKind::Text, text),
         }
     }
 }
 
 /// Bytes in a record.
 pub(super) fn base64(bytes: &[u8]) -> Value<'static> {
-    Value::new(Kind::Text, STANDARD.encode(bytes))
+    Value::new(JsonKind::Text, STANDARD.encode(bytes))
 }
 
 /// A value on its way into a database.
@@ -81,12 +81,12 @@ impl Cell {
     pub fn new(value: &Value, class: &Class) -> Result<Self, String> {
         let text = &*value.text;
         let trimmed = value.text.trim();
-        let is_json_string = value.kind == Kind::Text && !value.json.is_empty();
+        let is_json_string = value.kind == JsonKind::Text && !value.json.is_empty();
         let is_not = |what: &str| format!("is {}, which is not {what}", quoted(text));
         Ok(match (class, value.kind) {
-            (_, Kind::Absent | Kind::Null) => Self::Null,
-            (Class::Any, Kind::Int | Kind::Decimal) => Self::Number(text.into()),
-            (Class::Any, Kind::Bool) => Self::Bool(text == "true"),
+            (_, JsonKind::Absent | JsonKind::Null) => Self::Null,
+            (Class::Any, JsonKind::Number) => Self::Number(text.into()),
+            (Class::Any, JsonKind::Bool) => Self::Bool(text == "true"),
             (Class::Text | Class::Any, _) => Self::Text(text.into()),
             (Class::Json, _) if !value.json.is_empty() => Self::Text(value.json.to_string()),
             (Class::Bytes, _) if is_json_string && text.is_empty() => Self::Bytes(Vec::new()),
@@ -106,8 +106,7 @@ impl Cell {
             (Class::Decimal, _) if trimmed.parse::<f64>().is_ok() => Self::Number(trimmed.into()),
             (Class::Decimal, _) => return Err(is_not("a number")),
             (Class::Bool, _) => Self::Bool(truth(trimmed).ok_or_else(|| is_not("true or false"))?),
-            (Class::Json, Kind::Timestamp) => Self::Text(value.to_json()),
-            (Class::Json, Kind::Text) if !AttrType::Json.admits(text) => {
+            (Class::Json, JsonKind::Text) if !AttrType::Json.admits(text) => {
                 return Err(is_not("JSON"));
             }
             (Class::Bytes, _) => {

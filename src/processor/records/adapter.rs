@@ -4,44 +4,23 @@ use std::sync::Arc;
 
 use super::new_values::NewValues;
 use super::reshape::{FieldChanges, Reshaper};
-use super::{Handling, Invalid, Outputs, Pieces, RecordItem, RecordTransform, stored};
+use super::{Handling, Invalid, Outputs, Pieces, RecordItem, RecordTransform, Target, stored};
 use crate::expr::Context;
 use crate::flow::{Name, Template};
-use crate::model::{AttrType, Fields, Presence};
+use crate::model::{AttrType, Fields, FlowFile, Presence};
 use crate::processor::{self, Error, FieldEffect, Item, Relationship, Result, Route, Setup, Spec};
-use crate::record::{
-    Columns, Entry, Input, Layout, Reader, RecordWriter, Source, Writer, in_order,
-};
-use crate::store::ContentWriter;
+use crate::record::{Entry, Input, Reader, SCHEMA, Scan, Schema, Source, Writer, in_order};
 
 /// A processor's reader and writer, with what the checker knows at their place in the flow.
 pub(crate) struct RecordAdapter {
     pub reader: Reader,
-    pub writer: Writer,
     /// What the checker knows of the records that are read.
     pub fields: Fields,
     /// The same for each relationship that records are written to.
     pub written: Vec<Fields>,
     changes: FieldChanges,
-}
-
-/// The writer and the columns of each relationship, for one input.
-pub(crate) struct Schemas {
-    writers: Vec<Writer>,
-    columns: Vec<Columns>,
-    /// How many records go to the first relationship, if they were counted.
-    pub count: u64,
-}
-
-impl Schemas {
-    /// Starts an output for `route`.
-    pub fn open<'a>(
-        &self,
-        route: Route,
-        item: &Item<'a>,
-    ) -> Result<RecordWriter<ContentWriter<'a>>> {
-        Ok(self.writers[route.0].open(&self.columns[route.0], item.writer())?)
-    }
+    /// Whether the inputs are JSON as a writer left it, which may come with a schema.
+    takes_schema: bool,
 }
 
 /// Memory that a thread uses again for each record of a chunk.
@@ -84,7 +63,8 @@ impl RecordAdapter {
         }
         needed.extend(changes.needed().into_iter().filter(is_required));
         let reader = reader.placed_with(setup.fields, needed, mentioned);
-        Self { reader, writer: writer.clone(), fields, written, changes }
+        let takes_schema = setup.fields.is_as_written && reader.reads_json();
+        Self { reader, fields, written, changes, takes_schema }
     }
 
     pub fn invalid(&self) -> Route {
@@ -98,79 +78,73 @@ impl RecordAdapter {
     /// Runs `step`, and emits one FlowFile for each relationship that gets records.
     pub fn run<T: RecordTransform>(&self, item: &mut Item, step: &T) -> Result<Route> {
         let input = stored::content_of(item);
-        let (schemas, source) = self.schemas(item, &input, step, false)?;
-        let mut outputs = Outputs::new(&schemas);
-        let invalid = self.write(item, source, step, &schemas, |item, it| outputs.add(item, it))?;
-        if T::PASSES_EMPTY && invalid == 0 && outputs.count() == 0 {
+        let (targets, source) = self.targets(item, &input, step)?;
+        let mut outputs = Outputs::new(&targets);
+        let invalid = self.write(item, source, step, &targets, |item, it| outputs.add(item, it))?;
+        if T::PASSES_EMPTY && invalid == 0 && outputs.count() == 0 && targets[0].has_columns() {
             outputs.open(item, Route::SUCCESS, &[])?;
         }
         outputs.emit(item, |_, _| {})?;
         Ok(self.original())
     }
 
-    /// Finds the columns of each output. That takes a scan of the input if the writer must see every
-    /// record first, or if `counts` is set. Gives a source that is still at its start.
-    pub fn schemas<'i>(
+    /// What the content of `input`, which is open as `source`, says of its columns.
+    pub fn schema_of(&self, input: &FlowFile, source: &Source) -> Result<Schema> {
+        let Some(text) = input.attributes.get(SCHEMA).filter(|_| self.takes_schema) else {
+            return Ok(source.schema());
+        };
+        let unreadable = |why| Error::BadData(format!("the attribute `{SCHEMA}` is wrong: {why}"));
+        Schema::from_attribute(text).map_err(unreadable)
+    }
+
+    /// Settles the columns of each relationship, which may take a scan of the input. Gives a source
+    /// that is still at its start.
+    pub fn targets<'i>(
         &self,
         item: &Item,
         input: &'i Arc<dyn Input>,
         step: &impl RecordTransform,
-        counts: bool,
-    ) -> Result<(Schemas, Source<'i>)> {
-        let mut source = self.reader.open(input)?;
-        let mut schemas = Schemas { writers: Vec::new(), columns: Vec::new(), count: 0 };
-        let mut wanted = Vec::new();
-        for route in (0..self.written.len()).map(Route) {
-            let layout = source.layout().and_then(|read| self.layout_on(route, read));
-            let columns = self.writer.columns(layout.as_deref());
-            wanted.push(!item.drops(route) && self.writer.needs_scan(&columns));
-            schemas.columns.push(columns);
-            schemas.writers.push(item.writer_for(route, &self.writer));
+    ) -> Result<(Vec<Target>, Source<'i>)> {
+        let source = self.reader.open(input)?;
+        let read = self.schema_of(item.input(), &source)?;
+        let mut targets = Vec::new();
+        let mut scans = Vec::new();
+        for (route, declared) in (0..).map(Route).zip(&self.written) {
+            let mut target =
+                item.target(route, self.changes.schema(route, read.clone())?, declared);
+            scans.push(if item.drops(route) { None } else { target.settle()? });
+            targets.push(target);
         }
-        if counts || wanted.contains(&true) {
-            schemas.count =
-                self.scan(source, item.context(), step, &mut schemas.columns, &wanted)?;
-            source = self.reader.open(input)?;
+        if scans.iter().all(Option::is_none) {
+            return Ok((targets, source));
         }
-        for (columns, known) in schemas.columns.iter_mut().zip(&self.written) {
-            columns.settle(known);
+        self.scan(source, item.context(), step, &mut scans)?;
+        for (target, scan) in targets.iter_mut().zip(&scans) {
+            scan.iter().try_for_each(|scan| target.settle_after(scan))?;
         }
-        Ok((schemas, source))
+        Ok((targets, self.reader.open(input)?))
     }
 
-    fn layout_on(&self, route: Route, read: &Arc<Layout>) -> Option<Arc<Layout>> {
-        if !self.changes.any_on(route) {
-            return Some(read.clone());
-        }
-        self.changes.shape(route, read).layout().ok()
-    }
-
-    /// Widens the `columns` of each `wanted` relationship to fit its records. Counts the records of
-    /// the first relationship.
+    /// Shows the records of each relationship to its scan, if it has one.
     pub fn scan(
         &self,
         source: Source,
         context: Context,
         step: &impl RecordTransform,
-        columns: &mut [Columns],
-        wanted: &[bool],
-    ) -> Result<u64> {
-        let blank = columns.to_vec();
-        let handling = |route: usize| match wanted.get(route) {
-            Some(true) => Handling::Scan(blank[route].clone()),
-            _ => Handling::Count,
+        scans: &mut [Option<Scan>],
+    ) -> Result<()> {
+        let blank = scans.to_vec();
+        let handling = |route: usize| {
+            blank.get(route).cloned().flatten().map_or(Handling::Count, Handling::Scan)
         };
-        let mut count = 0;
         self.visit(source, context, step, handling, |pieces| {
-            count += pieces.first().ends.len() as u64;
-            for (all, (handling, _)) in columns.iter_mut().zip(&pieces.routes) {
-                if let Handling::Scan(seen) = handling {
+            for (all, (handling, _)) in scans.iter_mut().zip(&pieces.routes) {
+                if let (Some(all), Handling::Scan(seen)) = (all, handling) {
                     all.absorb(seen)?;
                 }
             }
             Ok(())
-        })?;
-        Ok(count)
+        })
     }
 
     /// Hands the encoded records to `take` in order. Emits the invalid records, and counts them.
@@ -179,13 +153,16 @@ impl RecordAdapter {
         item: &mut Item<'a>,
         source: Source,
         step: &impl RecordTransform,
-        schemas: &Schemas,
+        targets: &[Target],
         mut take: impl FnMut(&mut Item<'a>, &Pieces) -> Result<()>,
     ) -> Result<u64> {
         let dropped: Vec<_> = (0..self.written.len()).map(|at| item.drops(Route(at))).collect();
-        let encoder = |route: usize| schemas.writers[route].encoder(&schemas.columns[route]);
         let handling = |route: usize| {
-            if dropped[route] { Handling::Count } else { Handling::Encode(encoder(route)) }
+            if dropped[route] {
+                Handling::Count
+            } else {
+                Handling::Encode(targets[route].encoder())
+            }
         };
         let mut invalid = Invalid::new(item.writer());
         self.visit(source, item.context(), step, handling, |mut pieces| {
@@ -215,22 +192,24 @@ impl RecordAdapter {
             new.clear();
             copies.clear();
             key.clear();
-            let routed = entry.record.map_err(Error::BadData).and_then(|input| {
+            let put = entry.record.map_err(Error::BadData).and_then(|input| {
                 let context = context.with_record(input, entry.place);
                 let route = step.apply(&mut RecordItem { input, context, new, copies, key })?;
-                if !self.changes.any_on(route) {
-                    return Ok((route, input));
+                let mut record = input;
+                if self.changes.any_on(route) {
+                    record = reshaper.apply(&self.changes, route, input, new)?;
                 }
-                Ok((route, reshaper.apply(&self.changes, route, input, new)?))
+                if key.is_empty() {
+                    pieces.put(route, copies, record)
+                } else {
+                    pieces.put_keyed(key, record)
+                }
             });
-            match routed {
-                Ok((route, record)) if key.is_empty() => {
-                    pieces.put(route, record)?;
-                    copies.iter().try_for_each(|route| pieces.put(*route, record))?;
+            match put {
+                Err(Error::BadData(reason)) => {
+                    pieces.rejects.push(entry.line, &entry.raw.text(), &reason)
                 }
-                Ok((_, record)) => pieces.put_keyed(key, record)?,
-                Err(Error::BadData(reason)) => pieces.rejects.push(entry.line, entry.raw, &reason),
-                Err(error) => return Err(error),
+                other => other?,
             }
             Ok(pieces.has_room())
         };

@@ -8,14 +8,18 @@ mod new_values;
 mod outputs;
 mod pieces;
 mod reshape;
+mod results;
 pub(crate) mod stored;
+mod target;
 mod transform;
 
 pub(crate) use adapter::RecordAdapter;
 pub(crate) use invalid::Invalid;
 pub(crate) use outputs::Outputs;
 pub(crate) use pieces::{Handling, Pieces};
+pub(crate) use results::Fetch;
 pub(crate) use stored::content_of;
+pub(crate) use target::Target;
 pub(crate) use transform::Unchanged;
 pub use transform::{RecordItem, RecordTransform};
 

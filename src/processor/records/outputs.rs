@@ -8,10 +8,9 @@ use std::ops::Range;
 
 use indexmap::IndexMap;
 
-use super::adapter::Schemas;
 use super::pieces::{Piece, Pieces};
-use super::{COUNT, stored};
-use crate::model::FlowFile;
+use super::{Target, stored};
+use crate::model::{Content, FlowFile};
 use crate::processor::{Item, Result, Route};
 use crate::record::RecordWriter;
 use crate::store::ContentWriter;
@@ -21,7 +20,7 @@ const MOST_OPEN: usize = 4;
 const MOST_HELD_BYTES: usize = 16 << 20;
 
 pub(crate) struct Outputs<'a, 'p> {
-    schemas: &'p Schemas,
+    targets: &'p [Target],
     /// By relationship and partition, in the order of their first records.
     outputs: IndexMap<(usize, Vec<u8>), Output<'a>>,
     open: usize,
@@ -39,8 +38,8 @@ struct Output<'a> {
 }
 
 impl<'a, 'p> Outputs<'a, 'p> {
-    pub fn new(schemas: &'p Schemas) -> Self {
-        Self { schemas, outputs: IndexMap::new(), open: 0, held_bytes: 0, spool: None }
+    pub fn new(targets: &'p [Target]) -> Self {
+        Self { targets, outputs: IndexMap::new(), open: 0, held_bytes: 0, spool: None }
     }
 
     pub fn count(&self) -> usize {
@@ -53,7 +52,7 @@ impl<'a, 'p> Outputs<'a, 'p> {
                 self.append(item, Route(route), &[], piece)?;
             }
         }
-        for (key, piece) in &pieces.keyed {
+        for (key, piece) in pieces.keyed.iter().filter(|(_, piece)| !piece.ends.is_empty()) {
             self.append(item, Route::SUCCESS, key, piece)?;
         }
         Ok(())
@@ -66,7 +65,7 @@ impl<'a, 'p> Outputs<'a, 'p> {
         let is_new = matches!(entry, indexmap::map::Entry::Vacant(_));
         let output = entry.or_default();
         if is_new && self.open < MOST_OPEN && !item.drops(route) {
-            output.writer = Some(Box::new(self.schemas.open(route, item)?));
+            output.writer = Some(Box::new(self.targets[route.0].open(item.writer())?));
             self.open += 1;
         }
         Ok(number)
@@ -99,19 +98,22 @@ impl<'a, 'p> Outputs<'a, 'p> {
         let spool = self.spool.map(|(spool, _)| item.finish(spool)).transpose()?;
         let spool = stored::input(item.shared_store(), &spool.unwrap_or_default());
         for ((route, key), output) in self.outputs {
-            let mut writer = match output.writer {
-                Some(writer) => *writer,
-                None => self.schemas.open(Route(route), item)?,
-            };
-            for range in output.spooled {
-                let mut records = vec![0; (range.end - range.start) as usize];
-                spool.read_from(range.start).read_exact(&mut records)?;
-                writer.push(&records)?;
+            let mut content = Content::default();
+            if !item.drops(Route(route)) {
+                let mut writer = match output.writer {
+                    Some(writer) => *writer,
+                    None => self.targets[route].open(item.writer())?,
+                };
+                for range in output.spooled {
+                    let mut records = vec![0; (range.end - range.start) as usize];
+                    spool.read_from(range.start).read_exact(&mut records)?;
+                    writer.push(&records)?;
+                }
+                writer.push(&output.held)?;
+                content = item.finish(writer.finish()?)?;
             }
-            writer.push(&output.held)?;
-            let content = item.finish(writer.finish()?)?;
             let mut child = item.child(content);
-            child.set(COUNT, itoa::Buffer::new().format(output.count));
+            self.targets[route].label(&mut child.attributes, output.count);
             label(&mut child, &key);
             item.emit(child, Route(route))?;
         }

@@ -1,12 +1,10 @@
 //! What one thread makes of one chunk: a piece of each output.
 
-use std::io;
-
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use crate::processor::Route;
-use crate::record::{Columns, Encoder, Record, Rejects};
+use crate::processor::{Error, Result, Route};
+use crate::record::{Encoder, Record, Rejects, Scan};
 
 /// Work on a chunk pauses at this much output, since a small record can make a large one.
 const MOST_BYTES: usize = 2 << 20;
@@ -22,7 +20,7 @@ pub(crate) struct Piece {
 /// What is done with the records of one relationship.
 pub(crate) enum Handling<'a> {
     Count,
-    Scan(Columns),
+    Scan(Scan),
     Encode(Encoder<'a>),
 }
 
@@ -49,9 +47,20 @@ impl<'a> Pieces<'a> {
         &self.routes[0].1
     }
 
-    /// Sends `record` down `route`.
+    /// Sends `record` down `route` and each of `copies`, or else down none of them.
     #[inline]
-    pub fn put(&mut self, route: Route, record: &Record) -> io::Result<()> {
+    pub fn put(&mut self, route: Route, copies: &[Route], record: &Record) -> Result<()> {
+        self.put_one(route, record)?;
+        for (done, copy) in copies.iter().enumerate() {
+            self.put_one(*copy, record).inspect_err(|_| {
+                copies[..done].iter().chain([&route]).for_each(|it| self.routes[it.0].1.pop());
+            })?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn put_one(&mut self, route: Route, record: &Record) -> Result<()> {
         let share = self.input_bytes / self.routes.len();
         let (handling, piece) = &mut self.routes[route.0];
         if piece.ends.is_empty() && matches!(handling, Handling::Encode(_)) {
@@ -62,7 +71,7 @@ impl<'a> Pieces<'a> {
     }
 
     /// Sends `record` to the partition `key` of the first relationship.
-    pub fn put_keyed(&mut self, key: &[u8], record: &Record) -> io::Result<()> {
+    pub fn put_keyed(&mut self, key: &[u8], record: &Record) -> Result<()> {
         let at = self.keyed.get_index_of(key).unwrap_or_else(|| {
             self.bytes += key.len();
             self.keyed.insert_full(key.into(), Piece::default()).0
@@ -78,16 +87,24 @@ impl<'a> Pieces<'a> {
 }
 
 impl Piece {
-    /// Tells how many bytes that took.
+    /// Tells how many bytes that took. Bad data means that the record does not fit the columns.
     #[inline]
-    fn add(&mut self, handling: &mut Handling, record: &Record) -> io::Result<usize> {
+    fn add(&mut self, handling: &mut Handling, record: &Record) -> Result<usize> {
         let before = self.bytes.len();
         match handling {
             Handling::Count => {}
-            Handling::Scan(columns) => columns.see(record)?,
-            Handling::Encode(encoder) => encoder.push(record, &mut self.bytes)?,
+            Handling::Scan(scan) => scan.see(record),
+            Handling::Encode(encoder) => {
+                encoder.push(record, &mut self.bytes).map_err(Error::BadData)?
+            }
         }
         self.ends.push(self.bytes.len());
         Ok(self.bytes.len() - before)
+    }
+
+    /// Takes back the last record.
+    fn pop(&mut self) {
+        self.ends.pop();
+        self.bytes.truncate(self.ends.last().copied().unwrap_or(0));
     }
 }

@@ -11,7 +11,7 @@ use crate::expr::FieldPath;
 use crate::flow::{Name, Template};
 use crate::model::AttrType;
 use crate::processor::{Error, FieldEffect, Result, Route};
-use crate::record::{Layout, Record, Value, edited};
+use crate::record::{Column, Layout, Record, Schema, Value, edited};
 
 /// How many shapes a thread remembers.
 const MOST_PLANS: usize = 32;
@@ -63,7 +63,7 @@ impl FieldChanges {
     }
 
     /// The shape on `route` of the records that were read with `layout`.
-    pub fn shape(&self, route: Route, layout: &Layout) -> Shape {
+    fn shape(&self, route: Route, layout: &Layout) -> Shape {
         let fields = layout.names().enumerate().map(|(at, name)| (name.into(), Origin::Field(at)));
         let mut shape = Shape { fields: fields.collect(), nests: self.nests };
         let (ref effects, mut number) = self.routes[route.0];
@@ -82,6 +82,36 @@ impl FieldChanges {
             }
         }
         shape
+    }
+
+    /// The schema on `route` of the records that were read with the schema `read`.
+    pub fn schema(&self, route: Route, read: Schema) -> Result<Schema> {
+        let (effects, _) = &self.routes[route.0];
+        if effects.is_empty() {
+            return Ok(read);
+        }
+        let shape = self.shape(route, &*Layout::new(read.names()).map_err(Error::BadData)?);
+        let mut new = vec![Column::UNKNOWN; self.routes[route.0].1];
+        let mut removed = Vec::new();
+        for effect in effects {
+            match effect {
+                FieldEffect::Set(..) => new.push(Column::UNKNOWN),
+                FieldEffect::Compute(_, value) => {
+                    new.push(value.bare_field().map_or(Column::UNKNOWN, |path| read.column(path)));
+                }
+                FieldEffect::Rename(pairs) => {
+                    removed.extend(pairs.iter().map(|it| it.0.to_string()))
+                }
+                FieldEffect::Remove(name) => removed.push(name.to_string()),
+                FieldEffect::Select(_) | FieldEffect::Prove(_) | FieldEffect::Replace(_) => {}
+            }
+        }
+        // Where records name their own fields, a field of the shape need not be in any of them.
+        let columns = shape.fields.iter().map(|(name, it)| (name.clone(), it.column(&read, &new)));
+        let is_listed =
+            |column: &Column| read.is_complete || read.is_given && *column != Column::UNKNOWN;
+        let columns = columns.filter(|(_, column)| is_listed(column)).collect();
+        Ok(Schema { columns, removed, ..read })
     }
 
     #[inline]
@@ -105,6 +135,21 @@ enum Origin {
 }
 
 impl Origin {
+    /// What the source says of the values. The flow declares the types of those that it computes.
+    fn column(&self, read: &Schema, new: &[Column]) -> Column {
+        match self {
+            Self::Nothing => Column::UNKNOWN,
+            Self::Field(at) => read.columns[*at].clone(),
+            Self::New(number) => new[*number].clone(),
+            Self::Within(outer, steps) => outer.column(read, new).within(steps),
+            Self::Edited(both, path) => {
+                let inner = both[1].column(read, new).ty;
+                let inner = Some(&inner).filter(|_| !matches!(both[1], Self::Nothing));
+                both[0].column(read, new).edited(&path.steps[1..], inner)
+            }
+        }
+    }
+
     fn value<'r>(&self, read: &'r Record, new: &'r NewValues) -> Result<Value<'r>> {
         Ok(match self {
             Self::Nothing => Value::default(),
@@ -123,13 +168,13 @@ impl Origin {
 
 /// The fields of the new records, in order. A name such as `a.b` means the field `a.b` if there is
 /// one, and otherwise `b` inside the field `a`.
-pub(super) struct Shape {
+struct Shape {
     fields: IndexMap<String, Origin>,
     nests: bool,
 }
 
 impl Shape {
-    pub fn layout(&self) -> Result<Arc<Layout>> {
+    fn layout(&self) -> Result<Arc<Layout>> {
         Layout::new(self.fields.keys()).map_err(Error::BadData)
     }
 

@@ -6,6 +6,7 @@ use memchr::{memchr, memchr_iter, memchr2, memrchr2};
 
 use super::entries::EntryStart;
 use super::{csv, json};
+use crate::record::arrow::BatchRows;
 use crate::record::unfit;
 
 /// Small enough for a chunk and its output to stay in a core's cache.
@@ -21,6 +22,8 @@ pub(in crate::record) struct Chunk {
     pub(super) offset: u64,
     /// If its lines were made from other text, the line and the text that each came from.
     pub(super) origins: Vec<(u64, String)>,
+    /// The records of a format that is read through Arrow, with their size, in place of `bytes`.
+    pub(super) batch: Option<(BatchRows, usize)>,
 }
 
 /// A place between the records of a chunk.
@@ -31,6 +34,11 @@ pub(in crate::record) struct Cursor {
 }
 
 impl Chunk {
+    /// About how many bytes its records take.
+    pub fn size(&self) -> usize {
+        self.batch.as_ref().map_or(self.bytes.len(), |(_, size)| *size)
+    }
+
     pub fn start(&self) -> Cursor {
         Cursor { at: 0, line: self.line }
     }
@@ -121,7 +129,7 @@ impl Chunks for Chunker<'_> {
         self.rest.bytes.truncate(whole);
         let line = self.rest.line + count_lines(&self.rest.bytes);
         let next =
-            Chunk { bytes, line, offset: self.rest.offset + whole as u64, origins: Vec::new() };
+            Chunk { bytes, line, offset: self.rest.offset + whole as u64, ..Chunk::default() };
         Ok(Some(std::mem::replace(&mut self.rest, next)))
     }
 }

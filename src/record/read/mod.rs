@@ -17,6 +17,7 @@ mod pattern;
 mod reading;
 mod rows;
 mod rules;
+mod xlsx;
 mod xml;
 
 use std::io::{self, BufRead};
@@ -32,11 +33,10 @@ pub(crate) use self::matcher::{Groups, Matcher};
 pub(crate) use self::parser::Entry;
 use self::parser::{Parser, Syntax};
 pub(crate) use self::reading::Reading;
-use self::rows::Numbered;
 use self::rules::Rules;
-use super::Layout;
 use super::spelling::Spelling;
-use crate::model::{ContentType, Fields};
+use super::{Column, Schema};
+use crate::model::{AttrType, ContentType, Fields};
 
 /// Bytes that can be read any number of times, from any place.
 pub(crate) trait Input: Send + Sync + 'static {
@@ -88,6 +88,7 @@ enum Format {
     Pattern(Arc<pattern::LinePattern>, Option<EntryStart>),
     /// With the name of a record's element.
     Xml(Option<String>),
+    Xlsx(xlsx::Sheet),
     Avro,
     Parquet,
 }
@@ -96,6 +97,8 @@ enum Format {
 pub(crate) struct Source<'a> {
     pub(super) chunks: Box<dyn Chunks + 'a>,
     pub(super) parser: Parser,
+    /// What the content says of its columns, if its format has a schema or a header of its own kind.
+    schema: Option<Schema>,
 }
 
 impl Reader {
@@ -105,6 +108,7 @@ impl Reader {
             Format::Json | Format::Jsonl => ContentType::Jsonl,
             Format::Pattern(..) => ContentType::Text,
             Format::Xml(_) => ContentType::Xml,
+            Format::Xlsx(_) => ContentType::Xlsx,
             Format::Avro => ContentType::Avro,
             Format::Parquet => ContentType::Parquet,
         }
@@ -112,7 +116,11 @@ impl Reader {
 
     /// Whether its format can have objects inside a record.
     pub(crate) fn nests(&self) -> bool {
-        !matches!(self.reading.form.format, Format::Csv(_) | Format::Pattern(..))
+        !matches!(self.reading.form.format, Format::Csv(_) | Format::Pattern(..) | Format::Xlsx(_))
+    }
+
+    pub(crate) fn reads_json(&self) -> bool {
+        matches!(self.reading.form.format, Format::Json | Format::Jsonl)
     }
 
     /// What it says of the fields.
@@ -168,31 +176,28 @@ impl Form {
             }
             Format::Xml(name) => {
                 let elements = xml::Elements::new(text()?, name.clone(), max);
-                (Box::new(elements), Syntax::Converted(Vec::new()))
+                (Box::new(elements), Syntax::Converted)
             }
-            Format::Avro => {
-                let file = avro::Container::open(input.read_from(0))?;
-                let syntax = Syntax::Converted(file.schema.timestamps());
-                (Box::new(Numbered::new(file, max)), syntax)
-            }
-            Format::Parquet => {
-                let file = parquet::ParquetFile::open(input)?;
-                let syntax = Syntax::Converted(file.timestamps());
-                (Box::new(Numbered::new(file, max)), syntax)
-            }
+            Format::Xlsx(sheet) => return xlsx::open(input, sheet, rules, max),
+            Format::Avro => return avro::open(input, rules, max),
+            Format::Parquet => return parquet::open(input, rules, max),
         };
-        Ok(Source { chunks, parser: Parser { syntax, rules, max_record_bytes: max } })
+        Ok(Source { chunks, parser: Parser { syntax, rules, max_record_bytes: max }, schema: None })
     }
 }
 
 impl Source<'_> {
-    /// The layout of every record, if they all have the same.
-    pub fn layout(&self) -> Option<&Arc<Layout>> {
-        match &self.parser.syntax {
-            Syntax::Csv(file) => Some(&file.layout),
-            Syntax::Pattern(pattern, _) => Some(&pattern.layout),
-            Syntax::Json | Syntax::Jsonl | Syntax::Converted(_) => None,
-        }
+    /// What the content itself says of its columns.
+    pub fn schema(&self) -> Schema {
+        let layout = match &self.parser.syntax {
+            Syntax::Csv(file) => &file.layout,
+            Syntax::Pattern(pattern, _) => &pattern.layout,
+            _ => return self.schema.clone().unwrap_or(Schema { nests: true, ..Schema::default() }),
+        };
+        let text =
+            if self.parser.rules.infers { Column::UNKNOWN } else { Column::of(AttrType::String) };
+        let columns = layout.names().map(|name| (name.into(), text.clone())).collect();
+        Schema { columns, is_complete: true, ..Schema::default() }
     }
 
     /// Visits every record in order, on this thread.

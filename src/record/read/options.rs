@@ -10,6 +10,7 @@ use serde::{Deserialize, Deserializer};
 use super::csv::{Dialect, NO_QUOTE};
 use super::grok::Grok;
 use super::pattern::{Engine, LinePattern};
+use super::xlsx::Sheet;
 use super::{Form, Format, Matcher, Reader, Reading};
 use crate::expr::DateReader;
 use crate::flow::read::{Here, Text};
@@ -25,7 +26,9 @@ pub(super) const MAX_RECORD_BYTES: u64 = 256 << 20;
 
 /// The keys that only some formats take.
 const KEYS: &[(&[&str], &[&str])] = &[
-    (&["delimiter", "quote", "trim", "skip_rows", "header", "columns", "infer", "nulls"], &["csv"]),
+    (&["delimiter", "quote", "trim", "infer"], &["csv"]),
+    (&["skip_rows", "header", "columns", "nulls"], &["csv", "xlsx"]),
+    (&["sheet"], &["xlsx"]),
     (&["pattern"], &["regex", "grok"]),
     (&["patterns"], &["grok"]),
     (&["element"], &["xml"]),
@@ -70,8 +73,7 @@ pub(super) struct Options {
     /// CSV: whether to drop the spaces around cells that are not in quotes.
     trim: Option<bool>,
     /// CSV: how many lines to skip above the header.
-    #[serde(default)]
-    skip_rows: u64,
+    skip_rows: Option<u64>,
     /// CSV: whether there is a header. By default `true`.
     header: Option<bool>,
     /// CSV: the names of the columns, in place of the header's.
@@ -90,6 +92,8 @@ pub(super) struct Options {
     patterns: IndexMap<String, String>,
     /// XML: the name of a record's element. By default, each child of the root is a record.
     element: Option<String>,
+    /// Xlsx: the name of the sheet. It can be left out if only one sheet has any cells.
+    sheet: Option<String>,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -102,6 +106,7 @@ enum FormatName {
     Regex,
     Grok,
     Xml,
+    Xlsx,
     Avro,
     Parquet,
 }
@@ -169,6 +174,12 @@ impl Options {
             FormatName::Json => return Some(Format::Json),
             FormatName::Jsonl => return Some(Format::Jsonl),
             FormatName::Xml => return Some(Format::Xml(self.element.clone())),
+            FormatName::Xlsx => {
+                let Dialect { has_header, columns, .. } = self.dialect(here, reading)?;
+                reading.header_lines = 0;
+                let (name, skip_rows) = (self.sheet.clone(), self.skip_rows);
+                return Some(Format::Xlsx(Sheet { name, skip_rows, has_header, columns }));
+            }
             FormatName::Avro => return Some(Format::Avro),
             FormatName::Parquet => return Some(Format::Parquet),
             FormatName::Regex => {
@@ -187,7 +198,7 @@ impl Options {
                     grok.map_err(|why| refuse(format!("is not a grok pattern: {why}"))).ok()?;
                 let field = |name: &String| {
                     let ty = grok.types.get(name).cloned().unwrap_or(AttrType::String);
-                    (name.clone(), Field { ty, ..Field::UNKNOWN })
+                    (name.clone(), Field::unchecked(ty))
                 };
                 (Fields::exactly(grok.groups.keys().map(field)), Engine::Grok(grok))
             }
@@ -211,7 +222,7 @@ impl Options {
         let wanted = "`none`, or one punctuation character that is not the delimiter";
         let quote = self.quote.as_ref().and_then(|it| it.parse(wanted, quote)).unwrap_or(b'"');
         let has_header = self.header != Some(false);
-        reading.header_lines = self.skip_rows.saturating_add(has_header.into());
+        reading.header_lines = self.skip_rows.unwrap_or(0).saturating_add(has_header.into());
         let columns = match &self.columns {
             None if !has_header => return lacks(here, "columns", "`header: false`"),
             None => None,
@@ -219,12 +230,13 @@ impl Options {
                 let names = check_columns(here, columns.sure()?);
                 let named = names.iter().filter(|name| !name.is_empty());
                 let field = Field::new(AttrType::String, !self.nulls.is_empty());
+                let field = Field { is_declared: false, ..field };
                 let text = |name: &String| (name.clone(), field.clone());
                 reading.own = Some(Fields::exactly(named.map(text)));
                 Some(names)
             }
         };
-        let Self { trim, skip_rows, .. } = *self;
+        let (trim, skip_rows) = (self.trim, self.skip_rows.unwrap_or(0));
         Some(Dialect { delimiter, quote, trim, skip_rows, has_header, columns })
     }
 

@@ -13,9 +13,9 @@ use super::pattern::{Captures, LinePattern};
 use super::rules::Rules;
 use super::{csv, json};
 use crate::model::mix;
+use crate::record::arrow::BatchRows;
 use crate::record::layout::Layouts;
-use crate::record::row::Cell;
-use crate::record::{Kind, Record, unfit};
+use crate::record::{Layout, Record, unfit};
 
 /// Stored reports start with these words, and a requeue looks for them.
 pub(super) const NOT_UTF_8: &str = "it is not UTF-8";
@@ -24,11 +24,27 @@ pub(super) const NOT_UTF_8: &str = "it is not UTF-8";
 pub(crate) struct Entry<'r> {
     /// Where it starts, from 1. In a format without lines, its number.
     pub line: u64,
-    pub raw: &'r str,
+    pub raw: Raw<'r>,
     /// A number that no other entry of the input has.
     pub place: u64,
     /// Or why it is invalid.
     pub record: Result<&'r Record<'r>, String>,
+}
+
+/// A record as the input has it, for a report.
+#[derive(Clone, Copy)]
+pub(crate) enum Raw<'r> {
+    Text(&'r str),
+    Row(&'r BatchRows, usize),
+}
+
+impl<'r> Raw<'r> {
+    pub fn text(self) -> Cow<'r, str> {
+        match self {
+            Self::Text(text) => text.into(),
+            Self::Row(rows, row) => rows.to_json(row).into(),
+        }
+    }
 }
 
 pub(in crate::record) struct Parser {
@@ -42,9 +58,10 @@ pub(super) enum Syntax {
     Json,
     Jsonl,
     Pattern(Arc<LinePattern>, Option<EntryStart>),
-    /// Lines of JSON that were made from another format, with the places of the fields that were
-    /// timestamps there.
-    Converted(Vec<usize>),
+    /// Lines of JSON that were made from another format.
+    Converted,
+    /// Chunks that are [batches](Chunk::batch).
+    Batches(Arc<Layout>),
 }
 
 /// The result of parsing one record.
@@ -67,6 +84,9 @@ impl Parser {
         mut cursor: Cursor,
         mut visit: impl FnMut(Entry) -> Result<bool, E>,
     ) -> Result<Option<Cursor>, E> {
+        if let Syntax::Batches(layout) = &self.syntax {
+            return self.each_row(chunk, layout, cursor, visit);
+        }
         let (text, flaws) = self.text(chunk)?;
         let mut record = Record::over(&text);
         let mut layouts = Layouts::default();
@@ -77,18 +97,7 @@ impl Parser {
             let parsed = match &self.syntax {
                 Syntax::Csv(file) => file.row(at, &mut record),
                 Syntax::Json => json::element(at, &mut record, &mut layouts),
-                Syntax::Converted(timestamps) => by_line(&text, at, |line| {
-                    json::object(&text[line], &mut record, &mut layouts)?;
-                    for at in timestamps {
-                        if let Some(Cell { kind: kind @ Kind::Text, .. }) =
-                            record.cells.get_mut(*at)
-                        {
-                            *kind = Kind::Timestamp;
-                        }
-                    }
-                    Ok(())
-                }),
-                Syntax::Jsonl => {
+                Syntax::Jsonl | Syntax::Converted | Syntax::Batches(_) => {
                     by_line(&text, at, |line| json::object(&text[line], &mut record, &mut layouts))
                 }
                 Syntax::Pattern(it, Some(start)) => start.read(it, at, &mut record, &mut captures),
@@ -97,8 +106,7 @@ impl Parser {
                 }
             };
             cursor = Cursor { at: parsed.next, line: line + parsed.lines };
-            if parsed.end - at > self.max_record_bytes
-                && !matches!(self.syntax, Syntax::Converted(_))
+            if parsed.end - at > self.max_record_bytes && !matches!(self.syntax, Syntax::Converted)
             {
                 return Err(too_long(line, self.max_record_bytes, parsed.lines > 1).into());
             }
@@ -115,7 +123,12 @@ impl Parser {
                 None => (line, &text[at..parsed.end]),
             };
             let place = mix(chunk.offset) ^ at as u64;
-            if !visit(Entry { line, raw, place, record: outcome.map(|()| &record) })? {
+            if !visit(Entry {
+                line,
+                raw: Raw::Text(raw),
+                place,
+                record: outcome.map(|()| &record),
+            })? {
                 return Ok(Some(cursor));
             }
         }

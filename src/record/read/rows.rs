@@ -6,8 +6,12 @@ use base64::Engine;
 use jiff::SignedDuration;
 use jiff::civil::{DateTime, Time, datetime};
 
+use super::Cursor;
 use super::chunks::{CHUNK_BYTES, Chunk, Chunks};
-use crate::record::{json, unfit};
+use super::parser::{Entry, Parser, Raw};
+use crate::model::mix;
+use crate::record::{Layout, Record, json, unfit};
+use std::sync::Arc;
 
 const EPOCH: DateTime = datetime(1970, 1, 1, 0, 0, 0, 0);
 /// The most bytes of a decimal, which then has some 150 digits, and the most digits after its point.
@@ -54,6 +58,38 @@ impl<R: Rows> Chunks for Numbered<R> {
         }
         self.offset += chunk.bytes.len() as u64;
         Ok(Some(chunk).filter(|chunk| !chunk.bytes.is_empty()))
+    }
+}
+
+impl Parser {
+    /// As [`Self::each`], for a chunk that is a batch. The cursor counts its rows.
+    pub(super) fn each_row<E: From<io::Error>>(
+        &self,
+        chunk: &Chunk,
+        layout: &Arc<Layout>,
+        cursor: Cursor,
+        mut visit: impl FnMut(Entry) -> Result<bool, E>,
+    ) -> Result<Option<Cursor>, E> {
+        let Some((rows, _)) = &chunk.batch else { return Ok(None) };
+        let mut record = Record::default();
+        let mut scratch = Vec::new();
+        record.set_layout(layout);
+        for row in cursor.at..rows.len() {
+            let line = chunk.line + row as u64;
+            record.clear();
+            let filled = rows.fill(row, &mut record, &mut scratch);
+            if record.cells.iter().map(|cell| cell.text.len()).sum::<usize>()
+                > self.max_record_bytes
+            {
+                return Err(too_long(line, self.max_record_bytes).into());
+            }
+            let outcome = filled.and_then(|()| self.rules.apply(&mut record));
+            let record = outcome.map(|()| &record);
+            if !visit(Entry { line, raw: Raw::Row(rows, row), place: mix(line), record })? {
+                return Ok(Some(Cursor { at: row + 1, line: line + 1 }));
+            }
+        }
+        Ok(None)
     }
 }
 

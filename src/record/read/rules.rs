@@ -6,7 +6,7 @@ use crate::flow::words::quoted;
 use crate::model::{AttrType, Fields, Presence};
 use crate::record::row::Cell;
 use crate::record::spelling::Spelling;
-use crate::record::{Kind, Record};
+use crate::record::{JsonKind, Record};
 
 #[derive(Debug, Default)]
 pub(super) struct Rules {
@@ -14,7 +14,7 @@ pub(super) struct Rules {
     /// The only names that a record may have, if it may have no others.
     allowed: Option<foldhash::HashSet<String>>,
     spelling: Spelling,
-    infers: bool,
+    pub infers: bool,
     nulls: Vec<String>,
     /// The columns that a CSV header must have.
     pub needed: Vec<String>,
@@ -92,7 +92,7 @@ impl Rules {
         for at in 0..record.cells.len() {
             let text = record.text(&record.cells[at].text);
             if self.nulls.iter().any(|null| null == text) {
-                record.cells[at] = Cell { kind: Kind::Null, ..Cell::default() };
+                record.cells[at] = Cell { kind: JsonKind::Null, ..Cell::default() };
             } else if self.infers {
                 record.cells[at].kind = guess(text);
             }
@@ -101,7 +101,7 @@ impl Rules {
             if let Some(at) = record.layout().find(&rule.path)
                 && record.cells[at].kind.has_value()
             {
-                record.cells[at].kind = Kind::Text;
+                record.cells[at].kind = JsonKind::Text;
             }
         }
     }
@@ -111,26 +111,28 @@ impl Rules {
     fn retype(&self, rule: &Rule, index: usize, record: &mut Record) -> Result<bool, String> {
         let cell = &record.cells[index];
         let text = record.text(&cell.text);
-        if cell.kind == Kind::Text && rule.blank_is_absent && text.trim_start().is_empty() {
+        if cell.kind == JsonKind::Text && rule.blank_is_absent && text.trim_start().is_empty() {
             record.cells[index] = Cell::default();
             return Ok(false);
         }
         let is_json =
-            rule.ty == AttrType::Json && (cell.kind != Kind::Text || !cell.json.is_empty());
+            rule.ty == AttrType::Json && (cell.kind != JsonKind::Text || !cell.json.is_empty());
         if !cell.kind.has_value() || rule.ty == AttrType::String {
             return Ok(cell.kind.has_value());
         }
         let respelt = match cell.kind {
             // Any value of a JSON record is JSON as it stands.
-            Kind::Text if is_json => self.spelling.read(&rule.ty, record.text(&cell.json))?,
-            Kind::Text => self.spelling.read(&rule.ty, text)?,
+            JsonKind::Text if is_json => self.spelling.read(&rule.ty, record.text(&cell.json))?,
+            JsonKind::Text => self.spelling.read(&rule.ty, text)?,
             _ => Spelling::default().read(&rule.ty, text)?,
         };
         let mut new = Cell { kind: respelt.kind, text: cell.text.clone(), json: 0..0 };
         match (respelt.text, respelt.json) {
             (Some(text), _) => new.text = record.keep(&text),
             (None, Some(json)) => new.json = record.keep(&json),
-            (None, None) if new.kind == Kind::Text && cell.kind != Kind::Text => return Ok(true),
+            (None, None) if new.kind == JsonKind::Text && cell.kind != JsonKind::Text => {
+                return Ok(true);
+            }
             (None, None) => {}
         }
         record.cells[index] = new;
@@ -139,15 +141,15 @@ impl Rules {
 }
 
 /// What JSON would take `text` for, so `007` stays text. So does a whole number past 64 bits.
-fn guess(text: &str) -> Kind {
+fn guess(text: &str) -> JsonKind {
     let is_number = text.starts_with(|c: char| c == '-' || c.is_ascii_digit())
         && text.ends_with(|c: char| c.is_ascii_digit())
         && text.parse::<serde_json::Number>().is_ok();
     match text {
-        "true" | "false" => Kind::Bool,
-        _ if is_number && text.contains(['.', 'e', 'E']) => Kind::Decimal,
-        _ if is_number && text.parse::<i64>().is_ok() => Kind::Int,
-        _ => Kind::Text,
+        "true" | "false" => JsonKind::Bool,
+        _ if is_number && text.contains(['.', 'e', 'E']) => JsonKind::Number,
+        _ if is_number && text.parse::<i64>().is_ok() => JsonKind::Number,
+        _ => JsonKind::Text,
     }
 }
 

@@ -1,8 +1,7 @@
 //! CSV rows, with quotes only where a cell needs them.
 
-use super::Columns;
 use crate::record::guard::{is_formula, looks_guarded, needs_quotes, push_quoted};
-use crate::record::{Guard, Kind};
+use crate::record::{Guard, JsonKind, Schema};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Style {
@@ -15,16 +14,16 @@ pub(super) struct Style {
 
 impl Style {
     /// What comes before the first row.
-    pub fn head(self, columns: &Columns) -> Vec<u8> {
+    pub fn head(self, schema: &Schema) -> Vec<u8> {
         let mut head = Vec::from(if self.bom { "\u{feff}" } else { "" });
-        if self.has_header && columns.iter().len() > 0 {
-            self.push_row(columns.iter().map(|(name, _)| (Kind::Text, name)), &mut head);
+        if self.has_header && !schema.columns.is_empty() {
+            self.push_row(schema.names().map(|name| (JsonKind::Text, name)), &mut head);
         }
         head
     }
 
     #[inline]
-    pub fn push_row<'a>(self, cells: impl Iterator<Item = (Kind, &'a str)>, out: &mut Vec<u8>) {
+    pub fn push_row<'a>(self, cells: impl Iterator<Item = (JsonKind, &'a str)>, out: &mut Vec<u8>) {
         let start = out.len();
         let mut is_blank = true;
         for (at, (kind, text)) in cells.enumerate() {
@@ -42,8 +41,8 @@ impl Style {
     }
 
     #[inline]
-    fn push_cell(self, kind: Kind, text: &[u8], out: &mut Vec<u8>) {
-        let is_formula = self.guard != Guard::Off && kind == Kind::Text && is_formula(text);
+    fn push_cell(self, kind: JsonKind, text: &[u8], out: &mut Vec<u8>) {
+        let is_formula = self.guard != Guard::Off && kind == JsonKind::Text && is_formula(text);
         if !is_formula && !needs_quotes(text, self.delimiter) {
             return out.extend_from_slice(text);
         }

@@ -127,9 +127,12 @@ impl Transform for Object {
 #[inline]
 fn push_value(json: &mut Vec<u8>, text: &str, ty: &AttrType) {
     // Under `check: lenient` a value need not have its type.
-    match ty {
+    match ty.base() {
         AttrType::Int | AttrType::Decimal if ty.admits(text) => push_number(json, text),
-        AttrType::Bool | AttrType::Json if ty.admits(text) => {
+        AttrType::Float if AttrType::Decimal.admits(text) => push_number(json, text),
+        AttrType::Bool | AttrType::Json | AttrType::List(_) | AttrType::Object(_)
+            if ty.admits(text) =>
+        {
             // In valid JSON a line end can only be white space.
             json.extend(text.bytes().filter(|byte| !matches!(byte, b'\r' | b'\n')));
         }

@@ -9,9 +9,9 @@ use serde::Deserialize;
 use crate::flow::Group;
 use crate::model::{FlowFile, FlowFileId};
 use crate::processor::changes::Changes;
-use crate::processor::records::{COUNT, Handling, Invalid, RecordAdapter, Unchanged, stored};
-use crate::processor::{Config, Error, Processor, Result, Session, Setup, Spec};
-use crate::record::{Columns, Input, Reader, RecordWriter, Writer};
+use crate::processor::records::{Handling, Invalid, RecordAdapter, Target, Unchanged, stored};
+use crate::processor::{Config, Error, Processor, Result, Route, Session, Setup, Spec};
+use crate::record::{Input, Reader, RecordWriter, Schema, Writer};
 use crate::steps::content::{Binning, Joiner, Joining, Merger};
 use crate::store::{ContentWriter, Taken};
 
@@ -53,26 +53,34 @@ max_age: 5m
 impl Joiner for RecordAdapter {
     /// Scans every member first, to find the columns and the members that cannot be read.
     fn begin<'a>(&'a self, taken: &Taken, session: &'a Session) -> Result<Box<dyn Joining + 'a>> {
-        let blank = self.writer.columns(None);
         let mut unreadable = HashMap::default();
-        let mut columns = blank.clone();
-        let wanted = [self.writer.needs_scan(&blank)];
+        let mut schema: Option<Schema> = None;
+        let writer = session.wiring.spec.relationships[0].writer.as_ref();
+        let blank =
+            writer.filter(|it| !it.writes_json()).map(|it| it.scan(&it.choose(Schema::default())));
+        let mut scan = blank.clone().unwrap_or_default();
         // A swap file that cannot be read is met again, and dealt with, when the members are added.
         for (member, _) in taken.all().map_while(std::result::Result::ok) {
             let input = content_of(&member, session);
-            let context = session.context(&member);
             let mut own = [blank.clone()];
-            let source = self.reader.open(&input).map_err(Error::from);
-            match source.and_then(|it| self.scan(it, context, &Unchanged, &mut own, &wanted)) {
-                Ok(_) => columns.absorb(&own[0])?,
+            let read = self.reader.open(&input).map_err(Error::from).and_then(|source| {
+                let read = self.schema_of(&member, &source)?;
+                self.scan(source, session.context(&member), &Unchanged, &mut own).and(Ok(read))
+            });
+            match read {
+                Ok(read) => {
+                    own.iter().flatten().try_for_each(|own| scan.absorb(own))?;
+                    schema.get_or_insert_with(|| read.clone()).merge(&read);
+                }
                 Err(Error::BadData(reason)) => _ = unreadable.insert(member.id(), reason),
                 Err(error) => return Err(error),
             }
         }
-        columns.settle(&self.written[0]);
-        let writer = session.wiring.spec.relationships[0].writer(&self.writer);
-        let out = writer.open(&columns, session.writer())?;
-        Ok(Box::new(Bin { adapter: self, session, writer, columns, unreadable, out, count: 0 }))
+        let mut target =
+            session.target(Route::SUCCESS, schema.unwrap_or_default(), &self.written[0]);
+        target.settle_after(&scan)?;
+        let out = target.has_columns().then(|| target.open(session.writer())).transpose()?;
+        Ok(Box::new(Bin { adapter: self, session, target, unreadable, out, count: 0 }))
     }
 }
 
@@ -88,14 +96,18 @@ fn content_of(member: &FlowFile, session: &Session) -> Arc<dyn Input> {
 struct Bin<'a> {
     adapter: &'a RecordAdapter,
     session: &'a Session<'a>,
-    writer: Writer,
-    columns: Columns,
+    target: Target,
     unreadable: HashMap<FlowFileId, String>,
-    out: RecordWriter<ContentWriter<'a>>,
-    count: usize,
+    /// `None` if the members have neither records nor types, so that no file can be written.
+    out: Option<RecordWriter<ContentWriter<'a>>>,
+    count: u64,
 }
 
 impl Joining for Bin<'_> {
+    fn has_result(&self) -> bool {
+        self.out.is_some()
+    }
+
     fn check(&mut self, member: &FlowFile) -> Result<()> {
         self.unreadable.remove(&member.id()).map_or(Ok(()), |reason| Err(Error::BadData(reason)))
     }
@@ -103,14 +115,14 @@ impl Joining for Bin<'_> {
     fn add(&mut self, member: &FlowFile, index: Option<u32>, step: &mut Changes) -> Result<()> {
         let session = self.session;
         let mut invalid = Invalid::new(session.writer());
-        let handling = |_| Handling::Encode(self.writer.encoder(&self.columns));
+        let handling = |_| Handling::Encode(self.target.encoder());
         let input = content_of(member, session);
         let source = self.adapter.reader.open(&input)?;
         let context = session.context(member);
         self.adapter.visit(source, context, &Unchanged, handling, |mut pieces| {
             invalid.add(&mut pieces.rejects)?;
-            self.count += pieces.first().ends.len();
-            Ok(self.out.push(&pieces.first().bytes)?)
+            self.count += pieces.first().ends.len() as u64;
+            Ok(self.out.iter_mut().try_for_each(|out| out.push(&pieces.first().bytes))?)
         })?;
         if invalid.count == 0 {
             return Ok(());
@@ -121,8 +133,10 @@ impl Joining for Bin<'_> {
     }
 
     fn finish(self: Box<Self>, merged: &mut FlowFile, step: &mut Changes) -> Result<()> {
-        merged.set(COUNT, itoa::Buffer::new().format(self.count));
-        merged.set_content(self.out.finish()?.finish(&mut step.written)?);
+        self.target.label(&mut merged.attributes, self.count);
+        if let Some(out) = self.out {
+            merged.set_content(out.finish()?.finish(&mut step.written)?);
+        }
         Ok(())
     }
 }

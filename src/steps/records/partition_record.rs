@@ -67,9 +67,9 @@ impl Transform for Partitioner {
         let config = &*self.config;
         let most = config.max_partitions.get();
         let input = stored::content_of(item);
-        let (schemas, source) = self.adapter.schemas(item, &input, config, false)?;
-        let mut outputs = Outputs::new(&schemas);
-        self.adapter.write(item, source, config, &schemas, |item, pieces| {
+        let (targets, source) = self.adapter.targets(item, &input, config)?;
+        let mut outputs = Outputs::new(&targets);
+        self.adapter.write(item, source, config, &targets, |item, pieces| {
             outputs.add(item, pieces)?;
             if outputs.count() > most {
                 let why =

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::processor::fragments::Fragments;
-use crate::processor::records::{COUNT, RecordAdapter, Unchanged, stored};
+use crate::processor::records::{Handling, RecordAdapter, Unchanged, stored};
 use crate::processor::{
     Config, Item, Processor, Relationship, Result, Route, Setup, Spec, Transform,
 };
@@ -54,18 +54,32 @@ struct Splitter {
 impl Transform for Splitter {
     fn apply(&self, item: &mut Item) -> Result<Route> {
         let input = stored::content_of(item);
-        // Each piece says how many there are, so the records are counted first.
-        let (schemas, source) = self.adapter.schemas(item, &input, &Unchanged, true)?;
-        let mut fragments = Fragments::new(item, schemas.count.div_ceil(self.most));
+        let (targets, source) = self.adapter.targets(item, &input, &Unchanged)?;
+        let target = &targets[0];
+        // Each piece says how many there are, so the records that fit are counted first.
+        let is_dropped = item.drops(Route::SUCCESS);
+        let handling = |_| {
+            if target.has_types() && !is_dropped {
+                Handling::Encode(target.encoder())
+            } else {
+                Handling::Count
+            }
+        };
+        let mut left = 0;
+        self.adapter.visit(source, item.context(), &Unchanged, handling, |pieces| {
+            left += pieces.first().ends.len() as u64;
+            Ok(())
+        })?;
+        let source = self.adapter.reader.open(&input)?;
+        let mut fragments = Fragments::new(item, left.div_ceil(self.most));
         let mut open = None;
         let mut held = 0;
-        let mut left = schemas.count;
-        self.adapter.write(item, source, &Unchanged, &schemas, |item, pieces| {
+        self.adapter.write(item, source, &Unchanged, &targets, |item, pieces| {
             let mut start = 0;
             for &end in &pieces.first().ends {
                 let writer = match &mut open {
                     Some(writer) => writer,
-                    none => none.insert(schemas.open(Route::SUCCESS, item)?),
+                    none => none.insert(target.open(item.writer())?),
                 };
                 writer.push(&pieces.first().bytes[start..end])?;
                 start = end;
@@ -73,7 +87,7 @@ impl Transform for Splitter {
                 left -= 1;
                 if let Some(writer) = open.take_if(|_| held == self.most || left == 0) {
                     let content = item.finish(writer.finish()?)?;
-                    fragments.set(COUNT, itoa::Buffer::new().format(std::mem::take(&mut held)));
+                    target.label(&mut fragments.attributes, std::mem::take(&mut held));
                     fragments.emit(item, content)?;
                 }
             }

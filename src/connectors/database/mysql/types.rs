@@ -8,7 +8,7 @@ use crate::connectors::database::dialect::Dialect;
 use crate::connectors::database::table::Column;
 use crate::connectors::database::values::{Cell, Class, base64};
 use crate::processor::{Error, Result};
-use crate::record::{Kind, Value};
+use crate::record::{JsonKind, Value};
 
 /// The number of the character set of bytes.
 const BINARY: u16 = 63;
@@ -65,7 +65,7 @@ pub(super) fn value<'a>(
 ) -> Result<Value<'a>> {
     let fraction = |micros: u32| format!(".{micros:06}").trim_end_matches(['0', '.']).to_owned();
     let text: Cow<str> = match *cell {
-        mysql::Value::NULL => return Ok(Value::new(Kind::Null, "")),
+        mysql::Value::NULL => return Ok(Value::new(JsonKind::Null, "")),
         mysql::Value::Bytes(ref bytes) if column.class == Class::Bytes => return Ok(base64(bytes)),
         mysql::Value::Bytes(ref bits) if ty == ColumnType::MYSQL_TYPE_BIT => {
             bits.iter().fold(0_u64, |all, byte| all << 8 | u64::from(*byte)).to_string().into()

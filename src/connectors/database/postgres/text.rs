@@ -9,7 +9,7 @@ use tokio_postgres::types::{self, Format, IsNull, ToSql, Type, to_sql_checked};
 use super::array;
 use super::binary::Coded;
 use crate::connectors::database::values::{Cell, Class, base64, from_hex, in_utc};
-use crate::record::{Kind, Value};
+use crate::record::{JsonKind, Value};
 
 pub(super) fn class(ty: &Type) -> Class {
     match (ty.kind(), ty.name()) {
@@ -35,18 +35,20 @@ pub(super) fn class(ty: &Type) -> Class {
 
 /// What the server sent, in a session whose time zone is UTC and whose dates are ISO's.
 pub(super) fn value<'a>(text: Option<&'a str>, class: &Class) -> Value<'a> {
-    let Some(text) = text else { return Value::new(Kind::Null, "") };
+    let Some(text) = text else { return Value::new(JsonKind::Null, "") };
     let respelt = match class {
-        Class::Bool => Some(Value::new(Kind::Bool, if text == "t" { "true" } else { "false" })),
+        Class::Bool => Some(Value::new(JsonKind::Bool, if text == "t" { "true" } else { "false" })),
         Class::Instant => {
             text.strip_suffix("+00").map(|it| class.value((it.replacen(' ', "T", 1) + "Z").into()))
         }
-        Class::LocalTime => Some(Value::new(Kind::Text, text.replacen(' ', "T", 1))),
+        Class::LocalTime => Some(Value::new(JsonKind::Text, text.replacen(' ', "T", 1))),
         Class::Bytes => from_hex(text).map(|bytes| base64(&bytes)),
-        Class::Array(element) => array::to_json(text, element).map(|it| Value::new(Kind::Json, it)),
+        Class::Array(element) => {
+            array::to_json(text, element).map(|it| Value::new(JsonKind::Json, it))
+        }
         _ => Some(class.value(text.into())),
     };
-    respelt.unwrap_or(Value::new(Kind::Text, text))
+    respelt.unwrap_or(Value::new(JsonKind::Text, text))
 }
 
 /// `None` is NULL.

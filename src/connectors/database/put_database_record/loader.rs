@@ -129,8 +129,10 @@ impl Loader {
         let plan = LoadPlan { table: &table, key: &key, other_fields: config.other_fields };
         let input = records::content_of(item);
         let source = self.reader.open(&input)?;
-        if let Some(header) = source.layout().filter(|it| it.len() > 0) {
-            plan.places(header).map_err(Error::BadData)?;
+        let schema = source.schema();
+        if !schema.columns.is_empty() {
+            let header = crate::record::Layout::new(schema.names()).map_err(Error::BadData)?;
+            plan.places(&header).map_err(Error::BadData)?;
         }
         let mut invalid = Invalid::new(item.writer());
         let mut count = 0;

@@ -145,7 +145,7 @@ impl Transform for DryRun {
         self.reader.open(&input)?.each(|Entry { line, raw, record, .. }| {
             match record {
                 Ok(_) => count += 1,
-                Err(reason) => rejects.push(line, raw, &reason),
+                Err(reason) => rejects.push(line, &raw.text(), &reason),
             }
             self.config.reject(&mut rejects, &mut invalid)
         })?;

@@ -91,7 +91,7 @@ impl Rows {
     pub fn add(&mut self, plan: &LoadPlan, Entry { line, raw, record, .. }: Entry) -> bool {
         let first = self.cells.len();
         let start = self.raws.len();
-        self.raws.push_str(raw);
+        self.raws.push_str(&raw.text());
         let raw = start..self.raws.len();
         match record.and_then(|record| self.convert(plan, record)) {
             Ok(shape) => self.rows.push(Row { line, raw, shape, cells: first..self.cells.len() }),

@@ -10,7 +10,7 @@ use crate::connectors::database::dialect::{Dialect, joined};
 use crate::connectors::database::table::Table;
 use crate::connectors::database::values::{Cell, Class, base64, from_hex};
 use crate::processor::{Error, Result};
-use crate::record::{Kind, Record, Value};
+use crate::record::{JsonKind, Record, Value};
 
 /// The columns that order a table.
 #[derive(Clone, Copy)]
@@ -43,7 +43,7 @@ impl Order<'_> {
     /// The position that starts at the value `first` of `row`.
     pub fn position(self, row: &Record, first: usize) -> Position {
         let spell = |(at, column): (usize, &usize)| match row.value(first + at) {
-            Value { kind: Kind::Text, text, .. } if self.table.dialect == Dialect::Sqlite => {
+            Value { kind: JsonKind::Text, text, .. } if self.table.dialect == Dialect::Sqlite => {
                 stored_in_sqlite(&text, &self.table.columns[*column].class)
             }
             value => value.to_json(),
@@ -103,20 +103,20 @@ impl Order<'_> {
         let is_mysql_float = dialect == Dialect::Mysql && column.declared.starts_with("float");
         let value = Value::from_json(json)?;
         match (value.kind, &column.class) {
-            (Kind::Json, _) if dialect == Dialect::Sqlite => match serde_json::from_str(json) {
+            (JsonKind::Json, _) if dialect == Dialect::Sqlite => match serde_json::from_str(json) {
                 Ok(Stored::Blob(text)) => blob(&text),
                 Ok(Stored::Text(text)) => Ok(Cell::Text(text)),
                 Err(_) => Ok(Cell::Text(json.into())),
             },
-            (Kind::Text, Class::Bytes) => blob(&value.text),
-            (Kind::Text, class @ (Class::Json | Class::LocalTime))
+            (JsonKind::Text, Class::Bytes) => blob(&value.text),
+            (JsonKind::Text, class @ (Class::Json | Class::LocalTime))
                 if dialect != Dialect::Sqlite =>
             {
                 Cell::new(&value, class)
             }
-            (Kind::Json, class) => Cell::new(&value, class),
+            (JsonKind::Json, class) => Cell::new(&value, class),
             // MySQL widens the column's value to compare it, and 0.7 is then no longer 0.7.
-            (Kind::Int | Kind::Decimal, _) if is_mysql_float => {
+            (JsonKind::Number, _) if is_mysql_float => {
                 let narrow: f32 = value.text.parse().map_err(|_| "is not a number")?;
                 Ok(Cell::Text(format!("{:?}", f64::from(narrow))))
             }
@@ -128,7 +128,7 @@ impl Order<'_> {
 fn blob(text: &str) -> Result<Cell, String> {
     match text {
         "" => Ok(Cell::Bytes(Vec::new())),
-        _ => Cell::new(&Value::new(Kind::Text, text), &Class::Bytes),
+        _ => Cell::new(&Value::new(JsonKind::Text, text), &Class::Bytes),
     }
 }
 
@@ -142,7 +142,7 @@ fn stored_in_sqlite(selected: &str, class: &Class) -> String {
     };
     match (stored, *class == Class::Bytes) {
         (Stored::Text(text), false) | (Stored::Blob(text), true) => {
-            Value::new(Kind::Text, text).to_json()
+            Value::new(JsonKind::Text, text).to_json()
         }
         (odd, _) => serde_json::to_string(&odd).unwrap_or_default(),
     }

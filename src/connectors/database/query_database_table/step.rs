@@ -127,7 +127,6 @@ impl PollStep<'_> {
     ) -> Result<()> {
         let config = self.config;
         let select = self.select;
-        let writer = session.writer_for(Route::SUCCESS, &config.writer);
         let mut out = session.writer();
         let mut count = 0;
         select.rows(interval, limit, self.connection, &mut |columns, fetch| {
@@ -143,7 +142,13 @@ impl PollStep<'_> {
                 }
                 Ok(false)
             };
-            results::write(&writer, &columns, &mut next_new, &mut out).map(|it| count = it)
+            results::write(
+                |schema| session.target(Route::SUCCESS, schema, &Default::default()),
+                &columns,
+                &mut next_new,
+                &mut out,
+            )
+            .map(|it| count = it)
         })?;
         if count > 0 {
             let mut flowfile = session.create();

@@ -149,3 +149,16 @@ fn within_limit(bytes: usize) -> io::Result<usize> {
     }
     Ok(bytes)
 }
+
+pub(super) fn open<'a>(
+    input: &'a std::sync::Arc<dyn super::Input>,
+    rules: std::sync::Arc<super::Rules>,
+    max_record_bytes: usize,
+) -> io::Result<super::Source<'a>> {
+    let chunks = Box::new(super::rows::Numbered::new(
+        Container::open(input.read_from(0))?,
+        max_record_bytes,
+    ));
+    let parser = super::Parser { syntax: super::Syntax::Converted, rules, max_record_bytes };
+    Ok(super::Source { chunks, parser, schema: None })
+}

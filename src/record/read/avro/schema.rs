@@ -122,20 +122,6 @@ impl Schema {
         Some(fields)
     }
 
-    /// The places of the fields that are timestamps.
-    pub fn timestamps(&self) -> Vec<usize> {
-        fn is_timestamp(ty: &Type) -> bool {
-            match ty {
-                Type::Union(choices) => {
-                    choices.iter().all(|it| matches!(it, Type::Null) || is_timestamp(it))
-                }
-                other => matches!(other, Type::Whole(Meaning::Timestamp { is_utc: true, .. })),
-            }
-        }
-        let fields = self.fields().unwrap_or_default().iter().enumerate();
-        fields.filter(|(_, (_, ty))| is_timestamp(ty)).map(|(at, _)| at).collect()
-    }
-
     pub fn push_record(&self, data: &mut &[u8], out: &mut Vec<u8>, limit: usize) -> io::Result<()> {
         self.push(&self.root, data, out, (limit, 0))
     }

@@ -12,7 +12,7 @@ mod text;
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use super::{Form, Format, Input};
+use super::{Form, Format, Input, xlsx};
 use crate::record::{Reports, unfit};
 
 impl Form {
@@ -27,6 +27,7 @@ impl Form {
             Format::Csv(dialect) => text::rows(self, dialect, &**input, reports, out),
             Format::Jsonl | Format::Pattern(..) => text::lines(self, &**input, reports, out),
             Format::Json | Format::Xml(_) => text::elements(self, &**input, reports, out),
+            Format::Xlsx(sheet) => xlsx::excerpt(input, sheet, reports, out),
             Format::Avro => binary::avro(self, &**input, reports, out),
             Format::Parquet => binary::parquet(input, reports, out),
         }
@@ -35,7 +36,9 @@ impl Form {
     /// The same without the input. Where the reports say too little, it fails and says why.
     pub fn rebuild(&self, reports: Reports, out: &mut impl Write) -> io::Result<()> {
         match &self.format {
-            Format::Avro | Format::Parquet => Err(unfit("they lack the types of the columns")),
+            Format::Xlsx(_) | Format::Avro | Format::Parquet => {
+                Err(unfit("they lack the types of the columns"))
+            }
             _ => text::from_reports(self, reports, out),
         }
     }

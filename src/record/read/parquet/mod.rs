@@ -49,16 +49,6 @@ impl ParquetFile {
         Ok(Self { whole, file, schema, rows: None, next_group: 0 })
     }
 
-    /// The places of the fields that are timestamps.
-    pub fn timestamps(&self) -> Vec<usize> {
-        let is_timestamp = |ty: &Type| {
-            matches!(meaning(ty), Some(Meaning::Timestamp { is_utc: true, .. }))
-                || ty.is_primitive() && ty.get_physical_type() == parquet::basic::Type::INT96
-        };
-        let members = members(&self.schema);
-        (0..members.len()).filter(|at| is_timestamp(&members[*at])).collect()
-    }
-
     fn open_group(&self, max_record_bytes: usize) -> Result<ReaderIter, GroupError> {
         let group = self.file.get_row_group(self.next_group)?;
         if group.num_columns() == 0 && group.metadata().num_rows() != 0 {
@@ -277,4 +267,14 @@ impl ChunkReader for InputAt {
         self.input.read_from(start).read_exact(&mut bytes)?;
         Ok(bytes.into())
     }
+}
+
+pub(super) fn open<'a>(
+    input: &'a std::sync::Arc<dyn super::Input>,
+    rules: std::sync::Arc<super::Rules>,
+    max_record_bytes: usize,
+) -> io::Result<super::Source<'a>> {
+    let chunks = Box::new(super::rows::Numbered::new(ParquetFile::open(input)?, max_record_bytes));
+    let parser = super::Parser { syntax: super::Syntax::Converted, rules, max_record_bytes };
+    Ok(super::Source { chunks, parser, schema: None })
 }

@@ -59,6 +59,11 @@ impl Merger {
                 set.add(&member)?;
             }
             crashes.run(&member, || joining.add(&member, index, step))?;
+            if !joining.has_result() {
+                step.pass_on(&member, Route(original), index);
+                step.spill_if_large()?;
+                continue;
+            }
             keep_common(&mut merged, &member, count == 0);
             count += 1;
             if index.is_some() {

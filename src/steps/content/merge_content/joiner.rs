@@ -12,6 +12,11 @@ pub(crate) trait Joiner: Send + Sync {
 
 /// One bin being joined.
 pub(crate) trait Joining {
+    /// Whether there will be a merged FlowFile. If not, the members have nothing to put in one.
+    fn has_result(&self) -> bool {
+        true
+    }
+
     /// Bad data if `member` cannot be added, in which case nothing of it has been written.
     fn check(&mut self, member: &FlowFile) -> Result<()>;
 

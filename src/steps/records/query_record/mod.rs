@@ -19,7 +19,7 @@ use crate::processor::{
     Config, Error, FieldEffect, Item, Processor, Relationship, Result, Route, Setup, Spec,
     Transform,
 };
-use crate::record::{Columns, Entry, Input, Kind, Reader, Rejects, Value, Writer};
+use crate::record::{Columns, Entry, Input, JsonKind, Reader, Rejects, Value, Writer};
 
 /// Runs SQL queries on the records of each FlowFile.
 ///
@@ -133,7 +133,7 @@ impl QueryStep {
     }
 
     /// Every field of any record, and those that the queries name though no record has them.
-    fn columns(&self, item: &Item, input: &Arc<dyn Input>) -> Result<Vec<(String, Kind)>> {
+    fn columns(&self, item: &Item, input: &Arc<dyn Input>) -> Result<Vec<(String, JsonKind)>> {
         let source = self.adapter.reader.open(input)?;
         let header = source.layout().map(|layout| Columns::fixed(layout.names()));
         let mut all = [header.unwrap_or_default()];
@@ -143,7 +143,7 @@ impl QueryStep {
         let mut columns: Vec<_> = all.seen().map(|(name, kind)| (name.to_owned(), kind)).collect();
         for name in self.config.queries.values().flat_map(|sql| &sql.reads) {
             if !columns.iter().any(|(other, _)| other.eq_ignore_ascii_case(name)) {
-                columns.push((name.to_string(), Kind::Absent));
+                columns.push((name.to_string(), JsonKind::Absent));
             }
         }
         Ok(columns)

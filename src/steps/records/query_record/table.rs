@@ -15,7 +15,7 @@ use rusqlite::{Connection, ErrorCode, OptionalExtension, Statement};
 use super::sql::{Sql, UNNAMED, identifier, only_select, reason};
 use crate::model::AttrType;
 use crate::processor::{Error, Result};
-use crate::record::{Kind, Layout, Record, Value};
+use crate::record::{JsonKind, Layout, Record, Value};
 
 /// The longest value that a query can make.
 const MAX_VALUE_BYTES: i32 = 64 << 20;
@@ -25,24 +25,24 @@ const DECIMAL: &str = "REAL_";
 
 pub(super) struct TempTable {
     database: Connection,
-    columns: Vec<(String, Kind)>,
+    columns: Vec<(String, JsonKind)>,
 }
 
 impl TempTable {
-    pub fn create(mut columns: Vec<(String, Kind)>) -> Result<Self> {
-        let declare = |(at, (name, kind)): (usize, &(String, Kind))| {
+    pub fn create(mut columns: Vec<(String, JsonKind)>) -> Result<Self> {
+        let declare = |(at, (name, kind)): (usize, &(String, JsonKind))| {
             let ty = match kind {
-                Kind::Int => "INTEGER",
-                Kind::Decimal => &format!("{DECIMAL}{at}"),
-                Kind::Bool => "BOOLEAN",
-                Kind::Timestamp => "TIME_TEXT",
-                Kind::Json => "JSON_TEXT",
+                JsonKind::Number => "INTEGER",
+                JsonKind::Number => &format!("{DECIMAL}{at}"),
+                JsonKind::Bool => "BOOLEAN",
+                JsonKind::Text => "TIME_TEXT",
+                JsonKind::Json => "JSON_TEXT",
                 _ => "TEXT",
             };
             format!("{} {ty}", identifier(name))
         };
         if columns.is_empty() {
-            columns.push((UNNAMED.into(), Kind::Absent));
+            columns.push((UNNAMED.into(), JsonKind::Absent));
         }
         let declared: Vec<_> = columns.iter().enumerate().map(declare).collect();
         let database = Connection::open("").map_err(failed)?;
@@ -111,7 +111,7 @@ impl TempTable {
 }
 
 pub(super) struct Loader<'t> {
-    columns: &'t [(String, Kind)],
+    columns: &'t [(String, JsonKind)],
     insert: Statement<'t>,
     spell: Statement<'t>,
 }
@@ -121,7 +121,7 @@ impl Loader<'_> {
         for (at, (name, kind)) in self.columns.iter().enumerate() {
             let value =
                 record.layout().position(name).map(|place| record.value(place)).unwrap_or_default();
-            let cell = bound(if value.kind.has_value() { *kind } else { Kind::Null }, &value.text);
+            let cell = bound(if value.kind.has_value() { *kind } else { JsonKind::Null }, &value.text);
             if let ValueRef::Real(number) = cell
                 && float(number).text != value.text
             {
@@ -133,13 +133,13 @@ impl Loader<'_> {
     }
 }
 
-fn bound(kind: Kind, text: &str) -> ValueRef<'_> {
+fn bound(kind: JsonKind, text: &str) -> ValueRef<'_> {
     let number = match kind {
-        Kind::Absent | Kind::Null => return ValueRef::Null,
-        Kind::Int => text.parse().ok().map(ValueRef::Integer),
-        Kind::Decimal => text.parse().ok().map(ValueRef::Real),
-        Kind::Bool => Some(ValueRef::Integer((text == "true").into())),
-        Kind::Text | Kind::Timestamp | Kind::Json => None,
+        JsonKind::Absent | JsonKind::Null => return ValueRef::Null,
+        JsonKind::Number => text.parse().ok().map(ValueRef::Integer),
+        JsonKind::Number => text.parse().ok().map(ValueRef::Real),
+        JsonKind::Bool => Some(ValueRef::Integer((text == "true").into())),
+        JsonKind::Text | JsonKind::Json => None,
     };
     number.unwrap_or(text.into())
 }
@@ -151,10 +151,10 @@ fn result<'a>(
     spelling: &mut Statement,
 ) -> rusqlite::Result<Value<'a>> {
     Ok(match (cell, ty) {
-        (ValueRef::Null, _) => Value::new(Kind::Null, ""),
-        (ValueRef::Integer(0), "BOOLEAN") => Value::new(Kind::Bool, "false"),
-        (ValueRef::Integer(1), "BOOLEAN") => Value::new(Kind::Bool, "true"),
-        (ValueRef::Integer(number), _) => Value::new(Kind::Int, number.to_string()),
+        (ValueRef::Null, _) => Value::new(JsonKind::Null, ""),
+        (ValueRef::Integer(0), "BOOLEAN") => Value::new(JsonKind::Bool, "false"),
+        (ValueRef::Integer(1), "BOOLEAN") => Value::new(JsonKind::Bool, "true"),
+        (ValueRef::Integer(number), _) => Value::new(JsonKind::Number, number.to_string()),
         (ValueRef::Real(number), _) => {
             let field = ty.strip_prefix(DECIMAL).and_then(|at| at.parse::<i64>().ok());
             let find = |field| {
@@ -172,16 +172,16 @@ fn result<'a>(
                 "TIME_TEXT" => AttrType::Timestamp,
                 _ => AttrType::String,
             };
-            Value::typed(&ty, text.clone()).unwrap_or(Value::new(Kind::Text, text))
+            Value::typed(&ty, text.clone()).unwrap_or(Value::new(JsonKind::Text, text))
         }
         (ValueRef::Blob(bytes), _) => {
-            Value::new(Kind::Text, base64::engine::general_purpose::STANDARD.encode(bytes))
+            Value::new(JsonKind::Text, base64::engine::general_purpose::STANDARD.encode(bytes))
         }
     })
 }
 
 fn float(number: f64) -> Value<'static> {
-    Value::new(if number.is_finite() { Kind::Decimal } else { Kind::Text }, format!("{number:?}"))
+    Value::new(if number.is_finite() { JsonKind::Number } else { JsonKind::Text }, format!("{number:?}"))
 }
 
 fn failed(error: rusqlite::Error) -> Error {

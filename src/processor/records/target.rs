@@ -1,0 +1,145 @@
+//! Where the records of one relationship are written: a writer, and the columns that it writes.
+//!
+//! What a writer infers is committed at once, in a transaction of its own. That comes before any
+//! output in the log, so no crash leaves a file whose types the writer has forgotten.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use crate::model::{Attributes, Fields};
+use crate::processor::wiring::Wiring;
+use crate::processor::{Item, Result, Route, Session, state};
+use crate::record::{
+    Encoder, RecordWriter, Remembered, SCHEMA, Scan, Schema, Settled, Settling, Writer,
+};
+use crate::store::Transaction;
+
+pub(crate) struct Target {
+    wiring: Arc<Wiring>,
+    route: Route,
+    now: i64,
+    writer: Writer,
+    schema: Schema,
+    declared: Fields,
+    /// The value of [`SCHEMA`] for its outputs.
+    label: Option<String>,
+    has_columns: bool,
+}
+
+impl Item<'_> {
+    /// The target for records that have this `schema` and these `declared` fields.
+    pub(crate) fn target(&self, route: Route, schema: Schema, declared: &Fields) -> Target {
+        Target::new(self.wiring, route, self.now, schema, declared)
+    }
+}
+
+impl Session<'_> {
+    /// See [`Item::target`].
+    pub(crate) fn target(&self, route: Route, schema: Schema, declared: &Fields) -> Target {
+        Target::new(self.wiring, route, self.now(), schema, declared)
+    }
+}
+
+impl Target {
+    fn new(
+        wiring: &Arc<Wiring>,
+        route: Route,
+        now: i64,
+        schema: Schema,
+        declared: &Fields,
+    ) -> Self {
+        let writer = wiring.spec.relationships[route.0].guarded_writer();
+        let schema = writer.choose(schema);
+        let label = (schema.is_given && writer.writes_json()).then(|| schema.to_attribute());
+        let mut declared = declared.clone();
+        if let Some(names) = writer.chosen() {
+            declared.keep_only(names.iter().map(|name| name.as_str()));
+        }
+        Self {
+            wiring: wiring.clone(),
+            route,
+            now,
+            writer,
+            schema,
+            declared,
+            label,
+            has_columns: true,
+        }
+    }
+
+    /// Whether a record can fail to fit its columns.
+    pub fn has_types(&self) -> bool {
+        self.writer.needs_types()
+    }
+
+    /// Decides the columns, or else gives a scan that must see every record first.
+    pub fn settle(&mut self) -> Result<Option<Scan>> {
+        let is_settled = self.settle_by(None)?;
+        Ok((!is_settled).then(|| self.writer.scan(&self.schema)))
+    }
+
+    /// Decides the columns, once `scan` has seen every record.
+    pub fn settle_after(&mut self, scan: &Scan) -> Result<()> {
+        self.settle_by(Some(scan)).map(drop)
+    }
+
+    fn settle_by(&mut self, scan: Option<&Scan>) -> Result<bool> {
+        let settling = Settling { schema: &self.schema, declared: &self.declared, scan };
+        let settled = match self.writer.settle_text(settling) {
+            Some(settled) => settled,
+            None => self.settle_and_remember(settling)?,
+        };
+        match settled {
+            Settled::NeedsScan => return Ok(false),
+            Settled::Unknown => self.has_columns = false,
+            Settled::Schema(schema) => self.schema = schema,
+        }
+        Ok(true)
+    }
+
+    fn settle_and_remember(&self, settling: Settling) -> Result<Settled> {
+        let Wiring { common, actor, type_name, version, spec, columns_lock, .. } = &*self.wiring;
+        let key = format!("{type_name}/columns/{}", spec.relationships[self.route.0].name);
+        let _only_one = columns_lock.lock();
+        let stored = common.store.state(actor, key.as_bytes());
+        let earlier = stored.map(|json| Remembered::from_json(&json).map_err(state::unreadable));
+        let earlier = earlier.transpose()?.unwrap_or_default();
+        let mut remembered = earlier.clone();
+        let settled = settling.for_file(&mut remembered)?;
+        if remembered != earlier {
+            let state = vec![(key.into_bytes(), Some(remembered.to_json()))];
+            let (version, time) = (*version, self.now);
+            common.store.commit(Transaction {
+                actor,
+                version,
+                time,
+                state,
+                ..Default::default()
+            })?;
+        }
+        Ok(settled)
+    }
+
+    /// Whether an output can be written. If not, there are no records and no types for a file.
+    pub fn has_columns(&self) -> bool {
+        self.has_columns
+    }
+
+    pub fn encoder(&self) -> Encoder<'_> {
+        self.writer.encoder(&self.schema)
+    }
+
+    /// Starts one output.
+    pub fn open<W: Write + Send>(&self, out: W) -> io::Result<RecordWriter<W>> {
+        self.writer.open(&self.schema, out)
+    }
+
+    /// Sets the attributes that describe an output of `count` records.
+    pub fn label(&self, output: &mut Attributes, count: u64) {
+        output.set(super::COUNT, itoa::Buffer::new().format(count));
+        match &self.label {
+            Some(schema) => output.set(SCHEMA, schema),
+            None => _ = output.remove(SCHEMA),
+        }
+    }
+}

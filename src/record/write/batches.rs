@@ -1,0 +1,52 @@
+//! What Parquet and Avro share: packed rows are gathered, and written a batch at a time.
+
+use std::io::{self, Write};
+
+use super::avro::AvroWriter;
+use super::parquet::ParquetWriter;
+use crate::record::arrow::{BatchBuilder, packed_rows};
+use crate::record::unfit;
+
+/// A batch ends at this many rows or bytes.
+const BATCH_ROWS: usize = 8192;
+const BATCH_BYTES: usize = 1 << 20;
+
+pub(super) enum BatchFile<W: Write> {
+    Avro(AvroWriter<W>),
+    Parquet(ParquetWriter<W>),
+}
+
+pub(super) struct BatchWriter<W: Write> {
+    pub file: BatchFile<W>,
+    pub batch: BatchBuilder,
+}
+
+impl<W: Write> BatchWriter<W> {
+    pub fn push(&mut self, packed: &[u8]) -> io::Result<()> {
+        for row in packed_rows(packed) {
+            self.batch.push(row);
+            if self.batch.rows() >= BATCH_ROWS || self.batch.bytes() >= BATCH_BYTES {
+                self.end_batch()?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> io::Result<W> {
+        if self.batch.rows() > 0 {
+            self.end_batch()?;
+        }
+        match self.file {
+            BatchFile::Avro(file) => file.finish(),
+            BatchFile::Parquet(file) => file.finish(),
+        }
+    }
+
+    fn end_batch(&mut self) -> io::Result<()> {
+        let batch = self.batch.finish().map_err(unfit)?;
+        match &mut self.file {
+            BatchFile::Avro(file) => file.push(&batch),
+            BatchFile::Parquet(file) => file.push(&batch),
+        }
+    }
+}
