@@ -1,5 +1,7 @@
 //! Reads text as a declared type, in the file's notation for numbers and dates.
 
+use jiff::civil::DateTime;
+
 use super::{JsonKind, json};
 use crate::expr::DateReader;
 use crate::flow::words::{listed, quoted};
@@ -9,7 +11,7 @@ use crate::model::{AttrType, fits_float};
 const SPACES: [char; 3] = [' ', '\u{a0}', '\u{202f}'];
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Spelling {
+pub(crate) struct Spelling {
     pub decimal_comma: bool,
     pub thousands: Option<char>,
     pub dates: Option<DateReader>,
@@ -25,7 +27,7 @@ pub(super) struct Respelt {
 impl Spelling {
     /// Reads `text` as a `ty`, or says why it is not of that type.
     #[inline]
-    pub fn read(&self, ty: &AttrType, text: &str) -> Result<Respelt, String> {
+    pub(super) fn read(&self, ty: &AttrType, text: &str) -> Result<Respelt, String> {
         let may_have_point = !self.decimal_comma && self.thousands != Some('.');
         let is_plain = match ty {
             AttrType::Int => is_short_and_plain(text, false),
@@ -41,6 +43,12 @@ impl Spelling {
             return Ok(Respelt { kind: JsonKind::of(ty), text: None, json: None });
         }
         self.read_uncommon(ty, text)
+    }
+
+    /// The date and time of a `timestamp` in the reader's `time_zone`. Without that key, they are
+    /// the ones that its text shows.
+    pub fn local(&self, timestamp: &str) -> Option<DateTime> {
+        self.dates.as_ref().unwrap_or(&DateReader::new()).local(timestamp)
     }
 
     fn read_uncommon(&self, ty: &AttrType, written: &str) -> Result<Respelt, String> {

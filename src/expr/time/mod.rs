@@ -12,6 +12,8 @@ use std::fmt;
 
 use jiff::SignedDuration;
 use jiff::civil::{DateTime, datetime};
+use jiff::fmt::temporal::Pieces;
+use jiff::tz::Offset;
 pub(super) use pattern::DatePattern;
 pub(super) use zone::Zone;
 
@@ -24,13 +26,13 @@ const EPOCH: DateTime = datetime(1970, 1, 1, 0, 0, 0, 0);
 #[derive(Clone, Debug)]
 pub(crate) struct DateReader {
     patterns: Vec<DatePattern>,
-    zone: Zone,
+    zone: Option<Zone>,
 }
 
 impl DateReader {
     /// One with no pattern yet, in UTC.
     pub fn new() -> Self {
-        Self { patterns: Vec::new(), zone: Zone::UTC }
+        Self { patterns: Vec::new(), zone: None }
     }
 
     pub fn add_pattern(&mut self, pattern: &str) -> Result<(), String> {
@@ -40,14 +42,26 @@ impl DateReader {
 
     /// Sets the zone of times that name none.
     pub fn set_zone(&mut self, name: &str) -> Result<(), String> {
-        self.zone = Zone::compile(name)?;
+        self.zone = Some(Zone::compile(name)?);
         Ok(())
     }
 
     /// `text` in RFC 3339, by the first pattern that it fits.
     pub fn read(&self, text: &str) -> Option<String> {
-        let read = |pattern: &DatePattern| pattern.read(text, &self.zone, Mode::Strict).ok();
+        let utc = Zone::UTC;
+        let zone = self.zone.as_ref().unwrap_or(&utc);
+        let read = |pattern: &DatePattern| pattern.read(text, zone, Mode::Strict).ok();
         self.patterns.iter().find_map(read).map(|it| super::value::Value::Instant(it).to_string())
+    }
+
+    /// The date and time of `timestamp` in this reader's zone, or as written if no zone is set.
+    pub fn local(&self, timestamp: &str) -> Option<DateTime> {
+        let pieces = Pieces::parse(timestamp).ok()?;
+        let written = pieces.date().to_datetime(pieces.time()?);
+        let ahead = pieces.to_numeric_offset()?.duration_since(Offset::UTC);
+        let Some(zone) = &self.zone else { return Some(written) };
+        let time = Time(written).plus(-ahead)?;
+        Some(time.plus(SignedDuration::from_secs(zone.offset_at(time).into()))?.0)
     }
 }
 
