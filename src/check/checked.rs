@@ -17,7 +17,7 @@ use crate::flow::{
     BackPressure, Definition, Fingerprint, Frozen, Name, Retry, Schedule, Source, Spanned,
 };
 use crate::model::{AttrType, Order};
-use crate::processor::{AnyConfig, Requirement, Spec};
+use crate::processor::{AnyConfig, Requirement, Role, Spec};
 
 /// How many FlowFiles a queue keeps in memory, unless its connection says otherwise.
 const DEFAULT_SWAP_THRESHOLD: u64 = 20_000;
@@ -80,6 +80,8 @@ pub(crate) struct CheckedProcessor {
     pub lease: Option<String>,
     /// For the receiver that the engine makes of a `via`, the number of its sender.
     pub(crate) sender: Option<usize>,
+    /// The relationships whose content a record reader gets, sooner or later.
+    pub(crate) feeds_reader: Vec<usize>,
 }
 
 /// One connection of a [`CheckedFlow`].
@@ -217,10 +219,12 @@ impl CheckedFlow {
                 in_loop: *in_loop,
                 lease: written.lease.as_ref().map(Name::to_string),
                 sender: None,
+                feeds_reader: Vec::new(),
             })
         });
         let mut processors: Vec<_> = processors.collect::<Option<_>>()?;
         super::formulas::choose(&mut processors, &connections);
+        find_readers(&mut processors, &connections);
         Some(Self {
             name,
             description: definition.flow.description.clone(),
@@ -232,6 +236,16 @@ impl CheckedFlow {
             connections,
             brokers: graph.brokers,
         })
+    }
+}
+
+/// Completes each [`CheckedProcessor::feeds_reader`].
+fn find_readers(processors: &mut [CheckedProcessor], connections: &[CheckedConnection]) {
+    // An operator may send what is held anywhere.
+    let reads = processors.iter().map(|it| it.spec.reading.is_some() || it.spec.role == Role::Hold);
+    let is_read = super::formulas::upstream(reads.collect(), processors, connections);
+    for it in connections.iter().filter(|it| is_read[it.to]) {
+        processors[it.from].feeds_reader.push(it.relationship);
     }
 }
 

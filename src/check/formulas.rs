@@ -62,7 +62,7 @@ fn find_replaced(spec: &mut Spec) {
 }
 
 /// Adds to the `chosen` processors all from which content is carried to one of those.
-fn upstream(
+pub(super) fn upstream(
     mut chosen: Vec<bool>,
     processors: &[CheckedProcessor],
     connections: &[CheckedConnection],

@@ -217,7 +217,7 @@ impl Solver<'_> {
             (None, _) => Fields::default(),
         };
         if !matches!(relationship.gives, Gives::Same) {
-            facts.fields.is_as_written = relationship.writer.is_some();
+            facts.fields.is_edited = relationship.writer.is_none() && !step.is_source();
         }
         facts
     }

@@ -272,6 +272,7 @@ fn ends(
         in_loop: None,
         lease: None,
         sender: None,
+        feeds_reader: Vec::new(),
     };
     let sink = Spec::sink(Relationship::success());
     let source = Spec::source([Relationship::success()]);

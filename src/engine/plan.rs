@@ -182,6 +182,8 @@ pub(super) fn wiring(
         requires: worth_checking(&checked.requires),
         provides: worth_checking(&checked.provides),
         waker,
+        is_input_edited: checked.input.fields().is_edited,
+        feeds_reader: checked.feeds_reader.clone(),
         columns_lock: Default::default(),
     })
 }

@@ -18,8 +18,9 @@ pub(crate) struct Fields {
     /// If the content is a log whose entries may have several lines, the regular expression for the
     /// first line of each.
     pub entry_start: Option<Arc<str>>,
-    /// Whether the content is as a record writer left it, so that its `record.schema` still holds.
-    pub is_as_written: bool,
+    /// Whether a step has changed the content without reading its records. What attributes say of
+    /// the records, such as their schema, may then be out of date.
+    pub is_edited: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -177,8 +178,8 @@ impl Fields {
         let entry_start =
             self.entry_start.clone().filter(|_| self.entry_start == other.entry_start);
         let closed = self.closed && other.closed;
-        let is_as_written = self.is_as_written && other.is_as_written;
-        Self { known: Arc::new(known), closed, entry_start, is_as_written }
+        let is_edited = self.is_edited || other.is_edited;
+        Self { known: Arc::new(known), closed, entry_start, is_edited }
     }
 }
 

@@ -1,11 +1,16 @@
 //! Checks each output against the processor's [`Spec`](super::Spec) in debug builds. The checker's proof rests on
 //! those declarations, so every test of a flow is also a test of them.
 
+use super::fragments::SKIPPED_LINES;
+use super::records::PLACES;
 use super::wiring::Wiring;
 use super::{Effect, Gives, Route, Start, formulas};
 use crate::expr::Mode;
 use crate::model::FlowFile;
 use crate::record::SCHEMA;
+
+/// Attributes that only the engine reads, so that no processor declares them.
+const FOR_THE_ENGINE: [&str; 4] = [formulas::MARK, SCHEMA, PLACES, SKIPPED_LINES];
 
 /// # Panics
 /// In a debug build, if `output` is not what `route` declares that it makes of `input`.
@@ -63,6 +68,6 @@ fn breach(
     let mut changed =
         names.filter(|name| input.attributes.get(name) != output.attributes.get(name));
     changed
-        .find(|name| !changes(name) && ![formulas::MARK, SCHEMA].contains(name))
+        .find(|name| !changes(name) && !FOR_THE_ENGINE.contains(name))
         .map(|name| format!("it changed `{name}`"))
 }

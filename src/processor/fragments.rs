@@ -10,6 +10,9 @@ pub(crate) const FILE: &str = "file";
 /// The layout of a piece that was a value in JSON.
 pub(crate) const VALUE: &str = "value";
 
+/// How many lines of the whole text are missing above the records of a piece that SplitText made.
+pub(crate) const SKIPPED_LINES: &str = "fragment.skipped_lines";
+
 /// Emits children with the attributes that [`Relationship::fragments`] declares.
 ///
 /// [`Relationship::fragments`]: super::Relationship::fragments

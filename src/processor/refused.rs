@@ -88,9 +88,7 @@ pub(crate) fn is_reports(flowfile: &FlowFile, mut content: impl BufRead) -> bool
         return false;
     }
     let first = serde_json::Deserializer::from_reader(content).into_iter::<Report>().next();
-    first
-        .and_then(Result::ok)
-        .is_some_and(|it| said == message(count, &Report::summary(it.line, &it.reason)))
+    first.and_then(Result::ok).is_some_and(|it| said == message(count, &it.summary()))
 }
 
 /// Marks requeued records, so that they are not confused with the records that were delivered earlier.

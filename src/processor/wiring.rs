@@ -66,6 +66,10 @@ pub(crate) struct Wiring {
     pub concurrency: usize,
     pub attempts: Attempts,
     pub is_scheduled: bool,
+    /// See [`Fields::is_edited`](crate::model::Fields::is_edited).
+    pub is_input_edited: bool,
+    /// The relationships whose content a record reader gets, sooner or later.
+    pub feeds_reader: Vec<usize>,
     pub inlets: Vec<Inlet>,
     /// One for each relationship.
     pub outlets: Vec<Outlet>,

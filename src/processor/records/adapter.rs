@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use super::new_values::NewValues;
 use super::reshape::{FieldChanges, Reshaper};
-use super::{Handling, Invalid, Outputs, Pieces, RecordItem, RecordTransform, Target, stored};
+use super::{
+    Handling, Invalid, Outputs, Pieces, PlaceReader, RecordItem, RecordTransform, Target, stored,
+};
 use crate::expr::Context;
 use crate::flow::{Name, Template};
 use crate::model::{AttrType, Fields, FlowFile, Presence};
@@ -19,7 +21,7 @@ pub(crate) struct RecordAdapter {
     /// The same for each relationship that records are written to.
     pub written: Vec<Fields>,
     changes: FieldChanges,
-    /// Whether the inputs are JSON as a writer left it, which may come with a schema.
+    /// Whether the inputs are JSON that no step has edited, which may come with a schema.
     takes_schema: bool,
 }
 
@@ -63,7 +65,7 @@ impl RecordAdapter {
         }
         needed.extend(changes.needed().into_iter().filter(is_required));
         let reader = reader.placed_with(setup.fields, needed, mentioned);
-        let takes_schema = setup.fields.is_as_written && reader.reads_json();
+        let takes_schema = !setup.fields.is_edited && reader.reads_json();
         Self { reader, fields, written, changes, takes_schema }
     }
 
@@ -165,7 +167,8 @@ impl RecordAdapter {
             }
         };
         let mut invalid = Invalid::new(item.writer());
-        self.visit(source, item.context(), step, handling, |mut pieces| {
+        let places = PlaceReader::if_needed(item.input(), item.wiring);
+        self.visit_placed(source, item.context(), step, handling, places, |mut pieces| {
             invalid.add(&mut pieces.rejects)?;
             take(item, &pieces)
         })?;
@@ -179,19 +182,34 @@ impl RecordAdapter {
         context: Context,
         step: &impl RecordTransform,
         handling: impl Fn(usize) -> Handling<'h> + Sync,
+        take: impl FnMut(Pieces<'h>) -> Result<()>,
+    ) -> Result<()> {
+        self.visit_placed(source, context, step, handling, None, take)
+    }
+
+    /// The same. With `places`, the results say where each record stood in the user's file.
+    pub fn visit_placed<'h>(
+        &self,
+        source: Source,
+        context: Context,
+        step: &impl RecordTransform,
+        handling: impl Fn(usize) -> Handling<'h> + Sync,
+        mut places: Option<PlaceReader>,
         mut take: impl FnMut(Pieces<'h>) -> Result<()>,
     ) -> Result<()> {
+        let keeps_places = places.is_some();
         let start = |bytes| {
             let new = NewValues::new(self.changes.new_fields.clone());
             let reshaper = Reshaper::default();
             let scratch = Scratch { new, copies: Vec::new(), key: Vec::new(), reshaper };
-            (Pieces::new((0..self.written.len()).map(&handling), bytes), scratch)
+            (Pieces::new((0..self.written.len()).map(&handling), bytes, keeps_places), scratch)
         };
         let visit = |(pieces, scratch): &mut (Pieces, Scratch), entry: Entry| {
             let Scratch { new, copies, key, reshaper } = scratch;
             new.clear();
             copies.clear();
             key.clear();
+            pieces.begin(entry.line);
             let put = entry.record.map_err(Error::BadData).and_then(|input| {
                 let context = context.with_record(input, entry.place);
                 let route = step.apply(&mut RecordItem { input, context, new, copies, key })?;
@@ -213,6 +231,11 @@ impl RecordAdapter {
             }
             Ok(pieces.has_room())
         };
-        in_order(source, start, visit, |(pieces, _)| take(pieces))
+        in_order(source, start, visit, |(mut pieces, _)| {
+            if let Some(places) = &mut places {
+                pieces.locate(places);
+            }
+            take(pieces)
+        })
     }
 }

@@ -2,18 +2,18 @@
 
 use std::io::{self, Write};
 
-use super::{COUNT, stored};
+use super::{COUNT, PlaceReader, PlaceWriter, stored};
 use crate::model::FlowFile;
 use crate::processor::changes::{Changes, Origin};
+use crate::processor::wiring::Wiring;
 use crate::processor::{Item, Result, Route, Start, conform, refused};
-use crate::record::{Rejects, Reports};
+use crate::record::{Place, Rejects, Report, Reports};
 use crate::store::{ContentWriter, Event};
 
 pub(crate) struct Invalid<'a> {
     writer: ContentWriter<'a>,
     pub count: u64,
-    /// The line and the reason of the first.
-    pub first: Option<String>,
+    first: Option<Report>,
 }
 
 impl<'a> Invalid<'a> {
@@ -23,10 +23,23 @@ impl<'a> Invalid<'a> {
 
     /// Takes over `rejects`, which it leaves empty. They must come in the order of the input.
     pub fn add(&mut self, rejects: &mut Rejects) -> io::Result<()> {
-        let Rejects { bytes, count, first } = std::mem::take(rejects);
+        let Rejects { bytes, count } = std::mem::take(rejects);
         self.count += count;
-        self.first = self.first.take().or(first);
+        if self.first.is_none() {
+            self.first = Reports(&|| Box::new(&bytes[..])).iter().next().transpose()?;
+        }
         self.writer.write_all(&bytes)
+    }
+
+    /// The line in the user's file and the reason of the first record, which is one of `item`.
+    pub fn describe_first(&mut self, item: &Item) -> Result<String> {
+        let Some(first) = &mut self.first else { return Ok(String::new()) };
+        let lines = [Ok(first.line)].into_iter();
+        locate(item.as_queued(), item.wiring, lines, |place| {
+            first.push_at(place, &mut Vec::new());
+            Ok(())
+        })?;
+        Ok(first.summary())
     }
 
     /// Sends it on if it has any records, and tells how many.
@@ -51,11 +64,28 @@ impl<'a> Invalid<'a> {
         step: &mut Changes,
     ) -> Result<()> {
         let wiring = step.wiring.clone();
-        let first = self.first.unwrap_or_default();
+        let store = &wiring.common.store;
+        let found = stored::input(store.clone(), &self.writer.finish(&mut step.written)?);
+        let read = || found.read_from(0);
+        let lines = Reports(&read).iter().map(|report| Ok(report?.line));
+        let mut reports = Reports(&read).iter();
+        let mut writer = ContentWriter::new(store);
+        let mut places = PlaceWriter::default();
+        let mut first = None;
+        locate(input, &wiring, lines, |place| {
+            let Some(mut report) = reports.next().transpose()? else { return Ok(()) };
+            let mut bytes = Vec::new();
+            report.push_at(place, &mut bytes);
+            first.get_or_insert_with(|| report.summary());
+            places.push(place);
+            writer.write_all(&bytes)
+        })?;
+        // A record that is requeued, and is still invalid, keeps its place.
+        places.label(&mut child.attributes);
         child.set(COUNT, itoa::Buffer::new().format(self.count));
-        child.set("error.message", &refused::message(self.count, &first));
+        child.set("error.message", &refused::message(self.count, &first.unwrap_or_default()));
         child.set("error.processor", &wiring.name);
-        child.set_content(self.writer.finish(&mut step.written)?);
+        child.set_content(writer.finish(&mut step.written)?);
         step.check(&child, route)?;
         conform::assert_declared(&wiring, Some(input), &child, route);
         if wiring.outlets[route.0].queues.contains(&wiring.dead_letters) {
@@ -64,6 +94,30 @@ impl<'a> Invalid<'a> {
         step.send(child, route, Origin(index, Event::Forked));
         step.spill_if_large()
     }
+}
+
+/// Gives `take` the place in the user's file of the record at each of these `lines` of `input`.
+fn locate(
+    input: &FlowFile,
+    wiring: &Wiring,
+    lines: impl Iterator<Item = io::Result<u64>>,
+    mut take: impl FnMut(Option<&Place>) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut places = PlaceReader::of(input, wiring);
+    let mut lines = lines.peekable();
+    if places.counts_records() {
+        let form = &wiring.spec.reading.as_ref().expect("it has read records").form;
+        let content = stored::input(wiring.common.store.clone(), input.content());
+        form.each_line(&content, |line| {
+            let place = places.next(line);
+            if lines.next_if(|next| next.as_ref().is_ok_and(|next| *next == line)).is_some() {
+                take(place.as_ref())?;
+            }
+            Ok(lines.peek().is_some())
+        })?;
+        places = PlaceReader::Unknown;
+    }
+    lines.try_for_each(|line| take(places.next(line?).as_ref()))
 }
 
 /// Appends the `count` records of `input` that `dead` has the reports on.
@@ -80,9 +134,14 @@ fn add_records(
     let mut writer = ContentWriter::new(store);
     io::copy(&mut reports.read_from(0), &mut writer)?;
     form.excerpt(&input, Reports(&|| reports.read_from(0)), &mut writer)?;
+    let mut records = 0;
+    form.each_line(&input, |_| {
+        records += 1;
+        Ok(records <= count)
+    })?;
     // A merge always counts the member in its bin, so its requeued records are a separate part.
     let is_member = spec.relationships.iter().any(|it| matches!(it.start, Start::Merged(_)));
-    refused::label(dead, reports.size(), is_member || form.has_more_than(&input, count)?);
+    refused::label(dead, reports.size(), is_member || records > count);
     dead.set_content(writer.finish(&mut step.written)?);
     Ok(())
 }

@@ -9,7 +9,7 @@ use std::ops::Range;
 use indexmap::IndexMap;
 
 use super::pieces::{Piece, Pieces};
-use super::{Target, stored};
+use super::{PlaceWriter, Target, stored};
 use crate::model::{Content, FlowFile};
 use crate::processor::{Item, Result, Route};
 use crate::record::RecordWriter;
@@ -18,6 +18,8 @@ use crate::store::ContentWriter;
 const MOST_OPEN: usize = 4;
 /// Gathered records go to the spool when they take this much memory.
 const MOST_HELD_BYTES: usize = 16 << 20;
+/// The outputs keep no further places once those take this much memory.
+const MOST_PLACE_BYTES: usize = 16 << 20;
 
 pub(crate) struct Outputs<'a, 'p> {
     targets: &'p [Target],
@@ -25,6 +27,7 @@ pub(crate) struct Outputs<'a, 'p> {
     outputs: IndexMap<(usize, Vec<u8>), Output<'a>>,
     open: usize,
     held_bytes: usize,
+    place_bytes: usize,
     /// With its length.
     spool: Option<(ContentWriter<'a>, u64)>,
 }
@@ -35,11 +38,19 @@ struct Output<'a> {
     spooled: Vec<Range<u64>>,
     held: Vec<u8>,
     count: u64,
+    places: PlaceWriter,
 }
 
 impl<'a, 'p> Outputs<'a, 'p> {
     pub fn new(targets: &'p [Target]) -> Self {
-        Self { targets, outputs: IndexMap::new(), open: 0, held_bytes: 0, spool: None }
+        Self {
+            targets,
+            outputs: IndexMap::new(),
+            open: 0,
+            held_bytes: 0,
+            place_bytes: 0,
+            spool: None,
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -49,11 +60,11 @@ impl<'a, 'p> Outputs<'a, 'p> {
     pub fn add(&mut self, item: &Item<'a>, pieces: &Pieces) -> Result<()> {
         for (route, (_, piece)) in pieces.routes.iter().enumerate() {
             if !piece.ends.is_empty() {
-                self.append(item, Route(route), &[], piece)?;
+                self.append(item, Route(route), &[], piece, pieces)?;
             }
         }
         for (key, piece) in pieces.keyed.iter().filter(|(_, piece)| !piece.ends.is_empty()) {
-            self.append(item, Route::SUCCESS, key, piece)?;
+            self.append(item, Route::SUCCESS, key, piece, pieces)?;
         }
         Ok(())
     }
@@ -71,10 +82,24 @@ impl<'a, 'p> Outputs<'a, 'p> {
         Ok(number)
     }
 
-    fn append(&mut self, item: &Item<'a>, route: Route, key: &[u8], piece: &Piece) -> Result<()> {
+    fn append(
+        &mut self,
+        item: &Item<'a>,
+        route: Route,
+        key: &[u8],
+        piece: &Piece,
+        pieces: &Pieces,
+    ) -> Result<()> {
         let number = self.open(item, route, key)?;
         let output = &mut self.outputs[number];
         output.count += piece.ends.len() as u64;
+        let before = output.places.bytes();
+        if self.place_bytes >= MOST_PLACE_BYTES || !item.wiring.feeds_reader.contains(&route.0) {
+            output.places.end();
+        } else {
+            pieces.places_of(piece).for_each(|place| output.places.push(place));
+        }
+        self.place_bytes += output.places.bytes() - before;
         if let Some(writer) = &mut output.writer {
             return Ok(writer.push(&piece.bytes)?);
         }
@@ -114,6 +139,7 @@ impl<'a, 'p> Outputs<'a, 'p> {
             }
             let mut child = item.child(content);
             self.targets[route].label(&mut child.attributes, output.count);
+            output.places.label(&mut child.attributes);
             label(&mut child, &key);
             item.emit(child, Route(route))?;
         }

@@ -3,8 +3,9 @@
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
+use super::places::PlaceReader;
 use crate::processor::{Error, Result, Route};
-use crate::record::{Encoder, Record, Rejects, Scan};
+use crate::record::{Encoder, Place, Record, Rejects, Scan};
 
 /// Work on a chunk pauses at this much output, since a small record can make a large one.
 const MOST_BYTES: usize = 2 << 20;
@@ -15,6 +16,8 @@ pub(crate) struct Piece {
     pub bytes: Vec<u8>,
     /// Where each record ends.
     pub ends: Vec<usize>,
+    /// If places are kept, the index of each record in [`Pieces::lines`].
+    entries: Vec<usize>,
 }
 
 /// What is done with the records of one relationship.
@@ -30,21 +33,56 @@ pub(crate) struct Pieces<'a> {
     /// For each partition of the first.
     pub keyed: IndexMap<Vec<u8>, Piece, RandomState>,
     pub rejects: Rejects,
+    /// If places are kept, the line of each record of the chunk, valid or not.
+    lines: Option<Vec<u64>>,
+    /// Then also the place of each, once the chunk is [located](Self::locate).
+    places: Vec<Option<Place>>,
     /// How large the chunk is, which is about how large a piece will be.
     input_bytes: usize,
     bytes: usize,
 }
 
 impl<'a> Pieces<'a> {
-    pub fn new(routes: impl Iterator<Item = Handling<'a>>, input_bytes: usize) -> Self {
+    pub fn new(
+        routes: impl Iterator<Item = Handling<'a>>,
+        input_bytes: usize,
+        keeps_places: bool,
+    ) -> Self {
         let routes = routes.map(|handling| (handling, Piece::default())).collect();
         let rejects = Rejects::default();
-        Self { routes, keyed: IndexMap::default(), rejects, input_bytes, bytes: 0 }
+        let lines = keeps_places.then(Vec::new);
+        Self {
+            routes,
+            keyed: IndexMap::default(),
+            rejects,
+            lines,
+            places: Vec::new(),
+            input_bytes,
+            bytes: 0,
+        }
     }
 
     /// The records for the first relationship.
     pub fn first(&self) -> &Piece {
         &self.routes[0].1
+    }
+
+    /// Notes that the next record is at `line`.
+    #[inline]
+    pub fn begin(&mut self, line: u64) {
+        if let Some(lines) = &mut self.lines {
+            lines.push(line);
+        }
+    }
+
+    /// Finds the place of each record. The chunks must come in order.
+    pub(super) fn locate(&mut self, reader: &mut PlaceReader) {
+        self.places = self.lines.iter().flatten().map(|line| reader.next(*line)).collect();
+    }
+
+    /// The place of each record in `piece`, if places are kept.
+    pub fn places_of<'p>(&'p self, piece: &'p Piece) -> impl Iterator<Item = Option<&'p Place>> {
+        piece.entries.iter().map(|entry| self.places.get(*entry)?.as_ref())
     }
 
     /// Sends `record` down `route` and each of `copies`, or else down none of them.
@@ -66,7 +104,7 @@ impl<'a> Pieces<'a> {
         if piece.ends.is_empty() && matches!(handling, Handling::Encode(_)) {
             piece.bytes.reserve((2 * share).min(MOST_BYTES));
         }
-        self.bytes += piece.add(handling, record)?;
+        self.bytes += piece.add(handling, record, &self.lines)?;
         Ok(())
     }
 
@@ -76,7 +114,7 @@ impl<'a> Pieces<'a> {
             self.bytes += key.len();
             self.keyed.insert_full(key.into(), Piece::default()).0
         });
-        self.bytes += self.keyed[at].add(&mut self.routes[0].0, record)?;
+        self.bytes += self.keyed[at].add(&mut self.routes[0].0, record, &self.lines)?;
         Ok(())
     }
 
@@ -89,7 +127,12 @@ impl<'a> Pieces<'a> {
 impl Piece {
     /// Tells how many bytes that took. Bad data means that the record does not fit the columns.
     #[inline]
-    fn add(&mut self, handling: &mut Handling, record: &Record) -> Result<usize> {
+    fn add(
+        &mut self,
+        handling: &mut Handling,
+        record: &Record,
+        lines: &Option<Vec<u64>>,
+    ) -> Result<usize> {
         let before = self.bytes.len();
         match handling {
             Handling::Count => {}
@@ -99,12 +142,16 @@ impl Piece {
             }
         }
         self.ends.push(self.bytes.len());
+        if let Some(lines) = lines {
+            self.entries.push(lines.len() - 1);
+        }
         Ok(self.bytes.len() - before)
     }
 
     /// Takes back the last record.
     fn pop(&mut self) {
         self.ends.pop();
+        self.entries.pop();
         self.bytes.truncate(self.ends.last().copied().unwrap_or(0));
     }
 }

@@ -50,7 +50,9 @@ impl Target {
     ) -> Self {
         let writer = wiring.spec.relationships[route.0].guarded_writer();
         let schema = writer.choose(schema);
-        let label = (schema.is_given && writer.writes_json()).then(|| schema.to_attribute());
+        let is_read = wiring.feeds_reader.contains(&route.0);
+        let label =
+            (is_read && schema.is_given && writer.writes_json()).then(|| schema.to_attribute());
         let mut declared = declared.clone();
         if let Some(names) = writer.chosen() {
             declared.keep_only(names.iter().map(|name| name.as_str()));
@@ -134,12 +136,13 @@ impl Target {
         self.writer.open(&self.schema, out)
     }
 
-    /// Sets the attributes that describe an output of `count` records.
+    /// Sets the attributes that describe an output of `count` records, whose places are unknown.
     pub fn label(&self, output: &mut Attributes, count: u64) {
         output.set(super::COUNT, itoa::Buffer::new().format(count));
+        output.remove(super::PLACES);
         match &self.label {
             Some(schema) => output.set(SCHEMA, schema),
-            None => _ = output.remove(SCHEMA),
+            None => output.remove(SCHEMA),
         }
     }
 }

@@ -9,7 +9,9 @@ use serde::Deserialize;
 use crate::flow::Group;
 use crate::model::{FlowFile, FlowFileId};
 use crate::processor::changes::Changes;
-use crate::processor::records::{Handling, Invalid, RecordAdapter, Target, Unchanged, stored};
+use crate::processor::records::{
+    Handling, Invalid, PlaceReader, PlaceWriter, RecordAdapter, Target, Unchanged, stored,
+};
 use crate::processor::{Config, Error, Processor, Result, Route, Session, Setup, Spec};
 use crate::record::{Input, Reader, RecordWriter, Schema, Writer};
 use crate::steps::content::{Binning, Joiner, Joining, Merger};
@@ -80,7 +82,15 @@ impl Joiner for RecordAdapter {
             session.target(Route::SUCCESS, schema.unwrap_or_default(), &self.written[0]);
         target.settle_after(&scan)?;
         let out = target.has_columns().then(|| target.open(session.writer())).transpose()?;
-        Ok(Box::new(Bin { adapter: self, session, target, unreadable, out, count: 0 }))
+        Ok(Box::new(Bin {
+            adapter: self,
+            session,
+            target,
+            unreadable,
+            out,
+            count: 0,
+            places: PlaceWriter::default(),
+        }))
     }
 }
 
@@ -101,6 +111,7 @@ struct Bin<'a> {
     /// `None` if the members have neither records nor types, so that no file can be written.
     out: Option<RecordWriter<ContentWriter<'a>>>,
     count: u64,
+    places: PlaceWriter,
 }
 
 impl Joining for Bin<'_> {
@@ -119,11 +130,20 @@ impl Joining for Bin<'_> {
         let input = content_of(member, session);
         let source = self.adapter.reader.open(&input)?;
         let context = session.context(member);
-        self.adapter.visit(source, context, &Unchanged, handling, |mut pieces| {
-            invalid.add(&mut pieces.rejects)?;
-            self.count += pieces.first().ends.len() as u64;
-            Ok(self.out.iter_mut().try_for_each(|out| out.push(&pieces.first().bytes))?)
-        })?;
+        let places = PlaceReader::if_needed(member, session.wiring);
+        self.adapter.visit_placed(
+            source,
+            context,
+            &Unchanged,
+            handling,
+            places,
+            |mut pieces| {
+                pieces.places_of(pieces.first()).for_each(|place| self.places.push(place));
+                invalid.add(&mut pieces.rejects)?;
+                self.count += pieces.first().ends.len() as u64;
+                Ok(self.out.iter_mut().try_for_each(|out| out.push(&pieces.first().bytes))?)
+            },
+        )?;
         if invalid.count == 0 {
             return Ok(());
         }
@@ -134,6 +154,7 @@ impl Joining for Bin<'_> {
 
     fn finish(self: Box<Self>, merged: &mut FlowFile, step: &mut Changes) -> Result<()> {
         self.target.label(&mut merged.attributes, self.count);
+        self.places.label(&mut merged.attributes);
         if let Some(out) = self.out {
             merged.set_content(out.finish()?.finish(&mut step.written)?);
         }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::processor::fragments::Fragments;
-use crate::processor::records::{Handling, RecordAdapter, Unchanged, stored};
+use crate::processor::records::{Handling, PlaceWriter, RecordAdapter, Unchanged, stored};
 use crate::processor::{
     Config, Item, Processor, Relationship, Result, Route, Setup, Spec, Transform,
 };
@@ -74,8 +74,10 @@ impl Transform for Splitter {
         let mut fragments = Fragments::new(item, left.div_ceil(self.most));
         let mut open = None;
         let mut held = 0;
+        let mut places = PlaceWriter::default();
         self.adapter.write(item, source, &Unchanged, &targets, |item, pieces| {
             let mut start = 0;
+            let mut known = pieces.places_of(pieces.first());
             for &end in &pieces.first().ends {
                 let writer = match &mut open {
                     Some(writer) => writer,
@@ -83,12 +85,14 @@ impl Transform for Splitter {
                 };
                 writer.push(&pieces.first().bytes[start..end])?;
                 start = end;
+                places.push(known.next().flatten());
                 held += 1;
                 left -= 1;
                 if let Some(writer) = open.take_if(|_| held == self.most || left == 0) {
                     let content = item.finish(writer.finish()?)?;
                     target.label(&mut fragments.attributes, std::mem::take(&mut held));
-                    fragments.emit(item, content)?;
+                    let places = std::mem::take(&mut places);
+                    fragments.emit_with(item, content, |piece| places.label(piece))?;
                 }
             }
             Ok(())

@@ -11,7 +11,8 @@ use serde::Deserialize;
 use super::PieceLayout;
 use super::lines::LineCount;
 use crate::model::ContentType;
-use crate::processor::fragments::{Fragments, LAYOUT};
+use crate::processor::fragments::{Fragments, LAYOUT, SKIPPED_LINES};
+use crate::processor::records::PLACES;
 use crate::processor::{
     Config, Error, Gives, Item, Processor, Relationship, Result, Route, Setup, Spec, Transform,
     text,
@@ -70,13 +71,19 @@ header_lines: 1
 
     fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {
         let header_lines = setup.cutting.header_lines.unwrap_or(0);
-        Arc::new(Splitter { config: self, header_lines }).into_processor()
+        Arc::new(Splitter {
+            config: self,
+            header_lines,
+            feeds_readers: setup.cutting.feeds_only_readers,
+        })
+        .into_processor()
     }
 }
 
 struct Splitter {
     config: Arc<SplitText>,
     header_lines: u64,
+    feeds_readers: bool,
 }
 
 impl Transform for Splitter {
@@ -108,13 +115,17 @@ impl Transform for Splitter {
         let mut ahead = (pieces < total.div_ceil(most)).then(open).transpose()?;
         let mut lines = open()?;
         let mut fragments = Fragments::new(item, pieces);
+        // A reader's reports have the lines of the whole text, and not those of a piece.
+        let skipped = item.get(SKIPPED_LINES).and_then(|it| it.parse::<u64>().ok()).unwrap_or(0);
+        fragments.attributes.remove(SKIPPED_LINES);
+        fragments.attributes.remove(PLACES);
         let is_slice = header.is_empty() && (most == 1 || !counted.has_returns);
         let mut of_header = lines.layout.clone();
         of_header.header_lines = header_lines;
         // Most pieces have the same layout as the previous piece, and share its attribute.
         let mut previous = PieceLayout::default();
         let mut has_mark = mark_len > 0;
-        for count in sizes {
+        for (number, count) in (0..).zip(sizes) {
             if ahead.as_mut().map_or(Ok(false), |ahead| ahead.are_blank(count))? {
                 lines.skip(count)?;
                 continue;
@@ -133,7 +144,12 @@ impl Transform for Splitter {
                 std::mem::swap(&mut lines.layout, &mut previous);
                 fragments.set(LAYOUT, &previous.to_string());
             }
-            fragments.emit(item, piece)?;
+            fragments.emit_with(item, piece, |attributes| {
+                if self.feeds_readers {
+                    attributes
+                        .append(SKIPPED_LINES, itoa::Buffer::new().format(skipped + number * most));
+                }
+            })?;
         }
         Ok(ORIGINAL)
     }

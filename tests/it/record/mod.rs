@@ -6,9 +6,11 @@ mod checks;
 mod csv;
 mod formats;
 mod formulas;
+mod places;
 mod processors;
 mod requeue;
 mod sets;
+mod tables;
 
 use crate::support::{Scratch, json_lines};
 

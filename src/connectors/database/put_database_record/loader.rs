@@ -140,7 +140,7 @@ impl Loader {
         let write = |mut rows: Rows| {
             let allowed = config.max_invalid.map_or(u64::MAX, |most| most - invalid.count);
             count += self.write(&plan, &mut rows, allowed)?;
-            config.reject(&mut rows.into_rejects(), &mut invalid)
+            config.reject(item, &mut rows.into_rejects(), &mut invalid)
         };
         in_order(source, |_| Rows::default(), add, write)?;
         invalid.emit(item, INVALID)?;

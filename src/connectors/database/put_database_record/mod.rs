@@ -117,12 +117,12 @@ impl PutDatabaseRecord {
     }
 
     /// Moves `rejects` to `invalid`, and fails if that makes too many.
-    fn reject(&self, rejects: &mut Rejects, invalid: &mut Invalid) -> Result<()> {
+    fn reject(&self, item: &Item, rejects: &mut Rejects, invalid: &mut Invalid) -> Result<()> {
         invalid.add(rejects)?;
         match self.max_invalid {
             Some(most) if invalid.count > most => Err(Error::BadData(format!(
                 "more than {most} records are invalid, the first at {}",
-                invalid.first.as_deref().unwrap_or_default()
+                invalid.describe_first(item)?
             ))),
             _ => Ok(()),
         }
@@ -147,7 +147,7 @@ impl Transform for DryRun {
                 Ok(_) => count += 1,
                 Err(reason) => rejects.push(line, &raw.text(), &reason),
             }
-            self.config.reject(&mut rejects, &mut invalid)
+            self.config.reject(item, &mut rejects, &mut invalid)
         })?;
         invalid.emit(item, INVALID)?;
         item.set(COUNT, &count.to_string());

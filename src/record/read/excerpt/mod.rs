@@ -43,19 +43,19 @@ impl Form {
         }
     }
 
-    /// Whether `input` has more than `count` records, valid or not.
-    pub fn has_more_than(&self, input: &Arc<dyn Input>, count: u64) -> io::Result<bool> {
+    /// Gives `visit` the line of each record of `input`, valid or not, until it returns false.
+    pub fn each_line(
+        &self,
+        input: &Arc<dyn Input>,
+        mut visit: impl FnMut(u64) -> io::Result<bool>,
+    ) -> io::Result<()> {
         let mut source = self.open(input, Arc::default())?;
-        let mut seen = 0;
-        while seen <= count
-            && let Some(chunk) = source.chunks.next()?
-        {
-            source.parser.each(&chunk, chunk.start(), |_| {
-                seen += 1;
-                io::Result::Ok(seen <= count)
-            })?;
+        while let Some(chunk) = source.chunks.next()? {
+            if source.parser.each(&chunk, chunk.start(), |entry| visit(entry.line))?.is_some() {
+                break;
+            }
         }
-        Ok(seen > count)
+        Ok(())
     }
 }
 
