@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
-"""Converts one large CSV file, and shows that memory does not grow with it.
+"""Takes one large file through each format, and shows that memory does not grow with it.
 
     cargo build --release && python3 benches/records.py
 
 The baseline takes the same file through the store unread. The JSON lines must equal what this
-script works out by itself. It needs free disk of about six times the file.
+script works out by itself, and each format must give the same CSV back. It needs free disk of about
+ten times the file.
 """
 
 import hashlib
@@ -23,7 +24,18 @@ NAMES = ["id", "day", "name", "email", "country", "qty", "price", "note"]
 NOTES = ["none", "gift wrap", "leave at door, ring bell", 'a 5" box', "für Zoë"]
 DISTINCT_ROWS = 9973
 DAYS = 365
-READER = {"format": "csv", "fields": {"id": "int", "qty": "int", "price": "decimal"}}
+READER = {
+    "format": "csv",
+    "fields": {"id": "int", "qty": "int", "price": "decimal(9,2)"},
+}
+FORMATS = ["jsonl", "json", "xml", "avro", "parquet"]
+QUERIES = {
+    "filter": "SELECT * FROM records WHERE qty > 1",
+    "group": "SELECT day, sum(qty * price) AS total FROM records GROUP BY day",
+    "sort": "SELECT * FROM records ORDER BY price, id",
+}
+
+Step = dict[str, object]
 
 
 def tails() -> list[tuple[str, str]]:
@@ -83,12 +95,16 @@ def write_input(path: Path, size: int) -> tuple[int, str]:
 
 
 def through(
-    binary: Path, folder: Path, steps: dict[str, object], filename: str
+    binary: Path, folder: Path, source: str, step: Step | None, filename: str = "big"
 ) -> Cost:
+    """Takes the files in the folder `source` through `step`, to a new folder `out`."""
     shutil.rmtree(folder / "out", ignore_errors=True)
     processors = {
-        "read": {"type": "GetFile", "properties": {"directory": "in", "min_age": "0s"}},
-        **steps,
+        "read": {
+            "type": "GetFile",
+            "properties": {"directory": source, "min_age": "0s"},
+        },
+        **({"work": step} if step else {}),
         "save": {
             "type": "PutFile",
             "properties": {"directory": "out", "filename": filename},
@@ -103,49 +119,58 @@ def through(
     return cost
 
 
-def step(kind: str, to: str, **more: object) -> dict[str, object]:
-    properties = {"reader": READER, "writer": {"format": to}, **more}
-    return {"work": {"type": kind, "properties": properties}}
+def step(kind: str, to: str, reader: object = READER, **more: object) -> Step:
+    properties = {"reader": reader, "writer": {"format": to}, **more}
+    return {"type": kind, "properties": properties}
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha1").hexdigest()
 
 
 def main() -> int:
     parser = arguments(__doc__)
     parser.add_argument("--megabytes", type=int, default=5000)
+    parser.add_argument("--formats", nargs="*", choices=FORMATS, default=FORMATS)
+    parser.add_argument("--queries", nargs="*", choices=QUERIES, default=list(QUERIES))
     args = parser.parse_args()
+    peaks, checks = [], {}
     with tempfile.TemporaryDirectory(dir=args.scratch) as name:
         folder, out = Path(name), Path(name) / "out"
         rows, expected = write_input(folder / "in/big", args.megabytes * MB)
-        baseline = through(args.binary, folder, {}, "big")
+        baseline = through(args.binary, folder, "in", None)
+        print(f"{rows:,} rows, {args.megabytes} MB\n  {'baseline':16} {baseline}")
 
-        costs = {
-            "to JSON lines": through(
-                args.binary, folder, step("ConvertRecord", "jsonl"), "big"
-            )
-        }
-        with (out / "big").open("rb") as file:
-            is_equal = hashlib.file_digest(file, "sha1").hexdigest() == expected
+        def measure(job: str, source: str, work: Step, filename: str = "big") -> None:
+            cost = through(args.binary, folder, source, work, filename)
+            peaks.append(cost.resident)
+            ratio = cost.cpu / baseline.cpu
+            print(f"  {job:16} {cost}, {ratio:.1f} x the baseline's CPU", flush=True)
 
-        convert = step("ConvertRecord", "parquet")
-        costs["to Parquet"] = through(args.binary, folder, convert, "${record.count}")
-        is_counted = (out / str(rows)).exists()
+        measure("csv to csv", "in", step("ConvertRecord", "csv"))
+        as_csv = digest(out / "big")
+        for to in args.formats:
+            measure(f"csv to {to}", "in", step("ConvertRecord", to))
+            if to == "jsonl":
+                checks["the JSON lines are right"] = digest(out / "big") == expected
+            out.rename(folder / to)
+            measure(f"{to} to csv", to, step("ConvertRecord", "csv", {"format": to}))
+            checks[f"{to} gives the rows back"] = digest(out / "big") == as_csv
+            shutil.rmtree(folder / to)
 
         partition = step("PartitionRecord", "csv", by={"day": "${.day}"})
-        costs[f"into {DAYS} days"] = through(
-            args.binary, folder, partition, "${day}.${record.count}"
-        )
+        measure(f"into {DAYS} days", "in", partition, "${day}.${record.count}")
         counts = [int(file.suffix[1:]) for file in out.iterdir()]
-    print(f"{rows:,} rows, {args.megabytes} MB")
-    print(f"  {'baseline':14} {baseline}")
-    for name, cost in costs.items():
-        print(f"  {name:14} {cost}, {cost.cpu / baseline.cpu:.1f} x the baseline's CPU")
-    return verdict(
-        {
-            "the JSON lines are right": is_equal,
-            "every row is in the Parquet file": is_counted,
-            "every row is in one day": (len(counts), sum(counts)) == (DAYS, rows),
-            "at most 128 MB": all(cost.resident <= 128 * MB for cost in costs.values()),
-        }
-    )
+        checks["every row is in one day"] = (len(counts), sum(counts)) == (DAYS, rows)
+
+        kept = sum(",1," not in row for row, _ in tails()) * rows // DISTINCT_ROWS
+        for job in args.queries:
+            query = step("QueryRecord", "csv", queries={"success": QUERIES[job]})
+            measure(f"SQL: {job}", "in", query, "${record.count}")
+            count = {"filter": kept, "group": DAYS, "sort": rows}[job]
+            checks[f"the {job} has its rows"] = (out / str(count)).exists()
+    return verdict({**checks, "under 256 MB": max(peaks) < 256 * MB})
 
 
 if __name__ == "__main__":

@@ -231,6 +231,7 @@ fn add(
         concurrency: 1,
         batch: None,
         in_loop: None,
+        feeds_reader: Vec::new(),
         ..processors[0].clone()
     });
     number

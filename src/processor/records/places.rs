@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::COUNT;
 use crate::model::{Attributes, FlowFile};
+use crate::processor::Item;
 use crate::processor::fragments::{FILE, LAYOUT, SKIPPED_LINES};
 use crate::processor::wiring::Wiring;
 use crate::record::Place;
@@ -76,6 +77,20 @@ impl PlaceReader {
             }
             Self::Listed(places) => places.next(),
             Self::Unknown => None,
+        }
+    }
+}
+
+impl Item<'_> {
+    /// How many lines of the user's file are missing above the records of the input. `None` if that
+    /// is unknown, or if no reader gets what the processor makes of the input.
+    pub(crate) fn skipped_lines(&self) -> Option<u64> {
+        if self.wiring.feeds_reader.is_empty() {
+            return None;
+        }
+        match PlaceReader::of(self.input(), self.wiring) {
+            PlaceReader::Lines { skipped, .. } => Some(skipped),
+            PlaceReader::Listed(_) | PlaceReader::Unknown => None,
         }
     }
 }

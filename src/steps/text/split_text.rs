@@ -71,19 +71,13 @@ header_lines: 1
 
     fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {
         let header_lines = setup.cutting.header_lines.unwrap_or(0);
-        Arc::new(Splitter {
-            config: self,
-            header_lines,
-            feeds_readers: setup.cutting.feeds_only_readers,
-        })
-        .into_processor()
+        Arc::new(Splitter { config: self, header_lines }).into_processor()
     }
 }
 
 struct Splitter {
     config: Arc<SplitText>,
     header_lines: u64,
-    feeds_readers: bool,
 }
 
 impl Transform for Splitter {
@@ -116,7 +110,7 @@ impl Transform for Splitter {
         let mut lines = open()?;
         let mut fragments = Fragments::new(item, pieces);
         // A reader's reports have the lines of the whole text, and not those of a piece.
-        let skipped = item.get(SKIPPED_LINES).and_then(|it| it.parse::<u64>().ok()).unwrap_or(0);
+        let skipped = item.skipped_lines();
         fragments.attributes.remove(SKIPPED_LINES);
         fragments.attributes.remove(PLACES);
         let is_slice = header.is_empty() && (most == 1 || !counted.has_returns);
@@ -145,7 +139,7 @@ impl Transform for Splitter {
                 fragments.set(LAYOUT, &previous.to_string());
             }
             fragments.emit_with(item, piece, |attributes| {
-                if self.feeds_readers {
+                if let Some(skipped) = skipped {
                     attributes
                         .append(SKIPPED_LINES, itoa::Buffer::new().format(skipped + number * most));
                 }

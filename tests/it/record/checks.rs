@@ -173,7 +173,12 @@ fn explain_shows_the_fields() {
     scratch.write("flow.yaml", chain(&[("ConvertRecord", LOG)]));
     let shown = scratch.run(["explain", "flow.yaml"]).exits(0).stdout;
     assert!(shown.contains("  fields: path: string, status: int, size: string?\n"), "{shown}");
-    assert!(shown.contains("  fields: line: int, raw: string, reason: string\n"), "{shown}");
+    assert!(
+        shown.contains(
+            "  fields: line: int, raw: string, reason: string, file: string?, input_line: int?\n"
+        ),
+        "{shown}"
+    );
 }
 
 #[test]

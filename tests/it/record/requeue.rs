@@ -255,8 +255,7 @@ connections: [{{from: read, to: split}}, {{from: split, to: step}}, {{from: step
 fn an_operator_and_a_connected_invalid_get_the_reports() {
     let typed = converting("format: csv, fields: {n: int}");
     let scratch = first_run(&typed, "n\n1\nx\n");
-    let report =
-        "{\"line\":3,\"raw\":\"x\",\"reason\":\"`n` is `x`, which is not of type `int`\"}\n";
+    let report = "{\"line\":3,\"raw\":\"x\",\"reason\":\"`n` is `x`, which is not of type `int`\",\"file\":\"a.data\"}\n";
     assert_eq!(scratch.run(["queue", "show", DEAD, "--content"]).exits(0).stdout, report);
     assert_eq!(scratch.run(["queue", "list", DEAD, "--json"]).json()["size"], report.len());
     scratch.flow(&format!("{typed}  - {{from: step.invalid, to: save}}\n"));

@@ -111,7 +111,8 @@ fn a_split_counts_only_the_records_that_fit() {
 #[test]
 fn a_record_that_one_route_cannot_hold_takes_no_route() {
     let routes = r#"routes: {all: "${.k:notNull()}", some: "${.k:equals('b')}"}"#;
-    let route = format!("reader: {{format: jsonl}}, writer: {{format: parquet}}, {routes}");
+    let route =
+        format!("reader: {{format: jsonl}}, writer: {{format: parquet}}, match: all, {routes}");
     let flow = flow(&[("RouteRecord", &route)], &["all", "some", "unmatched"], "${filename}");
     let step = Step::of(&flow, &[("0", b"{\"k\":\"a\",\"v\":0.5}\n{\"k\":\"b\",\"v\":1}")]);
     step.feed(&[("1", br#"{"k":"b","v":0.5}"#)]);
