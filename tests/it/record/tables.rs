@@ -60,6 +60,15 @@ fn a_value_that_earlier_files_cannot_hold_is_invalid() {
 }
 
 #[test]
+fn columns_that_were_stored_as_state_are_used() {
+    let step = converted("format: jsonl", &[""]);
+    let stored = r#"[{"v":"decimal(9,2)","who":"{born: date, \"pet names\": list<string>}"}]"#;
+    step.0.run(["state", "set", "records/p1", "ConvertRecord/columns/success", stored]).exits(0);
+    step.feed(&[("1", br#"{"v":1,"who":{"pet names":[7]}}"#)]);
+    assert_eq!(records(&step, "1"), [json!({"v": 1.0, "who": {"born": null, "pet names": ["7"]}})]);
+}
+
+#[test]
 fn later_files_keep_the_earlier_columns_and_add_their_own() {
     let batches = [
         r#"{"id":1,"a":{"x":1}}"#,
