@@ -12,10 +12,10 @@ use crate::check::CheckedFlow;
 use crate::model::Order;
 use crate::processor::changes::Changes;
 use crate::processor::session::RunLimits;
-use crate::processor::wiring::{Common, Inlet, Wiring};
+use crate::processor::wiring::{ColumnsIn, Common, Inlet, Wiring};
 use crate::processor::{Error, Processor, Result, Role, Session, Start};
-use crate::store;
 use crate::store::history::{Queued, Run};
+use crate::store::{self, Memory};
 
 pub(crate) struct DryRun {
     flow: Arc<CheckedFlow>,
@@ -40,7 +40,6 @@ impl DryRun {
         let is_pure = |it: Box<dyn Processor>| it.is_repeatable() && !it.blocks();
         checked.spec.role == Role::Transform
             && !checked.spec.is_caller
-            && !checked.spec.remembers_columns()
             && is_pure(task::build(checked))
     }
 
@@ -65,6 +64,14 @@ impl DryRun {
         let inlets = vec![Inlet { queue, expire_after: None, goes_first: false, hard_limit: None }];
         let wiring = plan::wiring(flow, number, inlets, &outputs, common, Waker::noop().clone())?;
         Ok(Self { flow: flow.clone(), number, wiring: wiring.into() })
+    }
+
+    /// Has its writers use the columns that `actor` remembers in `states`.
+    pub fn recall_columns(&self, states: &Memory, actor: &str) {
+        if self.wiring.spec.remembers_columns() {
+            let entries = states.state(actor).map(|(key, value)| (key.to_vec(), value.to_vec()));
+            *self.wiring.columns.lock() = ColumnsIn::Recorded(entries.collect());
+        }
     }
 
     /// Whether it gathers FlowFiles in bins, and joins them.

@@ -184,7 +184,7 @@ pub(super) fn wiring(
         waker,
         is_input_edited: checked.input.fields().is_edited,
         feeds_reader: checked.feeds_reader.clone(),
-        columns_lock: Default::default(),
+        columns: Default::default(),
     })
 }
 

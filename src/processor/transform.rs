@@ -52,13 +52,15 @@ struct Chunk {
 
 impl<T: Transform + ?Sized> Processor for Adapter<T> {
     fn run(&mut self, session: &mut Session) -> Result<Next> {
-        let limit = session.room().min(self.fitted.saturating_mul(2));
+        // Each file can add to the columns that a writer remembers. With one file in a transaction, the
+        // files add them in their order, and the history has the columns that each was written with.
+        let most =
+            if session.wiring.spec.remembers_columns() { 1 } else { self.fitted.saturating_mul(2) };
+        let limit = session.room().min(most);
         let Some((taken, from)) = session.take(limit)? else { return Ok(Next::Idle) };
         let wiring = session.wiring;
         let limits = session.limits;
-        // The first file decides what a writer infers, so such files are written in their order.
-        let is_parallel = self.fitted == usize::MAX && !wiring.spec.remembers_columns();
-        let threads = if is_parallel { limits.spare_threads + 1 } else { 1 };
+        let threads = if self.fitted == usize::MAX { limits.spare_threads + 1 } else { 1 };
         let (count, parts) = plan(&taken, threads);
         let work = |part: usize| {
             let range = count * part / parts..count * (part + 1) / parts;

@@ -77,8 +77,17 @@ pub(crate) struct Wiring {
     pub requires: Vec<Requirement>,
     pub provides: Vec<Requirement>,
     pub waker: Waker,
-    /// Held while a writer reads and updates the columns that it remembers.
-    pub columns_lock: Mutex<()>,
+    /// Locked while a writer reads and updates the columns that it remembers.
+    pub columns: Mutex<ColumnsIn>,
+}
+
+/// Where the columns are that a processor's writers remember.
+#[derive(Default)]
+pub(crate) enum ColumnsIn {
+    #[default]
+    State,
+    /// In a copy of the state as the history has it, which a dry run must not change.
+    Recorded(HashMap<Vec<u8>, Vec<u8>>),
 }
 
 pub(crate) struct Inlet {

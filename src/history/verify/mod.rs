@@ -15,7 +15,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use self::rerun::Rerun;
-use self::runners::Runners;
+use self::runners::{Mode, Runners};
 use crate::check::CheckedFlow;
 use crate::processor::Registry;
 use crate::store::history::Archive;
@@ -71,6 +71,9 @@ pub(crate) fn run(
             return Ok(ControlFlow::Continue(()));
         }
         let runner = runners.runner(recorded, states)?;
+        if let Mode::Ready(dry_run) = &runner.mode {
+            dry_run.recall_columns(states, &recorded.actor);
+        }
         let tally = verdict.processors.entry(recorded.actor.clone()).or_default();
         let differs =
             Rerun { archive, recorded, runner: &runner, only: only.as_ref(), tally }.run()?;

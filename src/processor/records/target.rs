@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use crate::model::{Attributes, Fields};
-use crate::processor::wiring::Wiring;
+use crate::processor::wiring::{ColumnsIn, Wiring};
 use crate::processor::{Item, Result, Route, Session, state};
 use crate::record::{
     Encoder, RecordWriter, Remembered, SCHEMA, Scan, Schema, Settled, Settling, Writer,
@@ -100,15 +100,18 @@ impl Target {
     }
 
     fn settle_and_remember(&self, settling: Settling) -> Result<Settled> {
-        let Wiring { common, actor, type_name, version, spec, columns_lock, .. } = &*self.wiring;
+        let Wiring { common, actor, type_name, version, spec, columns, .. } = &*self.wiring;
         let key = format!("{type_name}/columns/{}", spec.relationships[self.route.0].name);
-        let _only_one = columns_lock.lock();
-        let stored = common.store.state(actor, key.as_bytes());
+        let place = columns.lock();
+        let stored = match &*place {
+            ColumnsIn::State => common.store.state(actor, key.as_bytes()),
+            ColumnsIn::Recorded(state) => state.get(key.as_bytes()).cloned(),
+        };
         let earlier = stored.map(|json| Remembered::from_json(&json).map_err(state::unreadable));
         let earlier = earlier.transpose()?.unwrap_or_default();
         let mut remembered = earlier.clone();
         let settled = settling.for_file(&mut remembered)?;
-        if remembered != earlier {
+        if remembered != earlier && matches!(*place, ColumnsIn::State) {
             let state = vec![(key.into_bytes(), Some(remembered.to_json()))];
             let (version, time) = (*version, self.now);
             common.store.commit(Transaction {

@@ -63,9 +63,20 @@ fn a_value_that_earlier_files_cannot_hold_is_invalid() {
 fn columns_that_were_stored_as_state_are_used() {
     let step = converted("format: jsonl", &[""]);
     let stored = r#"[{"v":"decimal(9,2)","who":"{born: date, \"pet names\": list<string>}"}]"#;
-    step.0.run(["state", "set", "records/p1", "ConvertRecord/columns/success", stored]).exits(0);
+    step.0.run(["state", "set", "records/p1", "columns/success", stored]).exits(0);
     step.feed(&[("1", br#"{"v":1,"who":{"pet names":[7]}}"#)]);
     assert_eq!(records(&step, "1"), [json!({"v": 1.0, "who": {"born": null, "pet names": ["7"]}})]);
+}
+
+#[test]
+fn each_file_is_verified_with_the_columns_that_it_was_written_with() {
+    let files: [(&str, &[u8]); 3] =
+        [("a", br#"{"v":1}"#), ("b", br#"{"v":2,"w":3}"#), ("c", br#"{"v":0.5}"#)];
+    for format in ["parquet", "avro"] {
+        let step = super::convert("format: jsonl", &format!("format: {format}"), &files);
+        let verdict = step.0.run(["replay", "--verify", "--json"]).exits(0).json();
+        assert_eq!(verdict["processors"]["records/p1"]["same"], 3, "{verdict}");
+    }
 }
 
 #[test]
