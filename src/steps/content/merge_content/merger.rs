@@ -167,6 +167,10 @@ impl Merger {
                 Joined::Failed(reason) => self.bins.fail_first_closed(reason, session)?,
                 Joined::TryAgain => break,
             }
+            // The history must have the columns that each file was written with.
+            if session.wiring.spec.remembers_columns() {
+                break;
+            }
         }
         Ok(())
     }
