@@ -123,6 +123,11 @@ impl Reader {
         matches!(self.reading.form.format, Format::Json | Format::Jsonl)
     }
 
+    /// See [`Spelling::local`].
+    pub(crate) fn local(&self, timestamp: &str) -> Option<jiff::civil::DateTime> {
+        self.spelling.local(timestamp)
+    }
+
     /// What it says of the fields.
     pub(crate) fn reading(&self) -> &Reading {
         &self.reading

@@ -256,7 +256,7 @@ impl Options {
             let finding = Diagnostic::error(Code::BadValue, message).at(sign.span());
             here.report(finding.help("numbers such as `1.234,5` need `decimal_comma: true` too"));
         }
-        let dates = (!self.date_patterns.is_empty()).then_some(dates);
+        let dates = (!self.date_patterns.is_empty() || self.time_zone.is_some()).then_some(dates);
         let thousands = self.thousands.as_deref().copied();
         Spelling { decimal_comma: self.decimal_comma, thousands, dates }
     }
