@@ -150,7 +150,9 @@ fn push(field: &Field, value: &Value, out: &mut Vec<u8>) -> Result<(), Misfit> {
             number_in(value).and_then(|it| scalar::pack(number, it, out)).ok_or_else(misfit)?;
         }
         DataType::Null => return Err(misfit()),
-        other => scalar::pack(other, text, out).ok_or_else(misfit)?,
+        other => scalar::pack(other, text, out)
+            .or_else(|| scalar::pack(other, &with_signed_year(text)?, out))
+            .ok_or_else(misfit)?,
     }
     Ok(())
 }
@@ -168,7 +170,21 @@ fn number_in<'v>(value: &'v Value) -> Option<&'v str> {
     let is_number = value.kind == JsonKind::Number
         || matches!(text, "NaN" | "inf" | "-inf")
         || text.parse::<serde_json::Number>().is_ok();
-    is_number.then_some(text)
+    match text {
+        "Infinity" => Some("inf"),
+        "-Infinity" => Some("-inf"),
+        _ => is_number.then_some(text),
+    }
+}
+
+/// A date that PostgreSQL writes as `0044-03-15 BC` or `10000-01-01`, as ISO 8601 writes it.
+fn with_signed_year(text: &str) -> Option<String> {
+    let (year, rest) = text.split_once('-').filter(|(year, _)| year.len() >= 4)?;
+    let year: i32 = year.parse().ok()?;
+    Some(match rest.strip_suffix(" BC") {
+        Some(rest) => format!("{:+}-{rest}", 1 - year),
+        None => format!("{year:+}-{rest}"),
+    })
 }
 
 fn push_json(field: &Field, json: &str, out: &mut Vec<u8>) -> Result<(), Misfit> {
