@@ -92,7 +92,7 @@ pub(super) struct Options {
     patterns: IndexMap<String, String>,
     /// XML: the name of a record's element. By default, each child of the root is a record.
     element: Option<String>,
-    /// Xlsx: the name of the sheet. It can be left out if only one sheet has any cells.
+    /// Xlsx: the name of the sheet. It can be left out if only one visible sheet has any cells.
     sheet: Option<String>,
 }
 
@@ -177,8 +177,19 @@ impl Options {
             FormatName::Xlsx => {
                 let Dialect { has_header, columns, .. } = self.dialect(here, reading)?;
                 reading.header_lines = 0;
-                let (name, skip_rows) = (self.sheet.clone(), self.skip_rows);
-                return Some(Format::Xlsx(Sheet { name, skip_rows, has_header, columns }));
+                // An empty cell is null.
+                let field = Field { is_declared: false, ..text(true) };
+                reading.own = reading.own.as_ref().map(|own| {
+                    Fields::exactly(own.iter().map(|(name, _)| (name.into(), field.clone())))
+                });
+                let zone = self.time_zone.as_ref().and_then(|it| it.text("a zone", Text::Open));
+                return Some(Format::Xlsx(Sheet {
+                    name: self.sheet.clone(),
+                    skip_rows: self.skip_rows,
+                    has_header,
+                    columns,
+                    time_zone: zone.map(String::from),
+                }));
             }
             FormatName::Avro => return Some(Format::Avro),
             FormatName::Parquet => return Some(Format::Parquet),

@@ -14,6 +14,7 @@ use super::rules::Rules;
 use super::{csv, json};
 use crate::model::mix;
 use crate::record::arrow::BatchRows;
+use crate::record::json::unquoted;
 use crate::record::layout::Layouts;
 use crate::record::{Layout, Record, unfit};
 
@@ -58,7 +59,7 @@ pub(super) enum Syntax {
     Json,
     Jsonl,
     Pattern(Arc<LinePattern>, Option<EntryStart>),
-    /// Lines of JSON that were made from another format.
+    /// Lines of JSON that were made from another format. A string says why its record is invalid.
     Converted,
     /// Chunks that are [batches](Chunk::batch).
     Batches(Arc<Layout>),
@@ -97,6 +98,9 @@ impl Parser {
             let parsed = match &self.syntax {
                 Syntax::Csv(file) => file.row(at, &mut record),
                 Syntax::Json => json::element(at, &mut record, &mut layouts),
+                Syntax::Converted if text[at..].starts_with('"') => {
+                    by_line(&text, at, |line| Err(unquoted(&text[line]).into()))
+                }
                 Syntax::Jsonl | Syntax::Converted | Syntax::Batches(_) => {
                     by_line(&text, at, |line| json::object(&text[line], &mut record, &mut layouts))
                 }

@@ -64,6 +64,16 @@ impl Rules {
         }
     }
 
+    /// The type that the field must have, if there is one.
+    pub fn type_of(&self, name: &str) -> Option<&AttrType> {
+        self.rules.iter().find(|rule| rule.path.name == name).map(|rule| &rule.ty)
+    }
+
+    /// Whether `nulls` lists the text.
+    pub fn is_null(&self, text: &str) -> bool {
+        self.nulls.iter().any(|null| null == text)
+    }
+
     /// Gives the fields their types, or says why the record is invalid.
     #[inline]
     pub fn apply(&self, record: &mut Record) -> Result<(), String> {

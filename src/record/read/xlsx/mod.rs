@@ -13,6 +13,7 @@ pub(super) struct Sheet {
     pub skip_rows: Option<u64>,
     pub has_header: bool,
     pub columns: Option<Vec<String>>,
+    pub time_zone: Option<String>,
 }
 
 pub(super) fn open<'a>(
