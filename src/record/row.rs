@@ -108,6 +108,9 @@ pub(crate) struct Record<'a> {
     scratch: String,
     pub(super) cells: Vec<Cell>,
     layout: Arc<Layout>,
+    /// If it is a row of Avro as it was read, the branch that each of its unions took, in order.
+    /// The text of a value does not always tell.
+    pub(super) branches: Vec<u8>,
 }
 
 impl<'a> Record<'a> {

@@ -60,6 +60,17 @@ impl Packer {
         Self { columns: columns.iter().map(plain_field).collect() }
     }
 
+    /// As [`Self::push`], for a record that knows its [branches](crate::record::Record::branches).
+    #[inline]
+    pub fn push_with_branches<'v>(
+        &self,
+        values: impl Iterator<Item = Value<'v>>,
+        _branches: &[u8],
+        out: &mut Vec<u8>,
+    ) -> Result<(), Misfit> {
+        self.push(values, out)
+    }
+
     /// Appends the row that has these `values`, one for each column, or else nothing.
     #[inline]
     pub fn push<'v>(

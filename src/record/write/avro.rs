@@ -9,8 +9,9 @@ use arrow_schema::SchemaRef;
 use md5::{Digest, Md5};
 
 use super::Compression;
+use crate::record::arrow::Packer;
 use crate::record::avro::{MAGIC, push_bytes, push_long};
-use crate::record::unfit;
+use crate::record::{Schema, unfit};
 
 /// A block ends once it has this many bytes or records.
 const BLOCK_BYTES: usize = 256 << 10;
@@ -21,6 +22,9 @@ pub(super) struct AvroWriter<W: Write>(arrow_avro::writer::AvroWriter<W>);
 impl<W: Write> AvroWriter<W> {
     pub fn new(schema: SchemaRef, compression: Compression, out: W) -> io::Result<Self> {
         let codec = match compression {
+            Compression::Bzip2 => Some(CompressionCodec::Bzip2),
+            Compression::Xz => Some(CompressionCodec::Xz),
+            Compression::Brotli | Compression::Lz4 => return Err(unfit("Avro has no such codec")),
             Compression::None => None,
             Compression::Deflate => Some(CompressionCodec::Deflate),
             Compression::Snappy => Some(CompressionCodec::Snappy),
@@ -56,6 +60,7 @@ impl<W: Write> Container<W> {
             Compression::Deflate => "deflate",
             Compression::Snappy => "snappy",
             Compression::Zstd => "zstandard",
+            _ => return Err(unfit("an excerpt has no such codec")),
         };
         let mut header = MAGIC.to_vec();
         push_long(2, &mut header);
@@ -90,7 +95,6 @@ impl<W: Write> Container<W> {
     fn end_block(&mut self) -> io::Result<()> {
         let block = std::mem::take(&mut self.block);
         let packed = match self.compression {
-            Compression::None => block,
             Compression::Deflate => {
                 let mut encoder =
                     flate2::write::DeflateEncoder::new(Vec::new(), flate2::Compression::new(3));
@@ -103,10 +107,15 @@ impl<W: Write> Container<W> {
                 packed
             }
             Compression::Zstd => zstd::bulk::compress(&block, zstd::DEFAULT_COMPRESSION_LEVEL)?,
+            _ => block,
         };
         let mut head = Vec::new();
         push_long(std::mem::take(&mut self.count), &mut head);
         push_long(packed.len() as i64, &mut head);
         [&head[..], &packed, &self.marker].into_iter().try_for_each(|part| self.out.write_all(part))
     }
+}
+
+pub(super) fn packer(schema: &Schema) -> Packer {
+    Packer::new(schema.to_arrow().fields())
 }

@@ -2,10 +2,11 @@
 
 use std::io::{self, Write};
 
+use super::Compression;
 use super::avro::AvroWriter;
 use super::parquet::ParquetWriter;
 use crate::record::arrow::{BatchBuilder, packed_rows};
-use crate::record::unfit;
+use crate::record::{Schema, unfit};
 
 /// A batch ends at this many rows or bytes.
 const BATCH_ROWS: usize = 8192;
@@ -22,6 +23,16 @@ pub(super) struct BatchWriter<W: Write> {
 }
 
 impl<W: Write> BatchWriter<W> {
+    pub fn avro(schema: &Schema, compression: Compression, out: W) -> io::Result<Self> {
+        let file = BatchFile::Avro(AvroWriter::new(schema.to_arrow(), compression, out)?);
+        Ok(Self { file, batch: BatchBuilder::new(schema.to_arrow()) })
+    }
+
+    pub fn parquet(schema: &Schema, compression: Compression, out: W) -> io::Result<Self> {
+        let file = BatchFile::Parquet(ParquetWriter::new(schema.to_arrow(), compression, out)?);
+        Ok(Self { file, batch: BatchBuilder::new(schema.to_arrow()) })
+    }
+
     pub fn push(&mut self, packed: &[u8]) -> io::Result<()> {
         for row in packed_rows(packed) {
             self.batch.push(row);

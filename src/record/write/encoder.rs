@@ -36,9 +36,8 @@ impl<'a> Encoder<'a> {
             Format::Json => Encoding::Json { is_array: true, is_chosen },
             Format::Jsonl => Encoding::Json { is_array: false, is_chosen },
             Format::Csv(style) => Encoding::Csv(style),
-            Format::Avro(_) | Format::Parquet(_) => {
-                Encoding::Packed(Packer::new(schema.to_arrow().fields()))
-            }
+            Format::Avro(_) => Encoding::Packed(super::avro::packer(schema)),
+            Format::Parquet(_) => Encoding::Packed(super::parquet::packer(schema)),
         };
         Self { encoding, places: Places { schema, layout: None, indexes: Vec::new() } }
     }
@@ -64,7 +63,8 @@ impl<'a> Encoder<'a> {
             }
             Encoding::Csv(style) => style.push_row(self.places.texts(record), out),
             Encoding::Packed(packer) => {
-                packer.push(self.places.values(record), out).map_err(|misfit| {
+                let values = self.places.values(record);
+                packer.push_with_branches(values, &record.branches, out).map_err(|misfit| {
                     let is_inferred = schema.columns[misfit.column].is_inferred;
                     format!("{misfit}{}", if is_inferred { INFERRED } else { "" })
                 })?;

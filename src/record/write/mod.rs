@@ -6,7 +6,7 @@ mod batches;
 mod csv;
 mod encoder;
 mod options;
-mod parquet;
+pub(super) mod parquet;
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -14,9 +14,8 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use self::batches::{BatchFile, BatchWriter};
+use self::batches::BatchWriter;
 pub(crate) use self::encoder::Encoder;
-use super::arrow::BatchBuilder;
 use super::{Column, Guard, Layout, Scan, Schema, Settled, Settling};
 use crate::flow::Name;
 use crate::model::ContentType;
@@ -47,6 +46,10 @@ pub(super) enum Compression {
     Deflate,
     Snappy,
     Zstd,
+    Brotli,
+    Lz4,
+    Bzip2,
+    Xz,
 }
 
 impl Writer {
@@ -131,16 +134,9 @@ impl Writer {
             }
             Format::Json => Output::Array { out, is_empty: true },
             Format::Jsonl => Output::Plain(out),
-            Format::Avro(codec) => {
-                let stored = schema.to_arrow();
-                let file = BatchFile::Avro(avro::AvroWriter::new(stored.clone(), codec, out)?);
-                Output::Batches(Box::new(BatchWriter { file, batch: BatchBuilder::new(stored) }))
-            }
+            Format::Avro(codec) => Output::Batches(BatchWriter::avro(schema, codec, out)?.into()),
             Format::Parquet(codec) => {
-                let stored = schema.to_arrow();
-                let file =
-                    BatchFile::Parquet(parquet::ParquetWriter::new(stored.clone(), codec, out)?);
-                Output::Batches(Box::new(BatchWriter { file, batch: BatchBuilder::new(stored) }))
+                Output::Batches(BatchWriter::parquet(schema, codec, out)?.into())
             }
         }))
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer};
 use super::csv::Style;
 use super::{Compression, Format, Writer};
 use crate::flow::read::Here;
-use crate::flow::{Name, Spanned};
+use crate::flow::{Code, Diagnostic, Name, Spanned};
 use crate::record::Guard;
 use crate::record::keys::{check_columns, check_keys, delimiter};
 
@@ -38,7 +38,8 @@ pub(super) struct Options {
     #[serde(default)]
     bom: bool,
     /// Avro and Parquet: how to compress. By default `deflate` for Avro, and `snappy` for Parquet.
-    compression: Option<Compression>,
+    /// Only Avro has `bzip2` and `xz`, and only Parquet has `brotli` and `lz4`.
+    compression: Option<Spanned<Compression>>,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -80,6 +81,8 @@ impl<'de> Deserialize<'de> for Writer {
         if let Some(names) = options.columns.as_ref().and_then(Spanned::sure) {
             check_columns(&here, names);
         }
+        check_compression(&here, &options);
+        let compression = options.compression.as_deref().copied();
         let format = match *options.format {
             FormatName::Csv => Format::Csv(Style {
                 delimiter: options.delimiter.as_ref().and_then(delimiter).unwrap_or(b','),
@@ -90,11 +93,23 @@ impl<'de> Deserialize<'de> for Writer {
             }),
             FormatName::Json => Format::Json,
             FormatName::Jsonl => Format::Jsonl,
-            FormatName::Avro => Format::Avro(options.compression.unwrap_or(Compression::Deflate)),
-            FormatName::Parquet => {
-                Format::Parquet(options.compression.unwrap_or(Compression::Snappy))
-            }
+            FormatName::Avro => Format::Avro(compression.unwrap_or(Compression::Deflate)),
+            FormatName::Parquet => Format::Parquet(compression.unwrap_or(Compression::Snappy)),
         };
         Ok(Self { format, chosen: options.columns.map(|it| it.into_inner().into()) })
     }
+}
+
+fn check_compression(here: &Here, options: &Options) {
+    let Some(compression) = &options.compression else { return };
+    let message = match (options.format.sure(), compression.sure()) {
+        (Some(FormatName::Avro), Some(Compression::Brotli | Compression::Lz4)) => {
+            "Avro has no such compression; use `deflate`, `snappy`, `zstd`, `bzip2`, `xz` or `none`"
+        }
+        (Some(FormatName::Parquet), Some(Compression::Bzip2 | Compression::Xz)) => {
+            "Parquet has no such compression; use `snappy`, `zstd`, `deflate`, `brotli`, `lz4` or `none`"
+        }
+        _ => return,
+    };
+    here.report(Diagnostic::error(Code::BadValue, message).at(compression.span()));
 }

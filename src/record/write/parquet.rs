@@ -9,7 +9,8 @@ use parquet::basic;
 use parquet::file::properties::WriterProperties;
 
 use super::Compression;
-use crate::record::unfit;
+use crate::record::arrow::Packer;
+use crate::record::{Schema, unfit};
 
 /// A row group ends once it takes this much memory.
 const GROUP_BYTES: usize = 16 << 20;
@@ -28,6 +29,9 @@ impl<W: Write> ParquetWriter<W> {
         let properties = WriterProperties::builder().set_compression(match compression {
             Compression::None => basic::Compression::UNCOMPRESSED,
             Compression::Deflate => basic::Compression::GZIP(Default::default()),
+            Compression::Brotli => basic::Compression::BROTLI(Default::default()),
+            Compression::Lz4 => basic::Compression::LZ4_RAW,
+            Compression::Bzip2 | Compression::Xz => return Err(unfit("Parquet has no such codec")),
             Compression::Snappy => basic::Compression::SNAPPY,
             Compression::Zstd => basic::Compression::ZSTD(Default::default()),
         });
@@ -48,4 +52,8 @@ impl<W: Write> ParquetWriter<W> {
         self.out.write_all(&self.file.into_inner().map_err(unfit)?)?;
         Ok(self.out)
     }
+}
+
+pub(super) fn packer(schema: &Schema) -> Packer {
+    Packer::new(schema.to_arrow().fields())
 }
