@@ -13,18 +13,19 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::value::RawValue;
 
-use super::scalar;
-use super::types::{is_json, is_uuid, plain_field, type_of};
+use super::types::{field_of, is_json, is_uuid, plain_field, type_of};
+use super::{Form, scalar};
 use crate::flow::words::quoted;
-use crate::model::AttrType;
 use crate::record::{JsonKind, Value, json};
 
 pub(super) const NULL: u8 = 0;
-const PRESENT: u8 = 1;
+pub(super) const PRESENT: u8 = 1;
 pub(super) type Length = u32;
 
 pub(crate) struct Packer {
     columns: Vec<FieldRef>,
+    /// Whether the columns are those of the records' source, with the same unions in the same order.
+    follows_branches: bool,
 }
 
 /// Why a value does not fit its column.
@@ -49,6 +50,20 @@ impl Misfit {
         Self { column: 0, path: Vec::new(), how }
     }
 
+    fn of(field: &Field, text: &str) -> Self {
+        let ty = type_of(field);
+        let column = match (Form::of(field), field.data_type()) {
+            (Some(form), _) => form.description().into(),
+            (_, DataType::Union(..)) => "a union's types".into(),
+            (_, DataType::Null) => "nulls".into(),
+            (_, stored) if stored.is_nested() || stored == field_of("", &ty).data_type() => {
+                format!("type `{ty}`")
+            }
+            (_, stored) => format!("type `{ty}`, stored as {stored}"),
+        };
+        Self::new(format!("is {}, which does not fit its column of {column}", quoted(text)))
+    }
+
     fn within(mut self, step: impl ToString) -> Self {
         self.path.push(step.to_string());
         self
@@ -57,18 +72,11 @@ impl Misfit {
 
 impl Packer {
     pub fn new(columns: &Fields) -> Self {
-        Self { columns: columns.iter().map(plain_field).collect() }
+        Self { columns: columns.iter().map(plain_field).collect(), follows_branches: false }
     }
 
-    /// As [`Self::push`], for a record that knows its [branches](crate::record::Record::branches).
-    #[inline]
-    pub fn push_with_branches<'v>(
-        &self,
-        values: impl Iterator<Item = Value<'v>>,
-        _branches: &[u8],
-        out: &mut Vec<u8>,
-    ) -> Result<(), Misfit> {
-        self.push(values, out)
+    pub(in crate::record) fn following_branches(self, follows_branches: bool) -> Self {
+        Self { follows_branches, ..self }
     }
 
     /// Appends the row that has these `values`, one for each column, or else nothing.
@@ -78,10 +86,22 @@ impl Packer {
         values: impl Iterator<Item = Value<'v>>,
         out: &mut Vec<u8>,
     ) -> Result<(), Misfit> {
+        self.push_with_branches(values, &[], out)
+    }
+
+    /// The same, for a record that may know which `branches` its unions took.
+    #[inline]
+    pub fn push_with_branches<'v>(
+        &self,
+        values: impl Iterator<Item = Value<'v>>,
+        branches: &[u8],
+        out: &mut Vec<u8>,
+    ) -> Result<(), Misfit> {
         let start = out.len();
-        push_length(0, out);
+        let mut row = Row { out, branches: if self.follows_branches { branches } else { &[] } };
+        row.push_length(0);
         for (column, (field, value)) in self.columns.iter().zip(values).enumerate() {
-            if let Err(misfit) = push(field, &value, out) {
+            if let Err(misfit) = row.push(field, &value) {
                 out.truncate(start);
                 return Err(Misfit { column, ..misfit.within(field.name()) });
             }
@@ -101,77 +121,140 @@ pub(crate) fn packed_rows(mut rows: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-#[inline]
-fn push_length(length: usize, out: &mut Vec<u8>) {
-    out.extend((length as Length).to_ne_bytes());
+/// A row that is being packed.
+struct Row<'a> {
+    out: &'a mut Vec<u8>,
+    /// The branches of the unions that are still to come, if they are known.
+    branches: &'a [u8],
 }
 
-#[inline]
-fn push(field: &Field, value: &Value, out: &mut Vec<u8>) -> Result<(), Misfit> {
-    if !value.kind.has_value() {
-        out.push(NULL);
-        let may_be_null = field.is_nullable()
-            || matches!(field.data_type(), DataType::Null | DataType::Union(..));
-        let refusal = || Misfit::new("has no value, and its column takes no null".into());
-        return if may_be_null { Ok(()) } else { Err(refusal()) };
+impl Row<'_> {
+    #[inline]
+    fn push(&mut self, field: &Field, value: &Value) -> Result<(), Misfit> {
+        if !value.kind.has_value() {
+            self.out.push(NULL);
+            let may_be_null = field.is_nullable() || *field.data_type() == DataType::Null;
+            let refusal = || Misfit::new("has no value, and its column takes no null".into());
+            return if may_be_null { Ok(()) } else { Err(refusal()) };
+        }
+        self.out.push(PRESENT);
+        let text = &*value.text;
+        let misfit = || Misfit::of(field, text);
+        if let Some(form) = Form::of(field) {
+            return form.pack(field, text, self.out).ok_or_else(misfit);
+        }
+        match field.data_type() {
+            DataType::Utf8 if is_json(field) => self.push_bytes(value.to_json().as_bytes()),
+            DataType::Utf8 => self.push_bytes(text.as_bytes()),
+            DataType::Boolean => self.out.push(text.parse::<bool>().map_err(|_| misfit())?.into()),
+            DataType::Binary => self.push_bytes(&STANDARD.decode(text).map_err(|_| misfit())?),
+            DataType::FixedSizeBinary(16) if is_uuid(field) => {
+                Form::Uuid.pack(field, text, self.out).ok_or_else(misfit)?;
+            }
+            DataType::FixedSizeBinary(width) => {
+                let bytes = STANDARD.decode(text).ok().filter(|it| it.len() == *width as usize);
+                self.out.extend(bytes.ok_or_else(misfit)?);
+            }
+            DataType::List(element) => {
+                let elements: Vec<&RawValue> = serde_json::from_str(text).map_err(|_| misfit())?;
+                self.push_length(elements.len());
+                for (at, json) in elements.iter().enumerate() {
+                    self.push_json(element, json.get()).map_err(|it| it.within(at))?;
+                }
+            }
+            DataType::Struct(members) => {
+                self.push_object(members, json::members(text).ok_or_else(misfit)?)?;
+            }
+            DataType::Map(entry, _) => {
+                let DataType::Struct(pair) = entry.data_type() else { return Err(misfit()) };
+                let members = json::members(text).ok_or_else(misfit)?;
+                self.push_length(members.len());
+                for (key, json) in members {
+                    self.out.push(PRESENT);
+                    self.push(&pair[0], &Value::new(JsonKind::Text, &*key))
+                        .and_then(|()| self.push_json(&pair[1], json))
+                        .map_err(|it| it.within(key))?;
+                }
+            }
+            DataType::Union(branches, _) => self.push_branch(branches, value).ok_or_else(misfit)?,
+            number if number.is_numeric() => {
+                let text = number_in(value).ok_or_else(misfit)?;
+                scalar::pack(number, text, self.out).ok_or_else(misfit)?;
+            }
+            DataType::Null => return Err(misfit()),
+            other => scalar::pack(other, text, self.out)
+                .or_else(|| scalar::pack(other, &with_signed_year(text)?, self.out))
+                .ok_or_else(misfit)?,
+        }
+        Ok(())
     }
-    out.push(PRESENT);
-    let text = &*value.text;
-    let misfit = || {
-        let ty = type_of(field);
-        Misfit::new(format!("is {}, which does not fit its column of type `{ty}`", quoted(text)))
-    };
-    match field.data_type() {
-        DataType::Utf8 if is_json(field) => push_bytes(value.to_json().as_bytes(), out),
-        DataType::Utf8 => push_bytes(text.as_bytes(), out),
-        DataType::Boolean => out.push(text.parse::<bool>().map_err(|_| misfit())?.into()),
-        DataType::Binary => push_bytes(&STANDARD.decode(text).map_err(|_| misfit())?, out),
-        DataType::FixedSizeBinary(_) if is_uuid(field) => {
-            out.extend(uuid::Uuid::try_parse(text).map_err(|_| misfit())?.as_bytes());
+
+    #[inline]
+    fn push_length(&mut self, length: usize) {
+        self.out.extend((length as Length).to_ne_bytes());
+    }
+
+    #[inline]
+    fn push_bytes(&mut self, bytes: &[u8]) {
+        self.push_length(bytes.len());
+        self.out.extend_from_slice(bytes);
+    }
+
+    fn push_json(&mut self, field: &Field, json: &str) -> Result<(), Misfit> {
+        self.push(field, &Value::from_json(json).map_err(Misfit::new)?)
+    }
+
+    fn push_object(&mut self, members: &Fields, given: json::Members) -> Result<(), Misfit> {
+        let names = members.iter().map(|member| member.name().as_str());
+        if names.eq(given.iter().map(|(name, _)| &**name)) {
+            for (member, (name, json)) in members.iter().zip(given) {
+                self.push_json(member, json).map_err(|it| it.within(name))?;
+            }
+            return Ok(());
         }
-        DataType::FixedSizeBinary(width) => {
-            let bytes = STANDARD.decode(text).ok().filter(|it| it.len() == *width as usize);
-            out.extend(bytes.ok_or_else(misfit)?);
+        let mut given: foldhash::HashMap<_, _> = given.into_iter().collect();
+        for member in members {
+            let json = given.remove(member.name().as_str()).unwrap_or("null");
+            self.push_json(member, json).map_err(|it| it.within(member.name()))?;
         }
-        DataType::List(element) => {
-            let elements: Vec<&RawValue> = serde_json::from_str(text).map_err(|_| misfit())?;
-            push_length(elements.len(), out);
-            for (at, json) in elements.iter().enumerate() {
-                push_json(element, json.get(), out).map_err(|it| it.within(at))?;
+        match given.keys().min() {
+            Some(other) => {
+                Err(Misfit::new("is not a member of its column's type".into()).within(other))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Takes the branch that the value had in its source. If that is not known, takes the first that
+    /// holds the value, and prefers one that is sure to give it back as it is.
+    fn push_branch(&mut self, branches: &UnionFields, value: &Value) -> Option<()> {
+        let known = self.branches.split_off_first().map(|number| usize::from(*number));
+        let mut choices = Vec::from_iter(branches.iter().map(|it| it.1).enumerate());
+        choices.sort_by_key(|(number, branch)| (Some(*number) != known, distance(branch, value)));
+        let start = self.out.len();
+        for (number, branch) in choices {
+            self.out.truncate(start);
+            self.out.push(number as u8);
+            if self.push(branch, value).is_ok() {
+                return Some(());
             }
         }
-        DataType::Struct(members) => {
-            push_object(members, json::members(text).ok_or_else(misfit)?, out)?;
-        }
-        DataType::Map(entry, _) => {
-            let (DataType::Struct(pair), Some(members)) = (entry.data_type(), json::members(text))
-            else {
-                return Err(misfit());
-            };
-            push_length(members.len(), out);
-            for (key, json) in members {
-                out.push(PRESENT);
-                push(&pair[0], &Value::new(JsonKind::Text, &*key), out)
-                    .and_then(|()| push_json(&pair[1], json, out))
-                    .map_err(|it| it.within(key))?;
-            }
-        }
-        DataType::Union(branches, _) => push_branch(branches, value, out).ok_or_else(misfit)?,
-        number if number.is_numeric() => {
-            number_in(value).and_then(|it| scalar::pack(number, it, out)).ok_or_else(misfit)?;
-        }
-        DataType::Null => return Err(misfit()),
-        other => scalar::pack(other, text, out)
-            .or_else(|| scalar::pack(other, &with_signed_year(text)?, out))
-            .ok_or_else(misfit)?,
+        None
     }
-    Ok(())
 }
 
-#[inline]
-fn push_bytes(bytes: &[u8], out: &mut Vec<u8>) {
-    push_length(bytes.len(), out);
-    out.extend_from_slice(bytes);
+/// How far a branch of a union is from the obvious place for `value`.
+fn distance(branch: &Field, value: &Value) -> u8 {
+    let is_whole = || value.text.parse::<i64>().is_ok();
+    match (value.kind, branch.data_type()) {
+        (JsonKind::Text, DataType::Utf8) | (JsonKind::Bool, DataType::Boolean) => 0,
+        (JsonKind::Json, DataType::List(_) | DataType::Struct(_) | DataType::Map(..)) => 0,
+        (JsonKind::Number, ty) if ty.is_integer() && is_whole() => 0,
+        (JsonKind::Number, DataType::Float64) => 1,
+        (JsonKind::Number, ty) if ty.is_numeric() => 2,
+        (JsonKind::Text, ty) if !ty.is_numeric() => 3,
+        _ => 4,
+    }
 }
 
 /// Text is a number only as JSON would write one, since a code such as `01067` would lose its zero.
@@ -195,44 +278,5 @@ fn with_signed_year(text: &str) -> Option<String> {
     Some(match rest.strip_suffix(" BC") {
         Some(rest) => format!("{:+}-{rest}", 1 - year),
         None => format!("{year:+}-{rest}"),
-    })
-}
-
-fn push_json(field: &Field, json: &str, out: &mut Vec<u8>) -> Result<(), Misfit> {
-    push(field, &Value::from_json(json).map_err(Misfit::new)?, out)
-}
-
-fn push_object(members: &Fields, given: json::Members, out: &mut Vec<u8>) -> Result<(), Misfit> {
-    let mut given: foldhash::HashMap<_, _> = given.into_iter().collect();
-    for member in members {
-        let json = given.remove(member.name().as_str()).unwrap_or("null");
-        push_json(member, json, out).map_err(|it| it.within(member.name()))?;
-    }
-    match given.keys().min() {
-        Some(other) => {
-            Err(Misfit::new("is not a member of its column's type".into()).within(other))
-        }
-        None => Ok(()),
-    }
-}
-
-/// Takes the first branch that holds the value, and that JSON writes in the same way.
-fn push_branch(branches: &UnionFields, value: &Value, out: &mut Vec<u8>) -> Option<()> {
-    let start = out.len();
-    for (at, (_, branch)) in branches.iter().enumerate() {
-        let ty = type_of(branch);
-        // A float branch would take a whole number too.
-        let is_alike = JsonKind::of(&ty) == value.kind
-            && !(ty == AttrType::Float && value.text.parse::<i64>().is_ok());
-        out.push(at as u8);
-        if is_alike && push(branch, value, out).is_ok() {
-            return Some(());
-        }
-        out.truncate(start);
-    }
-    branches.iter().enumerate().find_map(|(at, (_, branch))| {
-        out.truncate(start);
-        out.push(at as u8);
-        push(branch, value, out).ok()
     })
 }

@@ -17,20 +17,24 @@ use crate::record::JsonKind;
 
 type Half = <types::Float16Type as ArrowPrimitiveType>::Native;
 
-const MILLI: i128 = SECOND / 1000;
+pub(super) const MILLI: i128 = SECOND / 1000;
 
 /// Appends the bytes of `text` as an array of type `ty` holds them. `None` if they cannot be exact.
 pub(super) fn pack(ty: &DataType, text: &str, out: &mut Vec<u8>) -> Option<()> {
     fn put<T: ToByteSlice>(value: T, out: &mut Vec<u8>) {
         out.extend_from_slice(value.to_byte_slice());
     }
-    let float = || Some(text).filter(|text| AttrType::Float.admits(text));
     let whole = match ty {
-        DataType::Float16 => return float()?.parse().ok().map(|x| put(Half::from_f32(x), out)),
-        DataType::Float32 => return float()?.parse().ok().map(|x: f32| put(x, out)),
+        DataType::Float16 => {
+            let number: f32 = float_in(text)?;
+            let half = Half::from_f32(number);
+            return (half.to_f32() == number || number.is_nan()).then(|| put(half, out));
+        }
+        DataType::Float32 => return float_in(text).map(|it| put(it, out)),
         DataType::Float64 => {
-            let exact = float().filter(|text| fits_float(text))?;
-            return exact.parse().ok().map(|x: f64| put(x, out));
+            let is_exact = || AttrType::Float.admits(text) && fits_float(text);
+            let number = text.parse::<f64>().ok().filter(|it| is_written(*it, text) || is_exact());
+            return number.map(|it| put(it, out));
         }
         DataType::Decimal128(precision, scale) => {
             return scaled::<types::Decimal128Type>(text, *precision, *scale)
@@ -41,14 +45,14 @@ pub(super) fn pack(ty: &DataType, text: &str, out: &mut Vec<u8>) -> Option<()> {
                 .map(|it| put(it, out));
         }
         DataType::Interval(IntervalUnit::MonthDayNano) => {
-            return read_interval(text).and_then(|(months, days, nanos)| {
-                Some(put(IntervalMonthDayNano::new(months, days, nanos.try_into().ok()?), out))
-            });
+            let (months, days, nanos) = read_interval(text)?;
+            let (months, days) = (months.try_into().ok()?, days.try_into().ok()?);
+            return Some(put(IntervalMonthDayNano::new(months, days, nanos.try_into().ok()?), out));
         }
         DataType::Interval(IntervalUnit::DayTime) => {
             let (0, days, nanos) = read_interval(text)? else { return None };
             let millis = exactly(nanos, MILLI)?.try_into().ok()?;
-            return Some(put(IntervalDayTime::new(days, millis), out));
+            return Some(put(IntervalDayTime::new(days.try_into().ok()?, millis), out));
         }
         DataType::Interval(IntervalUnit::YearMonth) => {
             let (months, 0, 0) = read_interval(text)? else { return None };
@@ -100,14 +104,14 @@ pub(super) fn unpack(array: &dyn Array, row: usize, out: &mut Vec<u8>) -> Option
         }
         DataType::Interval(IntervalUnit::MonthDayNano) => {
             let it = at::<types::IntervalMonthDayNanoType>(array, row);
-            interval(it.months, it.days, it.nanoseconds.into())
+            interval(it.months.into(), it.days.into(), it.nanoseconds.into())
         }
         DataType::Interval(IntervalUnit::DayTime) => {
             let it = at::<types::IntervalDayTimeType>(array, row);
-            interval(0, it.days, i128::from(it.milliseconds) * MILLI)
+            interval(0, it.days.into(), i128::from(it.milliseconds) * MILLI)
         }
         DataType::Interval(IntervalUnit::YearMonth) => {
-            interval(at::<types::IntervalYearMonthType>(array, row), 0, 0)
+            interval(at::<types::IntervalYearMonthType>(array, row).into(), 0, 0)
         }
         DataType::Duration(unit) => {
             let count = match unit {
@@ -161,8 +165,25 @@ fn moment_of(ty: &DataType, nanos: i128) -> Moment {
     Moment { nanos, has_time, has_offset: matches!(ty, DataType::Timestamp(_, Some(_))) }
 }
 
-fn exactly(nanos: i128, unit: i128) -> Option<i128> {
+pub(super) fn exactly(nanos: i128, unit: i128) -> Option<i128> {
     (nanos % unit == 0).then_some(nanos / unit)
+}
+
+/// Whether `text` is how [`float`] writes `number`, which is the quickest way to know that it fits.
+fn is_written(number: f64, text: &str) -> bool {
+    let mut written = std::io::Cursor::new([0; 32]);
+    serde_json::to_writer(&mut written, &number).is_ok()
+        && written.get_ref()[..written.position() as usize] == *text.as_bytes()
+}
+
+/// The 32-bit float that `text` is, either exactly or as its shortest digits.
+fn float_in(text: &str) -> Option<f32> {
+    let number: f32 = text.parse().ok().filter(|_| AttrType::Float.admits(text))?;
+    let wide: f64 = text.parse().ok()?;
+    let is_same = f64::from(number) == wide
+        || number.is_nan()
+        || serde_json::to_string(&number).is_ok_and(|shortest| shortest.parse() == Ok(wide));
+    is_same.then_some(number)
 }
 
 /// `text` times ten to the `scale`, unless that needs rounding or has too many digits.
@@ -197,7 +218,7 @@ fn float<F: serde::Serialize + Into<f64> + Copy>(number: F, out: &mut Vec<u8>) -
 }
 
 /// An ISO 8601 duration, in which each part has its own sign: `P1M-2DT3.5S`.
-fn interval(months: i32, days: i32, nanos: i128) -> String {
+pub(super) fn interval(months: i64, days: i64, nanos: i128) -> String {
     let mut text = String::from("P");
     for (count, unit) in [(months, 'M'), (days, 'D')].into_iter().filter(|it| it.0 != 0) {
         text += &format!("{count}{unit}");
@@ -210,7 +231,7 @@ fn interval(months: i32, days: i32, nanos: i128) -> String {
 }
 
 /// The months, days and nanoseconds in what [`interval`] wrote.
-fn read_interval(text: &str) -> Option<(i32, i32, i128)> {
+pub(super) fn read_interval(text: &str) -> Option<(i64, i64, i128)> {
     let text = text.strip_prefix('P')?;
     let (date, seconds) = text.split_once('T').unwrap_or((text, "0S"));
     let (months, date) = date.split_once('M').unwrap_or(("0", date));

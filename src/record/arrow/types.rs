@@ -90,16 +90,16 @@ pub(crate) fn keeping(stored: &Field, name: &str, ty: &AttrType) -> Field {
     Field::new_struct(name, Vec::from_iter(members.iter().map(member)), true)
 }
 
-pub(super) fn is_uuid(field: &Field) -> bool {
+pub(in crate::record) fn is_uuid(field: &Field) -> bool {
     field.extension_type_name() == Some(Uuid::NAME)
 }
 
-pub(super) fn is_json(field: &Field) -> bool {
+pub(in crate::record) fn is_json(field: &Field) -> bool {
     field.extension_type_name() == Some(Json::NAME)
 }
 
 /// The simplest of Arrow's several layouts for the same values. Arrays are cast to it and back.
-pub(super) fn plain(stored: &DataType) -> DataType {
+pub(in crate::record) fn plain(stored: &DataType) -> DataType {
     match stored {
         DataType::Dictionary(_, values) => plain(values),
         DataType::RunEndEncoded(_, values) => plain(values.data_type()),
@@ -121,4 +121,26 @@ pub(super) fn plain(stored: &DataType) -> DataType {
 
 pub(super) fn plain_field(field: &FieldRef) -> FieldRef {
     Arc::new(Field::clone(field).with_data_type(plain(field.data_type())))
+}
+
+/// `field`, with what `change` makes of each field in it that has no members, in order. A union counts
+/// as one such field.
+pub(in crate::record) fn with_leaves(
+    field: &Field,
+    change: &mut impl FnMut(Field) -> Field,
+) -> Field {
+    let mut inner = |field: &FieldRef| Arc::new(with_leaves(field, change));
+    let ty = match field.data_type() {
+        DataType::List(element) => DataType::List(inner(element)),
+        DataType::LargeList(element) => DataType::LargeList(inner(element)),
+        DataType::ListView(element) => DataType::ListView(inner(element)),
+        DataType::LargeListView(element) => DataType::LargeListView(inner(element)),
+        DataType::FixedSizeList(element, size) => DataType::FixedSizeList(inner(element), *size),
+        DataType::Map(entry, is_sorted) => DataType::Map(inner(entry), *is_sorted),
+        DataType::Struct(members) if !members.is_empty() => {
+            DataType::Struct(members.iter().map(inner).collect())
+        }
+        _ => return change(field.clone()),
+    };
+    field.clone().with_data_type(ty)
 }

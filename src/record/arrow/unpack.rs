@@ -5,18 +5,20 @@ use std::ops::Range;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_cast::cast;
-use arrow_schema::{ArrowError, DataType, Field, FieldRef};
+use arrow_schema::{ArrowError, DataType, Field, FieldRef, Fields};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use super::scalar;
-use super::types::{is_json, is_uuid, plain_field};
+use super::types::{is_json, is_uuid, plain_field, type_of};
+use super::{Form, scalar};
 use crate::model::AttrType;
 use crate::record::{JsonKind, Record, Value, json};
 
 pub(crate) struct BatchRows {
     columns: Vec<(FieldRef, ArrayRef)>,
     len: usize,
+    /// The text of a row is given up once it is longer than this.
+    max_bytes: usize,
 }
 
 impl BatchRows {
@@ -27,14 +29,21 @@ impl BatchRows {
             let array = cast(array, field.data_type())?;
             columns.push((field, array));
         }
-        Ok(Self { columns, len: batch.num_rows() })
+        Ok(Self { columns, len: batch.num_rows(), max_bytes: usize::MAX })
+    }
+
+    /// The rows of a file's `batch`. `fields` have its layout, and say what its values mean.
+    pub(in crate::record) fn read_as(fields: &Fields, batch: &RecordBatch, max: usize) -> Self {
+        let columns = fields.iter().cloned().zip(batch.columns().iter().cloned()).collect();
+        Self { columns, len: batch.num_rows(), max_bytes: max }
     }
 
     pub fn len(&self) -> usize {
         self.len
     }
 
-    /// Adds a cell to `record` for each column. `scratch` is only room to work in.
+    /// Adds a cell to `record` for each column. `scratch` is left with the text of the row, which
+    /// is longer than the limit if that is why this fails.
     #[inline]
     pub fn fill(
         &self,
@@ -42,41 +51,50 @@ impl BatchRows {
         record: &mut Record,
         scratch: &mut Vec<u8>,
     ) -> Result<(), String> {
+        scratch.clear();
+        let mut branches = std::mem::take(&mut record.branches);
+        branches.clear();
+        let mut texts = Texts { out: scratch, branches: &mut branches, max_bytes: self.max_bytes };
         for (field, array) in &self.columns {
-            if *field.data_type() == DataType::Utf8 && array.is_valid(row) {
-                record.push(&text_value(field, array.as_string::<i32>().value(row)));
+            let start = texts.out.len();
+            if is_json(field) && *field.data_type() == DataType::Utf8 && array.is_valid(row) {
+                let value = json_value(array.as_string::<i32>().value(row));
+                texts.out.extend_from_slice(value.text.as_bytes());
+                record.push(&value);
                 continue;
             }
-            scratch.clear();
-            let kind = push_text(field, array, row, scratch).ok_or_else(|| no_text(field))?;
-            record.push(&Value::new(kind, String::from_utf8_lossy(scratch)));
+            let kind = texts.push_text(field, array, row).ok_or_else(|| no_text(field))?;
+            let text = str::from_utf8(&texts.out[start..]).map_err(|_| no_text(field))?;
+            record.push(&Value::new(kind, text));
         }
+        record.branches = branches;
         Ok(())
     }
 
     /// The row as a JSON object, in which a value that has no text is null.
     pub fn to_json(&self, row: usize) -> String {
         let mut out = vec![b'{'];
+        let mut texts =
+            Texts { out: &mut out, branches: &mut Vec::new(), max_bytes: self.max_bytes };
         for (field, array) in &self.columns {
-            push_key(field.name().as_bytes(), &mut out);
-            let start = out.len();
-            if push_json(field, array, row, &mut out).is_none() {
-                out.splice(start.., *b"null");
+            texts.push_key(field.name().as_bytes());
+            let start = texts.out.len();
+            if texts.push_json(field, array, row).is_none() {
+                texts.out.splice(start.., *b"null,");
             }
-            out.push(b',');
         }
-        close(b'}', &mut out);
+        texts.close(b'}');
         String::from_utf8_lossy(&out).into()
     }
 }
 
 fn no_text(field: &Field) -> String {
-    format!("`{}` has a value that is impossible in its type, {}", field.name(), field.data_type())
+    format!("`{}` has a value that is impossible in its type, `{}`", field.name(), type_of(field))
 }
 
 /// Text that is said to be JSON is the value that it spells, if it does.
-fn text_value<'a>(field: &Field, text: &'a str) -> Value<'a> {
-    if !is_json(field) || !AttrType::Json.admits(text) {
+fn json_value(text: &str) -> Value<'_> {
+    if !AttrType::Json.admits(text) {
         return Value::new(JsonKind::Text, text);
     }
     match Value::from_json(text.trim()) {
@@ -86,92 +104,111 @@ fn text_value<'a>(field: &Field, text: &'a str) -> Value<'a> {
     }
 }
 
-/// Appends the text of a value, with no quotes around it. `None` if the value has no text.
-fn push_text(field: &Field, array: &dyn Array, row: usize, out: &mut Vec<u8>) -> Option<JsonKind> {
-    if array.is_null(row) {
-        return Some(JsonKind::Null);
+/// The texts of one row's values.
+struct Texts<'a> {
+    out: &'a mut Vec<u8>,
+    branches: &'a mut Vec<u8>,
+    max_bytes: usize,
+}
+
+impl Texts<'_> {
+    /// Appends the text of a value, with no quotes around it. `None` if the value has no text.
+    fn push_text(&mut self, field: &Field, array: &dyn Array, row: usize) -> Option<JsonKind> {
+        if self.out.len() > self.max_bytes {
+            return None;
+        } else if array.is_null(row) {
+            return Some(JsonKind::Null);
+        } else if let Some(form) = Form::of(field) {
+            return self.push(JsonKind::Text, &form.text(field, array, row)?);
+        }
+        let span =
+            |offsets: &[i32]| -> Range<usize> { offsets[row] as usize..offsets[row + 1] as usize };
+        match field.data_type() {
+            DataType::Null => Some(JsonKind::Null),
+            DataType::Boolean if array.as_boolean().value(row) => self.push(JsonKind::Bool, "true"),
+            DataType::Boolean => self.push(JsonKind::Bool, "false"),
+            DataType::Utf8 if is_json(field) => {
+                let value = json_value(array.as_string::<i32>().value(row));
+                self.push(value.kind, &value.text)
+            }
+            DataType::Utf8 => self.push(JsonKind::Text, array.as_string::<i32>().value(row)),
+            DataType::Binary => {
+                self.push(JsonKind::Text, &STANDARD.encode(array.as_binary::<i32>().value(row)))
+            }
+            DataType::FixedSizeBinary(16) if is_uuid(field) => {
+                self.push(JsonKind::Text, &Form::Uuid.text(field, array, row)?)
+            }
+            DataType::FixedSizeBinary(_) => {
+                self.push(JsonKind::Text, &STANDARD.encode(array.as_fixed_size_binary().value(row)))
+            }
+            DataType::List(element) => {
+                let list = array.as_list::<i32>();
+                self.out.push(b'[');
+                for at in span(list.value_offsets()) {
+                    self.push_json(element, list.values(), at)?;
+                }
+                Some(self.close(b']'))
+            }
+            DataType::Struct(members) => {
+                self.out.push(b'{');
+                for (member, array) in members.iter().zip(array.as_struct().columns()) {
+                    self.push_key(member.name().as_bytes());
+                    self.push_json(member, array, row)?;
+                }
+                Some(self.close(b'}'))
+            }
+            DataType::Map(entry, _) => {
+                let DataType::Struct(pair) = entry.data_type() else { return None };
+                let map = array.as_map();
+                self.out.push(b'{');
+                for at in span(map.value_offsets()) {
+                    let start = self.out.len();
+                    self.push_text(&pair[0], map.keys(), at)?;
+                    let key = self.out.split_off(start);
+                    self.push_key(&key);
+                    self.push_json(&pair[1], map.values(), at)?;
+                }
+                Some(self.close(b'}'))
+            }
+            DataType::Union(branches, _) => {
+                let union = array.as_union();
+                let number = branches.iter().position(|(id, _)| id == union.type_id(row))?;
+                let (id, branch) = branches.iter().nth(number)?;
+                if *branch.data_type() != DataType::Null {
+                    self.branches.push(number as u8);
+                }
+                self.push_text(branch, union.child(id), union.value_offset(row))
+            }
+            _ => scalar::unpack(array, row, self.out),
+        }
     }
-    let span =
-        |offsets: &[i32]| -> Range<usize> { offsets[row] as usize..offsets[row + 1] as usize };
-    let mut text = |kind, text: &str| {
-        out.extend_from_slice(text.as_bytes());
+
+    fn push(&mut self, kind: JsonKind, text: &str) -> Option<JsonKind> {
+        self.out.extend_from_slice(text.as_bytes());
         Some(kind)
-    };
-    match field.data_type() {
-        DataType::Null => Some(JsonKind::Null),
-        DataType::Boolean => {
-            text(JsonKind::Bool, if array.as_boolean().value(row) { "true" } else { "false" })
-        }
-        DataType::Utf8 => {
-            let value = text_value(field, array.as_string::<i32>().value(row));
-            text(value.kind, &value.text)
-        }
-        DataType::Binary => {
-            text(JsonKind::Text, &STANDARD.encode(array.as_binary::<i32>().value(row)))
-        }
-        DataType::FixedSizeBinary(_) => {
-            let bytes = array.as_fixed_size_binary().value(row);
-            let uuid = uuid::Uuid::from_slice(bytes).ok().filter(|_| is_uuid(field));
-            text(JsonKind::Text, &uuid.map_or_else(|| STANDARD.encode(bytes), |it| it.to_string()))
-        }
-        DataType::List(element) => {
-            let list = array.as_list::<i32>();
-            out.push(b'[');
-            for at in span(list.value_offsets()) {
-                push_json(element, list.values(), at, out)?;
-                out.push(b',');
-            }
-            Some(close(b']', out))
-        }
-        DataType::Struct(members) => {
-            out.push(b'{');
-            for (member, array) in members.iter().zip(array.as_struct().columns()) {
-                push_key(member.name().as_bytes(), out);
-                push_json(member, array, row, out)?;
-                out.push(b',');
-            }
-            Some(close(b'}', out))
-        }
-        DataType::Map(..) => {
-            let map = array.as_map();
-            let (keys, values) = map.entries_fields();
-            out.push(b'{');
-            for at in span(map.value_offsets()) {
-                let mut key = Vec::new();
-                push_text(keys, map.keys(), at, &mut key)?;
-                push_key(&key, out);
-                push_json(values, map.values(), at, out)?;
-                out.push(b',');
-            }
-            Some(close(b'}', out))
-        }
-        DataType::Union(branches, _) => {
-            let union = array.as_union();
-            let (id, branch) = branches.iter().find(|(id, _)| *id == union.type_id(row))?;
-            push_text(branch, union.child(id), union.value_offset(row), out)
-        }
-        _ => scalar::unpack(array, row, out),
     }
-}
 
-fn push_json(field: &Field, array: &dyn Array, row: usize, out: &mut Vec<u8>) -> Option<()> {
-    let start = out.len();
-    match push_text(field, array, row, out)? {
-        JsonKind::Null => out.extend_from_slice(b"null"),
-        JsonKind::Text => json::push_string(out.split_off(start), out),
-        _ => {}
+    /// Appends a value as JSON, with a comma after it.
+    fn push_json(&mut self, field: &Field, array: &dyn Array, row: usize) -> Option<()> {
+        let start = self.out.len();
+        match self.push_text(field, array, row)? {
+            JsonKind::Null => self.out.extend_from_slice(b"null"),
+            JsonKind::Text => json::push_string(self.out.split_off(start), self.out),
+            _ => {}
+        }
+        self.out.push(b',');
+        Some(())
     }
-    Some(())
-}
 
-fn push_key(name: &[u8], out: &mut Vec<u8>) {
-    json::push_string(name, out);
-    out.push(b':');
-}
+    fn push_key(&mut self, name: &[u8]) {
+        json::push_string(name, self.out);
+        self.out.push(b':');
+    }
 
-/// Ends an array or an object, each of whose members has a comma after it.
-fn close(bracket: u8, out: &mut Vec<u8>) -> JsonKind {
-    out.pop_if(|last| *last == b',');
-    out.push(bracket);
-    JsonKind::Json
+    /// Ends an array or an object.
+    fn close(&mut self, bracket: u8) -> JsonKind {
+        self.out.pop_if(|last| *last == b',');
+        self.out.push(bracket);
+        JsonKind::Json
+    }
 }

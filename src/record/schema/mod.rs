@@ -9,8 +9,9 @@ mod settle;
 
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, FieldRef};
+use arrow_schema::{DataType, Field, FieldRef, Fields};
 use indexmap::IndexMap;
+use parquet::file::metadata::KeyValue;
 
 pub(crate) use self::remembered::Remembered;
 pub(crate) use self::scan::Scan;
@@ -33,6 +34,23 @@ pub(crate) struct Schema {
     pub nests: bool,
     /// The fields that the processor has taken out of the records.
     pub removed: Vec<String>,
+    /// The file that the columns were read from, if it has a schema of its own.
+    pub origin: Option<Arc<Origin>>,
+}
+
+/// How a file described its columns. A file with the same columns is described in the same words.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Origin {
+    pub fields: Fields,
+    pub header: Header,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Header {
+    /// The text of the schema.
+    Avro(String),
+    /// The metadata, in which pandas, Spark and Arrow keep their own types.
+    Parquet(Vec<KeyValue>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,14 +67,26 @@ impl Schema {
     /// All the columns of a source that has types.
     pub fn given(columns: impl IntoIterator<Item = (String, Column)>) -> Self {
         let columns = columns.into_iter().collect();
-        Self { columns, is_complete: true, is_given: true, nests: true, removed: Vec::new() }
+        Self { columns, is_complete: true, is_given: true, nests: true, ..Self::default() }
     }
 
     /// The columns of an Arrow schema.
-    pub fn stored(fields: &arrow_schema::Fields) -> Self {
+    pub fn stored(fields: &Fields) -> Self {
         Self::given(
             fields.iter().map(|field| (field.name().clone(), Column::stored(field.clone()))),
         )
+    }
+
+    /// The columns of a file that describes them in `header`.
+    pub(super) fn of_file(fields: Fields, header: Header) -> Self {
+        let schema = Self::stored(&fields);
+        Self { origin: Some(Arc::new(Origin { fields, header })), ..schema }
+    }
+
+    /// The header of the file that the columns were read from, if they are all as they were there.
+    pub(super) fn unchanged_header(&self) -> Option<&Header> {
+        let origin = self.origin.as_deref()?;
+        (origin.fields == *self.to_arrow().fields()).then_some(&origin.header)
     }
 
     pub fn names(&self) -> impl ExactSizeIterator<Item = &str> {
@@ -108,6 +138,9 @@ impl Schema {
                 self.columns.insert(name.clone(), column);
             }
         }
+        if self.origin != other.origin {
+            self.origin = None;
+        }
         self.is_complete &= other.is_complete;
         self.is_given &= other.is_given;
     }
@@ -154,6 +187,14 @@ impl Column {
     fn merge(&mut self, other: &Self) {
         if self == other {
             return;
+        }
+        let nullable = |column: &Self| {
+            let mut column = column.clone();
+            column.allow_null();
+            column
+        };
+        if nullable(self) == nullable(other) {
+            return self.allow_null();
         }
         // Values that only `string` or `json` would hold together are left to inference.
         let ty = self.ty.join(&other.ty);

@@ -12,25 +12,25 @@ use crate::record::{Schema, unfit};
 const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: usize = 1 << 20;
 
-pub(super) enum BatchFile<W: Write> {
+enum BatchFile<W: Write> {
     Avro(AvroWriter<W>),
     Parquet(ParquetWriter<W>),
 }
 
 pub(super) struct BatchWriter<W: Write> {
-    pub file: BatchFile<W>,
-    pub batch: BatchBuilder,
+    file: BatchFile<W>,
+    batch: BatchBuilder,
 }
 
 impl<W: Write> BatchWriter<W> {
     pub fn avro(schema: &Schema, compression: Compression, out: W) -> io::Result<Self> {
-        let file = BatchFile::Avro(AvroWriter::new(schema.to_arrow(), compression, out)?);
-        Ok(Self { file, batch: BatchBuilder::new(schema.to_arrow()) })
+        let file = AvroWriter::new(schema, compression, out)?;
+        Ok(Self { batch: BatchBuilder::new(file.schema.clone()), file: BatchFile::Avro(file) })
     }
 
     pub fn parquet(schema: &Schema, compression: Compression, out: W) -> io::Result<Self> {
-        let file = BatchFile::Parquet(ParquetWriter::new(schema.to_arrow(), compression, out)?);
-        Ok(Self { file, batch: BatchBuilder::new(schema.to_arrow()) })
+        let file = ParquetWriter::new(schema, compression, out)?;
+        Ok(Self { batch: BatchBuilder::new(file.schema.clone()), file: BatchFile::Parquet(file) })
     }
 
     pub fn push(&mut self, packed: &[u8]) -> io::Result<()> {

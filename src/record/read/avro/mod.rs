@@ -1,33 +1,101 @@
 //! Avro object container files.
 
-mod schema;
+mod weigh;
 
 use std::io::{self, BufRead, Read};
+use std::sync::Arc;
 
-use self::schema::Schema;
-use super::rows::Rows;
-use crate::flow::words::quoted;
-use crate::record::avro::{MAGIC, cut_short, damaged, read_array, read_long, read_size};
-use crate::record::unfit;
+use arrow_array::RecordBatch;
+use arrow_avro::reader::{Decoder, DecoderMode, ReaderBuilder};
+use arrow_avro::schema::{AvroSchema, Fingerprint, FingerprintAlgorithm, SchemaStore};
+use arrow_schema::{ArrowError, Fields};
 
-/// The most bytes in a block, packed or not, and in the header.
-const MAX_BLOCK_BYTES: usize = 64 << 20;
+use self::weigh::Weight;
+use super::chunks::CHUNK_BYTES;
+use super::rows::{self, Batches, decoding};
+use super::{Input, Rules, Source};
+use crate::record::avro::codec::Codec;
+use crate::record::avro::{
+    self, MAGIC, MAX_BLOCK_BYTES, cut_short, damaged, read_array, read_long, read_size,
+    within_limit,
+};
+use crate::record::schema::Header;
+use crate::record::{Schema, unfit};
+
+/// A batch has at least this much for each column, since the crate sets aside about as much.
+const COLUMN_BYTES: usize = 4 << 10;
+
+pub(super) fn open<'a>(
+    input: &'a Arc<dyn Input>,
+    rules: Arc<Rules>,
+    max_record_bytes: usize,
+) -> io::Result<Source<'a>> {
+    let file = Container::open(input.read_from(0), max_record_bytes)?;
+    let header = Header::Avro(file.schema_text.clone());
+    let schema =
+        file.schema.has_columns().then(|| Schema::of_file(file.schema.stored_fields(), header));
+    let decoder = decoder(&file.schema)
+        .map_err(|why| unfit(format!("the Avro schema cannot be used: {why}")))?;
+    let fields = file.schema.encoded_fields();
+    rows::source(Decoded { file, decoder, fields }, schema, rules, max_record_bytes)
+}
+
+fn decoder(schema: &avro::Schema) -> Result<Decoder, ArrowError> {
+    let mut only = SchemaStore::new_with_type(FingerprintAlgorithm::Id);
+    only.set(Fingerprint::Id(0), AvroSchema::new(schema.encoded_json()))?;
+    ReaderBuilder::new()
+        .with_writer_schema_store(only)
+        .with_decoder_mode(DecoderMode::UnframedDatum)
+        .with_batch_size(usize::MAX)
+        .build_decoder()
+}
+
+struct Decoded<'a> {
+    file: Container<'a>,
+    decoder: Decoder,
+    fields: Fields,
+}
+
+impl Batches for Decoded<'_> {
+    fn fields(&self) -> &Fields {
+        &self.fields
+    }
+
+    fn next(&mut self) -> io::Result<Option<(RecordBatch, usize)>> {
+        decoding("Avro", || {
+            let most = (self.fields.len() * COLUMN_BYTES).clamp(CHUNK_BYTES, 16 * CHUNK_BYTES);
+            let mut bytes = 0;
+            while bytes < most
+                && let Some((record, memory)) = self.file.next_record()?
+            {
+                if let Err(why) = self.decoder.decode(record) {
+                    return Err(unfit(format!("at record {}, {why}", self.file.count)));
+                }
+                bytes += memory;
+            }
+            Ok(self.decoder.flush().map_err(damaged)?.map(|batch| (batch, bytes)))
+        })
+    }
+}
 
 pub(super) struct Container<'a> {
     input: Box<dyn BufRead + 'a>,
-    pub schema: Schema,
+    schema: avro::Schema,
     /// The schema as the header has it.
-    pub schema_text: Vec<u8>,
-    codec: Vec<u8>,
+    pub schema_text: String,
+    codec: Codec,
     marker: [u8; 16],
+    max_record_bytes: usize,
     block: Vec<u8>,
     /// Where the next record of the block starts, and how many it has left.
     at: usize,
     left: usize,
+    /// How many records have been started.
+    pub count: u64,
 }
 
 impl<'a> Container<'a> {
-    pub fn open(mut input: Box<dyn BufRead + 'a>) -> io::Result<Self> {
+    pub fn open(mut input: Box<dyn BufRead + 'a>, max_record_bytes: usize) -> io::Result<Self> {
         if !input.fill_buf()?.starts_with(MAGIC) {
             return Err(unfit("the content is not an Avro file: it does not start with `Obj`"));
         }
@@ -37,22 +105,57 @@ impl<'a> Container<'a> {
         let mut header = input.by_ref().take(MAX_BLOCK_BYTES as u64);
         each_item(&mut header, |header| {
             match (&sized(header)?[..], sized(header)?) {
-                (b"avro.schema", text) => schema = Some(text),
+                (b"avro.schema", text) => schema = String::from_utf8(text).ok(),
                 (b"avro.codec", name) => codec = name,
                 _ => {}
             }
             Ok(())
         })?;
         let schema_text = schema.ok_or_else(|| damaged("it has no schema"))?;
-        let schema = Schema::parse(&schema_text)?;
-        let marker = read_array(&mut input)?;
-        Ok(Self { input, schema, schema_text, codec, marker, block: Vec::new(), at: 0, left: 0 })
+        Ok(Self {
+            schema: avro::Schema::parse(&schema_text)?,
+            schema_text,
+            codec: Codec::named(&codec)?,
+            marker: read_array(&mut input)?,
+            input,
+            max_record_bytes,
+            block: Vec::new(),
+            at: 0,
+            left: 0,
+            count: 0,
+        })
     }
 
-    /// As [`Rows::push`], and gives the record in Avro's own encoding too.
-    pub fn push_encoded(&mut self, out: &mut Vec<u8>, limit: usize) -> io::Result<Option<&[u8]>> {
-        let start = if self.left == 0 { 0 } else { self.at };
-        Ok(self.push(out, limit)?.then(|| &self.block[start..self.at]))
+    /// The next record in Avro's own encoding, and the memory that it takes once it is decoded.
+    pub fn next_record(&mut self) -> io::Result<Option<(&[u8], usize)>> {
+        self.count += 1;
+        let mut weight = Weight { text: 0, max_text: self.max_record_bytes, memory: 0 };
+        match self.pass_record(&mut weight) {
+            _ if weight.text > weight.max_text => Err(rows::too_long(self.count, weight.max_text)),
+            Ok(start) => Ok(start.map(|start| (&self.block[start..self.at], weight.memory))),
+            // An error of the store must stay as it is.
+            Err(error) if error.kind() != io::ErrorKind::InvalidData => Err(error),
+            Err(error) => Err(unfit(format!("at record {}, {error}", self.count))),
+        }
+    }
+
+    /// Moves to the end of the next record, and tells where it starts.
+    fn pass_record(&mut self, weight: &mut Weight) -> io::Result<Option<usize>> {
+        while self.left == 0 {
+            if self.at < self.block.len() {
+                return Err(damaged("a block has bytes after its last record"));
+            }
+            if self.input.fill_buf()?.is_empty() {
+                return Ok(None);
+            }
+            self.read_block()?;
+        }
+        let start = self.at;
+        let mut rest = &self.block[start..];
+        weight.add(&self.schema.root, &mut rest)?;
+        self.at = self.block.len() - rest.len();
+        self.left -= 1;
+        Ok(Some(start))
     }
 
     fn read_block(&mut self) -> io::Result<()> {
@@ -61,17 +164,7 @@ impl<'a> Container<'a> {
         if read_array(&mut self.input)? != self.marker {
             return Err(damaged("a block does not end in the file's marker"));
         }
-        self.block = match &self.codec[..] {
-            b"null" => packed,
-            b"deflate" => unpack(flate2::read::DeflateDecoder::new(&packed[..]))?,
-            b"zstandard" => unpack(zstd::Decoder::new(&packed[..])?)?,
-            b"snappy" => unsnap(&packed)?,
-            other => {
-                let name = quoted(&String::from_utf8_lossy(other));
-                let known = "use `deflate`, `snappy` or `zstandard`";
-                return Err(unfit(format!("the codec is {name}, which cannot be read; {known}")));
-            }
-        };
+        self.block = self.codec.unpack(packed)?;
         // Only a record with no data takes no byte, and a few bytes must not stand for billions.
         if count > self.block.len().max(u16::MAX.into()) {
             return Err(damaged("a block has more records than bytes"));
@@ -79,25 +172,6 @@ impl<'a> Container<'a> {
         self.at = 0;
         self.left = count;
         Ok(())
-    }
-}
-
-impl Rows for Container<'_> {
-    fn push(&mut self, out: &mut Vec<u8>, limit: usize) -> io::Result<bool> {
-        while self.left == 0 {
-            if self.at < self.block.len() {
-                return Err(damaged("a block has bytes after its last record"));
-            }
-            if self.input.fill_buf()?.is_empty() {
-                return Ok(false);
-            }
-            self.read_block()?;
-        }
-        let mut rest = &self.block[self.at..];
-        self.schema.push_record(&mut rest, out, limit)?;
-        self.at = self.block.len() - rest.len();
-        self.left -= 1;
-        Ok(true)
     }
 }
 
@@ -123,42 +197,4 @@ fn sized(input: &mut impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let read = input.take(length as u64).read_to_end(&mut bytes)?;
     if read == length { Ok(bytes) } else { Err(cut_short()) }
-}
-
-fn unpack(decoder: impl Read) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    decoder.take(MAX_BLOCK_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(damaged)?;
-    within_limit(bytes.len())?;
-    Ok(bytes)
-}
-
-fn unsnap(packed: &[u8]) -> io::Result<Vec<u8>> {
-    let (packed, checksum) = packed.split_last_chunk().ok_or_else(cut_short)?;
-    within_limit(snap::raw::decompress_len(packed).map_err(damaged)?)?;
-    let bytes = snap::raw::Decoder::new().decompress_vec(packed).map_err(damaged)?;
-    if crc32fast::hash(&bytes) != u32::from_be_bytes(*checksum) {
-        return Err(damaged("a block fails its checksum"));
-    }
-    Ok(bytes)
-}
-
-fn within_limit(bytes: usize) -> io::Result<usize> {
-    if bytes > MAX_BLOCK_BYTES {
-        let limit = MAX_BLOCK_BYTES >> 20;
-        return Err(unfit(format!("an Avro block is past the limit of {limit} MiB")));
-    }
-    Ok(bytes)
-}
-
-pub(super) fn open<'a>(
-    input: &'a std::sync::Arc<dyn super::Input>,
-    rules: std::sync::Arc<super::Rules>,
-    max_record_bytes: usize,
-) -> io::Result<super::Source<'a>> {
-    let chunks = Box::new(super::rows::Numbered::new(
-        Container::open(input.read_from(0))?,
-        max_record_bytes,
-    ));
-    let parser = super::Parser { syntax: super::Syntax::Converted, rules, max_record_bytes };
-    Ok(super::Source { chunks, parser, schema: None })
 }

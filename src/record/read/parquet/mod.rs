@@ -1,280 +1,153 @@
-//! Parquet files, a page of each column at a time.
+//! Parquet files, a few rows at a time.
+//!
+//! The `parquet` crate allocates whatever a file claims. So the footer, the pages and the size of the
+//! rows are each checked here before the crate has them.
 
+mod columns;
 mod footer;
+mod group;
+mod input;
 mod pages;
 mod runs;
 mod thrift;
 mod weigh;
 
-use std::io::{self, Read, Write};
+use std::io;
 use std::sync::Arc;
 
-use bytes::Bytes;
-use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
+use arrow_array::RecordBatch;
+use arrow_schema::Fields;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use parquet::errors::ParquetError;
-use parquet::file::reader::{ChunkReader, FileReader, Length, SerializedFileReader};
-use parquet::record::reader::{ReaderIter, TreeBuilder};
-use parquet::record::{Field, Row};
-use parquet::schema::types::{Type, TypePtr};
+use parquet::file::metadata::{
+    ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy,
+};
+use parquet::file::reader::{ChunkReader, Length};
 
+use self::columns::Columns;
+use self::group::Group;
+use self::input::InputAt;
 use self::weigh::GroupError;
-use super::Input;
-use super::rows::{self, MICRO, MILLI, Meaning, Rows, close};
-use crate::record::{json, unfit};
+use super::rows::{self, Batches, decoding};
+use super::{Input, Rules, Source};
+use crate::record::Schema;
+use crate::record::schema::Header;
 
 /// The most bytes in the footer, and in one page, packed or not.
 const MAX_PART_BYTES: usize = 256 << 20;
 
-pub(super) struct ParquetFile {
-    whole: InputAt,
-    file: Box<dyn FileReader>,
-    schema: TypePtr,
-    /// Those of the row group that is being read.
-    rows: Option<ReaderIter>,
-    next_group: usize,
+pub(super) fn open<'a>(
+    input: &'a Arc<dyn Input>,
+    rules: Arc<Rules>,
+    max_record_bytes: usize,
+) -> io::Result<Source<'a>> {
+    let file = ParquetFile::open(input, max_record_bytes)?;
+    let schema = file.schema();
+    rows::source(file, Some(schema), rules, max_record_bytes)
 }
 
-/// The file that `input` is, with its footer read.
-pub(super) fn file(input: &Arc<dyn Input>) -> io::Result<impl FileReader + use<>> {
-    let whole = InputAt { input: input.clone(), at: 0 };
-    whole.check_footer().map_err(unreadable)?;
-    SerializedFileReader::new(whole).map_err(unreadable)
+pub(super) struct ParquetFile {
+    input: InputAt,
+    footer: ParquetMetaData,
+    columns: Columns,
+    max_record_bytes: usize,
+    /// Those of the row group that is being read.
+    batches: Option<ParquetRecordBatchReader>,
+    next_group: usize,
+    /// How many rows have been read, and how many the footer gives for the row groups so far.
+    rows: u64,
+    stated_rows: u64,
 }
 
 impl ParquetFile {
-    pub fn open(input: &Arc<dyn Input>) -> io::Result<Self> {
-        let whole = InputAt { input: input.clone(), at: 0 };
-        let file = Box::new(file(input)?);
-        let schema = file.metadata().file_metadata().schema_descr().root_schema_ptr();
-        Ok(Self { whole, file, schema, rows: None, next_group: 0 })
+    pub fn open(input: &Arc<dyn Input>, max_record_bytes: usize) -> io::Result<Self> {
+        let input = InputAt::new(input);
+        let (footer, columns) = decoding("Parquet", || {
+            let footer = read_footer(&input).map_err(|error| input.cause(error))?;
+            let columns = Columns::of(footer.file_metadata()).map_err(|it| input.cause(it))?;
+            Ok((footer, columns))
+        })?;
+        Ok(Self {
+            input,
+            footer,
+            columns,
+            max_record_bytes,
+            batches: None,
+            next_group: 0,
+            rows: 0,
+            stated_rows: 0,
+        })
     }
 
-    fn open_group(&self, max_record_bytes: usize) -> Result<ReaderIter, GroupError> {
-        let group = self.file.get_row_group(self.next_group)?;
-        if group.num_columns() == 0 && group.metadata().num_rows() != 0 {
-            return Err(ParquetError::General("it has rows, but no columns".into()).into());
-        }
-        let batch = weigh::batch_size(&self.whole, &*group, max_record_bytes)?;
-        let schema = group.metadata().schema_descr_ptr();
-        Ok(TreeBuilder::new().with_batch_size(batch).as_iter(schema, &*group)?)
+    pub fn schema(&self) -> Schema {
+        let metadata = self.footer.file_metadata().key_value_metadata().cloned();
+        Schema::of_file(self.columns.stored.clone(), Header::Parquet(metadata.unwrap_or_default()))
     }
-}
 
-impl Rows for ParquetFile {
-    fn push(&mut self, out: &mut Vec<u8>, limit: usize) -> io::Result<bool> {
-        let max = limit - out.len();
+    fn next_batch(&mut self) -> io::Result<Option<RecordBatch>> {
         loop {
-            if let Some(row) = self.rows.as_mut().and_then(Iterator::next) {
-                return push_row(&row.map_err(unreadable)?, &self.schema, out, limit)
-                    .map(|()| true);
-            } else if self.next_group == self.file.num_row_groups() {
-                return Ok(false);
+            if let Some(batch) = self.batches.as_mut().and_then(Iterator::next) {
+                let batch = batch.map_err(|error| self.input.cause(error))?;
+                self.rows += batch.num_rows() as u64;
+                return Ok(Some(batch));
+            } else if self.rows != self.stated_rows {
+                return Err(self
+                    .input
+                    .cause("its pages do not have the rows that its footer states"));
+            } else if self.next_group == self.footer.num_row_groups() {
+                return Ok(None);
             }
-            self.rows = None;
-            self.rows = Some(self.open_group(max).map_err(|error| match error {
-                GroupError::Unreadable(error) => unreadable(error),
-                GroupError::TooLong(index) => {
-                    let earlier = &self.file.metadata().row_groups()[..self.next_group];
-                    let earlier: u64 = earlier.iter().map(|it| it.num_rows() as u64).sum();
-                    rows::too_long(earlier + index + 1, max)
-                }
-            })?);
+            // The pages of one row group are freed before those of the next are read.
+            self.batches = None;
+            let rows = self.footer.row_group(self.next_group).num_rows();
+            if rows != 0 {
+                self.batches = Some(self.open_group().map_err(|error| match error {
+                    GroupError::Unreadable(error) => self.input.cause(error),
+                    GroupError::TooLong(index) => {
+                        rows::too_long(self.rows + index + 1, self.max_record_bytes)
+                    }
+                })?);
+            }
+            self.stated_rows = self.rows.saturating_add(rows.cast_unsigned());
             self.next_group += 1;
         }
     }
-}
 
-fn push_row(row: &Row, ty: &Type, out: &mut Vec<u8>, limit: usize) -> io::Result<()> {
-    out.push(b'{');
-    for (at, (name, field)) in row.get_column_iter().enumerate() {
-        json::push_string(name, out);
-        out.push(b':');
-        push(field, member(ty, at), out, limit)?;
-        out.push(b',');
+    fn open_group(&self) -> Result<ParquetRecordBatchReader, GroupError> {
+        if self.columns.decoded.is_empty() {
+            return Err(ParquetError::General("it has rows, but no columns".into()).into());
+        }
+        let group = Group::open(&self.input, &self.footer, self.next_group)?;
+        let rows = weigh::batch_size(&group, self.max_record_bytes)?;
+        let levels = &self.columns.levels;
+        Ok(ParquetRecordBatchReader::try_new_with_row_groups(levels, &group, rows, None)?)
     }
-    close(b'}', out);
-    Ok(())
 }
 
-/// The crate's values leave out what the newer logical types say, so `ty` goes along.
-fn push(field: &Field, ty: &Type, out: &mut Vec<u8>, limit: usize) -> io::Result<()> {
-    let len = match field {
-        Field::Str(text) => text.len(),
-        Field::Bytes(bytes) => bytes.len(),
-        _ => 0,
+impl Batches for ParquetFile {
+    fn fields(&self) -> &Fields {
+        &self.columns.decoded
+    }
+
+    fn next(&mut self) -> io::Result<Option<(RecordBatch, usize)>> {
+        let Some(batch) = decoding("Parquet", || self.next_batch())? else { return Ok(None) };
+        let bytes = batch.get_array_memory_size();
+        Ok(Some((batch, bytes)))
+    }
+}
+
+fn read_footer(input: &InputAt) -> Result<ParquetMetaData, ParquetError> {
+    let refuse = |why: &str| Err(ParquetError::General(why.into()));
+    let end = input.len().saturating_sub(8);
+    let length = match input.get_bytes(end, 8)?[..] {
+        [a, b, c, d, b'P', b'A', b'R', b'1'] => u32::from_le_bytes([a, b, c, d]),
+        [.., b'P', b'A', b'R', b'E'] => return refuse("it is encrypted"),
+        _ => return refuse("it does not end in `PAR1`"),
     };
-    if out.len() + len > limit {
-        return Err(unfit("a value is longer than the reader's `max_record_size`"));
-    }
-    let logical = ty.get_basic_info().logical_type_ref();
-    let mut whole =
-        |number: i64, usual| rows::push_whole(number, meaning(ty).unwrap_or(usual), out);
-    match field {
-        Field::Int(number) => whole((*number).into(), Meaning::Number),
-        Field::Long(number) => whole(*number, Meaning::Number),
-        Field::Date(days) => whole((*days).into(), Meaning::Date),
-        Field::TimeMillis(time) => whole((*time).into(), Meaning::TimeOfDay { unit: MILLI }),
-        Field::TimeMicros(time) => whole(*time, Meaning::TimeOfDay { unit: MICRO }),
-        Field::TimestampMillis(time) => {
-            whole(*time, Meaning::Timestamp { unit: MILLI, is_utc: true })
-        }
-        Field::TimestampMicros(time) => {
-            whole(*time, Meaning::Timestamp { unit: MICRO, is_utc: true })
-        }
-        Field::Null
-        | Field::Bool(_)
-        | Field::Byte(_)
-        | Field::Short(_)
-        | Field::UByte(_)
-        | Field::UShort(_)
-        | Field::UInt(_)
-        | Field::ULong(_) => write!(out, "{field}")?,
-        Field::Float16(number) => rows::push_float(number.to_f32(), out)?,
-        Field::Float(number) => rows::push_float(*number, out)?,
-        Field::Double(number) => rows::push_float(*number, out)?,
-        Field::Decimal(number) => rows::push_decimal(number.data(), number.scale() as usize, out)?,
-        Field::Str(text) => {
-            rows::push_text(text, ty.get_basic_info().converted_type() == ConvertedType::JSON, out)
-        }
-        Field::Bytes(bytes) => {
-            rows::push_bytes(bytes.data(), logical == Some(&LogicalType::Uuid), out)
-        }
-        Field::Group(row) => push_row(row, ty, out, limit)?,
-        Field::ListInternal(list) => {
-            out.push(b'[');
-            for element in list.elements() {
-                push(element, element_of(ty, element), out, limit)?;
-                out.push(b',');
-            }
-            close(b']', out);
-        }
-        Field::MapInternal(map) => {
-            out.push(b'{');
-            for (key, value) in map.entries() {
-                let entry = member(ty, 0);
-                let mut name = Vec::new();
-                push(key, member(entry, 0), &mut name, limit)?;
-                if name.starts_with(b"\"") {
-                    out.append(&mut name)
-                } else {
-                    json::push_string(name, out)
-                }
-                out.push(b':');
-                push(value, member(entry, 1), out, limit)?;
-                out.push(b',');
-            }
-            close(b'}', out);
-        }
-    }
-    Ok(())
-}
-
-fn members(ty: &Type) -> &[TypePtr] {
-    if ty.is_group() { ty.get_fields() } else { &[] }
-}
-
-fn member(ty: &Type, at: usize) -> &Type {
-    members(ty).get(at).map_or(ty, |member| member)
-}
-
-/// A list is mostly a group around a repeated group around its element. Older files leave out
-/// either group.
-fn element_of<'t>(list: &'t Type, element: &Field) -> &'t Type {
-    if list.get_basic_info().converted_type() != ConvertedType::LIST {
-        return list;
-    }
-    let repeated = member(list, 0);
-    match (members(repeated), element) {
-        ([only], Field::Group(_)) if !only.is_group() => repeated,
-        ([only], _) => only,
-        _ => repeated,
-    }
-}
-
-fn meaning(ty: &Type) -> Option<Meaning> {
-    let nanos = |unit: &TimeUnit| match unit {
-        TimeUnit::MILLIS => MILLI,
-        TimeUnit::MICROS => MICRO,
-        TimeUnit::NANOS => 1,
-    };
-    match ty.get_basic_info().logical_type_ref()? {
-        LogicalType::Time(time) => Some(Meaning::TimeOfDay { unit: nanos(&time.unit) }),
-        LogicalType::Timestamp(time) => {
-            Some(Meaning::Timestamp { unit: nanos(&time.unit), is_utc: time.is_adjusted_to_u_t_c })
-        }
-        _ => None,
-    }
-}
-
-pub(super) fn unreadable(error: ParquetError) -> io::Error {
-    let why = match error {
-        // The store's own error does not mean that the data is bad.
-        ParquetError::External(inner) => match inner.downcast::<io::Error>() {
-            Ok(error) if error.kind() == io::ErrorKind::Other => return *error,
-            Ok(error) => error.to_string(),
-            Err(other) => other.to_string(),
-        },
-        ParquetError::General(why) => why,
-        other => other.to_string(),
-    };
-    unfit(format!("the content cannot be read as Parquet: {why}"))
-}
-
-/// The input, from an offset on.
-struct InputAt {
-    input: Arc<dyn Input>,
-    at: u64,
-}
-
-impl InputAt {
-    fn check_footer(&self) -> Result<(), ParquetError> {
-        let refuse = |why: &str| ParquetError::General(why.into());
-        let end = self.len().saturating_sub(8);
-        let [a, b, c, d, b'P', b'A', b'R', b'1'] = self.get_bytes(end, 8)?[..] else {
-            return Err(refuse("it does not end in `PAR1`"));
-        };
-        let length = u32::from_le_bytes([a, b, c, d]);
-        let footer = self.get_bytes(end.saturating_sub(length.into()), length as usize)?;
-        footer::check(&footer).map_err(ParquetError::General)
-    }
-}
-
-impl Read for InputAt {
-    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        self.input.read_from(self.at).read(out).inspect(|length| self.at += *length as u64)
-    }
-}
-
-impl Length for InputAt {
-    fn len(&self) -> u64 {
-        self.input.size()
-    }
-}
-
-impl ChunkReader for InputAt {
-    type T = io::BufReader<Self>;
-
-    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
-        Ok(io::BufReader::new(Self { input: self.input.clone(), at: start }))
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
-        if length > MAX_PART_BYTES || start.saturating_add(length as u64) > self.len() {
-            let why = format!("a part lies past the end, or is above {} MiB", MAX_PART_BYTES >> 20);
-            return Err(ParquetError::General(why));
-        }
-        let mut bytes = vec![0; length];
-        self.input.read_from(start).read_exact(&mut bytes)?;
-        Ok(bytes.into())
-    }
-}
-
-pub(super) fn open<'a>(
-    input: &'a std::sync::Arc<dyn super::Input>,
-    rules: std::sync::Arc<super::Rules>,
-    max_record_bytes: usize,
-) -> io::Result<super::Source<'a>> {
-    let chunks = Box::new(super::rows::Numbered::new(ParquetFile::open(input)?, max_record_bytes));
-    let parser = super::Parser { syntax: super::Syntax::Converted, rules, max_record_bytes };
-    Ok(super::Source { chunks, parser, schema: None })
+    let footer = input.get_bytes(end.saturating_sub(length.into()), length as usize)?;
+    footer::check(&footer).map_err(ParquetError::General)?;
+    let without_statistics = ParquetMetaDataOptions::new()
+        .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll)
+        .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
+    ParquetMetaDataReader::decode_metadata_with_options(&footer, Some(&without_statistics))
 }

@@ -4,18 +4,19 @@
 use std::io::{self, Read};
 
 use flate2::bufread::MultiGzDecoder;
-use parquet::basic::Compression;
+use parquet::basic::{Compression, Type};
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 
+use super::MAX_PART_BYTES;
+use super::input::InputAt;
 use super::thrift::{count, each_field, skip};
-use super::{InputAt, MAX_PART_BYTES};
 
 /// How many bytes are read to find a header. Only one with long statistics needs the later sizes.
 const HEADER_BYTES: [u64; 3] = [1 << 10, 128 << 10, 16 << 20];
 /// The memory of one decoded value, at most, besides its text.
-const VALUE_BYTES: usize = 32;
+pub(super) const VALUE_BYTES: usize = 32;
 /// The memory of the two lengths that the delta encodings of text decode for each value at once.
 const LENGTHS_BYTES: usize = 8;
 /// The memory of zstd's decoder, of which each column has one.
@@ -23,6 +24,7 @@ const ZSTD_BYTES: usize = 96 << 10;
 /// How many bytes one byte can stand for.
 const GZIP_RATIO: usize = 1032;
 const LZ4_RATIO: usize = 255;
+const BROTLI_BUFFER_BYTES: usize = 4096;
 const LZ4_FRAME: &[u8] = b"\x04\x22\x4D\x18";
 
 /// The memory that reading one column of a row group takes.
@@ -30,10 +32,12 @@ const LZ4_FRAME: &[u8] = b"\x04\x22\x4D\x18";
 pub(super) struct Pages {
     /// Its dictionary, its decoder and its largest page.
     pub held: usize,
-    /// A page's size for each of its values, at most. A value keeps its page in memory.
+    /// The most memory that the values of any page take on average.
     pub per_value: usize,
     /// Whether it has text in a delta encoding.
     pub has_deltas: bool,
+    /// The bytes that its pages take in the file.
+    pub len: u64,
 }
 
 #[derive(Default)]
@@ -50,7 +54,7 @@ struct Header {
 impl Pages {
     pub fn of(file: &InputAt, column: &ColumnChunkMetaData) -> Result<Self> {
         let (mut at, len) = column.byte_range();
-        let mut pages = Self::default();
+        let mut pages = Self { per_value: VALUE_BYTES, ..Self::default() };
         let end = at.saturating_add(len);
         let mut largest = 0;
         if matches!(column.compression(), Compression::ZSTD(_)) {
@@ -73,7 +77,13 @@ impl Pages {
                 pages.per_value = pages.per_value.max(size / page.values.max(1) + VALUE_BYTES);
             }
             pages.has_deltas |= page.has_deltas;
+            pages.len += start + page.stored as u64 - at;
             at = start + page.stored as u64;
+        }
+        // A null takes as much room as a value.
+        if column.column_type() == Type::FIXED_LEN_BYTE_ARRAY {
+            let width = column.column_descr().type_length().unsigned_abs() as usize;
+            pages.per_value = pages.per_value.max(width);
         }
         Ok(Self { held: pages.held + largest, ..pages })
     }
@@ -124,7 +134,7 @@ impl Header {
         if self.is_dictionary { VALUE_BYTES } else { usize::from(self.has_deltas) * LENGTHS_BYTES }
     }
 
-    /// Whether the page could unpack past the limit, whatever it claims. With two codecs the crate
+    /// Whether the page could unpack past the limit, whatever it claims. With three codecs the crate
     /// compares the sizes only afterwards.
     fn may_outgrow(&self, file: &InputAt, start: u64, codec: Compression) -> Result<bool> {
         let packed = || {
@@ -133,10 +143,10 @@ impl Header {
         };
         Ok(match codec {
             Compression::GZIP(_) if self.stored > MAX_PART_BYTES / GZIP_RATIO => {
-                let packed = packed()?;
-                let limit = MAX_PART_BYTES as u64;
-                let mut unpacked = MultiGzDecoder::new(&packed[..]).take(limit + 1);
-                io::copy(&mut unpacked, &mut io::sink()).is_ok_and(|len| len > limit)
+                outgrows(MultiGzDecoder::new(&packed()?[..]))
+            }
+            Compression::BROTLI(_) => {
+                outgrows(brotli::Decompressor::new(&packed()?[..], BROTLI_BUFFER_BYTES))
             }
             Compression::LZ4 if self.stored > 2 * MAX_PART_BYTES / LZ4_RATIO => {
                 packed()?.starts_with(LZ4_FRAME)
@@ -144,4 +154,9 @@ impl Header {
             _ => false,
         })
     }
+}
+
+fn outgrows(decoder: impl Read) -> bool {
+    let limit = MAX_PART_BYTES as u64;
+    io::copy(&mut decoder.take(limit + 1), &mut io::sink()).is_ok_and(|len| len > limit)
 }

@@ -12,13 +12,18 @@ pub(super) fn split(data: &mut Bytes, len: usize) -> Option<Bytes> {
     (len <= data.len()).then(|| data.split_to(len))
 }
 
+/// Takes bytes that have their length in front.
+pub(super) fn take_sized(data: &mut Bytes) -> Option<Bytes> {
+    let len = u32::from_le_bytes(*split(data, 4)?.first_chunk()?);
+    split(data, len as usize)
+}
+
 /// Takes `count` levels of up to `max` off the start of a page of version 1, as runs.
 pub(super) fn take(page: &mut Bytes, encoding: Encoding, max: i16, count: usize) -> Option<Bytes> {
     if max == 0 {
         return Some(Bytes::new());
     } else if encoding == Encoding::RLE {
-        let len = u32::from_le_bytes(*split(page, 4)?.first_chunk()?);
-        return split(page, len as usize);
+        return take_sized(page);
     }
     // The older encoding is one packed run without its head, which is twice its groups and one.
     let mut run = Vec::new();

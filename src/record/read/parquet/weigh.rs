@@ -12,20 +12,19 @@ use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::{ByteArrayType, DataType};
 use parquet::errors::{ParquetError, Result};
-use parquet::file::reader::RowGroupReader;
 use parquet::schema::types::ColumnDescriptor;
 
-use super::InputAt;
-use super::pages::Pages;
+use super::group::Group;
+use super::pages::VALUE_BYTES;
 use super::runs;
 
 /// The most memory for one row, with a page and the dictionary of each column.
 const MAX_HELD_BYTES: usize = 1 << 30;
 /// The most rows that are decoded at a time, and the memory that more than one may take.
-const MOST_ROWS: usize = 256;
-const BATCH_BYTES: usize = 64 << 20;
+const MOST_ROWS: usize = 1024;
+const BATCH_BYTES: usize = 4 << 20;
 /// The memory that the crate takes for a value, for each group around it.
-const LEVEL_BYTES: usize = 128;
+const LEVEL_BYTES: usize = 8;
 /// The shortest value in JSON, with its comma.
 const LEAST_JSON_BYTES: usize = 2;
 
@@ -40,19 +39,16 @@ pub(super) enum GroupError {
 }
 
 /// How many rows of `group` may be decoded at a time.
-pub(super) fn batch_size(
-    file: &InputAt,
-    group: &dyn RowGroupReader,
-    max_record_bytes: usize,
-) -> Result<usize, GroupError> {
+pub(super) fn batch_size(group: &Group, max_record_bytes: usize) -> Result<usize, GroupError> {
     let mut held = 0;
     let mut row = 1;
-    for (at, column) in group.metadata().columns().iter().enumerate() {
-        let pages = Pages::of(file, column)?;
+    for (at, (column, pages)) in group.columns.iter().enumerate() {
         let ty = column.column_descr();
         held += pages.held;
         row += if ty.max_rep_level() > 0 || pages.has_deltas {
-            heaviest(group.get_column_page_reader(at)?, ty, max_record_bytes)?
+            heaviest(group.page_reader(at)?, ty, max_record_bytes)?
+        } else if ty.physical_type() == Type::BYTE_ARRAY {
+            pages.per_value.max(longest_in_dictionary(group.page_reader(at)?)?)
         } else {
             pages.per_value
         };
@@ -65,6 +61,19 @@ pub(super) fn batch_size(
     Ok((BATCH_BYTES / row).clamp(1, MOST_ROWS))
 }
 
+/// Each row that has a text from the dictionary gets a copy of it.
+fn longest_in_dictionary(mut pages: Box<dyn PageReader>) -> Result<usize> {
+    if !pages.peek_next_page()?.is_some_and(|page| page.is_dict) {
+        return Ok(0);
+    }
+    let mut texts = pages.get_next_page()?.map(|page| page.buffer().clone()).unwrap_or_default();
+    let mut longest = 0;
+    while let Some(text) = runs::take_sized(&mut texts) {
+        longest = longest.max(text.len());
+    }
+    Ok(longest)
+}
+
 /// The most memory that one row takes in a column. It stops at a row that is past a limit.
 fn heaviest(
     pages: Box<dyn PageReader>,
@@ -72,7 +81,7 @@ fn heaviest(
     max_record_bytes: usize,
 ) -> Result<usize, GroupError> {
     let damaged = || ParquetError::General(format!("the column {} is damaged", ty.path()));
-    let fixed = ty.path().parts().iter().map(|name| LEVEL_BYTES + name.len()).sum::<usize>();
+    let fixed = VALUE_BYTES + LEVEL_BYTES * ty.path().parts().len();
     let (feed, fed) = mpsc::channel();
     // Without its repetition the column has a row for each value.
     let flat = ColumnDescriptor::new(ty.self_type_ptr(), ty.max_def_level(), 0, ty.path().clone());
@@ -91,7 +100,6 @@ fn heaviest(
     for page in pages {
         let mut page = page?;
         let (repetition, count) = take_repetition(&mut page, ty).ok_or_else(damaged)?;
-        let mut opened = if count > 0 { page.buffer().len() } else { 0 };
         if is_text && (count > 0 || page.is_dictionary_page()) {
             feed.send(page).map_err(|_| damaged())?;
         }
@@ -109,9 +117,7 @@ fn heaviest(
             }
             let len = values.first().map_or(0, |text| text.len());
             json += LEAST_JSON_BYTES + len;
-            // A row that goes on in another page keeps both in memory.
-            let kept = std::mem::take(&mut opened) * usize::from(memory > 0);
-            memory += fixed + width + 2 * len + kept;
+            memory += fixed + width + len;
             most = most.max(memory);
             if json > max_record_bytes {
                 return Err(GroupError::TooLong(rows.saturating_sub(1)));

@@ -1,12 +1,19 @@
-//! The parts of Avro's binary encoding that reading and writing share.
+//! What reading and writing Avro share. `arrow-avro` decodes and encodes the records.
 //!
-//! The `apache-avro` crate is not used: it takes an empty block for the end of the file, and gives
-//! the entries of a map in another order on each run.
+//! The container around the records is handled here. The crate's reader unpacks a block of any size,
+//! and its writer puts a random marker in each file.
+
+pub(super) mod codec;
+mod fields;
+mod schema;
 
 use std::io::{self, Read};
 
+pub(super) use self::schema::{Schema, Shape, Type};
 use super::unfit;
 
+/// The most bytes in a block, packed or not, and in the header.
+pub(super) const MAX_BLOCK_BYTES: usize = 64 << 20;
 pub(super) const MAGIC: &[u8; 4] = b"Obj\x01";
 
 pub(super) fn push_long(number: i64, out: &mut Vec<u8>) {
@@ -64,4 +71,12 @@ pub(super) fn cut_short() -> io::Error {
 
 pub(super) fn damaged(how: impl std::fmt::Display) -> io::Error {
     unfit(format!("the Avro data is damaged: {how}"))
+}
+
+pub(super) fn within_limit(bytes: usize) -> io::Result<usize> {
+    if bytes > MAX_BLOCK_BYTES {
+        let limit = MAX_BLOCK_BYTES >> 20;
+        return Err(unfit(format!("an Avro block is past the limit of {limit} MiB")));
+    }
+    Ok(bytes)
 }

@@ -1,0 +1,74 @@
+//! One row group, whose pages have been checked.
+//!
+//! The crate's own way to a row group trusts numbers in the footer that some writers get wrong.
+
+use std::sync::Arc;
+
+use parquet::arrow::arrow_reader::RowGroups;
+use parquet::column::page::{PageIterator, PageReader};
+use parquet::errors::Result;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
+use parquet::file::serialized_reader::SerializedPageReader;
+
+use super::input::InputAt;
+use super::pages::Pages;
+
+pub(super) struct Group<'a> {
+    file: Arc<InputAt>,
+    footer: &'a ParquetMetaData,
+    about: &'a RowGroupMetaData,
+    pub columns: Vec<(ColumnChunkMetaData, Pages)>,
+}
+
+impl<'a> Group<'a> {
+    pub fn open(file: &InputAt, footer: &'a ParquetMetaData, number: usize) -> Result<Self> {
+        let about = footer.row_group(number);
+        let mut columns = Vec::new();
+        for column in about.columns() {
+            // Some writers say that there is no dictionary with an offset of 0.
+            let dictionary = column.dictionary_page_offset().filter(|offset| *offset > 0);
+            let column = column.clone().into_builder().set_dictionary_page_offset(dictionary);
+            let column = column.build()?;
+            let pages = Pages::of(file, &column)?;
+            // Early writers left the dictionary's header out of the size.
+            let column = column.into_builder().set_total_compressed_size(pages.len as i64);
+            columns.push((column.build()?, pages));
+        }
+        Ok(Self { file: Arc::new(file.clone()), footer, about, columns })
+    }
+
+    pub fn page_reader(&self, column: usize) -> Result<Box<dyn PageReader>> {
+        let (column, _) = &self.columns[column];
+        Ok(Box::new(SerializedPageReader::new(self.file.clone(), column, self.num_rows(), None)?))
+    }
+}
+
+impl RowGroups for Group<'_> {
+    fn num_rows(&self) -> usize {
+        self.about.num_rows() as usize
+    }
+
+    fn column_chunks(&self, column: usize) -> Result<Box<dyn PageIterator>> {
+        Ok(Box::new(OneChunk(Some(self.page_reader(column)?))))
+    }
+
+    fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
+        Box::new(std::iter::once(self.about))
+    }
+
+    fn metadata(&self) -> &ParquetMetaData {
+        self.footer
+    }
+}
+
+struct OneChunk(Option<Box<dyn PageReader>>);
+
+impl Iterator for OneChunk {
+    type Item = Result<Box<dyn PageReader>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.take().map(Ok)
+    }
+}
+
+impl PageIterator for OneChunk {}

@@ -1,0 +1,154 @@
+//! How Avro stores each of Arrow's types.
+
+use std::io;
+
+use arrow_schema::{DataType, Field, Fields, TimeUnit};
+use foldhash::HashMap;
+use serde_json::{Value, json};
+
+use crate::flow::words::quoted;
+use crate::record::arrow::{Note, is_json, is_uuid, plain};
+use crate::record::schema::Header;
+use crate::record::{Schema, unfit};
+
+const ROOT: &str = "Record";
+
+/// The text of the Avro schema for these columns.
+pub(super) fn text_of(schema: &Schema) -> io::Result<String> {
+    if let Some(Header::Avro(text)) = schema.unchanged_header() {
+        return Ok(text.clone());
+    }
+    let mut names = Names(HashMap::from_iter([(ROOT.into(), Value::Null)]));
+    let fields = names.fields(schema.to_arrow().fields())?;
+    Ok(json!({"type": "record", "name": ROOT, "fields": fields}).to_string())
+}
+
+/// What each name has been given to so far. A schema may define a name only once.
+struct Names(HashMap<String, Value>);
+
+impl Names {
+    fn fields(&mut self, fields: &Fields) -> io::Result<Value> {
+        let mut all = Vec::new();
+        for field in fields {
+            check_name(field.name())?;
+            let ty = self.nullable(field)?;
+            let may_be_left_out = ty[0] == "null";
+            let mut written = json!({"name": field.name(), "type": ty});
+            if may_be_left_out {
+                written["default"] = Value::Null;
+            }
+            all.push(written);
+        }
+        Ok(all.into())
+    }
+
+    fn nullable(&mut self, field: &Field) -> io::Result<Value> {
+        let null = json!("null");
+        Ok(match self.of(field)? {
+            ty if !field.is_nullable() || ty == null => ty,
+            Value::Array(branches) if branches.contains(&null) => branches.into(),
+            Value::Array(branches) => [null].into_iter().chain(branches).collect(),
+            ty => json!([null, ty]),
+        })
+    }
+
+    /// The type of the values that are not null.
+    fn of(&mut self, field: &Field) -> io::Result<Value> {
+        use DataType::*;
+        let logical = |ty: &str, name: &str| json!({"type": ty, "logicalType": name});
+        let decimal = |precision: u8, scale: i8| {
+            let precision = precision.saturating_add(scale.min(0).unsigned_abs());
+            let scale = scale.max(0);
+            json!({"type": "bytes", "logicalType": "decimal", "precision": precision, "scale": scale})
+        };
+        let note = Note::of(field);
+        let name = match &note {
+            Some(Note::AvroName(name) | Note::AvroEnum { name, .. }) => name.clone(),
+            // A field's name may be that of a type, such as `long`.
+            _ => format!(
+                "{}_type",
+                field.name().replace(|it: char| !it.is_ascii_alphanumeric(), "_")
+            ),
+        };
+        Ok(match (&plain(field.data_type()), note) {
+            (Null, _) => json!("null"),
+            (Boolean, _) => json!("boolean"),
+            (Int8 | Int16 | Int32 | UInt8 | UInt16, _) => json!("int"),
+            (Int64 | UInt32, _) => json!("long"),
+            (UInt64, _) => decimal(u64::MAX.ilog10() as u8 + 1, 0),
+            (Float16 | Float32, _) => json!("float"),
+            (Float64, _) => json!("double"),
+            (Decimal128(precision, scale) | Decimal256(precision, scale), _) => {
+                decimal(*precision, *scale)
+            }
+            (Date32 | Date64, _) => logical("int", "date"),
+            (Time32(_), _) => logical("int", "time-millis"),
+            (Time64(_), _) => logical("long", "time-micros"),
+            (Timestamp(unit, zone), _) => {
+                let unit = match unit {
+                    TimeUnit::Second | TimeUnit::Millisecond => "millis",
+                    TimeUnit::Microsecond => "micros",
+                    TimeUnit::Nanosecond => "nanos",
+                };
+                let local = if zone.is_some() { "" } else { "local-" };
+                logical("long", &format!("{local}timestamp-{unit}"))
+            }
+            (_, Some(Note::Interval)) => {
+                self.named(&name, json!({"type": "fixed", "size": 12, "logicalType": "duration"}))
+            }
+            (_, Some(Note::AvroEnum { symbols, .. })) => {
+                self.named(&name, json!({"type": "enum", "symbols": symbols}))
+            }
+            // A reader that does not know a logical type passes over it.
+            (Utf8, _) if is_json(field) => logical("string", "json"),
+            (FixedSizeBinary(16), _) if is_uuid(field) => logical("string", "uuid"),
+            (FixedSizeBinary(size), _) => self.named(&name, json!({"type": "fixed", "size": size})),
+            (Binary, _) => json!("bytes"),
+            (List(element), _) => json!({"type": "array", "items": self.nullable(element)?}),
+            (Struct(members), _) => {
+                let fields = self.fields(members)?;
+                self.named(&name, json!({"type": "record", "fields": fields}))
+            }
+            // Avro's keys are strings, so any other key is written as its text.
+            (Map(entry, _), _) if let Struct(pair) = entry.data_type() => {
+                json!({"type": "map", "values": self.nullable(&pair[1])?})
+            }
+            (Union(branches, _), _) => {
+                branches.iter().map(|(_, branch)| self.of(branch)).collect::<io::Result<_>>()?
+            }
+            // Avro's own `duration` has no negative parts, and nothing below a millisecond.
+            (Utf8 | Duration(_) | Interval(_), _) => json!("string"),
+            (other, _) => {
+                let name = quoted(field.name());
+                return Err(unfit(format!("Avro has no type for {name}, which is {other}")));
+            }
+        })
+    }
+
+    /// Defines `ty` under `name` or a name like it, or refers to it if it has been defined.
+    fn named(&mut self, wanted: &str, mut ty: Value) -> Value {
+        let mut name = wanted.to_owned();
+        let mut number = self.0.len();
+        while let Some(earlier) = self.0.get(&name) {
+            // Inside a namespace, no reference can reach a name that has none.
+            if *earlier == ty && name.contains('.') {
+                return name.into();
+            }
+            name = format!("{wanted}_{number}");
+            number += 1;
+        }
+        self.0.insert(name.clone(), ty.clone());
+        ty["name"] = name.into();
+        ty
+    }
+}
+
+fn check_name(name: &str) -> io::Result<()> {
+    let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    if is_word && name.starts_with(|first: char| !first.is_ascii_digit()) {
+        return Ok(());
+    }
+    let rule = "it takes ASCII letters, `_`, and digits after the start";
+    let name = quoted(name);
+    Err(unfit(format!("Avro cannot have a field called {name}: {rule}; rename the field first")))
+}
