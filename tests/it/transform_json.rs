@@ -67,6 +67,29 @@ fn programs_give_what_jq_gives() {
 }
 
 #[test]
+fn a_group_that_did_not_match_keeps_its_place() {
+    let cases = [
+        (
+            r#"match("(x)?(?<n>b)")"#,
+            r#"{"offset":2,"length":1,"string":"b","captures":[{"offset":-1,"string":null,"length":0,"name":null},{"offset":2,"length":1,"string":"b","name":"n"}]}"#,
+        ),
+        (r#"capture("(?<x>x)?(?<b>b)")"#, r#"{"x":null,"b":"b"}"#),
+        (r#"[scan("(a)|(b)")]"#, r#"[["a",null],[null,"b"],["a",null]]"#),
+        (r#"[scan("(x)?b")], [scan("A"; "i")]"#, r#"[[null]] ["a","a"]"#),
+        (r#"gsub("(?<a>a)|(?<b>b)"; keys | join(""))"#, r#""éababab""#),
+        (r#"sub("(?<x>x)?b"; "[\(.x)]")"#, r#""éa[null]a""#),
+        // The last round of the repetition matches the first group, which then lies after the second.
+        (r#"match("(?:(a)|(b))+") | [.captures[].offset]"#, "[3,2]"),
+        (r#"[match(""; "g").offset], [match("b*"; "gn").offset]"#, "[0,1,2,3,4] [2]"),
+        (r#"[splits("a")], test("b"; null), test("x")"#, r#"["é","b",""] true false"#),
+    ];
+    let pipe = each(cases.iter().map(|it| it.0), r#""éaba""#, "output: jsonl");
+    for (at, (program, results)) in cases.iter().enumerate() {
+        assert_eq!(pipe.texts(&at.to_string())[0].trim().replace('\n', " "), *results, "{program}");
+    }
+}
+
+#[test]
 fn numbers_that_are_not_computed_with_keep_their_text() {
     let numbers =
         "[9007199254740993,1.10,-0,1E+2,1e999,0.10000000000000000001,123456789012345678901]";

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 
 use jaq_core::load::parse::Def;
 use jaq_core::native::{Filter, Fun, bome, run, unary, v};
-use jaq_core::{RunPtr, ValT};
+use jaq_core::{Cv, RunPtr, ValT};
 
 use super::access::{ends, position, span};
-use super::budget::{check_room, spend, spend_bytes};
+use super::budget::{spend, spend_bytes};
 use super::program::Data;
+use super::search::{Parts, search};
 use super::text;
 use super::value::{Error, JqResult, Value};
 use crate::processor::json::scanner::Scanner;
@@ -33,17 +34,32 @@ pub(super) const WITHHELD: [&str; 15] = [
     "$__loc__",
 ];
 /// jaq's own differ from jq's, or count on its own values.
-const REPLACED: [&str; 5] = ["isnan", "delpaths", "del", "join", "@sh"];
+const REPLACED: [&str; 10] = [
+    "isnan",
+    "delpaths",
+    "del",
+    "join",
+    "@sh",
+    "matches",
+    "split_matches",
+    "split_",
+    "scan",
+    "scan_",
+];
+
+fn is_kept(name: &str) -> bool {
+    !WITHHELD.contains(&name) && !REPLACED.contains(&name)
+}
 
 pub(super) fn definitions() -> impl Iterator<Item = Def> {
-    let is_kept = |def: &Def| !WITHHELD.contains(&def.name) && !REPLACED.contains(&def.name);
     let [guards, own] = [include_str!("guards.jq"), include_str!("prelude.jq")]
         .map(|text| jaq_core::load::parse(text, |parser| parser.defs()).expect("it parses"));
-    jaq_core::defs().chain(guards).chain(jaq_std::defs()).filter(is_kept).chain(own)
+    let library = jaq_core::defs().chain(guards).chain(jaq_std::defs());
+    library.filter(|def| is_kept(def.name)).chain(own)
 }
 
 pub(super) fn natives() -> impl Iterator<Item = Fun<Data>> {
-    let own: [Filter<RunPtr<Data>>; 10] = [
+    let own: [Filter<RunPtr<Data>>; 12] = [
         ("length", v(0), |cv| bome(length(cv.1))),
         ("isnan", v(0), |cv| bome(Ok(cv.1.float().is_some_and(f64::is_nan).into()))),
         ("tojson", v(0), |cv| bome(Ok(cv.1.to_json()))),
@@ -59,14 +75,9 @@ pub(super) fn natives() -> impl Iterator<Item = Fun<Data>> {
             })
         }),
         ("indices", v(1), |cv| unary(cv, indices)),
-        ("_searchable", v(2), |mut cv| {
-            if let (Value::String(flags), Value::String(pattern), Value::String(text)) =
-                (cv.0.pop_var(), cv.0.pop_var(), &cv.1)
-            {
-                check_matches(text, &pattern, &flags);
-            }
-            bome(Ok(cv.1))
-        }),
+        ("matches", v(2), |cv| bome(searched(cv, Parts::Matches))),
+        ("split_matches", v(2), |cv| bome(searched(cv, Parts::Both))),
+        ("split_", v(2), |cv| bome(searched(cv, Parts::Gaps))),
         ("delpaths", v(1), |cv| {
             unary(cv, |value, paths| {
                 let paths: Vec<_> = array(&paths)?.iter().map(array).collect::<Result<_, _>>()?;
@@ -75,28 +86,14 @@ pub(super) fn natives() -> impl Iterator<Item = Fun<Data>> {
         }),
     ];
     let library = jaq_core::funs().chain(jaq_std::funs());
-    library.filter(|(name, ..)| !WITHHELD.contains(name)).chain(own.map(run::<Data>))
+    library.filter(|(name, ..)| is_kept(name)).chain(own.map(run::<Data>))
 }
 
-/// Ends the run if the matches of a search would not fit in memory.
-fn check_matches(text: &str, pattern: &str, flags: &str) {
-    /// What jaq keeps for each group of a match.
-    const GROUP_BYTES: usize = 256;
-    /// A search that can take no more than this is not looked at first.
-    const SMALL_BYTES: usize = 256 << 20;
-    let per_match = GROUP_BYTES * (1 + pattern.matches('(').count());
-    if !flags.contains('g') || text.len().saturating_mul(per_match) <= SMALL_BYTES {
-        return;
-    }
-    let regex = regex_bites::bytes::RegexBuilder::new(pattern)
-        .case_insensitive(flags.contains('i'))
-        .multi_line(flags.contains(['m', 'p']))
-        .dot_matches_new_line(flags.contains(['s', 'p']))
-        .swap_greed(flags.contains('l'))
-        .ignore_whitespace(flags.contains('x'))
-        .build();
-    let matches = regex.iter().flat_map(|regex| regex.find_iter(text.as_bytes()));
-    matches.enumerate().for_each(|(count, _)| check_room(count * per_match));
+/// Searches the input, for a function whose arguments are a pattern and its flags.
+fn searched(mut cv: Cv<Data>, parts: Parts) -> JqResult {
+    let flags = cv.0.pop_var();
+    let pattern = cv.0.pop_var();
+    search(&cv.1, &pattern, &flags, parts)
 }
 
 fn array(value: &Value) -> Result<&[Value], Error> {

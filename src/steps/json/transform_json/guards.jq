@@ -1,4 +1,4 @@
-# jaq's own functions of these names keep all their keys or matches in memory that no limit sees.
+# jaq's own functions of these names keep all their keys in memory that no limit sees.
 # These stand in front of them.
 def _sort_by(f): sort_by([f]);
 def sort_by(f): _sort_by(f);
@@ -8,10 +8,3 @@ def _min_by(f): min_by_or_empty([f]);
 def min_by_or_empty(f): _min_by(f);
 def _max_by(f): max_by_or_empty([f]);
 def max_by_or_empty(f): _max_by(f);
-
-def _matches($re; $flags): _searchable($re; $flags) | matches($re; $flags);
-def matches($re; $flags): _matches($re; $flags);
-def _split_matches($re; $flags): _searchable($re; $flags) | split_matches($re; $flags);
-def split_matches($re; $flags): _split_matches($re; $flags);
-def _split($re; $flags): _searchable($re; $flags) | split_($re; $flags);
-def split_($re; $flags): _split($re; $flags);

@@ -6,6 +6,7 @@ mod chars;
 mod functions;
 mod math;
 mod program;
+mod search;
 mod syntax;
 mod text;
 mod value;

@@ -16,6 +16,9 @@ def INDEX(rows; key): reduce rows as $row ({}; .[$row | key | tostring] = $row);
 def INDEX(key): INDEX(.[]; key);
 def transpose: . as $rows | [range(map(length) | max // 0) as $at | $rows | map(.[$at])];
 
+def scan(re; flags): matches(re; "g" + flags)[] | map(.string) | if length > 1 then .[1:] else .[0] end;
+def scan(re): scan(re; "");
+
 def from_entries:
   reduce .[] as $it ({};
     .[$it | .key // .k // .name // .Name // .Key // .K | tostring] =

@@ -67,7 +67,7 @@ pub(super) fn wrong_regex<'s>(term: &Term<&'s str>, program: &str) -> Option<(&'
     let (_, flags) = SEARCHES.iter().find(|(known, _)| known == name)?;
     let flags = arguments.get(*flags).map_or(Some(String::new()), constant)?;
     let pattern = arguments.first().filter(|_| !program.contains(&format!("def {name}(")))?;
-    let built = regex_bites::bytes::RegexBuilder::new(&constant(pattern)?)
+    let built = regex_bites::RegexBuilder::new(&constant(pattern)?)
         .ignore_whitespace(flags.contains('x'))
         .build();
     let start = match pattern {
