@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Format, Writer, csv};
+use super::{Format, Writer, csv, xlsx, xml};
 use crate::record::arrow::Packer;
 use crate::record::{JsonKind, Layout, Record, Schema, Value, json};
 
@@ -12,12 +12,17 @@ pub(crate) struct Encoder<'a> {
 }
 
 enum Encoding {
-    /// `is_chosen` if the flow names the columns, so that JSON keeps to them too.
+    /// `is_chosen` if the flow names the columns, so that JSON and XML keep to them too.
     Json {
         is_array: bool,
         is_chosen: bool,
     },
     Csv(csv::Style),
+    Xml {
+        style: xml::Style,
+        is_chosen: bool,
+    },
+    Xlsx,
     Packed(Packer),
 }
 
@@ -36,6 +41,8 @@ impl<'a> Encoder<'a> {
             Format::Json => Encoding::Json { is_array: true, is_chosen },
             Format::Jsonl => Encoding::Json { is_array: false, is_chosen },
             Format::Csv(style) => Encoding::Csv(style),
+            Format::Xml(ref style) => Encoding::Xml { style: style.clone(), is_chosen },
+            Format::Xlsx(_) => Encoding::Xlsx,
             Format::Avro(_) => Encoding::Packed(super::avro::packer(schema)),
             Format::Parquet(_) => Encoding::Packed(super::parquet::packer(schema)),
         };
@@ -62,6 +69,15 @@ impl<'a> Encoder<'a> {
                 }
             }
             Encoding::Csv(style) => style.push_row(self.places.texts(record), out),
+            Encoding::Xml { style, is_chosen: true } => {
+                style.push_record(schema.names().zip(self.places.values(record)), out)?;
+            }
+            Encoding::Xml { style, is_chosen: false } => {
+                let values = (0..record.len()).map(|at| record.value(at));
+                let fields = record.layout().names().zip(values);
+                style.push_record(fields.filter(|(_, it)| it.kind != JsonKind::Absent), out)?;
+            }
+            Encoding::Xlsx => xlsx::push_row(schema, self.places.texts(record), out)?,
             Encoding::Packed(packer) => {
                 let values = self.places.values(record);
                 packer.push_with_branches(values, &record.branches, out).map_err(|misfit| {

@@ -1,5 +1,5 @@
 //! Writers. An [`Encoder`] turns records into bytes on any thread, and a [`RecordWriter`] joins those
-//! bytes into one output. All but JSON need the [`Schema`] first.
+//! bytes into one output. All but JSON and XML need the [`Schema`] first.
 
 pub(super) mod avro;
 mod batches;
@@ -7,6 +7,8 @@ mod csv;
 mod encoder;
 mod options;
 pub(super) mod parquet;
+pub(super) mod xlsx;
+mod xml;
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -16,7 +18,7 @@ use serde::Deserialize;
 
 use self::batches::BatchWriter;
 pub(crate) use self::encoder::Encoder;
-use super::{Column, Guard, Layout, Scan, Schema, Settled, Settling};
+use super::{Column, Guard, Layout, Scan, Schema, Settled, Settling, unfit};
 use crate::flow::Name;
 use crate::model::ContentType;
 
@@ -29,11 +31,13 @@ pub struct Writer {
     chosen: Option<Arc<[Name]>>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 enum Format {
     Csv(csv::Style),
     Json,
     Jsonl,
+    Xml(xml::Style),
+    Xlsx(xlsx::Style),
     Avro(Compression),
     Parquet(Compression),
 }
@@ -58,6 +62,8 @@ impl Writer {
             Format::Csv(_) => ContentType::Csv,
             Format::Json => ContentType::Json,
             Format::Jsonl => ContentType::Jsonl,
+            Format::Xml(_) => ContentType::Xml,
+            Format::Xlsx(_) => ContentType::Xlsx,
             Format::Avro(_) => ContentType::Avro,
             Format::Parquet(_) => ContentType::Parquet,
         }
@@ -93,6 +99,19 @@ impl Writer {
         matches!(self.format, Format::Avro(_) | Format::Parquet(_))
     }
 
+    /// Whether a record can be one that its format cannot hold.
+    pub(crate) fn may_refuse(&self) -> bool {
+        !matches!(self.format, Format::Csv(_) | Format::Json | Format::Jsonl)
+    }
+
+    /// Refuses columns with which it could write no record at all.
+    pub(crate) fn check_columns(&self, schema: &Schema) -> io::Result<()> {
+        if matches!(self.format, Format::Xml(_)) && schema.is_complete {
+            schema.names().try_for_each(xml::check_name).map_err(unfit)?;
+        }
+        Ok(())
+    }
+
     /// The part of `schema` that it writes.
     pub(crate) fn choose(&self, schema: Schema) -> Schema {
         let Some(names) = &self.chosen else { return schema };
@@ -111,8 +130,10 @@ impl Writer {
     /// The columns of a format that [needs no types](Self::needs_types), and otherwise `None`.
     pub(crate) fn settle_text(&self, settling: Settling) -> Option<Settled> {
         match self.format {
-            Format::Json | Format::Jsonl => Some(Settled::Schema(settling.schema.clone())),
-            Format::Csv(_) => Some(settling.for_text()),
+            Format::Json | Format::Jsonl | Format::Xml(_) => {
+                Some(Settled::Schema(settling.schema.clone()))
+            }
+            Format::Csv(_) | Format::Xlsx(_) => Some(settling.for_text()),
             Format::Avro(_) | Format::Parquet(_) => None,
         }
     }
@@ -134,6 +155,13 @@ impl Writer {
             }
             Format::Json => Output::Array { out, is_empty: true },
             Format::Jsonl => Output::Plain(out),
+            Format::Xml(ref style) => {
+                out.write_all(style.head().as_bytes())?;
+                Output::Enclosed { out, tail: style.tail() }
+            }
+            Format::Xlsx(ref style) => {
+                Output::Workbook(xlsx::Workbook::new(style, schema, out)?.into())
+            }
             Format::Avro(codec) => Output::Batches(BatchWriter::avro(schema, codec, out)?.into()),
             Format::Parquet(codec) => {
                 Output::Batches(BatchWriter::parquet(schema, codec, out)?.into())
@@ -148,6 +176,8 @@ pub(crate) struct RecordWriter<W: Write + Send>(Output<W>);
 enum Output<W: Write + Send> {
     Plain(W),
     Array { out: W, is_empty: bool },
+    Enclosed { out: W, tail: String },
+    Workbook(Box<xlsx::Workbook<W>>),
     Batches(Box<BatchWriter<W>>),
 }
 
@@ -160,7 +190,10 @@ impl<W: Write + Send> RecordWriter<W> {
                 out.write_all(b"[")?;
                 out.write_all(rest)
             }
-            (Output::Plain(out) | Output::Array { out, .. }, _) => out.write_all(records),
+            (Output::Plain(out) | Output::Array { out, .. } | Output::Enclosed { out, .. }, _) => {
+                out.write_all(records)
+            }
+            (Output::Workbook(file), _) => file.push(records),
             (Output::Batches(file), _) => file.push(records),
         }
     }
@@ -168,6 +201,8 @@ impl<W: Write + Send> RecordWriter<W> {
     pub fn finish(self) -> io::Result<W> {
         match self.0 {
             Output::Plain(out) => Ok(out),
+            Output::Enclosed { mut out, tail } => out.write_all(tail.as_bytes()).map(|()| out),
+            Output::Workbook(file) => file.finish(),
             Output::Batches(file) => file.finish(),
             Output::Array { mut out, is_empty } => {
                 out.write_all(if is_empty { b"[]\n" } else { b"\n]\n" }).map(|()| out)

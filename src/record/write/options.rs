@@ -1,10 +1,12 @@
 //! A `writer` as a flow writes it.
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
 use super::csv::Style;
-use super::{Compression, Format, Writer};
+use super::{Compression, Format, Writer, xlsx, xml};
 use crate::flow::read::Here;
 use crate::flow::{Code, Diagnostic, Name, Spanned};
 use crate::record::Guard;
@@ -12,7 +14,10 @@ use crate::record::keys::{check_columns, check_keys, delimiter};
 
 /// The keys that only some formats take.
 const KEYS: &[(&[&str], &[&str])] = &[
-    (&["delimiter", "header", "formulas", "line_end", "bom"], &["csv"]),
+    (&["delimiter", "formulas", "line_end", "bom"], &["csv"]),
+    (&["header"], &["csv", "xlsx"]),
+    (&["sheet"], &["xlsx"]),
+    (&["root", "element"], &["xml"]),
     (&["compression"], &["avro", "parquet"]),
 ];
 
@@ -28,7 +33,7 @@ pub(super) struct Options {
     /// CSV: the character between cells, or `tab`. By default a comma.
     #[schemars(with = "Option<String>")]
     delimiter: Option<Here>,
-    /// CSV: whether to write a header. By default `true`.
+    /// CSV and xlsx: whether to write a header. By default `true`.
     header: Option<bool>,
     /// CSV: what to do with text that a spreadsheet would run as a formula.
     formulas: Option<Formulas>,
@@ -37,6 +42,15 @@ pub(super) struct Options {
     /// CSV: whether to start with a byte-order mark, which Excel needs to recognise UTF-8.
     #[serde(default)]
     bom: bool,
+    /// Xlsx: the name of the sheet. By default `Sheet1`.
+    #[schemars(with = "Option<String>")]
+    sheet: Option<Here>,
+    /// XML: the name of the root element. By default `records`.
+    #[schemars(with = "Option<String>")]
+    root: Option<Here>,
+    /// XML: the name of each record's element. By default `record`.
+    #[schemars(with = "Option<String>")]
+    element: Option<Here>,
     /// Avro and Parquet: how to compress. By default `deflate` for Avro, and `snappy` for Parquet.
     /// Only Avro has `bzip2` and `xz`, and only Parquet has `brotli` and `lz4`.
     compression: Option<Spanned<Compression>>,
@@ -49,6 +63,8 @@ enum FormatName {
     Csv,
     Json,
     Jsonl,
+    Xml,
+    Xlsx,
     Avro,
     Parquet,
 }
@@ -93,6 +109,11 @@ impl<'de> Deserialize<'de> for Writer {
             }),
             FormatName::Json => Format::Json,
             FormatName::Jsonl => Format::Jsonl,
+            FormatName::Xml => Format::Xml(xml_style(&here, &options)),
+            FormatName::Xlsx => Format::Xlsx(xlsx::Style {
+                sheet: options.sheet.as_ref().and_then(sheet_name),
+                has_header: options.header != Some(false),
+            }),
             FormatName::Avro => Format::Avro(compression.unwrap_or(Compression::Deflate)),
             FormatName::Parquet => Format::Parquet(compression.unwrap_or(Compression::Snappy)),
         };
@@ -112,4 +133,30 @@ fn check_compression(here: &Here, options: &Options) {
         _ => return,
     };
     here.report(Diagnostic::error(Code::BadValue, message).at(compression.span()));
+}
+
+fn xml_style(here: &Here, options: &Options) -> xml::Style {
+    for column in options.columns.iter().filter_map(Spanned::sure).flatten() {
+        if let Err(message) = xml::check_name(column) {
+            here.report(Diagnostic::error(Code::BadValue, message).at(column.span()));
+        }
+    }
+    let parse = |name: &str| {
+        if xml::is_name(name) { Ok(name.into()) } else { Err(Some(xml::NAME_RULE.into())) }
+    };
+    let name = |key: &Option<Here>| key.as_ref().and_then(|it| it.parse("an XML name", parse));
+    xml::Style {
+        root: name(&options.root).unwrap_or_else(|| "records".into()),
+        element: name(&options.element).unwrap_or_else(|| "record".into()),
+    }
+}
+
+fn sheet_name(here: &Here) -> Option<Arc<str>> {
+    let help = r"Excel takes 1 to 31 characters, none of `[]:*?/\`, and no `'` at either end";
+    here.parse("the name of a sheet", |name| {
+        match rust_xlsxwriter::utility::check_sheet_name(name) {
+            Ok(()) => Ok(name.into()),
+            Err(_) => Err(Some(help.into())),
+        }
+    })
 }

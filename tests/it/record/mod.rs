@@ -11,6 +11,8 @@ mod processors;
 mod requeue;
 mod sets;
 mod tables;
+mod workbooks;
+mod xml_writer;
 
 use crate::support::{Scratch, json_lines};
 

@@ -1,10 +1,32 @@
 //! One sheet of an Excel workbook.
+//!
+//! calamine's reader of cells borrows its workbook, so the two cannot be kept in one value. They
+//! live on a thread of their own, which hands over a chunk at a time.
 
-use std::io::{self, Write};
+mod book;
+mod cell;
+mod excerpt;
+mod header;
+mod package;
+mod records;
+mod survey;
+
+use std::io;
 use std::sync::Arc;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::thread::JoinHandle;
 
+use self::book::Book;
+pub(super) use self::excerpt::excerpt;
+use self::header::Header;
+use self::package::Package;
+use self::records::Records;
+use self::survey::Survey;
+use super::chunks::{Chunk, Chunks};
+use super::parser::{Parser, Syntax};
 use super::{Input, Rules, Source};
-use crate::record::{Reports, unfit};
+use crate::flow::words::{closest, listed, quoted};
+use crate::record::{Column, Layout, Schema, unfit};
 
 /// The options of a workbook's reader.
 #[derive(Clone, Debug)]
@@ -16,21 +38,111 @@ pub(super) struct Sheet {
     pub time_zone: Option<String>,
 }
 
-pub(super) fn open<'a>(
-    _input: &'a Arc<dyn Input>,
-    _sheet: &Sheet,
-    _rules: Arc<Rules>,
-    _max_record_bytes: usize,
-) -> io::Result<Source<'a>> {
-    Err(unfit("workbooks cannot be read yet"))
+/// The thread that reads a sheet.
+struct Feed {
+    chunks: Option<Receiver<Chunk>>,
+    thread: Option<JoinHandle<io::Result<()>>>,
 }
 
-/// Writes a workbook with only the rows of `input` that `reports` name.
-pub(super) fn excerpt(
-    _input: &Arc<dyn Input>,
-    _sheet: &Sheet,
-    _reports: Reports,
-    _out: &mut (impl Write + Send),
+pub(super) fn open<'a>(
+    input: &'a Arc<dyn Input>,
+    sheet: &Sheet,
+    rules: Arc<Rules>,
+    max_record_bytes: usize,
+) -> io::Result<Source<'a>> {
+    let (send_schema, schema) = sync_channel(1);
+    let (send_chunk, chunks) = sync_channel(0);
+    let parser = Parser { syntax: Syntax::Converted, rules: rules.clone(), max_record_bytes };
+    let (input, sheet) = (input.clone(), sheet.clone());
+    let thread = std::thread::Builder::new().name("xlsx".into()).spawn(move || {
+        let package = Package::new(&*input);
+        let ended = read(&package, &sheet, &rules, max_record_bytes, &send_schema, &send_chunk);
+        package.or_store_error(ended)
+    })?;
+    let mut feed = Feed { chunks: Some(chunks), thread: Some(thread) };
+    let schema = schema.recv().ok();
+    if schema.is_none() {
+        feed.join()?;
+    }
+    Ok(Source { chunks: Box::new(feed), parser, schema })
+}
+
+/// Sends the schema and then the chunks, for as long as they are taken.
+fn read(
+    package: &Package,
+    sheet: &Sheet,
+    rules: &Rules,
+    max_record_bytes: usize,
+    schema: &SyncSender<Schema>,
+    chunks: &SyncSender<Chunk>,
 ) -> io::Result<()> {
-    Err(unfit("workbooks cannot be read yet"))
+    let mut book = Book::open(package, sheet.name.as_deref(), max_record_bytes)?;
+    let header = Header::find(&mut book, sheet)?;
+    if header.layout.len() == 0 && (header.start > 0 || !rules.needed.is_empty()) {
+        return Err(unfit(format!("the sheet {} ends before its header", quoted(&book.sheet))));
+    }
+    check_names(&header.layout, rules)
+        .map_err(|why| unfit(format!("row {}: {why}", header.start)))?;
+    let surveys = book.survey(header.start, |text| rules.is_null(text))?;
+    package.or_store_error(Ok(()))?;
+    _ = schema.send(schema_of(&header, &surveys));
+    let mut records = Records::new(&header, sheet, rules)?;
+    let mut rows = book.rows(&surveys)?;
+    while let Some(chunk) = records.next_chunk(&mut rows)? {
+        if chunks.send(chunk).is_err() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// A workbook declares no types, so each is only inferred from the cells that this one has.
+fn schema_of(header: &Header, surveys: &[Survey]) -> Schema {
+    let column = |at: &u32| match surveys.get(*at as usize).and_then(Survey::ty) {
+        Some(ty) => Column { is_inferred: true, ..Column::of(ty) },
+        None => Column::UNKNOWN,
+    };
+    let columns = header.layout.names().map(String::from).zip(header.columns.iter().map(column));
+    Schema { columns: columns.collect(), is_complete: true, ..Schema::default() }
+}
+
+fn check_names(layout: &Layout, rules: &Rules) -> Result<(), String> {
+    let has = |name: &str| layout.position(name).is_some();
+    let is_missing = |name: &&String| !has(name) && !name.split('.').next().is_some_and(has);
+    let is_miscased = |name: &&String| layout.names().any(|it| it.eq_ignore_ascii_case(name));
+    let miscased = rules.mentioned.iter().filter(is_missing).filter(is_miscased);
+    let Some(name) = rules.needed.iter().filter(is_missing).chain(miscased).next() else {
+        return Ok(());
+    };
+    Err(match closest(name, layout.names()) {
+        Some(like) => format!("the header has no column `{name}`, but it has {}", quoted(like)),
+        None => {
+            format!("the header has no column `{name}`, only {}", listed(layout.names(), "and"))
+        }
+    })
+}
+
+impl Feed {
+    /// Stops the thread, and tells how it ended.
+    fn join(&mut self) -> io::Result<()> {
+        self.chunks = None;
+        let ended = self.thread.take().map_or(Ok(Ok(())), JoinHandle::join);
+        ended.unwrap_or_else(|_| Err(package::damaged("its reader has panicked")))
+    }
+}
+
+impl Chunks for Feed {
+    fn next(&mut self) -> io::Result<Option<Chunk>> {
+        match self.chunks.as_ref().and_then(|chunks| chunks.recv().ok()) {
+            Some(chunk) => Ok(Some(chunk)),
+            None => self.join().map(|()| None),
+        }
+    }
+}
+
+/// The thread keeps the store open, so it must not outlive its step.
+impl Drop for Feed {
+    fn drop(&mut self) {
+        _ = self.join();
+    }
 }
