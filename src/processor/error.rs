@@ -66,9 +66,13 @@ impl From<EvalError> for Error {
     }
 }
 
-/// For codecs over content streams: an error that is not the store's means bad data.
+/// For codecs over content streams: an error that is not the store's means bad data, unless a
+/// temporary file has no room.
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
+        if error.kind() == io::ErrorKind::StorageFull {
+            return Self::try_again(error);
+        }
         error.downcast::<store::Error>().map_or_else(Self::bad_data, Self::from)
     }
 }

@@ -71,7 +71,7 @@ impl Target {
 
     /// Whether a record can fail to fit its columns.
     pub fn has_types(&self) -> bool {
-        self.writer.needs_types()
+        self.writer.may_refuse()
     }
 
     /// Decides the columns, or else gives a scan that must see every record first.
@@ -96,6 +96,7 @@ impl Target {
             Settled::Unknown => self.has_columns = false,
             Settled::Schema(schema) => self.schema = schema,
         }
+        self.writer.check_columns(&self.schema)?;
         Ok(true)
     }
 

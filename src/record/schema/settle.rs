@@ -114,10 +114,13 @@ impl Settling<'_> {
         earlier: &Remembered,
     ) -> Schema {
         let column = |name: &&str| {
-            let given = self.schema.columns.get(*name).cloned().unwrap_or(Column::UNKNOWN);
+            // A type that the reader only inferred yields to the type in the earlier files.
+            let holds = |given: &&Column| !given.is_inferred || earlier.type_of(name).is_none();
+            let given = self.schema.columns.get(*name).filter(holds);
+            let given = given.cloned().unwrap_or(Column::UNKNOWN);
             let seen = self.scan.and_then(|scan| scan.fields.get(*name)).unwrap_or(&Seen::Nothing);
             typing.is_stored = given.stored.is_some();
-            typing.is_inferred = false;
+            typing.is_inferred = given.is_inferred;
             let ty = typing.settle(name, &given.ty, earlier.type_of(name), seen);
             (name.to_string(), Column { ty, is_inferred: typing.is_inferred, ..given })
         };
