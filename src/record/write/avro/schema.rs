@@ -43,12 +43,12 @@ impl Names {
     }
 
     fn nullable(&mut self, field: &Field) -> io::Result<Value> {
-        let null = json!("null");
+        let none = json!("null");
         Ok(match self.of(field)? {
-            ty if !field.is_nullable() || ty == null => ty,
-            Value::Array(branches) if branches.contains(&null) => branches.into(),
-            Value::Array(branches) => [null].into_iter().chain(branches).collect(),
-            ty => json!([null, ty]),
+            ty if !field.is_nullable() || ty == none => ty,
+            Value::Array(branches) if branches.contains(&none) => branches.into(),
+            Value::Array(branches) => [none].into_iter().chain(branches).collect(),
+            ty => json!([none, ty]),
         })
     }
 
