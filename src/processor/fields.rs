@@ -1,6 +1,9 @@
 //! What a record processor does to the fields of the records that it writes.
 
-use crate::flow::{Name, Template};
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use crate::flow::{Diagnostic, Name, Template};
 use crate::model::{AttrType, Field, Fields, Presence};
 
 /// One change to the fields that were read.
@@ -19,6 +22,23 @@ pub(crate) enum FieldEffect {
     Prove(String),
     /// The processor writes different records, which have these fields.
     Replace(Fields),
+    /// The processor writes different records, whose fields follow from those that it reads.
+    #[cfg_attr(not(feature = "sql"), allow(dead_code, reason = "only a query derives fields"))]
+    Derive(Arc<dyn Derivation>),
+}
+
+/// Works out new fields from those that are `read`. `type_of` gives a template's type.
+pub(crate) trait Derivation: Debug + Send + Sync {
+    /// What is certain of the new fields.
+    fn fields(&self, read: &Fields, type_of: &dyn Fn(&Template) -> AttrType) -> Fields;
+
+    /// Why the new records cannot be made, unless the cause is a field that `missing` hears of.
+    fn mistake(
+        &self,
+        read: &Fields,
+        type_of: &dyn Fn(&Template) -> AttrType,
+        missing: &mut dyn FnMut(&Name, &Fields),
+    ) -> Option<Diagnostic>;
 }
 
 impl FieldEffect {
@@ -69,6 +89,7 @@ impl FieldEffect {
                     }
                 }
                 Self::Replace(others) => fields = others.clone(),
+                Self::Derive(derivation) => fields = derivation.fields(&fields, type_of),
             }
         }
         fields

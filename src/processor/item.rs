@@ -57,6 +57,12 @@ impl<'a> Item<'a> {
         &self.wiring.actor
     }
 
+    /// The transaction's clock, in milliseconds since 1970.
+    #[cfg(feature = "sql")]
+    pub(crate) fn now(&self) -> i64 {
+        self.now
+    }
+
     /// What templates are evaluated with: the attributes as they came in.
     #[inline]
     pub fn context(&self) -> Context<'a> {

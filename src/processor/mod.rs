@@ -19,6 +19,7 @@ pub(crate) mod formulas;
 pub(crate) mod fragments;
 mod item;
 pub(crate) mod json;
+pub(crate) mod lacking;
 pub(crate) mod records;
 pub(crate) mod refused;
 mod registry;
@@ -40,6 +41,8 @@ pub(crate) use config::AnyConfig;
 pub use config::Config;
 pub(crate) use config::Made;
 pub use error::{Error, Result};
+#[cfg(feature = "sql")]
+pub(crate) use fields::Derivation;
 pub(crate) use fields::FieldEffect;
 pub use item::Item;
 pub use records::{RecordItem, RecordTransform};

@@ -6,7 +6,7 @@ use super::{Verifier, conversion};
 use crate::check::facts::Facts;
 use crate::expr::Read;
 use crate::flow::words::{closest, listed};
-use crate::flow::{Code, Diagnostic, Name, Span};
+use crate::flow::{Code, Diagnostic, Name, Span, Template};
 use crate::model::{AttrType, Fields, Presence};
 use crate::processor::{FieldEffect, Input};
 
@@ -20,14 +20,14 @@ impl Verifier<'_> {
         let fields = &facts.fields;
         let is_known = step.sure && !facts.open;
         let mut failed = HashSet::default();
-        if let Some(reading) = spec.reading.as_ref().filter(|_| is_known) {
-            let mut findings = Vec::new();
-            let mut missing = |name: &Name, fields: &Fields| {
-                if fields.get(name).is_none() && failed.insert(name.to_string()) {
-                    let at = name.span().or(step.name.span());
-                    findings.push(self.no_field(&format!("{who} needs"), name, at, fields));
-                }
-            };
+        let mut findings = Vec::new();
+        let mut missing = |name: &Name, fields: &Fields| {
+            if is_known && fields.get(name).is_none() && failed.insert(name.to_string()) {
+                let at = name.span().or(step.name.span());
+                findings.push(self.no_field(&format!("{who} needs"), name, at, fields));
+            }
+        };
+        if let Some(reading) = &spec.reading {
             let offered = reading.offered(&self.solution.inputs[index].fields);
             reading.insisted().for_each(|name| missing(name, &offered));
             reading.named.iter().for_each(|name| missing(name, fields));
@@ -35,8 +35,17 @@ impl Verifier<'_> {
             if let Some(effects) = spec.relationships.first().and_then(|it| it.fields.as_deref()) {
                 FieldEffect::apply(effects, fields, &|_| AttrType::String, &mut missing);
             }
-            findings.into_iter().for_each(|finding| self.report(finding));
         }
+        let mut mistakes = Vec::new();
+        for effect in spec.relationships.iter().flat_map(|it| &it.fields).flatten() {
+            if let FieldEffect::Derive(derivation) = effect
+                && step.sure
+            {
+                let type_of = |template: &Template| facts.typing(template).result;
+                mistakes.extend(derivation.mistake(fields, &type_of, &mut missing));
+            }
+        }
+        findings.into_iter().chain(mistakes).for_each(|finding| self.report(finding));
         for input in &spec.inputs {
             let Input::Template { template, given } = input else { continue };
             for read in facts.typing(template).fields {

@@ -5,7 +5,6 @@ pub(super) mod confine;
 pub(super) mod dry_run;
 pub(super) mod folder;
 pub(super) mod http;
-pub(super) mod lacking;
 pub(super) mod message;
 pub(super) mod rounds;
 pub(super) mod sockets;

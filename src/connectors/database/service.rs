@@ -9,9 +9,9 @@ use super::postgres::Postgres;
 use super::sql::{self, Statements};
 use super::sqlite::Sqlite;
 use super::url::{Address, Server, Url};
-use crate::connectors::common::lacking::lack_of;
 use crate::connectors::common::tls::Tls;
 use crate::flow::{Code, Diagnostic, Duration, Secret, defaults};
+use crate::processor::lacking::lack_of;
 use crate::processor::{Error, Result, Service, ServiceConfig};
 
 /// A SQLite, PostgreSQL, MySQL or MariaDB database.

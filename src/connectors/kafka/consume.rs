@@ -79,7 +79,7 @@ headers: [trace-id]
         #[cfg(feature = "kafka")]
         return super::client::consumer(self);
         #[cfg(not(feature = "kafka"))]
-        crate::connectors::common::lacking::lacking("kafka")
+        crate::processor::lacking::lacking("kafka")
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {

@@ -94,7 +94,7 @@ compression: zstd
         #[cfg(feature = "kafka")]
         return super::client::producer(self);
         #[cfg(not(feature = "kafka"))]
-        crate::connectors::common::lacking::lacking("kafka")
+        crate::processor::lacking::lacking("kafka")
     }
 
     fn build_for_test(self: Arc<Self>, _: &Setup) -> Option<Box<dyn Processor>> {

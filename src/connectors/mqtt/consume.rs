@@ -55,7 +55,7 @@ topics: ["plant/+/temperature", "alarms/#"]
         #[cfg(feature = "mqtt")]
         return super::client::subscriber(self);
         #[cfg(not(feature = "mqtt"))]
-        crate::connectors::common::lacking::lacking("mqtt")
+        crate::processor::lacking::lacking("mqtt")
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {

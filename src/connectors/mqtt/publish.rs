@@ -62,7 +62,7 @@ retain: true
         #[cfg(feature = "mqtt")]
         return super::client::sender(self);
         #[cfg(not(feature = "mqtt"))]
-        crate::connectors::common::lacking::lacking("mqtt")
+        crate::processor::lacking::lacking("mqtt")
     }
 
     fn build_for_test(self: Arc<Self>, _: &Setup) -> Option<Box<dyn Processor>> {

@@ -46,6 +46,6 @@ impl Config for FetchS3Object {
         #[cfg(feature = "s3")]
         return super::running::fetcher(self);
         #[cfg(not(feature = "s3"))]
-        crate::connectors::common::lacking::lacking("s3")
+        crate::processor::lacking::lacking("s3")
     }
 }

@@ -64,6 +64,6 @@ glob: "*.csv"
         #[cfg(feature = "s3")]
         return super::running::lister(self);
         #[cfg(not(feature = "s3"))]
-        crate::connectors::common::lacking::lacking("s3")
+        crate::processor::lacking::lacking("s3")
     }
 }

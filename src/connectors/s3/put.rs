@@ -71,7 +71,7 @@ key: ${now():format('yyyy/MM/dd')}/${filename}
         #[cfg(feature = "s3")]
         return super::running::putter(self);
         #[cfg(not(feature = "s3"))]
-        crate::connectors::common::lacking::lacking("s3")
+        crate::processor::lacking::lacking("s3")
     }
 
     fn build_for_test(self: Arc<Self>, _: &Setup) -> Option<Box<dyn Processor>> {

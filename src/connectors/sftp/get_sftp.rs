@@ -58,7 +58,7 @@ after: {move: outbox/done}
             Box::new(FolderSource::new(super::folder::SftpFolder::new(self, rules.clone()), rules))
         }
         #[cfg(not(feature = "sftp"))]
-        crate::connectors::common::lacking::lacking("sftp")
+        crate::processor::lacking::lacking("sftp")
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {

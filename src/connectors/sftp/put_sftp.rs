@@ -64,7 +64,7 @@ directory: inbox
         #[cfg(feature = "sftp")]
         return super::putter::putter(self);
         #[cfg(not(feature = "sftp"))]
-        crate::connectors::common::lacking::lacking("sftp")
+        crate::processor::lacking::lacking("sftp")
     }
 
     fn build_for_test(self: Arc<Self>, _: &Setup) -> Option<Box<dyn Processor>> {

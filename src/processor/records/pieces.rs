@@ -25,7 +25,13 @@ pub(crate) enum Handling<'a> {
     Count,
     Scan(Scan),
     Encode(Encoder<'a>),
+    #[cfg(feature = "sql")]
+    Pack(&'a Pack<'a>),
 }
+
+/// Appends a record in a form of the processor's own, or else appends nothing and says why.
+#[cfg(feature = "sql")]
+type Pack<'a> = dyn Fn(&Record, &mut Vec<u8>) -> Result<(), String> + Sync + 'a;
 
 pub(crate) struct Pieces<'a> {
     /// For each relationship that takes records.
@@ -137,6 +143,8 @@ impl Piece {
         match handling {
             Handling::Count => {}
             Handling::Scan(scan) => scan.see(record),
+            #[cfg(feature = "sql")]
+            Handling::Pack(pack) => pack(record, &mut self.bytes).map_err(Error::BadData)?,
             Handling::Encode(encoder) => {
                 encoder.push(record, &mut self.bytes).map_err(Error::BadData)?
             }

@@ -32,7 +32,9 @@ impl FieldChanges {
     pub fn push(&mut self, effects: &[FieldEffect], type_of: &dyn Fn(&Template) -> AttrType) {
         let mut new_fields = self.new_fields.to_vec();
         let mut effects = effects.to_vec();
-        effects.retain(|it| !matches!(it, FieldEffect::Prove(_) | FieldEffect::Replace(_)));
+        effects.retain(|it| {
+            !matches!(it, FieldEffect::Prove(_) | FieldEffect::Replace(_) | FieldEffect::Derive(_))
+        });
         let first = new_fields.len();
         for effect in &effects {
             match effect {
@@ -78,7 +80,7 @@ impl FieldChanges {
                 FieldEffect::Select(names) => {
                     shape.fields = names.iter().map(|it| (it.to_string(), shape.get(it))).collect();
                 }
-                FieldEffect::Prove(_) | FieldEffect::Replace(_) => {}
+                FieldEffect::Prove(_) | FieldEffect::Replace(_) | FieldEffect::Derive(_) => {}
             }
         }
         shape
@@ -103,7 +105,10 @@ impl FieldChanges {
                     removed.extend(pairs.iter().map(|it| it.0.to_string()))
                 }
                 FieldEffect::Remove(name) => removed.push(name.to_string()),
-                FieldEffect::Select(_) | FieldEffect::Prove(_) | FieldEffect::Replace(_) => {}
+                FieldEffect::Select(_)
+                | FieldEffect::Prove(_)
+                | FieldEffect::Replace(_)
+                | FieldEffect::Derive(_) => {}
             }
         }
         // Where records name their own fields, a field of the shape need not be in any of them.

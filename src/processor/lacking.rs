@@ -1,4 +1,4 @@
-//! What stands in for a processor whose client is not in this build. Its flow validates, and does
+//! What stands in for a processor whose library is not in this build. Its flow validates, and does
 //! not start.
 
 #![cfg_attr(feature = "full", allow(dead_code, reason = "this build lacks nothing"))]
