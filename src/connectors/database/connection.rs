@@ -1,8 +1,8 @@
 //! The interface between the processors and the database drivers.
 
+use super::cells::Cell;
 use super::statement::Statement;
 use super::table::{Column, Table, TableName, WriteTarget};
-use super::values::Cell;
 pub(super) use crate::processor::records::Fetch;
 use crate::processor::{Error, Result};
 use crate::record::Record;

@@ -7,19 +7,19 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::cells::{Cell, in_utc};
 use super::dialect::Dialect;
-use super::results;
+use super::results::ResultColumns;
 use super::service::{Database, DbClient};
 use super::sql::{self, Statements};
-use super::values::{Cell, Class};
 use crate::flow::{Diagnostic, Name, Template};
-use crate::model::AttrType;
+use crate::model::{AttrType, Fields};
 use crate::processor::records::COUNT;
 use crate::processor::{
     Batch, BatchSize, Config, Error, Item, Processor, Relationship, Remote, Result, Route, Service,
     Setup, Spec,
 };
-use crate::record::{JsonKind, Value, Writer};
+use crate::record::{JsonKind, Record, Value, Writer};
 
 const ROWS: &str = "executesql.row.count";
 const MILLISECONDS: &str = "executesql.query.duration";
@@ -101,16 +101,15 @@ impl Runner {
         let start = Instant::now();
         let dialect = self.db.dialect()?;
         let values = self.values(item, dialect)?;
-        // Outside a transaction, MySQL would finish and commit a write after the client timed out.
-        let rows = if self.config.sql.0.len() == 1 && dialect != Dialect::Mysql {
-            self.run(item, dialect, &values)?
-        } else {
-            self.db.defer(dialect.begin());
+        let rows = if let Some(begin) = self.begin(dialect)? {
+            self.db.defer(begin);
             let ran = self.run(item, dialect, &values).and_then(|rows| {
                 self.db.connection()?.script("COMMIT")?;
                 Ok(rows)
             });
             ran.inspect_err(|_| self.db.close())?
+        } else {
+            self.run(item, dialect, &values)?
         };
         item.set(ROWS, &rows.to_string());
         item.set(MILLISECONDS, &start.elapsed().as_millis().to_string());
@@ -118,15 +117,31 @@ impl Runner {
         Ok(Route::SUCCESS)
     }
 
+    /// What starts the transaction, if the SQL needs one.
+    fn begin(&self, dialect: Dialect) -> Result<Option<&'static str>> {
+        let may_refuse_rows = self.config.writer.as_ref().is_some_and(Writer::needs_types);
+        Ok(match &self.config.sql.0[..] {
+            // Outside a transaction, MySQL would finish and commit a write after the client timed out.
+            _ if dialect == Dialect::Mysql => Some(dialect.begin()),
+            // If the rows of a `DELETE ... RETURNING` cannot be written, they must stay in the table.
+            [only] if may_refuse_rows && only.compile(dialect)?.can_be_nested => Some("BEGIN"),
+            [_] => None,
+            _ => Some(dialect.begin()),
+        })
+    }
+
     fn values(&self, item: &Item, dialect: Dialect) -> Result<Vec<Cell>> {
         let context = item.context();
         let bind = |((name, template), ty): ((&Name, &Template), &AttrType)| {
             let value = Value::new(JsonKind::of(ty), template.eval(&context)?);
-            let class = match (ty, dialect) {
-                (AttrType::Timestamp, Dialect::Mysql) => Class::LocalTime,
-                _ => Class::Any,
-            };
-            Cell::new(&value, &class).map_err(|how| Error::BadData(format!("`{name}` {how}")))
+            match ty.base() {
+                AttrType::Timestamp if dialect == Dialect::Mysql => {
+                    Ok(Cell::Text(in_utc(&value.text).into()))
+                }
+                AttrType::Bytes => Cell::bytes(&value.text)
+                    .map_err(|how| Error::BadData(format!("`{name}` {how}"))),
+                _ => Ok(Cell::untyped(&value)),
+            }
         };
         self.config.values.iter().zip(&self.types).map(bind).collect()
     }
@@ -141,26 +156,30 @@ impl Runner {
             let index = |name: &String| config.values.get_index_of(name.as_str());
             let indexes = statement.names.iter().filter_map(index);
             let bound: Vec<_> = indexes.map(|at| values[at].clone()).collect();
-            let Some(_) = config.writer.as_ref().filter(|_| number == config.sql.0.len()) else {
+            let Some(writer) = config.writer.as_ref().filter(|_| number == config.sql.0.len())
+            else {
                 rows = connection.execute(&statement, &bound)?;
                 continue;
             };
-            let mut out = item.writer();
             let mut count = 0;
             let changed = connection.query(&statement, &bound, &mut |columns, fetch| {
-                results::write(
-                    |schema| item.target(Route::SUCCESS, schema, &Default::default()),
-                    columns,
-                    fetch,
-                    &mut out,
-                )
-                .map(|written| count = written)
+                let columns = ResultColumns::new(columns, writer)?;
+                let mut target = item.target(Route::SUCCESS, columns.schema(), &Fields::default());
+                let mut out = item.writer();
+                count = columns.write(&mut target, fetch, &mut refuse, &mut out)?;
+                let content = item.finish(out)?;
+                item.set_content(content);
+                target.label(&mut item.attributes, count);
+                Ok(())
             })?;
-            let content = item.finish(out)?;
-            item.set_content(content);
-            item.set(COUNT, &count.to_string());
             rows = changed.max(count);
         }
         Ok(rows)
     }
+}
+
+/// A result without some of its rows would pass for the whole answer, so the FlowFile fails.
+fn refuse(_: &Record, reason: String) -> Result<()> {
+    let advice = "cast the column in the SQL, or write `jsonl`";
+    Err(Error::BadData(format!("a row of the result cannot be written: {reason}; {advice}")))
 }

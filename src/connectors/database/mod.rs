@@ -5,6 +5,7 @@
 //! - A value travels as its text, so no number or time passes through a narrower type on the way.
 //! - Each running processor has its own connection, which it opens on first use.
 
+mod cells;
 mod connection;
 mod dialect;
 mod execute_sql;
@@ -16,6 +17,7 @@ mod query_database_table;
 mod results;
 mod service;
 mod sql;
+mod sql_type;
 mod sqlite;
 mod statement;
 mod table;

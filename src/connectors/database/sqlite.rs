@@ -7,13 +7,16 @@ use std::time::{Instant, UNIX_EPOCH};
 use rusqlite::types::ValueRef;
 use rusqlite::{ErrorCode, OpenFlags};
 
+use super::cells::Cell;
 use super::connection::{Connection, DbError, Identity, ReadResult};
 use super::dialect::Dialect;
+use super::sql_type::{Notation, SqlType, arguments};
 use super::statement::Statement;
 use super::table::{Column, PRIMARY, Table, TableName, WriteTarget};
-use super::values::{Cell, Class, base64};
+use super::values::{base64, of_type};
 use crate::flow::Duration;
 use crate::flow::words::quoted;
+use crate::model::AttrType;
 use crate::processor::{Error, Result};
 use crate::record::{JsonKind, Record, Value};
 
@@ -75,7 +78,7 @@ impl Connection for Sqlite {
         }
         bind(&mut query, values)?;
         let column =
-            |it: rusqlite::Column| Column::new(it.name(), class(it.decl_type().unwrap_or("")));
+            |it: rusqlite::Column| Column::new(it.name(), sql_type(it.decl_type().unwrap_or("")));
         let columns: Vec<_> = query.columns().map(column).collect();
         let mut rows = query.raw_query();
         read(&columns, &mut |record: &mut Record| {
@@ -104,7 +107,7 @@ impl Connection for Sqlite {
         let read = || {
             let column = |row: &rusqlite::Row| {
                 let declared = row.get::<_, String>(1)?.to_ascii_uppercase();
-                let column = Column::new(&row.get::<_, String>(0)?, class(&declared));
+                let column = Column::new(&row.get::<_, String>(0)?, sql_type(&declared));
                 Ok(Column { is_generated: row.get(2)?, declared, ..column })
             };
             let mut columns = database.prepare(COLUMNS)?;
@@ -153,21 +156,31 @@ fn inode(path: &Path) -> Option<u64> {
 }
 
 /// By SQLite's own rules for a declared type, with the common names that those leave out.
-fn class(declared: &str) -> Class {
+fn sql_type(declared: &str) -> SqlType {
     let declared = declared.to_ascii_uppercase();
     let has = |words: &[&str]| words.iter().any(|word| declared.contains(word));
+    let as_given = |ty| SqlType::written(ty, Notation::AsGiven);
     match declared.as_str() {
-        "" | "ANY" => Class::Any,
-        _ if has(&["JSON"]) => Class::Json,
-        _ if has(&["BOOL"]) => Class::Bool,
-        _ if has(&["POINT", "INTERVAL"]) => Class::Other,
-        _ if has(&["INT"]) => Class::Int,
-        _ if has(&["CHAR", "CLOB", "TEXT"]) => Class::Text,
-        _ if has(&["BLOB"]) => Class::Bytes,
-        _ if has(&["REAL", "FLOA", "DOUB", "NUM", "DEC"]) => Class::Decimal,
-        _ if has(&["DATE", "TIME"]) => Class::Other,
-        _ if has(&["STRING"]) => Class::Text,
-        _ => Class::Unknown,
+        "" | "ANY" => AttrType::NOTHING.into(),
+        _ if has(&["JSON"]) => AttrType::Json.into(),
+        _ if has(&["BOOL"]) => AttrType::Bool.into(),
+        _ if has(&["POINT", "INTERVAL"]) => SqlType::parsed(),
+        _ if has(&["INT"]) => AttrType::Int.into(),
+        _ if has(&["CHAR", "CLOB", "TEXT"]) => AttrType::String.into(),
+        _ if has(&["BLOB"]) => as_given(AttrType::Bytes),
+        _ if has(&["REAL", "FLOA", "DOUB"]) => AttrType::Float.into(),
+        _ if has(&["NUM", "DEC"]) => match arguments(&declared)[..] {
+            // SQLite does not round to the scale.
+            [precision, scale] => SqlType::decimal(precision, scale).ty.into(),
+            _ => AttrType::Decimal.into(),
+        },
+        _ if has(&["TIMESTAMPTZ", "TIMESTAMP WITH "]) => as_given(AttrType::Timestamp),
+        _ if has(&["DATETIME", "TIMESTAMP"]) => as_given(AttrType::DateTime),
+        "DATE" => as_given(AttrType::Date),
+        "TIME" => as_given(AttrType::Time),
+        _ if has(&["DATE", "TIME"]) => SqlType::parsed(),
+        _ if has(&["STRING"]) => AttrType::String.into(),
+        _ => SqlType::written(AttrType::String, Notation::Unknown),
     }
 }
 
@@ -175,12 +188,16 @@ fn class(declared: &str) -> Class {
 /// looks like a number to a number, and a whole number that is too large to a float.
 pub(super) fn check_kept(cell: &Cell, column: &Column) -> Result<(), String> {
     let has = |words: &[&str]| words.iter().any(|word| column.declared.contains(word));
-    match (cell, &column.class) {
-        (Cell::Number(text), _) if overflows(text) && !has(&["REAL", "FLOA", "DOUB"]) => {
+    let SqlType { ty, notation, .. } = &column.sql_type;
+    let is_for_text = *ty == AttrType::String && *notation != Notation::Parsed;
+    match cell {
+        Cell::Number(text) if overflows(text) && !has(&["REAL", "FLOA", "DOUB"]) => {
             Err(format!("is {}, which is too large for SQLite's 64 bits", quoted(text)))
         }
-        (Cell::Text(text), class @ (Class::Text | Class::Unknown))
-            if !has(&["CHAR", "CLOB", "TEXT"]) && changes_as_number(text, class) =>
+        Cell::Text(text)
+            if is_for_text
+                && !has(&["CHAR", "CLOB", "TEXT"])
+                && changes_as_number(text, notation) =>
         {
             let how = "which SQLite would change into a number; declare the column as `text`";
             Err(format!("is {}, {how}", quoted(text)))
@@ -195,11 +212,11 @@ fn overflows(text: &str) -> bool {
 }
 
 /// Whether `text` looks like a number, and would be read back with another spelling.
-fn changes_as_number(text: &str, class: &Class) -> bool {
+fn changes_as_number(text: &str, notation: &Notation) -> bool {
     let Ok(number) = text.trim().parse::<f64>() else { return false };
     let spelt = text.parse::<i64>().map_or_else(|_| number.to_string(), |it| it.to_string());
     // In a type such as `money`, zeros at the end of a fraction mean nothing.
-    let is_padded = *class == Class::Unknown
+    let is_padded = *notation == Notation::Unknown
         && text.contains('.')
         && text.trim_end_matches('0').trim_end_matches('.') == spelt;
     text.contains(char::is_numeric) && spelt != text && !is_padded
@@ -223,20 +240,25 @@ fn bind(statement: &mut rusqlite::Statement, cells: &[Cell]) -> Result<(), DbErr
 }
 
 fn value<'a>(cell: ValueRef<'a>, column: &Column) -> Result<Value<'a>> {
-    Ok(match (cell, &column.class) {
+    Ok(match (cell, &column.sql_type.ty) {
         (ValueRef::Null, _) => Value::new(JsonKind::Null, ""),
-        (ValueRef::Integer(number @ 0..=1), Class::Bool) => {
+        (ValueRef::Integer(number @ 0..=1), AttrType::Bool) => {
             Value::new(JsonKind::Bool, if number == 1 { "true" } else { "false" })
         }
         (ValueRef::Integer(number), _) => Value::new(JsonKind::Number, number.to_string()),
-        (ValueRef::Real(number), _) => Class::Decimal.value(format!("{number:?}").into()),
+        (ValueRef::Real(number), _) => of_type(&AttrType::Float, format!("{number:?}").into()),
         (ValueRef::Blob(bytes), _) => base64(bytes),
-        (ValueRef::Text(bytes), class) => {
+        (ValueRef::Text(bytes), ty) => {
             let text = str::from_utf8(bytes).map_err(|_| {
                 Error::BadData(format!("the column `{}` has text that is not UTF-8", column.name))
             })?;
-            let class = if *class == Class::Json { class } else { &Class::Text };
-            class.value(text.into())
+            let plain = Value::new(JsonKind::Text, text);
+            match ty {
+                AttrType::Json => of_type(ty, text.into()),
+                // Having its JSON tells it from the Base64 of a blob.
+                AttrType::Bytes => Value { json: plain.to_json().into(), ..plain },
+                _ => plain,
+            }
         }
     })
 }

@@ -2,8 +2,11 @@
 //!
 //! This reads just enough SQL to tell a `:name` from what stands in a string or a comment.
 
+use super::cells::{Cell, Converter};
 use super::dialect::Dialect;
-use super::values::Cell;
+use super::sql_type::{Notation, SqlType, is_temporal};
+use crate::processor::Error;
+use crate::record::{JsonKind, Value};
 
 /// The words that can start a statement after its `WITH` clause.
 const MAIN_WORDS: [&str; 7] = ["select", "insert", "update", "delete", "merge", "values", "table"];
@@ -72,6 +75,26 @@ impl Statement {
     pub fn numbered(&self, values: &[Cell]) -> Vec<Cell> {
         let value = |name: &String| values.get(name.strip_prefix('v')?.parse::<usize>().ok()?);
         self.names.iter().filter_map(value).cloned().collect()
+    }
+
+    /// Fails if the database would have to guess the date or time that one of `values` means. The
+    /// database has inferred the `types` of the values.
+    pub fn check_times(
+        &self,
+        values: &[Cell],
+        types: impl Iterator<Item = SqlType>,
+        dialect: Dialect,
+    ) -> Result<(), Error> {
+        for ((name, cell), sql_type) in self.names.iter().zip(values).zip(types) {
+            let has_times =
+                is_temporal(sql_type.element()) || matches!(sql_type.notation, Notation::Range(_));
+            if has_times && let Cell::Text(text) | Cell::Number(text) = cell {
+                let value = Value::new(JsonKind::Text, text);
+                let checked = Converter::for_statement(dialect).cell(&value, &sql_type);
+                checked.map_err(|how| Error::BadData(format!("`{name}` {how}")))?;
+            }
+        }
+        Ok(())
     }
 
     fn push_placeholder(&mut self, name: &str, dialect: Dialect) {

@@ -7,10 +7,12 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::cells::{Cell, Converter};
 use super::dialect::{Dialect, joined};
+use super::sql_type::SqlType;
 use super::sqlite;
-use super::values::{Cell, Class};
 use crate::flow::words::{closest, quoted};
+use crate::model::AttrType;
 use crate::processor::{Error, Result};
 use crate::record::Value;
 
@@ -54,7 +56,7 @@ impl fmt::Display for TableName {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Column {
     pub name: String,
-    pub class: Class,
+    pub sql_type: SqlType,
     /// The database computes it, and takes no value for it.
     pub is_generated: bool,
     /// It takes a value in a new row, but cannot be updated.
@@ -66,8 +68,8 @@ pub(super) struct Column {
 }
 
 impl Column {
-    pub fn new(name: &str, class: Class) -> Self {
-        Self { name: name.into(), class, ..Self::default() }
+    pub fn new(name: &str, sql_type: SqlType) -> Self {
+        Self { name: name.into(), sql_type, ..Self::default() }
     }
 }
 
@@ -151,10 +153,11 @@ impl Table {
 
     /// The placeholder `:vNUMBER`, to be compared with a column.
     pub fn placeholder(&self, column: usize, number: usize) -> String {
-        let Column { class, declared, .. } = &self.columns[column];
+        let Column { sql_type, declared, .. } = &self.columns[column];
+        let is_decimal = *sql_type.ty.base() == AttrType::Decimal;
         match declared.split(' ').next() {
             // Against text, a decimal would be compared as a float.
-            Some(decimal) if (self.dialect, class) == (Dialect::Mysql, &Class::Decimal) => {
+            Some(decimal) if is_decimal && self.dialect == Dialect::Mysql => {
                 format!("CAST(:v{number} AS {decimal})")
             }
             _ => format!(":v{number}"),
@@ -168,9 +171,9 @@ impl Table {
 
     /// `value` for a column, or else what is wrong with it.
     #[inline]
-    pub fn cell(&self, column: usize, value: &Value) -> Result<Cell, String> {
+    pub fn cell(&self, column: usize, value: &Value, converter: Converter) -> Result<Cell, String> {
         let column = &self.columns[column];
-        let cell = Cell::new(value, &column.class)?;
+        let cell = converter.cell(value, &column.sql_type)?;
         if self.dialect == Dialect::Sqlite {
             sqlite::check_kept(&cell, column)?;
         }

@@ -19,7 +19,7 @@ pub(crate) use invalid::Invalid;
 pub(crate) use outputs::Outputs;
 pub(crate) use pieces::{Handling, Pieces};
 pub(crate) use places::{PLACES, PlaceReader, PlaceWriter};
-pub(crate) use results::Fetch;
+pub(crate) use results::{Fetch, Refuse};
 pub(crate) use stored::content_of;
 pub(crate) use target::Target;
 pub(crate) use transform::Unchanged;

@@ -27,11 +27,38 @@ impl Target {
         refuse: Refuse,
         out: &mut (impl Write + Send),
     ) -> Result<Option<u64>> {
+        self.write(layout, false, fetch, refuse, out)
+    }
+
+    /// The same, but there is always an output. If a column has no type and there are no rows to
+    /// infer one from, it gets the type of a column that has only nulls.
+    pub fn write_table(
+        &mut self,
+        layout: &Arc<Layout>,
+        fetch: Fetch,
+        refuse: Refuse,
+        out: &mut (impl Write + Send),
+    ) -> Result<u64> {
+        Ok(self.write(layout, true, fetch, refuse, out)?.unwrap_or(0))
+    }
+
+    fn write(
+        &mut self,
+        layout: &Arc<Layout>,
+        needs_output: bool,
+        fetch: Fetch,
+        refuse: Refuse,
+        out: &mut (impl Write + Send),
+    ) -> Result<Option<u64>> {
         let mut record = Record::default();
         record.set_layout(layout);
         let Some(mut scan) = self.settle()? else {
             return self.encode(&mut record, fetch, refuse, out);
         };
+        if needs_output {
+            // A row without values, which rules out no type.
+            scan.see(&record);
+        }
         let mut spool = BufWriter::new(tempfile::spooled_tempfile(MOST_HELD_BYTES));
         let mut left = 0_u64;
         while fetch(&mut record)? {

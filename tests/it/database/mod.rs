@@ -29,6 +29,7 @@ macro_rules! test_on {
 }
 
 mod checks;
+mod dates;
 mod execute;
 mod faults;
 mod late;
@@ -39,6 +40,7 @@ mod refusals;
 mod servers;
 mod tables;
 mod trust;
+mod types;
 mod values;
 
 use serde_json::Value;

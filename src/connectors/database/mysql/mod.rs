@@ -11,13 +11,14 @@ use mysql::prelude::{Protocol, Queryable};
 use mysql::{Conn, OptsBuilder, QueryResult};
 
 use self::tunnel::Tunnel;
-use self::types::{bound, declared_class, is_json, result_class, value};
+use self::types::{bound, declared_type, is_json, result_type, value};
+use super::cells::Cell;
 use super::connection::{Connection, DbError, Identity, ReadResult};
 use super::dialect::{Dialect, joined};
 use super::service::{GRACE, KEEPALIVE, Login};
 use super::statement::Statement;
 use super::table::{Column, Mode, Table, TableName, WriteTarget};
-use super::values::{Cell, Class};
+use crate::model::AttrType;
 use crate::processor::{Error, Result};
 use crate::record::Record;
 
@@ -93,7 +94,7 @@ impl Mysql {
         for column in columns {
             let schema = column.schema_str().into();
             let name = column.org_table_str().into_owned();
-            let could_be = result_class(column) == Class::Text
+            let could_be = result_type(column).ty == AttrType::String
                 && column.flags().contains(ColumnFlags::BLOB_FLAG | ColumnFlags::BINARY_FLAG)
                 && !name.is_empty();
             let table = TableName { schema: Some(schema), name };
@@ -119,6 +120,7 @@ impl Connection for Mysql {
             return Err(too_large().into());
         }
         let prepared = self.connection.prep(&statement.text).map_err(classify)?;
+        statement.check_times(values, prepared.params().iter().map(result_type), Dialect::Mysql)?;
         let json = self.json_among(&prepared.columns())?;
         let values: Vec<_> = values.iter().map(bound).collect();
         let mut results = self.connection.exec_iter(&prepared, values).map_err(classify)?;
@@ -126,8 +128,9 @@ impl Connection for Mysql {
             let is_it = |it: &mysql::Column| {
                 (it.table_ref(), it.name_ref()) == (column.table_ref(), column.name_ref())
             };
-            let class = if json.iter().any(is_it) { Class::Json } else { result_class(column) };
-            (Column::new(&column.name_str(), class), column.column_type())
+            let sql_type =
+                if json.iter().any(is_it) { AttrType::Json.into() } else { result_type(column) };
+            (Column::new(&column.name_str(), sql_type), column.column_type())
         };
         let (columns, types): (Vec<_>, Vec<_>) =
             results.columns().as_ref().iter().map(column).unzip();
@@ -150,13 +153,14 @@ impl Connection for Mysql {
         let definition = self.definition(name)?;
         let column = |row: &Vec<String>| {
             let [name, ty, _, _, _, extra, ..] = &row[..] else { return None };
-            let class = if is_json(&definition, name) { Class::Json } else { declared_class(ty) };
+            let sql_type =
+                if is_json(&definition, name) { AttrType::Json.into() } else { declared_type(ty) };
             Some(Column {
                 is_generated: extra.contains(" GENERATED"),
                 declared: ty.clone(),
                 // They are sorted by their numbers, but compared by their text.
-                is_compared_as_text: matches!(class, Class::Labels(_)),
-                ..Column::new(name, class)
+                is_compared_as_text: matches!(sql_type.ty, AttrType::OneOf(_)),
+                ..Column::new(name, sql_type)
             })
         };
         let part = |row: &Vec<String>| match &row[..] {

@@ -2,11 +2,15 @@
 
 use std::borrow::Cow;
 
-use mysql::consts::ColumnType;
+use arrow_schema::DataType;
+use mysql::consts::{ColumnFlags, ColumnType};
 
+use crate::connectors::database::cells::Cell;
 use crate::connectors::database::dialect::Dialect;
+use crate::connectors::database::sql_type::{SqlType, arguments};
 use crate::connectors::database::table::Column;
-use crate::connectors::database::values::{Cell, Class, base64};
+use crate::connectors::database::values::{base64, of_type};
+use crate::model::AttrType;
 use crate::processor::{Error, Result};
 use crate::record::{JsonKind, Value};
 
@@ -20,20 +24,29 @@ pub(super) fn is_json(definition: &str, column: &str) -> bool {
     definition.contains(&format!("CHECK (json_valid({}))", Dialect::Mysql.quote(column)))
 }
 
-/// The class of a table's column, from a type such as `int(11) unsigned`.
-pub(super) fn declared_class(ty: &str) -> Class {
-    match ty.split(['(', ' ']).next().unwrap_or_default() {
-        "tinyint" | "smallint" | "mediumint" | "int" | "bigint" | "bit" | "year" => Class::Int,
-        "decimal" => Class::Decimal,
-        "datetime" | "timestamp" => Class::LocalTime,
-        "json" => Class::Json,
-        "char" | "varchar" => Class::Text,
-        "enum" => Class::Labels(labels(ty).collect()),
-        "set" => Class::Labels(labels(ty).chain([String::new()]).collect()),
-        name if name.ends_with("text") => Class::Text,
-        name if BINARY_TYPES.iter().any(|it| name.ends_with(it)) => Class::Bytes,
-        name if name.starts_with("geom") => Class::Bytes,
-        _ => Class::Other,
+/// The type of a table's column, from a declaration such as `int(11) unsigned`.
+pub(super) fn declared_type(declared: &str) -> SqlType {
+    let time = |ty| SqlType::rounded(ty, arguments(declared).first().copied().unwrap_or(0));
+    let name = declared.split(['(', ' ']).next().unwrap_or_default();
+    match (name, &arguments(declared)[..]) {
+        ("tinyint" | "smallint" | "mediumint" | "int" | "bigint" | "bit" | "year", _) => {
+            AttrType::Int.into()
+        }
+        ("decimal", &[precision, scale]) => SqlType::decimal(precision, scale),
+        ("float" | "double", &[_, places]) => SqlType::rounded(AttrType::Float, places),
+        ("float" | "double", _) => AttrType::Float.into(),
+        ("date", _) => AttrType::Date.into(),
+        ("time", _) => time(AttrType::Time),
+        ("datetime", _) => time(AttrType::DateTime),
+        ("timestamp", _) => time(AttrType::Timestamp),
+        ("json", _) => AttrType::Json.into(),
+        ("char" | "varchar", _) => AttrType::String.into(),
+        ("enum", _) => AttrType::OneOf(labels(declared).collect()).into(),
+        ("set", _) => AttrType::OneOf(labels(declared).chain([String::new()]).collect()).into(),
+        _ if name.ends_with("text") => AttrType::String.into(),
+        _ if BINARY_TYPES.iter().any(|it| name.ends_with(it)) => AttrType::Bytes.into(),
+        _ if name.starts_with("geom") => AttrType::Bytes.into(),
+        _ => SqlType::parsed(),
     }
 }
 
@@ -43,18 +56,35 @@ fn labels(ty: &str) -> impl Iterator<Item = String> {
     list.unwrap_or_default().0.split("','").map(|it| it.replace("''", "'"))
 }
 
-pub(super) fn result_class(column: &mysql::Column) -> Class {
+/// The type of a result's column, or of a statement's parameter.
+pub(super) fn result_type(column: &mysql::Column) -> SqlType {
     use ColumnType::*;
+    let is_unsigned = column.flags().contains(ColumnFlags::UNSIGNED_FLAG);
+    let integer = |signed, unsigned| SqlType::number(if is_unsigned { unsigned } else { signed });
     match column.column_type() {
-        MYSQL_TYPE_TINY | MYSQL_TYPE_SHORT | MYSQL_TYPE_INT24 | MYSQL_TYPE_LONG => Class::Int,
-        MYSQL_TYPE_LONGLONG | MYSQL_TYPE_YEAR | MYSQL_TYPE_BIT => Class::Int,
-        MYSQL_TYPE_NEWDECIMAL | MYSQL_TYPE_FLOAT | MYSQL_TYPE_DOUBLE => Class::Decimal,
-        MYSQL_TYPE_TIMESTAMP => Class::Instant,
-        MYSQL_TYPE_DATETIME => Class::LocalTime,
-        MYSQL_TYPE_DATE | MYSQL_TYPE_TIME | MYSQL_TYPE_NULL => Class::Other,
-        MYSQL_TYPE_JSON => Class::Json,
-        _ if column.character_set() == BINARY => Class::Bytes,
-        _ => Class::Text,
+        MYSQL_TYPE_TINY => integer(DataType::Int8, DataType::UInt8),
+        MYSQL_TYPE_SHORT => integer(DataType::Int16, DataType::UInt16),
+        MYSQL_TYPE_INT24 | MYSQL_TYPE_LONG => integer(DataType::Int32, DataType::UInt32),
+        MYSQL_TYPE_LONGLONG => integer(DataType::Int64, DataType::UInt64),
+        MYSQL_TYPE_YEAR => SqlType::number(DataType::Int16),
+        MYSQL_TYPE_BIT if column.column_length() < u64::BITS => AttrType::Int.into(),
+        MYSQL_TYPE_BIT => SqlType::number(DataType::UInt64),
+        MYSQL_TYPE_NEWDECIMAL => {
+            // The length has room for the point and the sign.
+            let scale = i32::from(column.decimals());
+            let length = i32::try_from(column.column_length()).unwrap_or(i32::MAX);
+            SqlType::decimal(length - i32::from(scale > 0) - i32::from(!is_unsigned), scale)
+        }
+        MYSQL_TYPE_FLOAT => SqlType::number(DataType::Float32),
+        MYSQL_TYPE_DOUBLE => AttrType::Float.into(),
+        MYSQL_TYPE_DATE => AttrType::Date.into(),
+        MYSQL_TYPE_TIME => AttrType::Time.into(),
+        MYSQL_TYPE_DATETIME => AttrType::DateTime.into(),
+        MYSQL_TYPE_TIMESTAMP => AttrType::Timestamp.into(),
+        MYSQL_TYPE_JSON => AttrType::Json.into(),
+        MYSQL_TYPE_NULL => AttrType::String.into(),
+        _ if column.character_set() == BINARY => AttrType::Bytes.into(),
+        _ => AttrType::String.into(),
     }
 }
 
@@ -63,10 +93,11 @@ pub(super) fn value<'a>(
     column: &Column,
     ty: ColumnType,
 ) -> Result<Value<'a>> {
+    let wanted = &column.sql_type.ty;
     let fraction = |micros: u32| format!(".{micros:06}").trim_end_matches(['0', '.']).to_owned();
     let text: Cow<str> = match *cell {
         mysql::Value::NULL => return Ok(Value::new(JsonKind::Null, "")),
-        mysql::Value::Bytes(ref bytes) if column.class == Class::Bytes => return Ok(base64(bytes)),
+        mysql::Value::Bytes(ref bytes) if *wanted == AttrType::Bytes => return Ok(base64(bytes)),
         mysql::Value::Bytes(ref bits) if ty == ColumnType::MYSQL_TYPE_BIT => {
             bits.iter().fold(0_u64, |all, byte| all << 8 | u64::from(*byte)).to_string().into()
         }
@@ -78,10 +109,10 @@ pub(super) fn value<'a>(
         mysql::Value::Date(year, month, day, hour, minute, second, micros) => {
             let date = format!("{year:04}-{month:02}-{day:02}");
             let time = format!("T{hour:02}:{minute:02}:{second:02}{}", fraction(micros));
-            match column.class {
+            match wanted {
                 // The zero date is no point in time, and is read back only without a zone.
-                Class::Instant if month > 0 => date + &time + "Z",
-                Class::Instant | Class::LocalTime => date + &time,
+                AttrType::Timestamp if month > 0 => date + &time + "Z",
+                AttrType::Timestamp | AttrType::DateTime => date + &time,
                 _ => date,
             }
             .into()
@@ -92,7 +123,7 @@ pub(super) fn value<'a>(
             format!("{sign}{hours:02}:{minute:02}:{second:02}{}", fraction(micros)).into()
         }
     };
-    Ok(column.class.value(text))
+    Ok(of_type(wanted, text))
 }
 
 pub(super) fn bound(cell: &Cell) -> mysql::Value {

@@ -12,9 +12,9 @@ use tokio_postgres::{Row, Statement};
 
 use super::text::Bound;
 use super::{Postgres, as_text};
+use crate::connectors::database::cells::Cell;
 use crate::connectors::database::connection::DbError;
 use crate::connectors::database::dialect::joined;
-use crate::connectors::database::values::Cell;
 
 pub(super) type Coded<T> = Result<T, Box<dyn Error + Sync + Send>>;
 

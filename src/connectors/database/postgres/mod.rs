@@ -4,6 +4,7 @@
 pub(super) mod array;
 mod binary;
 mod text;
+mod types;
 mod write;
 
 use std::error::Error as _;
@@ -22,12 +23,12 @@ use tokio_postgres::{Client, NoTls, SimpleQueryMessage, SimpleQueryRow};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use self::text::Bound;
+use super::cells::Cell;
 use super::connection::{Connection, DbError, Identity, ReadResult};
 use super::dialect::{Dialect, joined};
 use super::service::{GRACE, KEEPALIVE, Login};
 use super::statement::Statement;
 use super::table::{Column, PRIMARY, Table, TableName, WriteTarget};
-use super::values::Cell;
 use crate::net;
 use crate::processor::{Error, Result};
 use crate::record::Record;
@@ -164,7 +165,9 @@ impl Connection for Postgres {
 
     fn query(&mut self, statement: &Statement, values: &[Cell], read: ReadResult) -> Result<u64> {
         let prepared = self.prepare(&statement.text)?;
-        let columns: Vec<_> = prepared.columns().iter().map(column).collect();
+        let parameters = prepared.params().iter().map(|ty| types::sql_type(ty, types::NO_MODIFIER));
+        statement.check_times(values, parameters, Dialect::Postgres)?;
+        let columns = self.columns(&prepared)?;
         if columns.is_empty() {
             let changed =
                 self.wait(self.client.execute_raw(&prepared, values.iter().map(Bound)))?;
@@ -178,12 +181,12 @@ impl Connection for Postgres {
             };
             let Some(row) = row else { return Ok(false) };
             record.clear();
-            for (at, column) in columns.iter().enumerate() {
+            for (at, Column { sql_type, .. }) in columns.iter().enumerate() {
                 let text = match &row {
                     Row::Simple(row) => row.try_get(at),
                     Row::Wrapped(row) => row.try_get(at),
                 };
-                record.push(&text::value(text.map_err(classify)?, &column.class));
+                record.push(&text::value(text.map_err(classify)?, &sql_type.ty, sql_type));
             }
             Ok(true)
         })?;
@@ -210,12 +213,13 @@ impl Connection for Postgres {
         let keys = self
             .wait(self.client.query_typed(KEYS, &[(&sql, Type::TEXT), (&PRIMARY, Type::TEXT)]))?;
         let [generated, identities, schemas]: [Vec<&str>; 3] = [1, 2, 3].map(|at| catalog.get(at));
-        let columns = all.columns().iter().map(|it| Column {
-            is_generated: generated.contains(&it.name()),
-            is_identity: identities.contains(&it.name()),
-            is_compared_as_text: has_hidden_operators(it.type_(), &schemas),
-            ..column(it)
-        });
+        let columns =
+            self.columns(&all)?.into_iter().zip(all.columns()).map(|(column, it)| Column {
+                is_generated: generated.contains(&it.name()),
+                is_identity: identities.contains(&it.name()),
+                is_compared_as_text: has_hidden_operators(it.type_(), &schemas),
+                ..column
+            });
         let keys = keys.iter().map(|row| (row.get(0), row.get(1)));
         let mut table = Table::new(name, Dialect::Postgres, columns.collect(), keys);
         table.takes_copy = catalog.get(0);
@@ -238,12 +242,6 @@ impl Connection for Postgres {
     fn write(&mut self, target: &WriteTarget, rows: &[&[Cell]]) -> Result<(), DbError> {
         self.load(target, rows)
     }
-}
-
-fn column(column: &tokio_postgres::Column) -> Column {
-    let ty = column.type_();
-    let declared = joined([ty.schema(), ty.name()].map(|it| Dialect::Postgres.quote(it)), ".");
-    Column { declared, ..Column::new(column.name(), text::class(ty)) }
 }
 
 /// `ORDER BY` finds an extension's operators wherever they are, but `>` only in `schemas`.

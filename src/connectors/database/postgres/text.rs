@@ -4,49 +4,33 @@ use std::borrow::Cow;
 
 use bytes::BytesMut;
 use data_encoding::HEXLOWER;
-use tokio_postgres::types::{self, Format, IsNull, ToSql, Type, to_sql_checked};
+use tokio_postgres::types::{Format, IsNull, ToSql, Type, to_sql_checked};
 
 use super::array;
 use super::binary::Coded;
-use crate::connectors::database::values::{Cell, Class, base64, from_hex, in_utc};
+use crate::connectors::database::cells::{Cell, in_utc};
+use crate::connectors::database::sql_type::{Notation, SqlType};
+use crate::connectors::database::values::{base64, from_hex, of_type};
+use crate::model::AttrType;
 use crate::record::{JsonKind, Value};
 
-pub(super) fn class(ty: &Type) -> Class {
-    match (ty.kind(), ty.name()) {
-        (types::Kind::Domain(base), _) => class(base),
-        (types::Kind::Enum(labels), _) => Class::Labels(labels.clone()),
-        // Boxes are the one type with `;` between elements.
-        (types::Kind::Array(element), _) if *element != Type::BOX => {
-            Class::Array(class(element).into())
-        }
-        (_, "int2" | "int4" | "int8" | "oid") => Class::Int,
-        (_, "numeric" | "float4" | "float8") => Class::Decimal,
-        (_, "bool") => Class::Bool,
-        (_, "timestamptz") => Class::Instant,
-        (_, "timestamp") => Class::LocalTime,
-        (_, "json" | "jsonb") => Class::Json,
-        (_, "bytea") => Class::Bytes,
-        (_, "text" | "varchar" | "bpchar" | "name" | "char" | "citext" | "xml") => Class::Text,
-        // Empty text is a value of these too.
-        (_, "tsvector" | "tsquery" | "hstore" | "ltree" | "varbit") => Class::Text,
-        _ => Class::Other,
-    }
-}
-
-/// What the server sent, in a session whose time zone is UTC and whose dates are ISO's.
-pub(super) fn value<'a>(text: Option<&'a str>, class: &Class) -> Value<'a> {
+/// What the server sent for a value of type `ty` in `column`. The session's time zone is UTC, and its
+/// dates are ISO's.
+pub(super) fn value<'a>(text: Option<&'a str>, ty: &AttrType, column: &SqlType) -> Value<'a> {
     let Some(text) = text else { return Value::new(JsonKind::Null, "") };
-    let respelt = match class {
-        Class::Bool => Some(Value::new(JsonKind::Bool, if text == "t" { "true" } else { "false" })),
-        Class::Instant => {
-            text.strip_suffix("+00").map(|it| class.value((it.replacen(' ', "T", 1) + "Z").into()))
+    let with_t = |text: &str| text.replacen(' ', "T", 1);
+    let respelt = match ty {
+        _ if column.notation != Notation::Standard && !ty.is_nested() => None,
+        AttrType::Bool => {
+            Some(Value::new(JsonKind::Bool, if text == "t" { "true" } else { "false" }))
         }
-        Class::LocalTime => Some(Value::new(JsonKind::Text, text.replacen(' ', "T", 1))),
-        Class::Bytes => from_hex(text).map(|bytes| base64(&bytes)),
-        Class::Array(element) => {
-            array::to_json(text, element).map(|it| Value::new(JsonKind::Json, it))
+        AttrType::Timestamp => {
+            text.strip_suffix("+00").map(|it| Value::new(JsonKind::Text, with_t(it) + "Z"))
         }
-        _ => Some(class.value(text.into())),
+        AttrType::DateTime => Some(Value::new(JsonKind::Text, with_t(text))),
+        AttrType::Bytes => from_hex(text).map(|bytes| base64(&bytes)),
+        AttrType::List(_) => array::to_json(text, column).map(|it| Value::new(JsonKind::Json, it)),
+        _ => Some(of_type(ty, text.into())),
     };
     respelt.unwrap_or(Value::new(JsonKind::Text, text))
 }

@@ -6,10 +6,10 @@ use bytes::Bytes;
 use futures_util::SinkExt;
 
 use super::{Postgres, text};
+use crate::connectors::database::cells::Cell;
 use crate::connectors::database::connection::{Connection, DbError};
 use crate::connectors::database::dialect::joined;
 use crate::connectors::database::table::{Mode, WriteTarget};
-use crate::connectors::database::values::Cell;
 
 /// Fewer rows are not worth the round trips of a `COPY`.
 const LEAST_COPIED_ROWS: usize = 200;

@@ -10,14 +10,15 @@ use foldhash::{HashMap, HashSet};
 
 use super::rows::{LoadPlan, Rows};
 use super::update::update_or_write;
-use super::{INVALID, PutDatabaseRecord};
+use super::{ExtraDigits, INVALID, PutDatabaseRecord};
+use crate::connectors::database::cells::Converter;
 use crate::connectors::database::connection::DbError;
 use crate::connectors::database::service::DbClient;
 use crate::connectors::database::table::{Mode, Table, TableName, WriteTarget};
 use crate::flow::words::listed;
 use crate::processor::records::{self, COUNT, Invalid};
 use crate::processor::{Batch, BatchSize, Error, Item, Remote, Result, Route};
-use crate::record::{Entry, Reader, in_order};
+use crate::record::{Entry, Layout, Reader, in_order};
 
 pub(super) struct Loader {
     config: Arc<PutDatabaseRecord>,
@@ -126,12 +127,16 @@ impl Loader {
         let table = self.table(name)?;
         let key =
             if config.mode == Mode::Insert { Vec::new() } else { unique(&table, &config.key)? };
-        let plan = LoadPlan { table: &table, key: &key, other_fields: config.other_fields };
+        let may_round = config.extra_digits == ExtraDigits::Round;
+        let converter =
+            Converter { dialect: table.dialect, reader: Some(&config.reader), may_round };
+        let plan =
+            LoadPlan { table: &table, key: &key, other_fields: config.other_fields, converter };
         let input = records::content_of(item);
         let source = self.reader.open(&input)?;
         let schema = source.schema();
         if !schema.columns.is_empty() {
-            let header = crate::record::Layout::new(schema.names()).map_err(Error::BadData)?;
+            let header = Layout::new(schema.names()).map_err(Error::BadData)?;
             plan.places(&header).map_err(Error::BadData)?;
         }
         let mut invalid = Invalid::new(item.writer());

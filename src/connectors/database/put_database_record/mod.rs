@@ -52,6 +52,10 @@ pub(crate) struct PutDatabaseRecord {
     #[serde(default)]
     #[schemars(extend("default" = "reject"))]
     other_fields: OtherFields,
+    /// What to do about a decimal or a time that has more digits after the point than its column keeps.
+    #[serde(default)]
+    #[schemars(extend("default" = "reject"))]
+    extra_digits: ExtraDigits,
     /// With more invalid records than this, nothing is written and the FlowFile goes to `failure`.
     max_invalid: Option<u64>,
 }
@@ -65,6 +69,17 @@ enum OtherFields {
     Reject,
     /// The field is ignored.
     Ignore,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(inline)]
+enum ExtraDigits {
+    /// The record is invalid.
+    #[default]
+    Reject,
+    /// The database rounds the value. MariaDB cuts a time short instead.
+    Round,
 }
 
 impl Config for PutDatabaseRecord {

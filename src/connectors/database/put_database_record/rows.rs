@@ -9,8 +9,8 @@ use foldhash::fast::FixedState;
 use indexmap::IndexSet;
 
 use super::OtherFields;
+use crate::connectors::database::cells::{Cell, Converter};
 use crate::connectors::database::table::Table;
-use crate::connectors::database::values::Cell;
 use crate::flow::words::quoted;
 use crate::record::{Entry, Layout, Record, Rejects};
 
@@ -24,6 +24,7 @@ pub(super) struct LoadPlan<'a> {
     /// Empty for a plain insert.
     pub key: &'a [usize],
     pub other_fields: OtherFields,
+    pub converter: Converter<'a>,
 }
 
 impl LoadPlan<'_> {
@@ -117,7 +118,7 @@ impl Rows {
         let mapping = mapping.as_ref().map_err(String::clone)?;
         for &(at, field) in &mapping.places {
             let column = &plan.table.columns[at];
-            let cell = match plan.table.cell(at, &record.value(field)) {
+            let cell = match plan.table.cell(at, &record.value(field), plan.converter) {
                 // No two NULLs are the same key, so each attempt would add a row.
                 Ok(Cell::Null) if plan.key.contains(&at) => {
                     Err("is in the key, and has no value".into())

@@ -3,11 +3,11 @@
 //! A database checks the row that it would insert before it looks for the key. So it rejects such a
 //! record, even if the existing row has all the missing values.
 
+use crate::connectors::database::cells::Cell;
 use crate::connectors::database::connection::{Connection, DbError};
 use crate::connectors::database::dialect::joined;
 use crate::connectors::database::statement::Statement;
 use crate::connectors::database::table::WriteTarget;
-use crate::connectors::database::values::Cell;
 use crate::processor::{Error, Result};
 
 /// Updates the row with the key of `row`, and writes `row` as usual if there is none.

@@ -5,6 +5,7 @@ mod due;
 mod known_tables;
 mod ledger;
 mod order;
+mod page;
 mod poller;
 mod sample;
 mod scan;
@@ -23,19 +24,21 @@ use super::service::Database;
 use super::sql::{self, Sql};
 use crate::flow::{Code, Diagnostic, Name, defaults};
 use crate::model::{AttrType, Field, Fields};
-use crate::processor::records::COUNT;
-use crate::processor::{Config, FieldEffect, Processor, Relationship, Service, Setup, Spec};
+use crate::processor::records::{self, COUNT};
+use crate::processor::{Config, FieldEffect, Processor, Relationship, Route, Service, Setup, Spec};
 use crate::record::Writer;
 
 const ROWS: &str = "querydbtable.row.count";
 const TABLE: &str = "tablename";
+const INVALID: Route = Route(1);
 
 /// Takes the rows of a table that are new or changed, each once.
 ///
 /// Rows are read in the order of `cursor` and then `key`, and each page becomes a FlowFile. The
 /// processor's state records which rows were sent, and is committed with each page. So a row is sent
 /// even if it commits late, or has NULL in `cursor` or `key`. The table is polled every 5s, unless
-/// there is a `schedule`.
+/// there is a `schedule`. A row goes to `invalid` if it has a value that the writer's format cannot
+/// hold, such as `NaN` in a decimal column of Parquet.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct QueryDatabaseTable {
@@ -101,10 +104,8 @@ writer: {format: jsonl}
             .sets(ROWS, AttrType::Int)
             .sets(COUNT, AttrType::Int)
             .written_by(&self.writer);
-        Spec::positioned_source([Relationship {
-            fields: Some(vec![FieldEffect::Replace(fields)]),
-            ..success
-        }])
+        let success = Relationship { fields: Some(vec![FieldEffect::Replace(fields)]), ..success };
+        Spec::positioned_source([success, records::invalid().sets(TABLE, AttrType::String)])
     }
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {

@@ -6,9 +6,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::cursor::{NULL, Position};
+use crate::connectors::database::cells::{Cell, Converter};
 use crate::connectors::database::dialect::{Dialect, joined};
 use crate::connectors::database::table::Table;
-use crate::connectors::database::values::{Cell, Class, base64, from_hex};
+use crate::connectors::database::values::{base64, from_hex};
+use crate::model::AttrType;
 use crate::processor::{Error, Result};
 use crate::record::{JsonKind, Record, Value};
 
@@ -44,7 +46,7 @@ impl Order<'_> {
     pub fn position(self, row: &Record, first: usize) -> Position {
         let spell = |(at, column): (usize, &usize)| match row.value(first + at) {
             Value { kind: JsonKind::Text, text, .. } if self.table.dialect == Dialect::Sqlite => {
-                stored_in_sqlite(&text, &self.table.columns[*column].class)
+                stored_in_sqlite(&text, &self.table.columns[*column].sql_type.ty)
             }
             value => value.to_json(),
         };
@@ -102,45 +104,39 @@ impl Order<'_> {
         let dialect = self.table.dialect;
         let is_mysql_float = dialect == Dialect::Mysql && column.declared.starts_with("float");
         let value = Value::from_json(json)?;
-        match (value.kind, &column.class) {
+        let converted = || Converter::for_statement(dialect).cell(&value, &column.sql_type);
+        match (value.kind, &column.sql_type.ty) {
             (JsonKind::Json, _) if dialect == Dialect::Sqlite => match serde_json::from_str(json) {
-                Ok(Stored::Blob(text)) => blob(&text),
+                Ok(Stored::Blob(text)) => Cell::bytes(&text),
                 Ok(Stored::Text(text)) => Ok(Cell::Text(text)),
                 Err(_) => Ok(Cell::Text(json.into())),
             },
-            (JsonKind::Text, Class::Bytes) => blob(&value.text),
-            (JsonKind::Text, class @ (Class::Json | Class::LocalTime))
+            (JsonKind::Text, AttrType::Bytes) => Cell::bytes(&value.text),
+            (JsonKind::Text, AttrType::Json | AttrType::DateTime | AttrType::Timestamp)
                 if dialect != Dialect::Sqlite =>
             {
-                Cell::new(&value, class)
+                converted()
             }
-            (JsonKind::Json, class) => Cell::new(&value, class),
+            (JsonKind::Json, _) => converted(),
             // MySQL widens the column's value to compare it, and 0.7 is then no longer 0.7.
             (JsonKind::Number, _) if is_mysql_float => {
                 let narrow: f32 = value.text.parse().map_err(|_| "is not a number")?;
                 Ok(Cell::Text(format!("{:?}", f64::from(narrow))))
             }
-            _ => Cell::new(&value, &Class::Any),
+            _ => Ok(Cell::untyped(&value)),
         }
     }
 }
 
-fn blob(text: &str) -> Result<Cell, String> {
-    match text {
-        "" => Ok(Cell::Bytes(Vec::new())),
-        _ => Cell::new(&Value::new(JsonKind::Text, text), &Class::Bytes),
-    }
-}
-
 /// As JSON, a value that [`Order::selected`] gave as text.
-fn stored_in_sqlite(selected: &str, class: &Class) -> String {
+fn stored_in_sqlite(selected: &str, ty: &AttrType) -> String {
     let stored = match (selected.strip_prefix('t'), from_hex(selected)) {
         (Some(text), _) => Stored::Text(text.into()),
         (_, Some(bytes)) => Stored::Blob(base64(&bytes).text.into()),
         // SQLite reads these as the infinities.
         _ => return if selected.starts_with('-') { "-9e999" } else { "9e999" }.into(),
     };
-    match (stored, *class == Class::Bytes) {
+    match (stored, *ty == AttrType::Bytes) {
         (Stored::Text(text), false) | (Stored::Blob(text), true) => {
             Value::new(JsonKind::Text, text).to_json()
         }

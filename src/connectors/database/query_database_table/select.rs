@@ -5,11 +5,11 @@ use super::cursor::{CursorColumns, Position};
 use super::ledger::Nulls;
 use super::order::Order;
 use super::sample::{END_ROWS, Row, Sample};
+use crate::connectors::database::cells::Cell;
 use crate::connectors::database::connection::{Connection, ReadResult, SeeRow};
 use crate::connectors::database::dialect::{Dialect, joined};
 use crate::connectors::database::statement::Statement;
 use crate::connectors::database::table::{PRIMARY, Table};
-use crate::connectors::database::values::Cell;
 use crate::processor::{Error, Result};
 use crate::record::Record;
 

@@ -7,11 +7,9 @@ use super::known_tables::TableAddress;
 use super::ledger::{NewRange, RANGE_ROWS, RowLedger, Span, Tracking};
 use super::scan::SpanScan;
 use super::select::{Interval, Select};
-use super::{QueryDatabaseTable, ROWS, Start, TABLE};
+use super::{QueryDatabaseTable, Start, page};
 use crate::connectors::database::connection::Connection;
-use crate::connectors::database::results;
-use crate::processor::records::COUNT;
-use crate::processor::{Error, Result, Route, Session};
+use crate::processor::{Error, Result, Session};
 use crate::record::Record;
 
 /// A step that has found nothing to send ends once it has compared this many rows.
@@ -127,13 +125,7 @@ impl PollStep<'_> {
     ) -> Result<()> {
         let config = self.config;
         let select = self.select;
-        let mut out = session.writer();
-        let mut count = 0;
         select.rows(interval, limit, self.connection, &mut |columns, fetch| {
-            let mut columns = columns[..select.width()].to_vec();
-            for (column, name) in columns.iter_mut().zip(&config.columns) {
-                column.name = name.to_string();
-            }
             let mut next_new = |row: &mut Record| {
                 while fetch(row)? {
                     if is_new(select.position(row))? {
@@ -142,26 +134,13 @@ impl PollStep<'_> {
                 }
                 Ok(false)
             };
-            results::write(
-                |schema| session.target(Route::SUCCESS, schema, &Default::default()),
-                &columns,
-                &mut next_new,
-                &mut out,
-            )
-            .map(|it| count = it)
-        })?;
-        if count > 0 {
-            let mut flowfile = session.create();
-            flowfile.set_content(session.finish(out)?);
-            session.check_room(flowfile.content().len())?;
-            flowfile.set(TABLE, &config.table);
-            flowfile.set(ROWS, &count.to_string());
-            flowfile.set(COUNT, &count.to_string());
-            session.received(&flowfile, &self.source);
-            session.send(flowfile, Route::SUCCESS);
-            self.has_sent = true;
-        }
-        Ok(())
+            let mut columns = columns[..select.width()].to_vec();
+            for (column, name) in columns.iter_mut().zip(&config.columns) {
+                column.name = name.to_string();
+            }
+            self.has_sent |= page::send(config, &self.source, &columns, &mut next_new, session)?;
+            Ok(())
+        })
     }
 
     fn unidentified(&self, rows: u64, interval: Interval) -> String {
