@@ -18,6 +18,8 @@ pub(in crate::record) enum Note {
     /// A timestamp with only Parquet's older annotation, which some readers take to have no zone.
     OldTimestamp,
     ParquetEnum,
+    /// The texts of an ordered dictionary, from the lowest to the highest.
+    Categories(Vec<String>),
     Bson,
     Geometry {
         crs: Option<String>,
@@ -46,7 +48,7 @@ impl Note {
             (Self::Int96 | Self::OldTimestamp, DataType::Timestamp(_, Some(_)))
             | (Self::Interval, DataType::Interval(_))
             | (Self::UtcTime, DataType::Time32(_) | DataType::Time64(_))
-            | (Self::ParquetEnum | Self::AvroEnum { .. }, DataType::Utf8)
+            | (Self::ParquetEnum | Self::Categories(_) | Self::AvroEnum { .. }, DataType::Utf8)
             | (Self::Bson | Self::Variant { .. }, DataType::Binary)
             | (Self::Geometry { .. } | Self::Geography { .. }, DataType::Binary)
             | (Self::AvroName(_), DataType::Struct(_) | DataType::FixedSizeBinary(_)) => Some(note),

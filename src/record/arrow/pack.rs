@@ -144,7 +144,9 @@ impl Row<'_> {
             return form.pack(field, text, self.out).ok_or_else(misfit);
         }
         match field.data_type() {
-            DataType::Utf8 if is_json(field) => self.push_bytes(value.to_json().as_bytes()),
+            DataType::Utf8 if is_json(field) && value.kind != JsonKind::Json => {
+                self.push_bytes(value.to_json().as_bytes())
+            }
             DataType::Utf8 => self.push_bytes(text.as_bytes()),
             DataType::Boolean => self.out.push(text.parse::<bool>().map_err(|_| misfit())?.into()),
             DataType::Binary => self.push_bytes(&STANDARD.decode(text).map_err(|_| misfit())?),

@@ -1,5 +1,6 @@
 //! The rows of an Arrow batch, as records.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
@@ -100,6 +101,10 @@ fn json_value(text: &str) -> Value<'_> {
     match Value::from_json(text.trim()) {
         // JSON's `null` is a value, and so differs from a column's null.
         Ok(value) if value.kind == JsonKind::Null => Value::new(JsonKind::Json, "null"),
+        // An object that spans lines keeps its text, and JSON gets it on one line.
+        Ok(Value { kind: JsonKind::Json, text: Cow::Owned(one_line), .. }) => {
+            Value { kind: JsonKind::Json, text: text.trim().into(), json: one_line.into() }
+        }
         value => value.unwrap_or(Value::new(JsonKind::Text, text)),
     }
 }
@@ -129,7 +134,8 @@ impl Texts<'_> {
             DataType::Boolean => self.push(JsonKind::Bool, "false"),
             DataType::Utf8 if is_json(field) => {
                 let value = json_value(array.as_string::<i32>().value(row));
-                self.push(value.kind, &value.text)
+                let is_respelt = value.kind == JsonKind::Json && !value.json.is_empty();
+                self.push(value.kind, if is_respelt { &value.json } else { &value.text })
             }
             DataType::Utf8 => self.push(JsonKind::Text, array.as_string::<i32>().value(row)),
             DataType::Binary => {

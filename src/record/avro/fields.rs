@@ -1,7 +1,6 @@
-//! An Avro schema as Arrow's fields, and as `arrow-avro` gets it.
+//! An Avro schema as Arrow's fields.
 
 use arrow_schema::{DataType, Field, Fields, IntervalUnit, TimeUnit, UnionMode};
-use serde_json::{Value, json};
 
 use super::{Schema, Shape, Type};
 use crate::model::AttrType;
@@ -30,12 +29,7 @@ impl Schema {
         self.columns().into_iter().map(|(name, ty)| ty.field(name, Use::Encoded)).collect()
     }
 
-    /// A schema with the same encoding, for which the crate has the [`Self::encoded_fields`].
-    pub fn encoded_json(&self) -> String {
-        record_json(self.columns(), &mut 0).to_string()
-    }
-
-    fn columns(&self) -> Vec<(&str, &Type)> {
+    pub(super) fn columns(&self) -> Vec<(&str, &Type)> {
         match &self.root.shape {
             Shape::Record(fields) => fields.iter().map(|(name, ty)| (name.as_str(), ty)).collect(),
             _ => vec![("value", &self.root)],
@@ -90,7 +84,7 @@ impl Type {
     }
 
     /// Its type, if it is a number that stands for a date or a time.
-    fn time(&self) -> Option<DataType> {
+    pub(super) fn time(&self) -> Option<DataType> {
         let (kind, unit) = self.logical.rsplit_once('-').unwrap_or((&self.logical, ""));
         let unit = match unit {
             "millis" => Some(TimeUnit::Millisecond),
@@ -107,40 +101,6 @@ impl Type {
             _ => return None,
         })
     }
-
-    /// `names` counts the named types so far, each of which gets a new name.
-    fn json(&self, names: &mut usize) -> Value {
-        let mut json = match &self.shape {
-            Shape::Null => json!("null"),
-            Shape::Boolean => json!("boolean"),
-            Shape::Int => json!({"type": "int"}),
-            Shape::Long => json!({"type": "long"}),
-            Shape::Float => json!("float"),
-            Shape::Double => json!("double"),
-            Shape::String => json!("string"),
-            Shape::Bytes => json!({"type": "bytes"}),
-            Shape::Fixed(size) => json!({"type": "fixed", "name": new_name(names), "size": size}),
-            Shape::Enum(_) => {
-                let index = json!({"name": "index", "type": "int"});
-                json!({"type": "record", "name": new_name(names), "fields": [index]})
-            }
-            Shape::Array(item) => json!({"type": "array", "items": item.json(names)}),
-            Shape::Map(value) => json!({"type": "map", "values": value.json(names)}),
-            Shape::Union(branches) => branches.iter().map(|it| it.json(names)).collect(),
-            Shape::Record(fields) => {
-                record_json(fields.iter().map(|(name, ty)| (name.as_str(), ty)), names)
-            }
-            Shape::TooDeep => record_json([], names),
-        };
-        if let Some((precision, scale)) = self.digits {
-            json["logicalType"] = "decimal".into();
-            json["precision"] = precision.into();
-            json["scale"] = scale.into();
-        } else if self.time().is_some() {
-            json["logicalType"] = self.logical.as_str().into();
-        }
-        json
-    }
 }
 
 fn union_field(name: &str, branches: &[Type], usage: Use) -> Field {
@@ -155,21 +115,4 @@ fn union_field(name: &str, branches: &[Type], usage: Use) -> Field {
     let numbered = (0..=i8::MAX).zip(branches);
     let fields = numbered.map(|(id, branch)| (id, branch.field(&id.to_string(), usage).into()));
     Field::new(name, DataType::Union(fields.collect(), UnionMode::Dense), is_nullable)
-}
-
-fn record_json<'t>(
-    fields: impl IntoIterator<Item = (&'t str, &'t Type)>,
-    names: &mut usize,
-) -> Value {
-    let mut record = json!({"type": "record", "name": new_name(names)});
-    let field = |(name, ty): (&str, &Type)| {
-        Value::from_iter([("name", name.into()), ("type", ty.json(names))])
-    };
-    record["fields"] = fields.into_iter().map(field).collect();
-    record
-}
-
-fn new_name(names: &mut usize) -> String {
-    *names += 1;
-    format!("T{names}")
 }

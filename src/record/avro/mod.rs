@@ -5,11 +5,12 @@
 
 pub(super) mod codec;
 mod fields;
+mod rewrite;
 mod schema;
 
 use std::io::{self, Read};
 
-pub(super) use self::schema::{Schema, Shape, Type};
+pub(super) use self::schema::{Schema, Shape, Type, full_name};
 use super::unfit;
 
 /// The most bytes in a block, packed or not, and in the header.

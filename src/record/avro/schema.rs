@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use crate::flow::words::quoted;
-use crate::record::unfit;
+use crate::record::{MAX_DEPTH, json, unfit};
 
 const MAX_SCHEMA_BYTES: usize = 4 << 20;
 /// The longest name of a type, with its namespace. Each type in a namespace has a copy of that.
@@ -23,6 +23,8 @@ const MAX_RECURSIVE_BYTES: usize = 1 << 20;
 const REPEATS: [usize; 10] = [38, 28, 22, 16, 12, 8, 6, 4, 2, 1];
 /// How deep the tree may be as JSON. The parser of `arrow-avro` stops at 128.
 const MAX_JSON_DEPTH: usize = 122;
+/// The memory of one value in an array of Arrow, besides its parts.
+const CELL_BYTES: usize = 16;
 /// Arrow numbers the branches of a union with an `i8`.
 const MAX_BRANCHES: usize = 128;
 
@@ -42,6 +44,8 @@ pub(in crate::record) struct Type {
     pub null_bytes: usize,
     /// Whether any part of it is [`Shape::TooDeep`].
     pub is_recursive: bool,
+    /// How many arrays, maps and records lie inside one another in it.
+    levels: usize,
 }
 
 pub(in crate::record) enum Shape {
@@ -107,7 +111,7 @@ impl<'a> Parser<'a> {
             (Value::String(kind), _) | (_, Value::String(kind)) => kind.as_str(),
             (Value::Array(branches), _) if (1..=MAX_BRANCHES).contains(&branches.len()) => "union",
             (_, inner @ (Value::Object(_) | Value::Array(_))) => {
-                return self.parse(inner, space, depth);
+                return self.parse(inner, space, depth + 1);
             }
             _ => return Err(format!("{} is not a type", quoted(&written.to_string()))),
         };
@@ -147,6 +151,10 @@ impl<'a> Parser<'a> {
                 return self.parse(definition, &space, depth);
             }
         };
+        // The outermost record is not a value.
+        if shape.levels() > MAX_DEPTH + 1 {
+            return Err(json::too_deep());
+        }
         let logical = written["logicalType"].as_str().unwrap_or_default();
         self.count(name.len() + logical.len())?;
         let is_decimal = logical == "decimal" && matches!(shape, Shape::Bytes | Shape::Fixed(_));
@@ -155,7 +163,9 @@ impl<'a> Parser<'a> {
             logical: logical.into(),
             digits: is_decimal.then(|| digits(written)).transpose()?,
             null_bytes: shape.null_bytes(),
-            is_recursive: shape.is_recursive(),
+            is_recursive: matches!(shape, Shape::TooDeep)
+                || shape.parts().any(|it| it.is_recursive),
+            levels: shape.levels(),
             shape,
         })
     }
@@ -204,8 +214,8 @@ impl<'a> Parser<'a> {
         if self.open_copies > 0 {
             self.recursive_bytes += NODE_BYTES + text_bytes;
         }
-        let is_optional = self.repeats > 1 && self.recursive_bytes > MAX_RECURSIVE_BYTES;
-        if self.bytes > MAX_TREE_BYTES || is_optional {
+        let repeats_too_much = self.repeats > 1 && self.recursive_bytes > MAX_RECURSIVE_BYTES;
+        if self.bytes > MAX_TREE_BYTES || repeats_too_much {
             return Err(format!("its types take more than {} MiB", MAX_TREE_BYTES >> 20));
         }
         Ok(())
@@ -213,23 +223,28 @@ impl<'a> Parser<'a> {
 }
 
 impl Shape {
-    fn null_bytes(&self) -> usize {
-        const CELL_BYTES: usize = 16;
+    /// The types that lie directly inside it.
+    fn parts(&self) -> Box<dyn Iterator<Item = &Type> + '_> {
         match self {
-            Self::Fixed(size) => CELL_BYTES + size,
-            Self::Record(fields) => fields.iter().map(|(_, ty)| ty.null_bytes).sum::<usize>() + 1,
-            Self::Union(branches) => branches.iter().map(|it| it.null_bytes).max().unwrap_or(0),
-            _ => CELL_BYTES,
+            Self::Array(inner) | Self::Map(inner) => Box::new(std::iter::once(&**inner)),
+            Self::Union(branches) => Box::new(branches.iter()),
+            Self::Record(fields) => Box::new(fields.iter().map(|(_, ty)| ty)),
+            _ => Box::new(std::iter::empty()),
         }
     }
 
-    fn is_recursive(&self) -> bool {
+    fn levels(&self) -> usize {
+        let own = matches!(self, Self::Array(_) | Self::Map(_) | Self::Record(_));
+        usize::from(own) + self.parts().map(|it| it.levels).max().unwrap_or(0)
+    }
+
+    fn null_bytes(&self) -> usize {
+        let parts = self.parts().map(|it| it.null_bytes);
         match self {
-            Self::TooDeep => true,
-            Self::Array(inner) | Self::Map(inner) => inner.is_recursive,
-            Self::Union(branches) => branches.iter().any(|it| it.is_recursive),
-            Self::Record(fields) => fields.iter().any(|(_, ty)| ty.is_recursive),
-            _ => false,
+            Self::Fixed(size) => CELL_BYTES + size,
+            Self::Record(_) => CELL_BYTES + parts.sum::<usize>(),
+            Self::Union(_) => parts.max().unwrap_or(0),
+            _ => CELL_BYTES,
         }
     }
 }
@@ -245,6 +260,6 @@ fn digits(written: &Value) -> Result<(u8, u8), String> {
     Ok((precision.clamp(scale, MOST) as u8, scale as u8))
 }
 
-fn full_name(name: &str, space: &str) -> String {
+pub(in crate::record) fn full_name(name: &str, space: &str) -> String {
     if name.contains('.') || space.is_empty() { name.into() } else { format!("{space}.{name}") }
 }

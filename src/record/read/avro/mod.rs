@@ -42,7 +42,7 @@ pub(super) fn open<'a>(
 
 fn decoder(schema: &avro::Schema) -> Result<Decoder, ArrowError> {
     let mut only = SchemaStore::new_with_type(FingerprintAlgorithm::Id);
-    only.set(Fingerprint::Id(0), AvroSchema::new(schema.encoded_json()))?;
+    only.set(Fingerprint::Id(0), AvroSchema::new(schema.json_for_decoder()))?;
     ReaderBuilder::new()
         .with_writer_schema_store(only)
         .with_decoder_mode(DecoderMode::UnframedDatum)

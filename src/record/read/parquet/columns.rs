@@ -9,9 +9,9 @@ use parquet::arrow::{
 };
 use parquet::basic::{ConvertedType, LogicalType, Type as Physical};
 use parquet::errors::{ParquetError, Result};
-use parquet::file::metadata::FileMetaData;
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
+use super::survey::Survey;
 use crate::record::arrow::{Form, Note, plain, with_leaves};
 use crate::record::write::parquet::{EDGE_ALGORITHMS, like};
 use crate::record::{MAX_DEPTH, json};
@@ -25,20 +25,26 @@ pub(super) struct Columns {
 }
 
 impl Columns {
-    pub fn of(file: &FileMetaData) -> Result<Self> {
+    pub fn of(survey: &Survey) -> Result<Self> {
+        let file = survey.footer.file_metadata();
         let mut notes = Vec::new();
         let schema = SchemaDescriptor::new(readable(file.schema(), &mut notes)?);
         // Arrow's schema in the metadata only refines the types, so a wrong one does no harm.
         let refined = parquet_to_arrow_schema(&schema, file.key_value_metadata())
             .or_else(|_| parquet_to_arrow_schema(&schema, None))?;
-        let mut leaves = schema.columns().iter().zip(notes);
+        let mut leaves = notes.into_iter().enumerate();
+        let mut failure = None;
         let mut stored = Vec::new();
         let mut decoded = Vec::new();
         for field in refined.fields() {
-            let field = with_leaves(field, &mut |leaf| match leaves.next() {
-                Some((column, note)) => stored_leaf(leaf, column.logical_type_ref(), note),
-                None => leaf,
+            let field = with_leaves(field, &mut |leaf| {
+                let Some((column, note)) = leaves.next() else { return leaf };
+                let stored = stored_leaf(leaf.clone(), survey, column, note);
+                stored.map_err(|error| failure = Some(error)).unwrap_or(leaf)
             });
+            if let Some(error) = failure {
+                return Err(error);
+            }
             let simplest = field.clone().with_data_type(plain(field.data_type()));
             if depth(simplest.data_type()) > MAX_DEPTH {
                 return Err(ParquetError::General(json::too_deep()));
@@ -98,11 +104,27 @@ fn note_of(leaf: &Type) -> Option<Note> {
     })
 }
 
-fn stored_leaf(leaf: Field, logical: Option<&LogicalType>, note: Option<Note>) -> Field {
+/// `leaf`, which is the file's `column`, with all that the file says of its type.
+fn stored_leaf(leaf: Field, survey: &Survey, column: usize, note: Option<Note>) -> Result<Field> {
+    let ty = survey.footer.file_metadata().schema_descr().column(column);
+    let note = match note {
+        None if leaf.dict_is_ordered() == Some(true)
+            && plain(leaf.data_type()) == DataType::Utf8 =>
+        {
+            survey.categories(column)?.map(Note::Categories)
+        }
+        note => note,
+    };
     let leaf = Note::take_off(Form::take_off(leaf));
-    let leaf = match (&note, logical, plain(leaf.data_type())) {
+    let leaf = match (&note, ty.logical_type_ref(), plain(leaf.data_type())) {
+        // Microseconds reach the year 9999, and nanoseconds do not.
         (Some(Note::Int96), ..) => {
-            leaf.with_data_type(DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())))
+            let unit = if survey.has_nanos(column)? {
+                TimeUnit::Nanosecond
+            } else {
+                TimeUnit::Microsecond
+            };
+            leaf.with_data_type(DataType::Timestamp(unit, Some("UTC".into())))
         }
         (Some(Note::Interval), ..) => {
             leaf.with_data_type(DataType::Interval(IntervalUnit::MonthDayNano))
@@ -116,10 +138,10 @@ fn stored_leaf(leaf: Field, logical: Option<&LogicalType>, note: Option<Note>) -
         }
         _ => leaf,
     };
-    match note {
+    Ok(match note {
         Some(note) => note.put_on(leaf),
         None => leaf,
-    }
+    })
 }
 
 fn decoded_leaf(leaf: Field) -> Field {

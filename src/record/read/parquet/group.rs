@@ -14,33 +14,46 @@ use super::input::InputAt;
 use super::pages::Pages;
 
 pub(super) struct Group<'a> {
-    file: Arc<InputAt>,
+    file: &'a InputAt,
     footer: &'a ParquetMetaData,
     about: &'a RowGroupMetaData,
     pub columns: Vec<(ColumnChunkMetaData, Pages)>,
 }
 
 impl<'a> Group<'a> {
-    pub fn open(file: &InputAt, footer: &'a ParquetMetaData, number: usize) -> Result<Self> {
+    pub fn open(file: &'a InputAt, footer: &'a ParquetMetaData, number: usize) -> Result<Self> {
         let about = footer.row_group(number);
-        let mut columns = Vec::new();
-        for column in about.columns() {
-            // Some writers say that there is no dictionary with an offset of 0.
-            let dictionary = column.dictionary_page_offset().filter(|offset| *offset > 0);
-            let column = column.clone().into_builder().set_dictionary_page_offset(dictionary);
-            let column = column.build()?;
-            let pages = Pages::of(file, &column)?;
-            // Early writers left the dictionary's header out of the size.
-            let column = column.into_builder().set_total_compressed_size(pages.len as i64);
-            columns.push((column.build()?, pages));
-        }
-        Ok(Self { file: Arc::new(file.clone()), footer, about, columns })
+        let columns = about.columns().iter().map(|column| checked(file, column));
+        Ok(Self { file, footer, about, columns: columns.collect::<Result<_>>()? })
     }
 
     pub fn page_reader(&self, column: usize) -> Result<Box<dyn PageReader>> {
-        let (column, _) = &self.columns[column];
-        Ok(Box::new(SerializedPageReader::new(self.file.clone(), column, self.num_rows(), None)?))
+        page_reader(self.file, &self.columns[column].0, self.about)
     }
+}
+
+/// `column` with its true place in the file, and the memory that its pages take.
+pub(super) fn checked(
+    file: &InputAt,
+    column: &ColumnChunkMetaData,
+) -> Result<(ColumnChunkMetaData, Pages)> {
+    // Some writers say that there is no dictionary with an offset of 0.
+    let dictionary = column.dictionary_page_offset().filter(|offset| *offset > 0);
+    let column = column.clone().into_builder().set_dictionary_page_offset(dictionary).build()?;
+    let pages = Pages::of(file, &column)?;
+    // Early writers left the dictionary's header out of the size.
+    let column = column.into_builder().set_total_compressed_size(pages.len as i64).build()?;
+    Ok((column, pages))
+}
+
+/// The pages of a column that has been [`checked`].
+pub(super) fn page_reader(
+    file: &InputAt,
+    column: &ColumnChunkMetaData,
+    group: &RowGroupMetaData,
+) -> Result<Box<dyn PageReader>> {
+    let rows = group.num_rows() as usize;
+    Ok(Box::new(SerializedPageReader::new(Arc::new(file.clone()), column, rows, None)?))
 }
 
 impl RowGroups for Group<'_> {

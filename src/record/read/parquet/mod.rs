@@ -9,6 +9,7 @@ mod group;
 mod input;
 mod pages;
 mod runs;
+mod survey;
 mod thrift;
 mod weigh;
 
@@ -27,6 +28,7 @@ use parquet::file::reader::{ChunkReader, Length};
 use self::columns::Columns;
 use self::group::Group;
 use self::input::InputAt;
+use self::survey::Survey;
 use self::weigh::GroupError;
 use super::rows::{self, Batches, decoding};
 use super::{Input, Rules, Source};
@@ -64,7 +66,8 @@ impl ParquetFile {
         let input = InputAt::new(input);
         let (footer, columns) = decoding("Parquet", || {
             let footer = read_footer(&input).map_err(|error| input.cause(error))?;
-            let columns = Columns::of(footer.file_metadata()).map_err(|it| input.cause(it))?;
+            let columns = Columns::of(&Survey { input: &input, footer: &footer });
+            let columns = columns.map_err(|error| input.cause(error))?;
             Ok((footer, columns))
         })?;
         Ok(Self {

@@ -3,6 +3,8 @@
 
 use bytes::Bytes;
 use parquet::basic::Encoding;
+use parquet::column::page::Page;
+use parquet::schema::types::ColumnDescriptor;
 
 use super::thrift::size;
 use crate::record::avro::{push_long, read_long};
@@ -30,6 +32,23 @@ pub(super) fn take(page: &mut Bytes, encoding: Encoding, max: i16, count: usize)
     push_long(-1 - count.div_ceil(8) as i64, &mut run);
     run.extend(split(page, (count * bits(max)).div_ceil(8))?);
     Some(run.into())
+}
+
+/// The part of a page that comes after its levels. `None` if the page is damaged.
+pub(super) fn values(page: &Page, ty: &ColumnDescriptor) -> Option<Bytes> {
+    let count = page.num_values() as usize;
+    let mut rest = page.buffer().clone();
+    match page {
+        Page::DictionaryPage { .. } => {}
+        Page::DataPage { rep_level_encoding, def_level_encoding, .. } => {
+            take(&mut rest, *rep_level_encoding, ty.max_rep_level(), count)?;
+            take(&mut rest, *def_level_encoding, ty.max_def_level(), count)?;
+        }
+        Page::DataPageV2 { rep_levels_byte_len, def_levels_byte_len, .. } => {
+            split(&mut rest, *rep_levels_byte_len as usize + *def_levels_byte_len as usize)?;
+        }
+    }
+    Some(rest)
 }
 
 /// For each level in `runs`, whether it is zero.

@@ -134,19 +134,14 @@ fn heaviest(
 fn take_repetition(page: &mut Page, ty: &ColumnDescriptor) -> Option<(Bytes, usize)> {
     let count = page.num_values() as usize;
     let encoding = page.encoding();
-    let (repetition, values) = match page {
+    let values = runs::values(page, ty)?;
+    let repetition = match page {
         Page::DictionaryPage { .. } => return Some((Bytes::new(), 0)),
-        Page::DataPage { buf, rep_level_encoding, def_level_encoding, .. } => {
-            let repetition = runs::take(buf, *rep_level_encoding, ty.max_rep_level(), count)?;
-            let mut values = buf.clone();
-            runs::take(&mut values, *def_level_encoding, ty.max_def_level(), count)?;
-            (repetition, values)
+        Page::DataPage { buf, rep_level_encoding, .. } => {
+            runs::take(buf, *rep_level_encoding, ty.max_rep_level(), count)?
         }
-        Page::DataPageV2 { buf, rep_levels_byte_len, def_levels_byte_len, .. } => {
-            let repetition = runs::split(buf, std::mem::take(rep_levels_byte_len) as usize)?;
-            let mut values = buf.clone();
-            runs::split(&mut values, *def_levels_byte_len as usize)?;
-            (repetition, values)
+        Page::DataPageV2 { buf, rep_levels_byte_len, .. } => {
+            runs::split(buf, std::mem::take(rep_levels_byte_len) as usize)?
         }
     };
     let lists = match encoding {

@@ -40,7 +40,7 @@ impl<W: Write> AvroWriter<W> {
     pub fn new(schema: &Schema, compression: Compression, out: W) -> io::Result<Self> {
         let text = schema::text_of(schema)?;
         let parsed = avro::Schema::parse(&text)?;
-        let metadata = [(SCHEMA_METADATA_KEY, parsed.encoded_json())];
+        let metadata = [(SCHEMA_METADATA_KEY, parsed.json_for_encoder())];
         let schema = arrow_schema::Schema::new_with_metadata(parsed.encoded_fields(), metadata);
         let encoder = WriterBuilder::new(schema.clone()).build_encoder::<AvroBinaryFormat>();
         Ok(Self {

@@ -8,26 +8,64 @@ use serde_json::{Value, json};
 
 use crate::flow::words::quoted;
 use crate::record::arrow::{Note, is_json, is_uuid, plain};
-use crate::record::schema::Header;
+use crate::record::avro::full_name;
+use crate::record::schema::{Header, Origin};
 use crate::record::{Schema, unfit};
 
 const ROOT: &str = "Record";
+/// Deeper values are written as JSON, since `arrow-avro` cannot parse the schema that they need.
+const MOST_LEVELS: usize = 28;
 
 /// The text of the Avro schema for these columns.
 pub(super) fn text_of(schema: &Schema) -> io::Result<String> {
     if let Some(Header::Avro(text)) = schema.unchanged_header() {
         return Ok(text.clone());
     }
-    let mut names = Names(HashMap::from_iter([(ROOT.into(), Value::Null)]));
-    let fields = names.fields(schema.to_arrow().fields())?;
-    Ok(json!({"type": "record", "name": ROOT, "fields": fields}).to_string())
+    let source = match schema.origin.as_deref() {
+        Some(Origin { header: Header::Avro(text), .. }) => serde_json::from_str(text)?,
+        _ => Value::Null,
+    };
+    let mut root = json!({"type": "record", "name": ROOT});
+    copy(&["name", "namespace", "doc"], &source, &mut root);
+    let name = root["name"].as_str().unwrap_or_default();
+    let space = root["namespace"].as_str().unwrap_or_default();
+    let mut types = Types {
+        given: HashMap::from_iter([(full_name(name, space), Value::Null)]),
+        has_namespaces: !source.is_null(),
+        depth: 0,
+    };
+    let mut fields = types.fields(schema.to_arrow().fields())?;
+    let earlier = source["fields"].as_array().into_iter().flatten();
+    let earlier = HashMap::from_iter(earlier.map(|field| (field["name"].as_str(), field)));
+    for (field, name) in fields.iter_mut().zip(schema.names()) {
+        let Some(earlier) = earlier.get(&Some(name)) else { continue };
+        copy(&["doc", "aliases"], earlier, field);
+        if earlier["type"] == field["type"] {
+            copy(&["default"], earlier, field);
+        }
+    }
+    root["fields"] = fields.into();
+    Ok(root.to_string())
 }
 
-/// What each name has been given to so far. A schema may define a name only once.
-struct Names(HashMap<String, Value>);
+fn copy(keys: &[&str], from: &Value, to: &mut Value) {
+    for key in keys {
+        if let Some(value) = from.get(key) {
+            to[key] = value.clone();
+        }
+    }
+}
 
-impl Names {
-    fn fields(&mut self, fields: &Fields) -> io::Result<Value> {
+struct Types {
+    /// What each name has been given to so far. A schema may define a name only once.
+    given: HashMap<String, Value>,
+    has_namespaces: bool,
+    /// How many types lie around the current one.
+    depth: usize,
+}
+
+impl Types {
+    fn fields(&mut self, fields: &Fields) -> io::Result<Vec<Value>> {
         let mut all = Vec::new();
         for field in fields {
             check_name(field.name())?;
@@ -39,12 +77,15 @@ impl Names {
             }
             all.push(written);
         }
-        Ok(all.into())
+        Ok(all)
     }
 
     fn nullable(&mut self, field: &Field) -> io::Result<Value> {
         let none = json!("null");
-        Ok(match self.of(field)? {
+        self.depth += 1;
+        let ty = self.of(field)?;
+        self.depth -= 1;
+        Ok(match ty {
             ty if !field.is_nullable() || ty == none => ty,
             Value::Array(branches) if branches.contains(&none) => branches.into(),
             Value::Array(branches) => [none].into_iter().chain(branches).collect(),
@@ -71,6 +112,9 @@ impl Names {
             ),
         };
         Ok(match (&plain(field.data_type()), note) {
+            (nested, _) if nested.is_nested() && self.depth > MOST_LEVELS => {
+                logical("string", "json")
+            }
             (Null, _) => json!("null"),
             (Boolean, _) => json!("boolean"),
             (Int8 | Int16 | Int32 | UInt8 | UInt16, _) => json!("int"),
@@ -128,8 +172,8 @@ impl Names {
     /// Defines `ty` under `name` or a name like it, or refers to it if it has been defined.
     fn named(&mut self, wanted: &str, mut ty: Value) -> Value {
         let mut name = wanted.to_owned();
-        let mut number = self.0.len();
-        while let Some(earlier) = self.0.get(&name) {
+        let mut number = self.given.len();
+        while let Some(earlier) = self.given.get(&name) {
             // Inside a namespace, no reference can reach a name that has none.
             if *earlier == ty && name.contains('.') {
                 return name.into();
@@ -137,7 +181,10 @@ impl Names {
             name = format!("{wanted}_{number}");
             number += 1;
         }
-        self.0.insert(name.clone(), ty.clone());
+        self.given.insert(name.clone(), ty.clone());
+        if self.has_namespaces && !name.contains('.') {
+            ty["namespace"] = "".into();
+        }
         ty["name"] = name.into();
         ty
     }

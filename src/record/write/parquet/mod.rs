@@ -1,11 +1,13 @@
 //! Parquet files.
 
+mod categories;
 mod columns;
 
 use std::io::{self, Write};
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
 use arrow_schema::SchemaRef;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic;
@@ -15,9 +17,10 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
 
+use self::categories::Categories;
 pub(in crate::record) use self::columns::{EDGE_ALGORITHMS, like};
 use super::Compression;
-use crate::record::arrow::Packer;
+use crate::record::arrow::{Note, Packer};
 use crate::record::{Schema, unfit};
 
 /// A row group ends once it takes this much memory for each column, within these bounds. The footer
@@ -39,8 +42,22 @@ pub(in crate::record) struct ParquetWriter<W> {
     file: SerializedFileWriter<Vec<u8>>,
     factory: ArrowRowGroupWriterFactory,
     /// The columns of the row group that is being made, if there is one.
-    columns: Vec<ArrowColumnWriter>,
+    columns: Vec<Column>,
     out: W,
+}
+
+enum Column {
+    Usual(Box<ArrowColumnWriter>),
+    Ordered(Categories),
+}
+
+impl Column {
+    fn memory_size(&self) -> usize {
+        match self {
+            Self::Usual(column) => column.memory_size(),
+            Self::Ordered(column) => column.memory_size(),
+        }
+    }
 }
 
 impl<W: Write> ParquetWriter<W> {
@@ -83,7 +100,7 @@ impl<W: Write> ParquetWriter<W> {
     pub fn push(&mut self, batch: &RecordBatch) -> io::Result<()> {
         self.encode(batch).map_err(unwritable)?;
         let most = (self.columns.len() * COLUMN_BYTES).clamp(LEAST_GROUP_BYTES, MOST_GROUP_BYTES);
-        if self.columns.iter().map(ArrowColumnWriter::memory_size).sum::<usize>() >= most {
+        if self.columns.iter().map(Column::memory_size).sum::<usize>() >= most {
             self.end_group().map_err(unwritable)?;
             self.file.flush()?;
             self.out.write_all(&std::mem::take(self.file.inner_mut()))?;
@@ -99,15 +116,29 @@ impl<W: Write> ParquetWriter<W> {
         Ok(self.out)
     }
 
+    fn start_group(&mut self) -> Result<()> {
+        let usual = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
+        for (leaf, column) in usual.into_iter().enumerate() {
+            let outermost = self.schema.field(self.file.schema_descr().get_column_root_idx(leaf));
+            self.columns.push(match Note::of(outermost) {
+                Some(Note::Categories(categories)) => Column::Ordered(Categories::new(categories)),
+                _ => Column::Usual(column.into()),
+            });
+        }
+        Ok(())
+    }
+
     fn encode(&mut self, batch: &RecordBatch) -> Result<()> {
         if self.columns.is_empty() {
-            let number = self.file.flushed_row_groups().len();
-            self.columns = self.factory.create_column_writers(number)?;
+            self.start_group()?;
         }
         let mut columns = self.columns.iter_mut();
         for (field, array) in self.schema.fields().iter().zip(batch.columns()) {
             for (leaf, column) in compute_leaves(field, array)?.iter().zip(&mut columns) {
-                column.write(leaf)?;
+                match column {
+                    Column::Usual(column) => column.write(leaf)?,
+                    Column::Ordered(column) => column.push(array.as_string()),
+                }
             }
         }
         Ok(())
@@ -117,11 +148,16 @@ impl<W: Write> ParquetWriter<W> {
         let types = self.file.schema_descr().columns().to_vec();
         let mut group = self.file.next_row_group()?;
         for (column, ty) in self.columns.drain(..).zip(types) {
-            let mut chunk = column.close()?;
-            if ty.physical_type() == basic::Type::INT96 {
-                chunk.close_mut().metadata = retyped(&chunk.close().metadata, ty)?;
+            match column {
+                Column::Ordered(column) => column.append_to(&mut group, ty)?,
+                Column::Usual(column) => {
+                    let mut chunk = column.close()?;
+                    if ty.physical_type() == basic::Type::INT96 {
+                        chunk.close_mut().metadata = retyped(&chunk.close().metadata, ty)?;
+                    }
+                    chunk.append_to_row_group(&mut group)?;
+                }
             }
-            chunk.append_to_row_group(&mut group)?;
         }
         group.close().map(drop)
     }
