@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::{Exit, takes_color};
 use crate::expr::{Context, EvalError, Mode, Parameter, ParseError, Template, function_tables};
-use crate::model::Attributes;
+use crate::model::{AttrType, Attributes};
 
 /// Evaluate an expression with the attributes that you give
 ///
@@ -83,7 +83,9 @@ fn answer(line: &[u8], number: u64) -> anyhow::Result<String> {
 }
 
 fn parse(source: &str, mode: Mode) -> Result<Template, ParseError> {
-    Template::parse_as(source, 0, &|_| Parameter::Unknown, mode)
+    let template = Template::parse_as(source, 0, &|_| Parameter::Unknown, mode)?;
+    template.bind(&|_| Some(AttrType::String), &|_| None);
+    Ok(template)
 }
 
 fn eval(template: &Template, attributes: &Attributes, mode: Mode) -> Result<String, EvalError> {

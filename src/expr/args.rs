@@ -10,7 +10,7 @@ use std::sync::Arc;
 use super::eval::Evaluator;
 use super::function::{EvalResult, Kind};
 use super::number::Number;
-use super::tree::Call;
+use super::tree::{Call, Operands};
 use super::value::{Value, trim};
 use super::{EvalError, Mode};
 use crate::model::mix;
@@ -81,13 +81,33 @@ impl<'a> Args<'_, 'a> {
 
     #[inline]
     pub fn try_number(&self, value: &Value) -> Result<Option<Number>, EvalError> {
+        let is_float = self.call.operands() == Operands::Floats;
         Ok(match value {
-            Value::Int(n) => Some(Number::Int(*n)),
-            Value::Decimal(x) => Some(Number::Decimal(*x)),
+            Value::Text(text) if is_float => text.parse().ok().map(Number::Float),
             Value::Text(text) => Number::parse(text, self.mode())?,
+            Value::Int(n) if is_float => Some(Number::Float(*n as f64)),
+            Value::Int(n) => Some(Number::Int(*n)),
+            Value::Decimal(decimal) if is_float => Some(Number::Float(decimal.float())),
+            Value::Decimal(decimal) => Some(Number::Decimal(decimal.clone())),
+            Value::Float(x, _) => Some(Number::Float(*x)),
             Value::Date(time) | Value::Instant(time) => Some(Number::Int(time.millis())),
             Value::Null | Value::Bool(_) => None,
         })
+    }
+
+    /// `result` as the value of this call, unless it is too large for the call's type.
+    #[inline]
+    pub fn typed(&self, result: Number) -> EvalResult<'static> {
+        match result {
+            Number::Int(n) => Ok(Value::Int(n)),
+            Number::Float(x) => Ok(Value::Float(x, self.mode())),
+            Number::Decimal(decimal) => match self.call.types.get() {
+                Some((_, ty)) if ty.digits().is_some_and(|it| !decimal.is_within(it.whole)) => {
+                    Err(EvalError::new(format!("the result {decimal} is too large for a `{ty}`")))
+                }
+                _ => Ok(Value::Decimal(decimal)),
+            },
+        }
     }
 
     /// `value` as a boolean. Under lenient rules, all but `true` is false.

@@ -23,6 +23,12 @@ pub(crate) struct FieldPath {
     pub hint: AtomicUsize,
 }
 
+impl Clone for FieldPath {
+    fn clone(&self) -> Self {
+        Self::of(self.steps.clone())
+    }
+}
+
 impl FieldPath {
     /// From a name in a property, in which each dot may be a step.
     pub fn dotted(name: &str) -> Self {

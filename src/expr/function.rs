@@ -84,8 +84,10 @@ pub(super) enum Kind {
     /// Text, or the word `null`.
     TextOrNull,
     Number,
+    /// A time if another operand is one, and otherwise a number.
+    Ordered,
     Bool,
-    /// A date, an instant, a timestamp, or milliseconds since 1970.
+    /// A date, an instant, text of a type of time, or milliseconds since 1970.
     Time,
     /// Text in a language of its own. A constant one is compiled with the template.
     Compiled(super::args::Compiler),
@@ -96,14 +98,20 @@ pub(super) enum Kind {
 pub(super) enum Gives {
     Text,
     Int,
+    /// The subject as a decimal.
     Decimal,
+    Float,
+    /// A float if the subject is one, and otherwise a decimal.
+    DecimalOrFloat,
+    /// A decimal with as many places as the first argument says.
+    Rounded,
     Bool,
     Uuid,
     Json,
     Date,
     Instant,
-    /// An int when the subject and arguments are ints, else a decimal.
-    Arithmetic,
+    /// An int when the subject and arguments are ints, a float when one is, and else a decimal.
+    Arithmetic(Scale),
     /// What the method that the first argument names gives.
     ByMethod,
     /// The first argument.
@@ -112,13 +120,22 @@ pub(super) enum Gives {
     PresentIf(bool),
     /// A guard: the subject or the first argument.
     Fallback,
-    /// A bool. Comparing a test with `true` or `false` keeps what the test proves.
+    /// Whether the subject equals an argument. Comparing a test with `true` or `false` keeps what
+    /// the test proves.
     Equality,
     Not,
     And,
     Or,
     /// One of the two arguments.
     Branch,
+}
+
+/// How the places of a decimal result follow from those of the operands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Scale {
+    Larger,
+    Sum,
+    Unknown,
 }
 
 impl Function {

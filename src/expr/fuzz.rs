@@ -37,6 +37,7 @@ fn run(template: &Template, attributes: &Attributes, mode: Mode) {
         Some(narrow.unwrap_or(AttrType::String))
     };
     let typing = template.typing(&type_of);
+    template.bind(&type_of, &|_| None);
     let reads = typing.reads.iter().map(|read| &read.range);
     for range in reads.chain(typing.errors.iter().map(|error| &error.range)) {
         assert!(template.source().get(range.clone()).is_some(), "{typing:?}");

@@ -9,9 +9,11 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde_json::Value;
 
+use super::Mode;
 use super::args::Compile;
 use super::error::quote;
 use super::json::{Json, Kind, Path};
+use super::number::Decimal;
 
 /// The most brackets and parentheses in a path.
 const MAX_OPEN_BRACKETS: usize = 8;
@@ -28,7 +30,7 @@ pub(super) struct JsonPath {
 }
 
 /// What a path may end in. It gives JSON, or nothing for a value that it does not apply to.
-type PathFunction = fn(Json) -> Option<String>;
+type PathFunction = fn(Json, Mode) -> Option<String>;
 
 impl Compile for JsonPath {
     fn compile(source: &str) -> Result<Self, String> {
@@ -158,29 +160,78 @@ fn bracket(text: &str, repeating: &mut usize) -> Result<(usize, bool), String> {
 }
 
 fn function_named(name: &str) -> Option<PathFunction> {
-    fn elements(json: Json<'_>) -> impl Iterator<Item = Json<'_>> {
-        json.children().filter_map(|(key, value)| key.is_none().then_some(value))
-    }
-    fn decimal(json: Json, reduce: fn(Vec<f64>) -> Option<f64>) -> Option<String> {
-        let numbers = elements(json).filter_map(|element| element.text().parse().ok());
-        let result = reduce(Some(Vec::from_iter(numbers)).filter(|all| !all.is_empty())?)?;
-        Some(Value::from(result).to_string())
-    }
     Some(match name {
-        "length" | "size" => |json| {
+        "length" | "size" => |json, _| {
             let has_one = matches!(json.kind(), Kind::Array | Kind::Object);
             has_one.then(|| json.children().count().to_string())
         },
-        "keys" => |json| {
+        "keys" => |json, _| {
             let keys: Vec<_> = json.children().filter_map(|(key, _)| Some(key?.text())).collect();
             (json.kind() == Kind::Object).then(|| format!("[{}]", keys.join(",")))
         },
-        "first" => |json| Some(elements(json).next()?.text().into()),
-        "last" => |json| Some(elements(json).last()?.text().into()),
-        "min" => |json| decimal(json, |all| all.into_iter().reduce(f64::min)),
-        "max" => |json| decimal(json, |all| all.into_iter().reduce(f64::max)),
-        "sum" => |json| decimal(json, |all| Some(all.iter().sum())),
-        "avg" => |json| decimal(json, |all| Some(all.iter().sum::<f64>() / all.len() as f64)),
+        "first" => |json, _| Some(elements(json).next()?.text().into()),
+        "last" => |json, _| Some(elements(json).last()?.text().into()),
+        "min" => |json, mode| Aggregate::Min.of(json, mode),
+        "max" => |json, mode| Aggregate::Max.of(json, mode),
+        "sum" => |json, mode| Aggregate::Sum.of(json, mode),
+        "avg" => |json, mode| Aggregate::Average.of(json, mode),
         _ => return None,
     })
+}
+
+fn elements(json: Json<'_>) -> impl Iterator<Item = Json<'_>> {
+    json.children().filter_map(|(key, value)| key.is_none().then_some(value))
+}
+
+#[derive(Clone, Copy)]
+enum Aggregate {
+    Min,
+    Max,
+    Sum,
+    Average,
+}
+
+impl Aggregate {
+    /// The result for the numbers in `array`. One that is past the limits of its type is `null`.
+    fn of(self, array: Json, mode: Mode) -> Option<String> {
+        let numbers = || elements(array).filter(|it| it.kind() == Kind::Number).map(|it| it.text());
+        let count = Some(numbers().count()).filter(|count| *count > 0)?;
+        let result = match mode {
+            Mode::Strict => {
+                self.of_decimals(numbers(), count).map(|it| it.with_point().to_string())
+            }
+            Mode::Lenient => self.of_floats(numbers(), count).map(|it| Value::from(it).to_string()),
+        };
+        Some(result.unwrap_or_else(|| "null".into()))
+    }
+
+    fn of_decimals<'t>(
+        self,
+        numbers: impl Iterator<Item = &'t str>,
+        count: usize,
+    ) -> Option<Decimal> {
+        let mut numbers = numbers.map(Decimal::parse);
+        let mut result = numbers.next()??;
+        for number in numbers {
+            result = match self {
+                Self::Min => std::cmp::min_by(result, number?, Decimal::compare),
+                Self::Max => std::cmp::max_by(result, number?, Decimal::compare),
+                Self::Sum | Self::Average => result.plus(&number?)?,
+            };
+        }
+        match self {
+            Self::Average => result.divided_by(&(count as i64).into()),
+            _ => Some(result),
+        }
+    }
+
+    fn of_floats<'t>(self, numbers: impl Iterator<Item = &'t str>, count: usize) -> Option<f64> {
+        let numbers = numbers.filter_map(|text| text.parse::<f64>().ok());
+        match self {
+            Self::Min => numbers.reduce(f64::min),
+            Self::Max => numbers.reduce(f64::max),
+            Self::Sum => Some(numbers.sum()),
+            Self::Average => Some(numbers.sum::<f64>() / count as f64),
+        }
+    }
 }

@@ -1,26 +1,32 @@
-//! Writes JSON as NiFi's functions do, with an edit at some places: compact, and with decimals as
-//! Java writes them. No number loses a digit.
+//! Writes JSON as NiFi's functions do, with an edit at some places: compact, and under lenient rules
+//! with decimals as Java writes them. No number loses a digit.
 
 use serde_json::Value;
 
-use super::EvalError;
 use super::json::{Json, Kind};
 use super::number::Number;
+use super::{EvalError, Mode};
 
+/// Each new value is written in JSON.
 pub(super) enum Edit {
     Delete,
-    Set(Value),
+    Set(String),
     /// To the end of an array.
-    Add(Value),
+    Add(String),
     /// Under a key of an object.
-    Put(String, Value),
+    Put(String, String),
 }
 
 /// `json`, with `edit` made at each of `places`.
-pub(super) fn write(json: Json, edit: &Edit, places: &[Json]) -> Result<String, EvalError> {
+pub(super) fn write(
+    json: Json,
+    edit: &Edit,
+    places: &[Json],
+    mode: Mode,
+) -> Result<String, EvalError> {
     let mut starts: Vec<_> = places.iter().map(|place| place.range().start).collect();
     starts.sort_unstable();
-    let mut writer = Writer { out: String::new(), edit, starts };
+    let mut writer = Writer { out: String::new(), edit, starts, mode };
     writer.value(json)?;
     Ok(writer.out)
 }
@@ -30,6 +36,7 @@ struct Writer<'e> {
     edit: &'e Edit,
     /// Where the values start that are to be edited.
     starts: Vec<usize>,
+    mode: Mode,
 }
 
 impl<'e> Writer<'e> {
@@ -39,13 +46,18 @@ impl<'e> Writer<'e> {
 
     fn value(&mut self, json: Json) -> Result<(), EvalError> {
         match (self.edit_at(json), json.kind()) {
-            (Some(Edit::Set(new)), _) => self.new_value(new),
+            (Some(Edit::Set(new)), _) => self.push(new),
             (edit, Kind::Array) => self.container(json, edit, ["[", "]"]),
             (edit, Kind::Object) => self.container(json, edit, ["{", "}"]),
-            (_, Kind::Number) if let Some(x) = exact_decimal(json.text()) => {
-                self.new_value(&x.into())
+            (_, Kind::Number)
+                if self.mode == Mode::Lenient
+                    && let Some(x) = exact_float(json.text()) =>
+            {
+                self.push(&Number::Float(x).to_string())
             }
-            (_, Kind::String) if let Some(text) = json.string() => self.new_value(&text.into()),
+            (_, Kind::String) if let Some(text) = json.string() => {
+                self.push(&Value::from(text).to_string())
+            }
             _ => self.push(json.text()),
         }
     }
@@ -71,29 +83,22 @@ impl<'e> Writer<'e> {
                     if key.and_then(Json::string).is_some_and(|it| it == *name) =>
                 {
                     is_put = true;
-                    self.new_value(new)?;
+                    self.push(new)?;
                 }
                 _ => self.value(value)?,
             }
             self.push(",")?;
         }
         match edit {
-            Some(Edit::Add(new)) => self.new_value(new)?,
+            Some(Edit::Add(new)) => self.push(new)?,
             Some(Edit::Put(name, new)) if !is_put => {
                 self.push(&format!("{}:", Value::from(name.as_str())))?;
-                self.new_value(new)?;
+                self.push(new)?;
             }
             _ if self.out.ends_with(',') => _ = self.out.pop(),
             _ => {}
         }
         self.push(close)
-    }
-
-    fn new_value(&mut self, value: &Value) -> Result<(), EvalError> {
-        match value.as_f64().filter(|_| value.is_f64()) {
-            Some(x) => self.push(&Number::Decimal(x).to_string()),
-            None => self.push(&value.to_string()),
-        }
     }
 
     fn push(&mut self, text: &str) -> Result<(), EvalError> {
@@ -104,7 +109,7 @@ impl<'e> Writer<'e> {
 }
 
 /// The value of a number that is not whole, if a double keeps all of its digits.
-fn exact_decimal(written: &str) -> Option<f64> {
+fn exact_float(written: &str) -> Option<f64> {
     let digits = |text: &str| {
         let mantissa = text.split(['e', 'E']).next().unwrap_or_default();
         mantissa.replace(['-', '.'], "").trim_matches('0').to_owned()

@@ -43,7 +43,7 @@ pub(crate) use field::{FieldPath, Record};
 pub(crate) use reference::function_tables;
 pub(crate) use template::Parameter;
 pub use template::Template;
-pub(crate) use time::DateReader;
+pub(crate) use time::{DateReader, MOST_AHEAD};
 pub(crate) use typing::{Read, Typing};
 
 /// The longest template that has an expression in it, in bytes.

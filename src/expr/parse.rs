@@ -13,11 +13,12 @@
 //! A parameter's text goes into the tree as a value, and is never scanned.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::args::Compiled;
 use super::function::{Kind, Run, Times};
-use super::number::Number;
 use super::scan::Scanner;
+use super::time::DatePattern;
 use super::tree::{Call, Chain, Form, Many, Node, Subject};
 use super::value::Value;
 use super::{
@@ -210,7 +211,7 @@ impl Parser<'_> {
         let compiled = (args.iter().enumerate())
             .map(|(index, node)| self.compile(node, function.param(index).map(|param| param.kind)))
             .collect::<Parsed<_>>()?;
-        Ok(Call { function, range, args, compiled, guarded: false, site })
+        Ok(Call { function, range, args, compiled, guarded: false, site, types: Arc::default() })
     }
 
     /// Makes what can be made ahead of time of an argument that must be of `kind`.
@@ -222,7 +223,14 @@ impl Parser<'_> {
                 Err(error("only `getUri` takes `null`".to_owned()).help("write `''` for no text"))
             }
             (Some(Kind::Compiled(compile)), Some(value)) if !value.is_null() => {
-                value.with_text(compile).map(Some).map_err(error)
+                let compiled = value.with_text(compile).map_err(error)?;
+                match compiled.downcast_ref().and_then(DatePattern::mistake) {
+                    Some(mistake) if self.mode == Mode::Strict => {
+                        let help = mistake.help();
+                        Err(error(mistake.cause).help(help))
+                    }
+                    _ => Ok(Some(compiled)),
+                }
             }
             _ => Ok(None),
         }
@@ -259,7 +267,7 @@ impl Parser<'_> {
             }
             form
         } else {
-            Form::Literal(scan.bare_literal()?)
+            Form::Literal(scan.bare_literal(self.mode)?)
         };
         Ok(Node { range: scan.since(start), form })
     }
@@ -317,9 +325,8 @@ fn push_part(parts: &mut Vec<Node>, part: Node) {
 }
 
 fn typed_value(text: String, ty: &AttrType) -> Value<'static> {
-    match (ty, Number::parse(&text, Mode::Strict)) {
-        (AttrType::Int | AttrType::Decimal, Ok(Some(Number::Int(n)))) => Value::Int(n),
-        (AttrType::Int | AttrType::Decimal, Ok(Some(Number::Decimal(x)))) => Value::Decimal(x),
+    match (ty, text.parse()) {
+        (AttrType::Int, Ok(n)) => Value::Int(n),
         (AttrType::Bool, _) => Value::Bool(text == "true"),
         _ => text.into(),
     }

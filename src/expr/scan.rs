@@ -5,8 +5,9 @@
 
 use std::ops::Range;
 
-use super::ParseError;
+use super::number::{Decimal, past_limits};
 use super::value::Value;
+use super::{Mode, ParseError};
 
 pub(super) struct Scanner<'t> {
     text: &'t str,
@@ -88,7 +89,7 @@ impl<'t> Scanner<'t> {
     }
 
     /// A number, `true`, `false` or `null`.
-    pub fn bare_literal(&mut self) -> Result<Value<'static>, ParseError> {
+    pub fn bare_literal(&mut self, mode: Mode) -> Result<Value<'static>, ParseError> {
         let start = self.at;
         let word = self.word();
         let unsigned = word.strip_prefix(['+', '-']).unwrap_or(word);
@@ -101,10 +102,16 @@ impl<'t> Scanner<'t> {
                 let read = if self.rest().starts_with('(') { "a function" } else { "an attribute" };
                 return Err(error.help(format!("put text in quotes, and {read} in `${{...}}`")));
             }
-            _ if unsigned.bytes().all(|b| b.is_ascii_digit()) => word.parse().ok().map(Value::Int),
-            _ => word.parse().ok().filter(|x: &f64| x.is_finite()).map(Value::Decimal),
+            _ if let Ok(n) = word.parse() => Some(Value::Int(n)),
+            _ if mode == Mode::Strict => Decimal::parse(word).map(Value::Decimal),
+            _ if unsigned.bytes().all(|b| b.is_ascii_digit()) => None,
+            _ => word.parse().ok().filter(|x: &f64| x.is_finite()).map(|x| Value::Float(x, mode)),
         };
-        let message = || format!("`{word}` is not a number that fits 64 bits");
+        let message = || match mode {
+            Mode::Strict if word.parse::<f64>().is_ok() => format!("`{word}` {}", past_limits()),
+            Mode::Strict => format!("`{word}` is not a number"),
+            Mode::Lenient => format!("`{word}` is not a number that fits 64 bits"),
+        };
         value.ok_or_else(|| ParseError::new(self.since(start), message()))
     }
 

@@ -8,7 +8,7 @@ use super::args::truth;
 use super::eval::Evaluator;
 use super::parse::parse;
 use super::tree::{Form, Node, Subject};
-use super::typing::type_of;
+use super::typing::{bind, type_of};
 use super::{Context, EvalError, FieldPath, Mode, ParseError, Typing};
 use crate::model::AttrType;
 
@@ -32,6 +32,7 @@ pub struct Template(Arc<Parsed>);
 struct Parsed {
     source: String,
     root: Node,
+    mode: Mode,
 }
 
 impl Template {
@@ -49,7 +50,7 @@ impl Template {
         mode: Mode,
     ) -> Result<Self, ParseError> {
         let root = parse(source, site, parameters, mode)?;
-        Ok(Self(Arc::new(Parsed { source: source.to_owned(), root })))
+        Ok(Self(Arc::new(Parsed { source: source.to_owned(), root, mode })))
     }
 
     /// Compiles a template that has no parameters, at site 0 and under strict rules.
@@ -84,7 +85,9 @@ impl Template {
         let source = |node: &Node| self.0.source[node.range.clone()].to_owned();
         parts
             .iter()
-            .map(|it| Self(Arc::new(Parsed { source: source(it), root: it.clone() })))
+            .map(|it| {
+                Self(Arc::new(Parsed { source: source(it), root: it.clone(), mode: self.0.mode }))
+            })
             .collect()
     }
 
@@ -110,7 +113,19 @@ impl Template {
         fields: &dyn Fn(&str) -> Option<AttrType>,
         is_condition: bool,
     ) -> Typing {
-        type_of(&self.0.root, attributes, fields, is_condition)
+        type_of(&self.0.root, attributes, fields, self.0.mode, is_condition)
+    }
+
+    /// Makes a strict template compute by these types from now on, in every clone. Until then it goes
+    /// by spelling, and takes a `decimal` that is written `10` for an int. Only the first call counts.
+    pub(crate) fn bind(
+        &self,
+        attributes: &dyn Fn(&str) -> Option<AttrType>,
+        fields: &dyn Fn(&str) -> Option<AttrType>,
+    ) {
+        if self.0.mode == Mode::Strict {
+            bind(&self.0.root, attributes, fields);
+        }
     }
 
     /// The field that it reads, if it does nothing else.

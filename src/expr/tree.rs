@@ -3,7 +3,7 @@
 //! A chain of calls is a list, not a nest, so the depth of a tree is the depth of its `${...}`.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::FieldPath;
 use super::args::Compiled;
@@ -75,6 +75,25 @@ pub(super) struct Call {
     pub guarded: bool,
     /// Tells this call's random draws from those of every other.
     pub site: u64,
+    /// How it reads its operands, and the type of its result, once the template is bound to types.
+    pub types: Arc<OnceLock<(Operands, AttrType)>>,
+}
+
+/// How a call reads its subject and arguments. Their text cannot say: `10` may be a `decimal`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Operands {
+    /// Each by its own spelling.
+    AsWritten,
+    Decimals,
+    Floats,
+    Times,
+}
+
+impl Call {
+    #[inline]
+    pub fn operands(&self) -> Operands {
+        self.types.get().map_or(Operands::AsWritten, |(operands, _)| *operands)
+    }
 }
 
 impl Node {

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::fmt::{self, Write};
 
-use super::number::Number;
+use super::Mode;
+use super::number::{Decimal, Number};
 use super::time::Time;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -12,7 +13,9 @@ pub(super) enum Value<'a> {
     Null,
     Text(Cow<'a, str>),
     Int(i64),
-    Decimal(f64),
+    Decimal(Decimal),
+    /// With the rules by which it is written.
+    Float(f64, Mode),
     Bool(bool),
     /// A time to the millisecond.
     Date(Time),
@@ -60,7 +63,7 @@ impl<'a> Value<'a> {
     pub fn push_to(&self, out: &mut String) {
         match self {
             // Writing to a `String` cannot fail.
-            Self::Decimal(_) => _ = write!(out, "{self}"),
+            Self::Decimal(_) | Self::Float(..) => _ = write!(out, "{self}"),
             _ => self.with_text(|text| out.push_str(text)),
         }
     }
@@ -72,7 +75,12 @@ impl fmt::Display for Value<'_> {
             Self::Null => Ok(()),
             Self::Text(text) => f.write_str(text),
             Self::Int(n) => n.fmt(f),
-            Self::Decimal(x) => Number::Decimal(*x).fmt(f),
+            Self::Decimal(decimal) => decimal.fmt(f),
+            // Java uses an exponent for numbers as ordinary as 12000000.
+            Self::Float(x, Mode::Strict) if (1e-7..1e21).contains(&x.abs()) => {
+                write!(f, "{x}{}", if x.fract() == 0.0 { ".0" } else { "" })
+            }
+            Self::Float(x, _) => Number::Float(*x).fmt(f),
             Self::Bool(truth) => truth.fmt(f),
             Self::Date(time) => time.write_date(f),
             Self::Instant(time) => time.write_instant(f),

@@ -36,6 +36,12 @@ impl Spelling {
                 is_short_and_plain(text, may_have_point) && ty.admits(text)
             }
             AttrType::Float => is_short_and_plain(text, may_have_point) && fits_float(text),
+            // By a pattern such as `yyyy-dd-MM`, a standard text means another day.
+            AttrType::Date | AttrType::DateTime | AttrType::DateTimeNanos
+                if self.dates.as_ref().is_some_and(DateReader::has_patterns) =>
+            {
+                false
+            }
             _ if ty.is_nested() => false,
             other => other.admits(text),
         };
@@ -64,8 +70,10 @@ impl Spelling {
             AttrType::Decimal => self.number(text),
             AttrType::Float => self.number(text).map(nearest_float),
             AttrType::Bool => Some(text.to_ascii_lowercase()),
-            AttrType::Timestamp if !ty.admits(text) => {
-                self.dates.as_ref().and_then(|it| it.read(text))
+            AttrType::Timestamp | AttrType::Time if ty.admits(text) => Some(text.to_owned()),
+            time if is_time(time) => {
+                let by_pattern = self.dates.as_ref().and_then(|dates| dates.read_as(time, text));
+                by_pattern.or_else(|| Some(text.to_owned()))
             }
             _ if ty.is_nested() && ty.admits(text) => Some(json::on_one_line(text)?.into_owned()),
             _ => Some(text.to_owned()),
@@ -125,10 +133,7 @@ impl Spelling {
             [false, true].into_iter().flat_map(|comma| signs.map(|sign| (comma, sign)));
         let hint = match ty.base() {
             AttrType::OneOf(words) => return listed(words, "or"),
-            AttrType::Timestamp if self.dates.is_some() => " by any of `date_patterns`",
-            AttrType::Timestamp => {
-                "; for other forms than RFC 3339, give the reader `date_patterns`"
-            }
+            time if is_time(time) => &self.date_hint(ty, text),
             AttrType::Int | AttrType::Decimal | AttrType::Float if others.any(is_number_in) => {
                 "; the reader's `decimal_comma` and `thousands` say how numbers are written"
             }
@@ -136,6 +141,38 @@ impl Spelling {
         };
         format!("of type `{ty}`{hint}")
     }
+
+    fn date_hint(&self, ty: &AttrType, text: &str) -> String {
+        let dates = self.dates.as_ref();
+        let is_timestamp = *ty.base() == AttrType::Timestamp;
+        if ty.base().admits(text) {
+            "; 64 bits of nanoseconds reach only from 1677 to 2262".into()
+        } else if let Some(why) = dates.and_then(|dates| dates.objection(text)) {
+            format!(" by any of `date_patterns`: {why}")
+        } else if dates.is_some_and(DateReader::has_patterns) {
+            " by any of `date_patterns`".into()
+        } else if is_timestamp && AttrType::DateTime.admits(text) {
+            match dates {
+                Some(_) => "; the clocks of the reader's `time_zone` skip that time".into(),
+                None => {
+                    "; give the reader a `time_zone`, or declare the field as `datetime`".into()
+                }
+            }
+        } else {
+            let standard = if is_timestamp { "RFC 3339" } else { "ISO 8601" };
+            format!("; for other forms than {standard}, give the reader `date_patterns`")
+        }
+    }
+
+    /// This spelling with `now`, in milliseconds since 1970, if its dates take their year from that.
+    pub(super) fn at(&self, now: i64) -> Option<Self> {
+        let dates = self.dates.as_ref()?.at(now)?;
+        Some(Self { dates: Some(dates), ..*self })
+    }
+}
+
+fn is_time(base: &AttrType) -> bool {
+    matches!(base, AttrType::Date | AttrType::Time | AttrType::DateTime | AttrType::Timestamp)
 }
 
 /// Whether it is a number as JSON spells one, and too short to overflow.

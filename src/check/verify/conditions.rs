@@ -12,12 +12,13 @@ impl Verifier<'_> {
     pub(super) fn conditions(&mut self, index: usize, facts: &Facts) {
         let step = &self.graph.steps[index];
         let cx = self.graph.cx;
+        let mode = if cx.lenient.get() { Mode::Lenient } else { Mode::Strict };
         for input in step.spec().iter().flat_map(|spec| &spec.inputs) {
             if let Input::Template { template, .. } = input
                 && template.is_condition()
                 && !self.graph.is_miswired
                 && self.has_room(Severity::Warning)
-                && let Some(why) = never_holds(template, facts)
+                && let Some(why) = never_holds(template, facts, mode)
             {
                 let message = format!("a condition of `{}` is never true: {why}", step.name);
                 let at = template.within(&cx.source, 0..template.source().len());
@@ -29,7 +30,7 @@ impl Verifier<'_> {
 }
 
 /// Tries a test of one attribute on each value that the attribute can have.
-fn never_holds(condition: &Template, facts: &Facts) -> Option<String> {
+fn never_holds(condition: &Template, facts: &Facts, mode: Mode) -> Option<String> {
     // Only a nested expression can bring in the clock or another attribute. And a branch that a
     // parameter turns off is meant to be off.
     let source = condition.source();
@@ -41,13 +42,11 @@ fn never_holds(condition: &Template, facts: &Facts) -> Option<String> {
     let name = read.name.as_str();
     let fact = facts.get(&read.name)?;
     let values = fact.choices().filter(|_| fact.fits(&read.needs))?;
-    let mut cases: Vec<_> = values.iter().map(|it| Attributes::from_iter([(name, *it)])).collect();
-    if !fact.always {
-        cases.push(Attributes::default());
-    }
-    let is_false = |attributes: Attributes| {
-        condition.eval_bool(&Context::of_attributes(&attributes, 0, 0, Mode::Lenient)) == Ok(false)
+    let is_false = |attributes: Attributes, mode| {
+        condition.eval_bool(&Context::of_attributes(&attributes, 0, 0, mode)) == Ok(false)
     };
-    let never = cases.into_iter().all(is_false);
+    // An unguarded read of an absent attribute has a finding of its own.
+    let never = values.iter().all(|it| is_false(Attributes::from_iter([(name, *it)]), mode))
+        && (fact.always || is_false(Attributes::default(), Mode::Lenient));
     never.then(|| format!("`{name}` can only be {}", listed(&values, "or")))
 }

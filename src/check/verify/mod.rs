@@ -10,7 +10,8 @@ mod promises;
 use foldhash::HashSet;
 use indexmap::IndexMap;
 
-use super::graph::Graph;
+use super::facts::Facts;
+use super::graph::{Graph, Step};
 use super::needs::{self, Need, Presence};
 use super::propagate::{Solution, visible};
 use super::shape::Shape;
@@ -20,7 +21,7 @@ use crate::flow::read::MAX_FINDINGS;
 use crate::flow::settings::WordOr;
 use crate::flow::{Code, Diagnostic, Severity};
 use crate::model::AttrType;
-use crate::processor::Requirement;
+use crate::processor::{Input, Requirement};
 
 /// Reports what is not met, and gives each step's requirements for the engine to check again.
 pub(super) fn run(graph: &Graph, shape: &Shape, solution: &Solution) -> Vec<Vec<Requirement>> {
@@ -75,6 +76,7 @@ impl Verifier<'_> {
                 failed.insert(&need.name);
             }
         }
+        bind_templates(step, &facts);
         self.fields_read(index, &facts);
         self.conditions(index, &facts);
         self.content_taken(index);
@@ -111,6 +113,15 @@ impl Verifier<'_> {
     fn has_room(&self, severity: Severity) -> bool {
         let count = if severity == Severity::Error { self.errors } else { self.warnings };
         count < MAX_FINDINGS
+    }
+}
+
+/// Tells the step's templates the types that they compute with.
+fn bind_templates(step: &Step, facts: &Facts) {
+    for input in step.spec().iter().flat_map(|spec| &spec.inputs) {
+        if let Input::Template { template, .. } = input {
+            template.bind(&|name| facts.type_of(name), &|name| facts.fields.type_of(name));
+        }
     }
 }
 

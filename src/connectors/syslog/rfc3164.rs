@@ -3,14 +3,13 @@
 
 use std::net::Ipv6Addr;
 
+use jiff::Timestamp;
 use jiff::civil::{Date, Time};
 use jiff::tz::{self, TimeZone};
-use jiff::{SignedDuration, Timestamp};
 
 use super::message::{Message, number, rfc_3339};
+use crate::expr::MOST_AHEAD;
 
-/// How far a sender's clock may be ahead. A time that lies further on is from the year before.
-const MOST_AHEAD: SignedDuration = SignedDuration::from_hours(31 * 24);
 const MONTHS: [&str; 12] =
     ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 /// The abbreviations that stand for one offset, in hours. `CST`, `IST` and `BST` do not.

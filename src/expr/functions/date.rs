@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use jiff::{Span, Timestamp};
+use jiff::Span;
 
 use crate::expr::args::{Args, Compile};
 use crate::expr::error::quote;
@@ -16,6 +16,7 @@ use crate::expr::time::{DatePattern, Time, Zone};
 use crate::expr::value::{Value, trim};
 use crate::expr::{EvalError, Mode};
 use crate::model::AttrType;
+use crate::model::time::{Moment, time_of_day};
 
 const READ: &[Param] = &[opt("pattern", DatePattern::KIND), opt("zone", Zone::KIND)];
 const PATTERN: &[Param] = &[arg("pattern", DatePattern::KIND), opt("zone", Zone::KIND)];
@@ -26,13 +27,13 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .doc("The date at which this step runs.")
         .example("${now():toNumber()}", "1767225600000"),
     on(Text, "toDate", READ, Gives::Date, |value, args| read(&value, args, date))
-        .doc("Reads a date with `pattern`. With no pattern, reads milliseconds or a timestamp.")
+        .doc("Reads a date with `pattern`. With no pattern, reads milliseconds or ISO 8601.")
         .example("${day:toDate('yyyy-MM-dd')}", "Thu Feb 29 00:00:00 UTC 2024"),
     on(Text, "toInstant", READ, Gives::Instant, |value, args| read(&value, args, instant))
         .doc("Like `toDate`, but returns an instant.")
         .example("${day:toInstant('yyyy-MM-dd', 'Asia/Seoul')}", "2024-02-28T15:00:00Z"),
     on(Kind::Time, "format", PATTERN, Gives::Text, |value, args| format(&value, args, false))
-        .doc("Formats a time with `pattern`.")
+        .doc("Formats a time with `pattern`. A value that has no zone is not shifted.")
         .example("${now():format('EEE d MMM yyyy HH:mm', 'Asia/Seoul')}", "Thu 1 Jan 2026 09:00"),
     on(Kind::Time, "formatInstant", PATTERN, Gives::Text, |value, args| format(&value, args, true))
         .doc("Like `format`, but with nanosecond precision.")
@@ -62,7 +63,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     .doc("An earlier instant.")
     .example("${time:minusInstantDuration('2 hours')}", "2024-02-29T10:34:56.789012Z"),
     on_text("isValidDate", PATTERN, Gives::Bool, |text, args| {
-        Ok(args.compiled::<DatePattern>(0)?.admits(trim(&text), &*zone(args)?).into())
+        Ok(pattern(args)?.admits(trim(&text), &*zone(args)?, args.mode()).into())
     })
     .doc("Whether the subject fits `pattern` and names a date and time that exist.")
     .example("${literal('2023-02-29'):isValidDate('yyyy-MM-dd')}", "false"),
@@ -98,15 +99,48 @@ fn outside_calendar(value: impl std::fmt::Display) -> EvalError {
 /// ISO 8601 with an offset, or RFC 1123.
 pub(super) fn timestamp(text: &str) -> Option<Time> {
     let text = trim(text);
-    let timestamp = match text.as_bytes().get(4) {
-        Some(b'-') => text.parse::<Timestamp>().ok()?,
-        _ => jiff::fmt::rfc2822::parse(text).ok()?.timestamp(),
-    };
-    Some(Time(jiff::tz::Offset::UTC.to_datetime(timestamp)))
+    if text.as_bytes().get(4) == Some(&b'-') {
+        return Time::from_nanos(Moment::read(text).filter(|it| it.has_offset)?.nanos);
+    }
+    if let Ok(zoned) = jiff::fmt::rfc2822::parse(text) {
+        return Time::from_nanos(zoned.timestamp().as_nanosecond());
+    }
+    // That parser's range ends just before the last day of 9999.
+    if !text.contains(" Dec 9999 ") {
+        return None;
+    }
+    let pattern = DatePattern::compile("[EEE, ]d MMM yyyy HH:mm[:ss] z").ok()?;
+    pattern.read(text, &Zone::UTC, Mode::Strict, 0).ok()
+}
+
+/// Under strict rules, what the text of a `date`, a `datetime` or a `time` shows, as if in UTC.
+fn without_zone(value: &Value, args: &Args) -> Option<Time> {
+    let (Value::Text(text), Mode::Strict) = (value, args.mode()) else { return None };
+    Time::from_nanos(match text.as_bytes() {
+        [_, _, b':', ..] => time_of_day(text)?,
+        [_, _, _, _, b'-', ..] => Moment::read(text).filter(|it| !it.has_offset)?.nanos,
+        _ => return None,
+    })
+}
+
+/// The nanoseconds of a timestamp such as `9999-12-31T23:59:59-05:00`, which in UTC is in the year
+/// 10000. It marks "no end", so it can be compared and formatted, though it is no [`Time`].
+fn past_the_end(value: &Value) -> Option<i128> {
+    let Value::Text(text) = value else { return None };
+    let moment = text.starts_with("9999-12-31").then(|| Moment::read(text))??;
+    Time::from_nanos(moment.nanos).is_none().then_some(moment.nanos)
+}
+
+/// The nanoseconds since 1970 that `value` stands for. None if it is absent.
+pub(super) fn nanos_of(value: &Value, args: &Args) -> Result<Option<i128>, EvalError> {
+    match past_the_end(value) {
+        Some(nanos) => Ok(Some(nanos)),
+        None => Ok(time_of(value, args)?.map(Time::nanos)),
+    }
 }
 
 /// The time that `value` stands for, without the help of a pattern. None if it is absent.
-fn time_of(value: &Value, args: &Args) -> Result<Option<Time>, EvalError> {
+pub(super) fn time_of(value: &Value, args: &Args) -> Result<Option<Time>, EvalError> {
     /// How a date is written, and the other form that NiFi knows by sight.
     static KNOWN: LazyLock<Vec<DatePattern>> = LazyLock::new(|| {
         let patterns = ["EEE MMM dd HH:mm:ss zzz yyyy", "yyyy/MM/dd HH:mm:ss[.SSS]"];
@@ -115,15 +149,29 @@ fn time_of(value: &Value, args: &Args) -> Result<Option<Time>, EvalError> {
     match value {
         Value::Null => return Ok(None),
         Value::Date(time) | Value::Instant(time) => return Ok(Some(*time)),
+        _ if past_the_end(value).is_some() => return Err(outside_calendar(value)),
         _ => {}
     }
     if let Some(number) = args.try_number(value)? {
         return from_millis(number.whole(args.mode())?).map(Some);
     }
-    let by_pattern = |text| KNOWN.iter().find_map(|p| p.read(text, &Zone::UTC, args.mode()).ok());
+    let by_pattern =
+        |text| KNOWN.iter().find_map(|p| p.read(text, &Zone::UTC, args.mode(), 0).ok());
     let text = value.borrowed().into_text();
-    let time = timestamp(&text).or_else(|| by_pattern(trim(&text)));
+    let time =
+        timestamp(&text).or_else(|| without_zone(value, args)).or_else(|| by_pattern(trim(&text)));
     time.map(Some).ok_or_else(|| EvalError::not(value, "a time"))
+}
+
+/// The first argument. The parser has checked a constant one for mistakes.
+fn pattern<'a>(args: &Args<'_, 'a>) -> Result<Cow<'a, DatePattern>, EvalError> {
+    let pattern = args.compiled::<DatePattern>(0)?;
+    if let (Cow::Owned(computed), Mode::Strict) = (&pattern, args.mode())
+        && let Some(mistake) = computed.mistake()
+    {
+        return Err(EvalError::new(mistake.to_string()));
+    }
+    Ok(pattern)
 }
 
 fn zone<'a>(args: &Args<'_, 'a>) -> Result<Cow<'a, Zone>, EvalError> {
@@ -132,10 +180,11 @@ fn zone<'a>(args: &Args<'_, 'a>) -> Result<Cow<'a, Zone>, EvalError> {
 
 fn read<'a>(value: &Value, args: &Args<'_, 'a>, wrap: Wrap) -> EvalResult<'a> {
     let time = match value {
-        Value::Text(text) if args.count() > 0 => match args.try_compiled::<DatePattern>(0)? {
-            Some(pattern) => Some(pattern.read(text, &*zone(args)?, args.mode())?),
-            None => None,
-        },
+        Value::Text(_) if args.count() > 0 && args.value(0)?.is_null() => None,
+        Value::Text(text) if args.count() > 0 => {
+            let now = args.evaluator.context.now;
+            Some(pattern(args)?.read(text, &*zone(args)?, args.mode(), now)?)
+        }
         _ => time_of(value, args)
             .or_else(|error| if args.allows_nothing() { Ok(None) } else { Err(error) })?,
     };
@@ -143,10 +192,18 @@ fn read<'a>(value: &Value, args: &Args<'_, 'a>, wrap: Wrap) -> EvalResult<'a> {
 }
 
 fn format<'a>(value: &Value, args: &Args<'_, 'a>, to_the_nanosecond: bool) -> EvalResult<'a> {
-    let Some(time) = time_of(value, args)? else { return Ok(Value::Null) };
+    let local = match past_the_end(value) {
+        Some(nanos) => zone(args)?.local_at_end(nanos),
+        None => without_zone(value, args),
+    };
+    let time = if local.is_some() { local } else { time_of(value, args)? };
+    let Some(time) = time else { return Ok(Value::Null) };
     let time = if to_the_nanosecond { time } else { from_millis(time.millis())? };
-    let text = args.compiled::<DatePattern>(0)?.write(time, &*zone(args)?);
-    text.map(Value::from).ok_or_else(|| outside_calendar(value))
+    let (pattern, zone) = (pattern(args)?, zone(args)?);
+    if local.is_some() {
+        return Ok(pattern.write_local(time.0, &zone).into());
+    }
+    pattern.write(time, &zone).map(Value::from).ok_or_else(|| outside_calendar(value))
 }
 
 /// How many units of `unit` nanoseconds have passed since 1970.

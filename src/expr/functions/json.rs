@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use serde_json::Value as Owned;
 
-use crate::expr::EvalError;
 use crate::expr::args::{Args, Compile};
 use crate::expr::function::Kind::Text;
 use crate::expr::function::{Absent, EvalResult, Function, Gives, Param, arg, on_text};
@@ -13,6 +12,7 @@ use crate::expr::json_path::JsonPath;
 use crate::expr::json_write::{Edit, write};
 use crate::expr::tree::Form;
 use crate::expr::value::{Value, trim};
+use crate::expr::{EvalError, Mode};
 use crate::model::AttrType;
 
 /// How deep the JSON that a function reads may nest.
@@ -29,7 +29,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     .example("${json:isJson()}", "true"),
     on_text("jsonPath", &[PATH], Gives::Text, |text, args| {
         let Some(list) = read(&text, args)? else { return Ok("".into()) };
-        show(parse(&list, MAX_JSON_DEPTH + 1)?.root())
+        show(parse(&list, MAX_JSON_DEPTH + 1)?.root(), args.mode())
     })
     .absent(Absent::Error)
     .doc("What `path` matches, or empty text. An array with one item becomes that item.")
@@ -53,7 +53,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
     .doc("Appends `value` to the array at `path`.")
     .example("${json:jsonPathAdd('$.tags', 'z')}", r#"{"id":7,"tags":["x","y","z"]}"#),
     on_text("jsonPathPut", &[PATH, arg("key", Text), VALUE], Gives::Json, |text, args| {
-        change(&text, args, &Edit::Put(args.value(1)?.to_string(), args.text(2)?.into()))
+        let value = Owned::from(args.text(2)?).to_string();
+        change(&text, args, &Edit::Put(args.value(1)?.to_string(), value))
     })
     .absent(Absent::Error)
     .doc("Sets `key` to `value`, as a string, in the object at `path`.")
@@ -88,10 +89,12 @@ fn read(text: &str, args: &Args) -> Result<Option<String>, EvalError> {
         None => array(texts)?,
         // `$..price.sum()` is one sum of all the prices, and `$..tags.length()` a length for each.
         Some(function) if has_numbers && path.stem.is_some() => {
-            let result = function(parse(&array(texts)?, MAX_JSON_DEPTH + 1)?.root());
+            let result = function(parse(&array(texts)?, MAX_JSON_DEPTH + 1)?.root(), args.mode());
             return Ok(result.map(|json| format!("[{json}]")));
         }
-        Some(function) => array(matches.iter().filter_map(|it| function(*it)).map(Cow::from))?,
+        Some(function) => {
+            array(matches.iter().filter_map(|it| function(*it, args.mode())).map(Cow::from))?
+        }
     };
     let is_there = match &path.stem {
         Some(stem) => !select(stem, document.root(), args)?.is_empty(),
@@ -109,22 +112,21 @@ fn array<'t>(items: impl Iterator<Item = Cow<'t, str>>) -> Result<String, EvalEr
     Ok(list + "]")
 }
 
-/// The second argument, which is a number or a boolean unless it is text or stands in quotes.
-fn new_value(args: &Args) -> Result<Owned, EvalError> {
+/// The second argument in JSON: a number or a boolean, unless it is text or stands in quotes.
+fn new_value(args: &Args) -> Result<String, EvalError> {
     let is_quoted = matches!(&args.call.args[1].form, Form::Chain(chain) if chain.quoted);
     let value = args.value(1)?;
+    let is_text = is_quoted || matches!(value, Value::Text(_) | Value::Instant(_));
     Ok(match value {
-        Value::Null => Owned::Null,
-        _ if is_quoted => value.into_text().into(),
-        Value::Int(n) => n.into(),
-        Value::Decimal(x) => x.into(),
-        Value::Bool(truth) => truth.into(),
-        Value::Date(time) => time.millis().into(),
-        Value::Text(_) | Value::Instant(_) => value.into_text().into(),
+        Value::Null => "null".into(),
+        _ if is_text => Owned::from(value.into_text()).to_string(),
+        Value::Float(x, _) if !x.is_finite() => "null".into(),
+        Value::Date(time) => time.millis().to_string(),
+        _ => value.to_string(),
     })
 }
 
-fn show(json: Json) -> EvalResult<'static> {
+fn show(json: Json, mode: Mode) -> EvalResult<'static> {
     let mut children = json.children();
     match (json.kind(), children.next(), children.next()) {
         (Kind::Word, ..) if json.text() == "null" => Ok("".into()),
@@ -132,8 +134,8 @@ fn show(json: Json) -> EvalResult<'static> {
             Some(text) => Ok(text.into_owned().into()),
             None => Err(EvalError::not(json.text(), "text: it has half of a surrogate pair")),
         },
-        (Kind::Array, Some((_, only)), None) => show(only),
-        _ => write(json, &Edit::Delete, &[]).map(Value::from),
+        (Kind::Array, Some((_, only)), None) => show(only, mode),
+        _ => write(json, &Edit::Delete, &[], mode).map(Value::from),
     }
 }
 
@@ -151,7 +153,7 @@ fn change<'a>(text: &str, args: &Args<'_, 'a>, edit: &Edit) -> EvalResult<'a> {
     };
     let lacks_match = matches!(edit, Edit::Put(..)) && matches.values.is_empty();
     if !lacks_match && matches.values.iter().all(fits) {
-        return write(root, edit, &matches.values).map(Value::from);
+        return write(root, edit, &matches.values, args.mode()).map(Value::from);
     }
     if args.is_strict() {
         return Err(EvalError::not(

@@ -1,8 +1,12 @@
 //! Guards, equality, and the boolean operators.
 
+use std::cmp::Ordering;
+
+use crate::expr::EvalError;
 use crate::expr::args::Args;
 use crate::expr::function::Kind::{Bool, Text};
 use crate::expr::function::{EvalResult, Function, Gives, alone, arg, many, on, on_text};
+use crate::expr::tree::Operands;
 use crate::expr::value::{Value, trim};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -26,7 +30,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     .doc("A guard: the subject, or `value` if the subject is absent, empty or only white space.")
     .example("${literal(' '):replaceEmpty('none')}", "none"),
     on(Text, "equals", &[arg("value", Text)], Gives::Equality, equals)
-        .doc("Whether the subject and `value` have the same text. `007` does not equal `7`.")
+        .doc("Whether the subject and `value` have the same text, or the same value if one is a decimal or a float.")
         .example("${n:equals(42)}", "true"),
     on_text("equalsIgnoreCase", &[arg("value", Text)], Gives::Bool, |text, args| {
         let same = |other: &str| text.chars().map(fold).eq(other.chars().map(fold));
@@ -34,7 +38,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     })
     .doc("Whether the subject and `value` have the same text, ignoring case.")
     .example("${name:equalsIgnoreCase('REPORT.2024.CSV')}", "true"),
-    on(Text, "in", &[many("value", Text)], Gives::Bool, is_among)
+    on(Text, "in", &[many("value", Text)], Gives::Equality, is_among)
         .doc("Whether the subject equals one of the values.")
         .example("${n:in(41, 42)}", "true"),
     on(Bool, "not", &[], Gives::Not, |value, args| {
@@ -86,7 +90,7 @@ fn is_among<'a>(value: Value<'a>, args: &Args<'_, 'a>) -> EvalResult<'a> {
         return Ok(false.into());
     }
     for index in 0..args.count() {
-        if same_text(&value, &args.value(index)?) {
+        if is_same(&value, &args.value(index)?, args)? {
             return Ok(true.into());
         }
     }
@@ -99,11 +103,18 @@ fn equals<'a>(value: Value<'a>, args: &Args<'_, 'a>) -> EvalResult<'a> {
         Value::Date(time) => Value::Int(time.millis()),
         other => other,
     };
-    Ok((!value.is_null() && same_text(&exact(value), &exact(args.value(0)?))).into())
+    Ok((!value.is_null() && is_same(&exact(value), &exact(args.value(0)?), args)?).into())
 }
 
-fn same_text(value: &Value, other: &Value) -> bool {
-    !other.is_null() && value.with_text(|ours| other.with_text(|theirs| ours == theirs))
+#[inline]
+fn is_same(value: &Value, other: &Value, args: &Args) -> Result<bool, EvalError> {
+    if !other.is_null() && value.with_text(|ours| other.with_text(|theirs| ours == theirs)) {
+        return Ok(true);
+    } else if args.call.operands() == Operands::AsWritten {
+        return Ok(false);
+    }
+    let numbers = args.try_number(value)?.zip(args.try_number(other)?);
+    Ok(numbers.and_then(|(ours, theirs)| ours.compare(&theirs)).is_some_and(Ordering::is_eq))
 }
 
 /// Java ignores case one character at a time, so `ß` is not `SS`.

@@ -9,6 +9,7 @@ use regex::Regex;
 
 use super::path::{Operand, Path, Segment, Selector, Test};
 use super::{Json, Kind};
+use crate::expr::number::Decimal;
 
 /// The most work for one search. A step is a look at one value, or at 16 bytes of text.
 const MAX_STEPS: usize = 100_000_000;
@@ -217,9 +218,14 @@ impl<'d> Search<'d> {
     fn compare(&mut self, a: Side<'d>, b: Side<'d>) -> Searched<Option<Ordering>> {
         if let Some((a, b)) = a.number().zip(b.number()) {
             self.spend(1 + (a.len() + b.len()) / STEP_BYTES)?;
-            // Ids are often too long for a double to tell apart.
-            let whole = a.parse::<i128>().ok().zip(b.parse().ok()).map(|(a, b)| a.cmp(&b));
-            return Ok(whole.or_else(|| a.parse::<f64>().ok()?.partial_cmp(&b.parse().ok()?)));
+            let order =
+                a.parse::<f64>().ok().zip(b.parse().ok()).and_then(|(a, b)| a.partial_cmp(&b));
+            if order != Some(Ordering::Equal) {
+                return Ok(order);
+            }
+            // Ids and amounts are often too long for a double to tell apart.
+            let exact = Decimal::parse(&a).zip(Decimal::parse(&b));
+            return Ok(exact.map(|(a, b)| a.compare(&b)).or(order));
         }
         let (a, b) = match (a, b) {
             (Side::Nothing, Side::Nothing) => return Ok(Some(Ordering::Equal)),

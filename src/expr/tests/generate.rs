@@ -4,11 +4,19 @@ use crate::expr::function::{Function, Gives, Kind, Run, Times, Values};
 use crate::expr::{Template, Typing, functions};
 use crate::model::{AttrType, Attributes, mix};
 
+const MONEY: AttrType = AttrType::FixedDecimal { precision: 38, scale: 2 };
+
 /// Each attribute, its type, and texts of that type, edges among them.
 const ATTRIBUTES: &[(&str, AttrType, &[&str])] = &[
     ("s", AttrType::String, &["", " ", "a,b", "é😀", "7", "1e3", "true", "2024-02-29", "NaN"]),
     ("i", AttrType::Int, &["0", "2", "+007", "-1", "9223372036854775807", "-9223372036854775808"]),
     ("d", AttrType::Decimal, &["3", "-0.5", "5.", "1e308", "1E-9", "99999999999999999999"]),
+    ("m", MONEY, &["10", "-0.01", "1.500", "999999999999999999999999999999999999.99"]),
+    ("f", AttrType::Float, &["2", "0.1", "1e308", "5e-324", "NaN", "-inf"]),
+    ("y", AttrType::Date, &["2024-02-29", "9999-12-31", "0000-01-01"]),
+    ("l", AttrType::DateTime, &["2024-03-31 02:30", "9999-12-31T23:59:59.999999999"]),
+    ("c", AttrType::Time, &["09:30", "24:00:00"]),
+    ("n", AttrType::TimestampNanos, &["2024-02-29T12:00:00.123456789Z"]),
     ("b", AttrType::Bool, &["true", "false"]),
     ("t", AttrType::Timestamp, &["2024-02-29 12:00:00.5+09:00", "0000-01-01T00:00:00+01:00"]),
     ("u", AttrType::Uuid, &["6ba7b810-9dad-11d1-80b4-00c04fd430c8"]),
@@ -19,7 +27,7 @@ const LITERALS: &[&str] = &["''", "','", "'a'", "'true'", "'12'", "2", "16", "-3
 
 /// Texts in the arguments' own languages. Each argument takes those that it can compile.
 const PATTERNS: &str = "[sid]|,|yyyy-MM-dd|Asia/Seoul|3 months|$|$.a|$..*|MD5|a:b|random|abs|\
-    round|pow|max|sqrt|floorDiv|6ba7b810-9dad-11d1-80b4-00c04fd430c8";
+    round|pow|max|floor|half_even|#,##0.0#|sqrt|floorDiv|6ba7b810-9dad-11d1-80b4-00c04fd430c8";
 
 pub(super) fn type_of(name: &str) -> Option<AttrType> {
     ATTRIBUTES.iter().find(|(known, ..)| *known == name).map(|(_, ty, _)| ty.clone())
@@ -86,6 +94,7 @@ impl Generator {
             let Ok(template) = Template::plain(&self.expression(2, Kind::Text)) else { continue };
             let typing = template.typing(&type_of);
             if is_well_typed(&typing, &type_of) {
+                template.bind(&type_of, &|_| None);
                 return (template, typing);
             }
         }
@@ -105,8 +114,9 @@ impl Generator {
                 let function = self.function(|function| function.subject().is_none());
                 self.call(function, depth)
             }
-            (_, Kind::Number) => self.pick(&["i", "d"]).to_owned(),
-            (_, Kind::Time) => self.pick(&["i", "t"]).to_owned(),
+            (_, Kind::Number) => self.pick(&["i", "d", "m", "f"]).to_owned(),
+            (_, Kind::Time) => self.pick(&["i", "t", "y", "l", "c", "n"]).to_owned(),
+            (_, Kind::Ordered) => self.pick(&["i", "d", "m", "f", "t", "y", "c"]).to_owned(),
             (1, Kind::Bool) => "b".to_owned(),
             (_, Kind::Bool) => format!("{}:{}()", self.name(), self.pick(&["isNull", "notNull"])),
             _ => self.name().to_owned(),
@@ -153,7 +163,7 @@ impl Generator {
             Kind::TextOrNull => self.pick(&["'a'", "null"]).to_owned(),
             _ if depth > 0 && self.below(3) > 0 => self.expression(depth - 1, kind),
             Kind::Bool => self.pick(&["true", "false"]).to_owned(),
-            Kind::Number => self.pick(&["0", "2", "16", "-3", "0.5"]).to_owned(),
+            Kind::Number | Kind::Ordered => self.pick(&["0", "2", "16", "-3", "0.5"]).to_owned(),
             Kind::Text | Kind::Time => self.pick(LITERALS).to_owned(),
         }
     }
@@ -163,7 +173,9 @@ fn may_give(function: &Function, wanted: Kind) -> bool {
     match (wanted, function.gives) {
         (_, Gives::Branch | Gives::Fallback) => true,
         (Kind::Bool, _) => function.is_test(),
-        (Kind::Number | Kind::Time, gives) => !function.is_test() && gives != Gives::Text,
+        (Kind::Number | Kind::Ordered | Kind::Time, gives) => {
+            !function.is_test() && gives != Gives::Text
+        }
         _ => true,
     }
 }

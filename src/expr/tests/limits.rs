@@ -1,13 +1,7 @@
 //! Each limit lets through what is within it, and refuses what is past it by name.
 
-use super::run_on;
+use super::{refuses, run_on};
 use crate::expr::{MAX_CALLS, MAX_DEPTH, MAX_SOURCE_BYTES, MAX_TEXT_BYTES, MAX_VALUES, Template};
-
-#[track_caller]
-fn refuses(source: &str, s: &str, reason: &str) {
-    let error = run_on(source, s).map(|text| text.len()).unwrap_err();
-    assert!(error.contains(reason), "{error}");
-}
 
 #[test]
 fn nesting_is_limited() {

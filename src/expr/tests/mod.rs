@@ -1,5 +1,7 @@
 //! Tests of whole templates. Most are tables of sources and what they give.
 
+mod dates;
+mod decimals;
 mod generate;
 mod limits;
 mod manual;
@@ -26,12 +28,27 @@ fn parameter(name: &str) -> Parameter {
 /// What `source` gives, or the message of its error.
 fn run(source: &str, attributes: &Attributes, mode: Mode) -> Result<String, String> {
     let template = Template::parse_as(source, 0, &parameter, mode).map_err(|e| e.to_string())?;
+    template.bind(&|_| Some(AttrType::String), &|_| None);
     eval(&template, attributes, mode)
 }
 
 fn eval(template: &Template, attributes: &Attributes, mode: Mode) -> Result<String, String> {
     let text = template.eval(&Context::of_attributes(attributes, 1, NOW, mode));
     text.map(Into::into).map_err(|error| error.to_string())
+}
+
+/// Asserts what each source gives under strict rules, with this text in the attribute `s`.
+#[track_caller]
+fn gives(cases: &[(&str, &str, &str)]) {
+    for (source, s, result) in cases {
+        assert_eq!(run_on(source, s).as_deref(), Ok(*result), "{source} of {s:?}");
+    }
+}
+
+#[track_caller]
+fn refuses(source: &str, s: &str, reason: &str) {
+    let error = run_on(source, s).map(|text| text.len()).expect_err(source);
+    assert!(error.contains(reason), "{error}");
 }
 
 /// As [`run`], under strict rules and with the one attribute `s`.

@@ -2,15 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::{Attributes, Context, Mode, NOW, Template, parameter, run_on};
+use super::{Attributes, Context, Mode, NOW, Template, gives, parameter, run_on};
 use crate::expr::{ParseErrorKind, functions};
-
-#[track_caller]
-fn gives(cases: &[(&str, &str, &str)]) {
-    for (source, s, result) in cases {
-        assert_eq!(run_on(source, s).as_deref(), Ok(*result), "{source} of {s:?}");
-    }
-}
 
 #[test]
 fn signs_comments_and_quotes_are_read_as_in_nifi() {
@@ -104,9 +97,9 @@ fn dates_are_read_and_written_as_in_java() {
 fn json_paths_take_nifis_additions() {
     let json = r#"{"a-b": [{"n": 1, "k": "x"}, {"n": 2.50, "k": "Y"}]}"#;
     gives(&[
-        ("${s:jsonPath('a-b[*].n')}", json, "[1,2.5]"),
-        ("${s:jsonPath('$..n.sum()')} ${s:jsonPath('$.a-b.length()')}", json, "3.5 2"),
-        ("${s:jsonPath('$.a-b[?(@.k =~ /y/i)].n')}", json, "2.5"),
+        ("${s:jsonPath('a-b[*].n')}", json, "[1,2.50]"),
+        ("${s:jsonPath('$..n.sum()')} ${s:jsonPath('$.a-b.length()')}", json, "3.50 2"),
+        ("${s:jsonPath('$.a-b[?(@.k =~ /y/i)].n')}", json, "2.50"),
         ("${s:jsonPath('$.a-b[?(@.n in [1, 3])].k')}", json, "x"),
         ("${s:jsonPath('$.a-b[?(@.n > 9)]')}|${s:jsonPath('$.none[*]')}", json, "[]|"),
         ("${s:jsonPathDelete('$[0,2]')}", "[1,2,3]", "[2]"),

@@ -7,7 +7,7 @@ use super::{Attributes, Mode, Template, eval};
 use crate::expr::{Typing, functions};
 use crate::model::AttrType;
 
-const TEMPLATES: u64 = 3_000;
+const TEMPLATES: u64 = 6_000;
 const RUNS_OF_EACH: usize = 8;
 
 /// Holds one strict evaluation to `typing`, and says whether it succeeded.
@@ -26,10 +26,13 @@ fn holds(template: &Template, typing: &Typing, attributes: &Attributes) -> bool 
                 let mut required = typing.reads.iter().filter(|read| read.required);
                 assert!(required.any(|read| read.name == name.trim_matches('"')), "{}", case());
             }
-            // Only a conversion may meet text of the wrong type, and nothing meets no value.
+            // Only a conversion, or a float that is not finite, gives text of the wrong type. Nothing
+            // meets no value.
             let converts = ["toNumber(", "toDecimal(", "toDate(", "toInstant("];
             let mistyped = ["not a number", "not true or false", "not a time", "is absent"];
-            let may_be_mistyped = converts.iter().any(|name| error.starts_with(name));
+            let is_not_finite = |it: &&str| matches!(*it, "NaN" | "-inf") && error.contains(it);
+            let may_be_mistyped = converts.iter().any(|name| error.starts_with(name))
+                || attributes.get("f").as_ref().is_some_and(is_not_finite);
             assert!(may_be_mistyped || !mistyped.iter().any(|e| error.ends_with(e)), "{}", case());
         }
     }
@@ -83,19 +86,20 @@ fn an_attribute_that_is_not_among_the_reads_makes_no_difference() {
     }
 }
 
-/// The checker's iteration ends only if this holds.
+/// A finding must not come and go as the checker widens its facts.
 #[test]
 fn narrower_attributes_give_no_wider_result_and_no_new_fault() {
     let narrower = |name: &str| match name {
         "s" => Some(AttrType::OneOf(vec!["7".to_owned()])),
         "d" => Some(AttrType::Int),
+        "f" => Some(AttrType::Decimal),
         "b" | "t" => None,
         _ => type_of(name),
     };
     for seed in 0..TEMPLATES / 3 {
         let (template, wide) = Generator::of_all_functions(seed).template();
         let narrow = template.typing(&narrower);
-        assert!(narrow.result.fits(&wide.result), "{template:?}: {narrow:?} and {wide:?}");
+        assert!(narrow.result.fits(wide.result.base()), "{template:?}: {narrow:?} and {wide:?}");
         assert!(is_well_typed(&narrow, &narrower), "{template:?}: {narrow:?}");
     }
 }

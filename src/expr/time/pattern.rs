@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use jiff::civil::{Date, DateTime};
 
+use super::mistakes::Mistake;
 use crate::expr::args::Compile;
 use crate::expr::error::quote;
 
@@ -22,7 +23,7 @@ pub(super) enum Item {
         width: usize,
         fixed: bool,
     },
-    /// The last two digits of a year, which are read as being after 2000.
+    /// The last two digits of a year.
     ShortYear(Field),
     /// This many digits of the fraction of a second.
     Fraction(usize),
@@ -82,9 +83,37 @@ pub(super) enum Field {
 
 impl Compile for DatePattern {
     fn compile(source: &str) -> Result<Self, String> {
-        let items = items_of(source)
-            .map_err(|reason| format!("{} is not a date pattern: {reason}", quote(source)))?;
+        let items = items_of(source).map_err(|reason| {
+            let mistake = Mistake::find(source).filter(|it| items_of(&it.corrected).is_ok());
+            let reason = mistake.map_or(reason, |mistake| mistake.help());
+            format!("{} is not a date pattern: {reason}", quote(source))
+        })?;
         Ok(Self { source: source.to_owned(), items })
+    }
+}
+
+impl DatePattern {
+    /// What its writer most likely got wrong, if anything.
+    pub fn mistake(&self) -> Option<Mistake> {
+        Mistake::find(&self.source)
+    }
+
+    /// Whether it can match a text that has no year.
+    pub(super) fn may_lack_year(&self) -> bool {
+        let mut depth = 0;
+        for item in &self.items {
+            match item {
+                Item::Open => depth += 1,
+                Item::Close => depth -= 1,
+                Item::Number { field, .. } | Item::ShortYear(field)
+                    if depth == 0 && Field::YEARS.contains(field) =>
+                {
+                    return false;
+                }
+                _ => {}
+            }
+        }
+        true
     }
 }
 
@@ -177,6 +206,17 @@ fn item_of(letter: char, count: usize) -> Option<Item> {
 
 impl Field {
     pub const COUNT: usize = Self::NanoOfDay as usize + 1;
+    /// The fields that say which year it is.
+    pub const YEARS: [Self; 3] = [Self::Year, Self::YearOfEra, Self::WeekYear];
+    /// The same for the hour.
+    pub const HOURS: [Self; 6] = [
+        Self::Hour,
+        Self::HourFrom1,
+        Self::HalfDayHour,
+        Self::HalfDayHourFrom1,
+        Self::MilliOfDay,
+        Self::NanoOfDay,
+    ];
 
     /// The value that has the first name, and the short, full and one-letter names from there on.
     pub fn names(self) -> (i64, [&'static str; 3]) {

@@ -3,23 +3,31 @@
 
 use super::Zone;
 use super::pattern::{DatePattern, Field, Item};
-use super::zone::read_offset;
+use super::zone::{ZoneName, read_offset};
+use crate::expr::Mode;
+
+/// Under strict rules, two digits from this on are a year of the 1900s, as in POSIX's `strptime`.
+const PIVOT: i64 = 69;
 
 /// What a text says, before it is known to make sense.
 #[derive(Clone, Default)]
-pub(super) struct DateFields {
+pub(super) struct DateFields<'t> {
     values: [Option<(Field, i64)>; Field::COUNT],
     pub offset: Option<i32>,
-    pub zone: Option<Zone>,
+    pub zone: Option<ZoneName<'t>>,
 }
 
-impl DateFields {
+impl DateFields<'_> {
     pub fn get(&self, field: Field) -> Option<i64> {
         self.values[field as usize].map(|(_, value)| value)
     }
 
     pub fn all(&self) -> impl Iterator<Item = (Field, i64)> {
         self.values.iter().flatten().copied()
+    }
+
+    pub fn has_any(&self, fields: &[Field]) -> bool {
+        fields.iter().any(|field| self.get(*field).is_some())
     }
 
     /// Fails if the text has already given `field` another value.
@@ -30,7 +38,7 @@ impl DateFields {
 
 impl DatePattern {
     /// The fields of `text`, if all of it fits.
-    pub(super) fn fields(&self, mut text: &str) -> Option<DateFields> {
+    pub(super) fn fields<'t>(&self, mut text: &'t str, mode: Mode) -> Option<DateFields<'t>> {
         let mut fields = DateFields::default();
         // For each open `[`, what to go back to if its section does not fit.
         let mut saved = Vec::new();
@@ -39,7 +47,7 @@ impl DatePattern {
             match item {
                 Item::Open => saved.push((text, fields.clone())),
                 Item::Close => _ = saved.pop(),
-                _ => match self.read_item(index, text, &mut fields) {
+                _ => match self.read_item(index, text, &mut fields, mode) {
                     Some(length) => text = &text[length..],
                     None => {
                         (text, fields) = saved.pop()?;
@@ -65,18 +73,36 @@ impl DatePattern {
     }
 
     /// Reads item `index` from the start of `text`, and gives the bytes that it took.
-    fn read_item(&self, index: usize, text: &str, fields: &mut DateFields) -> Option<usize> {
+    fn read_item<'t>(
+        &self,
+        index: usize,
+        text: &'t str,
+        fields: &mut DateFields<'t>,
+        mode: Mode,
+    ) -> Option<usize> {
         match self.items[index] {
             Item::Literal(wanted) => {
                 let found = text.chars().next()?;
                 found.to_lowercase().eq(wanted.to_lowercase()).then(|| found.len_utf8())
             }
-            Item::Number { field, .. } | Item::ShortYear(field) => {
-                let (mut value, length) = self.read_number(index, text)?;
-                if matches!(self.items[index], Item::ShortYear(_)) && length == 2 && value >= 0 {
-                    value += 2000;
+            Item::Number { field, width, .. } => {
+                let (value, length) = self.read_number(index, text)?;
+                // `03/04/24` is not in the year 24.
+                let is_short = Field::YEARS.contains(&field) && length < width.clamp(3, 4);
+                if is_short && mode == Mode::Strict {
+                    return None;
                 }
                 fields.set(field, value).map(|()| length)
+            }
+            Item::ShortYear(field) => {
+                let (value, length) = self.read_number(index, text)?;
+                let century = match (length, mode) {
+                    (2, Mode::Strict) if value >= PIVOT => 1900,
+                    (2, _) => 2000,
+                    (4.., _) | (_, Mode::Lenient) => 0,
+                    (_, Mode::Strict) => return None,
+                };
+                fields.set(field, century + value).map(|()| length)
             }
             Item::Fraction(_) => match digits(text).min(9) {
                 0 => Some(0),
@@ -102,9 +128,14 @@ impl DatePattern {
                 fields.offset = Some(seconds);
                 Some(length)
             }
+            Item::ZoneName { .. } if mode == Mode::Strict => {
+                let (name, length) = ZoneName::starting(text)?;
+                fields.zone = Some(name);
+                Some(length)
+            }
             Item::ZoneId | Item::ZoneName { .. } => {
                 let (zone, length) = Zone::starting(text)?;
-                fields.zone = Some(zone);
+                fields.zone = Some(ZoneName::Zone(zone));
                 Some(length)
             }
             Item::Pad(width) => Some(text.bytes().take(width).take_while(|b| *b == b' ').count()),

@@ -2,62 +2,119 @@
 //!
 //! What the text leaves out is taken from 1970-01-01T00:00. Lenient rules follow Java in moving
 //! 30 February back to the month's end and in dropping what they cannot place, such as an hour of
-//! `hh` with no `a`. Under strict rules the result agrees with every field, or there is none.
+//! `hh` with no `a`. Under strict rules the result agrees with every field, or there is none, and a
+//! month with no year is the latest such month.
 
 use jiff::SignedDuration;
-use jiff::civil::{Date, Time as Clock};
+use jiff::civil::{Date, DateTime, Time as Clock};
 
 use super::pattern::{DatePattern, Field, JULIAN_ZERO};
 use super::read::DateFields;
-use super::{Time, Zone};
+use super::{MOST_AHEAD, Time, Zone};
 use crate::expr::error::quote;
 use crate::expr::{EvalError, Mode};
 
 const DAY: SignedDuration = SignedDuration::from_hours(24);
+/// The longest wait for a 29 February.
+const MOST_YEARS_BACK: i64 = 8;
 
 impl DatePattern {
     /// The time that `text` names. Unless it names a zone or offset of its own, it is in `zone`.
-    pub fn read(&self, text: &str, zone: &Zone, mode: Mode) -> Result<Time, EvalError> {
-        let not = |what| EvalError::not(text, &format!("{what} {}", quote(&self.source)));
-        let fields = self.fields(text).ok_or_else(|| not("in the pattern"))?;
-        resolve(&fields, zone, mode, 1970)
-            .ok_or_else(|| not("a date that exists, when read with the pattern"))
+    /// `now` is in milliseconds since 1970.
+    pub fn read(&self, text: &str, zone: &Zone, mode: Mode, now: i64) -> Result<Time, EvalError> {
+        let time = self.fields(text, mode).and_then(|fields| {
+            let year = if mode == Mode::Strict { fields.year_near(now)? } else { 1970 };
+            fields.time(zone, mode, year)
+        });
+        time.ok_or_else(|| {
+            let source = quote(&self.source);
+            EvalError::not(
+                text,
+                &match (self.objection(text, zone), self.fields(text, mode)) {
+                    (Some(why), _) if mode == Mode::Strict => {
+                        format!("in the pattern {source}: {why}")
+                    }
+                    (_, None) => format!("in the pattern {source}"),
+                    (_, Some(_)) => {
+                        format!("a date that exists, when read with the pattern {source}")
+                    }
+                },
+            )
+        })
     }
 
     /// Whether `text` names a date and time that exist.
-    pub fn admits(&self, text: &str, zone: &Zone) -> bool {
+    pub fn admits(&self, text: &str, zone: &Zone, mode: Mode) -> bool {
         // With no year given, 29 February may be in a leap year.
-        self.fields(text).is_some_and(|fields| resolve(&fields, zone, Mode::Strict, 2000).is_some())
+        self.fields(text, mode).is_some_and(|it| it.time(zone, Mode::Strict, 2000).is_some())
+    }
+
+    /// Why strict rules refuse a text that seems to fit.
+    pub(super) fn objection(&self, text: &str, zone: &Zone) -> Option<&'static str> {
+        let Some(fields) = self.fields(text, Mode::Strict) else {
+            let why = "its year has too few digits, and only `yy` reads a year of two";
+            return self.fields(text, Mode::Lenient).map(|_| why);
+        };
+        let why = "the abbreviation of its zone is unknown, so name a time zone that uses it";
+        fields.offset_of(fields.local(Mode::Strict, 2000)?, zone).is_none().then_some(why)
     }
 }
 
-fn resolve(fields: &DateFields, zone: &Zone, mode: Mode, default_year: i64) -> Option<Time> {
-    if !fields.all().all(|(field, value)| field.range().contains(&value)) {
-        return None;
+impl DateFields<'_> {
+    /// Whether they have a month, but not its year.
+    pub fn lack_year(&self) -> bool {
+        self.has_any(&[Field::Month]) && !self.has_any(&Field::YEARS)
     }
-    let (date, date_is_whole) = date_of(fields, mode, default_year)?;
-    let (clock, clock_is_whole) = clock_of(fields, mode)?;
-    let shown = date.to_datetime(Clock::midnight().wrapping_add(clock));
-    let is_whole = |field| if is_of_clock(field) { clock_is_whole } else { date_is_whole };
-    let agrees = |(field, value): (Field, i64)| match field {
-        Field::Day if mode == Mode::Lenient => true,
-        Field::Weekday if !date_is_whole => true,
-        Field::Hour | Field::HourFrom1 => field.of(shown) % 24 == value % 24,
-        _ if mode == Mode::Lenient && !is_whole(field) => true,
-        Field::HalfDayHourFrom1 => field.of(shown) % 12 == value % 12,
-        _ => field.of(shown) == value,
-    };
-    if !fields.all().all(agrees) {
-        return None;
+
+    /// The year to take if they have none: the latest that is at most [`MOST_AHEAD`] after `now`.
+    pub fn year_near(&self, now: i64) -> Option<i64> {
+        if !self.lack_year() {
+            return Some(1970);
+        }
+        let Time(latest) = Time::from_millis(now)?.plus(MOST_AHEAD)?;
+        let last = i64::from(latest.year());
+        let is_past = |year: &i64| self.local(Mode::Strict, *year).is_some_and(|it| it <= latest);
+        (last - MOST_YEARS_BACK..=last).rev().find(is_past)
     }
-    let local = Time(date.into()).plus(clock)?;
-    let (offset, exists) = match fields.offset {
-        Some(offset) => (offset, true),
-        None => fields.zone.as_ref().unwrap_or(zone).offset_of(local.0),
-    };
-    local
-        .plus(SignedDuration::from_secs((-offset).into()))
-        .filter(|_| exists || mode == Mode::Lenient)
+
+    fn time(&self, zone: &Zone, mode: Mode, default_year: i64) -> Option<Time> {
+        let local = self.local(mode, default_year)?;
+        let (offset, exists) = self.offset_of(local, zone)?;
+        let time = Time(local).plus(SignedDuration::from_secs((-offset).into()));
+        time.filter(|_| exists || mode == Mode::Lenient)
+    }
+
+    /// As [`Zone::offset_of`], in the zone that they name or else in `zone`.
+    pub fn offset_of(&self, local: DateTime, zone: &Zone) -> Option<(i32, bool)> {
+        match (self.offset, &self.zone) {
+            (Some(offset), _) => Some((offset, true)),
+            (None, Some(name)) => name.offset_of(local, zone),
+            (None, None) => Some(zone.offset_of(local)),
+        }
+    }
+
+    /// The date and time that they show, in whatever zone.
+    pub fn local(&self, mode: Mode, default_year: i64) -> Option<DateTime> {
+        if !self.all().all(|(field, value)| field.range().contains(&value)) {
+            return None;
+        }
+        let (date, date_is_whole) = date_of(self, mode, default_year)?;
+        let (clock, clock_is_whole) = clock_of(self, mode)?;
+        let shown = date.to_datetime(Clock::midnight().wrapping_add(clock));
+        let is_whole = |field| if is_of_clock(field) { clock_is_whole } else { date_is_whole };
+        let agrees = |(field, value): (Field, i64)| match field {
+            Field::Day if mode == Mode::Lenient => true,
+            Field::Weekday if !date_is_whole => true,
+            Field::Hour | Field::HourFrom1 => field.of(shown) % 24 == value % 24,
+            _ if mode == Mode::Lenient && !is_whole(field) => true,
+            Field::HalfDayHourFrom1 => field.of(shown) % 12 == value % 12,
+            _ => field.of(shown) == value,
+        };
+        if !self.all().all(agrees) {
+            return None;
+        }
+        DateTime::from(date).checked_add(clock).ok()
+    }
 }
 
 fn is_of_clock(field: Field) -> bool {

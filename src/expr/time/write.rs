@@ -1,6 +1,7 @@
 //! Writes a time by a pattern.
 
 use jiff::SignedDuration;
+use jiff::civil::DateTime;
 
 use super::pattern::{DatePattern, Item};
 use super::zone::offset_text;
@@ -11,6 +12,17 @@ impl DatePattern {
     pub fn write(&self, time: Time, zone: &Zone) -> Option<String> {
         let offset = zone.offset_at(time);
         let Time(local) = time.plus(SignedDuration::from_secs(offset.into()))?;
+        Some(self.write_parts(local, offset, time, zone))
+    }
+
+    /// `local` as it is, with the offset and the name that `zone` has then.
+    pub fn write_local(&self, local: DateTime, zone: &Zone) -> String {
+        let (offset, _) = zone.offset_of(local);
+        let time = Time(local.saturating_sub(SignedDuration::from_secs(offset.into())));
+        self.write_parts(local, offset, time, zone)
+    }
+
+    fn write_parts(&self, local: DateTime, offset: i32, time: Time, zone: &Zone) -> String {
         let mut out = String::with_capacity(self.items.len() * 3);
         let mut pad = 0_usize;
         for item in &self.items {
@@ -45,7 +57,7 @@ impl DatePattern {
             let missing = std::mem::take(&mut pad).saturating_sub(out.len() - start);
             out.insert_str(start, &" ".repeat(missing));
         }
-        Some(out)
+        out
     }
 }
 

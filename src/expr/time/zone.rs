@@ -2,13 +2,15 @@
 //!
 //! The rules come from the database in the binary, so that every machine gives the same result.
 
+use jiff::civil::{DateTime, datetime};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone, TimeZoneDatabase};
-use jiff::{Timestamp, civil::DateTime};
+use jiff::{SignedDuration, Timestamp};
 
 use super::Time;
 use super::read::starts_with;
 use crate::expr::args::Compile;
 use crate::expr::error::quote;
+use crate::model::time::SECOND;
 
 /// The abbreviations that `z` reads, each with its zone and the name that `zzzz` writes.
 const NAMES: &[(&str, &str, &str)] = &[
@@ -101,6 +103,11 @@ impl Zone {
         self.rules.to_offset(nearest_timestamp(time)).seconds()
     }
 
+    /// What its clocks show `nanos` after 1970, which may be past the end of the calendar in UTC.
+    pub fn local_at_end(&self, nanos: i128) -> Option<Time> {
+        Time::from_nanos(nanos + i128::from(self.offset_at(Time(DateTime::MAX))) * SECOND)
+    }
+
     /// The offset of a clock that shows `local`, and whether a clock ever does. Where clocks
     /// change, it is the offset before the change.
     pub(super) fn offset_of(&self, local: DateTime) -> (i32, bool) {
@@ -109,6 +116,20 @@ impl Zone {
             AmbiguousOffset::Fold { before, .. } => (before.seconds(), true),
             AmbiguousOffset::Gap { before, .. } => (before.seconds(), false),
         }
+    }
+
+    /// The offset for which it uses `abbreviation`: at `local`, or else in the other season, or else
+    /// in a recent year.
+    fn offset_called(&self, abbreviation: &str, local: DateTime) -> Option<i32> {
+        const RECENT: [DateTime; 2] =
+            [datetime(2020, 1, 15, 0, 0, 0, 0), datetime(2020, 7, 15, 0, 0, 0, 0)];
+        let utc = local.saturating_sub(SignedDuration::from_secs(self.offset_of(local).0.into()));
+        let nearby =
+            [0, 1, -182, 182].map(|days| utc.saturating_add(SignedDuration::from_hours(days * 24)));
+        nearby.into_iter().chain(RECENT).find_map(|time| {
+            let info = self.rules.to_offset_info(nearest_timestamp(Time(time)));
+            info.abbreviation().eq_ignore_ascii_case(abbreviation).then(|| info.offset().seconds())
+        })
     }
 
     /// Its abbreviation at `time`, or its `long` name. A zone that has none gives its offset.
@@ -125,6 +146,50 @@ impl Zone {
                 short.to_owned()
             }
             None => format!("GMT{}", offset_text(info.offset().seconds(), ":", true)),
+        }
+    }
+}
+
+/// What a text says of its zone.
+#[derive(Clone)]
+pub(super) enum ZoneName<'t> {
+    Zone(Zone),
+    /// Such as `EST`, which is one offset in any season, but not the same one in every country.
+    Abbreviation(&'t str),
+    /// Such as `Eastern Standard Time`, by its abbreviation.
+    Long(&'static str),
+}
+
+impl<'t> ZoneName<'t> {
+    /// The name that starts `text`, and its length.
+    pub fn starting(text: &'t str) -> Option<(Self, usize)> {
+        if let Some((short, _, long)) = NAMES.iter().find(|(.., long)| starts_with(text, long)) {
+            return Some((Self::Long(short), long.len()));
+        }
+        let letters = text.bytes().take_while(u8::is_ascii_alphabetic).count();
+        let is_abbreviation = (3..=5).contains(&letters);
+        match Zone::starting(text) {
+            Some((zone, length)) if length > letters || !is_abbreviation => {
+                Some((Self::Zone(zone), length))
+            }
+            _ => is_abbreviation.then(|| (Self::Abbreviation(&text[..letters]), letters)),
+        }
+    }
+
+    /// As [`Zone::offset_of`]. An abbreviation that `home` uses has the meaning that it has there.
+    /// `None` if the abbreviation is unknown.
+    pub fn offset_of(&self, local: DateTime, home: &Zone) -> Option<(i32, bool)> {
+        let usual = |short: &str| {
+            let known = NAMES.iter().find(|(name, ..)| name.eq_ignore_ascii_case(short));
+            let zone = Zone::named(known.map_or(short, |(_, id, _)| id))?;
+            Some(zone.offset_called(short, local).map_or(zone.offset_of(local), |it| (it, true)))
+        };
+        match self {
+            Self::Zone(zone) => Some(zone.offset_of(local)),
+            Self::Long(short) => usual(short),
+            Self::Abbreviation(short) => {
+                home.offset_called(short, local).map(|it| (it, true)).or_else(|| usual(short))
+            }
         }
     }
 }

@@ -4,6 +4,8 @@ mod binary;
 mod cases;
 mod checks;
 mod csv;
+mod dates;
+mod decimals;
 mod formats;
 mod formulas;
 mod places;

@@ -1,20 +1,31 @@
-//! Numbers: which texts count as one, and how Java writes them.
+//! Numbers: which texts count as one, and how each kind is written.
+
+mod decimal;
+mod pattern;
+mod rounding;
 
 use std::cmp::Ordering;
 use std::fmt::{self, Write as _};
 use std::io::Write as _;
 
+pub(super) use decimal::{Decimal, MAX_PLACES, MAX_WHOLE_DIGITS, QUOTIENT_PLACES};
+pub(super) use pattern::NumberPattern;
+pub(super) use rounding::Rounding;
+
+use super::error::quote;
 use super::value::trim;
 use super::{EvalError, Mode};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) enum Number {
     Int(i64),
-    Decimal(f64),
+    Decimal(Decimal),
+    Float(f64),
 }
 
 impl Number {
-    /// Reads what NiFi takes for a number, and under strict all that the `decimal` type admits.
+    /// Reads what NiFi takes for a number. Strict rules read a fraction exactly, and also take the
+    /// other spellings of the `decimal` type.
     #[inline]
     pub fn parse(text: &str, mode: Mode) -> Result<Option<Self>, EvalError> {
         match text.parse() {
@@ -35,49 +46,82 @@ impl Number {
             match whole.and_then(|n| i64::try_from(sign * n).ok()) {
                 Some(n) => return Ok(Some(Self::Int(n))),
                 None if mode == Mode::Strict => {}
-                None => return Err(EvalError::not(text, "a whole number that fits 64 bits")),
+                None => return Err(not_whole(text)),
             }
         }
         if radix == 16 {
             let sign = if text.starts_with('-') { -1.0 } else { 1.0 };
-            return Ok(hex_decimal(digits).map(|x| Self::Decimal(sign * x)));
+            return Ok(hex_float(digits).map(|x| Self::Float(sign * x)));
+        } else if mode == Mode::Lenient {
+            return Ok(java_float(text).map(Self::Float));
         }
-        Ok(match mode {
-            Mode::Strict => text.parse().ok().filter(|x: &f64| x.is_finite()).map(Self::Decimal),
-            Mode::Lenient => java_decimal(text).map(Self::Decimal),
-        })
+        match Decimal::parse(text) {
+            None if text.parse().is_ok_and(f64::is_finite) => Err(too_long(text)),
+            decimal => Ok(decimal.map(Self::Decimal)),
+        }
     }
 
     #[inline]
-    pub fn decimal(self) -> f64 {
+    pub fn float(&self) -> f64 {
         match self {
-            Self::Int(n) => n as f64,
-            Self::Decimal(x) => x,
+            Self::Int(n) => *n as f64,
+            Self::Decimal(decimal) => decimal.float(),
+            Self::Float(x) => *x,
+        }
+    }
+
+    /// A float becomes the shortest decimal that reads as that float, so 0.1 stays 0.1.
+    #[inline]
+    pub fn decimal(&self) -> Result<Decimal, EvalError> {
+        match self {
+            Self::Int(n) => Ok((*n).into()),
+            Self::Decimal(decimal) => Ok(decimal.clone()),
+            Self::Float(x) if !x.is_finite() => Err(EvalError::not(self, "a finite number")),
+            Self::Float(x) => Decimal::parse(&format!("{x:?}")).ok_or_else(|| too_long(self)),
         }
     }
 
     /// Drops the fraction. Java clamps what does not fit; strict refuses it.
     #[inline]
-    pub fn whole(self, mode: Mode) -> Result<i64, EvalError> {
+    pub fn whole(&self, mode: Mode) -> Result<i64, EvalError> {
         const RANGE: std::ops::Range<f64> = i64::MIN as f64..i64::MAX as f64;
         match self {
-            Self::Int(n) => Ok(n),
-            Self::Decimal(x) if mode == Mode::Lenient || RANGE.contains(&x) => Ok(x as i64),
-            Self::Decimal(_) => Err(EvalError::not(self, "a whole number that fits 64 bits")),
+            Self::Int(n) => Ok(*n),
+            Self::Decimal(decimal) => decimal.whole().ok_or_else(|| not_whole(self)),
+            Self::Float(x) if mode == Mode::Lenient || RANGE.contains(x) => Ok(*x as i64),
+            Self::Float(_) => Err(not_whole(self)),
         }
     }
 
+    pub fn is_zero(&self) -> bool {
+        self.compare(&Self::Int(0)) == Some(Ordering::Equal)
+    }
+
     #[inline]
-    pub fn compare(self, other: Self) -> Option<Ordering> {
+    pub fn compare(&self, other: &Self) -> Option<Ordering> {
         match (self, other) {
-            (Self::Int(a), Self::Int(b)) => Some(a.cmp(&b)),
-            _ => self.decimal().partial_cmp(&other.decimal()),
+            (Self::Int(a), Self::Int(b)) => Some(a.cmp(b)),
+            (Self::Float(_), _) | (_, Self::Float(_)) => self.float().partial_cmp(&other.float()),
+            _ => Some(self.decimal().ok()?.compare(&other.decimal().ok()?)),
         }
     }
 }
 
+fn not_whole(number: impl fmt::Display) -> EvalError {
+    EvalError::not(number, "a whole number that fits 64 bits")
+}
+
+/// What is wrong with a number that no decimal holds.
+pub(super) fn past_limits() -> String {
+    format!("has more than {MAX_WHOLE_DIGITS} digits before the point or {MAX_PLACES} after it")
+}
+
+pub(super) fn too_long(number: impl fmt::Display) -> EvalError {
+    EvalError::new(format!("{} {}", quote(number), past_limits()))
+}
+
 /// What follows the `0x` of `0xF.8p2`: hex digits, and a power of two.
-fn hex_decimal(text: &str) -> Option<f64> {
+fn hex_float(text: &str) -> Option<f64> {
     let (digits, power) = text.split_once(['p', 'P']).filter(|_| !text.starts_with('+'))?;
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
     let mantissa = u128::from_str_radix(&[whole, fraction].concat(), 16).ok()?;
@@ -86,7 +130,7 @@ fn hex_decimal(text: &str) -> Option<f64> {
 }
 
 /// NiFi's decimals need a point with a digit after it.
-fn java_decimal(text: &str) -> Option<f64> {
+fn java_float(text: &str) -> Option<f64> {
     if matches!(text.strip_prefix(['+', '-']).unwrap_or(text), "NaN" | "Infinity") {
         return text.parse().ok();
     }
@@ -94,15 +138,17 @@ fn java_decimal(text: &str) -> Option<f64> {
     text.parse().ok().filter(|_| fraction.starts_with(|c: char| c.is_ascii_digit()))
 }
 
+/// A float is written as Java writes a double.
 impl fmt::Display for Number {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Int(n) => n.fmt(f),
-            Self::Decimal(x) if x.is_nan() => f.write_str("NaN"),
-            Self::Decimal(f64::INFINITY) => f.write_str("Infinity"),
-            Self::Decimal(f64::NEG_INFINITY) => f.write_str("-Infinity"),
-            Self::Decimal(x) if x == 0.0 || (1e-3..1e7).contains(&x.abs()) => write!(f, "{x:?}"),
-            Self::Decimal(x) => scientific(x, f),
+            Self::Decimal(ref decimal) => decimal.fmt(f),
+            Self::Float(x) if x.is_nan() => f.write_str("NaN"),
+            Self::Float(f64::INFINITY) => f.write_str("Infinity"),
+            Self::Float(f64::NEG_INFINITY) => f.write_str("-Infinity"),
+            Self::Float(x) if x == 0.0 || (1e-3..1e7).contains(&x.abs()) => write!(f, "{x:?}"),
+            Self::Float(x) => scientific(x, f),
         }
     }
 }
@@ -122,11 +168,11 @@ fn scientific(x: f64, f: &mut fmt::Formatter<'_>) -> fmt::Result {
 
 #[cfg(test)]
 mod tests {
-    use super::Number::{self, Decimal, Int};
+    use super::Number::{self, Float, Int};
     use super::*;
 
     #[test]
-    fn decimals_are_written_as_java_writes_them() {
+    fn floats_are_written_as_java_writes_them() {
         let cases = [
             (-0.0, "-0.0"),
             (0.001, "0.001"),
@@ -136,29 +182,31 @@ mod tests {
             (f64::MIN, "-1.7976931348623157E308"),
         ];
         for (x, text) in cases {
-            assert_eq!(Decimal(x).to_string(), text);
+            assert_eq!(Float(x).to_string(), text);
         }
     }
 
     #[test]
     fn strict_takes_all_that_the_number_types_admit() {
+        let exact = |units, scale| Some(Number::Decimal(Decimal::Small { units, scale }));
         let cases = [
             ("+5", Some(Int(5)), Some(Int(5))),
-            ("5.", Some(Decimal(5.0)), None),
-            ("1e3", Some(Decimal(1e3)), None),
-            (".5", Some(Decimal(0.5)), Some(Decimal(0.5))),
+            ("5.", exact(5, 0), None),
+            ("1e3", exact(1000, 0), None),
+            (".50", exact(50, 2), Some(Float(0.5))),
             (" -0xF ", Some(Int(-15)), Some(Int(-15))),
-            ("-0xF.8p2", Some(Decimal(-62.0)), Some(Decimal(-62.0))),
+            ("-0xF.8p2", Some(Float(-62.0)), Some(Float(-62.0))),
             ("0x1.1", None, None),
-            ("Infinity", None, Some(Decimal(f64::INFINITY))),
+            ("Infinity", None, Some(Float(f64::INFINITY))),
             ("inf", None, None),
+            ("1e999999999", None, None),
         ];
         for (text, strict, lenient) in cases {
             assert_eq!(Number::parse(text, Mode::Strict), Ok(strict), "{text}");
             assert_eq!(Number::parse(text, Mode::Lenient), Ok(lenient), "{text}");
         }
         let long = "100000000000000000000";
-        assert_eq!(Number::parse(long, Mode::Strict), Ok(Some(Decimal(1e20))));
+        assert_eq!(Number::parse(long, Mode::Strict).unwrap().unwrap().to_string(), long);
         assert!(Number::parse(long, Mode::Lenient).is_err());
     }
 }

@@ -1,21 +1,23 @@
 //! Works out what a template reads, gives and proves, without running it.
 //!
 //! Invariants:
-//! - Sound: when attributes have the types given and there are no errors, a strict evaluation that
-//!   succeeds gives text that the result type admits. It misses no attribute but a required one,
-//!   or one that the data given to `evaluateELString` names.
-//! - Monotone: wider types for attributes never give a narrower result, so the checker's iteration
-//!   ends. An attribute that is never there has the empty type, which fits all others; that also
+//! - Sound: when attributes have the types given and there are no errors, a strict template that is
+//!   bound to those types gives an error or text that the result type admits. It misses no attribute
+//!   but a required one, or one that the data given to `evaluateELString` names.
+//! - Monotone, but for the digits of decimals: wider types for attributes never give a narrower
+//!   result. An attribute that is never there has the empty type, which fits all others; that also
 //!   keeps one missing attribute from causing more findings.
+
+mod numbers;
 
 use std::ops::Range;
 
-use super::TypeError;
-use super::function::{Gives, Kind, Values};
+use super::function::{Function, Gives, Kind, Values};
 use super::functions::method_gives;
 use super::proof::{Name, Present, Proof};
-use super::tree::{Call, Chain, Form, Many, Node, Subject, starts_with_guard};
+use super::tree::{Call, Chain, Form, Many, Node, Operands, Subject, starts_with_guard};
 use super::value::Value;
+use super::{Mode, TypeError};
 use crate::model::AttrType;
 
 /// What a template reads, gives and proves.
@@ -54,13 +56,17 @@ pub(crate) struct Read {
 
 const EMPTY: AttrType = AttrType::OneOf(Vec::new());
 
+/// The type of each attribute or field, unless it is never there.
+type TypeOf<'k> = &'k dyn Fn(&str) -> Option<AttrType>;
+
 pub(super) fn type_of(
     root: &Node,
-    attributes: &dyn Fn(&str) -> Option<AttrType>,
-    fields: &dyn Fn(&str) -> Option<AttrType>,
+    attributes: TypeOf,
+    fields: TypeOf,
+    mode: Mode,
     is_condition: bool,
 ) -> Typing {
-    let mut typer = Typer { attributes, fields, reads: Vec::new(), errors: Vec::new() };
+    let mut typer = Typer::new(attributes, fields, mode);
     let typed = typer.node(root, &Present::NOTHING);
     if is_condition {
         typer.expect(&typed, Kind::Bool, "a condition");
@@ -83,6 +89,12 @@ pub(super) fn type_of(
     }
 }
 
+/// Tells each call of a strict template the types that it works with.
+pub(super) fn bind(root: &Node, attributes: TypeOf, fields: TypeOf) {
+    let mut typer = Typer { binds: true, ..Typer::new(attributes, fields, Mode::Strict) };
+    typer.node(root, &Present::NOTHING);
+}
+
 /// What is known of one value.
 struct Typed<'t> {
     /// The type of its text.
@@ -102,21 +114,24 @@ impl Typed<'_> {
         let range = range.clone();
         Self { ty, is_time: false, range, reads: 0..0, name: None, proof: Proof::NONE }
     }
-
-    fn is_int(&self) -> bool {
-        self.is_time || self.ty.fits(&AttrType::Int)
-    }
 }
 
 struct Typer<'k> {
-    attributes: &'k dyn Fn(&str) -> Option<AttrType>,
-    fields: &'k dyn Fn(&str) -> Option<AttrType>,
+    attributes: TypeOf<'k>,
+    fields: TypeOf<'k>,
+    mode: Mode,
+    /// Whether to store its results in the calls.
+    binds: bool,
     /// Each with whether it reads a field.
     reads: Vec<(Read, bool)>,
     errors: Vec<TypeError>,
 }
 
-impl Typer<'_> {
+impl<'k> Typer<'k> {
+    fn new(attributes: TypeOf<'k>, fields: TypeOf<'k>, mode: Mode) -> Self {
+        Self { attributes, fields, mode, binds: false, reads: Vec::new(), errors: Vec::new() }
+    }
+
     /// Types `node`, at a place that is only reached when `known` is present.
     fn node<'t>(&mut self, node: &'t Node, known: &Present<'t>) -> Typed<'t> {
         let ty = match &node.form {
@@ -126,7 +141,8 @@ impl Typer<'_> {
                 return Typed { proof: Proof::constant(*truth), ..typed };
             }
             Form::Literal(Value::Int(_)) => AttrType::Int,
-            Form::Literal(Value::Decimal(_)) => AttrType::Decimal,
+            Form::Literal(decimal @ Value::Decimal(_)) => numbers::of_literal(decimal),
+            Form::Literal(Value::Float(..)) => AttrType::Float,
             Form::Literal(text) => AttrType::OneOf(vec![text.to_string()]),
             Form::Parameter(_, ty) | Form::Unset(_, ty) => ty.clone(),
             Form::Concat(parts) => {
@@ -230,8 +246,6 @@ impl Typer<'_> {
 
     fn call<'t>(&mut self, subject: Typed<'t>, call: &'t Call, known: &Present<'t>) -> Typed<'t> {
         let function = call.function;
-        let user = format!("`{}`", function.name);
-        self.expect(&subject, function.subject().unwrap_or(Kind::Text), &user);
         let mut args = Vec::new();
         for (index, node) in call.args.iter().enumerate() {
             let arg = match (function.gives, index) {
@@ -243,24 +257,62 @@ impl Typer<'_> {
                 }
                 _ => self.node(node, known),
             };
-            self.expect(&arg, function.param(index).map_or(Kind::Text, |p| p.kind), &user);
             args.push(arg);
         }
-        result_of(call, subject, args)
+        let operands: Vec<_> = [&subject].into_iter().chain(&args).collect();
+        let reads_as = match self.mode {
+            Mode::Strict => numbers::operands_of(call, &operands),
+            Mode::Lenient => Operands::AsWritten,
+        };
+        self.expect_operands(function, &operands, reads_as);
+        let result = result_of(call, subject, args, self.mode);
+        if self.binds {
+            call.types.get_or_init(|| (reads_as, result.ty.clone()));
+        }
+        result
+    }
+
+    /// Requires the subject and the arguments to be what `function` declares.
+    fn expect_operands(&mut self, function: &Function, operands: &[&Typed], reads_as: Operands) {
+        let user = format!("`{}`", function.name);
+        let params = (0..).map(|index| function.param(index).map(|param| param.kind));
+        for (operand, kind) in operands.iter().zip([function.subject()].into_iter().chain(params)) {
+            let kind = match kind {
+                Some(Kind::Ordered) if reads_as == Operands::Times => Kind::Time,
+                kind => kind.unwrap_or(Kind::Text),
+            };
+            self.expect(operand, kind, &user);
+        }
+        if let (Some(Kind::Ordered), [ours, theirs]) = (function.subject(), operands)
+            && reads_as == Operands::Times
+        {
+            let is_clock = |it: &Typed| it.time_type() == Some(AttrType::Time);
+            let has_none = |it: &Typed| !it.ty.fits(&AttrType::Time);
+            if is_clock(ours) && has_none(theirs) || is_clock(theirs) && has_none(ours) {
+                self.errors.push(TypeError {
+                    range: theirs.range.clone(),
+                    message: format!("{user} can compare a time of day only with a time of day"),
+                    help: Some("write one as in `'09:30'`".to_owned()),
+                });
+            }
+        }
     }
 
     /// Requires `typed` to be of `kind`. For an attribute, this is left to the checker, as a need.
     fn expect(&mut self, typed: &Typed, kind: Kind, user: &str) {
         let (needs, what, help) = match kind {
             Kind::Text | Kind::TextOrNull | Kind::Compiled(_) => return,
-            Kind::Number | Kind::Time if typed.is_time => return,
-            Kind::Number => {
-                (AttrType::Decimal, "a number", "put `:toNumber()` or `:toDecimal()` after it")
-            }
             Kind::Bool => (AttrType::Bool, "a bool", "test it, as with `:equals('true')`"),
-            Kind::Time if typed.ty.fits(&AttrType::Decimal) => (AttrType::Decimal, "", ""),
-            Kind::Time => {
-                (AttrType::Timestamp, "a time", "put `:toDate(pattern)` or `:toNumber()` after it")
+            _ if typed.is_time => return,
+            _ if typed.is_float() => (AttrType::Float, "", ""),
+            Kind::Time if !typed.ty.fits(&AttrType::Decimal) => {
+                // NiFi takes no text for a time unless it has an offset.
+                let needs = typed.time_type().filter(|_| self.mode == Mode::Strict);
+                let needs = needs.unwrap_or(AttrType::Timestamp);
+                (needs, "a time", "put `:toDate(pattern)` or `:toNumber()` after it")
+            }
+            Kind::Number | Kind::Ordered | Kind::Time => {
+                (AttrType::Decimal, "a number", "put `:toNumber()` or `:toDecimal()` after it")
             }
         };
         if !typed.reads.is_empty() {
@@ -281,7 +333,12 @@ impl Typer<'_> {
     }
 }
 
-fn result_of<'t>(call: &Call, subject: Typed<'t>, mut args: Vec<Typed<'t>>) -> Typed<'t> {
+fn result_of<'t>(
+    call: &Call,
+    subject: Typed<'t>,
+    mut args: Vec<Typed<'t>>,
+    mode: Mode,
+) -> Typed<'t> {
     let of = |ty| Typed::new(ty, &(subject.range.start..call.range.end));
     let test = |proof| Typed { proof, ..of(AttrType::Bool) };
     let gives = match (call.function.gives, call.args.first().map(|node| &node.form)) {
@@ -294,21 +351,26 @@ fn result_of<'t>(call: &Call, subject: Typed<'t>, mut args: Vec<Typed<'t>>) -> T
     match gives {
         Gives::Text => of(AttrType::String),
         Gives::Int => of(AttrType::Int),
-        Gives::Decimal | Gives::ByMethod => of(AttrType::Decimal),
+        Gives::Float | Gives::ByMethod => of(AttrType::Float),
+        Gives::Decimal | Gives::DecimalOrFloat if mode == Mode::Lenient => of(AttrType::Float),
+        Gives::DecimalOrFloat if subject.is_float() => of(AttrType::Float),
+        Gives::Decimal if *subject.ty.base() == AttrType::Decimal => of(subject.ty.clone()),
+        Gives::Decimal | Gives::DecimalOrFloat => of(AttrType::Decimal),
+        Gives::Rounded => of(numbers::of_rounding(call)),
         Gives::Bool => of(AttrType::Bool),
         Gives::Uuid => of(AttrType::Uuid),
         Gives::Json => of(AttrType::Json),
         Gives::Date => Typed { is_time: true, ..of(AttrType::String) },
         Gives::Instant => Typed { is_time: true, ..of(AttrType::Timestamp) },
-        Gives::Arithmetic if subject.is_int() && args.iter().all(Typed::is_int) => {
-            of(AttrType::Int)
+        Gives::Arithmetic(scale) => {
+            let operands: Vec<_> = [&subject].into_iter().chain(&args).collect();
+            of(numbers::of_arithmetic(scale, &operands, mode))
         }
-        Gives::Arithmetic => of(AttrType::Decimal),
         Gives::Argument => args.swap_remove(0),
         Gives::PresentIf(outcome) => test(Proof::when(outcome, Present::of(subject.name))),
         Gives::Fallback => of(subject.ty.join(&args[0].ty)),
         Gives::Equality => test(match &call.args[0].form {
-            Form::Literal(value) if subject.ty == AttrType::Bool => {
+            Form::Literal(value) if subject.ty == AttrType::Bool && args.len() == 1 => {
                 match value.with_text(str::parse) {
                     Ok(true) => subject.proof.clone(),
                     Ok(false) => subject.proof.clone().negated(),
