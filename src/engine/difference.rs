@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::check::{CheckedFlow, CheckedProcessor};
 use crate::model::Order;
-use crate::processor::Setup;
+use crate::processor::{Input, Setup};
 
 pub(crate) struct Difference {
     /// For each processor of the new version.
@@ -94,6 +94,12 @@ fn builds_the_same(old: &CheckedProcessor, new: &CheckedProcessor) -> bool {
         same.set(same.get() && old.input.type_of(name) == new.input.type_of(name));
         new.input.type_of(name)
     };
+    // A template computes by the types of the attributes that it reads.
+    for input in &new.spec.inputs {
+        if let Input::Template { template, .. } = input {
+            template.typed(&input_types);
+        }
+    }
     let input_content = || {
         same.set(same.get() && old.input.sure_content() == new.input.sure_content());
         new.input.sure_content()

@@ -3,7 +3,7 @@
 use std::io::BufRead;
 use std::sync::Arc;
 
-use crate::model::Content;
+use crate::model::{Content, FlowFile};
 use crate::processor::Item;
 use crate::record::{Input, Reguarded};
 use crate::store::Store;
@@ -11,15 +11,21 @@ use crate::store::Store;
 struct Stored {
     store: Arc<Store>,
     content: Content,
+    entry_date: Option<i64>,
 }
 
 pub(crate) fn input(store: Arc<Store>, content: &Content) -> Arc<dyn Input> {
-    Arc::new(Stored { store, content: content.clone() })
+    Arc::new(Stored { store, content: content.clone(), entry_date: None })
+}
+
+pub(crate) fn records_of(store: Arc<Store>, flowfile: &FlowFile) -> Arc<dyn Input> {
+    let content = flowfile.content().clone();
+    Arc::new(Stored { store, content, entry_date: Some(flowfile.entry_date) })
 }
 
 /// The content that came in with `item`.
 pub(crate) fn content_of(item: &Item) -> Arc<dyn Input> {
-    input(item.shared_store(), item.input().content())
+    records_of(item.shared_store(), item.input())
 }
 
 impl Input for Stored {
@@ -30,6 +36,10 @@ impl Input for Stored {
     fn read_from(&self, offset: u64) -> Box<dyn BufRead + '_> {
         let rest = self.content.slice(offset.min(self.size())..self.size());
         Box::new(self.store.reader().stream(rest))
+    }
+
+    fn entry_date(&self) -> Option<i64> {
+        self.entry_date
     }
 }
 
@@ -48,5 +58,9 @@ impl Input for Unguarded {
 
     fn read_from(&self, offset: u64) -> Box<dyn BufRead + '_> {
         Box::new(Reguarded::off(self.0.read_from(offset), self.1))
+    }
+
+    fn entry_date(&self) -> Option<i64> {
+        self.0.entry_date()
     }
 }

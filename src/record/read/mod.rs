@@ -43,6 +43,12 @@ pub(crate) trait Input: Send + Sync + 'static {
     fn size(&self) -> u64;
 
     fn read_from(&self, offset: u64) -> Box<dyn BufRead + '_>;
+
+    /// When its FlowFile entered the flow, in milliseconds since 1970. A date that has no year gets
+    /// one near this, so every attempt reads the same date.
+    fn entry_date(&self) -> Option<i64> {
+        None
+    }
 }
 
 impl Input for Vec<u8> {
@@ -158,7 +164,8 @@ impl Reader {
     }
 
     pub(crate) fn open<'a>(&self, input: &'a Arc<dyn Input>) -> io::Result<Source<'a>> {
-        self.reading.form.open(input, self.rules.clone())
+        let dated = input.entry_date().and_then(|now| self.rules.at(now));
+        self.reading.form.open(input, dated.map_or_else(|| self.rules.clone(), Arc::new))
     }
 }
 

@@ -55,11 +55,11 @@ pub(super) struct Options {
     decimal_comma: bool,
     /// The thousands separator of numbers in text.
     thousands: Option<Spanned<char>>,
-    /// Patterns for `timestamp` fields that are not in RFC 3339, such as `dd.MM.yyyy`.
+    /// Patterns for `timestamp`, `date`, `time` and `datetime` fields, such as `dd.MM.yyyy`.
     #[serde(default)]
     #[schemars(with = "Vec<String>")]
     date_patterns: Vec<Here>,
-    /// The time zone for dates that `date_patterns` reads without a zone. By default UTC.
+    /// The time zone of a `timestamp` that names none. For `date_patterns` it is UTC by default.
     #[schemars(with = "Option<String>")]
     time_zone: Option<Here>,
     /// The size of the longest record. By default 4 MiB.

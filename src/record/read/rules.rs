@@ -8,7 +8,7 @@ use crate::record::row::Cell;
 use crate::record::spelling::Spelling;
 use crate::record::{JsonKind, Record};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Rules {
     rules: Vec<Rule>,
     /// The only names that a record may have, if it may have no others.
@@ -22,7 +22,7 @@ pub(super) struct Rules {
     pub mentioned: Vec<String>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Rule {
     path: FieldPath,
     ty: AttrType,
@@ -72,6 +72,11 @@ impl Rules {
     /// Whether `nulls` lists the text.
     pub fn is_null(&self, text: &str) -> bool {
         self.nulls.iter().any(|null| null == text)
+    }
+
+    /// See [`Spelling::at`].
+    pub fn at(&self, now: i64) -> Option<Self> {
+        Some(Self { spelling: self.spelling.at(now)?, ..self.clone() })
     }
 
     /// Gives the fields their types, or says why the record is invalid.

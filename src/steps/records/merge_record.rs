@@ -96,7 +96,7 @@ impl Joiner for RecordAdapter {
 
 /// The content of `member`, without any guard against formulas.
 fn content_of(member: &FlowFile, session: &Session) -> Arc<dyn Input> {
-    let input = stored::input(session.wiring.common.store.clone(), member.content());
+    let input = stored::records_of(session.wiring.common.store.clone(), member);
     match session.wiring.spec.guarded_by(member) {
         Some(delimiter) => stored::unguarded(input, delimiter),
         None => input,

@@ -51,6 +51,18 @@ fn two_digits_are_a_year_only_for_yy() {
 }
 
 #[test]
+fn a_date_with_no_year_is_the_latest_such_date() {
+    let today = jiff::tz::TimeZone::UTC.to_datetime(jiff::Timestamp::now()).date();
+    let days = [-300, -1, 20].map(|days| today + jiff::Span::new().days(days));
+    let rows = days.map(|day| format!("{} 02:00:15\n", day.strftime("%b %-d"))).concat();
+    let keys = "fields: {t: timestamp}, date_patterns: ['MMM d HH:mm:ss']";
+    let written = read(keys, &format!("t\n{rows}Feb 29 06:46:02\n")).whole("a");
+    let dated = days.map(|day| format!("{day}T02:00:15Z\n")).concat();
+    assert!(written.starts_with(&format!("t\n{dated}")), "{written}");
+    assert!(written.ends_with("-02-29T06:46:02Z\n"), "{written}");
+}
+
+#[test]
 fn the_last_day_of_9999_is_a_timestamp_in_any_zone() {
     let keys = "fields: {t: timestamp}, date_patterns: ['dd.MM.yyyy HH:mm'], time_zone: '-05:00'";
     let step = read(keys, "t\n9999-12-31T23:59:59Z\n31.12.9999 00:00\n31.12.9999 23:59\n");
