@@ -163,6 +163,12 @@ impl Reader {
         placed
     }
 
+    /// This reader, but of a `timestamp` field it gives only the `date` or `time` that `part_of` asks
+    /// for. That is the part as a pattern finds it written, which the timestamp in UTC no longer shows.
+    pub(crate) fn with_parts(&self, part_of: impl Fn(&str) -> Option<AttrType>) -> Self {
+        Self { rules: Arc::new(self.rules.with_parts(part_of)), ..self.clone() }
+    }
+
     pub(crate) fn open<'a>(&self, input: &'a Arc<dyn Input>) -> io::Result<Source<'a>> {
         let dated = input.entry_date().and_then(|now| self.rules.at(now));
         self.reading.form.open(input, dated.map_or_else(|| self.rules.clone(), Arc::new))

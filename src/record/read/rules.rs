@@ -28,6 +28,8 @@ struct Rule {
     ty: AttrType,
     required: bool,
     blank_is_absent: bool,
+    /// `date` or `time`, if only that part of a `timestamp` is wanted.
+    part: Option<AttrType>,
 }
 
 impl Rules {
@@ -46,7 +48,8 @@ impl Rules {
                 let ty = if is_any_text { AttrType::String } else { field.ty.clone() };
                 // CSV has no other way to leave a value out.
                 let blank_is_absent = is_csv && is_declared || !ty.admits("");
-                rules.push(Rule { path: FieldPath::dotted(name), ty, required, blank_is_absent });
+                let path = FieldPath::dotted(name);
+                rules.push(Rule { path, ty, required, blank_is_absent, part: None });
             }
         }
         let names =
@@ -77,6 +80,15 @@ impl Rules {
     /// See [`Spelling::at`].
     pub fn at(&self, now: i64) -> Option<Self> {
         Some(Self { spelling: self.spelling.at(now)?, ..self.clone() })
+    }
+
+    /// See [`Reader::with_parts`](super::Reader::with_parts).
+    pub fn with_parts(&self, part_of: impl Fn(&str) -> Option<AttrType>) -> Self {
+        let mut rules = self.clone();
+        for rule in rules.rules.iter_mut().filter(|it| *it.ty.base() == AttrType::Timestamp) {
+            rule.part = part_of(&rule.path.name);
+        }
+        rules
     }
 
     /// Gives the fields their types, or says why the record is invalid.
@@ -141,6 +153,8 @@ impl Rules {
             JsonKind::Text => self.spelling.read(&rule.ty, text)?,
             _ => Spelling::default().read(&rule.ty, text)?,
         };
+        let part = rule.part.as_ref().and_then(|part| self.spelling.read(part, text).ok());
+        let respelt = part.unwrap_or(respelt);
         let mut new = Cell { kind: respelt.kind, text: cell.text.clone(), json: 0..0 };
         match (respelt.text, respelt.json) {
             (Some(text), _) => new.text = record.keep(&text),
