@@ -78,6 +78,8 @@ def write_parquet(folder):
         write(f"copies-{version}", {"v": lists}, data_page_version=version, write_statistics=False)
     pairs = pa.MapArray.from_arrays(offsets, list(range(5001)), copies(5001))
     write("map", {"v": pairs}, row_group_size=1, write_statistics=False)
+    members = pa.StructArray.from_arrays([pa.array([True] * 5001)], [LONG])
+    write("members", {"v": pa.ListArray.from_arrays(offsets, members)})
     write("prefixes", {"v": [[], [LONG], [LONG] * 9]}, use_dictionary=False, column_encoding="DELTA_BYTE_ARRAY")
 
     fine = {
@@ -97,6 +99,7 @@ def write_parquet(folder):
         "page": one_row(page(b"\0", unpacked=2**31 - 1), codec=1),
         "dictionary": one_row(thrift({1: 2, 2: 0, 3: 0, 7: {1: 2**31 - 1, 2: 0}}) + page(b"\0\2", encoding=8)),
         "gzip": one_row(page(gzip.compress(bytes(10_000_000)) * 400, unpacked=9), codec=2),
+        "brotli": one_row(page(pa.compress(bytes(300 << 20), "brotli", asbytes=True), unpacked=9), codec=4),
         "lengths": one_row(page(unsigned(128) + unsigned(4) + unsigned(2**40) + b"\0", encoding=6)),
         "children": parquet_file([{4: "root", 5: 2**31 - 1}]),
         "names": parquet_file([{4: "root", 5: 1}, {3: 0, 4: LONG, 5: len(leaves)}] + leaves),
@@ -118,6 +121,13 @@ def write_avro(folder):
     write("symbols", {"type": "enum", "name": "E", "symbols": [LONG]}, signed(5000) + bytes(5001))
     write("nulls", "null", signed(2**60) + b"\0")
     write("names", [{"type": "fixed", "name": f"f{n}", "size": 1} for n in range(5000)], b"\0", space=LONG)
+    large = {"type": "fixed", "name": "Large", "size": 2**30}
+    write("room", ["null", large], signed(9) + bytes(10))
+    doubled = {"type": "fixed", "name": "T0", "size": 0}
+    for n in range(1, 30):
+        fields = [{"name": "a", "type": doubled}, {"name": "b", "type": f"T{n - 1}"}]
+        doubled = {"type": "record", "name": f"T{n}", "fields": fields}
+    write("doubled", doubled, b"\0")
     write("fine", "null", signed(2) + b"\0")
 
 

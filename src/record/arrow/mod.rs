@@ -6,6 +6,7 @@
 //!
 //! Invariant: a value of any Arrow type comes back unchanged from its text.
 
+mod branches;
 mod build;
 mod forms;
 mod notes;
@@ -18,7 +19,7 @@ pub(crate) use build::BatchBuilder;
 pub(super) use forms::Form;
 pub(super) use notes::Note;
 pub(crate) use pack::{Packer, packed_rows};
-pub(super) use types::{USUAL_SCALE, is_json, is_uuid, plain, with_leaves};
+pub(super) use types::{USUAL_SCALE, is_json, is_uuid, plain, plain_field, with_leaves};
 pub(crate) use types::{field_of, keeping, type_of};
 pub(crate) use unpack::BatchRows;
 

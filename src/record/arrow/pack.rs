@@ -14,7 +14,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::value::RawValue;
 
 use super::types::{field_of, is_json, is_uuid, plain_field, type_of};
-use super::{Form, scalar};
+use super::{Form, branches, scalar};
 use crate::flow::words::quoted;
 use crate::record::{JsonKind, Value, json};
 
@@ -24,8 +24,8 @@ pub(super) type Length = u32;
 
 pub(crate) struct Packer {
     columns: Vec<FieldRef>,
-    /// Whether the columns are those of the records' source, with the same unions in the same order.
-    follows_branches: bool,
+    /// For each column that may have unions and is as its source had it, its number there.
+    sources: Vec<Option<usize>>,
 }
 
 /// Why a value does not fit its column.
@@ -72,11 +72,11 @@ impl Misfit {
 
 impl Packer {
     pub fn new(columns: &Fields) -> Self {
-        Self { columns: columns.iter().map(plain_field).collect(), follows_branches: false }
+        Self { columns: columns.iter().map(plain_field).collect(), sources: Vec::new() }
     }
 
-    pub(in crate::record) fn following_branches(self, follows_branches: bool) -> Self {
-        Self { follows_branches, ..self }
+    pub(in crate::record) fn with_sources(self, sources: Vec<Option<usize>>) -> Self {
+        Self { sources, ..self }
     }
 
     /// Appends the row that has these `values`, one for each column, or else nothing.
@@ -89,18 +89,20 @@ impl Packer {
         self.push_with_branches(values, &[], out)
     }
 
-    /// The same, for a record that may know which `branches` its unions took.
+    /// The same, for a record that may have `noted` the branches of its unions.
     #[inline]
     pub fn push_with_branches<'v>(
         &self,
         values: impl Iterator<Item = Value<'v>>,
-        branches: &[u8],
+        noted: &[u8],
         out: &mut Vec<u8>,
     ) -> Result<(), Misfit> {
         let start = out.len();
-        let mut row = Row { out, branches: if self.follows_branches { branches } else { &[] } };
+        let mut row = Row { out, branches: &[] };
         row.push_length(0);
         for (column, (field, value)) in self.columns.iter().zip(values).enumerate() {
+            let source = self.sources.get(column).copied().flatten();
+            row.branches = source.map_or(&[], |source| branches::of_column(noted, source));
             if let Err(misfit) = row.push(field, &value) {
                 out.truncate(start);
                 return Err(Misfit { column, ..misfit.within(field.name()) });
@@ -178,7 +180,7 @@ impl Row<'_> {
                         .map_err(|it| it.within(key))?;
                 }
             }
-            DataType::Union(branches, _) => self.push_branch(branches, value).ok_or_else(misfit)?,
+            DataType::Union(union, _) => self.push_branch(union, value).ok_or_else(misfit)?,
             number if number.is_numeric() => {
                 let text = number_in(value).ok_or_else(misfit)?;
                 scalar::pack(number, text, self.out).ok_or_else(misfit)?;
@@ -227,35 +229,18 @@ impl Row<'_> {
         }
     }
 
-    /// Takes the branch that the value had in its source. If that is not known, takes the first that
-    /// holds the value, and prefers one that is sure to give it back as it is.
-    fn push_branch(&mut self, branches: &UnionFields, value: &Value) -> Option<()> {
-        let known = self.branches.split_off_first().map(|number| usize::from(*number));
-        let mut choices = Vec::from_iter(branches.iter().map(|it| it.1).enumerate());
-        choices.sort_by_key(|(number, branch)| (Some(*number) != known, distance(branch, value)));
+    /// Takes the first branch that holds the value.
+    fn push_branch(&mut self, union: &UnionFields, value: &Value) -> Option<()> {
+        let known = if branches::is_noted(union) { self.branches.split_off_first() } else { None };
         let start = self.out.len();
-        for (number, branch) in choices {
+        for (number, branch) in branches::choices(union, known.copied(), value) {
             self.out.truncate(start);
-            self.out.push(number as u8);
+            self.out.push(number);
             if self.push(branch, value).is_ok() {
                 return Some(());
             }
         }
         None
-    }
-}
-
-/// How far a branch of a union is from the obvious place for `value`.
-fn distance(branch: &Field, value: &Value) -> u8 {
-    let is_whole = || value.text.parse::<i64>().is_ok();
-    match (value.kind, branch.data_type()) {
-        (JsonKind::Text, DataType::Utf8) | (JsonKind::Bool, DataType::Boolean) => 0,
-        (JsonKind::Json, DataType::List(_) | DataType::Struct(_) | DataType::Map(..)) => 0,
-        (JsonKind::Number, ty) if ty.is_integer() && is_whole() => 0,
-        (JsonKind::Number, DataType::Float64) => 1,
-        (JsonKind::Number, ty) if ty.is_numeric() => 2,
-        (JsonKind::Text, ty) if !ty.is_numeric() => 3,
-        _ => 4,
     }
 }
 

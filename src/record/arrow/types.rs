@@ -119,7 +119,7 @@ pub(in crate::record) fn plain(stored: &DataType) -> DataType {
     }
 }
 
-pub(super) fn plain_field(field: &FieldRef) -> FieldRef {
+pub(in crate::record) fn plain_field(field: &FieldRef) -> FieldRef {
     Arc::new(Field::clone(field).with_data_type(plain(field.data_type())))
 }
 

@@ -10,6 +10,7 @@ use arrow_schema::{ArrowError, DataType, Field, FieldRef, Fields};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
+use super::branches::{END_OF_COLUMN, is_noted};
 use super::types::{is_json, is_uuid, plain_field, type_of};
 use super::{Form, scalar};
 use crate::model::AttrType;
@@ -62,11 +63,12 @@ impl BatchRows {
                 let value = json_value(array.as_string::<i32>().value(row));
                 texts.out.extend_from_slice(value.text.as_bytes());
                 record.push(&value);
-                continue;
+            } else {
+                let kind = texts.push_text(field, array, row).ok_or_else(|| no_text(field))?;
+                let text = str::from_utf8(&texts.out[start..]).map_err(|_| no_text(field))?;
+                record.push(&Value::new(kind, text));
             }
-            let kind = texts.push_text(field, array, row).ok_or_else(|| no_text(field))?;
-            let text = str::from_utf8(&texts.out[start..]).map_err(|_| no_text(field))?;
-            record.push(&Value::new(kind, text));
+            texts.branches.push(END_OF_COLUMN);
         }
         record.branches = branches;
         Ok(())
@@ -180,7 +182,7 @@ impl Texts<'_> {
                 let union = array.as_union();
                 let number = branches.iter().position(|(id, _)| id == union.type_id(row))?;
                 let (id, branch) = branches.iter().nth(number)?;
-                if *branch.data_type() != DataType::Null {
+                if is_noted(branches) && *branch.data_type() != DataType::Null {
                     self.branches.push(number as u8);
                 }
                 self.push_text(branch, union.child(id), union.value_offset(row))

@@ -44,13 +44,14 @@ fn borrowed(files: &[(String, Vec<u8>)]) -> Vec<(&str, &[u8])> {
 #[ignore = "needs Python's fastavro, pyarrow and cramjam"]
 fn avro_from_fastavro_is_read() {
     let step = read("format: avro", &borrowed(&written("avro")));
-    for codec in ["null", "deflate", "snappy", "zstandard"] {
+    for codec in ["null", "deflate", "snappy", "zstandard", "bzip2", "xz"] {
         assert_eq!(step.whole(codec).split_inclusive('\n').next(), Some(RECORD), "{codec}");
         assert!(step.whole(codec) == RECORD.repeat(300), "{codec}");
     }
     assert_eq!(step.whole("gap"), "{\"text\":\"a\"}\n".repeat(2));
-    step.fails("bzip2", "the codec is `bzip2`");
-    step.fails("deep", "at record 2, values lie more than 64 deep");
+    assert_eq!(step.whole("either"), "{\"text\":\"a\"}\n{\"next\":null}\n");
+    step.fails("lz4", "the codec is `lz4`");
+    step.fails("deep", "at record 2, values of the type `Link` lie too deep");
     step.fails("bomb", "past the limit of 64 MiB");
     step.fails("half", "it ends too soon");
     step.fails("text", "not an Avro file");
@@ -61,16 +62,20 @@ fn avro_from_fastavro_is_read() {
 fn parquet_from_pyarrow_is_read_and_keeps_its_types_in_avro() {
     let files = written("parquet");
     let step = read("format: parquet", &borrowed(&files));
-    for codec in ["none", "gzip", "snappy", "zstd", "lz4"] {
+    for codec in ["none", "gzip", "snappy", "zstd", "lz4", "brotli"] {
         assert_eq!(step.whole(codec).split_inclusive('\n').next(), Some(RECORD), "{codec}");
         assert!(step.whole(codec) == RECORD.repeat(300), "{codec}");
     }
+    step.fails("checksum", "checksum");
     step.fails("half", "cannot be read as Parquet");
     step.fails("text", "cannot be read as Parquet");
     let avro =
         convert("format: parquet", "format: avro, columns: [big, at, local]", &borrowed(&files));
     let types = &peer("read", &avro.0.path().join("success/none")).json()["types"];
-    assert_eq!(*types, json!({"big": "long", "at": "timestamp-micros", "local": "string"}));
+    assert_eq!(
+        *types,
+        json!({"big": "long", "at": "timestamp-nanos", "local": "local-timestamp-micros"})
+    );
 }
 
 /// A column's type is one that holds the values of every record.
@@ -84,14 +89,15 @@ const TYPED: &str = "format: jsonl, fields: {at: 'timestamp?'}";
 fn the_peers_read_what_is_written() {
     let rows = json!([
         {"n": 9007199254740993_i64, "x": 1.0, "ok": true, "at": "2026-03-02T12:00:00.500000+00:00",
-         "s": "é", "mixed": "1", "long": "0.1", "o": null},
+         "s": "é", "mixed": "1", "long": "0.100000000000000000000000000000", "o": null},
         {"n": null, "x": 1.5, "ok": null, "at": null,
-         "s": null, "mixed": "a", "long": "0.12345678901234567890123", "o": "{\"k\":[1.10]}"},
+         "s": null, "mixed": "a", "long": "0.123456789012345678901230000000", "o": {"k": [1.1]}},
     ]);
-    for (format, int, time) in
-        [("avro", "long", "timestamp-micros"), ("parquet", "int64", "timestamp[us, tz=UTC]")]
-    {
-        for compression in ["none", "deflate", "snappy", "zstd"] {
+    for (format, int, time, codecs) in [
+        ("avro", "long", "timestamp-micros", ["bzip2", "xz"]),
+        ("parquet", "int64", "timestamp[us, tz=UTC]", ["brotli", "lz4"]),
+    ] {
+        for compression in ["none", "deflate", "snappy", "zstd"].into_iter().chain(codecs) {
             let writer = format!("format: {format}, compression: {compression}");
             let step = convert(TYPED, &writer, &[("a", RECORDS.as_bytes())]);
             let seen = peer("read", &step.0.path().join("success/a")).json();
@@ -120,15 +126,12 @@ fn records_come_back_from_many_blocks_and_row_groups() {
     let many: String =
         (0..2700).map(|n| format!("{{\"n\":{n},\"s\":\"{n}{filler}\"}}\n")).collect();
     for format in ["avro", "parquet"] {
-        let step = there_and_back(
-            format,
-            TYPED,
-            &[("many", many.as_bytes()), ("few", RECORDS.as_bytes())],
-        );
+        let step = there_and_back(format, "format: jsonl", &[("many", many.as_bytes())]);
         assert!(step.whole("many") == many, "{format}");
+        let step = there_and_back(format, TYPED, &[("few", RECORDS.as_bytes())]);
         let few = json_lines(&step.whole("few"));
         assert_eq!(few[0]["at"], "2026-03-02T12:00:00.5Z");
-        assert!(step.whole("few").ends_with("\"o\":{\"k\":[1.10]}}\n"), "{few:?}");
+        assert!(step.whole("few").ends_with("\"o\":{\"k\":[1.1]}}\n"), "{few:?}");
     }
     there_and_back("avro", "format: csv", &[("a", b"Flight Date\n1\n")])
         .fails("a", "called `Flight Date`");
@@ -185,13 +188,13 @@ fn oversized(format: &str) -> Pipe {
 #[ignore = "needs Python's fastavro, pyarrow and cramjam"]
 fn a_small_parquet_file_that_unpacks_to_gigabytes_fails_alone() {
     let pipe = oversized("parquet");
-    for name in ["copies-1.0", "copies-2.0", "prefixes", "map"] {
+    for name in ["copies-1.0", "copies-2.0", "prefixes", "map", "members"] {
         pipe.fails(name, "record 3 is longer than the reader's `max_record_size`");
         assert!(!pipe.reasons(name)[0].contains("at record"), "{name}");
     }
     pipe.fails("booleans", "record 1 is longer than the reader's `max_record_size`");
     pipe.fails("wide", "a row and its pages unpack past the limit of 1 GiB");
-    for name in ["page", "dictionary", "gzip"] {
+    for name in ["page", "dictionary", "gzip", "brotli"] {
         pipe.fails(name, "a page of the column \"v\" unpacks past the limit of 256 MiB");
     }
     pipe.fails("lengths", "the column \"v\" is damaged");
@@ -216,6 +219,8 @@ fn a_small_avro_file_that_unpacks_to_gigabytes_fails_alone() {
     for name in ["symbols", "nulls"] {
         pipe.fails(name, "record 1 is longer than the reader's `max_record_size`");
     }
+    pipe.fails("room", "at record 1, the record unpacks past the limit of 1 GiB");
+    pipe.fails("doubled", "its types take more than 32 MiB");
     pipe.fails("names", "a name is longer than 1024 bytes");
     assert_eq!(pipe.texts("fine"), ["{\"v\":[null,null]}\n"]);
 }

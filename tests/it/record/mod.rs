@@ -1,6 +1,7 @@
 //! Records, through YAML and the binary.
 
 mod binary;
+mod binary_copies;
 mod cases;
 mod checks;
 mod csv;

@@ -69,7 +69,7 @@ def write_avro(folder):
     fields = [{"name": name, "type": kind} for name, kind, _, _ in FIELDS]
     schema = {"type": "record", "name": "Order", "namespace": "shop", "fields": fields}
     record = {name: value for name, _, _, value in FIELDS}
-    for codec in ["null", "deflate", "snappy", "zstandard", "bzip2"]:
+    for codec in ["null", "deflate", "snappy", "zstandard", "bzip2", "xz"]:
         with open(folder / codec, "wb") as file:
             fastavro.writer(file, schema, [record] * 300, codec=codec, sync_interval=2000)
     link = {"type": "record", "name": "Link", "fields": [{"name": "next", "type": ["null", "Link"]}]}
@@ -85,6 +85,9 @@ def write_avro(folder):
     fastavro.writer(one, text, [{"text": "a"}])
     whole = one.getvalue()
     marker = whole[-16:]
+    (folder / "lz4").write_bytes(whole.replace(b"\x08null", b"\x06lz4"))
+    with open(folder / "either", "wb") as file:
+        fastavro.writer(file, [text, link], [{"text": "a"}, {"next": None}])
     (folder / "gap").write_bytes(whole + b"\0\0" + marker + whole[whole.index(marker) + 16 :])
 
 
@@ -93,9 +96,11 @@ def write_parquet(folder):
         return pa.array([value.bytes if value is ID else value] * 300, kind)
 
     table = pa.table({name: column(kind, value) for name, _, kind, value in FIELDS})
-    for codec in ["none", "gzip", "snappy", "zstd", "lz4"]:
+    for codec in ["none", "gzip", "snappy", "zstd", "lz4", "brotli"]:
         version = "2.0" if codec == "zstd" else "1.0"
         pq.write_table(table, folder / codec, compression=codec, row_group_size=128, data_page_version=version)
+    pq.write_table(pa.table({"v": ["right"]}), folder / "checksum", compression="none", write_page_checksum=True)
+    (folder / "checksum").write_bytes((folder / "checksum").read_bytes().replace(b"right", b"wrong", 1))
 
 
 def read(path):
@@ -104,13 +109,13 @@ def read(path):
         with open(path, "rb") as file:
             reader = fastavro.reader(file)
             kinds = {it["name"]: it["type"][1] for it in reader.writer_schema["fields"]}
-            types = {name: it if isinstance(it, str) else it["logicalType"] for name, it in kinds.items()}
+            types = {name: it if isinstance(it, str) else it.get("logicalType", it["type"]) for name, it in kinds.items()}
             rows = list(reader)
     else:
         table = pq.ParquetFile(path).read()
         types = {field.name: str(field.type) for field in table.schema}
         rows = table.to_pylist()
-    print(json.dumps({"types": types, "rows": rows}, default=lambda time: time.isoformat()))
+    print(json.dumps({"types": types, "rows": rows}, default=lambda it: it.isoformat() if hasattr(it, "isoformat") else str(it)))
 
 
 if __name__ == "__main__":

@@ -71,12 +71,18 @@ fn readable(ty: &Type, notes: &mut Vec<Option<Note>>) -> Result<TypePtr> {
         return Ok(Arc::new(Type::GroupType { basic_info: basic_info.clone(), fields }));
     }
     let note = note_of(ty);
-    let changed = match note {
-        Some(Note::Int96 | Note::Interval) => {
+    let is_unknown =
+        matches!(ty.get_basic_info().logical_type_ref(), Some(LogicalType::_Unknown { .. }));
+    let changed = match (&note, ty) {
+        (Some(Note::Int96 | Note::Interval), _) => {
             like(ty, Physical::FIXED_LEN_BYTE_ARRAY).with_length(12).build()?
         }
-        Some(Note::ParquetEnum) => {
+        (Some(Note::ParquetEnum), _) => {
             like(ty, Physical::BYTE_ARRAY).with_logical_type(Some(LogicalType::String)).build()?
+        }
+        // A logical type from a later version of the format is passed over.
+        (None, Type::PrimitiveType { physical_type, type_length, .. }) if is_unknown => {
+            like(ty, *physical_type).with_length(*type_length).build()?
         }
         _ => ty.clone(),
     };

@@ -89,14 +89,15 @@ impl ParquetFile {
 
     fn next_batch(&mut self) -> io::Result<Option<RecordBatch>> {
         loop {
-            if let Some(batch) = self.batches.as_mut().and_then(Iterator::next) {
-                let batch = batch.map_err(|error| self.input.cause(error))?;
-                self.rows += batch.num_rows() as u64;
-                return Ok(Some(batch));
-            } else if self.rows != self.stated_rows {
+            let batch = self.batches.as_mut().and_then(Iterator::next).transpose();
+            let batch = batch.map_err(|error| self.input.cause(error))?;
+            self.rows += batch.as_ref().map_or(0, RecordBatch::num_rows) as u64;
+            if self.rows > self.stated_rows || batch.is_none() && self.rows < self.stated_rows {
                 return Err(self
                     .input
                     .cause("its pages do not have the rows that its footer states"));
+            } else if batch.is_some() {
+                return Ok(batch);
             } else if self.next_group == self.footer.num_row_groups() {
                 return Ok(None);
             }

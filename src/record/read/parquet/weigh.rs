@@ -145,6 +145,7 @@ fn take_repetition(page: &mut Page, ty: &ColumnDescriptor) -> Option<(Bytes, usi
         }
     };
     let lists = match encoding {
+        _ if values.is_empty() => 0,
         Encoding::DELTA_LENGTH_BYTE_ARRAY => 1,
         Encoding::DELTA_BYTE_ARRAY => 2,
         _ => 0,

@@ -16,7 +16,7 @@ use super::Compression;
 use crate::record::arrow::Packer;
 use crate::record::avro::codec::Codec;
 use crate::record::avro::{self, MAGIC, push_bytes, push_long};
-use crate::record::{Schema, unfit};
+use crate::record::{Column, Schema, unfit};
 
 /// A block ends once it has this many bytes or records.
 const BLOCK_BYTES: usize = 256 << 10;
@@ -26,7 +26,12 @@ const BLOCK_RECORDS: i64 = 16_384;
 pub(super) fn packer(schema: &Schema) -> Packer {
     let parsed = schema::text_of(schema).and_then(|text| avro::Schema::parse(&text));
     let fields = parsed.map(|it| it.encoded_fields()).unwrap_or_default();
-    Packer::new(&fields).following_branches(schema.unchanged_header().is_some())
+    let Some(origin) = &schema.origin else { return Packer::new(&fields) };
+    let source = |column: &Column| {
+        let stored = column.stored.as_ref().filter(|_| column.ty.is_nested())?;
+        origin.fields.iter().position(|field| field == stored)
+    };
+    Packer::new(&fields).with_sources(schema.columns.values().map(source).collect())
 }
 
 pub(super) struct AvroWriter<W> {

@@ -27,11 +27,11 @@ pub(super) fn text_of(schema: &Schema) -> io::Result<String> {
     };
     let mut root = json!({"type": "record", "name": ROOT});
     copy(&["name", "namespace", "doc"], &source, &mut root);
-    let name = root["name"].as_str().unwrap_or_default();
-    let space = root["namespace"].as_str().unwrap_or_default();
+    let [name, space] = ["name", "namespace"].map(|key| root[key].as_str().unwrap_or_default());
+    let name = full_name(name, space);
     let mut types = Types {
-        given: HashMap::from_iter([(full_name(name, space), Value::Null)]),
-        has_namespaces: !source.is_null(),
+        has_namespaces: name.contains('.'),
+        given: HashMap::from_iter([(name, None)]),
         depth: 0,
     };
     let mut fields = types.fields(schema.to_arrow().fields())?;
@@ -58,7 +58,7 @@ fn copy(keys: &[&str], from: &Value, to: &mut Value) {
 
 struct Types {
     /// What each name has been given to so far. A schema may define a name only once.
-    given: HashMap<String, Value>,
+    given: HashMap<String, Option<(DataType, Option<Note>)>>,
     has_namespaces: bool,
     /// How many types lie around the current one.
     depth: usize,
@@ -102,16 +102,7 @@ impl Types {
             let scale = scale.max(0);
             json!({"type": "bytes", "logicalType": "decimal", "precision": precision, "scale": scale})
         };
-        let note = Note::of(field);
-        let name = match &note {
-            Some(Note::AvroName(name) | Note::AvroEnum { name, .. }) => name.clone(),
-            // A field's name may be that of a type, such as `long`.
-            _ => format!(
-                "{}_type",
-                field.name().replace(|it: char| !it.is_ascii_alphanumeric(), "_")
-            ),
-        };
-        Ok(match (&plain(field.data_type()), note) {
+        Ok(match (&plain(field.data_type()), Note::of(field)) {
             (nested, _) if nested.is_nested() && self.depth > MOST_LEVELS => {
                 logical("string", "json")
             }
@@ -138,21 +129,23 @@ impl Types {
                 logical("long", &format!("{local}timestamp-{unit}"))
             }
             (_, Some(Note::Interval)) => {
-                self.named(&name, json!({"type": "fixed", "size": 12, "logicalType": "duration"}))
+                let duration = json!({"type": "fixed", "size": 12, "logicalType": "duration"});
+                self.named(field, |_| Ok(duration))?
             }
             (_, Some(Note::AvroEnum { symbols, .. })) => {
-                self.named(&name, json!({"type": "enum", "symbols": symbols}))
+                self.named(field, |_| Ok(json!({"type": "enum", "symbols": symbols})))?
             }
             // A reader that does not know a logical type passes over it.
             (Utf8, _) if is_json(field) => logical("string", "json"),
             (FixedSizeBinary(16), _) if is_uuid(field) => logical("string", "uuid"),
-            (FixedSizeBinary(size), _) => self.named(&name, json!({"type": "fixed", "size": size})),
+            (FixedSizeBinary(size), _) => {
+                self.named(field, |_| Ok(json!({"type": "fixed", "size": size})))?
+            }
             (Binary, _) => json!("bytes"),
             (List(element), _) => json!({"type": "array", "items": self.nullable(element)?}),
-            (Struct(members), _) => {
-                let fields = self.fields(members)?;
-                self.named(&name, json!({"type": "record", "fields": fields}))
-            }
+            (Struct(members), _) => self.named(field, |types| {
+                Ok(json!({"type": "record", "fields": types.fields(members)?}))
+            })?,
             // Avro's keys are strings, so any other key is written as its text.
             (Map(entry, _), _) if let Struct(pair) = entry.data_type() => {
                 json!({"type": "map", "values": self.nullable(&pair[1])?})
@@ -169,24 +162,37 @@ impl Types {
         })
     }
 
-    /// Defines `ty` under `name` or a name like it, or refers to it if it has been defined.
-    fn named(&mut self, wanted: &str, mut ty: Value) -> Value {
-        let mut name = wanted.to_owned();
+    /// Refers to the type of `field` if that has a name by now. Otherwise has `define` make it.
+    fn named(
+        &mut self,
+        field: &Field,
+        define: impl FnOnce(&mut Self) -> io::Result<Value>,
+    ) -> io::Result<Value> {
+        let note = Note::of(field);
+        let wanted = match &note {
+            Some(Note::AvroName(name) | Note::AvroEnum { name, .. }) => name.clone(),
+            // A field's own name may be that of a type, such as `long`.
+            _ => field.name().replace(|it: char| !it.is_ascii_alphanumeric(), "_") + "_type",
+        };
+        let ty = Some((field.data_type().clone(), note));
+        let mut name = wanted.clone();
         let mut number = self.given.len();
         while let Some(earlier) = self.given.get(&name) {
             // Inside a namespace, no reference can reach a name that has none.
-            if *earlier == ty && name.contains('.') {
-                return name.into();
+            if *earlier == ty && (name.contains('.') || !self.has_namespaces) {
+                return Ok(name.into());
             }
             name = format!("{wanted}_{number}");
             number += 1;
         }
-        self.given.insert(name.clone(), ty.clone());
+        self.given.insert(name.clone(), ty);
+        self.has_namespaces |= name.contains('.');
+        let mut definition = define(self)?;
         if self.has_namespaces && !name.contains('.') {
-            ty["namespace"] = "".into();
+            definition["namespace"] = "".into();
         }
-        ty["name"] = name.into();
-        ty
+        definition["name"] = name.into();
+        Ok(definition)
     }
 }
 

@@ -3,20 +3,16 @@
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, Fields, TimeUnit};
-use parquet::arrow::{
-    ARROW_SCHEMA_META_KEY, ArrowSchemaConverter, encode_arrow_schema, parquet_to_arrow_schema,
-};
+use parquet::arrow::ArrowSchemaConverter;
 use parquet::basic::{
     ConvertedType, EdgeInterpolationAlgorithm as Edges, LogicalType, Type as Physical,
 };
 use parquet::errors::Result;
-use parquet::file::metadata::KeyValue;
-use parquet::schema::types::{PrimitiveTypeBuilder, SchemaDescriptor, Type, TypePtr};
+use parquet::schema::types::{PrimitiveTypeBuilder, Type, TypePtr};
 
 use crate::model::AttrType;
 use crate::record::Schema;
-use crate::record::arrow::{Form, Note, field_of, plain, with_leaves};
-use crate::record::schema::Header;
+use crate::record::arrow::{Form, Note, field_of, plain, plain_field, with_leaves};
 
 /// A [`Note::Geography`] has an index into these.
 pub(in crate::record) const EDGE_ALGORITHMS: [Edges; 5] =
@@ -25,8 +21,7 @@ pub(in crate::record) const EDGE_ALGORITHMS: [Edges; 5] =
 /// The columns as the crate gets them to encode.
 pub(super) fn encoded_fields(schema: &Schema) -> Fields {
     let encoded = |field: &Arc<Field>| {
-        let simplest = Field::clone(field).with_data_type(plain(field.data_type()));
-        with_leaves(&simplest, &mut |leaf| match Note::of(&leaf) {
+        with_leaves(&plain_field(field), &mut |leaf| match Note::of(&leaf) {
             Some(Note::Int96) => in_form(Form::Int96, leaf),
             Some(Note::Interval) => in_form(Form::Interval, leaf),
             _ => storable(leaf),
@@ -43,7 +38,7 @@ fn in_form(form: Form, leaf: Field) -> Field {
 }
 
 /// `leaf`, with the nearest type that Parquet has and that holds all its values.
-fn storable(leaf: Field) -> Field {
+pub(super) fn storable(leaf: Field) -> Field {
     let ty = match plain(leaf.data_type()) {
         DataType::Null => return leaf.with_nullable(true),
         DataType::Union(..) => return field_of(leaf.name(), &AttrType::Json),
@@ -72,7 +67,7 @@ fn storable(leaf: Field) -> Field {
 pub(super) fn types(schema: &Schema, encoded: &Fields) -> Result<[TypePtr; 2]> {
     let mut notes = Vec::new();
     for field in schema.to_arrow().fields() {
-        with_leaves(field, &mut |leaf| {
+        with_leaves(&plain_field(field), &mut |leaf| {
             notes.push(Note::of(&leaf));
             leaf
         });
@@ -134,53 +129,4 @@ pub(in crate::record) fn like(leaf: &Type, physical: Physical) -> PrimitiveTypeB
     Type::primitive_type_builder(leaf.name(), physical)
         .with_repetition(info.repetition())
         .with_id(info.has_id().then(|| info.id()))
-}
-
-/// The metadata of a file with the schema `ty`.
-pub(super) fn metadata(schema: &Schema, ty: &TypePtr) -> Result<Vec<KeyValue>> {
-    if let Some(Header::Parquet(metadata)) = schema.unchanged_header() {
-        return Ok(metadata.clone());
-    }
-    let mut metadata = Vec::from_iter(geo(schema));
-    let refined = |field: &Arc<Field>| {
-        with_leaves(field, &mut |leaf| {
-            // The types that Arrow's readers give these.
-            let leaf = match Note::of(&leaf) {
-                Some(Note::Int96) => {
-                    leaf.with_data_type(DataType::Timestamp(TimeUnit::Nanosecond, None))
-                }
-                Some(Note::Interval) => leaf.with_data_type(DataType::FixedSizeBinary(12)),
-                _ => storable(leaf),
-            };
-            Note::take_off(leaf)
-        })
-    };
-    let refined = Fields::from_iter(schema.to_arrow().fields().iter().map(refined));
-    let usual = parquet_to_arrow_schema(&SchemaDescriptor::new(ty.clone()), None)?;
-    if says_more(&refined, usual.fields()) {
-        let text = encode_arrow_schema(&arrow_schema::Schema::new(refined));
-        metadata.push(KeyValue::new(ARROW_SCHEMA_META_KEY.into(), text));
-    }
-    Ok(metadata)
-}
-
-/// Whether Arrow's schema has something that Parquet's lacks, such as a time zone or a dictionary.
-fn says_more(refined: &Fields, usual: &Fields) -> bool {
-    refined.iter().zip(usual).any(|(refined, usual)| {
-        !refined.data_type().equals_datatype(usual.data_type())
-            || refined.extension_type_name() != usual.extension_type_name()
-    })
-}
-
-/// The source's GeoParquet metadata, if the columns that it describes are as they were.
-fn geo(schema: &Schema) -> Option<KeyValue> {
-    let origin = schema.origin.as_deref()?;
-    let Header::Parquet(metadata) = &origin.header else { return None };
-    let geo = metadata.iter().find(|it| it.key == "geo")?;
-    let about: serde_json::Value = serde_json::from_str(geo.value.as_ref()?).ok()?;
-    let is_kept = |name: &String| {
-        let now = schema.columns.get(name).and_then(|column| column.stored.as_ref());
-        now.is_some() && now == origin.fields.find(name).map(|(_, field)| field)
-    };
-    about["columns"].as_object()?.keys().all(is_kept).then(|| geo.clone())
 }

@@ -2,6 +2,7 @@
 
 mod categories;
 mod columns;
+mod metadata;
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -80,7 +81,7 @@ impl<W: Write> ParquetWriter<W> {
     fn start(schema: &Schema, codec: basic::Compression, out: W) -> Result<Self> {
         let fields = columns::encoded_fields(schema);
         let [of_file, encoded] = columns::types(schema, &fields)?;
-        let metadata = columns::metadata(schema, &of_file)?;
+        let metadata = metadata::of(schema, &of_file)?;
         let width = SchemaDescriptor::new(of_file.clone()).num_columns();
         // An index of the pages would stay in memory until the file ends.
         let properties = WriterProperties::builder()
