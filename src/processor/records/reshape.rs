@@ -279,6 +279,7 @@ impl Reshaper {
         }
         self.record.clear();
         self.record.set_layout(&self.plans[0].written);
+        self.record.keep_branches_of(read);
         for origin in self.plans[0].shape.fields.values() {
             self.record.push(&origin.value(read, new)?);
         }
