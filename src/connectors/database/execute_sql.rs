@@ -119,7 +119,7 @@ impl Runner {
 
     /// What starts the transaction, if the SQL needs one.
     fn begin(&self, dialect: Dialect) -> Result<Option<&'static str>> {
-        let may_refuse_rows = self.config.writer.as_ref().is_some_and(Writer::needs_types);
+        let may_refuse_rows = self.config.writer.as_ref().is_some_and(Writer::may_refuse);
         Ok(match &self.config.sql.0[..] {
             // Outside a transaction, MySQL would finish and commit a write after the client timed out.
             _ if dialect == Dialect::Mysql => Some(dialect.begin()),

@@ -28,7 +28,10 @@ fn a_date_column_gets_the_day_in_the_file(db: &Db) {
     db.put(CSV, "id,due\n5,2024-04-03T00:30:00+02:00\n6,2024-04-03T23:59:59.9Z\n").took_all();
     let zone_alone = "table: t, reader: {format: csv, time_zone: Asia/Tokyo}";
     db.put(zone_alone, "id,due\n7,2024-04-02T15:00:00Z\n").took_all();
-    assert_eq!(db.sql("SELECT due FROM t"), ["2024-04-03"; 7].map(|day| shown(db, day)));
+    let offset = "fields: {due: timestamp}, date_patterns: ['dd/MMM/yyyy:HH:mm:ss Z']";
+    let offset = format!("table: t, reader: {{format: csv, {offset}}}");
+    db.put(&offset, "id,due\n8,03/Apr/2024:00:30:00 +0200\n").took_all();
+    assert_eq!(db.sql("SELECT due FROM t"), ["2024-04-03"; 8].map(|day| shown(db, day)));
 }
 
 /// The test's client prints PostgreSQL's dates in the server's own style.

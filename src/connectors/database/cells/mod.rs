@@ -2,6 +2,7 @@
 //!
 //! A value is refused if the database would have to guess what it means, or would round it.
 
+mod forms;
 mod times;
 
 use base64::Engine;
@@ -119,18 +120,16 @@ impl Converter<'_> {
 
     /// PostgreSQL's own `text` for an array or a range, once each date or decimal in it is checked.
     pub fn literal(self, text: &str, part: &AttrType, column: &SqlType) -> Result<String, String> {
-        if is_temporal(part) || *part.base() == AttrType::Decimal {
-            // An array may start with its bounds, as in `[0:1]={1,2}`.
-            let parts = text.rsplit('=').next().unwrap_or(text);
-            for text in parts.split(['{', '}', '[', ']', '(', ')', ',', '"']).map(str::trim) {
-                if !["null", "empty"].iter().any(|word| text.eq_ignore_ascii_case(word)) {
-                    self.cell_of_type(
-                        &Value::new(JsonKind::Text, text),
-                        part,
-                        &SqlType { notation: Notation::Standard, ..column.clone() },
-                    )
-                    .map_err(|how| format!("has an element that {how}"))?;
-                }
+        if !is_temporal(part) && *part.base() != AttrType::Decimal {
+            return Ok(text.into());
+        }
+        let single = SqlType { places: column.places, ..part.clone().into() };
+        // An array may start with its bounds, as in `[0:1]={1,2}`.
+        let values = text.rsplit('=').next().unwrap_or(text);
+        for value in values.split(['{', '}', '[', ']', '(', ')', ',', '"']).map(str::trim) {
+            if !["null", "empty"].iter().any(|word| value.eq_ignore_ascii_case(word)) {
+                let checked = self.cell(&Value::new(JsonKind::Text, value), &single);
+                checked.map_err(|how| format!("has an element that {how}"))?;
             }
         }
         Ok(text.into())
@@ -174,8 +173,8 @@ impl Converter<'_> {
     ) -> Result<(), String> {
         match column.places.filter(|_| !self.may_round) {
             Some(most) if places().is_some_and(|places| places > most.into()) => Err(format!(
-                "is {}, which its column would round to {most} digit(s) after the point; \
-                 to allow that, set `extra_digits: round`",
+                "is {}, which has more digits than its column keeps; to let the database round it, \
+                 set `extra_digits: round`",
                 quoted(text)
             )),
             _ => Ok(()),

@@ -3,20 +3,12 @@
 use std::borrow::Cow;
 
 use super::Converter;
+use super::forms::has_one_meaning;
 use crate::connectors::database::dialect::Dialect;
 use crate::connectors::database::sql_type::SqlType;
 use crate::flow::words::quoted;
 use crate::model::AttrType;
 use crate::model::time::Moment;
-
-/// PostgreSQL's names for single points in time.
-const SPECIAL: [&str; 5] = ["infinity", "+infinity", "-infinity", "epoch", "now"];
-const MONTHS: &str = "january february march april may june july august september october \
-    november december";
-/// The other words in a date that have only one meaning.
-const WEEKDAYS: &str = "monday tuesday wednesday thursday friday saturday sunday";
-const MARKERS: [&str; 5] = ["t", "am", "pm", "ad", "bc"];
-const UTC: [&str; 3] = ["z", "utc", "gmt"];
 
 impl Converter<'_> {
     /// `text` for a date, a time of day or both, as `ty` says.
@@ -30,25 +22,26 @@ impl Converter<'_> {
         self.check_places(text, column, || Some(second_places(text)))?;
         match Moment::read(text) {
             Some(moment) => Ok(self.standard_time(text, moment, ty)),
-            None if self.has_one_meaning(text, ty) => Ok(text.into()),
-            None => {
-                let (what, example) = match ty {
-                    AttrType::Date => ("date", "2024-04-03"),
-                    AttrType::Time => ("time", "09:30:00"),
-                    AttrType::DateTime => ("datetime", "2024-04-03T09:30:00"),
-                    _ => ("timestamp", "2024-04-03T09:30:00Z"),
-                };
-                let advice = match self.reader {
-                    Some(_) => format!(
-                        "give it the type `{what}` in the reader's `fields`, and its form in \
-                         `date_patterns`"
-                    ),
-                    None => "convert it with `toDate` and `format`".into(),
-                };
-                let text = quoted(text);
-                Err(format!("is {text}, which is not a {what} such as `{example}`; {advice}"))
-            }
+            None if has_one_meaning(text, ty, self.dialect) => Ok(text.into()),
+            None => Err(self.unclear(text, ty)),
         }
+    }
+
+    fn unclear(self, text: &str, ty: &AttrType) -> String {
+        let example = match ty {
+            AttrType::Date => "2024-04-03",
+            AttrType::Time => "09:30:00",
+            AttrType::DateTime => "2024-04-03T09:30:00",
+            _ => "2024-04-03T09:30:00Z",
+        };
+        let advice = match self.reader {
+            Some(_) => format!(
+                "give the field the type `{ty}` in the reader's `fields`, and list its form in \
+                 `date_patterns`"
+            ),
+            None => "convert the value with `toDate` and `format`".into(),
+        };
+        format!("is {}, which is not a {ty} such as `{example}`; {advice}", quoted(text))
     }
 
     /// What to send for `text`, which is `moment` in ISO 8601.
@@ -79,8 +72,8 @@ impl Converter<'_> {
         }
     }
 
-    /// The date and time that the user's file showed. A reader gives the times that it has parsed in
-    /// UTC, so only another offset is the file's own.
+    /// The date and time that the user's file showed. Processors pass times on in UTC, so only another
+    /// offset is known to be the file's own.
     fn on_wall_clock(self, text: &str, moment: Moment) -> Moment {
         if !moment.has_offset {
             return moment;
@@ -98,61 +91,12 @@ impl Converter<'_> {
         let local = local.and_then(|local| Moment::read(&local.to_string()));
         local.unwrap_or(Moment { has_offset: false, ..moment })
     }
-
-    /// Whether `text`, which is not in ISO 8601, means the same under any setting of a database.
-    fn has_one_meaning(self, text: &str, ty: &AttrType) -> bool {
-        let text = text.to_ascii_lowercase();
-        let numbers = || text.split(|c: char| !c.is_ascii_digit());
-        let leading_digits = numbers().next().unwrap_or_default().len();
-        if SPECIAL.contains(&text.as_str()) {
-            return true;
-        } else if self.dialect == Dialect::Sqlite && AttrType::Decimal.admits(&text) {
-            // SQLite's date functions take Unix times and Julian days.
-            return true;
-        } else if *ty == AttrType::Time {
-            return text.contains(':') || leading_digits == "HHMMSS".len();
-        }
-        // PostgreSQL knows zones such as `Europe/Berlin`, whose names hold any words.
-        let is_region = |last: &str| last.starts_with(char::is_alphabetic) && last.contains('/');
-        let region = text.rsplit_once(' ').filter(|(_, last)| is_region(last));
-        let text = region.map_or(text.as_str(), |(before, _)| before);
-        let words = || text.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty());
-        let is_among = |names: &str, word: &str| {
-            word.len() >= 3 && names.split(' ').any(|name| name.starts_with(word))
-        };
-        // An abbreviation such as `CST` stands for several zones.
-        let is_clear = |word: &str| {
-            is_among(MONTHS, word)
-                || is_among(WEEKDAYS, word)
-                || MARKERS.contains(&word)
-                || UTC.contains(&word)
-        };
-        let after_hour = text.split_once(':').unwrap_or_default().1;
-        let drops_zone =
-            *ty == AttrType::DateTime && (region.is_some() || after_hour.contains(['+', '-']));
-        let starts_with_year = match text.as_bytes().get(leading_digits) {
-            Some(b'-') => leading_digits >= 4,
-            Some(b'/' | b'.') => leading_digits == 4,
-            _ => leading_digits == "YYYYMMDDHHMMSS".len(),
-        };
-        // Only a year of four digits can be told from the day.
-        let before_minutes = text.split([':', '+']).next().unwrap_or_default();
-        let has_year = |part: &str| part.split(|c: char| !c.is_ascii_digit()).any(|n| n.len() == 4);
-        let ends_with_year = text
-            .rsplit(' ')
-            .next()
-            .is_some_and(|last| last.len() == 4 && last.bytes().all(|byte| byte.is_ascii_digit()));
-        let names_month = words().any(|word| is_among(MONTHS, word));
-        let has_clear_day =
-            starts_with_year || names_month && (has_year(before_minutes) || ends_with_year);
-        has_clear_day && words().all(is_clear) && !drops_zone
-    }
 }
 
 /// How many digits of a second `text` has, without the zeros at their end.
 #[inline]
 fn second_places(text: &str) -> i64 {
-    let Some((before, after)) = text.rsplit_once('.') else { return 0 };
+    let Some((before, after)) = text.rsplit_once(['.', ',']) else { return 0 };
     let follows_seconds = before.contains([':', 'T']);
     let digits = after.split(|c: char| !c.is_ascii_digit()).next().unwrap_or_default();
     if follows_seconds { digits.trim_end_matches('0').len() as i64 } else { 0 }

@@ -16,6 +16,7 @@ use crate::connectors::database::connection::DbError;
 use crate::connectors::database::service::DbClient;
 use crate::connectors::database::table::{Mode, Table, TableName, WriteTarget};
 use crate::flow::words::listed;
+use crate::model::AttrType;
 use crate::processor::records::{self, COUNT, Invalid};
 use crate::processor::{Batch, BatchSize, Error, Item, Remote, Result, Route};
 use crate::record::{Entry, Layout, Reader, in_order};
@@ -133,7 +134,7 @@ impl Loader {
         let plan =
             LoadPlan { table: &table, key: &key, other_fields: config.other_fields, converter };
         let input = records::content_of(item);
-        let source = self.reader.open(&input)?;
+        let source = self.reader.with_parts(|field| day_or_time(&table, field)).open(&input)?;
         let schema = source.schema();
         if !schema.columns.is_empty() {
             let header = Layout::new(schema.names()).map_err(Error::BadData)?;
@@ -243,6 +244,12 @@ impl Loader {
         self.db.defer("RELEASE SAVEPOINT attempt");
         outcome
     }
+}
+
+/// The type of the column for `field`, if that keeps only a part of a timestamp.
+fn day_or_time(table: &Table, field: &str) -> Option<AttrType> {
+    let ty = &table.columns[table.find(field)?].sql_type.ty;
+    matches!(ty, AttrType::Date | AttrType::Time).then(|| ty.clone())
 }
 
 /// The columns of `key`, if the table keeps them unique.
