@@ -15,8 +15,8 @@ use crate::expr::error::quote;
 use crate::expr::{EvalError, Mode};
 
 const DAY: SignedDuration = SignedDuration::from_hours(24);
-/// The longest wait for a 29 February.
-const MOST_YEARS_BACK: i64 = 8;
+/// After so many years, every date has fallen on every weekday.
+const MOST_YEARS_BACK: i64 = 28;
 
 impl DatePattern {
     /// The time that `text` names. Unless it names a zone or offset of its own, it is in `zone`.
@@ -26,21 +26,17 @@ impl DatePattern {
             let year = if mode == Mode::Strict { fields.year_near(now)? } else { 1970 };
             fields.time(zone, mode, year)
         });
-        time.ok_or_else(|| {
-            let source = quote(&self.source);
-            EvalError::not(
-                text,
-                &match (self.objection(text, zone), self.fields(text, mode)) {
-                    (Some(why), _) if mode == Mode::Strict => {
-                        format!("in the pattern {source}: {why}")
-                    }
-                    (_, None) => format!("in the pattern {source}"),
-                    (_, Some(_)) => {
-                        format!("a date that exists, when read with the pattern {source}")
-                    }
-                },
-            )
-        })
+        time.ok_or_else(|| self.refusal(text, zone, mode))
+    }
+
+    fn refusal(&self, text: &str, zone: &Zone, mode: Mode) -> EvalError {
+        let source = quote(&self.source);
+        let wanted = match self.objection(text, zone) {
+            Some(why) if mode == Mode::Strict => format!("in the pattern {source}: {why}"),
+            _ if self.fields(text, mode).is_none() => format!("in the pattern {source}"),
+            _ => format!("a date that exists, when read with the pattern {source}"),
+        };
+        EvalError::not(text, &wanted)
     }
 
     /// Whether `text` names a date and time that exist.
@@ -66,15 +62,20 @@ impl DateFields<'_> {
         self.has_any(&[Field::Month]) && !self.has_any(&Field::YEARS)
     }
 
-    /// The year to take if they have none: the latest that is at most [`MOST_AHEAD`] after `now`.
+    /// The year to take if they have none: the latest in which the date is at most [`MOST_AHEAD`]
+    /// after `now`, and falls on any weekday that they give.
     pub fn year_near(&self, now: i64) -> Option<i64> {
         if !self.lack_year() {
             return Some(1970);
         }
         let Time(latest) = Time::from_millis(now)?.plus(MOST_AHEAD)?;
         let last = i64::from(latest.year());
-        let is_past = |year: &i64| self.local(Mode::Strict, *year).is_some_and(|it| it <= latest);
-        (last - MOST_YEARS_BACK..=last).rev().find(is_past)
+        let weekday = self.get(Field::Day).and(self.get(Field::Weekday));
+        let fits =
+            |it: DateTime| it <= latest && weekday.is_none_or(|day| Field::Weekday.of(it) == day);
+        (last - MOST_YEARS_BACK..=last)
+            .rev()
+            .find(|year| self.local(Mode::Strict, *year).is_some_and(fits))
     }
 
     fn time(&self, zone: &Zone, mode: Mode, default_year: i64) -> Option<Time> {

@@ -63,6 +63,15 @@ fn a_date_with_no_year_is_the_latest_such_date() {
 }
 
 #[test]
+fn a_weekday_tells_the_year_of_an_old_log() {
+    let today = jiff::tz::TimeZone::UTC.to_datetime(jiff::Timestamp::now()).date();
+    let day = today - jiff::Span::new().days(800);
+    let keys = "fields: {d: date}, date_patterns: ['EEE MMM dd']";
+    let step = read(keys, &format!("d\n{}\n", day.strftime("%a %b %d")));
+    assert_eq!(step.whole("a"), format!("d\n{day}\n"));
+}
+
+#[test]
 fn the_last_day_of_9999_is_a_timestamp_in_any_zone() {
     let keys = "fields: {t: timestamp}, date_patterns: ['dd.MM.yyyy HH:mm'], time_zone: '-05:00'";
     let step = read(keys, "t\n9999-12-31T23:59:59Z\n31.12.9999 00:00\n31.12.9999 23:59\n");
@@ -99,8 +108,9 @@ fn each_type_of_time_can_be_compared_and_formatted() {
 #[test]
 fn validate_corrects_a_likely_mistake_in_a_pattern() {
     let flow = |pattern: &str, format: &str| {
-        let reader =
-            format!("reader: {{format: csv, fields: {{d: date}}, date_patterns: [{pattern}]}}");
+        let reader = format!(
+            "reader: {{format: csv, fields: {{d: timestamp}}, date_patterns: [{pattern}]}}"
+        );
         let set = format!("set: {{d: \"${{.d:format({format})}}\"}}");
         let properties = format!("{reader}, writer: {{format: csv}}, {set}");
         flow(&[("UpdateRecord", &properties)], &["success"], "${filename}")
