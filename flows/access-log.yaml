@@ -9,7 +9,7 @@ processors:
   read:
     type: GetFile
     properties: {directory: "#{input}", glob: "*.log"}
-  split: {type: SplitText}
+  split: {type: SplitText, properties: {skip_blank: true}}
   parse:
     type: ExtractText
     properties:

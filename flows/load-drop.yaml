@@ -30,6 +30,8 @@ processors:
       reader: {format: csv, fields: {SKU: string, Name: string, On hand: int, Price: decimal}}
       table: stock
       mode: upsert
+      # A column that someone added to the file, such as their remarks, is not loaded.
+      other_fields: ignore
   name:
     type: UpdateAttribute
     description: A file that is sent again under its name keeps the rejects of each time.

@@ -39,10 +39,10 @@ tests:
     given:
       read:
         - content: |
-            Order,Placed,Customer,Postcode,Quantity,Amount,Status
+            Order;Placed;Customer;Postcode;Quantity;Amount,EUR;Status
         - content: |
             Order;Placed;Customer;Zip;Quantity;Amount;Status
     expect:
       validate.failure:
-        - error: the cells are not separated by ';'
+        - error: cannot tell what separates the cells
         - error: the header has no column `Postcode`

@@ -14,7 +14,6 @@ processors:
     properties:
       reader:
         format: csv
-        delimiter: ";"
         decimal_comma: true
         thousands: "."
         date_patterns: ["dd.MM.yyyy HH:mm"]

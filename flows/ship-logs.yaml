@@ -13,7 +13,7 @@ processors:
     properties: {directory: "#{logs}", glob: "*.log", entry_start: '^\d{4}-', flush_after: 1s}
   parse:
     type: ExtractText
-    properties: {pattern: '(?s)^(?P<time>\S+) (?P<level>[A-Z]+) (?P<message>.*)'}
+    properties: {pattern: '(?s)^(?P<time>\S+) (?P<level>[A-Z]+) (?P<message>.*?)\s*$'}
     provides: {time: timestamp}
   from_file:
     type: UpdateAttribute

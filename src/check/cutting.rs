@@ -17,6 +17,7 @@ struct Consumer {
     step: usize,
     header_lines: u64,
     reads_records: bool,
+    has_footer: bool,
 }
 
 /// Completes each [`Cutting`](crate::processor::Cutting).
@@ -25,6 +26,7 @@ pub(super) fn settle(graph: &mut Graph, shape: &Shape) {
     for &index in shape.order.iter().rev() {
         let Some(cutting) = graph.steps[index].spec().and_then(|it| it.cutting) else { continue };
         let consumers = consumers(graph, index);
+        refuse_footers(graph, index, &consumers);
         let header_lines = cutting.header_lines.or_else(|| agreed_header(graph, index, &consumers));
         let known = graph.steps[index].known.as_mut();
         if let Some(cutting) = known.and_then(|it| it.spec.cutting.as_mut()) {
@@ -49,7 +51,8 @@ fn consumers(graph: &Graph, cutter: usize) -> Vec<Consumer> {
         if header_lines.is_some() || uses_content(spec) {
             let header_lines = header_lines.unwrap_or(0);
             let reads_records = of_reader.is_some();
-            consumers.push(Consumer { step: index, header_lines, reads_records });
+            let has_footer = spec.reading.as_ref().is_some_and(|it| it.has_footer);
+            consumers.push(Consumer { step: index, header_lines, reads_records, has_footer });
         }
         let has_pieces = |it: &Relationship| match it.start {
             // Merging may make a split file whole again, but never one that is still being written.
@@ -68,6 +71,22 @@ fn consumers(graph: &Graph, cutter: usize) -> Vec<Consumer> {
 fn uses_content(spec: &Spec) -> bool {
     let changes = spec.relationships.iter().any(|it| !matches!(it.gives, Gives::Same));
     spec.role == Role::Sink || spec.takes.is_some() || spec.is_caller || changes
+}
+
+/// A reader with `skip_last` would drop the last rows of every piece.
+fn refuse_footers(graph: &Graph, cutter: usize, consumers: &[Consumer]) {
+    let cutter = &graph.steps[cutter];
+    for reader in consumers.iter().filter(|it| it.has_footer && cutter.sure) {
+        let reader = &graph.steps[reader.step];
+        let message = format!(
+            "`{}` skips the last lines of each FlowFile, but `{}` cuts the text into pieces",
+            reader.name, cutter.name
+        );
+        let help = "read the whole file and cut it with SplitRecord, or take `skip_last` out";
+        let finding =
+            Diagnostic::error(Code::ContentMismatch, message).at(reader.written.kind.span());
+        graph.cx.report(finding.help(help));
+    }
 }
 
 /// The lines of header that all `consumers` expect. It is a mistake if they differ.

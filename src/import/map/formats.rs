@@ -8,9 +8,9 @@ use crate::import::mapping::Mapping;
 use crate::import::properties::Properties;
 use crate::import::syntax::expression;
 use crate::import::yaml::{Yaml, map};
+use crate::model::AttrType;
 
-pub(super) const AVRO_SCHEMA: &str =
-    "the output's schema is inferred from the values, and nested values are written as JSON text";
+pub(super) const AVRO_SCHEMA: &str = "a column that has no declared type, and none from its source, gets one inferred from its values";
 
 const STRATEGY: &str = "Schema Access Strategy";
 const TIMES: [&str; 3] = ["Date Format", "Time Format", "Timestamp Format"];
@@ -20,8 +20,9 @@ pub(super) type Schema = Vec<Field>;
 
 pub(super) struct Field {
     pub name: String,
-    /// Our type for it.
+    /// Our type for it, and the `(P,S)` that follows a `decimal`.
     pub ty: &'static str,
+    digits: String,
     /// Whether `ty` describes it completely. It does not for an enum, a union or a nested type.
     pub is_plain: bool,
     pub is_required: bool,
@@ -101,7 +102,14 @@ pub(super) fn schema(service: &Properties, m: &mut Mapping) -> Converted<Option<
         let types: Vec<_> = union.iter().filter(|it| *it != "null").collect();
         let is_plain = ty != "json" && matches!(types[..], [only] if only["type"] != "enum");
         let is_required = types.len() == union.len() && field["default"].is_null();
-        fields.push(Field { name: name.into(), ty, is_plain, is_required });
+        if ["date", "time", "timestamp"].contains(&ty) {
+            m.note("dates and times are written in RFC 3339, and are not read from a number of milliseconds");
+        }
+        let digits = match types[..] {
+            [only] if ty == "decimal" => digits(only).unwrap_or_default(),
+            _ => String::new(),
+        };
+        fields.push(Field { name: name.into(), ty, digits, is_plain, is_required });
     }
     Ok(Some(fields))
 }
@@ -115,12 +123,15 @@ fn field_type(written: &Value) -> Option<&'static str> {
         }
         Value::Object(_) => match written["logicalType"].as_str() {
             Some("decimal") => Some("decimal"),
+            Some("date") => Some("date"),
+            Some("time-millis" | "time-micros") => Some("time"),
+            Some("timestamp-millis" | "timestamp-micros") => Some("timestamp"),
             None | Some("uuid") => field_type(&written["type"]),
             Some(_) => None,
         },
         _ => match written.as_str()? {
             "int" | "long" => Some("int"),
-            "float" | "double" => Some("decimal"),
+            "float" | "double" => Some("float"),
             "boolean" => Some("bool"),
             "string" | "enum" | "null" => Some("string"),
             "bytes" | "fixed" => None,
@@ -129,10 +140,17 @@ fn field_type(written: &Value) -> Option<&'static str> {
     }
 }
 
+/// The `(P,S)` of a decimal, if our type can have so many digits.
+fn digits(written: &Value) -> Option<String> {
+    let scale = written["scale"].as_u64().unwrap_or(0);
+    let digits = format!("({},{scale})", written["precision"].as_u64()?);
+    format!("decimal{digits}").parse::<AttrType>().is_ok().then_some(digits)
+}
+
 /// A reader's `fields` for `schema`. NiFi lets any field be missing, so all are optional.
 pub(super) fn fields(schema: &Schema) -> Yaml {
     let typed = schema.iter().filter(|it| !["string", "json"].contains(&it.ty));
-    typed.map(|it| (it.name.as_str(), format!("{}?", it.ty))).collect()
+    typed.map(|it| (it.name.as_str(), format!("{}{}?", it.ty, it.digits))).collect()
 }
 
 pub(super) fn columns(schema: &Schema) -> Vec<&str> {
@@ -178,23 +196,13 @@ pub(super) fn dialect(service: &Properties) -> Converted<(Yaml, bool)> {
 pub(super) fn reader(p: &Properties, m: &mut Mapping, keys: &str) -> Converted<Reader> {
     let service = p.required(keys, Properties::service)?;
     let schema = schema(&service, m)?;
-    // A schema with dates was refused above, so the date formats matter only to an inferred one.
     let infers = ["", "inferschema", "infer"].contains(&service.word(STRATEGY, "")?.as_str());
     if TIMES.map(|keys| service.raw(keys)).iter().any(Option::is_some) && infers {
         m.note("dates and times are read as text; NiFi's date and time formats are not applied");
     }
     let yaml = match service.component.kind() {
         "CSVReader" => csv_reader(&service, schema.as_ref(), infers)?,
-        "JsonTreeReader" => {
-            service.only("Starting Field Strategy", "ROOT_NODE")?;
-            let allows_comments = service.flag("Allow Comments", false)?;
-            if allows_comments || service.word("Parsing Strategy", "")? == "lenient" {
-                m.note("the reader accepts only standard JSON, without comments");
-            }
-            service.skip(&["Starting Field Name", "Schema Application Strategy"]);
-            service.skip(&["Max String Length", "Parsing Strategy"]);
-            map! {"format" => "json"}
-        }
+        "JsonTreeReader" => json_reader(&service, m)?,
         "AvroReader" if schema.is_some() => {
             return Err(
                 service.refusal(STRATEGY, "must use the schema that is embedded in the Avro")
@@ -207,8 +215,37 @@ pub(super) fn reader(p: &Properties, m: &mut Mapping, keys: &str) -> Converted<R
         }
         other => return Err(format!("the record reader {other} is not supported")),
     };
+    let yaml = yaml.with("date_patterns", date_patterns(&service, schema.as_ref())?);
     m.finish(&service)?;
     Ok(Reader { yaml: yaml.with("fields", schema.as_ref().map(fields)), schema })
+}
+
+/// The reader's formats for the kinds of dates and times that `schema` has.
+fn date_patterns(service: &Properties, schema: Option<&Schema>) -> Converted<Option<Vec<String>>> {
+    let mut patterns = Vec::new();
+    for (keys, ty) in TIMES.into_iter().zip(["date", "time", "timestamp"]) {
+        if schema.into_iter().flatten().any(|field| field.ty == ty) {
+            patterns.extend(service.fixed(keys)?);
+        }
+    }
+    Ok(Some(patterns).filter(|it| !it.is_empty()))
+}
+
+fn json_reader(service: &Properties, m: &mut Mapping) -> Converted<Yaml> {
+    const NAME: &str = "Starting Field Name";
+    let allows_comments = service.flag("Allow Comments", false)?;
+    if allows_comments || service.word("Parsing Strategy", "")? == "lenient" {
+        m.note("the reader accepts only standard JSON, without comments");
+    }
+    let strategies = [("ROOT_NODE", false), ("NESTED_FIELD", true)];
+    let mut records = None;
+    if service.choice("Starting Field Strategy", &strategies)? {
+        let name = service.required(NAME, Properties::fixed)?;
+        m.note("`records` must lead to an array; NiFi finds the starting field at any depth");
+        records = Some(format!("$['{name}'][*]"));
+    }
+    service.skip(&[NAME, "Schema Application Strategy", "Max String Length", "Parsing Strategy"]);
+    Ok(map! {"format" => "json", "records" => records})
 }
 
 fn csv_reader(service: &Properties, schema: Option<&Schema>, infers: bool) -> Converted<Yaml> {
@@ -218,9 +255,12 @@ fn csv_reader(service: &Properties, schema: Option<&Schema>, infers: bool) -> Co
     let has_header = service.flag("Treat First Line as Header|Skip Header Line", false)?;
     let ignores_header = service.flag("Ignore CSV Header Column Names|ignore-csv-header", false)?;
     let encoding = service.fixed("Character Set|csvutils-character-set")?;
-    let null = if is_custom(service)? { service.fixed("Null String")? } else { None };
-    let nulls = Vec::from_iter([String::new()].into_iter().chain(null));
+    let is_custom = is_custom(service)?;
+    let custom = |keys| if is_custom { service.fixed(keys) } else { Ok(None) };
+    let nulls = Vec::from_iter([String::new()].into_iter().chain(custom("Null String")?));
     Ok(dialect.and(&map! {
+        "escape" => custom("Escape Character")?,
+        "comment" => custom("Comment Marker")?,
         "encoding" => encoding.filter(|it| !it.eq_ignore_ascii_case("UTF-8")),
         "header" => (schema.is_some() && !has_header).then_some("false"),
         "columns" => schema.filter(|_| !has_header || ignores_header).map(columns),

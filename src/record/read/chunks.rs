@@ -4,13 +4,21 @@ use std::io::{self, BufRead};
 
 use memchr::{memchr, memchr_iter, memchr2, memrchr2};
 
+use super::descent::Descent;
 use super::entries::EntryStart;
+use super::footer::{Footer, has_content};
+use super::token::Token;
 use super::{csv, json};
 use crate::record::arrow::BatchRows;
 use crate::record::unfit;
 
 /// Small enough for a chunk and its output to stay in a core's cache.
 pub(super) const CHUNK_BYTES: usize = 256 << 10;
+
+/// Ctrl-Z, with which DOS and its heirs end a text.
+pub(super) const END_MARK: u8 = 0x1A;
+/// How many lines with content [`Chunker::peek`] gives at least, unless they are too long.
+const PEEKED_LINES: usize = 40;
 
 /// Some whole records.
 #[derive(Default)]
@@ -54,11 +62,14 @@ pub(super) enum Boundary {
     Entries(EntryStart),
     Csv(csv::Lexer),
     Json(json::Nesting),
+    InsideJson(Descent),
 }
 
 pub(super) struct Chunker<'a> {
     input: Box<dyn BufRead + 'a>,
     pub boundary: Boundary,
+    pub footer: Option<Footer>,
+    drops_end_mark: bool,
     max_record_bytes: usize,
     /// What has been read and not yet given out.
     pub rest: Chunk,
@@ -68,16 +79,59 @@ pub(super) struct Chunker<'a> {
 impl<'a> Chunker<'a> {
     pub fn new(input: Box<dyn BufRead + 'a>, boundary: Boundary, max_record_bytes: usize) -> Self {
         let rest = Chunk { line: 1, ..Chunk::default() };
-        Self { input, boundary, max_record_bytes, rest, ended: false }
+        let (footer, drops_end_mark) = (None, false);
+        Self { input, boundary, footer, drops_end_mark, max_record_bytes, rest, ended: false }
     }
 
-    /// Takes back `chunk`, which was the last, without its first `used` bytes.
-    pub fn put_back(&mut self, mut chunk: Chunk, used: usize) {
-        chunk.line += count_lines(&chunk.bytes[..used]);
-        chunk.offset += used as u64;
-        chunk.bytes.drain(..used);
-        chunk.bytes.append(&mut self.rest.bytes);
-        self.rest = chunk;
+    /// The same, which leaves out a closing [`END_MARK`].
+    pub fn without_end_mark(self) -> Self {
+        Self { drops_end_mark: true, ..self }
+    }
+
+    /// The whole lines that come next, and whether they are all. Comments do not count as lines.
+    pub fn peek(&mut self, comment: Option<Token>) -> io::Result<(&[u8], bool)> {
+        let mut wanted = CHUNK_BYTES;
+        loop {
+            self.fill(wanted)?;
+            let bytes = &self.rest.bytes;
+            let lines = bytes.split(|byte| matches!(byte, b'\n' | b'\r'));
+            let has_enough =
+                lines.filter(|it| has_content(it, comment)).nth(PEEKED_LINES).is_some();
+            if self.ended || has_enough || bytes.len() > self.max_record_bytes + 2 {
+                break;
+            }
+            wanted = 2 * bytes.len();
+        }
+        let bytes = &self.rest.bytes[..];
+        if self.ended {
+            return Ok((bytes, true));
+        }
+        let whole = after_last_line(bytes.strip_suffix(b"\r").unwrap_or(bytes));
+        let whole = whole.ok_or_else(|| too_long(self.rest.line, self.max_record_bytes, false))?;
+        Ok((&bytes[..whole], false))
+    }
+
+    /// Passes the first `count` of the bytes that [`Self::peek`] gave.
+    pub fn skip(&mut self, count: usize) {
+        self.rest.line += count_lines(&self.rest.bytes[..count]);
+        self.rest.offset += count as u64;
+        self.rest.bytes.drain(..count);
+    }
+
+    pub fn skip_lines(&mut self, mut lines: u64) -> io::Result<()> {
+        while lines > 0 {
+            let (bytes, is_all) = self.peek(None)?;
+            let mut at = 0;
+            while lines > 0 && at < bytes.len() {
+                at = line_end(bytes, at).1;
+                lines -= 1;
+            }
+            self.skip(at);
+            if is_all {
+                break;
+            }
+        }
+        Ok(())
     }
 
     fn fill(&mut self, wanted: usize) -> io::Result<()> {
@@ -88,6 +142,9 @@ impl<'a> Chunker<'a> {
             bytes.extend_from_slice(&more[..taken]);
             self.input.consume(taken);
             self.ended = taken == 0;
+            while self.ended && self.drops_end_mark && bytes.last() == Some(&END_MARK) {
+                bytes.pop();
+            }
         }
         Ok(())
     }
@@ -95,12 +152,20 @@ impl<'a> Chunker<'a> {
     /// How many of the bytes in hand are whole records.
     fn whole(&mut self) -> io::Result<usize> {
         let Chunk { bytes, line, .. } = &mut self.rest;
+        // The last lines so far may turn out to be the footer.
+        let body = self.footer.map_or(bytes.len(), |footer| footer.start(bytes));
+        if self.ended {
+            bytes.truncate(body);
+            self.footer = None;
+        }
         // A line feed may yet follow a carriage return.
-        let sure = bytes.strip_suffix(b"\r").unwrap_or(bytes);
+        let sure = &bytes[..body.min(bytes.len() - usize::from(bytes.ends_with(b"\r")))];
+        let placed = |bytes: &[u8], (at, why): (usize, String)| {
+            unfit(format!("line {}: {why}", *line + count_lines(&bytes[..at])))
+        };
         match &mut self.boundary {
-            Boundary::Json(place) => place.cut(bytes, self.ended).map_err(|(at, why)| {
-                unfit(format!("line {}: {why}", *line + count_lines(&bytes[..at])))
-            }),
+            Boundary::Json(place) => place.cut(bytes, self.ended).map_err(|it| placed(bytes, it)),
+            Boundary::InsideJson(it) => it.cut(bytes, self.ended).map_err(|it| placed(bytes, it)),
             _ if self.ended => Ok(bytes.len()),
             Boundary::Lines => Ok(after_last_line(sure).unwrap_or(0)),
             Boundary::Entries(start) => Ok(start.cut(sure)),
@@ -118,7 +183,11 @@ impl Chunks for Chunker<'_> {
                 (0, 0) => return Ok(None),
                 (0, held) if held > self.max_record_bytes + 2 => {
                     let has_quotes = matches!(self.boundary, Boundary::Csv(_));
-                    return Err(too_long(self.rest.line, self.max_record_bytes, has_quotes));
+                    let error = too_long(self.rest.line, self.max_record_bytes, has_quotes);
+                    if matches!(self.boundary, Boundary::Json(json::Nesting::Outside)) {
+                        return Err(unfit(format!("{error}; {}", json::RECORDS_HELP)));
+                    }
+                    return Err(error);
                 }
                 (0, held) => wanted = (2 * held).min(self.max_record_bytes + 3),
                 (whole, _) => break whole,

@@ -4,6 +4,7 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 
+use super::chunks::CHUNK_BYTES;
 use crate::record::unfit;
 
 pub(super) const ENCODING_HELP: &str = "set the reader's `encoding`, such as `windows-1252`";
@@ -29,6 +30,20 @@ pub(super) fn text<'a>(
     }
     let decoder = Some(encoding.new_decoder_without_bom_handling());
     Ok(Box::new(BufReader::new(Decoded { input, decoder, lines: 0 })))
+}
+
+pub(super) fn is_utf8(input: Box<dyn BufRead + '_>) -> io::Result<bool> {
+    let decoder = Some(UTF_8.new_decoder_without_bom_handling());
+    let mut text = Decoded { input, decoder, lines: 0 };
+    let mut buffer = vec![0; CHUNK_BYTES];
+    loop {
+        match text.read(&mut buffer) {
+            Ok(0) => return Ok(true),
+            Ok(_) => {}
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => return Ok(false),
+            Err(error) => return Err(error),
+        }
+    }
 }
 
 struct Decoded<'a> {

@@ -67,18 +67,18 @@ fn read_lines(
     record: &mut Record,
     captures: &mut Captures,
 ) -> Result<(), String> {
-    if pattern.read(start..end, record, captures).is_ok() {
+    if pattern.find(start..end, record, captures).is_ok() {
         let found = || record.cells.iter().map(|it| &it.text).filter(|it| !it.is_empty());
         if found().any(|it| it.start < first_end) && found().any(|it| it.end > first_end) {
-            return Ok(());
+            return pattern.finish(record);
         }
     }
     record.clear();
-    pattern.read(start..first_end, record, captures)?;
+    pattern.find(start..first_end, record, captures)?;
     let last = record.cells.iter_mut().filter(|it| it.text.end == first_end && first_end > start);
     let last = last.min_by_key(|it| it.text.start).ok_or(
         "the entry has several lines, so the pattern needs a field at the end of the first line",
     )?;
     last.text.end = end;
-    Ok(())
+    pattern.finish(record)
 }

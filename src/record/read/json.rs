@@ -7,10 +7,15 @@ use serde::de::{Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::chunks::count_lines;
+use super::descent::member_step;
 use super::parser::Progress;
 use crate::flow::words::quoted;
 use crate::record::layout::{Layouts, check_width};
-use crate::record::{Record, json};
+use crate::record::{JsonKind, Record, json};
+
+pub(super) const RECORDS_HELP: &str = "if the records are in an array inside this object, give the reader `records`, such as `$.data[*]`";
+/// How many objects deep [`array_with`] looks.
+const MOST_WRAPPERS: usize = 3;
 
 /// Where in a document the chunks so far have ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -71,7 +76,7 @@ impl Nesting {
 }
 
 /// Where the value ends that starts at `at`, going by quotes and brackets alone.
-fn value_end(bytes: &[u8], mut at: usize) -> Option<usize> {
+pub(super) fn value_end(bytes: &[u8], mut at: usize) -> Option<usize> {
     let mut depth = 0_usize;
     loop {
         match *bytes.get(at)? {
@@ -115,6 +120,24 @@ pub(super) fn object(text: &str, record: &mut Record, layouts: &mut Layouts) -> 
     parsed.and_then(|()| parser.end()).map_err(reason)?;
     record.set_layout(layouts.finish()?);
     Ok(())
+}
+
+/// The path to an array in `record` whose first element has the field `name`.
+pub(super) fn array_with(name: &str, record: &Record) -> Option<String> {
+    fn below(json: &str, name: &str, depth: usize) -> Option<String> {
+        if let Some(elements) = json.strip_prefix('[').map(str::trim_start) {
+            let first = json::members(&elements[..value_end(elements.as_bytes(), 0)?])?;
+            return first.iter().any(|(key, _)| key == name).then(|| "[*]".into());
+        }
+        let members = json::members(json).filter(|_| depth < MOST_WRAPPERS)?;
+        members
+            .iter()
+            .find_map(|(key, json)| Some(member_step(key) + &below(json, name, depth + 1)?))
+    }
+    record.layout().names().enumerate().find_map(|(at, key)| {
+        let value = Some(record.value(at)).filter(|it| it.kind == JsonKind::Json)?;
+        Some(format!("${}{}", member_step(key), below(&value.text, name, 1)?))
+    })
 }
 
 /// The lines in `error` count from the start of the record, not of the content.

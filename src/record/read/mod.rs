@@ -5,8 +5,11 @@ mod avro;
 mod chunks;
 mod csv;
 mod decode;
+mod descent;
 mod entries;
 mod excerpt;
+mod fixed;
+mod footer;
 mod grok;
 mod json;
 mod matcher;
@@ -17,6 +20,8 @@ mod pattern;
 mod reading;
 mod rows;
 mod rules;
+mod title;
+mod token;
 mod xlsx;
 mod xml;
 
@@ -27,7 +32,8 @@ use encoding_rs::{Encoding, UTF_8};
 
 use self::chunks::{Boundary, Chunker};
 pub(super) use self::chunks::{Chunk, Chunks, Cursor};
-pub(crate) use self::csv::Reguarded;
+pub(crate) use self::csv::{Dialect, Reguarded};
+use self::descent::{Descent, RecordsPath};
 use self::entries::EntryStart;
 pub(crate) use self::matcher::{Groups, Matcher};
 pub(crate) use self::parser::Entry;
@@ -87,8 +93,11 @@ impl Default for Form {
 
 #[derive(Clone, Debug)]
 enum Format {
-    Csv(csv::Dialect),
-    Json,
+    /// With the names in `columns`.
+    Csv(Dialect, Option<Vec<String>>),
+    Fixed(Arc<fixed::Columns>),
+    /// With the place of the records, if they are inside a document.
+    Json(Option<RecordsPath>),
     Jsonl,
     /// With what starts an entry, where a record may have several lines.
     Pattern(Arc<pattern::LinePattern>, Option<EntryStart>),
@@ -97,6 +106,22 @@ enum Format {
     Xlsx(xlsx::Sheet),
     Avro,
     Parquet,
+}
+
+/// What happens to a row that ends before its last column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(inline)]
+enum ShortRows {
+    /// The cells that the row lacks are empty.
+    Pad,
+    /// The row is invalid.
+    Invalid,
+}
+
+impl ShortRows {
+    const HELP: &str =
+        "; if rows leave off their last empty cells, give the reader `short_rows: pad`";
 }
 
 /// The records of one input.
@@ -110,9 +135,9 @@ pub(crate) struct Source<'a> {
 impl Reader {
     pub(crate) fn takes(&self) -> ContentType {
         match self.reading.form.format {
-            Format::Csv(_) => ContentType::Csv,
-            Format::Json | Format::Jsonl => ContentType::Jsonl,
-            Format::Pattern(..) => ContentType::Text,
+            Format::Csv(..) => ContentType::Csv,
+            Format::Json(_) | Format::Jsonl => ContentType::Jsonl,
+            Format::Pattern(..) | Format::Fixed(_) => ContentType::Text,
             Format::Xml(_) => ContentType::Xml,
             Format::Xlsx(_) => ContentType::Xlsx,
             Format::Avro => ContentType::Avro,
@@ -122,11 +147,15 @@ impl Reader {
 
     /// Whether its format can have objects inside a record.
     pub(crate) fn nests(&self) -> bool {
-        !matches!(self.reading.form.format, Format::Csv(_) | Format::Pattern(..) | Format::Xlsx(_))
+        match &self.reading.form.format {
+            Format::Csv(..) | Format::Fixed(_) | Format::Xlsx(_) => false,
+            Format::Pattern(pattern, _) => pattern.nests(),
+            _ => true,
+        }
     }
 
     pub(crate) fn reads_json(&self) -> bool {
-        matches!(self.reading.form.format, Format::Json | Format::Jsonl)
+        matches!(self.reading.form.format, Format::Json(None) | Format::Jsonl)
     }
 
     /// See [`Spelling::local`].
@@ -145,15 +174,14 @@ impl Reader {
         self.placed_with(incoming, needed, Vec::new())
     }
 
-    /// The same. A header may lack a `mentioned` field, but must not have it in another letter case.
+    /// The same. A header may lack a `mentioned` field, or have it in another letter case.
     pub(crate) fn placed_with(
         &self,
         incoming: &Fields,
         needed: Vec<String>,
         mentioned: Vec<String>,
     ) -> Self {
-        let is_csv = matches!(self.reading.form.format, Format::Csv(_));
-        let mut rules = Rules::new(&self.reading, incoming, &self.spelling, is_csv);
+        let mut rules = Rules::new(&self.reading, incoming, &self.spelling);
         rules.needed.extend(needed);
         rules.mentioned.extend(mentioned);
         let mut placed = Self { rules: Arc::new(rules), ..self.clone() };
@@ -178,29 +206,50 @@ impl Reader {
 impl Form {
     fn open<'a>(&self, input: &'a Arc<dyn Input>, rules: Arc<Rules>) -> io::Result<Source<'a>> {
         let max = self.max_record_bytes;
-        let text = || decode::text(input.read_from(0), self.encoding);
-        let cut = |boundary| text().map(|text| Chunker::new(text, boundary, max));
+        let cut = |boundary| self.chunker(&**input, boundary);
         let (chunks, syntax): (Box<dyn Chunks>, _) = match &self.format {
-            Format::Csv(dialect) => {
+            Format::Csv(dialect, columns) => {
                 let mut chunker = cut(Boundary::Lines)?;
-                let file = csv::CsvFile::open(dialect, &rules, &mut chunker)?;
+                let file = csv::CsvFile::open(*dialect, columns.as_deref(), &rules, &mut chunker)?;
                 (Box::new(chunker), Syntax::Csv(file))
             }
-            Format::Json => (Box::new(cut(Boundary::Json(json::Nesting::Outside))?), Syntax::Json),
+            Format::Fixed(columns) => {
+                let mut chunker = cut(Boundary::Lines)?;
+                columns.open(&mut chunker)?;
+                (Box::new(chunker), Syntax::Fixed(columns.clone()))
+            }
+            Format::Json(path) => {
+                let inside = path.clone().map(Descent::new).map(Boundary::InsideJson);
+                let boundary = inside.unwrap_or(Boundary::Json(json::Nesting::Outside));
+                (Box::new(cut(boundary)?), Syntax::Json)
+            }
             Format::Jsonl => (Box::new(cut(Boundary::Lines)?), Syntax::Jsonl),
             Format::Pattern(it, start) => {
                 let boundary = start.clone().map_or(Boundary::Lines, Boundary::Entries);
                 (Box::new(cut(boundary)?), Syntax::Pattern(it.clone(), start.clone()))
             }
             Format::Xml(name) => {
-                let elements = xml::Elements::new(text()?, name.clone(), max);
-                (Box::new(elements), Syntax::Converted)
+                let text = decode::text(input.read_from(0), self.encoding_of(&**input)?)?;
+                (Box::new(xml::Elements::new(text, name.clone(), max)), Syntax::Converted)
             }
             Format::Xlsx(sheet) => return xlsx::open(input, sheet, rules, max),
             Format::Avro => return avro::open(input, rules, max),
             Format::Parquet => return parquet::open(input, rules, max),
         };
         Ok(Source { chunks, parser: Parser { syntax, rules, max_record_bytes: max }, schema: None })
+    }
+
+    fn chunker<'a>(&self, input: &'a dyn Input, boundary: Boundary) -> io::Result<Chunker<'a>> {
+        let text = decode::text(input.read_from(0), self.encoding)?;
+        Ok(Chunker::new(text, boundary, self.max_record_bytes).without_end_mark())
+    }
+
+    /// The encoding of `input`, unless that has a byte-order mark.
+    fn encoding_of(&self, input: &dyn Input) -> io::Result<&'static Encoding> {
+        match self.format {
+            Format::Xml(_) => xml::encoding(input, self.encoding),
+            _ => Ok(self.encoding),
+        }
     }
 }
 
@@ -209,13 +258,15 @@ impl Source<'_> {
     pub fn schema(&self) -> Schema {
         let layout = match &self.parser.syntax {
             Syntax::Csv(file) => &file.layout,
+            Syntax::Fixed(columns) => &columns.layout,
             Syntax::Pattern(pattern, _) => &pattern.layout,
             _ => return self.schema.clone().unwrap_or(Schema { nests: true, ..Schema::default() }),
         };
         let text =
             if self.parser.rules.infers { Column::UNKNOWN } else { Column::of(AttrType::String) };
         let columns = layout.names().map(|name| (name.into(), text.clone())).collect();
-        Schema { columns, is_complete: true, ..Schema::default() }
+        let nests = matches!(&self.parser.syntax, Syntax::Pattern(pattern, _) if pattern.nests());
+        Schema { columns, is_complete: true, nests, ..Schema::default() }
     }
 
     /// Visits every record in order, on this thread.

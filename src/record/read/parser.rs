@@ -9,6 +9,7 @@ use std::sync::Arc;
 use super::chunks::{Chunk, Cursor, count_lines, line_end, too_long};
 use super::decode::ENCODING_HELP;
 use super::entries::EntryStart;
+use super::fixed;
 use super::pattern::{Captures, LinePattern};
 use super::rules::Rules;
 use super::{csv, json};
@@ -56,6 +57,7 @@ pub(in crate::record) struct Parser {
 
 pub(super) enum Syntax {
     Csv(csv::CsvFile),
+    Fixed(Arc<fixed::Columns>),
     Json,
     Jsonl,
     Pattern(Arc<LinePattern>, Option<EntryStart>),
@@ -97,6 +99,10 @@ impl Parser {
             record.clear();
             let parsed = match &self.syntax {
                 Syntax::Csv(file) => file.row(at, &mut record),
+                Syntax::Fixed(it) if it.is_comment(&text[at..]) => {
+                    Progress { outcome: Ok(false), ..by_line(&text, at, |_| Ok(())) }
+                }
+                Syntax::Fixed(it) => by_line(&text, at, |line| it.read(line, &mut record)),
                 Syntax::Json => json::element(at, &mut record, &mut layouts),
                 Syntax::Converted if text[at..].starts_with('"') => {
                     by_line(&text, at, |line| Err(unquoted(&text[line]).into()))
@@ -143,7 +149,7 @@ impl Parser {
     /// Each such byte is written as `\xNN`, and its offset is returned.
     fn text<'c>(&self, chunk: &'c Chunk) -> io::Result<(Cow<'c, str>, Vec<usize>)> {
         if matches!(self.syntax, Syntax::Csv(_) | Syntax::Json) {
-            return Ok((utf8(chunk)?.into(), Vec::new()));
+            return Ok((utf8(&chunk.bytes, chunk.line)?.into(), Vec::new()));
         }
         if let Ok(text) = str::from_utf8(&chunk.bytes) {
             return Ok((text.into(), Vec::new()));
@@ -162,10 +168,11 @@ impl Parser {
     }
 }
 
-pub(super) fn utf8(chunk: &Chunk) -> io::Result<&str> {
-    str::from_utf8(&chunk.bytes).map_err(|error| {
-        let (before, after) = chunk.bytes.split_at(error.valid_up_to());
-        let line = chunk.line + count_lines(before);
+/// `bytes`, which start at `line`, as text.
+pub(super) fn utf8(bytes: &[u8], line: u64) -> io::Result<&str> {
+    str::from_utf8(bytes).map_err(|error| {
+        let (before, after) = bytes.split_at(error.valid_up_to());
+        let line = line + count_lines(before);
         let byte = after[0];
         unfit(format!("line {line} is not UTF-8 at the byte 0x{byte:02X}; {ENCODING_HELP}"))
     })

@@ -31,9 +31,26 @@ pub(super) struct Captures {
 }
 
 impl LinePattern {
+    /// Whether a field can be a list or an object.
+    pub fn nests(&self) -> bool {
+        matches!(&self.engine, Engine::Grok(grok) if !grok.fields.are_flat())
+    }
+
     /// Fills `record` from the bytes `line` of its input.
     #[inline]
     pub fn read(
+        &self,
+        line: Range<usize>,
+        record: &mut Record,
+        captures: &mut Captures,
+    ) -> Result<(), String> {
+        self.find(line, record, captures)?;
+        self.finish(record)
+    }
+
+    /// Gives `record` a cell for each part of `line` that the pattern names.
+    #[inline]
+    pub fn find(
         &self,
         line: Range<usize>,
         record: &mut Record,
@@ -54,11 +71,22 @@ impl LinePattern {
                 let places = captures.grok.get_or_insert_with(|| grok.regex.capture_locations());
                 let found = grok.regex.captures_read(places, text.as_bytes());
                 found.map_err(|it| format!("the pattern gave up on it: {it}"))?.ok_or(NO_MATCH)?;
-                for groups in grok.groups.values() {
+                for groups in &grok.cells {
                     let first = groups.iter().find_map(|group| places.get(*group));
                     record.cells.push(cell(first.filter(|it| text.get(it.0..it.1).is_some())));
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// Makes fields of the cells that [`Self::find`] gave.
+    #[inline]
+    pub fn finish(&self, record: &mut Record) -> Result<(), String> {
+        if let Engine::Grok(grok) = &self.engine
+            && !grok.fields.are_flat()
+        {
+            grok.fields.gather(record)?;
         }
         record.set_layout(&self.layout);
         Ok(())

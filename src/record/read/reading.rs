@@ -1,6 +1,6 @@
 //! What a reader says of its records, for the checker, for dead letters and for its own rules.
 
-use super::Form;
+use super::{Dialect, Form, Format};
 use crate::flow::Name;
 use crate::model::{Field, Fields, Presence};
 
@@ -17,12 +17,19 @@ pub(crate) struct Reading {
     pub(super) nulls: Vec<String>,
     /// How many lines it expects above the first record of each FlowFile.
     pub header_lines: u64,
+    /// Whether it skips the last lines of each FlowFile.
+    pub has_footer: bool,
     /// Fields that the processor's properties name outside expressions.
     pub named: Vec<Name>,
     pub form: Form,
 }
 
 impl Reading {
+    /// Its options, if it reads CSV.
+    pub fn dialect(&self) -> Option<Dialect> {
+        if let Format::Csv(dialect, _) = self.form.format { Some(dialect) } else { None }
+    }
+
     /// The fields in the content: the reader's own if it names any, and otherwise `incoming`.
     pub fn offered(&self, incoming: &Fields) -> Fields {
         self.own.as_ref().unwrap_or(incoming).clone()

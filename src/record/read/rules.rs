@@ -1,12 +1,16 @@
 //! Checks each record against the types of its fields. The checker's results on fields rely on this.
 
-use super::Reading;
+use std::sync::Arc;
+
+use super::{Format, Reading, csv, json};
 use crate::expr::FieldPath;
-use crate::flow::words::quoted;
+use crate::flow::words::{closest, listed, quoted};
 use crate::model::{AttrType, Fields, Presence};
 use crate::record::row::Cell;
 use crate::record::spelling::Spelling;
-use crate::record::{JsonKind, Record};
+use crate::record::{JsonKind, Layout, Record};
+
+pub(super) const TOP_HELP: &str = "if rows stand above the header, set the reader's `skip_rows`; to name the columns yourself, set `columns`";
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Rules {
@@ -16,9 +20,17 @@ pub(super) struct Rules {
     spelling: Spelling,
     pub infers: bool,
     nulls: Vec<String>,
-    /// The columns that a CSV header must have.
+    /// The quote of CSV, which makes text of a cell that `nulls` lists.
+    quote: Option<u8>,
+    /// Whether a record may be a JSON object around the real records.
+    may_be_wrapper: bool,
+    /// Whether to refuse CSV that could be read in two ways. An input that has been read is not refused.
+    pub refuses_doubt: bool,
+    /// The fields that are known from upstream.
+    incoming: Fields,
+    /// The columns that a header must have.
     pub needed: Vec<String>,
-    /// The columns that a CSV header may lack, but must not have in another letter case.
+    /// The other columns that the flow names.
     pub mentioned: Vec<String>,
 }
 
@@ -33,7 +45,9 @@ struct Rule {
 }
 
 impl Rules {
-    pub fn new(reading: &Reading, incoming: &Fields, spelling: &Spelling, is_csv: bool) -> Self {
+    pub fn new(reading: &Reading, incoming: &Fields, spelling: &Spelling) -> Self {
+        let format = &reading.form.format;
+        let has_only_text = matches!(format, Format::Csv(..) | Format::Fixed(_));
         let fields = reading.fields(incoming);
         let mut rules = Vec::new();
         for (name, field) in fields.iter() {
@@ -46,8 +60,8 @@ impl Rules {
             };
             if is_declared || !is_any_text || required && reading.own.is_none() {
                 let ty = if is_any_text { AttrType::String } else { field.ty.clone() };
-                // CSV has no other way to leave a value out.
-                let blank_is_absent = is_csv && is_declared || !ty.admits("");
+                // CSV and fixed widths have no other way to leave a value out.
+                let blank_is_absent = has_only_text && is_declared || !ty.admits("");
                 let path = FieldPath::dotted(name);
                 rules.push(Rule { path, ty, required, blank_is_absent, part: None });
             }
@@ -64,12 +78,53 @@ impl Rules {
             spelling: spelling.clone(),
             infers: reading.infers,
             nulls: reading.nulls.clone(),
+            quote: reading.dialect().map(|dialect| dialect.quote),
+            may_be_wrapper: matches!(format, Format::Json(None)),
+            refuses_doubt: true,
+            incoming: incoming.clone(),
         }
     }
 
     /// The type that the field must have, if there is one.
     pub fn type_of(&self, name: &str) -> Option<&AttrType> {
         self.rules.iter().find(|rule| rule.path.name == name).map(|rule| &rule.ty)
+    }
+
+    /// Whether the flow says anything of a field with this name.
+    pub fn knows(&self, name: &str) -> bool {
+        let mut named = self.needed.iter().chain(&self.mentioned);
+        named.any(|it| it == name) || self.incoming.named(name).is_some()
+    }
+
+    /// The fields of a table with these names in its header. A name that the flow has in another letter
+    /// case is spelt as in the flow. Fails if a column that the flow needs is missing.
+    pub fn header(&self, written: &Layout) -> Result<Arc<Layout>, String> {
+        let mut names: Vec<_> = written.names().collect();
+        let named = self.needed.iter().chain(&self.mentioned);
+        for name in named.filter(|name| written.position(name).is_none()) {
+            let folded = name.to_lowercase();
+            let is_alike = |at: &usize| names[*at].to_lowercase() == folded;
+            if let [at] = Vec::from_iter((0..names.len()).filter(is_alike))[..]
+                && !self.knows(names[at])
+            {
+                names[at] = name;
+            }
+        }
+        let layout = Layout::new(names)?;
+        let has = |name: &str| layout.position(name).is_some();
+        let is_missing = |name: &&String| !has(name) && !name.split('.').next().is_some_and(has);
+        let is_miscased = |name: &&String| layout.names().any(|it| it.eq_ignore_ascii_case(name));
+        let miscased = self.mentioned.iter().filter(is_missing).filter(is_miscased);
+        let Some(name) = self.needed.iter().filter(is_missing).chain(miscased).next() else {
+            return Ok(layout);
+        };
+        Err(match closest(name, written.names()) {
+            Some(like) => format!("the header has no column `{name}`, but it has {}", quoted(like)),
+            None => {
+                let names = listed(written.names(), "and");
+                format!("the header has no column `{name}`, only {names}; {TOP_HELP}")
+            }
+        })
     }
 
     /// Whether `nulls` lists the text.
@@ -104,7 +159,7 @@ impl Rules {
             };
             let name = &rule.path.name;
             if !is_there.map_err(|how| format!("`{name}` {how}"))? && rule.required {
-                return Err(format!("`{name}` has no value"));
+                return Err(self.lacks(rule, record));
             }
         }
         let Some(allowed) = &self.allowed else { return Ok(()) };
@@ -114,23 +169,48 @@ impl Rules {
         }
     }
 
-    /// Applies `nulls` to the cells of CSV, and `infer` to those that have no rule.
+    #[cold]
+    fn lacks(&self, rule: &Rule, record: &Record) -> String {
+        let name = &rule.path.name;
+        let outer = rule.path.steps.first().unwrap_or(name);
+        match self.may_be_wrapper.then(|| json::array_with(outer, record)).flatten() {
+            Some(path) => format!(
+                "`{name}` has no value; to read the objects inside this one, give the reader `records: {path}`"
+            ),
+            None => format!("`{name}` has no value"),
+        }
+    }
+
+    /// Applies `nulls` to the cells of text, and `infer` to those that have no rule.
     fn interpret(&self, record: &mut Record) {
+        if self.infers {
+            for at in 0..record.cells.len() {
+                record.cells[at].kind = guess(record.text(&record.cells[at].text));
+            }
+            for rule in &self.rules {
+                if let Some(at) = record.layout().find(&rule.path) {
+                    record.cells[at].kind = JsonKind::Text;
+                }
+            }
+        }
         for at in 0..record.cells.len() {
             let text = record.text(&record.cells[at].text);
-            if self.nulls.iter().any(|null| null == text) {
+            if self.is_null(text) && !self.is_quoted_text(at, record) {
                 record.cells[at] = Cell { kind: JsonKind::Null, ..Cell::default() };
-            } else if self.infers {
-                record.cells[at].kind = guess(text);
             }
         }
-        for rule in self.rules.iter().filter(|_| self.infers) {
-            if let Some(at) = record.layout().find(&rule.path)
-                && record.cells[at].kind.has_value()
-            {
-                record.cells[at].kind = JsonKind::Text;
-            }
-        }
+    }
+
+    /// Whether quotes mark the cell as text. Some programs quote every cell, so quotes say nothing
+    /// around an empty cell, or in a column that cannot hold the text.
+    fn is_quoted_text(&self, at: usize, record: &Record) -> bool {
+        let cell = &record.cells[at];
+        let forbids = |rule: &Rule| {
+            record.layout().find(&rule.path) == Some(at) && !rule.ty.admits(record.text(&cell.text))
+        };
+        !cell.text.is_empty()
+            && self.quote.is_some_and(|quote| csv::is_quoted(record, cell, quote))
+            && !self.rules.iter().any(forbids)
     }
 
     /// Tells whether the field has a value.
@@ -175,6 +255,7 @@ fn guess(text: &str) -> JsonKind {
         && text.ends_with(|c: char| c.is_ascii_digit())
         && text.parse::<serde_json::Number>().is_ok();
     match text {
+        "" => JsonKind::Null,
         "true" | "false" => JsonKind::Bool,
         _ if is_number && text.contains(['.', 'e', 'E']) => JsonKind::Number,
         _ if is_number && text.parse::<i64>().is_ok() => JsonKind::Number,

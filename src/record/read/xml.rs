@@ -4,18 +4,21 @@
 
 use std::io::{self, BufRead, Read};
 
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use quick_xml::XmlVersion;
 use quick_xml::escape::resolve_xml_entity;
 use quick_xml::events::{BytesRef, BytesStart, Event};
 use serde_json::{Map, Value};
 
+use super::Input;
 use super::chunks::{CHUNK_BYTES, Chunk, Chunks, count_lines, too_long};
-use super::decode::ENCODING_HELP;
+use super::decode::{self, ENCODING_HELP};
 use crate::flow::words::quoted;
 use crate::record::{MAX_DEPTH, json, unfit};
 
 /// The field for the text of an element that also has attributes or children.
 const TEXT: &str = "value";
+const MAX_DECLARATION_BYTES: u64 = 1024;
 
 pub(super) struct Elements<'a> {
     reader: quick_xml::Reader<Recorder<'a>>,
@@ -41,6 +44,37 @@ struct Open {
     name: String,
     members: Map<String, Value>,
     text: String,
+    /// Whether it has `xsi:nil="true"`.
+    is_nil: bool,
+}
+
+/// The encoding of a document that has no byte-order mark: the one that it declares, or else `given`.
+///
+/// A program that saves a document in another encoding often leaves its declaration as it was. So where
+/// the two differ and one is UTF-8, which other text hardly ever is by chance, the bytes decide.
+pub(super) fn encoding(
+    input: &dyn Input,
+    given: &'static Encoding,
+) -> io::Result<&'static Encoding> {
+    let mut head = Vec::new();
+    input.read_from(0).take(MAX_DECLARATION_BYTES).read_to_end(&mut head)?;
+    let label = match (&head[..], quick_xml::Reader::from_reader(&head[..]).read_event()) {
+        ([b'<', 0, b'?', 0, ..], _) => return Ok(UTF_16LE),
+        ([0, b'<', 0, b'?', ..], _) => return Ok(UTF_16BE),
+        _ if Encoding::for_bom(&head).is_some() => None,
+        (_, Ok(Event::Decl(declaration))) => {
+            declaration.encoding().and_then(Result::ok).map(String::from)
+        }
+        _ => None,
+    };
+    // A declaration that reads as ASCII is not in UTF-16, whatever it says.
+    let declared = label.and_then(|it| Encoding::for_label_no_replacement(it.as_bytes()));
+    let declared = declared.filter(|it| ![UTF_16LE, UTF_16BE].contains(it)).unwrap_or(given);
+    let other = if declared == UTF_8 { given } else { declared };
+    if declared == given || declared != UTF_8 && (given != UTF_8 || !other.is_ascii_compatible()) {
+        return Ok(declared);
+    }
+    Ok(if decode::is_utf8(input.read_from(0))? { UTF_8 } else { other })
 }
 
 impl<'a> Elements<'a> {
@@ -151,26 +185,42 @@ impl Chunks for Elements<'_> {
 impl Open {
     fn new(tag: &BytesStart) -> quick_xml::Result<Self> {
         let mut members = Map::new();
+        let mut is_nil = false;
         for attribute in tag.attributes() {
             let attribute = attribute?;
-            if attribute.key.as_namespace_binding().is_none() {
-                let value = attribute.normalized_value(XmlVersion::Implicit1_0)?;
-                add(&mut members, attribute.key.local_name().as_ref(), value.into());
+            if attribute.key.as_namespace_binding().is_some() {
+                continue;
+            }
+            let name = attribute.key.local_name();
+            let value = attribute.normalized_value(XmlVersion::Implicit1_0)?;
+            // Any prefix will do: an excerpt lacks the root, where prefixes are mostly bound.
+            let says_nil = name.as_ref() == "nil" && attribute.key.prefix().is_some();
+            match value.trim() {
+                "true" | "1" if says_nil => is_nil = true,
+                "false" | "0" if says_nil => {}
+                _ => add(&mut members, name.as_ref(), value.into()),
             }
         }
-        Ok(Self { name: tag.local_name().as_ref().into(), members, text: String::new() })
+        Ok(Self { name: tag.local_name().as_ref().into(), members, text: String::new(), is_nil })
     }
 
     fn join(mut self, parent: &mut Self) {
         let name = std::mem::take(&mut self.name);
-        let value =
-            if self.members.is_empty() { self.text.into() } else { self.into_members().into() };
+        let value = if !self.members.is_empty() {
+            self.into_members().into()
+        } else if self.is_nil && self.text.trim().is_empty() {
+            Value::Null
+        } else {
+            self.text.into()
+        };
         add(&mut parent.members, &name, value);
     }
 
     fn into_members(mut self) -> Map<String, Value> {
         if !self.text.trim().is_empty() {
             add(&mut self.members, TEXT, self.text.into());
+        } else if self.is_nil && !self.members.is_empty() {
+            add(&mut self.members, TEXT, Value::Null);
         }
         self.members
     }

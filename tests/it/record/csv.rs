@@ -33,17 +33,12 @@ fn saved_forms_give_the_same_records() {
 
 #[test]
 fn a_file_that_needs_an_option_names_it_and_is_read_with_it() {
-    let needs: [(&str, &[u8], &str); 10] = [
-        ("`delimiter: \";\"`", "id;name\n1;Zoë\n2;Lee, A\n".as_bytes(), "delimiter: ';'"),
-        ("`delimiter: \";\"`", "\"id\";\"name\"\n1;Zoë\n2;Lee, A\n".as_bytes(), "delimiter: ';'"),
-        ("`delimiter: tab`", "id\tname\n1\tZoë\n2\tLee, A\n".as_bytes(), "delimiter: tab"),
+    let needs: [(&str, &[u8], &str); 5] = [
         ("`encoding`", LATIN, "encoding: windows-1252"),
         ("`encoding`", &utf16(CLEAN), "encoding: utf-16le"),
-        ("`skip_rows`", &format!("Orders\n\n{CLEAN}").into_bytes(), "skip_rows: 2"),
-        ("`skip_rows`", &format!("Orders,\n,\n{CLEAN}").into_bytes(), "skip_rows: 2"),
-        ("`trim: true`", "id, name\n1, Zoë\n2, \"Lee, A\"\n".as_bytes(), "trim: true"),
+        ("`skip_rows: 2`", &format!("Orders,March\n\n{CLEAN}").into_bytes(), "skip_rows: 2"),
         ("`columns`", &CLEAN.replace("name", "id").into_bytes(), "columns: [id, name]"),
-        ("`columns`", &CLEAN.replace("id", "").into_bytes(), "columns: [id, name]"),
+        ("`columns`", &CLEAN.replace("name", "").into_bytes(), "columns: [id, name]"),
     ];
     let names: Vec<_> = (0..needs.len()).map(|at| at.to_string()).collect();
     let files: Vec<_> = names.iter().zip(&needs).map(|(name, it)| (name.as_str(), it.1)).collect();
@@ -60,7 +55,7 @@ fn what_is_not_in_the_stated_form_is_refused() {
         ("commas", b"id,name\n1,a\n"),
         ("broken", b"id;name\n1;a\n2;\x81\n"),
         ("workbook", b"PK\x03\x04\x14\0"),
-        ("case", b"ID;name\n1;a\n"),
+        ("case", b"ID;Id\n1;a\n"),
         ("empty", b""),
     ];
     let step = read("format: csv, delimiter: ';', encoding: shift_jis, fields: {id: int}", &files);

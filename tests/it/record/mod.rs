@@ -11,6 +11,8 @@ mod formats;
 mod formulas;
 mod places;
 mod processors;
+mod readers_csv;
+mod readers_text;
 mod requeue;
 mod sets;
 mod tables;

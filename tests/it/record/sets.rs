@@ -89,7 +89,7 @@ fn merged_records_have_one_header_and_bad_members_go_their_own_ways() {
         &flow,
         &[
             ("1", b"a,b\n1,2\nbad\n"),
-            ("2", b"c;d\n1;2\n"),
+            ("2", b"c;d,e\n1;2,5\n"),
             ("3", b"b,e\n3,4"),
             ("4", b"a\n5\n"),
             ("5", b"z\n6\n"),

@@ -1,208 +1,64 @@
-//! CSV rows, as RFC 4180 has them and as people type them.
+//! CSV as programs, spreadsheets and people save it.
 //!
-//! The `csv` crate copies each field, and takes a stray quote as the start of a value that swallows
-//! the rows after it. Here a quote opens a value only at the start of a cell, and only if it is
-//! closed at the end of one; else its line alone is invalid.
+//! What the options leave open is found once for each file, in a sample of its first rows: the
+//! delimiter, the header's place below a title, and the [`Habits`] of whatever wrote the rows. Where
+//! the sample can be read in two ways, the file is refused with the option that would decide.
 
+mod habits;
 mod header;
+mod lexer;
+mod pin;
 mod reguard;
+mod sample;
+mod start;
+mod top;
 
 use std::sync::Arc;
 
-use memchr::{memchr, memmem};
-
+use self::habits::{Habits, is_remark};
+pub(super) use self::lexer::{Lexer, NO_SIGN};
+pub(super) use self::pin::{GAP, Pin};
 pub(crate) use self::reguard::Reguarded;
-use super::chunks::{after_last_line, after_line_end, count_lines, line_end};
+use super::ShortRows;
+use super::chunks::END_MARK;
 use super::parser::Progress;
+use super::token::Token;
 use crate::flow::words::counted;
 use crate::record::row::Cell;
 use crate::record::{Layout, MAX_FIELDS, Record};
 
-/// The options of a CSV reader.
-#[derive(Clone, Debug)]
-pub(super) struct Dialect {
-    pub delimiter: Option<u8>,
-    pub quote: u8,
-    pub trim: Option<bool>,
-    pub skip_rows: u64,
-    pub has_header: bool,
-    pub columns: Option<Vec<String>>,
-}
+/// The delimiters that need no option, and what the option says for each.
+const DELIMITERS: [(u8, &str); 4] =
+    [(b',', "\",\""), (b';', "\";\""), (b'\t', "tab"), (b'|', "\"|\"")];
 
-/// The quote of a dialect that has none: no text has this byte.
-pub(super) const NO_QUOTE: u8 = 0xFF;
-
-/// A blank line that an excerpt has above its first row, and wherever it leaves rows out. The rows
-/// around it were not neighbours in the input, so a quoted cell cannot continue across it.
-pub(super) const GAP: &[u8] = b" \t \t \t \t\n";
-
-/// What splits a file into rows and cells.
-#[derive(Clone, Copy)]
-pub(super) struct Lexer {
-    delimiter: u8,
-    quote: u8,
-    trims: bool,
-    /// Whether the file is an excerpt with [`GAP`]s.
-    has_gaps: bool,
-}
-
-/// How a value in quotes ends.
-enum Quoted {
-    /// At the quote `close`, and its cell at `end`.
-    Closed {
-        close: usize,
-        end: usize,
-        has_escapes: bool,
-    },
-    /// With text after the closing quote.
-    Broken,
-    Unclosed,
+/// The options of a CSV reader, other than the names in `columns`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Dialect {
+    pub(super) delimiter: Option<Token>,
+    pub(super) quote: u8,
+    pub(super) escape: u8,
+    pub(super) comment: Option<Token>,
+    pub(super) trim: Option<bool>,
+    pub(super) skip_rows: Option<u64>,
+    pub(super) skip_last: usize,
+    pub(super) short_rows: Option<ShortRows>,
+    pub(super) has_header: bool,
+    /// How many names `columns` has.
+    pub(super) width: Option<usize>,
+    /// Whether `fields` names columns, by which the reader can tell the header from a title.
+    pub(super) names_columns: bool,
 }
 
 /// A file whose header has been read.
 pub(super) struct CsvFile {
     lexer: Lexer,
     pub layout: Arc<Layout>,
-    /// Where in a row the columns without a name are, in order. They must stay empty.
+    /// Where in a row the columns without a name are, in order. They must stay empty, unless the first
+    /// has row numbers.
     unnamed: Vec<usize>,
-}
-
-impl Lexer {
-    #[inline]
-    fn is_padding(self, byte: u8) -> bool {
-        (byte == b' ' || byte == b'\t') && byte != self.delimiter
-    }
-
-    #[inline]
-    fn ends_cell(self, byte: u8) -> bool {
-        byte == self.delimiter || byte == b'\n' || byte == b'\r'
-    }
-
-    #[inline]
-    fn after_padding(self, bytes: &[u8], at: usize) -> usize {
-        at + bytes[at..].iter().take_while(|byte| self.is_padding(**byte)).count()
-    }
-
-    /// Where the cell ends that `at` is in, if it is not in quotes. Looks at eight bytes at a time.
-    #[inline]
-    fn cell_end(self, bytes: &[u8], mut at: usize) -> usize {
-        const ONES: u64 = u64::MAX / 255;
-        while let Some(word) = bytes[at..].first_chunk() {
-            let equal = |byte: u8| {
-                let rest = u64::from_le_bytes(*word) ^ (ONES * u64::from(byte));
-                rest.wrapping_sub(ONES) & !rest & (ONES << 7)
-            };
-            match equal(self.delimiter) | equal(b'\n') | equal(b'\r') {
-                0 => at += word.len(),
-                found => return at + found.trailing_zeros() as usize / 8,
-            }
-        }
-        at + bytes[at..].iter().take_while(|byte| !self.ends_cell(**byte)).count()
-    }
-
-    #[inline]
-    fn quoted(self, bytes: &[u8], open: usize) -> Quoted {
-        let mut at = open + 1;
-        let mut has_escapes = false;
-        loop {
-            let close = memchr(self.quote, &bytes[at..]).map(|found| at + found);
-            let passed = &bytes[at..close.unwrap_or(bytes.len())];
-            if self.has_gaps && memmem::find(passed, GAP).is_some() {
-                return Quoted::Broken;
-            }
-            let Some(close) = close else { return Quoted::Unclosed };
-            if bytes.get(close + 1) == Some(&self.quote) {
-                at = close + 2;
-                has_escapes = true;
-                continue;
-            }
-            let end = self.after_padding(bytes, close + 1);
-            let is_closed = bytes.get(end).is_none_or(|byte| self.ends_cell(*byte));
-            return if is_closed {
-                Quoted::Closed { close, end, has_escapes }
-            } else {
-                Quoted::Broken
-            };
-        }
-    }
-
-    /// How many of `bytes` are whole rows, when more may follow. It goes from quote to quote, and
-    /// must agree with [`Self::split`].
-    pub fn cut(self, bytes: &[u8]) -> usize {
-        let mut whole = 0;
-        let mut at = 0;
-        loop {
-            let open = match bytes[at..] {
-                [sign, quote, ..] if (sign, quote) == (self.delimiter, self.quote) => at + 1,
-                _ => {
-                    let open = memchr(self.quote, &bytes[at..]).map(|found| at + found);
-                    let outside = &bytes[at..open.unwrap_or(bytes.len())];
-                    whole = after_last_line(outside).map_or(whole, |next| at + next);
-                    let Some(open) = open else { return whole };
-                    open
-                }
-            };
-            let before = bytes[..open].iter().rfind(|byte| !self.is_padding(**byte));
-            let starts_cell = before.is_none_or(|byte| self.ends_cell(*byte));
-            at = match starts_cell.then(|| self.quoted(bytes, open)) {
-                None => open + 1,
-                Some(Quoted::Closed { end, .. }) => end,
-                Some(Quoted::Broken) => line_end(bytes, open).0,
-                Some(Quoted::Unclosed) => return whole,
-            };
-        }
-    }
-
-    /// Gives `record` the cells of the row at `start`. A row of empty cells is blank.
-    #[inline]
-    fn split(self, start: usize, record: &mut Record) -> Progress {
-        let text = record.input;
-        let bytes = record.input.as_bytes();
-        let mut at = start;
-        let mut has_quotes = false;
-        let (end, is_whole) = loop {
-            let first = self.after_padding(bytes, at);
-            let (end, value) = if bytes.get(first) == Some(&self.quote) {
-                has_quotes = true;
-                let Quoted::Closed { close, end, has_escapes } = self.quoted(bytes, first) else {
-                    break (line_end(bytes, first).0, false);
-                };
-                let inside = first + 1..close;
-                let unescape = |out: &mut String| self.unescape(&text[inside.clone()], out);
-                (end, if has_escapes { record.build(unescape) } else { inside })
-            } else {
-                let end = self.cell_end(bytes, first);
-                let trimmed = || first..first + bytes[first..end].trim_ascii_end().len();
-                (end, if self.trims { trimmed() } else { at..end })
-            };
-            // One past the limit is enough to refuse the row.
-            if record.cells.len() <= MAX_FIELDS {
-                record.cells.push(Cell::text(value));
-            }
-            if bytes.get(end) != Some(&self.delimiter) {
-                break (end, true);
-            }
-            at = end + 1;
-        };
-        let row = &bytes[start..end];
-        let outcome = if is_whole {
-            Ok(row.iter().any(|byte| *byte != self.delimiter && !self.is_padding(*byte)))
-        } else {
-            Err("a quote opens a cell, and does not close at its end".into())
-        };
-        let lines = 1 + if has_quotes { count_lines(row) } else { 0 };
-        Progress { end, next: after_line_end(bytes, end), lines, outcome }
-    }
-
-    /// Appends `inside` without the second of each two quotes.
-    fn unescape(self, inside: &str, out: &mut String) {
-        let mut rest = inside;
-        while let Some(quote) = memchr(self.quote, rest.as_bytes()) {
-            out.push_str(&rest[..=quote]);
-            rest = &rest[quote + 2..];
-        }
-        out.push_str(rest);
-    }
+    habits: Habits,
+    /// Whether the file could be read in another way, as far as its content tells.
+    pub is_in_doubt: bool,
 }
 
 impl CsvFile {
@@ -212,38 +68,64 @@ impl CsvFile {
         let mut parsed = self.lexer.split(at, record);
         let is_plain = self.unnamed.is_empty() && record.cells.len() == self.layout.len();
         if !is_plain && parsed.outcome == Ok(true) {
-            parsed.outcome = self.fit(record).map(|()| true);
+            parsed.outcome = self.fit(record, parsed.next > parsed.end);
         }
         record.set_layout(&self.layout);
         parsed
     }
 
-    /// Leaves a cell for each name, or says why that would lose or misplace a value.
-    fn fit(&self, record: &mut Record) -> Result<(), String> {
+    /// Leaves a cell for each name, or says why that would lose or misplace a value. Tells whether the
+    /// row is a record.
+    fn fit(&self, record: &mut Record, has_line_end: bool) -> Result<bool, String> {
         let cells = record.cells.len();
+        if cells == 1 && record.bytes(&record.cells[0].text) == [END_MARK] {
+            return Ok(false);
+        }
         let width = self.layout.len() + self.unnamed.len();
         let missing = width.saturating_sub(cells);
         let only_unnamed_are_missing =
             self.unnamed.iter().filter(|at| **at >= cells).count() == missing;
-        if cells > width || !only_unnamed_are_missing {
-            let more = if cells > MAX_FIELDS { " or more" } else { "" };
-            let cells = counted(cells, "cell");
-            return Err(format!("it has {cells}{more}, and the header has {width}"));
+        let is_remark = is_remark(record.text(&record.cells[0].text), cells, width);
+        let is_padded = self.habits.pads(is_remark, has_line_end);
+        if cells > width || !only_unnamed_are_missing && !is_padded {
+            return Err(self.wrong_width(record, width));
         }
         if let Some(column) = self.unnamed_value(record) {
             return Err(format!("it has a value in column {column}, which has no name"));
         }
+        record.cells.resize(width, Cell::text(0..0));
         let mut places = 0..;
         record
             .cells
             .retain(|_| places.next().is_some_and(|at| self.unnamed.binary_search(&at).is_err()));
-        Ok(())
+        Ok(true)
+    }
+
+    fn wrong_width(&self, record: &Record, width: usize) -> String {
+        let cells = record.cells.len();
+        let ends_empty = record.cells.last().is_some_and(|it| it.text.is_empty());
+        let help = if cells < width && self.habits.short_rows != Some(ShortRows::Invalid) {
+            ShortRows::HELP
+        } else if cells == width + 1 && ends_empty && !self.habits.ends_with_delimiter {
+            "; if every row ends with a delimiter, give the reader `columns`, with \"\" as the last name"
+        } else {
+            ""
+        };
+        let more = if cells > MAX_FIELDS { " or more" } else { "" };
+        let named = width - usize::from(self.habits.ends_with_delimiter);
+        format!("it has {}{more}, and the header has {named}{help}", counted(cells, "cell"))
     }
 
     /// The first column, from 1, that has no name and yet has a value in `record`.
     fn unnamed_value(&self, record: &Record) -> Option<usize> {
-        let has_value = |cell: &Cell| !record.text(&cell.text).trim().is_empty();
-        let found = self.unnamed.iter().find(|at| record.cells.get(**at).is_some_and(has_value));
-        found.map(|at| at + 1)
+        let text = |at: usize| record.cells.get(at).map_or("", |it| record.text(&it.text));
+        self.unnamed.iter().find(|at| self.habits.is_value(**at, text(**at))).map(|at| at + 1)
     }
+}
+
+/// Whether the text of `cell` was in quotes, or had a character escaped. The lexer keeps no note of
+/// that, since few cells are ever asked.
+pub(super) fn is_quoted(record: &Record, cell: &Cell, quote: u8) -> bool {
+    let input = record.input.as_bytes();
+    cell.text.end > input.len() || input[..cell.text.start].last() == Some(&quote)
 }

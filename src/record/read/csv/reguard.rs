@@ -3,7 +3,7 @@
 
 use std::io::{self, BufRead, Read};
 
-use super::{Lexer, Quoted};
+use super::lexer::{Lexer, Quoted};
 use crate::record::BOM;
 use crate::record::guard::{is_formula, looks_guarded, needs_quotes, push_quoted};
 use crate::record::read::chunks::{Boundary, Chunker, Chunks};
@@ -31,7 +31,7 @@ impl<'a> Reguarded<'a> {
     }
 
     fn new(input: Box<dyn BufRead + 'a>, delimiter: u8, change: Change) -> Self {
-        let lexer = Lexer { delimiter, quote: b'"', trims: false, has_gaps: false };
+        let lexer = Lexer::standard(delimiter);
         let chunker = Chunker::new(input, Boundary::Csv(lexer), MAX_RECORD_BYTES as usize);
         Self { chunker, lexer, change, ready: Default::default(), has_changed: false }
     }
@@ -42,14 +42,16 @@ impl<'a> Reguarded<'a> {
         let mut at = if bytes.starts_with(BOM) { BOM.len() } else { 0 };
         out.extend_from_slice(&bytes[..at]);
         while at < bytes.len() {
-            let (end, inside) = match (bytes[at] == lexer.quote).then(|| lexer.quoted(bytes, at)) {
-                Some(Quoted::Closed { close, .. }) => (close + 1, Some(&bytes[at + 1..close])),
-                _ => (lexer.cell_end(bytes, at), None),
-            };
+            let (end, inside) =
+                match (bytes[at] == lexer.quote).then(|| lexer.quoted::<true>(bytes, at)) {
+                    Some(Quoted::Closed { close, .. }) => (close + 1, Some(&bytes[at + 1..close])),
+                    _ => (lexer.cell_end::<true>(bytes, at), None),
+                };
             let text = inside.unwrap_or(&bytes[at..end]);
-            let is_changed = (self.change)(text, inside.is_some(), lexer.delimiter, &mut out);
+            let is_changed =
+                (self.change)(text, inside.is_some(), lexer.delimiter.first(), &mut out);
             self.has_changed |= is_changed;
-            let next = bytes.len().min(lexer.cell_end(bytes, end) + 1);
+            let next = bytes.len().min(lexer.cell_end::<true>(bytes, end) + 1);
             out.extend_from_slice(&bytes[if is_changed { end } else { at }..next]);
             at = next;
         }

@@ -24,9 +24,12 @@ impl Form {
         out: &mut (impl Write + Send),
     ) -> io::Result<()> {
         match &self.format {
-            Format::Csv(dialect) => text::rows(self, dialect, &**input, reports, out),
+            Format::Csv(dialect, columns) => {
+                text::rows(self, *dialect, columns.as_deref(), &**input, reports, out)
+            }
+            Format::Fixed(columns) => text::fixed(self, columns, &**input, reports, out),
             Format::Jsonl | Format::Pattern(..) => text::lines(self, &**input, reports, out),
-            Format::Json | Format::Xml(_) => text::elements(self, &**input, reports, out),
+            Format::Json(_) | Format::Xml(_) => text::elements(self, &**input, reports, out),
             Format::Xlsx(sheet) => xlsx::excerpt(input, sheet, reports, out),
             Format::Avro => binary::avro(self, &**input, reports, out),
             Format::Parquet => binary::parquet(input, reports, out),

@@ -6,17 +6,21 @@ use encoding_rs::{Encoding, UTF_8};
 use memchr::memchr2;
 
 use super::no_record_at;
-use crate::record::read::chunks::{Boundary, Chunker, count_lines};
-use crate::record::read::csv::{CsvFile, Dialect, GAP};
+use crate::record::read::chunks::{Boundary, CHUNK_BYTES, count_lines};
+use crate::record::read::csv::{CsvFile, Dialect, GAP, Pin};
+use crate::record::read::fixed::Columns;
 use crate::record::read::parser::NOT_UTF_8;
+use crate::record::read::title::SAMPLED_ROWS;
 use crate::record::read::{Form, Format, Input, decode};
 use crate::record::{BOM, Record, Report, Reports, unfit};
 
 /// What stands before, between and after the records.
-type Wrapping = [&'static str; 3];
+type Wrapping<'a> = [&'a str; 3];
 const LINES: Wrapping = ["", "\n", "\n"];
 const ARRAY: Wrapping = ["[\n", ",\n", "\n]\n"];
 const ROOT: Wrapping = ["<requeued-records>\n", "\n", "\n</requeued-records>\n"];
+/// CSV with more lines above its first row gets a pin, with no trial of whether it needs one.
+const MOST_TRIED_LINES: u64 = 1000;
 
 pub(super) fn lines(
     form: &Form,
@@ -28,29 +32,73 @@ pub(super) fn lines(
     reports.iter().try_for_each(|report| lines.copy(&report?, out))
 }
 
-/// All that stands above the first row of CSV, and then the rows.
-pub(super) fn rows(
+/// All that stands above the first record of fixed widths, and then the records.
+pub(super) fn fixed(
     form: &Form,
-    dialect: &Dialect,
+    columns: &Columns,
     input: &dyn Input,
     reports: Reports,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    let text = decode::text(input.read_from(0), form.encoding)?;
-    let mut chunker = Chunker::new(text, Boundary::Lines, form.max_record_bytes);
-    let file = CsvFile::open(dialect, &Default::default(), &mut chunker)?;
-    // Rows of the right shape cannot mislead a reader, and make a plain file.
-    let has_gaps = reports.any(|it| file.row(0, &mut Record::over(&it.raw)).outcome.is_err())?;
     let mut lines = Lines::open(form, input, out)?;
-    lines.pass_to(chunker.rest.line, out)?;
+    lines.pass_to(columns.top_lines + 1, out)?;
+    out.write_all(if columns.skip_last > 0 { GAP } else { b"" })?;
+    reports.iter().try_for_each(|report| lines.copy(&report?, out))
+}
+
+/// All that stands above the first row of CSV, and then the rows.
+pub(super) fn rows(
+    form: &Form,
+    dialect: Dialect,
+    columns: Option<&[String]>,
+    input: &dyn Input,
+    reports: Reports,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let open = |form: &Form, input: &dyn Input| {
+        let mut chunker = form.chunker(input, Boundary::Lines)?;
+        let file = CsvFile::open(dialect, columns, &Default::default(), &mut chunker)?;
+        let top = chunker.rest.line - 1;
+        io::Result::Ok((Pin::of(&file, top), top, file))
+    };
+    let (pin, top, file) = open(form, input)?;
+    // Rows of the right shape make a plain file, if a reader finds in that what it found in the input.
+    let mut is_plain = dialect.skip_last == 0
+        && top <= MOST_TRIED_LINES
+        && !reports.any(|it| file.row(0, &mut Record::over(&it.raw)).outcome.is_err())?;
+    if is_plain {
+        let trial =
+            open(&Form { encoding: UTF_8, ..form.clone() }, &start(form, input, top, reports)?);
+        is_plain = trial.is_ok_and(|(found, _, file)| found == pin && !file.is_in_doubt);
+    }
+    let mut lines = Lines::open(form, input, out)?;
+    lines.pass_to(top + 1, out)?;
+    if !is_plain {
+        out.write_all(GAP)?;
+        out.write_all(pin.line().as_bytes())?;
+    }
     for (number, report) in reports.iter().enumerate() {
         let report = report?;
-        if has_gaps && (number == 0 || report.line > lines.number) {
+        if !is_plain && number > 0 && report.line > lines.number {
             out.write_all(GAP)?;
         }
         lines.copy(&report, out)?;
     }
     Ok(())
+}
+
+/// The start of a plain excerpt in UTF-8: the `top` lines of `input`, and as many rows as a reader samples.
+fn start(form: &Form, input: &dyn Input, top: u64, reports: Reports) -> io::Result<Vec<u8>> {
+    let mut text = Vec::new();
+    let input = decode::text(input.read_from(0), form.encoding)?;
+    Lines { input, number: 1 }.pass_to(top + 1, &mut text)?;
+    for report in reports.iter().take(SAMPLED_ROWS) {
+        writeln!(text, "{}", report?.raw)?;
+        if text.len() > 2 * form.max_record_bytes + CHUNK_BYTES {
+            break;
+        }
+    }
+    Ok(text)
 }
 
 /// JSON and XML, whose records need not be whole lines.
@@ -61,14 +109,16 @@ pub(super) fn elements(
     out: &mut impl Write,
 ) -> io::Result<()> {
     let start = Encoding::for_bom(input.read_from(0).fill_buf()?);
-    let mut text = decode::text(input.read_from(0), form.encoding)?;
+    let own = form.encoding_of(input)?;
+    let mut text = decode::text(input.read_from(0), own)?;
     let is_array = text.fill_buf()?.trim_ascii_start().starts_with(b"[");
     // Only these are sure to give back the bytes that they were decoded from.
-    let encoding = Some(form.encoding).filter(|it| start.is_none() && it.is_single_byte());
+    let encoding =
+        Some(own).filter(|it| start.is_none() && it.is_single_byte() && *it == form.encoding);
     if encoding.is_none() && form.encoding != UTF_8 {
         out.write_all(BOM)?;
     }
-    write_wrapped(wrapping(form, is_array, reports)?, encoding.unwrap_or(UTF_8), reports, out)
+    write_records(form, is_array, encoding.unwrap_or(UTF_8), reports, out)
 }
 
 pub(super) fn from_reports(form: &Form, reports: Reports, out: &mut impl Write) -> io::Result<()> {
@@ -78,18 +128,22 @@ pub(super) fn from_reports(form: &Form, reports: Reports, out: &mut impl Write) 
     if form.encoding != UTF_8 {
         out.write_all(BOM)?;
     }
-    let Format::Csv(dialect) = &form.format else {
-        return write_wrapped(wrapping(form, false, reports)?, UTF_8, reports, out);
+    if let Format::Fixed(columns) = &form.format {
+        (0..columns.top_lines).try_for_each(|_| writeln!(out))?;
+        out.write_all(if columns.skip_last > 0 { GAP } else { b"" })?;
+    }
+    let Format::Csv(dialect, columns) = &form.format else {
+        return write_records(form, false, UTF_8, reports, out);
     };
-    let Some(columns) = &dialect.columns else {
+    let Some(columns) = columns else {
         return Err(unfit("they lack the header, and the reader has no `columns`"));
     };
-    (0..dialect.skip_rows).try_for_each(|_| writeln!(out))?;
+    (0..dialect.skip_rows.unwrap_or(0)).try_for_each(|_| writeln!(out))?;
     if dialect.has_header {
         // `columns` stands in for its names.
         let names: Vec<_> = (1..=columns.len()).map(|number| format!("column{number}")).collect();
-        let delimiter = char::from(dialect.delimiter.unwrap_or(b',')).to_string();
-        writeln!(out, "{}", names.join(&delimiter))?;
+        let first = reports.iter().next().transpose()?.map(|it| it.raw).unwrap_or_default();
+        writeln!(out, "{}", names.join(&dialect.delimiter_of(&first).to_string()))?;
     }
     reports.iter().try_for_each(|report| {
         out.write_all(GAP)?;
@@ -97,23 +151,28 @@ pub(super) fn from_reports(form: &Form, reports: Reports, out: &mut impl Write) 
     })
 }
 
-fn wrapping(form: &Form, is_array: bool, reports: Reports) -> io::Result<Wrapping> {
-    Ok(match form.format {
-        Format::Xml(_) => ROOT,
-        // Only an object can stand outside an array.
-        Format::Json if is_array || reports.any(|it| !it.raw.starts_with('{'))? => ARRAY,
-        _ => LINES,
-    })
-}
-
-fn write_wrapped(
-    [before, between, after]: Wrapping,
+/// Writes the texts in `reports`, with what the format needs around them.
+fn write_records(
+    form: &Form,
+    is_array: bool,
     encoding: &'static Encoding,
     reports: Reports,
     out: &mut impl Write,
 ) -> io::Result<()> {
+    let around;
+    let [before, between, after] = match &form.format {
+        Format::Xml(_) => ROOT,
+        Format::Json(Some(path)) => {
+            let [before, after] = path.wrapping();
+            around = [format!("{before}\n"), format!("\n{after}\n")];
+            [&around[0], ",\n", &around[1]]
+        }
+        // Only an object can stand outside an array.
+        Format::Json(None) if is_array || reports.any(|it| !it.raw.starts_with('{'))? => ARRAY,
+        _ => LINES,
+    };
     for (number, report) in reports.iter().enumerate() {
-        out.write_all(if number == 0 { before } else { between }.as_bytes())?;
+        out.write_all(&encoding.encode(if number == 0 { before } else { between }).0)?;
         out.write_all(&encoding.encode(&report?.raw).0)?;
     }
     out.write_all(after.as_bytes())

@@ -1,5 +1,8 @@
 //! A `reader` as a flow writes it, and what is wrong with it.
 
+mod tables;
+
+use std::num::NonZeroU16;
 use std::sync::Arc;
 
 use encoding_rs::{Encoding, UTF_8};
@@ -7,18 +10,18 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 
-use super::csv::{Dialect, NO_QUOTE};
+use super::descent::RecordsPath;
 use super::grok::Grok;
 use super::pattern::{Engine, LinePattern};
 use super::xlsx::Sheet;
-use super::{Form, Format, Matcher, Reader, Reading};
+use super::{Form, Format, Matcher, Reader, Reading, ShortRows};
 use crate::expr::DateReader;
 use crate::flow::read::{Here, Text};
 use crate::flow::types::{Attributes, Typed};
 use crate::flow::{Code, Diagnostic, Name, Pattern, Size, Spanned};
 use crate::model::{AttrType, Field, Fields};
 use crate::record::Layout;
-use crate::record::keys::{check_columns, check_keys, delimiter, lacks};
+use crate::record::keys::{check_keys, lacks};
 use crate::record::spelling::Spelling;
 
 const DEFAULT_RECORD_BYTES: u64 = 4 << 20;
@@ -26,13 +29,17 @@ pub(super) const MAX_RECORD_BYTES: u64 = 256 << 20;
 
 /// The keys that only some formats take.
 const KEYS: &[(&[&str], &[&str])] = &[
-    (&["delimiter", "quote", "trim", "infer"], &["csv"]),
-    (&["skip_rows", "header", "columns", "nulls"], &["csv", "xlsx"]),
+    (&["delimiter", "quote", "escape"], &["csv"]),
+    (&["trim", "infer", "comment", "skip_last", "short_rows"], &["csv", "fixed"]),
+    (&["skip_rows", "header", "nulls"], &["csv", "fixed", "xlsx"]),
+    (&["columns"], &["csv", "xlsx"]),
+    (&["widths"], &["fixed"]),
+    (&["records"], &["json"]),
     (&["sheet"], &["xlsx"]),
     (&["pattern"], &["regex", "grok"]),
     (&["patterns"], &["grok"]),
     (&["element"], &["xml"]),
-    (&["encoding"], &["csv", "json", "jsonl", "regex", "grok", "xml"]),
+    (&["encoding"], &["csv", "fixed", "json", "jsonl", "regex", "grok", "xml"]),
 ];
 
 /// How to read records.
@@ -64,26 +71,44 @@ pub(super) struct Options {
     time_zone: Option<Here>,
     /// The size of the longest record. By default 4 MiB.
     max_record_size: Option<Spanned<Size>>,
-    /// CSV: the character between cells, or `tab`. By default a comma.
+    /// CSV: the text between cells, or `tab`. By default the one of `,`, `;`, tab and `|` that the file has.
     #[schemars(with = "Option<String>")]
     delimiter: Option<Here>,
     /// CSV: the quote character, or `none`. By default `"`.
     #[schemars(with = "Option<String>")]
     quote: Option<Here>,
-    /// CSV: whether to drop the spaces around cells that are not in quotes.
+    /// CSV: a character, such as `\`, that makes text of a quote, a delimiter or a line end after it.
+    #[schemars(with = "Option<String>")]
+    escape: Option<Here>,
+    /// CSV and fixed: the text that starts a line to skip, such as `#`.
+    #[schemars(with = "Option<String>")]
+    comment: Option<Here>,
+    /// CSV and fixed: whether to drop the spaces around cells that are not in quotes. By default `true`
+    /// for fixed, and for CSV whose header has a space after each delimiter.
     trim: Option<bool>,
-    /// CSV: how many lines to skip above the header.
+    /// CSV, fixed and xlsx: how many lines to skip above the header. By default, CSV and xlsx skip a title.
     skip_rows: Option<u64>,
-    /// CSV: whether there is a header. By default `true`.
+    /// CSV and fixed: how many lines to skip at the end, such as totals. Blank lines do not count.
+    skip_last: Option<Spanned<usize>>,
+    /// CSV and fixed: what happens to a row that ends before its last column. By default it is invalid,
+    /// unless the file plainly leaves off its last empty cells.
+    short_rows: Option<ShortRows>,
+    /// CSV, fixed and xlsx: whether there is a header. By default `true`, but `false` for fixed.
     header: Option<bool>,
-    /// CSV: the names of the columns, in place of the header's.
+    /// CSV and xlsx: the names of the columns, in place of the header's.
     columns: Option<Spanned<Vec<Name>>>,
-    /// CSV: whether to write a cell as a number or a boolean, if JSON would accept its text as one.
+    /// Fixed: each column's name and its number of characters, in order.
+    widths: Option<Spanned<IndexMap<String, NonZeroU16>>>,
+    /// CSV and fixed: whether to write a cell as a number or a boolean, if JSON would accept its text as
+    /// one. An empty cell is then null.
     #[serde(default)]
     infer: bool,
-    /// CSV: the texts that stand for null, such as `""` or `NA`.
+    /// CSV, fixed and xlsx: the texts that stand for null, such as `""` or `NA`. In quotes, `"NA"` is text.
     #[serde(default)]
     nulls: Vec<String>,
+    /// JSON: the path to an array inside the document that holds the records, such as `$.data[*]`.
+    #[schemars(with = "Option<String>")]
+    records: Option<Here>,
     /// Regex and grok: what a line looks like.
     #[schemars(with = "Option<String>")]
     pattern: Option<Here>,
@@ -101,6 +126,7 @@ pub(super) struct Options {
 #[schemars(inline)]
 enum FormatName {
     Csv,
+    Fixed,
     Json,
     Jsonl,
     Regex,
@@ -170,13 +196,13 @@ impl Options {
             pattern().unwrap_or(here).report(finding);
         };
         let (fields, engine) = match word {
-            FormatName::Csv => return self.dialect(here, reading).map(Format::Csv),
-            FormatName::Json => return Some(Format::Json),
+            FormatName::Csv => return self.csv(here, reading),
+            FormatName::Fixed => return self.fixed(here, reading),
+            FormatName::Json => return Some(Format::Json(self.records.as_ref().and_then(records))),
             FormatName::Jsonl => return Some(Format::Jsonl),
             FormatName::Xml => return Some(Format::Xml(self.element.clone())),
             FormatName::Xlsx => {
-                let Dialect { has_header, columns, .. } = self.dialect(here, reading)?;
-                reading.header_lines = 0;
+                let (has_header, columns) = self.header(here, reading)?;
                 // An empty cell is null.
                 let field = Field { is_declared: false, ..text(true) };
                 reading.own = reading.own.as_ref().map(|own| {
@@ -207,11 +233,11 @@ impl Options {
                 let grok = Grok::compile(&written, &self.patterns);
                 let grok =
                     grok.map_err(|why| refuse(format!("is not a grok pattern: {why}"))).ok()?;
-                let field = |name: &String| {
-                    let ty = grok.types.get(name).cloned().unwrap_or(AttrType::String);
-                    (name.clone(), Field::unchecked(ty))
-                };
-                (Fields::exactly(grok.groups.keys().map(field)), Engine::Grok(grok))
+                let types = grok.fields.types().into_iter();
+                (
+                    Fields::exactly(types.map(|(name, ty)| (name, Field::unchecked(ty)))),
+                    Engine::Grok(grok),
+                )
             }
         };
         let names = match fields.iter().next() {
@@ -221,34 +247,6 @@ impl Options {
         let layout = names.map_err(|why| refuse(format!("gives no records: {why}"))).ok()?;
         reading.own = Some(fields);
         Some(Format::Pattern(Arc::new(LinePattern { layout, engine }), None))
-    }
-
-    fn dialect(&self, here: &Here, reading: &mut Reading) -> Option<Dialect> {
-        let delimiter = self.delimiter.as_ref().and_then(delimiter);
-        let quote = |text: &str| match text.as_bytes() {
-            b"none" => Ok(NO_QUOTE),
-            &[sign] if sign.is_ascii_punctuation() && sign != delimiter.unwrap_or(b',') => Ok(sign),
-            _ => Err(None),
-        };
-        let wanted = "`none`, or one punctuation character that is not the delimiter";
-        let quote = self.quote.as_ref().and_then(|it| it.parse(wanted, quote)).unwrap_or(b'"');
-        let has_header = self.header != Some(false);
-        reading.header_lines = self.skip_rows.unwrap_or(0).saturating_add(has_header.into());
-        let columns = match &self.columns {
-            None if !has_header => return lacks(here, "columns", "`header: false`"),
-            None => None,
-            Some(columns) => {
-                let names = check_columns(here, columns.sure()?);
-                let named = names.iter().filter(|name| !name.is_empty());
-                let field = Field::new(AttrType::String, !self.nulls.is_empty());
-                let field = Field { is_declared: false, ..field };
-                let text = |name: &String| (name.clone(), field.clone());
-                reading.own = Some(Fields::exactly(named.map(text)));
-                Some(names)
-            }
-        };
-        let (trim, skip_rows) = (self.trim, self.skip_rows.unwrap_or(0));
-        Some(Dialect { delimiter, quote, trim, skip_rows, has_header, columns })
     }
 
     fn spelling(&self, here: &Here) -> Spelling {
@@ -271,4 +269,12 @@ impl Options {
         let thousands = self.thousands.as_deref().copied();
         Spelling { decimal_comma: self.decimal_comma, thousands, dates }
     }
+}
+
+fn records(here: &Here) -> Option<RecordsPath> {
+    let help =
+        "after `$`, each step is `.name`, `['name']`, `[0]` or `[*]`; for filters, use SplitJson";
+    here.parse("a path to an array, such as `$.data[*]`", |text| {
+        RecordsPath::parse(text).ok_or(Some(help.into()))
+    })
 }

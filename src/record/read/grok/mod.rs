@@ -3,9 +3,13 @@
 //! The library needs look-around, so PCRE2 runs it, which gives up on a line past a limit of work.
 //! The `grok` crate's own expansion has no limit of size, and loses the order of the fields.
 
+mod fields;
+mod groups;
+
 use indexmap::IndexMap;
 use pcre2::bytes::{Regex, RegexBuilder};
 
+use self::fields::Members;
 use crate::flow::words::{closest, quoted};
 use crate::model::AttrType;
 
@@ -17,16 +21,16 @@ const PREFIX: &str = "grok__";
 #[derive(Debug)]
 pub(super) struct Grok {
     pub regex: Regex,
-    /// The fields in order, each with its groups. The first that takes part in a match gives the value.
-    pub groups: IndexMap<String, Vec<usize>>,
-    /// What `%{NUMBER:bytes:int}` says.
-    pub types: IndexMap<String, AttrType>,
+    /// For each cell of a match, its groups. At most one of them takes part in the match.
+    pub cells: Vec<Vec<usize>>,
+    pub fields: Members,
 }
 
 struct Expansion<'a> {
     own: &'a IndexMap<String, String>,
     regex: String,
     fields: Vec<&'a str>,
+    /// What `%{NUMBER:bytes:int}` says.
     types: IndexMap<String, AttrType>,
 }
 
@@ -36,18 +40,24 @@ impl Grok {
         let mut all =
             Expansion { own, regex: String::new(), fields: Vec::new(), types: IndexMap::new() };
         all.expand(pattern, 0)?;
-        let regex = RegexBuilder::new().utf(true).jit_if_available(true).build(&all.regex);
+        let (regex, named) = groups::named(&all.regex);
+        let regex = RegexBuilder::new().utf(true).jit_if_available(true).build(&regex);
         // The offset in the error counts in the expanded text, which the user never sees.
         let regex = regex
             .map_err(|it| it.to_string().rsplit(": ").next().unwrap_or_default().to_owned())?;
-        let mut groups: IndexMap<String, Vec<usize>> = IndexMap::new();
-        for (number, name) in regex.capture_names().iter().enumerate() {
-            let Some(name) = name else { continue };
-            let ours =
-                name.strip_prefix(PREFIX).and_then(|it| all.fields.get(it.parse::<usize>().ok()?));
-            groups.entry(ours.copied().unwrap_or(name).into()).or_default().push(number);
+        let mut groups = Vec::new();
+        for (used, mut group) in named {
+            let is_used = |name: &Option<String>| name.as_ref() == Some(&used);
+            let Some(number) = regex.capture_names().iter().position(is_used) else { continue };
+            let place = group.name.strip_prefix(PREFIX).and_then(|it| it.parse::<usize>().ok());
+            if let Some(field) = place.and_then(|place| all.fields.get(place)) {
+                group.name = (*field).into();
+            }
+            group.number = number;
+            groups.push(group);
         }
-        Ok(Self { regex, groups, types: all.types })
+        let (fields, cells) = Members::new(&groups, &all.types)?;
+        Ok(Self { regex, cells, fields })
     }
 }
 
@@ -96,9 +106,11 @@ impl<'a> Expansion<'a> {
 fn type_named(name: &str) -> Result<AttrType, String> {
     match name {
         "int" | "long" => Ok(AttrType::Int),
-        "float" | "double" | "decimal" => Ok(AttrType::Decimal),
-        _ => {
-            Err(format!("{} is not `int` or `float`; other types go under `fields`", quoted(name)))
-        }
+        "float" | "double" => Ok(AttrType::Float),
+        "decimal" => Ok(AttrType::Decimal),
+        _ => Err(format!(
+            "{} is not `int`, `float` or `decimal`; other types go under `fields`",
+            quoted(name)
+        )),
     }
 }
