@@ -10,6 +10,7 @@ use super::graph::Graph;
 use super::shape::Shape;
 use crate::flow::{Code, Diagnostic};
 use crate::processor::{Gives, Relationship, Role, Spec, Start};
+use crate::record::Dialect;
 
 /// A step that uses the content of the pieces.
 #[derive(Clone, Copy)]
@@ -18,6 +19,7 @@ struct Consumer {
     header_lines: u64,
     reads_records: bool,
     has_footer: bool,
+    dialect: Option<Dialect>,
 }
 
 /// Completes each [`Cutting`](crate::processor::Cutting).
@@ -30,6 +32,9 @@ pub(super) fn settle(graph: &mut Graph, shape: &Shape) {
         let header_lines = cutting.header_lines.or_else(|| agreed_header(graph, index, &consumers));
         let known = graph.steps[index].known.as_mut();
         if let Some(cutting) = known.and_then(|it| it.spec.cutting.as_mut()) {
+            if cutting.header_lines.is_none() && header_lines.is_some() {
+                cutting.dialect = consumers.iter().find_map(|it| it.dialect);
+            }
             cutting.header_lines = header_lines;
             cutting.feeds_only_readers = consumers.iter().all(|it| it.reads_records);
         }
@@ -52,7 +57,15 @@ fn consumers(graph: &Graph, cutter: usize) -> Vec<Consumer> {
             let header_lines = header_lines.unwrap_or(0);
             let reads_records = of_reader.is_some();
             let has_footer = spec.reading.as_ref().is_some_and(|it| it.has_footer);
-            consumers.push(Consumer { step: index, header_lines, reads_records, has_footer });
+            let of_cutter = spec.cutting.and_then(|it| it.dialect);
+            let dialect = spec.reading.as_ref().and_then(|it| it.dialect()).or(of_cutter);
+            consumers.push(Consumer {
+                step: index,
+                header_lines,
+                reads_records,
+                has_footer,
+                dialect,
+            });
         }
         let has_pieces = |it: &Relationship| match it.start {
             // Merging may make a split file whole again, but never one that is still being written.

@@ -43,6 +43,8 @@ pub struct Spec {
 pub(crate) struct Cutting {
     /// How many lines at the start are a header, which every piece repeats.
     pub header_lines: Option<u64>,
+    /// How a CSV reader finds that header, if the flow leaves the number of lines to the reader.
+    pub dialect: Option<crate::record::Dialect>,
     /// Whether only record readers use the content of the pieces.
     pub feeds_only_readers: bool,
 }
@@ -222,7 +224,7 @@ impl Spec {
     /// Its first relationship gives pieces of a text, cut at line ends, with `header_lines` if the
     /// flow names them.
     pub(crate) fn cuts(self, header_lines: Option<u64>) -> Self {
-        Self { cutting: Some(Cutting { header_lines, feeds_only_readers: false }), ..self }
+        Self { cutting: Some(Cutting { header_lines, ..Cutting::default() }), ..self }
     }
 
     /// It evaluates these templates. An `Option` or an array will do.

@@ -1,6 +1,6 @@
 //! The guard against formulas: a `'` in front of a cell of CSV that a spreadsheet would run.
 //!
-//! A guarded cell is always in quotes, and the writer quotes no other cell without need.
+//! A guarded cell is always in quotes, and the writer quotes another cell only where a reader needs that.
 
 /// Which cells get a `'`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -33,7 +33,7 @@ pub(crate) use json::{edited, push_string};
 pub(crate) use layout::Layout;
 pub(crate) use parallel::{in_order, read_with};
 pub use read::Reader;
-pub(crate) use read::{Entry, Form, Groups, Input, Matcher, Reading, Reguarded, Source};
+pub(crate) use read::{Dialect, Entry, Form, Groups, Input, Matcher, Reading, Reguarded, Source};
 pub(crate) use rejects::{Place, Rejects, Report, Reports};
 pub(crate) use row::{JsonKind, Record, Value};
 pub(crate) use schema::{Column, Remembered, SCHEMA, Scan, Schema, Settled, Settling};

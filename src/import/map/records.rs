@@ -155,7 +155,7 @@ fn literal_value(template: &str, field: &str, ty: Option<&str>) -> Option<Yaml> 
     let ours = expression::spliced(template, own.map(|it| (it.range.clone(), field.to_owned())));
     match (ty, expression::inside(&ours)) {
         (Some("int"), Some(inside)) => return Some(format!("${{{inside}:toNumber()}}").into()),
-        (Some("decimal"), Some(inside)) => {
+        (Some("decimal" | "float"), Some(inside)) => {
             return Some(format!("${{{inside}:toDecimal()}}").into());
         }
         (Some("string"), _) => {}

@@ -17,13 +17,26 @@ impl Style {
     pub fn head(self, schema: &Schema) -> Vec<u8> {
         let mut head = Vec::from(if self.bom { "\u{feff}" } else { "" });
         if self.has_header && !schema.columns.is_empty() {
-            self.push_row(schema.names().map(|name| (JsonKind::Text, name)), &mut head);
+            self.push_cells(schema.names().map(|name| (JsonKind::Text, name)), true, &mut head);
         }
         head
     }
 
     #[inline]
     pub fn push_row<'a>(self, cells: impl Iterator<Item = (JsonKind, &'a str)>, out: &mut Vec<u8>) {
+        let is_one_column = cells.size_hint().0 == 1;
+        self.push_cells(cells, is_one_column, out);
+    }
+
+    /// A reader looks for the delimiter in the header, and in the rows of a single column. There,
+    /// `quotes_others` keeps it from finding another.
+    #[inline]
+    fn push_cells<'a>(
+        self,
+        cells: impl Iterator<Item = (JsonKind, &'a str)>,
+        quotes_others: bool,
+        out: &mut Vec<u8>,
+    ) {
         let start = out.len();
         let mut is_blank = true;
         for (at, (kind, text)) in cells.enumerate() {
@@ -31,7 +44,8 @@ impl Style {
                 out.push(self.delimiter);
             }
             is_blank &= text.is_empty();
-            self.push_cell(kind, text.as_bytes(), out);
+            let has_other = quotes_others && text.contains([',', ';', '\t', '|', '\x1a']);
+            self.push_cell(kind, text.as_bytes(), has_other, out);
         }
         // A reader passes over a row with nothing but delimiters.
         if is_blank {
@@ -41,9 +55,9 @@ impl Style {
     }
 
     #[inline]
-    fn push_cell(self, kind: JsonKind, text: &[u8], out: &mut Vec<u8>) {
+    fn push_cell(self, kind: JsonKind, text: &[u8], has_other: bool, out: &mut Vec<u8>) {
         let is_formula = self.guard != Guard::Off && kind == JsonKind::Text && is_formula(text);
-        if !is_formula && !needs_quotes(text, self.delimiter) {
+        if !is_formula && !has_other && !needs_quotes(text, self.delimiter) {
             return out.extend_from_slice(text);
         }
         let is_guarded = is_formula || self.guard == Guard::Reversible && looks_guarded(text);

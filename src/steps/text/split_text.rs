@@ -2,7 +2,6 @@
 
 use std::io::{Read, Write};
 use std::num::NonZeroU64;
-use std::ops::Range;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -17,6 +16,7 @@ use crate::processor::{
     Config, Error, Gives, Item, Processor, Relationship, Result, Route, Setup, Spec, Transform,
     text,
 };
+use crate::record::Dialect;
 
 /// The longest header, in bytes. It is kept in memory.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
@@ -37,7 +37,7 @@ pub(crate) struct SplitText {
     #[serde(default = "crate::flow::defaults::number::<NonZeroU64, 1>")]
     lines: NonZeroU64,
     /// How many lines at the start are a header, which every piece repeats. If a CSV reader gets the
-    /// pieces, the default is the number that the reader expects. Otherwise it is 0.
+    /// pieces, the default is the lines that the reader finds above the first row. Otherwise it is 0.
     header_lines: Option<u64>,
     /// Leave out each piece that has only white space after its header, such as a blank line.
     #[serde(default)]
@@ -71,13 +71,15 @@ header_lines: 1
 
     fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {
         let header_lines = setup.cutting.header_lines.unwrap_or(0);
-        Arc::new(Splitter { config: self, header_lines }).into_processor()
+        Arc::new(Splitter { config: self, header_lines, dialect: setup.cutting.dialect })
+            .into_processor()
     }
 }
 
 struct Splitter {
     config: Arc<SplitText>,
     header_lines: u64,
+    dialect: Option<Dialect>,
 }
 
 impl Transform for Splitter {
@@ -152,21 +154,11 @@ impl Transform for Splitter {
 impl Splitter {
     /// How many lines the header has. For a CSV reader, that includes the lines that it skips.
     fn count_header(&self, item: &Item, counted: &LineCount) -> Result<u64> {
-        if self.config.header_lines.is_some() || self.header_lines == 0 {
-            return Ok(self.header_lines);
-        }
+        let Some(dialect) = self.dialect else { return Ok(self.header_lines) };
         let mut top = Vec::new();
         text::stream(item)?.0.take(MAX_HEADER_BYTES).read_to_end(&mut top)?;
-        let mut lines = counted.read(&top[..], 0);
-        let mut count = 0;
-        let mut left = self.header_lines;
-        while left > 0 && count < counted.lines.min(top.len() as u64) {
-            let Range { start, end } = lines.skip(1)?;
-            let line = &top[start as usize..end as usize];
-            left -= u64::from(text::counts_in_header(line, count == 0, left == 1));
-            count += 1;
-        }
-        Ok(count.max(self.header_lines))
+        let found = dialect.top_lines(&String::from_utf8_lossy(&top)).map_err(Error::BadData)?;
+        Ok(found.unwrap_or(counted.lines).max(self.header_lines))
     }
 }
 

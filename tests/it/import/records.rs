@@ -46,6 +46,30 @@ fn convert_record_infers_the_types_of_csv() {
 }
 
 #[test]
+fn readers_keep_their_escapes_comments_dates_and_starting_field() {
+    let schema = r#"{"type": "record", "name": "r", "fields": [{"name": "s", "type": "string"},
+        {"name": "day", "type": {"type": "int", "logicalType": "date"}},
+        {"name": "sum", "type": {"type": "bytes", "logicalType": "decimal", "precision": 4, "scale": 2}}]}"#;
+    let csv = json!({
+        "schema-access-strategy": "schema-text-property", "schema-text": schema,
+        "Escape Character": "\\", "Comment Marker": "#", "Date Format": "dd.MM.yyyy",
+    });
+    let nested = json!({"Starting Field Strategy": "NESTED_FIELD", "Starting Field Name": "rows"});
+    for (kind, reader, input) in [
+        ("CSVReader", csv, "# top\na\\,b,03.04.2024,1.25\n"),
+        ("JsonTreeReader", nested, r#"{"rows": [{"s": "a,b", "day": "2024-04-03", "sum": 1.25}]}"#),
+    ] {
+        let group =
+            records("ConvertRecord", "own", "to json", json!({})).service("own", kind, reader);
+        let files = group.saving("step", "success").run(&[("f", input)]);
+        assert_eq!(
+            files.json("success/f"),
+            json!([{"s": "a,b", "day": "2024-04-03", "sum": 1.25}])
+        );
+    }
+}
+
+#[test]
 fn a_schema_is_found_by_the_name_that_an_earlier_step_sets() {
     let reader = json!({"schema-access-strategy": "schema-name", "schema-registry": "registry", "Skip Header Line": "true"});
     let group = Group::reading("name")

@@ -149,7 +149,7 @@ fn each_mistake_in_a_reader_is_one_finding() {
     for (reader, code, at) in [
         ("format: cvs", "bad-value", "cvs"),
         ("format: json, delimiter: ';'", "unknown-key", "delimiter"),
-        ("format: csv, delimiter: ';;'", "bad-value", "';;'"),
+        ("format: csv, delimiter: ';a'", "bad-value", "';a'"),
         ("format: csv, encoding: ansi", "bad-value", "ansi"),
         ("format: csv, header: false", "missing-key", "reader"),
         ("format: csv, columns: [x, x]", "bad-value", "x"),

@@ -210,7 +210,7 @@ fn a_column_in_another_case_is_not_taken_for_an_absent_one() {
     ];
     let step = Step::run(&[("UpdateRecord", properties)], &files);
     assert_eq!(step.whole("plain"), "a,tip\n1,0\n");
-    for name in ["note", "card", "tip"] {
-        step.fails(name, &format!("no column `{name}`, but it has"));
-    }
+    assert_eq!(step.whole("note"), "note,tip\n1,0\n");
+    assert_eq!(step.whole("card"), "tip\n0\n");
+    assert_eq!(step.whole("tip"), "tip\n1\n");
 }

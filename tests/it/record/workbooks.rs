@@ -162,7 +162,7 @@ fn a_header_that_is_unclear_or_lacks_a_field_fails_its_file() {
         (&["Stock|April", "", "sku|qty", "a|1", "b|2"], "`skip_rows: 0` or `skip_rows: 2`"),
         (&["Stock", "sku|2024", "a|1", "b|2"], "`skip_rows: 0` or `skip_rows: 1`"),
         (&["sku|sku", "a|b"], "row 1: in the header, the name `sku` is there twice"),
-        (&["", "SKU|qty", "a|1"], "row 2: the header has no column `sku`, but it has `SKU`"),
+        (&["", "SKU|Sku", "a|1"], "row 2: the header has no column `sku`, but it has `SKU`"),
         (&["sku|qty", "a|1|2", "b|1|2", "c|1|2"], "most rows have cells in other columns"),
         (&[], "ends before its header"),
     ];

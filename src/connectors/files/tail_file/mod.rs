@@ -73,7 +73,7 @@ pub(crate) struct TailFile {
     #[serde(default = "defaults::number::<NonZeroUsize, 1>")]
     lines: NonZeroUsize,
     /// How many lines at the start of each file are a header, which every FlowFile repeats. The default
-    /// is the number that a CSV reader downstream expects, or else 0. If you set it, later steps find the
+    /// is the lines that a CSV reader downstream finds above the first row, or else 0. If you set it, later steps find the
     /// number in the attribute `tail.header_lines`.
     header_lines: Option<u64>,
     /// How long a file must be unchanged before its last entry counts as complete. This also applies to

@@ -75,7 +75,7 @@ impl PendingFile {
             _ if header_lines == 0 => Some(Header::default()),
             Some(header) if header.lines == header_lines => Some(header.clone()),
             _ => {
-                let found = Header::read(from(0)?, header_lines, self.is_live(), config)?;
+                let found = Header::read(from(0)?, cutting, self.is_live(), config)?;
                 let header = found.map(|found| self.choose(found, earlier, config));
                 cursor.header = header.clone().or(cursor.header.take());
                 header

@@ -25,8 +25,8 @@ use self::survey::Survey;
 use super::chunks::{Chunk, Chunks};
 use super::parser::{Parser, Syntax};
 use super::{Input, Rules, Source};
-use crate::flow::words::{closest, listed, quoted};
-use crate::record::{Column, Layout, Schema, unfit};
+use crate::flow::words::quoted;
+use crate::record::{Column, Schema, unfit};
 
 /// The options of a workbook's reader.
 #[derive(Clone, Debug)]
@@ -77,11 +77,12 @@ fn read(
     chunks: &SyncSender<Chunk>,
 ) -> io::Result<()> {
     let mut book = Book::open(package, sheet.name.as_deref(), max_record_bytes)?;
-    let header = Header::find(&mut book, sheet)?;
+    let mut header = Header::find(&mut book, sheet)?;
     if header.layout.len() == 0 && (header.start > 0 || !rules.needed.is_empty()) {
         return Err(unfit(format!("the sheet {} ends before its header", quoted(&book.sheet))));
     }
-    check_names(&header.layout, rules)
+    header.layout = rules
+        .header(&header.layout)
         .map_err(|why| unfit(format!("row {}: {why}", header.start)))?;
     let surveys = book.survey(header.start, |text| rules.is_null(text))?;
     package.or_store_error(Ok(()))?;
@@ -104,22 +105,6 @@ fn schema_of(header: &Header, surveys: &[Survey]) -> Schema {
     };
     let columns = header.layout.names().map(String::from).zip(header.columns.iter().map(column));
     Schema { columns: columns.collect(), is_complete: true, ..Schema::default() }
-}
-
-fn check_names(layout: &Layout, rules: &Rules) -> Result<(), String> {
-    let has = |name: &str| layout.position(name).is_some();
-    let is_missing = |name: &&String| !has(name) && !name.split('.').next().is_some_and(has);
-    let is_miscased = |name: &&String| layout.names().any(|it| it.eq_ignore_ascii_case(name));
-    let miscased = rules.mentioned.iter().filter(is_missing).filter(is_miscased);
-    let Some(name) = rules.needed.iter().filter(is_missing).chain(miscased).next() else {
-        return Ok(());
-    };
-    Err(match closest(name, layout.names()) {
-        Some(like) => format!("the header has no column `{name}`, but it has {}", quoted(like)),
-        None => {
-            format!("the header has no column `{name}`, only {}", listed(layout.names(), "and"))
-        }
-    })
 }
 
 impl Feed {
