@@ -83,6 +83,7 @@ impl Settling<'_> {
 
     /// The columns of a table that is queried. Its numbers are exact, and have no more digits than
     /// the scanned values need.
+    #[cfg_attr(not(feature = "sql"), allow(dead_code, reason = "only a query has a table"))]
     pub fn for_query(self) -> Schema {
         self.schema_of(&self.names(), &mut Typing::new(self.declared, true), &Remembered::default())
     }
