@@ -6,8 +6,9 @@ use arrow_data::ArrayData;
 use arrow_schema::{DataType, Field, Schema};
 
 use super::*;
+use crate::model::time::Moment;
 use crate::model::{AttrType, mix};
-use crate::record::{Record, Value};
+use crate::record::{JsonKind, Record, Value};
 
 fn batch_of<'v>(
     field: &Field,
@@ -100,6 +101,8 @@ fn a_value_that_would_change_does_not_fit() {
         ("int", "9223372036854775808"),
         ("UInt8", "-1"),
         ("float", "9007199254740993"),
+        ("Float32", "0.123456789"),
+        ("Float16", "0.1"),
         ("decimal(4,2)", "1.005"),
         ("decimal(4,2)", "100"),
         ("decimal", "1e-30"),
@@ -115,4 +118,20 @@ fn a_value_that_would_change_does_not_fit() {
     assert_eq!(said, "`v.a.1` is `x`, which does not fit its column of type `int`");
     let said = through("{a: int}", r#"{"b": 1}"#).unwrap_err();
     assert_eq!(said, "`v.b` is not a member of its column's type");
+}
+
+#[test]
+fn any_time_comes_back_from_int96_and_any_bits_from_an_interval() {
+    for seed in 0..500 {
+        let micros = i128::from(mix(seed).cast_signed() >> (seed % 40));
+        let nanos = micros * 1000 + i128::from(seed % 2 * 999);
+        let time = Moment { nanos, has_time: true, has_offset: true }.to_string();
+        let [months, days, millis] = [1, 2, 3].map(|part| (mix(seed << 2 | part) as u32).max(1));
+        let interval = scalar::interval(months.into(), days.into(), i128::from(millis) * 1_000_000);
+        for (form, text) in [(Form::Int96, time), (Form::Interval, interval)] {
+            let value = Value::new(JsonKind::Text, text.as_str());
+            let batch = batch_of(&form.field("v", true), [value].into_iter()).unwrap();
+            assert_eq!(BatchRows::new(&batch).unwrap().to_json(0), format!("{{\"v\":\"{text}\"}}"));
+        }
+    }
 }

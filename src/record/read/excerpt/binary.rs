@@ -16,7 +16,7 @@ use crate::record::write::parquet::ParquetWriter;
 use crate::record::write::{self, Compression};
 use crate::record::{Reports, unfit};
 
-/// The file was read once, within a limit that is not known here.
+/// No row becomes text here, so only the limits on memory apply.
 const ANY_SIZE: usize = usize::MAX;
 
 pub(super) fn avro(

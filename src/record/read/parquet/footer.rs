@@ -43,8 +43,8 @@ pub(super) fn check(mut footer: &[u8]) -> Result<(), String> {
     });
     match read {
         None => Err("its footer is damaged".into()),
-        // A list takes two groups for one level.
-        _ if deepest > 2 * MAX_DEPTH => Err(json::too_deep()),
+        // A list takes two groups for one level, and the record itself takes one.
+        _ if deepest > 2 * MAX_DEPTH + 1 => Err(json::too_deep()),
         // Each column gets a copy of the names of all the groups around it.
         _ if paths > MAX_PART_BYTES => {
             Err(format!("the names of its columns take more than {} MiB", MAX_PART_BYTES >> 20))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use parquet::arrow::arrow_reader::RowGroups;
 use parquet::column::page::{PageIterator, PageReader};
-use parquet::errors::Result;
+use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
 use parquet::file::serialized_reader::SerializedPageReader;
 
@@ -37,6 +37,9 @@ pub(super) fn checked(
     file: &InputAt,
     column: &ColumnChunkMetaData,
 ) -> Result<(ColumnChunkMetaData, Pages)> {
+    if column.data_page_offset() < 0 || column.compressed_size() < 0 {
+        return Err(ParquetError::General("its footer is damaged".into()));
+    }
     // Some writers say that there is no dictionary with an offset of 0.
     let dictionary = column.dictionary_page_offset().filter(|offset| *offset > 0);
     let column = column.clone().into_builder().set_dictionary_page_offset(dictionary).build()?;

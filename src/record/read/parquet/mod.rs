@@ -155,3 +155,56 @@ fn read_footer(input: &InputAt) -> Result<ParquetMetaData, ParquetError> {
         .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
     ParquetMetaDataReader::decode_metadata_with_options(&footer, Some(&without_statistics))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Read};
+
+    use arrow_array::{ArrayRef, Int64Array};
+    use parquet::arrow::ArrowWriter;
+
+    use super::*;
+
+    /// Gives a byte at a time, and fails at one of them.
+    #[derive(Clone)]
+    struct Failing {
+        bytes: Vec<u8>,
+        at: usize,
+        bad: usize,
+    }
+
+    impl Read for Failing {
+        fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+            if self.at == self.bad {
+                return Err(io::ErrorKind::StorageFull.into());
+            }
+            self.at += 1;
+            self.bytes.get(self.at - 1..self.at).unwrap_or_default().read(out)
+        }
+    }
+
+    impl Input for Failing {
+        fn size(&self) -> u64 {
+            self.bytes.size()
+        }
+
+        fn read_from(&self, offset: u64) -> Box<dyn BufRead + '_> {
+            Box::new(BufReader::new(Self { at: offset as usize, ..self.clone() }))
+        }
+    }
+
+    #[test]
+    fn an_error_of_the_store_never_passes_for_bad_data() {
+        let numbers: ArrayRef = Arc::new(Int64Array::from_iter_values(0..400));
+        let batch = RecordBatch::try_from_iter([("n", numbers)]).unwrap();
+        let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
+        writer.write(&batch).unwrap();
+        let bytes = writer.into_inner().unwrap();
+        // A page's header, the middle of a page, the footer, and its length.
+        for bad in [4, 2000, bytes.len() - 20, bytes.len() - 8] {
+            let input: Arc<dyn Input> = Arc::new(Failing { bytes: bytes.clone(), at: 0, bad });
+            let read = ParquetFile::open(&input, usize::MAX).and_then(|mut file| file.next());
+            assert_eq!(read.unwrap_err().kind(), io::ErrorKind::StorageFull, "{bad}");
+        }
+    }
+}

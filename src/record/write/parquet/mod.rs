@@ -101,7 +101,9 @@ impl<W: Write> ParquetWriter<W> {
     pub fn push(&mut self, batch: &RecordBatch) -> io::Result<()> {
         self.encode(batch).map_err(unwritable)?;
         let most = (self.columns.len() * COLUMN_BYTES).clamp(LEAST_GROUP_BYTES, MOST_GROUP_BYTES);
-        if self.columns.iter().map(Column::memory_size).sum::<usize>() >= most {
+        let bytes: usize = self.columns.iter().map(Column::memory_size).sum();
+        if bytes >= most {
+            self.file.inner_mut().reserve(bytes);
             self.end_group().map_err(unwritable)?;
             self.file.flush()?;
             self.out.write_all(&std::mem::take(self.file.inner_mut()))?;
