@@ -5,7 +5,7 @@ mod weigh;
 use std::io::{self, BufRead, Read};
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
+use arrow_array::{Array, RecordBatch, RecordBatchOptions};
 use arrow_avro::reader::{Decoder, DecoderMode, ReaderBuilder};
 use arrow_avro::schema::{AvroSchema, Fingerprint, FingerprintAlgorithm, SchemaStore};
 use arrow_schema::{ArrowError, Fields};
@@ -73,9 +73,18 @@ impl Batches for Decoded<'_> {
                 }
                 bytes += memory;
             }
-            Ok(self.decoder.flush().map_err(damaged)?.map(|batch| (batch, bytes)))
+            let Some(batch) = self.decoder.flush().map_err(damaged)? else { return Ok(None) };
+            Ok(Some((compact(batch).map_err(damaged)?, bytes)))
         })
     }
+}
+
+/// The crate leaves room for a thousand values in each array, and a wide batch has far fewer rows.
+fn compact(batch: RecordBatch) -> Result<RecordBatch, ArrowError> {
+    let (schema, mut columns, rows) = batch.into_parts();
+    columns.iter_mut().for_each(Array::shrink_to_fit);
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    RecordBatch::try_new_with_options(schema, columns, &options)
 }
 
 pub(super) struct Container<'a> {
