@@ -150,6 +150,7 @@ fn a_title_and_empty_rows_and_columns_change_nothing() {
     for rows in sheets {
         assert_eq!(records("", rows), clean, "{rows:?}");
     }
+    assert_eq!(records("columns: ['', sku, qty]", &["|x|y", "7|a|1", "9|b", "2|c|3"]), clean);
     let wide = ["Stock|45385@d/m/yy", "", "sku|qty", "a|1", "b", "c|3"];
     assert_eq!(records("skip_rows: 2", &wide), clean);
     assert_eq!(records("columns: [sku, qty]", &["|x|x", "|a|1", "|b", "|c|3"]), clean);
@@ -159,8 +160,8 @@ fn a_title_and_empty_rows_and_columns_change_nothing() {
 #[test]
 fn a_header_that_is_unclear_or_lacks_a_field_fails_its_file() {
     let cases: [(&[&str], &str); 6] = [
-        (&["Stock|April", "", "sku|qty", "a|1", "b|2"], "`skip_rows: 0` or `skip_rows: 2`"),
-        (&["Stock", "sku|2024", "a|1", "b|2"], "`skip_rows: 0` or `skip_rows: 1`"),
+        (&["Stock|April", "", "sku|town", "a|x", "b|y"], "`skip_rows: 0` or `skip_rows: 2`"),
+        (&["|sku", "2023|a", "2024|b"], "other columns, such as A2"),
         (&["sku|sku", "a|b"], "row 1: in the header, the name `sku` is there twice"),
         (&["", "SKU|Sku", "a|1"], "row 2: the header has no column `sku`, but it has `SKU`"),
         (&["sku|qty", "a|1|2", "b|1|2", "c|1|2"], "most rows have cells in other columns"),
@@ -260,7 +261,8 @@ connections: [{{from: read, to: step}}, {{from: step, to: save}}]
         )
     };
     let scratch = Scratch::with_flow(&flow("fields: {n: int}"));
-    let rows = ["Stock", "", "n|day", "1|45385@d/m/yy", "x|soon", "2|=#N/A", "1.5|45386@d/m/yy"];
+    let rows =
+        ["Stock", "", "|n|day", "0|1|45385@d/m/yy", "1|x|soon", "2|2|=#N/A", "3|1.5|45386@d/m/yy"];
     scratch.write("in/a", book(&rows));
     let requeue = |reader: &str| {
         scratch.flow(&flow(reader));
@@ -274,7 +276,7 @@ connections: [{{from: read, to: step}}, {{from: step, to: save}}]
     requeue("");
     let [left] = &reports()[..] else { panic!("{:?}", reports()) };
     assert_eq!(left["line"], 6);
-    assert!(left["reason"].as_str().unwrap().contains("`day` in the cell B6 is the error `#N/A`"));
+    assert!(left["reason"].as_str().unwrap().contains("`day` in the cell C6 is the error `#N/A`"));
     requeue("nulls: ['#N/A']");
     assert_eq!(
         scratch.lines("out/all"),
@@ -395,9 +397,10 @@ fn a_temporary_folder_that_cannot_be_used_fails_no_file() {
     let step = convert("format: csv", "format: xlsx", &[("earlier", b"n\n")]);
     step.0.write("in/a", "n\n1\n");
     let mut command = step.0.command();
-    command.args(["run", "flow.yaml", "--once"]).env("TMPDIR", step.0.path().join("missing"));
-    let stderr = Output::of(&mut command).stderr;
-    assert!(stderr.contains("set TMPDIR"), "{stderr}");
+    command.args(["run", "flow.yaml"]).env("TMPDIR", step.0.path().join("missing"));
+    let mut running = step.0.spawn(&mut command);
+    running.until_logged("set TMPDIR");
+    running.stop();
     assert_eq!(step.file("failure/a"), None);
     step.feed(&[]);
     assert_eq!(cells(output(&step, "success/a")), ["'n", "'1"]);

@@ -8,7 +8,7 @@ use calamine::{
 };
 
 use super::cell::{Cell, NO_RESULT, address};
-use super::excerpt::FIRST_DATA_ROW;
+use super::excerpt::Mark;
 use super::package::{File, Package, damaged};
 use super::survey::{Shows, Survey};
 use crate::flow::words::{listed, quoted, without_controls};
@@ -18,9 +18,8 @@ use crate::record::{MAX_FIELDS, unfit};
 
 pub(super) struct Book<'p, 'a> {
     workbook: Xlsx<File<'p, 'a>>,
-    pub sheet: String,
-    /// If the workbook is an excerpt, the row where its data starts.
-    pub excerpt_start: Option<u32>,
+    sheet: String,
+    pub excerpt: Option<Mark>,
     /// In the order of their first rows.
     merged: Vec<Dimensions>,
     max_row_bytes: usize,
@@ -61,10 +60,9 @@ impl<'p, 'a> Book<'p, 'a> {
             XlsxError::FileNotFound(_) => unfit("the content is a zip archive, but no workbook"),
             other => damaged(other),
         })?;
-        let mark = workbook.defined_names().iter().find(|(name, _)| name == FIRST_DATA_ROW);
-        let excerpt_start = mark.and_then(|(_, row)| row.parse().ok());
+        let excerpt = Mark::among(workbook.defined_names());
         let sheet = match sheet {
-            Some(name) if excerpt_start.is_none() => named_sheet(&workbook, name)?,
+            Some(name) if excerpt.is_none() => named_sheet(&workbook, name)?,
             _ => only_sheet(&mut workbook)?,
         };
         let mut merged = Vec::new();
@@ -73,7 +71,7 @@ impl<'p, 'a> Book<'p, 'a> {
             merged.retain(|range| range.end.0 > range.start.0);
             merged.sort_unstable();
         }
-        Ok(Self { workbook, sheet, excerpt_start, merged, max_row_bytes })
+        Ok(Self { workbook, sheet, excerpt, merged, max_row_bytes })
     }
 
     /// Looks at every cell from the row `start` on.
@@ -103,7 +101,7 @@ impl<'p, 'a> Book<'p, 'a> {
             is_1904: self.workbook.has_1904_epoch(),
             reader: self.workbook.worksheet_cells_reader(&self.sheet).map_err(damaged)?,
             surveys,
-            is_excerpt: self.excerpt_start.is_some(),
+            is_excerpt: self.excerpt.is_some(),
             max_row_bytes: self.max_row_bytes,
             ahead: None,
             last: None,

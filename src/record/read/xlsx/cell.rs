@@ -121,10 +121,6 @@ impl Cell {
             Self::Time(nanos) => time_of_day_text(*nanos).unwrap_or_default().into(),
         }
     }
-
-    pub fn is_text(&self) -> bool {
-        matches!(self, Self::Text(_))
-    }
 }
 
 /// To the millisecond, which is the finest time that Excel keeps.

@@ -9,12 +9,28 @@ use super::cell::Cell;
 use super::header::Header;
 use super::package::Package;
 use crate::record::read::options::MAX_RECORD_BYTES;
+use crate::record::read::rules::Rules;
 use crate::record::write::xlsx::{self, SheetWriter};
 use crate::record::{Input, Reports, unfit};
 
-/// The defined name that marks an excerpt. Its value is the row where the data starts, which invalid
-/// rows alone might not show.
-pub(super) const FIRST_DATA_ROW: &str = "flowfile_excerpt_start";
+/// What invalid rows alone might not show. An excerpt has it among its defined names.
+#[derive(Clone, Copy)]
+pub(super) struct Mark {
+    /// The row where the data starts.
+    pub start: u32,
+    /// Whether the column before the header has row numbers.
+    pub numbers_rows: bool,
+}
+
+impl Mark {
+    const START: &str = "flowfile_excerpt_start";
+    const NUMBERS_ROWS: &str = "flowfile_excerpt_numbers_rows";
+
+    pub fn among(names: &[(String, String)]) -> Option<Self> {
+        let value = |name: &str| names.iter().find(|it| it.0 == name)?.1.parse::<u32>().ok();
+        Some(Self { start: value(Self::START)?, numbers_rows: value(Self::NUMBERS_ROWS)? == 1 })
+    }
+}
 
 /// Writes the rows of `input` that `reports` name.
 pub(in crate::record::read) fn excerpt(
@@ -29,10 +45,11 @@ pub(in crate::record::read) fn excerpt(
 
 fn copy_rows(package: &Package, sheet: &Sheet, reports: Reports) -> io::Result<SheetWriter> {
     let mut book = Book::open(package, sheet.name.as_deref(), MAX_RECORD_BYTES as usize)?;
-    let start = Header::find(&mut book, sheet)?.start;
+    let Header { start, row_numbers, .. } = Header::find(&mut book, sheet, &Rules::default())?;
     let surveys = book.survey(start, |_| false)?;
     let mut writer = SheetWriter::new(None)?;
-    writer.define(FIRST_DATA_ROW, start)?;
+    writer.define(Mark::START, start)?;
+    writer.define(Mark::NUMBERS_ROWS, row_numbers.is_some().into())?;
     let mut rows = book.rows(&surveys)?;
     for report in reports.iter() {
         let line = report?.line;

@@ -1,26 +1,22 @@
 //! Finds the header of a sheet. A title above the header is passed over. Where a row could be
 //! either, the sheet is refused with the option that settles it.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
-
-use foldhash::HashSet;
 
 use super::Sheet;
 use super::book::{Book, Row};
 use super::cell::{Cell, address};
 use crate::flow::words::counted;
+use crate::record::read::rules::{Rules, TOP_HELP};
+use crate::record::read::title::{self, Heading, SAMPLED_ROWS};
 use crate::record::{Layout, unfit};
 
-/// How many rows are looked at to find the header, and the most text that they may have.
-const PROBED_ROWS: usize = 60;
-const PROBED_BYTES: usize = 8 << 20;
-/// The most rows with cells that a title has.
-const TITLE_ROWS: usize = 20;
-const HELP: &str = "if rows stand above the header, set the reader's `skip_rows`; to name the columns yourself, set `columns`";
+/// The most memory for the rows that are looked at to find the header.
+const SAMPLED_BYTES: usize = 8 << 20;
 
-#[derive(Default)]
 pub(super) struct Header {
     pub layout: Arc<Layout>,
     /// The sheet's column for each name, from left to right.
@@ -32,56 +28,76 @@ pub(super) struct Header {
 }
 
 impl Header {
-    pub fn find(book: &mut Book, sheet: &Sheet) -> io::Result<Self> {
+    /// The header must have the columns that `rules` need.
+    pub fn find(book: &mut Book, sheet: &Sheet, rules: &Rules) -> io::Result<Self> {
         let skipped = sheet.skip_rows.map(|rows| rows.try_into().unwrap_or(u32::MAX));
-        let is_excerpt = book.excerpt_start.is_some();
-        let known = book.excerpt_start.map(|start| start.saturating_sub(sheet.has_header.into()));
+        let known = book.excerpt.map(|mark| mark.start.saturating_sub(sheet.has_header.into()));
         let top = skipped.or(known);
-        let rows = probe(book, top.unwrap_or(0))?;
-        let own = sheet.columns.as_deref();
+        let rows = sample(book, top.unwrap_or(0))?;
+        if sheet.has_header && rows.is_empty() && (top > Some(0) || !rules.needed.is_empty()) {
+            return Err(unfit("the sheet ends before its header"));
+        }
         if !sheet.has_header || rows.is_empty() {
-            let names = (0..).zip(own.unwrap_or_default().iter().cloned());
+            let names = (0..).zip(sheet.columns.iter().flatten().cloned());
             return Self::named(names, None, top.unwrap_or(0)).map_err(unfit);
         }
-        let at = if top.is_some() { 0 } else { header_among(&rows).map_err(unfit)? };
+        let found = if top.is_some() { None } else { heading(&rows) };
+        let Heading { header: at, rival } = found.unwrap_or(Heading { header: 0, rival: None });
         let (row, below) = (&rows[at], &rows[at + 1..]);
+        let rival = rival.filter(|_| rules.refuses_doubt);
+        let doubt = rival.map(|rival| either(row, &rows[rival]));
+        let checked = || {
+            let numbers_rows = book.excerpt.map(|mark| mark.numbers_rows);
+            let header = Self::of(row, below, sheet.columns.as_deref(), numbers_rows)?;
+            // An excerpt holds only invalid rows, which say nothing about the header.
+            if book.excerpt.is_none() {
+                header.check_rows(below)?;
+            }
+            rules.header(&header.layout).map(|layout| Self { layout, ..header })
+        };
         let refuse = |why: String| unfit(format!("row {}: {why}", row.index + 1));
-        let header = Self::of(row, below, own).map_err(refuse)?;
-        // An excerpt holds only invalid rows, which say nothing about the header.
-        if !is_excerpt && !mostly(below, |it| header.stray_cell(it).is_none()) {
-            let names = counted(header.layout.len(), "name");
-            return Err(refuse(format!(
-                "the header has {names}, but most rows have cells in other columns; {HELP}"
-            )));
+        // A doubt is the likely cause of any other trouble.
+        let header = checked().map_err(|why| refuse(doubt.clone().unwrap_or(why)))?;
+        let is_confirmed =
+            sheet.columns.is_none() && header.layout.names().any(|name| rules.knows(name));
+        match doubt {
+            Some(doubt) if !is_confirmed => Err(refuse(doubt)),
+            _ => Ok(header),
         }
-        Ok(header)
     }
 
-    /// The header in `row`, or the reader's `own` names in its place.
-    fn of(row: &Row, below: &[Row], own: Option<&[String]>) -> Result<Self, String> {
+    /// The header in `row`, or the reader's `own` names in its place. `numbers_rows` says whether
+    /// the column before the header has row numbers, if the rows `below` cannot tell.
+    fn of(
+        row: &Row,
+        below: &[Row],
+        own: Option<&[String]>,
+        numbers_rows: Option<bool>,
+    ) -> Result<Self, String> {
         let first = row.cells.keys().next().copied().unwrap_or(0);
         let before = first.checked_sub(1);
         let before = before.filter(|column| below.iter().any(|it| it.cells.contains_key(column)));
+        let counting = before.filter(|it| numbers_rows.unwrap_or_else(|| counts_rows(*it, below)));
         let start = row.index + 1;
         if let Some(names) = own {
             let width = row.cells.keys().next_back().map_or(0, |last| last - first + 1);
-            return match before {
-                Some(column) if names.len() > width as usize => {
-                    Self::named((column..).zip(names.iter().cloned()), None, start)
-                }
-                _ => Self::named((first..).zip(names.iter().cloned()), before, start),
+            let from = |column: u32| (column..).zip(names.iter().cloned());
+            return match before.filter(|_| names.len() > width as usize) {
+                Some(column) if names[0].is_empty() => Self::named(from(column), before, start),
+                Some(column) => Self::named(from(column), None, start),
+                None => Self::named(from(first), counting, start),
             };
         }
-        let mut names = BTreeMap::new();
+        let mut names = Vec::new();
         for (column, cell) in &row.cells {
             if let Cell::Error(error) = cell {
                 let cell = address(row.index, *column);
-                return Err(format!("the header's cell {cell} is the error `{error}`; {HELP}"));
+                return Err(format!("the header's cell {cell} is the error `{error}`; {TOP_HELP}"));
             }
-            names.insert(*column, cell.text().trim().to_owned());
+            names.push((*column, cell.text().trim().to_owned()));
         }
-        let header = Self::named(names.into_iter(), before, start);
-        header.map_err(|why| format!("in the header, {why}; {HELP}"))
+        let header = Self::named(names.into_iter(), counting, start);
+        header.map_err(|why| format!("in the header, {why}; {TOP_HELP}"))
     }
 
     fn named(
@@ -93,10 +109,24 @@ impl Header {
         Ok(Self { layout: Layout::new(names)?, columns, row_numbers, start })
     }
 
+    /// Refuses a header that lacks a name for a value in most `rows`.
+    fn check_rows(&self, rows: &[Row]) -> Result<(), String> {
+        let strays = rows.iter().filter_map(|row| Some(address(row.index, self.stray_cell(row)?)));
+        let strays = Vec::from_iter(strays);
+        if strays.len() > 1 && 2 * strays.len() > rows.len() {
+            return Err(format!(
+                "the header has {}, but most rows have cells in other columns, such as {}; {TOP_HELP}",
+                counted(self.layout.len(), "name"),
+                strays[0],
+            ));
+        }
+        Ok(())
+    }
+
     /// The first column in which `row` has a value, though the column has no name.
     pub fn stray_cell(&self, row: &Row) -> Option<u32> {
         let is_stray = |(column, cell): &(&u32, &Cell)| {
-            let is_row_number = self.row_numbers == Some(**column) && is_row_number(cell);
+            let is_row_number = self.row_numbers == Some(**column) && whole_number(cell).is_some();
             self.columns.binary_search(column).is_err() && !is_row_number && !is_blank(cell)
         };
         row.cells.iter().find(is_stray).map(|(column, _)| *column)
@@ -104,12 +134,12 @@ impl Header {
 }
 
 /// The first rows from `top` on.
-fn probe(book: &mut Book, top: u32) -> io::Result<Vec<Row>> {
+fn sample(book: &mut Book, top: u32) -> io::Result<Vec<Row>> {
     let mut rows = book.rows(&[])?;
     let mut found = Vec::new();
     let mut bytes = 0;
-    while found.len() < PROBED_ROWS
-        && bytes < PROBED_BYTES
+    while found.len() < SAMPLED_ROWS
+        && bytes < SAMPLED_BYTES
         && let Some(mut row) = rows.next()?
     {
         row.cells.retain(|_, cell| !is_blank(cell));
@@ -122,75 +152,52 @@ fn probe(book: &mut Book, top: u32) -> io::Result<Vec<Row>> {
     Ok(found)
 }
 
-/// Which of `rows` is the header.
-fn header_among(rows: &[Row]) -> Result<usize, String> {
-    let follows_gap = |at: usize| rows[at].index > rows[at - 1].index + 1;
-    let fits = |at: &usize| covers(&rows[*at], &rows[at + 1..]);
-    let mut at = (0..rows.len().min(TITLE_ROWS)).find(fits).unwrap_or(0);
-    if at > 0 && !follows_gap(at) && rows[..at].iter().any(|row| row.cells.len() > 1) {
-        at = 0;
-    }
-    if at > 0 && !has_only_names(&rows[at]) {
-        return Err(either(&rows[0], &rows[at]));
-    }
-    // A title can be as wide as the table. The header below it then has text above numbers or dates.
-    let next = (at + 1..rows.len().min(TITLE_ROWS)).find(|it| follows_gap(*it));
-    for other in next.into_iter().chain([at + 1]).filter(|other| other + 1 < rows.len()) {
-        let is_set_apart = follows_gap(other) || !has_only_names(&rows[at]);
-        let typed = typed_columns(&rows[other], &rows[other + 1..]);
-        let is_lone_name = rows[other].cells.len() == 1 && other == at + 1 && follows_gap(other);
-        let is_likely = typed > 1 || typed == 1 && is_set_apart || is_lone_name;
-        if is_likely && has_only_names(&rows[other]) && fits(&other) {
-            return Err(either(&rows[at], &rows[other]));
+/// Which of `rows` is the header, by the rule for any table.
+fn heading(rows: &[Row]) -> Option<Heading> {
+    let used = BTreeSet::from_iter(rows.iter().flat_map(|row| row.cells.keys()));
+    let follows_blank = |at: usize| at > 0 && rows[at].index > rows[at - 1].index + 1;
+    let mut table: Vec<Vec<Cow<str>>> = Vec::new();
+    // For each row of `table`, its place in `rows`.
+    let mut places = Vec::new();
+    for (at, row) in rows.iter().enumerate() {
+        if follows_blank(at) {
+            table.push(Vec::new());
         }
+        let text = |column: &&u32| row.cells.get(column).map(Cell::text).unwrap_or_default();
+        table.push(used.iter().map(text).collect());
+        places.resize(table.len(), at);
     }
-    Ok(at)
+    let found = title::find(&table, false)?;
+    let header = places[found.header];
+    // In a sheet, an empty row sets a title apart far more often than it does a header.
+    let is_set_apart = |at: &usize| {
+        let cells = &rows[*at].cells;
+        follows_blank(*at)
+            && cells.len() >= rows[header].cells.len()
+            && cells.values().all(|cell| matches!(cell, Cell::Text(_)))
+    };
+    let next = Some(header + 1).filter(|at| at + 1 < rows.len()).filter(is_set_apart);
+    Some(Heading { header, rival: found.rival.map(|at| places[at]).or(next) })
 }
 
 fn either(upper: &Row, lower: &Row) -> String {
     let [upper, lower] = [upper.index, lower.index];
     format!(
-        "the header may be row {} or row {}; give the reader `skip_rows: {upper}` or `skip_rows: {lower}`",
-        upper + 1,
+        "the header may be this row or row {}; give the reader `skip_rows: {upper}` or `skip_rows: {lower}`",
         lower + 1,
     )
 }
 
-/// Whether `header` has a cell above the cells of most rows `below`, except perhaps for the column
-/// just left of it.
-fn covers(header: &Row, below: &[Row]) -> bool {
-    let first = header.cells.keys().next().copied().unwrap_or(0);
-    let is_covered = |column: &u32| header.cells.contains_key(column) || column + 1 == first;
-    let is_all_covered = |row: &Row| row.cells.keys().all(is_covered);
-    let is_wider_header = |row: &Row| has_only_names(row) && !is_all_covered(row);
-    let is_title = header.cells.len() == 1 && below.first().is_some_and(is_wider_header);
-    !is_title && mostly(below, is_all_covered)
-}
-
-/// Whether `holds` is true of at least half of the rows, or of all rows but one.
-fn mostly(rows: &[Row], holds: impl Fn(&Row) -> bool) -> bool {
-    let others = rows.iter().filter(|row| !holds(row)).count();
-    others <= 1 || 2 * others <= rows.len()
-}
-
-fn has_only_names(row: &Row) -> bool {
-    let mut seen = HashSet::default();
-    row.cells.values().all(|cell| cell.is_text() && seen.insert(cell.text()))
-}
-
-/// Counts the columns of `row` that have values `below`, none of which is text.
-fn typed_columns(row: &Row, below: &[Row]) -> usize {
-    let is_typed = |column: &&u32| {
-        let mut cells = below.iter().filter_map(|row| row.cells.get(*column)).peekable();
-        cells.peek().is_some() && !cells.any(Cell::is_text)
-    };
-    row.cells.keys().filter(is_typed).count()
+/// Whether the column counts up from 0 or 1. Other numbers, such as years, may well be data.
+fn counts_rows(column: u32, rows: &[Row]) -> bool {
+    let numbers = rows.iter().filter_map(|row| row.cells.get(&column)).map(whole_number);
+    [0, 1].into_iter().any(|first| numbers.clone().zip(first..).all(|(it, n)| it == Some(n)))
 }
 
 fn is_blank(cell: &Cell) -> bool {
     matches!(cell, Cell::Text(text) if text.trim().is_empty())
 }
 
-fn is_row_number(cell: &Cell) -> bool {
-    cell.text().parse::<u32>().is_ok()
+fn whole_number(cell: &Cell) -> Option<u64> {
+    cell.text().parse().ok()
 }

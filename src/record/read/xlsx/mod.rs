@@ -25,8 +25,7 @@ use self::survey::Survey;
 use super::chunks::{Chunk, Chunks};
 use super::parser::{Parser, Syntax};
 use super::{Input, Rules, Source};
-use crate::flow::words::quoted;
-use crate::record::{Column, Schema, unfit};
+use crate::record::{Column, Schema};
 
 /// The options of a workbook's reader.
 #[derive(Clone, Debug)]
@@ -77,14 +76,9 @@ fn read(
     chunks: &SyncSender<Chunk>,
 ) -> io::Result<()> {
     let mut book = Book::open(package, sheet.name.as_deref(), max_record_bytes)?;
-    let mut header = Header::find(&mut book, sheet)?;
-    if header.layout.len() == 0 && (header.start > 0 || !rules.needed.is_empty()) {
-        return Err(unfit(format!("the sheet {} ends before its header", quoted(&book.sheet))));
-    }
-    header.layout = rules
-        .header(&header.layout)
-        .map_err(|why| unfit(format!("row {}: {why}", header.start)))?;
+    let header = Header::find(&mut book, sheet, rules)?;
     let surveys = book.survey(header.start, |text| rules.is_null(text))?;
+    // calamine passes over an error in a part that it can do without.
     package.or_store_error(Ok(()))?;
     _ = schema.send(schema_of(&header, &surveys));
     let mut records = Records::new(&header, sheet, rules)?;
@@ -129,5 +123,61 @@ impl Chunks for Feed {
 impl Drop for Feed {
     fn drop(&mut self) {
         _ = self.join();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Read};
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::*;
+
+    /// Bytes of which the read with the number `failing` fails.
+    struct Flaky {
+        bytes: Vec<u8>,
+        reads: AtomicUsize,
+        failing: usize,
+    }
+
+    struct Stream<'a>(&'a Flaky, &'a [u8]);
+
+    impl Input for Flaky {
+        fn size(&self) -> u64 {
+            self.bytes.len() as u64
+        }
+
+        fn read_from(&self, offset: u64) -> Box<dyn BufRead + '_> {
+            let rest = self.bytes.get(offset as usize..).unwrap_or_default();
+            Box::new(BufReader::new(Stream(self, rest)))
+        }
+    }
+
+    impl Read for Stream<'_> {
+        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+            if self.0.reads.fetch_add(1, Ordering::Relaxed) == self.0.failing {
+                return Err(io::ErrorKind::ResourceBusy.into());
+            }
+            self.1.read(buffer)
+        }
+    }
+
+    #[test]
+    fn an_error_of_the_input_comes_back_unchanged_from_any_read() {
+        let mut workbook = rust_xlsxwriter::Workbook::new();
+        workbook.add_worksheet().write_column(0, 0, ["name", "a"]).unwrap();
+        let bytes = workbook.save_to_buffer().unwrap();
+        let sheet =
+            Sheet { name: None, skip_rows: None, has_header: true, columns: None, time_zone: None };
+        for failing in 0.. {
+            let flaky = Arc::new(Flaky { bytes: bytes.clone(), reads: 0.into(), failing });
+            let input: Arc<dyn Input> = flaky.clone();
+            let read = open(&input, &sheet, Arc::default(), 1000)
+                .and_then(|source| source.each(|_| io::Result::Ok(())));
+            if flaky.reads.load(Ordering::Relaxed) <= failing {
+                return read.unwrap();
+            }
+            assert_eq!(read.unwrap_err().kind(), io::ErrorKind::ResourceBusy, "{failing}");
+        }
     }
 }
