@@ -35,6 +35,7 @@ pub fn registry() -> Registry {
         .with::<records::SplitRecord>()
         .with::<records::MergeRecord>()
         .with::<records::LookupRecord>()
+        .with::<records::QueryRecord>()
         .with::<content::MergeContent>()
         .with::<content::CompressContent>()
         .with::<content::DecompressContent>()

@@ -191,7 +191,7 @@ pub(super) fn query(p: &Properties, m: &mut Mapping) -> Converted {
         let text = p.translate(&p.fill(key, value)?);
         let statement =
             Statement::of(&text, &mut values, |name| format!("CAST({name} AS NUMERIC)"));
-        let text = statement.and_then(for_sqlite).map_err(|why| p.refusal(key, &why))?;
+        let text = statement.and_then(from_calcite).map_err(|why| p.refusal(key, &why))?;
         m.outlet(key, port(0, &name));
         m.gives(key, "QueryRecord.Route", key);
         m.gives(key, "mime.type", mime_type);
@@ -202,40 +202,42 @@ pub(super) fn query(p: &Properties, m: &mut Mapping) -> Converted {
     Ok(())
 }
 
-/// Rewrites what SQLite reads differently from Calcite. The checker finds what SQLite cannot read.
-fn for_sqlite(mut statement: Statement) -> Converted<String> {
+/// Rewrites what has another meaning here than in Calcite. The checker finds what cannot run.
+fn from_calcite(mut statement: Statement) -> Converted<String> {
     let indices = statement.indices();
+    let words = Vec::from_iter(indices.iter().map(|at| statement.tokens[*at].to_uppercase()));
+    let word = |number: usize| words.get(number).map_or("", String::as_str);
     for (number, at) in indices.iter().enumerate() {
-        let next = |ahead: usize| {
-            indices.get(number + ahead).map(|at| statement.tokens[*at].to_uppercase())
-        };
-        match (statement.tokens[*at].to_uppercase().as_str(), next(1).as_deref()) {
-            ("FLOWFILE" | "\"FLOWFILE\"", _) => statement.tokens[*at] = "records".into(),
-            ("AS", Some("DATE" | "TIME" | "TIMESTAMP" | "BOOLEAN"))
-                if next(2).as_deref() == Some(")") =>
+        match word(number) {
+            "FLOWFILE" | "\"FLOWFILE\"" => statement.tokens[*at] = "records".into(),
+            // Our LIKE takes upper and lower case as the same.
+            "LIKE"
+                if word(number + 1).starts_with('\'')
+                    && !matches!(word(number + 2), "ESCAPE" | "|") =>
             {
+                let is_negated = number > 0 && word(number - 1) == "NOT";
+                if is_negated {
+                    statement.tokens[indices[number - 1]].clear();
+                }
+                statement.tokens[*at] = if is_negated { "!~" } else { "~" }.into();
+                let pattern = &mut statement.tokens[indices[number + 1]];
+                *pattern = like_as_regex(&pattern[1..pattern.len() - 1]);
+            }
+            "LIKE" => {
                 return Err(
-                    "casts to a date, a time or a boolean, which SQLite does not have".into()
+                    "has a LIKE with ESCAPE or a computed pattern, which would ignore case here"
+                        .into(),
                 );
-            }
-            // SQLite's LIKE takes upper and lower case as the same.
-            ("LIKE", Some(pattern)) if pattern.starts_with('\'') && !statement.has("ESCAPE") => {
-                let glob = statement.tokens[indices[number + 1]].chars().map(|c| match c {
-                    '%' => "*".into(),
-                    '_' => "?".into(),
-                    '*' | '?' | '[' => format!("[{c}]"),
-                    _ => c.to_string(),
-                });
-                statement.tokens[indices[number + 1]] = glob.collect();
-                statement.tokens[*at] = "GLOB".into();
-            }
-            ("LIKE", _) => {
-                return Err("has a LIKE with ESCAPE or a computed pattern, for which SQLite would ignore case".into());
             }
             _ => {}
         }
     }
     Ok(statement.text())
+}
+
+/// A string of SQL with the regular expression that matches what the LIKE `pattern` does.
+fn like_as_regex(pattern: &str) -> String {
+    format!("'(?s)^{}$'", regex::escape(pattern).replace('_', ".").replace('%', ".*"))
 }
 
 pub(super) fn avro_to_json(p: &Properties, m: &mut Mapping) -> Converted {

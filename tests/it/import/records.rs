@@ -131,17 +131,22 @@ fn update_record_takes_values_and_record_paths() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "sql"), ignore = "needs the feature `sql`")]
 fn query_record_compares_numbers_and_minds_case() {
     let queries = json!({
         "large": "SELECT id FROM FLOWFILE WHERE id > ${filename:length()} ORDER BY id DESC",
         "named": "select name, '${filename}''s' AS source from flowfile where name like 'A_' or name like 'B%';",
+        "others": "SELECT CAST('2024-04-03' AS DATE) AS d, name FROM FLOWFILE WHERE name NOT LIKE '%.%' AND name LIKE 'Al'",
     });
     let group = records("QueryRecord", "csv", "to csv", queries)
         .saving("step", "large")
-        .saving("step", "named");
-    group
-        .run(&[("ff", CSV)])
-        .are(&[("large/ff", "id\n12\n3\n"), ("named/ff", "name;source\nAl;ff's\n")]);
+        .saving("step", "named")
+        .saving("step", "others");
+    group.run(&[("ff", CSV)]).are(&[
+        ("large/ff", "id\n12\n3\n"),
+        ("named/ff", "name;source\nAl;ff's\n"),
+        ("others/ff", "d;name\n2024-04-03;Al\n"),
+    ]);
     let pasted = json!({"all": "SELECT ${columns} FROM FLOWFILE"});
     records("QueryRecord", "csv", "to csv", pasted)
         .import()

@@ -11,6 +11,7 @@ mod formats;
 mod formulas;
 mod places;
 mod processors;
+mod query;
 mod readers_csv;
 mod readers_text;
 mod requeue;
