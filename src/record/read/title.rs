@@ -133,7 +133,7 @@ fn rival<'r, 'a>(rows: &'r [Row<'a>]) -> Option<&'r Row<'a>> {
             continue;
         }
         // With no other sign of a title, the row may only have a word where a number belongs.
-        let stands_out = below.len() > 1 && row.has_one_case() && (row.filled > 1 || is_phrase);
+        let stands_out = has_values(below) && row.has_one_case() && (row.filled > 1 || is_phrase);
         if (is_dated || is_apart || stands_out) && heads_values(row, below) {
             return Some(row);
         }
@@ -143,6 +143,11 @@ fn rival<'r, 'a>(rows: &'r [Row<'a>]) -> Option<&'r Row<'a>> {
         }
     }
     None
+}
+
+/// Whether several of `rows` have a number or a date.
+fn has_values(rows: &[Row]) -> bool {
+    rows.iter().filter(|row| row.cells.iter().any(|it| is_value(it))).count() > 1
 }
 
 /// Whether a blank row is above `row`, in a table that has none between its other rows.

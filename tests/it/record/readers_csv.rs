@@ -165,6 +165,8 @@ fn damage_is_not_taken_for_a_habit() {
         "a,b,c\n1,x\n2,x,y\n3,x\nEnd\n4,x",
         "a,b,c\n1,x,\n2,Lee,A,\n3,x,\n",
         ",a\n0,x\n1,y\nTotal\n",
+        "a,b,c,\n1,x,y\n2,x,y\n3,x\n",
+        "a,b,c\n1,x\n2,x\n",
     ];
     let step = read_each("", &texts);
     let pad = "`short_rows: pad`";
@@ -175,6 +177,8 @@ fn damage_is_not_taken_for_a_habit() {
     step.rejects("4", &[(5, "End", pad), (6, "4,x", pad)]);
     step.rejects("5", &[(3, "2,Lee,A,", "it has 4 cells, and the header has 3")]);
     step.rejects("6", &[(4, "Total", "it has 1 cell")]);
+    step.rejects("7", &[(4, "3,x", pad)]);
+    step.rejects("8", &[(2, "1,x", pad), (3, "2,x", pad)]);
     all_give("short_rows: pad", "a,b,c\n1,x,y\n2,x,\n3,x,y\n", &[texts[0].into()]);
     all_give("", "a,b,c\n1,x,y\n2,x,\n3,x,\n4,,\n", &["a,b,c\n1,x,y\n2,x\n3,x\n4\n".into()]);
     let strict = read_each("short_rows: invalid", &[CLEAN.replace(",\n", "\n")]);
@@ -224,7 +228,7 @@ fn quotes_make_text_of_a_null_and_infer_makes_null_of_nothing() {
 }
 
 #[test]
-fn what_the_writer_wrote_is_read_back_exactly() {
+fn what_the_writer_wrote_is_never_read_as_another_table() {
     let cells = [
         "", "a", "b c", "7", "1,5", "x;y", "1;2", "p|q", "t\tu", " s", "\"", "l\nm", "# r", "\x1a",
     ];
@@ -249,7 +253,15 @@ fn what_the_writer_wrote_is_read_back_exactly() {
         let texts: Vec<_> = tables.iter().map(|(name, _)| written.whole(name)).collect();
         let step = read_each("", &texts);
         for ((name, rows), text) in tables.iter().zip(&texts) {
-            assert_eq!(step.file(&format!("failure/{name}")), None, "{text}");
+            // A first record of words above records of numbers is just like a header below a title.
+            let mut step = &step;
+            let stated;
+            if let Some(why) = step.file(&format!("failure/{name}")) {
+                assert!(why.contains("`skip_rows: 0`"), "{text}: {why}");
+                assert!(rows[0].as_object().unwrap().values().all(|it| it != "7"), "{text}");
+                stated = read("format: csv, skip_rows: 0", &[(name, text.as_bytes())]);
+                step = &stated;
+            }
             assert_eq!(step.file(&format!("invalid/{name}")), None, "{text}");
             assert_eq!(Value::from(json_lines(&step.whole(name))), *rows, "{text}");
         }

@@ -43,6 +43,7 @@ impl Habits {
     /// The habits of `rows` with these `names`, which are all in quotes if `has_quoted_names`.
     pub fn find(names: &[&str], has_quoted_names: bool, rows: &[&Row]) -> Self {
         let width = names.len();
+        let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
         let longer: Vec<_> = rows.iter().filter(|row| row.cells.len() == width + 1).collect();
         let are_longer = 2 * longer.len() > rows.len();
         // R quotes a row's number, and no other number.
@@ -57,7 +58,7 @@ impl Habits {
             numbers_rows: lacks_first_cell || names[0].is_empty() && are_counted(rows),
             lacks_first_cell,
             ends_with_delimiter,
-            leaves_off_cells: leave_off_cells(rows, width),
+            leaves_off_cells: leave_off_cells(rows, named),
             short_rows: None,
         }
     }
@@ -110,7 +111,8 @@ fn leave_off_cells(rows: &[&Row], width: usize) -> bool {
         pair[0].cells.len() + pair[1].cells.len() == width + 1 && !(has_keys && is_keyed(pair[1]))
     };
     let pairs = rows.windows(2).filter(|pair| pair.iter().all(|row| row.cells.len() < width));
-    if !full.is_empty() && 2 * pairs.filter(are_halves).count() >= short.len() {
+    // With no full row, any column could be the one that is missing.
+    if full.is_empty() || 2 * pairs.filter(are_halves).count() >= short.len() {
         return false;
     }
     // A cell that is missing from the middle moves words into a column of numbers, or the reverse.
