@@ -34,6 +34,10 @@ impl<'t> Top<'t> {
                 others.extend(other.filter(|it| it.is_divided() && !own.has_as_row(it)));
             }
         }
+        while let Some(at) = others.iter().position(|it| others.iter().any(|by| by.has_as_row(it)))
+        {
+            others.remove(at);
+        }
         Some(if dialect.delimiter.is_some() { own.against(&others) } else { own.or(others) })
     }
 
