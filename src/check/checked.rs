@@ -17,7 +17,7 @@ use crate::flow::{
     BackPressure, Definition, Fingerprint, Frozen, Name, Retry, Schedule, Source, Spanned,
 };
 use crate::model::{AttrType, Order};
-use crate::processor::{AnyConfig, Requirement, Role, Spec};
+use crate::processor::{AnyConfig, Requirement, Spec};
 
 /// How many FlowFiles a queue keeps in memory, unless its connection says otherwise.
 const DEFAULT_SWAP_THRESHOLD: u64 = 20_000;
@@ -82,6 +82,8 @@ pub(crate) struct CheckedProcessor {
     pub(crate) sender: Option<usize>,
     /// The relationships whose content a record reader gets, sooner or later.
     pub(crate) feeds_reader: Vec<usize>,
+    /// Each relationship that writes records to the same processor as an earlier one, with that one.
+    pub(crate) shares_table: Vec<(usize, usize)>,
 }
 
 /// One connection of a [`CheckedFlow`].
@@ -220,11 +222,12 @@ impl CheckedFlow {
                 lease: written.lease.as_ref().map(Name::to_string),
                 sender: None,
                 feeds_reader: Vec::new(),
+                shares_table: Vec::new(),
             })
         });
         let mut processors: Vec<_> = processors.collect::<Option<_>>()?;
         super::formulas::choose(&mut processors, &connections);
-        find_readers(&mut processors, &connections);
+        super::records::complete(&mut processors, &connections);
         Some(Self {
             name,
             description: definition.flow.description.clone(),
@@ -236,16 +239,6 @@ impl CheckedFlow {
             connections,
             brokers: graph.brokers,
         })
-    }
-}
-
-/// Completes each [`CheckedProcessor::feeds_reader`].
-fn find_readers(processors: &mut [CheckedProcessor], connections: &[CheckedConnection]) {
-    // An operator may send what is held anywhere.
-    let reads = processors.iter().map(|it| it.spec.reading.is_some() || it.spec.role == Role::Hold);
-    let is_read = super::formulas::upstream(reads.collect(), processors, connections);
-    for it in connections.iter().filter(|it| is_read[it.to]) {
-        processors[it.from].feeds_reader.push(it.relationship);
     }
 }
 

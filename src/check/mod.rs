@@ -26,6 +26,7 @@ mod load;
 mod needs;
 pub(crate) mod order;
 mod propagate;
+mod records;
 mod repeats;
 mod report;
 mod services;

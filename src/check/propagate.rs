@@ -216,9 +216,6 @@ impl Solver<'_> {
             (None, Gives::Same) => facts.fields,
             (None, _) => Fields::default(),
         };
-        if !matches!(relationship.gives, Gives::Same) {
-            facts.fields.is_edited = relationship.writer.is_none() && !step.is_source();
-        }
         facts
     }
 

@@ -273,6 +273,7 @@ fn ends(
         lease: None,
         sender: None,
         feeds_reader: Vec::new(),
+        shares_table: Vec::new(),
     };
     let sink = Spec::sink(Relationship::success());
     let source = Spec::source([Relationship::success()]);

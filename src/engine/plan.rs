@@ -160,7 +160,13 @@ pub(super) fn wiring(
         }
         let relationship = &checked.spec.relationships[at];
         let dropped = Note::Dropped(relationship.name.to_string());
-        Outlet { queues, dropped, keeps_promises: relationship.keeps_promises() }
+        Outlet {
+            queues,
+            dropped,
+            keeps_promises: relationship.keeps_promises(),
+            feeds_reader: checked.feeds_reader.contains(&at),
+            table: checked.shares_table.iter().find(|it| it.0 == at).map_or(at, |it| it.1),
+        }
     });
     let worth_checking =
         |all: &[Requirement]| all.iter().filter(|it| !it.is_trivial()).cloned().collect();
@@ -182,8 +188,6 @@ pub(super) fn wiring(
         requires: worth_checking(&checked.requires),
         provides: worth_checking(&checked.provides),
         waker,
-        is_input_edited: checked.input.fields().is_edited,
-        feeds_reader: checked.feeds_reader.clone(),
         columns: Default::default(),
     })
 }

@@ -18,9 +18,6 @@ pub(crate) struct Fields {
     /// If the content is a log whose entries may have several lines, the regular expression for the
     /// first line of each.
     pub entry_start: Option<Arc<str>>,
-    /// Whether a step has changed the content without reading its records. What attributes say of
-    /// the records, such as their schema, may then be out of date.
-    pub is_edited: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -120,6 +117,18 @@ impl Fields {
         self.insert(name, field);
     }
 
+    /// The known fields inside `name`, under the names that they have once it is called `new`.
+    pub fn inside_as(&self, name: &str, new: &str) -> Vec<(String, Field)> {
+        let inside = self.iter().filter(|(inner, _)| is_within(inner, name));
+        inside
+            .map(|(inner, field)| (format!("{new}{}", &inner[name.len()..]), field.clone()))
+            .collect()
+    }
+
+    pub fn extend(&mut self, fields: Vec<(String, Field)>) {
+        Arc::make_mut(&mut self.known).extend(fields);
+    }
+
     pub fn remove(&mut self, name: &str) {
         self.retain(|other| other != name && !is_within(other, name));
         self.open_up(name);
@@ -178,8 +187,7 @@ impl Fields {
         let entry_start =
             self.entry_start.clone().filter(|_| self.entry_start == other.entry_start);
         let closed = self.closed && other.closed;
-        let is_edited = self.is_edited || other.is_edited;
-        Self { known: Arc::new(known), closed, entry_start, is_edited }
+        Self { known: Arc::new(known), closed, entry_start }
     }
 }
 

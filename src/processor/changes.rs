@@ -114,7 +114,11 @@ impl Changes {
         if *first == wiring.dead_letters {
             self.tally.add_dead_letter(&flowfile);
         } else {
-            wiring.spec.relationships[route.0].formulas.mark(&mut flowfile);
+            let relationship = &wiring.spec.relationships[route.0];
+            relationship.formulas.mark(&mut flowfile);
+            if outlet.feeds_reader {
+                relationship.lines.mark(&mut flowfile);
+            }
         }
         flowfile.attributes.share();
         self.count += 1;

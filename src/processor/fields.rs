@@ -69,19 +69,27 @@ impl FieldEffect {
                         name,
                         Field { is_declared, ..Field::new(type_of(template), false) },
                     );
+                    if let Some(path) = template.bare_field() {
+                        fields.extend(read.inside_as(&path.name, name));
+                    }
                 }
                 Self::Rename(pairs) => {
                     let moved: Vec<_> = pairs.iter().map(|(old, _)| get(&fields, old)).collect();
+                    let inside = pairs.iter().flat_map(|(old, new)| fields.inside_as(old, new));
+                    let inside = inside.collect();
                     pairs.iter().for_each(|(old, _)| fields.remove(old));
                     pairs.iter().zip(moved).for_each(|((_, new), it)| fields.replace(new, it));
+                    fields.extend(inside);
                 }
                 Self::Remove(name) => {
                     get(&fields, name);
                     fields.remove(name);
                 }
                 Self::Select(names) => {
+                    let inside = names.iter().flat_map(|it| fields.inside_as(it, it)).collect();
                     fields =
                         Fields::exactly(names.iter().map(|it| (it.to_string(), get(&fields, it))));
+                    fields.extend(inside);
                 }
                 Self::Prove(name) => {
                     if let Some(field) = fields.named(name).cloned() {

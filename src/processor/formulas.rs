@@ -7,7 +7,7 @@
 use std::io::{self, BufRead};
 
 use super::wiring::Wiring;
-use super::{Gives, Relationship, Result, Spec};
+use super::{Gives, Lines, Relationship, Result, Spec};
 use crate::model::{Content, ContentType, FlowFile};
 pub(crate) use crate::record::Guard;
 use crate::record::{Reguarded, Writer};
@@ -49,7 +49,7 @@ impl Relationship {
         let formulas = writer.guarded_delimiter().map_or(Formulas::Replaced, |delimiter| {
             Formulas::Written { delimiter, guard: Guard::On }
         });
-        let written = self.gives(Gives::Content(writer.gives()));
+        let written = self.gives(Gives::Content(writer.gives())).with_lines(Lines::Kept);
         Self { formulas, writer: Some(writer.clone()), ..written }
     }
 

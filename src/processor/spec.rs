@@ -5,6 +5,7 @@
 //! unknown content for known.
 
 use super::FieldEffect;
+use super::Lines;
 use super::formulas::Formulas;
 use crate::flow::{Name, Template};
 use crate::model::{AttrType, ContentType};
@@ -94,6 +95,8 @@ pub struct Relationship {
     pub(crate) fields: Option<Vec<FieldEffect>>,
     /// What writes the content, if it is records.
     pub(crate) writer: Option<Writer>,
+    /// What becomes of the lines of the content.
+    pub(crate) lines: Lines,
     /// What the content has to do with the guard against formulas. The checker completes this.
     pub(crate) formulas: Formulas,
 }
@@ -297,6 +300,7 @@ impl Relationship {
             gives: Gives::Same,
             fields: None,
             writer: None,
+            lines: Lines::Kept,
             formulas: Formulas::Carried,
         }
     }
@@ -347,7 +351,13 @@ impl Relationship {
 
     /// Its FlowFiles have this content.
     pub fn gives(self, gives: Gives) -> Self {
-        Self { gives, ..self }
+        let lines = if matches!(gives, Gives::Same) { Lines::Kept } else { Lines::Edited };
+        Self { gives, lines, ..self }
+    }
+
+    /// Says more of the content than [`Self::gives`] has, which must come first.
+    pub(crate) fn with_lines(self, lines: Lines) -> Self {
+        Self { lines, ..self }
     }
 
     /// Whether a processor's `provides` holds here.

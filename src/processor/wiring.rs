@@ -66,10 +66,6 @@ pub(crate) struct Wiring {
     pub concurrency: usize,
     pub attempts: Attempts,
     pub is_scheduled: bool,
-    /// See [`Fields::is_edited`](crate::model::Fields::is_edited).
-    pub is_input_edited: bool,
-    /// The relationships whose content a record reader gets, sooner or later.
-    pub feeds_reader: Vec<usize>,
     pub inlets: Vec<Inlet>,
     /// One for each relationship.
     pub outlets: Vec<Outlet>,
@@ -105,6 +101,10 @@ pub(crate) struct Outlet {
     pub queues: Vec<QueueRef>,
     pub dropped: Note,
     pub keeps_promises: bool,
+    /// Whether a record reader gets the content, sooner or later.
+    pub feeds_reader: bool,
+    /// The first relationship whose records may end in the same folder. The two share their columns.
+    pub table: usize,
 }
 
 impl Common {

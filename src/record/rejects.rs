@@ -66,8 +66,8 @@ pub(crate) struct Report {
     pub line: u64,
     pub raw: String,
     pub reason: String,
-    /// The line that the user is told.
-    shown_line: u64,
+    /// In the user's file, if that is known.
+    place: Option<Place>,
 }
 
 #[derive(Deserialize)]
@@ -76,14 +76,14 @@ struct Written {
     line: u64,
     raw: String,
     reason: String,
-    #[serde(rename = "file")]
-    _file: Option<String>,
+    file: Option<String>,
     input_line: Option<u64>,
 }
 
 impl From<Written> for Report {
-    fn from(Written { line, raw, reason, input_line, .. }: Written) -> Self {
-        Self { line: input_line.unwrap_or(line), raw, reason, shown_line: line }
+    fn from(Written { line, raw, reason, file, input_line }: Written) -> Self {
+        let place = Some(Place { file: file.map(Into::into), line });
+        Self { line: input_line.unwrap_or(line), raw, reason, place }
     }
 }
 
@@ -91,14 +91,16 @@ impl Report {
     /// How every line starts.
     pub const START: &[u8] = b"{\"line\":";
 
-    /// Appends this report, with the `place` that its record had in the user's file.
-    pub fn push_at(&mut self, place: Option<&Place>, out: &mut Vec<u8>) {
-        self.shown_line = place.map_or(self.line, |place| place.line);
-        push_report(self.line, &self.raw, &self.reason, place, out);
+    pub fn place_at(&mut self, place: Option<&Place>) {
+        self.place = place.cloned();
+    }
+
+    pub fn push(&self, out: &mut Vec<u8>) {
+        push_report(self.line, &self.raw, &self.reason, self.place.as_ref(), out);
     }
 
     pub fn summary(&self) -> String {
-        format!("line {}: {}", self.shown_line, self.reason)
+        format!("line {}: {}", self.place.as_ref().map_or(self.line, |it| it.line), self.reason)
     }
 }
 

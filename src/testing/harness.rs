@@ -232,6 +232,7 @@ fn add(
         batch: None,
         in_loop: None,
         feeds_reader: Vec::new(),
+        shares_table: Vec::new(),
         ..processors[0].clone()
     });
     number

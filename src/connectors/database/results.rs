@@ -34,7 +34,8 @@ impl ResultColumns {
 
     pub fn schema(&self) -> Schema {
         let column = |(name, sql_type): (&str, _)| (name.into(), self.column(name, sql_type));
-        Schema::given(self.layout.names().zip(&self.types).map(column))
+        let given = Schema::given(self.layout.names().zip(&self.types).map(column));
+        Schema { is_one_table: true, ..given }
     }
 
     fn column(&self, name: &str, sql_type: &SqlType) -> record::Column {

@@ -25,7 +25,7 @@ use crate::connectors::common::folder::{After, Cleared, file_error};
 use crate::flow::{FlowPath, PathTemplate, Template};
 use crate::processor::state::from_json;
 use crate::processor::{
-    Batch, Config, Error, Gives, Item, Next, Processor, Relationship, Remote, RemoteAdapter,
+    Batch, Config, Error, Gives, Item, Lines, Next, Processor, Relationship, Remote, RemoteAdapter,
     Result, Route, Session, Setup, Spec,
 };
 
@@ -70,7 +70,9 @@ after: delete
 ";
 
     fn describe(&self) -> Spec {
-        let success = with_size_and_time(Relationship::success()).gives(Gives::Unknown);
+        let success = with_size_and_time(Relationship::success())
+            .gives(Gives::Unknown)
+            .with_lines(Lines::Fetched);
         Spec::transform([success])
             .calls_out()
             .evaluates([self.directory.template(), &self.filename])

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::{LENGTH, MIME_TYPE, MODIFIED, S3, success};
 use crate::flow::{Template, defaults};
 use crate::model::AttrType;
-use crate::processor::{Config, Effect, Gives, Processor, Service, Setup, Spec};
+use crate::processor::{Config, Effect, Gives, Lines, Processor, Service, Setup, Spec};
 
 /// Replaces each FlowFile's content with an object's, which is streamed.
 ///
@@ -38,7 +38,8 @@ impl Config for FetchS3Object {
             .sets(LENGTH, AttrType::Int)
             .sets(MODIFIED, AttrType::Timestamp)
             .with([Effect::MaySet(MIME_TYPE.into(), AttrType::String)])
-            .gives(Gives::Unknown);
+            .gives(Gives::Unknown)
+            .with_lines(Lines::Fetched);
         Spec::transform([success]).calls_out().evaluates([&self.key])
     }
 

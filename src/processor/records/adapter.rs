@@ -11,7 +11,7 @@ use crate::expr::Context;
 use crate::flow::{Name, Template};
 use crate::model::{AttrType, Fields, FlowFile, Presence};
 use crate::processor::{self, Error, FieldEffect, Item, Relationship, Result, Route, Setup, Spec};
-use crate::record::{Entry, Input, Reader, SCHEMA, Scan, Schema, Source, Writer, in_order};
+use crate::record::{Column, Entry, Input, Reader, SCHEMA, Scan, Schema, Source, Writer, in_order};
 
 /// A processor's reader and writer, with what the checker knows at their place in the flow.
 pub(crate) struct RecordAdapter {
@@ -21,8 +21,6 @@ pub(crate) struct RecordAdapter {
     /// The same for each relationship that records are written to.
     pub written: Vec<Fields>,
     changes: FieldChanges,
-    /// Whether the inputs are JSON that no step has edited, which may come with a schema.
-    takes_schema: bool,
 }
 
 /// Memory that a thread uses again for each record of a chunk.
@@ -59,14 +57,15 @@ impl RecordAdapter {
             let mut mention = |name: &Name, _: &Fields| mentioned.push(name.to_string());
             FieldEffect::apply(effects, &Fields::exactly([]), &|_| AttrType::String, &mut mention);
             written.push(FieldEffect::apply(effects, &fields, &type_of, &mut |_, _| {}));
-            // The writer's `columns` are the last effect, which the writer applies itself.
-            let own = effects.len() - usize::from(writer.chosen().is_some());
-            changes.push(&effects[..own], &type_of);
+            // The writer's `columns` are the last effect. The writer applies that itself, unless a
+            // name leads into an object.
+            let is_nested = |name: &Name| reader.nests() && name.contains('.');
+            let is_left = writer.chosen().is_some_and(|names| !names.iter().any(is_nested));
+            changes.push(&effects[..effects.len() - usize::from(is_left)], &type_of);
         }
         needed.extend(changes.needed().into_iter().filter(is_required));
         let reader = reader.placed_with(setup.fields, needed, mentioned);
-        let takes_schema = !setup.fields.is_edited && reader.reads_json();
-        Self { reader, fields, written, changes, takes_schema }
+        Self { reader, fields, written, changes }
     }
 
     pub fn invalid(&self) -> Route {
@@ -79,8 +78,18 @@ impl RecordAdapter {
 
     /// Runs `step`, and emits one FlowFile for each relationship that gets records.
     pub fn run<T: RecordTransform>(&self, item: &mut Item, step: &T) -> Result<Route> {
+        self.run_adding(item, step, &[])
+    }
+
+    /// The same, where the fields that `step` sets come from columns of another file.
+    pub fn run_adding<T: RecordTransform>(
+        &self,
+        item: &mut Item,
+        step: &T,
+        added: &[Column],
+    ) -> Result<Route> {
         let input = stored::content_of(item);
-        let (targets, source) = self.targets(item, &input, step)?;
+        let (targets, source) = self.targets(item, &input, step, added)?;
         let mut outputs = Outputs::new(&targets);
         let invalid = self.write(item, source, step, &targets, |item, it| outputs.add(item, it))?;
         if T::PASSES_EMPTY && invalid == 0 && outputs.count() == 0 && targets[0].has_columns() {
@@ -92,7 +101,7 @@ impl RecordAdapter {
 
     /// What the content of `input`, which is open as `source`, says of its columns.
     pub fn schema_of(&self, input: &FlowFile, source: &Source) -> Result<Schema> {
-        let Some(text) = input.attributes.get(SCHEMA).filter(|_| self.takes_schema) else {
+        let Some(text) = input.attributes.get(SCHEMA).filter(|_| self.reader.reads_json()) else {
             return Ok(source.schema());
         };
         let unreadable = |why| Error::BadData(format!("the attribute `{SCHEMA}` is wrong: {why}"));
@@ -106,6 +115,7 @@ impl RecordAdapter {
         item: &Item,
         input: &'i Arc<dyn Input>,
         step: &impl RecordTransform,
+        added: &[Column],
     ) -> Result<(Vec<Target>, Source<'i>)> {
         let source = self.reader.open(input)?;
         let read = self.schema_of(item.input(), &source)?;
@@ -113,7 +123,7 @@ impl RecordAdapter {
         let mut scans = Vec::new();
         for (route, declared) in (0..).map(Route).zip(&self.written) {
             let mut target =
-                item.target(route, self.changes.schema(route, read.clone())?, declared);
+                item.target(route, self.changes.schema(route, read.clone(), added)?, declared);
             scans.push(if item.drops(route) { None } else { target.settle()? });
             targets.push(target);
         }
@@ -121,8 +131,16 @@ impl RecordAdapter {
             return Ok((targets, source));
         }
         self.scan(source, item.context(), step, &mut scans)?;
-        for (target, scan) in targets.iter_mut().zip(&scans) {
-            scan.iter().try_for_each(|scan| target.settle_after(scan))?;
+        let tables = Vec::from_iter(item.wiring.outlets.iter().map(|outlet| outlet.table));
+        for (at, target) in targets.iter_mut().enumerate() {
+            let Some(mut scan) = scans[at].clone() else { continue };
+            // Files that end in one folder get types that hold the values of all.
+            let others =
+                (0..scans.len()).filter(|other| *other != at && tables[*other] == tables[at]);
+            for other in others.filter(|_| target.has_types()).flat_map(|other| &scans[other]) {
+                scan.widen(other);
+            }
+            target.settle_after(&scan)?;
         }
         Ok((targets, self.reader.open(input)?))
     }

@@ -36,7 +36,7 @@ impl<'a> Invalid<'a> {
         let Some(first) = &mut self.first else { return Ok(String::new()) };
         let lines = [Ok(first.line)].into_iter();
         locate(item.as_queued(), item.wiring, lines, |place| {
-            first.push_at(place, &mut Vec::new());
+            first.place_at(place);
             Ok(())
         })?;
         Ok(first.summary())
@@ -75,7 +75,8 @@ impl<'a> Invalid<'a> {
         locate(input, &wiring, lines, |place| {
             let Some(mut report) = reports.next().transpose()? else { return Ok(()) };
             let mut bytes = Vec::new();
-            report.push_at(place, &mut bytes);
+            report.place_at(place);
+            report.push(&mut bytes);
             first.get_or_insert_with(|| report.summary());
             places.push(place);
             writer.write_all(&bytes)
@@ -103,7 +104,7 @@ fn locate(
     lines: impl Iterator<Item = io::Result<u64>>,
     mut take: impl FnMut(Option<&Place>) -> io::Result<()>,
 ) -> io::Result<()> {
-    let mut places = PlaceReader::of(input, wiring);
+    let mut places = PlaceReader::of(input);
     let mut lines = lines.peekable();
     if places.counts_records() {
         let form = &wiring.spec.reading.as_ref().expect("it has read records").form;

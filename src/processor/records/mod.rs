@@ -18,7 +18,7 @@ pub(crate) use adapter::RecordAdapter;
 pub(crate) use invalid::Invalid;
 pub(crate) use outputs::Outputs;
 pub(crate) use pieces::{Handling, Pieces};
-pub(crate) use places::{PLACES, PlaceReader, PlaceWriter};
+pub(crate) use places::{NO_PLACES, PLACES, PiecePlaces, PlaceReader, PlaceWriter};
 pub(crate) use results::{Fetch, Refuse};
 pub(crate) use stored::content_of;
 pub(crate) use target::Target;

@@ -94,7 +94,7 @@ impl<'a, 'p> Outputs<'a, 'p> {
         let output = &mut self.outputs[number];
         output.count += piece.ends.len() as u64;
         let before = output.places.bytes();
-        if self.place_bytes >= MOST_PLACE_BYTES || !item.wiring.feeds_reader.contains(&route.0) {
+        if self.place_bytes >= MOST_PLACE_BYTES || !item.wiring.outlets[route.0].feeds_reader {
             output.places.end();
         } else {
             pieces.places_of(piece).for_each(|place| output.places.push(place));

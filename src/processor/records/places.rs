@@ -13,15 +13,15 @@ use serde::{Deserialize, Serialize};
 use super::COUNT;
 use crate::model::{Attributes, FlowFile};
 use crate::processor::Item;
-use crate::processor::fragments::{FILE, LAYOUT, SKIPPED_LINES};
+use crate::processor::fragments::SKIPPED_LINES;
 use crate::processor::wiring::Wiring;
 use crate::record::Place;
 
 pub(crate) const PLACES: &str = "record.places";
 /// The longest value of [`PLACES`]. The records that it has no room for have no known place.
 const MOST_BYTES: usize = 2 << 20;
-/// A FlowFile with one of these holds something other than the lines of one file from its start.
-const SIGNS_OF_CHANGE: [&str; 3] = [COUNT, "merge.count", "tail.offset"];
+/// The value of [`PLACES`] where no place is known.
+pub(crate) const NO_PLACES: &str = "[]";
 
 #[derive(Serialize, Deserialize)]
 struct Section {
@@ -43,24 +43,24 @@ pub(crate) enum PlaceReader {
 impl PlaceReader {
     /// `None` unless a reader gets an output of the processor.
     pub fn if_needed(input: &FlowFile, wiring: &Wiring) -> Option<Self> {
-        let is_written = |at: &usize| wiring.spec.relationships[*at].writer.is_some();
-        wiring.feeds_reader.iter().any(is_written).then(|| Self::of(input, wiring))
+        let mut outputs = wiring.outlets.iter().zip(&wiring.spec.relationships);
+        outputs
+            .any(|(outlet, it)| outlet.feeds_reader && it.writer.is_some())
+            .then(|| Self::of(input))
     }
 
-    pub(super) fn of(input: &FlowFile, wiring: &Wiring) -> Self {
+    pub(super) fn of(input: &FlowFile) -> Self {
         let get = |name| input.attributes.get(name);
-        if let Some(text) = get(PLACES) {
-            let sections = serde_json::from_str::<Vec<Section>>(text).ok();
-            let sections = sections.filter(|_| !wiring.is_input_edited).unwrap_or_default();
-            return Self::Listed(Box::new(sections.into_iter().flat_map(Section::places)));
-        }
-        let skipped = match get(LAYOUT) {
-            None | Some(FILE) => Some(0),
-            Some(_) => get(SKIPPED_LINES).and_then(|lines| lines.parse().ok()),
-        };
-        match skipped.filter(|_| SIGNS_OF_CHANGE.iter().all(|name| get(name).is_none())) {
-            Some(skipped) => Self::Lines { file: get("filename").map(Into::into), skipped },
-            None => Self::Unknown,
+        match get(PLACES).map(serde_json::from_str::<Vec<Section>>) {
+            Some(Ok(sections)) if !sections.is_empty() => {
+                Self::Listed(Box::new(sections.into_iter().flat_map(Section::places)))
+            }
+            // With a count, it is from a writer that no reader followed at the time.
+            None if get(COUNT).is_none() => {
+                let skipped = get(SKIPPED_LINES).and_then(|lines| lines.parse().ok()).unwrap_or(0);
+                Self::Lines { file: get("filename").map(Into::into), skipped }
+            }
+            _ => Self::Unknown,
         }
     }
 
@@ -81,16 +81,32 @@ impl PlaceReader {
     }
 }
 
-impl Item<'_> {
-    /// How many lines of the user's file are missing above the records of the input. `None` if that
-    /// is unknown, or if no reader gets what the processor makes of the input.
-    pub(crate) fn skipped_lines(&self) -> Option<u64> {
-        if self.wiring.feeds_reader.is_empty() {
-            return None;
-        }
-        match PlaceReader::of(self.input(), self.wiring) {
+/// Keeps the places of the records in the pieces of a text.
+pub(crate) struct PiecePlaces {
+    /// How many lines of the user's file are missing above the text, if a reader needs to know.
+    skipped: Option<u64>,
+}
+
+impl PiecePlaces {
+    /// For the pieces of `item`, which will start with the attributes `common`.
+    pub fn new(item: &Item, common: &mut Attributes) -> Self {
+        common.remove(SKIPPED_LINES);
+        let skipped = match PlaceReader::of(item.input()) {
+            _ if !item.wiring.outlets[0].feeds_reader => None,
             PlaceReader::Lines { skipped, .. } => Some(skipped),
-            PlaceReader::Listed(_) | PlaceReader::Unknown => None,
+            PlaceReader::Listed(_) | PlaceReader::Unknown => {
+                common.set(PLACES, NO_PLACES);
+                None
+            }
+        };
+        Self { skipped }
+    }
+
+    /// Labels the piece that has so many `lines` of the text between the header and itself.
+    #[inline]
+    pub fn label(&self, piece: &mut Attributes, lines: u64) {
+        if let Some(skipped) = self.skipped {
+            piece.append(SKIPPED_LINES, itoa::Buffer::new().format(skipped + lines));
         }
     }
 }

@@ -86,8 +86,9 @@ impl FieldChanges {
         shape
     }
 
-    /// The schema on `route` of the records that were read with the schema `read`.
-    pub fn schema(&self, route: Route, read: Schema) -> Result<Schema> {
+    /// The schema on `route` of the records that were read with the schema `read`. The fields that
+    /// the processor sets are the columns `added`, as far as there are any.
+    pub fn schema(&self, route: Route, read: Schema, added: &[Column]) -> Result<Schema> {
         let (effects, _) = &self.routes[route.0];
         if effects.is_empty() {
             return Ok(read);
@@ -97,7 +98,9 @@ impl FieldChanges {
         let mut removed = Vec::new();
         for effect in effects {
             match effect {
-                FieldEffect::Set(..) => new.push(Column::UNKNOWN),
+                FieldEffect::Set(..) => {
+                    new.push(added.get(new.len()).cloned().unwrap_or(Column::UNKNOWN))
+                }
                 FieldEffect::Compute(_, value) => {
                     new.push(value.bare_field().map_or(Column::UNKNOWN, |path| read.column(path)));
                 }
@@ -113,10 +116,11 @@ impl FieldChanges {
         }
         // Where records name their own fields, a field of the shape need not be in any of them.
         let columns = shape.fields.iter().map(|(name, it)| (name.clone(), it.column(&read, &new)));
-        let is_listed =
-            |column: &Column| read.is_complete || read.is_given && *column != Column::UNKNOWN;
+        let is_complete =
+            read.is_complete || effects.iter().any(|it| matches!(it, FieldEffect::Select(_)));
+        let is_listed = |column: &Column| is_complete || *column != Column::UNKNOWN;
         let columns = columns.filter(|(_, column)| is_listed(column)).collect();
-        Ok(Schema { columns, removed, ..read })
+        Ok(Schema { columns, is_complete, removed, ..read })
     }
 
     #[inline]

@@ -6,6 +6,8 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
+use tracing::warn;
+
 use crate::model::{Attributes, Fields};
 use crate::processor::wiring::{ColumnsIn, Wiring};
 use crate::processor::{Item, Result, Route, Session, state};
@@ -50,7 +52,7 @@ impl Target {
     ) -> Self {
         let writer = wiring.spec.relationships[route.0].guarded_writer();
         let schema = writer.choose(schema);
-        let is_read = wiring.feeds_reader.contains(&route.0);
+        let is_read = wiring.outlets[route.0].feeds_reader;
         let label =
             (is_read && schema.is_given && writer.writes_json()).then(|| schema.to_attribute());
         let mut declared = declared.clone();
@@ -102,7 +104,8 @@ impl Target {
 
     fn settle_and_remember(&self, settling: Settling) -> Result<Settled> {
         let Wiring { common, actor, type_name, version, spec, columns, .. } = &*self.wiring;
-        let key = format!("{type_name}/columns/{}", spec.relationships[self.route.0].name);
+        let table = &spec.relationships[self.wiring.outlets[self.route.0].table].name;
+        let key = format!("{type_name}/columns/{table}");
         let place = columns.lock();
         let stored = match &*place {
             ColumnsIn::State => common.store.state(actor, key.as_bytes()),
@@ -112,17 +115,21 @@ impl Target {
         let earlier = earlier.transpose()?.unwrap_or_default();
         let mut remembered = earlier.clone();
         let settled = settling.for_file(&mut remembered)?;
-        if remembered != earlier && matches!(*place, ColumnsIn::State) {
-            let state = vec![(key.into_bytes(), Some(remembered.to_json()))];
-            let (version, time) = (*version, self.now);
-            common.store.commit(Transaction {
-                actor,
-                version,
-                time,
-                state,
-                ..Default::default()
-            })?;
+        let Settled::Schema(schema) = &settled else { return Ok(settled) };
+        if remembered == earlier || matches!(*place, ColumnsIn::Recorded(_)) {
+            return Ok(settled);
         }
+        // A column that the format cannot have would fail every later file.
+        self.writer.open(schema, io::sink())?;
+        for (name, before, now) in earlier.conflicts_with(schema) {
+            warn!(
+                "{actor} now writes `{name}` as `{now}`, and its earlier files have `{before}`. If those \
+                 are in the same folder, read it with `union_by_name`, or values may be cast wrongly"
+            );
+        }
+        let state = vec![(key.into_bytes(), Some(remembered.to_json()))];
+        let transaction = Transaction { actor, state, ..Default::default() };
+        common.store.commit(Transaction { version: *version, time: self.now, ..transaction })?;
         Ok(settled)
     }
 

@@ -9,7 +9,7 @@ mod settle;
 
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, FieldRef, Fields};
+use arrow_schema::{DataType, Field, FieldRef, Fields, TimeUnit};
 use indexmap::IndexMap;
 use parquet::file::metadata::KeyValue;
 
@@ -30,6 +30,8 @@ pub(crate) struct Schema {
     pub is_complete: bool,
     /// Whether they come from a source that has types: Parquet, Avro or a database.
     pub is_given: bool,
+    /// Whether the source is the same table each time, so that its files must keep their types.
+    pub is_one_table: bool,
     /// Whether a name with dots leads into an object.
     pub nests: bool,
     /// The fields that the processor has taken out of the records.
@@ -107,7 +109,13 @@ impl Schema {
 
     /// The value of [`SCHEMA`]: an object with the type of each column that has one.
     pub fn to_attribute(&self) -> String {
-        let known = self.columns.iter().filter(|(_, column)| column.ty != AttrType::NOTHING);
+        // `time` stands for microseconds, so a finer time stays text.
+        let too_fine = DataType::Time64(TimeUnit::Nanosecond);
+        let has_name = |column: &Column| {
+            column.ty != AttrType::NOTHING
+                && column.stored.as_ref().is_none_or(|field| *field.data_type() != too_fine)
+        };
+        let known = self.columns.iter().filter(|(_, column)| has_name(column));
         let types = known.map(|(name, column)| (name.clone(), column.ty.to_string().into()));
         serde_json::Value::Object(types.collect()).to_string()
     }
@@ -188,25 +196,52 @@ impl Column {
         if self == other {
             return;
         }
-        let nullable = |column: &Self| {
-            let mut column = column.clone();
-            column.allow_null();
-            column
+        let has_only_nulls =
+            |it: &Self| it.stored.as_ref().is_some_and(|field| field.data_type().is_null());
+        let (ours, theirs) = (self.clone().nullable(), other.clone().nullable());
+        *self = if ours == theirs || has_only_nulls(other) {
+            ours
+        } else if has_only_nulls(self) {
+            theirs
+        } else {
+            Self::of(merged(&self.ty, &other.ty))
         };
-        if nullable(self) == nullable(other) {
-            return self.allow_null();
-        }
-        // Values that only `string` or `json` would hold together are left to inference.
-        let ty = self.ty.join(&other.ty);
-        let is_kept = self.ty == other.ty || ty != AttrType::String && ty != AttrType::Json;
-        let is_known = self.ty != AttrType::NOTHING && other.ty != AttrType::NOTHING;
-        *self = if is_kept && is_known { Self::of(ty) } else { Self::UNKNOWN };
+    }
+
+    pub fn nullable(mut self) -> Self {
+        self.allow_null();
+        self
     }
 
     fn allow_null(&mut self) {
         if let Some(field) = &mut self.stored {
             Arc::make_mut(field).set_nullable(true);
         }
+    }
+}
+
+/// The type for the values of both. Those that only `string` or `json` would hold are left to inference.
+fn merged(ours: &AttrType, theirs: &AttrType) -> AttrType {
+    match (ours, theirs) {
+        _ if ours == theirs => ours.clone(),
+        (AttrType::List(ours), AttrType::List(theirs)) => {
+            AttrType::List(merged(ours, theirs).into())
+        }
+        (AttrType::Object(ours), AttrType::Object(theirs)) => {
+            let mut members: IndexMap<_, _> = ours.iter().cloned().collect();
+            for (name, ty) in theirs {
+                members
+                    .entry(name.clone())
+                    .and_modify(|it| *it = merged(it, ty))
+                    .or_insert(ty.clone());
+            }
+            AttrType::Object(members.into_iter().collect())
+        }
+        _ if [ours, theirs].contains(&&AttrType::NOTHING) => AttrType::NOTHING,
+        _ => match ours.join(theirs) {
+            AttrType::String | AttrType::Json => AttrType::NOTHING,
+            ty => ty,
+        },
     }
 }
 

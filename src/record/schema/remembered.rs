@@ -1,7 +1,9 @@
 //! The columns that a writer has written, which it keeps as its state.
 
+use foldhash::HashMap;
 use indexmap::IndexMap;
 
+use super::{Column, Schema};
 use crate::model::AttrType;
 
 /// Past this many tables, the one that grew least recently is forgotten.
@@ -34,8 +36,22 @@ impl Remembered {
         Ok(Self { tables: tables.collect::<Result<_, _>>().map_err(|error| format!("{error}"))? })
     }
 
-    pub(super) fn type_of(&self, name: &str) -> Option<&AttrType> {
-        self.tables.iter().rev().find_map(|table| table.get(name))
+    /// The type of each name, in lower case, since readers of a folder ignore the case of names.
+    pub(super) fn types(&self) -> HashMap<String, &AttrType> {
+        self.tables.iter().flatten().map(|(name, ty)| (name.to_lowercase(), ty)).collect()
+    }
+
+    /// The columns of `schema` whose values may not fit the types of its table, with both types.
+    pub fn conflicts_with<'a>(
+        &'a self,
+        schema: &'a Schema,
+    ) -> Vec<(&'a str, &'a AttrType, &'a AttrType)> {
+        let table = self.table_for(&Vec::from_iter(schema.names()), true);
+        let conflict = |(name, column): (&'a String, &'a Column)| {
+            let before = table?.1.get(name).filter(|before| !column.ty.fits(before))?;
+            Some((name.as_str(), before, &column.ty))
+        };
+        schema.columns.iter().filter_map(conflict).collect()
     }
 
     /// The table that records with these `names` continue. Records that name their own fields may

@@ -89,6 +89,13 @@ impl Scan {
         check_width(self.fields.len()).map_err(|why| unfit(format!("among all the records, {why}")))
     }
 
+    /// Makes room in each of its fields for the values that `other` has seen there.
+    pub fn widen(&mut self, other: &Self) {
+        for (name, seen) in &mut self.fields {
+            seen.absorb(other.fields.get(name).unwrap_or(&Seen::Nothing));
+        }
+    }
+
     fn place(&mut self, name: &str) -> Option<usize> {
         let found = self.fields.get_index_of(name);
         if found.is_some() || self.only.as_ref().is_some_and(|it| it.position(name).is_none()) {
@@ -124,10 +131,13 @@ impl Seen {
                 elements.iter().for_each(|json| element.see_json(json.get()));
             }
             Self::Object(members) => {
+                let before = members.len();
                 for (name, json) in json::members(text).unwrap_or_default() {
                     member(members, &name).see_json(json);
                 }
-                self.limit_members();
+                if members.len() > before {
+                    self.limit_members();
+                }
             }
             _ => {}
         }
@@ -155,7 +165,9 @@ impl Seen {
             (Self::List(ours), Self::List(theirs)) => ours.absorb(theirs),
             (Self::Object(ours), Self::Object(theirs)) => {
                 theirs.iter().for_each(|(name, seen)| member(ours, name).absorb(seen));
-                self.limit_members();
+                if !theirs.is_empty() {
+                    self.limit_members();
+                }
             }
             _ => *self = Self::Mixed,
         }

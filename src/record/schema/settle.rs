@@ -35,7 +35,8 @@ pub(crate) enum Settled {
 impl Settling<'_> {
     /// The columns of a file. What is inferred agrees with `remembered`, and is added to it.
     pub fn for_file(self, remembered: &mut Remembered) -> io::Result<Settled> {
-        let mut names = self.names();
+        let types = remembered.types();
+        let mut names = self.names(&types);
         let own = Vec::from_iter(names.iter().copied());
         let table = remembered.table_for(&own, self.schema.is_complete);
         if let Some((_, table)) = table.filter(|_| !self.schema.is_given && !self.declared.closed) {
@@ -46,8 +47,11 @@ impl Settling<'_> {
         check_width(names.len()).map_err(|why| {
             unfit(format!("with the writer's earlier columns, {why}; name the writer's `columns`"))
         })?;
-        let mut typing = Typing::new(self.declared, false);
-        let schema = self.schema_of(&names, &mut typing, remembered);
+        let mut typing = Typing::new(self, false);
+        let mut schema = self.schema_of(&names, &mut typing, &types);
+        if let Some((_, table)) = table.filter(|_| self.schema.is_one_table) {
+            keep_types(&mut schema, table);
+        }
         match self.scan {
             None if typing.needs_values || !self.schema.is_complete => {
                 return Ok(Settled::NeedsScan);
@@ -57,7 +61,7 @@ impl Settling<'_> {
             }
             _ => {}
         }
-        let kept = schema.columns.iter().filter(|(_, it)| it.is_inferred || !self.schema.is_given);
+        let kept = schema.columns.iter();
         let kept: Table = kept.map(|(name, column)| (name.clone(), column.ty.clone())).collect();
         remembered.grow(table.map(|(at, _)| at), kept);
         Ok(Settled::Schema(schema))
@@ -85,7 +89,8 @@ impl Settling<'_> {
     /// the scanned values need.
     #[cfg_attr(not(feature = "sql"), allow(dead_code, reason = "only a query has a table"))]
     pub fn for_query(self) -> Schema {
-        self.schema_of(&self.names(), &mut Typing::new(self.declared, true), &Remembered::default())
+        let none = Types::default();
+        self.schema_of(&self.names(&none), &mut Typing::new(self, true), &none)
     }
 
     /// The fields that the source has, or that were seen.
@@ -96,33 +101,30 @@ impl Settling<'_> {
     }
 
     /// The same, and then the declared fields that the records lack.
-    fn names(&self) -> IndexSet<&str> {
+    fn names(&self, earlier: &Types) -> IndexSet<&str> {
         let mut names = self.found();
         for (name, _) in self.declared.iter().filter(|(_, field)| field.is_declared) {
-            let outer = name.split_once('.').map(|(outer, _)| outer);
-            let outer = outer.filter(|outer| self.schema.nests || names.contains(outer));
-            if !names.contains(name) {
-                names.insert(outer.unwrap_or(name));
+            let mut outers = name.match_indices('.').map(|(dot, _)| &name[..dot]);
+            if names.contains(name) || outers.clone().any(|outer| names.contains(outer)) {
+                continue;
             }
+            let nests = self.schema.nests && !earlier.contains_key(&name.to_lowercase());
+            names.insert(outers.next().filter(|_| nests).unwrap_or(name));
         }
         names
     }
 
-    fn schema_of(
-        &self,
-        names: &IndexSet<&str>,
-        typing: &mut Typing,
-        earlier: &Remembered,
-    ) -> Schema {
+    fn schema_of(&self, names: &IndexSet<&str>, typing: &mut Typing, earlier: &Types) -> Schema {
         let column = |name: &&str| {
+            let earlier = earlier.get(&name.to_lowercase()).copied();
             // A type that the reader only inferred yields to the type in the earlier files.
-            let holds = |given: &&Column| !given.is_inferred || earlier.type_of(name).is_none();
+            let holds = |given: &&Column| !given.is_inferred || earlier.is_none();
             let given = self.schema.columns.get(*name).filter(holds);
             let given = given.cloned().unwrap_or(Column::UNKNOWN);
             let seen = self.scan.and_then(|scan| scan.fields.get(*name)).unwrap_or(&Seen::Nothing);
             typing.is_stored = given.stored.is_some();
             typing.is_inferred = given.is_inferred;
-            let ty = typing.settle(name, &given.ty, earlier.type_of(name), seen);
+            let ty = typing.settle(name, &given.ty, earlier, seen);
             (name.to_string(), Column { ty, is_inferred: typing.is_inferred, ..given })
         };
         Schema {
@@ -133,9 +135,23 @@ impl Settling<'_> {
     }
 }
 
+/// A table's column can be altered. If the earlier files could not hold its new values, the files keep
+/// their type, and those values are refused.
+fn keep_types(schema: &mut Schema, table: &Table) {
+    for (name, column) in &mut schema.columns {
+        if let Some(earlier) = table.get(name).filter(|earlier| !column.ty.fits(earlier)) {
+            *column = Column { is_inferred: true, ..Column::of(earlier.clone()) };
+        }
+    }
+}
+
+/// See [`Remembered::types`].
+type Types<'a> = foldhash::HashMap<String, &'a AttrType>;
+
 /// Works out types, and notes what they rest on.
 struct Typing<'a> {
     declared: &'a Fields,
+    removed: &'a [String],
     /// The declared names that lead into an object.
     dotted: Vec<&'a str>,
     is_for_query: bool,
@@ -149,10 +165,11 @@ struct Typing<'a> {
 }
 
 impl<'a> Typing<'a> {
-    fn new(declared: &'a Fields, is_for_query: bool) -> Self {
+    fn new(Settling { schema, declared, .. }: Settling<'a>, is_for_query: bool) -> Self {
         let dotted = declared.iter().filter(|(name, it)| it.is_declared && name.contains('.'));
         Self {
             declared,
+            removed: &schema.removed,
             dotted: dotted.map(|(name, _)| name).collect(),
             is_for_query,
             is_stored: false,
@@ -216,26 +233,29 @@ impl<'a> Typing<'a> {
                 return self.list(&AttrType::NOTHING, earlier, seen);
             }
             (Some(AttrType::Object(earlier)), _) => {
-                members.extend(earlier.iter().map(|(name, _)| name.as_str()));
+                let is_kept = |name: &&str| !self.removed.contains(&format!("{path}.{name}"));
+                members.extend(earlier.iter().map(|(name, _)| name.as_str()).filter(is_kept));
             }
             // A type that changed would make readers of the folder cast the later files.
             (Some(earlier), _) => return earlier.clone(),
             (None, _) => {}
         }
         self.needs_values = true;
+        let inside = |name: &&'a str| name.strip_prefix(path)?.strip_prefix('.')?.split('.').next();
+        let declared = Vec::from_iter(self.dotted.iter().filter_map(inside));
         if let Seen::Object(seen) = seen {
             // Keys that are data, such as ids or dates, would give a column each.
-            if members.is_empty() && !seen.keys().all(|name| is_identifier(name)) {
+            let is_map = declared.is_empty() && !seen.keys().all(|name| is_identifier(name));
+            if is_map && members.is_empty() {
                 return AttrType::Json;
             }
             let room = MOST_MEMBERS.saturating_sub(members.len());
-            let new = seen.keys().map(String::as_str).filter(|name| !members.contains(name));
+            let is_new = |name: &&str| !members.contains(name) && (!is_map || is_identifier(name));
+            let new = seen.keys().map(String::as_str).filter(is_new);
             members.extend(Vec::from_iter(new.take(room)));
         }
         if earlier.is_some() || matches!(seen, Seen::Nothing | Seen::Object(_)) {
-            let inside =
-                |name: &&'a str| name.strip_prefix(path)?.strip_prefix('.')?.split('.').next();
-            members.extend(self.dotted.iter().filter_map(inside).filter(|it| is_identifier(it)));
+            members.extend(declared.into_iter().filter(|name| name.parse::<usize>().is_err()));
         }
         if !members.is_empty() {
             let members = members.into_iter().map(|name| (name, &UNKNOWN));

@@ -90,8 +90,9 @@ impl<'a> Encoder<'a> {
     }
 }
 
-const INFERRED: &str = "; the writer keeps the type that it inferred first, so that its files read as \
-    one table. For another type, declare the field in the reader's `fields` and write to a new folder";
+const INFERRED: &str = "; the writer keeps the type that it chose first, so that its files read as one \
+    table. For another type, write to a new folder, and either declare the field in the reader's `fields` \
+    or have the writer forget its columns with `flowfile state reset`";
 
 impl Places<'_> {
     #[inline]

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::ContentType;
 use crate::processor::{
-    Config, Gives, Item, Processor, Relationship, Result, Route, Setup, Spec, Transform,
+    Config, Gives, Item, Lines, Processor, Relationship, Result, Route, Setup, Spec, Transform,
 };
 
 /// Compresses the content.
@@ -50,7 +50,8 @@ format: zstd
 ";
 
     fn describe(&self) -> Spec {
-        Spec::transform([Relationship::success().gives(Gives::Content(self.format.content()))])
+        let packed = Relationship::success().gives(Gives::Content(self.format.content()));
+        Spec::transform([packed.with_lines(Lines::Kept)])
     }
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {

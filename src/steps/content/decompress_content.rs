@@ -10,7 +10,8 @@ use super::compress_content::Format;
 use crate::flow::{Size, defaults};
 use crate::processor::decompressor::Decompressor;
 use crate::processor::{
-    Config, Error, Gives, Item, Processor, Relationship, Result, Route, Setup, Spec, Transform,
+    Config, Error, Gives, Item, Lines, Processor, Relationship, Result, Route, Setup, Spec,
+    Transform,
 };
 
 /// Decompresses the content.
@@ -37,7 +38,7 @@ max_size: 500 MB
 ";
 
     fn describe(&self) -> Spec {
-        Spec::transform([Relationship::success().gives(Gives::Unknown)])
+        Spec::transform([Relationship::success().gives(Gives::Unknown).with_lines(Lines::Kept)])
             .takes(self.format.content())
     }
 

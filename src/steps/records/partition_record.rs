@@ -67,7 +67,7 @@ impl Transform for Partitioner {
         let config = &*self.config;
         let most = config.max_partitions.get();
         let input = stored::content_of(item);
-        let (targets, source) = self.adapter.targets(item, &input, config)?;
+        let (targets, source) = self.adapter.targets(item, &input, config, &[])?;
         let mut outputs = Outputs::new(&targets);
         self.adapter.write(item, source, config, &targets, |item, pieces| {
             outputs.add(item, pieces)?;

@@ -54,7 +54,7 @@ struct Splitter {
 impl Transform for Splitter {
     fn apply(&self, item: &mut Item) -> Result<Route> {
         let input = stored::content_of(item);
-        let (targets, source) = self.adapter.targets(item, &input, &Unchanged)?;
+        let (targets, source) = self.adapter.targets(item, &input, &Unchanged, &[])?;
         let target = &targets[0];
         // Each piece says how many there are, so the records that fit are counted first.
         let is_dropped = item.drops(Route::SUCCESS);

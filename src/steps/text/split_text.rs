@@ -10,11 +10,11 @@ use serde::Deserialize;
 use super::PieceLayout;
 use super::lines::LineCount;
 use crate::model::ContentType;
-use crate::processor::fragments::{Fragments, LAYOUT, SKIPPED_LINES};
-use crate::processor::records::PLACES;
+use crate::processor::fragments::{Fragments, LAYOUT};
+use crate::processor::records::PiecePlaces;
 use crate::processor::{
-    Config, Error, Gives, Item, Processor, Relationship, Result, Route, Setup, Spec, Transform,
-    text,
+    Config, Error, Gives, Item, Lines, Processor, Relationship, Result, Route, Setup, Spec,
+    Transform, text,
 };
 use crate::record::Dialect;
 
@@ -65,7 +65,7 @@ header_lines: 1
                 _ => Some(Text),
             },
         });
-        let pieces = Relationship::success().fragments().gives(gives);
+        let pieces = Relationship::success().fragments().gives(gives).with_lines(Lines::Kept);
         Spec::transform([pieces, Relationship::original()]).takes(Text).cuts(self.header_lines)
     }
 
@@ -111,10 +111,7 @@ impl Transform for Splitter {
         let mut ahead = (pieces < total.div_ceil(most)).then(open).transpose()?;
         let mut lines = open()?;
         let mut fragments = Fragments::new(item, pieces);
-        // A reader's reports have the lines of the whole text, and not those of a piece.
-        let skipped = item.skipped_lines();
-        fragments.attributes.remove(SKIPPED_LINES);
-        fragments.attributes.remove(PLACES);
+        let places = PiecePlaces::new(item, &mut fragments.attributes);
         let is_slice = header.is_empty() && (most == 1 || !counted.has_returns);
         let mut of_header = lines.layout.clone();
         of_header.header_lines = header_lines;
@@ -140,12 +137,7 @@ impl Transform for Splitter {
                 std::mem::swap(&mut lines.layout, &mut previous);
                 fragments.set(LAYOUT, &previous.to_string());
             }
-            fragments.emit_with(item, piece, |attributes| {
-                if let Some(skipped) = skipped {
-                    attributes
-                        .append(SKIPPED_LINES, itoa::Buffer::new().format(skipped + number * most));
-                }
-            })?;
+            fragments.emit_with(item, piece, |it| places.label(it, number * most))?;
         }
         Ok(ORIGINAL)
     }

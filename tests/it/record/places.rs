@@ -130,4 +130,36 @@ fn no_file_is_named_once_a_step_has_edited_the_text() {
     let text = text.replace("invalid, filename: \"${filename}\"", "invalid, filename: \"${uuid}\"");
     let step = Step::of(&text, &[("orders.csv", orders().as_bytes())]);
     assert_eq!(places(&step), [":49", "orders.csv:12"]);
+
+    let first = [("ReplaceText", r"pattern: '\n2,.*', replacement: ''"), steps[0]];
+    let text =
+        flow(&first, &["success"], "${uuid}").replace("  - {from: p1.invalid, to: invalid}\n", "");
+    assert_eq!(places(&Step::of(&text, &[("orders.csv", orders().as_bytes())])), [":11"]);
+}
+
+#[test]
+fn a_requeued_record_keeps_its_place_after_decompression() {
+    let flow = |ty: &str| {
+        format!(
+            "version: 1
+name: t
+processors:
+  read: {{type: GetFile, properties: {{directory: in}}}}
+  open: {{type: DecompressContent}}
+  step: {{type: ConvertRecord, properties: {{reader: {{format: csv, fields: {{b: {ty}}}}}, writer: {{format: jsonl}}}}, drop: [success]}}
+connections:
+  - {{from: read, to: open}}
+  - {{from: open, to: step}}
+"
+        )
+    };
+    let scratch = Scratch::new();
+    scratch.write("in/a.gz", crate::support::gzip(orders()));
+    for ty in ["int", "decimal"] {
+        scratch.write("flow.yaml", flow(ty));
+        scratch.run(["run", "flow.yaml", "--once"]);
+        let report = scratch.run(["queue", "show", "t/step.failure", "--content"]).exits(0).json();
+        assert_eq!((&report["file"], &report["line"]), (&"a.gz".into(), &52.into()), "{ty}");
+        scratch.run(["queue", "requeue", "t/step.failure"]).exits(0);
+    }
 }

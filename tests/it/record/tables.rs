@@ -217,3 +217,102 @@ fn a_merge_of_nothing_writes_no_file() {
     let step = written(&[("MergeRecord", merge)], &["\n"]);
     assert!(step.0.files("success").is_empty() && step.0.files("failure").is_empty());
 }
+
+/// The columns that the last of `steps` remembers for its first relationship.
+fn remembered(step: &Step, processor: &str) -> Value {
+    let shown = step.0.run(["state", "show", &format!("records/{processor}")]).exits(0).stdout;
+    serde_json::from_str(&shown[shown.find("[{").expect(&shown)..]).expect(&shown)
+}
+
+#[test]
+fn a_name_has_one_type_in_any_letter_case() {
+    let step = converted("format: csv, infer: true", &["ID,AMOUNT\n1,10\n", "id,amount\n2,10.5\n"]);
+    step.rejects("1", &[(2, "2,10.5", "of type `int`")]);
+}
+
+#[test]
+fn a_file_that_avro_refuses_leaves_no_trace_in_later_files() {
+    let files: [(&str, &[u8]); 4] = [
+        ("0", br#"{"a":1,"o":{"a":1}}"#),
+        ("1", br#"{"a":2,"b-c":2}"#),
+        ("2", br#"{"a":3,"o":{"b-c":2}}"#),
+        ("3", br#"{"a":4}"#),
+    ];
+    let step = super::convert("format: jsonl", "format: avro", &files);
+    step.fails("1", "`b-c`");
+    step.rejects("2", &[(1, r#"{"a":3,"o":{"b-c":2}}"#, "`o.b-c` is not a member")]);
+    assert_eq!(step.0.files("success"), ["0", "3"]);
+}
+
+#[test]
+fn routes_to_one_folder_share_their_types() {
+    let route = r#"reader: {format: jsonl}, writer: {format: parquet}, routes: {success: "${.k:equals('a')}"}"#;
+    let flow = flow(&[("RouteRecord", route)], &["success"], "${record.count}.parquet");
+    let flow = flow + "  - {from: p1.unmatched, to: success}\n";
+    let input = b"{\"k\":\"a\",\"v\":10}\n{\"k\":\"b\",\"v\":10.5}\n{\"k\":\"b\",\"v\":0.4}\n";
+    let step = Step::of(&flow, &[("a", input)]);
+    assert_eq!(remembered(&step, "p1"), json!([{"k": "string", "v": "float"}]));
+    assert_eq!(records(&step, "1"), [json!({"k": "a", "v": 10.0})]);
+    assert_eq!(records(&step, "2").len(), 2);
+}
+
+#[test]
+fn declared_members_keep_their_types_when_their_object_moves() {
+    let inner = "{p: decimal(5,2), d: date}";
+    for (keys, writer, columns) in [
+        ("select: [o]", "", json!({"o": inner})),
+        ("rename: {o: q}", "", json!({"q": inner})),
+        (r#"set: {q: "${.o}"}, remove: [o]"#, "", json!({"q": inner})),
+        ("remove: []", "columns: [o]", json!({"o": inner})),
+        ("select: [o.p]", "", json!({"o.p": "decimal(5,2)"})),
+        ("remove: []", "columns: [o.p]", json!({"o.p": "decimal(5,2)"})),
+    ] {
+        let reader = r#"reader: {format: jsonl, fields: {o.p: "decimal(5,2)", o.d: date}}"#;
+        let update = format!("{reader}, writer: {{format: parquet, {writer}}}, {keys}");
+        let step =
+            written(&[("UpdateRecord", &update)], &["", r#"{"o":{"p":1.5,"d":"2024-04-03"}}"#]);
+        assert_eq!(remembered(&step, "p1"), json!([columns]), "{keys} {writer}");
+        assert!(records(&step, "1")[0].to_string().contains("1.5"), "{keys} {writer}");
+    }
+}
+
+/// A Parquet file with one record, whose fields have these types.
+fn parquet(fields: &str, record: &str) -> Vec<u8> {
+    let step = converted(&format!("format: jsonl, fields: {fields}"), &[record]);
+    std::fs::read(step.0.path().join("success/0.parquet")).unwrap()
+}
+
+#[test]
+fn a_merge_and_a_lookup_keep_the_types_of_their_files() {
+    let a = parquet(r#"{k: string, o: "{p: decimal(5,2)}"}"#, r#"{"k":"a","o":{"p":1}}"#);
+    let b = parquet(r#"{k: string, o: "{p: decimal(6,3), d: date}"}"#, r#"{"k":"b","o":{}}"#);
+    let merge = "reader: {format: parquet}, writer: {format: parquet}, max_age: 1h";
+    let step =
+        Step::of(&flow(&[("MergeRecord", merge)], &["success"], "all"), &[("a", &a), ("b", &b)]);
+    assert_eq!(
+        remembered(&step, "p1"),
+        json!([{"k": "string", "o": "{p: decimal(6,3), d: date}"}])
+    );
+
+    let lookup = r#"reader: {format: jsonl}, writer: {format: parquet}, file: table,
+        file_reader: {format: parquet}, key: "${.id}", column: k, add: [o]"#;
+    step.0.write("table", a);
+    step.0.write(
+        "flow.yaml",
+        flow(&[("LookupRecord", lookup)], &["success", "unmatched"], "c").replace("p1", "p2"),
+    );
+    step.feed(&[("c", br#"{"id":"a"}"#)]);
+    assert_eq!(remembered(&step, "p2"), json!([{"id": "string", "o": "{p: decimal(5,2)}"}]));
+}
+
+#[test]
+fn a_source_whose_type_changes_is_copied_with_a_warning() {
+    let step = super::convert(
+        "format: parquet",
+        "format: parquet",
+        &[("a", &parquet("{v: int}", r#"{"v":10}"#))],
+    );
+    step.0.write("in/b", parquet("{v: float}", r#"{"v":10.5}"#));
+    let log = step.0.run(["run", "flow.yaml", "--once"]).exits(0).stderr;
+    assert!(log.contains("now writes `v` as `float`, and its earlier files have `int`"), "{log}");
+}

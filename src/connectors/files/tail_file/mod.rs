@@ -29,7 +29,7 @@ use crate::flow::{
     Code, Diagnostic, Duration, FlowPath, Glob, Name, Pattern, Size, Spanned, defaults,
 };
 use crate::model::{AttrType, Fields};
-use crate::processor::{Config, FieldEffect, Processor, Relationship, Route, Setup, Spec};
+use crate::processor::{Config, FieldEffect, Lines, Processor, Relationship, Route, Setup, Spec};
 
 const INVALID: Route = Route(1);
 const OFFSET: &str = "tail.offset";
@@ -115,7 +115,8 @@ entry_start: '^\d{4}-\d\d-\d\d'
         if self.states_header() {
             lines = lines.sets(HEADER_LINES, AttrType::Int);
         }
-        let outputs = [lines, Relationship::new(Relationship::INVALID).blamed()];
+        let outputs =
+            [lines.with_lines(Lines::Edited), Relationship::new(Relationship::INVALID).blamed()];
         Spec::positioned_source(outputs.map(|it| with_names(it).sets(OFFSET, AttrType::Int)))
             .cuts(self.header_lines)
     }

@@ -19,7 +19,7 @@ pub(crate) use self::joiner::{Joiner, Joining};
 pub(crate) use self::merger::Merger;
 use crate::flow::Group;
 use crate::model::ContentType;
-use crate::processor::{Config, Gives, Processor, Relationship, Setup, Spec};
+use crate::processor::{Config, Gives, Lines, Processor, Relationship, Setup, Spec};
 
 /// Gathers FlowFiles in bins, and joins the content of each bin into one FlowFile.
 ///
@@ -64,7 +64,11 @@ separator: "\n"
 
     fn describe(&self) -> Spec {
         let (merged, inputs) = self.bins.declared();
-        Spec::transform([merged.gives(self.joined()), Relationship::original()]).reads(inputs)
+        Spec::transform([
+            merged.gives(self.joined()).with_lines(Lines::Regrouped),
+            Relationship::original(),
+        ])
+        .reads(inputs)
     }
 
     fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {

@@ -23,7 +23,7 @@ use crate::flow::{Code, Diagnostic, Glob, Name, Size, defaults};
 use crate::model::{AttrType, Content, ContentType, FlowFile};
 use crate::processor::fragments::Fragments;
 use crate::processor::{
-    Config, Effect, Error, Gives, Item, Processor, Relationship, Result, Route, Setup, Spec,
+    Config, Effect, Error, Gives, Item, Lines, Processor, Relationship, Result, Route, Setup, Spec,
     Transform,
 };
 
@@ -84,7 +84,11 @@ max_size: 2 GB
             Format::Tar => ContentType::Tar,
             Format::FlowfileV3 => ContentType::Bytes,
         };
-        Spec::transform([files.gives(Gives::Unknown), Relationship::original()]).takes(takes)
+        Spec::transform([
+            files.gives(Gives::Unknown).with_lines(Lines::Fetched),
+            Relationship::original(),
+        ])
+        .takes(takes)
     }
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {

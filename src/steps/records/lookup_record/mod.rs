@@ -101,7 +101,8 @@ impl Transform for LookupStep {
     fn apply(&self, item: &mut Item) -> Result<Route> {
         // One version of the table serves a whole FlowFile.
         let table = LookupIndex::current(&self.config, &mut self.table.lock())?;
-        self.adapter.run(item, &Lookup { config: self.config.clone(), table })
+        let step = Lookup { config: self.config.clone(), table };
+        self.adapter.run_adding(item, &step, &step.table.columns)
     }
 }
 

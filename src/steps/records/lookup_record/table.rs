@@ -12,7 +12,7 @@ use crate::expr::FieldPath;
 use crate::flow::words::quoted;
 use crate::model::{Fields, Presence};
 use crate::processor::{Error, Result};
-use crate::record::{Entry, Input, Record, unfit};
+use crate::record::{Column, Entry, Input, Record, unfit};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 /// The most memory for the table, which a file with many short rows or a compressed one can reach.
@@ -26,6 +26,8 @@ pub(super) struct LookupIndex {
     pub rows: HashMap<Box<str>, usize>,
     /// The values to add, row after row.
     pub values: Record<'static>,
+    /// The types that the file gives those values.
+    pub columns: Vec<Column>,
 }
 
 /// What changes when a file is written or replaced.
@@ -65,10 +67,16 @@ impl LookupIndex {
             config.file_reader.placed(&Fields::default(), needed.map(Into::into).collect());
         let column = FieldPath::dotted(&config.column);
         let added: Vec<_> = config.add.iter().map(|name| FieldPath::dotted(name)).collect();
-        let mut table =
-            Self { version: version(file), rows: HashMap::default(), values: Record::default() };
+        let source = reader.open(&input)?;
+        let schema = source.schema();
+        let mut table = Self {
+            version: version(file),
+            rows: HashMap::default(),
+            values: Record::default(),
+            columns: added.iter().map(|path| schema.column(path).nullable()).collect(),
+        };
         let mut held = 0;
-        reader.open(&input)?.each(|Entry { line, record, .. }| {
+        source.each(|Entry { line, record, .. }| {
             let refuse = |why: String| unfit(format!("line {line}: {why}"));
             let record = record.map_err(refuse)?;
             let key = Some(record.get(&column)).filter(|key| key.kind.has_value());
