@@ -82,7 +82,7 @@ fn it_changes_a_field_and_sets_a_bad_record_aside() {
     let scratch = run(FLOW, "name,card\nAda,4111111111111111\nBo,123\nCy,ÄÖ5678\n");
     assert_eq!(scratch.read("out/2/cards"), "name,card\nAda,************1111\nCy,**5678\n");
     let report =
-        r#"{"line":3,"raw":"Bo,123","reason":"`card` is too short to mask","file":"people.csv"}"#;
+        r#"{"line":3,"raw":"Bo,123","reason":"`card` is too short to mask","file":"cards"}"#;
     assert_eq!(scratch.read("invalid/cards"), format!("{report}\n"));
 }
 
