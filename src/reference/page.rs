@@ -10,7 +10,7 @@ const INTRODUCTION: &str = "\
 
 `flowfile processors TYPE` prints any of these entries. [The flow language](language.md) describes
 the kinds of value, and the keys that every processor has. Any value can be a `#{parameter}`; only a
-template, a path template or a condition can contain a `${...}`. [Records](records.md) lists the keys of a
+template, a path template or a condition can contain a `${...}`. [Formats](formats.md) lists the keys of a
 reader and a writer.
 
 | Type | Purpose |

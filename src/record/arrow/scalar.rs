@@ -47,12 +47,14 @@ pub(super) fn pack(ty: &DataType, text: &str, out: &mut Vec<u8>) -> Option<()> {
         DataType::Interval(IntervalUnit::MonthDayNano) => {
             let (months, days, nanos) = read_interval(text)?;
             let (months, days) = (months.try_into().ok()?, days.try_into().ok()?);
-            return Some(put(IntervalMonthDayNano::new(months, days, nanos.try_into().ok()?), out));
+            put(IntervalMonthDayNano::new(months, days, nanos.try_into().ok()?), out);
+            return Some(());
         }
         DataType::Interval(IntervalUnit::DayTime) => {
             let (0, days, nanos) = read_interval(text)? else { return None };
             let millis = exactly(nanos, MILLI)?.try_into().ok()?;
-            return Some(put(IntervalDayTime::new(days.try_into().ok()?, millis), out));
+            put(IntervalDayTime::new(days.try_into().ok()?, millis), out);
+            return Some(());
         }
         DataType::Interval(IntervalUnit::YearMonth) => {
             let (months, 0, 0) = read_interval(text)? else { return None };

@@ -107,7 +107,7 @@ fn annotated(ty: &Type, notes: &mut &[Option<Note>]) -> Result<TypePtr> {
             bare.with_converted_type(info.converted_type())
         }
         (Some(Note::UtcTime), Some(LogicalType::Time(time))) => {
-            bare.with_logical_type(Some(LogicalType::time(true, time.unit.clone())))
+            bare.with_logical_type(Some(LogicalType::time(true, time.unit)))
         }
         (Some(Note::ParquetEnum), _) => bare.with_logical_type(Some(LogicalType::Enum)),
         (Some(Note::Bson), _) => bare.with_logical_type(Some(LogicalType::Bson)),

@@ -143,11 +143,11 @@ impl VisitorMut for Marking {
             Marker::List.wrap(elements);
         }
         match expr {
-            Expr::UnaryOp { op: UnaryOperator::Minus, expr: inner } => {
-                if !matches!(**inner, Expr::Value(_) | Expr::Interval(_)) {
-                    *expr = take(inner);
-                    Marker::Negated.wrap(expr);
-                }
+            Expr::UnaryOp { op: UnaryOperator::Minus, expr: inner }
+                if !matches!(**inner, Expr::Value(_) | Expr::Interval(_)) =>
+            {
+                *expr = take(inner);
+                Marker::Negated.wrap(expr);
             }
             Expr::UnaryOp { op: UnaryOperator::Not, expr: inner }
             | Expr::IsTrue(inner)
