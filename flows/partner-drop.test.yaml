@@ -21,6 +21,18 @@ tests:
         - attributes: {record.count: 3}
           error: the first at line 5
 
+  - name: a column that the partner adds is not filed
+    given:
+      read:
+        - content: |
+            Order;Placed;Customer;Postcode;Quantity;Amount;Status;Remarks
+            P-1;02.03.2026 09:14;Lindner;01067;1;1,00;paid;checked
+    expect:
+      save:
+        - content: |
+            Order,Placed,Customer,Postcode,Quantity,Amount,Status
+            P-1,2026-03-02T08:14:00Z,Lindner,01067,1,1.00,paid
+
   - name: a reject has its line, its text and the reason
     given:
       read:

@@ -26,8 +26,10 @@ processors:
           Quantity: int
           Amount: decimal
           Status: [open, paid, shipped]
-        other_fields: reject
-      writer: {format: jsonl}
+      writer:
+        format: jsonl
+        # A column that the partner adds, such as their remarks, is not filed.
+        columns: [Order, Placed, Customer, Postcode, Quantity, Amount, Status]
       rules:
         something is ordered: "${.Quantity:gt(0)}"
         the postcode has five digits: "${.Postcode:matches('[0-9]{5}')}"
