@@ -67,6 +67,14 @@ fn peer(command: &str, path: &Path) -> Output {
 }
 
 #[test]
+fn a_record_with_no_values_comes_back() {
+    let nulls = "{\"a\":null,\"b\":null}\n";
+    let records = format!("{nulls}{{\"a\":1,\"b\":\"x\"}}\n{nulls}");
+    let written = convert("format: jsonl", "format: xlsx", &[("a", records.as_bytes())]);
+    assert_eq!(read("format: xlsx", &[("a", &output(&written, "success/a"))]).whole("a"), records);
+}
+
+#[test]
 fn numbers_have_the_digits_that_excel_shows_and_text_stays_text() {
     let cases = [
         ("0.30000000000000004", "0.3"),

@@ -5,6 +5,7 @@ use std::io;
 
 use calamine::{
     DataRef, Dimensions, Reader, SheetType, SheetVisible, Xlsx, XlsxCellReader, XlsxError,
+    XlsxFormulaMetadata,
 };
 
 use super::cell::{Cell, NO_RESULT, address};
@@ -13,7 +14,7 @@ use super::package::{File, Package, damaged};
 use super::survey::{Shows, Survey};
 use crate::flow::words::{listed, quoted, without_controls};
 use crate::record::read::chunks::too_long;
-use crate::record::write::xlsx::MAX_ROWS;
+use crate::record::write::xlsx::{MAX_ROWS, NO_VALUES};
 use crate::record::{MAX_FIELDS, unfit};
 
 pub(super) struct Book<'p, 'a> {
@@ -198,6 +199,9 @@ impl Rows<'_, '_, '_> {
             let (row, column) = check_place(found.pos)?;
             let survey = self.surveys.get(column as usize).copied().unwrap_or_default();
             let cell = match (found.value, found.formula) {
+                (_, Some(XlsxFormulaMetadata::Normal { formula })) if formula == NO_VALUES => {
+                    Some(Cell::Text(String::new()))
+                }
                 (DataRef::Empty, Some(_)) => Some(Cell::Error(NO_RESULT.into())),
                 (DataRef::String(error), Some(_)) if self.is_excerpt => Some(Cell::Error(error)),
                 (value, _) => Cell::read(value, survey.notation, self.is_1904),

@@ -20,6 +20,7 @@ const END_OF_DAYS: f64 = 2_958_466.0;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Cell {
+    /// It is empty only as the writer's mark of a record with no values.
     Text(String),
     /// In plain digits.
     Number(String),

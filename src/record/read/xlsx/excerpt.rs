@@ -71,7 +71,7 @@ fn copy_rows(package: &Package, sheet: &Sheet, reports: Reports) -> io::Result<S
 
 fn written(cell: &Cell) -> xlsx::Cell<'_> {
     let typed = match cell {
-        Cell::Text(_) => None,
+        Cell::Text(text) => text.is_empty().then_some(xlsx::Cell::NoValues),
         Cell::Number(digits) => xlsx::Cell::number(digits),
         Cell::Bool(value) => Some(xlsx::Cell::Bool(*value)),
         Cell::Moment(moment) => xlsx::Cell::moment(*moment),

@@ -85,6 +85,7 @@ impl<'a> Records<'a> {
 
     fn value<'c>(&self, cell: &'c Cell, ty: Option<&AttrType>) -> (JsonKind, Cow<'c, str>) {
         let kind = match (cell, ty.map(AttrType::base)) {
+            (Cell::Text(text), _) if text.is_empty() => JsonKind::Null,
             (Cell::Text(text) | Cell::Error(text), _) if self.rules.is_null(text) => JsonKind::Null,
             (Cell::Moment(moment), Some(ty)) if !moment.has_offset => {
                 return (JsonKind::Text, self.moment(*moment, ty).into());

@@ -13,6 +13,8 @@ pub(in crate::record) const DIGITS: usize = 15;
 pub(in crate::record) const MILLISECOND: i128 = SECOND / 1000;
 /// 1899-12-30, from which a sheet counts its days.
 pub(in crate::record) const DAY_ZERO: i128 = -25_569 * DAY;
+/// The formula that marks a record with no values, since readers pass over an empty row.
+pub(in crate::record) const NO_VALUES: &str = "\"\"";
 /// From 1900-03-01 to 9999-12-31. Spreadsheets disagree about the days before.
 const DAYS: std::ops::Range<i128> = 61 * DAY..2_958_466 * DAY;
 /// The most characters in a cell, counted in UTF-16.
@@ -25,6 +27,8 @@ const MAX_PLACES: usize = 30;
 #[derive(bincode::Encode, bincode::BorrowDecode)]
 pub(in crate::record) enum Cell<'a> {
     Empty,
+    /// It looks empty, and makes a record of a row that has nothing else: see [`NO_VALUES`].
+    NoValues,
     Text(Cow<'a, str>),
     /// The name of a column.
     Name(&'a str),

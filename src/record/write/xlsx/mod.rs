@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use bincode::config::standard;
 
-pub(in crate::record) use self::cell::{Cell, DAY_ZERO, DIGITS, MILLISECOND};
+pub(in crate::record) use self::cell::{Cell, DAY_ZERO, DIGITS, MILLISECOND, NO_VALUES};
 pub(in crate::record) use self::sheet::SheetWriter;
 use crate::flow::words::quoted;
 use crate::record::{JsonKind, Schema, unfit};
@@ -32,6 +32,9 @@ pub(super) fn push_row<'a>(
     for ((name, column), (kind, text)) in schema.columns.iter().zip(values) {
         let cell = Cell::of(kind, text, &column.ty);
         cells.push(cell.map_err(|why| format!("{} {why}", quoted(name)))?);
+    }
+    if cells.iter().all(|cell| matches!(cell, Cell::Empty)) {
+        cells = vec![Cell::NoValues];
     }
     bincode::encode_into_std_write(cells, out, standard()).map(drop).map_err(|it| it.to_string())
 }

@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use foldhash::HashMap;
 use rust_xlsxwriter::{DocProperties, ExcelDateTime, Format, Formula, Workbook, XlsxError};
 
-use super::cell::{Cell, Shown};
+use super::cell::{Cell, NO_VALUES, Shown};
 use crate::record::unfit;
 
 /// The widths of columns, in characters.
@@ -34,6 +34,7 @@ impl SheetWriter {
         let created = ExcelDateTime::from_ymd(2000, 1, 1).map_err(unfit)?;
         workbook.set_properties(&DocProperties::new().set_creation_datetime(&created));
         let sheet = workbook.add_worksheet_with_constant_memory().map_err(no_room)?;
+        sheet.set_formula_result_default("");
         if let Some(name) = name {
             sheet.set_name(name).map_err(unfit)?;
         }
@@ -63,6 +64,7 @@ impl SheetWriter {
         let sheet = &mut self.workbook.worksheets_mut()[0];
         let width = match cell {
             Cell::Empty => return Ok(()),
+            Cell::NoValues => sheet.write_formula(row, column, NO_VALUES).map(|_| 0)?,
             Cell::Text(text) => sheet.write_string(row, column, &*text).map(|_| text.len())?,
             Cell::Name(name) => {
                 sheet.write_string_with_format(row, column, name, &Format::new().set_bold())?;
