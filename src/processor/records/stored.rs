@@ -12,15 +12,17 @@ struct Stored {
     store: Arc<Store>,
     content: Content,
     entry_date: Option<i64>,
+    written_count: Option<u64>,
 }
 
 pub(crate) fn input(store: Arc<Store>, content: &Content) -> Arc<dyn Input> {
-    Arc::new(Stored { store, content: content.clone(), entry_date: None })
+    Arc::new(Stored { store, content: content.clone(), entry_date: None, written_count: None })
 }
 
 pub(crate) fn records_of(store: Arc<Store>, flowfile: &FlowFile) -> Arc<dyn Input> {
     let content = flowfile.content().clone();
-    Arc::new(Stored { store, content, entry_date: Some(flowfile.entry_date) })
+    let written_count = flowfile.attributes.get(super::COUNT).and_then(|it| it.parse().ok());
+    Arc::new(Stored { store, content, entry_date: Some(flowfile.entry_date), written_count })
 }
 
 /// The content that came in with `item`.
@@ -40,6 +42,10 @@ impl Input for Stored {
 
     fn entry_date(&self) -> Option<i64> {
         self.entry_date
+    }
+
+    fn written_count(&self) -> Option<u64> {
+        self.written_count
     }
 }
 
@@ -62,5 +68,9 @@ impl Input for Unguarded {
 
     fn entry_date(&self) -> Option<i64> {
         self.0.entry_date()
+    }
+
+    fn written_count(&self) -> Option<u64> {
+        self.0.written_count()
     }
 }

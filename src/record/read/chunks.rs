@@ -95,9 +95,9 @@ impl<'a> Chunker<'a> {
             self.fill(wanted)?;
             let bytes = &self.rest.bytes;
             let lines = bytes.split(|byte| matches!(byte, b'\n' | b'\r'));
-            let has_enough =
-                lines.filter(|it| has_content(it, comment)).nth(PEEKED_LINES).is_some();
-            if self.ended || has_enough || bytes.len() > self.max_record_bytes + 2 {
+            let mut lines = lines.filter(|it| has_content(it, comment));
+            let is_full = bytes.len() > self.max_record_bytes + 2;
+            if self.ended || is_full || lines.nth(PEEKED_LINES).is_some() {
                 break;
             }
             wanted = 2 * bytes.len();

@@ -55,6 +55,11 @@ pub(crate) trait Input: Send + Sync + 'static {
     fn entry_date(&self) -> Option<i64> {
         None
     }
+
+    /// How many records a writer earlier in the flow counted. The content may have changed since.
+    fn written_count(&self) -> Option<u64> {
+        None
+    }
 }
 
 impl Input for Vec<u8> {
@@ -199,11 +204,35 @@ impl Reader {
 
     pub(crate) fn open<'a>(&self, input: &'a Arc<dyn Input>) -> io::Result<Source<'a>> {
         let dated = input.entry_date().and_then(|now| self.rules.at(now));
-        self.reading.form.open(input, dated.map_or_else(|| self.rules.clone(), Arc::new))
+        let rules = dated.map_or_else(|| self.rules.clone(), Arc::new);
+        let form = &self.reading.form;
+        form.open(input, rules.clone()).or_else(|error| match form.as_written(input) {
+            Some(untitled) => untitled.open(input, rules),
+            None => Err(error),
+        })
     }
 }
 
 impl Form {
+    /// This form with no search for a title, if `input` then has as many records as its writer counted.
+    /// A writer writes no title, though its first record may look like a header.
+    #[cold]
+    fn as_written(&self, input: &Arc<dyn Input>) -> Option<Self> {
+        let written = input.written_count()?;
+        let mut untitled = self.clone();
+        match &mut untitled.format {
+            Format::Csv(Dialect { skip_rows: rows @ None, .. }, _)
+            | Format::Xlsx(xlsx::Sheet { skip_rows: rows @ None, .. }) => *rows = Some(0),
+            _ => return None,
+        }
+        let mut count = 0;
+        let counted = untitled.each_line(input, |_| {
+            count += 1;
+            Ok(count <= written)
+        });
+        (counted.is_ok() && count == written).then_some(untitled)
+    }
+
     fn open<'a>(&self, input: &'a Arc<dyn Input>, rules: Arc<Rules>) -> io::Result<Source<'a>> {
         let max = self.max_record_bytes;
         let cut = |boundary| self.chunker(&**input, boundary);

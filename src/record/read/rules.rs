@@ -98,7 +98,7 @@ impl Rules {
 
     /// The fields of a table with these names in its header. A name that the flow has in another letter
     /// case is spelt as in the flow. Fails if a column that the flow needs is missing.
-    pub fn header(&self, written: &Layout) -> Result<Arc<Layout>, String> {
+    pub fn header(&self, written: &Arc<Layout>) -> Result<Arc<Layout>, String> {
         let mut names: Vec<_> = written.names().collect();
         let named = self.needed.iter().chain(&self.mentioned);
         for name in named.filter(|name| written.position(name).is_none()) {
@@ -110,7 +110,8 @@ impl Rules {
                 names[at] = name;
             }
         }
-        let layout = Layout::new(names)?;
+        let is_same = written.names().eq(names.iter().copied());
+        let layout = if is_same { written.clone() } else { Layout::new(names)? };
         let has = |name: &str| layout.position(name).is_some();
         let is_missing = |name: &&String| !has(name) && !name.split('.').next().is_some_and(has);
         let is_miscased = |name: &&String| layout.names().any(|it| it.eq_ignore_ascii_case(name));

@@ -62,6 +62,61 @@ fn every_saved_form_gives_the_clean_result_with_every_delimiter() {
 }
 
 #[test]
+fn row_numbers_and_titles_are_found_whatever_the_names() {
+    let tables = [
+        "Wer,Menge\nAnn,7\nBob,8\n",
+        "Land,2024,2025\nChad,5,7\nPeru,6,8\n",
+        "2024,Land,Menge\n5,Chad,7\n6,Peru,8\n",
+        "Wer,Post\nAnn,a@b.org\nBob,b@b.org\n",
+        "Wer,Punkte\nAnn,7\nBob,\nCy,\n",
+        WORDS,
+    ];
+    for clean in tables {
+        let mut numbered = format!(",{}\n", clean.lines().next().unwrap());
+        numbered.extend((0..).zip(clean.lines().skip(1)).map(|(at, row)| format!("{at},{row}\n")));
+        let padding = ",".repeat(clean.lines().next().unwrap().matches(',').count());
+        let forms = [
+            format!("orders\n{clean}"),
+            format!("Orders of 2026{padding}\n{clean}"),
+            format!("Orders\n\n{numbered}"),
+            numbered,
+        ];
+        let texts = [",", ";", "\t", "|"].map(|by| forms.each_ref().map(|it| it.replace(',', by)));
+        all_give("", clean, texts.as_flattened());
+    }
+    // A number is never the first half of a cell with a line break.
+    all_give("", "a,b,c\nx,1,\ny,2,\nz,3,4\n", &["a,b,c\nx,1\ny,2\nz,3,4\n".into()]);
+}
+
+#[test]
+fn a_reader_takes_no_header_that_the_flow_wrote_for_a_title() {
+    let records = "{\"Who\":\"Nr\",\"What\":\"kg\"}\n{\"Who\":\"1\",\"What\":\"5\"}\n";
+    let flow = |format: &str, between: &str| {
+        let scratch = Scratch::with_flow(&format!(
+            "processors:
+  read: {{type: GetFile, properties: {{directory: in, min_age: 0s}}}}
+  write: {{type: ConvertRecord, properties: {{reader: {{format: jsonl}}, writer: {{format: {format}}}}}}}
+  between: {between}
+  step: {{type: ConvertRecord, properties: {{reader: {{format: {format}}}, writer: {{format: jsonl}}}}}}
+  save: {{type: PutFile, properties: {{directory: out}}}}
+  fail: {{type: PutFile, properties: {{directory: failed}}}}
+connections: [{{from: read, to: write}}, {{from: write, to: between}}, {{from: between, to: step}},
+  {{from: step, to: save}}, {{from: step.failure, to: fail}}]"
+        ));
+        scratch.write("in/a", records);
+        scratch.once().exits(0);
+        scratch
+    };
+    for format in ["csv", "xlsx"] {
+        let kept = flow(format, "{type: UpdateAttribute, properties: {set: {a: b}}}");
+        assert_eq!(kept.read("out/a"), records, "{format}");
+    }
+    let titled = "Sales,North\nNr,kg\n1,5\n2,6\n";
+    let edited = flow("csv", &format!("{{type: ReplaceText, properties: {{text: {titled:?}}}}}"));
+    assert_eq!(edited.read("failed/a"), titled);
+}
+
+#[test]
 fn a_title_above_words_is_passed_over_if_it_is_set_apart() {
     let titled =
         ["# Our customers\n", "Customers\n\n", "Customers,\n"].map(|it| format!("{it}{WORDS}"));
@@ -92,6 +147,17 @@ fn ordinary_files_are_read_as_they_stand() {
         "tags\na;b\nc\nd;e;f\n",
         "pair\n1;2\n3;4\n",
         "Amount\n1\n2\n",
+        "First Name,Age\nAnn,Forty\nBob,3\nCy,4\n",
+        "Owner,Pets\nAnn,many\nBob,3\nCy,4\n",
+        "Invoice No,Town\nC536,Rome\n537,Oslo\n538,Lima\n",
+        "Owner,Salary\nAnn,2000\nBob,3500\nCy,4100\n",
+        "Setting,Value\nHost,Localhost\nPort,80\nTimeout,5\n",
+        "Lap,Speed\n[s],[m/s]\n1,2\n2,3\n",
+        "first,second,third\n1,-2,--3\n,-,-\n",
+        "Key,English\nname,Name\nhello,Hello\n",
+        "Source Field,Target Field\nname,user_name\ncity,address\n",
+        "Runner,Laps\nAnn,3\nBob,Retired\nCy,4\nDi,5\n",
+        "tags\nf;g\na;b\nf;g\n",
     ];
     let step = read_each("", &texts);
     for (at, text) in texts.iter().enumerate() {
@@ -119,12 +185,36 @@ fn a_file_with_two_readings_names_the_key_that_decides() {
         ("Sales,March 2026\nid,qty\n1,5\n", "skip_rows: 1", json!({"id": "1", "qty": "5"})),
         ("Sales;North\nId;Qty\n1;5\n2;6\n", "skip_rows: 1", json!({"Id": "1", "Qty": "5"})),
         (
-            "Name,Age\nAnn,Forty\nBob,3\nCy,4\n",
+            "Owner,Pets\nAnn,Forty\nBob,3\nCy,4\n",
             "skip_rows: 0",
-            json!({"Name": "Ann", "Age": "Forty"}),
+            json!({"Owner": "Ann", "Pets": "Forty"}),
         ),
         ("Sales of 2026\n\nqty\n5\n", "skip_rows: 2", json!({"qty": "5"})),
-        ("Staff\nName;City\nAnn;Rome\n", "skip_rows: 1", json!({"Name": "Ann", "City": "Rome"})),
+        ("Team\nWer;Ort\nAnn;Rom\n", "skip_rows: 1", json!({"Wer": "Ann", "Ort": "Rom"})),
+        (
+            "Staff,Draft\nName,City\nAnn,Rome\n",
+            "skip_rows: 1",
+            json!({"Name": "Ann", "City": "Rome"}),
+        ),
+        (
+            "Our team,Draft\n\nWer,Ort\nAnn,Rom\n",
+            "skip_rows: 2",
+            json!({"Wer": "Ann", "Ort": "Rom"}),
+        ),
+        (
+            "Sales report;North;Draft\nLand;2024;2025\nChad;6;7\n",
+            "skip_rows: 1",
+            json!({"Land": "Chad", "2024": "6", "2025": "7"}),
+        ),
+        ("Sales,North,Draft\nNr,kg\n1,5\n", "skip_rows: 1", json!({"Nr": "1", "kg": "5"})),
+        ("Sales,North\nNr,kg\n1,5\n", "skip_rows: 1", json!({"Nr": "1", "kg": "5"})),
+        (
+            "Report,Sales\nDay,2026-03-01\nNr,kg\n1,5\n",
+            "skip_rows: 2",
+            json!({"Nr": "1", "kg": "5"}),
+        ),
+        ("Sales\nDay;2026-03-01\nNr;kg\n1;5\n", "skip_rows: 2", json!({"Nr": "1", "kg": "5"})),
+        (";pop\n0;5\n3;6\n", "[row, pop]", json!({"row": "0", "pop": "5"})),
         (
             "Staff,2026\nname,city\nAnn,Rome\n",
             "skip_rows: 1",
@@ -141,7 +231,7 @@ fn a_file_with_two_readings_names_the_key_that_decides() {
         assert_eq!(json_lines(&read_each(&key, &[text]).whole("0"))[0], *first, "{text}");
     }
     // A name that the flow knows tells the header from a title.
-    let typed = read_each("fields: {Age: int}", &[cases[4].0]);
+    let typed = read_each("fields: {Pets: int}", &[cases[4].0]);
     typed.rejects("0", &[(2, "Ann,Forty", "`int`")]);
     all_give("columns: ['', a]", "a\nx\ny\n", &[",a\n7,x\n3,y\n".into()]);
     read_each("header: false, columns: [a, b]", &["1;2,5\n"]).fails("0", "`delimiter: \";\"`");

@@ -38,7 +38,7 @@ const DEFAULT_MAX_BYTES: u64 = 1 << 20;
 /// The greatest `max_size`. An entry is held in memory.
 const MAX_BYTES: u64 = 64 << 20;
 
-/// Follows log files, and makes a FlowFile of each line.
+/// Follows log files, and makes a FlowFile of each line. A line ends with LF or CRLF.
 ///
 /// Each line is taken once, through restarts and crashes, and through rotation by rename or by copy
 /// and truncate. The last line of a log is taken only when its line end is written. `filename`, `path` and

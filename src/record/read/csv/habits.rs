@@ -5,7 +5,7 @@
 
 use super::sample::Row;
 use crate::record::read::ShortRows;
-use crate::record::read::title::is_value;
+use crate::record::read::title::{is_no_value, is_value};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Habits {
@@ -103,12 +103,14 @@ fn leave_off_cells(rows: &[&Row], width: usize) -> bool {
         return false;
     }
     // A line break in a cell without quotes gives two short rows, with one cell more than a full row.
-    // The second then lacks the number that the other rows start with, if they do.
+    // The first then ends in text. The second lacks the number that the other rows start with, if they do.
     let (full, short): (Vec<&Row>, Vec<&Row>) = rows.iter().partition(|it| it.cells.len() == width);
     let is_keyed = |row: &Row| row.cell(0).contains(|c: char| c.is_ascii_digit());
     let has_keys = full.iter().all(|row| is_keyed(row));
     let are_halves = |pair: &&[&Row]| {
-        pair[0].cells.len() + pair[1].cells.len() == width + 1 && !(has_keys && is_keyed(pair[1]))
+        let [first, second] = [pair[0].cells.len(), pair[1].cells.len()];
+        let is_whole = is_value(pair[0].cell(first - 1)) || has_keys && is_keyed(pair[1]);
+        first + second == width + 1 && !is_whole
     };
     let pairs = rows.windows(2).filter(|pair| pair.iter().all(|row| row.cells.len() < width));
     // With no full row, any column could be the one that is missing.
@@ -119,7 +121,7 @@ fn leave_off_cells(rows: &[&Row], width: usize) -> bool {
     (0..width).all(|column| {
         let kinds = |rows: &[&Row]| {
             let cells = rows.iter().filter(|row| is_row(row));
-            let texts = cells.map(|row| row.cell(column)).filter(|it| !it.is_empty());
+            let texts = cells.map(|row| row.cell(column)).filter(|it| !is_no_value(it));
             [true, false].map(|wanted| texts.clone().any(|it| is_value(it) == wanted))
         };
         let ([values, words], [short_values, short_words]) = (kinds(&full), kinds(&short));

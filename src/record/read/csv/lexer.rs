@@ -90,13 +90,8 @@ impl Lexer {
     /// Where the cell ends that `at` is in, if it is not in quotes. Looks at eight bytes at a time.
     #[inline]
     pub(super) fn cell_end<const IS_PLAIN: bool>(&self, bytes: &[u8], mut at: usize) -> usize {
-        const ONES: u64 = u64::MAX / 255;
         while IS_PLAIN && let Some(word) = bytes[at..].first_chunk() {
-            let equal = |byte: u8| {
-                let rest = u64::from_le_bytes(*word) ^ (ONES * u64::from(byte));
-                rest.wrapping_sub(ONES) & !rest & (ONES << 7)
-            };
-            match equal(self.delimiter.first()) | equal(b'\n') | equal(b'\r') {
+            match marks(word, [self.delimiter.first(), b'\n', b'\r']) {
                 0 => at += word.len(),
                 found => return at + found.trailing_zeros() as usize / 8,
             }
@@ -240,11 +235,34 @@ impl Lexer {
         self.split_row::<false>(start, record)
     }
 
+    /// Gives `record` the first cells of a plain row, up to one that has a quote or ends the line. Tells
+    /// where that cell starts. Most cells take this way, which looks at each byte only once.
+    #[inline]
+    fn split_bare(&self, mut start: usize, record: &mut Record) -> usize {
+        let bytes = record.input.as_bytes();
+        let delimiter = self.delimiter.first();
+        let mut at = start;
+        while let Some(word) = bytes[at..].first_chunk() {
+            let mut found = marks(word, [delimiter, self.quote, b'\n', b'\r']);
+            while found != 0 {
+                let index = found.trailing_zeros() as usize / 8;
+                if word[index] != delimiter || record.cells.len() > MAX_FIELDS {
+                    return start;
+                }
+                record.cells.push(Cell::text(start..at + index));
+                start = at + index + 1;
+                found &= found - 1;
+            }
+            at += word.len();
+        }
+        start
+    }
+
     #[inline]
     fn split_row<const IS_PLAIN: bool>(self, start: usize, record: &mut Record) -> Progress {
         let text = record.input;
         let bytes = record.input.as_bytes();
-        let mut at = start;
+        let mut at = if IS_PLAIN && !self.trims { self.split_bare(start, record) } else { start };
         let mut has_quotes = false;
         let (end, is_whole) = loop {
             let first = self.after_padding(bytes, at);
@@ -314,6 +332,19 @@ impl Lexer {
         }
         out.push_str(rest);
     }
+}
+
+/// Sets the top bit of each byte of `word` that is one of `signs`. After the first such byte, it may
+/// set that of others too.
+#[inline]
+fn marks<const N: usize>(word: &[u8; 8], signs: [u8; N]) -> u64 {
+    const ONES: u64 = u64::MAX / 255;
+    let mut found = 0;
+    for sign in signs {
+        let rest = u64::from_le_bytes(*word) ^ (ONES * u64::from(sign));
+        found |= rest.wrapping_sub(ONES) & !rest;
+    }
+    found & (ONES << 7)
 }
 
 #[cfg(test)]

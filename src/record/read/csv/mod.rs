@@ -91,7 +91,8 @@ impl CsvFile {
             return Err(self.wrong_width(record, width));
         }
         if let Some(column) = self.unnamed_value(record) {
-            return Err(format!("it has a value in column {column}, which has no name"));
+            let help = "to name the columns, give the reader `columns`";
+            return Err(format!("it has a value in column {column}, which has no name; {help}"));
         }
         record.cells.resize(width, Cell::text(0..0));
         let mut places = 0..;

@@ -3,8 +3,6 @@
 //! An excerpt has only invalid rows, which say little about their file and may mislead. So what was
 //! found in the whole file is written below the header, in a line that any other reader takes for blank.
 
-use memchr::memmem;
-
 use super::habits::Habits;
 use super::{CsvFile, DELIMITERS};
 use crate::record::read::chunks::count_lines;
@@ -46,9 +44,8 @@ impl Pin {
         format!("{number:0DIGITS$b}\n").replace('0', " ").replace('1', "\t")
     }
 
-    /// The pin in `text`, which starts at `line`, and where its gap starts.
-    pub(super) fn find(text: &str, line: u64) -> Option<(Self, usize)> {
-        let gap = memmem::find(text.as_bytes(), GAP)?;
+    /// The pin below the `gap` in `text`, which starts at `line`.
+    pub(super) fn below(gap: usize, text: &str, line: u64) -> Option<Self> {
         let digits = text[gap + GAP.len()..].lines().next()?;
         if digits.len() != DIGITS || !digits.trim_ascii().is_empty() {
             return None;
@@ -62,6 +59,6 @@ impl Pin {
         }
         let signs = DELIMITERS.len() as u64;
         let pin = Self { lines: number / signs, delimiter: (number % signs) as usize, habits };
-        (pin.lines + 1 == line + count_lines(&text.as_bytes()[..gap])).then_some((pin, gap))
+        (pin.lines + 1 == line + count_lines(&text.as_bytes()[..gap])).then_some(pin)
     }
 }

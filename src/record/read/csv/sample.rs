@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use memchr::memchr_iter;
+
 use super::Lexer;
 use crate::record::Record;
 use crate::record::read::chunks::CHUNK_BYTES;
@@ -43,7 +45,7 @@ impl<'t> Sample<'t> {
             let parsed = lexer.split(at, &mut record);
             let start = std::mem::replace(&mut at, parsed.next);
             let whole = &text[start..parsed.end];
-            let mut cells = Vec::new();
+            let mut cells = Vec::with_capacity(record.cells.len());
             match parsed.outcome {
                 Ok(true) => {
                     cells.extend(record.cells.iter().map(|cell| Cell {
@@ -85,12 +87,12 @@ impl Row<'_> {
         self.cells.len() > 1 && self.cell(self.cells.len() - 1).is_empty()
     }
 
-    /// How often `sign` is in it outside quotes.
-    pub fn count(&self, sign: u8, quote: u8) -> usize {
-        let parts = self.text.as_bytes().split(|byte| *byte == quote);
+    /// Whether `sign` is in it outside quotes.
+    pub fn has_bare(&self, sign: u8, quote: u8) -> bool {
+        let bytes = self.text.as_bytes();
         // A lone quote, as in `5" disk`, encloses nothing.
-        let step = if parts.clone().count() % 2 == 1 { 2 } else { 1 };
-        parts.step_by(step).flatten().filter(|byte| **byte == sign).count()
+        let step = if memchr_iter(quote, bytes).count().is_multiple_of(2) { 2 } else { 1 };
+        bytes.split(|byte| *byte == quote).step_by(step).any(|part| part.contains(&sign))
     }
 
     pub fn has_decimal_commas(&self) -> bool {

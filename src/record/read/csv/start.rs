@@ -31,12 +31,13 @@ impl<'t> Start<'t> {
         let line = chunker.rest.line;
         let (bytes, is_all) = chunker.peek(dialect.comment)?;
         let mut text = utf8(bytes, line)?;
-        let pin = Pin::find(text, line);
+        let gap = memmem::find(bytes, GAP);
+        let pin = gap.and_then(|gap| Some((Pin::below(gap, text, line)?, gap)));
         let mut lexer = dialect.lexer();
         if let Some((pin, _)) = pin.filter(|_| dialect.delimiter.is_none()) {
             lexer.delimiter = pin.delimiter();
         }
-        lexer.has_gaps = pin.is_some() || has_gap_at_top(bytes);
+        lexer.has_gaps = pin.is_some() || gap.is_some_and(|gap| is_top(&bytes[..gap]));
         // An excerpt has no footer.
         let footer = Footer::new(dialect.skip_last, dialect.comment).filter(|_| !lexer.has_gaps);
         if let Some(footer) = footer.filter(|_| is_all) {
@@ -101,11 +102,9 @@ fn stated_delimiter(chunker: &mut Chunker) -> io::Result<Option<Token>> {
     Ok(Some(Token::byte(sign)))
 }
 
-/// Whether a line of `bytes` is a [`GAP`], with no more than a header above it.
-fn has_gap_at_top(bytes: &[u8]) -> bool {
+/// Whether a line starts after `above`, which has no more than a header.
+fn is_top(above: &[u8]) -> bool {
     let is_line_end = |byte: &u8| matches!(byte, b'\n' | b'\r');
-    memmem::find(bytes, GAP).map(|gap| &bytes[..gap]).is_some_and(|above| {
-        let mut lines = above.split(is_line_end).filter(|line| has_content(line, None));
-        above.last().is_none_or(is_line_end) && lines.nth(1).is_none()
-    })
+    let mut lines = above.split(is_line_end).filter(|line| has_content(line, None));
+    above.last().is_none_or(is_line_end) && lines.nth(1).is_none()
 }

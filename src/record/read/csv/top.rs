@@ -29,10 +29,13 @@ impl<'t> Top<'t> {
             let delimiter = Token::byte(sign);
             let is_free =
                 delimiter != lexer.delimiter && sign != lexer.quote && sign != lexer.escape;
-            if is_free && sampled.contains(&sign) {
+            if is_free && memchr::memchr(sign, sampled).is_some() {
                 let other = Self::new(text, Lexer { delimiter, ..lexer }, dialect, true);
                 others.extend(other.filter(|it| it.is_divided() && !own.has_as_row(it)));
             }
+        }
+        if others.is_empty() {
+            return Some(own);
         }
         while let Some(at) = others.iter().position(|it| others.iter().any(|by| by.has_as_row(it)))
         {
@@ -97,12 +100,13 @@ impl<'t> Top<'t> {
         &self.sample.rows[self.names()]
     }
 
-    /// Whether the delimiter is between the names. One at the end of the line counts for little.
+    /// Whether the delimiter is between the names. A tab at the end of a single name is only padding.
     fn is_divided(&self) -> bool {
         let (row, lexer) = (self.names_row(), &self.sample.lexer);
         let sign = lexer.delimiter.first();
-        let is_padding = sign == b'\t' && row.cells.len() == 2 && row.ends_empty();
-        row.cells.len() > 1 && !is_padding && row.count(sign, lexer.quote) > 0
+        let is_unused = || self.body().all(|it| it.cell(1).is_empty());
+        let is_padding = sign == b'\t' && row.cells.len() == 2 && row.ends_empty() && is_unused();
+        row.cells.len() > 1 && !is_padding && row.has_bare(sign, lexer.quote)
     }
 
     fn fits(&self, row: &Row) -> bool {
@@ -123,13 +127,14 @@ impl<'t> Top<'t> {
 
     /// Whether what `other` takes for a header below a title is in a good row of this table.
     fn has_as_row(&self, other: &Self) -> bool {
-        let start = other.names_row().start;
-        start > self.names_row().start
+        let Row { start, cells, .. } = other.names_row();
+        let is_good = |row: &Row| self.fits(row) || row.cells.len() > cells.len();
+        *start > self.names_row().start
             && self.is_divided()
             && self
                 .sample
                 .filled_from(self.header)
-                .any(|row| (row.start..row.next).contains(&start) && self.fits(row))
+                .any(|row| (row.start..row.next).contains(start) && is_good(row))
     }
 
     /// This reading, by the delimiter that the flow states. `others` can only cast doubt on it.
