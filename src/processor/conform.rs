@@ -10,7 +10,7 @@ use crate::model::FlowFile;
 use crate::record::SCHEMA;
 
 /// Attributes that only the engine reads, so that no processor declares them.
-const FOR_THE_ENGINE: [&str; 4] = [formulas::MARK, SCHEMA, PLACES, SKIPPED_LINES];
+pub(crate) const FOR_THE_ENGINE: [&str; 4] = [formulas::MARK, SCHEMA, PLACES, SKIPPED_LINES];
 
 /// # Panics
 /// In a debug build, if `output` is not what `route` declares that it makes of `input`.

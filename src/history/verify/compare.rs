@@ -8,6 +8,7 @@ use std::iter::Peekable;
 use crate::flow::words::quoted;
 use crate::history::outputs::dropped_by;
 use crate::model::FlowFile;
+use crate::processor::conform::FOR_THE_ENGINE;
 use crate::processor::fragments::LAYOUT;
 use crate::processor::refused;
 use crate::store::history::{Queued, Run};
@@ -163,8 +164,9 @@ pub(super) fn flowfiles(old: &FlowFile, new: &FlowFile, store: &Store) -> store:
         let names = [old, new].into_iter().flat_map(FlowFile::all_attributes).map(|(name, _)| name);
         for name in names.filter(|name| *name != "uuid").collect::<BTreeSet<_>>() {
             let values = [old, new].map(|flowfile| flowfile.get(name));
-            // A store may hold splits that were recorded without their layout.
-            if values[0] != values[1] && (name != LAYOUT || values[0].is_some()) {
+            // A step may have been recorded before it had to set the engine's own attributes.
+            let is_new = values[0].is_none() && (name == LAYOUT || FOR_THE_ENGINE.contains(&name));
+            if values[0] != values[1] && !is_new {
                 let [old, new] =
                     values.map(|value| value.map_or("absent".into(), |it| quoted(&it)));
                 what.push(format!("`{name}` was {old}, and is now {new}"));

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::COUNT;
 use crate::model::{Attributes, FlowFile};
 use crate::processor::Item;
-use crate::processor::fragments::SKIPPED_LINES;
+use crate::processor::fragments::{FILE, LAYOUT, SKIPPED_LINES};
 use crate::processor::wiring::Wiring;
 use crate::record::Place;
 
@@ -51,12 +51,14 @@ impl PlaceReader {
 
     pub(super) fn of(input: &FlowFile) -> Self {
         let get = |name| input.attributes.get(name);
+        // It is from a writer or a split that no reader followed at the time.
+        let is_piece = get(LAYOUT).is_some_and(|layout| layout != FILE);
+        let is_unlabelled = get(COUNT).is_some() || is_piece && get(SKIPPED_LINES).is_none();
         match get(PLACES).map(serde_json::from_str::<Vec<Section>>) {
             Some(Ok(sections)) if !sections.is_empty() => {
                 Self::Listed(Box::new(sections.into_iter().flat_map(Section::places)))
             }
-            // With a count, it is from a writer that no reader followed at the time.
-            None if get(COUNT).is_none() => {
+            None if !is_unlabelled => {
                 let skipped = get(SKIPPED_LINES).and_then(|lines| lines.parse().ok()).unwrap_or(0);
                 Self::Lines { file: get("filename").map(Into::into), skipped }
             }

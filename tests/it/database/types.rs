@@ -293,6 +293,24 @@ fn a_row_that_the_file_cannot_hold_is_set_aside_and_the_cursor_moves_on(db: &Db)
     }
 }
 
+fn an_altered_column_keeps_the_type_of_the_earlier_files(db: &Db) {
+    db.create("id int PRIMARY KEY, net bigint");
+    db.sql("INSERT INTO t VALUES (1, 10)");
+    let scratch = to_parquet(db, 9, false);
+    scratch.once().exits(0);
+    db.sql("ALTER TABLE t DROP COLUMN net");
+    db.sql("ALTER TABLE t ADD COLUMN net decimal(9, 2)");
+    db.sql("INSERT INTO t VALUES (2, 10.5), (3, 7)");
+    let said = scratch.once().exits(3).stdout;
+    assert!(said.contains("which does not fit its column of type `int`"), "{said}");
+    let nets =
+        pages(&scratch).into_iter().map(|page| (page.types[1].clone(), page.rows[0][1].clone()));
+    assert_eq!(
+        Vec::from_iter(nets),
+        [("Int64".into(), "10".to_owned()), ("Int64".into(), "7".into())]
+    );
+}
+
 fn rows_that_cannot_be_written_are_not_deleted(db: &Db) {
     db.create("n numeric(5, 2)");
     db.sql("INSERT INTO t VALUES (1), ('NaN')");

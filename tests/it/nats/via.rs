@@ -201,8 +201,8 @@ connections: [{{from: make, to: stamp}}, {{from: stamp, to: end, via: bus, back_
     );
     let receiver = Scratch::with_flow(&flow(0, &save));
     receiver.once().exits(0);
-    assert_eq!(receiver.files("out"), ["true-2.1"]);
-    assert_eq!(receiver.read("out/true-2.1"), "a\nb");
+    assert_eq!(receiver.files("out"), ["true-2.10"]);
+    assert_eq!(receiver.read("out/true-2.10"), "a\nb");
 
     let told = receiver.run(["lineage", "--attr", "note=é \"x\"\n"]).exits(0).stdout;
     let source = told.split_once("received from ").unwrap().1.split([',', ' ']).next().unwrap();

@@ -185,11 +185,11 @@ fn explain_shows_the_fields() {
 fn the_manual_lists_every_key_of_a_reader_and_a_writer() {
     let read = |file| std::fs::read_to_string(crate::support::repo(file)).unwrap();
     let schema: serde_json::Value = read("schemas/flow.schema.json").parse().unwrap();
-    let page = read("docs/records.md");
+    let page = read("docs/formats.md");
     let (readers, writers) = page.split_once("## Writers").unwrap();
     for (part, text) in [("Reader", readers), ("Writer", writers)] {
         for key in schema["definitions"][part]["properties"].as_object().unwrap().keys() {
-            assert!(text.contains(&format!("| `{key}` |")), "docs/records.md lacks `{key}`");
+            assert!(text.contains(&format!("| `{key}` |")), "docs/formats.md lacks `{key}`");
         }
     }
 }

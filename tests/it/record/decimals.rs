@@ -102,3 +102,26 @@ connections:
     scratch.run(["run", "flow.yaml", "--once"]).exits(0);
     assert_eq!(scratch.read("out/a"), "5 2.5");
 }
+
+#[test]
+#[cfg_attr(not(feature = "sql"), ignore = "needs the feature `sql`")]
+fn the_sums_of_many_prices_are_exact() {
+    let mut orders = String::from("country,qty,price\n");
+    let mut sums = std::collections::BTreeMap::new();
+    for row in 1..=5_000_u64 {
+        let random = row.wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        let country = ["DE", "JP", "US"][(random >> 20) as usize % 3];
+        let (qty, cents) = (random >> 59, random >> (row % 50 + 4));
+        orders += &format!("{country},{qty},{}.{:02}\n", cents / 100, cents % 100);
+        *sums.entry(country).or_insert(0) += u128::from(qty) * u128::from(cents);
+    }
+    let line = |(country, cents): (&str, u128)| {
+        let sum = format!("{}.{:02}", cents / 100, cents % 100);
+        format!("{{\"country\":\"{country}\",\"total\":{sum},\"again\":{sum}}}\n")
+    };
+    let scratch = crate::support::Scratch::new();
+    scratch.write("in/orders.csv", orders);
+    scratch.write("flow.yaml", std::fs::read(crate::support::case("flows/money.yaml")).unwrap());
+    scratch.run(["run", "--once", "flow.yaml", "-p", "input=in", "-p", "output=out"]).exits(0);
+    assert_eq!(scratch.read("out/totals.jsonl"), String::from_iter(sums.into_iter().map(line)));
+}
