@@ -104,6 +104,7 @@ test_on!(
     an_empty_result_keeps_its_columns,
     every_type_goes_back_from_parquet_and_avro,
     a_row_that_the_file_cannot_hold_is_set_aside_and_the_cursor_moves_on,
+    an_altered_column_keeps_the_type_of_the_earlier_files,
 );
 test_on!([sqlite, postgres]: rows_that_cannot_be_written_are_not_deleted);
 test_on!([postgres]: a_folder_of_many_pages_is_one_table_to_duckdb_and_polars);
