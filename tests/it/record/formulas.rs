@@ -105,6 +105,7 @@ const BETWEEN: [[&str; 2]; 8] = [
 ];
 
 #[test]
+#[cfg_attr(not(feature = "sql"), ignore = "needs the feature `sql`")]
 fn values_stay_whole_whatever_stands_before_the_next_reader() {
     assert_whole(&run("", "write parse"), "nothing");
     for [a, b] in BETWEEN {

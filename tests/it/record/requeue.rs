@@ -146,6 +146,7 @@ fn each_row_of_a_large_file_comes_once_over_several_requeues() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "sql"), ignore = "needs the feature `sql`")]
 fn every_processor_gives_its_refused_records_back() {
     let steps = [
         ("RouteRecord", "routes: {none: '${.s:isEmpty()}'}", "unmatched"),

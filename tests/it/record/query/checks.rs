@@ -42,6 +42,7 @@ fn only_one_select_on_the_records_is_allowed() {
         ("SELECT 1; SELECT 2", "more than one statement"),
         ("SELECT random()", "the same result each time"),
         ("SELECT * FROM generate_series(1, 9)", "memory has no limit"),
+        ("SELECT u.x FROM records, unnest(sku) AS u(x)", "among the results"),
         ("SELECT sku, sku FROM records", "needs an `AS`"),
         ("SELECT ${filename}", "under `values`"),
         ("SELECT ?", "under `values`"),

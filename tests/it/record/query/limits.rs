@@ -44,6 +44,10 @@ fn a_large_table_is_joined_and_sorted_in_the_stated_order() {
         &numbers(ROWS),
         &[
             ("SELECT a.n, b.k FROM records a JOIN records b ON b.n = a.n + 199998", "0,0 1,1 2,2"),
+            (
+                "SELECT n, sum(n) OVER (PARTITION BY nullif(k, 0)), count(*) OVER () FROM records LIMIT 2",
+                "0,6666633333,200001 1,6666700000,200001",
+            ),
             // The padding makes the rows too large for the query's memory.
             (
                 "SELECT count(*) FROM records a JOIN records b ON lpad(a.n, 200, '0') = lpad(b.n + 1, 200, '0')",

@@ -1,6 +1,7 @@
 //! Which rows a query gives, in what order, and under what names.
 
 use super::{CSV, JSONL, Step, answers, fails, flow_of};
+use crate::support::json_lines;
 
 const ORDERS: &[u8] = b"sku,qty,price,ok,the note\n00123,2,1.10,true,\"'); DROP TABLE records; --\"\nB,10,5,false,\nB,x,1,true,\n00123,3,0.5,true,a\n";
 const PEOPLE: &str = "id,Name,team\n1,ann,y\n2,Bob,x\n3,cy,y\n4,a\\b,x\n";
@@ -42,6 +43,10 @@ fn json_records_are_queried_with_their_own_types() {
             ),
             ("SELECT sum(j) AS s FROM (SELECT unnest(o.j) AS j FROM records)", r#"{"s":3.50}"#),
             ("SELECT unnest(gone) AS g, array_length(gone) AS n FROM records", ""),
+            (
+                "SELECT r.o.j[1] AS j, o['k'] AS k, gone[1].k AS g FROM records r",
+                r#"{"j":1.50,"k":null,"g":null} {"j":null,"k":"v","g":null}"#,
+            ),
             ("SELECT n / 4 AS q FROM records WHERE o ->> '$.j[1]' = 2", r#"{"q":0.5}"#),
         ],
     );
@@ -138,4 +143,53 @@ fn text_functions_keep_their_meanings() {
             ("SELECT substr(name, -2) || length(id + 9) AS s FROM records LIMIT 1", "s nn2"),
         ],
     );
+}
+
+#[test]
+#[cfg_attr(not(feature = "sql"), ignore = "needs the feature `sql`")]
+fn a_subquery_looks_up_a_value_for_each_row() {
+    let lookups = [
+        ("SELECT name FROM records s WHERE s.id = r.id + 1", "1,Bob 2,cy 3,a\\b 4,"),
+        ("SELECT id FROM records s WHERE s.team = r.team", "1,1 2,2 3,1 4,2"),
+        (
+            "SELECT id * 2 FROM records s WHERE s.team = r.team ORDER BY 1 DESC LIMIT 1",
+            "1,6 2,8 3,6 4,8",
+        ),
+    ];
+    for (lookup, rows) in lookups {
+        let sql = format!("SELECT id, ({lookup}) AS x FROM records r");
+        answers(CSV, PEOPLE, &[(&sql, &format!("id,x {rows}"))]);
+    }
+}
+
+#[test]
+#[cfg_attr(not(feature = "sql"), ignore = "needs the feature `sql`")]
+fn a_later_report_names_the_line_of_the_record_that_a_row_comes_from() {
+    for sql in
+        ["SELECT * FROM records WHERE n > 1", "SELECT v FROM records ORDER BY n DESC LIMIT 2"]
+    {
+        let query = format!("{CSV}, queries: {{success: '{sql}'}}");
+        let check = "reader: {format: csv, fields: {v: int}}, writer: {format: csv}";
+        let input = b"n,v\n1,1\n2,\"2\"\n\n3,x\n4,4\n";
+        let step = Step::run(&[("QueryRecord", &query), ("ConvertRecord", check)], &[("a", input)]);
+        let reports = json_lines(&step.0.read("invalid/a"));
+        assert_eq!((&reports[0]["file"], &reports[0]["line"]), (&"a".into(), &5.into()), "{sql}");
+    }
+}
+
+#[test]
+#[cfg_attr(not(feature = "sql"), ignore = "needs the feature `sql`")]
+fn each_input_is_answered_with_its_own_columns_and_values() {
+    let properties = format!("{CSV}, values: {{file: '${{filename:substring(0, 1)}}'}}");
+    let queries = ["SELECT *, n + 1 AS next, :file AS file FROM records"];
+    let files: [(&str, &[u8]); 5] = [
+        ("a1", b"n\n1\n"),
+        ("a2", b"n\n2\n"),
+        ("a3", b"n\n10.25\n"),
+        ("a4", b"m,n\nx,1\n"),
+        ("b1", b"n\n1\n"),
+    ];
+    let step = Step::of(&flow_of(&properties, &queries), &files);
+    let rows = files.map(|(name, _)| step.0.lines(&format!("q0/{name}")).pop().unwrap());
+    assert_eq!(rows, ["1,2,a", "2,3,a", "10.25,11.25,a", "x,1,2,a", "1,2,b"]);
 }

@@ -59,6 +59,39 @@ fn untyped_text_sorts_numbers_by_value_and_declared_text_does_not() {
 
 #[test]
 #[cfg_attr(not(feature = "sql"), ignore = "needs the feature `sql`")]
+fn untyped_text_keeps_its_order_wherever_a_query_compares_it() {
+    answers(
+        BARE,
+        "k,n,m\na,9,10\na,100,2.5\nb,25,\nb,9,1\n",
+        &[
+            (
+                "SELECT max(CASE WHEN k = 'a' THEN n END), max(nullif(n, '')) FROM records",
+                "100,100",
+            ),
+            ("SELECT max(nullif(n + 0, 'NA')), min(trim(n)) FROM records", "100,9"),
+            ("SELECT n FROM records ORDER BY coalesce(n, m)", "9 9 25 100"),
+            ("SELECT greatest(n, m), least(n, m) FROM records", "10,9 100,2.5 25,25 9,1"),
+            ("SELECT n FROM records WHERE n >= ALL (SELECT n FROM records)", "100"),
+            ("SELECT DISTINCT ON (k) k, n FROM records ORDER BY k DESC, n DESC", "b,25 a,100"),
+            ("SELECT string_agg(DISTINCT n, '+') FROM records", "9+25+100"),
+            (
+                "SELECT string_agg(DISTINCT n + 1, '+' ORDER BY n + 1 DESC) FROM records",
+                "101+26+10",
+            ),
+            ("SELECT array_agg(DISTINCT n)[2] FROM records", "25"),
+            ("SELECT count(*) OVER (ORDER BY n RANGE 20 PRECEDING) FROM records", "2 1 3 2"),
+            (
+                "SELECT sum(x) FROM (SELECT m AS x FROM records UNION ALL SELECT n FROM records)",
+                "156.5",
+            ),
+            ("SELECT m FROM records INTERSECT SELECT 3.0 - 2", "1"),
+            ("SELECT k FROM records JOIN (SELECT CAST(3 AS DECIMAL(2,0)) AS m) t USING (m)", ""),
+        ],
+    );
+}
+
+#[test]
+#[cfg_attr(not(feature = "sql"), ignore = "needs the feature `sql`")]
 fn decimals_are_exact_and_quotients_are_rounded_half_to_even() {
     answers(
         BARE,
@@ -148,6 +181,7 @@ fn times_are_compared_as_points_in_time() {
                     "SELECT CAST(t AS DATE) - DATE '2023-12-31', extract(year FROM t) FROM records",
                     "1,2024 1,2024 2913174,9999",
                 ),
+                ("SELECT CAST(t AS TIME) FROM records", "08:00:00 09:00:00 23:59:59"),
                 ("SELECT to_char(t, '%Y %H') FROM records", "2024 08 2024 09 9999 23"),
                 ("SELECT DATE '2024-01-01' + INTERVAL '90 minutes'", "2024-01-01T01:30:00"),
             ],
@@ -201,4 +235,40 @@ fn a_result_has_one_type_in_the_files_of_all_inputs() {
     });
     assert_eq!(first, "{\"k\":1,\"total\":10.00000000000000000000,\"n\":1}\n");
     assert_eq!(second, "{\"k\":2,\"total\":0.12500000000000000000,\"n\":1}\n");
+}
+
+#[test]
+#[cfg_attr(not(feature = "sql"), ignore = "needs the feature `sql`")]
+fn nanoseconds_are_compared_with_any_year() {
+    answers(
+        "reader: {format: csv, fields: {t: timestamp, until: date}}, writer: {format: csv, header: false}",
+        "id,t,until\na,2024-01-01T00:00:00.000000001Z,9999-12-31\nb,2024-01-01T00:00:00.000000001Z,2024-01-01\n",
+        &[
+            ("SELECT id FROM records WHERE t <= until", "a"),
+            (
+                "SELECT id FROM records WHERE t BETWEEN '2024-01-01T00:00:00.000000001Z' AND until",
+                "a",
+            ),
+        ],
+    );
+}
+
+#[test]
+#[cfg_attr(not(feature = "sql"), ignore = "needs the feature `sql`")]
+fn a_computed_decimal_fits_the_files_of_later_inputs() {
+    for (expression, expected) in [
+        ("round(v, 2)", "0.4"),
+        ("CAST(v AS DECIMAL)", "0.4"),
+        ("v / 3 * v", "0.05333333333333333333"),
+        ("array_agg(v)", "[0.4]"),
+    ] {
+        let sql = format!("SELECT {expression} AS x FROM records");
+        let properties = "reader: {format: jsonl}, writer: {format: parquet}";
+        let step = Step::of(&flow_of(properties, &[&sql]), &[("1", br#"{"v":10}"#)]);
+        step.feed(&[("2", br#"{"v":0.4}"#)]);
+        assert_eq!(step.file("failure/2"), None);
+        let file = std::fs::read(step.0.path().join("q0/2")).unwrap();
+        let row = read("format: parquet", &[("f", &file)]).whole("f");
+        assert_eq!(row, format!("{{\"x\":{expected}}}\n"), "{sql}");
+    }
 }

@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::ast::{
     SetExpr, TableFactor, VisitMut, VisitorMut,
 };
 
-use super::planner;
+use super::context;
 use super::table::{self, Table};
 
 const CONTINUE: ControlFlow<()> = ControlFlow::Continue(());
@@ -71,7 +71,7 @@ fn only_table(select: &Select) -> Option<&TableFactor> {
     }
 }
 
-fn name_of(table: &TableFactor) -> Option<&Ident> {
+pub(super) fn name_of(table: &TableFactor) -> Option<&Ident> {
     match table {
         TableFactor::Table { alias: Some(alias), .. }
         | TableFactor::Derived { alias: Some(alias), .. } => Some(&alias.name),
@@ -111,7 +111,7 @@ fn reads(expr: &Expr, name: &Ident) -> bool {
 /// After `sum(x) AS x`, the `x` in another `sum(x)` is still the column.
 fn qualify_in_aggregates(expr: &mut Expr, select: &Select) {
     each_part(expr, &mut |part| {
-        if matches!(part, Expr::Function(it) if planner::is_aggregate(&it.name.to_string())) {
+        if matches!(part, Expr::Function(it) if context::is_aggregate(&it.name.to_string())) {
             qualify(part, select);
         }
     });
@@ -130,7 +130,7 @@ fn qualify(expr: &mut Expr, select: &Select) {
 }
 
 /// Visits `expr` from the inside out. A subquery has names of its own, and is left out.
-fn each_part(expr: &mut Expr, visit: &mut dyn FnMut(&mut Expr)) {
+pub(super) fn each_part(expr: &mut Expr, visit: &mut dyn FnMut(&mut Expr)) {
     _ = expr.visit(&mut Parts { visit, subqueries: 0 });
 }
 

@@ -7,16 +7,17 @@ use datafusion::common::{DataFusionError, Result, ScalarValue};
 use futures_util::FutureExt;
 use indexmap::IndexMap;
 
-use super::kernel::has_padded_places;
+use super::context::SESSION;
+use super::errors::reason;
+use super::kernel::QUOTIENT_SCALE;
 use super::lineage::Doubt;
 use super::physical;
-use super::planner::{Plan, ResultColumn, SESSION, reason};
+use super::planner::{Plan, ResultColumn};
 use super::query::Query;
-use super::spool::SharedSpool;
 use super::table::{Table, TableColumn};
 use super::typing::Typing;
 use crate::flow::{Code, Diagnostic, Name, Template};
-use crate::model::{AttrType, Field, Fields};
+use crate::model::{AttrType, Field, Fields, USUAL_PRECISION};
 use crate::processor::{Derivation, Error};
 use crate::record::arrow::{field_of, type_of};
 
@@ -75,9 +76,7 @@ impl QueryCheck {
             }
             Ok(TableColumn::unknown(name))
         };
-        let plan = catching(|| {
-            Plan::new(&self.query, table, &typing, &SharedSpool::default(), &mut lacking)
-        });
+        let plan = catching(|| Plan::new(&self.query, table, &typing, &mut lacking));
         missing.extend(typing.lacking_members.lock().drain(..));
         Attempt { plan, missing, has_stand_ins }
     }
@@ -127,7 +126,7 @@ impl Derivation for QueryCheck {
             return None;
         }
         let runnable = |plan: Plan| {
-            let steps = physical::plan(&plan.optimized()?, &SESSION).now_or_never();
+            let steps = physical::plan(&plan.optimized(false)?, &SESSION).now_or_never();
             steps.transpose().map(drop)
         };
         let error = attempt.plan.and_then(|plan| catching(|| runnable(plan))).err()?;
@@ -141,17 +140,27 @@ impl Derivation for QueryCheck {
 }
 
 impl ResultColumn {
-    /// Its type, with digits only if they are the same for every FlowFile and readers of files have
-    /// as many. `None` if only the values can tell.
+    /// `None` if only the values can tell.
     pub fn computed_type(&self) -> Option<AttrType> {
         let stored = self.field.data_type();
-        if stored.is_nested() || stored.is_null() {
-            return None;
-        }
         let ty = type_of(&arrow_schema::Field::new("", stored.clone(), true));
-        let is_too_wide =
-            matches!(stored, DataType::Decimal256(39.., _)) || has_padded_places(stored);
-        Some(if self.origin.doubt > Doubt::None || is_too_wide { ty.base().clone() } else { ty })
+        (!stored.is_null()).then(|| with_certain_digits(&ty, self.origin.doubt))
+    }
+}
+
+/// `ty`, with digits only where they are the same for every FlowFile and common readers have as many.
+fn with_certain_digits(ty: &AttrType, doubt: Doubt) -> AttrType {
+    let member = |(name, ty): &(String, AttrType)| (name.clone(), with_certain_digits(ty, doubt));
+    match ty {
+        AttrType::List(element) => AttrType::List(Box::new(with_certain_digits(element, doubt))),
+        AttrType::Object(members) => AttrType::Object(members.iter().map(member).collect()),
+        AttrType::FixedDecimal { precision, scale }
+            if *precision > USUAL_PRECISION || *scale >= QUOTIENT_SCALE =>
+        {
+            AttrType::Decimal
+        }
+        _ if doubt > Doubt::None => ty.base().clone(),
+        _ => ty.clone(),
     }
 }
 

@@ -5,16 +5,16 @@ use std::time::{Duration, Instant};
 
 use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_schema::{ArrowError, Field, Schema};
-
-use datafusion::common::{DataFusionError, Result as PlanResult};
+use datafusion::common::Result as PlanResult;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream;
 use futures_util::StreamExt;
 use tokio::runtime::{Builder, Runtime};
 
+use super::context::SESSION;
+use super::errors::failure;
 use super::kernel::{has_padded_places, without_padding};
-use super::planner::{SESSION, reason};
 use super::spool::Spool;
 use super::{memory, physical};
 use crate::model::AttrType;
@@ -31,22 +31,21 @@ const MOST_HASHED_ROWS: u64 = 200_000;
 
 /// Runs the queries of one FlowFile.
 pub(super) struct Executor {
-    /// It has no threads, but for one that reads and writes temporary files while there are any.
     runtime: Runtime,
     session: SessionState,
-
     start: Instant,
     timeout: Duration,
 }
 
 impl Executor {
-    pub fn new(spool: &Spool, timeout: Duration) -> Result<Self> {
+    pub fn new(spool: Spool, timeout: Duration) -> Result<Self> {
         let runtime = Builder::new_current_thread().enable_time().max_blocking_threads(1).build();
         let mut session = SESSION.clone();
         let rows = (BATCH_BYTES / spool.row_bytes().max(1)).clamp(1, MOST_BATCH_ROWS);
-        *session.config_mut() = session.config().clone().with_batch_size(rows as usize);
-        session.config_mut().options_mut().optimizer.prefer_hash_join =
+        let mut config = session.config().clone().with_batch_size(rows as usize);
+        config.options_mut().optimizer.prefer_hash_join =
             spool.bytes() <= MOST_HASHED_BYTES && spool.rows() <= MOST_HASHED_ROWS;
+        *session.config_mut() = config.with_extension(Arc::new(spool));
         Ok(Self {
             runtime: runtime.map_err(Error::try_again)?,
             session,
@@ -82,32 +81,6 @@ impl Executor {
         let outcome = self.runtime.block_on(async { tokio::time::timeout(left, work).await });
         outcome.map_err(|_| late())?.map_err(failure)
     }
-}
-
-/// A query reads no file but its temporary ones, so an I/O error is never the records' fault.
-pub(super) fn failure(error: DataFusionError) -> Error {
-    match error.find_root() {
-        DataFusionError::IoError(error) => temporary_file_error(error),
-        DataFusionError::ArrowError(error, _) if matches!(**error, ArrowError::IoError(..)) => {
-            temporary_file_error(error)
-        }
-        // DataFusion keeps only the text of some errors of its temporary files.
-        other if other.to_string().contains("(os error ") => temporary_file_error(reason(other)),
-        DataFusionError::ResourcesExhausted(_) => Error::BadData(format!(
-            "it needs more than {} MiB of memory for a part that cannot use temporary files, \
-             such as a join without `=`, a recursion, `NOT IN`, `array_agg` or `median`",
-            memory::MOST_HELD_BYTES >> 20
-        )),
-        _ => Error::BadData(reason(&error)),
-    }
-}
-
-pub(super) fn temporary_file_error(why: impl std::fmt::Display) -> Error {
-    let folder = std::env::temp_dir();
-    Error::TryAgain(format!(
-        "a query cannot use its temporary files in {}: {why}",
-        folder.display()
-    ))
 }
 
 /// The result of a query that is running.

@@ -4,7 +4,7 @@ use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, Operator};
 
-use super::kernel::Op;
+use super::kernel::{Arithmetic, Op};
 use super::table::{self, Table};
 
 /// What can differ between the types that a column has for two FlowFiles.
@@ -20,6 +20,8 @@ pub(super) struct Origin {
     /// The column of the table whose values it has.
     pub column: Option<usize>,
     pub doubt: Doubt,
+    /// Whether it is computed from a division, which has rounded it.
+    pub has_quotient: bool,
 }
 
 const UNKNOWN: Origin = computed(Doubt::Type);
@@ -52,7 +54,7 @@ const OF_ONE_TYPE: [&str; 23] = [
 ];
 
 const fn computed(doubt: Doubt) -> Origin {
-    Origin { column: None, doubt }
+    Origin { column: None, doubt, has_quotient: false }
 }
 
 /// The origin of each column of `plan`.
@@ -63,12 +65,10 @@ pub(super) fn of_plan(plan: &LogicalPlan, table: &Table) -> Vec<Origin> {
     let schema = inputs.first().map_or(plan.schema(), |input| input.schema());
     let of = |expr: &Expr| of_expr(expr, schema, &first, table);
     let origins = match plan {
-        LogicalPlan::TableScan(scan)
-            if scan.table_name.table().eq_ignore_ascii_case(table::NAME) =>
-        {
+        LogicalPlan::TableScan(scan) if table::is_scanned_by(scan) => {
             let origin = |(at, column): (usize, &table::TableColumn)| Origin {
                 column: Some(at),
-                doubt: column.doubt,
+                ..computed(column.doubt)
             };
             table.columns.iter().enumerate().map(origin).collect()
         }
@@ -83,6 +83,7 @@ pub(super) fn of_plan(plan: &LogicalPlan, table: &Table) -> Vec<Origin> {
             let either = |(ours, theirs): (Origin, Origin)| Origin {
                 column: ours.column.filter(|_| ours.column == theirs.column),
                 doubt: ours.doubt.max(theirs.doubt),
+                has_quotient: ours.has_quotient || theirs.has_quotient,
             };
             ours.into_iter().zip(theirs).map(either).collect()
         }),
@@ -98,7 +99,7 @@ pub(super) fn of_plan(plan: &LogicalPlan, table: &Table) -> Vec<Origin> {
 }
 
 fn of_expr(expr: &Expr, schema: &DFSchema, inputs: &[Origin], table: &Table) -> Origin {
-    let mut doubt = Doubt::None;
+    let mut origin = computed(Doubt::None);
     let has_one_type = match expr {
         Expr::Alias(alias) => return of_expr(&alias.expr, schema, inputs, table),
         Expr::Column(column) => {
@@ -109,7 +110,11 @@ fn of_expr(expr: &Expr, schema: &DFSchema, inputs: &[Origin], table: &Table) -> 
         Expr::Literal(_, Some(_)) => return computed(Doubt::Digits),
         Expr::ScalarFunction(call) => match Op::of(&call.func) {
             Some(Op::Parse) => {
-                doubt = Doubt::Digits;
+                origin.doubt = Doubt::Digits;
+                false
+            }
+            Some(Op::Arithmetic(Arithmetic::Divide)) => {
+                origin.has_quotient = true;
                 false
             }
             Some(op) => matches!(op, Op::Cast | Op::Limited),
@@ -126,9 +131,11 @@ fn of_expr(expr: &Expr, schema: &DFSchema, inputs: &[Origin], table: &Table) -> 
     };
     if !has_one_type {
         _ = expr.apply_children(|child| {
-            doubt = doubt.max(of_expr(child, schema, inputs, table).doubt);
+            let child = of_expr(child, schema, inputs, table);
+            origin.doubt = origin.doubt.max(child.doubt);
+            origin.has_quotient |= child.has_quotient;
             Ok(TreeNodeRecursion::Continue)
         });
     }
-    computed(doubt)
+    origin
 }

@@ -36,12 +36,15 @@ struct Check {
 }
 
 impl Loader {
-    pub fn new(plans: &[LogicalPlan], uses: impl Iterator<Item = (String, Use)>) -> Result<Self> {
+    pub fn new<'p>(
+        plans: impl Iterator<Item = &'p LogicalPlan>,
+        uses: impl Iterator<Item = (String, Use)>,
+    ) -> Result<Self> {
         let mut fields = IndexMap::<String, Field>::new();
         for plan in plans {
             plan.apply_with_subqueries(|node| {
                 if let LogicalPlan::TableScan(scan) = node
-                    && scan.table_name.table().eq_ignore_ascii_case(table::NAME)
+                    && table::is_scanned_by(scan)
                 {
                     let read = scan.projected_schema.fields().iter().filter(|it| it.name() != ROW);
                     fields.extend(read.map(|field| (field.name().clone(), Field::clone(field))));
@@ -111,6 +114,14 @@ impl Check {
             return Ok(());
         }
         let name = &self.path.name;
+        if let Some(moment) = kernel::read_moment(text) {
+            let ty = if moment.has_time { "timestamp" } else { "date" };
+            return Err(format!(
+                "`{name}` is {}, but a query uses the field as {wanted}; to compute with times, \
+                 declare `{name}: {ty}` in `fields`, or use `CAST`",
+                quoted(text)
+            ));
+        }
         Err(format!(
             "`{name}` is {}, but a query uses the field as {wanted}; if that text means no value, \
              list it in the reader's `nulls`, and for another notation declare `{name}: {ty}` in `fields`",

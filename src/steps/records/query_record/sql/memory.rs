@@ -8,8 +8,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use datafusion::common::{Result, resources_err};
+use datafusion::execution::DiskManager;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+
+use super::spill::UnnamedFiles;
 
 /// The steps that can use temporary files share this much equally, but each gets at least the second.
 const SHARED_BYTES: usize = 48 << 20;
@@ -22,6 +25,9 @@ const MOST_MERGED_FILES: usize = 8;
 pub(super) fn limits() -> Result<Arc<RuntimeEnv>> {
     RuntimeEnvBuilder::new()
         .with_memory_pool(Arc::new(Pool::default()))
+        .with_disk_manager_builder(
+            DiskManager::builder().with_temp_file_factory(Arc::new(UnnamedFiles)),
+        )
         .with_max_spill_merge_fan_in(MOST_MERGED_FILES)
         .with_max_temp_directory_size(u64::MAX)
         .build_arc()

@@ -1,7 +1,7 @@
 //! Queries, on DataFusion.
 //!
-//! A query is parsed as the flow is loaded. It is planned once for the checker, and again for each
-//! FlowFile, since the types of the table can depend on the records:
+//! A query is parsed as the flow is loaded. It is planned once for the checker, and again at run time,
+//! since the types of the table can depend on the records:
 //!
 //! 1. `syntax` spells each name as the table does, and marks the expressions that need types.
 //! 2. `typing` gives those expressions exact arithmetic and conversions, from `kernel`.
@@ -15,7 +15,10 @@
 //! - The same FlowFile at the same recorded time gives the same rows in the same order.
 
 mod aliases;
+mod cache;
 mod check;
+mod context;
+mod errors;
 mod execute;
 mod kernel;
 mod lineage;
@@ -23,9 +26,12 @@ mod load;
 mod memory;
 mod order;
 mod physical;
+mod places;
 mod planner;
 mod query;
 mod refusals;
+mod rewrites;
+mod spill;
 mod spool;
 mod step;
 mod syntax;

@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::{planner, syntax};
+use super::{context, syntax};
 use crate::flow::words::closest;
 
 pub(super) const NOT_A_SELECT: &str = "must be a SELECT";
@@ -128,7 +128,7 @@ fn of_call(function: &ast::Function) -> Option<String> {
         "min" if count > 1 => return Some(only_in_sqlite("min(a, b)", "`least(a, b)`")),
         _ => {}
     }
-    let known = || planner::function_names().chain(SPECIAL);
+    let known = || context::function_names().chain(SPECIAL);
     of_function(&name).or_else(|| {
         if known().any(|it| it == name) {
             return None;
@@ -169,6 +169,14 @@ impl Visitor for Refusals {
             TableFactor::Table { name, args: Some(_), .. } | TableFactor::Function { name, .. } => {
                 let other = || format!("reads from `{name}`, but the table is `records`");
                 Some(of_function(&name.to_string().to_lowercase()).unwrap_or_else(other))
+            }
+            TableFactor::UNNEST { array_exprs, .. }
+                if array_exprs
+                    .iter()
+                    .any(|it| matches!(it, Expr::Identifier(_) | Expr::CompoundIdentifier(_))) =>
+            {
+                let help = "write it among the results, as in `FROM (SELECT *, unnest(items) AS item FROM records)`";
+                Some(format!("has `unnest` of a field in its `FROM`; {help}"))
             }
             TableFactor::Table { sample: Some(_), .. } => {
                 Some("uses `TABLESAMPLE`, but a query must give the same result each time".into())

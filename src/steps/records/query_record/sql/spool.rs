@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt64Array};
 use arrow_schema::SchemaRef;
@@ -22,9 +22,6 @@ use crate::record::arrow::{BatchBuilder, packed_rows};
 
 /// The rows move to a temporary file at this size.
 const MOST_HELD_BYTES: usize = 8 << 20;
-
-/// It is empty while the queries are planned, since their plans decide which columns are loaded.
-pub(super) type SharedSpool = Arc<OnceLock<Spool>>;
 
 #[derive(Debug)]
 pub(super) struct Spool {
@@ -95,16 +92,15 @@ impl Spool {
     }
 }
 
-/// Some columns of the spool, as a table.
-#[derive(Clone, Debug)]
+/// Some columns of a spool, as a table. The spool comes with each run, so one plan serves many FlowFiles.
+#[derive(Debug)]
 pub(super) struct Records {
     schema: SchemaRef,
-    spool: SharedSpool,
 }
 
 impl Records {
-    pub fn shared(schema: SchemaRef, spool: &SharedSpool) -> Arc<Self> {
-        Arc::new(Self { schema, spool: spool.clone() })
+    pub fn shared(schema: SchemaRef) -> Arc<Self> {
+        Arc::new(Self { schema })
     }
 
     fn plan(
@@ -116,7 +112,7 @@ impl Records {
             Some(columns) => Arc::new(self.schema.project(columns)?),
             None => self.schema.clone(),
         };
-        let partition = Self::shared(schema.clone(), &self.spool);
+        let partition = Self::shared(schema.clone());
         Ok(Arc::new(StreamingTableExec::try_new(schema, vec![partition], None, [], false, limit)?))
     }
 }
@@ -152,14 +148,11 @@ impl PartitionStream for Records {
         &self.schema
     }
 
-    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let Self { schema, spool } = self.clone();
-        let batches = (0..).map_while(move |at| {
-            spool
-                .get()
-                .filter(|spool| at < spool.batches.len())
-                .map(|spool| spool.batch(at, &schema))
-        });
+    fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
+        let schema = self.schema.clone();
+        let spool = context.session_config().get_extension::<Spool>();
+        let spool = spool.expect("`Executor` puts the spool in the session");
+        let batches = (0..spool.batches.len()).map(move |at| spool.batch(at, &schema));
         Box::pin(RecordBatchStreamAdapter::new(
             self.schema.clone(),
             futures_util::stream::iter(batches),

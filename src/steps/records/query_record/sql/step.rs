@@ -4,24 +4,26 @@ use std::sync::Arc;
 
 use arrow_array::StringArray;
 use arrow_schema::DataType;
-use datafusion::common::{ScalarValue, plan_err};
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::common::ScalarValue;
 use indexmap::IndexMap;
 
 use super::super::QueryRecord;
+use super::cache::{Inputs, PlanCache, Prepared};
 use super::check::bound_type;
-use super::execute::{Executor, failure, temporary_file_error};
+use super::errors::{failure, in_query, temporary_file_error};
+use super::execute::Executor;
 use super::kernel::{self, Op};
 use super::lineage::Doubt;
 use super::load::Loader;
+use super::places::Places;
 use super::planner::{Plan, ResultColumn};
-use super::spool::{SharedSpool, Spool};
-use super::table::{HIDDEN, Table, TableColumn};
-use super::typing::Typing;
+use super::spool::Spool;
+use super::table::{HIDDEN, Table};
 use crate::flow::Name;
-use crate::flow::words::{closest, listed};
-use crate::model::{AttrType, Presence};
-use crate::processor::records::{Handling, Invalid, RecordAdapter, Unchanged, content_of};
+use crate::model::AttrType;
+use crate::processor::records::{
+    Handling, Invalid, PlaceReader, PlaceWriter, RecordAdapter, Unchanged, content_of,
+};
 use crate::processor::{Config, Error, Item, Processor, Result, Route, Setup, Transform};
 use crate::record::{Column, Input, Layout, Record, Scan, Schema, Settling};
 
@@ -31,7 +33,8 @@ pub(in crate::steps::records::query_record) fn processor(
 ) -> Box<dyn Processor> {
     let adapter = RecordAdapter::new(&config.reader, &config.writer, &config.describe(), setup);
     let types = config.values.values().map(|it| it.typed(setup.input_types).result).collect();
-    Arc::new(QueryStep { adapter, types, config }).into_processor()
+    let plans = PlanCache::new(config.queries.clone(), adapter.fields.clone());
+    Arc::new(QueryStep { adapter, types, config, plans }).into_processor()
 }
 
 struct QueryStep {
@@ -39,39 +42,37 @@ struct QueryStep {
     config: Arc<QueryRecord>,
     /// Of each of `values`.
     types: Vec<AttrType>,
+    plans: PlanCache,
 }
 
 impl Transform for QueryStep {
     fn apply(&self, item: &mut Item) -> Result<Route> {
         let input = content_of(item);
         let (schema, table) = self.table(item, &input)?;
-        let spool = SharedSpool::default();
-        let typing =
-            Arc::new(Typing { now: item.now(), values: self.values(item)?, ..Typing::default() });
-        let (mut plans, mut optimized) = self.plan(&schema, &table, &typing, &spool)?;
+        let wiring = item.step().0.wiring.clone();
+        let mut inputs =
+            Inputs { schema, table, values: self.values(item)?, digits: IndexMap::new() };
+        let mut plans = self.plans.get(&inputs, item.now(), &wiring)?;
 
-        let loader = Loader::new(&optimized, typing.uses.lock().drain(..)).map_err(failure)?;
-        let loaded = self.load(item, &input, &loader)?;
-        let digits = loader.digits();
+        let optimized = plans.queries.iter().map(|query| &query.optimized);
+        let loader = Loader::new(optimized, plans.uses.iter().cloned()).map_err(failure)?;
+        let keeps_places = plans.queries.iter().any(|query| query.numbers_rows);
+        let reader = PlaceReader::if_needed(item.input(), &wiring).filter(|_| keeps_places);
+        let (spool, places) = self.load(item, &input, &loader, reader)?;
         // Only now is it known how many digits the numbers in the text columns have.
-        if !digits.is_empty() {
-            let typing = Typing {
-                now: typing.now,
-                values: typing.values.clone(),
-                digits,
-                ..Typing::default()
-            };
-            (plans, optimized) = self.plan(&schema, &table, &Arc::new(typing), &spool)?;
+        inputs.digits = loader.digits();
+        if !inputs.digits.is_empty() {
+            plans = self.plans.get(&inputs, item.now(), &wiring)?;
         }
 
-        let executor = Executor::new(spool.get_or_init(|| loaded), *self.config.timeout)?;
-        for (at, name) in self.config.queries.keys().enumerate() {
+        let executor = Executor::new(spool, *self.config.timeout)?;
+        for (at, (name, query)) in self.config.queries.keys().zip(&plans.queries).enumerate() {
             let result = Schema {
-                is_given: schema.is_given,
-                nests: schema.nests,
-                ..result_schema(&plans[at], self.config.writer.chosen())
+                is_given: inputs.schema.is_given,
+                nests: inputs.schema.nests,
+                ..result_schema(&query.plan, self.config.writer.chosen())
             };
-            self.answer(item, Route(at), &executor, (&plans[at], &optimized[at]), result)
+            self.answer(item, Route(at), &executor, query, &places, result)
                 .map_err(|error| in_query(name, error))?;
         }
         Ok(self.adapter.original())
@@ -119,63 +120,34 @@ impl QueryStep {
         Ok(values)
     }
 
-    fn plan(
-        &self,
-        schema: &Schema,
-        table: &Table,
-        typing: &Arc<Typing>,
-        spool: &SharedSpool,
-    ) -> Result<(Vec<Plan>, Vec<LogicalPlan>)> {
-        let mut plans = (Vec::new(), Vec::new());
-        for (name, query) in &self.config.queries {
-            let failed = |error| in_query(name, failure(error));
-            let mut lacking = |name: &str| self.stand_in(name, schema);
-            let plan =
-                Plan::new(query, table.clone(), typing, spool, &mut lacking).map_err(failed)?;
-            plans.1.push(plan.optimized().map_err(failed)?);
-            plans.0.push(plan);
-        }
-        Ok(plans)
-    }
-
-    /// A field that no record has is null, unless a header or a schema shows that the name is wrong.
-    fn stand_in(&self, name: &str, schema: &Schema) -> datafusion::common::Result<TableColumn> {
-        if name.eq_ignore_ascii_case("rowid") {
-            return plan_err!("only SQLite has `rowid`; use `row_number() OVER ()`");
-        }
-        let is_optional =
-            self.adapter.fields.named(name).is_some_and(|it| it.presence == Presence::Optional);
-        let is_inside =
-            name.split_once('.').is_some_and(|(outer, _)| schema.columns.contains_key(outer));
-        if !schema.is_complete || schema.columns.is_empty() || is_optional || is_inside {
-            return Ok(TableColumn::unknown(name));
-        }
-        let help = match closest(name, schema.names()) {
-            Some(likely) => format!("did you mean `{likely}`?"),
-            None => format!("its columns are {}", listed(schema.names().take(20), "and")),
-        };
-        plan_err!("the input has no column `{name}`; {help}")
-    }
-
     /// Packs the valid records on every core, and emits the invalid ones.
-    fn load(&self, item: &mut Item, input: &Arc<dyn Input>, loader: &Loader) -> Result<Spool> {
+    fn load(
+        &self,
+        item: &mut Item,
+        input: &Arc<dyn Input>,
+        loader: &Loader,
+        reader: Option<PlaceReader>,
+    ) -> Result<(Spool, Places)> {
+        let mut places = Places::default();
         let mut spool = Spool::new(loader.schema.clone());
         let mut invalid = Invalid::new(item.writer());
         let pack = |record: &Record, out: &mut Vec<u8>| loader.pack(record, out);
         let source = self.adapter.reader.open(input)?;
-        self.adapter.visit(
+        self.adapter.visit_placed(
             source,
             item.context(),
             &Unchanged,
             |_| Handling::Pack(&pack),
+            reader,
             |mut pieces| {
                 invalid.add(&mut pieces.rejects)?;
                 let rows = pieces.first();
+                pieces.places_of(rows).for_each(|place| places.push(place));
                 spool.push(&rows.bytes, rows.ends.len()).map_err(temporary_file_error)
             },
         )?;
         invalid.emit(item, self.adapter.invalid())?;
-        Ok(spool)
+        Ok((spool, places))
     }
 
     fn answer(
@@ -183,14 +155,15 @@ impl QueryStep {
         item: &mut Item,
         route: Route,
         executor: &Executor,
-        (plan, optimized): (&Plan, &LogicalPlan),
+        query: &Prepared,
+        places: &Places,
         result: Schema,
     ) -> Result<()> {
-        let is_json =
-            plan.results.iter().zip(optimized.schema().fields()).map(|(result, field)| {
-                field.name().ends_with(HIDDEN)
-                    || plan.source_of(result).is_some_and(|it| it.is_json)
-            });
+        let Prepared { plan, optimized, numbers_rows } = query;
+        let is_json = optimized.schema().fields().iter().enumerate().map(|(at, field)| {
+            let source = plan.results.get(at).and_then(|result| plan.source_of(result));
+            field.name().ends_with(HIDDEN) || source.is_some_and(|it| it.is_json)
+        });
         let mut rows = executor.start(optimized, is_json.collect())?;
         if !rows.has_more()? {
             return Ok(());
@@ -200,11 +173,20 @@ impl QueryStep {
         // A result is no record of the input, so it cannot go to `invalid` and be requeued.
         let mut refuse = |_: &Record, why| Err(Error::BadData(format!("in its result, {why}")));
         let mut out = item.writer();
-        let count =
-            target.write_rows(&layout, &mut |record| rows.fetch(record), &mut refuse, &mut out)?;
+        let mut written_places = PlaceWriter::default();
+        let mut fetch = |record: &mut Record| {
+            let has_row = rows.fetch(record)?;
+            if has_row && *numbers_rows {
+                let row = record.value(layout.len()).text.parse().ok();
+                written_places.push(row.and_then(|row| places.of(row)).as_ref());
+            }
+            Ok(has_row)
+        };
+        let count = target.write_rows(&layout, &mut fetch, &mut refuse, &mut out)?;
         let content = item.finish(out)?;
         let mut child = item.child(content);
         target.label(&mut child.attributes, count.unwrap_or(0));
+        written_places.label(&mut child.attributes);
         item.emit(child, route)
     }
 }
@@ -230,15 +212,23 @@ fn result_schema(plan: &Plan, chosen: Option<&[Name]>) -> Schema {
                 source.source.stored.as_deref().map(|it| it.clone().with_nullable(true).into());
             return Column { stored, ..source.source.clone() };
         }
-        // Inference would make a float of an exact number, and text of a time.
-        let is_hidden_in_text =
-            |ty: &AttrType| !matches!(ty, AttrType::String | AttrType::Int | AttrType::Bool);
-        let ty = result
-            .computed_type()
-            .filter(|ty| result.origin.doubt < Doubt::Type || is_hidden_in_text(ty));
-        ty.map_or(Column::UNKNOWN, Column::of)
+        match result.computed_type() {
+            Some(ty) if result.origin.doubt < Doubt::Type => Column::of(ty),
+            // The type of the writer's earlier files comes first.
+            Some(ty) if is_lost_by_inference(&ty) => Column { is_inferred: true, ..Column::of(ty) },
+            _ => Column::UNKNOWN,
+        }
     };
     Schema::given(plan.results.iter().map(|result| (name(result), column(result))))
+}
+
+/// Inference would make an `int` or a float of a decimal, and text of a time.
+fn is_lost_by_inference(ty: &AttrType) -> bool {
+    match ty {
+        AttrType::List(element) => is_lost_by_inference(element),
+        AttrType::String | AttrType::Int | AttrType::Bool | AttrType::Object(_) => false,
+        _ => true,
+    }
 }
 
 /// `text`, which an expression of type `ty` gave, as a constant of a query.
@@ -252,11 +242,4 @@ fn bound(text: &str, ty: &AttrType) -> datafusion::common::Result<ScalarValue> {
     };
     let parsed = Op::Parse.apply(&[Arc::new(StringArray::from(vec![text]))], &to)?;
     ScalarValue::try_from_array(&parsed, 0)
-}
-
-fn in_query(name: &Name, error: Error) -> Error {
-    match error {
-        Error::BadData(why) => Error::BadData(format!("the query `{name}` failed: {why}")),
-        other => other,
-    }
 }

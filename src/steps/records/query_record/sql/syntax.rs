@@ -13,7 +13,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::query::{Query, parse};
 use super::table::Table;
-use super::{aliases, planner};
+use super::{aliases, context, rewrites};
 
 const CONTINUE: ControlFlow<()> = ControlFlow::Continue(());
 
@@ -47,22 +47,30 @@ impl Marker {
     }
 
     fn wrap(self, expr: &mut Expr) {
-        let args = vec![FunctionArg::Unnamed(FunctionArgExpr::Expr(take(expr)))];
-        let list = ast::FunctionArgumentList { duplicate_treatment: None, args, clauses: vec![] };
-        *expr = Expr::Function(ast::Function {
-            name: vec![Ident::new(self.name())].into(),
-            uses_odbc_syntax: false,
-            parameters: FunctionArguments::None,
-            args: FunctionArguments::List(list),
-            within_group: Vec::new(),
-            filter: None,
-            null_treatment: None,
-            over: None,
-        });
+        *expr = Expr::Function(call(self.name(), [take(expr)], Vec::new()));
     }
 }
 
-fn take(expr: &mut Expr) -> Expr {
+pub(super) fn call<const N: usize>(
+    name: &str,
+    args: [Expr; N],
+    clauses: Vec<ast::FunctionArgumentClause>,
+) -> ast::Function {
+    let args = args.map(|it| FunctionArg::Unnamed(FunctionArgExpr::Expr(it))).into();
+    let list = ast::FunctionArgumentList { duplicate_treatment: None, args, clauses };
+    ast::Function {
+        name: vec![Ident::new(name)].into(),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(list),
+        within_group: Vec::new(),
+        filter: None,
+        null_treatment: None,
+        over: None,
+    }
+}
+
+pub(super) fn take(expr: &mut Expr) -> Expr {
     std::mem::replace(expr, Expr::value(ast::Value::Null))
 }
 
@@ -72,7 +80,7 @@ pub(super) fn column_name(expr: &Expr) -> Option<&Ident> {
         Expr::Identifier(name) => Some(name),
         Expr::Function(function) if function.args == FunctionArguments::None => {
             let name = function.name.0.first()?.as_ident()?;
-            Some(name).filter(|name| !planner::is_function(&name.value.to_lowercase()))
+            Some(name).filter(|name| !context::is_function(&name.value.to_lowercase()))
         }
         _ => None,
     }
@@ -99,6 +107,7 @@ pub(super) fn prepare(query: &Query, table: &Table) -> Result<Box<ast::Query>, S
         is_value = *token == Token::Colon;
     }
     let mut parsed = parse(tokens)?;
+    rewrites::apply(&mut parsed, &query.names);
     aliases::resolve(&mut parsed, table);
     _ = parsed.visit(&mut Marking);
     Ok(parsed)

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, FieldRef, Schema as ArrowSchema, SchemaRef};
+use datafusion::logical_expr::TableScan;
 
 use super::lineage::Doubt;
 use crate::model::{AttrType, Fields};
@@ -14,19 +15,20 @@ pub(super) const NAME: &str = "records";
 pub(super) const HIDDEN: char = '\u{1}';
 /// The hidden column with the number of each record.
 pub(super) const ROW: &str = "\u{1}row";
-/// The keys of a text column's metadata: its name in the table, and that nothing gives it a type.
-pub(super) const TEXT_COLUMN: &str = "column";
+/// A text column's metadata has this key with its name after it. A `UNION` has the keys of all its parts.
+pub(super) const TEXT_COLUMN: &str = "column:";
+/// The key in the metadata of text that has no declared or given type.
 pub(super) const UNTYPED: &str = "untyped";
 
 /// An inferred whole number is a decimal, so that `n / 4` does not depend on how a file spells `n`.
 const WHOLE: AttrType = AttrType::FixedDecimal { precision: 19, scale: 0 };
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Table {
     pub columns: Vec<TableColumn>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct TableColumn {
     pub field: FieldRef,
     /// What a result that selects it unchanged can say of itself.
@@ -120,6 +122,10 @@ impl Table {
     }
 }
 
+pub(super) fn is_scanned_by(scan: &TableScan) -> bool {
+    scan.table_name.table().eq_ignore_ascii_case(NAME)
+}
+
 /// The name of the hidden column that has the values of the column `name` as JSON.
 pub(super) fn spelling(name: &str) -> String {
     format!("{name}{HIDDEN}")
@@ -136,7 +142,7 @@ impl TableColumn {
     fn new(name: &str, ty: &AttrType, source: Column, doubt: Doubt) -> Self {
         let mut field = field_of(name, &as_queried(ty));
         if *field.data_type() == DataType::Utf8 {
-            field.metadata_mut().insert(TEXT_COLUMN, name);
+            field.metadata_mut().insert(format!("{TEXT_COLUMN}{name}"), "");
         }
         let is_json = *ty == AttrType::Json;
         Self { field: field.into(), source, doubt, is_json, has_spelling: false }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow_array::types::{Decimal128Type, Decimal256Type};
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Decimal128Type, Decimal256Type, Int64Type};
 use arrow_array::{
     Array, ArrayRef, ArrowPrimitiveType, BooleanArray, Int64Array, PrimitiveArray, RecordBatch,
     StringArray,
@@ -12,7 +13,7 @@ use arrow_cast::{CastOptions, cast, cast_with_options};
 use arrow_schema::{DataType, TimeUnit};
 use datafusion::common::{DataFusionError, Result, exec_err};
 
-use super::{QUOTIENT_SCALE, digits_of};
+use super::{NANOS, QUOTIENT_SCALE, digits_of};
 use crate::flow::words::quoted;
 use crate::model::time::{DAY, Moment, SECOND};
 use crate::model::{Digits, USUAL_PRECISION};
@@ -135,6 +136,15 @@ pub(super) fn parse(texts: &StringArray, to: &DataType, is_lenient: bool) -> Res
             };
             (cast(&cells().map(count).collect::<Int64Array>(), to)?, "a date or a time in ISO 8601")
         }
+        DataType::Time64(TimeUnit::Microsecond) => {
+            let of_moment = |text: Option<&str>| {
+                i64::try_from(read_moment(text?)?.nanos.rem_euclid(DAY) / 1000).ok()
+            };
+            let times = cast(&cast(&cells().collect::<StringArray>(), to)?, &DataType::Int64)?;
+            let times = times.as_primitive::<Int64Type>().iter().zip(cells());
+            let times = times.map(|(time, text)| time.or_else(|| of_moment(text)));
+            (cast(&times.collect::<Int64Array>(), to)?, "a time in ISO 8601")
+        }
         DataType::Boolean => {
             let truths = cells().map(|text| read_bool(text?)).collect::<BooleanArray>();
             (Arc::new(truths) as ArrayRef, "`true` or `false`")
@@ -157,6 +167,13 @@ pub(super) fn parse(texts: &StringArray, to: &DataType, is_lenient: bool) -> Res
     }
 }
 
+pub(super) fn nanos(moments: &ArrayRef) -> Result<ArrayRef> {
+    let unit = unit_of(moments.data_type());
+    let counts = cast(moments, &DataType::Int64)?;
+    let counts = counts.as_primitive::<Int64Type>().iter();
+    Ok(typed::<Decimal128Type>(counts.map(|count| Some(i128::from(count?) * unit)), &NANOS))
+}
+
 fn typed<T: ArrowPrimitiveType>(
     values: impl Iterator<Item = Option<T::Native>>,
     ty: &DataType,
@@ -168,7 +185,7 @@ fn typed<T: ArrowPrimitiveType>(
 fn unit_of(ty: &DataType) -> i128 {
     match ty {
         DataType::Timestamp(TimeUnit::Second, _) => SECOND,
-        DataType::Timestamp(TimeUnit::Millisecond, _) => 1_000_000,
+        DataType::Date64 | DataType::Timestamp(TimeUnit::Millisecond, _) => 1_000_000,
         DataType::Timestamp(TimeUnit::Microsecond, _) => 1000,
         DataType::Timestamp(TimeUnit::Nanosecond, _) => 1,
         _ => DAY,

@@ -26,12 +26,15 @@ pub(super) use self::convert::{
     has_padded_places, read_bool, read_moment, read_number, without_padding,
 };
 use super::syntax::Marker;
+use super::table::UNTYPED;
 
 /// The places of a quotient.
 pub(super) const QUOTIENT_SCALE: u8 = 20;
 /// The type of a number whose digits are not known when the query is planned.
 pub(super) const ANY_DECIMAL: DataType = DataType::Decimal256(58, QUOTIENT_SCALE as i8);
 pub(super) const DATETIME: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
+/// The type of a count of nanoseconds.
+pub(super) const NANOS: DataType = DataType::Decimal128(38, 0);
 /// The most text that one expression may make for one batch of rows.
 const MAX_TEXT_BYTES: usize = 64 << 20;
 
@@ -55,11 +58,17 @@ pub(super) enum Op {
     /// Rounds a decimal half away from zero.
     Round,
     Truncate(Period),
+    /// The nanoseconds from 1970 to a date or a timestamp.
+    Nanos,
+    /// Its operand. Only the metadata of the result differs.
+    Untyped,
     /// Text that sorts as the value that it is made from should.
     SortKey,
     /// The same with the value after it, and the value of such a key.
     KeyAndText,
     TextOfKey,
+    /// The values of a list of such keys. With a second operand, they are joined by it.
+    TextsOfKeys,
     /// The member of JSON text that the second operand names.
     Member,
     /// The elements of a JSON array, as text.
@@ -71,6 +80,11 @@ pub(super) enum Op {
 impl Op {
     pub fn call(self, operands: Vec<Expr>, result: DataType) -> Expr {
         function(self, Field::new("", result, true)).call(operands)
+    }
+
+    pub fn call_for_untyped(self, operands: Vec<Expr>) -> Expr {
+        let result = Field::new("", DataType::Utf8, true).with_metadata([(UNTYPED, "")]);
+        function(self, result).call(operands)
     }
 
     pub fn of(function: &ScalarUDF) -> Option<Self> {
@@ -88,6 +102,9 @@ impl Op {
             Self::TryParse => convert::parse(texts(), result, true),
             Self::Cast | Self::Round => convert::rounding(first, result),
             Self::Truncate(period) => period.starts(first),
+            Self::Nanos => convert::nanos(first),
+            Self::Untyped => Ok(first.clone()),
+            Self::TextsOfKeys => Ok(sort_key::texts_of(first.as_list(), operands.get(1))),
             Self::SortKey => Ok(map_texts(texts(), sort_key::of)),
             Self::KeyAndText => Ok(map_texts(texts(), sort_key::with_text)),
             Self::TextOfKey => Ok(map_texts(texts(), sort_key::text_of)),

@@ -2,6 +2,12 @@
 //!
 //! The key of a value does not depend on the other values, so neither does the order of any two.
 
+use std::sync::Arc;
+
+use arrow_array::builder::{ListBuilder, StringBuilder};
+use arrow_array::cast::AsArray;
+use arrow_array::{ArrayRef, ListArray, StringArray};
+
 use super::{read_moment, read_number};
 use crate::model::time::Moment;
 
@@ -51,4 +57,21 @@ pub(super) fn with_text(text: &str) -> Option<String> {
 
 pub(super) fn text_of(key: &str) -> Option<String> {
     key.split_once(END).map(|(_, text)| text.into())
+}
+
+/// The values of each list of keys, as a list, or else joined by one of `separators`.
+pub(super) fn texts_of(lists: &ListArray, separators: Option<&ArrayRef>) -> ArrayRef {
+    let texts =
+        |keys: ArrayRef| Vec::from_iter(keys.as_string::<i32>().iter().map(|it| text_of(it?)));
+    let lists = lists.iter().map(|keys| keys.map(texts));
+    let Some(separators) = separators.and_then(|it| it.as_string_opt::<i32>()) else {
+        let mut builder = ListBuilder::new(StringBuilder::new());
+        builder.extend(lists);
+        return Arc::new(builder.finish());
+    };
+    let joined = |(list, separator): (Option<Vec<Option<String>>>, Option<&str>)| {
+        let texts = Vec::from_iter(list?.into_iter().flatten());
+        (!texts.is_empty()).then(|| texts.join(separator.unwrap_or_default()))
+    };
+    Arc::new(lists.zip(separators).map(joined).collect::<StringArray>())
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field};
+use arrow_schema::DataType;
 use datafusion::common::metadata::FieldMetadata;
 use datafusion::common::{Result, ScalarValue, plan_datafusion_err, plan_err};
 use datafusion::functions::core::expr_fn::get_field;
@@ -14,8 +14,7 @@ use datafusion::logical_expr::{
     Expr, Like, LogicalPlanBuilder, Operator, Subquery, binary_expr, lit, try_cast,
 };
 
-use super::super::kernel::{self, ANY_DECIMAL, Arithmetic, DATETIME, Op, decimal_type};
-use super::super::table::UNTYPED;
+use super::super::kernel::{ANY_DECIMAL, Arithmetic, DATETIME, Op, decimal_type};
 use super::operands::{Purpose, Scope, change_each, checked, constant_text, is_moment};
 
 impl Scope<'_> {
@@ -41,8 +40,14 @@ impl Scope<'_> {
                     Purpose::Equality,
                 )?;
             }
-            Expr::InSubquery(it) => self.unify_with_subquery(&mut it.expr, &mut it.subquery)?,
-            Expr::SetComparison(it) => self.unify_with_subquery(&mut it.expr, &mut it.subquery)?,
+            Expr::InSubquery(it) => {
+                self.unify_with_subquery(&mut it.expr, &mut it.subquery, Purpose::Equality)?
+            }
+            Expr::SetComparison(it) => {
+                let is_equality = matches!(it.op, Operator::Eq | Operator::NotEq);
+                let purpose = if is_equality { Purpose::Equality } else { Purpose::Order };
+                self.unify_with_subquery(&mut it.expr, &mut it.subquery, purpose)?
+            }
             Expr::Like(like) => self.like(like)?,
             Expr::Case(case) => {
                 let (mut tests, mut results): (Vec<_>, Vec<_>) = case
@@ -57,7 +62,11 @@ impl Scope<'_> {
                     change_each(&mut tests, &|it| self.condition(it))?;
                 }
                 results.extend(case.else_expr.as_deref_mut());
+                let may_hold_numbers = self.may_hold_numbers(results.iter().map(|it| &**it))?;
                 self.unify(results, Purpose::Choice)?;
+                if may_hold_numbers {
+                    return self.untyped(expr);
+                }
             }
             _ => {}
         }
@@ -80,7 +89,7 @@ impl Scope<'_> {
             _ if *to == ANY_DECIMAL => {
                 let number = self.number(expr)?;
                 let ty = decimal_type(self.digits(&number)?);
-                return self.convert(number, &ty);
+                return checked(Op::Convert, number, &ty);
             }
             _ if !from.is_string() || to.is_string() || to.is_binary() => expr,
             _ if to.is_decimal() || to.is_integer() => self.number(expr)?,
@@ -131,7 +140,7 @@ impl Scope<'_> {
             _ => Ok(expr),
         };
         let [left, right] = if is_point(self.type_of(&left)?) && is_point(self.type_of(&right)?) {
-            self.unify_pair(left, right, Purpose::Order)?
+            self.unify_pair(left, right, Purpose::Choice)?
         } else {
             [operand(left.clone(), &right)?, operand(right, &left)?]
         };
@@ -169,13 +178,18 @@ impl Scope<'_> {
         Ok(Op::Limited.call(vec![text], ty))
     }
 
-    fn unify_with_subquery(&self, expr: &mut Expr, subquery: &mut Subquery) -> Result<()> {
+    fn unify_with_subquery(
+        &self,
+        expr: &mut Expr,
+        subquery: &mut Subquery,
+        purpose: Purpose,
+    ) -> Result<()> {
         let rows = subquery.subquery.clone();
         let [field] = &rows.schema().fields()[..] else { return Ok(()) };
         // As a reference to another query, the column has its type in this scope too.
         let column = rows.schema().columns().remove(0);
         let mut theirs = Expr::OuterReferenceColumn(field.clone(), column.clone());
-        self.unify(vec![expr, &mut theirs], Purpose::Equality)?;
+        self.unify(vec![expr, &mut theirs], purpose)?;
         if matches!(theirs, Expr::OuterReferenceColumn(..)) {
             return Ok(());
         }
@@ -233,8 +247,7 @@ impl Scope<'_> {
 }
 
 fn json_member(json: Expr, name: Expr) -> Expr {
-    let result = Field::new("", DataType::Utf8, true).with_metadata([(UNTYPED, "")]);
-    kernel::function(Op::Member, result).call(vec![json, name])
+    Op::Member.call_for_untyped(vec![json, name])
 }
 
 /// `pattern`, with DataFusion's backslash in the place of its own `escape`.

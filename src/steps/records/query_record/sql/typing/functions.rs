@@ -7,10 +7,13 @@ use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{Expr, lit, when};
 
 use super::super::kernel::{self, Arithmetic, DATETIME, Op, Period, decimal_type};
-use super::operands::{Purpose, Scope, constant_text, is_moment};
+use super::operands::{Purpose, Scope, change_each, constant_text, is_moment, is_untyped};
 use crate::model::Digits;
 
 const MILLIS_PER_DAY: i64 = 86_400_000;
+/// The functions that give the value of one of their arguments.
+const PASSING: [&str; 8] =
+    ["coalesce", "nvl", "nullif", "greatest", "least", "btrim", "ltrim", "rtrim"];
 
 /// What a function needs of an argument.
 #[derive(Clone, Copy)]
@@ -66,26 +69,47 @@ impl Scope<'_> {
         Ok(())
     }
 
-    pub fn call(&self, mut call: ScalarFunction) -> Result<Expr> {
+    pub fn call(&self, call: ScalarFunction) -> Result<Expr> {
+        let is_untyped = PASSING.contains(&call.name()) && self.may_hold_numbers(&call.args)?;
+        let typed = self.with_typed_arguments(call)?;
+        if is_untyped { self.untyped(typed) } else { Ok(typed) }
+    }
+
+    fn with_typed_arguments(&self, mut call: ScalarFunction) -> Result<Expr> {
         let function = call.func.clone();
         self.meet(&mut call.args, needs(function.name()))?;
-        let now = self.typing.now;
+        let now = || self.typing.read_clock();
         match (function.name(), &mut call.args[..]) {
             ("now", []) => {
                 return Ok(lit(ScalarValue::TimestampMicrosecond(
-                    Some(now * 1000),
+                    Some(now() * 1000),
                     Some("UTC".into()),
                 )));
             }
             ("current_date", []) => {
-                return Ok(lit(ScalarValue::Date32(Some(now.div_euclid(MILLIS_PER_DAY) as i32))));
+                return Ok(lit(ScalarValue::Date32(Some(now().div_euclid(MILLIS_PER_DAY) as i32))));
             }
             ("current_time", []) => {
                 return Ok(lit(ScalarValue::Time64Microsecond(Some(
-                    now.rem_euclid(MILLIS_PER_DAY) * 1000,
+                    now().rem_euclid(MILLIS_PER_DAY) * 1000,
                 ))));
             }
-            ("coalesce" | "nvl" | "nullif" | "greatest" | "least", args) => {
+            // No number equals such text as `NA`, so the result can stay a number.
+            ("nullif", [number, other])
+                if self.type_of(number)?.is_numeric()
+                    && constant_text(other).is_some_and(|it| kernel::read_number(it).is_none())
+                    && matches!(other, Expr::Literal(_, None)) =>
+            {
+                return Ok(number.clone());
+            }
+            ("greatest" | "least", args) => {
+                self.unify(args.iter_mut().collect(), Purpose::Choice)?;
+                if args.iter().any(|it| self.field_of(it).is_ok_and(|field| is_untyped(&field))) {
+                    change_each(&mut Vec::from_iter(args), &|it| self.key_and_text(it))?;
+                    return Ok(Op::TextOfKey.call(vec![Expr::ScalarFunction(call)], DataType::Utf8));
+                }
+            }
+            ("coalesce" | "nvl" | "nullif", args) => {
                 self.unify(args.iter_mut().collect(), Purpose::Choice)?;
             }
             ("round", [number]) => return self.round(number.clone(), 0, call),
@@ -125,7 +149,6 @@ impl Scope<'_> {
                     *moment = self.convert(moment.clone(), &DATETIME)?;
                 }
             }
-
             ("to_timestamp", [moment]) => {
                 let ty = self.type_of(moment)?;
                 if ty.is_string() || is_moment(&ty) {
@@ -143,11 +166,13 @@ impl Scope<'_> {
             return Ok(Expr::ScalarFunction(call));
         }
         let Digits { whole, fraction } = self.digits(&number)?;
-        if i64::from(fraction) <= places {
-            return Ok(number);
-        }
-        Ok(Op::Round
-            .call(vec![number], decimal_type(Digits { whole: whole + 1, fraction: places as u32 })))
+        let digits = match u32::try_from(places) {
+            _ if self.type_of(&number)?.is_integer() => return Ok(number),
+            Ok(places) if places < fraction => Digits { whole: whole + 1, fraction: places },
+            // It is still a call, so that the result is computed whatever places a FlowFile has.
+            _ => Digits { whole, fraction },
+        };
+        Ok(Op::Round.call(vec![number], decimal_type(digits)))
     }
 
     /// A negative `start` counts from the end of `text`.

@@ -6,12 +6,13 @@ mod functions;
 mod operands;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow_schema::Field;
-
 use datafusion::common::{Column, DFSchema, Result, ScalarValue, TableReference};
-use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, RawScalarExpr};
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{Expr, Join, JoinConstraint};
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 use indexmap::{IndexMap, IndexSet};
 use parking_lot::Mutex;
@@ -27,6 +28,7 @@ use crate::model::Digits;
 pub(super) struct Typing {
     /// In milliseconds since 1970.
     pub now: i64,
+    pub reads_clock: AtomicBool,
     pub values: IndexMap<String, ScalarValue>,
     /// The most digits in each text column that is used as numbers, once the records are loaded.
     pub digits: IndexMap<String, Digits>,
@@ -42,6 +44,27 @@ pub(super) enum Use {
     Float,
     Moment,
     Bool,
+}
+
+impl Typing {
+    fn read_clock(&self) -> i64 {
+        self.reads_clock.store(true, Relaxed);
+        self.now
+    }
+
+    /// Gives one type to each pair of keys that no `=` shows: those of `USING`, `INTERSECT` and `EXCEPT`.
+    pub fn join(&self, mut join: Join) -> Result<Join> {
+        let schema = merge_schema(&[&join.left, &join.right]);
+        let scope = Scope { typing: self, schema: &schema };
+        for (left, right) in &mut join.on {
+            if scope.type_of(left)? != scope.type_of(right)? {
+                scope.unify(vec![left, right], Purpose::Equality)?;
+                // The keys of `USING` must be plain columns.
+                join.join_constraint = JoinConstraint::On;
+            }
+        }
+        Ok(join)
+    }
 }
 
 impl ExprPlanner for Typing {

@@ -70,12 +70,15 @@ impl Scope<'_> {
         })
     }
 
-    /// The name in the table of the text column that `expr` has its values from.
-    fn text_column(&self, expr: &Expr) -> Result<Option<String>> {
+    /// The names in the table of the text columns that `expr` has its values from.
+    fn text_columns(&self, expr: &Expr) -> Result<Vec<String>> {
         // A function such as `nullif` passes on its operand's metadata, but not all its values.
-        let is_computed =
-            matches!(expr, Expr::ScalarFunction(call) if Op::of(&call.func).is_none());
-        Ok(self.field_of(expr)?.metadata().get(TEXT_COLUMN).filter(|_| !is_computed).cloned())
+        if matches!(expr, Expr::ScalarFunction(call) if Op::of(&call.func).is_none()) {
+            return Ok(Vec::new());
+        }
+        let field = self.field_of(expr)?;
+        let names = field.metadata().iter().filter_map(|(key, _)| key.strip_prefix(TEXT_COLUMN));
+        Ok(names.map(String::from).collect())
     }
 
     /// `expr` in the type `to`, with the same value.
@@ -93,7 +96,9 @@ impl Scope<'_> {
             _ if to.is_numeric() => Some(Use::Number),
             _ => is_moment(to).then_some(Use::Moment),
         };
-        self.typing.uses.lock().extend(self.text_column(&expr)?.zip(used));
+        for name in self.text_columns(&expr)? {
+            self.typing.uses.lock().extend(used.map(|used| (name, used)));
+        }
         checked(Op::Parse, expr, to)
     }
 
@@ -104,8 +109,9 @@ impl Scope<'_> {
             ty if ty.is_floating() => DataType::Float64,
             ty if ty.is_integer() || ty.is_null() || ty == DataType::Boolean => DataType::Int64,
             ty if ty.is_string() => {
-                let column = self.text_column(&expr)?;
-                let measured = column.and_then(|name| self.typing.digits.get(&name).copied());
+                let columns = self.text_columns(&expr)?;
+                let each = columns.iter().filter_map(|name| self.typing.digits.get(name).copied());
+                let measured = each.reduce(Digits::max);
                 let written =
                     constant_text(&expr).and_then(|text| kernel::read_number(text.trim()));
                 measured.or(written).map_or(ANY_DECIMAL, decimal_type)
@@ -177,6 +183,31 @@ impl Scope<'_> {
         Ok(if has_key { Op::SortKey.call(vec![expr], DataType::Utf8) } else { expr })
     }
 
+    /// Text that sorts as untyped text does, and that `Op::TextOfKey` turns back.
+    pub fn key_and_text(&self, expr: Expr) -> Result<Expr> {
+        Ok(Op::KeyAndText.call(vec![self.text(expr)?], DataType::Utf8))
+    }
+
+    /// Whether any of the `operands` is untyped text or a number.
+    pub fn may_hold_numbers<'e>(
+        &self,
+        operands: impl IntoIterator<Item = &'e Expr>,
+    ) -> Result<bool> {
+        for operand in operands {
+            let field = self.field_of(operand)?;
+            if is_untyped(&field) || field.data_type().is_numeric() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// If `expr` is text, it becomes untyped, so that it sorts as the values that it passes on.
+    pub fn untyped(&self, expr: Expr) -> Result<Expr> {
+        let is_text = self.type_of(&expr)?.is_string();
+        Ok(if is_text { Op::Untyped.call_for_untyped(vec![expr]) } else { expr })
+    }
+
     pub fn unify_pair(&self, left: Expr, right: Expr, purpose: Purpose) -> Result<[Expr; 2]> {
         let mut both = [left, right];
         self.unify(both.iter_mut().collect(), purpose)?;
@@ -216,7 +247,11 @@ impl Scope<'_> {
         } else if any(&DataType::is_numeric) || has_untyped && orders_by_value {
             self.common_number(&mut operands)?
         } else if any(&is_moment) || has_untyped && texts().any(is_time) {
-            common_moment(&fields, texts())
+            let to = common_moment(&fields, texts());
+            if purpose != Purpose::Choice && has_nanos(&fields) {
+                return self.count_nanos(&mut operands, &to);
+            }
+            to
         } else if any(&|ty| *ty == DataType::Boolean) {
             DataType::Boolean
         } else if let Some(time) =
@@ -230,6 +265,15 @@ impl Scope<'_> {
             return Ok(());
         };
         change_each(&mut operands, &|it| self.convert(it, &to))
+    }
+
+    /// No type of timestamp has both nanoseconds and the year 9999, so the two are compared as numbers.
+    fn count_nanos(&self, operands: &mut [&mut Expr], text_type: &DataType) -> Result<()> {
+        change_each(operands, &|it| {
+            let moment =
+                if is_moment(&self.type_of(&it)?) { it } else { self.convert(it, text_type)? };
+            Ok(Op::Nanos.call(vec![moment], kernel::NANOS))
+        })
     }
 
     /// Makes exact numbers of the `operands`, and gives a type that holds them all.
@@ -254,11 +298,15 @@ fn common_moment<'t>(fields: &[FieldRef], texts: impl Iterator<Item = &'t str>) 
     if !has_time && !has_text_column && constants.iter().all(|it| !it.has_time) {
         return DataType::Date32;
     }
-    let has_nanos = types().any(|ty| matches!(ty, DataType::Timestamp(TimeUnit::Nanosecond, _)));
     let fit_nanos = constants.iter().all(|it| i64::try_from(it.nanos).is_ok());
-    let unit = if has_nanos && fit_nanos { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
+    let unit =
+        if has_nanos(fields) && fit_nanos { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
     let has_zone = !has_time || types().any(|ty| matches!(ty, DataType::Timestamp(_, Some(_))));
     DataType::Timestamp(unit, has_zone.then(|| "UTC".into()))
+}
+
+fn has_nanos(fields: &[FieldRef]) -> bool {
+    fields.iter().any(|it| matches!(it.data_type(), DataType::Timestamp(TimeUnit::Nanosecond, _)))
 }
 
 pub(super) fn change_each(

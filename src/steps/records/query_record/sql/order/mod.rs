@@ -7,20 +7,21 @@
 //!
 //! The hidden columns with the spellings of values travel in the same way.
 
+mod windows;
+
 use std::sync::Arc;
 
 use arrow_schema::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, Result};
 use datafusion::functions_aggregate::expr_fn::min;
-use datafusion::functions_window::expr_fn::row_number;
-use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::expr_rewriter::normalize_cols;
 use datafusion::logical_expr::{
     Aggregate, Distinct, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Projection,
-    SortExpr, TableSource, Union, Window, WindowFrameUnits, lit,
+    SortExpr, TableSource, Union, lit,
 };
 
+use self::windows::numbering;
 use super::kernel::Op;
 use super::table::{self, HIDDEN, ROW, spelling};
 use super::typing::is_untyped;
@@ -30,15 +31,39 @@ const ORDERED_AGGREGATES: [&str; 5] =
     ["string_agg", "array_agg", "first_value", "last_value", "nth_value"];
 
 /// `plan`, with its rows in order. It reads `records`, which has the hidden columns too.
-pub(super) fn arranged(plan: LogicalPlan, records: &Arc<dyn TableSource>) -> Result<LogicalPlan> {
+///
+/// The name of a result ends with [`HIDDEN`] if its values are JSON as the records spell them.
+/// `numbers_rows` adds a last column with the number of each row's record, and needs [`keeps_records`].
+pub(super) fn arranged(
+    plan: LogicalPlan,
+    records: &Arc<dyn TableSource>,
+    numbers_rows: bool,
+) -> Result<LogicalPlan> {
     let visible = plan.schema().columns();
-    let sorted = Arranger { records, columns: 0 }.walk(plan)?.sorted()?.plan;
-    let result = |(at, column): (usize, Column)| match spelt(&column, sorted.schema()) {
+    let Ordered { plan, mut keys, .. } = Arranger { records, columns: 0 }.walk(plan)?.sorted()?;
+    let result = |(at, column): (usize, Column)| match spelt(&column, plan.schema()) {
         Some(spelt) => spelt.alias(spelling(&at.to_string())),
         None => Expr::Column(column).alias(at.to_string()),
     };
-    let results = Vec::from_iter(visible.into_iter().enumerate().map(result));
-    project(sorted, results)
+    let mut results = Vec::from_iter(visible.into_iter().enumerate().map(result));
+    results.extend(keys.pop().filter(|_| numbers_rows).map(|key| key.expr));
+    project(plan, results)
+}
+
+/// Whether each row of `plan` comes from one record. That record's number is then the last key.
+pub(super) fn keeps_records(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::TableScan(scan) => table::is_scanned_by(scan),
+        LogicalPlan::Projection(_)
+        | LogicalPlan::Filter(_)
+        | LogicalPlan::Sort(_)
+        | LogicalPlan::Limit(_)
+        | LogicalPlan::Window(_)
+        | LogicalPlan::Unnest(_)
+        | LogicalPlan::SubqueryAlias(_)
+        | LogicalPlan::Distinct(Distinct::On(_)) => plan.inputs().into_iter().all(keeps_records),
+        _ => false,
+    }
 }
 
 /// A plan, and the order that its rows should have.
@@ -81,9 +106,7 @@ impl Arranger<'_> {
             subquery.map_children(|rows| self.subquery(rows).map(Transformed::yes))
         });
         let ordered = match plan?.data {
-            LogicalPlan::TableScan(scan)
-                if scan.table_name.table().eq_ignore_ascii_case(table::NAME) =>
-            {
+            LogicalPlan::TableScan(scan) if table::is_scanned_by(&scan) => {
                 let whole = LogicalPlanBuilder::scan(scan.table_name, self.records.clone(), None)?;
                 let keyed = self.keyed(whole.build()?, vec![named(ROW).sort(true, true)])?;
                 Ordered { is_sorted: true, ..keyed }
@@ -98,6 +121,7 @@ impl Arranger<'_> {
             LogicalPlan::Window(window) => self.window(window)?,
             LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate)?,
             LogicalPlan::Distinct(Distinct::All(input)) => self.distinct(input)?,
+            LogicalPlan::Distinct(Distinct::On(on)) => self.distinct_on(on)?,
             LogicalPlan::Union(union) => self.union(union)?,
             plan @ (LogicalPlan::Filter(_)
             | LogicalPlan::Limit(_)
@@ -137,10 +161,7 @@ impl Arranger<'_> {
         for sort in order {
             let name = self.new_name();
             keys.push(sort.with_expr(named(&name)));
-            let has_key = is_untyped(&sort.expr.to_field(plan.schema())?.1);
-            let key =
-                if has_key { Op::SortKey.call(vec![sort.expr], DataType::Utf8) } else { sort.expr };
-            columns.push(key.alias(name));
+            columns.push(sort_key(sort.expr, plan.schema())?.alias(name));
         }
         Ok(Ordered { plan: project(plan, columns)?, keys, is_sorted: false })
     }
@@ -181,26 +202,6 @@ impl Arranger<'_> {
         }
         columns.extend(input.keys.iter().map(|key| key.expr.clone()));
         Ok(Ordered { plan: project(input.plan, columns)?, ..input })
-    }
-
-    /// Rows that a window's own order leaves equal are taken in the order of the input.
-    fn window(&mut self, window: Window) -> Result<Ordered> {
-        let names = window.schema.columns().split_off(window.input.schema().fields().len());
-        let mut ordered = self.input(window.input)?;
-        for (expr, column) in window.window_expr.into_iter().zip(names) {
-            let mut expr = expr.unalias();
-            if let Expr::WindowFunction(call) = &mut expr {
-                ordered.is_sorted &=
-                    call.params.partition_by.is_empty() && call.params.order_by.is_empty();
-                if !ordered.is_sorted && depends_on_ties(call) {
-                    call.params.order_by.extend(ordered.keys.clone());
-                }
-            }
-            ordered.plan = LogicalPlanBuilder::from(ordered.plan)
-                .window([expr.alias(column.name)])?
-                .build()?;
-        }
-        Ok(ordered)
     }
 
     /// Groups come in the order of their keys.
@@ -254,13 +255,9 @@ impl Arranger<'_> {
             let mut part = self.input(part)?;
             let mut row = part.row_number();
             if row.is_none() {
-                let mut numbering = row_number();
-                if let Expr::WindowFunction(call) = &mut numbering {
-                    call.params.order_by = part.keys;
-                }
                 let name = self.new_name();
                 part.plan = LogicalPlanBuilder::from(part.plan)
-                    .window([numbering.alias(&name)])?
+                    .window([numbering(Vec::new(), part.keys).alias(&name)])?
                     .build()?;
                 row = Some(named(&name));
             }
@@ -274,19 +271,9 @@ impl Arranger<'_> {
     }
 }
 
-/// Whether a window function tells apart the rows that its order leaves equal.
-fn depends_on_ties(call: &WindowFunction) -> bool {
-    let frame = &call.params.window_frame;
-    let is_whole = frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded();
-    match call.fun.name() {
-        "rank" | "dense_rank" | "percent_rank" | "cume_dist" => false,
-        "row_number" | "ntile" | "lag" | "lead" => true,
-        "first_value" if frame.start_bound.is_unbounded() && frame.can_accept_multi_orderby() => {
-            true
-        }
-        name if is_whole => ORDERED_AGGREGATES.contains(&name),
-        _ => frame.units == WindowFrameUnits::Rows,
-    }
+fn sort_key(expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    let has_key = is_untyped(&expr.to_field(schema)?.1);
+    Ok(if has_key { Op::SortKey.call(vec![expr], DataType::Utf8) } else { expr })
 }
 
 /// The hidden column with the spellings of `column`, if `schema` has one.
