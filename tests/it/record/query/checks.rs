@@ -43,6 +43,8 @@ fn only_one_select_on_the_records_is_allowed() {
         ("SELECT random()", "the same result each time"),
         ("SELECT * FROM generate_series(1, 9)", "memory has no limit"),
         ("SELECT u.x FROM records, unnest(sku) AS u(x)", "among the results"),
+        ("SELECT sku FROM records a FULL JOIN records b USING (sku)", "coalesce(a.k, b.k)"),
+        ("SELECT * FROM records a NATURAL LEFT JOIN records b", "name the columns"),
         ("SELECT sku, sku FROM records", "needs an `AS`"),
         ("SELECT ${filename}", "under `values`"),
         ("SELECT ?", "under `values`"),

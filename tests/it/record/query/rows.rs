@@ -193,3 +193,17 @@ fn each_input_is_answered_with_its_own_columns_and_values() {
     let rows = files.map(|(name, _)| step.0.lines(&format!("q0/{name}")).pop().unwrap());
     assert_eq!(rows, ["1,2,a", "2,3,a", "10.25,11.25,a", "x,1,2,a", "1,2,b"]);
 }
+
+#[test]
+#[cfg_attr(not(feature = "sql"), ignore = "needs the feature `sql`")]
+fn a_left_join_keeps_the_shared_column_of_a_row_without_a_match() {
+    let join = "FROM records LEFT JOIN (SELECT 'x' AS k, 5 AS v) a USING (k)";
+    answers(
+        CSV,
+        "k,n\nx,1\ny,2\n",
+        &[
+            (&format!("SELECT * {join}"), "k,n,v x,1,5 y,2,"),
+            (&format!("SELECT k {join} WHERE a.k IS NULL"), "k y"),
+        ],
+    );
+}

@@ -257,10 +257,10 @@ fn nanoseconds_are_compared_with_any_year() {
 #[cfg_attr(not(feature = "sql"), ignore = "needs the feature `sql`")]
 fn a_computed_decimal_fits_the_files_of_later_inputs() {
     for (expression, expected) in [
-        ("round(v, 2)", "0.4"),
-        ("CAST(v AS DECIMAL)", "0.4"),
+        ("round(v, 2)", "0.40000000000000000000"),
+        ("CAST(v AS DECIMAL)", "0.40000000000000000000"),
         ("v / 3 * v", "0.05333333333333333333"),
-        ("array_agg(v)", "[0.4]"),
+        ("array_agg(v)", "[0.40000000000000000000]"),
     ] {
         let sql = format!("SELECT {expression} AS x FROM records");
         let properties = "reader: {format: jsonl}, writer: {format: parquet}";

@@ -3,12 +3,12 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, GroupByExpr, Ident, JoinConstraint, JoinOperator, OrderByKind, Query, Select, SelectItem,
-    SetExpr, TableFactor, VisitMut, VisitorMut,
+    Expr, GroupByExpr, Ident, OrderByKind, Query, Select, SelectItem, SetExpr, TableFactor,
+    VisitMut, VisitorMut,
 };
 
-use super::context;
 use super::table::{self, Table};
+use super::{context, using};
 
 const CONTINUE: ControlFlow<()> = ControlFlow::Continue(());
 
@@ -33,6 +33,9 @@ impl VisitorMut for Resolver<'_> {
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
+        if let Ok(results) = using::results(select) {
+            select.projection = results;
+        }
         let written = select.clone();
         select.having.iter_mut().for_each(|having| qualify_in_aggregates(having, &written));
         if let GroupByExpr::Expressions(keys, _) = &mut select.group_by {
@@ -53,7 +56,7 @@ impl Resolver<'_> {
             TableFactor::Table { name, .. } => name.to_string().eq_ignore_ascii_case(table::NAME),
             _ => false,
         };
-        if let Some(table) = table_of_using(select, name) {
+        if let Some(table) = using::table_of(select, name) {
             *expr = Expr::CompoundIdentifier(vec![table.clone(), name.clone()]);
         } else if only_table(select).is_some_and(is_records)
             && self.table.position(&name.value).is_none()
@@ -78,19 +81,6 @@ pub(super) fn name_of(table: &TableFactor) -> Option<&Ident> {
         TableFactor::Table { name, .. } => name.0.last()?.as_ident(),
         _ => None,
     }
-}
-
-/// The first table, if `name` is in the `USING` of a join that keeps that table's values.
-fn table_of_using<'s>(select: &'s Select, name: &Ident) -> Option<&'s Ident> {
-    use JoinOperator::{Inner, Join, Left, LeftOuter};
-    let first = select.from.first()?;
-    let (Join(on) | Inner(on) | Left(on) | LeftOuter(on)) = &first.joins.first()?.join_operator
-    else {
-        return None;
-    };
-    let JoinConstraint::Using(columns) = on else { return None };
-    let mut names = columns.iter().filter_map(|column| column.0.last()?.as_ident());
-    name_of(&first.relation).filter(|_| names.any(|it| it.value == name.value))
 }
 
 fn result_named<'s>(select: &'s Select, name: &Ident) -> Option<&'s Expr> {

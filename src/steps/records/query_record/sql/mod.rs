@@ -37,6 +37,7 @@ mod step;
 mod syntax;
 mod table;
 mod typing;
+mod using;
 
 pub(super) use check::QueryCheck;
 pub(super) use query::Query;

@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::{context, syntax};
+use super::{context, syntax, using};
 use crate::flow::words::closest;
 
 pub(super) const NOT_A_SELECT: &str = "must be a SELECT";
@@ -161,6 +161,7 @@ impl Visitor for Refusals {
         if select.projection.is_empty() {
             return ControlFlow::Break("has a syntax error: a SELECT needs a result".into());
         }
+        refuse(using::results(select).err())?;
         refuse(select.into.as_ref().map(|_| format!("{NOT_A_SELECT} without `INTO`")))
     }
 

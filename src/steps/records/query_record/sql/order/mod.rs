@@ -16,9 +16,10 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, Result};
 use datafusion::functions_aggregate::expr_fn::min;
 use datafusion::logical_expr::expr_rewriter::normalize_cols;
+use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{
-    Aggregate, Distinct, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Projection,
-    SortExpr, TableSource, Union, lit,
+    Aggregate, BinaryExpr, Distinct, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder,
+    Operator, Projection, SortExpr, TableSource, Union, lit,
 };
 
 use self::windows::numbering;
@@ -140,6 +141,7 @@ impl Arranger<'_> {
 
     /// The order of a subquery's rows matters only to what lies inside the subquery.
     fn subquery(&mut self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        let plan = plan.transform_up(|step| self.with_plain_keys(step).map(Transformed::yes))?.data;
         if !plan.exists(|it| {
             Ok(matches!(it, LogicalPlan::Limit(_) | LogicalPlan::Window(_) | LogicalPlan::Sort(_)))
         })? {
@@ -147,6 +149,28 @@ impl Arranger<'_> {
         }
         let visible = all_columns(plan.schema());
         project(self.walk(plan)?.plan, visible)
+    }
+
+    /// DataFusion joins an aggregate to the outer query only on plain columns. So in `f(s.id) = r.id`,
+    /// the inner side becomes a hidden column.
+    fn with_plain_keys(&mut self, mut step: LogicalPlan) -> Result<LogicalPlan> {
+        let LogicalPlan::Aggregate(aggregate) = &mut step else { return Ok(step) };
+        let LogicalPlan::Filter(filter) = &*aggregate.input else { return Ok(step) };
+        let mut columns = all_columns(filter.input.schema());
+        let mut conditions = split_conjunction_owned(filter.predicate.clone());
+        for condition in conditions.iter_mut().filter(|it| it.contains_outer()) {
+            let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = condition else {
+                continue;
+            };
+            for side in [left, right].into_iter().filter(|it| !it.contains_outer()) {
+                let name = self.new_name();
+                columns.push(std::mem::replace(&mut **side, named(&name)).alias(name));
+            }
+        }
+        let keyed = LogicalPlanBuilder::from(project((*filter.input).clone(), columns)?);
+        aggregate.input =
+            keyed.filter(conjunction(conditions).unwrap_or(lit(true)))?.build()?.into();
+        Ok(step)
     }
 
     fn new_name(&mut self) -> String {
