@@ -18,9 +18,10 @@ impl Record<'_> {
     }
 }
 
-/// The part of a record's `branches` that is for the column with this number in its source.
-pub(super) fn of_column(branches: &[u8], column: usize) -> &[u8] {
-    branches.split(|branch| *branch == END_OF_COLUMN).nth(column).unwrap_or_default()
+/// The part of a record's `branches` for each column of its source.
+#[inline]
+pub(super) fn by_column(branches: &[u8]) -> Vec<&[u8]> {
+    branches.split_inclusive(|branch| *branch == END_OF_COLUMN).collect()
 }
 
 /// Whether the branch of a value that is not null is noted.

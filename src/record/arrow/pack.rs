@@ -100,9 +100,10 @@ impl Packer {
         let start = out.len();
         let mut row = Row { out, branches: &[] };
         row.push_length(0);
+        let noted = branches::by_column(noted);
         for (column, (field, value)) in self.columns.iter().zip(values).enumerate() {
             let source = self.sources.get(column).copied().flatten();
-            row.branches = source.map_or(&[], |source| branches::of_column(noted, source));
+            row.branches = source.and_then(|source| noted.get(source)).copied().unwrap_or_default();
             if let Err(misfit) = row.push(field, &value) {
                 out.truncate(start);
                 return Err(Misfit { column, ..misfit.within(field.name()) });

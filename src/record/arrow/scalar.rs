@@ -1,6 +1,5 @@
 //! Arrow's values of a fixed width, from and to their texts.
 
-use std::fmt::Display;
 use std::io::Write;
 
 use arrow_array::cast::AsArray;
@@ -99,10 +98,11 @@ pub(super) fn unpack(array: &dyn Array, row: usize, out: &mut Vec<u8>) -> Option
         DataType::Float32 => return float(at::<types::Float32Type>(array, row), out),
         DataType::Float64 => return float(at::<types::Float64Type>(array, row), out),
         DataType::Decimal128(_, scale) => {
-            return decimal(at::<types::Decimal128Type>(array, row), *scale, out);
+            let unscaled = at::<types::Decimal128Type>(array, row);
+            return decimal(itoa::Buffer::new().format(unscaled), *scale, out);
         }
         DataType::Decimal256(_, scale) => {
-            return decimal(at::<types::Decimal256Type>(array, row), *scale, out);
+            return decimal(&at::<types::Decimal256Type>(array, row).to_string(), *scale, out);
         }
         DataType::Interval(IntervalUnit::MonthDayNano) => {
             let it = at::<types::IntervalMonthDayNanoType>(array, row);
@@ -137,7 +137,10 @@ pub(super) fn unpack(array: &dyn Array, row: usize, out: &mut Vec<u8>) -> Option
             );
             match ty {
                 DataType::Time32(_) | DataType::Time64(_) => time_of_day_text(count * unit_of(ty))?,
-                _ => moment_of(ty, count * unit_of(ty)).to_string(),
+                _ => {
+                    write!(out, "{}", moment_of(ty, count * unit_of(ty))).ok()?;
+                    return Some(JsonKind::Text);
+                }
             }
         }
     };
@@ -194,9 +197,9 @@ fn scaled<T: DecimalType>(text: &str, precision: u8, scale: i8) -> Option<T::Nat
     parse_decimal::<T>(text, precision, scale).ok().filter(|_| is_exact)
 }
 
-fn decimal(unscaled: impl Display, scale: i8, out: &mut Vec<u8>) -> Option<JsonKind> {
+fn decimal(unscaled: &str, scale: i8, out: &mut Vec<u8>) -> Option<JsonKind> {
     let start = out.len();
-    write!(out, "{unscaled}").ok()?;
+    out.extend_from_slice(unscaled.as_bytes());
     let first = start + usize::from(out[start] == b'-');
     let places = usize::from(scale.unsigned_abs());
     if scale > 0 {

@@ -59,7 +59,8 @@ impl BatchRows {
         let mut texts = Texts { out: scratch, branches: &mut branches, max_bytes: self.max_bytes };
         for (field, array) in &self.columns {
             let start = texts.out.len();
-            if is_json(field) && *field.data_type() == DataType::Utf8 && array.is_valid(row) {
+            if matches!(field.data_type(), DataType::Utf8) && is_json(field) && array.is_valid(row)
+            {
                 let value = json_value(array.as_string::<i32>().value(row));
                 texts.out.extend_from_slice(value.text.as_bytes());
                 record.push(&value);
@@ -69,6 +70,10 @@ impl BatchRows {
                 record.push(&Value::new(kind, text));
             }
             texts.branches.push(END_OF_COLUMN);
+        }
+        // Most rows have no union, and then a writer has nothing to look through.
+        if branches.len() == self.columns.len() {
+            branches.clear();
         }
         record.branches = branches;
         Ok(())

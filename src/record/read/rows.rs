@@ -2,14 +2,16 @@
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::slice;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use arrow_schema::Fields;
+use arrow_schema::{DataType, FieldRef, Fields};
 
 use super::chunks::{Chunk, Chunks};
 use super::parser::{Entry, Parser, Raw, Syntax};
 use super::{Cursor, Rules, Source};
+use crate::flow::words::quoted;
 use crate::model::mix;
 use crate::record::arrow::BatchRows;
 use crate::record::{Layout, Record, Schema, unfit};
@@ -30,6 +32,10 @@ pub(super) fn source<'a>(
     rules: Arc<Rules>,
     max_record_bytes: usize,
 ) -> io::Result<Source<'a>> {
+    if let Some(name) = repeated_name(batches.fields()) {
+        let name = quoted(name);
+        return Err(unfit(format!("in the file's schema, the name {name} is there twice")));
+    }
     let syntax = match &schema {
         Some(schema) => Syntax::Batches(Layout::new(schema.names()).map_err(unfit)?),
         None => Syntax::Converted,
@@ -37,6 +43,27 @@ pub(super) fn source<'a>(
     let has_columns = schema.is_some();
     let chunks = Box::new(Numbered { batches, has_columns, max_record_bytes, count: 0 });
     Ok(Source { chunks, parser: Parser { syntax, rules, max_record_bytes }, schema })
+}
+
+/// A name that two columns have, or two members of one object. A record would hold only one of them.
+fn repeated_name(fields: &[FieldRef]) -> Option<&str> {
+    let mut names = foldhash::HashSet::default();
+    for field in fields {
+        if !names.insert(field.name()) {
+            return Some(field.name());
+        }
+        let inside = match field.data_type() {
+            DataType::Struct(members) => repeated_name(members),
+            DataType::List(inner) | DataType::Map(inner, _) => {
+                repeated_name(slice::from_ref(inner))
+            }
+            _ => None,
+        };
+        if inside.is_some() {
+            return inside;
+        }
+    }
+    None
 }
 
 /// Chunks whose lines are numbered as the records are.

@@ -1,7 +1,9 @@
 """Files of every type, and whether their copies read the same.
 
 binary_copies.py parquet|old|avro FOLDER  writes the files
+binary_copies.py twins FOLDER             writes files in which two columns or members have one name
 binary_copies.py same ORIGINALS COPIES    compares schemas and values, as each library reads them
+binary_copies.py types ORIGINAL COPY      compares the columns of two Parquet files, of which the second has one more
 binary_copies.py added ORIGINAL COPY      compares two Avro files, of which the second has one more field
 """
 
@@ -201,6 +203,15 @@ def write_avro(folder):
     write("tree", tree, [{**leaf, "left": {**leaf, "more": [leaf]}}])
 
 
+def write_twins(folder):
+    pq.write_table(pa.table([[1], [2], [3]], names=["a", "a", "b"]), folder / "parquet")
+    twins = pa.StructArray.from_arrays([[1], [2]], names=["a", "a"])
+    pq.write_table(pa.table({"b": pa.ListArray.from_arrays([0, 1], twins)}), folder / "nested")
+    with open(folder / "avro", "wb") as file:
+        fields = [{"name": name, "type": "int"} for name in "aab"]
+        fastavro.writer(file, {**record("Twins"), "fields": fields}, [{"a": 1, "b": 3}])
+
+
 def by_fastavro(path):
     with open(path, "rb") as file:
         reader = fastavro.reader(file, return_named_type=True)
@@ -237,6 +248,13 @@ def same_but_for_a_field(original, copy):
         assert repr(found) == repr(expected), f"{found}\n{expected}"
 
 
+def same_but_for_a_column(original, copy):
+    """The copy has the column `added` as well."""
+    assert polars.read_parquet(copy).drop("added").schema == polars.read_parquet(original).schema
+    expected, found = (pq.read_schema(it) for it in [original, copy])
+    assert all(field.equals(found.field(field.name), check_metadata=True) for field in expected)
+
+
 def same(originals, copies):
     differences = []
     for original in sorted(originals.iterdir()):
@@ -256,5 +274,6 @@ def same(originals, copies):
 
 
 if __name__ == "__main__":
-    commands = {"parquet": write_parquet, "old": write_old, "avro": write_avro, "same": same, "added": same_but_for_a_field}
+    commands = {"parquet": write_parquet, "old": write_old, "avro": write_avro, "twins": write_twins}
+    commands |= {"same": same, "added": same_but_for_a_field, "types": same_but_for_a_column}
     commands[sys.argv[1]](*map(Path, sys.argv[2:]))

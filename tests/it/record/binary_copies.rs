@@ -112,6 +112,26 @@ fn avro_keeps_its_names_and_the_branches_of_its_unions_when_a_field_is_added() {
 
 #[test]
 #[ignore = "needs Python's duckdb, fastavro, pandas, polars and pyarrow"]
+fn parquet_keeps_its_types_when_a_column_is_added() {
+    let files = Files::written("parquet");
+    let properties = "reader: {format: parquet}, writer: {format: parquet}, set: {added: a}";
+    let step = files.run(&[("UpdateRecord", properties)]);
+    for name in ["arrow-null", "arrow-json", "arrow-category", "required", "polars"] {
+        peer("types", &[&files.0.path().join(name), &step.0.path().join("success").join(name)]);
+    }
+}
+
+#[test]
+#[ignore = "needs Python's duckdb, fastavro, pandas, polars and pyarrow"]
+fn two_columns_with_one_name_fail_the_file() {
+    let files = Files::written("twins");
+    for (name, format) in [("parquet", "parquet"), ("nested", "parquet"), ("avro", "avro")] {
+        files.through(&[format, "jsonl"]).fails(name, "the name `a` is there twice");
+    }
+}
+
+#[test]
+#[ignore = "needs Python's duckdb, fastavro, pandas, polars and pyarrow"]
 fn values_come_back_from_the_other_format() {
     for (format, other) in [("parquet", "avro"), ("avro", "parquet")] {
         let files = Files::written(format);

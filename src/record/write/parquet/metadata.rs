@@ -20,9 +20,12 @@ pub(super) fn of(schema: &Schema, ty: &TypePtr) -> Result<Vec<KeyValue>> {
         return Ok(metadata.clone());
     }
     let mut metadata = Vec::new();
+    // Polars reads some types in another way once a file has Arrow's schema, even the usual one.
+    let mut had_arrow_schema = false;
     if let Some(Origin { fields, header: Header::Parquet(earlier) }) = schema.origin.as_deref() {
         let holds = |it: &&KeyValue| is_true_geo(it, fields, schema) || is_crs(&it.key, ty);
         metadata.extend(earlier.iter().filter(holds).cloned());
+        had_arrow_schema = earlier.iter().any(|entry| entry.key == ARROW_SCHEMA_META_KEY);
     }
     let refined = |field: &Arc<Field>| {
         with_leaves(field, &mut |leaf| {
@@ -39,7 +42,7 @@ pub(super) fn of(schema: &Schema, ty: &TypePtr) -> Result<Vec<KeyValue>> {
     };
     let refined = Fields::from_iter(schema.to_arrow().fields().iter().map(refined));
     let usual = parquet_to_arrow_schema(&SchemaDescriptor::new(ty.clone()), None)?;
-    if says_more(&refined, usual.fields()) {
+    if had_arrow_schema || says_more(&refined, usual.fields()) {
         let text = encode_arrow_schema(&arrow_schema::Schema::new(refined));
         metadata.push(KeyValue::new(ARROW_SCHEMA_META_KEY.into(), text));
     }
