@@ -131,6 +131,14 @@ impl Spelling {
         let signs = [None, Some(','), Some('.'), Some(' '), Some('\'')];
         let mut others =
             [false, true].into_iter().flat_map(|comma| signs.map(|sign| (comma, sign)));
+        if let AttrType::FixedDecimal { precision, scale } = ty
+            && self.number(text).is_some()
+        {
+            let whole = precision.saturating_sub(*scale);
+            return format!(
+                "of type `{ty}`, with at most {whole} digits before the point and {scale} after it"
+            );
+        }
         let hint = match ty.base() {
             AttrType::OneOf(words) => return listed(words, "or"),
             time if is_time(time) => &self.date_hint(ty, text),

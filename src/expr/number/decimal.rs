@@ -160,14 +160,17 @@ impl Decimal {
     }
 
     /// The quotient, rounded half to even. `divisor` must not be zero.
+    ///
+    /// As in Python and Java, zeros at its end stay as far as `self` has more places than `divisor`.
     pub fn divided_by(&self, divisor: &Self) -> Option<Self> {
         let scale = self.scale().max(divisor.scale());
         let finer = scale + QUOTIENT_PLACES;
+        let least_scale = scale - divisor.scale();
         if let (Some(ours), Some(theirs)) = (self.small_units(finer), divisor.small_units(scale)) {
-            let (units, scale) = quotient(ours, theirs);
+            let (units, scale) = quotient(ours, theirs, least_scale);
             return Self::of(units, scale);
         }
-        let (units, scale) = quotient(self.big_units(finer), divisor.big_units(scale));
+        let (units, scale) = quotient(self.big_units(finer), divisor.big_units(scale), least_scale);
         Self::of_big(units, scale)
     }
 
@@ -232,12 +235,12 @@ fn power(exponent: u32) -> BigInt {
     BigInt::from(10).pow(exponent)
 }
 
-/// The units and scale of a quotient, without the zeros at its end. The scale of `dividend` is
-/// [`QUOTIENT_PLACES`] more than that of `divisor`.
-fn quotient<T: Integer>(dividend: T, divisor: T) -> (T, u32) {
+/// The units and scale of a quotient, which ends in no zero past `least_scale`. The scale of
+/// `dividend` is [`QUOTIENT_PLACES`] more than that of `divisor`.
+fn quotient<T: Integer>(dividend: T, divisor: T, least_scale: u32) -> (T, u32) {
     let mut units = Rounding::HalfEven.divide(dividend, divisor);
     let mut scale = QUOTIENT_PLACES;
-    while scale > 0 && units.is_multiple_of(10) {
+    while scale > least_scale && units.is_multiple_of(10) {
         units = units / 10.into();
         scale -= 1;
     }

@@ -149,8 +149,10 @@ impl Digits {
         if text.len() > MAX_PLACES as usize {
             return Err("it has more digits than a decimal can have");
         }
+        // As in Java, `#.##` writes 0.5, and `#.00` writes .50.
+        let has_units_digit = text.contains("#.") && !text.contains('0');
         Ok(Self {
-            least_whole: whole_zeros.len(),
+            least_whole: whole_zeros.len().max(has_units_digit.into()),
             least_places: place_zeros.len(),
             most_places: fraction.len(),
             groups,

@@ -105,14 +105,25 @@ fn a_likely_mistake_in_a_pattern_comes_with_its_correction() {
         ("yyyy-ww", "YYYY-ww"),
         ("dd-mmm-yyyy", "dd-MMM-yyyy"),
         ("HH:mm:ss.sss", "HH:mm:ss.SSS"),
+        ("%Y-%m-%dT%H:%M:%SZ", "yyyy-MM-dd'T'HH:mm:ss'Z'"),
+        ("%d %b %y, %I %p", "dd MMM yy, hh a"),
     ] {
         let error = Template::plain(&format!("${{s:format(\"{wrong}\")}}")).unwrap_err();
         assert!(format!("{error:?}").contains(&format!("write `{right}`")), "{error:?}");
         run_on(&format!("${{s:format(\"{right}\")}}"), "0").unwrap();
     }
-    for sound in
-        ["mm", "mm:ss", "HH:mm dd.MM", "HH MM/dd", "yyyy-DDD", "YYYY", "h a", "'mm'dd", "ss.SS"]
-    {
+    for sound in [
+        "mm",
+        "mm:ss",
+        "HH:mm dd.MM",
+        "HH MM/dd",
+        "yyyy-DDD",
+        "YYYY",
+        "h a",
+        "'mm'dd",
+        "ss.SS",
+        "dd%MM",
+    ] {
         run_on(&format!("${{s:format(\"{sound}\")}}"), "0").unwrap();
     }
     refuses("${now():format(${s})}", "yyyy-mm", "write `yyyy-MM`");

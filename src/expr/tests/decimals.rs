@@ -20,6 +20,7 @@ fn decimals_are_exact_and_written_plainly() {
             "true true false",
         ),
         ("${s:toDecimal():divide(4)} ${s:divide(4)} ${s:divide(5.0)}", "10", "2.5 2 2"),
+        ("${s:divide(4)} ${s:divide(0.5)} ${s:divide(64)}", "100.00", "25.00 200.0 1.5625"),
         ("${s:divide(3)} ${s:mod(0.75)}", "-2.0", "-0.66666666666666666667 -0.50"),
         ("${s:math('abs')} ${s:math('floor')} ${s:math('round')}", "-2.50", "2.50 -3.0 -2"),
         ("${s:math('sqrt'):round(3)}", "2", "1.414"),
@@ -119,8 +120,9 @@ fn a_number_is_written_by_its_pattern() {
         (
             "${s:formatNumber('000.##')} ${s:formatNumber('#.#')} ${s:formatNumber('#')}",
             "0.4",
-            "000.4 .4 0",
+            "000.4 0.4 0",
         ),
+        ("${s:formatNumber('#,###.##')} ${s:formatNumber('#.00')}", "-0.5", "-0.5 -.50"),
         ("${s:formatNumber('0.0%')}", "0.12345", "12.3%"),
         ("${s:formatNumber('$0.00;($0.00)')}", "-5", "($5.00)"),
         ("${s:formatNumber(\"'#'0.00\")}", "-0.001", "#0.00"),

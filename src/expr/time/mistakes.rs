@@ -4,6 +4,28 @@ use std::fmt;
 use std::ops::Range;
 
 const HOURS: &str = "HhKk";
+/// The codes of `strftime`, each with the letters for the same field.
+const STRFTIME: [(&str, &str); 19] = [
+    ("%Y", "yyyy"),
+    ("%y", "yy"),
+    ("%m", "MM"),
+    ("%b", "MMM"),
+    ("%B", "MMMM"),
+    ("%d", "dd"),
+    ("%j", "DDD"),
+    ("%a", "EEE"),
+    ("%A", "EEEE"),
+    ("%H", "HH"),
+    ("%I", "hh"),
+    ("%p", "a"),
+    ("%M", "mm"),
+    ("%S", "ss"),
+    ("%f", "SSSSSS"),
+    ("%z", "Z"),
+    ("%Z", "z"),
+    ("%F", "yyyy-MM-dd"),
+    ("%T", "HH:mm:ss"),
+];
 
 pub(in crate::expr) struct Mistake {
     /// What is wrong with the first such letter.
@@ -14,6 +36,10 @@ pub(in crate::expr) struct Mistake {
 
 impl Mistake {
     pub(super) fn find(source: &str) -> Option<Self> {
+        if let Some(corrected) = from_strftime(source) {
+            let cause = "a date pattern has Java's letters, not the `%` codes of `strftime`".into();
+            return Some(Self { cause, corrected });
+        }
         let mut letters = Letters::of(source);
         let mut cause = None;
         // One correction can bring out the next, as in `HH:MM:SS`, so they are made in turn.
@@ -40,6 +66,23 @@ impl fmt::Display for Mistake {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}; {}", self.cause, self.help())
     }
+}
+
+/// The pattern that means the same as `source`, if that is written for `strftime`.
+fn from_strftime(source: &str) -> Option<String> {
+    let mut parts = source.split('%');
+    let mut pattern = parts.next()?.to_owned();
+    for part in parts {
+        let (code, text) = part.split_at_checked(1)?;
+        let (_, letters) = STRFTIME.iter().find(|(known, _)| known.ends_with(code))?;
+        // In `dd%MM`, the sign only stands between two fields.
+        if text.starts_with(code) {
+            return None;
+        }
+        pattern.push_str(letters);
+        pattern.push_str(&text.replace('T', "'T'").replace('Z', "'Z'"));
+    }
+    (pattern != source && !source.contains('\'')).then_some(pattern)
 }
 
 /// The runs of one letter in a pattern, outside quotes.

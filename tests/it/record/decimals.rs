@@ -40,6 +40,18 @@ fn money_is_exact_and_a_result_past_its_type_is_invalid() {
 }
 
 #[test]
+fn a_number_with_too_many_places_is_not_blamed_on_its_notation() {
+    let step = update("price: 'decimal(10,2)'", "a: b", "price\n19.999\n\"1,5\"\n");
+    step.rejects(
+        "a",
+        &[
+            (2, "19.999", "8 digits before the point and 2 after it"),
+            (3, "\"1,5\"", "`decimal_comma`"),
+        ],
+    );
+}
+
+#[test]
 fn decimals_and_floats_compare_by_value() {
     let set = "d: '${.d:equals(10)}', s: '${.s:equals(10)}', f: '${.f:gt(0.1)}', \
                id: '${.id:gt(12345678901234567890)}'";
@@ -90,7 +102,7 @@ fn an_attribute_keeps_its_type_from_step_to_step() {
 name: rates
 processors:
   read: {type: GetFile, properties: {directory: in}}
-  set: {type: UpdateAttribute, properties: {set: {whole: "${fileSize:plus(5.0):divide(1)}"}}}
+  set: {type: UpdateAttribute, properties: {set: {whole: "${fileSize:plus(5.0):divide(1.0)}"}}}
   say: {type: ReplaceText, properties: {text: "${whole} ${whole:divide(2)}"}}
   save: {type: PutFile, properties: {directory: out}}
 connections:
