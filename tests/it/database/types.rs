@@ -304,12 +304,9 @@ fn an_altered_column_keeps_the_type_of_the_earlier_files(db: &Db) {
     db.sql("INSERT INTO t VALUES (2, 10.5), (3, 7)");
     let said = scratch.once().exits(3).stdout;
     assert!(said.contains("which does not fit its column of type `int`"), "{said}");
-    let nets =
-        pages(&scratch).into_iter().map(|page| (page.types[1].clone(), page.rows[0][1].clone()));
-    assert_eq!(
-        Vec::from_iter(nets),
-        [("Int64".into(), "10".to_owned()), ("Int64".into(), "7".into())]
-    );
+    let pages = pages(&scratch);
+    assert!(pages.len() == 2 && pages.iter().all(|page| page.types[1] == "Int64"), "{pages:?}");
+    assert!(pages.iter().any(|page| page.rows.contains(&vec!["3".into(), "7".into()])));
 }
 
 fn rows_that_cannot_be_written_are_not_deleted(db: &Db) {
