@@ -19,7 +19,7 @@ const MAX_READ_BYTES: u64 = 64 << 20;
 /// A FlowFile that is being worked on. It dereferences to the FlowFile that will be sent on; if the
 /// work fails, all of it is undone and the input goes to `failure` as it came in.
 pub struct Item<'a> {
-    pub(super) wiring: &'a Arc<Wiring>,
+    pub(crate) wiring: &'a Arc<Wiring>,
     pub(super) now: i64,
     reader: ContentReader<'a>,
     input: &'a FlowFile,

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use super::{JsonKind, MAX_DEPTH, Value};
 
 /// Appends a value of `kind`, which is spelt `json` if that is not empty.
-#[inline]
+#[inline(always)]
 pub(super) fn push_value(kind: JsonKind, text: &[u8], json: &[u8], out: &mut Vec<u8>) {
     match kind {
         _ if !json.is_empty() => out.extend_from_slice(json),
@@ -21,7 +21,7 @@ pub(super) fn push_value(kind: JsonKind, text: &[u8], json: &[u8], out: &mut Vec
 }
 
 /// Appends UTF-8 text in quotes.
-#[inline]
+#[inline(always)]
 pub(crate) fn push_string(text: impl AsRef<[u8]>, out: &mut Vec<u8>) {
     let text = text.as_ref();
     if needs_escapes(text) {
@@ -39,7 +39,7 @@ fn push_escaped(text: &[u8], out: &mut Vec<u8>) {
 }
 
 /// Looks at eight bytes at a time, which is most of what makes writing JSON fast.
-#[inline]
+#[inline(always)]
 fn needs_escapes(text: &[u8]) -> bool {
     const ONES: u64 = u64::MAX / 255;
     let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
@@ -51,7 +51,8 @@ fn needs_escapes(text: &[u8]) -> bool {
     let Some(last) = text.last_chunk() else {
         return text.iter().any(|byte| matches!(byte, ..b' ' | b'"' | b'\\'));
     };
-    text.as_chunks().0.iter().fold(flags(last), |all, word| all | flags(word)) & (ONES << 7) != 0
+    let is_flagged = |word| flags(word) & (ONES << 7) != 0;
+    is_flagged(last) || text.as_chunks().0.iter().any(is_flagged)
 }
 
 /// The value that `raw` spells, which is one valid JSON value with no blanks around it.

@@ -122,9 +122,14 @@ impl RecordAdapter {
         let mut targets = Vec::new();
         let mut scans = Vec::new();
         for (route, declared) in (0..).map(Route).zip(&self.written) {
-            let mut target =
-                item.target(route, self.changes.schema(route, read.clone(), added)?, declared);
-            scans.push(if item.drops(route) { None } else { target.settle()? });
+            if item.drops(route) {
+                targets.push(item.target(route, Schema::default(), declared));
+                scans.push(None);
+                continue;
+            }
+            let schema = self.changes.schema(route, read.clone(), added)?;
+            let mut target = item.target(route, schema, declared);
+            scans.push(target.settle()?);
             targets.push(target);
         }
         if scans.iter().all(Option::is_none) {

@@ -103,12 +103,12 @@ impl<'a> Pieces<'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn put_one(&mut self, route: Route, record: &Record) -> Result<()> {
-        let share = self.input_bytes / self.routes.len();
+        let routes = self.routes.len();
         let (handling, piece) = &mut self.routes[route.0];
         if piece.ends.is_empty() && matches!(handling, Handling::Encode(_)) {
-            piece.bytes.reserve((2 * share).min(MOST_BYTES));
+            piece.bytes.reserve((2 * self.input_bytes / routes).min(MOST_BYTES));
         }
         self.bytes += piece.add(handling, record, &self.lines)?;
         Ok(())
@@ -132,7 +132,7 @@ impl<'a> Pieces<'a> {
 
 impl Piece {
     /// Tells how many bytes that took. Bad data means that the record does not fit the columns.
-    #[inline]
+    #[inline(always)]
     fn add(
         &mut self,
         handling: &mut Handling,

@@ -89,14 +89,14 @@ impl Target {
 
     fn settle_by(&mut self, scan: Option<&Scan>) -> Result<bool> {
         let settling = Settling { schema: &self.schema, declared: &self.declared, scan };
-        let settled = match self.writer.settle_text(settling) {
-            Some(settled) => settled,
-            None => self.settle_and_remember(settling)?,
-        };
-        match settled {
-            Settled::NeedsScan => return Ok(false),
-            Settled::Unknown => self.has_columns = false,
-            Settled::Schema(schema) => self.schema = schema,
+        if !self.writer.names_each_field() {
+            let has_types = self.writer.needs_types();
+            match if has_types { self.settle_and_remember(settling)? } else { settling.for_text() }
+            {
+                Settled::NeedsScan => return Ok(false),
+                Settled::Unknown => self.has_columns = false,
+                Settled::Schema(schema) => self.schema = schema,
+            }
         }
         self.writer.check_columns(&self.schema)?;
         Ok(true)

@@ -140,7 +140,11 @@ fn push_object(record: &Record, out: &mut Vec<u8>) {
     for (key, cell) in record.layout().keys.iter().zip(&record.cells) {
         if cell.kind != JsonKind::Absent {
             out.extend_from_slice(key);
-            json::push_value(cell.kind, record.bytes(&cell.text), record.bytes(&cell.json), out);
+            if cell.json.is_empty() {
+                json::push_value(cell.kind, record.bytes(&cell.text), &[], out);
+            } else {
+                out.extend_from_slice(record.bytes(&cell.json));
+            }
         }
     }
     // Each key comes with a comma in front, and the first needs a brace there.

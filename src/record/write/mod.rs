@@ -18,7 +18,7 @@ use serde::Deserialize;
 
 use self::batches::BatchWriter;
 pub(crate) use self::encoder::Encoder;
-use super::{Column, Guard, Layout, Scan, Schema, Settled, Settling, unfit};
+use super::{Column, Guard, Layout, Scan, Schema, unfit};
 use crate::flow::Name;
 use crate::model::ContentType;
 
@@ -127,15 +127,9 @@ impl Writer {
         Scan::new(only, self.needs_types())
     }
 
-    /// The columns of a format that [needs no types](Self::needs_types), and otherwise `None`.
-    pub(crate) fn settle_text(&self, settling: Settling) -> Option<Settled> {
-        match self.format {
-            Format::Json | Format::Jsonl | Format::Xml(_) => {
-                Some(Settled::Schema(settling.schema.clone()))
-            }
-            Format::Csv(_) | Format::Xlsx(_) => Some(settling.for_text()),
-            Format::Avro(_) | Format::Parquet(_) => None,
-        }
+    /// Whether each record names its own fields, so that the file has no columns.
+    pub(crate) fn names_each_field(&self) -> bool {
+        matches!(self.format, Format::Json | Format::Jsonl | Format::Xml(_))
     }
 
     pub(crate) fn encoder<'a>(&self, schema: &'a Schema) -> Encoder<'a> {

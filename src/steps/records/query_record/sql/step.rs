@@ -49,20 +49,20 @@ impl Transform for QueryStep {
     fn apply(&self, item: &mut Item) -> Result<Route> {
         let input = content_of(item);
         let (schema, table) = self.table(item, &input)?;
-        let wiring = item.step().0.wiring.clone();
+        let wiring = item.wiring;
         let mut inputs =
             Inputs { schema, table, values: self.values(item)?, digits: IndexMap::new() };
-        let mut plans = self.plans.get(&inputs, item.now(), &wiring)?;
+        let mut plans = self.plans.get(&inputs, item.now(), wiring)?;
 
         let optimized = plans.queries.iter().map(|query| &query.optimized);
         let loader = Loader::new(optimized, plans.uses.iter().cloned()).map_err(failure)?;
         let keeps_places = plans.queries.iter().any(|query| query.numbers_rows);
-        let reader = PlaceReader::if_needed(item.input(), &wiring).filter(|_| keeps_places);
+        let reader = PlaceReader::if_needed(item.input(), wiring).filter(|_| keeps_places);
         let (spool, places) = self.load(item, &input, &loader, reader)?;
         // Only now is it known how many digits the numbers in the text columns have.
         inputs.digits = loader.digits();
         if !inputs.digits.is_empty() {
-            plans = self.plans.get(&inputs, item.now(), &wiring)?;
+            plans = self.plans.get(&inputs, item.now(), wiring)?;
         }
 
         let executor = Executor::new(spool, *self.config.timeout)?;
