@@ -83,7 +83,7 @@ fn places_survive_splits_partitions_and_merges() {
 fn a_filter_over_many_chunks_keeps_the_place_of_each_record() {
     let row = |line: u64| {
         let keep = line.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 63;
-        format!("{line},{keep},{}\n", if line % 9973 == 0 { "x" } else { "1" })
+        format!("{line},{keep},{}\n", if line.is_multiple_of(9973) { "x" } else { "1" })
     };
     let text = "n,keep,v\n".to_owned() + &String::from_iter((2..100_000).map(row));
     let scratch = Scratch::new();

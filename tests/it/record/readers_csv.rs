@@ -413,7 +413,7 @@ fn requeued_rows_are_read_as_their_file_was() {
         );
     }
     // By themselves, the short rows would pass for a habit, and the first row for a header.
-    assert_eq!(requeued("n,s,t\n1,a,\n2,b\n3,c\n", "format: csv"), [json!(0); 0]);
+    assert_eq!(requeued("n,s,t\n1,a,\n2,b\n3,c\n", "format: csv"), Vec::<serde_json::Value>::new());
     let late = "n,Unit price\nx,y\n1.5,2\n2.5,3\n";
     assert_eq!(requeued(format!("{late}1,1\n"), "format: csv"), plainly(late));
 }
