@@ -1,5 +1,7 @@
 //! A declarative dataflow engine: YAML flows, checked before they run, on a crash-safe store.
 
+#![cfg_attr(not(feature = "sql"), allow(dead_code, reason = "only queries use some parts"))]
+
 mod builtin;
 pub mod check;
 pub mod cli;

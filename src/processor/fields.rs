@@ -23,7 +23,6 @@ pub(crate) enum FieldEffect {
     /// The processor writes different records, which have these fields.
     Replace(Fields),
     /// The processor writes different records, whose fields follow from those that it reads.
-    #[cfg_attr(not(feature = "sql"), allow(dead_code, reason = "only a query derives fields"))]
     Derive(Arc<dyn Derivation>),
 }
 

@@ -87,7 +87,6 @@ impl Settling<'_> {
 
     /// The columns of a table that is queried. Its numbers are exact, and have no more digits than
     /// the scanned values need.
-    #[cfg_attr(not(feature = "sql"), allow(dead_code, reason = "only a query has a table"))]
     pub fn for_query(self) -> Schema {
         let none = Types::default();
         self.schema_of(&self.names(&none), &mut Typing::new(self, true), &none)

@@ -1,7 +1,5 @@
 //! SQL over the records of a FlowFile.
 
-#![cfg_attr(not(feature = "sql"), allow(dead_code, reason = "only a query reads the settings"))]
-
 #[cfg(feature = "sql")]
 mod sql;
 
