@@ -21,8 +21,9 @@ fn a_query_that_never_ends_fails() {
     let endless =
         "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT max(i) FROM n";
     fails(&hurried, "n\n1\n", endless, late);
-    let product = "SELECT max(a.n || b.n || c.n) FROM records a, records b, records c";
-    fails(&hurried, &numbers(3000), product, late);
+    // Each side fits in memory, so only the time can run out.
+    let product = "SELECT max(a.n || b.n) FROM records a, records b";
+    fails(&hurried, &numbers(100_000), product, late);
 }
 
 #[test]
