@@ -20,7 +20,8 @@ const MAX_READ_BYTES: u64 = 64 << 20;
 /// work fails, all of it is undone and the input goes to `failure` as it came in.
 pub struct Item<'a> {
     pub(crate) wiring: &'a Arc<Wiring>,
-    pub(super) now: i64,
+    /// The transaction's clock, in milliseconds since 1970.
+    pub(crate) now: i64,
     reader: ContentReader<'a>,
     input: &'a FlowFile,
     /// The same, or the FlowFile that `input` is with its guard against formulas taken off.
@@ -55,12 +56,6 @@ impl<'a> Item<'a> {
     /// The name of the processor that is at work, as `FLOW/PROCESSOR`.
     pub fn processor(&self) -> &'a str {
         &self.wiring.actor
-    }
-
-    /// The transaction's clock, in milliseconds since 1970.
-    #[cfg(feature = "sql")]
-    pub(crate) fn now(&self) -> i64 {
-        self.now
     }
 
     /// What templates are evaluated with: the attributes as they came in.

@@ -47,6 +47,12 @@ const MAX_FIELDS: usize = 16_384;
 /// How deep values may lie inside one another in a record.
 const MAX_DEPTH: usize = 64;
 
+/// Whether every format can have a field with this name. Avro has the strictest rule.
+fn is_identifier(name: &str) -> bool {
+    name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+}
+
 /// Why the content as a whole cannot be read or written.
 pub(crate) fn unfit(reason: impl Display) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, reason.to_string())

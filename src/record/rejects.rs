@@ -67,7 +67,7 @@ pub(crate) struct Report {
     pub raw: String,
     pub reason: String,
     /// In the user's file, if that is known.
-    place: Option<Place>,
+    pub place: Option<Place>,
 }
 
 #[derive(Deserialize)]
@@ -90,10 +90,6 @@ impl From<Written> for Report {
 impl Report {
     /// How every line starts.
     pub const START: &[u8] = b"{\"line\":";
-
-    pub fn place_at(&mut self, place: Option<&Place>) {
-        self.place = place.cloned();
-    }
 
     pub fn push(&self, out: &mut Vec<u8>) {
         push_report(self.line, &self.raw, &self.reason, self.place.as_ref(), out);

@@ -142,7 +142,7 @@ impl RecordAdapter {
             // Files that end in one folder get types that hold the values of all.
             let others =
                 (0..scans.len()).filter(|other| *other != at && tables[*other] == tables[at]);
-            for other in others.filter(|_| target.has_types()).flat_map(|other| &scans[other]) {
+            for other in others.flat_map(|other| &scans[other]) {
                 scan.widen(other);
             }
             target.settle_after(&scan)?;

@@ -7,7 +7,7 @@ use crate::model::FlowFile;
 use crate::processor::changes::{Changes, Origin};
 use crate::processor::wiring::Wiring;
 use crate::processor::{Item, Result, Route, Start, conform, refused};
-use crate::record::{Place, Rejects, Report, Reports};
+use crate::record::{Rejects, Report, Reports};
 use crate::store::{ContentWriter, Event};
 
 pub(crate) struct Invalid<'a> {
@@ -33,13 +33,12 @@ impl<'a> Invalid<'a> {
 
     /// The line in the user's file and the reason of the first record, which is one of `item`.
     pub fn describe_first(&mut self, item: &Item) -> Result<String> {
-        let Some(first) = &mut self.first else { return Ok(String::new()) };
-        let lines = [Ok(first.line)].into_iter();
-        locate(item.as_queued(), item.wiring, lines, |place| {
-            first.place_at(place);
+        let mut summary = String::new();
+        locate(item.as_queued(), item.wiring, self.first.take().into_iter().map(Ok), |report| {
+            summary = report.summary();
             Ok(())
         })?;
-        Ok(first.summary())
+        Ok(summary)
     }
 
     /// Sends it on if it has any records, and tells how many.
@@ -66,19 +65,14 @@ impl<'a> Invalid<'a> {
         let wiring = step.wiring.clone();
         let store = &wiring.common.store;
         let found = stored::input(store.clone(), &self.writer.finish(&mut step.written)?);
-        let read = || found.read_from(0);
-        let lines = Reports(&read).iter().map(|report| Ok(report?.line));
-        let mut reports = Reports(&read).iter();
         let mut writer = ContentWriter::new(store);
         let mut places = PlaceWriter::default();
         let mut first = None;
-        locate(input, &wiring, lines, |place| {
-            let Some(mut report) = reports.next().transpose()? else { return Ok(()) };
+        locate(input, &wiring, Reports(&|| found.read_from(0)).iter(), |report| {
             let mut bytes = Vec::new();
-            report.place_at(place);
             report.push(&mut bytes);
             first.get_or_insert_with(|| report.summary());
-            places.push(place);
+            places.push(report.place.as_ref());
             writer.write_all(&bytes)
         })?;
         // A record that is requeued, and is still invalid, keeps its place.
@@ -97,28 +91,33 @@ impl<'a> Invalid<'a> {
     }
 }
 
-/// Gives `take` the place in the user's file of the record at each of these `lines` of `input`.
+/// Gives `take` each of the `reports` on `input`, with the place of its record in the user's file.
 fn locate(
     input: &FlowFile,
     wiring: &Wiring,
-    lines: impl Iterator<Item = io::Result<u64>>,
-    mut take: impl FnMut(Option<&Place>) -> io::Result<()>,
+    reports: impl Iterator<Item = io::Result<Report>>,
+    mut take: impl FnMut(Report) -> io::Result<()>,
 ) -> io::Result<()> {
     let mut places = PlaceReader::of(input);
-    let mut lines = lines.peekable();
+    let mut reports = reports.peekable();
     if places.counts_records() {
         let form = &wiring.spec.reading.as_ref().expect("it has read records").form;
         let content = stored::input(wiring.common.store.clone(), input.content());
         form.each_line(&content, |line| {
             let place = places.next(line);
-            if lines.next_if(|next| next.as_ref().is_ok_and(|next| *next == line)).is_some() {
-                take(place.as_ref())?;
+            let is_here = |next: &io::Result<Report>| next.as_ref().is_ok_and(|it| it.line == line);
+            if let Some(report) = reports.next_if(is_here) {
+                take(Report { place, ..report? })?;
             }
-            Ok(lines.peek().is_some())
+            Ok(reports.peek().is_some())
         })?;
         places = PlaceReader::Unknown;
     }
-    lines.try_for_each(|line| take(places.next(line?).as_ref()))
+    for report in reports {
+        let report = report?;
+        take(Report { place: places.next(report.line), ..report })?;
+    }
+    Ok(())
 }
 
 /// Appends the `count` records of `input` that `dead` has the reports on.
@@ -135,13 +134,15 @@ fn add_records(
     let mut writer = ContentWriter::new(store);
     io::copy(&mut reports.read_from(0), &mut writer)?;
     form.excerpt(&input, Reports(&|| reports.read_from(0)), &mut writer)?;
-    let mut records = 0;
-    form.each_line(&input, |_| {
-        records += 1;
-        Ok(records <= count)
-    })?;
     // A merge always counts the member in its bin, so its requeued records are a separate part.
     let is_member = spec.relationships.iter().any(|it| matches!(it.start, Start::Merged(_)));
+    let mut records = 0;
+    if !is_member {
+        form.each_line(&input, |_| {
+            records += 1;
+            Ok(records <= count)
+        })?;
+    }
     refused::label(dead, reports.size(), is_member || records > count);
     dead.set_content(writer.finish(&mut step.written)?);
     Ok(())

@@ -72,7 +72,7 @@ impl Target {
     }
 
     /// Whether a record can fail to fit its columns.
-    pub fn has_types(&self) -> bool {
+    pub fn may_refuse(&self) -> bool {
         self.writer.may_refuse()
     }
 
@@ -90,9 +90,12 @@ impl Target {
     fn settle_by(&mut self, scan: Option<&Scan>) -> Result<bool> {
         let settling = Settling { schema: &self.schema, declared: &self.declared, scan };
         if !self.writer.names_each_field() {
-            let has_types = self.writer.needs_types();
-            match if has_types { self.settle_and_remember(settling)? } else { settling.for_text() }
-            {
+            let settled = if self.writer.needs_types() {
+                self.settle_and_remember(settling)?
+            } else {
+                settling.for_text()
+            };
+            match settled {
                 Settled::NeedsScan => return Ok(false),
                 Settled::Unknown => self.has_columns = false,
                 Settled::Schema(schema) => self.schema = schema,

@@ -10,7 +10,7 @@ use super::{Column, Remembered, Scan, Schema};
 use crate::model::{AttrType, Digits, Fields, USUAL_PRECISION};
 use crate::record::arrow::USUAL_SCALE;
 use crate::record::layout::check_width;
-use crate::record::unfit;
+use crate::record::{is_identifier, unfit};
 
 /// All that the types of an output follow from.
 #[derive(Clone, Copy)]
@@ -332,10 +332,4 @@ fn roomy_decimal(digits: Digits) -> AttrType {
 fn widest_decimal(digits: Digits) -> AttrType {
     let precision = 2 * USUAL_PRECISION;
     AttrType::FixedDecimal { precision, scale: digits.fraction.min(USUAL_PRECISION.into()) as u8 }
-}
-
-/// Whether every format and every SQL can have a member with this name.
-fn is_identifier(name: &str) -> bool {
-    name.starts_with(|first: char| !first.is_ascii_digit())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }

@@ -59,7 +59,7 @@ impl Transform for Splitter {
         // Each piece says how many there are, so the records that fit are counted first.
         let is_dropped = item.drops(Route::SUCCESS);
         let handling = |_| {
-            if target.has_types() && !is_dropped {
+            if target.may_refuse() && !is_dropped {
                 Handling::Encode(target.encoder())
             } else {
                 Handling::Count

@@ -10,7 +10,7 @@ use crate::flow::words::quoted;
 use crate::record::arrow::{Note, is_json, is_uuid, plain};
 use crate::record::avro::full_name;
 use crate::record::schema::{Header, Origin};
-use crate::record::{Schema, unfit};
+use crate::record::{Schema, is_identifier, unfit};
 
 const ROOT: &str = "Record";
 /// Deeper values are written as JSON, since `arrow-avro` cannot parse the schema that they need.
@@ -197,8 +197,7 @@ impl Types {
 }
 
 fn check_name(name: &str) -> io::Result<()> {
-    let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    if is_word && name.starts_with(|first: char| !first.is_ascii_digit()) {
+    if is_identifier(name) {
         return Ok(());
     }
     let rule = "it takes ASCII letters, `_`, and digits after the start";

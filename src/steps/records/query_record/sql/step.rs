@@ -52,7 +52,7 @@ impl Transform for QueryStep {
         let wiring = item.wiring;
         let mut inputs =
             Inputs { schema, table, values: self.values(item)?, digits: IndexMap::new() };
-        let mut plans = self.plans.get(&inputs, item.now(), wiring)?;
+        let mut plans = self.plans.get(&inputs, item.now, wiring)?;
 
         let optimized = plans.queries.iter().map(|query| &query.optimized);
         let loader = Loader::new(optimized, plans.uses.iter().cloned()).map_err(failure)?;
@@ -62,7 +62,7 @@ impl Transform for QueryStep {
         // Only now is it known how many digits the numbers in the text columns have.
         inputs.digits = loader.digits();
         if !inputs.digits.is_empty() {
-            plans = self.plans.get(&inputs, item.now(), wiring)?;
+            plans = self.plans.get(&inputs, item.now, wiring)?;
         }
 
         let executor = Executor::new(spool, *self.config.timeout)?;
