@@ -48,6 +48,7 @@ pub fn registry() -> Registry {
         .with::<database::ExecuteSql>()
         .with::<database::PutDatabaseRecord>()
         .with::<http::ListenHttp>()
+        .with::<http::RespondHttp>()
         .with::<http::InvokeHttp>()
         .with::<http::PollHttp>()
         .with_service::<s3::S3>()

@@ -3,7 +3,8 @@
 //! Each connector gets one FlowFile while the simulated disk holds back every sync of the log. The
 //! outside must see nothing until the sync goes through, and must see something afterwards.
 
-use std::net::TcpListener;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -41,6 +42,7 @@ const IN_EVERY_BUILD: &[Connector] = &[
     ("InvokeHTTP", "url: 'http://ADDRESS/', method: POST", None),
     ("ExecuteSQL", "service: to, sql: SELECT 1", Some(DATABASE)),
     ("PutDatabaseRecord", "service: to, table: t, reader: {format: jsonl}", Some(DATABASE)),
+    ("RespondHTTP", "status: 200", None),
     (
         "PublishNats",
         "service: to, subject: s",
@@ -75,6 +77,18 @@ fn server() -> (u16, Arc<AtomicBool>) {
     (port, was_called)
 }
 
+/// Sends a request to `port`, and notes whether a 200 comes back.
+fn client(port: u16, was_answered: Arc<AtomicBool>) {
+    let ask = move || -> std::io::Result<bool> {
+        let mut stream = TcpStream::connect(("127.0.0.1", port))?;
+        stream.write_all(b"POST / HTTP/1.1\r\nContent-Length: 0\r\n\r\n")?;
+        let mut start = [0; 12];
+        stream.read_exact(&mut start)?;
+        Ok(&start == b"HTTP/1.1 200")
+    };
+    spawn(move || was_answered.store(ask().unwrap(), SeqCst));
+}
+
 fn comes_true(within: Duration, condition: impl Fn() -> bool) -> bool {
     let start = Instant::now();
     while !condition() && start.elapsed() < within {
@@ -89,9 +103,16 @@ fn acts_before_the_sync(&(name, properties, service): &Connector) -> bool {
     let file = folder.path().join("file");
     std::fs::write(&file, "").unwrap();
     let services = service.map(|it| format!("services: {{to: {it}}}")).unwrap_or_default();
+    let is_answer = name == "RespondHTTP";
+    let own_port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let source = if is_answer {
+        format!("ListenHTTP, properties: {{address: {own_port}, reply: true, timeout: 5m}}")
+    } else {
+        "GenerateFlowFile, properties: {count: 1, text: '{}'}".into()
+    };
     let text = format!(
         "version: 1\nname: durable\n{services}\nprocessors:
-  make: {{type: GenerateFlowFile, properties: {{count: 1, text: '{{}}'}}}}
+  make: {{type: {source}}}
   send: {{type: {name}, properties: {{{properties}}}, drop: [success]}}
 connections: [{{from: make, to: send}}]\n"
     );
@@ -111,6 +132,9 @@ connections: [{{from: make, to: send}}]\n"
     let gate = disk.log_gate();
     let closed = gate.lock();
     let running = spawn(|| engine.run());
+    if is_answer {
+        client(own_port, was_called.clone());
+    }
     let is_made =
         || handle.summary().is_some_and(|it| it.processors[0].sent.iter().any(|it| it.count > 0));
     assert!(comes_true(PATIENCE, is_made), "{name} got no FlowFile");

@@ -9,6 +9,7 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use super::changes::{self, Arrivals, Changes, Origin, Tally};
+use super::requests::Failures;
 use super::wiring::{DEFAULT_SWAP_THRESHOLD, Wiring};
 use super::{Error, LooseContent, Result, Route, Storage, conform};
 use crate::expr::Context;
@@ -419,6 +420,7 @@ impl<'s> Session<'s> {
         self.taken.retain(Taken::consumes_any);
         let consumed = self.taken.iter().flat_map(|it| (0..it.used).map(|at| it.get(at).id));
         let retried = wiring.attempts.counted(consumed);
+        let failed_requests = Failures::find(wiring, &self.taken, &puts, &changes.notes);
         if self.taken.len() + puts.len() + changes.notes.len() + self.state.len() > 0 {
             wiring.common.store.commit(Transaction {
                 actor: &wiring.actor,
@@ -431,6 +433,7 @@ impl<'s> Session<'s> {
                 written: changes.written,
             })?;
         }
+        failed_requests.send(&wiring.common.store);
         retried.into_iter().for_each(|id| wiring.attempts.forget(id));
         if let Some(job) = self.once_durable {
             wiring.common.store.when_durable(|synced| {

@@ -7,6 +7,7 @@
 use super::FieldEffect;
 use super::Lines;
 use super::formulas::Formulas;
+use super::requests::TOKEN;
 use crate::flow::{Name, Template};
 use crate::model::{AttrType, ContentType};
 use crate::record::{Reading, Writer};
@@ -36,6 +37,32 @@ pub struct Spec {
     pub(crate) cutting: Option<Cutting>,
     /// Whether it changes text only within its lines, and so cannot give a piece a header.
     pub(crate) adds_no_lines: bool,
+    /// Its part in answering requests.
+    pub(crate) replies: Replies,
+    /// Whether it is on a path from a request to its answer, and not on a branch beside that path.
+    /// The checker sets this.
+    pub(crate) owes_answer: bool,
+}
+
+/// A processor's part in answering [requests](super::requests).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Replies {
+    /// It has none.
+    No,
+    /// It is a source, and holds a request open for each of its FlowFiles.
+    Opens,
+    /// It answers the request of each FlowFile that it sends to `success`.
+    Answers,
+}
+
+/// Whether the FlowFiles of a relationship are sure to answer their requests.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Answering {
+    No,
+    /// Each can become the answer by itself.
+    Directly,
+    /// They are merged first.
+    AfterMerge,
 }
 
 /// How a processor cuts text into pieces of whole lines. The checker completes it from the steps
@@ -99,6 +126,8 @@ pub struct Relationship {
     pub(crate) lines: Lines,
     /// What the content has to do with the guard against formulas. The checker completes this.
     pub(crate) formulas: Formulas,
+    /// For a processor that [owes an answer](Spec::owes_answer). The checker sets this.
+    pub(crate) answering: Answering,
 }
 
 /// Where the attributes of an outgoing FlowFile come from.
@@ -184,6 +213,19 @@ impl Spec {
         Self::new(Role::Sink, vec![success, failure()])
     }
 
+    /// A source that holds a request open for each FlowFile, until the flow answers it.
+    pub(crate) fn opens_requests(success: Relationship) -> Self {
+        Self { replies: Replies::Opens, ..Self::source([success.sets(TOKEN, AttrType::Uuid)]) }
+    }
+
+    /// A sink that answers the request of each FlowFile.
+    pub(crate) fn answers_requests(success: Relationship) -> Self {
+        Self {
+            replies: Replies::Answers,
+            ..Self::sink(success.with([Effect::Remove(TOKEN.into())]))
+        }
+    }
+
     /// A processor that never takes anything.
     pub(crate) fn hold() -> Self {
         Self::new(Role::Hold, Vec::new())
@@ -210,6 +252,8 @@ impl Spec {
             cutting: None,
             adds_no_lines: false,
             is_filter: false,
+            replies: Replies::No,
+            owes_answer: false,
         }
     }
 
@@ -302,6 +346,7 @@ impl Relationship {
             writer: None,
             lines: Lines::Kept,
             formulas: Formulas::Carried,
+            answering: Answering::No,
         }
     }
 

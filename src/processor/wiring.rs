@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use super::attempts::Attempts;
 use super::claims::Claims;
 use super::crashes::CrashGuard;
+use super::requests::Requests;
 use super::{Requirement, Spec, Storage};
 use crate::expr::Mode;
 use crate::model::{FlowFile, Order};
@@ -25,6 +26,7 @@ pub(crate) struct Common {
     pub storage: Storage,
     pub claims: Claims,
     pub crashes: CrashGuard,
+    pub requests: Requests,
     /// Whether the engine takes only the input that is there, and then ends.
     pub once: bool,
     /// How long it then retries a transient error.
@@ -109,9 +111,9 @@ pub(crate) struct Outlet {
 
 impl Common {
     pub fn new(store: Arc<Store>, clock: Clock, once: bool, patience: Duration) -> Self {
-        let (claims, crashes, has_ended, queues) = Default::default();
+        let (claims, crashes, requests, has_ended, queues) = Default::default();
         let storage = Storage(store.clone());
-        Self { store, storage, claims, crashes, once, patience, clock, has_ended, queues }
+        Self { store, storage, claims, crashes, requests, once, patience, clock, has_ended, queues }
     }
 
     /// The queue called `name`. With other settings than before, it must not be in use.

@@ -157,7 +157,10 @@ mod tests {
             let spec = example_spec(kind).unwrap_or_else(|| panic!("{}: unreadable", kind.name));
             let names: Vec<_> = spec.relationships.iter().map(|it| it.name.as_str()).collect();
             let mut flow = example_flow(kind) + &format!("    drop: [{}]\n", names.join(", "));
-            if spec.role != Role::Source {
+            if spec.replies == crate::processor::Replies::Answers {
+                flow += "  listen: {type: ListenHTTP, properties: {address: 80, reply: true}}\n";
+                flow += "connections: [{from: listen, to: step}]\n";
+            } else if spec.role != Role::Source {
                 flow += "  read: {type: GetFile, properties: {directory: in}}\n";
                 flow += "connections: [{from: read, to: step}]\n";
             }

@@ -1,12 +1,12 @@
 //! The names of headers in a flow, and headers as attributes.
 
-use hyper::header::{HeaderMap, HeaderName};
+use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use indexmap::IndexMap;
 
 use crate::flow::words::quoted;
 use crate::flow::{Code, Diagnostic, Name};
 use crate::model::{AttrType, FlowFile};
-use crate::processor::Effect;
+use crate::processor::{Effect, Error, Result};
 
 pub(super) const MIME_TYPE: &str = "mime.type";
 
@@ -21,6 +21,13 @@ pub(super) fn mistakes<'a>(names: impl IntoIterator<Item = &'a Name>) -> Vec<Dia
         Diagnostic::error(Code::BadValue, message).at(name.span())
     };
     names.into_iter().filter(is_bad).map(finding).collect()
+}
+
+/// `text` as the value of the header `name`. No text can end the header and start another.
+pub(super) fn value(name: &str, text: &str) -> Result<HeaderValue> {
+    let unfit =
+        || format!("the header `{name}` would hold a line end or another control character");
+    HeaderValue::from_bytes(text.as_bytes()).map_err(|_| Error::BadData(unfit()))
 }
 
 /// The text of a header. Where it comes several times, the values are joined by commas.

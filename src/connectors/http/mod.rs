@@ -1,10 +1,11 @@
-//! Processors that take and make HTTP requests.
+//! Processors that take, answer and make HTTP requests.
 
 mod client;
 mod headers;
 mod invoke;
 mod listen;
 mod poll;
+mod respond;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use invoke::InvokeHttp;
 pub(crate) use listen::ListenHttp;
 pub(crate) use poll::PollHttp;
+pub(crate) use respond::RespondHttp;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]

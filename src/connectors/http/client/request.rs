@@ -3,12 +3,13 @@
 use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use hyper::header::{self, HeaderName, HeaderValue};
+use hyper::header::{self, HeaderName};
 use hyper::{HeaderMap, Method};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::{Settings, target};
+use crate::connectors::http::headers;
 use crate::expr::Context;
 use crate::flow::{Part, SecretTemplate};
 use crate::processor::{Error, Result};
@@ -97,10 +98,7 @@ fn text(template: &SecretTemplate, context: &Context) -> Result<String> {
 
 impl Request {
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
-        let unfit =
-            || format!("the header `{name}` would hold a line end or another control character");
-        let value =
-            HeaderValue::from_bytes(value.as_bytes()).map_err(|_| Error::BadData(unfit()))?;
+        let value = headers::value(name, value)?;
         self.headers.insert(HeaderName::try_from(name).map_err(Error::bad_data)?, value);
         Ok(())
     }

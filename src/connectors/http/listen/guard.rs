@@ -1,108 +1,10 @@
-//! Who may send: the token, and the signature of the body. Both are compared in constant time.
+//! The token that a sender must have. It is compared in constant time.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use data_encoding::HEXLOWER;
-use hmac::{Hmac, KeyInit, Mac};
 use hyper::HeaderMap;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use sha1::Sha1;
-use sha2::{Sha256, Sha512};
 use subtle::ConstantTimeEq;
 
 use super::ListenHttp;
-use crate::flow::{Name, Secret};
 use crate::processor::{Error, Result};
-
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[schemars(inline)]
-pub(super) struct Signature {
-    /// The key that the sender signs with.
-    secret: Secret,
-    /// The header that holds the signature.
-    pub header: Name,
-    /// The text before the signature in that header, such as `sha256=`.
-    #[serde(default)]
-    prefix: String,
-    /// The hash function.
-    #[serde(default)]
-    algorithm: Algorithm,
-    /// How the signature is written.
-    #[serde(default)]
-    encoding: Encoding,
-}
-
-#[derive(Debug, Default, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-#[schemars(inline)]
-enum Algorithm {
-    Sha1,
-    #[default]
-    Sha256,
-    Sha512,
-}
-
-#[derive(Debug, Default, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-#[schemars(inline)]
-enum Encoding {
-    #[default]
-    Hex,
-    Base64,
-}
-
-/// The check of one request's signature, as its body comes in.
-pub(super) struct Verifier<'a> {
-    claimed: &'a str,
-    encoding: &'a Encoding,
-    digest: Box<dyn Digest>,
-}
-
-trait Digest: Send {
-    fn add(&mut self, bytes: &[u8]);
-    fn end(self: Box<Self>) -> Vec<u8>;
-}
-
-impl<M: Mac + Send> Digest for M {
-    fn add(&mut self, bytes: &[u8]) {
-        self.update(bytes);
-    }
-
-    fn end(self: Box<Self>) -> Vec<u8> {
-        self.finalize().into_bytes().to_vec()
-    }
-}
-
-impl Signature {
-    /// `None` if the request claims no signature.
-    pub fn verifier<'a>(&'a self, headers: &'a HeaderMap) -> Option<Verifier<'a>> {
-        let claimed =
-            headers.get(self.header.as_str())?.to_str().ok()?.strip_prefix(&self.prefix)?;
-        let key = self.secret.expose().as_bytes();
-        let digest: Box<dyn Digest> = match self.algorithm {
-            Algorithm::Sha1 => Box::new(Hmac::<Sha1>::new_from_slice(key).ok()?),
-            Algorithm::Sha256 => Box::new(Hmac::<Sha256>::new_from_slice(key).ok()?),
-            Algorithm::Sha512 => Box::new(Hmac::<Sha512>::new_from_slice(key).ok()?),
-        };
-        Some(Verifier { claimed, encoding: &self.encoding, digest })
-    }
-}
-
-impl Verifier<'_> {
-    pub fn add(&mut self, bytes: &[u8]) {
-        self.digest.add(bytes);
-    }
-
-    pub fn verify(self) -> bool {
-        let digest = self.digest.end();
-        let (right, claimed) = match self.encoding {
-            Encoding::Hex => (HEXLOWER.encode(&digest), self.claimed.to_ascii_lowercase()),
-            Encoding::Base64 => (BASE64_STANDARD.encode(digest), self.claimed.into()),
-        };
-        right.as_bytes().ct_eq(claimed.as_bytes()).into()
-    }
-}
 
 impl ListenHttp {
     pub(super) fn token_header(&self) -> &str {

@@ -1,4 +1,5 @@
 //! The running part of ListenHTTP: it commits what is in the inbox, and answers once that is durable.
+//! With `reply`, it opens a request for each FlowFile instead, and waits for nothing.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use percent_encoding::percent_decode_str;
 use socket2::Type;
 use tokio_rustls::TlsAcceptor;
 
-use super::request::{Arrival, Body, Refusal, Reply};
+use super::request::{Accepted, Arrival, Body, Refusal, Reply};
 use super::server::{Inbox, Server, Version};
 use super::{ListenHttp, METHOD, PATH, REMOTE};
 use crate::connectors::common::sockets::{self, HeldPort};
@@ -47,8 +48,8 @@ impl Listener {
                 Err(Refusal::UNAVAILABLE)
             };
             match taken {
-                Ok(()) => self.unanswered.push(reply),
-                Err(refusal) => drop(reply.send(Err(refusal))),
+                Ok(Accepted::Stored) => self.unanswered.push(reply),
+                open_or_refused => drop(reply.send(open_or_refused)),
             }
         }
     }
@@ -75,7 +76,14 @@ impl Listener {
         mut flowfile: FlowFile,
         body: Body,
         session: &mut Session,
-    ) -> Result<(), Refusal> {
+    ) -> Result<Accepted, Refusal> {
+        let config = &self.config;
+        let accepted = if config.reply {
+            let timeout = config.reply_timeout.unwrap_or(config.timeout);
+            Accepted::Open(session.requests().open(&mut flowfile), timeout)
+        } else {
+            Accepted::Stored
+        };
         let checked = session.check(&flowfile, Route::SUCCESS);
         checked.map_err(|broken| Refusal::new(StatusCode::BAD_REQUEST, broken.to_string()))?;
         flowfile.set_content(match body {
@@ -84,7 +92,7 @@ impl Listener {
         });
         session.received(&flowfile, &self.url);
         session.send(flowfile, Route::SUCCESS);
-        Ok(())
+        Ok(accepted)
     }
 }
 
@@ -124,7 +132,7 @@ impl Processor for Listener {
         };
         let is_resumed = !self.unanswered.is_empty();
         for reply in self.unanswered.drain(..) {
-            drop(reply.send(Ok(())));
+            drop(reply.send(Ok(Accepted::Stored)));
         }
         if is_resumed && session.is_full() {
             // A session also looks full during a reload or a stop, which must refuse nobody. Another
@@ -140,6 +148,10 @@ impl Processor for Listener {
             return Ok(Next::Now);
         }
         self.take(&inbox, session);
+        if self.config.reply && session.is_full() {
+            // No sync will resume this processor, and an inbox that is not empty does not wake it.
+            session.waker().wake_by_ref();
+        }
         Ok(if self.unanswered.is_empty() { Next::Idle } else { Next::WhenDurable })
     }
 

@@ -3,13 +3,14 @@
 //! The [server](server) runs on the network's threads, and outlives a reload. It [reads](request)
 //! each request and puts it in an inbox. The [running part](listener) commits all that is there as one
 //! transaction and answers once that is durable, so the requests that come during one sync share
-//! the next.
+//! the next. With `reply`, it leaves both the sync and the answer to the step that responds.
 
 mod guard;
 mod listener;
 mod origins;
 mod request;
 mod server;
+mod signature;
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -18,11 +19,12 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use self::guard::Signature;
+use self::signature::Signature;
 use super::{Method, headers};
 use crate::connectors::common::tls::Tls;
 use crate::flow::{Address, Code, Diagnostic, Duration, Name, Secret, Size, defaults};
 use crate::model::AttrType;
+use crate::processor::requests::TOKEN;
 use crate::processor::{Config, Processor, Relationship, Setup, Spec};
 
 const METHOD: &str = "http.method";
@@ -30,6 +32,8 @@ const PATH: &str = "http.path";
 const REMOTE: &str = "http.remote.host";
 
 /// Makes a FlowFile of each HTTP request, and answers 200 once it is safe in the store.
+///
+/// With `reply: true`, the request stays open until a `RespondHTTP` step answers it.
 ///
 /// The body is the content. The answer is 503 under back pressure, 413 for a body larger than
 /// `max_size`, and 400 for a request that breaks `provides`. Such requests make no FlowFile. A reload
@@ -44,6 +48,13 @@ pub(crate) struct ListenHttp {
     /// The methods to accept.
     #[serde(default = "default_methods")]
     methods: Vec<Method>,
+    /// Hold each request until a `RespondHTTP` step answers it. The attribute `reply.token` ties the
+    /// FlowFile to its request. A dead letter on the way answers 500.
+    #[serde(default)]
+    reply: bool,
+    /// With `reply`, how long the flow has to answer before the client gets 504. The default is
+    /// `timeout`.
+    reply_timeout: Option<Duration>,
     /// Attributes to set, each with the header to take it from.
     #[serde(default)]
     headers: IndexMap<Name, Name>,
@@ -54,7 +65,7 @@ pub(crate) struct ListenHttp {
     token: Option<Secret>,
     /// A header to read the token from instead. Its whole value is the token, without `Bearer`.
     token_header: Option<Name>,
-    /// An HMAC of the body that each request must have.
+    /// An HMAC that each request must have: of its body, or of a timestamp and its body.
     signature: Option<Signature>,
     /// The sites whose pages may send from a browser, such as `https://app.example.com`, or `*` for
     /// all. Other sites' pages get 403, unless `token` or `signature` is set.
@@ -87,12 +98,13 @@ max_size: 1 MiB
 "#;
 
     fn describe(&self) -> Spec {
-        Spec::source([Relationship::success()
+        let success = Relationship::success()
             .with(headers::effects(&self.headers, true))
             .with(headers::may_set(self.query.keys()))
             .sets(METHOD, AttrType::String)
             .sets(PATH, AttrType::String)
-            .sets(REMOTE, AttrType::String)])
+            .sets(REMOTE, AttrType::String);
+        if self.reply { Spec::opens_requests(success) } else { Spec::source([success]) }
     }
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {
@@ -101,9 +113,10 @@ max_size: 1 MiB
 
     fn mistakes(&self) -> Vec<Diagnostic> {
         let bad = |message: &str| Diagnostic::error(Code::BadValue, message);
-        let signed = self.signature.as_ref().map(|signature| &signature.header);
+        let signed = self.signature.as_ref().and_then(|signature| signature.header.as_ref());
         let mut found =
             headers::mistakes(self.headers.values().chain(&self.token_header).chain(signed));
+        found.extend(self.signature.iter().flat_map(Signature::mistakes));
         found.extend(self.tls.as_ref().and_then(Tls::listener_mistakes));
         let is_path = |path: &String| path.starts_with('/') && !path.contains(['?', '#']);
         if let Some(path) = &self.path
@@ -127,6 +140,19 @@ max_size: 1 MiB
         }
         if self.timeout.is_zero() {
             found.push(bad("`timeout` must be longer than 0"));
+        }
+        match self.reply_timeout {
+            Some(_) if !self.reply => found.push(bad("`reply_timeout` needs `reply: true`")),
+            Some(time) if time.is_zero() => {
+                found.push(bad("`reply_timeout` must be longer than 0"))
+            }
+            _ => {}
+        }
+        let chosen = self.headers.keys().chain(self.query.keys());
+        for name in chosen.filter(|name| self.reply && name.as_str() == TOKEN) {
+            let message =
+                format!("`{TOKEN}` ties a FlowFile to its request, so no client may set it");
+            found.push(bad(&message).at(name.span()));
         }
         found
     }

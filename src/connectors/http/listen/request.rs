@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full};
+use http_body_util::{BodyExt, Either, Full};
 use hyper::body::{Body as _, Incoming};
 use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::http::request::Parts;
@@ -14,10 +14,13 @@ use hyper::{Request, Response, StatusCode};
 use percent_encoding::percent_decode_str;
 use tokio::sync::oneshot;
 use tokio::task::block_in_place;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::ListenHttp;
-use super::server::{Connection, Version};
+use super::server::{Connection, Version, given_up};
+use super::signature::Flaw;
+use crate::flow::Duration;
+use crate::processor::requests::{self, OpenRequest, Outcome};
 use crate::processor::{Error, LooseContent};
 
 /// A body of this size waits in memory. A larger one goes to the store as it comes, this much at a
@@ -33,14 +36,25 @@ pub(super) struct Arrival {
     pub reply: Reply,
 }
 
-pub(super) type Reply = oneshot::Sender<Result<(), Refusal>>;
+pub(super) type Reply = oneshot::Sender<Result<Accepted, Refusal>>;
+
+/// The server's own text, or the flow's answer.
+type ResponseBody = Either<Full<Bytes>, requests::Body>;
+
+/// What became of a request that made a FlowFile.
+pub(super) enum Accepted {
+    /// The FlowFile is durable, and the client needs no other answer.
+    Stored,
+    /// The flow has this long to answer.
+    Open(OpenRequest, Duration),
+}
 
 pub(super) enum Body {
     Small(Vec<u8>),
     Stored(LooseContent),
 }
 
-/// Why a request makes no FlowFile.
+/// Why a request makes no FlowFile, or gets no answer from the flow.
 #[derive(PartialEq)]
 pub(super) struct Refusal {
     status: StatusCode,
@@ -53,7 +67,22 @@ impl From<Error> for Refusal {
     }
 }
 
-pub(super) async fn answer(request: Request<Incoming>, from: &Connection) -> Response<Full<Bytes>> {
+impl From<Flaw> for Refusal {
+    fn from(flaw: Flaw) -> Self {
+        match flaw {
+            Flaw::Malformed => Self::BAD_SIGNATURE,
+            Flaw::OutOfTime => Self::fixed(
+                StatusCode::UNAUTHORIZED,
+                "the signature's timestamp is too old or too new",
+            ),
+        }
+    }
+}
+
+pub(super) async fn answer(
+    request: Request<Incoming>,
+    from: &Connection,
+) -> Response<ResponseBody> {
     let Some(version) = from.versions.borrow().clone() else {
         return Refusal::UNAVAILABLE.response(&from.version.config);
     };
@@ -66,8 +95,7 @@ pub(super) async fn answer(request: Request<Incoming>, from: &Connection) -> Res
             Err(refusal) => (Err(refusal), false),
         },
     };
-    let mut response =
-        outcome.map_or_else(|it| it.response(&version.config), |()| Response::default());
+    let mut response = outcome.unwrap_or_else(|refusal| refusal.response(&version.config));
     // A client must not stay on under certificates that a reload has replaced.
     let is_outdated = !Arc::ptr_eq(&version, &from.version)
         && version.tls.as_ref().or(from.version.tls.as_ref()).is_some();
@@ -77,7 +105,11 @@ pub(super) async fn answer(request: Request<Incoming>, from: &Connection) -> Res
     response
 }
 
-async fn commit(head: Parts, body: Body, from: &Connection) -> Result<(), Refusal> {
+async fn commit(
+    head: Parts,
+    body: Body,
+    from: &Connection,
+) -> Result<Response<ResponseBody>, Refusal> {
     let (reply, replied) = oneshot::channel();
     if from.inbox.push(Arrival { head, peer: from.peer, body, reply }) {
         // There may have been a reload while the body came in.
@@ -86,7 +118,41 @@ async fn commit(head: Parts, body: Body, from: &Connection) -> Result<(), Refusa
             version.waker.wake_by_ref();
         }
     }
-    replied.await.unwrap_or(Err(Refusal::UNAVAILABLE))
+    match replied.await.unwrap_or(Err(Refusal::UNAVAILABLE))? {
+        Accepted::Stored => Ok(Response::new(Either::Left(Full::default()))),
+        Accepted::Open(request, timeout) => {
+            Ok(flows_answer(request, timeout, from).await?.map(Either::Right))
+        }
+    }
+}
+
+/// Waits for the flow to answer. A client learns only an id of a failure, never its reason.
+async fn flows_answer(
+    mut request: OpenRequest,
+    timeout: Duration,
+    from: &Connection,
+) -> Result<requests::Response, Refusal> {
+    let mut versions = from.versions.clone();
+    let outcome = tokio::select! {
+        biased;
+        outcome = request.outcome() => outcome.ok_or(Refusal::UNAVAILABLE)?,
+        () = given_up(&mut versions) => return Err(Refusal::STOPPED),
+        () = sleep(timeout.0) => {
+            let reason = format!("no answer came within {timeout}; the request may still be processed");
+            return Err(Refusal::new(StatusCode::GATEWAY_TIMEOUT, reason));
+        }
+    };
+    match outcome {
+        Outcome::Answered(response) => Ok(response),
+        Outcome::Failed(id) => {
+            let reason = format!("the request failed; its id is {id}");
+            Err(Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, reason))
+        }
+        Outcome::Expired(id) => {
+            let reason = format!("the request expired in a queue; its id is {id}");
+            Err(Refusal::new(StatusCode::GATEWAY_TIMEOUT, reason))
+        }
+    }
 }
 
 impl Version {
@@ -122,8 +188,10 @@ impl Version {
     }
 
     async fn read(&self, head: &Parts, body: &mut Incoming) -> Result<Body, Refusal> {
-        let verifier = self.config.signature.as_ref().map(|it| it.verifier(&head.headers));
-        let mut verifier = verifier.map(|it| it.ok_or(Refusal::BAD_SIGNATURE)).transpose()?;
+        let mut verifier = match &self.config.signature {
+            Some(it) => Some(it.verifier(&head.headers, jiff::Timestamp::now().as_second())?),
+            None => None,
+        };
         let mut piece = Vec::new();
         let mut stored = None;
         let mut len = 0;
@@ -181,6 +249,11 @@ impl Refusal {
     pub const UNAVAILABLE: Self =
         Self::fixed(StatusCode::SERVICE_UNAVAILABLE, "nothing can be stored just now");
 
+    const STOPPED: Self = Self::fixed(
+        StatusCode::SERVICE_UNAVAILABLE,
+        "the listener stopped before the answer; the request may still be processed",
+    );
+
     const fn fixed(status: StatusCode, reason: &'static str) -> Self {
         Self { status, reason: Cow::Borrowed(reason) }
     }
@@ -189,8 +262,8 @@ impl Refusal {
         Self { status, reason: reason.into() }
     }
 
-    fn response(self, config: &ListenHttp) -> Response<Full<Bytes>> {
-        let mut response = Response::new(Full::from(format!("{}\n", self.reason)));
+    fn response(self, config: &ListenHttp) -> Response<ResponseBody> {
+        let mut response = Response::new(Either::Left(Full::from(format!("{}\n", self.reason))));
         *response.status_mut() = self.status;
         let mut set = |name: HeaderName, value: &str| {
             response.headers_mut().extend(HeaderValue::from_str(value).map(|value| (name, value)));

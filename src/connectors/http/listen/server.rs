@@ -1,6 +1,7 @@
 //! The connections of one port, and the inbox that their requests wait in.
 //!
-//! A connection has one request at a time, so the limit on connections bounds the inbox too.
+//! A connection has one request at a time, so the limit on connections bounds the inbox too, and
+//! the requests that wait for a reply.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -116,7 +117,7 @@ impl Drop for Server {
     }
 }
 
-async fn given_up(versions: &mut Versions) {
+pub(super) async fn given_up(versions: &mut Versions) {
     let _ = versions.wait_for(Option::is_none).await;
 }
 

@@ -1,0 +1,144 @@
+//! Finds the open requests that a transaction leaves with no way to a whole answer, so that their
+//! clients need not wait for a timeout.
+//!
+//! Only the steps that [owe an answer](crate::processor::Spec::owes_answer) are looked at. So
+//! nothing on a side branch fails a request, and a flow without replies pays nothing.
+
+use foldhash::HashMap;
+use tokio::sync::oneshot;
+use uuid::Uuid;
+
+use super::{Outcome, token_of};
+use crate::model::FlowFile;
+use crate::processor::wiring::Wiring;
+use crate::processor::{Answering, Relationship};
+use crate::store::{Ids, Note, Put, Store, Taken};
+
+/// The requests that a transaction fails. They leave the table before the commit, because the next
+/// step may answer with another of the transaction's outputs as soon as that is queued.
+#[derive(Default)]
+pub(crate) struct Failures(Vec<(oneshot::Sender<Outcome>, Outcome)>);
+
+/// What one transaction does with the FlowFiles of one request.
+struct Progress<'a> {
+    first_input: &'a FlowFile,
+    inputs: usize,
+    /// The outputs that lead to an answer.
+    outputs: usize,
+    /// Those of them that hold records, and that no later step merges.
+    record_sets: usize,
+    /// Whether one of them is a report on invalid records.
+    has_report: bool,
+}
+
+impl Failures {
+    #[inline]
+    pub fn find(wiring: &Wiring, taken: &[Taken], puts: &[Put], notes: &[(Note, Ids)]) -> Self {
+        let mut failures = Self::default();
+        if wiring.spec.owes_answer {
+            failures.add_dead_letters(wiring, puts);
+            failures.add_unanswerable(wiring, progress(wiring, taken, puts), notes);
+        }
+        failures
+    }
+
+    /// Tells the clients, once the ids that they get are durable. Call it after the commit.
+    #[inline]
+    pub fn send(self, store: &Store) {
+        if self.0.is_empty() {
+            return;
+        }
+        store.when_durable(|synced| {
+            if synced.is_ok() {
+                for (client, outcome) in self.0 {
+                    drop(client.send(outcome));
+                }
+            }
+        });
+    }
+
+    fn add_dead_letters(&mut self, wiring: &Wiring, puts: &[Put]) {
+        let dead = puts.iter().filter(|put| put.queue == wiring.dead_letters);
+        for letter in dead.flat_map(Put::flowfiles) {
+            if let Some(client) = wiring.common.requests.take(letter) {
+                self.0.push((client, Outcome::Failed(letter.uuid())));
+            }
+        }
+    }
+
+    fn add_unanswerable(
+        &mut self,
+        wiring: &Wiring,
+        all: HashMap<Uuid, Progress>,
+        notes: &[(Note, Ids)],
+    ) {
+        let requests = &wiring.common.requests;
+        for (token, progress) in all {
+            let cause = if progress.outputs == 0 {
+                "the step gave no output that leads to an answer"
+            } else if progress.has_report {
+                if progress.outputs > progress.inputs {
+                    requests.await_report(token);
+                }
+                continue;
+            } else if progress.record_sets > progress.inputs {
+                "its records went into several FlowFiles, and an answer can hold only one of them"
+            } else {
+                continue;
+            };
+            let input = progress.first_input;
+            let Some(client) = requests.take(input) else { continue };
+            if has_expired(input, notes) {
+                self.0.push((client, Outcome::Expired(input.uuid())));
+            } else {
+                tracing::warn!("{}: a request failed: {cause}", wiring.actor);
+                self.0.push((client, Outcome::Failed(input.uuid())));
+            }
+        }
+    }
+}
+
+/// The progress of each request among the inputs, by its token.
+fn progress<'a>(wiring: &Wiring, taken: &'a [Taken], puts: &[Put]) -> HashMap<Uuid, Progress<'a>> {
+    let mut all = HashMap::default();
+    for input in taken.iter().flat_map(|it| (0..it.used).map(|at| it.get(at))) {
+        let Some(token) = token_of(input) else { continue };
+        let new = Progress {
+            first_input: input,
+            inputs: 0,
+            outputs: 0,
+            record_sets: 0,
+            has_report: false,
+        };
+        all.entry(token).or_insert(new).inputs += 1;
+    }
+    for put in puts.iter().filter(|put| put.queue != wiring.dead_letters) {
+        // With no relationship, it is a queue of the step's own, such as a bin or an outbox.
+        let route = wiring.outlets.iter().position(|outlet| outlet.queues.contains(&put.queue));
+        let relationship = route.map(|route| &wiring.spec.relationships[route]);
+        let is_clone = route.is_some_and(|route| wiring.outlets[route].queues[0] != put.queue);
+        if is_clone || relationship.is_some_and(|it| it.answering == Answering::No) {
+            continue;
+        }
+        if !put.staged.is_empty() {
+            // These outputs are in swap files, and may belong to any of the requests.
+            return HashMap::default();
+        }
+        let is_record_set = relationship
+            .is_some_and(|it| it.writer.is_some() && it.answering == Answering::Directly);
+        let is_report = relationship.is_some_and(|it| *it.name == Relationship::INVALID);
+        for token in put.flowfiles().filter_map(token_of) {
+            if let Some(progress) = all.get_mut(&token) {
+                progress.outputs += 1;
+                progress.record_sets += usize::from(is_record_set);
+                progress.has_report |= is_report;
+            }
+        }
+    }
+    all
+}
+
+fn has_expired(flowfile: &FlowFile, notes: &[(Note, Ids)]) -> bool {
+    let expired = notes.iter().filter(|(note, _)| *note == Note::Expired);
+    expired.flat_map(|(_, ids)| ids.ranges()).any(|range| range.contains(flowfile.id.0))
+}
