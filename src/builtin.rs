@@ -1,6 +1,8 @@
 //! The one list of the built-in processors and services.
 
-use crate::connectors::{command, database, files, http, kafka, mqtt, nats, s3, sftp, syslog};
+use crate::connectors::{
+    command, database, files, http, kafka, mqtt, nats, python, s3, sftp, syslog,
+};
 use crate::processor::Registry;
 use crate::steps::{attributes, content, json, records, text, traffic, utility};
 
@@ -56,6 +58,7 @@ pub fn registry() -> Registry {
         .with::<s3::FetchS3Object>()
         .with::<s3::PutS3Object>()
         .with::<command::ExecuteCommand>()
+        .with::<python::ExecutePython>()
         .with_service::<kafka::Kafka>()
         .with::<kafka::ConsumeKafka>()
         .with::<kafka::PublishKafka>()

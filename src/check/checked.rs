@@ -228,6 +228,7 @@ impl CheckedFlow {
         let mut processors: Vec<_> = processors.collect::<Option<_>>()?;
         super::formulas::choose(&mut processors, &connections);
         super::records::complete(&mut processors, &connections);
+        super::scripts::complete(&mut processors, &connections, graph.cx.lenient.get());
         Some(Self {
             name,
             description: definition.flow.description.clone(),

@@ -6,8 +6,10 @@
 use std::fmt;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use indexmap::IndexSet;
 
+use super::steps::{is_fixed, is_permanent};
 use super::trie::{Combiner, Trie};
 use crate::expr::Typing;
 use crate::flow::Template;
@@ -151,6 +153,8 @@ pub(crate) struct Facts {
     /// Every attribute that the flow can set. Its place here is its key in `attributes`.
     names: Arc<IndexSet<String>>,
     attributes: Trie,
+    /// What is known of each attribute that is not among `names`. Only a script can set one.
+    others: Option<Fact>,
     pub(super) contents: Contents,
     pub(super) fields: Fields,
     /// Whether something upstream could not be read, and may have set anything.
@@ -167,14 +171,15 @@ impl Facts {
         let attributes = Trie::new(all.len());
         let contents = Contents::of(None);
         let fields = Fields::default();
-        let mut facts = Self { names: Arc::new(all), attributes, contents, fields, open: false };
+        let mut facts =
+            Self { names: Arc::new(all), attributes, others: None, contents, fields, open: false };
         built_in().for_each(|(name, ty)| facts.set(name, Some(Fact::new(ty, None))));
         facts
     }
 
     /// What is known of an attribute. `None` if it is never there.
     pub fn get(&self, name: &str) -> Option<&Fact> {
-        self.attributes.get(self.names.get_index_of(name)?)
+        self.names.get_index_of(name).map_or(self.others.as_ref(), |key| self.attributes.get(key))
     }
 
     /// The attributes that can be there, without those that only expressions see.
@@ -234,10 +239,26 @@ impl Facts {
         let contents = Contents(self.contents.0 | other.contents.0);
         let open = self.open || other.open;
         let fields = self.fields.join(&other.fields);
+        let others = self.others.clone().or_else(|| other.others.clone());
         let same = attributes.is(&self.attributes)
+            && others == self.others
             && (contents, open, &fields) == (self.contents, self.open, &self.fields);
-        *self = Self { names: Arc::clone(&self.names), attributes, contents, fields, open };
+        *self = Self { names: Arc::clone(&self.names), attributes, others, contents, fields, open };
         !same
+    }
+
+    /// Forgets what the script of step number `setter` can make untrue. Its processor holds the
+    /// presence and the type of the attributes in `held`, but not their values.
+    pub(super) fn after_script(&mut self, setter: usize, held: &HashSet<&str>) {
+        let any = Fact { always: false, ..Fact::new(AttrType::String, Some(setter)) };
+        for name in Arc::clone(&self.names).iter().filter(|name| !is_fixed(name)) {
+            let fact = match self.get(name).filter(|_| held.contains(name.as_str())) {
+                Some(fact) => Fact { values: None, adjustable: false, ..fact.clone() },
+                None => Fact { always: is_permanent(name), ..any.clone() },
+            };
+            self.set(name, Some(fact));
+        }
+        self.others = Some(any);
     }
 
     /// Applies [`Fact::merged`] to every attribute.

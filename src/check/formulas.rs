@@ -20,7 +20,8 @@ pub(super) fn choose(processors: &mut [CheckedProcessor], connections: &[Checked
         let takes_text = processors[it.to].spec.takes.is_none_or(|it| it.fits(ContentType::Text));
         let spec = &mut processors[it.from].spec;
         let is_reply = matches!(spec.relationships[it.relationship].gives, Gives::Unknown);
-        spec.is_filter |= spec.is_caller && spec.role == Role::Transform && is_reply && takes_text;
+        let is_program = spec.is_caller || spec.relationships[it.relationship].held.is_some();
+        spec.is_filter |= is_program && spec.role == Role::Transform && is_reply && takes_text;
     }
     let sends = processors.iter().map(|CheckedProcessor { spec, .. }| match spec.role {
         Role::Sink | Role::Hold => spec.reading.is_none(),

@@ -6,6 +6,7 @@
 //! 1. `steps` and `wiring` resolve names into a graph, and `shape` orders it and finds its loops.
 //!    `cutting` fits the steps that cut text into pieces to those that read the pieces.
 //!    `replies` proves that each request is answered.
+//!    `scripts` finds the attributes that a script must leave in place.
 //! 2. `propagate` carries `facts` along every path, to a fixed point.
 //! 3. `verify` checks each need against those facts, and `trace` finds a path on which it fails.
 //! 4. `lints` warns of what is sound but probably not meant.
@@ -31,6 +32,7 @@ mod records;
 mod repeats;
 mod replies;
 mod report;
+mod scripts;
 mod services;
 mod shape;
 mod steps;
@@ -83,6 +85,7 @@ pub fn check(source: Source, options: &Options, registry: &Registry) -> Report {
     let shape = shape::Shape::of(&graph);
     cutting::settle(&mut graph, &shape);
     replies::settle(&mut graph);
+    scripts::settle(&mut graph);
     let solution = propagate::solve(&graph, &shape);
     let requirements = verify::run(&graph, &shape, &solution);
     lints::run(&definition, &graph, &shape);

@@ -181,6 +181,9 @@ impl Solver<'_> {
             }
             by.iter().for_each(|name| facts.set(name, input.get(name).cloned()));
         }
+        if let Some(held) = &relationship.held {
+            facts.after_script(index, &held.iter().map(|it| it.name.as_str()).collect());
+        }
         let seen = visible(step, index, input);
         for effect in &relationship.effects {
             let name = effect.attribute();

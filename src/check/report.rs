@@ -43,7 +43,7 @@ impl Report {
         &self.diagnostics
     }
 
-    /// What could not be checked, for want of a parameter's value. Empty for a flow loaded to run.
+    /// What could not be checked, for want of a parameter's value or of a script's interpreter.
     pub fn unchecked(&self) -> &[Diagnostic] {
         &self.unchecked
     }
@@ -63,9 +63,10 @@ impl Report {
         self.diagnostics.iter().map(|it| it.render(&self.source, color) + "\n\n").collect()
     }
 
-    /// The flow, if it has no errors and nothing was left unchecked.
+    /// The flow, if it has no errors and every parameter has a value.
     pub fn into_flow(self) -> Option<CheckedFlow> {
-        let can_run = !self.has_errors() && self.unchecked.is_empty();
+        let has_stand_ins = self.unchecked.iter().any(|note| note.code == Code::Unchecked);
+        let can_run = !self.has_errors() && !has_stand_ins;
         self.flow.filter(|_| can_run)
     }
 

@@ -50,6 +50,9 @@ const IN_EVERY_BUILD: &[Connector] = &[
     ),
 ];
 
+const WITH_PYTHON: Connector =
+    ("ExecutePython", r#"code: "import os\ndef transform(_): os.remove('FOLDER/file')""#, None);
+
 const WITH_FEATURES: &[Connector] = &[
     ("PutS3Object", "service: to, key: k", Some(BUCKET)),
     ("FetchS3Object", "service: to, key: k", Some(BUCKET)),
@@ -166,11 +169,18 @@ fn nothing_leaves_before_it_is_durable_through_the_connectors_of_features() {
 }
 
 #[test]
+#[ignore = "needs Python"]
+fn no_script_gets_a_flowfile_before_it_is_durable() {
+    assert_all_wait(&[WITH_PYTHON]);
+}
+
+#[test]
 fn every_connector_that_takes_flowfiles_is_tested_here() {
     let sources = ["Consume", "Get", "List", "Poll", "Query", "Tail"];
     for kind in registry().types().filter(|kind| kind.rust_name.contains("::connectors::")) {
         let is_source = sources.iter().any(|start| kind.name.starts_with(start));
-        let is_tested = IN_EVERY_BUILD.iter().chain(WITH_FEATURES).any(|it| it.0 == kind.name);
+        let mut tested = IN_EVERY_BUILD.iter().chain(WITH_FEATURES).chain([&WITH_PYTHON]);
+        let is_tested = tested.any(|it| it.0 == kind.name);
         assert!(is_source || is_tested, "{}", kind.name);
     }
 }

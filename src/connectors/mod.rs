@@ -10,6 +10,7 @@ pub(crate) mod http;
 pub(crate) mod kafka;
 pub(crate) mod mqtt;
 pub(crate) mod nats;
+pub(crate) mod python;
 pub(crate) mod s3;
 pub(crate) mod sftp;
 pub(crate) mod syslog;

@@ -52,7 +52,8 @@ fn breach(
             return Some(format!("`{name}` is not as declared"));
         }
     }
-    let input = input.filter(|_| matches!(declared.start, Start::Input))?;
+    let input =
+        input.filter(|_| matches!(declared.start, Start::Input) && declared.held.is_none())?;
     if matches!(declared.gives, Gives::Same) && input.content != output.content {
         return Some("it changed the content".into());
     }

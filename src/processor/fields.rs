@@ -22,6 +22,9 @@ pub(crate) enum FieldEffect {
     Prove(String),
     /// The processor writes different records, which have these fields.
     Replace(Fields),
+    /// A script makes different records, which the processor holds to these fields. The checker
+    /// adds those that the types of the connections state.
+    Held(Fields),
     /// The processor writes different records, whose fields follow from those that it reads.
     Derive(Arc<dyn Derivation>),
 }
@@ -95,7 +98,7 @@ impl FieldEffect {
                         fields.insert(name, Field { presence: Presence::Always, ..field });
                     }
                 }
-                Self::Replace(others) => fields = others.clone(),
+                Self::Replace(others) | Self::Held(others) => fields = others.clone(),
                 Self::Derive(derivation) => fields = derivation.fields(&fields, type_of),
             }
         }

@@ -6,6 +6,7 @@
 
 use super::FieldEffect;
 use super::Lines;
+use super::Requirement;
 use super::formulas::Formulas;
 use super::requests::TOKEN;
 use crate::flow::{Name, Template};
@@ -114,6 +115,9 @@ pub struct Relationship {
     pub(crate) name: Name,
     /// The attributes that its FlowFiles start from.
     pub(crate) start: Start,
+    /// `Some` if a script may set, change or remove any attribute. The checker lists here those that
+    /// later steps rely on, and the processor must refuse a FlowFile that breaks one.
+    pub(crate) held: Option<Vec<Requirement>>,
     /// The changes to those, in order.
     pub(crate) effects: Vec<Effect>,
     /// The content.
@@ -340,6 +344,7 @@ impl Relationship {
         Self {
             name,
             start: Start::Input,
+            held: None,
             effects,
             gives: Gives::Same,
             fields: None,
@@ -392,6 +397,11 @@ impl Relationship {
     /// Its FlowFiles are each made of several inputs, which agree in the attributes `by`.
     pub(crate) fn merges(self, by: impl IntoIterator<Item = Name>) -> Self {
         Self { start: Start::Merged(by.into_iter().collect()), ..self }
+    }
+
+    /// A script may change any attribute of its FlowFiles.
+    pub(crate) fn scripted(self) -> Self {
+        Self { held: Some(Vec::new()), ..self }
     }
 
     /// Its FlowFiles have this content.

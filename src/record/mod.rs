@@ -17,6 +17,7 @@ mod guard;
 mod json;
 mod keys;
 mod layout;
+mod numbers;
 mod parallel;
 mod read;
 mod rejects;
@@ -31,24 +32,29 @@ use std::io;
 pub(crate) use guard::Guard;
 pub(crate) use json::{edited, push_string};
 pub(crate) use layout::Layout;
-pub(crate) use parallel::{in_order, read_with};
+pub(crate) use numbers::OddNumber;
+pub(crate) use parallel::{in_order, read_with, threads};
 pub use read::Reader;
-pub(crate) use read::{Dialect, Entry, Form, Groups, Input, Matcher, Reading, Reguarded, Source};
+pub(crate) use read::{
+    Dialect, Entry, Form, Groups, Input, Matcher, Objects, Reading, Reguarded, Source,
+};
 pub(crate) use rejects::{Place, Rejects, Report, Reports};
 pub(crate) use row::{JsonKind, Record, Value};
-pub(crate) use schema::{Column, Remembered, SCHEMA, Scan, Schema, Settled, Settling};
+pub(crate) use schema::{
+    Column, MOST_MEMBERS, Remembered, SCHEMA, Scan, Schema, Settled, Settling,
+};
 pub use write::Writer;
-pub(crate) use write::{Encoder, RecordWriter};
+pub(crate) use write::{Encoder, RecordWriter, ScriptWriter};
 
 /// The byte-order mark of UTF-8.
 pub(crate) const BOM: &[u8] = "\u{feff}".as_bytes();
 /// The most fields in a record, which is as many columns as Excel has.
-const MAX_FIELDS: usize = 16_384;
+pub(crate) const MAX_FIELDS: usize = 16_384;
 /// How deep values may lie inside one another in a record.
 const MAX_DEPTH: usize = 64;
 
 /// Whether every format can have a field with this name. Avro has the strictest rule.
-fn is_identifier(name: &str) -> bool {
+pub(crate) fn is_identifier(name: &str) -> bool {
     name.starts_with(|first: char| !first.is_ascii_digit())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }

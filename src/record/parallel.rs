@@ -35,7 +35,8 @@ fn in_place_scope<'s, R>(work: impl FnOnce(&Scope<'s>) -> R) -> R {
     })
 }
 
-fn threads() -> usize {
+/// How many threads the engine works with.
+pub(crate) fn threads() -> usize {
     let helpers = HELPERS.with(|it| it.get().map(|pool| pool.current_num_threads()));
     helpers.unwrap_or_else(rayon::current_num_threads)
 }

@@ -109,6 +109,9 @@ fn input(spec: &Spec) -> String {
 fn relationship_entry(spec: &Spec, index: usize) -> RelationshipEntry {
     let relationship = &spec.relationships[index];
     let mut sentences = Vec::new();
+    if relationship.held.is_some() {
+        sentences.push("The script may set, change or delete attributes.".into());
+    }
     if let Start::Merged(_) = relationship.start {
         sentences.push("Keeps the attributes that are equal in all the merged FlowFiles.".into());
     }

@@ -109,6 +109,11 @@ impl Verifier<'_> {
                     .related(at.span().or(step.name.span()), "set only if the data has it")
                     .help(help)
             }
+            _ if relationship.held.is_some() => {
+                let help = promise(step.name, need) + &or_guard(need);
+                let label = "the checker cannot see which attributes a script sets";
+                finding.related(step.name.span(), label).help(help)
+            }
             _ if matches!(relationship.start, Start::Merged(_)) => {
                 let label = "a merge keeps only the attributes that are equal in all its inputs";
                 let help = format!(
@@ -195,7 +200,7 @@ impl Verifier<'_> {
             Requester::Step(step) => self.graph.steps[*step].incoming.as_slice(),
             Requester::Wire(wire) => std::slice::from_ref(wire),
         };
-        let causes = |relationship: &Relationship| last_change(relationship, name).is_some();
+        let causes = |it: &Relationship| it.held.is_some() || last_change(it, name).is_some();
         self.tracer.trace(&Some(name.into()), wires, faulty, &causes)
     }
 

@@ -1,35 +1,36 @@
 //! Feeds a command and reads its output, on one thread. No pipe is ever waited on alone, so a
 //! command may read and write in any order, or not at all.
 
-use std::io::{self, BufRead, ErrorKind, Read, Write};
-use std::os::fd::AsFd;
+use std::io::{BufRead, Write};
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::{Errno, ioctl_fionbio};
+use rustix::event::{PollFd, PollFlags};
 
-use super::group::{ProcessGroup, system_error};
+use crate::connectors::common::child::{
+    PIPE_BYTES, ProcessGroup, StderrTail, Watchdog, drain, moved, prepared, wait_for,
+};
 use crate::flow::{self, Size};
 use crate::processor::{Error, Item, Result};
 
-/// How much of the end of standard error is kept, in bytes.
-const KEPT_BYTES: usize = 1024;
-const PIPE_BYTES: usize = 64 << 10;
 /// No pipe tells that a command or the engine has ended. That is looked at after a pause, which
 /// doubles from the first of these to the second while nothing happens.
 const LEAST_PAUSE: Duration = Duration::from_micros(50);
 const MOST_PAUSE: Duration = Duration::from_millis(100);
 
-pub(super) struct Exchange<'a, 't> {
+pub(super) struct Exchange<'a> {
     pub output: &'a mut dyn Write,
-    pub tail: &'a mut StderrTail<'t>,
+    pub tail: &'a mut StderrTail,
     pub timeout: flow::Duration,
     pub max_size: Option<Size>,
 }
 
-impl Exchange<'_, '_> {
+impl Exchange<'_> {
     /// Goes on until the command has exited and its output is closed, or says why it was cut off.
-    pub fn run(self, item: &Item, group: &mut ProcessGroup) -> Result<Option<String>> {
+    pub fn run(
+        self,
+        item: &Item,
+        group: &mut ProcessGroup<&mut Watchdog>,
+    ) -> Result<Option<String>> {
         let child = &mut group.child;
         let mut stdin = prepared(child.stdin.take())?;
         let mut stdout = prepared(child.stdout.take())?;
@@ -73,19 +74,9 @@ impl Exchange<'_, '_> {
             ];
             let wait = if stdout.is_some() { MOST_PAUSE } else { pause };
             let wait = wait.min(deadline.saturating_duration_since(Instant::now()));
-            let wait = Timespec { tv_sec: 0, tv_nsec: wait.subsec_nanos().into() };
-            match poll(&mut Vec::from_iter(pipes.into_iter().flatten()), Some(&wait)) {
-                Ok(0) => pause = (pause * 2).min(MOST_PAUSE),
-                Ok(_) | Err(Errno::INTR) => pause = LEAST_PAUSE,
-                Err(error) => return Err(system_error(error)),
-            }
+            pause = if wait_for(pipes, wait)? { LEAST_PAUSE } else { (pause * 2).min(MOST_PAUSE) };
         }
     }
-}
-
-fn prepared<P: AsFd>(pipe: Option<P>) -> Result<Option<P>> {
-    pipe.iter().try_for_each(|pipe| ioctl_fionbio(pipe, true)).map_err(system_error)?;
-    Ok(pipe)
 }
 
 /// Writes as much as the pipe takes, and closes it at the end of the input.
@@ -98,50 +89,4 @@ fn feed(pipe: &mut Option<impl Write>, input: &mut impl BufRead) -> Result<usize
     pipe.take_if(|_| fed == Some(0));
     input.consume(fed.unwrap_or(0));
     Ok(fed.unwrap_or(0))
-}
-
-/// Reads as much as the pipe has, and closes it at its end.
-fn drain<'b>(pipe: &mut Option<impl Read>, buffer: &'b mut [u8]) -> Result<&'b [u8]> {
-    let read = pipe.as_mut().map_or(Ok(None), |open| moved(open.read(buffer)))?;
-    pipe.take_if(|_| read == Some(0));
-    Ok(&buffer[..read.unwrap_or(0)])
-}
-
-/// How many bytes went through a pipe: 0 if the command has closed it, `None` if it is not ready.
-fn moved(result: io::Result<usize>) -> Result<Option<usize>> {
-    result.map(Some).or_else(|error| match error.kind() {
-        ErrorKind::WouldBlock | ErrorKind::Interrupted => Ok(None),
-        ErrorKind::BrokenPipe => Ok(Some(0)),
-        _ => Err(system_error(error)),
-    })
-}
-
-/// The end of standard error.
-pub(super) struct StderrTail<'a> {
-    secrets: Vec<&'a str>,
-    bytes: Vec<u8>,
-    /// More than is shown, so that a secret that reaches into that part is found whole.
-    most: usize,
-}
-
-impl<'a> StderrTail<'a> {
-    pub fn new(secrets: Vec<&'a str>) -> Self {
-        let most = KEPT_BYTES + secrets.iter().map(|secret| secret.len()).max().unwrap_or(0);
-        Self { secrets, bytes: Vec::new(), most }
-    }
-
-    fn push(&mut self, bytes: &[u8]) {
-        self.bytes.extend(&bytes[bytes.len().saturating_sub(self.most)..]);
-        self.bytes.drain(..self.bytes.len().saturating_sub(self.most));
-    }
-
-    pub fn into_text(self) -> String {
-        let mut starred = self.bytes.clone();
-        for secret in self.secrets {
-            let places = memchr::memmem::find_iter(&self.bytes, secret);
-            places.for_each(|at| starred[at..at + secret.len()].fill(b'*'));
-        }
-        let cut = starred.len().saturating_sub(KEPT_BYTES);
-        String::from_utf8_lossy(&starred[cut..]).trim().into()
-    }
 }

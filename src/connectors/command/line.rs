@@ -1,47 +1,20 @@
 //! A command as a flow writes it: a fixed program, and arguments that may depend on the FlowFile.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use rustix::fs::{Access, access};
 use serde::{Deserialize, Deserializer};
 
+use crate::connectors::common::child::Program;
 use crate::flow::read::Here;
 use crate::flow::words::quoted;
-use crate::flow::{Code, Diagnostic, FlowPath, Template};
-use crate::processor::{Error, Result};
+use crate::flow::{Code, Diagnostic, Template};
 
 const SHELLS: [&str; 6] = ["sh", "bash", "dash", "ash", "ksh", "zsh"];
 
 #[derive(Debug)]
 pub(super) struct CommandLine {
-    /// The program, as it was written.
-    pub name: String,
-    /// Where it is, if it was written as a path.
-    path: Option<FlowPath>,
+    pub program: Program,
     pub arguments: Vec<Template>,
-    /// The folder of the flow's file.
-    pub folder: PathBuf,
-}
-
-impl CommandLine {
-    /// The program's file. The engine's `PATH` decides, so that no `env` can choose another.
-    pub fn locate(&self) -> Result<PathBuf> {
-        let runs = |file: &PathBuf| file.is_file() && access(file, Access::EXEC_OK).is_ok();
-        let name = quoted(&self.name);
-        if let Some(file) = self.path.as_deref() {
-            let why = if file.exists() { "is not executable" } else { "is not there" };
-            let missing = || Error::TryAgain(format!("the program `{}` {why}", file.display()));
-            return Some(file.into()).filter(runs).ok_or_else(missing);
-        }
-        let folders = std::env::var_os("PATH").unwrap_or("/usr/bin:/bin".into());
-        let files = std::env::split_paths(&folders).map(|folder| folder.join(&self.name));
-        files.filter_map(|file| std::path::absolute(file).ok()).find(runs).ok_or_else(|| {
-            let is_beside = self.folder.join(&self.name).is_file();
-            let hint =
-                if is_beside { "; for the one beside the flow, start it with `./`" } else { "" };
-            Error::TryAgain(format!("there is no program {name} in `PATH`{hint}"))
-        })
-    }
 }
 
 impl<'de> Deserialize<'de> for CommandLine {
@@ -71,9 +44,9 @@ impl<'de> Deserialize<'de> for CommandLine {
                 r#"pass it after the script, as in `[sh, -c, 'echo "$1"', sh, "${filename}"]`"#;
             refuse(&items[script], "the shell would run this attribute's text as code", help);
         }
-        let path = items.first().filter(|_| name.contains('/')).and_then(Here::read);
+        let program = Program::new(name, items.first().unwrap_or(&here));
         let arguments = all.into_iter().skip(1).collect();
-        Ok(Self { name, path, arguments, folder: here.cx.folder.clone() })
+        Ok(Self { program, arguments })
     }
 }
 

@@ -1,22 +1,23 @@
 //! Runs each FlowFile through another program.
 
 mod exchange;
-mod group;
 mod line;
 
 use std::collections::BTreeSet;
 use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use self::exchange::{Exchange, StderrTail};
-use self::group::Watchdog;
+use self::exchange::Exchange;
 use self::line::CommandLine;
+use crate::connectors::common::child::{
+    ProcessGroup, Secrets, StderrTail, Watchdog, bad_variables, inherit,
+};
 use crate::flow::words::quoted;
 use crate::flow::{Code, Diagnostic, Duration, FlowPath, Name, Secret, Size, Template, defaults};
 use crate::model::AttrType;
@@ -30,8 +31,6 @@ const ORIGINAL: Route = Route(1);
 const FAILURE: Route = Route(2);
 const STATUS: &str = "execution.status";
 const STDERR: &str = "execution.error";
-/// All that a command gets of the engine's environment, which may hold the flow's secrets.
-const INHERITED: [&str; 6] = ["PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR"];
 
 /// Runs a program for each FlowFile. The content is the program's input, and its output is the new content.
 ///
@@ -112,12 +111,7 @@ timeout: 30s
     }
 
     fn mistakes(&self) -> Vec<Diagnostic> {
-        let names = self.env.keys().chain(self.secret_env.keys());
-        let names =
-            names.filter(|name| name.is_empty() || name.contains(['=', '\0'])).map(|name| {
-                let message = format!("{} cannot be the name of a variable", quoted(name));
-                Diagnostic::error(Code::BadValue, message).at(name.span())
-            });
+        let names = bad_variables(self.env.keys().chain(self.secret_env.keys()));
         let statuses = self.success_statuses.intersection(&self.retry_statuses).map(|status| {
             let message = format!("status {status} cannot mean both success and a transient error");
             Diagnostic::error(Code::BadValue, message)
@@ -128,21 +122,23 @@ timeout: 30s
 
 impl ExecuteCommand {
     fn directory(&self) -> &std::path::Path {
-        self.directory.as_deref().unwrap_or(&self.command.folder)
+        self.directory.as_deref().unwrap_or(&self.command.program.folder)
     }
 
     fn command_for(&self, item: &Item) -> Result<Command> {
-        let mut command = Command::new(self.command.locate()?);
+        let mut command = Command::new(self.command.program.locate()?);
         let context = item.context();
         for argument in &self.command.arguments {
             command.arg(&*argument.eval(&context)?);
         }
-        command.current_dir(self.directory()).env_clear();
-        command.envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+        inherit(command.current_dir(self.directory()), &[]);
         for (name, value) in &self.env {
             command.env(name.as_str(), &*value.eval(&context)?);
         }
         command.envs(self.secret_env.iter().map(|(name, value)| (name.as_str(), value.expose())));
+        let wants_output = !self.keep_content || self.into.is_some();
+        let output = if wants_output { Stdio::piped() } else { Stdio::null() };
+        command.stdin(Stdio::piped()).stdout(output).stderr(Stdio::piped());
         Ok(command)
     }
 }
@@ -158,7 +154,7 @@ impl Remote for Runner {
     const BATCH: BatchSize = BatchSize::One;
 
     fn open(&mut self) -> Result<()> {
-        self.config.command.locate()?;
+        self.config.command.program.locate()?;
         let folder = self.config.directory();
         if !folder.is_dir() {
             return Err(Error::TryAgain(format!("there is no folder `{}`", folder.display())));
@@ -178,10 +174,9 @@ impl Runner {
             Some(watchdog) => watchdog,
             none => none.insert(Watchdog::start()?),
         };
-        let wants_output = !config.keep_content || config.into.is_some();
-        let mut group = watchdog.spawn(config.command_for(item)?, wants_output)?;
+        let mut group = ProcessGroup::spawn(config.command_for(item)?, watchdog)?;
         group.child.stdin.take_if(|_| !config.stdin);
-        let mut tail = StderrTail::new(config.secret_env.values().map(Secret::expose).collect());
+        let mut tail = StderrTail::new(Secrets::new(config.secret_env.values()));
         let mut content = item.writer();
         let mut text = Vec::new();
         let (output, limit): (&mut dyn Write, _) = match config.into {
@@ -192,10 +187,10 @@ impl Runner {
         let exchange = Exchange { output, tail: &mut tail, timeout: config.timeout, max_size };
         let cut_off = exchange.run(item, &mut group)?;
         let status = group.end()?;
-        let stderr = tail.into_text();
+        let stderr = tail.take();
         let reason = |what: String| {
             let colon = if stderr.is_empty() { "" } else { ": " };
-            format!("{} {what}{colon}{stderr}", quoted(&config.command.name))
+            format!("{} {what}{colon}{stderr}", quoted(&config.command.program.name))
         };
         let code = match (cut_off, status.code()) {
             (Some(why), _) => return Err(Error::BadData(reason(why))),

@@ -1,6 +1,7 @@
 //! What the connectors of several systems share.
 
 pub(super) mod access;
+pub(super) mod child;
 pub(super) mod confine;
 pub(super) mod dry_run;
 pub(super) mod folder;

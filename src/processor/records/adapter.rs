@@ -101,11 +101,7 @@ impl RecordAdapter {
 
     /// What the content of `input`, which is open as `source`, says of its columns.
     pub fn schema_of(&self, input: &FlowFile, source: &Source) -> Result<Schema> {
-        let Some(text) = input.attributes.get(SCHEMA).filter(|_| self.reader.reads_json()) else {
-            return Ok(source.schema());
-        };
-        let unreadable = |why| Error::BadData(format!("the attribute `{SCHEMA}` is wrong: {why}"));
-        Schema::from_attribute(text).map_err(unreadable)
+        schema_of(&self.reader, input, source)
     }
 
     /// Settles the columns of each relationship, which may take a scan of the input. Gives a source
@@ -261,4 +257,13 @@ impl RecordAdapter {
             take(pieces)
         })
     }
+}
+
+/// See [`RecordAdapter::schema_of`].
+pub(crate) fn schema_of(reader: &Reader, input: &FlowFile, source: &Source) -> Result<Schema> {
+    let Some(text) = input.attributes.get(SCHEMA).filter(|_| reader.reads_json()) else {
+        return Ok(source.schema());
+    };
+    let unreadable = |why| Error::BadData(format!("the attribute `{SCHEMA}` is wrong: {why}"));
+    Schema::from_attribute(text).map_err(unreadable)
 }

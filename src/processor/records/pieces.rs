@@ -114,6 +114,13 @@ impl<'a> Pieces<'a> {
         Ok(())
     }
 
+    /// Takes back the records of the first relationship that came after the first `count`.
+    pub(super) fn truncate(&mut self, count: usize) {
+        while self.first().ends.len() > count {
+            self.routes[0].1.pop();
+        }
+    }
+
     /// Sends `record` to the partition `key` of the first relationship.
     pub fn put_keyed(&mut self, key: &[u8], record: &Record) -> Result<()> {
         let at = self.keyed.get_index_of(key).unwrap_or_else(|| {

@@ -33,7 +33,8 @@ impl FieldChanges {
         let mut new_fields = self.new_fields.to_vec();
         let mut effects = effects.to_vec();
         effects.retain(|it| {
-            !matches!(it, FieldEffect::Prove(_) | FieldEffect::Replace(_) | FieldEffect::Derive(_))
+            use FieldEffect::{Derive, Held, Prove, Replace};
+            !matches!(it, Prove(_) | Replace(_) | Held(_) | Derive(_))
         });
         let first = new_fields.len();
         for effect in &effects {
@@ -80,7 +81,10 @@ impl FieldChanges {
                 FieldEffect::Select(names) => {
                     shape.fields = names.iter().map(|it| (it.to_string(), shape.get(it))).collect();
                 }
-                FieldEffect::Prove(_) | FieldEffect::Replace(_) | FieldEffect::Derive(_) => {}
+                FieldEffect::Prove(_)
+                | FieldEffect::Replace(_)
+                | FieldEffect::Held(_)
+                | FieldEffect::Derive(_) => {}
             }
         }
         shape
@@ -111,6 +115,7 @@ impl FieldChanges {
                 FieldEffect::Select(_)
                 | FieldEffect::Prove(_)
                 | FieldEffect::Replace(_)
+                | FieldEffect::Held(_)
                 | FieldEffect::Derive(_) => {}
             }
         }

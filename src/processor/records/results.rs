@@ -10,7 +10,7 @@ use crate::processor::{Error, Result};
 use crate::record::{JsonKind, Layout, Record, Value};
 
 /// Buffered rows move to a temporary file at this size.
-const MOST_HELD_BYTES: usize = 8 << 20;
+pub(super) const MOST_HELD_BYTES: usize = 8 << 20;
 
 /// Fills a record with the cells of the next row, and tells whether there was one.
 pub(crate) type Fetch<'a> = &'a mut dyn FnMut(&mut Record) -> Result<bool>;
@@ -113,6 +113,6 @@ impl Target {
     }
 }
 
-fn spool_error(why: impl std::fmt::Display) -> Error {
+pub(super) fn spool_error(why: impl std::fmt::Display) -> Error {
     Error::TryAgain(format!("cannot keep the result in a temporary file: {why}"))
 }

@@ -154,6 +154,11 @@ impl Target {
     pub fn label(&self, output: &mut Attributes, count: u64) {
         output.set(super::COUNT, itoa::Buffer::new().format(count));
         output.remove(super::PLACES);
+        self.label_types(output);
+    }
+
+    /// The same for the types of its columns alone.
+    pub(super) fn label_types(&self, output: &mut Attributes) {
         match &self.label {
             Some(schema) => output.set(SCHEMA, schema),
             None => output.remove(SCHEMA),

@@ -41,6 +41,14 @@ pub(crate) enum Raw<'r> {
 }
 
 impl<'r> Raw<'r> {
+    /// The text, unless that would have to be made.
+    pub fn as_written(self) -> Option<&'r str> {
+        match self {
+            Self::Text(text) => Some(text),
+            Self::Row(..) => None,
+        }
+    }
+
     pub fn text(self) -> Cow<'r, str> {
         match self {
             Self::Text(text) => text.into(),

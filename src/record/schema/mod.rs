@@ -14,7 +14,7 @@ use indexmap::IndexMap;
 use parquet::file::metadata::KeyValue;
 
 pub(crate) use self::remembered::Remembered;
-pub(crate) use self::scan::Scan;
+pub(crate) use self::scan::{MOST_MEMBERS, Scan};
 pub(crate) use self::settle::{Settled, Settling};
 use super::arrow;
 use crate::expr::FieldPath;

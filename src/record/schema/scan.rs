@@ -13,7 +13,7 @@ use crate::record::layout::check_width;
 use crate::record::{JsonKind, Layout, Record, Value, json, unfit};
 
 /// An object with more different keys than this is taken for a map, and stays JSON.
-pub(super) const MOST_MEMBERS: usize = 1024;
+pub(crate) const MOST_MEMBERS: usize = 1024;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Scan {
@@ -86,7 +86,17 @@ impl Scan {
                 self.fields[place].absorb(seen);
             }
         }
+        self.check_width()
+    }
+
+    /// Fails if it has seen too many fields.
+    pub fn check_width(&self) -> io::Result<()> {
         check_width(self.fields.len()).map_err(|why| unfit(format!("among all the records, {why}")))
+    }
+
+    /// The fields that it has seen, in the order of their first records.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.fields.keys().map(String::as_str)
     }
 
     /// Makes room in each of its fields for the values that `other` has seen there.

@@ -9,6 +9,8 @@ use crate::record::{JsonKind, Layout, Record, Schema, Value, json};
 pub(crate) struct Encoder<'a> {
     encoding: Encoding,
     places: Places<'a>,
+    /// Whether the flow declares the columns' types in the writer, and not in the reader.
+    has_own_fields: bool,
 }
 
 enum Encoding {
@@ -46,7 +48,8 @@ impl<'a> Encoder<'a> {
             Format::Avro(_) => Encoding::Packed(super::avro::packer(schema)),
             Format::Parquet(_) => Encoding::Packed(super::parquet::packer(schema)),
         };
-        Self { encoding, places: Places { schema, layout: None, indexes: Vec::new() } }
+        let places = Places { schema, layout: None, indexes: Vec::new() };
+        Self { encoding, places, has_own_fields: writer.has_own_fields }
     }
 
     /// Appends `record`, in a form that only [`RecordWriter::push`](super::RecordWriter::push) need
@@ -62,7 +65,7 @@ impl<'a> Encoder<'a> {
                 if *is_chosen {
                     push_members(schema.names().zip(self.places.values(record)), out);
                 } else {
-                    push_object(record, out);
+                    push_object::<false>(record, out);
                 }
                 if !is_array {
                     out.push(b'\n');
@@ -82,7 +85,7 @@ impl<'a> Encoder<'a> {
                 let values = self.places.values(record);
                 packer.push_with_branches(values, &record.branches, out).map_err(|misfit| {
                     let is_inferred = schema.columns[misfit.column].is_inferred;
-                    format!("{misfit}{}", if is_inferred { INFERRED } else { "" })
+                    format!("{misfit}{}", misfit_help(is_inferred, self.has_own_fields))
                 })?;
             }
         }
@@ -90,9 +93,21 @@ impl<'a> Encoder<'a> {
     }
 }
 
-const INFERRED: &str = "; the writer keeps the type that it chose first, so that its files read as one \
-    table. For another type, write to a new folder, and either declare the field in the reader's `fields` \
-    or have the writer forget its columns with `flowfile state reset`";
+fn misfit_help(is_inferred: bool, has_own_fields: bool) -> String {
+    let owner = if has_own_fields { "writer" } else { "reader" };
+    if is_inferred {
+        format!(
+            "; the writer keeps the type that it chose first, so that its files read as one table. For \
+             another type, write to a new folder, and either declare the field in the {owner}'s `fields` \
+             or have the writer forget its columns with `flowfile state reset`"
+        )
+    } else if has_own_fields {
+        "; change the value in the script, or give the field another type in the writer's `fields`"
+            .into()
+    } else {
+        String::new()
+    }
+}
 
 impl Places<'_> {
     #[inline]
@@ -135,10 +150,10 @@ fn push_members<'v>(members: impl Iterator<Item = (&'v str, Value<'v>)>, out: &m
 }
 
 #[inline]
-fn push_object(record: &Record, out: &mut Vec<u8>) {
+fn push_object<const ABSENT_IS_NULL: bool>(record: &Record, out: &mut Vec<u8>) {
     let start = out.len();
     for (key, cell) in record.layout().keys.iter().zip(&record.cells) {
-        if cell.kind != JsonKind::Absent {
+        if ABSENT_IS_NULL || cell.kind != JsonKind::Absent {
             out.extend_from_slice(key);
             if cell.json.is_empty() {
                 json::push_value(cell.kind, record.bytes(&cell.text), &[], out);
@@ -156,10 +171,15 @@ fn push_object(record: &Record, out: &mut Vec<u8>) {
 }
 
 impl Record<'_> {
+    /// Appends it as one JSON object that has every field of its layout.
+    pub fn push_json(&self, out: &mut Vec<u8>) {
+        push_object::<true>(self, out);
+    }
+
     /// It as one JSON object.
     pub fn to_json(&self) -> String {
         let mut out = Vec::new();
-        push_object(self, &mut out);
+        push_object::<false>(self, &mut out);
         String::from_utf8_lossy(&out).into()
     }
 }

@@ -18,6 +18,7 @@ use serde::Deserialize;
 
 use self::batches::BatchWriter;
 pub(crate) use self::encoder::Encoder;
+pub(crate) use self::options::ScriptWriter;
 use super::{Column, Guard, Layout, Scan, Schema, unfit};
 use crate::flow::Name;
 use crate::model::ContentType;
@@ -29,6 +30,8 @@ pub struct Writer {
     format: Format,
     /// The only fields to write, in order.
     chosen: Option<Arc<[Name]>>,
+    /// Whether it is a [`ScriptWriter`].
+    has_own_fields: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -97,6 +100,11 @@ impl Writer {
     /// Whether its files have a type for each column.
     pub(crate) fn needs_types(&self) -> bool {
         matches!(self.format, Format::Avro(_) | Format::Parquet(_))
+    }
+
+    /// Whether the types of the columns make any difference to its files.
+    pub(crate) fn uses_types(&self) -> bool {
+        self.needs_types() || matches!(self.format, Format::Xlsx(_))
     }
 
     /// Whether a record can be one that its format cannot hold.

@@ -8,7 +8,9 @@ use serde::{Deserialize, Deserializer};
 use super::csv::Style;
 use super::{Compression, Format, Writer, xlsx, xml};
 use crate::flow::read::Here;
+use crate::flow::types::Attributes;
 use crate::flow::{Code, Diagnostic, Name, Spanned};
+use crate::model::{Field, Fields};
 use crate::record::Guard;
 use crate::record::keys::{check_columns, check_keys, delimiter};
 
@@ -30,6 +32,9 @@ pub(super) struct Options {
     format: Spanned<FormatName>,
     /// The only fields to write, in order. A field that a record lacks is null. By default, all fields.
     columns: Option<Spanned<Vec<Name>>>,
+    /// ExecutePython: the types of fields that the script gives. A record that lacks such a field,
+    /// or has it in another type, is invalid.
+    fields: Option<Spanned<Attributes>>,
     /// CSV: the character between cells, or `tab`. By default a comma.
     #[schemars(with = "Option<String>")]
     delimiter: Option<Here>,
@@ -91,13 +96,44 @@ impl<'de> Deserialize<'de> for Writer {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let here = Here::deserialize(deserializer)?;
         let options: Options = here.nested()?;
+        if let Some((key, _)) = here.entries().iter().find(|(key, _)| key.as_str() == "fields") {
+            let message = "only the writer of ExecutePython takes `fields`";
+            let finding = Diagnostic::error(Code::UnknownKey, message).at(key.span());
+            here.report(finding.help("declare the fields in the `reader`"));
+        }
+        Ok(Self::new(&here, options))
+    }
+}
+
+/// The writer of a script's records. Its `fields` are all that the checker knows of them.
+#[derive(Debug, JsonSchema)]
+#[schemars(with = "Writer", inline)]
+pub(crate) struct ScriptWriter {
+    pub writer: Writer,
+    pub fields: Fields,
+}
+
+impl<'de> Deserialize<'de> for ScriptWriter {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let here = Here::deserialize(deserializer)?;
+        let options: Options = here.nested()?;
+        let mut fields = Fields::default();
+        for (name, typed) in options.fields.iter().flat_map(|it| it.iter()) {
+            fields.insert(name, Field::new(typed.ty.clone(), typed.optional));
+        }
+        Ok(Self { writer: Writer { has_own_fields: true, ..Writer::new(&here, options) }, fields })
+    }
+}
+
+impl Writer {
+    fn new(here: &Here, options: Options) -> Self {
         if options.format.sure().is_some() {
-            check_keys(&here, KEYS);
+            check_keys(here, KEYS);
         }
         if let Some(names) = options.columns.as_ref().and_then(Spanned::sure) {
-            check_columns(&here, names);
+            check_columns(here, names);
         }
-        check_compression(&here, &options);
+        check_compression(here, &options);
         let compression = options.compression.as_deref().copied();
         let format = match *options.format {
             FormatName::Csv => Format::Csv(Style {
@@ -109,7 +145,7 @@ impl<'de> Deserialize<'de> for Writer {
             }),
             FormatName::Json => Format::Json,
             FormatName::Jsonl => Format::Jsonl,
-            FormatName::Xml => Format::Xml(xml_style(&here, &options)),
+            FormatName::Xml => Format::Xml(xml_style(here, &options)),
             FormatName::Xlsx => Format::Xlsx(xlsx::Style {
                 sheet: options.sheet.as_ref().and_then(sheet_name),
                 has_header: options.header != Some(false),
@@ -117,7 +153,8 @@ impl<'de> Deserialize<'de> for Writer {
             FormatName::Avro => Format::Avro(compression.unwrap_or(Compression::Deflate)),
             FormatName::Parquet => Format::Parquet(compression.unwrap_or(Compression::Snappy)),
         };
-        Ok(Self { format, chosen: options.columns.map(|it| it.into_inner().into()) })
+        let chosen = options.columns.map(|it| it.into_inner().into());
+        Self { format, chosen, has_own_fields: false }
     }
 }
 

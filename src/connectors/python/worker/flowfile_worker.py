@@ -1,0 +1,289 @@
+"""Imports a script once, and then calls its `transform` for each batch from the engine.
+
+A batch is a JSON array of runs. A run is a context, and the arguments of calls that share it. The
+reply has a line for each call. If the call failed, its line is the reason as a JSON string.
+"""
+
+from __future__ import annotations
+
+import decimal
+import faulthandler
+import gc
+import inspect
+import json
+import signal
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from itertools import islice
+from types import MappingProxyType, ModuleType
+from typing import Any
+
+from flowfile_channel import Channel
+from flowfile_reading import decode, record_converter, spellings
+from flowfile_writing import (
+    Refusal,
+    cleaned,
+    encode,
+    has_only_text_keys,
+    shape_of,
+    unmarked,
+)
+
+MODULE = "flowfile_script"
+# Enough for the exact product of two numbers of 38 digits. Python's default of 28 would round.
+DECIMAL_DIGITS = 76
+# The most records that one call may give.
+MOST_RESULTS = 1_000_000
+# How many new lists and dicts start a collection. A batch makes thousands, and none is garbage.
+GC_THRESHOLD = 20_000
+FLOAT_HELP = (
+    "; a number with a fraction is a Decimal, so write Decimal('1.5') in the script,"
+    " or declare the field as `float` in the reader's `fields`"
+)
+
+
+class FlowFile:
+    """What `transform` gets if the step has no `reader`."""
+
+    __slots__ = ("attributes", "content")
+
+    def __init__(self, content: bytes, attributes: dict[str, Any]) -> None:
+        self.content = content
+        self.attributes = attributes
+
+
+class Script:
+    def __init__(self, settings: dict[str, Any], channel: Channel) -> None:
+        self.path: str = settings["path"] or "<code>"
+        self.name: str = settings["name"]
+        self.folder: str = settings["folder"]
+        self.progress = channel.progress
+        self.takes_attributes = False
+        self.transform: Callable[..., Any]
+
+    def load(self, source: str | bytes, has_records: bool) -> None:
+        module = sys.modules[MODULE] = ModuleType(MODULE)
+        module.__file__ = self.path
+        sys.path.insert(0, self.folder)
+        sys.argv = [self.path]
+        exec(compile(source, self.path, "exec", dont_inherit=True), vars(module))
+        transform = getattr(module, "transform", None)
+        if not callable(transform):
+            raise Refusal("it defines no function `transform`")
+        if inspect.iscoroutinefunction(transform) or inspect.isasyncgenfunction(transform):
+            raise Refusal("`transform` must not be `async`")
+        self.transform = transform
+        try:
+            signature = inspect.signature(transform)
+        except ValueError:
+            # A function that is written in C need not show its parameters.
+            return
+        self.takes_attributes = has_records and "attributes" in signature.parameters
+        try:
+            signature.bind(None, **{"attributes": None} if self.takes_attributes else {})
+        except TypeError:
+            forms = "`(record)` or `(record, attributes)`" if has_records else "`(flowfile)`"
+            raise Refusal(f"the parameters of `transform` must be {forms}") from None
+
+    def reason(self, error: BaseException) -> str:
+        """The last line of the traceback, and the script's line that led there."""
+        try:
+            said = str(error)
+        except Exception:
+            said = ""
+        if not isinstance(error, Refusal):
+            name = type(error).__qualname__
+            if type(error).__module__ not in ("builtins", MODULE):
+                name = f"{type(error).__module__}.{name}"
+            said = f"{name}: {said}" if said else name
+            place, trace = "", error.__traceback__
+            while trace:
+                if trace.tb_frame.f_code.co_filename == self.path:
+                    place = f" (line {trace.tb_lineno} of {self.name})"
+                trace = trace.tb_next
+            is_mixed = name == "TypeError" and "'decimal.Decimal'" in said and "'float'" in said
+            said += place + (FLOAT_HELP if is_mixed else "")
+        return said.encode(errors="backslashreplace").decode()
+
+    def failed(self, error: BaseException) -> str:
+        return json.dumps(self.reason(error))
+
+    def records(self, runs: list[Any], _: bytes) -> tuple[bytes, bytes]:
+        """A line has the records that the call gave, with tabs between them. Where the engine
+        asks for it, a vertical tab and the shape of a run's records follow the run's last line."""
+        replies = []
+        first = 1
+        for (plan, attributes, wants_shape), records in runs:
+            call = self.transform
+            if attributes is not None:
+                call = bound(call, MappingProxyType(attributes))
+            if plan:
+                records = map(record_converter(plan), records)
+            lines, results = self.call_each(call, records, first)
+            first += len(lines)
+            self.progress[0] = 0
+            reply, written = self.checked(lines, results)
+            if wants_shape:
+                reply += b"\v" + json.dumps(shape_of(written)).encode()
+            replies.append(reply)
+        return b"\n".join(replies), b""
+
+    def call_each(
+        self, call: Callable[[Any], Any], records: Iterable[Any], first: int
+    ) -> tuple[list[str], list[Any]]:
+        """The line of each call, and its record or list of records.
+
+        A result is encoded at once, since the script may change the same object later."""
+        lines: list[str] = []
+        results: list[Any] = []
+        progress, join = self.progress, "".join
+        for progress[0], record in enumerate(records, first):
+            try:
+                result = call(record)
+                if type(result) is dict:
+                    try:
+                        line = join(encode(result, 0))
+                    except Exception:
+                        line, result = encode_record(result)
+                elif result is None:
+                    line = ""
+                else:
+                    line, result = encode_several(result)
+            except BaseException as error:
+                line, result = self.failed(error), None
+            lines.append(line)
+            results.append(result)
+        return lines, results
+
+    def checked(self, lines: list[str], results: list[Any]) -> tuple[bytes, list[Any]]:
+        """The text of `lines`, and their records. A call fails here if its keys or text are wrong."""
+        written = flattened(results)
+        with suppress(UnicodeEncodeError):
+            reply = unmarked("\n".join(lines))
+            if has_only_text_keys(written, is_flat=reply.count(b"{") == len(written)):
+                return reply, written
+        for at, result in enumerate(results):
+            try:
+                for record in flattened([result]):
+                    cleaned(record)
+                lines[at].encode()
+            except Exception as error:
+                lines[at], results[at] = self.failed(error), None
+        return unmarked("\n".join(lines)), flattened(results)
+
+    def flowfiles(self, runs: list[Any], data: bytes) -> tuple[bytes, bytes]:
+        """A line has the attributes that changed, and the size of the content if that changed."""
+        lines, contents = [], []
+        start = 0
+        calls = (call for _, calls in runs for call in calls)
+        for self.progress[0], (attributes, size) in enumerate(calls, 1):
+            content = data[start : start + size]
+            start += size
+            flowfile = FlowFile(content, dict(attributes))
+            try:
+                result = self.transform(flowfile)
+                if result is not None and result is not flowfile:
+                    raise Refusal(
+                        f"`transform` returned a `{type(result).__name__}`; with no `reader`, it"
+                        " must change `.content` and `.attributes` in place"
+                    )
+                changes = changed_attributes(attributes, flowfile.attributes)
+                new = None if flowfile.content is content else content_of(flowfile)
+                lines.append(json.dumps([changes, None if new is None else len(new)]))
+                contents.append(new or b"")
+            except BaseException as error:
+                lines.append(self.failed(error))
+        return "\n".join(lines).encode(), b"".join(contents)
+
+
+def bound(transform: Callable[..., Any], attributes: Mapping[str, str]) -> Callable[[Any], Any]:
+    return lambda record: transform(record, attributes=attributes)
+
+
+def flattened(results: list[Any]) -> list[Any]:
+    records = [result for result in results if result is not None]
+    if list not in set(map(type, records)):
+        return records
+    return [one for it in records for one in (it if type(it) is list else [it])]
+
+
+def encode_record(record: Any) -> tuple[str, Any]:
+    """The JSON of a record, and the dict that it was made from."""
+    if isinstance(record, dict):
+        with suppress(Exception):
+            return "".join(encode(record, 0)), record
+    record = cleaned(record)
+    return "".join(encode(record, 0)), record
+
+
+def encode_several(result: Any) -> tuple[str, list[Any]]:
+    if isinstance(result, (Mapping, str, bytes)) or not isinstance(result, Iterable):
+        result = [result]
+    lines, records = [], []
+    for record in islice(result, MOST_RESULTS + 1):
+        if not isinstance(record, Mapping):
+            raise Refusal(
+                f"`transform` gave a `{type(record).__name__}` as a record; it must return a dict,"
+                " a list of dicts, or None"
+            )
+        line, record = encode_record(record)
+        lines.append(line)
+        records.append(record)
+    if len(records) > MOST_RESULTS:
+        raise Refusal(f"`transform` gave more than {MOST_RESULTS:,} records for one record")
+    return "\t".join(lines), records
+
+
+def changed_attributes(before: dict[str, str], after: Any) -> dict[str, str | None]:
+    """The new text of each attribute that changed, or None for one that was removed."""
+    if not isinstance(after, Mapping):
+        raise Refusal(f"`.attributes` must be a dict, not a `{type(after).__name__}`")
+    changed = {name: it for name, it in after.items() if before.get(name) is not it}
+    changes: dict[str, str | None] = {name: None for name in before if name not in after}
+    for name, value in cleaned(changed).items():
+        if value is not None and type(value) is not str:
+            text = unmarked("".join(encode(value, 0))).decode()
+            value = json.loads(text) if text.startswith('"') else text
+        changes[name] = value
+    return changes
+
+
+def content_of(flowfile: FlowFile) -> bytes:
+    content: object = flowfile.content
+    if isinstance(content, str):
+        return content.encode()
+    if isinstance(content, (bytes, bytearray, memoryview)):
+        return bytes(content)
+    raise Refusal(f"`.content` must be bytes or text, not a `{type(content).__name__}`")
+
+
+def prepare() -> None:
+    faulthandler.enable()
+    # A signal is no fault of the record. It must end the worker, so that the call is made again.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if hasattr(sys, "set_int_max_str_digits"):
+        sys.set_int_max_str_digits(0)
+    decimal.DefaultContext.prec = decimal.getcontext().prec = DECIMAL_DIGITS
+    gc.set_threshold(GC_THRESHOLD)
+
+
+def main() -> None:
+    channel = Channel()
+    prepare()
+    if not (frame := channel.receive()):
+        return
+    settings = json.loads(frame[0])
+    script = Script(settings, channel)
+    try:
+        script.load(frame[1] if settings["path"] else frame[1].decode(), settings["has_records"])
+    except BaseException as error:
+        return channel.send(json.dumps({"Err": script.reason(error)}).encode())
+    channel.send(json.dumps({"Ok": script.takes_attributes}).encode())
+    work = script.records if settings["has_records"] else script.flowfiles
+    while frame := channel.receive():
+        reply = work(decode(frame[0]), frame[1])
+        spellings.clear()
+        with suppress(Exception):
+            sys.stderr.flush()
+        channel.send(*reply)
