@@ -25,10 +25,9 @@ struct Progress<'a> {
     inputs: usize,
     /// The outputs that lead to an answer.
     outputs: usize,
-    /// Those of them that hold records, and that no later step merges.
+    /// Those of them that no later step merges: sets of records, and reports on invalid records.
     record_sets: usize,
-    /// Whether one of them is a report on invalid records.
-    has_report: bool,
+    reports: usize,
 }
 
 impl Failures {
@@ -76,8 +75,8 @@ impl Failures {
         for (token, progress) in all {
             let cause = if progress.outputs == 0 {
                 "the step gave no output that leads to an answer"
-            } else if progress.has_report {
-                if progress.outputs > progress.inputs {
+            } else if progress.reports > 0 {
+                if progress.outputs > progress.reports {
                     requests.await_report(token);
                 }
                 continue;
@@ -103,13 +102,8 @@ fn progress<'a>(wiring: &Wiring, taken: &'a [Taken], puts: &[Put]) -> HashMap<Uu
     let mut all = HashMap::default();
     for input in taken.iter().flat_map(|it| (0..it.used).map(|at| it.get(at))) {
         let Some(token) = token_of(input) else { continue };
-        let new = Progress {
-            first_input: input,
-            inputs: 0,
-            outputs: 0,
-            record_sets: 0,
-            has_report: false,
-        };
+        let new =
+            Progress { first_input: input, inputs: 0, outputs: 0, record_sets: 0, reports: 0 };
         all.entry(token).or_insert(new).inputs += 1;
     }
     for put in puts.iter().filter(|put| put.queue != wiring.dead_letters) {
@@ -124,14 +118,14 @@ fn progress<'a>(wiring: &Wiring, taken: &'a [Taken], puts: &[Put]) -> HashMap<Uu
             // These outputs are in swap files, and may belong to any of the requests.
             return HashMap::default();
         }
-        let is_record_set = relationship
-            .is_some_and(|it| it.writer.is_some() && it.answering == Answering::Directly);
-        let is_report = relationship.is_some_and(|it| *it.name == Relationship::INVALID);
+        let direct = relationship.filter(|it| it.answering == Answering::Directly);
+        let is_record_set = direct.is_some_and(|it| it.writer.is_some());
+        let is_report = direct.is_some_and(|it| *it.name == Relationship::INVALID);
         for token in put.flowfiles().filter_map(token_of) {
             if let Some(progress) = all.get_mut(&token) {
                 progress.outputs += 1;
                 progress.record_sets += usize::from(is_record_set);
-                progress.has_report |= is_report;
+                progress.reports += usize::from(is_report);
             }
         }
     }

@@ -3,7 +3,7 @@
 use super::saving;
 use crate::support::{Output, Scratch};
 
-fn validate(flow: &str) -> Output {
+pub fn validate(flow: &str) -> Output {
     let scratch = Scratch::with_flow(flow);
     Output::of(scratch.command().env_clear().args(["validate", "flow.yaml"]))
 }
@@ -26,7 +26,7 @@ fn post(properties: &str) -> String {
 }
 
 #[track_caller]
-fn has_one_error(flow: &str, cause: &str) {
+pub fn has_one_error(flow: &str, cause: &str) {
     let said = validate(flow).exits(1).stdout;
     assert!(said.contains(cause) && said.matches("error[").count() == 1, "{cause}:\n{said}");
 }

@@ -1,4 +1,4 @@
-//! ListenHTTP, InvokeHTTP and PollHTTP.
+//! ListenHTTP, RespondHTTP, InvokeHTTP and PollHTTP.
 
 mod checks;
 mod client;
@@ -11,7 +11,10 @@ mod origins;
 mod poll;
 mod positions;
 mod reload;
+mod replies;
+mod reply_checks;
 mod secrets;
+mod signatures;
 pub mod wire;
 
 use crate::running::Running;
@@ -38,6 +41,22 @@ connections: [{{from: take, to: text}}, {{from: text, to: save}}]
 
 fn listener(port: u16, more: &str) -> String {
     format!("{{type: ListenHTTP, properties: {{address: {port}, {more}}}}}")
+}
+
+/// A flow whose listener `take` holds its requests for `steps`, which has a step on each line.
+/// `links` are the connections, as in `take>work work.failure>refuse`.
+fn replying(port: u16, more: &str, steps: &str, links: &str) -> String {
+    let mut flow =
+        format!("processors:\n  take: {}\n", listener(port, &format!("reply: true, {more}")));
+    for step in steps.lines() {
+        flow += &format!("  {}\n", step.trim());
+    }
+    flow += "connections:\n";
+    for link in links.split_whitespace() {
+        let (from, to) = link.split_once('>').unwrap();
+        flow += &format!("  - {{from: {from}, to: {to}}}\n");
+    }
+    flow
 }
 
 fn listening(scratch: &Scratch) -> Running<'_> {

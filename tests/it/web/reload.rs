@@ -10,7 +10,7 @@ use crate::running::Running;
 use crate::servers::free_port;
 use crate::support::Scratch;
 
-fn reload(engine: &mut Running, scratch: &Scratch, flow: &str) {
+pub fn reload(engine: &mut Running, scratch: &Scratch, flow: &str) {
     let reloads = || scratch.read(".stderr").matches("reloaded t").count();
     let before = reloads();
     scratch.flow(flow);

@@ -33,11 +33,11 @@ const REMOTE: &str = "http.remote.host";
 
 /// Makes a FlowFile of each HTTP request, and answers 200 once it is safe in the store.
 ///
-/// With `reply: true`, the request stays open until a `RespondHTTP` step answers it.
-///
 /// The body is the content. The answer is 503 under back pressure, 413 for a body larger than
 /// `max_size`, and 400 for a request that breaks `provides`. Such requests make no FlowFile. A reload
 /// that keeps the port drops no connection. With `--once` the port is not opened.
+///
+/// With `reply: true`, the request stays open until a `RespondHTTP` step answers it.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ListenHttp {
