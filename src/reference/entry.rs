@@ -159,8 +159,11 @@ mod tests {
         for kind in registry.types() {
             let spec = example_spec(kind).unwrap_or_else(|| panic!("{}: unreadable", kind.name));
             let names: Vec<_> = spec.relationships.iter().map(|it| it.name.as_str()).collect();
-            let mut flow = example_flow(kind) + &format!("    drop: [{}]\n", names.join(", "));
-            if spec.replies == crate::processor::Replies::Answers {
+            let answers = spec.replies == crate::processor::Replies::Answers;
+            // A request whose FlowFile is dropped would get no answer.
+            let dropped = if answers { String::new() } else { names.join(", ") };
+            let mut flow = example_flow(kind) + &format!("    drop: [{dropped}]\n");
+            if answers {
                 flow += "  listen: {type: ListenHTTP, properties: {address: 80, reply: true}}\n";
                 flow += "connections: [{from: listen, to: step}]\n";
             } else if spec.role != Role::Source {
