@@ -54,9 +54,11 @@ fn fails(keys: &str, words: &str) {
     assert!(stdout.contains(words) && stdout.ends_with("0 passed, 1 failed\n"), "{stdout}");
 }
 
+/// The tests of ExecutePython run the flows that need Python.
 #[test]
 fn every_example_flow_has_tests_that_pass() {
-    let flows = flow_files(&repo("flows")).unwrap();
+    let mut flows = flow_files(&repo("flows")).unwrap();
+    flows.retain(|flow| !std::fs::read_to_string(flow).unwrap().contains("type: ExecutePython"));
     Output::of(flowfile().arg("test").args(flows)).exits(0);
 }
 
