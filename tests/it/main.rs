@@ -33,6 +33,7 @@ mod page;
 mod pipe;
 mod power;
 mod put_file;
+mod python;
 mod queue;
 mod record;
 mod released;
