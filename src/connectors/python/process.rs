@@ -117,6 +117,7 @@ impl Process {
         let (mut call, mut call_start) = (None, looked);
         self.tail.clear();
         loop {
+            let before = (unsent.map(<[u8]>::len), received.len());
             let is_open = self.send(&mut unsent)? && self.receive(&mut received)?;
             self.read_prints(print)?;
             if let Some(reply) = whole_frame(&mut received) {
@@ -125,6 +126,10 @@ impl Process {
                 return self.end(true, print).map(Err);
             }
             let now = Instant::now();
+            // The process is not to blame for time in which it waited for the engine.
+            if before != (unsent.map(<[u8]>::len), received.len()) {
+                call_start = now;
+            }
             if now - looked >= LOOK_EVERY {
                 looked = now;
                 let running = self.running_call()?;

@@ -12,7 +12,7 @@ use super::types::{Shape, SourceTypes};
 use crate::model::{Fields, FlowFile};
 use crate::processor::records::{Outcome, Outcomes, ScriptOutput, content_of, schema_of};
 use crate::processor::{Batch, Error, Item, Result, Setup};
-use crate::record::{Entry, Input, Layout, MAX_FIELDS, OddNumber, Reader, Schema};
+use crate::record::{Entry, Input, JsonKind, MAX_FIELDS, OddNumber, Reader, Record, Schema};
 
 /// A FlowFile fails as a whole once this many of its records in a row have ended their worker.
 const MOST_LOST: usize = 20;
@@ -33,8 +33,8 @@ enum Note {
 /// What the reading of one FlowFile has shown.
 struct Read {
     types: Arc<SourceTypes>,
-    /// The names of its records' fields, if the output uses types.
-    names: HashSet<String>,
+    /// The fields in which a number can have arrived as a Decimal, if the output uses types.
+    numeric: HashSet<String>,
 }
 
 /// Feeds the records of one batch.
@@ -91,8 +91,7 @@ impl Producer<'_> {
         let source = self.records.reader.open(content)?;
         let types = self.types_of(schema_of(&self.records.reader, flowfile, &source)?);
         let context = self.context_of(flowfile, &types);
-        let mut names = HashSet::default();
-        let mut last_layout: Option<Arc<Layout>> = None;
+        let mut numeric = HashSet::default();
         source.each(|Entry { line, raw, record, .. }| {
             let record = match record {
                 Ok(record) => record,
@@ -102,12 +101,8 @@ impl Producer<'_> {
                     return feed.note(Note::Record { line, raw, read: Err(reason) }, bytes);
                 }
             };
-            let layout = record.layout();
-            if self.uses_types && last_layout.as_ref().is_none_or(|it| !Arc::ptr_eq(it, layout)) {
-                names.extend(
-                    layout.names().take(MAX_FIELDS.saturating_sub(names.len())).map(String::from),
-                );
-                last_layout = Some(layout.clone());
+            if self.uses_types {
+                add_numeric(record, &mut numeric);
             }
             feed.call(&context, &[], |out| record.push_json(out));
             let raw = raw.as_written().map_or_else(|| record.to_json(), String::from);
@@ -115,7 +110,7 @@ impl Producer<'_> {
             let read = Ok(record.odd_numbers(|name| types.is_float(name)));
             feed.note(Note::Record { line, raw, read }, bytes)
         })?;
-        Ok(Box::new(Read { types, names }))
+        Ok(Box::new(Read { types, numeric }))
     }
 
     fn types_of(&mut self, schema: Schema) -> Arc<SourceTypes> {
@@ -137,6 +132,15 @@ impl Producer<'_> {
             format!("[{},{attributes},{}]", json!(types.plan), self.uses_types).into()
         };
         self.context.get_or_insert_with(new).clone()
+    }
+}
+
+fn add_numeric(record: &Record, numeric: &mut HashSet<String>) {
+    for (at, name) in record.layout().names().enumerate() {
+        let has_numbers = matches!(record.value(at).kind, JsonKind::Number | JsonKind::Json);
+        if has_numbers && numeric.len() < MAX_FIELDS && !numeric.contains(name) {
+            numeric.insert(name.into());
+        }
     }
 }
 
@@ -181,7 +185,8 @@ impl Outcomes for Consumer<'_, '_> {
     }
 
     fn schema(&self) -> Schema {
-        let Read { types, names } = self.read.as_deref().expect("all the outcomes have been taken");
-        types.after(&self.shape, names)
+        let Read { types, numeric } =
+            self.read.as_deref().expect("all the outcomes have been taken");
+        types.after(&self.shape, numeric)
     }
 }

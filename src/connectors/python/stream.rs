@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -21,6 +21,8 @@ const JOB_BYTES: usize = 512 << 10;
 const JOB_NOTES: usize = 8192;
 /// How many jobs are read ahead for each worker.
 const JOBS_PER_WORKER: usize = 2;
+/// How many replies to one job wait for the step. Then the job's worker waits too.
+const REPLIES_PER_JOB: usize = 2;
 /// How often a wait looks whether the engine has ended.
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// The longest reason for a failed call, in bytes.
@@ -65,7 +67,7 @@ impl Calls {
 
 pub(super) struct Job {
     pub calls: Calls,
-    pub replies: Sender<Result<Reply>>,
+    pub replies: SyncSender<Result<Reply>>,
     reader: Weak<()>,
 }
 
@@ -85,12 +87,13 @@ pub(super) enum Reply {
 }
 
 impl Reply {
-    pub fn lines(Frame { mut text, data }: Frame, calls: usize) -> Result<Self> {
+    /// The reply to a request of so many `calls`, and how many of those it answers.
+    pub fn lines(Frame { mut text, data }: Frame, calls: usize) -> Result<(Self, usize)> {
         text.push(b'\n');
-        let is_whole = memchr::memchr_iter(b'\n', &text).count() == calls;
-        let text = String::from_utf8(text).ok().filter(|_| is_whole);
+        let answered = memchr::memchr_iter(b'\n', &text).count();
+        let text = String::from_utf8(text).ok().filter(|_| answered <= calls);
         let garbled = || Error::Denied("a worker's reply does not match its calls".into());
-        Ok(Self::Lines(text.ok_or_else(garbled)?, data))
+        Ok((Self::Lines(text.ok_or_else(garbled)?, data), answered))
     }
 }
 
@@ -138,7 +141,7 @@ impl<N> Feed<'_, N> {
     }
 
     fn flush(&mut self) -> Result<()> {
-        let (sender, replies) = mpsc::channel();
+        let (sender, replies) = mpsc::sync_channel(REPLIES_PER_JOB);
         let calls = std::mem::take(&mut self.calls);
         let notes = std::mem::take(&mut self.notes).into_iter();
         self.note_bytes = 0;

@@ -120,8 +120,8 @@ impl SourceTypes {
         !self.floats.is_empty() && self.floats.contains(name)
     }
 
-    /// The columns of results with this `shape`. The input had fields with the names `read`.
-    pub fn after(&self, shape: &Shape, read: &HashSet<String>) -> Schema {
+    /// The columns of results with this `shape`. The input had numbers in the fields `numeric`.
+    pub fn after(&self, shape: &Shape, numeric: &HashSet<String>) -> Schema {
         if shape.members.is_empty() {
             return Schema { nests: true, ..Schema::default() };
         }
@@ -133,7 +133,7 @@ impl SourceTypes {
                 self.schema.columns.get(name).filter(|it| has_values(it) || shape.kinds.is_empty());
             let given = given.cloned().unwrap_or(Column::UNKNOWN);
             let source = self.source_type(name, &given.ty);
-            let is_untyped = *source == AttrType::NOTHING && read.contains(name);
+            let is_untyped = *source == AttrType::NOTHING && numeric.contains(name);
             let ty = self.type_of(shape, name, &given.ty, is_untyped);
             let is_kept = *source != AttrType::NOTHING
                 && (shape.kinds.is_empty() || shape.has_values_of(source));

@@ -134,8 +134,11 @@ impl Worker {
         let end = match self.exchange(&calls.frame(range.clone()), *timeout)? {
             Ok(frame) => {
                 self.team.config.script.deaths.store(HAS_ANSWERED, Relaxed);
-                self.set_pace(range.len(), start.elapsed(), frame.text.len() + frame.data.len());
-                return Reply::lines(frame, range.len()).map(Some);
+                let bytes = frame.text.len() + frame.data.len();
+                let (reply, answered) = Reply::lines(frame, range.len())?;
+                self.set_pace(answered, start.elapsed(), bytes);
+                later.push(Task::Call(range.start + answered..range.end));
+                return Ok(Some(reply));
             }
             Err(end) => end,
         };

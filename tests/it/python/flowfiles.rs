@@ -99,7 +99,7 @@ fn a_failed_call_sends_its_flowfile_to_failure_as_it_came() {
     let reasons = [
         "0 ZeroDivisionError",
         "1 the worker exited with status 2",
-        "2 `transform` returned a `bytes`",
+        "2 `transform` returned a value of type `bytes`",
         "3 `.content` must be bytes or text",
         "4 AttributeError",
         "5 a script cannot set the attribute `uuid`",

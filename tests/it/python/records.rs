@@ -91,10 +91,11 @@ fn whatever_goes_wrong_in_a_call_costs_that_record_alone() {
         ("record['me'] = [record]; return record", "`me.0` in the result contains itself"),
         ("return {'a': json.loads('[' * 99 + ']' * 99)}", "more than 64 deep"),
         ("return {'a': Decimal('NaN')}", "not a finite number"),
-        ("return 'text'", "gave a `str` as a record"),
-        ("return [record, 5]", "gave a `int` as a record"),
+        ("return 'text'", "of type `str` as a record"),
+        ("return [record, 5]", "of type `int` as a record"),
         ("return ({'a': 1 // n} for n in (1, 0))", "ZeroDivisionError"),
         ("return iter(dict, None)", "more than 1,000,000 records"),
+        ("return iter(lambda: {'a': 'x' * 10**7}, None)", "or 256 MiB for one record"),
     ];
     let mut script = "import json, sys\nfrom decimal import Decimal\n".to_owned();
     script += "def transform(record):\n  n = record['n']\n  if n % 2 == 0: return record\n";
@@ -212,4 +213,17 @@ fn dead_letters_go_through_the_mended_script_and_no_step_of_it_is_verified() {
     let verdict = scratch.run(["replay", "--verify", "--json"]).exits(1).json();
     let step = &verdict["processors"]["t/step"];
     assert_eq!(*step, json!({"same": 0, "not_run": {"it calls out or keeps state": 2}}));
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_batch_that_large_results_cut_short_goes_on_with_each_call_made_once() {
+    let script = "
+calls = iter(range(10**9))
+def transform(record):
+    n = next(calls)
+    return {'n': n, 'unwritten': 'x' * (1_000_000 if n % 3000 > 2980 else 0)}
+";
+    let properties = "reader: {format: jsonl}, writer: {format: jsonl, columns: [n]}";
+    assert!(run(properties, script, numbered(0..7000)).read("out/good") == numbered(0..7000));
 }

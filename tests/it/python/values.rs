@@ -152,6 +152,18 @@ fn a_column_that_a_script_leaves_alone_keeps_its_type_and_its_values() {
 
 #[test]
 #[ignore = "needs Python's fastavro and pyarrow"]
+fn an_undeclared_json_number_gets_the_column_that_any_step_gives_it() {
+    let flow = record_flow("", "reader: {format: jsonl}, writer: {format: parquet}");
+    let script = "import decimal\ndef transform(r): return r | {'b': decimal.Decimal(r['b'])}";
+    let scratch = prepared(&flow, script, r#"{"a":1e-300,"b":"1.10","c":[0.5]}"#);
+    scratch.once().exits(0);
+    let shown = peer(&scratch, &["show", "parquet", "out/good"]);
+    let types = "a: double\nb: decimal128(38, 20)\nc: list<element: double>\n";
+    assert!(shown.starts_with(types), "{shown}");
+}
+
+#[test]
+#[ignore = "needs Python's fastavro and pyarrow"]
 fn a_new_or_changed_column_has_the_type_of_its_python_values() {
     let script = "
 from datetime import *

@@ -280,3 +280,26 @@ def transform(record):
 ";
     assert_eq!(run(JSONL, script, numbered(0..3)).read("out/good"), numbered(0..3));
 }
+
+#[test]
+#[ignore = "needs Python"]
+#[cfg(target_os = "linux")]
+fn only_a_script_that_can_keep_nothing_gets_several_workers_unasked() {
+    let cases = [
+        ("import re\nWORD = re.compile('a')\ndef transform(r): return r", true),
+        ("SEEN = []\ndef transform(r): return r", false),
+        ("def transform(r, seen={}): return r", false),
+        ("N = 0\ndef transform(r):\n  global N\n  return r", false),
+        ("def transform(r):\n  transform.last = r\n  return r", false),
+        ("def transform(r):\n  import random\n  return r", false),
+    ];
+    for (script, has_several) in cases {
+        let scratch = prepared(&record_flow("", JSONL), script, numbered(0..5000));
+        let mut engine = scratch.start(&["--threads", "2"]);
+        engine.until(|| scratch.lines("out/good").len() == 5000);
+        let threads = std::fs::read_dir(format!("/proc/{}/task", engine.id())).unwrap();
+        let names = threads.filter_map(|it| std::fs::read(it.ok()?.path().join("comm")).ok());
+        let workers = names.filter(|name| name == b"python\n").count();
+        assert_eq!(workers, 1 + usize::from(has_several), "{script}");
+    }
+}

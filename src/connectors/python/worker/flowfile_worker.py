@@ -1,7 +1,8 @@
 """Imports a script once, and then calls its `transform` for each batch from the engine.
 
 A batch is a JSON array of runs. A run is a context, and the arguments of calls that share it. The
-reply has a line for each call. If the call failed, its line is the reason as a JSON string.
+reply has a line for each call. If the call failed, its line is the reason as a JSON string. A reply
+that grows large ends early, and the engine sends the other calls again.
 """
 
 from __future__ import annotations
@@ -15,7 +16,6 @@ import signal
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from itertools import islice
 from types import MappingProxyType, ModuleType
 from typing import Any
 
@@ -33,8 +33,11 @@ from flowfile_writing import (
 MODULE = "flowfile_script"
 # Enough for the exact product of two numbers of 38 digits. Python's default of 28 would round.
 DECIMAL_DIGITS = 76
-# The most records that one call may give.
+# The most records that one call may give, and the most characters of JSON for them.
 MOST_RESULTS = 1_000_000
+MOST_RESULT_SIZE = 256 << 20
+# A reply takes no further call once it has this size.
+REPLY_SIZE = 4 << 20
 # How many new lists and dicts start a collection. A batch makes thousands, and none is garbage.
 GC_THRESHOLD = 20_000
 FLOAT_HELP = (
@@ -60,6 +63,8 @@ class Script:
         self.folder: str = settings["folder"]
         self.progress = channel.progress
         self.takes_attributes = False
+        # How much the current reply may still grow.
+        self.room = REPLY_SIZE
         self.transform: Callable[..., Any]
 
     def load(self, source: str | bytes, has_records: bool) -> None:
@@ -114,6 +119,7 @@ class Script:
         asks for it, a vertical tab and the shape of a run's records follow the run's last line."""
         replies = []
         first = 1
+        self.room = REPLY_SIZE
         for (plan, attributes, wants_shape), records in runs:
             call = self.transform
             if attributes is not None:
@@ -127,6 +133,8 @@ class Script:
             if wants_shape:
                 reply += b"\v" + json.dumps(shape_of(written)).encode()
             replies.append(reply)
+            if self.room < 0:
+                break
         return b"\n".join(replies), b""
 
     def call_each(
@@ -137,7 +145,7 @@ class Script:
         A result is encoded at once, since the script may change the same object later."""
         lines: list[str] = []
         results: list[Any] = []
-        progress, join = self.progress, "".join
+        progress, room, join = self.progress, self.room, "".join
         for progress[0], record in enumerate(records, first):
             try:
                 result = call(record)
@@ -154,6 +162,12 @@ class Script:
                 line, result = self.failed(error), None
             lines.append(line)
             results.append(result)
+            room -= len(line)
+            if room < 0:
+                if len(line) > MOST_RESULT_SIZE:
+                    lines[-1], results[-1] = self.failed(too_large()), None
+                break
+        self.room = room
         return lines, results
 
     def checked(self, lines: list[str], results: list[Any]) -> tuple[bytes, list[Any]]:
@@ -175,7 +189,7 @@ class Script:
     def flowfiles(self, runs: list[Any], data: bytes) -> tuple[bytes, bytes]:
         """A line has the attributes that changed, and the size of the content if that changed."""
         lines, contents = [], []
-        start = 0
+        start, room = 0, REPLY_SIZE
         calls = (call for _, calls in runs for call in calls)
         for self.progress[0], (attributes, size) in enumerate(calls, 1):
             content = data[start : start + size]
@@ -185,15 +199,18 @@ class Script:
                 result = self.transform(flowfile)
                 if result is not None and result is not flowfile:
                     raise Refusal(
-                        f"`transform` returned a `{type(result).__name__}`; with no `reader`, it"
-                        " must change `.content` and `.attributes` in place"
+                        f"`transform` returned a value of type `{type(result).__name__}`; with no"
+                        " `reader`, it must change `.content` and `.attributes` in place"
                     )
                 changes = changed_attributes(attributes, flowfile.attributes)
                 new = None if flowfile.content is content else content_of(flowfile)
                 lines.append(json.dumps([changes, None if new is None else len(new)]))
                 contents.append(new or b"")
+                room -= len(lines[-1]) + len(contents[-1])
             except BaseException as error:
                 lines.append(self.failed(error))
+            if room < 0:
+                break
         return "\n".join(lines).encode(), b"".join(contents)
 
 
@@ -221,24 +238,31 @@ def encode_several(result: Any) -> tuple[str, list[Any]]:
     if isinstance(result, (Mapping, str, bytes)) or not isinstance(result, Iterable):
         result = [result]
     lines, records = [], []
-    for record in islice(result, MOST_RESULTS + 1):
+    size = 0
+    for record in result:
         if not isinstance(record, Mapping):
             raise Refusal(
-                f"`transform` gave a `{type(record).__name__}` as a record; it must return a dict,"
-                " a list of dicts, or None"
+                f"`transform` gave a value of type `{type(record).__name__}` as a record; it must"
+                " return a dict, a list of dicts, or None"
             )
         line, record = encode_record(record)
         lines.append(line)
         records.append(record)
-    if len(records) > MOST_RESULTS:
-        raise Refusal(f"`transform` gave more than {MOST_RESULTS:,} records for one record")
+        size += len(line)
+        if len(records) > MOST_RESULTS or size > MOST_RESULT_SIZE:
+            raise too_large()
     return "\t".join(lines), records
+
+
+def too_large() -> Refusal:
+    limits = f"{MOST_RESULTS:,} records or {MOST_RESULT_SIZE >> 20} MiB"
+    return Refusal(f"`transform` gave more than {limits} for one record")
 
 
 def changed_attributes(before: dict[str, str], after: Any) -> dict[str, str | None]:
     """The new text of each attribute that changed, or None for one that was removed."""
     if not isinstance(after, Mapping):
-        raise Refusal(f"`.attributes` must be a dict, not a `{type(after).__name__}`")
+        raise Refusal(f"`.attributes` must be a dict, not of type `{type(after).__name__}`")
     changed = {name: it for name, it in after.items() if before.get(name) is not it}
     changes: dict[str, str | None] = {name: None for name in before if name not in after}
     for name, value in cleaned(changed).items():
@@ -255,7 +279,7 @@ def content_of(flowfile: FlowFile) -> bytes:
         return content.encode()
     if isinstance(content, (bytes, bytearray, memoryview)):
         return bytes(content)
-    raise Refusal(f"`.content` must be bytes or text, not a `{type(content).__name__}`")
+    raise Refusal(f"`.content` must be bytes or text, not of type `{type(content).__name__}`")
 
 
 def prepare() -> None:
