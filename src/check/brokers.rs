@@ -24,23 +24,27 @@ pub(super) fn resolve(
     let cx = &*definition.root.cx;
     let kind = registry.services().find(|it| it.broker.is_some());
     let wanted = kind.map_or("broker", |it| it.name);
-    for via in definition.flow.connections.iter().filter_map(|it| it.via.as_ref()) {
-        cx.service(via, wanted);
+    let definitions = definition.all();
+    let connections = definitions.iter().flat_map(|it| &it.flow.connections);
+    for via in connections.filter_map(|it| it.via.as_ref()) {
+        via.find(wanted);
     }
     for step in steps {
         let Some(lease) = &step.written.lease else { continue };
-        cx.service(lease, wanted);
+        lease.find(wanted);
         if step.known.is_some() && !step.is_source() {
             let message = format!("`{}` is not a source, so it cannot have a `lease`", step.name);
             let help = "to share this processor's work among engines, add `via` to its incoming connection";
-            cx.report(Diagnostic::error(Code::BadValue, message).at(lease.span()).help(help));
+            cx.report(Diagnostic::error(Code::BadValue, message).at(lease.name.span()).help(help));
         }
     }
-    let services = cx.services.borrow();
-    let brokers = services.declared.iter().filter_map(|(name, declared)| {
-        let broker = kind?.broker?(declared.config.clone()?)?;
-        let fingerprint = definition.fingerprint_of_service(&declared.node);
-        Some(CheckedBroker { name: name.to_string(), fingerprint, broker })
-    });
-    brokers.collect()
+    let mut brokers = Vec::new();
+    for cx in definitions.iter().map(|it| &it.root.cx) {
+        brokers.extend(cx.services.borrow().iter().filter_map(|(name, declared)| {
+            let broker = kind?.broker?(declared.config.clone()?)?;
+            let name = format!("{}{name}", cx.prefix);
+            Some(CheckedBroker { name, fingerprint: declared.fingerprint, broker })
+        }));
+    }
+    brokers
 }

@@ -8,11 +8,14 @@ use std::time::Duration;
 use super::brokers::CheckedBroker;
 use super::facts::Facts;
 use super::graph::{Graph, Known};
+use super::instances::{self, CheckedInstance};
 use super::propagate::Solution;
 use super::shape::Shape;
 use crate::expr::Mode;
+use crate::flow::read::Here;
+use crate::flow::services::ServiceName;
 use crate::flow::settings::{PlainOrder, WordOr};
-use crate::flow::types::{ContractRef, Typed};
+use crate::flow::types::Typed;
 use crate::flow::{
     BackPressure, Definition, Fingerprint, Frozen, Name, Retry, Schedule, Source, Spanned,
 };
@@ -34,12 +37,15 @@ pub struct CheckedFlow {
     processors: Vec<CheckedProcessor>,
     connections: Vec<CheckedConnection>,
     brokers: Vec<CheckedBroker>,
+    instances: Vec<CheckedInstance>,
+    /// The numbers of the processors that may have had one of several names, with those names.
+    earlier_names: Vec<(usize, Vec<String>)>,
 }
 
 /// One processor of a [`CheckedFlow`].
 #[derive(Clone)]
 pub(crate) struct CheckedProcessor {
-    /// Its name, which holds no `.`, `/` or `:`.
+    /// Its name, which holds no `.` or `:`. In a sub-flow it follows the instance's name and a `/`.
     pub name: String,
     /// Its earlier name.
     pub was: Option<String>,
@@ -164,6 +170,20 @@ impl CheckedFlow {
         &self.brokers
     }
 
+    /// Its instances of sub-flows, at every depth. Each comes after the one around it.
+    pub(crate) fn instances(&self) -> &[CheckedInstance] {
+        &self.instances
+    }
+
+    /// Where a processor and the instances around it each have a `was`, chooses the name that `existed`.
+    pub(crate) fn choose_earlier_names(&mut self, existed: impl Fn(&str) -> bool) {
+        for (number, names) in &self.earlier_names {
+            if let Some(name) = names.iter().find(|name| existed(name)) {
+                self.processors[*number].was = Some(name.clone());
+            }
+        }
+    }
+
     pub(crate) fn broker(&self, name: &str) -> Option<&CheckedBroker> {
         self.brokers.iter().find(|it| it.name == name)
     }
@@ -194,18 +214,22 @@ impl CheckedFlow {
         let connections = solution.wires.into_iter().enumerate();
         let connections = connections.map(|(wire, facts)| connection(&name, &graph, wire, facts));
         let connections: Vec<_> = connections.collect::<Option<_>>()?;
+        let instances = instances::of(definition, &graph);
+        let earlier = graph.steps.iter().map(|step| step.was.clone()).enumerate();
+        let earlier_names = earlier.filter(|(_, names)| names.len() > 1).collect();
         let facts = solution.inputs.into_iter().zip(solution.outputs);
         let steps = graph.steps.into_iter().zip(facts).zip(requirements).zip(&shape.loop_of);
-        let mut fingerprints = definition.fingerprints().into_iter();
         let processors = steps.map(|(((step, (input, outputs)), requires), in_loop)| {
             let (Known { type_name, config, spec }, written) = (step.known?, step.written);
             let mut retry = written.retry;
             retry.max_backoff = retry.max_backoff.max(retry.backoff);
             Some(CheckedProcessor {
                 name: step.name.to_string(),
-                was: written.was.as_ref().map(Name::to_string),
+                was: step.was.into_iter().next(),
                 description: written.description.clone(),
-                fingerprint: fingerprints.next()?,
+                fingerprint: step
+                    .entry
+                    .map_or_else(|| Fingerprint::of(type_name), Here::fingerprint),
                 type_name,
                 config,
                 spec,
@@ -219,7 +243,7 @@ impl CheckedFlow {
                 batch: written.batch.map(NonZeroUsize::get),
                 retry,
                 in_loop: *in_loop,
-                lease: written.lease.as_ref().map(Name::to_string),
+                lease: written.lease.as_ref().map(ServiceName::full_name),
                 sender: None,
                 feeds_reader: Vec::new(),
                 shares_table: Vec::new(),
@@ -239,6 +263,8 @@ impl CheckedFlow {
             processors,
             connections,
             brokers: graph.brokers,
+            instances,
+            earlier_names,
         })
     }
 }
@@ -250,7 +276,6 @@ fn promise((name, typed): (&Name, &Spanned<Typed>)) -> Requirement {
 fn connection(flow: &str, graph: &Graph, index: usize, facts: Facts) -> Option<CheckedConnection> {
     let wire = &graph.wires[index];
     let relationship = &graph.relationship(index)?.name;
-    let written = wire.written;
     let from = graph.steps[wire.from].name;
     let to = graph.steps[wire.to].name;
     Some(CheckedConnection {
@@ -258,17 +283,14 @@ fn connection(flow: &str, graph: &Graph, index: usize, facts: Facts) -> Option<C
         relationship: wire.relationship?,
         to: wire.to,
         queue: format!("{flow}/{from}.{relationship}:{to}"),
-        name: written.name.clone(),
-        type_name: match written.contract.as_deref() {
-            Some(ContractRef::Named(name)) => Some(name.to_string()),
-            _ => None,
-        },
-        back_pressure: match written.back_pressure {
+        name: wire.setting(|it| it.name.clone()),
+        type_name: wire.types.iter().find_map(|it| it.name).map(Name::to_string),
+        back_pressure: match wire.setting(|it| it.back_pressure.as_ref()) {
             None => Some(BackPressure::default()),
-            Some(WordOr::Map(limits)) => Some(limits),
+            Some(WordOr::Map(limits)) => Some(*limits),
             Some(WordOr::Word(_)) => None,
         },
-        order: match &written.order {
+        order: match wire.setting(|it| it.order.as_ref()) {
             None | Some(WordOr::Word(PlainOrder::Fifo)) => Order::Fifo,
             Some(WordOr::Word(PlainOrder::Oldest)) => Order::Oldest,
             Some(WordOr::Word(PlainOrder::Newest)) => Order::Newest,
@@ -281,10 +303,12 @@ fn connection(flow: &str, graph: &Graph, index: usize, facts: Facts) -> Option<C
                 descending: by.descending,
             },
         },
-        swap_threshold: written.swap_threshold.map_or(DEFAULT_SWAP_THRESHOLD, u64::from),
-        expire_after: written.expire_after.map(|age| age.0),
-        via: written.via.as_ref().map(Name::to_string),
-        contract: wire.contract.iter().flat_map(|it| it.attributes.iter()).map(promise).collect(),
+        swap_threshold: wire
+            .setting(|it| it.swap_threshold)
+            .map_or(DEFAULT_SWAP_THRESHOLD, u64::from),
+        expire_after: wire.setting(|it| it.expire_after).map(|age| age.0),
+        via: wire.setting(|it| it.via.as_ref()).map(ServiceName::full_name),
+        contract: wire.types.iter().flat_map(|it| &it.contract.attributes).map(promise).collect(),
         facts,
     })
 }

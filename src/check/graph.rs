@@ -1,13 +1,14 @@
-//! A flow with its names resolved: steps, and the wires between them.
+//! A flow with its names resolved and its sub-flows inlined: steps, and the wires between them.
 
 use std::sync::Arc;
 
 use super::brokers::{self, CheckedBroker};
-use super::{steps, wiring};
+use super::scopes::{self, Port};
+use super::{inline, wiring};
 use crate::flow::definition::{Connection, Processor};
-use crate::flow::read::Context;
+use crate::flow::read::{Context, Here};
 use crate::flow::types::Contract;
-use crate::flow::{Definition, Name, Spanned};
+use crate::flow::{Definition, Diagnostic, Name, Span, Spanned};
 use crate::model::ContentType;
 use crate::processor::{AnyConfig, Registry, Relationship, Role, Spec};
 
@@ -15,6 +16,8 @@ pub(super) struct Graph<'a> {
     pub cx: &'a Context,
     pub steps: Vec<Step<'a>>,
     pub wires: Vec<Wire<'a>>,
+    /// The inputs and outputs of sub-flows, which wires pass through.
+    pub ports: Vec<Port<'a>>,
     pub brokers: Vec<CheckedBroker>,
     /// Whether a connection has a mistake. Warnings that depend on the wiring are then left out.
     pub is_miswired: bool,
@@ -22,8 +25,13 @@ pub(super) struct Graph<'a> {
 
 /// A processor.
 pub(super) struct Step<'a> {
+    /// In an instance of a sub-flow, `INSTANCE/NAME`.
     pub name: &'a Name,
+    /// The full names that it may have had, by its own `was` and those of the instances around it.
+    pub was: Vec<String>,
     pub written: &'a Spanned<Processor>,
+    /// What its fingerprint is taken of. A step without settings has none.
+    pub entry: Option<&'a Here>,
     /// `None` if its type is unknown, or its properties could not be read at all.
     pub known: Option<Known>,
     /// Whether its spec and its promises are free of guesses.
@@ -35,7 +43,7 @@ pub(super) struct Step<'a> {
     /// Wires, by number.
     pub incoming: Vec<usize>,
     pub outgoing: Vec<usize>,
-    /// For each relationship, whether `drop` names it.
+    /// For each relationship, whether it is dropped.
     pub dropped: Vec<bool>,
 }
 
@@ -45,26 +53,53 @@ pub(super) struct Known {
     pub spec: Spec,
 }
 
-/// A connection.
+/// A queue between two steps: one connection, or several that meet at ports.
 pub(super) struct Wire<'a> {
-    pub written: &'a Spanned<Connection>,
+    /// The connections that it is made of. Those of the outer flows come first.
+    pub parts: Vec<&'a Spanned<Connection>>,
+    /// The place of the first of those.
+    pub span: Span,
     pub from: usize,
     /// `None` if it is not known which of the step's relationships is meant.
     pub relationship: Option<usize>,
+    /// What a message calls that step and relationship.
+    pub from_name: String,
     pub to: usize,
-    pub contract: Option<&'a Contract>,
+    /// The types of its connections and ports, in the order in which a FlowFile meets them.
+    pub types: Vec<Stated<'a>>,
+}
+
+/// The type of a connection or of a port.
+#[derive(Clone)]
+pub(super) struct Stated<'a> {
+    pub contract: &'a Contract,
+    /// Its name, if it is one of the `types`.
+    pub name: Option<&'a Name>,
+    /// What a message calls the connection or the port.
+    pub title: String,
+    /// The type where it is applied: its name, or the type written in place.
+    pub span: Span,
+    /// For a sub-flow's input, the connection that feeds it. A mistake is then in that flow.
+    pub fed_at: Option<Span>,
 }
 
 impl<'a> Graph<'a> {
     pub fn build(definition: &'a Definition, registry: &Registry) -> Self {
-        let steps = steps::resolve(definition, registry);
-        let brokers = brokers::resolve(definition, registry, &steps);
-        let mut graph =
-            Self { cx: &definition.root.cx, steps, wires: Vec::new(), brokers, is_miswired: false };
+        let mut graph = Self {
+            cx: &definition.root.cx,
+            steps: Vec::new(),
+            wires: Vec::new(),
+            ports: Vec::new(),
+            brokers: Vec::new(),
+            is_miswired: false,
+        };
+        let scopes = scopes::gather(&mut graph, definition, registry);
+        graph.brokers = brokers::resolve(definition, registry, &graph.steps);
         let before = graph.cx.count();
-        wiring::connect(&mut graph, definition);
-        graph.is_miswired = graph.cx.count() > before
-            || definition.flow.connections.iter().any(|it| it.sure().is_none());
+        let links = wiring::connect(&mut graph, &scopes);
+        inline::join(&mut graph, &links);
+        let mut connections = scopes.iter().flat_map(|it| &it.definition.flow.connections);
+        graph.is_miswired = graph.cx.count() > before || connections.any(|it| it.sure().is_none());
         graph
     }
 
@@ -73,9 +108,32 @@ impl<'a> Graph<'a> {
         let wire = &self.wires[wire];
         Some(&self.steps[wire.from].spec()?.relationships[wire.relationship?])
     }
+
+    /// What a message calls wire number `wire`.
+    pub fn title(&self, wire: usize) -> String {
+        let wire = &self.wires[wire];
+        format!("the connection from `{}` to `{}`", wire.from_name, self.steps[wire.to].name)
+    }
 }
 
-impl Step<'_> {
+impl<'a> Step<'a> {
+    /// A step that is sure if it is `known`, and is not yet wired.
+    pub fn new(name: &'a Name, written: &'a Spanned<Processor>, known: Option<Known>) -> Self {
+        Self {
+            name,
+            was: Vec::new(),
+            written,
+            entry: None,
+            sure: known.is_some(),
+            is_misread: false,
+            fed_by_unknown: false,
+            incoming: Vec::new(),
+            outgoing: Vec::new(),
+            dropped: vec![false; known.as_ref().map_or(0, |it| it.spec.relationships.len())],
+            known,
+        }
+    }
+
     pub fn spec(&self) -> Option<&Spec> {
         self.known.as_ref().map(|known| &known.spec)
     }
@@ -94,14 +152,25 @@ impl Step<'_> {
     }
 }
 
-impl Wire<'_> {
-    /// What a message calls it.
-    pub fn title(&self) -> String {
-        format!("the connection from `{}` to `{}`", self.written.from, self.written.to)
+impl<'a> Wire<'a> {
+    /// A setting of its queue, from the first connection that has it.
+    pub fn setting<T>(&self, of: impl Fn(&'a Connection) -> Option<T>) -> Option<T> {
+        self.parts.iter().find_map(|part| of(part))
+    }
+}
+
+impl Stated<'_> {
+    /// The content that it states.
+    pub fn content(&self) -> Option<ContentType> {
+        self.contract.content.as_ref()?.0
     }
 
-    /// The content that its type states.
-    pub fn content(&self) -> Option<ContentType> {
-        self.contract?.content.as_ref()?.0
+    /// Places a finding about `part` of this type, which is not met.
+    pub fn place(&self, finding: Diagnostic, part: Span) -> Diagnostic {
+        match self.fed_at {
+            Some(connection) => finding.at(connection).related(part, "the input declares it here"),
+            None if self.span.holds(part) => finding.at(part),
+            None => finding.at(part).related(self.span, "the type is used here"),
+        }
     }
 }

@@ -7,13 +7,13 @@ use super::shape::Shape;
 use super::steps::attribute_severity;
 use crate::flow::types::ContractRef;
 use crate::flow::words::listed;
-use crate::flow::{Code, Definition, Diagnostic, Severity};
+use crate::flow::{Code, Definition, Diagnostic, Severity, Span};
 use crate::model::Fields;
 use crate::processor::{Cutting, Effect, Gives, Input, Relationship, Setup, Unconnected};
 
 pub(super) fn run(definition: &Definition, graph: &Graph, shape: &Shape) {
     concurrency(graph);
-    let errors = graph.cx.error_offsets();
+    let errors = graph.cx.error_spans();
     if !graph.is_miswired {
         loops(graph, shape, &errors);
     }
@@ -27,8 +27,8 @@ pub(super) fn run(definition: &Definition, graph: &Graph, shape: &Shape) {
         let note = Diagnostic::new(Severity::Note, Code::Unchecked, message);
         graph.cx.report(note.at(step.name.span()));
     }
-    if definition.sure && graph.steps.iter().all(|step| step.known.is_some()) {
-        unused(definition);
+    if graph.steps.iter().all(|step| step.known.is_some()) {
+        definition.all().into_iter().filter(|it| it.sure).for_each(unused);
     }
 }
 
@@ -64,12 +64,14 @@ fn unused(definition: &Definition) {
             cx.report(Diagnostic::warning(Code::Unused, message).at(parameter.span).help(help));
         }
     }
-    for (name, _) in cx.services.borrow().declared.iter().filter(|(_, it)| !it.is_used) {
+    for (name, _) in cx.services.borrow().iter().filter(|(_, it)| !it.is_used) {
         let message = format!("nothing uses the service `{name}`");
         let help = format!("give a processor the property `service: {name}`, or remove it");
         cx.report(Diagnostic::warning(Code::Unused, message).at(name.span()).help(help));
     }
-    let named = flow.connections.iter().filter_map(|it| match it.contract.as_deref()? {
+    let of_connections = flow.connections.iter().filter_map(|it| it.contract.as_deref());
+    let of_ports = flow.inputs.values().chain(flow.outputs.values()).map(|it| &it.0);
+    let named = of_connections.chain(of_ports).filter_map(|it| match it {
         ContractRef::Named(name) => Some(name),
         ContractRef::Inline(_) => None,
     });
@@ -81,10 +83,11 @@ fn unused(definition: &Definition) {
     }
 }
 
-fn loops(graph: &Graph, shape: &Shape, errors: &[usize]) {
+fn loops(graph: &Graph, shape: &Shape, errors: &[Span]) {
     let has_error = |step: &usize| {
         let span = graph.steps[*step].written.span();
-        errors.get(errors.partition_point(|at| *at < span.start)).is_some_and(|at| *at < span.end)
+        let first = errors.partition_point(|at| (at.file, at.start) < (span.file, span.start));
+        errors.get(first).is_some_and(|at| span.holds(*at))
     };
     for (number, component) in shape.components.iter().enumerate() {
         let members = &shape.order[component.clone()];
@@ -102,8 +105,7 @@ fn loops(graph: &Graph, shape: &Shape, errors: &[usize]) {
                 let message = format!("nothing bounds the loop through {}", names());
                 let help =
                     "count the rounds in an attribute and route on it, or set `expire_after`";
-                let finding =
-                    Diagnostic::warning(Code::UnboundedLoop, message).at(wire.written.span());
+                let finding = Diagnostic::warning(Code::UnboundedLoop, message).at(wire.span);
                 graph.cx.report(finding.label("a FlowFile can go round for ever").help(help));
             }
         } else if entering().all(|wire| is_inside(graph.wires[*wire].from)) {
@@ -119,7 +121,7 @@ fn is_bounded(graph: &Graph, members: &[usize], is_inside: &dyn Fn(usize) -> boo
     let outgoing = members.iter().flat_map(|step| &graph.steps[*step].outgoing);
     let inner: Vec<_> = outgoing.copied().filter(|wire| is_inside(graph.wires[*wire].to)).collect();
     if members.iter().any(|step| !graph.steps[*step].sure)
-        || inner.iter().any(|wire| graph.wires[*wire].written.expire_after.is_some())
+        || inner.iter().any(|wire| graph.wires[*wire].setting(|it| it.expire_after).is_some())
     {
         return true;
     }

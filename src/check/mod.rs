@@ -3,7 +3,8 @@
 //! The promise: a strict flow that passes never hands a processor a FlowFile that lacks an
 //! attribute it requires, or holds it in the wrong type. The stages are:
 //!
-//! 1. `steps` and `wiring` resolve names into a graph, and `shape` orders it and finds its loops.
+//! 1. `scopes`, `steps` and `wiring` resolve the names in each file, and `inline` joins the flow and
+//!    its sub-flows into one graph. `shape` orders that graph and finds its loops.
 //!    `cutting` fits the steps that cut text into pieces to those that read the pieces.
 //!    `replies` proves that each request is answered.
 //!    `scripts` finds the attributes that a script must leave in place.
@@ -23,15 +24,20 @@ mod cutting;
 mod facts;
 mod formulas;
 mod graph;
+mod inline;
+mod instances;
 mod lints;
 mod load;
 mod needs;
 pub(crate) mod order;
+mod port_steps;
 mod propagate;
 mod records;
+mod renames;
 mod repeats;
 mod replies;
 mod report;
+mod scopes;
 mod scripts;
 mod services;
 mod shape;
@@ -49,6 +55,8 @@ pub(crate) use brokers::CheckedBroker;
 pub use checked::CheckedFlow;
 pub(crate) use checked::{CheckedConnection, CheckedProcessor};
 pub(crate) use facts::{Fact, Facts};
+pub(crate) use instances::CheckedInstance;
+pub(crate) use load::refuse_unknown_values;
 pub use load::{UndeclaredParameter, flow_files, load};
 pub use report::Report;
 pub(crate) use steps::NOT_IMPORTED;
@@ -92,6 +100,8 @@ pub fn check(source: Source, options: &Options, registry: &Registry) -> Report {
     let mut report = Report::new(source, graph.cx.take_findings());
     report.name = definition.flow.name.sure().map(|_| definition.flow.name.clone());
     report.parameters = graph.cx.parameters.get().map(|all| all.keys().cloned().collect());
+    report.given = graph.cx.flow.given.take();
+    report.is_sub_flow = graph.cx.flow.is_sub_flow.get();
     if report.is_whole() {
         report.flow = CheckedFlow::new(&definition, graph, &shape, solution, requirements);
     }

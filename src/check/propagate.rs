@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::facts::{Contents, Fact, Facts};
-use super::graph::{Graph, Step};
+use super::graph::{Graph, Stated, Step};
 use super::shape::Shape;
 use super::steps::{is_fixed, is_permanent};
 use super::trie::Combiner;
@@ -143,13 +143,7 @@ impl Solver<'_> {
         for &number in &step.outgoing {
             let wire = &graph.wires[number];
             let mut facts = self.solution.offered(graph, number).clone();
-            if let Some(stated) = wire.content() {
-                let state = |known: Option<_>| known.map_or(Some(stated), |it| fitting(it, stated));
-                facts.contents = facts.contents.map(state);
-            }
-            if let Some(contract) = wire.contract {
-                state_fields(&contract.fields, &mut facts.fields);
-            }
+            wire.types.iter().for_each(|stated| take_as_stated(stated, &mut facts));
             // Nothing comes from a part that nothing reaches, and its facts must not hide a finding.
             let is_changed = self.shape.reachable[index]
                 && match &mut self.inputs[wire.to] {
@@ -239,7 +233,16 @@ impl Solver<'_> {
     }
 }
 
-/// Fills in what is unknown of `fields` from a connection's type. The next reader enforces that type.
+/// Fills in what is unknown of the content and its fields from the type of a connection or a port.
+pub(super) fn take_as_stated(stated: &Stated, facts: &mut Facts) {
+    if let Some(content) = stated.content() {
+        let state = |known: Option<_>| known.map_or(Some(content), |it| fitting(it, content));
+        facts.contents = facts.contents.map(state);
+    }
+    state_fields(&stated.contract.fields, &mut facts.fields);
+}
+
+/// The next reader enforces the stated fields.
 fn state_fields(stated: &Attributes, fields: &mut Fields) {
     for (name, typed) in stated {
         let field = Field::new(typed.ty.clone(), typed.optional);

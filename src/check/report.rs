@@ -15,15 +15,27 @@ pub struct Report {
     pub(super) name: Option<Name>,
     /// The parameters that it declares, if the file could be read that far.
     pub(crate) parameters: Option<Vec<String>>,
+    /// The names in the file of `--params`.
+    pub(crate) given: Vec<Name>,
+    pub(super) is_sub_flow: bool,
     pub(super) flow: Option<CheckedFlow>,
 }
 
 impl Report {
     pub(crate) fn new(source: Arc<Source>, findings: Vec<Diagnostic>) -> Self {
         let (notes, rest) = findings.into_iter().partition(|it| it.severity == Severity::Note);
-        let diagnostics = tidy(repeats::fold(&source, rest));
-        let unchecked = tidy(notes);
-        Self { source, diagnostics, unchecked, name: None, parameters: None, flow: None }
+        let diagnostics = tidy(repeats::fold_instances(&source, repeats::fold(&source, rest)));
+        let unchecked = tidy(repeats::fold_instances(&source, notes));
+        Self {
+            source,
+            diagnostics,
+            unchecked,
+            name: None,
+            parameters: None,
+            given: Vec::new(),
+            is_sub_flow: false,
+            flow: None,
+        }
     }
 
     /// Adds an error that only shows when several flows are seen together.
@@ -31,6 +43,16 @@ impl Report {
         self.diagnostics.push(error);
         self.diagnostics = tidy(std::mem::take(&mut self.diagnostics));
         self.flow = None;
+    }
+
+    /// Leaves only the finding that a sub-flow does not run by itself.
+    pub(crate) fn refuse_to_run(&mut self) {
+        let message =
+            "this is a sub-flow, since it has `inputs` or `outputs`, so it cannot run by itself";
+        let help = "run a flow that names it with `use`, or try it with `flowfile test`";
+        let finding = Diagnostic::error(Code::BadUse, message).help(help);
+        self.diagnostics.clear();
+        self.refuse(Diagnostic { span: self.name.as_ref().map(Name::span), ..finding });
     }
 
     /// The text that was checked.
@@ -63,10 +85,15 @@ impl Report {
         self.diagnostics.iter().map(|it| it.render(&self.source, color) + "\n\n").collect()
     }
 
-    /// The flow, if it has no errors and every parameter has a value.
+    /// Whether the file has `inputs` or `outputs`, and so is used by flows and not run by itself.
+    pub fn is_sub_flow(&self) -> bool {
+        self.is_sub_flow
+    }
+
+    /// The flow, if it has no errors, every parameter has a value, and it is no sub-flow.
     pub fn into_flow(self) -> Option<CheckedFlow> {
         let has_stand_ins = self.unchecked.iter().any(|note| note.code == Code::Unchecked);
-        let can_run = !self.has_errors() && !has_stand_ins;
+        let can_run = !self.has_errors() && !has_stand_ins && !self.is_sub_flow;
         self.flow.filter(|_| can_run)
     }
 
@@ -102,7 +129,7 @@ fn tidy(mut findings: Vec<Diagnostic>) -> Vec<Diagnostic> {
     findings.dedup_by(|a, b| (a.span, a.code, &a.message) == (b.span, b.code, &b.message));
     let is_cut = findings.len() >= MAX_FINDINGS;
     findings.truncate(MAX_FINDINGS);
-    findings.sort_by_key(|finding| finding.span.map(|span| span.start));
+    findings.sort_by_key(|finding| finding.span.map(|span| (span.file, span.start)));
     if let Some(last) = findings.last_mut().filter(|_| is_cut) {
         last.notes.push(format!("only {MAX_FINDINGS} findings are shown for a file"));
     }

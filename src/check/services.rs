@@ -23,9 +23,9 @@ pub(super) fn declare(definition: &Definition, registry: &Registry) {
         // Properties in the wrong place have a finding, and are not also reported as missing.
         let is_misplaced = written.sure().is_none() && written.properties.is_none();
         let config = kind.and_then(|kind| cx.muted(is_misplaced, || (kind.read)(&properties)));
-        let node = properties.node;
+        let fingerprint = properties.fingerprint().and(&written.kind);
         let type_name = kind.map(|kind| kind.name);
-        let declared = Declared { node, type_name, config, is_used: false };
-        cx.services.borrow_mut().declared.insert(name.clone(), declared);
+        let declared = Declared { fingerprint, type_name, config, is_used: false };
+        cx.services.borrow_mut().insert(name.clone(), declared);
     }
 }

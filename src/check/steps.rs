@@ -1,10 +1,9 @@
 //! Turns each processor into a step, and finds what is wrong with it taken alone.
 
-use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
+use foldhash::{HashSet, HashSetExt};
 use schemars::SchemaGenerator;
 
 use super::graph::{Known, Step};
-use super::services;
 use crate::flow::definition::{PROCESSOR_KEYS, Processor};
 use crate::flow::read::{Context, Here};
 use crate::flow::words::{closest, quoted};
@@ -17,28 +16,14 @@ const MAX_NAME_CHARS: usize = 128;
 /// How the type of a step starts that `import` left for its user to replace.
 pub(crate) const NOT_IMPORTED: &str = "nifi.";
 
-pub(super) fn resolve<'a>(definition: &'a Definition, registry: &Registry) -> Vec<Step<'a>> {
-    let flow = &definition.flow;
-    let cx = &*definition.root.cx;
-    check_name(cx, &flow.name, "flow", "/:");
-    if flow.processors.sure().is_some_and(|all| all.is_empty()) {
-        let finding = Diagnostic::error(Code::BadValue, "this flow has no processors");
-        cx.report(finding.at(flow.processors.span()));
-    }
-    services::declare(definition, registry);
-    check_renames(definition);
-    let step = |(name, written)| step(definition, registry, name, written);
-    flow.processors.iter().map(step).collect()
-}
-
-fn step<'a>(
+pub(super) fn step<'a>(
     definition: &Definition,
     registry: &Registry,
     name: &'a Name,
     written: &'a Spanned<Processor>,
+    entry: &'a Here,
 ) -> Step<'a> {
     let cx = &*definition.root.cx;
-    check_name(cx, name, "processor", "./:");
     let properties = definition.properties(name, written);
     let (known, sure) = properties.watching(|properties| {
         let kind = written.kind.sure()?;
@@ -60,7 +45,7 @@ fn step<'a>(
         };
         // Properties in the wrong place have a finding, and are not also reported as missing.
         let is_misplaced = written.sure().is_none()
-            && (has_stray_property(definition, name, found) || written.properties.is_none());
+            && (has_stray_property(entry, found) || written.properties.is_none());
         let config = cx.muted(is_misplaced, || (found.read)(properties))?;
         Some(Known { type_name: found.name, spec: config.spec(), config })
     });
@@ -83,32 +68,22 @@ fn step<'a>(
             cx.report(Diagnostic::error(Code::BadValue, message).at(first.span()).help(help));
         }
     }
-    let dropped = vec![false; known.as_ref().map_or(0, |known| known.spec.relationships.len())];
-    Step {
-        name,
-        written,
-        known,
-        sure,
-        is_misread,
-        fed_by_unknown: false,
-        incoming: Vec::new(),
-        outgoing: Vec::new(),
-        dropped,
-    }
+    let was = written.was.iter().map(|was| format!("{}{was}", cx.prefix)).collect();
+    Step { was, entry: Some(entry), sure, is_misread, ..Step::new(name, written, known) }
 }
 
 /// Whether a property is written beside `type`. If so, its finding gets a help that says where to put it.
-fn has_stray_property(definition: &Definition, step: &Name, kind: &ProcessorType) -> bool {
-    let cx = &definition.root.cx;
+fn has_stray_property(entry: &Here, kind: &ProcessorType) -> bool {
+    let cx = &entry.cx;
     if cx.is_full() {
         return false;
     }
     let schema = (kind.schema)(&mut SchemaGenerator::default()).to_value();
-    let is_stray = |key: &Name| {
+    let is_stray = |(key, _): &(Name, Here)| {
         let help = format!("`{key}` is a property of {}: put it under `properties`", kind.name);
         schema["properties"].get(key.as_str()).is_some() && cx.explain_stray(key.span(), &help)
     };
-    definition.keys_of(step).into_iter().filter(is_stray).count() > 0
+    entry.entries().into_iter().filter(is_stray).count() > 0
 }
 
 /// The same for a key of the processor itself that stands among its properties.
@@ -121,7 +96,7 @@ fn has_stray_setting(properties: &Here, step: &Name) -> bool {
 }
 
 /// Keeps out of a name the `signs` that would make a queue's name ambiguous.
-fn check_name(cx: &Context, name: &Name, what: &str, signs: &str) {
+pub(super) fn check_name(cx: &Context, name: &Name, what: &str, signs: &str) {
     let why = match name.chars().find(|c| signs.contains(*c) || c.is_control()) {
         _ if name.sure().is_none() => return,
         Some(sign) => format!("it holds {}", quoted(&sign.to_string())),
@@ -134,24 +109,6 @@ fn check_name(cx: &Context, name: &Name, what: &str, signs: &str) {
     let message = format!("{} cannot be the name of a {what}: {why}", quoted(name));
     let finding = Diagnostic::error(Code::BadValue, message).at(name.span());
     cx.report(finding.note("queues are named `FLOW/PROCESSOR.RELATIONSHIP:PROCESSOR`"));
-}
-
-fn check_renames(definition: &Definition) {
-    let processors = &definition.flow.processors;
-    let cx = &definition.root.cx;
-    let mut claimed = HashMap::new();
-    for (name, processor) in processors.iter() {
-        let Some(was) = processor.was.as_ref().filter(|was| was.sure().is_some()) else { continue };
-        check_name(cx, was, "processor", "./:");
-        let (other, label) = match (processors.get_key_value(was), claimed.insert(was, name)) {
-            (Some((other, _)), _) => (other, "a processor still has that name"),
-            (None, Some(other)) => (other, "this processor has the same `was`"),
-            (None, None) => continue,
-        };
-        let message = format!("`{name}` cannot take over the state and queues of `{was}`");
-        let finding = Diagnostic::error(Code::BadValue, message).at(was.span());
-        cx.report(finding.related(other.span(), label));
-    }
 }
 
 /// The names of routes, which users choose.

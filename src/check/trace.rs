@@ -96,14 +96,14 @@ impl<'a> Tracer<'a> {
             let is_shown = place < SHOWN_AT_EACH_END
                 || place + SHOWN_AT_EACH_END >= wires.len()
                 || place == cause;
-            let from = graph.wires[*wire].written.from.as_str();
+            let from = graph.wires[*wire].from_name.as_str();
             if is_shown {
                 parts.push(from.strip_suffix(".success").unwrap_or(from));
             } else if parts.last() != Some(&"...") {
                 parts.push("...");
             }
         }
-        parts.extend(wires.last().map(|wire| graph.wires[*wire].written.to.as_str()));
+        parts.extend(wires.last().map(|wire| graph.steps[graph.wires[*wire].to].name.as_str()));
         parts.join(" -> ")
     }
 }

@@ -1,4 +1,4 @@
-//! What every command that reads flows shares: `-p`, and the check with its findings.
+//! What every command that reads flows shares: `-p` and `--params`, and the check with its findings.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -16,6 +16,9 @@ pub(super) struct Parameters {
     /// Set a parameter. This overrides the parameter's `env`, `file` and `default`
     #[arg(short = 'p', long = "param", value_name = "NAME=VALUE")]
     pairs: Vec<String>,
+    /// Set parameters from a YAML file of names and values. `-p` overrides the file
+    #[arg(long = "params", value_name = "FILE")]
+    file: Option<PathBuf>,
 }
 
 impl Parameters {
@@ -25,7 +28,12 @@ impl Parameters {
             Some((name, value)) => Ok((name.to_owned(), value.to_owned())),
             None => Err(Usage("`-p` takes `NAME=VALUE`, but one argument has no `=`".into())),
         });
-        Ok(Options { mode, parameters: pairs.collect::<Result<_, _>>()? })
+        let mut options =
+            Options { parameters: pairs.collect::<Result<_, _>>()?, ..Options::new(mode) };
+        if let Some(file) = &self.file {
+            options.read_params(file);
+        }
+        Ok(options)
     }
 }
 

@@ -1,13 +1,14 @@
 //! Turns `via` and `lease` into ordinary processors, so that the rest of the engine knows neither.
 //!
 //! A connection with `via` becomes a queue, a sender, a receiver and another queue. The two ends
-//! have a `/` in their names, which no processor of a flow has.
+//! are named `SERVICE/send/...` and `SERVICE/receive/...`.
 //!
 //! A broker may still hold FlowFiles when an edit removes their connection. So the store keeps a
 //! [`ViaRecord`] of each `via` connection, and the receiver stays in the flow until it finds the
 //! broker empty. Each engine checks after its own last send, so the last engine to reload leaves
 //! nothing behind.
 
+use std::borrow::Cow;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::Duration;
@@ -196,7 +197,7 @@ impl ViaRecord {
         let escaped = |part: &str| {
             part.replace('%', "%25").replace('.', "%2E").replace('/', "%2F").replace(':', "%3A")
         };
-        parts.map(|part| escaped(part) + "/").collect::<String>() + &self.to
+        parts.map(|part| escaped(part) + "/").collect::<String>() + &self.to.replace('/', "%2F")
     }
 
     /// The connection as it is after the flow has dropped it.
@@ -208,8 +209,11 @@ impl ViaRecord {
 }
 
 /// The processor that FlowFiles are bound for, if the one called `name` is a sender; else `name`.
-pub(super) fn destination(name: &str) -> &str {
-    name.rsplit('/').next().unwrap_or(name)
+pub(super) fn destination(name: &str) -> Cow<'_, str> {
+    match name.split('/').collect::<Vec<_>>()[..] {
+        [_, "send", _, .., to] => to.replace("%2F", "/").into(),
+        _ => name.into(),
+    }
 }
 
 fn lease(flow: &mut CheckedFlow, number: usize, broker: &CheckedBroker) {

@@ -54,7 +54,8 @@ impl Moves {
 
         let new_queue = |name: QueueName| {
             let QueueKind::Connection { to, .. } = name.kind else { return None };
-            let end = *renames.get(destination(to)).unwrap_or(&destination(to));
+            let end = destination(to);
+            let end = renames.get(&*end).copied().unwrap_or(&end);
             let kept = now.get(name.to_string().as_str()).copied();
             kept.or_else(|| successor(gained.get(&outlet(name))?, end))
         };

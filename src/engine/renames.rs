@@ -24,6 +24,8 @@ pub(crate) fn recognise(flow: &Arc<CheckedFlow>, before: Option<&Frozen>) -> Arc
     if let Some(before) = before.filter(|before| *before != flow.frozen()) {
         let had = before.processors();
         let has = flow.frozen().processors();
+        let existed: HashSet<_> = had.iter().map(|it| it.name.as_str()).collect();
+        Arc::make_mut(&mut flow).choose_earlier_names(|name| existed.contains(name));
         pair(&mut flow, &had, &has, keeps_state, |it| (&it.kind, &it.properties));
         pair(&mut flow, &had, &has, |it| it.spec.checks_position, |it| (&it.kind, &it.feeds));
     }
@@ -46,7 +48,10 @@ fn pair<'a, L: Eq + Hash>(
         removed.entry(likeness(old)).or_default().push_back(&old.name);
     }
     let old_names: HashSet<_> = had.iter().map(|old| &old.name).collect();
-    for (number, new) in has.iter().enumerate() {
+    let numbers: HashMap<_, _> =
+        flow.processors().iter().map(|it| it.name.clone()).zip(0..).collect();
+    for new in has {
+        let Some(&number) = numbers.get(&new.name) else { continue };
         let processor = &flow.processors()[number];
         let is_declared = processor.was.as_ref().is_some_and(|was| old_names.contains(was));
         if !old_names.contains(&new.name)

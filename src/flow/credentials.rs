@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use regex::Regex;
 
-use super::Span;
 use super::frozen::HIDDEN;
 
 /// How the name of a header or of a query's parameter ends, if its value is a credential.
@@ -70,13 +69,12 @@ fn is_typed(credential: &str) -> bool {
 }
 
 /// What findings must not show of a flow's text, which need not be valid YAML.
-pub(super) fn in_flow(text: &str) -> Vec<Span> {
+pub(super) fn in_flow(text: &str) -> Vec<Range<usize>> {
     // A header's name has hyphens where the names of properties, such as `key`, have none.
     let setting = r#"(?ix) \b (?: authorization | cookie | password | passphrase | token | secret_key
         | apikey | \w+ - [\w-]* (?: key | token | secret | auth | password )) ["']? : \x20+
         ( "[^"\n]*" | '[^'\n]*' | [^\s{\[\#] [^,}\n]* )"#;
     let setting = Regex::new(setting).expect("the pattern is valid");
     let values = setting.captures_iter(text).filter_map(|found| Some(found.get(1)?.range()));
-    let typed = values.chain(in_urls(text)).filter(|range| is_typed(&text[range.clone()]));
-    typed.map(|range| Span::new(range.start, range.end)).collect()
+    values.chain(in_urls(text)).filter(|range| is_typed(&text[range.clone()])).collect()
 }

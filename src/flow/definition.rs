@@ -1,27 +1,22 @@
 //! A flow as it was written. The doc comments on these types are what an editor shows.
 
 use std::num::{NonZeroU64, NonZeroUsize};
-use std::rc::Rc;
-use std::sync::Arc;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
-use super::indentation;
-use super::parameters::{self, Declaration};
-use super::read::{Context, Here};
+use super::parameters::Declaration;
+use super::read::Here;
+use super::services::ServiceName;
 use super::settings::{AttributeOrder, NoLimit, PlainOrder, WordOr, WrittenSchedule};
-use super::types::{Attributes, Contract, ContractRef};
-use super::words::closest;
-use super::yaml::{self, Kind};
-use super::{
-    BackPressure, Code, Diagnostic, Duration, Name, Options, Retry, Schedule, Source, Spanned,
-};
+use super::sub_flow::Use;
+use super::types::{Attributes, Contract, ContractRef, PortType};
+use super::{BackPressure, Duration, Name, Retry, Schedule, Span, Spanned};
 
 /// The version of the language that this build reads.
-const VERSION: u32 = 1;
+pub(super) const VERSION: u32 = 1;
 
 /// The keys of a [`Processor`].
 pub(crate) const PROCESSOR_KEYS: [&str; 12] = [
@@ -46,14 +41,14 @@ pub(crate) const PROCESSOR_KEYS: [&str; 12] = [
 pub(crate) struct Flow {
     /// The version of the flow language, which is 1.
     #[schemars(extend("const" = VERSION))]
-    version: Spanned<u32>,
+    pub version: Spanned<u32>,
     /// The name under which the flow's queues and state are stored. It cannot contain `/` or `:`.
     pub name: Name,
     /// What the flow is for.
     pub description: Option<String>,
-    /// How strictly attributes are checked.
-    #[serde(default)]
-    pub check: Checking,
+    /// How strictly attributes are checked. The default is `strict`. A sub-flow follows the flow
+    /// that uses it.
+    pub check: Option<Spanned<Checking>>,
     /// Values that can change from one run to the next.
     #[schemars(with = "Option<IndexMap<String, Declaration>>")]
     parameters: Option<Here>,
@@ -63,8 +58,15 @@ pub(crate) struct Flow {
     /// Databases, brokers and buckets, by name.
     #[serde(default)]
     pub services: IndexMap<Name, Spanned<Service>>,
+    /// For a sub-flow: where FlowFiles come in, each with the type that it needs.
+    #[serde(default)]
+    pub inputs: IndexMap<Name, Spanned<PortType>>,
+    /// For a sub-flow: where FlowFiles leave, each with the type that it gives.
+    #[serde(default)]
+    pub outputs: IndexMap<Name, Spanned<PortType>>,
     /// The steps, by name. A name cannot contain `.`, `/` or `:`.
-    pub processors: Spanned<IndexMap<Name, Spanned<Processor>>>,
+    #[schemars(with = "IndexMap<String, EntryKind>")]
+    pub processors: Spanned<IndexMap<Name, Entry>>,
     /// The queues between the steps.
     #[serde(default)]
     pub connections: Vec<Spanned<Connection>>,
@@ -90,6 +92,33 @@ pub(crate) struct Service {
     /// The settings of that type.
     #[schemars(with = "Option<Map<String, Value>>")]
     pub properties: Option<Here>,
+}
+
+/// What stands under a name in `processors`.
+pub(crate) struct Entry {
+    pub here: Here,
+    pub kind: EntryKind,
+}
+
+/// A processor, or a use of a sub-flow.
+#[derive(JsonSchema)]
+#[schemars(untagged, inline)]
+pub(crate) enum EntryKind {
+    Processor(Box<Spanned<Processor>>),
+    Use(Box<Spanned<Use>>),
+}
+
+impl<'de> Deserialize<'de> for Entry {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let here = Here::deserialize(deserializer)?;
+        let has = |key| here.get(key).is_some();
+        let kind = if has("use") || !has("type") && (has("uses") || has("with")) {
+            EntryKind::Use(here.nested()?)
+        } else {
+            EntryKind::Processor(here.nested()?)
+        };
+        Ok(Self { here, kind })
+    }
 }
 
 /// One step of the flow.
@@ -128,16 +157,40 @@ pub(crate) struct Processor {
     pub retry: Retry,
     /// For a source: a `Nats` service that lets only one engine at a time run the source. The
     /// source's state is kept in NATS, so another engine can take over.
-    pub lease: Option<Name>,
+    #[schemars(with = "Option<String>")]
+    pub lease: Option<ServiceName>,
+}
+
+impl Processor {
+    /// The settings of a step that the flow implies at `span`, and does not write out.
+    pub fn implied(span: Span) -> Spanned<Self> {
+        let processor = Self {
+            kind: Name::new(String::new(), span),
+            description: None,
+            was: None,
+            properties: None,
+            requires: Attributes::new(),
+            provides: Attributes::new(),
+            drop: Vec::new(),
+            schedule: None,
+            concurrency: None,
+            batch: None,
+            retry: Retry::default(),
+            lease: None,
+        };
+        Spanned::new(processor, span)
+    }
 }
 
 /// A queue from one processor's relationship to another processor.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Connection {
-    /// `PROCESSOR.RELATIONSHIP`, or `PROCESSOR` for its `success`.
+    /// `PROCESSOR.RELATIONSHIP`, or `PROCESSOR` for its `success`. Or `INSTANCE.OUTPUT` for a
+    /// sub-flow, or one of this sub-flow's own inputs.
     pub from: Name,
-    /// The processor that takes from the queue.
+    /// The processor that takes from the queue. Or `INSTANCE.INPUT` for a sub-flow, or one of this
+    /// sub-flow's own outputs.
     pub to: Name,
     /// The attributes, content and fields that the connection's FlowFiles must have.
     #[serde(rename = "type")]
@@ -153,92 +206,8 @@ pub(crate) struct Connection {
     /// Drop a FlowFile that is older than this.
     pub expire_after: Option<Duration>,
     /// A `Nats` service to carry the queue, so that several engines can share it.
-    pub via: Option<Name>,
-}
-
-/// A flow's file, read as far as it can be without knowing the types of processor.
-pub(crate) struct Definition {
-    pub flow: Flow,
-    /// Whether nothing in `flow` had to be guessed.
-    pub sure: bool,
-    pub root: Here,
-}
-
-impl Definition {
-    /// Reads `source`. Findings gather in the definition's context, unless they leave no definition.
-    pub fn read(source: &Arc<Source>, options: &Options) -> Result<Self, Vec<Diagnostic>> {
-        if let Some(finding) = &source.unreadable {
-            return Err(vec![finding.clone()]);
-        }
-        let mut findings = Vec::new();
-        let Some(node) = yaml::parse(source, &mut findings) else { return Err(findings) };
-        let root = Here::root(node, Rc::new(Context::new(Arc::clone(source), findings)));
-        let cx = Rc::clone(&root.cx);
-        if let Some(finding) = another_kind_of_file(&root) {
-            root.report(finding);
-            return Err(cx.take_findings());
-        }
-        let mistakes = indentation::mistakes(&root);
-        if !mistakes.is_empty() {
-            return Err(mistakes);
-        }
-        parameters::resolve(block(&root, "parameters"), &cx, options);
-        let (flow, sure) = root.watching(Here::read::<Flow>);
-        let Some(flow) = flow else { return Err(cx.take_findings()) };
-        if let Some(version) = flow.version.sure().filter(|version| **version != VERSION) {
-            let message =
-                format!("this build reads version {VERSION} of the language, not {version}");
-            // The other findings would only be about what the two versions do not share.
-            return Err(vec![Diagnostic::error(Code::BadValue, message).at(flow.version.span())]);
-        }
-        cx.lenient.set(flow.check == Checking::Lenient);
-        Ok(Self { flow, sure, root })
-    }
-
-    /// The keys that are written in a processor, known or not.
-    pub fn keys_of(&self, processor: &Name) -> Vec<Name> {
-        let written = block(&self.root, "processors").and_then(|all| all.get(processor));
-        written.iter().flat_map(Here::entries).map(|(key, _)| key).collect()
-    }
-
-    /// The `properties` of a processor, ready to be read as its type's config.
-    pub fn properties(&self, name: &Name, processor: &Processor) -> Here {
-        self.root.cx.templates.set(0);
-        self.settings(name, &processor.kind, processor.properties.as_ref())
-    }
-
-    /// The same for anything that has a `type` and `properties`.
-    pub fn settings(&self, name: &Name, kind: &str, properties: Option<&Here>) -> Here {
-        match properties {
-            Some(here) if matches!(here.node.kind, Kind::Map(_)) || here.node.is_blank() => {
-                here.called(kind, here.heading())
-            }
-            Some(here) => here.clone(),
-            None => self.root.holding(Kind::Map(Vec::new())).called(kind, name.span()),
-        }
-    }
-}
-
-/// The block under `key`, or under a near miss that will be read as it.
-fn block(root: &Here, key: &str) -> Option<Here> {
-    let near = |(name, _): &(Name, Here)| closest(name, [key]).is_some();
-    root.get(key).or_else(|| root.entries().into_iter().find(near).map(|(_, here)| here))
-}
-
-/// One finding for a YAML file that is no flow at all, in place of one for each of its keys.
-fn another_kind_of_file(root: &Here) -> Option<Diagnostic> {
-    if block(root, "processors").is_some() {
-        return None;
-    }
-    if block(root, "connections").is_some() {
-        let finding = Diagnostic::error(Code::MissingKey, "a flow needs `processors`");
-        return Some(finding.at(root.heading()).help("write `processors:` at the start of a line"));
-    }
-    let finding = Diagnostic::error(Code::MissingKey, "this is not a flow: it has no `processors`");
-    Some(finding.at(root.heading()).help(match root.get("tests") {
-        Some(_) => "it looks like a file of tests, whose name must end in `.test.yaml`",
-        None => "a flow is a map with `version`, `name`, `processors` and `connections`",
-    }))
+    #[schemars(with = "Option<String>")]
+    pub via: Option<ServiceName>,
 }
 
 #[cfg(test)]

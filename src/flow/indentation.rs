@@ -7,6 +7,7 @@ use foldhash::HashSet;
 
 use super::definition::PROCESSOR_KEYS;
 use super::read::Here;
+use super::sub_flow::USE_KEYS;
 use super::words::quoted;
 use super::{Code, Diagnostic, Name};
 
@@ -16,7 +17,7 @@ pub(super) fn mistakes(root: &Here) -> Vec<Diagnostic> {
     let mut findings = Vec::new();
     let mut owner: Option<&Name> = None;
     for (name, entry) in &processors {
-        let is_setting = PROCESSOR_KEYS.contains(&name.as_str()) && entry.get("type").is_none();
+        let is_setting = keys().any(|key| key == name.as_str()) && !is_step(entry);
         match owner.filter(|_| is_setting) {
             Some(owner) => findings.push(
                 mistake(name, "is indented as if it were a processor")
@@ -32,11 +33,14 @@ pub(super) fn mistakes(root: &Here) -> Vec<Diagnostic> {
     let ends: Vec<_> = ends.collect();
     let mut undeclared: HashSet<_> =
         ends.iter().filter_map(|end| end.node.text()?.split('.').next()).collect();
-    for name in processors.iter().map(|(name, _)| name.as_str()).chain(PROCESSOR_KEYS) {
-        undeclared.remove(name);
+    let ports = ["inputs", "outputs"].into_iter().filter_map(|block| root.get(block));
+    let ports: Vec<_> = ports.flat_map(|block| block.entries()).collect();
+    for (name, _) in processors.iter().chain(&ports) {
+        undeclared.remove(name.as_str());
     }
+    undeclared.retain(|name| keys().all(|key| key != *name));
     if !undeclared.is_empty() {
-        let outside = root.entries().into_iter().filter(|(_, it)| it.get("type").is_some());
+        let outside = root.entries().into_iter().filter(|(_, it)| is_step(it));
         let inside = processors.iter().flat_map(|(_, entry)| entry.entries());
         let misplaced =
             outside.chain(inside).filter(|(name, _)| undeclared.contains(name.as_str()));
@@ -46,6 +50,14 @@ pub(super) fn mistakes(root: &Here) -> Vec<Diagnostic> {
         }));
     }
     findings
+}
+
+fn keys() -> impl Iterator<Item = &'static str> {
+    PROCESSOR_KEYS.into_iter().chain(USE_KEYS)
+}
+
+fn is_step(entry: &Here) -> bool {
+    entry.get("type").or_else(|| entry.get("use")).is_some()
 }
 
 fn mistake(key: &Name, what: &str) -> Diagnostic {

@@ -14,17 +14,19 @@ mod fields;
 mod frozen;
 mod hash;
 mod indentation;
+mod load;
+mod options;
 pub(crate) mod parameters;
 pub(crate) mod read;
 mod render;
 pub(crate) mod services;
 pub(crate) mod settings;
 mod source;
+pub(crate) mod sub_flow;
 pub(crate) mod types;
 pub(crate) mod words;
 pub(crate) mod yaml;
 
-pub(crate) use definition::Definition;
 pub use diagnostic::{Code, Diagnostic, Severity};
 pub(crate) use fields::{Address, JsonPath, Part, SecretTemplate};
 pub use fields::{
@@ -33,8 +35,9 @@ pub use fields::{
 };
 pub(crate) use frozen::{Frozen, Sketch};
 pub(crate) use hash::Fingerprint;
-pub use parameters::{Mode, Options};
+pub(crate) use load::Definition;
+pub use options::{Mode, Options};
 pub use read::Group;
 pub(crate) use settings::{BackPressure, Retry, Schedule};
-pub(crate) use source::{MAX_FILE_BYTES, read_bounded};
+pub(crate) use source::{Instance, MAX_FILE_BYTES, SourceFile, read_bounded};
 pub use source::{Position, Source, Span};

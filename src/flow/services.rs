@@ -4,45 +4,62 @@ use std::any::Any;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use indexmap::IndexMap;
+use serde::{Deserialize, Deserializer};
 
-use super::read::Context;
+use super::read::{Context, Here};
 use super::words::quoted;
-use super::yaml::Node;
-use super::{Code, Diagnostic, Name, Span};
+use super::{Code, Diagnostic, Fingerprint, Name, Severity};
 
 /// The config of any type of service.
 pub(crate) type AnyService = Arc<dyn Any + Send + Sync>;
 
-#[derive(Default)]
-pub(crate) struct Services {
-    pub declared: IndexMap<Name, Declared>,
-    /// For each place that names a service, all that is written in that service.
-    pub uses: HashMap<Span, Rc<Node>>,
-}
-
 pub(crate) struct Declared {
-    pub node: Rc<Node>,
+    pub fingerprint: Fingerprint,
     /// `None` if there is no such type.
     pub type_name: Option<&'static str>,
     pub config: Option<AnyService>,
     pub is_used: bool,
 }
 
-impl Context {
-    /// The service called `name`. `None`, after a finding, unless there is one of the `wanted` type.
-    pub fn service(&self, name: &Name, wanted: &str) -> Option<AnyService> {
+/// The name of a service. A name that is handed down through `with` can be that of a service in
+/// the flow that hands it down.
+pub(crate) struct ServiceName {
+    pub name: Name,
+    /// The flows that may declare it. The first that does is meant.
+    givers: Vec<Rc<Context>>,
+    /// Whether it is a parameter of a sub-flow that is checked alone.
+    is_lent: bool,
+}
+
+impl<'de> Deserialize<'de> for ServiceName {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let here = Here::deserialize(deserializer)?;
+        let is_parameter = here.leading_parameter().is_some_and(|(_, is_alone)| is_alone);
+        let is_lent = is_parameter && here.cx.flow.is_sub_flow.get();
+        Ok(Self { name: here.nested()?, givers: here.givers(), is_lent })
+    }
+}
+
+impl ServiceName {
+    /// The name after that of the instance that declares the service.
+    pub fn full_name(&self) -> String {
+        format!("{}{}", self.declarer().map_or("", |cx| &cx.prefix), self.name)
+    }
+
+    fn declarer(&self) -> Option<&Context> {
+        self.givers.iter().map(|cx| &**cx).find(|cx| cx.services.borrow().contains_key(&self.name))
+    }
+
+    /// The service. `None`, after a finding, unless there is one of the `wanted` type.
+    pub fn find(&self, wanted: &str) -> Option<AnyService> {
+        let name = &self.name;
         name.sure()?;
-        let services = &mut *self.services.borrow_mut();
-        let Some((_, heading, found)) = services.declared.get_full_mut(name) else {
-            let message = format!("there is no service {}", quoted(name));
-            let help = format!("declare it under `services`, with `type: {wanted}`");
-            let names = services.declared.keys().map(|it| it.as_str());
-            let finding = Diagnostic::error(Code::UnknownService, message).at(name.span());
-            self.report(finding.help(help).suggest(self.likely(name, names)));
+        let Some(cx) = self.declarer() else {
+            self.report_unknown(wanted);
             return None;
         };
+        let mut services = cx.services.borrow_mut();
+        let (_, heading, found) = services.get_full_mut(name)?;
         found.is_used = true;
         let type_name = found.type_name?;
         if type_name != wanted {
@@ -50,10 +67,33 @@ impl Context {
                 "this needs a service of type {wanted}, and `{name}` is of type {type_name}"
             );
             let finding = Diagnostic::error(Code::BadValue, message).at(name.span());
-            self.report(finding.related(heading.span(), "it is declared here"));
+            cx.report(finding.related(heading.span(), "it is declared here"));
             return None;
         }
-        services.uses.insert(name.span(), Rc::clone(&found.node));
+        cx.flow.service_uses.borrow_mut().insert(name.span(), found.fingerprint);
         found.config.clone()
+    }
+
+    fn report_unknown(&self, wanted: &str) {
+        let name = &self.name;
+        let Some(cx) = self.givers.last() else { return };
+        if self.is_lent {
+            let message =
+                format!("the service {} belongs to a flow that uses this one", quoted(name));
+            return cx
+                .report(Diagnostic::new(Severity::Note, Code::Unchecked, message).at(name.span()));
+        }
+        let declared = |cx: &Rc<Context>| Vec::from_iter(cx.services.borrow().keys().cloned());
+        let names: Vec<_> = self.givers.iter().flat_map(declared).collect();
+        let message = format!("there is no service {}", quoted(name));
+        let help = match cx.prefix.is_empty() || self.givers.len() > 1 {
+            true => format!("declare it under `services`, with `type: {wanted}`"),
+            false => format!(
+                "declare it under the sub-flow's `services`, with `type: {wanted}`, or take its \
+                 name from a parameter"
+            ),
+        };
+        let finding = Diagnostic::error(Code::UnknownService, message).at(name.span());
+        cx.report(finding.help(help).suggest(cx.likely(name, names.iter().map(|it| it.as_str()))));
     }
 }

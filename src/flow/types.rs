@@ -144,6 +144,9 @@ impl JsonSchema for Content {
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Type")]
 pub(crate) struct Contract {
+    /// What such a FlowFile is.
+    #[allow(dead_code, reason = "it is for those who read the flow")]
+    description: Option<String>,
     /// The format of the content. If the checker does not know the format, it trusts this one.
     pub content: Option<Spanned<Content>>,
     /// Attributes and their types.
@@ -171,5 +174,18 @@ impl<'de> Deserialize<'de> for ContractRef {
             Kind::Map(_) => here.nested().map(Self::Inline),
             _ => here.nested().map(Self::Named),
         }
+    }
+}
+
+/// The type of a sub-flow's input or output. Left blank, it asks for nothing.
+#[derive(Debug, JsonSchema)]
+#[schemars(transparent)]
+pub(crate) struct PortType(pub ContractRef);
+
+impl<'de> Deserialize<'de> for PortType {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let here = Here::deserialize(deserializer)?;
+        let here = if here.node.is_blank() { here.holding(Kind::Map(Vec::new())) } else { here };
+        here.nested().map(Self)
     }
 }

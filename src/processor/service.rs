@@ -10,7 +10,7 @@ use std::sync::Arc;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{Deserialize, DeserializeOwned, Deserializer};
 
-use crate::flow::read::{Context, Here};
+use crate::flow::services::ServiceName;
 use crate::flow::{Diagnostic, Name};
 
 /// The properties of one type of service. Its doc comments are the user's documentation, as a
@@ -36,12 +36,6 @@ pub struct Service<S> {
 }
 
 impl<S: ServiceConfig> Service<S> {
-    /// Finds the service, or reports why not.
-    pub(crate) fn named(name: Name, cx: &Context) -> Self {
-        let config = cx.service(&name, S::TYPE).and_then(|config| config.downcast().ok());
-        Self { name, config }
-    }
-
     /// What the flow calls it. Messages use this, since its address may hold a secret.
     pub fn name(&self) -> &str {
         &self.name
@@ -75,8 +69,9 @@ impl<S> fmt::Debug for Service<S> {
 
 impl<'de, S: ServiceConfig> Deserialize<'de> for Service<S> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let here = Here::deserialize(deserializer)?;
-        Ok(Self::named(here.nested()?, &here.cx))
+        let named = ServiceName::deserialize(deserializer)?;
+        let config = named.find(S::TYPE).and_then(|config| config.downcast().ok());
+        Ok(Self { name: named.name, config })
     }
 }
 

@@ -28,8 +28,8 @@ impl Suite {
     pub fn load(path: &Path, registry: &Registry) -> Self {
         let source = Arc::new(Source::read(path));
         let mut suite = Self { path: path.into(), flow: None, mistakes: vec![], cases: vec![] };
-        let mut findings = Vec::from_iter(source.unreadable.clone());
-        let node = if findings.is_empty() { yaml::parse(&source, &mut findings) } else { None };
+        let mut findings = Vec::new();
+        let node = yaml::parse(source.main(), &mut findings);
         let cx = Rc::new(Context::new(Arc::clone(&source), findings));
         // A test has no parameters of its own, so `#{` in it is text.
         let root = node.map(|node| Here::root(node, Rc::clone(&cx)).literal());
@@ -49,7 +49,7 @@ impl Suite {
     }
 
     fn resolve(&mut self, file: &Tests, cx: &Context, registry: &Registry) {
-        let errors = cx.error_offsets();
+        let errors = cx.error_spans();
         if file.tests.is_empty() && errors.is_empty() {
             cx.report(bad_value("`tests` is empty", &file.tests));
         }
@@ -68,7 +68,7 @@ impl Suite {
         let mut seen = IndexSet::new();
         // A test with an unreadable value is skipped, since the placeholder would cause more findings.
         let is_whole = |test: &&Spanned<Test>| {
-            test.sure().is_some() && !errors.iter().any(|at| test.span().range().contains(at))
+            test.sure().is_some() && !errors.iter().any(|at| test.span().holds(*at))
         };
         for test in file.tests.iter().filter(is_whole) {
             if !names.insert(&test.name) {
@@ -92,7 +92,7 @@ fn checked(
     registry: &Registry,
 ) -> Result<CheckedFlow, Box<Report>> {
     let parameters = values.iter().map(|(name, text)| (name.to_string(), text.to_string()));
-    let options = Options { mode: Mode::Test, parameters: parameters.collect() };
+    let options = Options { parameters: parameters.collect(), ..Options::new(Mode::Test) };
     let report = check::check(Source::read(path), &options, registry);
     if let Some(declared) = &report.parameters {
         for name in values.keys().filter(|name| !declared.contains(name)) {

@@ -63,16 +63,11 @@ impl Verifier<'_> {
                 let verb = if need.is_read() { "reads" } else { "needs" };
                 start(format!("`{step}` {verb}")).at(span.or(step.span()))
             }
-            Requester::Wire(wire) => {
-                let wire = &self.graph.wires[wire];
-                let at = span.or(wire.written.span());
-                let finding = start(format!("{} needs", wire.title())).at(at);
-                match &wire.written.contract {
-                    Some(named) if !wire.written.span().range().contains(&at.start) => {
-                        finding.related(named.span(), "the type is used here")
-                    }
-                    _ => finding,
-                }
+            Requester::Wire(_, Some(stated)) => {
+                stated.place(start(format!("{} needs", stated.title)), span)
+            }
+            Requester::Wire(wire, None) => {
+                start(format!("{} needs", self.graph.title(wire))).at(span)
             }
         }
     }
@@ -198,7 +193,7 @@ impl Verifier<'_> {
     ) -> Option<Vec<usize>> {
         let wires = match &requester {
             Requester::Step(step) => self.graph.steps[*step].incoming.as_slice(),
-            Requester::Wire(wire) => std::slice::from_ref(wire),
+            Requester::Wire(wire, _) => std::slice::from_ref(wire),
         };
         let causes = |it: &Relationship| it.held.is_some() || last_change(it, name).is_some();
         self.tracer.trace(&Some(name.into()), wires, faulty, &causes)

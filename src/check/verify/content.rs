@@ -2,7 +2,8 @@
 
 use super::Verifier;
 use crate::check::facts::Facts;
-use crate::flow::{Code, Diagnostic, Severity, Span};
+use crate::check::graph::Stated;
+use crate::flow::{Code, Diagnostic, Severity};
 use crate::model::ContentType;
 use crate::processor::{Gives, Relationship};
 
@@ -15,43 +16,40 @@ impl Verifier<'_> {
         if let Some(found) = self.solution.inputs[index].contents.misfit(takes) {
             let message =
                 format!("`{}` takes `{takes}` content, but is given `{found}`", step.name);
-            self.mismatch(message, step.written.kind.span(), &step.incoming, (takes, found));
+            let finding = Diagnostic::error(Code::ContentMismatch, message);
+            self.mismatch(finding.at(step.written.kind.span()), &step.incoming, (takes, found));
         }
     }
 
-    pub(super) fn content_stated(&mut self, index: usize) {
-        let wire = &self.graph.wires[index];
-        let (Some(stated), Some(contract)) = (wire.content(), &wire.written.contract) else {
-            return;
-        };
-        if let Some(found) = self.solution.offered(self.graph, index).contents.misfit(stated) {
+    pub(super) fn content_stated(&mut self, wire: usize, stated: &Stated, offered: &Facts) {
+        let Some(wanted) = stated.content() else { return };
+        if let Some(found) = offered.contents.misfit(wanted) {
             let message =
-                format!("{} is for `{stated}` content, but is given `{found}`", wire.title());
-            self.mismatch(message, contract.span(), &[index], (stated, found));
+                format!("{} is for `{wanted}` content, but is given `{found}`", stated.title);
+            let finding =
+                stated.place(Diagnostic::error(Code::ContentMismatch, message), stated.span);
+            self.mismatch(finding, &[wire], (wanted, found));
         }
     }
 
     fn mismatch(
         &mut self,
-        message: String,
-        at: Span,
+        finding: Diagnostic,
         wires: &[usize],
         (wanted, found): (ContentType, ContentType),
     ) {
         if !self.has_room(Severity::Error) {
             return;
         }
-        let mut finding = Diagnostic::error(Code::ContentMismatch, message)
-            .at(at)
-            .label(format!("expected `{wanted}`, found `{found}`"));
+        let mut finding = finding.label(format!("expected `{wanted}`, found `{found}`"));
         let faulty = |facts: &Facts| facts.content().any(|content| content == Some(found));
         let causes = |relationship: &Relationship| !matches!(relationship.gives, Gives::Same);
         // Content that does not fit is unknown from there on, so this finding is never a repeat.
         let path = self.tracer.trace(&None, wires, &faulty, &causes).unwrap_or_default();
         if let Some(first) = path.first().map(|wire| &self.graph.wires[*wire]) {
-            let (origin, verb) = match &first.written.contract {
-                Some(contract) if first.content() == Some(found) => (contract.span(), "states"),
-                _ => (self.graph.steps[first.from].written.kind.span(), "gives"),
+            let (origin, verb) = match first.types.iter().find(|it| it.content() == Some(found)) {
+                Some(stated) => (stated.span, "states"),
+                None => (self.graph.steps[first.from].written.kind.span(), "gives"),
             };
             finding = finding.related(origin, format!("this {verb} `{found}`"));
             finding =

@@ -4,6 +4,7 @@ use foldhash::HashSet;
 
 use super::{Verifier, conversion};
 use crate::check::facts::Facts;
+use crate::check::graph::Stated;
 use crate::expr::Read;
 use crate::flow::words::{closest, listed};
 use crate::flow::{Code, Diagnostic, Name, Span, Template};
@@ -98,17 +99,17 @@ impl Verifier<'_> {
         })
     }
 
-    /// Checks the `fields` of a connection's type against what is known upstream.
-    pub(super) fn fields_stated(&mut self, index: usize) {
-        let wire = &self.graph.wires[index];
-        let offered = self.solution.offered(self.graph, index);
-        let Some(contract) = wire.contract.filter(|_| !offered.open) else { return };
-        let needs = format!("{} needs", wire.title());
-        for (name, typed) in &contract.fields {
+    /// Checks the `fields` of a connection's or a port's type against what is known upstream.
+    pub(super) fn fields_stated(&mut self, stated: &Stated, offered: &Facts) {
+        if offered.open {
+            return;
+        }
+        let needs = format!("{} needs", stated.title);
+        for (name, typed) in &stated.contract.fields {
             let Some(typed) = typed.sure() else { continue };
             let about = |code, how: String| {
                 let message = format!("{needs} the field `{name}`{how}");
-                Diagnostic::new(self.severity, code, message).at(name.span())
+                Diagnostic::new(self.severity, code, message)
             };
             let finding = match offered.fields.named(name) {
                 None if typed.optional || offered.fields.get(name).is_some() => continue,
@@ -122,7 +123,7 @@ impl Verifier<'_> {
                 }
                 Some(_) => continue,
             };
-            self.report(finding);
+            self.report(stated.place(finding, name.span()));
         }
     }
 

@@ -11,9 +11,9 @@ use foldhash::HashSet;
 use indexmap::IndexMap;
 
 use super::facts::Facts;
-use super::graph::{Graph, Step};
+use super::graph::{Graph, Stated, Step};
 use super::needs::{self, Need, Presence};
-use super::propagate::{Solution, visible};
+use super::propagate::{Solution, take_as_stated, visible};
 use super::shape::Shape;
 use super::steps::{attribute_severity, is_fixed, is_permanent};
 use super::trace::Tracer;
@@ -53,9 +53,10 @@ struct Verifier<'a> {
 
 /// Who needs something.
 #[derive(Clone, Copy)]
-enum Requester {
+enum Requester<'a> {
     Step(usize),
-    Wire(usize),
+    /// A wire, by one of its types or else by its `order`.
+    Wire(usize, Option<&'a Stated<'a>>),
 }
 
 impl Verifier<'_> {
@@ -86,19 +87,21 @@ impl Verifier<'_> {
 
     fn wire(&mut self, index: usize) {
         let wire = &self.graph.wires[index];
-        let facts = &self.solution.wires[index];
-        let contract = wire.contract.iter().flat_map(|it| needs::declared(&it.attributes));
-        let order = match &wire.written.order {
-            Some(WordOr::Map(by)) if by.attribute.sure().is_some() => {
-                Some(Need::named(&by.attribute, &AttrType::String, Presence::Sometimes))
+        let mut facts = self.solution.offered(self.graph, index).clone();
+        for stated in &wire.types {
+            for need in needs::declared(&stated.contract.attributes) {
+                self.attribute(Requester::Wire(index, Some(stated)), &need, &facts);
             }
-            _ => None,
-        };
-        for need in contract.chain(order) {
-            self.attribute(Requester::Wire(index), &need, facts);
+            self.content_stated(index, stated, &facts);
+            self.fields_stated(stated, &facts);
+            take_as_stated(stated, &mut facts);
         }
-        self.content_stated(index);
-        self.fields_stated(index);
+        if let Some(WordOr::Map(by)) = wire.setting(|it| it.order.as_ref())
+            && by.attribute.sure().is_some()
+        {
+            let need = Need::named(&by.attribute, &AttrType::String, Presence::Sometimes);
+            self.attribute(Requester::Wire(index, None), &need, &facts);
+        }
     }
 
     fn report(&mut self, finding: Diagnostic) {

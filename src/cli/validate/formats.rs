@@ -1,6 +1,6 @@
 //! Findings for a person, a script, GitHub Actions and code scanning.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
@@ -22,8 +22,9 @@ pub(super) fn verdicts(reports: &[Report], fails: impl Fn(&Report) -> bool) -> S
         let counts = nonzero_counts(&[errors, (report.count(Severity::Warning), "warning")]);
         text += &format!("{file}: {}{counts}\n", if fails(report) { "failed" } else { "ok" });
         for note in report.unchecked() {
-            let line = place(report.source(), note.span).0.line;
-            text += &format!("  not checked until it runs: line {line}: {}\n", note.message);
+            let line = line_of(report.source(), note.span.unwrap_or_default(), Span::default());
+            let until = if report.is_sub_flow() { "is used" } else { "runs" };
+            text += &format!("  not checked until it {until}: {line}: {}\n", note.message);
         }
     }
     text
@@ -34,13 +35,14 @@ pub(super) fn json(reports: &[Report]) -> Value {
         let (start, end) = place(source, finding.span);
         let related = finding.related.iter().map(|(span, message)| {
             let (at, _) = source.locate(*span);
-            json!({"message": message, "line": at.line, "column": at.column})
+            let file = source.path_of(*span);
+            json!({"message": message, "file": file.to_string_lossy(), "line": at.line, "column": at.column})
         });
         json!({
             "severity": finding.severity.to_string(),
             "code": finding.code.name(),
             "message": message_with_notes(finding, "; "),
-            "file": source.path().to_string_lossy(),
+            "file": file_of(source, finding.span).to_string_lossy(),
             "line": start.line,
             "column": start.column,
             "end_column": end.column,
@@ -62,7 +64,7 @@ pub(super) fn github(reports: &[Report]) -> String {
         let level = finding.severity;
         let code = finding.code;
         let end = end.column;
-        let file = property(&plain_path(source.path()));
+        let file = property(&plain_path(&file_of(source, finding.span)));
         let message = data(&whole_message(source, finding));
         format!(
             "::{level} file={file},line={line},col={column},endColumn={end},title={code}::{message}\n"
@@ -75,7 +77,7 @@ pub(super) fn sarif(reports: &[Report]) -> Value {
     let location = |source: &Source, span| {
         let (start, end) = place(source, span);
         json!({
-            "artifactLocation": {"uri": uri(source.path())},
+            "artifactLocation": {"uri": uri(&file_of(source, span))},
             "region": {"startLine": start.line, "startColumn": start.column, "endColumn": end.column},
         })
     };
@@ -120,6 +122,19 @@ fn place(source: &Source, span: Option<Span>) -> (Position, Position) {
     source.locate(span.unwrap_or_default())
 }
 
+fn file_of(source: &Source, span: Option<Span>) -> PathBuf {
+    source.path_of(span.unwrap_or_default())
+}
+
+/// `line 7`, with the file if that is another than the file of `seen_from`.
+fn line_of(source: &Source, span: Span, seen_from: Span) -> String {
+    let line = source.locate(span).0.line;
+    match source.path_of(span) {
+        file if file == source.path_of(seen_from) => format!("line {line}"),
+        file => format!("{}:{line}", shown(&file)),
+    }
+}
+
 fn message_with_notes(finding: &Diagnostic, separator: &str) -> String {
     finding.notes.iter().fold(finding.message.clone(), |text, note| text + separator + note)
 }
@@ -127,7 +142,8 @@ fn message_with_notes(finding: &Diagnostic, separator: &str) -> String {
 fn whole_message(source: &Source, finding: &Diagnostic) -> String {
     let mut text = message_with_notes(finding, "\nnote: ");
     for (span, label) in &finding.related {
-        text += &format!("\nline {}: {label}", source.locate(*span).0.line);
+        let line = line_of(source, *span, finding.span.unwrap_or_default());
+        text += &format!("\n{line}: {label}");
     }
     text.extend(finding.help.iter().map(|help| format!("\nhelp: {help}")));
     text

@@ -8,7 +8,6 @@ use regex::Regex;
 use serde::{Deserialize, Deserializer};
 
 use super::dialect::Dialect;
-use crate::flow::parameters::{Parameter, Value};
 use crate::flow::read::Here;
 use crate::flow::yaml::Kind;
 use crate::flow::{Code, Diagnostic, Secret};
@@ -68,17 +67,12 @@ impl Address {
     }
 }
 
-/// A path starts at the flow's file, unless it came from the command line or the environment.
+/// The path starts where it would if it were written without `sqlite:`.
 fn resolve(path: &str, here: &Here) -> PathBuf {
     let written = here.node.text().unwrap_or_default();
     let text = written.strip_prefix("sqlite:").map_or(written, |it| it.trim_start_matches("//"));
     let path_alone = here.holding(Kind::Scalar { text: text.into(), plain: false });
-    match path_alone.leading_parameter() {
-        Some((Parameter { value: Value::Given { outside: true, .. }, .. }, _)) => {
-            std::path::absolute(path).unwrap_or(path.into())
-        }
-        _ => here.cx.folder.join(path),
-    }
+    path_alone.folder().join(path)
 }
 
 impl Server {

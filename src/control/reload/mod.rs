@@ -41,13 +41,24 @@ pub(crate) struct Reloader(Sender<Event>);
 
 impl Reloader {
     /// Without `watches`, only [`Self::reload`] starts a reload.
-    pub fn start(live: Arc<LiveEngine>, sources: Sources, watches: bool) -> std::io::Result<Self> {
-        let (mut watch, sender) = Watch::new(sources.arguments.clone(), watches);
+    pub fn start(
+        live: Arc<LiveEngine>,
+        mut sources: Sources,
+        watches: bool,
+    ) -> std::io::Result<Self> {
+        let (mut watch, sender) =
+            Watch::new(sources.arguments.clone(), sources.options.clone(), watches);
         std::thread::Builder::new().name("reload".into()).spawn(move || {
+            let mut declared = Vec::new();
             while let Some(is_asked) = watch.next_change()
                 && let Some(flows) = live.engine.flows()
             {
+                let params = sources.options.params_file.clone();
+                if let Some(file) = params.filter(|file| !watch::is_stream(file.path())) {
+                    sources.options.read_params(file.path());
+                }
                 let mut pass = ReloadPass {
+                    declared: &mut declared,
                     live: &live,
                     flows: &flows,
                     referred: Vec::new(),
@@ -71,6 +82,8 @@ impl Reloader {
 struct ReloadPass<'a> {
     live: &'a LiveEngine,
     flows: &'a Flows,
+    /// The parameters that any flow has had in this run. `--params` may still have values for them.
+    declared: &'a mut Vec<String>,
     /// The files that the flows refer to.
     referred: Vec<PathBuf>,
     /// Whether a change failed with a transient error.
@@ -136,29 +149,49 @@ impl ReloadPass<'_> {
     ) -> (Vec<(Arc<CheckedFlow>, String)>, Vec<PathBuf>) {
         let mut passed = Vec::new();
         let mut broken = Vec::new();
+        let mut reports = Vec::new();
         let mut seen = BTreeSet::new();
         let mut refuse = |path: &Path, why| {
             findings.insert(path.display().to_string(), why);
             broken.push(path.into());
         };
         for argument in arguments {
-            let files =
-                check::flow_files(argument).map_err(|error| refuse(argument, error.to_string()));
+            let files = check::flow_files(argument, options)
+                .map_err(|error| refuse(argument, error.to_string()));
             for file in files.unwrap_or_default() {
                 if watch::is_stream(&file) {
                     // A pipe can be read only once, so its flow stays as it is.
                     let kept = self.flows.all().into_iter().filter(|old| old.file() == file);
                     passed.extend(kept.map(|old| (old, String::new())));
                 } else if seen.insert(file.canonicalize().unwrap_or(file.clone())) {
-                    let report = check::check(Source::read(&file), options, registry);
-                    self.referred.append(&mut report.source().referred.lock());
-                    match (report.render(false), report.into_flow()) {
-                        (warnings, Some(flow)) => passed.push((flow.into(), warnings)),
-                        (errors, None) => refuse(&file, errors),
-                    }
+                    reports.push(check::check(Source::read(&file), options, registry));
                 }
             }
         }
+        let running = self.flows.written();
+        reports.retain(|it| {
+            !it.is_sub_flow() || running.iter().any(|old| old.file() == it.source().path())
+        });
+        self.declared.extend(reports.iter().flat_map(|it| it.parameters.clone()).flatten());
+        self.declared.sort();
+        self.declared.dedup();
+        // A file that was not read may be the one that declares a parameter.
+        let are_all_read = passed.is_empty() && reports.iter().all(|it| it.parameters.is_some());
+        for mut report in reports {
+            if report.is_sub_flow() {
+                report.refuse_to_run();
+            } else if are_all_read {
+                check::refuse_unknown_values(&mut report, self.declared);
+            }
+            let file = report.source().path().to_owned();
+            self.referred.append(&mut report.source().referred.lock());
+            match (report.render(false), report.into_flow()) {
+                (warnings, Some(flow)) => passed.push((flow.into(), warnings)),
+                (errors, None) => refuse(&file, errors),
+            }
+        }
+        self.referred.sort();
+        self.referred.dedup();
         (passed, broken)
     }
 

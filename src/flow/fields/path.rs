@@ -1,5 +1,5 @@
-//! Paths. A relative one starts at the flow's file, unless it came from the command line or the
-//! environment, whose paths start at the working directory.
+//! Paths. A relative one starts at the file in which it is written. One from the command line or
+//! the environment starts at the working directory.
 
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,6 @@ use serde::{Deserialize, Deserializer};
 
 use super::{Template, text_schema};
 use crate::expr::{Context, EvalError};
-use crate::flow::parameters::{Parameter, Value};
 use crate::flow::read::{Here, Text};
 use crate::flow::{Code, Diagnostic};
 
@@ -57,7 +56,7 @@ impl<'de> Deserialize<'de> for FlowPath {
             _ => Ok((resolve(&here, text), Path::new(text).is_relative())),
         });
         let (path, is_relative) = path.unwrap_or_default();
-        let base = if is_relative { resolve(&here, "") } else { here.cx.folder.clone() };
+        let base = if is_relative { resolve(&here, "") } else { here.cx.flow.folder.clone() };
         Ok(Self { base: path.starts_with(&base).then_some(base), path })
     }
 }
@@ -107,12 +106,7 @@ impl<'de> Deserialize<'de> for PathTemplate {
 text_schema!(PathTemplate, "path-template");
 
 fn resolve(here: &Here, text: &str) -> PathBuf {
-    let path = match here.leading_parameter() {
-        Some((Parameter { value: Value::Given { outside: true, .. }, .. }, _)) => {
-            Path::new(".").join(text)
-        }
-        _ => here.cx.folder.join(text),
-    };
+    let path = here.folder().join(text);
     // Gathering the components drops a final slash, so that one folder has one spelling.
     std::path::absolute(&path).unwrap_or(path).components().collect()
 }

@@ -35,10 +35,7 @@ impl fmt::Debug for Secret {
 impl<'de> Deserialize<'de> for Secret {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let here = Here::deserialize(deserializer)?;
-        here.cx.secrets.borrow_mut().insert(here.node.span);
-        if here.leading_parameter().is_none_or(|(_, is_alone)| !is_alone) {
-            here.cx.source.conceal(here.node.span);
-        }
+        here.mark_secret();
         Ok(Self(here.text("text", Text::Secret).unwrap_or_default().into_owned()))
     }
 }

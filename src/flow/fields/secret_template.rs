@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer};
 use super::{Template, text_schema};
 use crate::expr;
 use crate::flow::frozen::HIDDEN;
-use crate::flow::parameters::{Parameter, ParameterType, Value, references};
+use crate::flow::parameters::{Parameter, ParameterType, references};
 use crate::flow::read::{Here, Text};
 use crate::flow::{Code, Diagnostic};
 
@@ -70,15 +70,11 @@ fn named<'a>(text: &'a str, here: &'a Here) -> impl Iterator<Item = (&'a str, &'
     references(text).filter_map(|(_, name)| Some((name, here.cx.parameters.get()?.get(name)?)))
 }
 
-fn value_of(parameter: &Parameter) -> Option<&str> {
-    if let Value::Given { text, .. } = &parameter.value { Some(text) } else { None }
-}
-
 /// Cuts compiled text at its marks.
 fn split(text: &str, here: &Here) -> Vec<Part> {
     let part = |(piece, is_fenced): (&str, bool)| {
         let parameter = here.cx.parameters.get().filter(|_| is_fenced).and_then(|it| it.get(piece));
-        match parameter.map(value_of) {
+        match parameter.map(Parameter::text) {
             Some(value) => {
                 Part::Secret { name: piece.into(), value: value.unwrap_or_default().into() }
             }
@@ -108,10 +104,9 @@ impl<'de> Deserialize<'de> for SecretTemplate {
             }
             parts.push(Part::Expression(part));
         }
-        let is_there =
-            |it: &Parameter| is_secret(it) || value_of(it).is_some_and(|it| it != HIDDEN);
-        let is_known =
-            template.is_sure() && named(template.source(), &here).all(|(_, it)| is_there(it));
+        let is_there = |it: &Parameter| is_secret(it) || it.text().is_some_and(|it| it != HIDDEN);
+        let is_hidden = here.is_data() && here.node.text() == Some(HIDDEN);
+        let is_known = template.is_sure() && here.parameters().all(is_there) && !is_hidden;
         Ok(Self { template, parts, is_known })
     }
 }

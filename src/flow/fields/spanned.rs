@@ -37,6 +37,11 @@ impl<T> Spanned<T> {
         self.value
     }
 
+    /// Another value in the same place.
+    pub(crate) fn with_value<U>(&self, value: U) -> Spanned<U> {
+        Spanned { value, span: self.span, sure: self.sure }
+    }
+
     /// The value, unless some of it had to be guessed.
     pub(crate) fn sure(&self) -> Option<&T> {
         self.sure.then_some(&self.value)

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::text_schema;
 use crate::expr::{self, Mode, ParseErrorKind, Typing};
-use crate::flow::parameters::{ParameterType, Value, references};
+use crate::flow::parameters::{Parameter, ParameterType, references};
 use crate::flow::read::{Here, Text};
 use crate::flow::yaml::Kind;
 use crate::flow::{Code, Diagnostic, Source, Span};
@@ -102,6 +102,15 @@ impl Template {
 }
 
 fn compile(here: &Here, takes: Text) -> Option<expr::Template> {
+    let mode = if here.cx.lenient.get() { Mode::Lenient } else { Mode::Strict };
+    if here.is_data() {
+        let mark = |name: &str, parameter: &Parameter| {
+            (parameter.kind == ParameterType::Secret).then(|| super::secret_template::mark(name))
+        };
+        let text = here.text_with("text", takes, &mark)?;
+        let lookup = |_: &str| expr::Parameter::Value(text.to_string(), AttrType::String);
+        return expr::Template::parse_as("#{value}", 0, &lookup, mode).ok();
+    }
     let written = here.written("text")?;
     let parameters = here.cx.parameters.get()?;
     let mut places = HashMap::default();
@@ -118,13 +127,12 @@ fn compile(here: &Here, takes: Text) -> Option<expr::Template> {
         Some(parameter) if parameter.kind == ParameterType::Secret => expr::Parameter::Secret,
         Some(parameter) => {
             let ty = parameter.kind.attr_type();
-            match here.parameter(name, place(name), Text::Open).map(|found| &found.value) {
-                Some(Value::Given { text, .. }) => expr::Parameter::Value(text.clone(), ty),
-                _ => expr::Parameter::Unset(ty),
+            match here.parameter(name, place(name), Text::Open).and_then(Parameter::text) {
+                Some(text) => expr::Parameter::Value(text.into(), ty),
+                None => expr::Parameter::Unset(ty),
             }
         }
     };
-    let mode = if here.cx.lenient.get() { Mode::Lenient } else { Mode::Strict };
     let site = here.cx.templates.replace(here.cx.templates.get() + 1);
     let error = match expr::Template::parse_as(written, site, &lookup, mode) {
         Ok(compiled) => return Some(compiled),

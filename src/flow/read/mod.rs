@@ -5,129 +5,22 @@
 //! processor declares counts as a *guess*, and the checker draws no conclusions from a guess.
 //! No stand-in ever runs: each comes with a finding that keeps the flow from the engine.
 
+mod context;
 mod de;
 mod group;
 mod scalar;
 
-use std::cell::{Cell, OnceCell, RefCell};
-use std::path::PathBuf;
+use std::cell::Cell;
 use std::rc::Rc;
-use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
-use indexmap::IndexMap;
 use serde::de::{Deserialize, DeserializeOwned, Deserializer, IgnoredAny};
 
+pub(crate) use self::context::{Context, MAX_FINDINGS};
 pub use self::group::Group;
 pub(crate) use self::scalar::Text;
-use super::parameters::Parameter;
-use super::services::Services;
-use super::words::{closest, quoted};
+use super::words::quoted;
 use super::yaml::{Kind, Node};
-use super::{Code, Diagnostic, Name, Severity, Source, Span};
-
-/// The most findings that are shown for one file.
-pub(crate) const MAX_FINDINGS: usize = 200;
-
-/// What the reading of one file shares.
-pub(crate) struct Context {
-    pub source: Arc<Source>,
-    /// The absolute path of the folder that holds the file.
-    pub folder: PathBuf,
-    pub parameters: OnceCell<IndexMap<String, Parameter>>,
-    pub services: RefCell<Services>,
-    pub lenient: Cell<bool>,
-    /// The values that were read as secrets.
-    pub secrets: RefCell<HashSet<Span>>,
-    /// The hashes of the files that were read for each value.
-    pub files: RefCell<HashMap<Span, Vec<[u8; 32]>>>,
-    /// How many templates the current processor has, which numbers their random draws.
-    pub templates: Cell<u64>,
-    /// Errors and warnings.
-    findings: RefCell<Vec<Diagnostic>>,
-    /// What could not be checked.
-    notes: RefCell<Vec<Diagnostic>>,
-    guesses: Cell<usize>,
-    /// Bytes that parameters have added to values.
-    filled: Cell<usize>,
-}
-
-impl Context {
-    pub fn new(source: Arc<Source>, findings: Vec<Diagnostic>) -> Self {
-        let file = std::path::absolute(source.path()).unwrap_or_else(|_| source.path().into());
-        Self {
-            folder: file.parent().map(Into::into).unwrap_or_default(),
-            source,
-            parameters: OnceCell::new(),
-            services: RefCell::default(),
-            lenient: Cell::new(false),
-            secrets: RefCell::default(),
-            files: RefCell::default(),
-            findings: RefCell::new(findings),
-            notes: RefCell::default(),
-            templates: Cell::new(0),
-            guesses: Cell::new(0),
-            filled: Cell::new(0),
-        }
-    }
-
-    pub fn report(&self, finding: Diagnostic) {
-        let list = if finding.severity == Severity::Note { &self.notes } else { &self.findings };
-        list.borrow_mut().push(finding);
-    }
-
-    /// Gives the finding about the unknown key at `key` a better help. Tells whether there is one.
-    pub fn explain_stray(&self, key: Span, help: &str) -> bool {
-        let mut findings = self.findings.borrow_mut();
-        let shown = findings.iter_mut().take(MAX_FINDINGS);
-        let ours = shown.filter(|it| it.code == Code::UnknownKey && it.span == Some(key));
-        ours.map(|finding| finding.help = Some(help.into())).count() > 0
-    }
-
-    /// Where the errors so far start, in order.
-    pub fn error_offsets(&self) -> Vec<usize> {
-        let findings = self.findings.borrow();
-        let errors = findings.iter().filter(|finding| finding.severity == Severity::Error);
-        let mut offsets: Vec<_> = errors.map(|it| it.span.unwrap_or_default().start).collect();
-        offsets.sort_unstable();
-        offsets
-    }
-
-    /// Runs `read`, and forgets its findings if `mute` is set.
-    pub fn muted<T>(&self, mute: bool, read: impl FnOnce() -> T) -> T {
-        let before = self.findings.borrow().len();
-        let value = read();
-        if mute {
-            self.findings.borrow_mut().truncate(before);
-        }
-        value
-    }
-
-    /// How many errors and warnings there are so far.
-    pub fn count(&self) -> usize {
-        self.findings.borrow().len()
-    }
-
-    /// Whether there are so many findings that further ones are not worth any effort.
-    pub fn is_full(&self) -> bool {
-        self.count() >= MAX_FINDINGS
-    }
-
-    /// The candidate that `typed` is probably a typo for. The search is skipped once the list of
-    /// findings is full.
-    pub fn likely<'a>(&self, typed: &str, all: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-        if self.is_full() { None } else { closest(typed, all) }
-    }
-
-    pub fn take_findings(&self) -> Vec<Diagnostic> {
-        self.findings.take().into_iter().chain(self.notes.take()).collect()
-    }
-
-    /// Notes that a stand-in may change what is being read in a way that matters.
-    pub fn guess(&self) {
-        self.guesses.set(self.guesses.get() + 1);
-    }
-}
+use super::{Code, Diagnostic, Name, Severity, Span};
 
 /// A place in the tree, from which a value of any type can be read.
 #[derive(Clone)]
@@ -137,6 +30,8 @@ pub(crate) struct Here {
     place: Label,
     /// Whether `#{name}` is just text here, as it is in keys and in `parameters`.
     literal: bool,
+    /// For a part of a list or map parameter, the `#{name}` that stands for that parameter.
+    reference: Option<Span>,
     /// What else could stand here, for a message to offer.
     alternative: Option<&'static str>,
 }
@@ -155,11 +50,16 @@ enum Label {
 
 impl Here {
     pub fn root(node: Rc<Node>, cx: Rc<Context>) -> Self {
-        Self { node, cx, place: Label::Root, literal: false, alternative: None }
+        Self { node, cx, place: Label::Root, literal: false, reference: None, alternative: None }
     }
 
     pub fn literal(&self) -> Self {
         Self { literal: true, ..self.clone() }
+    }
+
+    /// The same value, for a parameter of its own file to keep.
+    pub fn apart(&self) -> Self {
+        Self { cx: self.cx.apart(None), ..self.literal() }
     }
 
     /// The same value, which messages call `name`, and whose missing keys are shown at `heading`.
@@ -178,23 +78,26 @@ impl Here {
     }
 
     fn child(&self, node: &Rc<Node>, place: Label) -> Self {
-        Self { place, literal: self.literal, ..Self::root(Rc::clone(node), Rc::clone(&self.cx)) }
+        Self { node: Rc::clone(node), place, alternative: None, ..self.clone() }
     }
 
     fn value(&self, key: &Rc<Node>, node: &Rc<Node>) -> Self {
-        self.child(node, Label::Value(Rc::clone(key)))
+        self.child(node, Label::Value(Rc::clone(key))).filled()
+    }
+
+    fn inner_place(&self) -> Label {
+        match &self.place {
+            Label::Value(key) => Label::Within(Rc::clone(key)),
+            other => other.clone(),
+        }
     }
 
     fn item(&self, node: &Rc<Node>) -> Self {
-        let place = match &self.place {
-            Label::Value(key) => Label::Within(Rc::clone(key)),
-            other => other.clone(),
-        };
-        self.child(node, place)
+        self.child(node, self.inner_place()).filled()
     }
 
     fn key(&self, node: &Rc<Node>) -> Self {
-        Self { literal: true, ..self.item(node) }
+        Self { literal: true, ..self.child(node, self.inner_place()) }
     }
 
     /// The value under `key`, if this is a map that has it.
@@ -224,9 +127,9 @@ impl Here {
 
     /// Runs `read`, and also tells whether it made no guess.
     pub fn watching<T>(&self, read: impl FnOnce(&Self) -> T) -> (T, bool) {
-        let before = self.cx.guesses.get();
+        let before = self.cx.guesses();
         let value = read(self);
-        (value, self.cx.guesses.get() == before)
+        (value, self.cx.guesses() == before)
     }
 
     /// For a `Deserialize` impl: reads a `T`, or fails without a second finding.
@@ -248,7 +151,7 @@ impl Here {
     /// Where to point at what this value lacks.
     pub fn heading(&self) -> Span {
         match &self.place {
-            Label::Root => Span::new(self.node.span.start, self.node.span.start),
+            Label::Root => Span { end: self.node.span.start, ..self.node.span },
             Label::Value(key) => key.span,
             Label::Within(_) => self.node.span,
             Label::Named(_, heading) => *heading,
@@ -257,7 +160,13 @@ impl Here {
 
     /// Reports a finding, at this value unless it has a place of its own.
     pub fn report(&self, finding: Diagnostic) {
-        self.cx.report(finding.or_at(self.node.span));
+        if matches!(self.node.kind, Kind::Broken) && finding.severity == Severity::Error {
+            return self.cx.guess();
+        }
+        let used = self.reference.map(|span| (span, "the parameter is used here".into()));
+        let mut finding = finding.or_at(self.node.span);
+        finding.related.extend(used);
+        self.cx.report(finding);
     }
 
     /// Reports that this is not a value of the `expected` kind.
@@ -276,7 +185,7 @@ impl Here {
         };
         let message = format!("{subject} must be {expected}, not {found}");
         let finding = Diagnostic::error(Code::BadValue, message);
-        let bracketed = self.cx.source.text()[self.node.span.range()].starts_with(['{', '[']);
+        let bracketed = self.cx.source.written(self.node.span).starts_with(['{', '[']);
         self.report(match (expected, self.node.text()) {
             ("text", _) if bracketed => {
                 finding.help("text that starts with a bracket needs quotes")

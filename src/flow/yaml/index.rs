@@ -6,12 +6,12 @@ use foldhash::{HashMap, HashMapExt};
 use libyaml_safer::{Encoding, EventData, Parser, ScalarStyle};
 
 use super::syntax;
-use crate::flow::{Code, Diagnostic, Source, Span};
+use crate::flow::{Code, Diagnostic, SourceFile, Span};
 
 /// How deep lists and maps may nest, aliases included.
-const MAX_DEPTH: usize = 64;
+pub(in crate::flow) const MAX_DEPTH: usize = 64;
 /// How many keys and values a file may hold, with each alias counted as what it stands for.
-const MAX_NODES: usize = 1_000_000;
+pub(in crate::flow) const MAX_NODES: usize = 1_000_000;
 /// How many bytes of text those may hold.
 const MAX_EXPANDED_BYTES: usize = 32 << 20;
 
@@ -51,7 +51,7 @@ struct Open {
 }
 
 struct Indexer<'a> {
-    source: &'a Source,
+    source: &'a SourceFile,
     findings: &'a mut Vec<Diagnostic>,
     entries: Vec<IndexedNode>,
     open: Vec<Open>,
@@ -63,7 +63,10 @@ struct Indexer<'a> {
     last_scalar: (Option<usize>, usize),
 }
 
-pub(super) fn build(source: &Source, findings: &mut Vec<Diagnostic>) -> Option<Vec<IndexedNode>> {
+pub(super) fn build(
+    source: &SourceFile,
+    findings: &mut Vec<Diagnostic>,
+) -> Option<Vec<IndexedNode>> {
     let mut indexer = Indexer {
         source,
         findings,

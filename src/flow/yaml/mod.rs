@@ -15,7 +15,8 @@ use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use self::index::{IndexedNode, Shape};
-use super::{Code, Diagnostic, Source, Span};
+pub(super) use self::index::{MAX_DEPTH, MAX_NODES};
+use super::{Code, Diagnostic, SourceFile, Span};
 
 /// A YAML value. An alias shares the node of its anchor, so findings point at the text itself.
 #[derive(Debug)]
@@ -46,6 +47,28 @@ impl Node {
         }
     }
 
+    /// A copy in which each value stands where `place` says.
+    pub fn moved(&self, place: &dyn Fn(Span) -> Span) -> Rc<Self> {
+        let kind = match &self.kind {
+            Kind::Scalar { text, plain } => Kind::Scalar { text: text.clone(), plain: *plain },
+            Kind::List(items) => Kind::List(items.iter().map(|it| it.moved(place)).collect()),
+            Kind::Map(entries) => Kind::Map(
+                entries.iter().map(|(key, value)| (key.moved(place), value.moved(place))).collect(),
+            ),
+            Kind::Broken => Kind::Broken,
+        };
+        Rc::new(Self { span: place(self.span), kind })
+    }
+
+    /// The keys, values and items directly below it.
+    pub fn children(&self) -> Vec<&Self> {
+        match &self.kind {
+            Kind::List(items) => items.iter().map(|item| &**item).collect(),
+            Kind::Map(entries) => entries.iter().flat_map(|(key, value)| [&**key, value]).collect(),
+            Kind::Scalar { .. } | Kind::Broken => Vec::new(),
+        }
+    }
+
     /// Whether nothing at all was written.
     pub fn is_blank(&self) -> bool {
         matches!(&self.kind, Kind::Scalar { text, plain: true } if text.is_empty())
@@ -53,7 +76,11 @@ impl Node {
 }
 
 /// Parses `source`. Gives no tree if a finding leaves the rest of the file in doubt.
-pub(crate) fn parse(source: &Source, findings: &mut Vec<Diagnostic>) -> Option<Rc<Node>> {
+pub(crate) fn parse(source: &SourceFile, findings: &mut Vec<Diagnostic>) -> Option<Rc<Node>> {
+    if let Some(finding) = &source.unreadable {
+        findings.push(finding.clone());
+        return None;
+    }
     let entries = index::build(source, findings)?;
     let mut reader = TreeBuilder { entries: &entries, next: 0, anchored: HashMap::new(), findings };
     match reader.deserialize(serde_yaml::Deserializer::from_str(source.text())) {

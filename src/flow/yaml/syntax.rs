@@ -4,14 +4,14 @@ use std::ops::Range;
 
 use crate::flow::parameters::reference_at;
 use crate::flow::words::closest;
-use crate::flow::{Code, Diagnostic, Source, Span};
+use crate::flow::{Code, Diagnostic, SourceFile, Span};
 
 fn error(message: impl Into<String>, start: usize, end: usize) -> Diagnostic {
     Diagnostic::error(Code::YamlSyntax, message).at(Span::new(start, end))
 }
 
 /// Refuses the characters that YAML forbids, which the parser does without saying where.
-pub(super) fn printable(source: &Source) -> Result<(), Box<Diagnostic>> {
+pub(super) fn printable(source: &SourceFile) -> Result<(), Box<Diagnostic>> {
     let forbidden = |c: char| {
         c.is_control() && !matches!(c, '\t' | '\n' | '\r' | '\u{85}')
             || matches!(c, '\u{feff}' | '\u{fffe}' | '\u{ffff}')
@@ -30,7 +30,7 @@ pub(super) fn printable(source: &Source) -> Result<(), Box<Diagnostic>> {
 
 /// Finds, in `range`, a character that looks like a space where YAML needs a real one: as
 /// indentation, or after a colon or a dash. Text that was pasted from a web page has those.
-pub(super) fn false_space(source: &Source, range: Range<usize>) -> Option<Diagnostic> {
+pub(super) fn false_space(source: &SourceFile, range: Range<usize>) -> Option<Diagnostic> {
     let text = source.text();
     let is_false = |(at, c): &(usize, char)| {
         let before = text[..range.start + at].trim_end_matches(' ');
@@ -53,7 +53,7 @@ pub(super) fn false_space(source: &Source, range: Range<usize>) -> Option<Diagno
 }
 
 /// A warning for unquoted text that a word processor has put in curly quotes.
-pub(super) fn curly_quotes(source: &Source, span: Span) -> Option<Diagnostic> {
+pub(super) fn curly_quotes(source: &SourceFile, span: Span) -> Option<Diagnostic> {
     let inner = source.text()[span.range()].strip_prefix(['“', '‘', '„'])?;
     inner.ends_with(['”', '’', '“']).then(|| {
         Diagnostic::warning(Code::CurlyQuotes, "these curly quotes are part of the text")
@@ -66,7 +66,7 @@ pub(super) fn curly_quotes(source: &Source, span: Span) -> Option<Diagnostic> {
 /// directly follows the scalar before the gap. One alone on its line is taken for a real comment,
 /// unless it stands where the `blank` value before it should be.
 pub(super) fn commented_parameters(
-    source: &Source,
+    source: &SourceFile,
     gap: Range<usize>,
     blank: bool,
 ) -> Vec<(Span, bool)> {
@@ -91,7 +91,7 @@ pub(super) fn commented_parameters(
     found
 }
 
-pub(super) fn unquoted_parameter(source: &Source, span: Span) -> Diagnostic {
+pub(super) fn unquoted_parameter(source: &SourceFile, span: Span) -> Diagnostic {
     let written = &source.text()[span.range()];
     Diagnostic::error(Code::UnquotedParameter, format!("`{written}` needs quotes"))
         .at(span)
@@ -111,7 +111,7 @@ pub(super) fn unknown_anchor<'a>(
         .suggest(closest(name, anchors))
 }
 
-pub(super) fn explain(source: &Source, cause: &libyaml_safer::Error) -> Diagnostic {
+pub(super) fn explain(source: &SourceFile, cause: &libyaml_safer::Error) -> Diagnostic {
     let text = source.text();
     let at = source.clamp(cause.problem_mark().map_or(0, |mark| mark.index as usize));
     let began = cause.context_mark().map(|mark| source.clamp(mark.index as usize));

@@ -1,4 +1,4 @@
-//! The text of a flow file, and places in it.
+//! The text of one file, and places in it.
 //!
 //! The text is kept without a byte order mark, with `\n` line ends and with a final one, so the way
 //! in which a file was saved changes neither its meaning nor any line and column.
@@ -11,67 +11,29 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 
-use super::{Code, Diagnostic};
+use super::{Position, Span};
+use crate::flow::{Code, Diagnostic, credentials};
 
 /// The largest flow file, and the largest file that a parameter is read from, in bytes.
 pub(crate) const MAX_FILE_BYTES: u64 = 16 << 20;
 
-/// A stretch of a [`Source`], in bytes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Span {
-    pub(crate) start: usize,
-    pub(crate) end: usize,
-}
-
-impl Span {
-    pub(crate) fn new(start: usize, end: usize) -> Self {
-        Self { start, end }
-    }
-
-    /// `None` for the span of what was not written, such as a default.
-    pub(crate) fn written(self) -> Option<Self> {
-        (self != Self::default()).then_some(self)
-    }
-
-    /// This span, or `other` if this one was not written.
-    pub(crate) fn or(self, other: Self) -> Self {
-        self.written().unwrap_or(other)
-    }
-
-    pub(crate) fn range(self) -> Range<usize> {
-        self.start..self.end
-    }
-}
-
-/// A line and a column, both counted from 1. Columns count characters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Position {
-    /// The line.
-    pub line: usize,
-    /// The column.
-    pub column: usize,
-}
-
-/// A flow's text, and the path that it goes by.
+/// A file's text, and the path that it goes by.
 #[derive(Debug)]
-pub struct Source {
+pub(crate) struct SourceFile {
     path: PathBuf,
     text: String,
     line_starts: Vec<usize>,
     /// The secrets that are written in the text.
-    concealed: Mutex<Vec<Span>>,
+    concealed: Mutex<Vec<Range<usize>>>,
     /// What looks like one, whether or not the text can be parsed.
-    credentials: std::sync::OnceLock<Vec<Span>>,
-    /// The other files that the check read, or looked for.
-    pub(crate) referred: Mutex<Vec<PathBuf>>,
+    credentials: std::sync::OnceLock<Vec<Range<usize>>>,
+    /// Whether findings show none of its lines, since any of them may hold a secret.
+    pub is_private: bool,
     /// Why the text is not the file's, if it is not.
-    pub(crate) unreadable: Option<Diagnostic>,
+    pub unreadable: Option<Diagnostic>,
 }
 
-impl Source {
-    /// Takes `text` as the content of the file at `path`, which need not exist. Relative paths in
-    /// the flow start from that file's folder.
+impl SourceFile {
     pub fn new(path: impl Into<PathBuf>, text: &str) -> Self {
         if text.len() as u64 > MAX_FILE_BYTES {
             return Self::too_large(path.into());
@@ -90,7 +52,7 @@ impl Source {
             line_starts,
             concealed: Mutex::default(),
             credentials: Default::default(),
-            referred: Mutex::default(),
+            is_private: false,
             unreadable: None,
         }
     }
@@ -121,7 +83,7 @@ impl Source {
     }
 
     /// A source that stands for a file or folder that gave no text.
-    pub(crate) fn unreadable(path: &Path, why: String) -> Self {
+    pub fn unreadable(path: &Path, why: String) -> Self {
         let unreadable = Diagnostic::error(Code::Unreadable, format!("`{}` {why}", path.display()));
         Self { unreadable: Some(unreadable), ..Self::new(path, "") }
     }
@@ -133,25 +95,23 @@ impl Source {
         Self { unreadable: Some(unreadable), ..Self::new(path, "") }
     }
 
-    /// The path, as it was given.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// The text.
     pub fn text(&self) -> &str {
         &self.text
     }
 
     /// Keeps a secret out of the lines that findings show.
-    pub(crate) fn conceal(&self, span: Span) {
-        self.concealed.lock().push(span);
+    pub fn conceal(&self, span: Span) {
+        self.concealed.lock().push(span.range());
     }
 
     /// A stretch of the text to show, with stars for secrets. Offsets in it stay as they were.
-    pub(super) fn excerpt(&self, range: Range<usize>) -> Cow<'_, str> {
+    pub fn excerpt(&self, range: Range<usize>) -> Cow<'_, str> {
         let mut text = Cow::from(&self.text[range.clone()]);
-        let credentials = self.credentials.get_or_init(|| super::credentials::in_flow(&self.text));
+        let credentials = self.credentials.get_or_init(|| credentials::in_flow(&self.text));
         for secret in self.concealed.lock().iter().chain(credentials) {
             let start = secret.start.max(range.start);
             let end = secret.end.min(range.end);
@@ -170,26 +130,26 @@ impl Source {
         (self.position(span.start), self.position(span.end))
     }
 
-    pub(crate) fn position(&self, offset: usize) -> Position {
+    pub fn position(&self, offset: usize) -> Position {
         let offset = self.clamp(offset);
         let line = self.line_starts.partition_point(|&start| start <= offset);
         Position { line, column: self.text[self.line_starts[line - 1]..offset].chars().count() + 1 }
     }
 
     /// The nearest offset that is a character of the text.
-    pub(super) fn clamp(&self, offset: usize) -> usize {
+    pub fn clamp(&self, offset: usize) -> usize {
         self.text.floor_char_boundary(offset.min(self.text.len() - 1))
     }
 
     /// The line that holds `offset`, without its line end.
-    pub(super) fn line_around(&self, offset: usize) -> Span {
+    pub fn line_around(&self, offset: usize) -> Span {
         let line = self.line_starts.partition_point(|&start| start <= offset);
         let next = self.line_starts.get(line).copied().unwrap_or(self.text.len());
         Span::new(self.line_starts[line - 1], next - 1)
     }
 
     /// As much of `span` as is on its first line.
-    pub(super) fn first_line(&self, span: Span) -> Span {
+    pub fn first_line(&self, span: Span) -> Span {
         let start = self.clamp(span.start);
         Span::new(start, self.clamp(span.end).clamp(start, self.line_around(start).end))
     }
@@ -198,7 +158,7 @@ impl Source {
     ///
     /// Quoting and folding only ever change white space and escapes, so the nth visible character
     /// of the value is the nth visible character or escape of the source.
-    pub(crate) fn within(&self, scalar: Span, value: &str, part: Range<usize>) -> Span {
+    pub fn within(&self, scalar: Span, value: &str, part: Range<usize>) -> Span {
         let visible = |text: &str| text.chars().filter(|c| !c.is_whitespace()).count();
         let (Some(before), Some(inside)) = (value.get(..part.start), value.get(part)) else {
             return scalar;
@@ -206,10 +166,10 @@ impl Source {
         let raw = &self.text[scalar.range()];
         let mut units = visible_units(raw).skip(visible(before));
         let Some(first) = units.next() else {
-            return Span::new(self.clamp(scalar.end.saturating_sub(1)), scalar.end);
+            return Span { start: self.clamp(scalar.end.saturating_sub(1)), ..scalar };
         };
         let end = units.take(visible(inside).saturating_sub(1)).last().unwrap_or(first.clone()).end;
-        Span::new(scalar.start + first.start, scalar.start + end)
+        Span { start: scalar.start + first.start, end: scalar.start + end, ..scalar }
     }
 }
 
