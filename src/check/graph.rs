@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::brokers::{self, CheckedBroker};
+use super::port_steps::PORT_TYPES;
 use super::scopes::{self, Port};
 use super::{inline, wiring};
 use crate::flow::definition::{Connection, Processor};
@@ -144,6 +145,11 @@ impl<'a> Step<'a> {
 
     pub fn is_source(&self) -> bool {
         self.spec().is_some_and(|spec| spec.role == Role::Source)
+    }
+
+    /// Whether all that it does is known. A port of a sub-flow that is checked alone can lead anywhere.
+    pub fn is_transparent(&self) -> bool {
+        self.sure && self.known.as_ref().is_some_and(|it| !PORT_TYPES.contains(&it.type_name))
     }
 
     /// Whether FlowFiles start here, as far as the flow says.

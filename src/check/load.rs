@@ -30,13 +30,14 @@ pub fn load(
     let mut reports = Vec::new();
     for argument in arguments {
         let unreadable = |why: String| check(Source::unreadable(argument, why), options, registry);
-        let mut files = match flow_files(argument, options) {
+        let mut files = match flow_files(argument) {
             Ok(files) => files,
             Err(error) => {
                 reports.push(unreadable(format!("cannot be read: {error}")));
                 continue;
             }
         };
+        files.retain(|file| !options.is_params_file(file));
         let mut flows = files.len();
         // A file that is named twice, as by itself and by its folder, is one flow.
         files.retain(|file| seen.insert(file.canonicalize().unwrap_or(file.clone())));
@@ -113,12 +114,11 @@ fn refuse_equal_names(reports: &mut [Report]) {
 }
 
 /// The files that one FLOW argument stands for: itself, or else the `*.yaml` and `*.yml` files in
-/// that folder, by name. Tests, files of parameters, hidden files and the folders below are left out.
-pub fn flow_files(argument: &Path, options: &Options) -> std::io::Result<Vec<PathBuf>> {
+/// that folder, by name. `*.test.yaml`, `*.params.yaml`, hidden files and the folders below are left out.
+pub fn flow_files(argument: &Path) -> std::io::Result<Vec<PathBuf>> {
     if !argument.is_dir() {
         return Ok(vec![argument.into()]);
     }
-    let params = options.params_file.as_ref().and_then(|file| file.path().canonicalize().ok());
     let mut files = Vec::new();
     for entry in argument.read_dir()? {
         let path = entry?.path();
@@ -127,8 +127,7 @@ pub fn flow_files(argument: &Path, options: &Options) -> std::io::Result<Vec<Pat
         let is_other = |stem: &str| {
             stem.starts_with('.') || stem.ends_with(".test") || stem.ends_with(".params")
         };
-        let is_params = || params.is_some() && path.canonicalize().ok() == params;
-        if stem.is_some_and(|stem| !is_other(stem)) && !path.is_dir() && !is_params() {
+        if stem.is_some_and(|stem| !is_other(stem)) && !path.is_dir() {
             files.push(path);
         }
     }

@@ -15,6 +15,7 @@ use crate::processor::{
 const INPUT: &str = "Input";
 /// The type of the sink that stands for an output.
 const OUTPUT: &str = "Output";
+pub(super) const PORT_TYPES: [&str; 2] = [INPUT, OUTPUT];
 
 /// An input gives exactly the attributes of its type.
 pub(super) fn known(port: &Port, flow: &Flow) -> Known {

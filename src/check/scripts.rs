@@ -41,9 +41,9 @@ fn needed_after(graph: &Graph, step: usize, relationship: usize) -> BTreeSet<Str
     wires.retain(|wire| graph.wires[*wire].relationship == Some(relationship));
     while let Some(wire) = wires.pop() {
         let wire = &graph.wires[wire];
-        let stated = wire.contract.iter().flat_map(|it| it.attributes.keys());
+        let stated = wire.types.iter().flat_map(|it| it.contract.attributes.keys());
         names.extend(stated.map(|name| name.to_string()));
-        if let Some(WordOr::Map(order)) = &wire.written.order {
+        if let Some(WordOr::Map(order)) = wire.setting(|it| it.order.as_ref()) {
             names.insert(order.attribute.to_string());
         }
         if !std::mem::replace(&mut is_seen[wire.to], true) {

@@ -1,16 +1,16 @@
 //! `flowfile diff`.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::flows::{self, Parameters};
 use super::{Exit, Usage, print};
-use crate::check::{CheckedConnection, CheckedFlow, Report};
+use crate::check::{self, CheckedConnection, CheckedFlow, Report};
 use crate::engine::{Difference, Expanded, Moves, Outline, renames};
-use crate::flow::Mode;
+use crate::flow::{Mode, Options, Source};
 use crate::processor::Registry;
 
 /// Show what a reload would do: which processors restart, and what happens to each queue
@@ -20,15 +20,37 @@ pub(super) struct Args {
     old: PathBuf,
     /// The new version of the flow file. Relative paths in both files start from its folder
     new: PathBuf,
+    /// For two versions of a sub-flow: show the effect on this flow, which uses NEW
+    #[arg(long = "in", value_name = "FLOW")]
+    user: Option<PathBuf>,
     #[command(flatten)]
     parameters: Parameters,
+    /// The file of `--params` as it is now, if that file changes too
+    #[arg(long, value_name = "FILE")]
+    old_params: Option<PathBuf>,
 }
 
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
     let options = args.parameters.options(Mode::Validate)?;
-    let [old, new] = flows::versions(&args.old, &args.new, &options, registry)?;
-    let old = draft(&old)?;
-    let new = draft(&new)?;
+    let mut old_options = options.clone();
+    if let Some(file) = &args.old_params {
+        old_options.read_params(file);
+    }
+    let new =
+        check::check(Source::read(args.user.as_ref().unwrap_or(&args.new)), &options, registry);
+    let old = match args.user {
+        Some(_) if new.has_errors() => None,
+        Some(_) => Some(with_old_sub_flow(&new, &args, old_options, registry)?),
+        None => Some(moved_to(&args.new, &args.old, old_options, registry)),
+    };
+    // Warnings about the old version are of no interest.
+    let reports = Vec::from_iter(old.into_iter().chain([new]));
+    let is_old_shown = reports[0].has_errors();
+    flows::print_findings(if is_old_shown { &reports } else { &reports[1..] })?;
+    flows::refuse_errors(&reports)?;
+    let [old, new] = [&reports[0], &reports[1]];
+    let old = draft(old)?;
+    let new = draft(new)?;
     let out = &mut std::io::stdout().lock();
     if old.name() != new.name() {
         writeln!(out, "`{}` stops, and the store keeps its queues and state.", old.name())?;
@@ -62,6 +84,44 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
     }
     writeln!(out, "{untouched} would not stop.")?;
     Ok(Exit::Done)
+}
+
+/// Checks the flow in `old` as if it had the path `new`, because it is often a copy from version
+/// control. Where a sub-flow stands beside the copy, that is the old version of the sub-flow.
+fn moved_to(new: &Path, old: &Path, mut options: Options, registry: &Registry) -> Report {
+    let in_place = check::check(Source::read(old), &options, registry);
+    let source = in_place.source();
+    if source.main().unreadable.is_some() {
+        return in_place;
+    }
+    let copies = source.sub_flows().into_iter().filter(|(_, file)| file.unreadable.is_none());
+    options.sub_flows = copies.map(|(instance, file)| (instance, file.text().into())).collect();
+    let moved = check::check(Source::new(new, source.text()), &options, registry);
+    if moved.has_errors() && in_place.has_errors() { in_place } else { moved }
+}
+
+/// Checks the flow of `user` again, with the old version in the place of the sub-flow's file.
+fn with_old_sub_flow(
+    user: &Report,
+    args: &Args,
+    mut options: Options,
+    registry: &Registry,
+) -> Result<Report> {
+    let old = Source::read(&args.old);
+    if let Some(finding) = &old.main().unreadable {
+        bail!("{}", finding.render(&old, false));
+    }
+    let user = user.source();
+    let changed = args.new.canonicalize().ok();
+    for (instance, file) in user.sub_flows() {
+        if file.path().canonicalize().ok() == changed {
+            options.sub_flows.insert(instance, old.text().into());
+        }
+    }
+    if options.sub_flows.is_empty() {
+        bail!(Usage(format!("{} does not use {}", user.path().display(), args.new.display())));
+    }
+    Ok(check::check(Source::new(user.path(), user.text()), &options, registry))
 }
 
 fn draft(report: &Report) -> Result<&CheckedFlow, Usage> {

@@ -1,14 +1,14 @@
 //! What every command that reads flows shares: `-p` and `--params`, and the check with its findings.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::bail;
 
 use super::{Exit, Usage, takes_color};
 use crate::check::{self, CheckedFlow, Report};
 use crate::flow::words::counted;
-use crate::flow::{Mode, Options, Severity, Source};
+use crate::flow::{Mode, Options, Severity};
 use crate::processor::Registry;
 
 #[derive(clap::Args, Default)]
@@ -63,23 +63,7 @@ pub(super) fn log_findings(reports: &[Report]) -> std::io::Result<()> {
     Ok(())
 }
 
-/// Checks two versions of one flow. The old version is treated as if it had the path of the new
-/// one, because it is often a copy from version control.
-pub(super) fn versions(
-    old: &Path,
-    new: &Path,
-    options: &Options,
-    registry: &Registry,
-) -> anyhow::Result<[Report; 2]> {
-    let reports = [old, new].map(|file| check::check(Source::read(file), options, registry));
-    // Warnings about the old version are of no interest.
-    print_findings(if reports[0].has_errors() { &reports } else { &reports[1..] })?;
-    refuse_errors(&reports)?;
-    let [old, newer] = reports;
-    Ok([check::check(Source::new(new, old.source().text()), options, registry), newer])
-}
-
-fn refuse_errors(reports: &[Report]) -> anyhow::Result<()> {
+pub(super) fn refuse_errors(reports: &[Report]) -> anyhow::Result<()> {
     match reports.iter().map(|report| report.count(Severity::Error)).sum() {
         0 => Ok(()),
         errors => bail!("the check found {}", counted(errors, "error")),

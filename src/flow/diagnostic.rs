@@ -63,14 +63,14 @@ codes! {
     UnquotedParameter "unquoted-parameter" "A `#{name}` has no quotes, so YAML reads it as a comment.",
     UnknownParameter "unknown-parameter" "A `#{name}` is not declared under `parameters`.",
     MissingParameter "missing-parameter" "A parameter has no value, so the flow cannot run.",
-    BadUse "bad-use" "A sub-flow uses itself, or is used or run in a way that cannot work."
+    BadUse "bad-use" "A sub-flow uses itself, or is used or run in a way that cannot work.",
     UnknownProcessorType "unknown-processor-type" "There is no such type of processor.",
     NotImported "not-imported" "A step is still a NiFi processor, which `import` could not convert.",
     UnknownServiceType "unknown-service-type" "There is no such type of service.",
     UnknownProcessor "unknown-processor" "A connection names a processor that is not declared.",
     UnknownService "unknown-service" "A `service`, a `via` or a `lease` names a service that is not declared.",
     UnknownRelationship "unknown-relationship" "The processor has no such relationship, or the sub-flow no such output.",
-    UnknownPort "unknown-port" "A connection does not name one input of the sub-flow."
+    UnknownPort "unknown-port" "A connection does not name one input of the sub-flow.",
     UnknownType "unknown-type" "A type is neither built in nor declared under `types`.",
     UnconnectedRelationship "unconnected-relationship"
         "A relationship is neither connected nor dropped.",

@@ -50,6 +50,11 @@ impl Options {
         file.is_private = true;
         self.params_file = Some(file.into());
     }
+
+    pub(crate) fn is_params_file(&self, path: &Path) -> bool {
+        let params = self.params_file.as_ref().and_then(|file| file.path().canonicalize().ok());
+        params.is_some() && params == path.canonicalize().ok()
+    }
 }
 
 impl fmt::Debug for Options {

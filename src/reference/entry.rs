@@ -7,6 +7,7 @@ use schemars::{Schema, SchemaGenerator};
 
 use super::properties::{self, Property};
 use super::unwrapped;
+use crate::flow::definition::EntryKind;
 use crate::flow::words::listed;
 use crate::flow::{Definition, Options, Source};
 use crate::processor::{
@@ -93,7 +94,8 @@ fn example_flow(kind: &ProcessorType) -> String {
 fn example_spec(kind: &ProcessorType) -> Option<Spec> {
     let source = Arc::new(Source::new("example.yaml", &example_flow(kind)));
     let definition = Definition::read(&source, &Options::default()).ok()?;
-    let (name, written) = definition.flow.processors.first()?;
+    let (name, entry) = definition.flow.processors.first()?;
+    let EntryKind::Processor(written) = &entry.kind else { return None };
     Some((kind.read)(&definition.properties(name, written))?.spec())
 }
 

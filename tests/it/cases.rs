@@ -7,7 +7,7 @@ use crate::support::{Output, case, flowfile};
 #[test]
 fn each_whole_flow_validates() {
     let flows = case("flows");
-    let files = flow_files(&flows, &Default::default()).unwrap();
+    let files = flow_files(&flows).unwrap();
     assert!(files.contains(&flows.join("webhook.yaml")));
     for file in files {
         Output::of(flowfile().arg("validate").arg(file)).exits(0);
@@ -17,7 +17,7 @@ fn each_whole_flow_validates() {
 #[test]
 fn each_validation_case_gets_its_verdict() {
     let cases = case("validate");
-    let files = flow_files(&cases, &Default::default()).unwrap();
+    let files = flow_files(&cases).unwrap();
     assert!(!files.is_empty());
     for file in files {
         let text = std::fs::read_to_string(&file).unwrap();

@@ -15,7 +15,7 @@ pub(super) fn report(paths: &Paths, reported: &HashSet<Outlet>) {
     let graph = paths.graph;
     let responders = paths.nearest(|step| paths.responds(step), |_| true);
     let gathering = Gathering::of_steps(paths);
-    for step in (0..graph.steps.len()).filter(|step| graph.steps[*step].sure) {
+    for step in (0..graph.steps.len()).filter(|step| graph.steps[*step].is_transparent()) {
         for outlet in paths.outlets(step).filter(|outlet| !reported.contains(outlet)) {
             no_request(paths, outlet, &responders);
             if paths.gets_requests[step] && paths.keeps_request(outlet) {
@@ -57,13 +57,15 @@ fn no_request(paths: &Paths, outlet: Outlet, responders: &[Option<usize>]) {
 
 fn via(paths: &Paths, outlet: Outlet, responders: &[Option<usize>]) {
     for wire in paths.wires(outlet).iter().map(|wire| &paths.graph.wires[*wire]) {
-        let (Some(via), Some(responder)) = (&wire.written.via, responders[wire.to]) else {
+        let (Some(via), Some(responder)) =
+            (wire.setting(|it| it.via.as_ref()), responders[wire.to])
+        else {
             continue;
         };
         let responder = paths.graph.steps[responder].name;
         let message = format!("a request cannot cross `via` on its way to `{responder}`");
         let finding = Diagnostic::error(Code::UnansweredRequest, message)
-            .at(via.span())
+            .at(via.name.span())
             .note("another engine may take the FlowFile, but only this one has the client's connection")
             .help("remove `via`, or move it after the answer or to a branch beside it");
         paths.graph.cx.report(finding);

@@ -21,9 +21,9 @@ pub(super) struct Paths<'a> {
     wires: Vec<Vec<Vec<usize>>>,
     /// For each step, whether a FlowFile with an open request can get there.
     pub gets_requests: Vec<bool>,
-    /// For each step, whether it always answers. One that could not be read is taken to.
+    /// For each step, whether it always answers. One that is not transparent is taken to.
     pub answers: Vec<bool>,
-    /// For each step, the nearest step that answers or could not be read.
+    /// For each step, the nearest step that answers or is not transparent.
     pub nearest_answer: Vec<Option<usize>>,
     /// For each step, the nearest answer that its FlowFiles reach with no merge and no error.
     pub direct_answer: Vec<Option<usize>>,
@@ -42,8 +42,8 @@ impl<'a> Paths<'a> {
         let mut paths =
             Self { graph, wires, gets_requests, answers, nearest_answer, direct_answer };
         paths.gets_requests = paths.find_requests();
-        paths.nearest_answer =
-            paths.nearest(|step| paths.responds(step) || !graph.steps[step].sure, |_| true);
+        paths.nearest_answer = paths
+            .nearest(|step| paths.responds(step) || !graph.steps[step].is_transparent(), |_| true);
         paths.direct_answer = paths.nearest(
             |step| paths.responds(step),
             |it| matches!(it.start, Start::Input) && !is_for_errors(it),
@@ -177,7 +177,10 @@ impl<'a> Paths<'a> {
         let mut queue: VecDeque<_> = (0..graph.steps.len()).rev().collect();
         while let Some(step) = queue.pop_front() {
             is_queued[step] = false;
-            if !self.answers[step] || !graph.steps[step].sure || self.unanswered(step).is_empty() {
+            if !self.answers[step]
+                || !graph.steps[step].is_transparent()
+                || self.unanswered(step).is_empty()
+            {
                 continue;
             }
             self.answers[step] = false;

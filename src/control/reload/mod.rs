@@ -46,8 +46,7 @@ impl Reloader {
         mut sources: Sources,
         watches: bool,
     ) -> std::io::Result<Self> {
-        let (mut watch, sender) =
-            Watch::new(sources.arguments.clone(), sources.options.clone(), watches);
+        let (mut watch, sender) = Watch::new(sources.arguments.clone(), watches);
         std::thread::Builder::new().name("reload".into()).spawn(move || {
             let mut declared = Vec::new();
             while let Some(is_asked) = watch.next_change()
@@ -156,9 +155,9 @@ impl ReloadPass<'_> {
             broken.push(path.into());
         };
         for argument in arguments {
-            let files = check::flow_files(argument, options)
-                .map_err(|error| refuse(argument, error.to_string()));
-            for file in files.unwrap_or_default() {
+            let files =
+                check::flow_files(argument).map_err(|error| refuse(argument, error.to_string()));
+            for file in files.into_iter().flatten().filter(|it| !options.is_params_file(it)) {
                 if watch::is_stream(&file) {
                     // A pipe can be read only once, so its flow stays as it is.
                     let kept = self.flows.all().into_iter().filter(|old| old.file() == file);

@@ -13,7 +13,7 @@ use notify::{EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watche
 use sha2::{Digest, Sha256};
 
 use crate::check::flow_files;
-use crate::flow::{Options, read_bounded};
+use crate::flow::read_bounded;
 
 /// How long the files must stay unchanged, and how long a deleted file must stay absent.
 const SETTLE: Duration = Duration::from_millis(150);
@@ -35,7 +35,6 @@ type FileHashes = BTreeMap<PathBuf, Option<[u8; 32]>>;
 
 pub(super) struct Watch {
     arguments: Vec<PathBuf>,
-    options: Options,
     referred: Vec<PathBuf>,
     watches: bool,
     events: Receiver<Event>,
@@ -50,7 +49,7 @@ pub(super) struct Watch {
 
 impl Watch {
     /// The files count as changed at first, since they may be edited while the store is being opened.
-    pub fn new(arguments: Vec<PathBuf>, options: Options, watches: bool) -> (Self, Sender<Event>) {
+    pub fn new(arguments: Vec<PathBuf>, watches: bool) -> (Self, Sender<Event>) {
         let (sender, events) = channel();
         let to_self = sender.clone();
         let handler = move |event| {
@@ -68,7 +67,6 @@ impl Watch {
         }
         let watch = Self {
             arguments,
-            options,
             referred: Vec::new(),
             watches,
             events,
@@ -147,8 +145,7 @@ impl Watch {
 
     /// Reads the files, and watches the folders that hold them or their link targets.
     fn scan(&mut self) -> FileHashes {
-        let listed =
-            self.arguments.iter().flat_map(|it| flow_files(it, &self.options).unwrap_or_default());
+        let listed = self.arguments.iter().flat_map(|it| flow_files(it).unwrap_or_default());
         let files: Vec<_> =
             listed.chain(self.referred.iter().cloned()).filter(|it| !is_stream(it)).collect();
         let real: BTreeSet<_> = files.iter().filter_map(|file| file.canonicalize().ok()).collect();
