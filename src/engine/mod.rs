@@ -4,6 +4,7 @@
 //! `lease`, and `plan` turns it into queues and limits, after `moves` has dealt with what an earlier version left behind.
 //! The `scheduler` keeps a `node` for each processor and starts a `task` for one
 //! that is ready; a task commits the processor's sessions. The `supervisor` keeps time.
+//! For `on_failure`, `notices` says which steps report their failures, and `stuck` watches them.
 
 mod ahead;
 mod difference;
@@ -14,6 +15,7 @@ mod flows;
 mod meter;
 mod moves;
 mod node;
+mod notices;
 mod outline;
 mod pause;
 mod plan;
@@ -24,6 +26,7 @@ mod retry;
 mod scheduler;
 mod settings;
 mod status;
+mod stuck;
 mod summary;
 mod supervisor;
 #[cfg(test)]

@@ -6,9 +6,11 @@ use std::time::{Duration, Instant};
 use super::meter::Meter;
 use super::plan::Plan;
 use super::retry::Retries;
+use super::stuck::StuckWatch;
 use super::task::{self, Finished, Job, Task, TaskResult};
 use super::ticker::Ticker;
 use crate::processor::changes::Tally;
+use crate::processor::notices::Notice;
 use crate::processor::{Next, Processor, Relationship, Role};
 
 /// The longest and the shortest time between two looks for expired FlowFiles.
@@ -44,6 +46,10 @@ pub(super) struct Node {
     pub flush: Flush,
     rotation: usize,
     pub retries: Option<Retries>,
+    /// `None` unless its failures go to the flow's `on_failure`.
+    stuck: Option<StuckWatch>,
+    /// Whether it has failed since the step `on_failure` was last woken for it.
+    pub has_notices: bool,
     pub tally: Tally,
     pub meter: Meter,
     pub problems: u64,
@@ -74,6 +80,7 @@ impl Node {
         let checked = plan.processor();
         let once = plan.wiring.common.once;
         let ticker = checked.schedule.as_ref().filter(|_| !once).map(|it| Ticker::new(it, now));
+        let may_hold = checked.spec.role == Role::Transform || plan.notices.is_source;
         Self {
             concurrency: if first.is_stateless() { checked.concurrency } else { 1 },
             blocks: first.blocks(),
@@ -91,9 +98,11 @@ impl Node {
             sweep: None,
             sweep_due: plan.wiring.inlets.iter().any(|inlet| inlet.expire_after.is_some()),
             alarm: None,
-            flush: if checked.spec.role == Role::Transform { Flush::Needed } else { Flush::Done },
+            flush: if may_hold { Flush::Needed } else { Flush::Done },
             rotation: 0,
             retries: None,
+            stuck: plan.notices.reports_to.map(|_| StuckWatch::default()),
+            has_notices: false,
             tally: Tally::default(),
             meter: Meter::default(),
             problems: 0,
@@ -104,6 +113,15 @@ impl Node {
     /// Goes on under another version of the flow, in which its own settings are the same.
     pub fn replan(&mut self, plan: Arc<Plan>) {
         self.sweep_due = plan.wiring.inlets.iter().any(|inlet| inlet.expire_after.is_some());
+        self.stuck = plan.notices.reports_to.map(|_| {
+            let error = self.retries.as_ref().map(|retries| retries.message.clone());
+            let now = Instant::now();
+            let mut watch =
+                self.stuck.take().unwrap_or_else(|| StuckWatch::midway(self.running, error, now));
+            // `stuck_after` may have changed.
+            watch.alarm = Some(now);
+            watch
+        });
         self.plan = plan;
     }
 
@@ -158,8 +176,9 @@ impl Node {
         self.running += 1;
         self.rotation = self.rotation.wrapping_add(1);
         let plan = self.plan.clone();
+        let start = self.stuck.as_mut().map(|watch| watch.start(&plan));
         if self.sweep_due && !stopping {
-            return Task { plan, work: None };
+            return Task { plan, work: None, start };
         }
         self.woken = false;
         self.resumed = false;
@@ -169,13 +188,14 @@ impl Node {
             rotation: self.rotation,
             finishing: self.flush == Flush::Underway,
         };
-        Task { plan, work: Some(work) }
+        Task { plan, work: Some(work), start }
     }
 
     /// Records the result of a task. `progress` is when any processor last moved a FlowFile.
     pub fn finish(&mut self, finished: Finished, now: Instant, progress: Option<Instant>) {
         self.running -= 1;
         self.count(&finished);
+        self.watch(|watch, plan| watch.finish(plan, &finished, now));
         match finished.result {
             TaskResult::Swept => {
                 self.sweep = None;
@@ -201,7 +221,20 @@ impl Node {
                 if !is_waiting || self.retries.is_none() {
                     self.wait = Retries::add(&mut self.retries, &error, &self.plan, now, progress);
                 }
+                if self.wait == Wait::GaveUp {
+                    self.watch(|watch, plan| watch.give_up(plan, now));
+                }
             }
+        }
+    }
+
+    /// Updates the watch for being stuck, if there is one, and passes on its notice.
+    fn watch(&mut self, update: impl FnOnce(&mut StuckWatch, &Plan) -> Option<Notice>) {
+        if let Some(watch) = &mut self.stuck
+            && let Some(notice) = update(watch, &self.plan)
+        {
+            self.plan.wiring.common.stuck.add(notice);
+            self.has_notices = true;
         }
     }
 
@@ -228,9 +261,11 @@ impl Node {
         self.tally.add(tally);
         self.meter.add(&finished.meter);
         let is_transform = self.plan.wiring.spec.role == Role::Transform;
-        if is_transform && tally.taken > 0 && self.flush == Flush::Done {
+        let may_hold = is_transform && tally.taken > 0 || self.plan.notices.is_source;
+        if may_hold && self.flush == Flush::Done {
             self.flush = Flush::Needed;
         }
+        self.has_notices |= finished.has_notices;
     }
 
     fn follow(&mut self, next: Next, had_room: bool, now: Instant) {
@@ -280,6 +315,7 @@ impl Node {
             self.gate_open = true;
             self.more = true;
         }
+        self.watch(|watch, plan| watch.check(plan, now));
     }
 
     /// When it next needs [`Self::on_alarm`].
@@ -292,7 +328,8 @@ impl Node {
         }
         let backoff = if let Wait::Backoff(until) = self.wait { Some(until) } else { None };
         let tick = self.ticker.as_ref().and_then(|ticker| ticker.alarm);
-        [backoff, self.timer, tick, self.sweep].into_iter().flatten().min()
+        let stuck = self.stuck.as_ref().and_then(|watch| watch.alarm);
+        [backoff, self.timer, tick, self.sweep, stuck].into_iter().flatten().min()
     }
 
     /// The queue that keeps it from work that it has.

@@ -6,6 +6,7 @@ use std::task::Waker;
 use foldhash::HashMap;
 
 use super::moves::Moves;
+use super::notices::{self, NoticePlan};
 use super::pressure::{Limit, Pressure};
 use super::queue_name::{QueueKind, QueueName};
 use crate::check::{CheckedConnection, CheckedFlow, CheckedProcessor};
@@ -36,6 +37,7 @@ pub(super) struct Plan {
     pub drains: bool,
     /// Outside loops, this is greater than that of every processor upstream.
     pub rank: usize,
+    pub notices: NoticePlan,
 }
 
 /// The connections of one processor.
@@ -119,6 +121,7 @@ impl Plan {
         let loops = loops.into_iter().map(|(at, it)| (at, (Arc::from(it.limits), it.entrances)));
         let loops: HashMap<usize, (Arc<[Limit]>, Vec<usize>)> = loops.collect();
         let ranks = ranks(flow);
+        let mut notices = notices::plan(flow, common, ids)?;
         let plan = |(number, mut ports): (usize, Ports)| {
             let in_loop = processors[number].in_loop.and_then(|at| loops.get(&at));
             ports.neighbours.extend(in_loop.into_iter().flat_map(|(_, entrances)| entrances));
@@ -126,14 +129,17 @@ impl Plan {
             ports.neighbours.dedup();
             let waker = waker(ids[number]);
             let in_loop = in_loop.map(|(limits, _)| limits.clone());
+            let (notices, reporting) = std::mem::take(&mut notices[number]);
+            let wiring = wiring(flow, number, ports.inlets, &ports.outputs, common, waker)?;
             Ok(Self {
                 flow: flow.clone(),
                 number,
-                wiring: wiring(flow, number, ports.inlets, &ports.outputs, common, waker)?.into(),
+                wiring: Wiring { reporting, ..wiring }.into(),
                 pressure: Pressure { exits: ports.exits, in_loop, ahead: ports.ahead },
                 neighbours: ports.neighbours.into_iter().map(|at| ids[at]).collect(),
                 drains: moves.drains.iter().any(|(_, to, _)| *to == number),
                 rank: ranks[number],
+                notices,
             })
         };
         ports.into_iter().enumerate().map(plan).collect()
@@ -185,6 +191,7 @@ pub(super) fn wiring(
         inlets,
         outlets: outlets.collect(),
         dead_letters,
+        reporting: None,
         requires: worth_checking(&checked.requires),
         provides: worth_checking(&checked.provides),
         waker,
@@ -192,14 +199,20 @@ pub(super) fn wiring(
     })
 }
 
-/// Each processor's place in reverse postorder.
-fn ranks(flow: &CheckedFlow) -> Vec<usize> {
-    let count = flow.processors().len();
-    let mut next = vec![Vec::new(); count];
+/// For each processor, those that get its output, through a connection or a broker.
+pub(super) fn successors(flow: &CheckedFlow) -> Vec<Vec<usize>> {
+    let mut next = vec![Vec::new(); flow.processors().len()];
     flow.connections().iter().for_each(|connection| next[connection.from].push(connection.to));
     for (receiver, processor) in flow.processors().iter().enumerate() {
         processor.sender.into_iter().for_each(|sender| next[sender].push(receiver));
     }
+    next
+}
+
+/// Each processor's place in reverse postorder.
+fn ranks(flow: &CheckedFlow) -> Vec<usize> {
+    let mut next = successors(flow);
+    let count = next.len();
     let mut ranks = vec![0; count];
     let mut seen = vec![false; count];
     let mut rank = count;

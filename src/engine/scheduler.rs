@@ -136,6 +136,12 @@ impl Scheduler {
 
     /// Queues a node if it is ready, and keeps its alarm up to date.
     pub fn consider(self: &Arc<Self>, state: &mut State, id: NodeId) {
+        if let Some(node) = state.node(id)
+            && std::mem::take(&mut node.has_notices)
+            && let Some(source) = node.plan.notices.reports_to
+        {
+            self.update(state, source, Node::wake);
+        }
         let stopping = state.phase != Phase::Running;
         let Some(node) = state.nodes.get_mut(id).and_then(Option::as_mut) else { return };
         let alarm = node.next_alarm();

@@ -53,12 +53,17 @@ fn is_finishing(state: &State) -> bool {
 /// Flushes the processor that is furthest upstream, so that its FlowFiles can still join the bins
 /// downstream. Returns false if no processor needs a flush.
 fn flush_next(scheduler: &Arc<Scheduler>, state: &mut State) -> bool {
-    // Work that was given up on may belong in a bin, so the bins stay open for the next run.
-    if state.nodes().any(|(_, node)| node.wait == Wait::GaveUp) {
-        return false;
-    }
-    let needed = state.nodes().filter(|(_, node)| node.flush == Flush::Needed);
-    let Some((id, _)) = needed.min_by_key(|(_, node)| node.plan.rank) else { return false };
+    // Work that was given up on may belong in a bin, so the bins stay open for the next run. Notices
+    // must still leave, since they say what was given up on.
+    let gave_up = state.nodes().any(|(_, node)| node.wait == Wait::GaveUp);
+    let needed = state.nodes().filter(|(_, node)| {
+        let notices = node.plan.notices;
+        let has_only_notices = notices.gets_notices && notices.reports_to.is_none();
+        node.flush == Flush::Needed && (!gave_up || has_only_notices)
+    });
+    // Any other flush can make dead letters, so the steps that get notices come last.
+    let first = needed.min_by_key(|(_, node)| (node.plan.notices.gets_notices, node.plan.rank));
+    let Some((id, _)) = first else { return false };
     scheduler.update(state, id, |node| {
         node.flush = Flush::Underway;
         node.wake();

@@ -22,6 +22,8 @@ pub(super) struct Task {
     pub plan: Arc<Plan>,
     /// With `None`, the task sweeps the processor's queues for expired FlowFiles.
     pub work: Option<Job>,
+    /// When it started, if the processor is watched for being stuck.
+    pub start: Option<Instant>,
 }
 
 pub(super) struct Job {
@@ -36,6 +38,12 @@ pub(super) struct Finished {
     pub result: TaskResult,
     /// Whether any session that moved FlowFiles was committed.
     pub committed: bool,
+    /// Whether any of those FlowFiles was not a notice of `on_failure`.
+    pub moved_data: bool,
+    /// Whether it made dead letters that get notices.
+    pub has_notices: bool,
+    /// See [`Task::start`].
+    pub start: Option<Instant>,
     pub tally: Tally,
     pub meter: Meter,
     pub problems: Vec<String>,
@@ -55,8 +63,16 @@ pub(super) enum TaskResult {
 impl Task {
     pub fn run(self, spare_threads: usize) -> Finished {
         let (tally, meter, problems) = Default::default();
-        let mut finished =
-            Finished { result: TaskResult::Swept, committed: false, tally, meter, problems };
+        let mut finished = Finished {
+            result: TaskResult::Swept,
+            committed: false,
+            moved_data: false,
+            has_notices: false,
+            start: self.start,
+            tally,
+            meter,
+            problems,
+        };
         let plan = &self.plan;
         match self.work {
             Some(work) => {
@@ -121,6 +137,8 @@ fn run(
         let committed = session.commit()?;
         let moved = committed.tally.taken.max(committed.tally.sent.iter().sum());
         finished.committed |= moved > 0;
+        finished.moved_data |= moved > 0 && !committed.took_only_notices;
+        finished.has_notices |= committed.has_notices;
         finished.tally.add(&committed.tally);
         finished.problems.extend(committed.problems);
         handled += moved;
@@ -133,7 +151,8 @@ fn run(
         }
 
         let had_room = limits.room > 0;
-        if moved > 0 && handled < QUANTUM_COUNT && has_room {
+        // Notices are sent once the task has ended, and its next batch might hang.
+        if moved > 0 && handled < QUANTUM_COUNT && has_room && !committed.has_notices {
             rotation = rotation.wrapping_add(1);
             limits = plan.pressure.limits(inlets, rotation);
             let goes_on = match next {

@@ -15,6 +15,7 @@ mod frozen;
 mod hash;
 mod indentation;
 mod load;
+pub(crate) mod on_failure;
 mod options;
 pub(crate) mod parameters;
 pub(crate) mod read;

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use super::notices::Drafts;
 use super::staging::Staging;
 use super::wiring::{Inlet, Wiring};
 use super::{Error, Relationship, Requirement, Result, Route};
@@ -29,6 +30,7 @@ pub(crate) struct Changes {
     pub notes: Vec<(Note, Ids)>,
     pub written: Written,
     pub tally: Tally,
+    pub drafts: Drafts,
     /// How many FlowFiles, and how many bytes of content, were sent to a connection.
     pub count: u64,
     pub bytes: u64,
@@ -60,6 +62,7 @@ impl Changes {
     pub fn new(wiring: &Arc<Wiring>) -> Self {
         Self {
             tally: Tally { sent: vec![0; wiring.outlets.len()], ..Tally::default() },
+            drafts: Drafts::default(),
             wiring: wiring.clone(),
             puts: Vec::new(),
             notes: Vec::new(),
@@ -113,6 +116,7 @@ impl Changes {
         // A dead letter goes back as the content that came in, or as a part of that.
         if *first == wiring.dead_letters {
             self.tally.add_dead_letter(&flowfile);
+            self.drafts.add(&flowfile, wiring);
         } else {
             let relationship = &wiring.spec.relationships[route.0];
             relationship.formulas.mark(&mut flowfile);
@@ -159,6 +163,7 @@ impl Changes {
         let mut letter = self.blamed(flowfile, reason);
         letter.steps += 1;
         self.tally.add_dead_letter(&letter);
+        self.drafts.add(&letter, &self.wiring);
         self.keep(&self.wiring.dead_letters.clone(), letter, origin);
     }
 
@@ -274,6 +279,7 @@ impl Changes {
             put_for(&mut self.puts, &from.queue, &mut self.expected).append(from);
         }
         self.notes.append(&mut later.notes);
+        self.drafts.append(&mut later.drafts, &self.wiring);
         self.tally.add(&later.tally);
         later.tally = Tally { sent: vec![0; later.tally.sent.len()], ..Tally::default() };
         self.count += std::mem::take(&mut later.count);

@@ -21,6 +21,7 @@ mod item;
 pub(crate) mod json;
 pub(crate) mod lacking;
 mod lines;
+pub(crate) mod notices;
 pub(crate) mod records;
 pub(crate) mod refused;
 mod registry;

@@ -60,6 +60,10 @@ pub struct Session<'s> {
 pub(crate) struct Committed {
     pub tally: Tally,
     pub problems: Vec<String>,
+    /// Whether it took notices of `on_failure`, and no data.
+    pub took_only_notices: bool,
+    /// Whether it made dead letters that get notices.
+    pub has_notices: bool,
     /// See [`Session::end_with`].
     pub error: Option<Error>,
 }
@@ -283,6 +287,9 @@ impl<'s> Session<'s> {
         let inlet = &self.wiring.inlets[inlet];
         let past_limit = inlet.hard_limit.filter(|limit| inlet.queue.depth().count > *limit);
         let taken = self.store().take(&inlet.queue, limit)?;
+        if let Some(reporting) = &self.wiring.reporting {
+            reporting.note_taken(&taken);
+        }
         let arrivals = Arrivals { inlet, now: self.limits.now, past_limit };
         Ok(Some((taken, arrivals)).filter(|(taken, _)| !taken.is_empty()))
     }
@@ -417,9 +424,15 @@ impl<'s> Session<'s> {
         let changes = self.changes;
         let mut puts = changes.puts;
         puts.retain(|put| !put.is_empty());
+        let drafts = changes.drafts.into_put(wiring);
+        let has_notices = drafts.is_some();
+        puts.extend(drafts);
         self.taken.retain(Taken::consumes_any);
-        let consumed = self.taken.iter().flat_map(|it| (0..it.used).map(|at| it.get(at).id));
-        let retried = wiring.attempts.counted(consumed);
+        let consumed = || self.taken.iter().flat_map(|it| (0..it.used).map(|at| it.get(at)));
+        let retried = wiring.attempts.counted(consumed().map(|it| it.id));
+        let took_only_notices = wiring.reporting.as_ref().is_some_and(|reporting| {
+            self.inputs > 0 && consumed().all(|it| reporting.is_notice(it))
+        });
         let failed_requests = Failures::find(wiring, &self.taken, &puts, &changes.notes);
         if self.taken.len() + puts.len() + changes.notes.len() + self.state.len() > 0 {
             wiring.common.store.commit(Transaction {
@@ -445,7 +458,13 @@ impl<'s> Session<'s> {
         if self.releases_claims {
             wiring.common.claims.release(&wiring.actor);
         }
-        Ok(Committed { tally: changes.tally, problems: self.problems, error: self.error })
+        Ok(Committed {
+            tally: changes.tally,
+            problems: self.problems,
+            took_only_notices,
+            has_notices,
+            error: self.error,
+        })
     }
 }
 

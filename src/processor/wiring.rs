@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use super::attempts::Attempts;
 use super::claims::Claims;
 use super::crashes::CrashGuard;
+use super::notices::{Reporting, StuckNotices};
 use super::requests::Requests;
 use super::{Requirement, Spec, Storage};
 use crate::expr::Mode;
@@ -27,6 +28,7 @@ pub(crate) struct Common {
     pub claims: Claims,
     pub crashes: CrashGuard,
     pub requests: Requests,
+    pub stuck: StuckNotices,
     /// Whether the engine takes only the input that is there, and then ends.
     pub once: bool,
     /// How long it then retries a transient error.
@@ -72,6 +74,8 @@ pub(crate) struct Wiring {
     /// One for each relationship.
     pub outlets: Vec<Outlet>,
     pub dead_letters: QueueRef,
+    /// `None` unless its failures go to the flow's `on_failure`.
+    pub reporting: Option<Reporting>,
     pub requires: Vec<Requirement>,
     pub provides: Vec<Requirement>,
     pub waker: Waker,
@@ -111,9 +115,21 @@ pub(crate) struct Outlet {
 
 impl Common {
     pub fn new(store: Arc<Store>, clock: Clock, once: bool, patience: Duration) -> Self {
-        let (claims, crashes, requests, has_ended, queues) = Default::default();
+        let (claims, crashes, requests, stuck, has_ended, queues) = Default::default();
         let storage = Storage(store.clone());
-        Self { store, storage, claims, crashes, requests, once, patience, clock, has_ended, queues }
+        Self {
+            store,
+            storage,
+            claims,
+            crashes,
+            requests,
+            stuck,
+            once,
+            patience,
+            clock,
+            has_ended,
+            queues,
+        }
     }
 
     /// The queue called `name`. With other settings than before, it must not be in use.
