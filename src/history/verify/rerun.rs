@@ -13,6 +13,7 @@ use crate::flow::words::listed;
 use crate::history::outputs::{dropped_by, own_name, relationship_of};
 use crate::model::FlowFile;
 use crate::processor::changes::Changes;
+use crate::processor::notices::PENDING;
 use crate::processor::{Relationship, Route};
 use crate::store::history::{Archive, Queued, Recorded, Sent, Take};
 use crate::store::{self, IdRange, Note, Put};
@@ -152,6 +153,10 @@ impl<'a> Rerun<'a> {
         let archive = self.archive;
         let mut outputs = Outputs::new(recorded.first_new);
         for sent in recorded.sent.iter().filter(|sent| !recorded.is_fanned_out(sent)) {
+            // The engine adds the notices of `on_failure`, and the processor has no part in them.
+            if own_name(&sent.queue) == Some(PENDING) {
+                continue;
+            }
             let relationship = relationship_of(&sent.queue).unwrap_or_default();
             let rows = sent.flowfiles().cloned();
             outputs.add(relationship, rows, &sent.staged, move |run| archive.read(run));
