@@ -29,6 +29,7 @@ mod instances;
 mod lints;
 mod load;
 mod needs;
+mod on_failure;
 pub(crate) mod order;
 mod port_steps;
 mod propagate;

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use super::graph::{Graph, Step};
 use super::steps::{self, check_name};
-use super::{port_steps, renames, services};
+use super::{on_failure, port_steps, renames, services};
 use crate::flow::definition::EntryKind;
 use crate::flow::sub_flow::Use;
 use crate::flow::types::PortType;
@@ -22,6 +22,8 @@ pub(super) struct Scope<'a> {
     pub members: IndexMap<&'a str, Member>,
     /// Its own ports, by number.
     pub ports: Range<usize>,
+    /// The step that its `on_failure` stands for.
+    pub on_failure: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -104,6 +106,7 @@ impl<'a> Gatherer<'a, '_> {
             used,
             members: IndexMap::new(),
             ports: ports.clone(),
+            on_failure: None,
         });
         if used.is_none() {
             self.port_steps(definition, ports.clone(), true);
@@ -131,6 +134,12 @@ impl<'a> Gatherer<'a, '_> {
                 }
             };
             members.insert(name.as_str(), member);
+        }
+        if let Some(step) = on_failure::step(definition) {
+            let member = self.graph.steps.len();
+            members.insert(step.name.as_str(), Member::Step(member));
+            self.scopes[number].on_failure = Some(member);
+            self.graph.steps.push(step);
         }
         if used.is_none() {
             self.port_steps(definition, ports, false);

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
+use super::on_failure::{OnFailure, WrittenOnFailure};
 use super::parameters::Declaration;
 use super::read::Here;
 use super::services::ServiceName;
@@ -70,6 +71,9 @@ pub(crate) struct Flow {
     /// The queues between the steps.
     #[serde(default)]
     pub connections: Vec<Spanned<Connection>>,
+    /// The step that gets a notice for each new dead letter, and for each step that is stuck.
+    #[schemars(with = "Option<WrittenOnFailure>")]
+    pub on_failure: Option<OnFailure>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]

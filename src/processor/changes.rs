@@ -119,6 +119,9 @@ impl Changes {
             self.drafts.add(&flowfile, wiring);
         } else {
             let relationship = &wiring.spec.relationships[route.0];
+            if relationship.has_tapped_dead_letters {
+                self.drafts.add(&flowfile, wiring);
+            }
             relationship.formulas.mark(&mut flowfile);
             if outlet.feeds_reader {
                 relationship.lines.mark(&mut flowfile);

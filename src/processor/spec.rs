@@ -130,6 +130,8 @@ pub struct Relationship {
     pub(crate) lines: Lines,
     /// What the content has to do with the guard against formulas. The checker completes this.
     pub(crate) formulas: Formulas,
+    /// Whether a flow test takes its dead letters to compare them. They still get their notices.
+    pub(crate) has_tapped_dead_letters: bool,
     /// For a processor that [owes an answer](Spec::owes_answer). The checker sets this.
     pub(crate) answering: Answering,
 }
@@ -351,6 +353,7 @@ impl Relationship {
             writer: None,
             lines: Lines::Kept,
             formulas: Formulas::Carried,
+            has_tapped_dead_letters: false,
             answering: Answering::No,
         }
     }

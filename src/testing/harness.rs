@@ -9,8 +9,9 @@ use super::stand_ins::{DrySink, Feeder, Sample, Tap, Tapped};
 use crate::check::{CheckedConnection, CheckedFlow, CheckedProcessor};
 use crate::engine::{self, Engine, Settings, Summary};
 use crate::model::Order;
+use crate::processor::notices::NoticeSource;
 use crate::processor::wiring::{Clock, DEFAULT_SWAP_THRESHOLD};
-use crate::processor::{Made, Processor, Relationship, Role, Setup, Spec, Transform};
+use crate::processor::{Made, Processor, Relationship, Role, Setup, Spec, Transform, Unconnected};
 use crate::store::disk::Volume;
 
 /// How the name of an added processor starts. No name in a flow has a `/`.
@@ -141,14 +142,22 @@ impl Harness {
         for (number, processor) in processors.iter_mut().enumerate() {
             let mock = self.mocks.iter().find(|it| it.0 == number).map(|it| Arc::clone(&it.1));
             let is_fed = self.feeders.iter().any(|(outlet, _)| outlet.processor == number);
-            cut_off(processor, is_fed, mock);
+            // `on_failure` reaches nothing outside, and the engine knows it by its config.
+            if is_fed || NoticeSource::rules_of(&*processor.config).is_none() {
+                cut_off(processor, is_fed, mock);
+            }
         }
         for (probe, tap) in &self.taps {
             let tap = Arc::clone(tap);
             let spec = Spec::sink(Relationship::success());
             let to = add(processors, spec, move |_| Arc::clone(&tap).into_processor());
             match *probe {
-                Probe::From(outlet) => connections.push(self.plain(outlet, to)),
+                Probe::From(outlet) => {
+                    let spec = &mut processors[outlet.processor].spec;
+                    spec.relationships[outlet.relationship].has_tapped_dead_letters =
+                        self.leads_to_dead_letters(outlet);
+                    connections.push(self.plain(outlet, to));
+                }
                 Probe::Into(tapped) => {
                     let inputs = self.flow.connections().iter().filter(|it| it.to == tapped);
                     connections.extend(inputs.map(|it| self.plain(Outlet::of(it), to)));
@@ -168,6 +177,13 @@ impl Harness {
             connections.extend(copies.collect::<Vec<_>>());
         }
         flow
+    }
+
+    fn leads_to_dead_letters(&self, outlet: Outlet) -> bool {
+        let processor = &self.flow.processors()[outlet.processor];
+        processor.spec.unconnected(outlet.relationship) == Unconnected::DeadLetter
+            && !processor.dropped[outlet.relationship]
+            && self.flow.connections().iter().all(|it| Outlet::of(it) != outlet)
     }
 
     /// A connection with no back pressure and no expiry.

@@ -71,6 +71,7 @@ pub(super) fn connect<'a>(graph: &mut Graph<'a>, scopes: &[Scope<'a>]) -> Links<
         wiring.own_ports();
         if !definition.flow.processors.is_empty() {
             definition.flow.connections.iter().for_each(|connection| wiring.add(connection));
+            wiring.add_on_failure();
         }
         wiring.loose_ends();
     }
@@ -146,6 +147,27 @@ impl<'a> Wiring<'a, '_> {
             from_name,
             to,
             stated,
+        });
+    }
+
+    /// Links the step that `on_failure` stands for to the one that it names.
+    fn add_on_failure(&mut self) {
+        let Some(on_failure) = &self.scope.definition.flow.on_failure else { return };
+        let span = on_failure.to.span();
+        let from = self.scope.on_failure.map(End::Step);
+        self.used.extend(from.map(|from| ((from, Some(0)), span)));
+        let Some(to) = self.end(&on_failure.to) else { return };
+        let Some(from) = from else { return self.feed_from_unknown(to) };
+        self.fed.insert(to);
+        self.links.all.push(Link {
+            written: None,
+            span,
+            depth: 0,
+            from,
+            relationship: Some(0),
+            from_name: on_failure.name.to_string(),
+            to,
+            stated: None,
         });
     }
 

@@ -188,8 +188,10 @@ fn a_message_that_cannot_be_parsed_does_not_stop_a_via() {
     let scratch = Scratch::with_flow(&flow(2));
     scratch.once().exits(0);
     broker.publish_raw(subject(&broker, "inline").as_bytes(), UNREADABLE[0].1);
-    scratch.flow(&flow(5));
+    let alert = "on_failure: alert\nprocessors:\n  alert: {type: Hold}";
+    scratch.flow(&flow(5).replace("processors:", alert));
     briefly(&scratch).exits(3);
+    assert_eq!(scratch.count("t/on_failure.success:alert"), 1);
     assert_eq!((sorted_numbers(scratch.lines(OUT)), broker.holds("flowfile_t")), (numbers(5), 0));
 }
 
