@@ -20,6 +20,8 @@ struct Case {
     count: usize,
     text: &'static str,
     steps: &'static [&'static str],
+    /// Whether the first step fails every FlowFile, and the steps after it get the notices.
+    fails: bool,
     save: &'static str,
     files: &'static [(&'static str, &'static str)],
 }
@@ -28,6 +30,7 @@ const APPEND: Case = Case {
     count: 7,
     text: "line ${generate.index}",
     steps: &[],
+    fails: false,
     save: r#"filename: "${generate.index:mod(2)}", if_exists: append, terminator: ";""#,
     files: &[("0", "line 0;line 2;line 4;line 6;"), ("1", "line 1;line 3;line 5;")],
 };
@@ -37,6 +40,7 @@ const WHOLE: Case = Case {
     count: 4,
     text: "file ${generate.index}",
     steps: &[],
+    fails: false,
     save: r#"filename: "${generate.index:divide(3)}/${generate.index}""#,
     files: &[("0/0", "file 0"), ("0/1", "file 1"), ("0/2", "file 2"), ("1/3", "file 3")],
 };
@@ -48,8 +52,22 @@ const SPLIT_AND_MERGE: Case = Case {
         "type: SplitText",
         r#"type: MergeContent, properties: {defragment: true, separator: "-"}"#,
     ],
+    fails: false,
     save: r#"filename: all, if_exists: append, terminator: ";""#,
     files: &[("all", "0-a-b-c-d;1-a-b-c-d;")],
+};
+
+/// A step that gives up on a fault of the disk has a notice too, which adds no text.
+const NOTICES: Case = Case {
+    count: 4,
+    text: "not JSON",
+    steps: &[
+        "type: EvaluateJsonPath, properties: {attributes: {n: $.n}}, drop: [success]",
+        r#"type: ReplaceText, properties: {text: "${notice.queue:replaceNull('')}"}"#,
+    ],
+    fails: true,
+    save: "filename: all, if_exists: append",
+    files: &[("all", "sweep/p1.failuresweep/p1.failuresweep/p1.failuresweep/p1.failure")],
 };
 
 impl Case {
@@ -63,8 +81,8 @@ impl Case {
         for (at, step) in all.enumerate() {
             flow += &format!("  p{at}: {{{step}, batch: 3, retry: {{backoff: 1ms}}}}\n");
         }
-        flow += "connections:\n";
-        for at in 0..=steps.len() {
+        flow += if self.fails { "on_failure: p2\nconnections:\n" } else { "connections:\n" };
+        for at in (0..=steps.len()).filter(|at| !self.fails || *at != 1) {
             flow += &format!("  - {{from: p{at}, to: p{}, swap_threshold: 4}}\n", at + 1);
         }
         flow
@@ -84,7 +102,12 @@ impl Case {
         let summary =
             Engine::open_on([flow], &settings, disk.volume(), Clock::System).and_then(Engine::run);
         assert!(summary.is_ok() || disk.has_failed(), "{summary:?}");
-        summary.is_ok_and(|summary| summary.finished && summary.queues.is_empty())
+        let dead_letters = if self.fails { self.count as u64 } else { 0 };
+        summary.is_ok_and(|it| {
+            it.finished
+                && it.dead_letters() == dead_letters
+                && it.queues.len() == usize::from(self.fails)
+        })
     }
 
     fn expected(&self) -> Vec<(PathBuf, String)> {
@@ -171,6 +194,11 @@ fn whole_files_are_exactly_once_through_every_fault() {
 #[test]
 fn pieces_are_merged_exactly_once_through_every_fault() {
     SPLIT_AND_MERGE.sweep_fully();
+}
+
+#[test]
+fn each_dead_letter_has_exactly_one_notice_through_every_fault() {
+    NOTICES.sweep_fully();
 }
 
 #[test]

@@ -29,6 +29,7 @@ mod logs;
 mod manual;
 mod merge;
 mod nats;
+mod on_failure;
 mod page;
 mod pipe;
 mod power;
