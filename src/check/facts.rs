@@ -159,6 +159,8 @@ pub(crate) struct Facts {
     pub(super) fields: Fields,
     /// Whether something upstream could not be read, and may have set anything.
     pub(super) open: bool,
+    /// The same for the fields of the records. It is set whenever `open` is.
+    pub(super) open_fields: bool,
 }
 
 impl Facts {
@@ -171,8 +173,15 @@ impl Facts {
         let attributes = Trie::new(all.len());
         let contents = Contents::of(None);
         let fields = Fields::default();
-        let mut facts =
-            Self { names: Arc::new(all), attributes, others: None, contents, fields, open: false };
+        let mut facts = Self {
+            names: Arc::new(all),
+            attributes,
+            others: None,
+            contents,
+            fields,
+            open: false,
+            open_fields: false,
+        };
         built_in().for_each(|(name, ty)| facts.set(name, Some(Fact::new(ty, None))));
         facts
     }
@@ -223,7 +232,7 @@ impl Facts {
     /// What `template` reads and gives here.
     pub(super) fn typing(&self, template: &Template) -> Typing {
         // What could not be read may have given any field a type.
-        let none = self.open.then(|| Fields::exactly([]));
+        let none = self.open_fields.then(|| Fields::exactly([]));
         template.typed_in(&|name| self.type_of(name), none.as_ref().unwrap_or(&self.fields))
     }
 
@@ -238,12 +247,22 @@ impl Facts {
         let attributes = joins.apply(&self.attributes, &other.attributes);
         let contents = Contents(self.contents.0 | other.contents.0);
         let open = self.open || other.open;
+        let open_fields = self.open_fields || other.open_fields;
         let fields = self.fields.join(&other.fields);
         let others = self.others.clone().or_else(|| other.others.clone());
         let same = attributes.is(&self.attributes)
             && others == self.others
-            && (contents, open, &fields) == (self.contents, self.open, &self.fields);
-        *self = Self { names: Arc::clone(&self.names), attributes, others, contents, fields, open };
+            && (open, open_fields) == (self.open, self.open_fields)
+            && (contents, &fields) == (self.contents, &self.fields);
+        *self = Self {
+            names: Arc::clone(&self.names),
+            attributes,
+            others,
+            contents,
+            fields,
+            open_fields,
+            open,
+        };
         !same
     }
 

@@ -37,6 +37,8 @@ pub(super) struct Step<'a> {
     pub known: Option<Known>,
     /// Whether its spec and its promises are free of guesses.
     pub sure: bool,
+    /// Whether that holds at least of its relationships and their attributes.
+    pub is_sure_of_attributes: bool,
     /// Whether one of its own keys, such as `drop`, may have been lost to a mistake.
     pub is_misread: bool,
     /// Whether a connection that could not be resolved may be meant to feed it.
@@ -126,6 +128,7 @@ impl<'a> Step<'a> {
             written,
             entry: None,
             sure: known.is_some(),
+            is_sure_of_attributes: known.is_some(),
             is_misread: false,
             fed_by_unknown: false,
             incoming: Vec::new(),

@@ -23,7 +23,8 @@ pub(super) fn run(definition: &Definition, graph: &Graph, shape: &Shape) {
     }
     // In a flow without errors, only a parameter with no value leaves a step in doubt.
     for step in graph.steps.iter().filter(|step| !step.sure) {
-        let message = format!("the attributes after `{}` depend on a parameter", step.name);
+        let what = if step.is_sure_of_attributes { "fields" } else { "attributes" };
+        let message = format!("the {what} after `{}` depend on a parameter", step.name);
         let note = Diagnostic::new(Severity::Note, Code::Unchecked, message);
         graph.cx.report(note.at(step.name.span()));
     }

@@ -78,7 +78,11 @@ pub(super) fn of_step<'a>(
                 for read in typing.reads {
                     let is_guarded = !read.required || given.contains(&read.name);
                     // In a step that was not fully read, the unread part may be the guard.
-                    let unguarded = if step.sure { Presence::Always } else { Presence::Sometimes };
+                    let unguarded = if step.is_sure_of_attributes {
+                        Presence::Always
+                    } else {
+                        Presence::Sometimes
+                    };
                     let presence = if is_guarded { Presence::Guarded } else { unguarded };
                     let place = Usage::Read(template, read.range);
                     needs.push(Need { name: read.name, ty: read.needs, presence, place });

@@ -40,6 +40,7 @@ pub(super) fn solve(graph: &Graph, shape: &Shape) -> Solution {
     let fresh = Facts::fresh(graph.steps.iter().flat_map(names_set));
     let mut open = fresh.clone();
     open.open = true;
+    open.open_fields = true;
     let steps = graph.steps.len();
     let start = |(index, step): (usize, &Step)| {
         if step.is_source() {
@@ -100,6 +101,7 @@ fn names_set<'a>(step: &'a Step) -> impl Iterator<Item = &'a str> {
 /// it reads them.
 pub(super) fn visible(step: &Step, index: usize, input: &Facts) -> Facts {
     let mut facts = input.clone();
+    facts.open_fields |= !step.sure;
     for (name, ty) in step.spec().iter().flat_map(|spec| &spec.own) {
         facts.set(name, Some(Fact::new(ty.clone(), Some(index))));
     }
@@ -161,7 +163,7 @@ impl Solver<'_> {
     /// The facts on one relationship of step number `index`.
     fn leaving(&mut self, index: usize, relationship: &Relationship, input: &Facts) -> Facts {
         let step = &self.graph.steps[index];
-        if !step.sure {
+        if !step.is_sure_of_attributes {
             return self.solution.open.clone();
         }
         let mut facts = input.clone();
@@ -197,6 +199,12 @@ impl Solver<'_> {
                 Effect::Compute(_, template) => Some(self.computed(template, &seen, index)),
             };
             facts.set(name, fact);
+        }
+        if !step.sure {
+            facts.contents = Contents::of(None);
+            facts.fields = Fields::default();
+            facts.open_fields = true;
+            return facts;
         }
         // Content that the step cannot take has its finding here, and causes none further on.
         let takes = step.spec().and_then(|spec| spec.takes);

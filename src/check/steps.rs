@@ -25,6 +25,7 @@ pub(super) fn step<'a>(
 ) -> Step<'a> {
     let cx = &*definition.root.cx;
     let properties = definition.properties(name, written);
+    let guesses = cx.guesses_of_attributes();
     let (known, sure) = properties.watching(|properties| {
         let kind = written.kind.sure()?;
         if let Some(theirs) = kind.strip_prefix(NOT_IMPORTED) {
@@ -50,7 +51,9 @@ pub(super) fn step<'a>(
         Some(Known { type_name: found.name, spec: config.spec(), config })
     });
     let is_misread = written.sure().is_none() || !sure && has_stray_setting(&properties, name);
-    let sure = sure && known.is_some() && written.sure().is_some();
+    let is_read = known.is_some() && written.sure().is_some();
+    let is_sure_of_attributes = is_read && cx.guesses_of_attributes() == guesses;
+    let sure = sure && is_read;
     if let Some(known) = &known {
         if sure {
             for finding in known.config.findings() {
@@ -69,7 +72,14 @@ pub(super) fn step<'a>(
         }
     }
     let was = written.was.iter().map(|was| format!("{}{was}", cx.prefix)).collect();
-    Step { was, entry: Some(entry), sure, is_misread, ..Step::new(name, written, known) }
+    Step {
+        was,
+        entry: Some(entry),
+        sure,
+        is_sure_of_attributes,
+        is_misread,
+        ..Step::new(name, written, known)
+    }
 }
 
 /// Whether a property is written beside `type`. If so, its finding gets a help that says where to put it.

@@ -54,14 +54,14 @@ macro_rules! codes {
 
 codes! {
     Unreadable "unreadable" "A file or folder cannot be read, or contains no flow.",
-    TooLarge "too-large" "The file exceeds a limit on size, nesting or aliases.",
+    TooLarge "too-large" "The flow exceeds a limit on size, nesting, aliases or sub-flows.",
     YamlSyntax "yaml-syntax" "The file is not valid YAML, or is not UTF-8.",
     DuplicateKey "duplicate-key" "A key, a connection or a flow's name appears twice.",
     UnknownKey "unknown-key" "A key is misspelt, or is not allowed at this place.",
     MissingKey "missing-key" "A required key is missing.",
     BadValue "bad-value" "A value is not valid for its key.",
     UnquotedParameter "unquoted-parameter" "A `#{name}` has no quotes, so YAML reads it as a comment.",
-    UnknownParameter "unknown-parameter" "A `#{name}` is not declared under `parameters`.",
+    UnknownParameter "unknown-parameter" "A `#{name}`, or a name in `with` or `--params`, is not declared under `parameters`.",
     MissingParameter "missing-parameter" "A parameter has no value, so the flow cannot run.",
     BadUse "bad-use" "A sub-flow uses itself, or is used or run in a way that cannot work.",
     UnknownProcessorType "unknown-processor-type" "There is no such type of processor.",

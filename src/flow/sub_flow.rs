@@ -118,7 +118,9 @@ impl<'a> Loader<'a> {
         for finding in parsed.findings.iter().cloned() {
             match finding.code {
                 Code::Unreadable => {
-                    at.report(finding.help("a path starts at the file that holds it"))
+                    at.report(finding.help(
+                        "a relative path starts at the folder of the file that has the `use`",
+                    ))
                 }
                 _ => cx.report(finding.in_file(number)),
             }

@@ -48,6 +48,7 @@ mod scheduling;
 mod servers;
 mod sftp;
 mod store;
+mod sub_flows;
 mod support;
 mod syslog;
 mod tail;

@@ -19,7 +19,7 @@ impl Verifier<'_> {
         let Some(spec) = step.spec() else { return };
         let who = format!("`{}`", step.name);
         let fields = &facts.fields;
-        let is_known = step.sure && !facts.open;
+        let is_known = !facts.open_fields;
         let mut failed = HashSet::default();
         let mut findings = Vec::new();
         let mut missing = |name: &Name, fields: &Fields| {
@@ -101,7 +101,7 @@ impl Verifier<'_> {
 
     /// Checks the `fields` of a connection's or a port's type against what is known upstream.
     pub(super) fn fields_stated(&mut self, stated: &Stated, offered: &Facts) {
-        if offered.open {
+        if offered.open_fields {
             return;
         }
         let needs = format!("{} needs", stated.title);

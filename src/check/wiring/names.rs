@@ -126,7 +126,7 @@ impl Wiring<'_, '_> {
         }
         self.excused.insert(Member::Step(index));
         let step = &self.graph.steps[index];
-        if step.sure {
+        if step.is_sure_of_attributes {
             let names = || step.relationships().iter().map(|it| it.name.as_str());
             let help = match names().next() {
                 Some(_) => format!("it has {}", listed(names(), "and")),

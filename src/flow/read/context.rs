@@ -54,6 +54,8 @@ pub(crate) struct Shared {
     /// What could not be checked.
     notes: RefCell<Vec<Diagnostic>>,
     guesses: Cell<usize>,
+    /// How many of those can change only what is known of the content.
+    guesses_of_content: Cell<usize>,
     /// Bytes that parameters have added to values.
     filled: Cell<usize>,
 }
@@ -161,6 +163,18 @@ impl Context {
     /// Notes that a stand-in may change what is being read in a way that matters.
     pub fn guess(&self) {
         self.flow.guesses.set(self.guesses() + 1);
+    }
+
+    /// Runs `read`, whose guesses can change what is known of the content, and nothing else.
+    pub fn about_content<T>(&self, read: impl FnOnce() -> T) -> T {
+        let others = self.guesses_of_attributes();
+        let value = read();
+        self.flow.guesses_of_content.set(self.guesses() - others);
+        value
+    }
+
+    pub fn guesses_of_attributes(&self) -> usize {
+        self.guesses() - self.flow.guesses_of_content.get()
     }
 
     pub(super) fn guesses(&self) -> usize {

@@ -95,7 +95,7 @@ enum LineEnd {
 impl<'de> Deserialize<'de> for Writer {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let here = Here::deserialize(deserializer)?;
-        let options: Options = here.nested()?;
+        let options: Options = here.cx.about_content(|| here.nested())?;
         if let Some((key, _)) = here.entries().iter().find(|(key, _)| key.as_str() == "fields") {
             let message = "only the writer of ExecutePython takes `fields`";
             let finding = Diagnostic::error(Code::UnknownKey, message).at(key.span());
@@ -116,7 +116,7 @@ pub(crate) struct ScriptWriter {
 impl<'de> Deserialize<'de> for ScriptWriter {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let here = Here::deserialize(deserializer)?;
-        let options: Options = here.nested()?;
+        let options: Options = here.cx.about_content(|| here.nested())?;
         let mut fields = Fields::default();
         for (name, typed) in options.fields.iter().flat_map(|it| it.iter()) {
             fields.insert(name, Field::new(typed.ty.clone(), typed.optional));

@@ -150,7 +150,7 @@ enum Others {
 impl<'de> Deserialize<'de> for Reader {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let here = Here::deserialize(deserializer)?;
-        Ok(here.nested::<Options, D::Error>()?.compile(&here))
+        here.cx.about_content(|| Ok(here.nested::<Options, D::Error>()?.compile(&here)))
     }
 }
 
