@@ -21,6 +21,8 @@ struct Uses {
     in_data: HashSet<String>,
     /// Those that must stay a list, a map, a number or a boolean.
     typed: HashSet<String>,
+    /// Each map that is the whole `with` of an instance, and that instance.
+    withs: Vec<(String, String)>,
     /// The same for each of the flow's instances of sub-flows.
     instances: HashMap<String, Uses>,
 }
@@ -125,7 +127,11 @@ impl Uses {
                 self.in_credentials.extend(names_in(&unquoted(value)?));
                 None
             }
-            ["processors"] | ["processors", _] | ["processors", _, "properties" | "with"] => None,
+            ["processors", instance, "with"] => {
+                self.withs.push((names_in(&unquoted(value)?).next()?, key(instance)?));
+                None
+            }
+            ["processors"] | ["processors", _] | ["processors", _, "properties"] => None,
             ["processors", _, "properties", "headers" | "env", name]
                 if *name != "-" && !value.is_empty() =>
             {
@@ -163,8 +169,16 @@ impl Uses {
 
     /// Whether what stands at the path `within` the value of a parameter is a credential.
     fn is_credential(&self, name: &str, within: &[&str]) -> bool {
-        let is_one =
-            self.in_credentials.contains(name) || matches!(within, [.., "headers" | "env", _]);
+        let is_one_inside = |(map, instance): &(String, String)| {
+            let (Some(theirs), [inner, rest @ ..]) = (self.instances.get(instance), within) else {
+                return false;
+            };
+            let may_be_text = !rest.is_empty() || !theirs.typed.contains(*inner);
+            map == name && may_be_text && theirs.is_credential(inner, rest)
+        };
+        let is_one = self.in_credentials.contains(name)
+            || matches!(within, [.., "headers" | "env", _])
+            || self.withs.iter().any(is_one_inside);
         is_one && !self.in_data.contains(name)
     }
 

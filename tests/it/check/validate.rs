@@ -24,7 +24,7 @@ fn json_has_a_record_for_each_finding() {
         "column": 27,
         "end_column": 35,
         "help": "did you mean `magnitude`?",
-        "related": [{"message": "`magnitude` is set here", "line": 20, "column": 36}],
+        "related": [{"message": "`magnitude` is set here", "file": "a.yaml", "line": 20, "column": 36}],
     });
     assert_eq!(output.json(), json!({"diagnostics": [finding], "unchecked": []}));
 }

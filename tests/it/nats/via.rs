@@ -318,3 +318,27 @@ connections:
     let [only] = scratch.files("out").try_into().unwrap();
     assert_eq!(scratch.read(&format!("out/{only}")).matches('x').count(), 60);
 }
+
+#[test]
+#[ignore = "needs nats-server"]
+fn each_instance_of_a_sub_flow_has_its_own_shared_queue_and_lease() {
+    let broker = Broker::start();
+    let instances = "
+processors:
+  a: {use: part.yaml, with: {bus: bus, word: a}}
+  b: {use: part.yaml, with: {bus: bus, word: b}}";
+    let scratch = Scratch::with_flow(&broker.flow("", instances));
+    scratch.write("part.yaml", r#"version: 1
+name: part
+parameters: {bus: {}, word: {}}
+processors:
+  make: {type: GenerateFlowFile, lease: '#{bus}', properties: {count: 20, text: '#{word}'}}
+  end: {type: PutFile, properties: {directory: ., filename: '#{word}', if_exists: append, terminator: "\n"}}
+connections: [{from: make, to: end, via: '#{bus}'}]"#);
+    let mut engine = scratch.start(&[]);
+    engine.until(|| ["a", "b"].iter().all(|word| scratch.lines(word).len() >= 20));
+    engine.stop().exits(0);
+    for word in ["a", "b"] {
+        assert_eq!(scratch.lines(word), vec![word; 20]);
+    }
+}
