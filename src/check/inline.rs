@@ -26,6 +26,9 @@ pub(super) fn join<'a>(graph: &mut Graph<'a>, links: &Links<'a>) {
     for link in &links.all {
         if let End::Port(port) = link.from {
             onward[port].push(link);
+            if let End::Port(next) = link.to {
+                graph.ports[port].next.push(next);
+            }
         }
     }
     let (wired, at_drops) = Default::default();

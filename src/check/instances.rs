@@ -29,6 +29,8 @@ pub(crate) struct CheckedPort {
     pub fed_by: Vec<(usize, usize)>,
     /// The numbers of the processors that get those.
     pub feeds: Vec<usize>,
+    /// The ports that a connection leads to from it, each as `INSTANCE.PORT`.
+    pub next_ports: Vec<String>,
 }
 
 /// Each instance comes after the one around it.
@@ -39,7 +41,8 @@ pub(super) fn of(definition: &Definition, graph: &Graph) -> Vec<CheckedInstance>
         feeds.sort_unstable();
         feeds.dedup();
         let (name, fed_by) = (port.name.to_string(), port.fed_by.clone());
-        let checked = CheckedPort { name, is_input: port.is_input, fed_by, feeds };
+        let next_ports = port.next.iter().map(|next| graph.ports[*next].full_name()).collect();
+        let checked = CheckedPort { name, is_input: port.is_input, fed_by, feeds, next_ports };
         ports.entry(port.instance).or_default().push(checked);
     }
     let mut instances = Vec::new();

@@ -31,7 +31,7 @@ mod load;
 mod needs;
 mod on_failure;
 pub(crate) mod order;
-mod port_steps;
+pub(crate) mod port_steps;
 mod propagate;
 mod records;
 mod renames;
@@ -101,6 +101,9 @@ pub fn check(source: Source, options: &Options, registry: &Registry) -> Report {
     let mut report = Report::new(source, graph.cx.take_findings());
     report.name = definition.flow.name.sure().map(|_| definition.flow.name.clone());
     report.parameters = graph.cx.parameters.get().map(|all| all.keys().cloned().collect());
+    let declared = graph.cx.parameters.get().into_iter().flatten();
+    let trees = declared.filter(|(_, parameter)| parameter.kind.is_tree());
+    report.tree_parameters = trees.map(|(name, _)| name.clone()).collect();
     report.given = graph.cx.flow.given.take();
     report.is_sub_flow = graph.cx.flow.is_sub_flow.get();
     if report.is_whole() {

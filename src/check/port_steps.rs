@@ -12,9 +12,9 @@ use crate::processor::{
 };
 
 /// The type of the source that stands for an input.
-const INPUT: &str = "Input";
+pub(crate) const INPUT: &str = "Input";
 /// The type of the sink that stands for an output.
-const OUTPUT: &str = "Output";
+pub(crate) const OUTPUT: &str = "Output";
 pub(super) const PORT_TYPES: [&str; 2] = [INPUT, OUTPUT];
 
 /// An input gives exactly the attributes of its type.

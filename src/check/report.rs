@@ -15,6 +15,8 @@ pub struct Report {
     pub(super) name: Option<Name>,
     /// The parameters that it declares, if the file could be read that far.
     pub(crate) parameters: Option<Vec<String>>,
+    /// Those among them that are lists or maps.
+    pub(crate) tree_parameters: Vec<String>,
     /// The names in the file of `--params`.
     pub(crate) given: Vec<Name>,
     pub(super) is_sub_flow: bool,
@@ -32,6 +34,7 @@ impl Report {
             unchecked,
             name: None,
             parameters: None,
+            tree_parameters: Vec::new(),
             given: Vec::new(),
             is_sub_flow: false,
             flow: None,

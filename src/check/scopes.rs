@@ -53,6 +53,8 @@ pub(super) struct Port<'a> {
     pub fed_by: Vec<(usize, usize)>,
     /// The steps that get those.
     pub feeds: Vec<usize>,
+    /// The ports that a connection leads to from it.
+    pub next: Vec<usize>,
 }
 
 impl Port<'_> {
@@ -181,6 +183,7 @@ impl<'a> Gatherer<'a, '_> {
                     loose: None,
                     fed_by: Vec::new(),
                     feeds: Vec::new(),
+                    next: Vec::new(),
                 });
             }
         }

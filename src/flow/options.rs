@@ -33,6 +33,8 @@ pub struct Options {
     pub parameters: IndexMap<String, String>,
     /// The file of `--params`, whose values come next.
     pub(crate) params_file: Option<Arc<SourceFile>>,
+    /// The values that a flow test sets. They override both of those.
+    pub(crate) test_values: IndexMap<String, String>,
     /// Texts to take in the place of sub-flows' files, by the full name of the instance.
     pub(crate) sub_flows: HashMap<String, String>,
 }

@@ -92,7 +92,7 @@ fn checked(
     registry: &Registry,
 ) -> Result<CheckedFlow, Box<Report>> {
     let parameters = values.iter().map(|(name, text)| (name.to_string(), text.to_string()));
-    let options = Options { parameters: parameters.collect(), ..Options::new(Mode::Test) };
+    let options = Options { test_values: parameters.collect(), ..Options::new(Mode::Test) };
     let report = check::check(Source::read(path), &options, registry);
     if let Some(declared) = &report.parameters {
         for name in values.keys().filter(|name| !declared.contains(name)) {

@@ -73,6 +73,16 @@ impl Definition {
     }
 }
 
+impl Node {
+    /// YAML that is read as this value again.
+    pub fn to_yaml(&self) -> String {
+        let secrets = &HashSet::default();
+        let mut writer = Writer { text: String::new(), secrets, hidden: HashSet::default() };
+        writer.value(self, 0);
+        writer.text
+    }
+}
+
 struct Writer<'a> {
     text: String,
     secrets: &'a HashSet<Span>,

@@ -12,7 +12,9 @@ use crate::flow::{Code, Diagnostic, Mode, Name, Options, Severity};
 #[derive(Default)]
 pub(crate) struct Givens {
     pub(super) mode: Mode,
-    /// From `-p`, or from a test.
+    /// From a test.
+    pub(super) test_values: IndexMap<String, String>,
+    /// From `-p`.
     pub(super) texts: IndexMap<String, String>,
     /// From `--params`, or from `with`.
     pub(super) written: IndexMap<Name, Here>,
@@ -31,6 +33,7 @@ impl Givens {
         let mode =
             if is_sub_flow && options.mode == Mode::Run { Mode::Validate } else { options.mode };
         let mut givens = Self { mode, texts: options.parameters.clone(), ..Self::default() };
+        givens.test_values = options.test_values.clone();
         let Some(file) = &options.params_file else { return givens };
         givens.is_complete = !is_sub_flow && mode != Mode::Test;
         let number = cx.source.include(file.clone(), None);

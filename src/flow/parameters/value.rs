@@ -35,11 +35,11 @@ impl Search<'_> {
         let is_test = givens.mode == Mode::Test;
         let is_secret = declared.kind == ParameterType::Secret;
         let may_be_read = !(is_test && is_secret);
+        if let Some(text) = givens.test_values.get(name.as_str()) {
+            return self.text(text, "the test's value", name.span(), Origin::Declaration);
+        }
         if let Some(text) = givens.texts.get(name.as_str()) {
-            return match is_test {
-                true => self.text(text, "the test's value", name.span(), Origin::Declaration),
-                false => self.text(text, "the value from `-p`", name.span(), Origin::Outside),
-            };
+            return self.text(text, "the value from `-p`", name.span(), Origin::Outside);
         }
         if let Some(value) =
             givens.written.get(name).filter(|_| may_be_read || givens.used_at.is_some())
