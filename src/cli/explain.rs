@@ -2,10 +2,16 @@
 
 use std::path::PathBuf;
 
+use indexmap::IndexSet;
+
 use super::flows::{self, Parameters};
 use super::{Exit, Usage};
-use crate::check::{CheckedConnection, CheckedFlow, CheckedProcessor, Fact, Facts};
+use crate::check::{
+    CheckedConnection, CheckedFlow, CheckedInstance, CheckedProcessor, Fact, Facts,
+};
 use crate::control::unknown;
+use crate::diagram::groups::is_inside;
+use crate::diagram::port_of;
 use crate::flow::words::{columns, listed, quoted, without_controls};
 use crate::processor::{Registry, Requirement, Role, Unconnected};
 
@@ -16,7 +22,7 @@ use crate::processor::{Registry, Requirement, Role, Unconnected};
 pub(super) struct Args {
     /// A flow file
     flow: PathBuf,
-    /// Show only the input and the outputs of this processor
+    /// Show only this processor, or this instance of a sub-flow. A step in one is named INSTANCE/STEP
     processor: Option<String>,
     #[command(flatten)]
     parameters: Parameters,
@@ -26,18 +32,79 @@ pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<Exit> {
     flows::inspect(args.flow, &args.parameters, registry, |flow| {
         let sections: Vec<_> = match &args.processor {
             None => flow.connections().iter().map(|it| connection(flow, it)).collect(),
-            Some(name) => processor(flow, find(flow, name)?),
+            Some(name) => named(flow, name)?,
         };
         Ok(sections.join("\n"))
     })
 }
 
-fn find(flow: &CheckedFlow, name: &str) -> Result<usize, Usage> {
-    let names = || flow.processors().iter().map(|it| it.name.as_str());
-    let hint = format!("this flow has {}", listed(names(), "and"));
-    names()
-        .position(|it| it == name)
-        .ok_or_else(|| Usage(unknown("processor", name, names(), &hint)))
+fn named(flow: &CheckedFlow, name: &str) -> Result<Vec<String>, Usage> {
+    if let Some(index) = flow.processors().iter().position(|it| it.name == name) {
+        return Ok(processor(flow, index));
+    } else if let Some(found) = flow.instances().iter().find(|it| it.name == name) {
+        return Ok(instance(flow, found));
+    }
+    let hint = match flow.instances().iter().rfind(|it| is_inside(name, &it.name)) {
+        Some(outer) => {
+            format!("`{}` has {}", outer.name, listed(members(flow, Some(outer)), "and"))
+        }
+        None => format!("this flow has {}", listed(members(flow, None), "and")),
+    };
+    let steps = flow.processors().iter().map(|it| it.name.as_str());
+    let known = steps.chain(flow.instances().iter().map(|it| it.name.as_str()));
+    Err(Usage(unknown("processor", name, known, &hint)))
+}
+
+/// The steps and the instances directly inside `outer`, or at the top of the flow, in their order.
+fn members<'a>(flow: &'a CheckedFlow, outer: Option<&CheckedInstance>) -> IndexSet<&'a str> {
+    let steps = flow.processors().iter().map(|it| it.name.as_str());
+    let inside = steps.filter(|step| outer.is_none_or(|outer| is_inside(step, &outer.name)));
+    let start = outer.map_or(0, |outer| outer.name.len() + 1);
+    inside.map(|step| step[start..].find('/').map_or(step, |end| &step[..start + end])).collect()
+}
+
+/// What enters an instance, what passes between its members, and what leaves it.
+fn instance(flow: &CheckedFlow, instance: &CheckedInstance) -> Vec<String> {
+    let members = members(flow, Some(instance));
+    let ports = |is_input| {
+        let ports = instance.ports.iter().filter(|port| port.is_input == is_input);
+        ports.map(|port| port.name.as_str()).collect::<Vec<_>>().join(", ")
+    };
+    let rows = [
+        ("description", one_line(instance.description.as_deref())),
+        ("file", instance.file.to_string_lossy().into()),
+        ("inputs", ports(true)),
+        ("outputs", ports(false)),
+        ("steps", Vec::from_iter(members.iter().copied()).join(", ")),
+    ];
+    let kind = format!("an instance of the sub-flow {}", instance.sub_flow);
+    let member_of = |step: usize| {
+        let name = &flow.processors()[step].name;
+        members.iter().position(|it| it == name || is_inside(name, it))
+    };
+    let is_step = |step: usize| members.contains(flow.processors()[step].name.as_str());
+    let [mut entering, mut within, mut leaving] = [const { Vec::new() }; 3];
+    for it in flow.connections() {
+        let input = port_of(flow, instance, it, true);
+        let output = port_of(flow, instance, it, false);
+        let at_port = |kind: &str, port: &str| {
+            format!("{kind} {}.{port}: {}", instance.name, connection(flow, it))
+        };
+        entering.extend(input.map(|port| at_port("input", port)));
+        leaving.extend(output.map(|port| at_port("output", port)));
+        if let (None, Some(from), Some(to)) = (output, member_of(it.from), member_of(it.to))
+            && (from != to || is_step(it.from))
+        {
+            within.push(connection(flow, it));
+        }
+    }
+    for port in instance.ports.iter().filter(|port| !port.is_input && port.feeds.is_empty()) {
+        for &(step, relationship) in &port.fed_by {
+            let section = unconnected(flow, &flow.processors()[step], relationship);
+            leaving.push(format!("output {}.{}: {section}", instance.name, port.name));
+        }
+    }
+    [vec![card(&instance.name, &kind, rows)], entering, within, leaving].concat()
 }
 
 /// `PROCESSOR.RELATIONSHIP`.
@@ -62,22 +129,27 @@ fn processor(flow: &CheckedFlow, index: usize) -> Vec<String> {
         let heading = format!("{} -> {}", starts.join(", "), step.name);
         sections.push(section(flow, &heading, &step.input));
     }
-    for (number, relationship) in step.spec.relationships.iter().enumerate() {
+    for number in 0..step.spec.relationships.len() {
         let is_outgoing = |it: &&CheckedConnection| it.from == index && it.relationship == number;
         let outgoing: Vec<_> = flow.connections().iter().filter(is_outgoing).collect();
         sections.extend(outgoing.iter().map(|it| connection(flow, it)));
         if outgoing.is_empty() {
-            let end = match step.spec.unconnected(number) {
-                _ if step.dropped[number] => "dropped",
-                Unconnected::Dropped => "dropped",
-                Unconnected::DeadLetter => "kept as dead letters",
-                Unconnected::Refused => "not connected",
-            };
-            let heading = format!("{}.{} ({end})", step.name, relationship.name);
-            sections.push(section(flow, &heading, &step.outputs[number]));
+            sections.push(unconnected(flow, step, number));
         }
     }
     sections
+}
+
+/// The relationship `number` of `step`, which leads to no other step.
+fn unconnected(flow: &CheckedFlow, step: &CheckedProcessor, number: usize) -> String {
+    let end = match step.spec.unconnected(number) {
+        _ if step.dropped[number] => "dropped",
+        Unconnected::Dropped => "dropped",
+        Unconnected::DeadLetter => "kept as dead letters",
+        Unconnected::Refused => "not connected",
+    };
+    let heading = format!("{}.{} ({end})", step.name, step.spec.relationships[number].name);
+    section(flow, &heading, &step.outputs[number])
 }
 
 fn summary(step: &CheckedProcessor) -> String {
@@ -88,15 +160,24 @@ fn summary(step: &CheckedProcessor) -> String {
         all.iter().map(one).collect::<Vec<_>>().join(", ")
     };
     let rows = [
-        ("description", step.description.clone().unwrap_or_default().trim().replace('\n', " ")),
+        ("description", one_line(step.description.as_deref())),
         ("lease", step.lease.clone().unwrap_or_default()),
         ("takes", step.spec.takes.map(|content| content.to_string()).unwrap_or_default()),
         ("requires", typed(&step.requires)),
         ("provides", typed(&step.provides)),
     ];
+    card(&step.name, step.type_name, rows)
+}
+
+fn one_line(description: Option<&str>) -> String {
+    description.unwrap_or_default().trim().replace('\n', " ")
+}
+
+/// A heading, and those of `rows` that have any text.
+fn card<const N: usize>(name: &str, kind: &str, rows: [(&str, String); N]) -> String {
     let rows = rows.into_iter().filter(|(_, text)| !text.is_empty());
     let rows: Vec<_> = rows.map(|(key, text)| [key.into(), text]).collect();
-    format!("{}: {}\n{}", step.name, step.type_name, columns("  ", &rows))
+    format!("{name}: {kind}\n{}", columns("  ", &rows))
 }
 
 fn section(flow: &CheckedFlow, heading: &str, facts: &Facts) -> String {

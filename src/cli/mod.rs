@@ -11,6 +11,7 @@ mod graph;
 mod import;
 mod init;
 mod lineage;
+mod open;
 mod print;
 mod processors;
 mod queue;

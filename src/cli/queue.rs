@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
+use super::open::Open;
 use super::print::{self, count, size};
 use super::{DataDir, Exit, Usage, status};
 use crate::control::{Client, Filter, Reply, Request};
@@ -19,6 +20,7 @@ const SHOWN_BYTES: u64 = 64 << 10;
 /// Inspect queues, and move, requeue or delete their FlowFiles
 ///
 /// A queue is named FLOW/FROM.RELATIONSHIP:TO. A dead-letter queue is named FLOW/PROCESSOR.failure.
+/// FLOW/INSTANCE.failure stands for the dead letters of every step in an instance of a sub-flow.
 /// These commands work whether or not an engine is running.
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -45,6 +47,8 @@ enum Command {
         /// Print a line of JSON for each FlowFile, with all its attributes
         #[arg(long)]
         json: bool,
+        #[command(flatten)]
+        open: Open,
     },
     /// Show one FlowFile's attributes and content
     Show {
@@ -73,6 +77,7 @@ enum Command {
     /// Send dead letters back to the processor where they failed
     ///
     /// If a dead letter holds invalid records, the processor receives only those records.
+    /// QUEUE can be FLOW/INSTANCE, for the dead letters of every step in an instance of a sub-flow.
     Requeue(Selection),
     /// Delete FlowFiles permanently, and erase them from the history
     Purge {
@@ -95,8 +100,8 @@ struct Selection {
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
     let client = args.data_dir.client(registry);
     let (request, verb) = match args.command {
-        Command::List { queue: None, json, .. } => return status::show(client, json),
-        Command::List { queue: Some(queue), filter, offset, limit, json } => {
+        Command::List { queue: None, json, open, .. } => return status::show(client, json, &open),
+        Command::List { queue: Some(queue), filter, offset, limit, json, .. } => {
             let request = Request::List { queue, filter, offset, limit, content: 0 };
             return list(client, &request, offset.saturating_add(limit), json);
         }

@@ -25,7 +25,7 @@ pub(super) struct Args {
     /// The number or UUID of a FlowFile. With --verify, only the steps of its lineage are verified
     #[arg(required_unless_present = "verify")]
     id: Option<String>,
-    /// Start where the FlowFile last reached this processor [default: its first step]
+    /// Start where the FlowFile last reached this processor or instance of a sub-flow [default: its first step]
     #[arg(long, value_name = "PROCESSOR", conflicts_with_all = ["step", "verify"])]
     at: Option<String>,
     /// Start at the step with this number

@@ -11,7 +11,8 @@ use crate::processor::Registry;
 
 /// Show or change what processors remember, such as a cursor or the files already read
 ///
-/// A processor is named FLOW/PROCESSOR. These commands work whether or not an engine is running.
+/// A processor is named FLOW/PROCESSOR. For `show` and `reset`, FLOW/INSTANCE stands for every
+/// step in an instance of a sub-flow. These commands work whether or not an engine is running.
 #[derive(clap::Args)]
 pub(super) struct Args {
     #[command(subcommand)]
@@ -60,7 +61,10 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
     let (request, verb) = match args.command {
         Command::Show { processor, json } => return show(&entries(client, processor, None)?, json),
         Command::Set { processor, key, value, yes } => {
-            if !yes && let Some(old) = entries(client, Some(processor.clone()), Some(&key))?.pop() {
+            if !yes
+                && let Some(old) = entries(client, Some(processor.clone()), Some(&key))?.pop()
+                && old.processor == processor
+            {
                 bail!(Usage(format!("this replaces the value {}; add --yes", shown(&old))));
             }
             (Request::SetState { processor, key, value }, "Set")

@@ -6,10 +6,12 @@ use anyhow::{Context, Result, bail};
 use indexmap::IndexMap;
 
 use super::filter::Matcher;
+use super::instances::{Instances, is_in};
 use super::restore::Restorer;
 use super::{Executor, Filter, Replies, Reply, unknown};
+use crate::diagram::groups::{levels, without_flow};
 use crate::engine::{Outline, QueueKind, QueueName};
-use crate::history::{self, Again, Lineage};
+use crate::history::{self, Again, Lineage, LineageStep};
 use crate::model::FlowFile;
 use crate::store::history::Archive;
 use crate::store::{self, ContentWriter, Event, Origin, Put, Store, Transaction};
@@ -35,9 +37,23 @@ impl Executor<'_> {
 
     pub(super) fn lineage(&self, id: &str, limit: u64) -> Result<Reply> {
         let archive = Archive::of(&self.store)?;
-        let (lineage, _) =
-            history::trace(&archive, history::identify(&archive, id)?, limit as usize)?;
-        Ok(Reply::Lineage(lineage))
+        Ok(Reply::Lineage(self.trace(&archive, id, limit)?.0))
+    }
+
+    /// A lineage with the instance of each step, and the steps that can be replayed.
+    fn trace(
+        &self,
+        archive: &Archive,
+        id: &str,
+        limit: u64,
+    ) -> Result<(Lineage, BTreeMap<u64, Again>)> {
+        let id = history::identify(archive, id)?;
+        let (mut lineage, again) = history::trace(archive, id, limit as usize)?;
+        let instances = self.store.look(Instances::of);
+        for step in lineage.flowfiles.iter_mut().flat_map(|it| &mut it.steps) {
+            step.instance = instances.of_step(&step.by);
+        }
+        Ok((lineage, again))
     }
 
     pub(super) fn replay(
@@ -50,7 +66,7 @@ impl Executor<'_> {
         let store = self.writable()?;
         let _no_erasure = store.delay_erasure();
         let archive = Archive::of(&self.store)?;
-        let (lineage, steps) = history::trace(&archive, history::identify(&archive, id)?, 0)?;
+        let (lineage, steps) = self.trace(&archive, id, 0)?;
         let Again { queue, flowfile } = chosen(&lineage, steps, step, at)?;
         let (to, outline) = match to {
             Some(to) => (to.to_owned(), self.outline_of(to)?),
@@ -87,7 +103,7 @@ impl Executor<'_> {
     }
 }
 
-/// The step with this number, or the last one `at` a processor, or else the first.
+/// The step with this number, or the last one `at` a processor or into an instance, or else the first.
 fn chosen(
     lineage: &Lineage,
     mut again: BTreeMap<u64, Again>,
@@ -99,14 +115,16 @@ fn chosen(
         bail!("a purge erased the attributes and content of FlowFile {id} from the history");
     }
     let steps = lineage.flowfiles.iter().filter(|it| it.id == id).flat_map(|it| &it.steps);
-    let name: fn(&str) -> &str = |by| by.rsplit('/').next().unwrap_or(by);
     let hint = format!("`flowfile lineage {id}` shows its steps");
     let step = match (step, at) {
         (Some(number), _) => (steps.clone().find(|step| step.step == number))
             .with_context(|| format!("FlowFile {id} has no step {number}; {hint}"))?,
         (None, Some(at)) => {
-            steps.clone().rfind(|it| it.by == at || name(&it.by) == at).with_context(|| {
-                let known = steps.clone().map(|step| name(&step.by));
+            let exact = steps.clone().rfind(|it| it.by == at || without_flow(&it.by) == at);
+            exact.or_else(|| last_entry(steps.clone(), at)).with_context(|| {
+                let instances = steps.clone().filter_map(|step| step.instance.as_deref());
+                let known = steps.clone().map(|step| step.by.as_str());
+                let known = known.chain(instances.flat_map(levels)).map(without_flow);
                 unknown(&format!("step of FlowFile {id} at"), at, known, &hint)
             })?
         }
@@ -116,6 +134,26 @@ fn chosen(
     again.remove(&step.step).with_context(|| {
         format!("the history has no copy of FlowFile {id} as it was at step {}", step.step)
     })
+}
+
+/// The step by which a FlowFile last entered the instance `name`, with or without its flow.
+fn last_entry<'a>(
+    steps: impl Iterator<Item = &'a LineageStep>,
+    name: &str,
+) -> Option<&'a LineageStep> {
+    let mut entry = None;
+    let mut has_entered = false;
+    // A command, such as a requeue, does not take a FlowFile out of the instance.
+    for step in steps.filter(|step| step.version.is_some()) {
+        let home = step.instance.as_deref();
+        if !is_in(home, name) && !is_in(home.map(without_flow), name) {
+            has_entered = false;
+        } else if !has_entered && step.replayable {
+            has_entered = true;
+            entry = Some(step);
+        }
+    }
+    entry
 }
 
 /// The connection that is the queue `old`, or that has replaced it: one that leads to

@@ -7,6 +7,7 @@ mod client;
 mod filter;
 mod history;
 mod http;
+mod instances;
 mod protocol;
 mod queues;
 mod reload;
@@ -19,6 +20,8 @@ use parking_lot::Mutex;
 
 pub(crate) use client::Client;
 pub(crate) use http::{Access, Token, serve};
+pub(crate) use instances::InstanceStatus;
+use instances::Instances;
 pub(crate) use protocol::{Filter, Overview, Reply, Request, StateEntry};
 pub(crate) use reload::{Reloader, Reloads, Sources};
 pub(crate) use socket::Socket;
@@ -54,7 +57,8 @@ impl LiveEngine {
 
     fn overview(&self, flows: &Flows) -> Overview {
         let status = Status::of_running(flows);
-        Overview { status, running: true, reloads: Some(self.reloads.lock().clone()) }
+        let instances = flows.store().look(Instances::of).sum_up(&status);
+        Overview { status, instances, running: true, reloads: Some(self.reloads.lock().clone()) }
     }
 }
 
@@ -93,7 +97,11 @@ impl<'a> Executor<'a> {
     fn overview(&self) -> Overview {
         match self.engine {
             Some((live, flows)) => live.overview(flows),
-            None => Overview { status: self.store.look(Status::of), running: false, reloads: None },
+            None => {
+                let status = self.store.look(Status::of);
+                let instances = self.store.look(Instances::of).sum_up(&status);
+                Overview { status, instances, running: false, reloads: None }
+            }
         }
     }
 
@@ -112,7 +120,11 @@ pub(crate) fn unknown<'a>(
     known: impl IntoIterator<Item = &'a str>,
     hint: &str,
 ) -> String {
-    let help =
-        closest(name, known).map_or(hint.into(), |likely| format!("did you mean `{likely}`?"));
+    let known: Vec<_> = known.into_iter().collect();
+    // The name may lack the flow or the instances at its start.
+    let ending = format!("/{name}");
+    let longer = known.iter().copied().find(|it| it.ends_with(&ending));
+    let likely = longer.or_else(|| closest(name, known));
+    let help = likely.map_or(hint.into(), |likely| format!("did you mean `{likely}`?"));
     format!("there is no {what} `{}`; {help}", without_controls(name))
 }

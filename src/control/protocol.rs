@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::Reloads;
+use super::{InstanceStatus, Reloads};
 use crate::engine::Status;
 use crate::history::Lineage;
 use crate::model::FlowFile;
@@ -53,7 +53,7 @@ pub(crate) enum Request {
         limit: u64,
     },
     /// Queues a copy of a FlowFile as it was at one [`step`](crate::history::LineageStep::step), or at
-    /// its last step in the processor `at`, or else at its first step. `to` overrides the queue.
+    /// its last step in the processor or instance `at`, or else at its first step. `to` overrides the queue.
     Replay {
         id: String,
         step: Option<u64>,
@@ -117,6 +117,8 @@ pub(crate) enum Reply {
 pub(crate) struct Overview {
     #[serde(flatten)]
     pub status: Status,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub instances: Vec<InstanceStatus>,
     /// Whether an engine answered.
     pub running: bool,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -6,11 +6,12 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, bail};
 
 use super::filter::Matcher;
+use super::instances::{Instances, is_in};
 use super::restore::{Restorer, leads_to};
 use super::{Executor, Filter, Replies, Reply, unknown};
 use crate::engine::erasure::REDACTION;
 use crate::engine::{Outline, QueueKind, QueueName, Standing};
-use crate::flow::words::counted;
+use crate::flow::words::{counted, listed};
 use crate::model::FlowFile;
 use crate::processor::refused;
 use crate::processor::wiring::DEFAULT_SWAP_THRESHOLD;
@@ -30,6 +31,37 @@ fn known_queues(memory: &Memory) -> BTreeSet<String> {
 }
 
 impl Executor<'_> {
+    /// The queue called `name`. `FLOW/INSTANCE.failure` gives those of the instance's dead-letter
+    /// queues that hold anything.
+    fn queues_named(&self, name: &str) -> Result<Vec<String>> {
+        let Err(unknown) = self.outline_of(name) else { return Ok(vec![name.into()]) };
+        if let Some(queues) = name.strip_suffix(".failure").and_then(|it| self.held_by(it)) {
+            return Ok(queues.into_iter().filter(|it| QueueName::is_dead_letters(it)).collect());
+        }
+        let Some(queues) = self.held_by(name) else { return Err(unknown) };
+        let held = match queues.is_empty() {
+            true => "its queues are empty".into(),
+            false => format!("its FlowFiles are in {}", listed(queues, "and")),
+        };
+        bail!(
+            "{name} is an instance of a sub-flow, not a queue; {held}; \
+             `{name}.failure` stands for all its dead letters"
+        )
+    }
+
+    /// The queues of the instance `name` that hold anything. `None` if there is no such instance.
+    fn held_by(&self, name: &str) -> Option<Vec<String>> {
+        self.store.look(|memory| {
+            let instances = Instances::of(memory);
+            let is_own = |queue: &String| is_in(instances.of_queue(queue).as_deref(), name);
+            known_queues(memory).into_iter().find(is_own)?;
+            let held = memory.statuses().into_iter().filter(|it| it.depth.count > 0);
+            let mut held: Vec<_> = held.map(|queue| queue.name).filter(is_own).collect();
+            held.sort();
+            Some(held)
+        })
+    }
+
     /// The flow that the queue called `name` belongs to.
     pub(super) fn outline_of(&self, name: &str) -> Result<Outline> {
         self.store.look(|memory| {
@@ -64,8 +96,12 @@ impl Executor<'_> {
         filter: &Filter,
     ) -> Result<impl Iterator<Item = store::Result<FlowFile>> + use<'_>> {
         let matcher = Matcher::new(filter)?;
-        let order = self.outline_of(queue)?.order_of(queue);
-        let all = self.store.flowfiles(queue, &order)?;
+        let mut all = Vec::new();
+        for queue in self.queues_named(queue)? {
+            let order = self.outline_of(&queue)?.order_of(&queue);
+            all.push(self.store.flowfiles(&queue, &order)?);
+        }
+        let all = all.into_iter().flatten();
         Ok(all.filter(move |flowfile| flowfile.as_ref().map_or(true, |it| matcher.matches(it))))
     }
 
@@ -111,10 +147,43 @@ impl Executor<'_> {
         } else if queue == to {
             bail!("the FlowFiles are already in {to}");
         }
-        self.transfer("queue move", queue, Some(to), filter)
+        let mut count = 0;
+        for from in self.queues_named(queue)?.iter().filter(|from| *from != to) {
+            count += self.transfer("queue move", from, Some(to), filter)?;
+        }
+        Ok(Reply::Changed { count, to: Some(to.into()) })
     }
 
-    pub(super) fn requeue(&self, queue: &str, filter: &Filter) -> Result<Reply> {
+    /// `name` is a dead-letter queue, or an instance with or without `.failure`.
+    pub(super) fn requeue(&self, name: &str, filter: &Filter) -> Result<Reply> {
+        let instance = name.strip_suffix(".failure").unwrap_or(name);
+        let queues = self.held_by(instance).filter(|_| self.outline_of(name).is_err());
+        let Some(queues) = queues else {
+            let (count, to) = self.requeue_one(name, filter)?;
+            return Ok(Reply::Changed { count, to: Some(to) });
+        };
+        // The filter is checked even if there is nothing to requeue.
+        Matcher::new(filter)?;
+        let mut count = 0;
+        let mut failures = Vec::new();
+        for queue in queues.iter().filter(|it| QueueName::is_dead_letters(it)) {
+            if self.matching(queue, filter)?.next().is_none() {
+                continue;
+            }
+            match self.requeue_one(queue, filter) {
+                Ok((requeued, _)) => count += requeued,
+                Err(error) => failures.push(format!("{queue}: {error:#}")),
+            }
+        }
+        if !failures.is_empty() {
+            let failures = failures.join("\n  ");
+            bail!("some dead letters stayed, and {count} of other steps went back:\n  {failures}");
+        }
+        Ok(Reply::Changed { count, to: None })
+    }
+
+    /// How many went back, and the queue that they went to.
+    fn requeue_one(&self, queue: &str, filter: &Filter) -> Result<(u64, String)> {
         let outline = self.outline_of(queue)?;
         let name = QueueName::parse(queue).filter(|name| name.kind == QueueKind::DeadLetters);
         let Some(QueueName { from: processor, .. }) = name else {
@@ -125,40 +194,36 @@ impl Executor<'_> {
         let Some(input) = outline.connections().find(leads_there) else {
             bail!("no connection of the flow leads to `{processor}`; use `queue move`");
         };
-        self.transfer("queue requeue", queue, Some(input), filter)
+        Ok((self.transfer("queue requeue", queue, Some(input), filter)?, input.into()))
     }
 
     /// Deletes FlowFiles from their queue, and then erases them from every file of the store.
     pub(super) fn purge(&self, queue: &str, filter: &Filter) -> Result<Reply> {
         let store = self.writable()?;
+        let queues = self.queues_named(queue)?;
         let was_due = store.is_erasure_due()?;
         let erasure = store.begin_erasure()?;
-        let purged = self.transfer("queue purge", queue, None, filter);
-        if let Ok(Reply::Changed { count, .. }) = purged
-            && (count > 0 || was_due)
-        {
+        let mut count = 0;
+        let purged = queues.iter().try_for_each(|queue| {
+            count += self.transfer("queue purge", queue, None, filter)?;
+            anyhow::Ok(())
+        });
+        if count > 0 || was_due && purged.is_ok() {
             let all = counted(count as usize, "FlowFile");
             let risk = "the store's files may hold purged data until the next purge or start";
             erasure.finish(REDACTION).with_context(|| format!("purged {all}, but {risk}"))?;
-            return purged;
+            purged?;
+        } else {
+            let cancelled = erasure.cancel();
+            purged?;
+            cancelled?;
         }
-        let cancelled = erasure.cancel();
-        let reply = purged?;
-        cancelled?;
-        Ok(reply)
+        Ok(Reply::Changed { count, to: None })
     }
 
-    fn transfer(
-        &self,
-        actor: &str,
-        from: &str,
-        to: Option<&str>,
-        filter: &Filter,
-    ) -> Result<Reply> {
+    fn transfer(&self, actor: &str, from: &str, to: Option<&str>, filter: &Filter) -> Result<u64> {
         let store = self.writable()?;
         let matcher = Matcher::new(filter)?;
-        // Fails if there is no such queue.
-        self.outline_of(from)?;
         let restorer = to.and_then(|to| Restorer::new(self, from, to));
         let refusals = Cell::new(0);
         let first_refusal = OnceCell::new();
@@ -179,6 +244,6 @@ impl Executor<'_> {
             let left = counted(refusals.get(), "FlowFile");
             bail!("{count} went back into the flow, and {left} stayed in {from}: {why:#}");
         }
-        Ok(Reply::Changed { count, to: to.map(Into::into) })
+        Ok(count)
     }
 }

@@ -4,10 +4,12 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
+use super::instances::{Instances, is_in};
 use super::{Executor, Replies, Reply, StateEntry, unknown};
 use crate::engine::Outline;
+use crate::flow::words::listed;
 use crate::store::{Memory, Transaction};
 
 /// Every processor that has state or is in a flow. The type is known only for those in a flow.
@@ -27,12 +29,22 @@ fn shown(key: &[u8]) -> String {
 }
 
 impl Executor<'_> {
-    fn type_of(&self, processor: &str) -> Result<Option<String>> {
+    /// The processor called `name`, or else every step of that instance, each with its type.
+    fn processors_named(&self, name: &str) -> Result<BTreeMap<String, Option<String>>> {
         let mut known = self.store.look(known_processors);
-        let hint = "write the name as FLOW/PROCESSOR";
-        known.remove(processor).with_context(|| {
-            unknown("processor", processor, known.keys().map(String::as_str), hint)
-        })
+        let exact = known.remove_entry(name);
+        if let Some(step @ (_, Some(_))) = exact {
+            return Ok([step].into());
+        }
+        let instances = self.store.look(Instances::of);
+        let is_inside = |step: &String, _: &mut _| is_in(instances.of_step(step).as_deref(), name);
+        // A step that an instance has replaced may have left state under the same name.
+        let named: BTreeMap<_, _> = known.extract_if(.., is_inside).chain(exact).collect();
+        if named.is_empty() {
+            let hint = "write the name as FLOW/PROCESSOR";
+            bail!(unknown("processor", name, known.keys().map(String::as_str), hint));
+        }
+        Ok(named)
     }
 
     fn entries(&self, processor: &str) -> Vec<(Vec<u8>, Vec<u8>)> {
@@ -42,10 +54,10 @@ impl Executor<'_> {
 
     pub(super) fn show_state(&self, processor: Option<&str>, replies: Replies) -> Result<()> {
         let processors = match processor {
-            Some(one) => self.type_of(one).map(|_| vec![one.into()])?,
-            None => Vec::from_iter(self.store.look(known_processors).into_keys()),
+            Some(name) => self.processors_named(name)?,
+            None => self.store.look(known_processors),
         };
-        for processor in processors {
+        for processor in processors.into_keys() {
             for (key, value) in self.entries(&processor) {
                 let processor = processor.clone();
                 let value = serde_json::from_slice(&value).ok();
@@ -56,28 +68,40 @@ impl Executor<'_> {
     }
 
     pub(super) fn set_state(&self, processor: &str, key: &str, value: &str) -> Result<Reply> {
-        let ty = self.type_of(processor)?;
+        let mut named = self.processors_named(processor)?;
+        let Some(ty) = named.remove(processor) else {
+            let steps = listed(named.keys(), "or");
+            bail!("{processor} is an instance of a sub-flow; name one of its steps: {steps}");
+        };
         let ty = ty.with_context(|| format!("{processor} is no longer in its flow"))?;
         serde_json::from_str::<serde::de::IgnoredAny>(value)
             .context("the value must be JSON, as `state show` prints it")?;
         let key = format!("{ty}/{key}").into_bytes();
-        self.change_state(processor, || vec![(key, Some(value.into()))])
+        let count = self.change_state(processor, || vec![(key, Some(value.into()))])?;
+        Ok(Reply::Changed { count, to: None })
     }
 
-    pub(super) fn reset_state(&self, processor: &str, only: Option<&str>) -> Result<Reply> {
-        self.type_of(processor)?;
-        self.change_state(processor, || {
-            let keys = self.entries(processor).into_iter().map(|(key, _)| key);
-            let keys = keys.filter(|key| only.is_none_or(|only| shown(key) == only));
-            keys.map(|key| (key, None)).collect()
-        })
+    pub(super) fn reset_state(&self, name: &str, only: Option<&str>) -> Result<Reply> {
+        let mut count = 0;
+        for processor in self.processors_named(name)?.keys() {
+            let deletions = || -> Vec<_> {
+                let keys = self.entries(processor).into_iter().map(|(key, _)| key);
+                let keys = keys.filter(|key| only.is_none_or(|only| shown(key) == only));
+                keys.map(|key| (key, None)).collect()
+            };
+            // A change restarts the step, so the other steps of an instance are left alone.
+            if processor == name || !deletions().is_empty() {
+                count += self.change_state(processor, deletions)?;
+            }
+        }
+        Ok(Reply::Changed { count, to: None })
     }
 
     fn change_state(
         &self,
         actor: &str,
         changes: impl FnOnce() -> Vec<(Vec<u8>, Option<Vec<u8>>)>,
-    ) -> Result<Reply> {
+    ) -> Result<u64> {
         let store = self.writable()?;
         let change = || {
             let state = changes();
@@ -91,6 +115,6 @@ impl Executor<'_> {
             _ => change()?,
         };
         tracing::info!("the state of {actor} was changed by a command");
-        Ok(Reply::Changed { count, to: None })
+        Ok(count)
     }
 }

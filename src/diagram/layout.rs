@@ -1,36 +1,34 @@
 //! Lays a graph out from top to bottom, in rows.
 //!
-//! Nodes are in the even rows. An edge has a cell in each row that it crosses, and its label is
+//! Nodes are in every second row. An edge has a cell in each row that it crosses, and its label is
 //! in one of those, so neither a line nor a label can run over a node or another label.
+//!
+//! A frame is laid out by itself, and is then one large cell among its neighbours. An edge that
+//! crosses its border has a cell in each row between its node and the frame's top or bottom.
+
+use std::ops::Range;
 
 use anyhow::{Result, ensure};
+use foldhash::HashMap;
+use indexmap::IndexMap;
 
-use super::{Diagram, Edge, Node};
+use super::grid::{Cell, Grid, Joint};
+use super::ranks::ranks;
+use super::{Diagram, Edge, Frame, Node};
 
 /// The most cells in one diagram.
 const MAX_CELLS: usize = 200_000;
-const ORDERING_SWEEPS: usize = 8;
-const PLACING_SWEEPS: usize = 24;
-/// The room between two cells of a row, in pixels.
-const CELL_GAP: f64 = 28.0;
-/// The room between two rows, in pixels. Lines bend there.
-const ROW_GAP: f64 = 26.0;
+/// The room between a frame's side and what it holds, in pixels.
+const PADDING: f64 = 20.0;
 
-/// A box. `x` and `y` are the middle of its top side.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Cell {
-    pub x: f64,
-    pub y: f64,
-    pub width: f64,
-    pub height: f64,
+pub(crate) struct Sizes<'a> {
+    pub node: &'a dyn Fn(&Node) -> Cell,
+    pub label: &'a dyn Fn(&Edge) -> Cell,
+    /// The top left corner of a frame, which no line crosses.
+    pub title: &'a dyn Fn(&Frame) -> Cell,
 }
 
-impl Cell {
-    pub const fn sized(width: f64, height: f64) -> Self {
-        Self { x: 0.0, y: 0.0, width, height }
-    }
-}
-
+#[derive(Clone, Default)]
 pub(crate) struct EdgeRoute {
     /// The cells that it passes through between its ends, from the top down.
     pub cells: Vec<Cell>,
@@ -39,199 +37,300 @@ pub(crate) struct EdgeRoute {
 
 pub(crate) struct Layout {
     pub nodes: Vec<Cell>,
+    /// For each node, the height of its row. A frame beside the node makes the row higher.
+    pub row_heights: Vec<f64>,
+    pub frames: Vec<Cell>,
     pub routes: Vec<EdgeRoute>,
     pub width: f64,
     pub height: f64,
 }
 
+/// What has a cell of its own in a frame, or at the top level.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Member {
+    Node(usize),
+    Frame(usize),
+}
+
+/// What is in a frame or a node, at any depth.
 #[derive(Default)]
-struct Grid {
-    cells: Vec<Cell>,
-    rows: Vec<Vec<usize>>,
-    /// For each cell, those that it is joined to in the row above, and in the row below.
-    joined: Vec<[Vec<usize>; 2]>,
+struct Contents {
+    nodes: Vec<usize>,
+    /// The edges with both ends inside.
+    edges: Vec<usize>,
+    crossings: Vec<Crossing>,
 }
 
-/// Positions the nodes and the labels of the edges, whose sizes the two functions give.
-pub(crate) fn arrange(
-    diagram: &Diagram,
-    node_size: impl Fn(&Node) -> Cell,
-    label_size: impl Fn(&Edge) -> Cell,
-) -> Result<Layout> {
-    let Diagram { nodes, edges, .. } = diagram;
-    let ranks = ranks(nodes.len(), edges);
-    let crossed = |edge: &Edge| 2 * ranks[edge.from].abs_diff(ranks[edge.to]);
-    ensure!(
-        edges.iter().map(crossed).sum::<usize>() <= MAX_CELLS,
-        "this flow is too large to draw as SVG; use `flowfile graph --format dot`"
-    );
-    let mut grid = Grid::default();
-    for (node, rank) in nodes.iter().zip(&ranks) {
-        grid.add(node_size(node), 2 * rank);
-    }
-    let mut routes = Vec::new();
-    for edge in edges {
-        let mut ends = [edge.from, edge.to];
-        ends.sort_by_key(|node| ranks[*node]);
-        let [top, bottom] = ends.map(|node| 2 * ranks[node]);
-        // The label is next to where the edge starts. A loop on one node hangs below it.
-        let label_row = if ranks[edge.from] > ranks[edge.to] { bottom - 1 } else { top + 1 };
-        let first = grid.cells.len();
-        let mut above = ends[0];
-        for row in top + 1..bottom.max(top + 2) {
-            let size = if row == label_row { label_size(edge) } else { Cell::default() };
-            let cell = grid.add(size, row);
-            grid.join(std::mem::replace(&mut above, cell), cell);
-        }
-        if top != bottom {
-            grid.join(above, ends[1]);
-        }
-        routes.push((first..grid.cells.len(), first + label_row - top - 1));
-    }
-    grid.order();
-    let width = grid.place_across();
-    let labels: Vec<_> = routes.iter().map(|(_, label)| grid.cells[*label]).collect();
-    let height = grid.place_down();
-    let route = |((cells, at), label): ((std::ops::Range<usize>, usize), Cell)| {
-        let cell = grid.cells[at];
-        let label = Cell { y: cell.y + (cell.height - label.height) / 2.0, ..label };
-        EdgeRoute { cells: grid.cells[cells].to_vec(), label }
+/// An edge with one end inside.
+#[derive(Clone, Copy)]
+struct Crossing {
+    edge: usize,
+    node: usize,
+    is_at_top: bool,
+}
+
+/// A member, once it is laid out.
+#[derive(Default)]
+struct Block {
+    size: Cell,
+    /// For each edge that crosses its border, the cells inside, from the top down.
+    crossings: HashMap<usize, Vec<Cell>>,
+}
+
+struct Arranger<'a> {
+    diagram: &'a Diagram,
+    sizes: &'a Sizes<'a>,
+    /// The frames around each node, from the outermost.
+    paths: Vec<Vec<usize>>,
+    /// While a frame is laid out, places in it are measured from its top left corner.
+    layout: Layout,
+    cells: usize,
+}
+
+/// Positions the nodes, the frames and the labels of the edges.
+pub(crate) fn arrange(diagram: &Diagram, sizes: &Sizes) -> Result<Layout> {
+    let Diagram { nodes, frames, edges, .. } = diagram;
+    let path = |node: &Node| {
+        let mut path = Vec::from_iter(std::iter::successors(node.frame, |it| frames[*it].outer));
+        path.reverse();
+        path
     };
-    let routes = routes.into_iter().zip(labels).map(route).collect();
-    Ok(Layout { nodes: grid.cells[..nodes.len()].to_vec(), routes, width, height })
+    let layout = Layout {
+        nodes: vec![Cell::default(); nodes.len()],
+        row_heights: vec![0.0; nodes.len()],
+        frames: vec![Cell::default(); frames.len()],
+        routes: vec![EdgeRoute::default(); edges.len()],
+        width: 0.0,
+        height: 0.0,
+    };
+    let paths = nodes.iter().map(path).collect();
+    let mut arranger = Arranger { diagram, sizes, paths, layout, cells: 0 };
+    let nodes = (0..nodes.len()).collect();
+    let all = Contents { nodes, edges: (0..edges.len()).collect(), crossings: Vec::new() };
+    let Cell { width, height, .. } = arranger.level(&all, 0, None)?.size;
+    Ok(Layout { width, height, ..arranger.layout })
 }
 
-/// How far down each node is. Every edge leads down, except an edge that closes a loop.
-fn ranks(count: usize, edges: &[Edge]) -> Vec<usize> {
-    let mut next = vec![Vec::new(); count];
-    let mut is_fed = vec![false; count];
-    for edge in edges {
-        next[edge.from].push(edge.to);
-        is_fed[edge.to] = true;
+impl Arranger<'_> {
+    /// Lays out the `contents` of a frame with this `title`, or else the whole diagram.
+    fn level(&mut self, contents: &Contents, depth: usize, title: Option<Cell>) -> Result<Block> {
+        let Level { members, rows, links, exits } = self.divide(contents, depth);
+        let last_row = rows.iter().max().map_or(0, |row| row + 1);
+        self.cells += links.iter().map(|(_, [a, b])| rows[*a].abs_diff(rows[*b])).sum::<usize>();
+        self.cells += exits.len() * last_row;
+        ensure!(
+            self.cells <= MAX_CELLS,
+            "this flow is too large to draw as SVG; use `flowfile graph --format dot`"
+        );
+        let mut grid = Grid::default();
+        let mut blocks = Vec::new();
+        for ((member, inside), row) in members.iter().zip(&rows) {
+            let block = match *member {
+                Member::Node(node) => {
+                    Block { size: (self.sizes.node)(&self.diagram.nodes[node]), ..Block::default() }
+                }
+                Member::Frame(frame) => {
+                    let title = (self.sizes.title)(&self.diagram.frames[frame]);
+                    self.level(inside, depth + 1, Some(title))?
+                }
+            };
+            grid.add(block.size, *row);
+            blocks.push(block);
+        }
+
+        let mut routes = Vec::new();
+        for &(edge, [from, to]) in &links {
+            let [upper, lower] = if rows[from] > rows[to] { [to, from] } else { [from, to] };
+            let [top, bottom] = [rows[upper], rows[lower]];
+            // The label is next to where the edge starts. A loop on one node hangs below it.
+            let label_row = if upper == from { top + 1 } else { bottom - 1 };
+            let label = (self.sizes.label)(&self.diagram.edges[edge]);
+            let above = Some(blocks[upper].joint(upper, edge, false));
+            let below = (from != to).then(|| blocks[lower].joint(lower, edge, true));
+            let cells = chain(&mut grid, above, top + 1..bottom.max(top + 2), below);
+            let label_cell = cells.start + label_row - top - 1;
+            grid.cells[label_cell] = label;
+            routes.push((edge, [upper, lower], cells, label_cell, label));
+        }
+        // The bottom of a frame is a row of its own, below any loop on one of its last nodes.
+        let bottom = grid.rows.len();
+        let mut ways_out = Vec::new();
+        for &(Crossing { edge, is_at_top, .. }, member) in &exits {
+            let joint = Some(blocks[member].joint(member, edge, is_at_top));
+            ways_out.push(match is_at_top {
+                true => chain(&mut grid, None, 0..rows[member], joint),
+                false => chain(&mut grid, joint, rows[member] + 1..bottom + 1, None),
+            });
+        }
+        grid.order();
+        let width = grid.place_across();
+        let height = grid.place_down();
+        let size = match title {
+            Some(title) => surround(&mut grid, title, Cell::sized(width, height), bottom),
+            None => Cell::sized(width, height),
+        };
+
+        for (((member, inside), block), slot) in members.iter().zip(&mut blocks).zip(&grid.cells) {
+            self.place(*member, inside, block, *slot, depth);
+        }
+        let mut inside = |member: usize, edge| blocks[member].crossings.remove(&edge);
+        for (edge, [upper, lower], cells, label_cell, label) in routes {
+            let parts = [inside(upper, edge), Some(grid.cells[cells].into()), inside(lower, edge)];
+            let slot = grid.cells[label_cell];
+            let label = Cell { x: slot.x, y: slot.y + (slot.height - label.height) / 2.0, ..label };
+            let cells = parts.into_iter().flatten().flatten().collect();
+            self.layout.routes[edge] = EdgeRoute { cells, label };
+        }
+        let mut crossings = HashMap::default();
+        for (&(crossing, member), cells) in exits.iter().zip(ways_out) {
+            let mut cells = grid.cells[cells].to_vec();
+            let at = if crossing.is_at_top { cells.len() } else { 0 };
+            cells.splice(at..at, inside(member, crossing.edge).unwrap_or_default());
+            crossings.insert(crossing.edge, cells);
+        }
+        Ok(Block { size, crossings })
     }
-    // In the order in which a depth-first search finishes, only an edge that closes a loop leads
-    // to a later node.
-    let mut finished = Vec::new();
-    let mut place = vec![0; count];
-    let mut seen = vec![false; count];
-    for root in (0..count).filter(|node| !is_fed[*node]).chain(0..count) {
-        let is_new = !std::mem::replace(&mut seen[root], true);
-        let mut stack = Vec::from_iter(is_new.then(|| (root, next[root].iter())));
-        while let Some((node, rest)) = stack.last_mut() {
-            if let Some(&to) = rest.find(|to| !seen[**to]) {
-                seen[to] = true;
-                stack.push((to, next[to].iter()));
+
+    /// Shares `contents` among the members at `depth`, and gives each member its row.
+    fn divide(&self, contents: &Contents, depth: usize) -> Level {
+        let mut members: IndexMap<Member, Contents> = IndexMap::new();
+        let mut member_of = HashMap::default();
+        for &node in &contents.nodes {
+            let frame = self.paths[node].get(depth);
+            let entry = members.entry(frame.map_or(Member::Node(node), |it| Member::Frame(*it)));
+            member_of.insert(node, entry.index());
+            entry.or_default().nodes.push(node);
+        }
+        let mut links = Vec::new();
+        for &edge in &contents.edges {
+            let Edge { from, to, .. } = &self.diagram.edges[edge];
+            let ends = [member_of[from], member_of[to]];
+            if ends[0] == ends[1] && self.paths[*from].len() > depth {
+                members[ends[0]].edges.push(edge);
             } else {
-                place[*node] = finished.len();
-                finished.push(*node);
-                stack.pop();
+                links.push((edge, ends));
+            }
+        }
+        // The first row of a frame is its title's.
+        let first_row = usize::from(depth > 0);
+        let ranks = ranks(members.len(), links.iter().map(|(_, ends)| *ends));
+        let rows: Vec<_> = ranks.into_iter().map(|rank| first_row + 2 * rank).collect();
+        for &(edge, [from, to]) in &links {
+            let Edge { from: start, to: end, .. } = self.diagram.edges[edge];
+            let leads_up = rows[from] > rows[to];
+            members[from].crossings.push(Crossing { edge, node: start, is_at_top: leads_up });
+            members[to].crossings.push(Crossing { edge, node: end, is_at_top: !leads_up });
+        }
+        let exits: Vec<_> =
+            contents.crossings.iter().map(|it| (*it, member_of[&it.node])).collect();
+        for (crossing, member) in &exits {
+            members[*member].crossings.push(*crossing);
+        }
+        Level { members, rows, links, exits }
+    }
+
+    /// Puts a member at the top of its `slot` in a row, with all that is `inside` it.
+    fn place(
+        &mut self,
+        member: Member,
+        inside: &Contents,
+        block: &mut Block,
+        slot: Cell,
+        depth: usize,
+    ) {
+        let layout = &mut self.layout;
+        let cell = Cell { height: block.size.height, ..slot };
+        let frame = match member {
+            Member::Frame(frame) => frame,
+            Member::Node(node) => {
+                layout.nodes[node] = cell;
+                layout.row_heights[node] = slot.height;
+                return;
+            }
+        };
+        layout.frames[frame] = cell;
+        let shift = |it: &mut Cell| {
+            it.x += cell.x - cell.width / 2.0;
+            it.y += cell.y;
+        };
+        let frames = inside.nodes.iter().flat_map(|node| &self.paths[*node][depth + 1..]);
+        for frame in frames.collect::<foldhash::HashSet<_>>() {
+            shift(&mut layout.frames[*frame]);
+        }
+        for node in &inside.nodes {
+            shift(&mut layout.nodes[*node]);
+        }
+        for edge in &inside.edges {
+            let EdgeRoute { cells, label } = &mut layout.routes[*edge];
+            cells.iter_mut().chain([label]).for_each(shift);
+        }
+        block.crossings.values_mut().flatten().for_each(shift);
+        // A line that leaves a low frame runs straight past the higher ones beside it.
+        for crossing in inside.crossings.iter().filter(|it| !it.is_at_top) {
+            if let Some(last) = block.crossings.get_mut(&crossing.edge).and_then(|it| it.last_mut())
+            {
+                last.height = slot.y + slot.height - last.y;
             }
         }
     }
-    let mut ranks = vec![0; count];
-    for &node in finished.iter().rev() {
-        for &to in next[node].iter().filter(|to| place[**to] < place[node]) {
-            ranks[to] = ranks[to].max(ranks[node] + 1);
-        }
-    }
-    // A source stands just above the first node that it feeds.
-    for node in (0..count).filter(|node| !is_fed[*node]) {
-        ranks[node] = next[node].iter().map(|to| ranks[*to] - 1).min().unwrap_or_default();
-    }
-    ranks
 }
 
-impl Grid {
-    fn add(&mut self, cell: Cell, row: usize) -> usize {
-        self.rows.resize(self.rows.len().max(row + 1), Vec::new());
-        self.rows[row].push(self.cells.len());
-        self.cells.push(cell);
-        self.joined.push(Default::default());
-        self.cells.len() - 1
-    }
+/// The members of one frame, or of the top level. Other fields name a member by its number.
+struct Level {
+    members: IndexMap<Member, Contents>,
+    rows: Vec<usize>,
+    /// The edges between members, each with its start and its end.
+    links: Vec<(usize, [usize; 2])>,
+    /// The edges that cross the frame's border, each with its member.
+    exits: Vec<(Crossing, usize)>,
+}
 
-    fn join(&mut self, above: usize, below: usize) {
-        self.joined[above][1].push(below);
-        self.joined[below][0].push(above);
+impl Block {
+    /// Where `edge` meets the top or the bottom of this block, which has the cell `cell`.
+    fn joint(&self, cell: usize, edge: usize, is_at_top: bool) -> Joint {
+        let cells = self.crossings.get(&edge);
+        let end = cells.and_then(|cells| if is_at_top { cells.first() } else { cells.last() });
+        Joint { cell, offset: end.map_or(0.0, |end| end.x - self.size.width / 2.0) }
     }
+}
 
-    /// The rows from the top in an even sweep, and from the bottom in an odd one.
-    fn sweep(&self, number: usize) -> impl Iterator<Item = usize> + use<> {
-        let count = self.rows.len();
-        (0..count).map(move |row| if number.is_multiple_of(2) { row } else { count - 1 - row })
-    }
-
-    /// The mean `x` of what a cell is joined to on `sides`, or else its own.
-    fn pull(&self, cell: usize, sides: &[usize]) -> f64 {
-        let others = || sides.iter().flat_map(|side| &self.joined[cell][*side]);
-        match others().count() {
-            0 => self.cells[cell].x,
-            count => others().map(|other| self.cells[*other].x).sum::<f64>() / count as f64,
+/// Adds a line of empty cells, one in each of `rows`, and gives their numbers.
+fn chain(
+    grid: &mut Grid,
+    mut above: Option<Joint>,
+    rows: Range<usize>,
+    below: Option<Joint>,
+) -> Range<usize> {
+    let first = grid.cells.len();
+    for row in rows {
+        let joint = Joint::middle(grid.add(Cell::default(), row));
+        if let Some(above) = above.replace(joint) {
+            grid.join(above, joint);
         }
     }
-
-    /// Sorts each row by where its neighbours are, which undoes most crossings.
-    fn order(&mut self) {
-        for number in 0..=ORDERING_SWEEPS {
-            for row in self.sweep(number) {
-                let pulled = |cell: &usize| (self.pull(*cell, &[number % 2]), *cell);
-                let mut cells: Vec<_> = self.rows[row].iter().map(pulled).collect();
-                cells.sort_by(|a, b| a.0.total_cmp(&b.0));
-                self.rows[row] = cells.iter().map(|(_, cell)| *cell).collect();
-                self.spread(row, cells.iter().map(|(x, _)| *x).collect());
-            }
-        }
+    if let Some((above, below)) = above.zip(below) {
+        grid.join(above, below);
     }
+    first..grid.cells.len()
+}
 
-    /// Straightens the lines without changing the order. Gives the whole width.
-    fn place_across(&mut self) -> f64 {
-        for number in 0..=PLACING_SWEEPS {
-            for row in self.sweep(number) {
-                let wanted = self.rows[row].iter().map(|cell| self.pull(*cell, &[number % 2]));
-                self.spread(row, wanted.collect());
-            }
-        }
-        let left = self.cells.iter().map(|it| it.x - it.width / 2.0).fold(f64::MAX, f64::min);
-        self.cells.iter_mut().for_each(|cell| cell.x -= left);
-        self.cells.iter().map(|it| it.x + it.width / 2.0).fold(0.0, f64::max)
+/// Makes room around a grid of this `size` for a frame and its title, and gives the frame's size.
+/// The grid has the row `bottom` if any line leaves there.
+fn surround(grid: &mut Grid, title: Cell, size: Cell, bottom: usize) -> Cell {
+    let first_line = grid.rows[0].iter().map(|it| grid.cells[*it].x).fold(f64::MAX, f64::min);
+    let left = PADDING.max(title.width + PADDING / 2.0 - first_line).ceil();
+    // The gap below the first row is part of the title's room.
+    let top = title.height - PADDING / 2.0;
+    for cell in &mut grid.cells {
+        cell.x += left;
+        cell.y += top;
     }
-
-    /// Puts a row's cells as near to `wanted` as they can be without touching. Cells that push
-    /// each other form a group, which is centred on the mean of their wanted positions.
-    fn spread(&mut self, row: usize, wanted: Vec<f64>) {
-        let mut offsets = Vec::new();
-        let mut end = 0.0;
-        let mut groups: Vec<(f64, usize)> = Vec::new();
-        for (cell, x) in self.rows[row].iter().zip(wanted) {
-            let offset = end + self.cells[*cell].width / 2.0;
-            end += self.cells[*cell].width + CELL_GAP;
-            offsets.push(offset);
-            let mut sum = x - offset;
-            let mut count = 1;
-            while let Some(last) = groups.pop_if(|it| it.0 / it.1 as f64 > sum / count as f64) {
-                sum += last.0;
-                count += last.1;
-            }
-            groups.push((sum, count));
-        }
-        let shifts = groups.into_iter().flat_map(|(sum, n)| std::iter::repeat_n(sum / n as f64, n));
-        for ((cell, offset), shift) in self.rows[row].iter().zip(offsets).zip(shifts) {
-            self.cells[*cell].x = offset + shift;
-        }
+    for &cell in &grid.rows[0] {
+        grid.cells[cell] = Cell { y: 0.0, height: top, ..grid.cells[cell] };
     }
-
-    /// Gives every cell the top and the height of its row, and returns the whole height.
-    fn place_down(&mut self) -> f64 {
-        let mut y = 0.0;
-        for row in &self.rows {
-            let height = row.iter().map(|cell| self.cells[*cell].height).fold(0.0, f64::max);
-            for cell in row {
-                self.cells[*cell] = Cell { y, height, ..self.cells[*cell] };
-            }
-            y += height + ROW_GAP;
-        }
-        y - ROW_GAP
-    }
+    let below = if grid.rows.len() > bottom { 0.0 } else { PADDING };
+    let width = (left + size.width + PADDING).max(title.width).ceil();
+    Cell::sized(width, top + size.height + below)
 }
 
 #[cfg(test)]
@@ -240,28 +339,53 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::processor::Role;
+    use crate::diagram::Subject;
+
+    /// Two frames inside the first, and one beside it.
+    const OUTER: [Option<usize>; 4] = [None, Some(0), Some(0), None];
+
+    fn overlap(a: &Cell, b: &Cell) -> bool {
+        (a.x - b.x).abs() < (a.width + b.width) / 2.0
+            && a.y < b.y + b.height
+            && b.y < a.y + a.height
+    }
+
+    fn holds(outer: &Cell, inner: &Cell) -> bool {
+        (outer.x - inner.x).abs() <= (outer.width - inner.width) / 2.0 + 0.001
+            && outer.y <= inner.y
+            && inner.y + inner.height <= outer.y + outer.height
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
         #[test]
-        fn no_node_or_label_covers_another(
+        fn nothing_covers_a_node_or_a_label_and_a_frame_holds_only_its_own(
             edges in prop::collection::vec((0..9_usize, 0..9_usize, 1..200_u8), 0..20),
+            homes in prop::collection::vec(prop::option::of(0..4_usize), 9),
         ) {
             let sized = |width: f64| Cell::sized(width, 40.0);
-            let node = |_| Node { name: String::new(), kind: "", role: Role::Transform };
+            let node = |frame: &Option<usize>| Node { subject: Subject::Step(0), role: None, name: String::new(), kind: String::new(), frame: *frame };
+            let frame = |outer| Frame { instance: 0, name: String::new(), sub_flow: String::new(), outer };
             let edge = |&(from, to, width): &(_, _, u8)| Edge { from, to, heading: vec![" ".repeat(width.into())], ..Edge::default() };
-            let diagram = Diagram { title: String::new(), nodes: (0..9).map(node).collect(), edges: edges.iter().map(edge).collect() };
-            let layout = arrange(&diagram, |_| sized(100.0), |it| sized(it.heading[0].len() as f64)).unwrap();
+            let diagram = Diagram { title: String::new(), nodes: homes.iter().map(node).collect(), frames: OUTER.map(frame).into(), edges: edges.iter().map(edge).collect() };
+            let sizes = Sizes { node: &|_| sized(100.0), label: &|it| sized(it.heading[0].len() as f64), title: &|_| sized(90.0) };
+            let layout = arrange(&diagram, &sizes).unwrap();
+            let whole = Cell { x: layout.width / 2.0, ..Cell::sized(layout.width, layout.height) };
             let labels = layout.routes.iter().map(|route| route.label);
             let all: Vec<_> = layout.nodes.iter().copied().chain(labels).collect();
-            for (index, a) in all.iter().enumerate() {
-                prop_assert!(a.x + a.width / 2.0 <= layout.width && a.y + a.height <= layout.height);
-                for b in &all[..index] {
-                    let is_beside = (a.x - b.x).abs() >= (a.width + b.width) / 2.0;
-                    prop_assert!(is_beside || (a.y - b.y).abs() >= 40.0);
+            for (index, cell) in all.iter().enumerate() {
+                prop_assert!(holds(&whole, cell));
+                prop_assert!(all[..index].iter().all(|other| !overlap(cell, other)));
+            }
+            for (node, home) in layout.nodes.iter().zip(&homes) {
+                for (number, frame) in layout.frames.iter().enumerate() {
+                    let is_own = home.is_some_and(|home| home == number || OUTER[home] == Some(number));
+                    let is_right = if is_own { holds(frame, node) } else { !overlap(frame, node) };
+                    prop_assert!(is_right);
                 }
+                let mut crossed = layout.routes.iter().flat_map(|route| &route.cells);
+                prop_assert!(crossed.all(|cell| !overlap(cell, node)));
             }
         }
     }

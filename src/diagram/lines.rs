@@ -1,7 +1,8 @@
 //! The lines between the nodes of a layout, as SVG paths.
 
 use super::Diagram;
-use super::layout::{Cell, Layout};
+use super::grid::Cell;
+use super::layout::Layout;
 
 /// The length of an arrow's head. A line stops that far short of its node.
 pub(crate) const ARROW: f64 = 8.0;
@@ -41,6 +42,17 @@ pub(crate) fn lines(diagram: &Diagram, layout: &Layout) -> Vec<String> {
             let gap = PORT_GAP.min((node.width - 16.0) / count);
             for (place, (_, line, point)) in side.iter().enumerate() {
                 lines[*line][*point].0 += (place as f64 - (count - 1.0) / 2.0) * gap;
+            }
+        }
+    }
+    // Below a node that is lower than its row, a line runs straight, to pass the frames beside it.
+    for (edge, points) in diagram.edges.iter().zip(&mut lines) {
+        let last = points.len() - 1;
+        for (node, end, at) in [(edge.to, last, last), (edge.from, 0, 1)] {
+            let Cell { y, height, .. } = layout.nodes[node];
+            let row_height = layout.row_heights[node];
+            if row_height > height && points[end].1 > y {
+                points.insert(at, (points[end].0, y + row_height));
             }
         }
     }

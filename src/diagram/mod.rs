@@ -1,116 +1,130 @@
 //! The diagram of a flow, independent of the output format. Its text has no control characters.
 //!
 //! `flowfile graph` and the web page both position it with `layout`, and draw its edges with `lines`.
+//! A closed instance of a sub-flow is one node, and an open one is a frame around its nodes.
 
+mod edges;
+mod grid;
+pub(crate) mod groups;
 mod layout;
 mod lines;
+mod ranks;
 
-use indexmap::IndexSet;
-pub(crate) use layout::{Cell, arrange};
+pub(crate) use edges::{Edge, port_of};
+use foldhash::HashMap;
+pub(crate) use grid::Cell;
+use groups::{Opened, instance_of, levels, outer};
+use indexmap::IndexMap;
+pub(crate) use layout::{Sizes, arrange};
 pub(crate) use lines::{ARROW, lines};
 
-use crate::check::{CheckedConnection, CheckedFlow, Fact};
-use crate::flow::words::without_controls;
-use crate::model::CORE_ATTRIBUTES;
-use crate::processor::{Effect, Relationship, Role, Unconnected};
-
-/// The most lines of attributes on one connection.
-const MAX_ATTRIBUTE_LINES: usize = 5;
-/// The longest line on a connection, in characters.
-const MAX_LINE_CHARS: usize = 48;
+use crate::check::CheckedFlow;
+use crate::flow::words::{counted, without_controls};
+use crate::processor::Role;
 
 pub(crate) struct Diagram {
     pub title: String,
     pub nodes: Vec<Node>,
+    /// The open instances. Each comes after the one around it.
+    pub frames: Vec<Frame>,
     /// The connections. In a running flow, an edge from each `via` sender to its receiver follows.
     pub edges: Vec<Edge>,
 }
 
 pub(crate) struct Node {
+    pub subject: Subject,
+    /// An instance has none.
+    pub role: Option<Role>,
+    /// Without the name of its frame.
     pub name: String,
-    pub kind: &'static str,
-    pub role: Role,
+    /// The type of a step, or the sub-flow of an instance.
+    pub kind: String,
+    /// The number of the innermost frame around it.
+    pub frame: Option<usize>,
 }
 
-#[derive(Default)]
-pub(crate) struct Edge {
-    pub from: usize,
-    pub to: usize,
-    /// The relationship, the type and the content, unless they are the defaults.
-    pub heading: Vec<String>,
-    /// The attributes that are new or changed.
-    pub attributes: Vec<String>,
-    /// Whether it carries FlowFiles that failed.
-    pub is_failure: bool,
+/// What a node stands for, by its number in the flow.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Subject {
+    Step(usize),
+    Instance(usize),
+}
+
+pub(crate) struct Frame {
+    /// The number of its instance in the flow.
+    pub instance: usize,
+    /// Without the name of the frame around it.
+    pub name: String,
+    pub sub_flow: String,
+    /// The number of the frame around it.
+    pub outer: Option<usize>,
 }
 
 impl Diagram {
-    pub fn of(flow: &CheckedFlow) -> Self {
-        let nodes = flow.processors().iter().map(|it| Node {
-            name: without_controls(&it.name),
-            kind: it.type_name,
-            role: it.spec.role,
-        });
-        let mut edges: Vec<_> = flow.connections().iter().map(|it| Edge::of(flow, it)).collect();
-        for (to, receiver) in flow.processors().iter().enumerate() {
-            if let Some(from) = receiver.sender {
-                edges.push(Edge { from, to, ..Edge::default() });
+    pub fn of(flow: &CheckedFlow, opened: &Opened) -> Self {
+        let names = instance_names(flow);
+        let numbers: HashMap<_, _> = names.iter().map(String::as_str).zip(0..).collect();
+        let mut frames = IndexMap::new();
+        for (instance, name) in names.iter().enumerate() {
+            if opened.closed_around(name).is_none() {
+                let frame = Frame {
+                    instance,
+                    name: last_part(name),
+                    sub_flow: without_controls(&flow.instances()[instance].sub_flow),
+                    outer: outer(name).and_then(|it| frames.get_index_of(it)),
+                };
+                frames.insert(name.as_str(), frame);
             }
         }
-        Self { title: without_controls(flow.name()), nodes: nodes.collect(), edges }
+        let mut sizes: HashMap<&str, usize> = HashMap::default();
+        let homes = flow.processors().iter();
+        let homes: Vec<_> =
+            homes.map(|it| instance_of(flow.name(), &it.name, Some(it.type_name))).collect();
+        for level in homes.iter().flatten().flat_map(|home| levels(home)) {
+            *sizes.entry(level).or_default() += 1;
+        }
+
+        let mut nodes = IndexMap::new();
+        let mut node_of = Vec::new();
+        for (number, (step, home)) in flow.processors().iter().zip(&homes).enumerate() {
+            let closed = home.as_deref().and_then(|home| opened.closed_around(home));
+            let node = match closed.and_then(|name| numbers.get_key_value(name)) {
+                Some((name, &instance)) => {
+                    let sub_flow = without_controls(&flow.instances()[instance].sub_flow);
+                    Node {
+                        subject: Subject::Instance(instance),
+                        role: None,
+                        name: last_part(name),
+                        kind: format!("{sub_flow} ({})", counted(sizes[name], "step")),
+                        frame: outer(name).and_then(|it| frames.get_index_of(it)),
+                    }
+                }
+                None => {
+                    let prefix = home.as_deref().map(|it| format!("{}/", groups::without_flow(it)));
+                    let name = prefix.and_then(|prefix| step.name.strip_prefix(&prefix));
+                    Node {
+                        subject: Subject::Step(number),
+                        role: Some(step.spec.role),
+                        name: without_controls(name.unwrap_or(&step.name)),
+                        kind: step.type_name.into(),
+                        frame: home.as_deref().and_then(|it| frames.get_index_of(it)),
+                    }
+                }
+            };
+            node_of.push(nodes.insert_full(node.subject, node).0);
+        }
+        let nodes: Vec<_> = nodes.into_values().collect();
+        let edges = edges::of(flow, &nodes, &node_of);
+        let frames = frames.into_values().collect();
+        Self { title: without_controls(flow.name()), nodes, frames, edges }
     }
 }
 
-impl Edge {
-    fn of(flow: &CheckedFlow, connection: &CheckedConnection) -> Self {
-        let from = &flow.processors()[connection.from];
-        let facts = &connection.facts;
-        let relationship = &from.spec.relationships[connection.relationship];
-        let is_failure = from.spec.unconnected(connection.relationship) == Unconnected::DeadLetter;
-
-        let mut heading = Vec::from_iter(connection.name.clone());
-        if relationship.name.as_str() != Relationship::SUCCESS {
-            heading.push(relationship.name.to_string());
-        }
-        let content = facts.content().map(|it| Some(it?.to_string())).collect::<Option<Vec<_>>>();
-        heading.extend(match (&connection.type_name, content.map(|it| it.join(" or "))) {
-            (Some(name), Some(content)) => Some(format!("{name} ({content})")),
-            (name, content) => name.clone().or(content.map(|content| format!("({content})"))),
-        });
-        heading.extend(connection.via.iter().map(|service| format!("via {service}")));
-
-        let promised = from.provides.iter().map(|it| it.name.as_str());
-        let touched: IndexSet<_> =
-            relationship.effects.iter().map(Effect::attribute).chain(promised).collect();
-        let change = |name: &str| {
-            let before = from.input.get(name);
-            let after = facts.get(name);
-            let is_same = before.map(Fact::to_string) == after.map(Fact::to_string);
-            // Every failure has the same two attributes, and every FlowFile the core ones.
-            if is_same || is_failure || CORE_ATTRIBUTES.iter().any(|(core, _)| *core == name) {
-                return None;
-            }
-            Some(format!("{name}: {}", after.map_or("deleted".into(), Fact::to_string)))
-        };
-        let mut attributes: Vec<_> = touched.into_iter().filter_map(change).collect();
-        if attributes.len() > MAX_ATTRIBUTE_LINES {
-            let hidden = attributes.drain(MAX_ATTRIBUTE_LINES - 1..).count();
-            attributes.push(format!("and {hidden} more"));
-        }
-        let heading = heading.iter().map(|it| short(it)).collect();
-        let attributes = attributes.iter().map(|it| short(it)).collect();
-        Self { from: connection.from, to: connection.to, heading, attributes, is_failure }
-    }
-
-    pub fn lines(&self) -> impl Iterator<Item = &str> {
-        self.heading.iter().chain(&self.attributes).map(String::as_str)
-    }
+/// The full names of a flow's instances, in their order.
+pub(crate) fn instance_names(flow: &CheckedFlow) -> Vec<String> {
+    flow.instances().iter().map(|it| format!("{}/{}", flow.name(), it.name)).collect()
 }
 
-fn short(line: &str) -> String {
-    let line = without_controls(line);
-    match line.char_indices().nth(MAX_LINE_CHARS) {
-        Some((cut, _)) => format!("{}…", &line[..cut]),
-        None => line,
-    }
+fn last_part(name: &str) -> String {
+    without_controls(name.rsplit('/').next().unwrap_or(name))
 }

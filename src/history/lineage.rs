@@ -48,6 +48,9 @@ pub(crate) struct LineageStep {
     pub time: String,
     /// `FLOW/PROCESSOR`, or a command such as `queue requeue`.
     pub by: String,
+    /// The innermost instance of a sub-flow around that processor, as `FLOW/INSTANCE`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instance: Option<String>,
     /// The start of the flow's hash. A command has none.
     pub version: Option<String>,
     pub event: Event,

@@ -64,6 +64,7 @@ pub(super) fn step(
         step: recorded.frame,
         time: super::time(recorded.time),
         by: recorded.actor.clone(),
+        instance: None,
         version: (!recorded.is_command()).then(|| format!("{:016x}", recorded.version)),
         event,
         from: input.map(|input| input.queue.into()),

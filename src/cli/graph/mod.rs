@@ -7,13 +7,15 @@ use std::path::PathBuf;
 
 use super::Exit;
 use super::flows::{self, Parameters};
-use crate::diagram::Diagram;
+use super::open::{self, Open};
+use crate::diagram::{Diagram, instance_names};
 use crate::processor::Registry;
 
 /// Draw a flow, with the types on its connections
 ///
 /// Each connection shows its relationship, its type, its content, and the attributes that are new
-/// on it. A `?` marks an attribute that may be absent.
+/// on it. A `?` marks an attribute that may be absent. An instance of a sub-flow is one box, and
+/// its connections show the ports that they pass.
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// A flow file
@@ -21,6 +23,8 @@ pub(super) struct Args {
     /// The output format
     #[arg(long, value_enum, default_value_t = Format::Mermaid)]
     format: Format,
+    #[command(flatten)]
+    open: Open,
     #[command(flatten)]
     parameters: Parameters,
 }
@@ -37,7 +41,14 @@ enum Format {
 
 pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<Exit> {
     flows::inspect(args.flow, &args.parameters, registry, |flow| {
-        let diagram = Diagram::of(flow);
+        let instances = instance_names(flow);
+        let instances: Vec<_> = instances.iter().map(String::as_str).collect();
+        args.open.check(&instances)?;
+        let opened = args.open.among(&instances);
+        if let Some(closed) = instances.iter().find_map(|it| opened.closed_around(it)) {
+            eprintln!("{}", open::hint(closed));
+        }
+        let diagram = Diagram::of(flow, &opened);
         Ok(match args.format {
             Format::Mermaid => text::mermaid(&diagram),
             Format::Dot => text::dot(&diagram),

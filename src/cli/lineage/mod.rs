@@ -2,18 +2,22 @@
 
 mod tree;
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use anyhow::{Result, bail};
 
+use super::open::{self, Open};
 use super::{DataDir, Exit, Usage};
 use crate::control::{Reply, Request};
+use crate::diagram::groups::levels;
 use crate::flow::words::quoted;
 use crate::processor::Registry;
 
 /// Show where a FlowFile came from and where it went
 ///
-/// The command reads the store's history. It works whether or not an engine is running.
+/// The command reads the store's history. It works whether or not an engine is running. The steps
+/// that a FlowFile took in an instance of a sub-flow are one line, except for a step that failed.
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("which").required(true).multiple(true))]
 pub(super) struct Args {
@@ -29,15 +33,17 @@ pub(super) struct Args {
     /// Show at most this many matches, children of each FlowFile, and members of each merge
     #[arg(long, default_value_t = 10, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=10_000))]
     limit: u64,
-    /// Print a line of JSON for each lineage
+    /// Print a line of JSON for each lineage, with every step
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    open: Open,
     #[command(flatten)]
     data_dir: DataDir,
 }
 
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
-    let Args { mut ids, attributes, condition, limit, json, data_dir } = args;
+    let Args { mut ids, attributes, condition, limit, json, open, data_dir } = args;
     let client = data_dir.client(registry);
     let out = &mut io::stdout().lock();
     let mut has_more = false;
@@ -58,6 +64,7 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
     if ids.is_empty() {
         bail!("no FlowFile in the history or in a queue matches");
     }
+    let mut closed = None;
     for (at, id) in ids.into_iter().enumerate() {
         client.ask(&Request::Lineage { id, limit }, |reply| {
             let Reply::Lineage(lineage) = reply else { return Ok(()) };
@@ -66,8 +73,18 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
             } else if at > 0 {
                 writeln!(out)?;
             }
-            Ok(tree::write(out, &lineage)?)
+            let steps = lineage.flowfiles.iter().flat_map(|it| &it.steps);
+            let homes = steps.filter_map(|step| step.instance.as_deref());
+            let instances = Vec::from_iter(BTreeSet::from_iter(homes.flat_map(levels)));
+            let opened = open.among(&instances);
+            if closed.is_none() {
+                closed = instances.iter().find_map(|it| opened.closed_around(it)).map(open::hint);
+            }
+            Ok(tree::write(out, &lineage, &opened)?)
         })?;
+    }
+    if let Some(hint) = closed {
+        writeln!(out, "\n{hint}")?;
     }
     if has_more {
         eprintln!("Older FlowFiles match too. To see them, raise --limit.");

@@ -3,9 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
+use indexmap::{IndexMap, IndexSet};
+
 use crate::cli::print::{count, number, size};
+use crate::diagram::groups::Opened;
 use crate::flow::words::without_controls;
 use crate::history::{Event, Lineage, LineageStep, Relative};
+use crate::processor::Relationship;
 
 /// How much of a value, and of a flow's hash, is shown.
 const VALUE_CHARS: usize = 100;
@@ -13,7 +17,7 @@ const VERSION_CHARS: usize = 8;
 /// Generations past this many are indented no further.
 const MOST_INDENT_CHARS: usize = 90;
 
-pub(super) fn write(out: &mut impl Write, lineage: &Lineage) -> io::Result<()> {
+pub(super) fn write(out: &mut impl Write, lineage: &Lineage, opened: &Opened) -> io::Result<()> {
     let shown = BTreeSet::from_iter(lineage.flowfiles.iter().map(|it| it.id));
     let is_shown = |id: &&u64| shown.contains(id);
     let mut below: BTreeMap<Option<u64>, Vec<&Relative>> = BTreeMap::new();
@@ -28,7 +32,7 @@ pub(super) fn write(out: &mut impl Write, lineage: &Lineage) -> io::Result<()> {
         writeln!(out, "{lead}#{} {}{mark}", relative.id, relative.uuid)?;
         let children = below.remove(&Some(relative.id)).unwrap_or_default();
         let rail = if children.is_empty() { ' ' } else { '│' };
-        for line in lines(relative) {
+        for line in lines(relative, opened) {
             writeln!(out, "{indent}{rail} {}", without_controls(&line))?;
         }
         for (from_end, child) in children.into_iter().rev().enumerate() {
@@ -41,23 +45,22 @@ pub(super) fn write(out: &mut impl Write, lineage: &Lineage) -> io::Result<()> {
     lineage.cut.iter().try_for_each(|why| writeln!(out, "Cut short: {why}"))
 }
 
-fn lines(relative: &Relative) -> Vec<String> {
+fn lines(relative: &Relative, opened: &Opened) -> Vec<String> {
+    let is_same_group = |a: &LineageStep, b: &LineageStep| {
+        let group = closed_around(a, opened);
+        group.is_some() && group == closed_around(b, opened) && a.version == b.version
+    };
     let mut lines = Vec::new();
-    for (at, step) in relative.steps.iter().enumerate() {
-        if relative.more_steps > 0 && at == relative.steps.len() / 2 {
-            lines.push(format!("... {}", count(relative.more_steps, "more step")));
-        }
-        let version = step.version.as_deref().and_then(|it| it.get(..VERSION_CHARS));
-        let version = version.map_or(String::new(), |version| format!(" @{version}"));
-        let event = describe(step, relative);
-        lines.push(format!("{} step {}  {}{version}  {event}", step.time, step.step, step.by));
-        lines.extend(step.changes.iter().map(|(name, value)| match value {
-            Some(value) if value.chars().nth(VALUE_CHARS).is_some() => {
-                format!("    {name} = {}...", value.chars().take(VALUE_CHARS).collect::<String>())
-            }
-            Some(value) => format!("    {name} = {value}"),
-            None => format!("    {name} removed"),
-        }));
+    let gap = if relative.more_steps > 0 { relative.steps.len() / 2 } else { 0 };
+    let (before, after) = relative.steps.split_at(gap);
+    for steps in before.chunk_by(is_same_group) {
+        lines.extend(step_lines(steps, relative, opened));
+    }
+    if relative.more_steps > 0 {
+        lines.push(format!("... {}", count(relative.more_steps, "more step")));
+    }
+    for steps in after.chunk_by(is_same_group) {
+        lines.extend(step_lines(steps, relative, opened));
     }
     lines.extend(relative.waiting_in.iter().map(|queue| format!("now in {queue}")));
     if relative.erased {
@@ -75,9 +78,48 @@ fn lines(relative: &Relative) -> Vec<String> {
     lines
 }
 
-/// Such as "modified, 12 B -> success".
-fn describe(step: &LineageStep, relative: &Relative) -> String {
-    let mut text = match step.event {
+/// The closed instance that stands for a step. A step that went wrong is always shown itself.
+fn closed_around<'a>(step: &'a LineageStep, opened: &Opened) -> Option<&'a str> {
+    let went_wrong = step.event == Event::Expired
+        || matches!(
+            step.relationship.as_deref(),
+            Some(Relationship::FAILURE | Relationship::INVALID)
+        );
+    opened.closed_around(step.instance.as_deref().filter(|_| !went_wrong)?)
+}
+
+/// One step, or those that follow each other in a closed instance, and the attributes that changed.
+fn step_lines(steps: &[LineageStep], relative: &Relative, opened: &Opened) -> Vec<String> {
+    let (Some(first), Some(last)) = (steps.first(), steps.last()) else { return Vec::new() };
+    let numbers = match steps {
+        [_] => format!("step {}", first.step),
+        _ => format!("steps {} to {}", first.step, last.step),
+    };
+    let by = match closed_around(first, opened) {
+        Some(instance) => format!("{instance} (instance)"),
+        None => first.by.clone(),
+    };
+    let version = first.version.as_deref().and_then(|it| it.get(..VERSION_CHARS));
+    let version = version.map_or(String::new(), |version| format!(" @{version}"));
+    let events: IndexSet<_> = steps.iter().map(|step| event(step, relative)).collect();
+    let mut text = Vec::from_iter(events).join(", ");
+    let bytes = steps.iter().rev().find_map(|step| step.size);
+    text.extend(bytes.map(|bytes| format!(", {}", size(bytes))));
+    let mut lines =
+        vec![format!("{} {numbers}  {by}{version}  {}", first.time, with_outcome(text, last))];
+    let changes: IndexMap<_, _> = steps.iter().flat_map(|step| &step.changes).collect();
+    lines.extend(changes.into_iter().map(|(name, value)| match value {
+        Some(value) if value.chars().nth(VALUE_CHARS).is_some() => {
+            format!("    {name} = {}...", value.chars().take(VALUE_CHARS).collect::<String>())
+        }
+        Some(value) => format!("    {name} = {value}"),
+        None => format!("    {name} removed"),
+    }));
+    lines
+}
+
+fn event(step: &LineageStep, relative: &Relative) -> String {
+    match step.event {
         Event::Received if let Some(place) = &step.place => format!("received from {place}"),
         Event::Sent if let Some(place) = &step.place => format!("sent to {place}"),
         Event::Merged => format!("merged into #{}", step.merged_into.unwrap_or_default()),
@@ -86,8 +128,11 @@ fn describe(step: &LineageStep, relative: &Relative) -> String {
             format!("joined from {}", count(members, "FlowFile"))
         }
         event => format!("{event:?}").to_lowercase(),
-    };
-    text.extend(step.size.map(|bytes| format!(", {}", size(bytes))));
+    }
+}
+
+/// `text`, and then where `step` sent the FlowFile, as in "modified, 12 B -> success".
+fn with_outcome(text: String, step: &LineageStep) -> String {
     match (&step.relationship, &step.to) {
         (Some(relationship), Some(_)) => text + " -> " + relationship,
         (None, Some(queue)) => text + " -> " + queue,

@@ -14,7 +14,8 @@ use prometheus_client::metrics::MetricType::{self, Counter, Gauge, Histogram};
 use prometheus_client::registry::Registry;
 
 use super::{ApiError, Workers};
-use crate::control::{LiveEngine, Overview};
+use crate::control::{Instances, LiveEngine, Overview};
+use crate::diagram::groups::without_flow;
 use crate::engine::{
     Flows, Meter, ProcessorSummary, QueueKind, QueueName, QueueRole, QueueSummary, Summary,
 };
@@ -54,6 +55,9 @@ impl Scrape {
         scrape.engine(&summary, &overview);
         scrape.processors(&summary.processors);
         scrape.queues(&summary, &overview, flows);
+        if !overview.instances.is_empty() {
+            scrape.label_instances(&flows.store().look(Instances::of));
+        }
         let (repositories, free) = flows.store().repositories()?;
         let sizes = repositories.iter().map(|(name, it)| (label("repository", name), *it as f64));
         scrape.add(Gauge, "store_bytes", "The size of each part of the store.", sizes);
@@ -69,6 +73,22 @@ impl Scrape {
         samples: impl IntoIterator<Item = (Labels, f64)>,
     ) {
         self.families.push(Family { kind, name, help, samples: samples.into_iter().collect() });
+    }
+
+    /// Names the instance of each step and queue that is in one. Prometheus keeps the label
+    /// `instance` for the address that it scrapes.
+    fn label_instances(&mut self, instances: &Instances) {
+        let samples = self.families.iter_mut().flat_map(|it| &mut it.samples).map(|it| &mut it.0);
+        for labels in samples.chain(self.transactions.iter_mut().map(|it| &mut it.0)) {
+            let instance = match &labels[..] {
+                [("flow", flow), ("processor", step), ..] => {
+                    instances.of_step(&format!("{flow}/{step}"))
+                }
+                [_, ("queue", queue), ..] => instances.of_queue(queue),
+                _ => None,
+            };
+            labels.extend(instance.map(|it| ("sub_flow_instance", without_flow(&it).into())));
+        }
     }
 
     fn engine(&mut self, summary: &Summary, overview: &Overview) {

@@ -16,8 +16,9 @@ macro_rules! files {
 /// Each path, and what is there.
 const FILES: &[(&str, &str)] = files!(
     "icon.svg" "theme.css" "layout.css" "graph.css" "panel.css"
-    "api.js" "dom.js" "flowfile.js" "format.js" "graph.js" "lineage.js" "live.js" "main.js"
-    "overview.js" "place.js" "processor.js" "queue.js" "sidebar.js" "viewport.js" "widgets.js"
+    "api.js" "dom.js" "flowfile.js" "format.js" "graph.js" "instances.js" "lineage.js"
+    "live.js" "main.js" "overview.js" "place.js" "processor.js" "queue.js"
+    "sidebar.js" "viewport.js" "widgets.js"
 );
 
 pub(super) fn has(path: &str) -> bool {

@@ -6,6 +6,7 @@
  * @property {number} uptime In seconds.
  * @property {Queue[]} queues
  * @property {Activity[]} processors
+ * @property {Sums[]} [instances]
  * @property {{ applied: number, findings: Record<string, string> }} reloads
  *
  * @typedef {object} Queue
@@ -16,6 +17,16 @@
  * @property {number} swapped
  * @property {number} set_aside
  * @property {string} [reason]
+ *
+ * @typedef {object} Sums What an instance of a sub-flow holds, at any depth.
+ * @property {string} name `FLOW/INSTANCE`
+ * @property {string[]} steps
+ * @property {string[]} queues
+ * @property {number} queued
+ * @property {number} dead_letters
+ * @property {number} parked
+ * @property {number} set_aside
+ * @property {number} waiting
  *
  * @typedef {object} Activity
  * @property {string} name `FLOW/PROCESSOR`
@@ -33,10 +44,18 @@
  * @property {string} file
  * @property {string} version
  * @property {Processor[]} processors
+ * @property {Instance[]} instances
  * @property {Connection[]} connections
  * @property {Layout | null} layout
  *
- * @typedef {{ name: string, type: string, role: string, description: string | null }} Processor
+ * @typedef {object} Processor
+ * @property {string} name
+ * @property {string} type
+ * @property {string} role
+ * @property {string | null} description
+ * @property {string | null} instance The innermost one around it.
+ *
+ * @typedef {{ name: string, sub_flow: string, file: string, description: string | null }} Instance
  *
  * @typedef {object} Connection
  * @property {string} queue
@@ -51,7 +70,16 @@
  * @property {{ count: number, bytes: number } | null} back_pressure
  *
  * @typedef {[left: number, top: number, width: number, height: number]} Frame
- * @typedef {{ width: number, height: number, nodes: Frame[], labels: Frame[], lines: string[] }} Layout
+ *
+ * @typedef {object} Layout A number in it is a position in a list of the flow.
+ * @property {number} width
+ * @property {number} height
+ * @property {({ title: string } & ({ processor: number } | { instance: number }))[]} boxes
+ * @property {Frame[]} nodes Where each box is.
+ * @property {{ connections: number[], label: string }[]} edges
+ * @property {Frame[]} labels Where the label of each edge is.
+ * @property {string[]} lines The outline of each edge.
+ * @property {{ instance: number, title: string, area: Frame, corner: Frame }[]} frames The open instances.
  *
  * @typedef {object} FlowFile
  * @property {number} id
@@ -78,6 +106,7 @@
  * @property {number} step
  * @property {string} time
  * @property {string} by A processor, or a command, which has no version.
+ * @property {string} [instance] `FLOW/INSTANCE`
  * @property {string | null} version
  * @property {string} event
  * @property {string | null} relationship
@@ -134,8 +163,12 @@ const post = async (path, body) =>
  */
 export const status = async (signal) => (await call("status", {}, { signal })).json();
 
-/** @returns {Promise<Flow[]>} */
-export const flows = async () => (await (await call("flows")).json()).flows;
+/**
+ * @param {string[]} open The instances to draw open, each as `FLOW/INSTANCE`.
+ * @returns {Promise<Flow[]>}
+ */
+export const flows = async (open) =>
+  (await (await call("flows", { open: open.join(":") || undefined })).json()).flows;
 
 /**
  * @param {{ queue: string, id?: string, where?: string, offset?: number }} query

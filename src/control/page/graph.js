@@ -2,27 +2,44 @@
 
 import { html, setTone, svg } from "./dom.js";
 import { rate, short } from "./format.js";
-import { handled, nameOf, sent } from "./live.js";
+import { carried, handled, nameOf, sum, traffic } from "./live.js";
 import { href } from "./place.js";
 import { Bindings } from "./widgets.js";
 
-/** @import { Connection, Flow, Frame, Layout, Processor } from "./api.js" */
+/** @import { Connection, Flow, Frame, Instance, Layout, Processor } from "./api.js" */
+/** @import { Live } from "./live.js" */
 /** @import { Place } from "./place.js" */
 
 /**
  * @param {Flow} flow
  * @param {Layout} layout
+ * @param {(instance: string, isOpen: boolean) => void} setOpen
  */
-export function drawGraph(flow, layout) {
+export function drawGraph(flow, layout, setOpen) {
   const bind = new Bindings();
-  const lines = flow.connections.map((it, at) => line(bind, flow, it, layout.lines[at]));
-  // The lines after those of the connections go through a broker, from a sender to its receiver.
-  const crossings = layout.lines.slice(lines.length);
-  lines.push(...crossings.map((d) => svg("path", { class: "line crossing", d })));
-  const boxes = [
-    ...flow.processors.map((it, at) => placed(node(bind, flow, it), layout.nodes[at])),
-    ...flow.connections.map((it, at) => placed(label(bind, flow, it), layout.labels[at])),
-  ];
+  const boxes = layout.boxes.map((it, at) => {
+    if ("processor" in it)
+      return placed(node(bind, flow, flow.processors[it.processor], it.title), layout.nodes[at]);
+    const instance = flow.instances[it.instance];
+    const element = closedInstance(bind, flow, instance, it.title);
+    element.addEventListener("click", () => setOpen(instance.name, true));
+    return placed(element, layout.nodes[at]);
+  });
+  const frames = layout.frames.map((it) => {
+    const instance = flow.instances[it.instance];
+    const element = frameTitle(instance, it.title);
+    element.addEventListener("click", () => setOpen(instance.name, false));
+    boxes.push(placed(element, it.corner));
+    return placed(html("div", { class: "frame" }), it.area).element;
+  });
+  const lines = layout.edges.map((it, at) => {
+    const connections = it.connections.map((number) => flow.connections[number]);
+    const d = layout.lines[at];
+    // An edge with no connection goes through a broker, from a sender to its receiver.
+    if (connections.length === 0) return svg("path", { class: "line crossing", d });
+    boxes.push(placed(label(bind, flow, connections, it.label), layout.labels[at]));
+    return line(bind, flow, connections, d);
+  });
   // The Tab key then goes as the eye does.
   boxes.sort((a, b) => a.top - b.top || a.left - b.left);
   const size = { markerUnits: "userSpaceOnUse", markerWidth: "8", markerHeight: "8", refY: "4" };
@@ -32,7 +49,13 @@ export function drawGraph(flow, layout) {
     svg("path", { d: "M0 0L8 4L0 8z" }),
   );
   const picture = svg("svg", { width: "1", height: "1", "aria-hidden": "true" }, head, ...lines);
-  const stage = html("div", { class: "stage" }, picture, ...boxes.map((box) => box.element));
+  const stage = html(
+    "div",
+    { class: "stage" },
+    ...frames,
+    picture,
+    ...boxes.map((box) => box.element),
+  );
   return { ...bind.view(stage), stage };
 }
 
@@ -42,9 +65,11 @@ export function drawGraph(flow, layout) {
  * @param {Place} place
  */
 export function select(sheet, { processor, queue }) {
-  const boxes = [...sheet.querySelectorAll("a")];
+  const boxes = [...sheet.querySelectorAll(/** @type {"a"} */ ("a, button"))];
   const chosen = boxes.find(({ dataset }) =>
-    queue ? dataset.queue === queue : processor && dataset.processor === processor,
+    queue
+      ? dataset.queue === queue
+      : processor && (dataset.processor ?? dataset.instance) === processor,
   );
   for (const box of boxes) box.ariaCurrent = String(box === chosen);
   return chosen;
@@ -64,8 +89,9 @@ function placed(element, frame) {
  * @param {Bindings} bind
  * @param {Flow} flow
  * @param {Processor} processor
+ * @param {string} title
  */
-function node(bind, flow, processor) {
+function node(bind, flow, processor, title) {
   const [name, count] = [nameOf(flow, processor), handled(flow, processor)];
   const badge = bind.text(html("span", { class: "badge" }), (live) => live.trouble(name).text);
   const pace = bind.text(html("span", { class: "rate" }), (live) =>
@@ -78,7 +104,7 @@ function node(bind, flow, processor) {
       href: href({ flow: flow.name, processor: processor.name }),
       title: processor.name,
     },
-    html("span", { class: "row" }, html("strong", { class: "clip" }, processor.name), badge),
+    html("span", { class: "row" }, html("strong", { class: "clip" }, title), badge),
     html("span", { class: "row muted" }, html("span", { class: "clip" }, processor.type), pace),
   );
   Object.assign(element.dataset, {
@@ -93,52 +119,103 @@ function node(bind, flow, processor) {
 /**
  * @param {Bindings} bind
  * @param {Flow} flow
- * @param {Connection} connection
+ * @param {Instance} instance
+ * @param {string} title
  */
-function label(bind, flow, connection) {
-  const { queue, from, relationship, to } = connection;
-  const count = sent(`${flow.name}/${from}`, relationship);
-  const depth = bind.text(html("b"), (live) =>
-    live.count(queue) ? `${short(live.count(queue))} queued` : "",
+function closedInstance(bind, flow, instance, title) {
+  const name = `${flow.name}/${instance.name}`;
+  const { received } = traffic(flow, instance.name);
+  const badge = bind.text(html("span", { class: "badge" }), (live) => live.troubleIn(name).text);
+  const figures = bind.text(html("span", { class: "rate" }), (live) => {
+    const queued = live.instances.get(name)?.queued;
+    const pace = live.rate(received);
+    return [queued && `${short(queued)} queued`, pace && rate(pace)].filter(Boolean).join(" · ");
+  });
+  const element = html(
+    "button",
+    { class: "node", title: `Open ${instance.name}`, "aria-expanded": "false" },
+    html("span", { class: "row" }, html("strong", { class: "clip" }, title), badge),
+    html(
+      "span",
+      { class: "row muted" },
+      html("span", { class: "clip" }, instance.sub_flow),
+      figures,
+    ),
   );
+  element.dataset.instance = instance.name;
+  bind.add((live) => setTone(element, live.troubleIn(name).tone));
+  return element;
+}
+
+/**
+ * @param {Instance} instance
+ * @param {string} title
+ */
+function frameTitle(instance, title) {
+  const element = html(
+    "button",
+    { class: "frame-title", title: `Close ${instance.name}`, "aria-expanded": "true" },
+    html("strong", { class: "clip" }, title),
+    html("span", { class: "clip muted" }, instance.sub_flow),
+  );
+  element.dataset.instance = instance.name;
+  return element;
+}
+
+/**
+ * @param {Live} live
+ * @param {Connection[]} connections
+ */
+const fullest = (live, connections) => Math.max(...connections.map((it) => live.fullness(it)));
+
+/**
+ * @param {Bindings} bind
+ * @param {Flow} flow
+ * @param {Connection[]} connections Several can pass one port of a closed instance.
+ * @param {string} text
+ */
+function label(bind, flow, connections, text) {
+  const { queue, relationship } = connections[0];
+  const count = carried(flow, connections);
+  /** @param {Live} live */
+  const held = (live) => sum(connections.map((it) => live.count(it.queue)));
+  const depth = bind.text(html("b"), (live) => (held(live) ? `${short(held(live))} queued` : ""));
   const pace = bind.text(html("span", { class: "muted" }), (live) => {
-    if (live.fullness(connection) >= 1) return "full";
+    if (fullest(live, connections) >= 1) return "full";
     return live.rate(count) > 0 ? rate(live.rate(count)) : "";
   });
-  const empty = bind.text(html("span", { class: "muted" }), (live) =>
-    live.count(queue) ? "" : "empty",
-  );
-  const title = `${from}.${relationship} → ${to}`;
+  const empty = bind.text(html("span", { class: "muted" }), (live) => (held(live) ? "" : "empty"));
+  const title = connections.map((it) => `${it.from}.${it.relationship} → ${it.to}`).join("\n");
   const element = html(
     "a",
     { class: "label", href: href({ flow: flow.name, queue }), title, "data-queue": queue },
     html(
       "span",
       { class: "row" },
-      html("span", { class: "clip" }, connection.label.replace(/^\((.*)\)$/, "$1") || relationship),
+      html("span", { class: "clip" }, text.replace(/^\((.*)\)$/, "$1") || relationship),
     ),
     html("span", { class: "row" }, html("span", {}, depth, empty), pace),
-    bind.gauge((live) => live.fullness(connection)),
+    bind.gauge((live) => fullest(live, connections)),
   );
-  bind.add((live) => setTone(element, live.fullness(connection) >= 1 ? "warn" : ""));
+  bind.add((live) => setTone(element, fullest(live, connections) >= 1 ? "warn" : ""));
   return element;
 }
 
 /**
  * @param {Bindings} bind
  * @param {Flow} flow
- * @param {Connection} connection
+ * @param {Connection[]} connections
  * @param {string} outline
  */
-function line(bind, flow, connection, outline) {
+function line(bind, flow, connections, outline) {
   const element = svg("path", {
-    class: connection.is_failure ? "line failure" : "line",
+    class: connections[0].is_failure ? "line failure" : "line",
     d: outline,
   });
-  const count = sent(`${flow.name}/${connection.from}`, connection.relationship);
+  const count = carried(flow, connections);
   bind.add((live) => {
     element.classList.toggle("flowing", live.rate(count) > 0);
-    setTone(element, live.fullness(connection) >= 1 ? "warn" : "");
+    setTone(element, fullest(live, connections) >= 1 ? "warn" : "");
   });
   return element;
 }

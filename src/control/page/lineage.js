@@ -3,6 +3,7 @@
 import * as api from "./api.js";
 import { html } from "./dom.js";
 import { clock, counted, size, time, visible } from "./format.js";
+import { levels, opened } from "./instances.js";
 import { go, here, ofProcessor, ofQueue, split } from "./place.js";
 import { item, queueTitle } from "./queue.js";
 import { Bindings, action, ask, data, heading, link, loaded, notify } from "./widgets.js";
@@ -14,6 +15,8 @@ import { Bindings, action, ask, data, heading, link, loaded, notify } from "./wi
 const OPEN_RELATIVES = 5;
 /** A step's changes start collapsed if there are more than this. */
 const OPEN_CHANGES = 3;
+/** An instance starts open if a FlowFile took one of these relationships in it. */
+const WRONG = new Set(["failure", "invalid"]);
 const TONES = new Map([
   ["failed", "bad"],
   ["purged", "bad"],
@@ -100,7 +103,7 @@ function relative(it, isAsked, isOpen) {
       visible(it.attributes?.filename ?? ""),
     ),
     parents.length > 0 && html("p", { class: "muted" }, ...parents),
-    html("ol", { class: "steps" }, ...it.steps.map((one) => step(it, one))),
+    html("ol", { class: "steps" }, ...grouped(it, it.steps, 0)),
     queue &&
       html(
         "p",
@@ -114,6 +117,39 @@ function relative(it, isAsked, isOpen) {
   );
   element.open = isOpen;
   return element;
+}
+
+/**
+ * The items for some steps of a FlowFile. Those that follow each other in one instance are one item.
+ * @param {Relative} flowfile
+ * @param {Step[]} steps
+ * @param {number} depth How many instances are around all of them.
+ * @returns {Element[]}
+ */
+function grouped(flowfile, steps, depth) {
+  /** @type {{ instance?: string, steps: Step[] }[]} */
+  const runs = [];
+  for (const it of steps) {
+    const instance = levels(it.instance && split(it.instance).rest).at(depth);
+    const last = runs.at(-1);
+    if (instance && instance === last?.instance) last.steps.push(it);
+    else runs.push({ instance, steps: [it] });
+  }
+  return runs.map(({ instance, steps: own }) => {
+    if (!instance) return step(flowfile, own[0]);
+    const events = [...new Set(own.map((it) => it.event))].join(", ");
+    const title = html(
+      "summary",
+      {},
+      html("b", {}, instance),
+      ` · ${counted(own.length, "step")}: ${events}`,
+    );
+    const list = html("ol", { class: "steps" }, ...grouped(flowfile, own, depth + 1));
+    const element = html("details", { class: "instance" }, title, list);
+    const wentWrong = own.some((it) => it.event === "expired" || WRONG.has(it.relationship ?? ""));
+    element.open = wentWrong || opened().includes(`${split(own[0].by).flow}/${instance}`);
+    return html("li", { class: wentWrong ? "bad" : "" }, element);
+  });
 }
 
 /**

@@ -4,6 +4,7 @@ import { Locked, hasToken, setToken } from "./api.js";
 import { byId, html, setText, setTone } from "./dom.js";
 import { flowFileView } from "./flowfile.js";
 import { drawGraph, select } from "./graph.js";
+import { close, hiding, open } from "./instances.js";
 import { lineageView, ofLineage } from "./lineage.js";
 import { Live } from "./live.js";
 import { overview } from "./overview.js";
@@ -12,7 +13,7 @@ import { processorView } from "./processor.js";
 import { queueView } from "./queue.js";
 import { findings, sidebar } from "./sidebar.js";
 import { Viewport } from "./viewport.js";
-import { link } from "./widgets.js";
+import { link, messageOf, notify } from "./widgets.js";
 
 /** @import { Flow } from "./api.js" */
 /** @import { View } from "./dom.js" */
@@ -23,7 +24,7 @@ const live = new Live();
 const viewport = new Viewport();
 const side = sidebar(() => currentFlow()?.name);
 const rejections = findings(byId("findings"));
-/** @type {{ flow?: Flow, graph?: View<Live>, panel?: View<Live>, key?: string }} */
+/** @type {{ flow?: Flow, graph?: View<Live>, panel?: View<Live>, key?: string, drawn?: string, hash?: string }} */
 const shown = {};
 let isPolling = false;
 
@@ -54,9 +55,33 @@ function showGraph(flow) {
     return viewport.say(
       "This flow is too large to draw. Its processors are listed in the overview.",
     );
-  const graph = drawGraph(flow, flow.layout);
+  const graph = drawGraph(flow, flow.layout, (instance, isOpen) => setOpen(flow, instance, isOpen));
   viewport.show(graph.stage, flow.layout, flow.name === shown.flow?.name);
   shown.graph = graph;
+}
+
+/** Draws the graph again, after an instance was opened or closed. */
+async function redraw() {
+  await live.loadFlows().catch((error) => notify(messageOf(error)));
+  render();
+}
+
+/**
+ * The instance's button stays under the pointer, and keeps the focus.
+ * @param {Flow} flow
+ * @param {string} instance
+ * @param {boolean} isOpen
+ */
+async function setOpen(flow, instance, isOpen) {
+  const button = () =>
+    [...byId("sheet").querySelectorAll("button")].find((it) => it.dataset.instance === instance);
+  const earlier = button()?.getBoundingClientRect();
+  if (isOpen) open(flow, [instance]);
+  else close(flow, instance);
+  await redraw();
+  const now = button();
+  if (now && earlier) viewport.keep(now, earlier);
+  now?.focus();
 }
 
 /** @param {Flow | undefined} flow */
@@ -65,28 +90,29 @@ function panelFor(flow) {
   if (lineage) return lineageView(lineage);
   if (queue) return id ? flowFileView(live, queue, id) : queueView(live, flow, queue);
   const processor = flow?.processors.find((it) => it.name === name);
-  return flow && (processor ? processorView(live, flow, processor) : overview(flow));
+  const instance = flow?.instances.find((it) => it.name === name);
+  return flow && (processor ? processorView(live, flow, processor) : overview(flow, instance));
 }
 
 function render() {
   const [flow, panel] = [currentFlow(), byId("panel")];
   // Drawing again loses the focus and what was typed, so it waits for a real change.
   const key = `${location.hash} ${flow?.name} ${flow?.version}`;
-  if (
-    !shown.key ||
-    !flow ||
-    flow.name !== shown.flow?.name ||
-    flow.version !== shown.flow.version
-  ) {
-    showGraph(flow);
-  }
+  const drawn = `${flow?.name} ${flow?.version} ${flow?.layout?.frames.map((it) => it.instance)}`;
+  const isRedrawn = !shown.key || !flow || drawn !== shown.drawn;
+  if (isRedrawn) showGraph(flow);
   if (key !== shown.key) {
     shown.panel = panelFor(flow);
     panel.replaceChildren(shown.panel?.element ?? "");
     panel.scrollTo(0, 0);
+  }
+  if (isRedrawn || key !== shown.key) {
     select(byId("sheet"), here())?.scrollIntoView({ block: "nearest", inline: "nearest" });
   }
-  Object.assign(shown, { flow, key });
+  // Only a move opens anything, so that an instance that the user has closed since stays closed.
+  const hasMoved = location.hash !== shown.hash;
+  if (flow && hasMoved && open(flow, hiding(live, flow, here()))) redraw();
+  Object.assign(shown, { flow, key, drawn, hash: location.hash });
   for (const view of [side, rejections, shown.graph, shown.panel]) view?.update(live);
 }
 

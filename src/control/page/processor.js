@@ -4,7 +4,7 @@ import { html, keyed, setText } from "./dom.js";
 import { counted, duration, number, rate, short, visible } from "./format.js";
 import { handled, nameOf, sent } from "./live.js";
 import { href, ofQueue, split } from "./place.js";
-import { Bindings, heading, link, section, table } from "./widgets.js";
+import { Bindings, heading, link, section, table, trail } from "./widgets.js";
 
 /** @import { Flow, Processor, Queue } from "./api.js" */
 /** @import { Live } from "./live.js" */
@@ -40,7 +40,7 @@ export function processorView(now, flow, processor) {
   const element = html(
     "div",
     {},
-    heading(processor.name, link({ flow: flow.name }, flow.name), ` · ${processor.type}`),
+    heading(processor.name, ...trail(flow.name, processor.instance), ` · ${processor.type}`),
     processor.description && html("p", {}, processor.description),
     ...troubles(bind, name),
     bind.tiles([

@@ -34,7 +34,7 @@ export class Viewport {
       ({ target, pointerId, pointerType, offsetX, offsetY }) => {
         const isOnBar =
           target === frame && (offsetX > frame.clientWidth || offsetY > frame.clientHeight);
-        const isOnLink = target instanceof Element && target.closest("a");
+        const isOnLink = target instanceof Element && target.closest("a, button");
         if (pointerType === "mouse" && !isOnBar && !isOnLink) frame.setPointerCapture(pointerId);
       },
     );
@@ -55,7 +55,17 @@ export class Viewport {
     const fitting = this.#fitting();
     this.#zoom(fitting >= READABLE ? fitting : Math.max(Math.min(this.#across(), 0.85), 0.7));
     this.#frame.scrollTo(0, 0);
-    stage.querySelector("a")?.scrollIntoView({ block: "nearest", inline: "center" });
+    stage.querySelector("a, button")?.scrollIntoView({ block: "nearest", inline: "center" });
+  }
+
+  /**
+   * Scrolls so that the top left corner of `element` is where that of `earlier` was.
+   * @param {Element} element
+   * @param {DOMRect} earlier
+   */
+  keep(element, earlier) {
+    const { left, top } = element.getBoundingClientRect();
+    this.#frame.scrollBy(left - earlier.left, top - earlier.top);
   }
 
   /** @param {string} text Stands in place of a graph. */

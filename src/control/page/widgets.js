@@ -2,6 +2,7 @@
 
 import { byId, html, setText, setTone, svg } from "./dom.js";
 import { rate, visible } from "./format.js";
+import { levels } from "./instances.js";
 import { href } from "./place.js";
 
 /** @import { Child, View } from "./dom.js" */
@@ -90,6 +91,16 @@ export class Bindings {
  * @param {Child[]} children
  */
 export const link = (place, ...children) => html("a", { href: href(place) }, ...children);
+
+/**
+ * Links to a flow, and to each instance from there down to `instance`.
+ * @param {string} flow
+ * @param {string | null} [instance]
+ */
+export const trail = (flow, instance) => [
+  link({ flow }, flow),
+  ...levels(instance).flatMap((it) => [" / ", link({ flow, processor: it }, it.split("/").at(-1))]),
+];
 
 /**
  * @param {string} title
