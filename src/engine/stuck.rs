@@ -33,6 +33,7 @@ struct Run {
 
 struct Outage {
     since: Instant,
+    last_failure: Instant,
     /// The error that the step is retrying after, if it is.
     error: Option<String>,
     /// The outage is over unless a run that starts by then fails.
@@ -69,7 +70,7 @@ impl StuckWatch {
             TaskResult::Swept => return None,
             TaskResult::Ran { next, .. } => *next,
             TaskResult::Failed(error) => {
-                self.fail(run).error = Some(error.to_string());
+                self.fail(run, now).error = Some(error.to_string());
                 return self.check(plan, now);
             }
         };
@@ -82,7 +83,7 @@ impl StuckWatch {
         if let Some(problem) =
             finished.problems.last().filter(|_| is_source && !finished.moved_data)
         {
-            let outage = self.fail(run);
+            let outage = self.fail(run, now);
             outage.error = None;
             outage.ends = (!ends_poll).then_some(relapse);
             let since = outage.since;
@@ -92,8 +93,12 @@ impl StuckWatch {
         if ends_poll {
             self.outage = None;
         }
-        // A step that waits as a server has asked it to has not recovered yet.
-        if let Some(outage) = self.outage.as_mut().filter(|_| !matches!(next, Next::NotBefore(_))) {
+        // It is no recovery to wait as a server has asked, or to find nothing to do while a concurrent
+        // run holds the FlowFile that fails.
+        if let Some(outage) = &mut self.outage
+            && !matches!(next, Next::NotBefore(_))
+            && run.start >= outage.last_failure
+        {
             outage.error = None;
             outage.ends.get_or_insert(relapse);
         }
@@ -131,9 +136,10 @@ impl StuckWatch {
     }
 
     /// The outage that `run`, which has failed, starts or continues.
-    fn fail(&mut self, run: Run) -> &mut Outage {
+    fn fail(&mut self, run: Run, now: Instant) -> &mut Outage {
         self.outage.take_if(|outage| outage.has_ended_by(run.start));
         let outage = self.outage.get_or_insert(Outage::new(run.start));
+        outage.last_failure = now;
         outage.ends = None;
         outage.is_reported |= run.is_reported;
         outage
@@ -163,7 +169,7 @@ impl StuckWatch {
 
 impl Outage {
     fn new(since: Instant) -> Self {
-        Self { since, error: None, ends: None, is_reported: false }
+        Self { since, last_failure: since, error: None, ends: None, is_reported: false }
     }
 
     fn has_ended_by(&self, time: Instant) -> bool {
