@@ -1,37 +1,35 @@
 # yaml-language-server: $schema=../schemas/test.schema.json
 flow: alerts.yaml
 tests:
-  - name: a good file causes no notice
+  - name: a good order causes no notice
     given:
       read:
-        - json: {order: 1}
-    mock:
-      send: [{}]
+        - json: {orders: [{total: 150}]}
     expect:
-      send: [{json: {order: 1}}]
+      save: [{json: {total: 150}}]
       log: []
 
-  - name: a file that the API refuses stays as a dead letter, and the channel hears of it
+  - name: an order with no total stays as a dead letter, and the channel hears of it
     given:
       read:
-        - attributes: {filename: order-2.json}
-          json: {order: 2}
+        - attributes: {filename: monday.json}
+          json: {orders: [{}]}
     mock:
-      send: [{error: 422 Unprocessable Entity}]
       tell: [{}]
     expect:
-      send.failure: [{json: {order: 2}}]
+      extract.failure: [{json: {}}]
       tell:
         - attributes:
             notice.kind: dead_letter
-            notice.queue: alerts/send.failure
-            notice.text: 'alerts/send made a dead letter: 422 Unprocessable Entity (in "order-2.json")'
+            notice.queue: alerts/extract.failure
+            notice.filename: monday.json
+            notice.reason: "`total` is missing, so `provides` is not met"
 
   - name: a stuck step is logged, and the channel hears of it
     given:
       on_failure:
-        - attributes: {notice.kind: stuck, notice.step: send}
+        - attributes: {notice.kind: stuck, notice.step: save}
     mock:
       tell: [{}]
     expect:
-      tell: [{attributes: {notice.kind: stuck, notice.step: send}}]
+      tell: [{attributes: {notice.kind: stuck, notice.step: save}}]

@@ -2,24 +2,28 @@
 version: 1
 name: alerts
 description: >-
-  Posts each JSON file of a folder to an API. If a file is refused, or the API stays down for ten
-  minutes, it writes a line to a log and tells a chat channel.
+  Files each order that has a total. If an order is refused, or a step stays stuck for ten minutes,
+  it writes a line to a log and tells a chat channel.
 parameters:
-  input: {type: path, default: data/alerts}
+  input: {type: path, default: data/orders}
   output: {type: path, default: out/alerts}
-  api: {type: string, default: "http://127.0.0.1:8081/orders"}
   chat: {type: string, default: "http://127.0.0.1:8082/hooks/orders"}
 on_failure: {to: log, stuck_after: 10m}
 processors:
   read:
     type: GetFile
     properties: {directory: "#{input}", glob: "*.json"}
-  compact:
-    type: TransformJson
-    properties: {program: "."}
-  send:
-    type: InvokeHTTP
-    properties: {method: POST, url: "#{api}"}
+  split:
+    type: SplitJson
+    properties: {path: "$.orders[*]"}
+  extract:
+    type: EvaluateJsonPath
+    properties:
+      attributes: {total: $.total}
+    provides: {total: decimal}
+  save:
+    type: PutFile
+    properties: {directory: "#{output}/orders", filename: "${uuid}.json"}
   log:
     type: PutFile
     properties:
@@ -31,6 +35,7 @@ processors:
     type: InvokeHTTP
     properties: {method: POST, url: "#{chat}"}
 connections:
-  - {from: read, to: compact, type: {content: json}}
-  - {from: compact, to: send}
+  - {from: read, to: split}
+  - {from: split, to: extract}
+  - {from: extract, to: save}
   - {from: log, to: tell}
