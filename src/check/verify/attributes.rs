@@ -98,6 +98,11 @@ impl Verifier<'_> {
             Some(Effect::Remove(at)) => {
                 finding.related(at.span().or(step.name.span()), "deleted here")
             }
+            // A step that the flow only implies has no place for a `provides`.
+            Some(Effect::MaySet(at, _)) if step.written.kind.is_empty() => {
+                let finding = finding.related(at.span().or(step.name.span()), "optional here");
+                if need.is_read() { finding.help(guard(need)) } else { finding }
+            }
             Some(Effect::MaySet(at, _)) => {
                 let help = promise(step.name, need) + &or_guard(need);
                 finding
@@ -236,10 +241,11 @@ fn promise(step: &str, need: &Need) -> String {
 
 /// The end of a help text, if an expression could guard the read instead.
 fn or_guard(need: &Need) -> String {
-    if !need.is_read() {
-        return String::new();
-    }
-    format!(", or guard the read: `${{{}:replaceNull('...')}}`", need.name)
+    if need.is_read() { format!(", or {}", guard(need)) } else { String::new() }
+}
+
+fn guard(need: &Need) -> String {
+    format!("guard the read: `${{{}:replaceNull('...')}}`", need.name)
 }
 
 pub(super) fn likely<'a>(name: &str, facts: &'a Facts) -> Option<&'a str> {

@@ -45,7 +45,7 @@ fn the_checker_knows_the_attributes_content_and_fields_of_a_notice() {
         )
     };
     refused(&failing(1, "alert", &naming("${notice.stp}")), "notice.step");
-    refused(&failing(1, "alert", &naming("${notice.id}")), "notice.id");
+    refused(&failing(1, "alert", &naming("${notice.id}")), "help: guard the read");
     refused(&failing(1, "alert", &reading("json", ".stp")), "step");
     refused(&failing(1, "alert", &reading("parquet", ".step")), "json");
     for handler in [naming("${notice.step}/${notice.count:plus(1)}"), reading("json", ".step")] {
