@@ -104,7 +104,7 @@ impl Client {
 }
 
 impl Response {
-    fn text(&self) -> String {
+    pub fn text(&self) -> String {
         String::from_utf8_lossy(&self.body).into()
     }
 
