@@ -12,6 +12,8 @@ use crate::testing::definition::Tests;
 
 /// Text with a `#{parameter}` in it.
 const PARAMETER: &str = r"#\{[^}]+\}";
+/// A `#{parameter}` alone, which can stand for a list or a map.
+const WHOLE_PARAMETER: &str = r"^#\{[^}]+\}$";
 
 /// A type's name, and the schema of its properties.
 type Kind = (&'static str, fn(&mut SchemaGenerator) -> Schema);
@@ -23,13 +25,49 @@ pub(crate) fn flow_schema(registry: &Registry) -> Value {
     let services = choices(registry.services().map(|it| (it.name, it.schema)), &mut generator);
     let mut schema = generator.into_root_schema_for::<Flow>();
     RecursiveTransform(as_flows_are_read).transform(&mut schema);
+    let without_parameters = schema.clone().to_value();
+    RecursiveTransform(or_whole_parameter).transform(&mut schema);
     let mut schema = schema.to_value();
+    // No parameter can stand for the whole flow, or in the block that declares parameters.
+    schema["type"] = json!("object");
+    schema.as_object_mut().and_then(|root| root.shift_remove("pattern"));
+    for (block, name) in [("properties", "parameters"), ("definitions", "Parameter")] {
+        schema[block][name] = without_parameters[block][name].clone();
+    }
+    schema["definitions"]["Parameter"]["allOf"] = defaults_by_type();
     for (block, (names, rules)) in [("Processor", processors), ("Service", services)] {
         let block = &mut schema["definitions"][block];
         block["properties"]["type"]["anyOf"] = names.into();
         block["allOf"] = rules.into();
     }
     schema
+}
+
+/// The rules that a parameter's `default` is a list, a map or a scalar, as its `type` says.
+fn defaults_by_type() -> Value {
+    let is =
+        |kinds: &[&str]| json!({"properties": {"type": {"enum": kinds}}, "required": ["type"]});
+    let default = |kinds: &[&str]| json!({"properties": {"default": {"type": kinds}}});
+    json!([
+        {"if": is(&["list"]), "then": default(&["array"])},
+        {"if": is(&["map"]), "then": default(&["object"])},
+        {"if": is(&["list", "map"]), "else": default(&["string", "number", "boolean"])},
+    ])
+}
+
+/// Lets a `#{parameter}` stand in the place of a list or a map.
+fn or_whole_parameter(schema: &mut Schema) {
+    let Some(keys) = schema.as_object_mut() else { return };
+    let mut kinds = match keys.get("type") {
+        Some(Value::Array(kinds)) => kinds.clone(),
+        Some(kind) => vec![kind.clone()],
+        None => return,
+    };
+    if kinds.first().is_some_and(|kind| kind == "array" || kind == "object") {
+        kinds.push("string".into());
+        keys.insert("type".into(), kinds.into());
+        keys.insert("pattern".into(), WHOLE_PARAMETER.into());
+    }
 }
 
 /// What `type` can be, and the rules that choose the `properties` of each.
@@ -87,6 +125,12 @@ fn as_flows_are_read(schema: &mut Schema) {
         keys.shift_remove("type");
         let words = json!({"enum": keys.shift_remove("enum")});
         keys.insert("anyOf".into(), json!([words, parameter()]));
+    }
+    // A limit on the length is for the value, and not for the name of its parameter.
+    if keys.contains_key("type")
+        && let Some(most) = keys.shift_remove("maxLength")
+    {
+        keys.insert("anyOf".into(), json!([{"maxLength": most}, parameter()]));
     }
     let kind = keys.get("type").map(|kind| kind.get(0).unwrap_or(kind));
     let pattern = keys.get("pattern").and_then(Value::as_str);

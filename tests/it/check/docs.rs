@@ -19,6 +19,10 @@ fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
     all.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
 }
 
+fn file_name(block: &str) -> &str {
+    block.lines().next().unwrap().strip_prefix("# ").unwrap()
+}
+
 #[test]
 fn the_schema_and_the_reference_are_up_to_date() {
     let generated = [
@@ -32,16 +36,20 @@ fn the_schema_and_the_reference_are_up_to_date() {
     }
 }
 
-/// A YAML block starts with its file's name. A flow that no session validates must be clean.
+/// A YAML block starts with its file's name. A flow that no session finds fault with must be clean.
 #[test]
 fn each_session_in_the_manual_prints_what_it_shows() {
-    for page in ["docs/language.md", "docs/ci.md", "docs/records.md"].map(read) {
+    for page in ["docs/language.md", "docs/ci.md", "docs/records.md", "docs/sub-flows.md"].map(read)
+    {
         let (scratch, sessions) = (Scratch::new(), blocks(&page, "console"));
         for block in blocks(&page, "yaml") {
-            let name = block.lines().next().unwrap().strip_prefix("# ").unwrap();
-            scratch.write(name, block);
+            scratch.write(file_name(block), block);
+        }
+        for name in blocks(&page, "yaml").into_iter().map(file_name) {
             let is_shown = sessions.iter().any(|it| it.contains("validate") && it.contains(name));
-            if !is_shown && !name.starts_with('.') {
+            if name.ends_with(".test.yaml") {
+                scratch.run(["test", name]).exits(0);
+            } else if !is_shown && !name.starts_with('.') && !name.ends_with(".params.yaml") {
                 scratch.run(["validate", "--deny-warnings", name]).exits(0);
             }
         }
@@ -91,10 +99,11 @@ fn an_independent_validator_accepts_each_valid_flow_and_no_misspelt_key() {
     let mut files = flow_files(&case("validate")).unwrap();
     let options = Options::new(Mode::Validate);
     files.retain(|file| !check(Source::read(file), &options, &registry()).has_errors());
-    for folder in [repo("flows"), case("flows")] {
+    for folder in [repo("flows"), case("flows"), case("flows/parts"), case("shapes")] {
         files.extend(flow_files(&folder).unwrap());
     }
     files.push(repo("src/check/tests/quakes.yaml"));
+    Output::of(flowfile().args(["validate", "--deny-warnings"]).arg(case("shapes"))).exits(0);
     let script = [repo("tests/it/check/schema.py"), repo("schemas/flow.schema.json")];
     Output::of(Command::new("python3").args(script).args(files)).exits(0);
 }
