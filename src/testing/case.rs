@@ -5,16 +5,17 @@ use std::time::Duration;
 use super::compare::{Expectation, Pattern, TestFailure};
 use super::definition::Test;
 use super::given;
-use super::harness::{Harness, Outlet, Probe};
+use super::harness::Harness;
 use super::mock::Mock;
+use super::names::Names;
 use super::suite::bad_value;
 use crate::check::CheckedFlow;
-use crate::engine::{ProcessorSummary, Summary};
+use crate::engine::{Fate, ProcessorSummary, Summary};
 use crate::flow::read::Context;
-use crate::flow::words::{closest, counted, listed, quoted, without_controls};
-use crate::flow::{Code, Diagnostic, Name, Span, Spanned};
+use crate::flow::words::{counted, quoted, without_controls};
+use crate::flow::{Name, Spanned};
 use crate::model::AttrType;
-use crate::processor::{Relationship, Role};
+use crate::processor::Relationship;
 use crate::store::disk::Volume;
 
 /// The time of a test that names none.
@@ -36,31 +37,21 @@ impl Case {
         let now = test.now.as_ref().map_or(DEFAULT_NOW, |now| time(now, cx));
         let mut harness = Harness::new(flow.clone(), now.as_millisecond());
         for (name, replies) in &test.mock {
-            let Some(processor) = names.processor(name, name.span()) else { continue };
+            let Some(processor) = names.caller(name) else { continue };
             let spec = &flow.processors()[processor].spec;
-            if spec.is_caller {
-                harness.mock(processor, Mock::read(name, spec, replies, cx));
-                continue;
-            }
-            let help = "a test already replaces sources and sinks; to set an output, use `given`";
-            let message = format!("`{name}` calls nothing outside, so it has no replies to mock");
-            cx.report(bad_value(message, name).help(help));
+            harness.mock(processor, Mock::read(name, spec, replies, cx));
         }
         for (name, flowfiles) in &test.given {
-            let Some(outlet) = names.outlet(name) else { continue };
-            if !flow.connections().iter().any(|it| Outlet::of(it) == outlet) {
-                cx.report(bad_value(format!("nothing is connected to `{name}`"), name));
-                continue;
-            }
-            let given = given::GivenOutput { flow: &flow, outlet, name, now, cx };
-            harness.feed(outlet, flowfiles.iter().map(|it| given.sample(it)).collect());
+            let Some(entry) = names.entry(name) else { continue };
+            let senders = entry.senders(&flow);
+            let given = given::GivenOutput { flow: &flow, senders, name, now, cx };
+            harness.feed(entry, flowfiles.iter().map(|it| given.sample(it)).collect());
         }
         let mut expectations = Vec::new();
         for (name, flowfiles) in &test.expect {
             let Some(probe) = names.probe(name) else { continue };
             let patterns = flowfiles.iter().map(|it| Pattern::read(it, cx)).collect();
-            let verb = if matches!(probe, Probe::Into(_)) { "received" } else { "emitted" };
-            let subject = format!("`{name}` {verb}");
+            let subject = format!("`{name}` {}", names.verb(probe));
             let is_ordered = harness.has_one_order(probe);
             let expectation = Expectation { subject, line: line(name, cx), patterns, is_ordered };
             harness.tap(probe, expectation.most_kept());
@@ -115,7 +106,9 @@ fn troubles(processor: &ProcessorSummary) -> impl Iterator<Item = String> {
     let name = &processor.name;
     let dead = processor.reason.as_ref().map(|reason| {
         let letters = counted(processor.dead_letters as usize, "unexpected dead letter");
-        let help = format!("if that is intended, list `{name}.failure` under `expect`");
+        let sent = processor.sent.iter().find(|it| it.fate == Fate::DeadLetters && it.count > 0);
+        let relationship = sent.map_or(Relationship::FAILURE, |it| &it.relationship);
+        let help = format!("if that is intended, list `{name}.{relationship}` under `expect`");
         format!("`{name}` made {letters}\n  {}\n  {help}", without_controls(reason))
     });
     let error = processor.fault.as_ref().map(|error| format!("`{name}` gave up: {error}"));
@@ -123,57 +116,4 @@ fn troubles(processor: &ProcessorSummary) -> impl Iterator<Item = String> {
         processor.blocked_by.as_ref().map(|full| format!("the flow is stuck: {full} is full"));
     let problems = (processor.problems > 0).then(|| format!("`{name}` reported a problem"));
     [dead, error, full, problems].into_iter().flatten()
-}
-
-/// Looks up the keys of `given`, `mock` and `expect`.
-struct Names<'a> {
-    flow: &'a CheckedFlow,
-    cx: &'a Context,
-}
-
-impl Names<'_> {
-    fn processor(&self, name: &str, span: Span) -> Option<usize> {
-        let names = self.flow.processors().iter().map(|it| it.name.as_str());
-        let missing = format!("the flow has no processor {}", quoted(name));
-        self.find(name, names, Diagnostic::error(Code::UnknownProcessor, missing).at(span))
-    }
-
-    /// `PROCESSOR.RELATIONSHIP`, or `PROCESSOR` for its `success`.
-    fn outlet(&self, key: &Name) -> Option<Outlet> {
-        let (name, relationship) = key.split_once('.').unwrap_or((key, Relationship::SUCCESS));
-        let processor = self.processor(name, key.span())?;
-        let relationships = &self.flow.processors()[processor].spec.relationships;
-        let missing = format!("`{name}` has no relationship {}", quoted(relationship));
-        let missing = Diagnostic::error(Code::UnknownRelationship, missing).at(key.span());
-        let names = relationships.iter().map(|it| it.name.as_str());
-        Some(Outlet { processor, relationship: self.find(relationship, names, missing)? })
-    }
-
-    /// `PROCESSOR.RELATIONSHIP`, or `PROCESSOR` for its input.
-    fn probe(&self, key: &Name) -> Option<Probe> {
-        if key.contains('.') {
-            return self.outlet(key).map(Probe::From);
-        }
-        let processor = self.processor(key, key.span())?;
-        if self.flow.processors()[processor].spec.role == Role::Source {
-            let help = format!("for what it emits, write `{key}.success`");
-            let message = format!("`{key}` is a source, and receives nothing");
-            self.cx.report(bad_value(message, key).help(help));
-        }
-        Some(Probe::Into(processor))
-    }
-
-    fn find<'n>(
-        &self,
-        name: &str,
-        names: impl Iterator<Item = &'n str> + Clone,
-        missing: Diagnostic,
-    ) -> Option<usize> {
-        let found = names.clone().position(|it| it == name);
-        if found.is_none() && !self.cx.is_full() {
-            let help = format!("use {}", listed(names.clone(), "or"));
-            self.cx.report(missing.help(help).suggest(closest(name, names)));
-        }
-        found
-    }
 }

@@ -5,9 +5,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::json::Json;
+use super::parameters::ParameterValue;
 use crate::flow::{Name, Spanned};
 
-/// Tests of one flow.
+/// Tests of one flow or sub-flow.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Tests {
@@ -15,7 +16,7 @@ pub(crate) struct Tests {
     pub(super) flow: Name,
     /// Values of the flow's parameters, for all the tests.
     #[serde(default)]
-    pub(super) parameters: IndexMap<Name, String>,
+    pub(super) parameters: IndexMap<Name, Spanned<ParameterValue>>,
     /// The tests. Each runs on a new, empty store.
     pub(super) tests: Spanned<Vec<Spanned<Test>>>,
 }
@@ -30,16 +31,18 @@ pub(super) struct Test {
     pub now: Option<Name>,
     /// Values of the flow's parameters for this test. They override the values for all the tests.
     #[serde(default)]
-    pub parameters: IndexMap<Name, String>,
+    pub parameters: IndexMap<Name, Spanned<ParameterValue>>,
     /// The FlowFiles that the test starts with. Each key is a `PROCESSOR` or a
-    /// `PROCESSOR.RELATIONSHIP`, and the FlowFiles enter the flow as its output.
+    /// `PROCESSOR.RELATIONSHIP`, and the FlowFiles enter the flow as its output. A key can also
+    /// be an input of the sub-flow under test, or an `INSTANCE.PORT`.
     #[serde(default)]
     pub given: IndexMap<Name, Vec<Spanned<Given>>>,
     /// Replies for each processor that calls a server or a program: one for each call, in order.
     #[serde(default)]
     pub mock: IndexMap<Name, Vec<Spanned<Reply>>>,
     /// All the FlowFiles that a `PROCESSOR` receives, or that a `PROCESSOR.RELATIONSHIP` emits. A
-    /// dead letter that is not named here fails the test.
+    /// key can also be an output of the sub-flow under test, or an `INSTANCE.PORT`. A dead
+    /// letter that is not named here fails the test.
     pub expect: IndexMap<Name, Vec<Spanned<Expected>>>,
 }
 

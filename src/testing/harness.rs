@@ -5,7 +5,9 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use super::mock::Mock;
+use super::places::{Entry, Outlet, Probe};
 use super::stand_ins::{DrySink, Feeder, Sample, Tap, Tapped};
+use crate::check::port_steps::OUTPUT;
 use crate::check::{CheckedConnection, CheckedFlow, CheckedProcessor};
 use crate::engine::{self, Engine, Settings, Summary};
 use crate::model::Order;
@@ -14,35 +16,14 @@ use crate::processor::wiring::{Clock, DEFAULT_SWAP_THRESHOLD};
 use crate::processor::{Made, Processor, Relationship, Role, Setup, Spec, Transform, Unconnected};
 use crate::store::disk::Volume;
 
-/// How the name of an added processor starts. No name in a flow has a `/`.
-const OWN: &str = "test/";
-
-/// A relationship of a processor, by their numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Outlet {
-    pub processor: usize,
-    pub relationship: usize,
-}
-
-impl Outlet {
-    pub fn of(connection: &CheckedConnection) -> Self {
-        Self { processor: connection.from, relationship: connection.relationship }
-    }
-}
-
-/// Where FlowFiles can be watched.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Probe {
-    From(Outlet),
-    /// On all the connections into this processor.
-    Into(usize),
-}
+/// How the name of an added processor starts. No name in a flow has two slashes in a row.
+const OWN: &str = "test//";
 
 pub(super) struct Harness {
     flow: CheckedFlow,
     /// Milliseconds since 1970.
     now: i64,
-    feeders: Vec<(Outlet, Feeder)>,
+    feeders: Vec<(Entry, Feeder)>,
     taps: Vec<(Probe, Arc<Tap>)>,
     mocks: Vec<(usize, Arc<Mock>)>,
 }
@@ -57,9 +38,9 @@ impl Harness {
         name.starts_with(OWN)
     }
 
-    /// Sends `samples` into the connections from `outlet`. A source that is fed creates nothing itself.
-    pub fn feed(&mut self, outlet: Outlet, samples: Vec<Sample>) {
-        self.feeders.push((outlet, Feeder(samples.into())));
+    /// Sends `samples` into the connections behind `entry`. A source that is fed creates nothing itself.
+    pub fn feed(&mut self, entry: Entry, samples: Vec<Sample>) {
+        self.feeders.push((entry, Feeder(samples.into())));
     }
 
     /// Replaces a processor that calls out with `mock`.
@@ -75,29 +56,23 @@ impl Harness {
     /// Whether FlowFiles pass `probe` in the same order on every run: only one path leads
     /// there, and no FlowFile can overtake another on that path.
     pub fn has_one_order(&self, mut probe: Probe) -> bool {
-        let processors = self.flow.processors();
-        let connections = self.flow.connections();
-        let is_source = |outlet: Outlet| processors[outlet.processor].spec.role == Role::Source;
+        let flow = &self.flow;
+        let is_source = |it: &Outlet| flow.processors()[it.processor].spec.role == Role::Source;
+        let feeders = || self.feeders.iter().filter(|(_, feeder)| !feeder.0.is_empty());
         // The walk upstream ends, since a loop is entered where two connections meet.
-        for _ in 0..=2 * processors.len() {
-            probe = match probe {
-                Probe::Into(processor) => {
-                    let mut inputs = connections.iter().filter(|it| it.to == processor);
-                    match (inputs.next(), inputs.next()) {
-                        (None, _) => return true,
-                        (Some(only), None) if only.order == Order::Fifo => {
-                            Probe::From(Outlet::of(only))
-                        }
-                        _ => return false,
-                    }
-                }
-                Probe::From(from) => match self.feeders.iter().filter(|it| it.0 == from).count() {
-                    0 if processors[from.processor].concurrency > 1 => return false,
-                    0 => Probe::Into(from.processor),
-                    // FlowFiles from upstream could mix with the ones that are fed in here.
-                    fed => return fed == 1 && (self.feeders.len() == 1 || is_source(from)),
-                },
-            };
+        for _ in 0..=flow.processors().len() {
+            let mut inputs = flow.connections().iter().filter(|it| probe == Probe::Into(it.to));
+            let senders = probe.senders(flow);
+            if senders.len() > 1 || inputs.any(|it| it.order != Order::Fifo) {
+                return false;
+            }
+            let Some(sender) = senders.first() else { return true };
+            match feeders().filter(|(entry, _)| entry.leads_to(probe, flow)).count() {
+                0 if flow.processors()[sender.processor].concurrency > 1 => return false,
+                0 => probe = Probe::Into(sender.processor),
+                // FlowFiles from upstream could mix with the ones that are fed in here.
+                fed => return fed == 1 && (feeders().count() == 1 || is_source(sender)),
+            }
         }
         false
     }
@@ -141,42 +116,59 @@ impl Harness {
         connections.iter_mut().for_each(|connection| connection.via = None);
         for (number, processor) in processors.iter_mut().enumerate() {
             let mock = self.mocks.iter().find(|it| it.0 == number).map(|it| Arc::clone(&it.1));
-            let is_fed = self.feeders.iter().any(|(outlet, _)| outlet.processor == number);
+            let is_fed = self.feeders.iter().any(|(entry, _)| entry.replaces(number, &self.flow));
             // `on_failure` reaches nothing outside, and the engine knows it by its config.
             if is_fed || NoticeSource::rules_of(&*processor.config).is_none() {
                 cut_off(processor, is_fed, mock);
             }
         }
+        connections.retain(|connection| !self.hides_dead_letters(connection));
+        let first_tap = processors.len();
         for (probe, tap) in &self.taps {
             let tap = Arc::clone(tap);
             let spec = Spec::sink(Relationship::success());
             let to = add(processors, spec, move |_| Arc::clone(&tap).into_processor());
-            match *probe {
-                Probe::From(outlet) => {
-                    let spec = &mut processors[outlet.processor].spec;
-                    spec.relationships[outlet.relationship].has_tapped_dead_letters =
-                        self.leads_to_dead_letters(outlet);
-                    connections.push(self.plain(outlet, to));
-                }
-                Probe::Into(tapped) => {
-                    let inputs = self.flow.connections().iter().filter(|it| it.to == tapped);
-                    connections.extend(inputs.map(|it| self.plain(Outlet::of(it), to)));
-                }
+            for outlet in probe.senders(&self.flow) {
+                let spec = &mut processors[outlet.processor].spec;
+                spec.relationships[outlet.relationship].has_tapped_dead_letters =
+                    self.leads_to_dead_letters(outlet);
+                connections.push(self.plain(outlet, to));
             }
         }
-        // After the taps, so that they see what is fed in too.
-        for (outlet, feeder) in &self.feeders {
+        for (entry, feeder) in &self.feeders {
             let feeder = feeder.clone();
             let spec = Spec::source([Relationship::success()]);
             let from = add(processors, spec, move |_| Box::new(feeder.clone()));
-            let copy = |it: &CheckedConnection| {
-                let queue = format!("{} (given {from})", it.queue);
-                CheckedConnection { from, relationship: 0, queue, ..it.clone() }
-            };
-            let copies = connections.iter().filter(|it| Outlet::of(it) == *outlet).map(copy);
-            connections.extend(copies.collect::<Vec<_>>());
+            let mut behind: Vec<_> = entry.connections(&self.flow).into_iter().cloned().collect();
+            for (to, (probe, _)) in (first_tap..).zip(&self.taps) {
+                if entry.leads_to(*probe, &self.flow) {
+                    behind.extend(entry.senders(&self.flow).first().map(|it| self.plain(*it, to)));
+                }
+            }
+            for connection in behind {
+                let queue = format!("{} (given {from})", connection.queue);
+                let via = None;
+                connections.push(CheckedConnection {
+                    from,
+                    relationship: 0,
+                    queue,
+                    via,
+                    ..connection
+                });
+            }
         }
         flow
+    }
+
+    /// Whether `connection` takes failures to an output that the test does not watch. A flow that
+    /// left this output unconnected would get dead letters, and so does the test.
+    fn hides_dead_letters(&self, connection: &CheckedConnection) -> bool {
+        let from = &self.flow.processors()[connection.from];
+        let to = &self.flow.processors()[connection.to];
+        to.type_name == OUTPUT
+            && [Relationship::FAILURE, Relationship::INVALID].contains(&to.name.as_str())
+            && from.spec.unconnected(connection.relationship) == Unconnected::DeadLetter
+            && self.taps.iter().all(|(probe, _)| *probe != Probe::Into(connection.to))
     }
 
     fn leads_to_dead_letters(&self, outlet: Outlet) -> bool {

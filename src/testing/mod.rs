@@ -1,7 +1,7 @@
 //! Flow tests: given FlowFiles go through the real engine, and what comes out is compared.
 //!
-//! A test file is read (`definition`) and checked against its flow (`case`, `given`). The `harness`
-//! then runs a copy of the flow in which `stand_ins` replace the processors that reach outside,
+//! A test file is read (`definition`) and checked against its flow (`case`, `names`, `given`). The
+//! `harness` then runs a copy of the flow in which `stand_ins` replace the processors that reach outside,
 //! and `compare` reports how the result differs from what was expected.
 //!
 //! Invariants:
@@ -18,6 +18,9 @@ mod given;
 mod harness;
 mod json;
 mod mock;
+mod names;
+mod parameters;
+mod places;
 #[cfg(test)]
 mod soundness;
 mod stand_ins;

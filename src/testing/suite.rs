@@ -5,14 +5,15 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
 
 use super::case::Case;
 use super::definition::{Test, Tests};
-use crate::check::{self, CheckedFlow, Report};
+use super::parameters;
+use crate::check::Report;
 use crate::flow::read::{Context, Here};
-use crate::flow::words::{closest, listed, quoted};
-use crate::flow::{Code, Diagnostic, Mode, Name, Options, Source, Spanned, yaml};
+use crate::flow::words::quoted;
+use crate::flow::{Code, Diagnostic, Options, Source, Spanned, yaml};
 use crate::processor::Registry;
 
 pub(crate) struct Suite {
@@ -22,12 +23,16 @@ pub(crate) struct Suite {
     /// The mistakes in the tests and in their flow. With any, there are no `cases`.
     pub mistakes: Vec<Report>,
     pub cases: Vec<Case>,
+    /// The report of one check of the flow that passed.
+    passed: Option<Report>,
 }
 
 impl Suite {
-    pub fn load(path: &Path, registry: &Registry) -> Self {
+    /// `options` holds the values of `-p` and `--params`.
+    pub fn load(path: &Path, options: &Options, registry: &Registry) -> Self {
         let source = Arc::new(Source::read(path));
-        let mut suite = Self { path: path.into(), flow: None, mistakes: vec![], cases: vec![] };
+        let mut suite =
+            Self { path: path.into(), flow: None, mistakes: vec![], cases: vec![], passed: None };
         let mut findings = Vec::new();
         let node = yaml::parse(source.main(), &mut findings);
         let cx = Rc::new(Context::new(Arc::clone(&source), findings));
@@ -36,7 +41,7 @@ impl Suite {
         if let Some(tests) =
             root.and_then(|root| root.called("a file of tests", root.heading()).read())
         {
-            suite.resolve(&tests, &cx, registry);
+            suite.resolve(&tests, options, &cx, registry);
         }
         let own = Report::new(source, cx.take_findings());
         if own.has_errors() {
@@ -48,7 +53,33 @@ impl Suite {
         suite
     }
 
-    fn resolve(&mut self, file: &Tests, cx: &Context, registry: &Registry) {
+    pub fn is_of_sub_flow(&self) -> bool {
+        self.reports().any(Report::is_sub_flow)
+    }
+
+    /// The parameters of its flow, if the files could be read that far.
+    pub fn parameters(&self) -> Option<&[String]> {
+        self.reports().find_map(|report| report.parameters.as_deref())
+    }
+
+    /// Counts the likely typos in the file of `--params` among the mistakes.
+    pub fn refuse_near_misses(&mut self, declared_by_any: &[String]) {
+        // A typo can also be the reason why a parameter has no value.
+        let failed = self.mistakes.iter_mut().find(|report| !report.given.is_empty());
+        if let Some(report) = failed.or(self.passed.as_mut()) {
+            parameters::refuse_near_misses(report, declared_by_any);
+        }
+        if let Some(report) = self.passed.take_if(|report| report.has_errors()) {
+            self.mistakes.push(report);
+            self.cases.clear();
+        }
+    }
+
+    fn reports(&self) -> impl Iterator<Item = &Report> {
+        self.passed.iter().chain(&self.mistakes)
+    }
+
+    fn resolve(&mut self, file: &Tests, options: &Options, cx: &Context, registry: &Registry) {
         let errors = cx.error_spans();
         if file.tests.is_empty() && errors.is_empty() {
             cx.report(bad_value("`tests` is empty", &file.tests));
@@ -76,35 +107,14 @@ impl Suite {
                 cx.report(Diagnostic::error(Code::DuplicateKey, message).at(test.name.span()));
             }
             let values = file.parameters.iter().chain(&test.parameters).collect();
-            match checked(&path, &values, cx, registry) {
-                Ok(flow) => self.cases.push(Case::resolve(test, flow, cx)),
-                Err(report) if seen.insert(report.render(false)) => self.mistakes.push(*report),
-                Err(_) => {}
+            let report = parameters::check_with(&path, &values, options, cx, registry);
+            if let Some(flow) = report.draft().filter(|_| !report.has_errors()) {
+                self.cases.push(Case::resolve(test, flow.clone(), cx));
+                self.passed = Some(report);
+            } else if seen.insert(report.render(false)) {
+                self.mistakes.push(report);
             }
         }
-    }
-}
-
-fn checked(
-    path: &Path,
-    values: &IndexMap<&Name, &String>,
-    cx: &Context,
-    registry: &Registry,
-) -> Result<CheckedFlow, Box<Report>> {
-    let parameters = values.iter().map(|(name, text)| (name.to_string(), text.to_string()));
-    let options = Options { test_values: parameters.collect(), ..Options::new(Mode::Test) };
-    let report = check::check(Source::read(path), &options, registry);
-    if let Some(declared) = &report.parameters {
-        for name in values.keys().filter(|name| !declared.contains(name)) {
-            let message = format!("the flow has no parameter {}", quoted(name));
-            let finding = Diagnostic::error(Code::UnknownParameter, message).at(name.span());
-            let finding = finding.help(format!("the flow has {}", listed(declared, "and")));
-            cx.report(finding.suggest(closest(name, declared.iter().map(String::as_str))));
-        }
-    }
-    match report.draft().filter(|_| !report.has_errors()) {
-        Some(flow) => Ok(flow.clone()),
-        None => Err(report.into()),
     }
 }
 

@@ -19,6 +19,7 @@ mod edits;
 mod eval;
 mod fetch_file;
 mod flow_tests;
+mod flow_tests_of_parts;
 mod get_file;
 mod http;
 mod import;

@@ -1,30 +1,35 @@
 //! `flowfile test`.
 
 mod junit;
+mod suites;
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Context, bail};
-use indexmap::IndexMap;
 
+use super::flows::Parameters;
 use super::print::shown;
 use super::{Exit, takes_color};
-use crate::flow::Duration;
 use crate::flow::words::{counted, quoted, without_controls};
+use crate::flow::{Duration, Mode};
 use crate::processor::Registry;
 use crate::testing::{Case, Suite, TestFailure};
 
 /// Run the tests of flows
 ///
 /// A test feeds FlowFiles to the real engine and compares the output with what it expects. Sources
-/// and sinks are replaced, so a test reads no real input and delivers nothing.
+/// and sinks are replaced, so a test reads no real input and delivers nothing. A test's own
+/// `parameters` override `-p` and `--params`.
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Test files (*.test.yaml), flow files that have test files in the same folder, or folders
+    /// Test files (*.test.yaml), flow files that have test files in the same folder, or folders.
+    /// A folder includes the tests of the sub-flows that its flows use
     #[arg(required = true, value_name = "FLOW")]
     paths: Vec<PathBuf>,
+    #[command(flatten)]
+    parameters: Parameters,
     /// Run only the tests whose name contains this text
     #[arg(long, value_name = "TEXT")]
     only: Option<String>,
@@ -52,14 +57,9 @@ struct CaseResult {
 }
 
 pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<Exit> {
-    let mut suites = IndexMap::new();
-    for path in &args.paths {
-        for suite in suites_of(path, registry)? {
-            suites.entry(real(&suite.path)).or_insert(suite);
-        }
-    }
+    let suites = suites::load(&args.paths, &args.parameters.options(Mode::Test)?, registry)?;
     let mut out = io::stdout().lock();
-    let all = suites.into_values().map(|suite| run_suite(suite, &args, &mut out));
+    let all = suites.into_iter().map(|suite| run_suite(suite, &args, &mut out));
     let all = all.collect::<io::Result<Vec<_>>>()?;
     if let Some(file) = &args.junit {
         let write = || {
@@ -77,41 +77,6 @@ pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<Exit> {
     let unrun = (broken > 0).then(|| format!(", {} could not run", counted(broken, "file")));
     writeln!(out, "{passed} passed, {failed} failed{}", unrun.unwrap_or_default())?;
     Ok(if failed + broken == 0 { Exit::Done } else { Exit::Failed })
-}
-
-/// The test files that one argument refers to. It is an error if there are none.
-fn suites_of(path: &Path, registry: &Registry) -> anyhow::Result<Vec<Suite>> {
-    let unreadable = || format!("cannot read {}", path.display());
-    let is_folder = path.metadata().with_context(unreadable)?.is_dir();
-    if !is_folder && is_test(path) {
-        return Ok(vec![Suite::load(path, registry)]);
-    }
-    let folder = if is_folder { path } else { path.parent().unwrap_or(path) };
-    let mut files = Vec::new();
-    for entry in Path::new(".").join(folder).read_dir().with_context(unreadable)? {
-        files.push(folder.join(entry.with_context(unreadable)?.file_name()));
-    }
-    files.retain(|file| is_test(file) && !file.is_dir());
-    files.sort();
-    let mut suites: Vec<_> = files.iter().map(|file| Suite::load(file, registry)).collect();
-    // A test file whose `flow` is unreadable may be meant for this flow, so it is kept and reported.
-    let is_other = |flow: &PathBuf| flow.is_file() && real(flow) != real(path);
-    suites.retain(|suite| is_folder || !suite.flow.as_ref().is_some_and(is_other));
-    if suites.is_empty() && is_folder {
-        bail!("{} holds no `*.test.yaml` file", path.display());
-    } else if suites.is_empty() {
-        bail!("no `*.test.yaml` file in the same folder has {} as its `flow`", path.display());
-    }
-    Ok(suites)
-}
-
-fn is_test(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    !name.starts_with('.') && (name.ends_with(".test.yaml") || name.ends_with(".test.yml"))
-}
-
-fn real(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or(path.into())
 }
 
 fn run_suite(suite: Suite, args: &Args, out: &mut io::StdoutLock) -> io::Result<SuiteResult> {

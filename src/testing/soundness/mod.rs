@@ -4,13 +4,15 @@
 //! nearly all that the checker will grant, and a rule that grants too much shows at run time.
 //! `SOUNDNESS_SEEDS=100..5000 cargo test testing::soundness` tries more flows.
 
-mod random;
+pub(super) mod random;
 
+use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
 
 use self::random::{Need, RandomFlow, Rng};
-use super::harness::{Harness, Outlet, Probe};
+use super::harness::Harness;
+use super::places::{Entry, Outlet, Probe};
 use super::stand_ins::Sample;
 use crate::builtin::registry;
 use crate::check::{CheckedFlow, check};
@@ -19,7 +21,7 @@ use crate::model::FlowFile;
 use crate::processor::{Relationship, Role};
 use crate::store::disk::sim::SimDisk;
 
-const SEEDS: std::ops::Range<u64> = 0..30;
+const SEEDS: Range<u64> = 0..30;
 const EDITS: usize = 36;
 const SAMPLES: usize = 10;
 /// The reasons for which random data may fail in a sound flow.
@@ -30,7 +32,7 @@ fn checked(random: &RandomFlow) -> Option<CheckedFlow> {
         .into_flow()
 }
 
-fn grow(rng: &mut Rng) -> (RandomFlow, CheckedFlow) {
+pub(super) fn grow(rng: &mut Rng) -> (RandomFlow, CheckedFlow) {
     let mut random = RandomFlow::new(rng);
     let mut flow = checked(&random).unwrap_or_else(|| panic!("{random}"));
     for _ in 0..EDITS {
@@ -54,7 +56,10 @@ fn run(random: &RandomFlow, flow: &CheckedFlow, rng: &mut Rng) -> Result<usize, 
                 attributes: attributes.into_iter().collect(),
                 content: random::content(rng).into(),
             };
-            harness.feed(Outlet { processor, relationship: 0 }, (0..SAMPLES).map(sample).collect());
+            harness.feed(
+                Entry::From(Outlet { processor, relationship: 0 }),
+                (0..SAMPLES).map(sample).collect(),
+            );
         }
         let outlets =
             (0..checked.outputs.len()).map(|relationship| Outlet { processor, relationship });
@@ -92,6 +97,7 @@ fn breach(
         return Some(format!("{need:?} is not met by {:?}", flowfile.attributes()));
     }
     let facts = match probe {
+        Probe::At(_) => unreachable!("these flows have no ports"),
         Probe::Into(processor) => &flow.processors()[processor].input,
         Probe::From(Outlet { processor, relationship }) => {
             let checked = &flow.processors()[processor];
@@ -108,12 +114,17 @@ fn breach(
     facts.breach(flowfile).or(unforeseen.map(|(name, _)| format!("`{name}` is there after all")))
 }
 
-#[test]
-fn no_processor_of_a_valid_flow_meets_a_missing_or_mistyped_attribute() {
-    let seeds = std::env::var("SOUNDNESS_SEEDS").map_or(SEEDS, |range| {
+/// The range in an environment variable, or else the `usual` one.
+pub(super) fn seeds(variable: &str, usual: Range<u64>) -> Range<u64> {
+    std::env::var(variable).map_or(usual, |range| {
         let (start, end) = range.split_once("..").unwrap();
         start.parse().unwrap()..end.parse().unwrap()
-    });
+    })
+}
+
+#[test]
+fn no_processor_of_a_valid_flow_meets_a_missing_or_mistyped_attribute() {
+    let seeds = seeds("SOUNDNESS_SEEDS", SEEDS);
     let [mut held, mut loops, mut merges, mut joins] = [0; 4];
     for seed in seeds.clone() {
         let mut rng = Rng(seed << 32);

@@ -7,7 +7,7 @@ use std::fmt;
 
 use serde_json::{Map, Value, json};
 
-use super::super::harness::Probe;
+use super::super::places::Probe;
 use crate::model::{AttrType, FlowFile, mix};
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
@@ -18,12 +18,12 @@ const MOST_EXTRA_WIRES: usize = 4;
 pub struct Rng(pub u64);
 
 impl Rng {
-    fn below(&mut self, limit: usize) -> usize {
+    pub fn below(&mut self, limit: usize) -> usize {
         self.0 += 1;
         (mix(self.0) % limit as u64) as usize
     }
 
-    fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+    pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
         choices[self.below(choices.len())].clone()
     }
 
@@ -268,6 +268,7 @@ impl RandomFlow {
     /// What the flow's text asks of the FlowFiles at `probe`.
     pub fn needs(&self, probe: Probe) -> Vec<&Need> {
         match probe {
+            Probe::At(_) => Vec::new(),
             Probe::Into(step) => self.steps[step].requires.iter().collect(),
             Probe::From(outlet) => {
                 let wires = self
