@@ -166,7 +166,7 @@ struct Runner {
 }
 
 impl Remote for Runner {
-    const BATCH: BatchSize = BatchSize::UpTo(10_000);
+    const BATCH: BatchSize = BatchSize::UpTo(4000);
 
     fn call(&mut self, batch: &mut Batch) -> Result<()> {
         let pool = self.pool.as_ref().expect("the step is open");

@@ -10,7 +10,7 @@ use super::pool::Pool;
 use super::stream::{self, Answer, Answers, Feed};
 use super::types::{Shape, SourceTypes};
 use crate::model::{Fields, FlowFile};
-use crate::processor::records::{Outcome, Outcomes, ScriptOutput, content_of, schema_of};
+use crate::processor::records::{Outcome, Outcomes, ScriptOutput, schema_of, stored};
 use crate::processor::{Batch, Error, Item, Result, Setup};
 use crate::record::{Entry, Input, JsonKind, MAX_FIELDS, OddNumber, Reader, Record, Schema};
 
@@ -54,12 +54,11 @@ impl Records {
     }
 
     pub fn run(&self, pool: &Pool, batch: &mut Batch) -> Result<()> {
-        let mut output = ScriptOutput::new(batch.item(0).wiring);
-        let mut inputs = Vec::new();
-        for at in 0..batch.len() {
-            let item = batch.item(at);
-            inputs.push((item.input(), content_of(item)));
-        }
+        let wiring = batch.item(0).wiring;
+        let store = &wiring.common.store;
+        let mut reader = store.reader();
+        let mut output = ScriptOutput::new(wiring);
+        let inputs = Vec::from_iter((0..batch.len()).map(|at| batch.item(at).input()));
         let mut producer = Producer {
             records: self,
             takes_attributes: pool.takes_attributes,
@@ -67,8 +66,11 @@ impl Records {
             types: None,
             context: None,
         };
-        let produce = |(flowfile, content), feed: &mut Feed<Note>| {
-            let read = Error::catching(|| producer.feed(flowfile, &content, feed));
+        let produce = |flowfile, feed: &mut Feed<Note>| {
+            let read = Error::catching(|| {
+                let content = stored::records_through(&mut reader, store.clone(), flowfile)?;
+                producer.feed(flowfile, &content, feed)
+            });
             feed.note(Note::End(read), 0)
         };
         let consume = |item: &mut Item, answers: &mut Answers<Note>| {

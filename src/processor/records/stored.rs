@@ -4,25 +4,48 @@ use std::io::BufRead;
 use std::sync::Arc;
 
 use crate::model::{Content, FlowFile};
-use crate::processor::Item;
+use crate::processor::{Item, Result};
 use crate::record::{Input, Reguarded};
-use crate::store::Store;
+use crate::store::{Bytes, ContentReader, Store};
+
+/// Content up to this size is likely to share a block with its neighbours in a queue.
+const SMALL_BYTES: u64 = 32 << 10;
 
 struct Stored {
     store: Arc<Store>,
     content: Content,
     entry_date: Option<i64>,
     written_count: Option<u64>,
+    /// All of the content, if it has been read.
+    bytes: Option<Bytes>,
+}
+
+impl Stored {
+    fn of(store: Arc<Store>, flowfile: &FlowFile) -> Self {
+        let content = flowfile.content().clone();
+        let written_count = flowfile.attributes.get(super::COUNT).and_then(|it| it.parse().ok());
+        Self { store, content, entry_date: Some(flowfile.entry_date), written_count, bytes: None }
+    }
 }
 
 pub(crate) fn input(store: Arc<Store>, content: &Content) -> Arc<dyn Input> {
-    Arc::new(Stored { store, content: content.clone(), entry_date: None, written_count: None })
+    let content = content.clone();
+    Arc::new(Stored { store, content, entry_date: None, written_count: None, bytes: None })
 }
 
 pub(crate) fn records_of(store: Arc<Store>, flowfile: &FlowFile) -> Arc<dyn Input> {
-    let content = flowfile.content().clone();
-    let written_count = flowfile.attributes.get(super::COUNT).and_then(|it| it.parse().ok());
-    Arc::new(Stored { store, content, entry_date: Some(flowfile.entry_date), written_count })
+    Arc::new(Stored::of(store, flowfile))
+}
+
+/// The same, but small content is read at once. `reader` keeps its file and its block for the next.
+pub(crate) fn records_through(
+    reader: &mut ContentReader,
+    store: Arc<Store>,
+    flowfile: &FlowFile,
+) -> Result<Arc<dyn Input>> {
+    let content = flowfile.content();
+    let bytes = if content.len() <= SMALL_BYTES { Some(reader.read(content)?) } else { None };
+    Ok(Arc::new(Stored { bytes, ..Stored::of(store, flowfile) }))
 }
 
 /// The content that came in with `item`.
@@ -36,6 +59,9 @@ impl Input for Stored {
     }
 
     fn read_from(&self, offset: u64) -> Box<dyn BufRead + '_> {
+        if let Some(bytes) = &self.bytes {
+            return Box::new(bytes.get(offset as usize..).unwrap_or_default());
+        }
         let rest = self.content.slice(offset.min(self.size())..self.size());
         Box::new(self.store.reader().stream(rest))
     }

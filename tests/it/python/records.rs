@@ -227,3 +227,16 @@ def transform(record):
     let properties = "reader: {format: jsonl}, writer: {format: jsonl, columns: [n]}";
     assert!(run(properties, script, numbered(0..7000)).read("out/good") == numbered(0..7000));
 }
+
+#[test]
+#[ignore = "needs Python"]
+fn the_pieces_of_a_split_file_keep_their_order_and_their_lines() {
+    let flow = record_flow("", JSONL)
+        .replace("why:", "split: {type: SplitText, properties: {lines: 3}}\n  why:")
+        .replace("read, to: step}", "read, to: split}\n  - {from: split, to: step}");
+    let script = "def transform(record): return record if record['n'] != 15_000 else 1 // 0";
+    let scratch = prepared(&flow, script, numbered(0..20_000));
+    scratch.once().exits(0);
+    assert!(scratch.read("out/good") == numbered((0..20_000).filter(|n| *n != 15_000)));
+    assert_rejects(&scratch, &[(15_001, "ZeroDivisionError")]);
+}
