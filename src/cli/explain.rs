@@ -129,6 +129,10 @@ fn processor(flow: &CheckedFlow, index: usize) -> Vec<String> {
         let heading = format!("{} -> {}", starts.join(", "), step.name);
         sections.push(section(flow, &heading, &step.input));
     }
+    // In a sub-flow that is shown alone, what follows an output is up to the flow that uses it.
+    if step.type_name == "Output" {
+        return sections;
+    }
     for number in 0..step.spec.relationships.len() {
         let is_outgoing = |it: &&CheckedConnection| it.from == index && it.relationship == number;
         let outgoing: Vec<_> = flow.connections().iter().filter(is_outgoing).collect();

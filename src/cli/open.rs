@@ -5,7 +5,7 @@ use crate::control::unknown;
 use crate::diagram::groups::{Opened, without_flow};
 use crate::flow::words::{listed, without_controls};
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 pub(super) struct Open {
     /// Show the steps of this instance of a sub-flow, such as acme or FLOW/acme. Repeat it for more
     #[arg(long = "open", value_name = "INSTANCE")]

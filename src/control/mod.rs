@@ -26,6 +26,7 @@ pub(crate) use protocol::{Filter, Overview, Reply, Request, StateEntry};
 pub(crate) use reload::{Reloader, Reloads, Sources};
 pub(crate) use socket::Socket;
 
+use crate::diagram::groups::is_inside;
 use crate::engine::{Flows, Handle, Status};
 use crate::flow::words::{closest, without_controls};
 use crate::processor::Registry;
@@ -120,7 +121,8 @@ pub(crate) fn unknown<'a>(
     known: impl IntoIterator<Item = &'a str>,
     hint: &str,
 ) -> String {
-    let known: Vec<_> = known.into_iter().collect();
+    // A name that starts with an instance is meant for something inside that instance.
+    let known: Vec<_> = known.into_iter().filter(|it| !is_inside(name, it)).collect();
     // The name may lack the flow or the instances at its start.
     let ending = format!("/{name}");
     let longer = known.iter().copied().find(|it| it.ends_with(&ending));

@@ -39,9 +39,10 @@ impl Executor<'_> {
             return Ok(queues.into_iter().filter(|it| QueueName::is_dead_letters(it)).collect());
         }
         let Some(queues) = self.held_by(name) else { return Err(unknown) };
-        let held = match queues.is_empty() {
-            true => "its queues are empty".into(),
-            false => format!("its FlowFiles are in {}", listed(queues, "and")),
+        let held = if queues.is_empty() {
+            "its queues are empty".into()
+        } else {
+            format!("its FlowFiles are in {}", listed(queues, "and"))
         };
         bail!(
             "{name} is an instance of a sub-flow, not a queue; {held}; \
@@ -67,7 +68,10 @@ impl Executor<'_> {
         self.store.look(|memory| {
             let known = known_queues(memory);
             let Some(parsed) = QueueName::parse(name).filter(|_| known.contains(name)) else {
-                let known = known.iter().map(String::as_str);
+                let instances = Instances::of(memory);
+                let homes: BTreeSet<_> =
+                    known.iter().filter_map(|it| instances.of_queue(it)).collect();
+                let known = known.iter().chain(&homes).map(String::as_str);
                 bail!(unknown("queue", name, known, "`flowfile status` lists the queues"));
             };
             Ok(Outline::read(memory, parsed.flow))
@@ -177,7 +181,8 @@ impl Executor<'_> {
         }
         if !failures.is_empty() {
             let failures = failures.join("\n  ");
-            bail!("some dead letters stayed, and {count} of other steps went back:\n  {failures}");
+            let all = counted(count as usize, "FlowFile");
+            bail!("requeued {all}, but dead letters remain in these queues:\n  {failures}");
         }
         Ok(Reply::Changed { count, to: None })
     }

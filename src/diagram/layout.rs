@@ -9,11 +9,10 @@
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
-use foldhash::HashMap;
-use indexmap::IndexMap;
+use foldhash::{HashMap, HashSet};
 
 use super::grid::{Cell, Grid, Joint};
-use super::ranks::ranks;
+use super::level::{Contents, Crossing, Level, Member};
 use super::{Diagram, Edge, Frame, Node};
 
 /// The most cells in one diagram.
@@ -43,30 +42,6 @@ pub(crate) struct Layout {
     pub routes: Vec<EdgeRoute>,
     pub width: f64,
     pub height: f64,
-}
-
-/// What has a cell of its own in a frame, or at the top level.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Member {
-    Node(usize),
-    Frame(usize),
-}
-
-/// What is in a frame or a node, at any depth.
-#[derive(Default)]
-struct Contents {
-    nodes: Vec<usize>,
-    /// The edges with both ends inside.
-    edges: Vec<usize>,
-    crossings: Vec<Crossing>,
-}
-
-/// An edge with one end inside.
-#[derive(Clone, Copy)]
-struct Crossing {
-    edge: usize,
-    node: usize,
-    is_at_top: bool,
 }
 
 /// A member, once it is laid out.
@@ -114,7 +89,8 @@ pub(crate) fn arrange(diagram: &Diagram, sizes: &Sizes) -> Result<Layout> {
 impl Arranger<'_> {
     /// Lays out the `contents` of a frame with this `title`, or else the whole diagram.
     fn level(&mut self, contents: &Contents, depth: usize, title: Option<Cell>) -> Result<Block> {
-        let Level { members, rows, links, exits } = self.divide(contents, depth);
+        let Level { members, rows, links, exits } =
+            Level::of(contents, depth, &self.diagram.edges, &self.paths);
         let last_row = rows.iter().max().map_or(0, |row| row + 1);
         self.cells += links.iter().map(|(_, [a, b])| rows[*a].abs_diff(rows[*b])).sum::<usize>();
         self.cells += exits.len() * last_row;
@@ -157,9 +133,10 @@ impl Arranger<'_> {
         let mut ways_out = Vec::new();
         for &(Crossing { edge, is_at_top, .. }, member) in &exits {
             let joint = Some(blocks[member].joint(member, edge, is_at_top));
-            ways_out.push(match is_at_top {
-                true => chain(&mut grid, None, 0..rows[member], joint),
-                false => chain(&mut grid, joint, rows[member] + 1..bottom + 1, None),
+            ways_out.push(if is_at_top {
+                chain(&mut grid, None, 0..rows[member], joint)
+            } else {
+                chain(&mut grid, joint, rows[member] + 1..bottom + 1, None)
             });
         }
         grid.order();
@@ -191,44 +168,6 @@ impl Arranger<'_> {
         Ok(Block { size, crossings })
     }
 
-    /// Shares `contents` among the members at `depth`, and gives each member its row.
-    fn divide(&self, contents: &Contents, depth: usize) -> Level {
-        let mut members: IndexMap<Member, Contents> = IndexMap::new();
-        let mut member_of = HashMap::default();
-        for &node in &contents.nodes {
-            let frame = self.paths[node].get(depth);
-            let entry = members.entry(frame.map_or(Member::Node(node), |it| Member::Frame(*it)));
-            member_of.insert(node, entry.index());
-            entry.or_default().nodes.push(node);
-        }
-        let mut links = Vec::new();
-        for &edge in &contents.edges {
-            let Edge { from, to, .. } = &self.diagram.edges[edge];
-            let ends = [member_of[from], member_of[to]];
-            if ends[0] == ends[1] && self.paths[*from].len() > depth {
-                members[ends[0]].edges.push(edge);
-            } else {
-                links.push((edge, ends));
-            }
-        }
-        // The first row of a frame is its title's.
-        let first_row = usize::from(depth > 0);
-        let ranks = ranks(members.len(), links.iter().map(|(_, ends)| *ends));
-        let rows: Vec<_> = ranks.into_iter().map(|rank| first_row + 2 * rank).collect();
-        for &(edge, [from, to]) in &links {
-            let Edge { from: start, to: end, .. } = self.diagram.edges[edge];
-            let leads_up = rows[from] > rows[to];
-            members[from].crossings.push(Crossing { edge, node: start, is_at_top: leads_up });
-            members[to].crossings.push(Crossing { edge, node: end, is_at_top: !leads_up });
-        }
-        let exits: Vec<_> =
-            contents.crossings.iter().map(|it| (*it, member_of[&it.node])).collect();
-        for (crossing, member) in &exits {
-            members[*member].crossings.push(*crossing);
-        }
-        Level { members, rows, links, exits }
-    }
-
     /// Puts a member at the top of its `slot` in a row, with all that is `inside` it.
     fn place(
         &mut self,
@@ -254,7 +193,7 @@ impl Arranger<'_> {
             it.y += cell.y;
         };
         let frames = inside.nodes.iter().flat_map(|node| &self.paths[*node][depth + 1..]);
-        for frame in frames.collect::<foldhash::HashSet<_>>() {
+        for frame in frames.collect::<HashSet<_>>() {
             shift(&mut layout.frames[*frame]);
         }
         for node in &inside.nodes {
@@ -273,16 +212,6 @@ impl Arranger<'_> {
             }
         }
     }
-}
-
-/// The members of one frame, or of the top level. Other fields name a member by its number.
-struct Level {
-    members: IndexMap<Member, Contents>,
-    rows: Vec<usize>,
-    /// The edges between members, each with its start and its end.
-    links: Vec<(usize, [usize; 2])>,
-    /// The edges that cross the frame's border, each with its member.
-    exits: Vec<(Crossing, usize)>,
 }
 
 impl Block {

@@ -7,6 +7,7 @@ mod edges;
 mod grid;
 pub(crate) mod groups;
 mod layout;
+mod level;
 mod lines;
 mod ranks;
 

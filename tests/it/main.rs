@@ -21,6 +21,7 @@ mod fetch_file;
 mod flow_tests;
 mod flow_tests_of_parts;
 mod get_file;
+mod groups;
 mod http;
 mod import;
 mod json;

@@ -18,7 +18,7 @@ text{font:11px ui-monospace,Menlo,Consolas,'DejaVu Sans Mono',monospace;text-anc
 .transform{fill:#f6f8fa;stroke:#8c959f}.source{fill:#dafbe1;stroke:#2da44e}.sink{fill:#ddf4ff;stroke:#218bff}
 .edge{fill:none;stroke:#6e7781;stroke-width:1.3}.failure{stroke:#cf222e;stroke-dasharray:5 4}";
 const INSTANCE_STYLE: &str = "
-.instance{fill:#fbefff;stroke:#a475f9}.frame{fill:#a475f9;fill-opacity:.06;stroke:#a475f9}.title{text-anchor:start}";
+.instance{fill:#fbefff;stroke:#a475f9}.frame{fill:none;stroke:#a475f9;stroke-width:1.5}.title{text-anchor:start}";
 
 pub(super) fn draw(diagram: &Diagram) -> anyhow::Result<String> {
     let node_size = |node: &Node| {
@@ -74,7 +74,7 @@ pub(super) fn draw(diagram: &Diagram) -> anyhow::Result<String> {
         };
         if node.role.is_none() {
             // A second box behind the first says that there is more inside.
-            let behind = Cell { x: cell.x + 4.0, y: cell.y - 4.0, ..*cell };
+            let behind = Cell { x: cell.x + 4.0, y: cell.y + 4.0, ..*cell };
             svg += &rectangle(behind, "class=\"instance\" rx=\"8\"");
         }
         svg += &rectangle(*cell, &format!("class=\"{class}\" rx=\"8\""));

@@ -38,6 +38,9 @@ fn flow(flow: &CheckedFlow, opened: &Opened) -> Value {
     // With every instance open, each connection has an edge.
     let whole = Diagram::of(flow, &Opened::new(instance_names(flow).iter().map(String::as_str)));
     let connections = flow.connections().iter().zip(&whole.edges);
+    // If the open instances make too large a graph, the closed ones may still be drawn.
+    let layout = layout(&Diagram::of(flow, opened))
+        .or_else(|| layout(&Diagram::of(flow, &Opened::default())));
     json!({
         "name": flow.name(),
         "description": flow.description(),
@@ -46,7 +49,7 @@ fn flow(flow: &CheckedFlow, opened: &Opened) -> Value {
         "processors": Value::from_iter(flow.processors().iter().map(|it| processor(flow, it))),
         "instances": Value::from_iter(flow.instances().iter().map(instance)),
         "connections": Value::from_iter(connections.map(|(it, edge)| connection(flow, it, edge))),
-        "layout": layout(&Diagram::of(flow, opened)),
+        "layout": layout,
     })
 }
 

@@ -82,6 +82,11 @@ async function setOpen(flow, instance, isOpen) {
   const now = button();
   if (now && earlier) viewport.keep(now, earlier);
   now?.focus();
+  if (isOpen && now?.ariaExpanded === "false") {
+    close(flow, instance);
+    notify(`The graph could not be drawn with ${instance} open.`);
+    await redraw();
+  }
 }
 
 /** @param {Flow | undefined} flow */

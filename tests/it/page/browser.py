@@ -185,6 +185,72 @@ def troubles(page: Page, link: str) -> None:
     expect(first.get_by_text("Now in")).to_be_visible()
 
 
+def expect_open(page: Page, names: list[str]) -> None:
+    expect(page.locator(".frame-title strong")).to_have_text(names)
+    expect(page.locator(".frame")).to_have_count(len(names))
+
+
+def open_and_close(page: Page) -> None:
+    expect(page.locator(".node")).to_have_count(7)
+    expect(page.get_by_title("Open bolt")).to_contain_text("2 dead")
+    expect(page.get_by_title("Open acme")).to_contain_text("intake")
+    expect(page.get_by_title("Open acme")).to_contain_text("2 queued")
+    page.get_by_title("acme/note.success → save").click()
+    expect(panel(page).get_by_role("heading", name="acme/note.success → save")).to_be_visible()
+    expect(page.locator(".label[aria-current=true]")).to_contain_text("rows")
+    expect_open(page, [])
+
+    page.get_by_title("Open <i>c&d").click()
+    expect_open(page, ["<i>c&d"])
+    expect(page.locator("i")).to_have_count(0)
+    expect(page.get_by_title("Close <i>c&d")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect_open(page, [])
+    page.get_by_title("Open acme").focus()
+    page.keyboard.press("Space")
+    expect_open(page, ["acme"])
+    expect(page.get_by_title("Open acme/check")).to_be_visible()
+    expect(page.locator(".node")).to_have_count(11)
+
+
+def follow_links_inside(page: Page) -> None:
+    sidebar_link(page, "bolt/check/parse 2 dead").click()
+    expect_open(page, ["bolt", "check"])
+    expect(page.locator(".node[aria-current=true]")).to_contain_text("parse")
+    page.get_by_title("Close bolt", exact=True).click()
+    expect_open(page, [])
+
+    panel(page).locator(".items a").first.click()
+    panel(page).get_by_role("link", name="Lineage").click()
+    failed = panel(page).locator(".instance .instance")
+    expect(failed.get_by_role("link", name="bolt/check/parse")).to_be_visible()
+    page.get_by_label("Find a FlowFile").fill("partner=<i>c&d")
+    page.keyboard.press("Enter")
+    panel(page).locator(".items a").first.click()
+    step = panel(page).get_by_role("link", name="<i>c&d/tag")
+    expect(panel(page).locator(".instance").first).to_contain_text("5 steps")
+    expect(step).to_be_hidden()
+    panel(page).locator(".instance > summary").first.click()
+    step.click()
+    expect(page.locator(".node[aria-current=true]")).to_contain_text("tag")
+    panel(page).get_by_role("link", name="<i>c&d", exact=True).click()
+    expect(panel(page)).to_contain_text("Tags and checks")
+    expect(panel(page).get_by_role("row")).to_have_count(6)
+
+
+def instances(page: Page, link: str) -> None:
+    page.goto(link)
+    open_and_close(page)
+    edit_flow("processors:", "description: edited\nprocessors:")
+    expect(page.locator("#title")).to_contain_text("edited")
+    expect_open(page, ["acme"])
+    page.reload()
+    expect_open(page, ["acme"])
+    page.get_by_title("Close acme").click()
+    expect_open(page, [])
+    follow_links_inside(page)
+
+
 def main(chromium: str, link: str, scene: str) -> None:
     expect.set_options(timeout=PATIENCE_MS)
     errors: list[str] = []
@@ -195,7 +261,8 @@ def main(chromium: str, link: str, scene: str) -> None:
         page.on("pageerror", lambda error: errors.append(error.message))
         page.on("console", lambda message: errors.append(message.text))
         page.on("request", lambda request: requests.append(request.url))
-        {"tour": tour, "counts": counts, "troubles": troubles}[scene](page, link)
+        scenes = {"tour": tour, "counts": counts, "troubles": troubles, "instances": instances}
+        scenes[scene](page, link)
         if "SCREENSHOT" in os.environ:
             page.screenshot(path=os.environ["SCREENSHOT"])
     site, token = link.split("#token=")

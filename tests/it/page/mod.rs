@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use crate::groups;
 use crate::http::listen;
 use crate::servers::free_port;
 use crate::support::{Output, Scratch, repo};
@@ -85,4 +86,11 @@ connections: [{from: make, to: park}]";
     scratch.write("flows/t.yaml", pieces);
     scratch.write("flows/old.yaml", old);
     play(&scratch, "flows", "troubles");
+}
+
+#[test]
+#[ignore = "needs Chromium and Python's playwright"]
+fn an_instance_opens_by_mouse_keyboard_or_link_and_stays_open() {
+    let scratch = groups::partners(&["acme", "bolt", "<i>c&d"]);
+    play(&scratch, "flow.yaml", "instances");
 }
