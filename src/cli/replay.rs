@@ -52,9 +52,11 @@ pub(super) struct Args {
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
     let Args { id, at, step, to, json, data_dir, .. } = args;
     let out = &mut io::stdout().lock();
-    let has_parameters = !args.parameters.options(Default::default())?.parameters.is_empty();
-    if has_parameters && args.flows.is_empty() {
+    let options = args.parameters.options(Default::default())?;
+    if !options.parameters.is_empty() && args.flows.is_empty() {
         bail!(Usage("`-p` can be used only with `--verify --flow FLOW`".into()));
+    } else if options.params_file.is_some() && args.flows.is_empty() {
+        bail!(Usage("`--params` can be used only with `--verify --flow FLOW`".into()));
     }
     if let Some(id) = id.clone().filter(|_| !args.verify) {
         let request = Request::Replay { id, step, at, to };

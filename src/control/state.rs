@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail};
 
 use super::instances::{Instances, is_in};
 use super::{Executor, Replies, Reply, StateEntry, unknown};
+use crate::diagram::groups::is_inside;
 use crate::engine::Outline;
 use crate::flow::words::listed;
 use crate::store::{Memory, Transaction};
@@ -37,9 +38,12 @@ impl Executor<'_> {
             return Ok([step].into());
         }
         let instances = self.store.look(Instances::of);
-        let is_inside = |step: &String, _: &mut _| is_in(instances.of_step(step).as_deref(), name);
+        // The ends of a `via` are left out: their state says that a broker may hold FlowFiles.
+        let is_own = |step: &String, _: &mut _| {
+            is_inside(step, name) && is_in(instances.of_step(step).as_deref(), name)
+        };
         // A step that an instance has replaced may have left state under the same name.
-        let named: BTreeMap<_, _> = known.extract_if(.., is_inside).chain(exact).collect();
+        let named: BTreeMap<_, _> = known.extract_if(.., is_own).chain(exact).collect();
         if named.is_empty() {
             let hint = "write the name as FLOW/PROCESSOR";
             bail!(unknown("processor", name, known.keys().map(String::as_str), hint));

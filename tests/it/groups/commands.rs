@@ -89,6 +89,7 @@ fn replay_tells_a_step_from_its_namesake_in_an_instance() {
         );
     }
     refuses(&scratch, &format!("replay {id} --at mark"), 1, "did you mean `acme/check/mark`?");
+    refuses(&scratch, "replay --verify --params p.yaml", 2, "`--params` can be used only with");
     assert_has(&printed(&scratch, "replay --verify"), &["t/acme/check/mark"]);
     assert_has(&printed(&scratch, "store usage"), &["t/tag.success:acme/audit"]);
 }

@@ -121,6 +121,8 @@ fn the_ends_of_a_via_are_in_the_instance_that_holds_its_connection() {
     assert_eq!(Vec::from_iter(instances.iter().map(|it| &it["name"])), ["t/acme", "t/acme/check"]);
     assert_eq!(instances[0]["steps"].as_array().unwrap().len(), 6 + 2);
 
+    assert_eq!(printed(&scratch, "state reset t/acme --yes"), "Deleted 0 keys.\n");
+
     let layout = client.get("/api/flows").json()["flows"][0]["layout"].take();
     assert_eq!(layout["boxes"].as_array().unwrap().len(), 3 + 2);
     let labels = layout["edges"].as_array().unwrap().iter().map(|it| &it["label"]);
