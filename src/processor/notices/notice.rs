@@ -1,6 +1,6 @@
 //! What a notice says, in its attributes and in its JSON content.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
 
 use crate::flow::credentials;
@@ -21,12 +21,12 @@ const STUCK: &str = "stuck";
 const MAX_TEXT_BYTES: usize = 2048;
 
 /// One or more failures of one step. All but `count` describes the first.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Default, Serialize)]
 pub(crate) struct Notice {
-    pub kind: String,
+    kind: String,
     pub flow: String,
     pub step: String,
-    pub time: String,
+    time: String,
     pub count: u64,
     reason: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -78,6 +78,16 @@ pub(super) fn is_from(flow: &str, flowfile: &FlowFile) -> bool {
     flowfile.attributes.get(MARK) == Some(flow)
 }
 
+/// `KIND/STEP`. The drafts with the same key share a limit.
+pub(super) fn key_of(draft: &FlowFile) -> String {
+    let get = |name| draft.attributes.get(name).unwrap_or_default();
+    format!("{}/{}", get("notice.kind"), get("notice.step"))
+}
+
+pub(super) fn count_of(draft: &FlowFile) -> u64 {
+    draft.attributes.get("notice.count").and_then(|count| count.parse().ok()).unwrap_or(1)
+}
+
 impl Notice {
     /// `since` is in milliseconds since 1970.
     pub fn stuck(flow: &str, step: &str, since: i64, reason: &str) -> Self {
@@ -117,22 +127,21 @@ impl Notice {
 
     pub(super) fn from_draft(draft: &FlowFile) -> Self {
         let get = |name| draft.attributes.get(&format!("{PREFIX}{name}")).map(String::from);
-        let number = |name| get(name)?.parse().ok();
         Self {
             kind: get("kind").unwrap_or_default(),
             flow: get("flow").unwrap_or_default(),
             step: get("step").unwrap_or_default(),
             time: get("time").unwrap_or_default(),
-            count: number("count").unwrap_or(1),
+            count: count_of(draft),
             reason: get("reason").unwrap_or_default(),
             queue: get("queue"),
-            id: number("id"),
+            id: get("id").and_then(|id| id.parse().ok()),
             uuid: get("uuid"),
             filename: get("filename"),
         }
     }
 
-    pub(super) fn set_attributes(&self, flowfile: &mut FlowFile) {
+    fn set_attributes(&self, flowfile: &mut FlowFile) {
         let Ok(Value::Object(fields)) = serde_json::to_value(self) else { return };
         for (name, value) in fields {
             let text = value.as_str().map_or_else(|| value.to_string(), String::from);
@@ -140,9 +149,10 @@ impl Notice {
         }
     }
 
-    /// Makes a finished notice of a FlowFile that has this one's [attributes](Self::set_attributes).
+    /// Turns a draft into this notice.
     pub(super) fn complete(&self, flowfile: &mut FlowFile, session: &mut Session) -> Result<()> {
         let text = &self.text();
+        self.set_attributes(flowfile);
         flowfile.set(&format!("{PREFIX}text"), text);
         flowfile.set(MARK, &self.flow);
         flowfile.set("filename", &format!("{}.json", flowfile.uuid()));

@@ -1,8 +1,9 @@
 //! The source step `on_failure`, which turns drafts into notices and limits their rate.
 //!
 //! Each step has its own limit for each kind of notice, so a flood at one step hides no other's
-//! failure. A draft that is over its limit, or that the connection has no room for, is *held*: the
-//! state keeps the first and counts the rest, and they leave as one notice when they can.
+//! failure. The first draft that is over its limit, or that the connection has no room for, waits in
+//! the queue [`HELD`]. Later ones only add to its count. The state holds nothing but numbers, because
+//! a purge erases FlowFiles and leaves state.
 
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,18 +12,21 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Notice, PENDING, notice};
+use super::notice::{self, key_of};
+use super::{Notice, PENDING};
 use crate::flow::Diagnostic;
 use crate::flow::on_failure::NoticeRules;
-use crate::model::Order;
+use crate::model::{FlowFile, Order};
 use crate::processor::state::{from_json, to_json};
 use crate::processor::{AnyConfig, Next, Processor, Result, Route, Session, Setup, Spec, conform};
 use crate::store::{Note, Origin, Put, QueueRef, Transaction};
 
+/// The step's own queue for the drafts that wait: at most one for each kind and step.
+const HELD: &str = "held";
 /// The most drafts in one transaction.
 const BATCH: usize = 10_000;
-/// How often the end of `--once` releases held notices. Only a loop needs more: one in which a step
-/// removes the attribute that marks a notice, and the notice then fails.
+/// How often the end of `--once` releases held drafts. Only a loop needs more, such as one in which
+/// notices are written to a folder that the flow reads, and fail there as data.
 const MOST_FLUSHES: u32 = 50;
 
 /// The config of the step.
@@ -56,7 +60,7 @@ impl AnyConfig for NoticeSource {
 
 struct Notifier {
     rules: NoticeRules,
-    /// The state, by `KIND/STEP`. A restart does not reset a limit.
+    /// The state, by [`key_of`]. A restart does not reset a limit.
     periods: BTreeMap<String, Period>,
     /// The keys that this transaction has changed.
     changed: BTreeSet<String>,
@@ -69,7 +73,11 @@ struct Period {
     /// When its first notice was sent, in milliseconds since 1970.
     start: i64,
     sent: u32,
-    held: Option<Notice>,
+    /// How many failures the held draft stands for, besides its own.
+    counted: u64,
+    /// Whether a draft is held. Each run reads that from the queue, which a user can purge.
+    #[serde(skip)]
+    is_holding: bool,
 }
 
 impl Period {
@@ -105,26 +113,26 @@ impl Processor for Notifier {
 
     fn run(&mut self, session: &mut Session) -> Result<Next> {
         let pending = session.own_queue(PENDING, &Order::Fifo)?;
-        queue_stuck_notices(&pending, session)?;
-        self.release_held(false, session)?;
-        self.take_drafts(&pending, session)?;
-        if pending.waiting() > 0 {
-            // `Next::Now` would wait for room.
-            session.waker().wake_by_ref();
-        }
+        let held = session.own_queue(HELD, &Order::Fifo)?;
         let flushes = session.limits.finishing && self.flushes < MOST_FLUSHES;
         if flushes {
             self.flushes += 1;
-            self.release_held(true, session)?;
         } else if session.limits.finishing {
             session.report(
                 "notices keep causing dead letters, so the rest wait for the next run".into(),
             );
         }
+        queue_stuck_notices(&pending, session)?;
+        self.release_held(&held, flushes, session)?;
+        self.take_drafts(&pending, &held, session)?;
+        if pending.waiting() > 0 {
+            // `Next::Now` would wait for room.
+            session.waker().wake_by_ref();
+        }
         self.save(session)?;
 
-        let held = self.periods.values().filter(|period| period.held.is_some());
-        Ok(match held.map(|period| period.wait(&self.rules, session.now())).min() {
+        let holding = self.periods.values().filter(|period| period.is_holding);
+        Ok(match holding.map(|period| period.wait(&self.rules, session.now())).min() {
             None => Next::Idle,
             Some(wait) if flushes || wait.is_zero() => Next::Now,
             Some(wait) => Next::After(wait),
@@ -138,50 +146,64 @@ impl Processor for Notifier {
 }
 
 impl Notifier {
-    /// Sends the held notices that their limits now allow, or all of them, the oldest first.
-    fn release_held(&mut self, ignores_limit: bool, session: &mut Session) -> Result<()> {
+    /// Sends the held drafts that their limits now allow, or all of them, the oldest first.
+    fn release_held(
+        &mut self,
+        held: &QueueRef,
+        ignores_limit: bool,
+        session: &mut Session,
+    ) -> Result<()> {
         let now = session.now();
-        let mut due = Vec::from_iter(self.periods.iter_mut().filter(|(_, period)| {
-            period.held.is_some() && (ignores_limit || period.wait(&self.rules, now).is_zero())
-        }));
-        due.sort_by_cached_key(|(_, period)| period.held.as_ref().map(|held| held.time.clone()));
-        for (key, period) in due {
-            let Some(held) = period.held.take_if(|_| has_room(session)) else { break };
-            let mut flowfile = session.create();
-            held.set_attributes(&mut flowfile);
-            held.complete(&mut flowfile, session)?;
-            session.send(flowfile, Route::SUCCESS);
+        self.periods.values_mut().for_each(|period| period.is_holding = false);
+        let mut drafts = session.store().take_where(held, |_| true)?;
+        let mut released = Vec::new();
+        for at in 0..drafts.len() {
+            let draft = drafts.get(at);
+            let key = key_of(draft);
+            let period = self.periods.entry(key.clone()).or_default();
+            let is_due = ignores_limit || period.wait(&self.rules, now).is_zero();
+            if !is_due || !has_room(session) {
+                period.is_holding = true;
+                continue;
+            }
+            let index = session.next_input() + released.len() as u32;
+            send(draft, index, std::mem::take(&mut period.counted), session)?;
             period.count_sent(&self.rules, now);
-            self.changed.insert(key.clone());
+            self.changed.insert(key);
+            released.push(at);
         }
+        drafts.keep_only(&released);
+        session.consume(drafts, released.len());
         Ok(())
     }
 
-    fn take_drafts(&mut self, pending: &QueueRef, session: &mut Session) -> Result<()> {
+    /// Sends, holds or counts each new draft.
+    fn take_drafts(
+        &mut self,
+        pending: &QueueRef,
+        held: &QueueRef,
+        session: &mut Session,
+    ) -> Result<()> {
         let now = session.now();
         let counted = Note::Dropped("counted".into());
         let drafts = session.store().take(pending, BATCH)?;
         let count = drafts.len();
-        for at in 0..count {
+        for (at, index) in (0..count).zip(session.next_input()..) {
             let draft = drafts.get(at);
-            let notice = Notice::from_draft(draft);
-            let key = format!("{}/{}", notice.kind, notice.step);
+            let key = key_of(draft);
             let period = self.periods.entry(key.clone()).or_default();
-            self.changed.insert(key);
-            if period.held.is_none() && period.wait(&self.rules, now).is_zero() && has_room(session)
-            {
-                let mut flowfile = draft.clone();
-                notice.complete(&mut flowfile, session)?;
-                conform::assert_declared(session.wiring, None, &flowfile, Route::SUCCESS);
-                session.changes.send(flowfile, Route::SUCCESS, Origin::input(at as u32));
+            if period.is_holding {
+                period.counted += notice::count_of(draft);
+                session.changes.note(&counted, draft.id);
+            } else if period.wait(&self.rules, now).is_zero() && has_room(session) {
+                send(draft, index, 0, session)?;
                 period.count_sent(&self.rules, now);
-                continue;
+            } else {
+                period.is_holding = true;
+                period.counted = 0;
+                session.changes.keep(held, draft.clone(), Origin::input(index));
             }
-            session.changes.note(&counted, draft.id);
-            match &mut period.held {
-                Some(held) => held.count += notice.count,
-                None => period.held = Some(notice),
-            }
+            self.changed.insert(key);
         }
         session.consume(drafts, count);
         Ok(())
@@ -194,13 +216,25 @@ impl Notifier {
         }
         let now = session.now();
         let is_over = |_: &String, period: &mut Period| {
-            period.held.is_none() && period.time_left(&self.rules, now).is_zero()
+            !period.is_holding && period.time_left(&self.rules, now).is_zero()
         };
         for (key, _) in self.periods.extract_if(.., is_over) {
             session.remove_state(key.as_bytes());
         }
         Ok(())
     }
+}
+
+/// Sends on `draft`, the input at `index`, as a notice that stands for `counted` more failures.
+fn send(draft: &FlowFile, index: u32, counted: u64, session: &mut Session) -> Result<()> {
+    let mut notice = Notice::from_draft(draft);
+    notice.count += counted;
+    // The time that it was held must not count towards an `expire_after`.
+    let mut flowfile = FlowFile { entry_date: session.now(), ..draft.clone() };
+    notice.complete(&mut flowfile, session)?;
+    conform::assert_declared(session.wiring, None, &flowfile, Route::SUCCESS);
+    session.changes.send(flowfile, Route::SUCCESS, Origin::input(index));
+    Ok(())
 }
 
 fn has_room(session: &Session) -> bool {

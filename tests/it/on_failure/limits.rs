@@ -1,7 +1,10 @@
 //! The limit on the rate, and handlers that do not keep up.
 
 use super::{ALERT, counts, failing, field, notices};
+use crate::store::purge::assert_gone;
 use crate::support::Scratch;
+
+const HELD: &str = "t/on_failure[held]";
 
 #[test]
 fn a_flood_gives_a_few_notices_that_count_it_all() {
@@ -88,4 +91,60 @@ connections: [{{from: make, to: bin}}, {{from: bin, to: parse}}, {{from: gather,
     let summary = scratch.once().exits(3).stdout;
     assert_eq!(counts(&scratch), [1, 1]);
     assert!(summary.contains(" 1 done"), "the notices did not share a bin: {summary}");
+}
+
+/// A store in which 5 dead letters have had one notice, and the other 4 wait as a count.
+fn with_a_count() -> Scratch {
+    let flow = failing(5, "{to: alert, limit: 1, per: 1h}", ALERT);
+    let scratch = Scratch::with_flow(&flow.replace("'f$", "'secret-$"));
+    let mut engine = scratch.start(&[]);
+    engine.until(|| scratch.count(HELD) == 1 && notices(&scratch).len() == 1);
+    engine.stop().exits(0);
+    scratch
+}
+
+#[test]
+fn a_purge_erases_what_a_count_says_of_its_first_dead_letter() {
+    for is_sent in [true, false] {
+        let scratch = with_a_count();
+        if is_sent {
+            scratch.once().exits(0);
+            assert_eq!(field(&scratch, "filename"), ["secret-0", "secret-1"]);
+        } else {
+            scratch.run(["queue", "purge", HELD, "--yes"]).exits(0);
+        }
+        scratch.run(["replay", "--verify"]).exits(0);
+        scratch.run(["queue", "purge", "t/parse.failure", "--yes"]).exits(0);
+        assert_gone(&scratch, "secret-1");
+        scratch.run(["store", "check"]).exits(0);
+
+        // No later notice inherits the count.
+        scratch.flow(&failing(6, "{to: alert, limit: 1, per: 1h}", ALERT));
+        scratch.once().exits(3);
+        assert_eq!(counts(&scratch), if is_sent { vec![1, 4, 1] } else { vec![1, 1] });
+    }
+}
+
+#[test]
+fn a_count_is_parked_while_the_flow_has_no_on_failure() {
+    let scratch = with_a_count();
+    let with = scratch.read("flow.yaml");
+    let without = Vec::from_iter(with.lines().filter(|line| !line.contains("alert")));
+    scratch.write("flow.yaml", without.join("\n"));
+    let log = scratch.once().exits(0).stderr;
+    assert!(log.contains(&format!("the queue {HELD} is parked")), "{log}");
+    scratch.write("flow.yaml", with);
+    scratch.once().exits(0);
+    assert_eq!((counts(&scratch), scratch.count(HELD)), (vec![1, 4], 0));
+}
+
+#[test]
+fn the_wait_for_the_limit_does_not_count_towards_the_age_of_a_notice() {
+    let scratch = with_a_count();
+    let held_until = jiff::Timestamp::now().as_millisecond();
+    let dating = "{type: PutFile, properties: {directory: out, filename: '${entryDate}'}}";
+    scratch.flow(&failing(5, "{to: alert, limit: 1, per: 1h}", dating));
+    scratch.once().exits(0);
+    let [entry_date] = &scratch.files("out")[..] else { panic!() };
+    assert!(entry_date.parse::<i64>().unwrap() >= held_until);
 }
