@@ -11,9 +11,9 @@ use super::task::{Finished, TaskResult};
 use crate::processor::notices::Notice;
 use crate::processor::{Next, Role};
 
-/// A run that merely does not fail proves little: a client may connect in the background, and fail
-/// in the next run. So an outage goes on if the step fails again this soon, or within half of
-/// `stuck_after` if that is less.
+/// A run without an error proves little: a client may connect in the background, and fail in the
+/// next run. So an outage goes on if the step fails again within this time, or within half of
+/// `stuck_after` if that is shorter.
 const RELAPSE_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
@@ -93,8 +93,8 @@ impl StuckWatch {
         if ends_poll {
             self.outage = None;
         }
-        // It is no recovery to wait as a server has asked, or to find nothing to do while a concurrent
-        // run holds the FlowFile that fails.
+        // The step has not recovered if it only waits as a server has asked, or if it found nothing
+        // to do because a concurrent run held the FlowFile that fails.
         if let Some(outage) = &mut self.outage
             && !matches!(next, Next::NotBefore(_))
             && run.start >= outage.last_failure
@@ -174,5 +174,51 @@ impl Outage {
 
     fn has_ended_by(&self, time: Instant) -> bool {
         self.ends.is_some_and(|end| end < time)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::{Engine, Settings, task};
+    use crate::flow::{Options, Source};
+    use crate::processor::Error;
+
+    const FLOW: &str = "
+version: 1
+name: t
+on_failure: {to: alert, stuck_after: 1h}
+processors: {make: {type: GenerateFlowFile}, work: {type: Discard}, alert: {type: Discard}}
+connections: [{from: make, to: work}]";
+
+    /// The order in which concurrent runs end cannot be arranged from outside the engine.
+    #[test]
+    fn an_idle_run_ends_an_outage_only_if_it_started_after_the_failure() {
+        let source = Source::new("t.yaml", FLOW);
+        let report = crate::check::check(source, &Options::default(), &crate::builtin::registry());
+        let folder = tempfile::tempdir().unwrap();
+        let settings = Settings { data_dir: folder.path().into(), ..Settings::default() };
+        let engine = Engine::open(report.into_flow(), &settings).unwrap();
+        let plan = &engine.flows.scheduler.state.lock().node(1).unwrap().plan.clone();
+        assert_eq!(plan.wiring.name, "work");
+
+        for is_concurrent in [true, false] {
+            let mut watch = StuckWatch::default();
+            let failing = watch.start(plan);
+            let concurrent = is_concurrent.then(|| watch.start(plan));
+            // Two readings of the clock may be equal.
+            let failed_at = Instant::now() + Duration::from_nanos(is_concurrent.into());
+            let failure = TaskResult::Failed(Error::try_again("refused"));
+            let failure = Finished { result: failure, ..Finished::new(Some(failing)) };
+            assert!(watch.finish(plan, &failure, failed_at).is_none());
+
+            let start = concurrent.unwrap_or_else(|| watch.start(plan));
+            let processor = task::build(plan.processor());
+            let idle = TaskResult::Ran { processor, next: Next::Idle, had_room: true };
+            let idle = Finished { result: idle, ..Finished::new(Some(start)) };
+            assert!(watch.finish(plan, &idle, Instant::now()).is_none());
+            let notice = watch.check(plan, failing + plan.notices.stuck_after);
+            assert_eq!(notice.is_some(), is_concurrent);
+        }
     }
 }

@@ -60,19 +60,25 @@ pub(super) enum TaskResult {
     Failed(Error),
 }
 
-impl Task {
-    pub fn run(self, spare_threads: usize) -> Finished {
-        let (tally, meter, problems) = Default::default();
-        let mut finished = Finished {
+impl Finished {
+    /// For a task that has done nothing so far.
+    pub fn new(start: Option<Instant>) -> Self {
+        Self {
             result: TaskResult::Swept,
             committed: false,
             moved_data: false,
             has_notices: false,
-            start: self.start,
-            tally,
-            meter,
-            problems,
-        };
+            start,
+            tally: Tally::default(),
+            meter: Meter::default(),
+            problems: Vec::new(),
+        }
+    }
+}
+
+impl Task {
+    pub fn run(self, spare_threads: usize) -> Finished {
+        let mut finished = Finished::new(self.start);
         let plan = &self.plan;
         match self.work {
             Some(work) => {
@@ -151,7 +157,7 @@ fn run(
         }
 
         let had_room = limits.room > 0;
-        // Notices are sent once the task has ended, and its next batch might hang.
+        // The scheduler hears of notices only when the task ends, and the next batch might hang.
         if moved > 0 && handled < QUANTUM_COUNT && has_room && !committed.has_notices {
             rotation = rotation.wrapping_add(1);
             limits = plan.pressure.limits(inlets, rotation);
