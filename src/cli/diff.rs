@@ -10,7 +10,7 @@ use super::flows::{self, Parameters};
 use super::{Exit, Usage, print};
 use crate::check::{self, CheckedConnection, CheckedFlow, Report};
 use crate::engine::{Difference, Expanded, Moves, Outline, renames};
-use crate::flow::{Mode, Options, Source};
+use crate::flow::{BackPressure, Duration, Mode, Options, Source};
 use crate::processor::Registry;
 
 /// Show what a reload would do: which processors restart, and what happens to each queue
@@ -143,14 +143,20 @@ fn queues(old: &CheckedFlow, new: &CheckedFlow) -> Vec<[String; 2]> {
         let name = moved.unwrap_or(&was.queue);
         let now = new.connections().iter().find(|it| it.queue == *name);
         let drained = moves.drains.iter().find(|(queue, ..)| queue == name);
-        let what = match (now, drained) {
-            (Some(_), _) if moved.is_some() => format!("moves to {name}"),
-            (Some(now), _) if now.order != was.order => "is sorted again".into(),
-            (Some(_), _) => continue,
-            (None, Some((_, to, _))) => format!("drains into {}", new.processors()[*to].name),
-            (None, None) => "is parked".into(),
-        };
-        lines.push([was.queue.clone(), what]);
+        let mut effects = Vec::new();
+        match (now, drained) {
+            (Some(now), _) => {
+                effects.extend(moved.map(|to| format!("moves to {to}")));
+                effects.extend(changed_settings(was, now));
+            }
+            (None, Some((_, to, _))) => {
+                effects.push(format!("drains into {}", new.processors()[*to].name));
+            }
+            (None, None) => effects.push("is parked".into()),
+        }
+        if !effects.is_empty() {
+            lines.push([was.queue.clone(), effects.join("; ")]);
+        }
     }
     for CheckedConnection { queue, .. } in new.connections() {
         if !before.lanes.contains_key(queue) && moves.queues.iter().all(|(_, to)| to != queue) {
@@ -158,4 +164,32 @@ fn queues(old: &CheckedFlow, new: &CheckedFlow) -> Vec<[String; 2]> {
         }
     }
     lines
+}
+
+/// What the settings of `now` do to a queue that had those of `was`.
+fn changed_settings(was: &CheckedConnection, now: &CheckedConnection) -> Vec<String> {
+    let mut effects = Vec::new();
+    if now.expire_after != was.expire_after {
+        effects.push(match (was.expire_after.map(Duration), now.expire_after.map(Duration)) {
+            (None, Some(age)) => format!("drops FlowFiles older than {age}, also those queued now"),
+            (Some(old), Some(age)) => format!("drops FlowFiles older than {age} instead of {old}"),
+            (_, None) => "no longer drops old FlowFiles".into(),
+        });
+    }
+    if now.order != was.order {
+        effects.push("is sorted again".into());
+    }
+    if now.back_pressure != was.back_pressure {
+        effects.push(match now.back_pressure {
+            Some(BackPressure { count, size }) => {
+                format!("is full at {} or {size}", print::count(count.get(), "FlowFile"))
+            }
+            None => "has no back pressure".into(),
+        });
+    }
+    if now.swap_threshold != was.swap_threshold {
+        let threshold = print::count(now.swap_threshold, "FlowFile");
+        effects.push(format!("swaps to disk past {threshold}"));
+    }
+    effects
 }

@@ -127,7 +127,9 @@ connections:
         // The sink cannot make its folder, so the chain stops.
         let obstacle = scratch.write("out", "");
         scratch.write("in/numbers", numbers(PIECES as usize).join("\n"));
-        let said = scratch.run(["run", "--once", "flow.yaml", "--threads", "1"]).stdout;
+        // Only the sink gives up. The run ends once the other steps have done all that they can.
+        let once = ["run", "--once", "flow.yaml", "--threads", "1", "--give-up-after", "100ms"];
+        let said = scratch.run(once).exits(1).stdout;
         let waiting = scratch.count("t/first.success:second");
         assert!(read_on.contains(&waiting), "{setting}: {waiting}\n{said}");
         assert_eq!(said.contains("t/first has more to do"), waiting < PIECES - 100, "{said}");
@@ -239,4 +241,49 @@ connections: [{from: make, to: save}, {from: save, to: log}]
     let [first, second] =
         ["0", "1"].map(|name| std::fs::read(scratch.path().join("out").join(name)).unwrap());
     assert!(first.len() == 70_001 && second.len() == 70_001 && first != second);
+}
+
+#[test]
+fn diff_shows_a_change_to_the_settings_of_a_connection_and_a_reload_applies_it() {
+    let flow = |to: &str, settings: &str| {
+        format!(
+            "processors: {{make: {}, {to}: {{type: Hold}}}}
+connections: [{{from: make, to: {to}, {settings}}}]",
+            making(30)
+        )
+    };
+    let scratch = Scratch::with_flow(&flow("end", "back_pressure: {count: 5}, expire_after: 1h"));
+    let diff = |new: &str| {
+        scratch.write("new.yaml", format!("version: 1\nname: t\n{new}"));
+        scratch.run(["diff", "flow.yaml", "new.yaml"]).exits(0).stdout
+    };
+    let queue = "t/make.success:end";
+    let mut engine = scratch.start(&[]);
+    engine.until(|| scratch.count(queue) == 5);
+    for (settings, effect, count) in [
+        ("back_pressure: {count: 9}, expire_after: 1h", "is full at 9 FlowFiles or 1 GiB", 9),
+        (
+            "back_pressure: {count: 12, size: 1 MiB}, expire_after: 2h",
+            "drops FlowFiles older than 2h instead of 1h; is full at 12 FlowFiles or 1 MiB",
+            12,
+        ),
+        ("back_pressure: none", "no longer drops old FlowFiles; has no back pressure", 30),
+        (
+            "back_pressure: none, expire_after: 1ms",
+            "drops FlowFiles older than 1ms, also those queued now",
+            0,
+        ),
+    ] {
+        let said = diff(&flow("end", settings));
+        assert_eq!(said, format!("QUEUE\n{queue}  {effect}\n\n2 processors would not stop.\n"));
+        scratch.flow(&flow("end", settings));
+        engine.until(|| scratch.count(queue) == count);
+    }
+    assert!(engine.stop().exits(0).stdout.contains("30 expired"));
+
+    let moved = flow("other", "back_pressure: none, expire_after: 1s, swap_threshold: 4");
+    let said = diff(&moved.replace("type: Hold", "type: Discard"));
+    let effects = "moves to t/make.success:other; drops FlowFiles older than 1s instead of 1ms; \
+                   swaps to disk past 4 FlowFiles";
+    assert!(said.contains(effects), "{said}");
 }
