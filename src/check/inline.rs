@@ -40,6 +40,7 @@ pub(super) fn join<'a>(graph: &mut Graph<'a>, links: &Links<'a>) {
     }
     joiner.settle_drops();
     joiner.spread_doubt();
+    joiner.refuse_rings();
 }
 
 struct Joiner<'a, 'g> {
@@ -187,19 +188,19 @@ impl<'a, 'g> Joiner<'a, 'g> {
                 }
             }
         }
-        // Ports that only feed each other give a step no FlowFile, and nothing to know of one.
-        for (port, links) in ports.iter().zip(&self.onward) {
-            let Some(link) = links.iter().find(|it| matches!(it.to, End::Step(_))) else {
-                continue;
-            };
-            if port.feeds.is_empty()
-                && !port.fed_by_unknown
-                && self.graph.cx.error_spans().is_empty()
-            {
-                let message =
-                    format!("no step leads to the {} `{}`", port.kind(), port.full_name());
-                self.graph.cx.report(Diagnostic::error(Code::NoInput, message).at(link.span));
-            }
+    }
+
+    /// Ports that only feed each other give a step no FlowFile, and nothing to know of one.
+    fn refuse_rings(&self) {
+        let mut unfed =
+            self.graph.ports.iter().zip(&self.onward).filter(|(port, _)| port.feeds.is_empty());
+        let found = unfed.find_map(|(port, links)| {
+            Some((port, links.iter().find(|it| matches!(it.to, End::Step(_)))?))
+        });
+        // Any other error may be why nothing leads there.
+        if let Some((port, link)) = found.filter(|_| self.graph.cx.error_spans().is_empty()) {
+            let message = format!("no step leads to the {} `{}`", port.kind(), port.full_name());
+            self.graph.cx.report(Diagnostic::error(Code::NoInput, message).at(link.span));
         }
     }
 }

@@ -5,6 +5,7 @@ use foldhash::HashSet;
 use super::graph::{Graph, Step};
 use super::shape::Shape;
 use super::steps::attribute_severity;
+use crate::flow::services::Declared;
 use crate::flow::types::ContractRef;
 use crate::flow::words::listed;
 use crate::flow::{Code, Definition, Diagnostic, Severity, Span};
@@ -65,7 +66,8 @@ fn unused(definition: &Definition) {
             cx.report(Diagnostic::warning(Code::Unused, message).at(parameter.span).help(help));
         }
     }
-    for (name, _) in cx.services.borrow().iter().filter(|(_, it)| !it.is_used) {
+    let is_unused = |it: &Declared| !it.is_used && !cx.flow.names_any_service.get();
+    for (name, _) in cx.services.borrow().iter().filter(|(_, it)| is_unused(it)) {
         let message = format!("nothing uses the service `{name}`");
         let help = format!("give a processor the property `service: {name}`, or remove it");
         cx.report(Diagnostic::warning(Code::Unused, message).at(name.span()).help(help));

@@ -67,6 +67,7 @@ pub fn load(
         }
     }
     refuse_equal_names(&mut reports);
+    refuse_running_twice(&mut reports);
     // A file that could not be read may be the one that declares the parameter.
     let declared: Option<Vec<_>> = reports.iter().map(|it| it.parameters.clone()).collect();
     if let Some(declared) = declared.map(|all| all.concat()) {
@@ -95,6 +96,23 @@ pub(crate) fn refuse_unknown_values(report: &mut Report, declared: &[String]) {
     });
     for finding in findings.collect::<Vec<_>>() {
         report.refuse(finding);
+    }
+}
+
+/// Refuses each use of a file that has no ports and is also among the flows.
+pub(crate) fn refuse_running_twice(reports: &mut [Report]) {
+    let flows = reports.iter().filter(|it| !it.is_sub_flow() && it.parameters.is_some());
+    let flows: HashSet<_> = flows.filter_map(|it| it.source().path().canonicalize().ok()).collect();
+    for report in reports.iter_mut().filter(|report| !report.has_errors()) {
+        let mut used = report.source().sub_flows().into_iter();
+        let twice =
+            used.find(|(_, file)| file.path().canonicalize().is_ok_and(|it| flows.contains(&it)));
+        if let Some((instance, file)) = twice {
+            let message = format!("`{}` would run here, and also by itself", file.path().display());
+            let help =
+                "give it `inputs: {}` to mark it as a sub-flow, or move it to another folder";
+            report.refuse(Diagnostic::error(Code::BadUse, message).at(instance.used_at).help(help));
+        }
     }
 }
 

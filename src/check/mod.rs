@@ -57,8 +57,8 @@ pub use checked::CheckedFlow;
 pub(crate) use checked::{CheckedConnection, CheckedProcessor};
 pub(crate) use facts::{Fact, Facts};
 pub(crate) use instances::CheckedInstance;
-pub(crate) use load::refuse_unknown_values;
 pub use load::{UndeclaredParameter, flow_files, load};
+pub(crate) use load::{refuse_running_twice, refuse_unknown_values};
 pub use report::Report;
 pub(crate) use steps::NOT_IMPORTED;
 

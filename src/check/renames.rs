@@ -18,19 +18,18 @@ pub(super) fn check(definition: &Definition) {
     let cx = &definition.root.cx;
     let mut claimed = HashMap::default();
     for (name, entry) in definition.flow.processors.iter() {
-        let earlier: Vec<&Name> = match &entry.kind {
-            EntryKind::Processor(processor) => processor.was.iter().collect(),
+        let (earlier, is_instance): (Vec<&Name>, _) = match &entry.kind {
+            EntryKind::Processor(processor) => (processor.was.iter().collect(), false),
             EntryKind::Use(used) => match &used.was {
-                Some(Was::Instance(was)) => vec![was],
-                Some(Was::Steps(steps)) => steps.values().collect(),
-                None => Vec::new(),
+                Some(Was::Instance(was)) => (vec![was], true),
+                Some(Was::Steps(steps)) => (steps.values().collect(), false),
+                None => continue,
             },
         };
         for was in earlier.into_iter().filter(|was| was.sure().is_some()) {
             check_name(cx, was, "processor", ".:");
-            let is_renamed = matches!(&entry.kind, EntryKind::Use(it) if matches!(it.was, Some(Was::Instance(_))));
             let (other, label) =
-                match (holder(definition, was, is_renamed), claimed.insert(was, name)) {
+                match (holder(definition, was, is_instance), claimed.insert(was, name)) {
                     (Some(other), _) => (other, "a processor still has that name"),
                     (None, Some(other)) => (other, "this processor has the same `was`"),
                     (None, None) => continue,

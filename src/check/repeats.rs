@@ -59,11 +59,7 @@ pub(super) fn fold_instances(source: &Source, mut findings: Vec<Diagnostic>) -> 
         let key = (source.path_of(span), span.range(), finding.code, message);
         let (first, file) = *firsts.entry(key).or_insert((kept.len(), span.file));
         if let Some((_, others)) = kept.get_mut(first) {
-            // A file that cannot be parsed is the same in every instance, which needs no note.
-            if file != span.file
-                && finding.code != Code::YamlSyntax
-                && others.last() != Some(&instance.name)
-            {
+            if file != span.file && others.last() != Some(&instance.name) {
                 others.push(instance.name.clone());
             }
             continue;

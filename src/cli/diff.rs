@@ -38,19 +38,19 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
     }
     let new =
         check::check(Source::read(args.user.as_ref().unwrap_or(&args.new)), &options, registry);
+    flows::print_findings(std::slice::from_ref(&new))?;
+    flows::refuse_errors(std::slice::from_ref(&new))?;
     let old = match args.user {
-        Some(_) if new.has_errors() => None,
-        Some(_) => Some(with_old_sub_flow(&new, &args, old_options, registry)?),
-        None => Some(moved_to(&args.new, &args.old, old_options, registry)),
+        Some(_) => with_old_sub_flow(&new, &args, old_options, registry)?,
+        None => moved_to(&args.new, &args.old, old_options, registry),
     };
     // Warnings about the old version are of no interest.
-    let reports = Vec::from_iter(old.into_iter().chain([new]));
-    let is_old_shown = reports[0].has_errors();
-    flows::print_findings(if is_old_shown { &reports } else { &reports[1..] })?;
-    flows::refuse_errors(&reports)?;
-    let [old, new] = [&reports[0], &reports[1]];
-    let old = draft(old)?;
-    let new = draft(new)?;
+    if old.has_errors() {
+        flows::print_findings(std::slice::from_ref(&old))?;
+        flows::refuse_errors(std::slice::from_ref(&old))?;
+    }
+    let old = draft(&old)?;
+    let new = draft(&new)?;
     let out = &mut std::io::stdout().lock();
     if old.name() != new.name() {
         writeln!(out, "`{}` stops, and the store keeps its queues and state.", old.name())?;
@@ -94,10 +94,20 @@ fn moved_to(new: &Path, old: &Path, mut options: Options, registry: &Registry) -
     if source.main().unreadable.is_some() {
         return in_place;
     }
-    let copies = source.sub_flows().into_iter().filter(|(_, file)| file.unreadable.is_none());
-    options.sub_flows = copies.map(|(instance, file)| (instance, file.text().into())).collect();
+    let (copies, absent): (Vec<_>, Vec<_>) =
+        source.sub_flows().into_iter().partition(|(_, file)| file.unreadable.is_none());
+    if !absent.is_empty() {
+        eprintln!(
+            "note: {} has no sub-flows beside it, so both versions use the new ones; to compare two \
+             versions of a sub-flow, use `--in`",
+            old.display()
+        );
+    }
+    options.sub_flows =
+        copies.into_iter().map(|(it, file)| (it.name, file.text().into())).collect();
     let moved = check::check(Source::new(new, source.text()), &options, registry);
-    if moved.has_errors() && in_place.has_errors() { in_place } else { moved }
+    // Findings about the copy in its own place name the right file.
+    if moved.has_errors() && in_place.has_errors() && absent.is_empty() { in_place } else { moved }
 }
 
 /// Checks the flow of `user` again, with the old version in the place of the sub-flow's file.
@@ -115,7 +125,7 @@ fn with_old_sub_flow(
     let changed = args.new.canonicalize().ok();
     for (instance, file) in user.sub_flows() {
         if file.path().canonicalize().ok() == changed {
-            options.sub_flows.insert(instance, old.text().into());
+            options.sub_flows.insert(instance.name, old.text().into());
         }
     }
     if options.sub_flows.is_empty() {

@@ -5,6 +5,9 @@
 //! 1. it has the same properties; or else
 //! 2. it feeds the same processors, and is a source that can tell whether a position is its own.
 //!
+//! Between two instances of sub-flows that have different values, only sources are matched: the
+//! new instance may be for other data, of which the old one's state says nothing.
+//!
 //! A stateless step is not matched, since it may have moved too. The rules in `moves` apply to it.
 
 use std::collections::VecDeque;
@@ -43,9 +46,9 @@ fn pair<'a, L: Eq + Hash>(
 ) {
     let names = flow.processors().iter().flat_map(|it| [Some(&it.name), it.was.as_ref()]);
     let taken: HashSet<_> = names.flatten().cloned().collect();
-    let mut removed: HashMap<L, VecDeque<&String>> = HashMap::default();
+    let mut removed: HashMap<L, VecDeque<&Sketch>> = HashMap::default();
     for old in had.iter().filter(|old| !taken.contains(&old.name)) {
-        removed.entry(likeness(old)).or_default().push_back(&old.name);
+        removed.entry(likeness(old)).or_default().push_back(old);
     }
     let old_names: HashSet<_> = had.iter().map(|old| &old.name).collect();
     let numbers: HashMap<_, _> =
@@ -58,11 +61,17 @@ fn pair<'a, L: Eq + Hash>(
             && !is_declared
             && let Some(candidates) = removed.get_mut(&likeness(new))
             && qualifies(processor)
-            && let Some(was) = candidates.pop_front()
+            && let Some(first) = candidates.iter().position(|old| may_be(old, new, processor))
+            && let Some(old) = candidates.remove(first)
         {
-            Arc::make_mut(flow).parts_mut().0[number].was = Some(was.clone());
+            Arc::make_mut(flow).parts_mut().0[number].was = Some(old.name.clone());
         }
     }
+}
+
+fn may_be(old: &Sketch, new: &Sketch, processor: &CheckedProcessor) -> bool {
+    let has_moved_in_or_out = old.withs.is_empty() || new.withs.is_empty();
+    processor.spec.role == Role::Source || has_moved_in_or_out || old.withs == new.withs
 }
 
 fn keeps_state(processor: &CheckedProcessor) -> bool {

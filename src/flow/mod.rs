@@ -29,7 +29,7 @@ pub(crate) mod words;
 pub(crate) mod yaml;
 
 pub use diagnostic::{Code, Diagnostic, Severity};
-pub(crate) use fields::{Address, JsonPath, Part, SecretTemplate};
+pub(crate) use fields::{Address, Argument, JsonPath, Part, SecretTemplate};
 pub use fields::{
     Condition, Duration, FlowPath, Glob, Name, PathTemplate, Pattern, Secret, Size, Spanned,
     Template,

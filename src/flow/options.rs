@@ -1,7 +1,7 @@
 //! What a flow is loaded with, besides its text.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -35,6 +35,8 @@ pub struct Options {
     pub(crate) params_file: Option<Arc<SourceFile>>,
     /// The values that a flow test sets. They override both of those.
     pub(crate) test_values: IndexMap<String, String>,
+    /// For a stored version: where the paths in a default start, if not at the flow's folder.
+    pub(crate) folders: HashMap<String, PathBuf>,
     /// Texts to take in the place of sub-flows' files, by the full name of the instance.
     pub(crate) sub_flows: HashMap<String, String>,
 }

@@ -36,7 +36,9 @@ impl<'de> Deserialize<'de> for ServiceName {
         let here = Here::deserialize(deserializer)?;
         let is_parameter = here.leading_parameter().is_some_and(|(_, is_alone)| is_alone);
         let is_lent = is_parameter && here.cx.flow.is_sub_flow.get();
-        Ok(Self { name: here.nested()?, givers: here.givers(), is_lent })
+        let name: Name = here.nested()?;
+        here.cx.flow.names_any_service.update(|before| before || name.sure().is_none());
+        Ok(Self { name, givers: here.givers(), is_lent })
     }
 }
 

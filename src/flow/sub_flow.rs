@@ -109,13 +109,14 @@ impl<'a> Loader<'a> {
             at.report(finding);
             return None;
         }
+        let is_new = !self.parsed.contains_key(&path);
         let parsed = self.parse(&path, &full_name);
         if !self.has_room(&parsed, at) {
             return None;
         }
         let instance = Instance { name: full_name.clone(), used_at: at.node.span };
         let number = cx.source.include(Arc::clone(&parsed.file), Some(instance));
-        for finding in parsed.findings.iter().cloned() {
+        for finding in parsed.findings.iter().filter(|_| is_new).cloned() {
             match finding.code {
                 Code::Unreadable => {
                     at.report(finding.help(

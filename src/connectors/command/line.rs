@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 use crate::connectors::common::child::Program;
 use crate::flow::read::Here;
 use crate::flow::words::quoted;
-use crate::flow::{Code, Diagnostic, Template};
+use crate::flow::{Argument, Code, Diagnostic, Template};
 
 const SHELLS: [&str; 6] = ["sh", "bash", "dash", "ash", "ksh", "zsh"];
 
@@ -25,7 +25,8 @@ impl<'de> Deserialize<'de> for CommandLine {
         };
         let items = here.items();
         let list = "write the program and each argument by itself: `[sort, -n]`";
-        let all: Vec<Template> = items.iter().map(Here::nested).collect::<Result<_, _>>()?;
+        let read = |item: &Here| item.nested().map(|Argument(template)| template);
+        let all: Vec<Template> = items.iter().map(read).collect::<Result<_, _>>()?;
         let is_open = |it: &Template| it.constant().is_none() && it.source().contains("${");
         let name = all.first().and_then(|it| it.constant()).unwrap_or_default().to_owned();
         match all.first() {

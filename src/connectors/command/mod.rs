@@ -19,7 +19,9 @@ use crate::connectors::common::child::{
     ProcessGroup, Secrets, StderrTail, Watchdog, bad_variables, inherit,
 };
 use crate::flow::words::quoted;
-use crate::flow::{Code, Diagnostic, Duration, FlowPath, Name, Secret, Size, Template, defaults};
+use crate::flow::{
+    Argument, Code, Diagnostic, Duration, FlowPath, Name, Secret, Size, Template, defaults,
+};
 use crate::model::AttrType;
 use crate::processor::changes::MAX_ATTRIBUTE_BYTES;
 use crate::processor::{
@@ -54,7 +56,8 @@ pub(crate) struct ExecuteCommand {
     directory: Option<FlowPath>,
     /// Environment variables to set.
     #[serde(default)]
-    env: IndexMap<Name, Template>,
+    #[schemars(with = "IndexMap<Name, Template>")]
+    env: IndexMap<Name, Argument>,
     /// Environment variables that are secrets. Their values are masked in `execution.error` and in error messages.
     #[serde(default)]
     secret_env: IndexMap<Name, Secret>,

@@ -25,7 +25,7 @@ use self::pool::Pool;
 use self::records::Records;
 use self::script::Script;
 use crate::connectors::common::child::bad_variables;
-use crate::flow::{Code, Diagnostic, Duration, Group, Name, Secret, Template, defaults};
+use crate::flow::{Argument, Code, Diagnostic, Duration, Group, Name, Secret, Template, defaults};
 use crate::processor::{
     Batch, BatchSize, Config, FieldEffect, Gives, Next, Opening, Processor, Relationship, Remote,
     RemoteAdapter, Result, Session, Setup, Spec,
@@ -58,7 +58,8 @@ pub(crate) struct ExecutePython {
     writer: Option<ScriptWriter>,
     /// Environment variables to set. Use these to pass parameters.
     #[serde(default)]
-    env: IndexMap<Name, Template>,
+    #[schemars(with = "IndexMap<Name, Template>")]
+    env: IndexMap<Name, Argument>,
     /// Environment variables that are secrets. Their values are masked in reports and in the log.
     #[serde(default)]
     secret_env: IndexMap<Name, Secret>,

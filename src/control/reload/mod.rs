@@ -27,6 +27,22 @@ pub(crate) struct Sources {
     pub registry: Registry,
 }
 
+impl Sources {
+    fn read_params_again(&mut self) {
+        let before = self.options.params_file.clone();
+        let Some(before) = before.filter(|file| !watch::is_stream(file.path())) else { return };
+        self.options.read_params(before.path());
+        // A program that was to fill the file may have failed, and the defaults may be for a test.
+        if !before.is_blank() && self.options.params_file.as_ref().is_some_and(|it| it.is_blank()) {
+            let file = before.path().display();
+            tracing::warn!(
+                "{file} is empty, so its earlier values stay; for no values, write `{{}}`"
+            );
+            self.options.params_file = Some(before);
+        }
+    }
+}
+
 /// The results of the reloads so far.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Reloads {
@@ -52,10 +68,7 @@ impl Reloader {
             while let Some(is_asked) = watch.next_change()
                 && let Some(flows) = live.engine.flows()
             {
-                let params = sources.options.params_file.clone();
-                if let Some(file) = params.filter(|file| !watch::is_stream(file.path())) {
-                    sources.options.read_params(file.path());
-                }
+                sources.read_params_again();
                 let mut pass = ReloadPass {
                     declared: &mut declared,
                     live: &live,
@@ -171,6 +184,7 @@ impl ReloadPass<'_> {
         reports.retain(|it| {
             !it.is_sub_flow() || running.iter().any(|old| old.file() == it.source().path())
         });
+        check::refuse_running_twice(&mut reports);
         self.declared.extend(reports.iter().flat_map(|it| it.parameters.clone()).flatten());
         self.declared.sort();
         self.declared.dedup();

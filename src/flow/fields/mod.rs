@@ -22,6 +22,7 @@ pub use quantity::{Duration, Size};
 pub use secret::Secret;
 pub(crate) use secret_template::{Part, SecretTemplate};
 pub use spanned::{Name, Spanned};
+pub(crate) use template::Argument;
 pub use template::{Condition, Template};
 
 /// Gives a field type the schema of text. `format` is what the reference calls it.

@@ -7,10 +7,10 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::text_schema;
 use crate::expr::{self, Mode, ParseErrorKind, Typing};
-use crate::flow::parameters::{Parameter, ParameterType, references};
+use crate::flow::parameters::{Parameter, ParameterType, references, unevaluated};
 use crate::flow::read::{Here, Text};
 use crate::flow::yaml::Kind;
-use crate::flow::{Code, Diagnostic, Source, Span};
+use crate::flow::{Code, Diagnostic, Severity, Source, Span};
 use crate::model::{AttrType, Fields};
 
 /// Text with any number of `${...}`. It dereferences to the compiled form, which evaluates it.
@@ -104,12 +104,7 @@ impl Template {
 fn compile(here: &Here, takes: Text) -> Option<expr::Template> {
     let mode = if here.cx.lenient.get() { Mode::Lenient } else { Mode::Strict };
     if here.is_data() {
-        let mark = |name: &str, parameter: &Parameter| {
-            (parameter.kind == ParameterType::Secret).then(|| super::secret_template::mark(name))
-        };
-        let text = here.text_with("text", takes, &mark)?;
-        let lookup = |_: &str| expr::Parameter::Value(text.to_string(), AttrType::String);
-        return expr::Template::parse_as("#{value}", 0, &lookup, mode).ok();
+        return compile_data(here, takes, mode);
     }
     let written = here.written("text")?;
     let parameters = here.cx.parameters.get()?;
@@ -127,8 +122,9 @@ fn compile(here: &Here, takes: Text) -> Option<expr::Template> {
         Some(parameter) if parameter.kind == ParameterType::Secret => expr::Parameter::Secret,
         Some(parameter) => {
             let ty = parameter.kind.attr_type();
+            let located = stand_in(here, name, parameter, takes);
             match here.parameter(name, place(name), Text::Open).and_then(Parameter::text) {
-                Some(text) => expr::Parameter::Value(text.into(), ty),
+                Some(text) => expr::Parameter::Value(located.unwrap_or(text.into()), ty),
                 None => expr::Parameter::Unset(ty),
             }
         }
@@ -148,6 +144,32 @@ fn compile(here: &Here, takes: Text) -> Option<expr::Template> {
         }
     }
     None
+}
+
+/// Compiles a part of a list or map parameter, which is plain text.
+fn compile_data(here: &Here, takes: Text, mode: Mode) -> Option<expr::Template> {
+    let text = here.text_with("text", takes, &|name, it| stand_in(here, name, it, takes))?;
+    if here.node.text().is_some_and(|written| written.contains("${")) {
+        here.report(unevaluated());
+    }
+    let lookup = |_: &str| expr::Parameter::Value(text.to_string(), AttrType::String);
+    expr::Template::parse_as("#{value}", 0, &lookup, mode).ok()
+}
+
+/// What is compiled in the place of a parameter, if that is not its text.
+fn stand_in(here: &Here, name: &str, parameter: &Parameter, takes: Text) -> Option<String> {
+    match parameter.kind {
+        ParameterType::Secret => Some(super::secret_template::mark(name)),
+        // After a slash, it goes on from another path.
+        ParameterType::Path
+            if takes == Text::Argument && !here.node.text()?.contains(&format!("/#{{{name}}}")) =>
+        {
+            let folder = parameter.folder().unwrap_or(here.cx.folder.clone());
+            let path = folder.join(parameter.text()?);
+            (folder != here.user().folder).then(|| path.to_string_lossy().into())
+        }
+        _ => None,
+    }
 }
 
 fn literal_type(here: &Here) -> Option<AttrType> {
@@ -180,6 +202,25 @@ impl Serialize for Template {
 
 text_schema!(Template, "template");
 
+/// A template whose result goes to a program. A `path` parameter that starts at another folder than
+/// the program's is given as an absolute path.
+#[derive(Debug)]
+pub(crate) struct Argument(pub Template);
+
+impl Deref for Argument {
+    type Target = Template;
+
+    fn deref(&self) -> &Template {
+        &self.0
+    }
+}
+
+impl<'de> Deserialize<'de> for Argument {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(Template::read(&Here::deserialize(deserializer)?, Text::Argument)))
+    }
+}
+
 /// A template that must give `true` or `false`. Evaluate it with `eval_bool`.
 #[derive(Clone, Debug)]
 pub struct Condition(Template);
@@ -208,7 +249,11 @@ impl Deref for Condition {
 
 impl<'de> Deserialize<'de> for Condition {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let here = Here::deserialize(deserializer)?;
+        let mut here = Here::deserialize(deserializer)?;
+        if here.is_data() && here.node.text().is_some_and(|written| written.contains("${")) {
+            here.report(Diagnostic { severity: Severity::Error, ..unevaluated() });
+            here = here.holding(Kind::Broken);
+        }
         let mut template = Template::read(&here, Text::Open);
         match template.gives {
             // There is no telling what it was meant to prove.

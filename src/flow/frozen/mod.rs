@@ -21,6 +21,8 @@ use crate::model::AttrType;
 pub(super) const HIDDEN: &str = "hidden";
 /// What stands before the quoted name of an instance, and so before the text of its sub-flow.
 const NEXT_FILE: &str = "\n--- ";
+/// No name of a parameter ends like this.
+const FOLDER: &str = "/";
 
 #[derive(Clone, PartialEq, Encode, Decode)]
 pub(crate) struct Frozen {
@@ -30,6 +32,7 @@ pub(crate) struct Frozen {
     /// the flow that uses it.
     text: String,
     /// The values that came from outside the flow, whose paths start at the working directory.
+    /// After a parameter's name and [`FOLDER`], the folder at which the paths in its default start.
     given: Vec<(String, String)>,
 }
 
@@ -37,7 +40,12 @@ impl Frozen {
     /// What to check, to get the flow back.
     pub fn thaw(&self) -> (Source, Options) {
         let mut options = Options::default();
-        options.parameters.extend(self.given.iter().cloned());
+        for (name, value) in self.given.iter().cloned() {
+            match name.strip_suffix(FOLDER) {
+                Some(name) => _ = options.folders.insert(name.into(), value.into()),
+                None => _ = options.parameters.insert(name, value),
+            }
+        }
         options.sub_flows.extend(self.files().into_iter().map(|(name, text)| (name, text.into())));
         let text = options.sub_flows.remove("").unwrap_or_default();
         (Source::new(&self.file, &text), options)
@@ -106,15 +114,19 @@ impl Writer<'_> {
             let is_secret = parameter.kind == ParameterType::Secret || self.hidden.contains(name);
             let kind = if is_secret { ParameterType::String } else { parameter.kind };
             self.text += &format!("\n  {}:", quoted(name));
+            let is_outside = matches!(parameter.origin(), Some(Origin::Outside));
+            if let Some(folder) = parameter.folder().filter(|it| !is_outside && *it != cx.folder) {
+                outside.push((format!("{name}{FOLDER}"), folder.to_string_lossy().into()));
+            }
             match &parameter.value {
                 // The `with` is kept in the flow around this one.
                 _ if instance.is_some() && is_handed_down(parameter) => {
                     self.text += &format!(" {{type: {kind}}}");
                 }
-                Value::Given { text, origin } => {
-                    let value = if is_secret { HIDDEN.into() } else { located(text, kind, origin) };
+                Value::Given { text, .. } => {
+                    let value = if is_secret { HIDDEN.into() } else { text.clone() };
                     self.text += &format!(" {{type: {kind}, default: {}}}", quoted(&value));
-                    if matches!(origin, Origin::Outside) {
+                    if is_outside {
                         outside.push((name.clone(), value));
                     }
                 }
@@ -166,16 +178,6 @@ fn is_handed_down(parameter: &Parameter) -> bool {
         Value::Given { origin, .. } => matches!(origin, Origin::Written(_)),
         Value::Tree(tree) => tree.value.node.span.file != parameter.span.file,
         Value::Unset | Value::Broken => false,
-    }
-}
-
-/// `text`, or for a path in another file, one that means the same in this file.
-fn located(text: &str, kind: ParameterType, origin: &Origin) -> String {
-    match (kind, origin) {
-        (ParameterType::Path, Origin::Written(value)) => {
-            value.folder().join(text).to_string_lossy().into()
-        }
-        _ => text.into(),
     }
 }
 

@@ -1,13 +1,17 @@
 //! The values that a flow is given from outside, or a sub-flow by its `with`.
 
-use foldhash::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
+use super::unevaluated;
 use crate::flow::credentials::is_credential;
 use crate::flow::read::{Context, Here};
 use crate::flow::words::{listed, quoted};
-use crate::flow::yaml::{self, Kind, Node};
-use crate::flow::{Code, Diagnostic, Mode, Name, Options, Severity};
+use crate::flow::yaml::{self, Kind};
+use crate::flow::{Code, Diagnostic, Mode, Name, Options, SourceFile};
 
 #[derive(Default)]
 pub(crate) struct Givens {
@@ -16,6 +20,8 @@ pub(crate) struct Givens {
     pub(super) test_values: IndexMap<String, String>,
     /// From `-p`.
     pub(super) texts: IndexMap<String, String>,
+    /// See [`Options::folders`].
+    pub(super) folders: HashMap<String, PathBuf>,
     /// From `--params`, or from `with`.
     pub(super) written: IndexMap<Name, Here>,
     /// Whether these are all the values that a run will get, but for secrets, `env` and `file`.
@@ -34,31 +40,48 @@ impl Givens {
             if is_sub_flow && options.mode == Mode::Run { Mode::Validate } else { options.mode };
         let mut givens = Self { mode, texts: options.parameters.clone(), ..Self::default() };
         givens.test_values = options.test_values.clone();
-        let Some(file) = &options.params_file else { return givens };
-        givens.is_complete = !is_sub_flow && mode != Mode::Test;
-        let number = cx.source.include(file.clone(), None);
+        givens.folders = options.folders.clone();
+        if let Some(file) = &options.params_file {
+            givens.is_complete = !is_sub_flow && mode != Mode::Test;
+            let errors = cx.error_spans().len();
+            givens.read(file, cx);
+            givens.is_broken = cx.error_spans().len() > errors;
+            cx.flow.given.replace(givens.written.keys().cloned().collect());
+        }
+        givens
+    }
+
+    /// Takes the values in the file of `--params`.
+    fn read(&mut self, file: &Arc<SourceFile>, cx: &Context) {
+        let number = cx.source.include(Arc::clone(file), None);
+        let is_stream = !file.path().is_file() || file.path() == Path::new("/dev/stdin");
         let mut findings = Vec::new();
         let node = yaml::parse(file, &mut findings).map(|it| it.moved(&|it| it.in_file(number)));
-        // A file without values is no mistake.
-        findings.retain(|it| it.code != Code::MissingKey);
-        givens.is_broken = findings.iter().any(|it| it.severity == Severity::Error);
+        // A file may hold no values. An empty pipe is most likely from a program that failed.
+        findings.retain(|it| it.code != Code::MissingKey || is_stream && file.is_blank());
         for mut finding in findings {
-            // That help would repeat the value.
-            finding.help.take_if(|_| finding.code == Code::CurlyQuotes);
-            cx.report(finding.in_file(number));
+            finding.help.take_if(|_| finding.code == Code::MissingKey);
+            cx.report(discreet(finding).in_file(number));
         }
-        if let Some(node) = node {
-            let root = Here::root(node, cx.of_file(file.path(), String::new())).literal();
-            if matches!(root.node.kind, Kind::Map(_)) || root.node.is_blank() {
-                givens.written = root.entries().into_iter().collect();
+        let Some(node) = node.filter(|node| !node.is_blank()) else { return };
+        let own = match is_stream {
+            true => cx.apart(Some(Path::new("."))),
+            false => cx.of_file(file.path(), String::new()),
+        };
+        let root = Here::root(node, own).literal();
+        if !matches!(root.node.kind, Kind::Map(_)) {
+            let message = "a file of parameters must be a map of names to values";
+            root.report(Diagnostic::error(Code::BadValue, message).help("write `NAME: VALUE`"));
+        }
+        for (name, value) in root.entries() {
+            if value.node.is_blank() {
+                // It may be the rest of a secret that has a comma, so it is not quoted.
+                let finding = Diagnostic::error(Code::BadValue, "this name has no value");
+                cx.report(finding.at(name.span()).help("for empty text, write `\"\"`"));
             } else {
-                let message = "a file of parameters must be a map of names to values";
-                root.report(Diagnostic::error(Code::BadValue, message).help("write `NAME: VALUE`"));
-                givens.is_broken = true;
+                self.written.insert(name, value);
             }
         }
-        cx.flow.given.replace(givens.written.keys().cloned().collect());
-        givens
     }
 
     /// `is_sure` is whether the `with` of `instance` cannot have been lost to a mistake.
@@ -69,10 +92,14 @@ impl Givens {
         if !matches!(with.node.kind, Kind::Map(_)) {
             with.wrong_shape("a map");
             givens.is_broken = true;
-        } else if !with.is_data() {
-            warn_of_expressions(&with.node, &with.cx);
         }
         givens.written = with.entries().into_iter().collect();
+        for value in givens.written.values().filter(|value| !value.is_data()) {
+            if value.node.text().is_some_and(|text| text.contains("${")) {
+                let help = "set an attribute before the sub-flow, and read that attribute inside";
+                value.report(unevaluated().help(help));
+            }
+        }
         givens
     }
 
@@ -105,12 +132,15 @@ impl Givens {
     }
 }
 
-/// The loader has bounded the depth of the tree.
-fn warn_of_expressions(node: &Node, cx: &Context) {
-    if node.text().is_some_and(|text| text.contains("${")) {
-        let message = "a parameter's value is plain text, so this `${...}` is not evaluated";
-        let help = "set an attribute before the sub-flow, and read that attribute inside";
-        cx.report(Diagnostic::warning(Code::BadUse, message).at(node.span).help(help));
+/// The same finding, without any text of the file.
+fn discreet(finding: Diagnostic) -> Diagnostic {
+    match finding.code {
+        Code::YamlSyntax | Code::UnquotedParameter => {
+            let help = "check the indentation and the quotes, and put a value with signs in quotes";
+            let discreet = Diagnostic::error(finding.code, "this is not valid YAML").help(help);
+            Diagnostic { span: finding.span, ..discreet }
+        }
+        Code::CurlyQuotes => finding.help("write straight quotes"),
+        _ => finding,
     }
-    node.children().into_iter().for_each(|child| warn_of_expressions(child, cx));
 }

@@ -7,6 +7,7 @@ mod value;
 
 use std::cell::Cell;
 use std::fmt;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use indexmap::IndexMap;
@@ -118,6 +119,16 @@ impl Parameter {
         if let Value::Given { text, .. } = &self.value { Some(text) } else { None }
     }
 
+    /// Where its paths start, unless that is the folder of the file that declares it.
+    pub fn folder(&self) -> Option<PathBuf> {
+        match &self.value {
+            Value::Given { origin: Origin::Outside, .. } => std::env::current_dir().ok(),
+            Value::Given { origin: Origin::Written(value), .. } => Some(value.folder()),
+            Value::Tree(tree) => Some(tree.value.cx.folder.clone()),
+            _ => None,
+        }
+    }
+
     pub fn origin(&self) -> Option<&Origin> {
         if let Value::Given { origin, .. } = &self.value { Some(origin) } else { None }
     }
@@ -152,6 +163,13 @@ pub(super) fn resolve(block: Option<Here>, cx: &Rc<Context>, givens: &Givens) {
         parameters.insert(name.to_string(), parameter);
     }
     cx.parameters.get_or_init(|| parameters);
+}
+
+/// The finding for a `${...}` in a parameter's value.
+pub(super) fn unevaluated() -> Diagnostic {
+    let message = "a parameter's value is plain text, so this `${...}` is not evaluated";
+    let help = "write the expression in the step, where it can read attributes and parameters";
+    Diagnostic::warning(Code::BadValue, message).help(help)
 }
 
 /// Keeps a secret's value out of findings, even of those about a misspelt `secret` or `default`.

@@ -1,6 +1,6 @@
 //! Finds a parameter's value: in `-p`, then `--params` or `with`, then `env`, `file` and `default`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::tree::Tree;
@@ -28,7 +28,10 @@ impl Search<'_> {
         // A wrong default is a mistake in the file, whatever overrides it today.
         let default = match &declared.default {
             Some(value) => {
-                Some(self.written(&value.apart(), "its default", Origin::Declaration)?)
+                let folder = givens.folders.get(name.as_str());
+                let value = value.apart(folder.map(PathBuf::as_path));
+                let origin = folder.map_or(Origin::Declaration, |_| Origin::Written(value.clone()));
+                Some(self.written(&value, "its default", origin)?)
             }
             None => None,
         };
@@ -63,31 +66,34 @@ impl Search<'_> {
     /// What stands for a value that nothing gives.
     fn lacking(&self, givens: &Givens) -> Option<Value> {
         let Self { declared, name, .. } = *self;
-        if givens.is_broken {
-            return None;
-        }
         let is_secret = declared.kind == ParameterType::Secret;
-        let may_come_later = declared.env.is_some() || declared.file.is_some();
-        let is_due =
-            !may_come_later && (givens.used_at.is_some() || givens.is_complete && !is_secret);
-        let mut help = match givens.used_at {
-            Some(_) => format!("add `{name}: VALUE` to the `with`"),
-            None if givens.is_complete => format!("add `{name}: VALUE` to the file of `--params`"),
-            None => format!("pass `-p {name}=VALUE`"),
-        };
+        let has_other_source = declared.env.is_some() || declared.file.is_some();
+        let is_due = givens.used_at.is_some() || givens.is_complete && !is_secret;
+        let can_wait = has_other_source || !is_due;
         match givens.mode {
-            Mode::Validate if !is_due => return Some(Value::Unset),
-            Mode::Test if !is_due && (is_secret || declared.kind == ParameterType::Path) => {
-                return Some(Value::Given { text: name.to_string(), origin: Origin::Declaration });
+            _ if givens.is_broken => None,
+            Mode::Validate if can_wait => Some(Value::Unset),
+            Mode::Test if can_wait && (is_secret || declared.kind == ParameterType::Path) => {
+                Some(Value::Given { text: name.to_string(), origin: Origin::Declaration })
             }
-            Mode::Test if givens.used_at.is_none() => {
-                help = "set it under `parameters` in the test".into();
+            _ => {
+                self.cx.report(self.missing(givens));
+                None
             }
-            Mode::Test => {}
-            Mode::Validate | Mode::Run => {
-                help.extend(declared.env.iter().map(|variable| format!(", or set `{variable}`")));
-                help.extend(declared.file.iter().map(|file| format!(", or write it to `{file}`")));
-            }
+        }
+    }
+
+    fn missing(&self, givens: &Givens) -> Diagnostic {
+        let Self { declared, name, .. } = *self;
+        let mut help = match givens.mode {
+            _ if givens.used_at.is_some() => format!("add `{name}: VALUE` to the `with`"),
+            Mode::Test => "set it under `parameters` in the test".into(),
+            _ if givens.is_complete => format!("add `{name}: VALUE` to the file of `--params`"),
+            _ => format!("pass `-p {name}=VALUE`"),
+        };
+        if givens.mode != Mode::Test {
+            help.extend(declared.env.iter().map(|variable| format!(", or set `{variable}`")));
+            help.extend(declared.file.iter().map(|file| format!(", or write it to `{file}`")));
         }
         let finding = match &givens.used_at {
             Some(instance) => {
@@ -100,8 +106,7 @@ impl Search<'_> {
                 Diagnostic::error(Code::MissingParameter, message).at(name.span())
             }
         };
-        self.cx.report(declared.description.iter().fold(finding.help(help), Diagnostic::note));
-        None
+        declared.description.iter().fold(finding.help(help), Diagnostic::note)
     }
 
     /// A value that is written in a YAML file.

@@ -41,6 +41,8 @@ pub(crate) struct Shared {
     pub folder: PathBuf,
     /// Whether that file is a sub-flow, which is checked alone.
     pub is_sub_flow: Cell<bool>,
+    /// Whether some service is named by a parameter that has no value yet.
+    pub names_any_service: Cell<bool>,
     /// The names in the file of `--params`.
     pub given: RefCell<Vec<Name>>,
     /// The values that were read as secrets.

@@ -11,6 +11,7 @@ mod group;
 mod scalar;
 
 use std::cell::Cell;
+use std::path::Path;
 use std::rc::Rc;
 
 use serde::de::{Deserialize, DeserializeOwned, Deserializer, IgnoredAny};
@@ -30,8 +31,9 @@ pub(crate) struct Here {
     place: Label,
     /// Whether `#{name}` is just text here, as it is in keys and in `parameters`.
     literal: bool,
-    /// For a part of a list or map parameter, the `#{name}` that stands for that parameter.
-    reference: Option<Span>,
+    /// For a part of a list or map parameter, the `#{name}` that stands for that parameter, and
+    /// the context of that place.
+    reference: Option<(Span, Rc<Context>)>,
     /// What else could stand here, for a message to offer.
     alternative: Option<&'static str>,
 }
@@ -57,9 +59,14 @@ impl Here {
         Self { literal: true, ..self.clone() }
     }
 
-    /// The same value, for a parameter of its own file to keep.
-    pub fn apart(&self) -> Self {
-        Self { cx: self.cx.apart(None), ..self.literal() }
+    /// The same value, for a parameter of its own file to keep. Its paths may start at another `folder`.
+    pub fn apart(&self, folder: Option<&Path>) -> Self {
+        Self { cx: self.cx.apart(folder), ..self.literal() }
+    }
+
+    /// The context of the file in which this value is used, even if a parameter brings it from another.
+    pub fn user(&self) -> &Rc<Context> {
+        self.reference.as_ref().map_or(&self.cx, |(_, cx)| cx)
     }
 
     /// The same value, which messages call `name`, and whose missing keys are shown at `heading`.
@@ -163,7 +170,8 @@ impl Here {
         if matches!(self.node.kind, Kind::Broken) && finding.severity == Severity::Error {
             return self.cx.guess();
         }
-        let used = self.reference.map(|span| (span, "the parameter is used here".into()));
+        let used =
+            self.reference.as_ref().map(|(span, _)| (*span, "the parameter is used here".into()));
         let mut finding = finding.or_at(self.node.span);
         finding.related.extend(used);
         self.cx.report(finding);
@@ -172,6 +180,7 @@ impl Here {
     /// Reports that this is not a value of the `expected` kind.
     pub fn wrong_shape(&self, expected: &str) {
         let subject = self.subject();
+        let is_private = self.cx.source.file(self.node.span).is_private;
         let found = match &self.node.kind {
             Kind::Broken => return,
             _ if self.node.is_blank() => {
@@ -179,6 +188,7 @@ impl Here {
                 let help = format!("write {expected} here");
                 return self.report(finding.at(self.heading()).help(help));
             }
+            Kind::Scalar { .. } if is_private => "text".into(),
             Kind::Scalar { text, .. } => quoted(text),
             Kind::List(_) => "a list".into(),
             Kind::Map(_) => "a map".into(),
@@ -190,7 +200,10 @@ impl Here {
             ("text", _) if bracketed => {
                 finding.help("text that starts with a bracket needs quotes")
             }
-            ("a list", Some(text)) => {
+            ("a list" | "a map", _) if self.leading_parameter().is_some_and(|it| it.1) => {
+                finding.help(format!("give that parameter `type: {}`", &expected["a ".len()..]))
+            }
+            ("a list", Some(text)) if !is_private => {
                 finding.help(format!("write {}", quoted(&format!("[{text}]"))))
             }
             _ => finding,

@@ -16,6 +16,8 @@ use crate::flow::{Code, Diagnostic, Severity, Span};
 pub(crate) enum Text {
     Open,
     Secret,
+    /// Open text for a program, which runs in the flow's folder.
+    Argument,
 }
 
 impl Here {
@@ -141,7 +143,7 @@ impl Here {
         match &parameter.value {
             Value::Tree(tree) if has_room => Self {
                 place: self.place.clone(),
-                reference: self.reference.or(Some(self.node.span)),
+                reference: self.reference.clone().or(Some((self.node.span, Rc::clone(&self.cx)))),
                 ..tree.value.clone()
             },
             _ => {
@@ -176,11 +178,8 @@ impl Here {
     /// Where this value starts, if it is a relative path: at the file in which its start is
     /// written, or at the working directory.
     pub fn folder(&self) -> PathBuf {
-        match self.leading_parameter().and_then(|(parameter, _)| parameter.origin()) {
-            Some(Origin::Outside) => std::env::current_dir().unwrap_or_default(),
-            Some(Origin::Written(value)) => value.folder(),
-            Some(Origin::Declaration) | None => self.cx.folder.clone(),
-        }
+        let given = self.leading_parameter().and_then(|(parameter, _)| parameter.folder());
+        given.unwrap_or_else(|| self.cx.folder.clone())
     }
 
     /// The flows that handed this value down through `with`, from the first, and then its own.
@@ -191,6 +190,7 @@ impl Here {
                 _ => Vec::new(),
             };
         givers.push(Rc::clone(&self.cx));
+        givers.extend(self.reference.as_ref().map(|(_, user)| Rc::clone(user)));
         givers
     }
 

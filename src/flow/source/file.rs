@@ -103,6 +103,11 @@ impl SourceFile {
         &self.text
     }
 
+    /// Whether it was read, and holds only white space.
+    pub fn is_blank(&self) -> bool {
+        self.unreadable.is_none() && self.text.trim().is_empty()
+    }
+
     /// Keeps a secret out of the lines that findings show.
     pub fn conceal(&self, span: Span) {
         self.concealed.lock().push(span.range());

@@ -143,11 +143,11 @@ impl Source {
         std::iter::successors(around(span), |instance| around(instance.used_at)).collect()
     }
 
-    /// The full name and the file of each instance of a sub-flow.
-    pub(crate) fn sub_flows(&self) -> Vec<(String, Arc<SourceFile>)> {
+    /// Each instance of a sub-flow, with its file.
+    pub(crate) fn sub_flows(&self) -> Vec<(Instance, Arc<SourceFile>)> {
         let included = self.included.lock();
         let all = included.iter().filter_map(|(file, it)| Some((it.as_ref()?, file)));
-        all.map(|(instance, file)| (instance.name.clone(), Arc::clone(file))).collect()
+        all.map(|(instance, file)| (instance.clone(), Arc::clone(file))).collect()
     }
 
     /// The text of a span.

@@ -128,3 +128,34 @@ fn a_new_instance_inherits_state_only_from_one_with_the_same_values() {
     assert_eq!(scratch.count("t/b/make.success:b/park"), 3);
     assert_eq!(scratch.count("t/c/make.success:c/park"), 3);
 }
+
+#[test]
+fn a_source_is_recognised_by_the_values_that_it_uses_and_other_state_by_all_values() {
+    let steps = |input: &str| {
+        format!(
+            "processors:
+  read: {{type: GetFile, properties: {{directory: '{input}'}}}}
+  once: {{type: DetectDuplicate, drop: [duplicate], properties: {{key: same}}}}
+  park: {{type: Hold}}
+connections: [{{from: read, to: once}}, {{from: once.non-duplicate, to: park}}]"
+        )
+    };
+    let scratch = Scratch::with_flow(&steps("in"));
+    scratch.part("read", &format!("parameters: {{input: {{}}, tag: {{}}}}\n{}", steps("#{input}")));
+    let passes = |instance: &str, tag: &str, file: &str| {
+        let with = format!("{{input: in, tag: {tag}}}");
+        scratch
+            .flow(&format!("processors: {{{instance}: {{use: parts/read.yaml, with: {with}}}}}"));
+        scratch.write(&format!("in/{file}"), "");
+        let table = scratch.once().exits(0).stdout;
+        assert!(
+            table.lines().any(|it| it.contains("GetFile") && it.ends_with(" 1 success")),
+            "{table}"
+        );
+        scratch.count(&format!("t/{instance}/once.non-duplicate:{instance}/park"))
+    };
+    scratch.write("in/first", "");
+    scratch.once().exits(0);
+    assert_eq!(passes("a", "one", "second"), 0);
+    assert_eq!(passes("b", "two", "third"), 1);
+}

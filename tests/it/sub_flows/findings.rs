@@ -22,7 +22,7 @@ fn one_mistake_in_the_flow_gives_one_finding() {
         ("[sku, qty]", "sku", "bad-value partners.yaml:10"),
         ("[sku, qty]", "[sku, [qty]]", "bad-value partners.yaml:10"),
         ("partner: acme", "partner: [acme]", "bad-value partners.yaml:10"),
-        ("partner: acme", "partner: '${filename}'", "bad-use partners.yaml:10"),
+        ("partner: acme", "partner: '${filename}'", "bad-value partners.yaml:10"),
         ("clean.yaml", "clan.yaml", "unreadable partners.yaml:10"),
         ("parts/clean.yaml", "parts", "unreadable partners.yaml:10"),
         ("parts/clean.yaml", "partners.yaml", "bad-use partners.yaml:10"),
@@ -191,4 +191,23 @@ fn a_sub_flow_follows_the_rules_of_its_user_or_is_refused() {
     scratch.run(["validate", "flow.yaml"]).exits(1);
     scratch.write("flow.yaml", scratch.read("flow.yaml") + "\ncheck: lenient");
     scratch.run(["validate", "flow.yaml"]).exits(0);
+}
+
+#[test]
+fn a_file_that_is_missing_for_many_instances_is_one_finding() {
+    let scratch = partners("", "", "");
+    std::fs::remove_file(scratch.path().join("parts/clean.yaml")).unwrap();
+    assert_eq!(scratch.findings(&["partners.yaml"]), ["unreadable partners.yaml:10"]);
+}
+
+#[test]
+fn a_file_without_ports_cannot_be_both_used_and_run() {
+    let scratch = Scratch::new();
+    let whole = "processors: {make: {type: GenerateFlowFile, drop: [success]}}";
+    scratch.part("whole", whole);
+    scratch.part("user", "processors: {one: {use: whole.yaml}}");
+    assert!(scratch.findings(&["parts/user.yaml"]).is_empty());
+    assert_eq!(scratch.findings(&["parts"]), ["bad-use parts/user.yaml:3"]);
+    scratch.part("whole", &format!("inputs: {{}}\n{whole}"));
+    assert!(scratch.findings(&["parts"]).is_empty());
 }

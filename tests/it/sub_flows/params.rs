@@ -1,5 +1,7 @@
 //! `--params`, and parameters that are lists and maps.
 
+use std::io::Write;
+
 use crate::support::{Output, Scratch};
 
 const FLOW: &str = r##"parameters:
@@ -110,6 +112,8 @@ fn a_change_to_the_file_reloads_the_flow_and_a_typo_in_it_does_not() {
     engine.until(|| says("second"));
     save("wrod: first\nmore: {extra: second}");
     engine.until_logged("did you mean `word`?");
+    scratch.write("env/prod.yaml", "");
+    engine.until_logged("is empty, so its earlier values stay");
     save("word: third");
     engine.until(|| says("third"));
     let log = engine.stop().exits(0).stderr;
@@ -125,4 +129,81 @@ fn diff_shows_what_other_values_would_restart() {
     let args = "diff flow.yaml flow.yaml --old-params old.yaml --params new.yaml";
     let shown = scratch.run(args.split(' ')).exits(0).stdout;
     assert_eq!(shown, "PROCESSOR\njson       restarts\n\n3 processors would not stop.\n");
+}
+
+#[test]
+fn an_expression_in_a_map_gets_a_finding_that_names_the_cause() {
+    let scratch = Scratch::with_flow(FLOW);
+    scratch.write("prod.yaml", "more: {extra: '${uuid}'}");
+    let args = ["flow.yaml", "--params", "prod.yaml"];
+    let route = "RouteOnAttribute, drop: [extra, unmatched], properties: {routes: '#{more}'}";
+    let routing = format!(
+        "parameters: {{more: {{type: map}}}}
+processors: {{make: {{type: GenerateFlowFile}}, route: {{type: {route}}}}}
+connections: [{{from: make, to: route}}]"
+    );
+    for (flow, severity) in [(FLOW, "warning"), (&routing, "error")] {
+        scratch.flow(flow);
+        let [finding] = &scratch.diagnostics(&args)[..] else { panic!("{severity}") };
+        assert_eq!(finding["severity"], severity);
+        assert!(finding["message"].as_str().unwrap().ends_with("is not evaluated"), "{finding}");
+    }
+}
+
+#[test]
+fn a_program_runs_in_the_folder_of_the_flow_and_gets_paths_that_hold_there() {
+    let scratch = Scratch::new();
+    scratch.write("flows/a.yaml", "version: 1\nname: t
+parameters: {list: {type: list}, filed: {type: path}, given: {type: path}, own: {type: path, default: own}}
+processors:
+  make: {type: GenerateFlowFile, properties: {count: 1}}
+  one: {type: ExecuteCommand, properties: {command: '#{list}'}}
+  two:
+    type: ExecuteCommand
+    drop: [success]
+    properties: {command: [sh, -c, 'touch \"$@\" \"$A\"', sh, '#{filed}', '#{own}'], env: {A: '#{given}'}}
+connections: [{from: make, to: one}, {from: one, to: two}]");
+    scratch.write("env/prod.yaml", "list: [touch, listed]\nfiled: filed");
+    scratch.run("run --once flows --params env/prod.yaml -p given=given".split(' ')).exits(0);
+    for file in ["flows/listed", "env/filed", "flows/own", "given"] {
+        assert!(scratch.has(file), "{file}");
+    }
+}
+
+#[test]
+fn paths_in_a_pipe_start_at_the_working_directory_and_an_empty_pipe_is_refused() {
+    let scratch = Scratch::with_flow(&FLOW.replace("directory: out", "directory: '#{word}'"));
+    let piped = |text: &str| {
+        let mut command = scratch.command();
+        let (reader, mut writer) = std::io::pipe().unwrap();
+        writer.write_all(text.as_bytes()).unwrap();
+        drop(writer);
+        Output::of(
+            command.args("run --once flow.yaml --params /dev/stdin".split(' ')).stdin(reader),
+        )
+    };
+    assert!(piped("").exits(1).stderr.contains("this file is empty"));
+    piped("word: piped").exits(0);
+    assert!(scratch.has("piped/all"));
+}
+
+#[test]
+fn a_map_can_name_a_service_and_a_file_and_the_stored_flow_finds_that_file() {
+    let scratch = Scratch::with_flow(
+        "parameters: {sql: {type: map}, check: {type: map}}
+services: {db: {type: Database, properties: {url: 'sqlite:a.db'}}}
+processors:
+  make: {type: GenerateFlowFile, properties: {count: 1, text: '{}'}}
+  check: {type: ValidateJson, properties: '#{check}'}
+  sql: {type: ExecuteSQL, drop: [success], properties: '#{sql}'}
+connections: [{from: make, to: check}, {from: check, to: sql}]",
+    );
+    scratch.write("a.db", "");
+    scratch.write("env/schema.json", "{}");
+    scratch.write(
+        "env/prod.yaml",
+        "sql: {service: db, sql: select 1}\ncheck: {schema_file: schema.json}",
+    );
+    scratch.run("run --once flow.yaml --params env/prod.yaml".split(' ')).exits(0);
+    assert_eq!(scratch.run(["replay", "--verify", "--json"]).exits(0).json()["same"], 1);
 }

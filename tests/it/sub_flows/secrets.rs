@@ -81,6 +81,10 @@ fn a_secret_goes_only_to_a_secret_and_no_finding_shows_one() {
         ("{tokn: hunter2}", "", "did you mean `token`?"),
         ("{}", "{secret: hunter2, text: [a]}", "prod.yaml:1:"),
         ("{}", "secret: 'hunter2", "prod.yaml:1:"),
+        ("{}", "secret: *hunter2", "prod.yaml:1:"),
+        ("{}", "secret: #{hunter2}", "prod.yaml:1:"),
+        ("{}", "map: Bearer hunter2", "must be a map"),
+        ("{}", "{secret: a,hunter2}", "has no value"),
         ("{}", "secert: hunter2", "did you mean `secret`?"),
         ("{}", "secret: “hunter2”\nx: y", "prod.yaml:1:"),
     ] {

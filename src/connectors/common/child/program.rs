@@ -27,7 +27,7 @@ impl Program {
     /// If `name` is a path, it must be the text of the value `here`.
     pub fn new(name: String, here: &Here) -> Self {
         let path = if name.contains('/') { here.read() } else { None };
-        Self { name, path, folder: here.cx.folder.clone() }
+        Self { name, path, folder: here.user().folder.clone() }
     }
 
     /// The program's file. The engine's `PATH` decides, so that no `env` can choose another.
