@@ -209,9 +209,12 @@ impl ViaRecord {
 }
 
 /// The processor that FlowFiles are bound for, if the one called `name` is a sender; else `name`.
-pub(super) fn destination(name: &str) -> Cow<'_, str> {
-    match name.split('/').collect::<Vec<_>>()[..] {
-        [_, "send", _, .., to] => to.replace("%2F", "/").into(),
+/// A step of a sub-flow can have the same form of name, so its type decides where that is known.
+pub(super) fn destination<'a>(name: &'a str, type_name: Option<&str>) -> Cow<'a, str> {
+    match name.rsplit_once('/') {
+        Some((start, to)) if type_name.map_or(start.contains("/send/"), |it| it == SENDER) => {
+            to.replace("%2F", "/").into()
+        }
         _ => name.into(),
     }
 }

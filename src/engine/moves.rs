@@ -52,12 +52,16 @@ impl Moves {
             gained.entry(QueueName::parse(name).and_then(outlet)).or_default().push(name);
         }
 
+        let end_of = |name: &str| {
+            let now = numbers.get(name).map(|at| processors[*at].type_name);
+            destination(name, now.or(before.processors.get(name).map(String::as_str))).into_owned()
+        };
         let new_queue = |name: QueueName| {
             let QueueKind::Connection { to, .. } = name.kind else { return None };
-            let end = destination(to);
+            let end = end_of(to);
             let end = renames.get(&*end).copied().unwrap_or(&end);
             let kept = now.get(name.to_string().as_str()).copied();
-            kept.or_else(|| successor(gained.get(&outlet(name))?, end))
+            kept.or_else(|| successor(gained.get(&outlet(name))?, |to| end_of(to) == end))
         };
         // The one processor that now gets all that went to the processor called `name`.
         let replacement = |name: &str| {
@@ -157,11 +161,12 @@ fn follow<'a>(
     Some(name)
 }
 
-/// The one among the connections that a relationship has `gained`, or else the one that leads to `end`.
-fn successor<'a>(gained: &[&'a str], end: &str) -> Option<&'a str> {
-    gained.iter().copied().find(|name| {
-        gained.len() == 1 || name.rsplit_once(':').is_some_and(|(_, to)| destination(to) == end)
-    })
+/// The one among the connections that a relationship has `gained`, or else the one that leads to the same end.
+fn successor<'a>(gained: &[&'a str], is_end: impl Fn(&str) -> bool) -> Option<&'a str> {
+    gained
+        .iter()
+        .copied()
+        .find(|name| gained.len() == 1 || name.rsplit_once(':').is_some_and(|(_, to)| is_end(to)))
 }
 
 /// The processor and the relationship that feed a connection.

@@ -106,7 +106,7 @@ timeout: 30s
             .with([Effect::MaySet(STDERR.into(), AttrType::String)]);
         let mut spec = Spec::transform([success, original]).calls_out();
         spec.relationships[FAILURE.0].effects.push(Effect::MaySet(STATUS.into(), AttrType::Int));
-        spec.evaluates(self.command.arguments.iter().chain(self.env.values()))
+        spec.evaluates(self.command.arguments.iter().chain(self.env.values().map(|it| &it.0)))
     }
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {
