@@ -3,12 +3,14 @@
 use crate::running::numbers;
 use crate::support::{Output, Scratch, case, flowfile, gzip, repo};
 
-/// A folder with the examples in `flows`. Those that need a server or a client are left out: the
+/// A folder with the examples in `flows`. Those that need a server, a client or Python are left out: the
 /// tests of their processors run and verify them.
 pub fn copy_examples() -> Scratch {
     let scratch = Scratch::copy_of("flows");
     drop(std::fs::remove_dir_all(scratch.path().join("flows/out")));
-    for name in ["archive-to-s3", "poll-api", "store-and-forward", "webhook"] {
+    let needy =
+        "archive-to-s3 instalments mail poll-api quote slack-events store-and-forward webhook";
+    for name in needy.split(' ') {
         std::fs::remove_file(scratch.path().join(format!("flows/{name}.yaml"))).unwrap();
     }
     scratch

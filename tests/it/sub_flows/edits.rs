@@ -152,10 +152,10 @@ connections: [{{from: read, to: once}}, {{from: once.non-duplicate, to: park}}]"
             table.lines().any(|it| it.contains("GetFile") && it.ends_with(" 1 success")),
             "{table}"
         );
-        scratch.count(&format!("t/{instance}/once.non-duplicate:{instance}/park"))
+        table.contains("1 non-duplicate")
     };
     scratch.write("in/first", "");
     scratch.once().exits(0);
-    assert_eq!(passes("a", "one", "second"), 0);
-    assert_eq!(passes("b", "two", "third"), 1);
+    assert!(!passes("a", "one", "second"));
+    assert!(passes("b", "two", "third"));
 }

@@ -196,7 +196,7 @@ processors:
   make: {type: GenerateFlowFile, properties: {count: 1, text: '{}'}}
   check: {type: ValidateJson, properties: '#{check}'}
   sql: {type: ExecuteSQL, drop: [success], properties: '#{sql}'}
-connections: [{from: make, to: check}, {from: check, to: sql}]",
+connections: [{from: make, to: check}, {from: check.valid, to: sql}]",
     );
     scratch.write("a.db", "");
     scratch.write("env/schema.json", "{}");
