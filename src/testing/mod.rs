@@ -25,6 +25,8 @@ mod places;
 mod soundness;
 mod stand_ins;
 mod suite;
+#[cfg(test)]
+mod twins;
 
 pub(crate) use case::Case;
 pub(crate) use compare::TestFailure;
