@@ -35,6 +35,8 @@ impl Definition {
         let cx = Rc::new(Context::new(Arc::clone(source), findings));
         let root = Here::root(node, Rc::clone(&cx));
         cx.flow.is_sub_flow.set(root.get("inputs").or_else(|| root.get("outputs")).is_some());
+        cx.flow.mode.set(options.mode);
+        cx.flow.is_stored.set(options.is_stored);
         let givens = Givens::outside(options, &cx);
         Self::of(root, &givens, &mut Loader::new(source, options)).ok_or_else(|| cx.take_findings())
     }

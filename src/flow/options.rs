@@ -39,6 +39,8 @@ pub struct Options {
     pub(crate) folders: HashMap<String, PathBuf>,
     /// Texts to take in the place of sub-flows' files, by the full name of the instance.
     pub(crate) sub_flows: HashMap<String, String>,
+    /// Whether it is a stored version, which is loaded to read its history and not to run.
+    pub(crate) is_stored: bool,
 }
 
 impl Options {

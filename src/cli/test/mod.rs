@@ -1,6 +1,7 @@
 //! `flowfile test`.
 
 mod junit;
+mod prints;
 mod suites;
 
 use std::io::{self, Write};
@@ -9,6 +10,7 @@ use std::time::Instant;
 
 use anyhow::{Context, bail};
 
+use self::prints::Prints;
 use super::flows::Parameters;
 use super::print::shown;
 use super::{Exit, takes_color};
@@ -59,7 +61,8 @@ struct CaseResult {
 pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<Exit> {
     let suites = suites::load(&args.paths, &args.parameters.options(Mode::Test)?, registry)?;
     let mut out = io::stdout().lock();
-    let all = suites.into_iter().map(|suite| run_suite(suite, &args, &mut out));
+    let prints = Prints::capture();
+    let all = suites.into_iter().map(|suite| run_suite(suite, &args, &prints, &mut out));
     let all = all.collect::<io::Result<Vec<_>>>()?;
     if let Some(file) = &args.junit {
         let write = || {
@@ -79,7 +82,12 @@ pub(super) fn run(args: Args, registry: &Registry) -> anyhow::Result<Exit> {
     Ok(if failed + broken == 0 { Exit::Done } else { Exit::Failed })
 }
 
-fn run_suite(suite: Suite, args: &Args, out: &mut io::StdoutLock) -> io::Result<SuiteResult> {
+fn run_suite(
+    suite: Suite,
+    args: &Args,
+    prints: &Prints,
+    out: &mut io::StdoutLock,
+) -> io::Result<SuiteResult> {
     let file = shown(&suite.path);
     let render = |color| suite.mistakes.iter().map(|it| it.render(color)).collect::<String>();
     write!(out, "{file}\n{}", render(takes_color(out)))?;
@@ -90,7 +98,10 @@ fn run_suite(suite: Suite, args: &Args, out: &mut io::StdoutLock) -> io::Result<
         let name = without_controls(&case.name);
         let line = case.line;
         let start = Instant::now();
-        let failures = case.run(*args.timeout);
+        let mut failures = case.run(*args.timeout);
+        if let Some(text) = prints.take().filter(|_| !failures.is_empty()) {
+            failures.push(TestFailure { line, text });
+        }
         let case = CaseResult { name, line, seconds: start.elapsed().as_secs_f64(), failures };
         let word = if case.failures.is_empty() { "ok" } else { "FAILED" };
         writeln!(out, "  {word:6}  {}", case.name)?;

@@ -39,7 +39,7 @@ pub(crate) struct Frozen {
 impl Frozen {
     /// What to check, to get the flow back.
     pub fn thaw(&self) -> (Source, Options) {
-        let mut options = Options::default();
+        let mut options = Options { is_stored: true, ..Options::default() };
         for (name, value) in self.given.iter().cloned() {
             match name.strip_suffix(FOLDER) {
                 Some(name) => _ = options.folders.insert(name.into(), value.into()),

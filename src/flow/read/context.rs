@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 use crate::flow::parameters::Parameter;
 use crate::flow::services::Declared;
 use crate::flow::words::closest;
-use crate::flow::{Code, Diagnostic, Fingerprint, Name, Severity, Source, Span};
+use crate::flow::{Code, Diagnostic, Fingerprint, Mode, Name, Severity, Source, Span};
 
 /// The most findings that are shown for one flow.
 pub(crate) const MAX_FINDINGS: usize = 200;
@@ -41,6 +41,10 @@ pub(crate) struct Shared {
     pub folder: PathBuf,
     /// Whether that file is a sub-flow, which is checked alone.
     pub is_sub_flow: Cell<bool>,
+    /// What the flow is loaded for.
+    pub mode: Cell<Mode>,
+    /// Whether it is a stored version, which will not run.
+    pub is_stored: Cell<bool>,
     /// Whether some service is named by a parameter that has no value yet.
     pub names_any_service: Cell<bool>,
     /// The names in the file of `--params`.
