@@ -91,6 +91,7 @@ codes! {
     NeverSet "never-set" "The flow reads an optional attribute that no processor sets.",
     BrokenPromise "broken-promise" "No FlowFile can keep a promise in `provides`.",
     SeveralAnswers "several-answers" "Two copies of a request can each answer it.",
+    LateAnswer "late-answer" "A step can hold a request until the request times out.",
     CurlyQuotes "curly-quotes" "A value is in curly quotes, which YAML reads as part of the value.",
     Unused "unused" "A parameter, a service or a type is declared but never used.",
     Unchecked "unchecked" "A value depends on a parameter that has no value yet.",

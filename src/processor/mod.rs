@@ -61,7 +61,7 @@ pub use runtime::{Next, Opening, Processor, Route, Setup};
 pub use service::{Service, ServiceConfig};
 pub use session::Session;
 pub use sink::{Delivery, Destination, Outcome, Planned, Sink};
-pub(crate) use spec::{Answering, Cutting, Replies, Role, Start, Unconnected};
+pub(crate) use spec::{Answering, Copies, Cutting, Replies, Role, Start, Unconnected};
 pub use spec::{Effect, Gives, Input, Relationship, Spec};
 pub use storage::{LooseContent, Storage};
 pub use transform::Transform;

@@ -4,6 +4,8 @@
 //! FlowFile. Where in doubt, declare less: *maybe* for *always*, `string` for a narrower type,
 //! unknown content for known.
 
+use std::time::Duration;
+
 use super::FieldEffect;
 use super::Lines;
 use super::Requirement;
@@ -40,6 +42,10 @@ pub struct Spec {
     pub(crate) adds_no_lines: bool,
     /// Its part in answering requests.
     pub(crate) replies: Replies,
+    /// If it opens requests, how long each waits for its answer.
+    pub(crate) reply_timeout: Duration,
+    /// See [`Self::copies`].
+    pub(crate) copies: Copies,
     /// Whether it is on a path from a request to its answer, and not on a branch beside that path.
     /// The checker sets this.
     pub(crate) owes_answer: bool,
@@ -54,6 +60,17 @@ pub(crate) enum Replies {
     Opens,
     /// It answers the request of each FlowFile that it sends to `success`.
     Answers,
+}
+
+/// How many of a processor's routes get an output from one input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Copies {
+    /// It makes no copies: each input, or each record, takes one route.
+    No,
+    /// Each route that matches gets a copy.
+    ToMatches,
+    /// Each route gets its own result from the whole input.
+    ToAll,
 }
 
 /// Whether the FlowFiles of a relationship are sure to answer their requests.
@@ -132,6 +149,8 @@ pub struct Relationship {
     pub(crate) formulas: Formulas,
     /// Whether a flow test takes its dead letters to compare them. They still get their notices.
     pub(crate) has_tapped_dead_letters: bool,
+    /// If it merges, how long an input may wait for unrelated inputs.
+    pub(crate) longest_wait: Duration,
     /// For a processor that [owes an answer](Spec::owes_answer). The checker sets this.
     pub(crate) answering: Answering,
 }
@@ -220,8 +239,9 @@ impl Spec {
     }
 
     /// A source that holds a request open for each FlowFile, until the flow answers it.
-    pub(crate) fn opens_requests(success: Relationship) -> Self {
-        Self { replies: Replies::Opens, ..Self::source([success.sets(TOKEN, AttrType::Uuid)]) }
+    pub(crate) fn opens_requests(success: Relationship, reply_timeout: Duration) -> Self {
+        let source = Self::source([success.sets(TOKEN, AttrType::Uuid)]);
+        Self { replies: Replies::Opens, reply_timeout, ..source }
     }
 
     /// A sink that answers the request of each FlowFile.
@@ -259,8 +279,15 @@ impl Spec {
             adds_no_lines: false,
             is_filter: false,
             replies: Replies::No,
+            reply_timeout: Duration::ZERO,
+            copies: Copies::No,
             owes_answer: false,
         }
+    }
+
+    /// It may send one input down several of its routes.
+    pub(crate) fn copies(self, copies: Copies) -> Self {
+        Self { copies, ..self }
     }
 
     /// It can only work on such content.
@@ -354,6 +381,7 @@ impl Relationship {
             lines: Lines::Kept,
             formulas: Formulas::Carried,
             has_tapped_dead_letters: false,
+            longest_wait: Duration::ZERO,
             answering: Answering::No,
         }
     }
@@ -416,6 +444,11 @@ impl Relationship {
     /// Says more of the content than [`Self::gives`] has, which must come first.
     pub(crate) fn with_lines(self, lines: Lines) -> Self {
         Self { lines, ..self }
+    }
+
+    /// Whether it is `failure` or `invalid`.
+    pub(crate) fn is_for_errors(&self) -> bool {
+        [Self::FAILURE, Self::INVALID].contains(&self.name.as_str())
     }
 
     /// Whether a processor's `provides` holds here.

@@ -5,21 +5,19 @@ use std::collections::VecDeque;
 use foldhash::HashSet;
 
 use super::Outlet;
-use super::paths::{Paths, defragments, is_for_errors, splits};
+use super::paths::{Paths, defragments, splits};
 use crate::flow::{Code, Diagnostic};
 use crate::processor::requests::TOKEN;
-use crate::processor::{Relationship, Replies};
+use crate::processor::{Copies, Relationship};
 
 /// The outlets in `reported` have a finding already.
 pub(super) fn report(paths: &Paths, reported: &HashSet<Outlet>) {
-    let graph = paths.graph;
-    let responders = paths.nearest(|step| paths.responds(step), |_| true);
     let gathering = Gathering::of_steps(paths);
-    for step in (0..graph.steps.len()).filter(|step| graph.steps[*step].is_transparent()) {
+    for step in (0..paths.graph.steps.len()).filter(|step| !paths.is_opaque(*step)) {
         for outlet in paths.outlets(step).filter(|outlet| !reported.contains(outlet)) {
-            no_request(paths, outlet, &responders);
+            no_request(paths, outlet);
             if paths.gets_requests[step] && paths.keeps_request(outlet) {
-                via(paths, outlet, &responders);
+                via(paths, outlet);
                 partial_answer(paths, outlet, &gathering);
             }
         }
@@ -29,10 +27,10 @@ pub(super) fn report(paths: &Paths, reported: &HashSet<Outlet>) {
     }
 }
 
-fn no_request(paths: &Paths, outlet: Outlet, responders: &[Option<usize>]) {
+fn no_request(paths: &Paths, outlet: Outlet) {
     let step = &paths.graph.steps[outlet.0];
     let name = step.name;
-    let (label, help) = if step.is_source() && paths.replies(outlet.0) != Replies::Opens {
+    let (label, help) = if step.is_source() && !paths.opens(outlet.0) {
         let help = "if this source is an HTTP listener, give it `reply: true`; \
             otherwise keep its FlowFiles away from the answer";
         ("this source holds no request open".to_owned(), help)
@@ -45,7 +43,7 @@ fn no_request(paths: &Paths, outlet: Outlet, responders: &[Option<usize>]) {
         let help = "keep these FlowFiles away from the answer";
         (format!("this step does not keep `{TOKEN}`"), help)
     };
-    let Some(responder) = paths.wires(outlet).iter().find_map(|it| responders[paths.to(*it)])
+    let Some(responder) = paths.wires(outlet).iter().find_map(|it| paths.responder[paths.to(*it)])
     else {
         return;
     };
@@ -55,10 +53,10 @@ fn no_request(paths: &Paths, outlet: Outlet, responders: &[Option<usize>]) {
     paths.graph.cx.report(finding.related(responder.span(), "its FlowFiles reach this").help(help));
 }
 
-fn via(paths: &Paths, outlet: Outlet, responders: &[Option<usize>]) {
+fn via(paths: &Paths, outlet: Outlet) {
     for wire in paths.wires(outlet).iter().map(|wire| &paths.graph.wires[*wire]) {
         let (Some(via), Some(responder)) =
-            (wire.setting(|it| it.via.as_ref()), responders[wire.to])
+            (wire.setting(|it| it.via.as_ref()), paths.responder[wire.to])
         else {
             continue;
         };
@@ -92,7 +90,7 @@ impl Gathering {
         let mut queue: VecDeque<_> = all.iter().flatten().map(|it| (it.responder, *it)).collect();
         while let Some((step, after)) = queue.pop_front() {
             for &wire in &graph.steps[step].incoming {
-                let merges = match graph.relationship(wire).filter(|it| !is_for_errors(it)) {
+                let merges = match graph.relationship(wire).filter(|it| !it.is_for_errors()) {
                     None => continue,
                     Some(it) if defragments(it) => Self::MOST_MERGES.min(after.merges + 1),
                     Some(it) if splits(it) => after.merges.saturating_sub(1),
@@ -144,7 +142,12 @@ fn several_answers(paths: &Paths, step: usize) {
         let relationship = paths.relationship(outlet);
         if relationship.name.as_str() == Relationship::ORIGINAL {
             original = Some(first);
-        } else if !is_for_errors(relationship) && !splits(relationship) {
+        } else if !relationship.is_for_errors() && !splits(relationship) {
+            let can_both_match = paths.copies(step) == Copies::ToMatches
+                && relationship.name.as_str() != Relationship::UNMATCHED;
+            if can_both_match && let Some(earlier) = other {
+                return warn_of_race(paths, step, [earlier, first]);
+            }
             other = Some(first);
         }
     }

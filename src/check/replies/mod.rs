@@ -1,15 +1,17 @@
 //! Proves that a flow answers each request that one of its sources holds open.
 //!
 //! `paths` works out which steps always lead to an answer. This module reports the paths that do
-//! not, and `misuse` reports the answers that would be missing a request, partial or doubled. The
-//! specs then say which steps owe an answer, so that the engine can fail a request at once.
+//! not. `misuse` reports answers that would be partial, doubled or without a request, and `delays`
+//! those that would be late. The specs then say which steps owe an answer, so that the engine can
+//! fail a request at once.
 
+mod delays;
 mod misuse;
 mod paths;
 
 use foldhash::HashSet;
 
-use self::paths::{Paths, is_for_errors};
+use self::paths::Paths;
 use super::graph::Graph;
 use crate::flow::{Code, Diagnostic, Span};
 use crate::processor::requests::TOKEN;
@@ -33,6 +35,7 @@ pub(super) fn settle(graph: &mut Graph) {
         search.explore(source);
     }
     misuse::report(&paths, &search.reported);
+    delays::report(&paths);
 
     let owing = (0..graph.steps.len()).filter(|step| paths.owes_answer(*step));
     let marks: Vec<(usize, Vec<Answering>)> = owing
@@ -126,8 +129,10 @@ impl<'a> Search<'a> {
             let drop = step.written.drop.iter().find(|name| **name == relationship.name);
             let at = drop.unwrap_or(step.name).span();
             let mut help = format!("add a connection from `{title}` to a step that answers");
-            if is_for_errors(relationship) {
+            if relationship.is_for_errors() {
                 help += ", or remove the `drop` so that the dead letter answers 500";
+            } else if relationship.writer.is_some() && paths.can_answer(outlet.0) {
+                help += "; to answer with only some of the records, select them with QueryRecord";
             }
             let finding = self.finding(outlet.0, &format!("ends at `{title}`"));
             paths.graph.cx.report(finding.at(at).help(help));

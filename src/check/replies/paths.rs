@@ -2,16 +2,20 @@
 //!
 //! A step sends each input to `failure`, or else to one of its usual relationships. A step that has
 //! `original` sends the input there too. So a step *always answers* if its `failure` does, and
-//! either its `original` or each of the others does. A relationship answers if it makes dead
-//! letters, or if one of its connections leads to a step that always answers.
+//! either its `original` or each of the others does. Where each route gets a copy, as each query of
+//! QueryRecord does, one route is enough. A relationship answers if it makes dead letters, or if
+//! one of its connections leads to a step that always answers.
 
 use std::collections::VecDeque;
 
 use super::Outlet;
 use crate::check::graph::Graph;
+use crate::check::port_steps::INPUT;
 use crate::flow::Name;
 use crate::processor::requests::TOKEN;
-use crate::processor::{Answering, Effect, Relationship, Replies, Route, Start, Unconnected};
+use crate::processor::{
+    Answering, Copies, Effect, Relationship, Replies, Route, Start, Unconnected,
+};
 
 const FRAGMENT_SET: &str = "fragment.identifier";
 
@@ -19,11 +23,13 @@ pub(super) struct Paths<'a> {
     pub graph: &'a Graph<'a>,
     /// The wires of each relationship of each step.
     wires: Vec<Vec<Vec<usize>>>,
+    /// For each step, the nearest step that answers.
+    pub responder: Vec<Option<usize>>,
     /// For each step, whether a FlowFile with an open request can get there.
     pub gets_requests: Vec<bool>,
-    /// For each step, whether it always answers. One that is not transparent is taken to.
+    /// For each step, whether it always answers. An opaque step is taken to.
     pub answers: Vec<bool>,
-    /// For each step, the nearest step that answers or is not transparent.
+    /// For each step, the nearest step that answers or is opaque.
     pub nearest_answer: Vec<Option<usize>>,
     /// For each step, the nearest answer that its FlowFiles reach with no merge and no error.
     pub direct_answer: Vec<Option<usize>>,
@@ -38,26 +44,46 @@ impl<'a> Paths<'a> {
                 wires[wire.from][relationship].push(number);
             }
         }
-        let (gets_requests, answers, nearest_answer, direct_answer) = Default::default();
+        let (responder, gets_requests, answers, nearest_answer, direct_answer) = Default::default();
         let mut paths =
-            Self { graph, wires, gets_requests, answers, nearest_answer, direct_answer };
+            Self { graph, wires, responder, gets_requests, answers, nearest_answer, direct_answer };
+        paths.responder = paths.nearest(|step| paths.responds(step), |_| true);
         paths.gets_requests = paths.find_requests();
-        paths.nearest_answer = paths
-            .nearest(|step| paths.responds(step) || !graph.steps[step].is_transparent(), |_| true);
+        paths.nearest_answer =
+            paths.nearest(|step| paths.responds(step) || paths.is_opaque(step), |_| true);
         paths.direct_answer = paths.nearest(
             |step| paths.responds(step),
-            |it| matches!(it.start, Start::Input) && !is_for_errors(it),
+            |it| matches!(it.start, Start::Input) && !it.is_for_errors(),
         );
         paths.settle_answers();
         paths
     }
 
-    /// The sources that hold their requests open.
+    /// The sources whose FlowFiles have open requests.
     pub fn listeners(&self) -> impl Iterator<Item = usize> {
-        (0..self.graph.steps.len()).filter(|step| self.replies(*step) == Replies::Opens)
+        (0..self.graph.steps.len()).filter(|step| self.opens(*step))
     }
 
-    pub fn replies(&self, step: usize) -> Replies {
+    pub fn opens(&self, step: usize) -> bool {
+        self.replies(step) == Replies::Opens || self.is_port_for_requests(step)
+    }
+
+    /// In a sub-flow that is checked alone, an input that leads to an answer must bring requests.
+    fn is_port_for_requests(&self, step: usize) -> bool {
+        let known = self.graph.steps[step].known.as_ref();
+        known.is_some_and(|it| it.type_name == INPUT) && self.responder[step].is_some()
+    }
+
+    /// Whether the checker cannot tell what the step does with a request.
+    pub fn is_opaque(&self, step: usize) -> bool {
+        !self.graph.steps[step].is_transparent() && !self.is_port_for_requests(step)
+    }
+
+    pub fn copies(&self, step: usize) -> Copies {
+        self.graph.steps[step].spec().map_or(Copies::No, |spec| spec.copies)
+    }
+
+    fn replies(&self, step: usize) -> Replies {
         self.graph.steps[step].spec().map_or(Replies::No, |spec| spec.replies)
     }
 
@@ -121,8 +147,7 @@ impl<'a> Paths<'a> {
                 by.iter().any(|name| [TOKEN, FRAGMENT_SET].contains(&name.as_str()))
             }
         };
-        self.replies(outlet.0) == Replies::Opens
-            || is_one_request && token_change(relationship).is_none()
+        self.opens(outlet.0) || is_one_request && token_change(relationship).is_none()
     }
 
     /// Whether `outlet` leads to an answer, for the engine.
@@ -147,9 +172,15 @@ impl<'a> Paths<'a> {
         let original = named(Relationship::ORIGINAL);
         let mut needed: Vec<_> =
             self.outlets(step).filter(|it| ![failure, original].contains(&Some(*it))).collect();
+        let reaches =
+            |it: &Outlet| self.wires(*it).iter().any(|wire| self.can_answer(self.to(*wire)));
+        if self.copies(step) == Copies::ToAll {
+            let is_route = |it: &Outlet| !self.relationship(*it).is_for_errors();
+            let routes = needed.iter().copied().filter(is_route);
+            let best = routes.min_by_key(|it| (!self.is_answered(*it), !reaches(it)));
+            needed.retain(|it| !is_route(it) || Some(*it) == best);
+        }
         if let Some(original) = original {
-            let reaches =
-                |it: &Outlet| self.wires(*it).iter().any(|wire| self.can_answer(self.to(*wire)));
             let is_meant = reaches(&original) && !needed.iter().any(reaches);
             if is_meant || self.is_answered(original) {
                 needed = vec![original];
@@ -177,10 +208,7 @@ impl<'a> Paths<'a> {
         let mut queue: VecDeque<_> = (0..graph.steps.len()).rev().collect();
         while let Some(step) = queue.pop_front() {
             is_queued[step] = false;
-            if !self.answers[step]
-                || !graph.steps[step].is_transparent()
-                || self.unanswered(step).is_empty()
-            {
+            if !self.answers[step] || self.is_opaque(step) || self.unanswered(step).is_empty() {
                 continue;
             }
             self.answers[step] = false;
@@ -208,7 +236,7 @@ impl<'a> Paths<'a> {
     }
 
     /// For each step, the nearest goal along the relationships that `may_take` allows.
-    pub fn nearest(
+    fn nearest(
         &self,
         is_goal: impl Fn(usize) -> bool,
         may_take: impl Fn(&Relationship) -> bool,
@@ -239,10 +267,6 @@ pub(super) fn token_change(relationship: &Relationship) -> Option<&Name> {
         Effect::Remove(name) => Some(name).filter(|name| name.as_str() == TOKEN),
         Effect::Prove(_) => None,
     })
-}
-
-pub(super) fn is_for_errors(relationship: &Relationship) -> bool {
-    [Relationship::FAILURE, Relationship::INVALID].contains(&relationship.name.as_str())
 }
 
 /// Whether its FlowFiles are the pieces of one input.

@@ -25,6 +25,7 @@ enum Method {
     Put,
     Patch,
     Delete,
+    Options,
 }
 
 impl From<Method> for hyper::Method {
@@ -36,6 +37,7 @@ impl From<Method> for hyper::Method {
             Method::Put => Self::PUT,
             Method::Patch => Self::PATCH,
             Method::Delete => Self::DELETE,
+            Method::Options => Self::OPTIONS,
         }
     }
 }

@@ -157,7 +157,7 @@ impl ScriptOutput {
             outputs.add(item, &pieces)?;
         }
         invalid.emit(item, INVALID)?;
-        if is_empty && targets[0].has_columns() {
+        if (is_empty || item.needs_output(SUCCESS)) && targets[0].has_columns() {
             outputs.open(item, SUCCESS, &[])?;
         }
         // JSON is written before its types are known.

@@ -4,14 +4,16 @@
 //! Only the steps that [owe an answer](crate::processor::Spec::owes_answer) are looked at. So
 //! nothing on a side branch fails a request, and a flow without replies pays nothing.
 
+use std::borrow::Cow;
+
 use foldhash::HashMap;
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
 use super::{Outcome, token_of};
-use crate::model::FlowFile;
+use crate::model::{FlowFile, FlowFileId};
 use crate::processor::wiring::Wiring;
-use crate::processor::{Answering, Relationship};
+use crate::processor::{Answering, Relationship, Start};
 use crate::store::{Ids, Note, Put, Store, Taken};
 
 /// The requests that a transaction fails. They leave the table before the commit, because the next
@@ -25,9 +27,10 @@ struct Progress<'a> {
     inputs: usize,
     /// The outputs that lead to an answer.
     outputs: usize,
-    /// Those of them that no later step merges: sets of records, and reports on invalid records.
+    /// Those of them that are records, and that no later step merges.
     record_sets: usize,
-    reports: usize,
+    /// Those of them that are reports on invalid records, and that no later step merges.
+    reports: Vec<FlowFileId>,
 }
 
 impl Failures {
@@ -35,6 +38,7 @@ impl Failures {
     pub fn find(wiring: &Wiring, taken: &[Taken], puts: &[Put], notes: &[(Note, Ids)]) -> Self {
         let mut failures = Self::default();
         if wiring.spec.owes_answer {
+            wiring.common.requests.follow_reports(puts.iter().flat_map(Put::flowfiles));
             failures.add_dead_letters(wiring, puts);
             failures.add_unanswerable(wiring, progress(wiring, taken, puts), notes);
         }
@@ -58,8 +62,8 @@ impl Failures {
 
     fn add_dead_letters(&mut self, wiring: &Wiring, puts: &[Put]) {
         let dead = puts.iter().filter(|put| put.queue == wiring.dead_letters);
-        for letter in dead.flat_map(Put::flowfiles) {
-            if let Some(client) = wiring.common.requests.take(letter) {
+        for letter in dead.flat_map(|put| outputs(wiring, put)) {
+            if let Some(client) = wiring.common.requests.take(&letter) {
                 self.0.push((client, Outcome::Failed(letter.uuid())));
             }
         }
@@ -72,20 +76,24 @@ impl Failures {
         notes: &[(Note, Ids)],
     ) {
         let requests = &wiring.common.requests;
-        for (token, progress) in all {
-            let cause = if progress.outputs == 0 {
-                "the step gave no output that leads to an answer"
-            } else if progress.reports > 0 {
-                if progress.outputs > progress.reports {
-                    requests.await_report(token);
+        let merges =
+            wiring.spec.relationships.iter().any(|it| matches!(it.start, Start::Merged(_)));
+        for progress in all.into_values() {
+            let input = progress.first_input;
+            // If one piece of a request gives no output, a later merge waits for it in vain.
+            let needed = if merges { 1 } else { progress.inputs };
+            let cause = if !progress.reports.is_empty() {
+                if progress.outputs > progress.reports.len() {
+                    requests.await_reports(input, progress.reports);
                 }
                 continue;
+            } else if progress.outputs < needed {
+                "the step gave no output that leads to an answer"
             } else if progress.record_sets > progress.inputs {
                 "its records went into several FlowFiles, and an answer can hold only one of them"
             } else {
                 continue;
             };
-            let input = progress.first_input;
             let Some(client) = requests.take(input) else { continue };
             if has_expired(input, notes) {
                 self.0.push((client, Outcome::Expired(input.uuid())));
@@ -102,8 +110,13 @@ fn progress<'a>(wiring: &Wiring, taken: &'a [Taken], puts: &[Put]) -> HashMap<Uu
     let mut all = HashMap::default();
     for input in taken.iter().flat_map(|it| (0..it.used).map(|at| it.get(at))) {
         let Some(token) = token_of(input) else { continue };
-        let new =
-            Progress { first_input: input, inputs: 0, outputs: 0, record_sets: 0, reports: 0 };
+        let new = Progress {
+            first_input: input,
+            inputs: 0,
+            outputs: 0,
+            record_sets: 0,
+            reports: Vec::new(),
+        };
         all.entry(token).or_insert(new).inputs += 1;
     }
     for put in puts.iter().filter(|put| put.queue != wiring.dead_letters) {
@@ -114,22 +127,25 @@ fn progress<'a>(wiring: &Wiring, taken: &'a [Taken], puts: &[Put]) -> HashMap<Uu
         if is_clone || relationship.is_some_and(|it| it.answering == Answering::No) {
             continue;
         }
-        if !put.staged.is_empty() {
-            // These outputs are in swap files, and may belong to any of the requests.
-            return HashMap::default();
-        }
         let direct = relationship.filter(|it| it.answering == Answering::Directly);
         let is_record_set = direct.is_some_and(|it| it.writer.is_some());
         let is_report = direct.is_some_and(|it| *it.name == Relationship::INVALID);
-        for token in put.flowfiles().filter_map(token_of) {
-            if let Some(progress) = all.get_mut(&token) {
+        for output in outputs(wiring, put) {
+            if let Some(progress) = token_of(&output).and_then(|token| all.get_mut(&token)) {
                 progress.outputs += 1;
                 progress.record_sets += usize::from(is_record_set);
-                progress.reports += usize::from(is_report);
+                progress.reports.extend(is_report.then_some(output.id));
             }
         }
     }
     all
+}
+
+/// Includes those that a large transaction has moved to swap files.
+fn outputs<'a>(wiring: &'a Wiring, put: &'a Put) -> impl Iterator<Item = Cow<'a, FlowFile>> {
+    let staged = put.staged.iter().flat_map(|run| wiring.common.store.read_run(run));
+    let staged = staged.map_while(Result::ok).map(|queued| Cow::Owned(queued.flowfile));
+    put.flowfiles().map(Cow::Borrowed).chain(staged)
 }
 
 fn has_expired(flowfile: &FlowFile, notes: &[(Note, Ids)]) -> bool {

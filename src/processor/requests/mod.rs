@@ -11,15 +11,15 @@ use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use http_body_util::combinators::UnsyncBoxBody;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
 pub(super) use self::failures::Failures;
-use super::{Item, Session};
-use crate::model::FlowFile;
+use super::{Answering, Item, Route, Session};
+use crate::model::{FlowFile, FlowFileId};
 
 /// The attribute that ties a FlowFile to its request.
 pub(crate) const TOKEN: &str = "reply.token";
@@ -40,9 +40,10 @@ pub(crate) struct Requests(Arc<Mutex<HashMap<Uuid, Request>>>);
 
 struct Request {
     client: oneshot::Sender<Outcome>,
-    /// Whether a report on invalid records is on its way to an answer. The valid records must not
-    /// overtake the report, or the client would take a part of the result for the whole.
-    awaits_report: bool,
+    /// The reports on invalid records that are on their way to an answer, and their descendants.
+    /// If there are any, only they can end the request. Otherwise the valid records could overtake
+    /// them, and the client would take a part of the result for the whole.
+    reports: HashSet<FlowFileId>,
 }
 
 /// The client's end of an open request. Dropping it closes the request.
@@ -58,8 +59,12 @@ impl Requests {
         let token = Uuid::new_v4();
         flowfile.set(TOKEN, token.hyphenated().encode_lower(&mut Uuid::encode_buffer()));
         let (client, outcome) = oneshot::channel();
-        self.0.lock().insert(token, Request { client, awaits_report: false });
+        self.0.lock().insert(token, Request { client, reports: HashSet::default() });
         OpenRequest { requests: self.clone(), token, outcome }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.lock().is_empty()
     }
 
     /// Whether a client waits for the answer that `flowfile` would give.
@@ -82,16 +87,37 @@ impl Requests {
         open.remove(&token).map(|request| request.client)
     }
 
-    fn await_report(&self, token: Uuid) {
-        if let Some(request) = self.0.lock().get_mut(&token) {
-            request.awaits_report = true;
+    /// From now on, only these `reports` on `input` can end its request.
+    fn await_reports(&self, input: &FlowFile, reports: Vec<FlowFileId>) {
+        let Some(token) = token_of(input) else { return };
+        if let Some(request) = self.0.lock().get_mut(&token).filter(|it| it.accepts(input)) {
+            request.reports = reports.into_iter().collect();
+        }
+    }
+
+    /// Lets the `outputs` that descend from a report end its request.
+    fn follow_reports<'a>(&self, outputs: impl Iterator<Item = &'a FlowFile>) {
+        let mut open = self.0.lock();
+        let mut affected = Vec::new();
+        for output in outputs {
+            let Some(token) = token_of(output) else { continue };
+            if open.get(&token).is_some_and(|request| !request.reports.is_empty()) {
+                affected.push((output.id, output.parent, token));
+            }
+        }
+        // The parent of a clone can be another output, which then has a lower id.
+        affected.sort_unstable();
+        for (id, parent, token) in affected {
+            if let Some(request) = open.get_mut(&token).filter(|it| it.reports.contains(&parent)) {
+                request.reports.insert(id);
+            }
         }
     }
 }
 
 impl Request {
     fn accepts(&self, flowfile: &FlowFile) -> bool {
-        !self.awaits_report || flowfile.attributes.get("error.processor").is_some()
+        self.reports.is_empty() || self.reports.contains(&flowfile.id)
     }
 }
 
@@ -121,5 +147,15 @@ impl<'s> Session<'s> {
 impl<'a> Item<'a> {
     pub(crate) fn requests(&self) -> &'a Requests {
         &self.wiring.common.requests
+    }
+
+    /// Whether `route` must get a FlowFile even if it has no records, because no other records of
+    /// this step lead to an answer.
+    pub(crate) fn needs_output(&self, route: Route) -> bool {
+        let all = self.wiring.spec.relationships.iter().enumerate();
+        let answering = all.filter(|(_, it)| {
+            it.answering != Answering::No && it.writer.is_some() && !it.is_for_errors()
+        });
+        answering.map(|(at, _)| at).eq([route.0])
     }
 }

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::flow::{Condition, Name, Template};
 use crate::processor::{
-    Config, Effect, Input, Item, Processor, Relationship, Result, Route, Setup, Spec, Transform,
+    Config, Copies, Effect, Input, Item, Processor, Relationship, Result, Route, Setup, Spec,
+    Transform,
 };
 
 /// Sends each FlowFile down the route whose condition holds.
@@ -42,6 +43,13 @@ impl Match {
             Self::All => Vec::new(),
         }
     }
+
+    pub(crate) fn copies(self) -> Copies {
+        match self {
+            Self::First => Copies::No,
+            Self::All => Copies::ToMatches,
+        }
+    }
 }
 
 impl Config for RouteOnAttribute {
@@ -65,7 +73,7 @@ routes:
             otherwise.extend(condition.proves(false));
         }
         routes.push(Relationship::unmatched().with(otherwise.into_iter().map(Effect::Prove)));
-        Spec::transform(routes).reads(inputs)
+        Spec::transform(routes).reads(inputs).copies(self.matching.copies())
     }
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {

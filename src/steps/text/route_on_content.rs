@@ -39,7 +39,9 @@ routes:
 
     fn describe(&self) -> Spec {
         let routes = self.routes.keys().map(Relationship::new);
-        Spec::transform(routes.chain([Relationship::unmatched()])).takes(ContentType::Text)
+        Spec::transform(routes.chain([Relationship::unmatched()]))
+            .takes(ContentType::Text)
+            .copies(self.matching.copies())
     }
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {

@@ -23,7 +23,14 @@ const STEPS: &str = "answer: {type: RespondHTTP}
     split: {type: SplitText}
     again: {type: SplitText}
     join: {type: MergeContent, properties: {defragment: true}}
-    batch: {type: MergeContent, properties: {max_count: 9}}
+    batch: {type: MergeContent, properties: {max_count: 9, max_age: 1s}}
+    fill: {type: MergeContent, properties: {max_count: 9}}
+    age: {type: MergeContent, properties: {max_age: 5m}}
+    prompt: {type: MergeContent, properties: {min_count: 1}}
+    hourly: {type: ReplaceText, properties: {text: a}, schedule: {every: 1h}}
+    often: {type: ReplaceText, properties: {text: a}, schedule: {every: 1s}}
+    both: {type: RouteOnContent, properties: {match: all, routes: {a: a, b: b}}}
+    one: {type: RouteOnContent, properties: {match: all, routes: {a: a}}}
     gather: {type: MergeContent, properties: {by: [reply.token], max_count: 2}}
     forget: {type: UpdateAttribute, properties: {delete: [reply.token]}}
     forge: {type: UpdateAttribute, properties: {set: {reply.token: x}}}
@@ -50,6 +57,10 @@ fn a_flow_that_answers_on_every_path_has_no_finding() {
         "take>batch batch>save batch.original>answer",
         "take>work take>save work>gather save>gather gather>answer",
         "take>answer answer.failure>refuse",
+        "take>prompt prompt>save prompt.original>answer",
+        "take>answer answer>fill fill>hourly hourly>save",
+        "take>often often>answer",
+        "take>one one.a>answer one.unmatched>refuse",
         "take>answer take>save make>save",
     ];
     for links in cases {
@@ -135,12 +146,47 @@ fn a_piece_cannot_answer_and_two_copies_that_can_are_a_warning() {
     has_one_error(&flow("take>split split>work work>answer"), "error[partial-answer]");
     has_one_error(&flow("take>split split>gather gather>answer"), "first piece from `split`");
     has_one_error(&flow("take>split split>again again>join join>answer"), "piece from `split`");
-    for links in
-        ["take>answer take>work work>refuse", "take>convert convert>answer convert.original>answer"]
-    {
+    for links in [
+        "take>answer take>work work>refuse",
+        "take>convert convert>answer convert.original>answer",
+        "take>both both.a>answer both.b>refuse both.unmatched>refuse",
+    ] {
         let said = validate(&flow(links)).exits(0).stdout;
         assert_eq!(said.matches("warning[several-answers]").count(), 1, "{said}");
     }
+}
+
+#[test]
+fn a_step_that_can_wait_past_the_timeout_is_a_warning() {
+    let cases = [
+        ("take>fill fill>save fill.original>answer", "`fill` waits for its bin"),
+        ("take>age age>save age.original>answer", "`age` waits for its bin"),
+        ("take>hourly hourly>answer", "`hourly` waits for its `schedule`"),
+    ];
+    for (links, cause) in cases {
+        let said = validate(&flow(links)).exits(0).stdout;
+        assert!(said.contains("warning[late-answer]") && said.contains(cause), "{said}");
+        let patient = flow(links).replace("reply: true", "reply: true, reply_timeout: 2h");
+        assert_eq!(validate(&patient).stdout.contains("late-answer"), links.contains("fill"));
+    }
+}
+
+#[test]
+fn a_sub_flow_that_answers_is_proved_alone() {
+    let alone = |links| {
+        let flow = flow(links);
+        let steps = flow.lines().filter(|line| !line.contains("ListenHTTP"));
+        let outputs = if links.contains(">out") { "outputs: {out: {}}\n" } else { "" };
+        format!("inputs: {{take: {{}}}}\n{outputs}{}\n", Vec::from_iter(steps).join("\n"))
+    };
+    for links in
+        ["take>answer", "take>work work>out work.failure>refuse", "take>careless careless>out"]
+    {
+        assert_eq!(validate(&alone(links)).exits(0).stdout, "flow.yaml: ok\n", "{links}");
+    }
+    has_one_error(&alone("take>careless careless>answer"), "ends at `careless.failure`");
+    has_one_error(&alone("take>split split>answer"), "partial-answer");
+    has_one_error(&alone("take>answer answer>refuse"), "has already answered");
 }
 
 #[test]

@@ -77,10 +77,8 @@ impl Listener {
         body: Body,
         session: &mut Session,
     ) -> Result<Accepted, Refusal> {
-        let config = &self.config;
-        let accepted = if config.reply {
-            let timeout = config.reply_timeout.unwrap_or(config.timeout);
-            Accepted::Open(session.requests().open(&mut flowfile), timeout)
+        let accepted = if self.config.reply {
+            Accepted::Open(session.requests().open(&mut flowfile), self.config.reply_timeout())
         } else {
             Accepted::Stored
         };

@@ -88,6 +88,12 @@ fn default_methods() -> Vec<Method> {
     vec![Method::Post, Method::Put]
 }
 
+impl ListenHttp {
+    fn reply_timeout(&self) -> Duration {
+        self.reply_timeout.unwrap_or(self.timeout)
+    }
+}
+
 impl Config for ListenHttp {
     const TYPE: &str = "ListenHTTP";
     const EXAMPLE: &str = r#"
@@ -104,7 +110,11 @@ max_size: 1 MiB
             .sets(METHOD, AttrType::String)
             .sets(PATH, AttrType::String)
             .sets(REMOTE, AttrType::String);
-        if self.reply { Spec::opens_requests(success) } else { Spec::source([success]) }
+        if self.reply {
+            Spec::opens_requests(success, self.reply_timeout().0)
+        } else {
+            Spec::source([success])
+        }
     }
 
     fn build(self: Arc<Self>, _: &Setup) -> Box<dyn Processor> {

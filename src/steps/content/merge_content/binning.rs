@@ -4,6 +4,7 @@ use std::num::{NonZeroU64, NonZeroUsize};
 
 use crate::flow::{Duration, Name, Size};
 use crate::model::AttrType;
+use crate::processor::requests::TOKEN;
 use crate::processor::{Input, Relationship};
 
 #[derive(Clone, Debug, serde::Deserialize, schemars::JsonSchema)]
@@ -44,6 +45,19 @@ impl Binning {
                 Input::Required("fragment.count".into(), AttrType::Int),
             ]);
         }
-        (Relationship::success().merges(by).sets("merge.count", AttrType::Int), inputs)
+        let mut success = Relationship::success().merges(by).sets("merge.count", AttrType::Int);
+        if self.waits_for_others() {
+            success.longest_wait = self.max_age.map_or(std::time::Duration::MAX, |age| age.0);
+        }
+        (success, inputs)
+    }
+
+    /// Whether a bin stays open until unrelated FlowFiles come.
+    fn waits_for_others(&self) -> bool {
+        let is_one = |count: Option<NonZeroU64>| count == Some(NonZeroU64::MIN);
+        let closes_at_once =
+            is_one(self.max_count) || is_one(self.min_count) && self.min_size.is_none();
+        let is_one_request = self.by.iter().any(|name| name.as_str() == TOKEN);
+        !(closes_at_once || self.defragment || is_one_request)
     }
 }

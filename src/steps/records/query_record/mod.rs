@@ -12,7 +12,7 @@ use serde::Deserialize;
 #[cfg(feature = "sql")]
 use self::sql::Query;
 use crate::flow::{Code, Diagnostic, Duration, Name, Template, defaults};
-use crate::processor::{Config, FieldEffect, Processor, Relationship, Setup, Spec};
+use crate::processor::{Config, Copies, FieldEffect, Processor, Relationship, Setup, Spec};
 use crate::record::{Reader, Writer};
 
 // A build without the feature cannot read a query, so it keeps only the text.
@@ -26,6 +26,8 @@ struct Query(String);
 /// The records are in the table `records`. Each query is a relationship, and gets one FlowFile with
 /// its result, unless the result has no rows. Decimals are exact, and a text column that a query uses
 /// as a number is read as one. This processor needs the Cargo feature `sql`, which is on by default.
+///
+/// If only one query leads to `RespondHTTP`, that query gets a FlowFile even with no rows.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct QueryRecord {
@@ -57,7 +59,9 @@ values: {file: "${filename}"}
         let results = self.queries.iter().map(|(name, query)| {
             Relationship::new(name).with_fields([self.result_fields(name, query)])
         });
-        Spec::records(&self.reader, &self.writer, results).evaluates(self.values.values())
+        Spec::records(&self.reader, &self.writer, results)
+            .evaluates(self.values.values())
+            .copies(Copies::ToAll)
     }
 
     #[cfg(feature = "sql")]

@@ -165,7 +165,8 @@ impl QueryStep {
             field.name().ends_with(HIDDEN) || source.is_some_and(|it| it.is_json)
         });
         let mut rows = executor.start(optimized, is_json.collect())?;
-        if !rows.has_more()? {
+        let is_empty = !rows.has_more()?;
+        if is_empty && !item.needs_output(route) {
             return Ok(());
         }
         let layout = Layout::new(result.names()).map_err(Error::BadData)?;
@@ -182,10 +183,14 @@ impl QueryStep {
             }
             Ok(has_row)
         };
-        let count = target.write_rows(&layout, &mut fetch, &mut refuse, &mut out)?;
+        let count = if is_empty {
+            target.write_table(&layout, &mut fetch, &mut refuse, &mut out)?
+        } else {
+            target.write_rows(&layout, &mut fetch, &mut refuse, &mut out)?.unwrap_or(0)
+        };
         let content = item.finish(out)?;
         let mut child = item.child(content);
-        target.label(&mut child.attributes, count.unwrap_or(0));
+        target.label(&mut child.attributes, count);
         written_places.label(&mut child.attributes);
         item.emit(child, route)
     }
