@@ -22,6 +22,7 @@ mod plan;
 mod pressure;
 mod queue_name;
 pub(crate) mod renames;
+mod request_path;
 mod retry;
 mod scheduler;
 mod settings;
@@ -181,7 +182,8 @@ impl Engine {
         let scheduler = &self.flows.scheduler;
         let mut state = scheduler.state.lock();
         scheduler.begin(&mut state);
-        let finished = supervisor::supervise(scheduler, &mut state, self.stop_timeout);
+        let requests = &self.flows.common.requests;
+        let finished = supervisor::supervise(scheduler, &mut state, requests, self.stop_timeout);
         scheduler.stop(&mut state);
         for (_, node) in state.nodes().filter(|(_, node)| node.running > 0) {
             let actor = &node.plan.wiring.actor;
@@ -207,10 +209,11 @@ impl Drop for Engine {
 }
 
 impl Handle {
-    /// Makes [`Engine::run`] finish or roll back its open transactions, and return.
+    /// Makes [`Engine::run`] answer its open requests, finish or roll back its open transactions,
+    /// and return.
     pub fn stop(&self) {
         if let Some(flows) = self.flows() {
-            flows.scheduler.stop(&mut flows.scheduler.state.lock());
+            flows.scheduler.answer_and_stop(&mut flows.scheduler.state.lock());
         }
     }
 

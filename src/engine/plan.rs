@@ -118,6 +118,10 @@ impl Plan {
                 ports[flow.connections()[number].to].neighbours.push(head);
             }
         }
+        for (listener, number) in super::request_path::connections(flow) {
+            ports[listener].exits.extend(limits[number].clone());
+            ports[flow.connections()[number].to].neighbours.push(listener);
+        }
         let loops = loops.into_iter().map(|(at, it)| (at, (Arc::from(it.limits), it.entrances)));
         let loops: HashMap<usize, (Arc<[Limit]>, Vec<usize>)> = loops.collect();
         let ranks = ranks(flow);

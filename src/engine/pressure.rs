@@ -19,7 +19,8 @@ pub(super) struct Limit {
 }
 
 pub(super) struct Pressure {
-    /// The processor's connections, but for those within a loop.
+    /// The processor's connections, but for those within a loop. A listener also has those
+    /// [on the way to its answers](super::request_path).
     pub exits: Vec<Limit>,
     /// Every connection of the loop that it is in.
     pub in_loop: Option<Arc<[Limit]>>,

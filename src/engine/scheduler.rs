@@ -19,7 +19,7 @@ use rayon::ThreadPool;
 use super::node::{Node, Wait};
 use super::plan::{NodeId, Plan};
 use super::task::TaskResult;
-use crate::processor::Error;
+use crate::processor::{Error, Role};
 use crate::store;
 
 /// The stack of a pool thread, which a user's jq program recurses on. Only what is used takes memory.
@@ -62,9 +62,25 @@ pub(super) enum Phase {
     #[default]
     Opening,
     Running,
+    /// Since that moment, the engine is stopping, but still works on the requests that are open.
+    Answering(Instant),
     /// Since that moment, the engine only finishes the work that is underway.
     Stopping(Instant),
     Ended,
+}
+
+impl Phase {
+    /// Whether `node` may start no new work.
+    fn stops(self, node: &Node) -> bool {
+        match self {
+            Self::Running => false,
+            Self::Answering(_) => {
+                let spec = &node.plan.wiring.spec;
+                !spec.owes_answer || spec.role == Role::Source
+            }
+            Self::Opening | Self::Stopping(_) | Self::Ended => true,
+        }
+    }
 }
 
 impl State {
@@ -73,7 +89,7 @@ impl State {
     }
 
     pub fn is_stopping(&self) -> bool {
-        matches!(self.phase, Phase::Stopping(_) | Phase::Ended)
+        matches!(self.phase, Phase::Answering(_) | Phase::Stopping(_) | Phase::Ended)
     }
 
     pub fn node(&mut self, id: NodeId) -> Option<&mut Node> {
@@ -93,10 +109,10 @@ impl State {
     /// Claims a ready processor downstream of `of`. Ranks only grow along such a chain, so the
     /// chain ends, and does not starve the ready queue.
     fn claim_downstream(&mut self, of: &Plan) -> Option<NodeId> {
-        let stopping = self.phase != Phase::Running;
+        let phase = self.phase;
         let id = of.neighbours.iter().copied().find(|id| {
             self.node(*id).is_some_and(|it| {
-                it.plan.rank > of.rank && !it.blocks && !it.queued && it.is_ready(stopping)
+                it.plan.rank > of.rank && !it.blocks && !it.queued && it.is_ready(phase.stops(it))
             })
         })?;
         self.node(id)?.queued = true;
@@ -142,7 +158,6 @@ impl Scheduler {
         {
             self.update(state, source, Node::wake);
         }
-        let stopping = state.phase != Phase::Running;
         let Some(node) = state.nodes.get_mut(id).and_then(Option::as_mut) else { return };
         let alarm = node.next_alarm();
         if alarm != node.alarm {
@@ -154,7 +169,7 @@ impl Scheduler {
                 self.changed.notify_all();
             }
         }
-        if node.queued || !node.is_ready(stopping) {
+        if node.queued || !node.is_ready(state.phase.stops(node)) {
             return;
         }
         node.queued = true;
@@ -212,10 +227,11 @@ impl Scheduler {
         id: NodeId,
         spare_threads: Option<usize>,
     ) -> Option<NodeId> {
-        let stopping = state.phase != Phase::Running;
+        let phase = state.phase;
         let mut next = None;
         let task = state.node(id).and_then(|node| {
             node.queued = false;
+            let stopping = phase.stops(node);
             node.is_ready(stopping).then(|| node.start(stopping))
         });
         if let Some(task) = task {
@@ -274,10 +290,22 @@ impl Scheduler {
         (0..state.nodes.len()).for_each(|id| self.consider(state, id));
     }
 
+    /// As [`Self::stop`], but the requests that are open get their answers first.
+    pub fn answer_and_stop(&self, state: &mut State) {
+        match state.phase {
+            Phase::Opening => self.stop(state),
+            Phase::Running => state.phase = Phase::Answering(Instant::now()),
+            Phase::Answering(_) | Phase::Stopping(_) | Phase::Ended => {}
+        }
+        self.changed.notify_all();
+    }
+
     /// Starts no more work. The supervisor waits for the work that is underway.
     pub fn stop(&self, state: &mut State) {
-        if !state.is_stopping() {
-            state.phase = Phase::Stopping(Instant::now());
+        match state.phase {
+            Phase::Opening | Phase::Running => state.phase = Phase::Stopping(Instant::now()),
+            Phase::Answering(since) => state.phase = Phase::Stopping(since),
+            Phase::Stopping(_) | Phase::Ended => {}
         }
         self.changed.notify_all();
     }

@@ -15,7 +15,7 @@ pub struct Settings {
     pub once: bool,
     /// The size of the pool. 0 is one thread for each core.
     pub threads: usize,
-    /// How long open transactions get to finish once the engine is told to stop.
+    /// How long open requests and transactions get to finish once the engine is told to stop.
     pub stop_timeout: Duration,
     /// With `once`, how long a transient error is retried before the work is left queued.
     pub give_up_after: Duration,

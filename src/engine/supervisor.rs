@@ -7,25 +7,37 @@ use parking_lot::MutexGuard;
 
 use super::node::{Flush, Node, Wait};
 use super::scheduler::{Phase, Scheduler, State};
+use crate::processor::Replies;
+use crate::processor::requests::Requests;
+
+/// How often a stopping engine looks whether its requests have ended. A timeout wakes nobody.
+const REQUEST_POLL: Duration = Duration::from_millis(5);
 
 /// Returns once the engine has nothing more to do, or has been stopped and `grace` has passed.
 /// The result is whether it came to its end by itself.
 pub(super) fn supervise(
     scheduler: &Arc<Scheduler>,
     state: &mut MutexGuard<State>,
+    requests: &Requests,
     grace: Duration,
 ) -> bool {
     loop {
         let now = Instant::now();
         let wake_at = match state.phase {
             Phase::Running => {
-                while let Some((_, id)) = state.alarms.first().copied().filter(|it| it.0 <= now) {
-                    scheduler.update(state, id, |node| node.on_alarm(now));
-                }
+                sound_alarms(scheduler, state, now);
                 if state.once && is_quiet(state) && !flush_next(scheduler, state) {
                     return true;
                 }
                 state.alarms.first().map(|(alarm, _)| *alarm)
+            }
+            Phase::Answering(since) if now < since + grace && has_requests(state, requests) => {
+                sound_alarms(scheduler, state, now);
+                Some(now + REQUEST_POLL)
+            }
+            Phase::Answering(_) => {
+                scheduler.stop(state);
+                continue;
             }
             Phase::Stopping(since) if now < since + grace && is_finishing(state) => {
                 Some(since + grace)
@@ -37,6 +49,18 @@ pub(super) fn supervise(
             None => scheduler.changed.wait(state),
         }
     }
+}
+
+fn sound_alarms(scheduler: &Arc<Scheduler>, state: &mut State, now: Instant) {
+    while let Some((_, id)) = state.alarms.first().copied().filter(|it| it.0 <= now) {
+        scheduler.update(state, id, |node| node.on_alarm(now));
+    }
+}
+
+/// Whether a request is open, or a listener is in a transaction that may open one.
+fn has_requests(state: &State, requests: &Requests) -> bool {
+    let is_opening = |it: &Node| it.running > 0 && it.plan.wiring.spec.replies == Replies::Opens;
+    !requests.is_empty() || state.nodes().any(|(_, node)| is_opening(node))
 }
 
 /// Whether nothing runs, and nothing will but for a timer or the outside world.

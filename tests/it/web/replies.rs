@@ -1,5 +1,7 @@
 //! What a client gets from a flow that computes its answer.
 
+use rustix::process::Signal;
+
 use super::reload::reload;
 use super::wire::{Connection, Message, ask, bytes};
 use super::{SAVE, listening, replying};
@@ -222,7 +224,8 @@ fn a_full_queue_is_a_503_and_so_is_a_stop_which_loses_nothing() {
     let text =
         scratch.read("flow.yaml").replace("to: work}", "to: work, back_pressure: {count: 2}}");
     scratch.write("flow.yaml", &text);
-    let mut engine = listening(&scratch);
+    let mut engine = scratch.start(&["--stop-timeout", "200ms"]);
+    engine.until_logged("listening on");
     assert_eq!(post(port, "a").0, 200);
     let mut open = start(port, "b");
     engine.until(|| scratch.count("t/take.success:work") == 1);
@@ -235,6 +238,156 @@ fn a_full_queue_is_a_503_and_so_is_a_stop_which_loses_nothing() {
     scratch.write("flow.yaml", text.replace("count: 1,", "count: 99,"));
     scratch.once().exits(0);
     assert_eq!(scratch.lines("all"), ["a", "b", "left"]);
+}
+
+#[test]
+fn a_stop_answers_the_open_requests_and_takes_no_new_one() {
+    let steps = "log: {type: LogMessage, properties: {message: 'got ${fileSize}'}}
+        gate: {type: ExecuteCommand, properties: {command: [sh, gate.sh]}}
+        join: {type: MergeContent, properties: {max_age: 50ms}}
+        end: {type: Discard}";
+    let links = "take>log log>gate gate>join join>end join.original>answer";
+    let (scratch, port) = flow("", steps, links);
+    scratch.write("gate.sh", "until [ -e open ]; do sleep 0.01; done; cat");
+    let mut engine = scratch.start(&["--stop-timeout", "10m"]);
+    engine.until_logged("listening on");
+    let open = ["a", "bb"].map(|body| start(port, body));
+    engine.until_logged("got 1");
+    engine.until_logged("got 2");
+    engine.signal(Signal::TERM);
+    // The log announces the stop just before it begins, but `purge` fails only afterwards.
+    let purge = ["queue", "purge", "--yes", "t/answer.failure"];
+    engine.until(|| scratch.run(purge).stderr.contains("the engine is stopping"));
+    let mut late = Connection::to(port).unwrap();
+    assert_eq!(late.ask("DELETE /", &[], "").unwrap().status(), 405);
+    late.write(bytes("POST / HTTP/1.1", &[], "late")).unwrap();
+    scratch.write("open", "");
+    assert_eq!(open.map(|mut it| it.read().unwrap().text()), ["a", "bb"]);
+    // The engine may close the connection before it has read the request.
+    assert!(late.read().ok().is_none_or(|answer| answer.status() == 503));
+    engine.until(|| scratch.read(".stdout").contains("take"));
+    assert_eq!(scratch.count("t/take.success:log"), 0);
+    assert!(!engine.log().contains("got 4"));
+}
+
+#[test]
+fn a_full_queue_further_on_is_a_503_until_there_is_room() {
+    let steps = "work: {type: TransformJson, properties: {program: .}}\npark: {type: Hold}";
+    for from in ["work", "answer"] {
+        let (scratch, port) = flow("", steps, &format!("take>work work>answer {from}>park"));
+        let text = scratch.read("flow.yaml");
+        scratch
+            .write("flow.yaml", text.replace("to: park}", "to: park, back_pressure: {count: 1}}"));
+        let mut engine = listening(&scratch);
+        let queue = format!("t/{from}.success:park");
+        assert_eq!(post(port, "1").0, 200);
+        engine.until(|| scratch.count(&queue) == 1);
+        assert_eq!(post(port, "2"), (503, "the queue is full\n".into()));
+        scratch.run(["queue", "purge", "--yes", &queue]).exits(0);
+        engine.until(|| post(port, "3") == (200, "3".into()));
+    }
+}
+
+#[test]
+fn every_success_is_delivered_after_a_kill() {
+    let (scratch, port) =
+        flow("", &format!("{STUCK}\nsave: {SAVE}"), "take>answer answer>work work>save");
+    let engine = listening(&scratch);
+    let bodies = crate::running::numbers(20);
+    bodies.iter().for_each(|body| assert_eq!(post(port, body).0, 200));
+    drop(engine);
+    scratch.write("flow.yaml", scratch.read("flow.yaml").replace("count: 1,", "count: 99,"));
+    scratch.once().exits(0);
+    let mut saved = scratch.lines("all");
+    saved.dedup();
+    assert_eq!(saved, bodies);
+}
+
+#[test]
+fn a_report_wins_whatever_its_attributes_and_those_of_the_valid_records() {
+    let steps = format!(
+        "json: {{type: TransformJson, properties: {{program: .}}}}
+        work: {{type: ConvertRecord, properties: {{{RECORDS}}}}}
+        hide: {{type: UpdateAttribute, properties: {{delete: [error.processor]}}}}
+        slow: {{type: ExecuteCommand, properties: {{command: [cat]}}}}
+        end: {{type: Discard}}
+        refuse: {{type: RespondHTTP, properties: {{status: 422}}}}"
+    );
+    let links = "take>json json>answer json.failure>work work>answer \
+        work.invalid>hide hide>slow slow>end slow>refuse";
+    let (scratch, port) = flow("", &steps, links);
+    let _engine = listening(&scratch);
+    for _ in 0..5 {
+        assert_eq!(post(port, "{\"n\":1}\n{\"n\":\"x\"}\n").0, 422);
+    }
+}
+
+#[test]
+#[cfg_attr(not(feature = "sql"), ignore = "needs the feature `sql`")]
+fn a_query_with_no_rows_answers_and_another_query_is_a_side_branch() {
+    let queries = "{all: SELECT * FROM records, big: SELECT n FROM records WHERE n > 9}";
+    let steps = format!(
+        "work: {{type: QueryRecord, properties: {{{}, queries: {queries}}}}}\nsave: {SAVE}",
+        RECORDS.replace("writer: {format: jsonl}", "writer: {format: json}")
+    );
+    let (scratch, port) = flow("", &steps, "take>work work.all>save work.big>answer");
+    let status = "RespondHTTP, properties: {status: '${record.count:equals(0):ifElse(404, 200)}'}";
+    scratch.write("flow.yaml", scratch.read("flow.yaml").replace("RespondHTTP", status));
+    let _engine = listening(&scratch);
+    assert_eq!(post(port, ""), (404, "[]\n".into()));
+    assert_eq!(post(port, "{\"n\":1}"), (404, "[]\n".into()));
+    assert_eq!(post(port, "{\"n\":1}\n{\"n\":10}"), (200, "[\n{\"n\":10}\n]\n".into()));
+    assert_eq!(post(port, "{\"n\":\"x\"}").0, 500);
+    assert_eq!(scratch.verified(), ["work"]);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_script_that_keeps_no_record_answers() {
+    let code = "code: 'def transform(record): return None'";
+    let step = format!("work: {{type: ExecutePython, properties: {{{RECORDS}, {code}}}}}");
+    let (scratch, port) = flow("", &step, "take>work work>answer");
+    let _engine = listening(&scratch);
+    assert_eq!(post(port, "{\"n\":1}"), (200, String::new()));
+}
+
+#[test]
+fn a_piece_that_gives_no_output_answers_500_at_once() {
+    let steps = format!(
+        "split: {{type: SplitJson, properties: {{path: '$[*]'}}}}
+        work: {{type: RouteRecord, properties: {{{}, routes: {{big: '${{.n:gt(9)}}'}}}}}}
+        join: {{type: MergeContent, properties: {{defragment: true}}}}",
+        RECORDS.replace("reader: {format: jsonl", "reader: {format: json")
+    );
+    let links = "take>split split>work work.big>join work.unmatched>join join>answer";
+    let (scratch, port) = flow("", &steps, links);
+    let _engine = listening(&scratch);
+    assert_eq!(post(port, r#"[[{"n": 1}], [{"n": 10}]]"#).0, 200);
+    assert_eq!(post(port, r#"[[{"n": 1}], []]"#).0, 500);
+}
+
+#[test]
+fn one_of_very_many_partitions_is_no_answer() {
+    let step =
+        format!("work: {{type: PartitionRecord, properties: {{{RECORDS}, by: {{n: '${{.n}}'}}}}}}");
+    let (scratch, port) = flow("query: {pad: pad}", &step, "take>work work>answer");
+    let _engine = listening(&scratch);
+    // With large attributes, the outputs go to swap files before the commit.
+    let line = format!("POST /?pad={}", "x".repeat(30_000));
+    let records: String = (0..2000).map(|n| format!("{{\"n\":{n}}}\n")).collect();
+    assert_eq!(ask(port, &line, &[], records).status(), 500);
+}
+
+#[test]
+fn a_flow_can_answer_a_browsers_preflight_request() {
+    let site = "https://app.example.com";
+    let (scratch, port) = echo(
+        &format!("methods: [POST, OPTIONS], origins: ['{site}']"),
+        &format!("headers: {{Access-Control-Allow-Origin: '{site}'}}"),
+    );
+    let _engine = listening(&scratch);
+    let answer = ask(port, "OPTIONS /", &[&format!("Origin: {site}")], "");
+    assert_eq!((answer.status(), answer.header("access-control-allow-origin")), (200, Some(site)));
 }
 
 #[test]
