@@ -4,6 +4,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use serde_json::value::RawValue;
 
 use super::pool::Pool;
 use super::stream::{self, Answer, Answers, Feed};
@@ -14,8 +15,8 @@ use crate::processor::requests::TOKEN;
 use crate::processor::{Batch, Error, Item, Requirement, Result, Route};
 use crate::store::Bytes;
 
-/// The new text of each attribute that changed, and the size of the content if that changed.
-type Changes = (IndexMap<String, Option<String>>, Option<usize>);
+/// The new value of each attribute that changed, and the size of the content if that changed.
+type Changes = (IndexMap<String, Option<Box<RawValue>>>, Option<usize>);
 
 pub(super) fn run(pool: &Pool, batch: &mut Batch) -> Result<()> {
     let mut inputs = Vec::new();
@@ -62,6 +63,9 @@ fn apply(item: &mut Item, answers: &mut Answers<Result<()>>) -> Result<Route> {
             item.remove(&name);
             continue;
         };
+        // Any value but a string becomes its JSON.
+        let value: String =
+            serde_json::from_str(value.get()).unwrap_or_else(|_| value.get().into());
         let is_reserved =
             name == "uuid" || COMPUTED_ATTRIBUTES.contains(&&*name) || is_hidden(&name);
         if name.is_empty() || is_reserved && item.get(&name).as_deref() != Some(&value) {

@@ -5,6 +5,7 @@
 //! own code is in `worker/`.
 
 mod flowfiles;
+mod installed;
 mod pool;
 mod prints;
 mod process;

@@ -34,8 +34,14 @@ impl Pool {
     /// Starts the first worker, which shows whether the script can be imported.
     pub fn start(config: Arc<ExecutePython>, actor: &str) -> Result<Self> {
         let secrets = Secrets::new(config.secret_env.values());
-        let team =
-            Team { config, actor: actor.into(), secrets, pace: 1.into(), is_stopped: false.into() };
+        let team = Team {
+            config,
+            actor: actor.into(),
+            secrets,
+            hash_seed: uuid::Uuid::new_v4().as_fields().0,
+            pace: 1.into(),
+            is_stopped: false.into(),
+        };
         let team = Arc::new(team);
         let mut first = Worker::new(team.clone());
         let takes_attributes = first.start()?;

@@ -10,14 +10,15 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::{ChildStderr, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
 
 use crate::connectors::common::child::{
-    PIPE_BYTES, ProcessGroup, Program, Secrets, StderrTail, Watchdog, drain, inherit, moved,
-    prepared, system_error, wait_for,
+    PIPE_BYTES, ProcessGroup, Secrets, StderrTail, Watchdog, drain, inherit, moved, prepared,
+    system_error, wait_for,
 };
 use crate::processor::{Error, Result};
 
@@ -25,8 +26,11 @@ use crate::processor::{Error, Result};
 type Modules = &'static [(&'static str, &'static str)];
 
 const CHANNEL: (&str, &str) = ("flowfile_channel", include_str!("worker/flowfile_channel.py"));
-pub(super) const CHECKER: Modules =
-    &[CHANNEL, ("flowfile_check", include_str!("worker/flowfile_check.py"))];
+pub(super) const CHECKER: Modules = &[
+    CHANNEL,
+    ("flowfile_purity", include_str!("worker/flowfile_purity.py")),
+    ("flowfile_check", include_str!("worker/flowfile_check.py")),
+];
 pub(super) const WORKER: Modules = &[
     CHANNEL,
     ("flowfile_reading", include_str!("worker/flowfile_reading.py")),
@@ -70,13 +74,13 @@ impl fmt::Display for End {
     }
 }
 
-/// The command that has `python` run `modules`.
-pub(super) fn command(python: &Program, options: &[&str], modules: Modules) -> Result<Command> {
-    let mut command = Command::new(python.locate()?);
-    inherit(command.current_dir(&python.folder), &INHERITED);
+/// The command that has the interpreter `python` run `modules` in `folder`.
+pub(super) fn command(python: &Path, folder: &Path, options: &[&str], modules: Modules) -> Command {
+    let mut command = Command::new(python);
+    inherit(command.current_dir(folder), &INHERITED);
     command.env("FLOWFILE_MODULES", serde_json::json!(modules).to_string());
     command.args(options).args(["-c", include_str!("worker/bootstrap.py")]);
-    Ok(command)
+    command
 }
 
 pub(super) struct Process {

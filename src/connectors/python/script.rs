@@ -8,10 +8,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::installed;
 use super::process::{self, CHECKER, Frame, Process};
 use crate::connectors::common::child::{Program, Secrets};
 use crate::flow::read::{Here, Text};
-use crate::flow::{Code, Diagnostic, FlowPath, MAX_FILE_BYTES, Severity, read_bounded};
+use crate::flow::{Code, Diagnostic, FlowPath, MAX_FILE_BYTES, Mode, Severity, read_bounded};
 use crate::processor::{Error, Result};
 
 const CHECK_TIMEOUT: Duration = Duration::from_secs(30);
@@ -69,6 +70,8 @@ impl From<Written> for Script {
     fn from(Written { file, code, python }: Written) -> Self {
         let sources = file.iter().chain(&code).count();
         let script = match (&file, &code) {
+            // The script of a stored version is never run, and may have changed or gone since.
+            (Some(here), _) | (_, Some(here)) if here.cx.flow.is_stored.get() => None,
             (Some(file), None) => Self::of_file(file),
             (None, Some(code)) => Self::of_code(code),
             _ => None,
@@ -149,7 +152,7 @@ impl Script {
     }
 
     fn check(&mut self, here: &Here) {
-        let found = match self.examine() {
+        let found = match self.examine(here.cx.flow.mode.get()) {
             Ok(found) => found,
             // This note keeps no flow from running. The step itself says why it cannot start.
             Err(why) => {
@@ -171,9 +174,13 @@ impl Script {
         }
     }
 
-    fn examine(&self) -> Result<Examination> {
+    fn examine(&self, mode: Mode) -> Result<Examination> {
+        let python = match mode {
+            Mode::Validate => installed::locate(&self.python)?,
+            Mode::Run | Mode::Test => self.python.locate()?,
+        };
         // With these options, Python imports nothing but its own library.
-        let command = process::command(&self.python, &["-I", "-S"], CHECKER)?;
+        let command = process::command(&python, &self.python.folder, &["-I", "-S"], CHECKER);
         let mut process = Process::start(command, Secrets::default())?;
         let frame = self.introduction(false);
         let reply = process.exchange(&frame, CHECK_TIMEOUT, &|| false, &mut |_| {})?;

@@ -19,6 +19,8 @@ use crate::processor::{Batch, Error, Item, Result, Route};
 /// A job ends at this many bytes of calls and notes, or at this many notes.
 const JOB_BYTES: usize = 512 << 10;
 const JOB_NOTES: usize = 8192;
+/// The most calls that a worker decodes at once. So few stay in the processor's cache.
+const RUN_CALLS: usize = 256;
 /// How many jobs are read ahead for each worker.
 const JOBS_PER_WORKER: usize = 2;
 /// How many replies to one job wait for the step. Then the job's worker waits too.
@@ -48,19 +50,18 @@ impl Calls {
     /// The request for some of the calls, as `flowfile_worker.py` describes it.
     pub fn frame(&self, range: Range<usize>) -> Frame {
         let start_of = |call: usize| call.checked_sub(1).map_or((0, 0), |last| self.ends[last]);
-        let mut text = vec![b'['];
+        let mut text = Vec::new();
         for (at, (first, context)) in self.runs.iter().enumerate() {
             let end = self.runs.get(at + 1).map_or(self.len(), |next| next.0).min(range.end);
-            let first = range.start.max(*first);
-            if first < end {
+            for first in (range.start.max(*first)..end).step_by(RUN_CALLS) {
+                let end = end.min(first + RUN_CALLS);
                 let calls = &self.text[start_of(first).0..start_of(end).0 - 1];
-                for part in [b"[", context.as_bytes(), b",[", calls, b"]],"] {
+                for part in [b"[", context.as_bytes(), b",[", calls, b"]]\n"] {
                     text.extend_from_slice(part);
                 }
             }
         }
         text.pop();
-        text.push(b']');
         Frame { text, data: self.data[start_of(range.start).1..start_of(range.end).1].into() }
     }
 }
@@ -88,13 +89,30 @@ pub(super) enum Reply {
 
 impl Reply {
     /// The reply to a request of so many `calls`, and how many of those it answers.
-    pub fn lines(Frame { mut text, data }: Frame, calls: usize) -> Result<(Self, usize)> {
+    pub fn lines(Frame { text, data }: Frame, mark: &str, calls: usize) -> Result<(Self, usize)> {
+        let mut text = unmarked(&text, mark);
         text.push(b'\n');
         let answered = memchr::memchr_iter(b'\n', &text).count();
         let text = String::from_utf8(text).ok().filter(|_| answered <= calls);
         let garbled = || Error::Denied("a worker's reply does not match its calls".into());
         Ok((Self::Lines(text.ok_or_else(garbled)?, data), answered))
     }
+}
+
+/// The JSON `text` with a number for each string that is `mark` and then that number.
+fn unmarked(text: &[u8], mark: &str) -> Vec<u8> {
+    let opening = format!("\"{mark}");
+    let mut json = Vec::with_capacity(text.len() + 1);
+    let mut copied = 0;
+    for at in memchr::memmem::find_iter(text, &opening) {
+        let number = &text[at + opening.len()..];
+        let Some(size) = memchr::memchr(b'"', number).filter(|_| at >= copied) else { break };
+        json.extend_from_slice(&text[copied..at]);
+        json.extend_from_slice(&number[..size]);
+        copied = at + opening.len() + size + 1;
+    }
+    json.extend_from_slice(&text[copied..]);
+    json
 }
 
 /// The notes that go with one job, each with the number of its FlowFile.

@@ -32,6 +32,8 @@ pub(super) struct Team {
     /// `FLOW/PROCESSOR`.
     pub actor: String,
     pub secrets: Secrets,
+    /// With one seed, `hash` and the order of a set are the same in each worker.
+    pub hash_seed: u32,
     /// How many calls the next exchange should have.
     pub pace: AtomicUsize,
     pub is_stopped: AtomicBool,
@@ -42,6 +44,8 @@ pub(super) struct Worker {
     process: Option<Process>,
     /// Whether the process has made no call yet.
     is_fresh: bool,
+    /// How the process starts a string that stands for a number.
+    mark: String,
     prints: Prints,
 }
 
@@ -56,7 +60,7 @@ enum Task {
 impl Worker {
     pub fn new(team: Arc<Team>) -> Self {
         let prints = Prints::new(team.actor.clone(), team.secrets.clone());
-        Self { team, process: None, is_fresh: true, prints }
+        Self { team, process: None, is_fresh: true, mark: String::new(), prints }
     }
 
     /// Starts a process, and tells whether `transform` takes `attributes`. No FlowFile is the
@@ -75,16 +79,21 @@ impl Worker {
             Err(end) => Err(format!("`{}` {end}", script.python.name)),
         };
         self.is_fresh = true;
-        loaded.map_err(|why: String| {
+        let (takes_attributes, mark) = loaded.map_err(|why: String| {
             self.finish();
             denied(team.secrets.masked_text(&why))
-        })
+        })?;
+        self.mark = mark;
+        Ok(takes_attributes)
     }
 
     fn introduce(&mut self) -> Result<Result<Frame, End>> {
-        let Team { config, actor, secrets, .. } = &*self.team;
+        let Team { config, actor, secrets, hash_seed, .. } = &*self.team;
+        let python = &config.script.python;
         // Python leaves no compiled files beside the script, and opens text as UTF-8 in any locale.
-        let mut command = process::command(&config.script.python, &["-B", "-X", "utf8"], WORKER)?;
+        let mut command =
+            process::command(&python.locate()?, &python.folder, &["-B", "-X", "utf8"], WORKER);
+        command.env("PYTHONHASHSEED", hash_seed.to_string());
         // This is for `ps` to show.
         command.arg(actor);
         command.envs(
@@ -135,7 +144,7 @@ impl Worker {
             Ok(frame) => {
                 self.team.config.script.deaths.store(HAS_ANSWERED, Relaxed);
                 let bytes = frame.text.len() + frame.data.len();
-                let (reply, answered) = Reply::lines(frame, range.len())?;
+                let (reply, answered) = Reply::lines(frame, &self.mark, range.len())?;
                 self.set_pace(answered, start.elapsed(), bytes);
                 later.push(Task::Call(range.start + answered..range.end));
                 return Ok(Some(reply));

@@ -1,5 +1,9 @@
 //! What `validate` says of a script, and of the steps after one.
 
+use std::fs::Permissions;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::process::Command;
+
 use serde_json::Value;
 
 use super::{JSONL, numbered, prepared, record_flow, run};
@@ -43,6 +47,40 @@ fn without_python_validate_says_what_it_could_not_check() {
         said.contains("the syntax of script.py, because there is no program `python3`"),
         "{said}"
     );
+}
+
+#[test]
+fn validate_starts_no_program_but_an_installed_python() {
+    for python in ["./python3", "./link/python3", "python3", "tool"] {
+        let flow = record_flow("", &format!("{JSONL}, python: {python}"));
+        let scratch = prepared(&flow, "transform = dict", "");
+        for name in ["python3", "bin/tool", "link/other"] {
+            let file = scratch.write(name, "#!/bin/sh\n: > ran");
+            std::fs::set_permissions(file, Permissions::from_mode(0o755)).unwrap();
+        }
+        symlink("../python3", scratch.path().join("link/python3")).unwrap();
+        let mut command = scratch.command();
+        command.env("PATH", format!(".:{}/bin", scratch.path().display()));
+        let said = Output::of(command.args(["validate", "flow.yaml"])).exits(0).stdout;
+        assert!(said.contains("the syntax of script.py") && said.contains("no other"), "{said}");
+        assert!(!scratch.has("ran"), "{python}");
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn validate_follows_a_virtual_environment_to_its_python_and_uses_nothing_of_it() {
+    let flow = record_flow("", &format!("{JSONL}, python: .venv/bin/python"));
+    let scratch = prepared(&flow, "def transform(:", "");
+    let mut venv = Command::new("python3");
+    Output::of(venv.args(["-m", "venv", "--without-pip", ".venv"]).current_dir(scratch.path()))
+        .exits(0);
+    scratch.write(".venv/pyvenv.cfg", "home = other/bin");
+    for minor in 9..20 {
+        scratch.write(&format!("other/lib/python3.{minor}/os.py"), "");
+    }
+    let said = scratch.run(["validate", "flow.yaml"]).exits(1);
+    assert!(said.stdout.contains("has a syntax error at line 1"), "{}", said.stdout);
 }
 
 #[test]

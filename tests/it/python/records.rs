@@ -206,9 +206,11 @@ fn dead_letters_go_through_the_mended_script_and_no_step_of_it_is_verified() {
     let script = "def transform(record): return record if record['n'] % 2 else 1 / 0";
     let scratch = prepared(&flow, script, numbered(0..4));
     scratch.once().exits(3);
-    scratch.write("script.py", "def transform(record): return record");
+    scratch.write("script.py", "def transform(:");
     scratch.run(["queue", "requeue", "t/step.failure"]).exits(0);
+    scratch.write("script.py", "def transform(record): return record");
     scratch.once().exits(0);
+    std::fs::remove_file(scratch.path().join("script.py")).unwrap();
     assert_eq!(scratch.read("out/good"), numbered([1, 3, 0, 2]));
     let verdict = scratch.run(["replay", "--verify", "--json"]).exits(1).json();
     let step = &verdict["processors"]["t/step"];

@@ -286,12 +286,30 @@ def transform(record):
 #[cfg(target_os = "linux")]
 fn only_a_script_that_can_keep_nothing_gets_several_workers_unasked() {
     let cases = [
-        ("import re\nWORD = re.compile('a')\ndef transform(r): return r", true),
+        ("import re\nWORD = re.compile('a', re.I | re.M)\ndef transform(r): return r", true),
+        ("from decimal import Decimal\nA = Decimal('1.5')\ndef transform(r, a=A): return r", true),
         ("SEEN = []\ndef transform(r): return r", false),
+        ("A, *SEEN = (1,)\ndef transform(r): return r", false),
         ("def transform(r, seen={}): return r", false),
+        ("def transform(r: (seen := [])): return r", false),
         ("N = 0\ndef transform(r):\n  global N\n  return r", false),
         ("def transform(r):\n  transform.last = r\n  return r", false),
+        ("def transform(r):\n  getattr(transform, '__dict__')[1] = r\n  return r", false),
+        ("def transform(r):\n  __builtins__['last'] = r\n  return r", false),
         ("def transform(r):\n  import random\n  return r", false),
+        ("from statistics import random\ndef transform(r): return r", false),
+        ("import json\ndef transform(r): return json.codecs and r", false),
+        ("import json\nJ = json\ndef transform(r): return r", false),
+        ("import decimal\ndef transform(r): return decimal.getcontext() and r", false),
+        ("import itertools\nN = itertools.count()\ndef transform(r): return r", false),
+        ("import itertools\nN = frozenset([itertools.count()])\ndef transform(r): return r", false),
+        (
+            "from itertools import count as Decimal\nN = Decimal()\ndef transform(r): return r",
+            false,
+        ),
+        ("import functools\n@functools.cache\ndef f(): pass\ndef transform(r): return r", false),
+        ("def make():\n  return lambda r: r\ntransform = make()", false),
+        ("class A: seen = []\ndef transform(r): return r", false),
     ];
     for (script, has_several) in cases {
         let scratch = prepared(&record_flow("", JSONL), script, numbered(0..5000));
@@ -302,4 +320,29 @@ fn only_a_script_that_can_keep_nothing_gets_several_workers_unasked() {
         let workers = names.filter(|name| name == b"python\n").count();
         assert_eq!(workers, 1 + usize::from(has_several), "{script}");
     }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn every_worker_hashes_text_alike() {
+    let script = "def transform(record): return {'n': hash('a')}";
+    let scratch = prepared(&record_flow("concurrency: 3", JSONL), script, numbered(0..20_000));
+    scratch.once().exits(0);
+    let lines = scratch.lines("out/good");
+    assert!(lines.len() == 20_000 && lines.iter().all(|line| *line == lines[0]));
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_test_shows_what_the_script_printed_only_if_it_fails() {
+    let script = "def transform(record):\n  print('saw', record['n'])\n  return record";
+    let scratch = prepared(&record_flow("", JSONL), script, "");
+    let case = |n: usize| {
+        let input = format!(r#"given: {{read: [{{content: '{{"n":{n}}}'}}]}}"#);
+        format!(r#"  - {{name: t{n}, {input}, expect: {{good: [{{content: "{{\"n\":1}}\n"}}]}}}}"#)
+    };
+    scratch.write("flow.test.yaml", format!("flow: flow.yaml\ntests:\n{}\n{}\n", case(1), case(2)));
+    let said = scratch.run(["test", "flow.yaml"]).exits(1).stdout;
+    assert!(said.contains("1 passed, 1 failed"), "{said}");
+    assert!(said.contains("step printed: saw 2") && !said.contains("saw 1"), "{said}");
 }

@@ -36,13 +36,13 @@ class Channel:
         # A process that the script forks must not answer in the worker's place.
         os.register_at_fork(after_in_child=disconnect)
 
-    def receive(self) -> tuple[str, bytes] | None:
+    def receive(self) -> tuple[bytes, bytes] | None:
         """The next frame, or None once the engine has no more work."""
         head = self.reader.read(HEAD.size)
         if len(head) < HEAD.size:
             return None
         text_size, data_size = HEAD.unpack(head)
-        return self.reader.read(text_size).decode(), self.reader.read(data_size)
+        return self.reader.read(text_size), self.reader.read(data_size)
 
     def send(self, text: bytes, data: bytes = b"") -> None:
         self.progress[0] = 0

@@ -10,17 +10,10 @@ import warnings
 from collections.abc import Iterator
 
 from flowfile_channel import Channel
+from flowfile_purity import is_pure
 
 # With these, a script can make a global name that its text does not show.
 DYNAMIC = {"eval", "exec", "globals", "locals", "setattr", "vars", "__import__"}
-# Modules that keep nothing for a script, and reach nothing outside it.
-PURE_MODULES = {
-    *("__future__", "base64", "bisect", "cmath", "collections", "copy", "datetime"),
-    *("decimal", "fractions", "hashlib", "hmac", "html", "ipaddress", "itertools"),
-    *("json", "math", "operator", "re", "statistics", "string", "textwrap", "typing"),
-    *("unicodedata", "zoneinfo"),
-}
-IMMUTABLE_CALLS = {"Decimal", "decimal.Decimal", "frozenset", "re.compile"}
 MOST_NEIGHBOURS = 1000
 
 
@@ -69,40 +62,6 @@ def neighbours(tree: ast.Module, folder: str) -> list[str]:
                 # The worker reports this, if the script really imports the file.
                 pass
     return sorted(found)
-
-
-def is_immutable(node: ast.expr | None) -> bool:
-    if isinstance(node, ast.Tuple):
-        return all(map(is_immutable, node.elts))
-    if isinstance(node, ast.UnaryOp):
-        return is_immutable(node.operand)
-    if isinstance(node, ast.Call):
-        return ast.unparse(node.func) in IMMUTABLE_CALLS
-    return node is None or isinstance(node, ast.Constant)
-
-
-def is_pure(tree: ast.Module) -> bool:
-    """Whether the text shows that no call can affect another. In doubt, it does not."""
-    for top in tree.body:
-        if isinstance(top, (ast.Assign, ast.AnnAssign, ast.Expr)):
-            if not is_immutable(top.value):
-                return False
-        elif isinstance(top, ast.FunctionDef):
-            defaults = [*top.args.defaults, *top.args.kw_defaults]
-            if top.decorator_list or not all(map(is_immutable, defaults)):
-                return False
-        elif not isinstance(top, (ast.Import, ast.ImportFrom)):
-            return False
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Global):
-            return False
-        if isinstance(node, ast.Name) and node.id in {*DYNAMIC, "open", "print"}:
-            return False
-        if isinstance(node, ast.Attribute) and not isinstance(node.ctx, ast.Load):
-            return False
-        if isinstance(node, ast.Attribute) and node.attr.startswith("__"):
-            return False
-    return all(name[0] in PURE_MODULES for name in imported(tree, []))
 
 
 def examine(source: str | bytes, folder: str) -> dict[str, object]:

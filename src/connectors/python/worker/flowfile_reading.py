@@ -13,9 +13,9 @@ from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
-# Python's JSON encoder can write a Decimal only as a string. These marks go around that string,
-# and are later taken out together with its quotes. No data can foresee them.
-OPEN, CLOSE = os.urandom(8).hex(), os.urandom(8).hex()
+# Python's JSON encoder can write a Decimal only as a string. That string starts with this mark,
+# which the engine takes out together with the quotes. No data can foresee it.
+MARK = "~" + os.urandom(6).hex()
 
 # By its `id`, each value of this batch that Python would write in another way than it came, and
 # how it came. The entry keeps the value alive, so that no other value gets that `id`.
@@ -73,7 +73,7 @@ class NanoDatetime(datetime):
 def fraction(text: str) -> Decimal:
     number = Decimal(text)
     if "e" in text or "E" in text:
-        spellings[id(number)] = number, f"{OPEN}{text}{CLOSE}"
+        spellings[id(number)] = number, MARK + text
     return number
 
 

@@ -1,6 +1,6 @@
 """Imports a script once, and then calls its `transform` for each batch from the engine.
 
-A batch is a JSON array of runs. A run is a context, and the arguments of calls that share it. The
+Each line of a batch is a run: in JSON, a context and the arguments of some calls that share it. The
 reply has a line for each call. If the call failed, its line is the reason as a JSON string. A reply
 that grows large ends early, and the engine sends the other calls again.
 """
@@ -20,20 +20,13 @@ from types import MappingProxyType, ModuleType
 from typing import Any
 
 from flowfile_channel import Channel
-from flowfile_reading import decode, record_converter, spellings
-from flowfile_writing import (
-    Refusal,
-    cleaned,
-    encode,
-    has_only_text_keys,
-    shape_of,
-    unmarked,
-)
+from flowfile_reading import MARK, decode, record_converter, spellings
+from flowfile_writing import Refusal, cleaned, encode, has_only_text_keys, shape_of
 
 MODULE = "flowfile_script"
 # Enough for the exact product of two numbers of 38 digits. Python's default of 28 would round.
 DECIMAL_DIGITS = 76
-# The most records that one call may give, and the most characters of JSON for them.
+# The most records that one call may give, and the most bytes of JSON for them.
 MOST_RESULTS = 1_000_000
 MOST_RESULT_SIZE = 256 << 20
 # A reply takes no further call once it has this size.
@@ -111,10 +104,10 @@ class Script:
             said += place + (FLOAT_HELP if is_mixed else "")
         return said.encode(errors="backslashreplace").decode()
 
-    def failed(self, error: BaseException) -> str:
-        return json.dumps(self.reason(error))
+    def failed(self, error: BaseException) -> bytes:
+        return json.dumps(self.reason(error)).encode()
 
-    def records(self, runs: list[Any], _: bytes) -> tuple[bytes, bytes]:
+    def records(self, runs: Iterable[Any], _: bytes) -> tuple[bytes, bytes]:
         """A line has the records that the call gave, with tabs between them. Where the engine
         asks for it, a vertical tab and the shape of a run's records follow the run's last line."""
         replies = []
@@ -139,11 +132,11 @@ class Script:
 
     def call_each(
         self, call: Callable[[Any], Any], records: Iterable[Any], first: int
-    ) -> tuple[list[str], list[Any]]:
+    ) -> tuple[list[bytes], list[Any]]:
         """The line of each call, and its record or list of records.
 
         A result is encoded at once, since the script may change the same object later."""
-        lines: list[str] = []
+        lines: list[bytes] = []
         results: list[Any] = []
         progress, room, join = self.progress, self.room, "".join
         for progress[0], record in enumerate(records, first):
@@ -151,11 +144,11 @@ class Script:
                 result = call(record)
                 if type(result) is dict:
                     try:
-                        line = join(encode(result, 0))
+                        line = join(encode(result, 0)).encode()
                     except Exception:
                         line, result = encode_record(result)
                 elif result is None:
-                    line = ""
+                    line = b""
                 else:
                     line, result = encode_several(result)
             except BaseException as error:
@@ -170,23 +163,20 @@ class Script:
         self.room = room
         return lines, results
 
-    def checked(self, lines: list[str], results: list[Any]) -> tuple[bytes, list[Any]]:
-        """The text of `lines`, and their records. A call fails here if its keys or text are wrong."""
-        written = flattened(results)
-        with suppress(UnicodeEncodeError):
-            reply = unmarked("\n".join(lines))
-            if has_only_text_keys(written, is_flat=reply.count(b"{") == len(written)):
-                return reply, written
+    def checked(self, lines: list[bytes], results: list[Any]) -> tuple[bytes, list[Any]]:
+        """The text of `lines`, and their records. A call fails here if a key is not a string."""
+        reply, written = b"\n".join(lines), flattened(results)
+        if has_only_text_keys(written, reply):
+            return reply, written
         for at, result in enumerate(results):
             try:
                 for record in flattened([result]):
                     cleaned(record)
-                lines[at].encode()
             except Exception as error:
                 lines[at], results[at] = self.failed(error), None
-        return unmarked("\n".join(lines)), flattened(results)
+        return b"\n".join(lines), flattened(results)
 
-    def flowfiles(self, runs: list[Any], data: bytes) -> tuple[bytes, bytes]:
+    def flowfiles(self, runs: Iterable[Any], data: bytes) -> tuple[bytes, bytes]:
         """A line has the attributes that changed, and the size of the content if that changed."""
         lines, contents = [], []
         start, room = 0, REPLY_SIZE
@@ -204,14 +194,15 @@ class Script:
                     )
                 changes = changed_attributes(attributes, flowfile.attributes)
                 new = None if flowfile.content is content else content_of(flowfile)
-                lines.append(json.dumps([changes, None if new is None else len(new)]))
+                answer = [changes, None if new is None else len(new)]
+                lines.append("".join(encode(answer, 0)).encode())
                 contents.append(new or b"")
                 room -= len(lines[-1]) + len(contents[-1])
             except BaseException as error:
                 lines.append(self.failed(error))
             if room < 0:
                 break
-        return "\n".join(lines).encode(), b"".join(contents)
+        return b"\n".join(lines), b"".join(contents)
 
 
 def bound(transform: Callable[..., Any], attributes: Mapping[str, str]) -> Callable[[Any], Any]:
@@ -225,16 +216,16 @@ def flattened(results: list[Any]) -> list[Any]:
     return [one for it in records for one in (it if type(it) is list else [it])]
 
 
-def encode_record(record: Any) -> tuple[str, Any]:
+def encode_record(record: Any) -> tuple[bytes, Any]:
     """The JSON of a record, and the dict that it was made from."""
     if isinstance(record, dict):
         with suppress(Exception):
-            return "".join(encode(record, 0)), record
+            return "".join(encode(record, 0)).encode(), record
     record = cleaned(record)
-    return "".join(encode(record, 0)), record
+    return "".join(encode(record, 0)).encode(), record
 
 
-def encode_several(result: Any) -> tuple[str, list[Any]]:
+def encode_several(result: Any) -> tuple[bytes, list[Any]]:
     if isinstance(result, (Mapping, str, bytes)) or not isinstance(result, Iterable):
         result = [result]
     lines, records = [], []
@@ -251,7 +242,7 @@ def encode_several(result: Any) -> tuple[str, list[Any]]:
         size += len(line)
         if len(records) > MOST_RESULTS or size > MOST_RESULT_SIZE:
             raise too_large()
-    return "\t".join(lines), records
+    return b"\t".join(lines), records
 
 
 def too_large() -> Refusal:
@@ -259,18 +250,13 @@ def too_large() -> Refusal:
     return Refusal(f"`transform` gave more than {limits} for one record")
 
 
-def changed_attributes(before: dict[str, str], after: Any) -> dict[str, str | None]:
-    """The new text of each attribute that changed, or None for one that was removed."""
+def changed_attributes(before: dict[str, str], after: Any) -> Any:
+    """The new value of each attribute that changed, or None for one that was removed."""
     if not isinstance(after, Mapping):
         raise Refusal(f"`.attributes` must be a dict, not of type `{type(after).__name__}`")
+    removed = {name: None for name in before if name not in after}
     changed = {name: it for name, it in after.items() if before.get(name) is not it}
-    changes: dict[str, str | None] = {name: None for name in before if name not in after}
-    for name, value in cleaned(changed).items():
-        if value is not None and type(value) is not str:
-            text = unmarked("".join(encode(value, 0))).decode()
-            value = json.loads(text) if text.startswith('"') else text
-        changes[name] = value
-    return changes
+    return removed | cleaned(changed)
 
 
 def content_of(flowfile: FlowFile) -> bytes:
@@ -303,10 +289,10 @@ def main() -> None:
         script.load(frame[1] if settings["path"] else frame[1].decode(), settings["has_records"])
     except BaseException as error:
         return channel.send(json.dumps({"Err": script.reason(error)}).encode())
-    channel.send(json.dumps({"Ok": script.takes_attributes}).encode())
+    channel.send(json.dumps({"Ok": [script.takes_attributes, MARK]}).encode())
     work = script.records if settings["has_records"] else script.flowfiles
     while frame := channel.receive():
-        reply = work(decode(frame[0]), frame[1])
+        reply = work((decode(run.decode()) for run in frame[0].split(b"\n")), frame[1])
         spellings.clear()
         with suppress(Exception):
             sys.stderr.flush()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json.encoder
 import math
+import re
 from binascii import b2a_base64
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -15,7 +16,7 @@ from itertools import chain
 from typing import Any
 from uuid import UUID
 
-from flowfile_reading import CLOSE, OPEN, Verbatim, spellings
+from flowfile_reading import MARK, Verbatim, spellings
 
 # How deep values may lie inside one another. The engine has the same limit.
 MOST_DEPTH = 64
@@ -23,6 +24,8 @@ MOST_DEPTH = 64
 MOST_ZEROS = 100
 MINUTE = timedelta(minutes=1)
 PLAIN = frozenset([str, int, bool, type(None), float, Decimal])
+# What `encode` makes of a key that is a number, a boolean or None.
+ODD_KEY = re.compile(rb'"(?:[-\d][-+.\de]*|true|false|null)":')
 
 
 class Refusal(Exception):
@@ -43,7 +46,7 @@ def spell(value: Any) -> str:
         text = str(value)
         if "E" in text and abs(value.adjusted()) <= MOST_ZEROS:
             text = f"{value:f}"
-        return f"{OPEN}{text}{CLOSE}"
+        return MARK + text
     if isinstance(value, datetime):
         if (value.utcoffset() or MINUTE) % MINUTE:
             # RFC 3339 has no offsets with seconds, which zones had long ago.
@@ -76,12 +79,6 @@ def make_encoder() -> Callable[[Any, int], Iterable[str]]:
 
 # Raises an exception for what needs `cleaned`. It does not check keys or text.
 encode = make_encoder()
-
-
-def unmarked(text: str) -> bytes:
-    """The JSON that `encode` meant by `text`."""
-    data = text.encode()
-    return data.replace(f'"{OPEN}'.encode(), b"").replace(f'{CLOSE}"'.encode(), b"")
 
 
 def check_text(text: str) -> None:
@@ -125,8 +122,11 @@ def cleaned(value: Any, path: tuple[object, ...] = (), outer: tuple[int, ...] = 
     return [cleaned(it, (*path, at), outer) for at, it in enumerate(value)]
 
 
-def has_only_text_keys(records: list[Any], is_flat: bool) -> bool:
-    """`encode` would turn the key 1 into "1". This looks at a whole batch, a level at a time."""
+def has_only_text_keys(records: list[Any], encoded: bytes) -> bool:
+    """`encode` turns the key 1 into "1". This looks at many records, a level at a time."""
+    is_flat = encoded.count(b"{") == len(records)
+    if not is_flat and not ODD_KEY.search(encoded):
+        return True
     dicts = records
     lists: list[Any] = []
     for _ in range(MOST_DEPTH + 1):
