@@ -168,7 +168,7 @@ struct Runner {
 }
 
 impl Remote for Runner {
-    const BATCH: BatchSize = BatchSize::UpTo(4000);
+    const BATCH: BatchSize = BatchSize::UpTo(1000);
 
     fn call(&mut self, batch: &mut Batch) -> Result<()> {
         let pool = self.pool.as_ref().expect("the step is open");

@@ -74,10 +74,13 @@ impl Records {
             feed.note(Note::End(read), 0)
         };
         let consume = |item: &mut Item, answers: &mut Answers<Note>| {
-            output.write(
-                item,
-                &mut Consumer { answers, shape: Shape::default(), read: None, lost: 0 },
-            )
+            let shape = Shape::default();
+            let mut consumer = Consumer { answers, shape, read: None, lost: 0, has_ended: false };
+            let route = output.write(item, &mut consumer);
+            if matches!(route, Err(Error::BadData(_))) {
+                consumer.skip_rest();
+            }
+            route
         };
         stream::run(pool, batch, inputs, produce, consume)
     }
@@ -154,6 +157,16 @@ struct Consumer<'c, 'a> {
     read: Option<Box<Read>>,
     /// How many of the latest calls have ended their worker.
     lost: usize,
+    /// Whether no further answer is to be taken.
+    has_ended: bool,
+}
+
+impl Consumer<'_, '_> {
+    /// The script may have seen the next FlowFiles already. Were the batch to end here, it would
+    /// get their records a second time.
+    fn skip_rest(&mut self) {
+        while !self.has_ended && self.next().is_ok() {}
+    }
 }
 
 impl Outcomes for Consumer<'_, '_> {
@@ -165,6 +178,7 @@ impl Outcomes for Consumer<'_, '_> {
                 return Ok(Some(Outcome { line, raw, odd_numbers: Vec::new(), made: Err(reason) }));
             }
             Note::End(read) => {
+                self.has_ended = true;
                 self.read = Some(read?);
                 return Ok(None);
             }
@@ -177,6 +191,7 @@ impl Outcomes for Consumer<'_, '_> {
         let made = match answer {
             Answer::Returned(records) => Ok(records.into()),
             Answer::Lost(reason) if self.lost == MOST_LOST => {
+                self.has_ended = true;
                 return Err(Error::BadData(format!(
                     "{MOST_LOST} records in a row have ended their worker; at line {line}, {reason}"
                 )));

@@ -232,6 +232,26 @@ def transform(record):
 
 #[test]
 #[ignore = "needs Python"]
+fn a_file_that_fails_before_its_end_repeats_no_call_for_the_next() {
+    let script = "
+seen = set()
+def transform(record):
+    n = record['n']
+    if n not in seen:
+        seen.add(n)
+        return record if n < 10 else {f'k{n}': 1}
+";
+    let flow = record_flow("", "reader: {format: jsonl}, writer: {format: csv}");
+    let scratch = prepared(&flow, script, numbered([0]));
+    scratch.write("in/b", numbered(10..16_400));
+    scratch.write("in/c", numbered([1, 2]));
+    scratch.run(["run", "--once", "--threads", "1", "flow.yaml"]).exits(0);
+    assert!(scratch.read("out/failed").contains("among all the records"));
+    assert_eq!(scratch.read("out/good"), "n\n0\nn\n1\n2\n");
+}
+
+#[test]
+#[ignore = "needs Python"]
 fn the_pieces_of_a_split_file_keep_their_order_and_their_lines() {
     let flow = record_flow("", JSONL)
         .replace("why:", "split: {type: SplitText, properties: {lines: 3}}\n  why:")

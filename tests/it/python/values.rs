@@ -99,6 +99,18 @@ fn any_json_that_a_script_leaves_alone_keeps_its_text() {
 
 #[test]
 #[ignore = "needs Python"]
+fn a_key_that_is_no_string_is_refused_at_any_depth() {
+    let script = "def transform(r): return {'a': [{'2024': {eval(r['key']): 0}}]}";
+    for key in ["7", "-7", "1.5e-9", "True", "False", "None"] {
+        let input = format!("{{\"key\":\"{key}\"}}\n{{\"key\":\"'7'\"}}\n");
+        let scratch = run(JSONL, script, input);
+        assert_rejects(&scratch, &[(1, "`a.0.2024` in the result has the key")]);
+        assert_eq!(scratch.lines("out/good"), [r#"{"a":[{"2024":{"7":0}}]}"#]);
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
 fn what_a_script_computes_is_exact() {
     let cases = [
         ("r['price'] * 3", "59.97"),
