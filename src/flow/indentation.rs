@@ -11,7 +11,7 @@ use super::sub_flow::USE_KEYS;
 use super::words::quoted;
 use super::{Code, Diagnostic, Name};
 
-/// The keys that stand one level above or below their place among the processors.
+/// The keys that stand one level above or below their place.
 pub(super) fn mistakes(root: &Here) -> Vec<Diagnostic> {
     let processors = root.get("processors").map(|block| block.entries()).unwrap_or_default();
     let mut findings = Vec::new();
@@ -48,6 +48,18 @@ pub(super) fn mistakes(root: &Here) -> Vec<Diagnostic> {
             mistake(&name, "is connected as a processor, but is not indented as one")
                 .help("line it up with the other names under `processors`")
         }));
+    }
+
+    // These common names of parameters would be read as slips for `inputs` and `outputs`.
+    let is_declared = |name| root.get("parameters").is_some_and(|all| all.get(name).is_some());
+    for name in ["input", "output"] {
+        if let Some(entry) = root.get(name).filter(|_| !is_declared(name))
+            && root.cx.source.written(root.node.span).contains(&format!("#{{{name}}}"))
+        {
+            let key = Name::new(name.into(), entry.heading());
+            let finding = mistake(&key, "is used as a parameter, but is not indented as one");
+            findings.push(finding.help("indent it one level under `parameters`"));
+        }
     }
     findings
 }
