@@ -44,21 +44,22 @@ impl Definition {
     /// Reads the flow or sub-flow at `root`. `None` comes after a finding.
     pub(super) fn of(root: Here, givens: &Givens, loader: &mut Loader) -> Option<Self> {
         let cx = &*root.cx;
-        // These would be mistaken for the cause of any other finding.
+        let file = root.node.span.file;
+        // After one of these, any other finding about the file would mislead.
         let mut mistakes = Vec::from_iter(another_kind_of_file(&root.literal()));
         if mistakes.is_empty() {
             mistakes = indentation::mistakes(&root.literal());
         }
         mistakes.extend(another_version(&root));
         if !mistakes.is_empty() {
-            mistakes.into_iter().for_each(|finding| cx.report(finding));
+            cx.explain_file(file, mistakes);
             return None;
         }
         parameters::resolve(block(&root.literal(), "parameters"), &root.cx, givens);
         let (flow, sure) = root.watching(Here::read::<Flow>);
         let flow = flow?;
         if let Some(finding) = flow.version.sure().and_then(|it| wrong_version(*it)) {
-            cx.report(finding.at(flow.version.span()));
+            cx.explain_file(file, vec![finding.at(flow.version.span())]);
             return None;
         }
         settle_checking(&flow, cx);

@@ -141,6 +141,13 @@ impl Context {
         value
     }
 
+    /// Puts `causes` in the place of all the findings so far in the file that has this number.
+    pub fn explain_file(&self, file: usize, causes: Vec<Diagnostic>) {
+        let mut findings = self.flow.findings.borrow_mut();
+        findings.retain(|finding| finding.span.unwrap_or_default().file != file);
+        findings.extend(causes);
+    }
+
     /// How many errors and warnings there are so far.
     pub fn count(&self) -> usize {
         self.flow.findings.borrow().len()
