@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashMapExt, HashSet};
 use super::{Report, check};
 use crate::flow::read::MAX_FINDINGS;
 use crate::flow::words::{closest, quoted};
-use crate::flow::{Code, Diagnostic, Mode, Options, Source};
+use crate::flow::{Code, Diagnostic, Mode, Options, Source, real_path};
 use crate::processor::Registry;
 
 /// A value was given for a parameter that none of the flows has.
@@ -40,7 +40,7 @@ pub fn load(
         files.retain(|file| !options.is_params_file(file));
         let mut flows = files.len();
         // A file that is named twice, as by itself and by its folder, is one flow.
-        files.retain(|file| seen.insert(file.canonicalize().unwrap_or(file.clone())));
+        files.retain(|file| seen.insert(real_path(file)));
         for file in files {
             let mut report = check(Source::read(&file), options, registry);
             if report.is_sub_flow() && options.mode == Mode::Run {

@@ -12,7 +12,7 @@ use super::shape::Shape;
 use crate::processor::Relationship;
 
 /// How many steps are shown at each end of a long path.
-const SHOWN_AT_EACH_END: usize = 5;
+pub(super) const SHOWN_AT_EACH_END: usize = 5;
 
 /// What a finding is about: an attribute, or else the content.
 pub(super) type Topic = Option<String>;

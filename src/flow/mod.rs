@@ -40,5 +40,5 @@ pub(crate) use load::Definition;
 pub use options::{Mode, Options};
 pub use read::Group;
 pub(crate) use settings::{BackPressure, Retry, Schedule};
-pub(crate) use source::{Instance, MAX_FILE_BYTES, SourceFile, read_bounded};
+pub(crate) use source::{Instance, MAX_FILE_BYTES, SourceFile, is_stream, read_bounded, real_path};
 pub use source::{Position, Source, Span};

@@ -15,7 +15,7 @@ use super::read::{Here, Text};
 use super::yaml::{self, Kind, MAX_NODES, Node};
 use super::{
     Code, Definition, Diagnostic, Instance, MAX_FILE_BYTES, Mode, Name, Options, Source,
-    SourceFile, Spanned,
+    SourceFile, Spanned, real_path,
 };
 
 /// How deep sub-flows may nest.
@@ -209,8 +209,4 @@ impl Parsed {
 /// The loader has bounded the depth of the tree.
 fn count_values(node: &Node) -> usize {
     1 + node.children().into_iter().map(count_values).sum::<usize>()
-}
-
-fn real_path(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or(path.into())
 }

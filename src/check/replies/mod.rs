@@ -13,12 +13,10 @@ use foldhash::HashSet;
 
 use self::paths::Paths;
 use super::graph::Graph;
+use super::trace::SHOWN_AT_EACH_END;
 use crate::flow::{Code, Diagnostic, Span};
 use crate::processor::requests::TOKEN;
 use crate::processor::{Answering, Relationship, Replies, Start};
-
-/// How many steps are shown at each end of a long path.
-const SHOWN_AT_EACH_END: usize = 5;
 
 /// A step and one of its relationships, by their numbers.
 type Outlet = (usize, usize);

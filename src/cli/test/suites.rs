@@ -8,7 +8,7 @@ use indexmap::{IndexMap, IndexSet};
 use crate::check::{check, flow_files};
 use crate::cli::Usage;
 use crate::flow::words::closest;
-use crate::flow::{Mode, Options, Source};
+use crate::flow::{Mode, Options, Source, real_path};
 use crate::processor::Registry;
 use crate::testing::Suite;
 
@@ -22,7 +22,7 @@ pub(super) fn load(
     let mut suites = IndexMap::new();
     for path in paths {
         for suite in finder.suites_of(path)? {
-            suites.entry(real(&suite.path)).or_insert(suite);
+            suites.entry(real_path(&suite.path)).or_insert(suite);
         }
     }
     let mut suites: Vec<_> = suites.into_values().collect();
@@ -70,7 +70,8 @@ impl Finder<'_> {
         if is_test(path) {
             return Ok(vec![Suite::load(path, self.options, self.registry)]);
         }
-        let suites = self.of_flows(path.parent().unwrap_or(path), &IndexSet::from([real(path)]))?;
+        let suites =
+            self.of_flows(path.parent().unwrap_or(path), &IndexSet::from([real_path(path)]))?;
         if suites.is_empty() {
             bail!("no `*.test.yaml` file in the same folder has {} as its `flow`", path.display());
         }
@@ -91,7 +92,7 @@ impl Finder<'_> {
     fn of_flows(&self, folder: &Path, flows: &IndexSet<PathBuf>) -> anyhow::Result<Vec<Suite>> {
         let mut suites = self.in_folder(folder)?;
         // A test file whose `flow` is unreadable may be meant for one of them, so it is kept and reported.
-        let is_other = |flow: &PathBuf| flow.is_file() && !flows.contains(&real(flow));
+        let is_other = |flow: &PathBuf| flow.is_file() && !flows.contains(&real_path(flow));
         suites.retain(|suite| !suite.flow.as_ref().is_some_and(is_other));
         Ok(suites)
     }
@@ -103,7 +104,7 @@ impl Finder<'_> {
             let report = check(Source::read(&flow), self.options, self.registry);
             for (_, file) in report.source().sub_flows() {
                 if let Some(parent) = file.path().parent().filter(|_| file.path().is_file()) {
-                    used.entry(parent.into()).or_default().insert(real(file.path()));
+                    used.entry(parent.into()).or_default().insert(real_path(file.path()));
                 }
             }
         }
@@ -118,10 +119,6 @@ impl Finder<'_> {
 fn is_test(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     !name.starts_with('.') && (name.ends_with(".test.yaml") || name.ends_with(".test.yml"))
-}
-
-fn real(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or(path.into())
 }
 
 fn unreadable(path: &Path) -> String {

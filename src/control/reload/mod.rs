@@ -16,7 +16,7 @@ use self::watch::{Event, Watch};
 use super::LiveEngine;
 use crate::check::{self, CheckedFlow};
 use crate::engine::{self, Flows};
-use crate::flow::{Options, Source};
+use crate::flow::{Options, Source, is_stream, real_path};
 use crate::processor::Registry;
 
 /// What is needed to load an engine's flows.
@@ -30,7 +30,7 @@ pub(crate) struct Sources {
 impl Sources {
     fn read_params_again(&mut self) {
         let before = self.options.params_file.clone();
-        let Some(before) = before.filter(|file| !watch::is_stream(file.path())) else { return };
+        let Some(before) = before.filter(|file| !is_stream(file.path())) else { return };
         self.options.read_params(before.path());
         // A program that was to fill the file may have failed, and the defaults may be for a test.
         if !before.is_blank() && self.options.params_file.as_ref().is_some_and(|it| it.is_blank()) {
@@ -171,11 +171,11 @@ impl ReloadPass<'_> {
             let files =
                 check::flow_files(argument).map_err(|error| refuse(argument, error.to_string()));
             for file in files.into_iter().flatten().filter(|it| !options.is_params_file(it)) {
-                if watch::is_stream(&file) {
+                if is_stream(&file) {
                     // A pipe can be read only once, so its flow stays as it is.
                     let kept = self.flows.all().into_iter().filter(|old| old.file() == file);
                     passed.extend(kept.map(|old| (old, String::new())));
-                } else if seen.insert(file.canonicalize().unwrap_or(file.clone())) {
+                } else if seen.insert(real_path(&file)) {
                     reports.push(check::check(Source::read(&file), options, registry));
                 }
             }

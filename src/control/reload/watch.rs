@@ -13,7 +13,7 @@ use notify::{EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watche
 use sha2::{Digest, Sha256};
 
 use crate::check::flow_files;
-use crate::flow::read_bounded;
+use crate::flow::{is_stream, read_bounded};
 
 /// How long the files must stay unchanged, and how long a deleted file must stay absent.
 const SETTLE: Duration = Duration::from_millis(150);
@@ -164,11 +164,6 @@ impl Watch {
         }
         files.iter().map(|file| (file.clone(), hash(file))).collect()
     }
-}
-
-/// Whether it is a pipe or a device, such as standard input.
-pub(super) fn is_stream(path: &Path) -> bool {
-    path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir())
 }
 
 fn hash(file: &Path) -> Option<[u8; 32]> {

@@ -11,7 +11,7 @@ use crate::flow::credentials::is_credential;
 use crate::flow::read::{Context, Here};
 use crate::flow::words::{listed, quoted};
 use crate::flow::yaml::{self, Kind};
-use crate::flow::{Code, Diagnostic, Mode, Name, Options, SourceFile};
+use crate::flow::{Code, Diagnostic, Mode, Name, Options, SourceFile, is_stream};
 
 #[derive(Default)]
 pub(crate) struct Givens {
@@ -54,7 +54,7 @@ impl Givens {
     /// Takes the values in the file of `--params`.
     fn read(&mut self, file: &Arc<SourceFile>, cx: &Context) {
         let number = cx.source.include(Arc::clone(file), None);
-        let is_stream = !file.path().is_file() || file.path() == Path::new("/dev/stdin");
+        let is_stream = is_stream(file.path()) || file.path() == Path::new("/dev/stdin");
         let mut findings = Vec::new();
         let node = yaml::parse(file, &mut findings).map(|it| it.moved(&|it| it.in_file(number)));
         // A file may hold no values. An empty pipe is most likely from a program that failed.

@@ -178,6 +178,16 @@ impl SourceFile {
     }
 }
 
+/// The path without links, by which two names of one file are equal. A file that is not there keeps its path.
+pub(crate) fn real_path(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or(path.into())
+}
+
+/// Whether it is a pipe or a device, such as standard input.
+pub(crate) fn is_stream(path: &Path) -> bool {
+    path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir())
+}
+
 /// Reads a file, stopping one byte past [`MAX_FILE_BYTES`].
 pub(crate) fn read_bounded(path: &Path) -> std::io::Result<Vec<u8>> {
     let mut bytes = Vec::new();

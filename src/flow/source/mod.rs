@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-pub(crate) use self::file::{MAX_FILE_BYTES, SourceFile, read_bounded};
+pub(crate) use self::file::{MAX_FILE_BYTES, SourceFile, is_stream, read_bounded, real_path};
 
 /// A stretch of one of the files of a [`Source`], in bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
