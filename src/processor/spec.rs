@@ -10,6 +10,7 @@ use super::FieldEffect;
 use super::Lines;
 use super::Requirement;
 use super::formulas::Formulas;
+use super::key::Key;
 use super::requests::TOKEN;
 use crate::flow::{Name, Template};
 use crate::model::{AttrType, ContentType};
@@ -30,6 +31,8 @@ pub struct Spec {
     pub(crate) relationships: Vec<Relationship>,
     /// How it reads records, if it does. Only then may its templates read fields.
     pub(crate) reading: Option<Reading>,
+    /// See [`Self::gathers_by`].
+    pub(crate) keys: Vec<Key>,
     /// See [`Self::calls_out`].
     pub(crate) is_caller: bool,
     /// Whether it is a caller whose reply is read as text in the flow. The checker sets this.
@@ -273,6 +276,7 @@ impl Spec {
             own: Vec::new(),
             relationships,
             reading: None,
+            keys: Vec::new(),
             is_caller: false,
             checks_position: false,
             cutting: None,
