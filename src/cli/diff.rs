@@ -9,9 +9,9 @@ use anyhow::{Result, bail};
 use super::flows::{self, Parameters};
 use super::{Exit, Usage, print};
 use crate::check::{self, CheckedConnection, CheckedFlow, Report};
-use crate::engine::{Difference, Expanded, Moves, Outline, renames};
+use crate::engine::{Difference, Expanded, Moves, Outline, QueueName, renames};
 use crate::flow::{BackPressure, Duration, Mode, Options, Source};
-use crate::processor::Registry;
+use crate::processor::{Registry, input_label};
 
 /// Show what a reload would do: which processors restart, and what happens to each queue
 #[derive(clap::Args)]
@@ -160,7 +160,9 @@ fn queues(old: &CheckedFlow, new: &CheckedFlow) -> Vec<[String; 2]> {
                 effects.extend(changed_settings(was, now));
             }
             (None, Some((_, to, _))) => {
-                effects.push(format!("drains into {}", new.processors()[*to].name));
+                let input = QueueName::parse(name).and_then(QueueName::input);
+                let to = input_label(&new.processors()[*to].name, input);
+                effects.push(format!("drains into {to}"));
             }
             (None, None) => effects.push("is parked".into()),
         }

@@ -7,13 +7,13 @@ use indexmap::IndexSet;
 use super::flows::{self, Parameters};
 use super::{Exit, Usage};
 use crate::check::{
-    CheckedConnection, CheckedFlow, CheckedInstance, CheckedProcessor, Fact, Facts,
+    CheckedConnection, CheckedFlow, CheckedInput, CheckedInstance, CheckedProcessor, Fact, Facts,
 };
 use crate::control::unknown;
 use crate::diagram::groups::is_inside;
 use crate::diagram::port_of;
 use crate::flow::words::{columns, listed, quoted, without_controls};
-use crate::processor::{Registry, Requirement, Role, Unconnected};
+use crate::processor::{NamedInput, Registry, Requirement, Role, Unconnected};
 
 /// Show the attributes and content on each connection, and which processor set each attribute
 ///
@@ -114,7 +114,8 @@ fn start(flow: &CheckedFlow, connection: &CheckedConnection) -> String {
 }
 
 fn connection(flow: &CheckedFlow, connection: &CheckedConnection) -> String {
-    let mut heading = start(flow, connection) + " -> " + &flow.processors()[connection.to].name;
+    let to = flow.processors()[connection.to].label(connection.input);
+    let mut heading = start(flow, connection) + " -> " + &to;
     heading.extend(connection.type_name.iter().map(|name| format!(" (type {name})")));
     heading.extend(connection.via.iter().map(|service| format!(" via {service}")));
     section(flow, &heading, &connection.facts)
@@ -123,11 +124,11 @@ fn connection(flow: &CheckedFlow, connection: &CheckedConnection) -> String {
 fn processor(flow: &CheckedFlow, index: usize) -> Vec<String> {
     let step = &flow.processors()[index];
     let mut sections = vec![summary(step)];
-    if step.spec.role != Role::Source {
-        let incoming = flow.connections().iter().filter(|it| it.to == index);
+    for input in step.spec.input_numbers().into_iter().filter(|_| step.spec.role != Role::Source) {
+        let incoming = flow.connections().iter().filter(|it| (it.to, it.input) == (index, input));
         let starts: Vec<_> = incoming.map(|it| start(flow, it)).collect();
-        let heading = format!("{} -> {}", starts.join(", "), step.name);
-        sections.push(section(flow, &heading, &step.input));
+        let heading = format!("{} -> {}", starts.join(", "), step.label(input));
+        sections.push(section(flow, &heading, step.facts_at(input)));
     }
     // In a sub-flow that is shown alone, what follows an output is up to the flow that uses it.
     if step.type_name == "Output" {
@@ -163,9 +164,21 @@ fn summary(step: &CheckedProcessor) -> String {
         };
         all.iter().map(one).collect::<Vec<_>>().join(", ")
     };
+    let input = |(declared, checked): (&NamedInput, &CheckedInput)| {
+        let takes = declared.takes.map(|content| format!("takes {content}"));
+        let requires = Some(typed(&checked.requires)).filter(|it| !it.is_empty());
+        let needs =
+            Vec::from_iter(takes.into_iter().chain(requires.map(|it| format!("requires {it}"))));
+        match needs.is_empty() {
+            true => declared.name.to_owned(),
+            false => format!("{} ({})", declared.name, needs.join("; ")),
+        }
+    };
+    let inputs = step.spec.named_inputs.iter().zip(&step.named_inputs).map(input);
     let rows = [
         ("description", one_line(step.description.as_deref())),
         ("lease", step.lease.clone().unwrap_or_default()),
+        ("inputs", Vec::from_iter(inputs).join(", ")),
         ("takes", step.spec.takes.map(|content| content.to_string()).unwrap_or_default()),
         ("requires", typed(&step.requires)),
         ("provides", typed(&step.provides)),

@@ -13,6 +13,7 @@ use crate::diagram::groups::{levels, without_flow};
 use crate::engine::{Outline, QueueKind, QueueName};
 use crate::history::{self, Again, Lineage, LineageStep};
 use crate::model::FlowFile;
+use crate::processor::ERROR_INPUT;
 use crate::store::history::Archive;
 use crate::store::{self, ContentWriter, Event, Origin, Put, Store, Transaction};
 
@@ -74,7 +75,7 @@ impl Executor<'_> {
                 let name =
                     QueueName::parse(&queue).context("the step's queue belongs to no flow")?;
                 let outline = Outline::read(memory, name.flow);
-                let to = successor(name, &outline).with_context(|| {
+                let to = successor(name, &flowfile, &outline).with_context(|| {
                     format!("the flow has no connection that replaces {queue}; name one with --to")
                 })?;
                 anyhow::Ok((to.to_owned(), outline))
@@ -157,15 +158,21 @@ fn last_entry<'a>(
 }
 
 /// The connection that is the queue `old`, or that has replaced it: one that leads to
-/// the same processor, or else the only one that the same relationship feeds.
-fn successor<'o>(old: QueueName, outline: &'o Outline) -> Option<&'o str> {
-    let (relationship, to) = match old.kind {
-        QueueKind::Connection { relationship, to } => (Some(relationship), to),
-        QueueKind::DeadLetters | QueueKind::Own(_) => (None, old.from),
+/// the same input of the same processor, or else the only one that the same relationship feeds.
+fn successor<'o>(old: QueueName, flowfile: &FlowFile, outline: &'o Outline) -> Option<&'o str> {
+    let (relationship, to, input) = match old.kind {
+        QueueKind::Connection { relationship, to, input } => (Some(relationship), to, input),
+        QueueKind::DeadLetters => (None, old.from, flowfile.attributes.get(ERROR_INPUT)),
+        QueueKind::Own(_) => (None, old.from, None),
     };
     let ends = outline.connections().filter_map(|name| match QueueName::parse(name)? {
-        QueueName { from, kind: QueueKind::Connection { relationship: by, to: end }, .. } => {
-            Some((name, from == old.from && Some(by) == relationship, end == to))
+        QueueName {
+            from,
+            kind: QueueKind::Connection { relationship: by, to: end, input: at },
+            ..
+        } => {
+            let leads_there = end == to && (at.is_none() || at == input);
+            Some((name, from == old.from && Some(by) == relationship, leads_there))
         }
         _ => None,
     });

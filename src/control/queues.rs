@@ -1,7 +1,7 @@
 //! The requests that are about queues.
 
 use std::cell::{Cell, OnceCell};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail};
 
@@ -13,8 +13,8 @@ use crate::engine::erasure::REDACTION;
 use crate::engine::{Outline, QueueKind, QueueName, Standing};
 use crate::flow::words::{counted, listed};
 use crate::model::FlowFile;
-use crate::processor::refused;
 use crate::processor::wiring::DEFAULT_SWAP_THRESHOLD;
+use crate::processor::{ERROR_INPUT, refused};
 use crate::store::{self, Memory, Transfer, Written};
 
 /// Every queue that holds anything, or that a flow has.
@@ -164,7 +164,7 @@ impl Executor<'_> {
         let queues = self.held_by(instance).filter(|_| self.outline_of(name).is_err());
         let Some(queues) = queues else {
             let (count, to) = self.requeue_one(name, filter)?;
-            return Ok(Reply::Changed { count, to: Some(to) });
+            return Ok(Reply::Changed { count, to });
         };
         // The filter is checked even if there is nothing to requeue.
         Matcher::new(filter)?;
@@ -187,19 +187,41 @@ impl Executor<'_> {
         Ok(Reply::Changed { count, to: None })
     }
 
-    /// How many went back, and the queue that they went to.
-    fn requeue_one(&self, queue: &str, filter: &Filter) -> Result<(u64, String)> {
+    /// How many went back, and the queue that they went to unless there were several.
+    fn requeue_one(&self, queue: &str, filter: &Filter) -> Result<(u64, Option<String>)> {
         let outline = self.outline_of(queue)?;
         let name = QueueName::parse(queue).filter(|name| name.kind == QueueKind::DeadLetters);
         let Some(QueueName { from: processor, .. }) = name else {
             bail!("{queue} is not a dead-letter queue; use `queue move`");
         };
-        let leads_there =
-            |name: &&str| QueueName::parse(name).is_some_and(|it| leads_to(it, processor));
-        let Some(input) = outline.connections().find(leads_there) else {
+        // One connection for each of the processor's inputs.
+        let mut inputs = BTreeMap::new();
+        for connection in outline.connections() {
+            if let Some(name) = QueueName::parse(connection).filter(|it| leads_to(*it, processor)) {
+                inputs.entry(name.input()).or_insert(connection);
+            }
+        }
+        if inputs.is_empty() {
             bail!("no connection of the flow leads to `{processor}`; use `queue move`");
-        };
-        Ok((self.transfer("queue requeue", queue, Some(input), filter)?, input.into()))
+        }
+        let mut count = 0;
+        let mut used = Vec::new();
+        for (&input, &to) in &inputs {
+            let moved = self.transfer_from(input, "queue requeue", queue, Some(to), filter)?;
+            count += moved;
+            used.extend((moved > 0 || input.is_none()).then_some(to));
+        }
+        if !inputs.contains_key(&None) {
+            for flowfile in self.matching(queue, filter)? {
+                if !inputs.contains_key(&flowfile?.attributes.get(ERROR_INPUT)) {
+                    bail!(
+                        "{count} went back into the flow, but {queue} has dead letters whose \
+                         `{ERROR_INPUT}` names no input of `{processor}`; use `queue move` for those"
+                    );
+                }
+            }
+        }
+        Ok((count, used.first().filter(|_| used.len() == 1).map(|to| to.to_string())))
     }
 
     /// Deletes FlowFiles from their queue, and then erases them from every file of the store.
@@ -227,6 +249,18 @@ impl Executor<'_> {
     }
 
     fn transfer(&self, actor: &str, from: &str, to: Option<&str>, filter: &Filter) -> Result<u64> {
+        self.transfer_from(None, actor, from, to, filter)
+    }
+
+    /// With an `input`, takes only the dead letters that failed at that named input.
+    fn transfer_from(
+        &self,
+        input: Option<&str>,
+        actor: &str,
+        from: &str,
+        to: Option<&str>,
+        filter: &Filter,
+    ) -> Result<u64> {
         let store = self.writable()?;
         let matcher = Matcher::new(filter)?;
         let restorer = to.and_then(|to| Restorer::new(self, from, to));
@@ -237,7 +271,8 @@ impl Executor<'_> {
             first_refusal.get_or_init(|| why);
         };
         let choose = |flowfile: &mut FlowFile, written: &mut Written| {
-            matcher.matches(flowfile)
+            (input.is_none() || flowfile.attributes.get(ERROR_INPUT) == input)
+                && matcher.matches(flowfile)
                 && restorer.iter().all(|it| it.restore(flowfile, written).map_err(refuse).is_ok())
         };
         let transfer = Transfer { actor, time: matcher.now, from, to, choose: &choose };

@@ -15,7 +15,7 @@ use crate::check::{self, CheckedFlow};
 use crate::engine::{QueueKind, QueueName, version};
 use crate::history;
 use crate::model::FlowFile;
-use crate::processor::{Relationship, refused};
+use crate::processor::{ERROR_INPUT, Relationship, refused};
 use crate::record::{Form, Input, Reports};
 use crate::store::history::Archive;
 use crate::store::{ContentWriter, Written};
@@ -85,14 +85,17 @@ impl<'a> Restorer<'a> {
     }
 
     /// The input format of the processor that refused the records.
-    fn form(&self, flowfile: &FlowFile) -> Result<&Form> {
+    fn form(&self, flowfile: &FlowFile) -> Result<Form> {
         let flow = self.flow.get_or_init(|| self.executor.flow(self.from.flow)).as_ref();
         let flow = flow.context("the format of the records is unknown until the flow runs")?;
         let blamed = flowfile.attributes.get("error.processor");
         let named = |name| flow.processors().iter().find(|it| Some(&*it.name) == name);
-        let reading = named(blamed).or(named(Some(self.from.from))).map(|it| &it.spec.reading);
-        let reading = reading.and_then(Option::as_ref);
-        Ok(&reading.context("the flow no longer has the reader that refused the records")?.form)
+        let reading = named(blamed).or(named(Some(self.from.from))).and_then(|it| {
+            let input =
+                flowfile.attributes.get(ERROR_INPUT).and_then(|name| it.spec.input_named(name));
+            it.spec.at(input).reading.clone()
+        });
+        Ok(reading.context("the flow no longer has the reader that refused the records")?.form)
     }
 
     /// The content that the processor was given, in the step that made `flowfile`.

@@ -24,7 +24,7 @@ use crate::model::Order;
 use crate::processor::broker::{Builder, SourceLease, ViaConnection};
 use crate::processor::state::{from_json, to_json};
 use crate::processor::wiring::{Common, DEFAULT_SWAP_THRESHOLD};
-use crate::processor::{Made, Relationship, Requirement, Role, Setup, Spec};
+use crate::processor::{Made, Relationship, Requirement, Role, Setup, Spec, input_label};
 use crate::store::{self, Memory};
 
 const SENDER: &str = "ViaSender";
@@ -53,6 +53,9 @@ pub(crate) struct ViaRecord {
     from: String,
     relationship: String,
     to: String,
+    /// The named input of `to`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    input: Option<String>,
     /// What `to` is called now.
     pub into: String,
 }
@@ -92,6 +95,7 @@ impl Expanded {
             from: from.name.clone(),
             relationship: from.spec.relationships[whole.relationship].name.to_string(),
             to: to.name.clone(),
+            input: to.spec.input_name(whole.input).map(Into::into),
             into: to.name.clone(),
         };
         let in_loop = from.in_loop.filter(|_| from.in_loop == to.in_loop);
@@ -106,7 +110,7 @@ impl Expanded {
             Some(_) => whole.back_pressure,
             None => Some(share(whole.back_pressure.unwrap_or_default())),
         };
-        let outbound = named(flow, CheckedConnection { to: sends, ..whole.clone() });
+        let outbound = named(flow, CheckedConnection { to: sends, input: None, ..whole.clone() });
         let inbound = CheckedConnection { from: receives, relationship: 0, back_pressure, ..whole };
         let inbound = named(flow, inbound);
         let (_, connections) = flow.parts_mut();
@@ -119,17 +123,22 @@ impl Expanded {
     fn drain(&mut self, record: ViaRecord, broker: Option<&CheckedBroker>) {
         let is_destination = |it: &CheckedProcessor| {
             it.spec.role != Role::Source
+                && it.spec.has_input(record.input.as_deref())
                 && [Some(&it.name), it.was.as_ref()].contains(&Some(&record.into))
         };
         let to = self.flow.processors().iter().position(is_destination);
         let Some((broker, to)) = broker.zip(to) else { return self.stranded.push(record) };
         let flow = Arc::make_mut(&mut self.flow);
-        let CheckedProcessor { name: into, input: facts, .. } = flow.processors()[to].clone();
+        let destination = &flow.processors()[to];
+        let input = record.input.as_deref().and_then(|name| destination.spec.input_named(name));
+        let into = destination.name.clone();
+        let facts = destination.facts_at(input).clone();
         let [_, receiver] = ends(flow, &record, record.via(flow), broker, &facts);
         let inbound = CheckedConnection {
             from: add(flow, receiver),
             relationship: 0,
             to,
+            input,
             queue: String::new(),
             name: None,
             type_name: None,
@@ -178,7 +187,11 @@ impl ViaRecord {
 
     /// What its queue would be called without `via`.
     pub fn queue(&self, flow: &str) -> String {
-        let kind = QueueKind::Connection { relationship: &self.relationship, to: &self.to };
+        let kind = QueueKind::Connection {
+            relationship: &self.relationship,
+            to: &self.to,
+            input: self.input.as_deref(),
+        };
         QueueName { flow, from: &self.from, kind }.to_string()
     }
 
@@ -190,32 +203,44 @@ impl ViaRecord {
         self.end("receive")
     }
 
-    /// `SERVICE/VERB/FROM/TO`, with the relationship after `FROM` unless it is `success`.
+    /// `SERVICE/VERB/FROM/TO`, with the relationship after `FROM` unless it is `success`, and
+    /// a named input after `TO`.
     fn end(&self, verb: &str) -> String {
         let relationship = Some(&*self.relationship).filter(|it| *it != Relationship::SUCCESS);
         let parts = [&*self.service, verb, &*self.from].into_iter().chain(relationship);
         let escaped = |part: &str| {
             part.replace('%', "%25").replace('.', "%2E").replace('/', "%2F").replace(':', "%3A")
         };
-        parts.map(|part| escaped(part) + "/").collect::<String>() + &self.to.replace('/', "%2F")
+        parts.map(|part| escaped(part) + "/").collect::<String>()
+            + &self.target().replace('/', "%2F").replace('.', "%2E")
+    }
+
+    /// `TO`, or `TO.INPUT`.
+    fn target(&self) -> String {
+        input_label(&self.to, self.input.as_deref())
     }
 
     /// The connection as it is after the flow has dropped it.
     fn via(&self, flow: &CheckedFlow) -> ViaConnection {
-        let identity = [flow.name(), &self.from, &self.relationship, &self.to].map(String::from);
+        let identity =
+            [flow.name(), &self.from, &self.relationship, &self.target()].map(String::from);
         let service = self.service.clone();
         ViaConnection { service, identity, limit: None, expects: Vec::new(), is_left: true }
     }
 }
 
-/// The processor that FlowFiles are bound for, if the one called `name` is a sender; else `name`.
+/// The processor and named input that FlowFiles are bound for, if the one called `name` is a sender; else `name`.
 /// A step of a sub-flow can have the same form of name, so its type decides where that is known.
-pub(super) fn destination<'a>(name: &'a str, type_name: Option<&str>) -> Cow<'a, str> {
+pub(super) fn destination<'a>(
+    name: &'a str,
+    type_name: Option<&str>,
+) -> (Cow<'a, str>, Option<&'a str>) {
     match name.rsplit_once('/') {
         Some((start, to)) if type_name.map_or(start.contains("/send/"), |it| it == SENDER) => {
-            to.replace("%2F", "/").into()
+            let (to, input) = to.rsplit_once("%2E").map_or((to, None), |(to, it)| (to, Some(it)));
+            (to.replace("%2F", "/").into(), input)
         }
-        _ => name.into(),
+        _ => (name.into(), None),
     }
 }
 
@@ -270,6 +295,7 @@ fn ends(
         provides: Vec::new(),
         requires: Vec::new(),
         input: facts.clone(),
+        named_inputs: Vec::new(),
         outputs: vec![facts.clone(); spec.relationships.len()],
         spec,
         schedule: None,
@@ -300,9 +326,10 @@ fn add(flow: &mut CheckedFlow, processor: CheckedProcessor) -> usize {
 /// `connection`, with the queue that its ends call for.
 fn named(flow: &CheckedFlow, connection: CheckedConnection) -> CheckedConnection {
     let from = &flow.processors()[connection.from];
-    let to = &flow.processors()[connection.to].name;
+    let to = &flow.processors()[connection.to];
+    let input = to.spec.input_name(connection.input);
     let relationship = from.spec.relationships[connection.relationship].name.as_str();
-    let kind = QueueKind::Connection { relationship, to };
+    let kind = QueueKind::Connection { relationship, to: &to.name, input };
     let queue = QueueName { flow: flow.name(), from: &from.name, kind }.to_string();
     CheckedConnection { queue, ..connection }
 }

@@ -74,6 +74,18 @@ impl Fields {
         Self { known: Arc::new(fields.into_iter().collect()), closed: true, ..Self::default() }
     }
 
+    /// Records that have one object for each of `parts`, with that name and those fields.
+    pub fn nested<'a>(parts: impl Iterator<Item = (&'a str, Self)>) -> Self {
+        let mut known = IndexMap::new();
+        for (outer, part) in parts {
+            if !part.closed {
+                known.insert(outer.into(), Field { presence: Presence::Always, ..Field::UNKNOWN });
+            }
+            known.extend(part.iter().map(|(name, it)| (format!("{outer}.{name}"), it.clone())));
+        }
+        Self::exactly(known)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Field)> {
         self.known.iter().map(|(name, field)| (name.as_str(), field))
     }

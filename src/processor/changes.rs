@@ -115,6 +115,7 @@ impl Changes {
         flowfile.steps += 1;
         // A dead letter goes back as the content that came in, or as a part of that.
         if *first == wiring.dead_letters {
+            wiring.name_input(&mut flowfile, Some(route));
             self.tally.add_dead_letter(&flowfile);
             self.drafts.add(&flowfile, wiring);
         } else {
@@ -324,6 +325,7 @@ impl Tally {
 pub(super) fn blame(flowfile: &mut FlowFile, wiring: &Wiring, reason: &str) {
     flowfile.set("error.message", &reason[..reason.floor_char_boundary(MAX_REASON_BYTES)]);
     flowfile.set("error.processor", &wiring.name);
+    wiring.name_input(flowfile, None);
 }
 
 /// Why a dead letter is one, and which file it came from if that is known.

@@ -17,6 +17,7 @@ mod error;
 mod fields;
 pub(crate) mod formulas;
 pub(crate) mod fragments;
+mod inputs;
 mod item;
 pub(crate) mod json;
 mod key;
@@ -48,6 +49,8 @@ pub use error::{Error, Result};
 #[cfg(feature = "sql")]
 pub(crate) use fields::Derivation;
 pub(crate) use fields::FieldEffect;
+pub use inputs::NamedInput;
+pub(crate) use inputs::{ERROR_INPUT, input_label};
 pub use item::Item;
 pub use key::KeyPart;
 pub(crate) use lines::Lines;

@@ -6,7 +6,7 @@
 use std::io::BufRead;
 use std::path::{Path, PathBuf};
 
-use super::formulas;
+use super::{ERROR_INPUT, formulas};
 use crate::model::FlowFile;
 use crate::record::Report;
 
@@ -74,7 +74,9 @@ pub(crate) fn forget_blame(flowfile: &mut FlowFile) {
     if first_error.is_some_and(|it| said.contains(it)) {
         flowfile.remove(JSON_ERRORS);
     }
-    ["error.message", "error.processor"].into_iter().for_each(|name| flowfile.remove(name));
+    ["error.message", "error.processor", ERROR_INPUT]
+        .into_iter()
+        .for_each(|name| flowfile.remove(name));
 }
 
 /// Whether `flowfile`, which has this `content`, is as a connected `invalid` gave it. Reports that

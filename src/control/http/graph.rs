@@ -86,6 +86,7 @@ fn connection(flow: &CheckedFlow, it: &CheckedConnection, edge: &Edge) -> Value 
         "from": processors[it.from].name,
         "relationship": processors[it.from].spec.relationships[it.relationship].name.as_str(),
         "to": processors[it.to].name,
+        "input": processors[it.to].spec.input_name(it.input),
         "label": edge.heading.join(" "),
         "is_failure": edge.is_failure,
         "type": it.type_name,

@@ -80,6 +80,7 @@ impl<'a> Invalid<'a> {
         child.set(COUNT, itoa::Buffer::new().format(self.count));
         child.set("error.message", &refused::message(self.count, &first.unwrap_or_default()));
         child.set("error.processor", &wiring.name);
+        wiring.name_input(&mut child, None);
         child.set_content(writer.finish(&mut step.written)?);
         step.check(&child, route)?;
         conform::assert_declared(&wiring, Some(input), &child, route);

@@ -41,6 +41,9 @@ impl<R: Remote> RemoteAdapter<R> {
         }
         let first = session.limits.inlet.unwrap_or(0);
         for inlet in (first..inlets.len()).chain(0..first) {
+            if inlets[inlet].input != session.input() {
+                continue;
+            }
             session.limits.inlet = Some(inlet);
             let Some((mut taken, from)) = session.take(MOST_PASSED_OVER)? else { continue };
             let mut free = Vec::new();
@@ -66,6 +69,9 @@ impl<R: Remote> RemoteAdapter<R> {
         session: &mut Session<'s>,
     ) -> Result<Option<(Taken<'s>, Arrivals<'s>)>> {
         for inlet in 0..session.wiring.inlets.len() {
+            if session.wiring.inlets[inlet].input != session.input() {
+                continue;
+            }
             session.limits.inlet = Some(inlet);
             let Some((mut taken, from)) = session.take(MOST_PASSED_OVER)? else { continue };
             let is_probe = |flowfile: &FlowFile| {
