@@ -19,8 +19,8 @@ use crate::flow::types::Typed;
 use crate::flow::{
     BackPressure, Definition, Fingerprint, Frozen, Name, Retry, Schedule, Source, Spanned,
 };
-use crate::model::{AttrType, Order};
-use crate::processor::{AnyConfig, Requirement, Spec};
+use crate::model::{AttrType, Fields, Order};
+use crate::processor::{AnyConfig, Requirement, Spec, input_label};
 
 /// How many FlowFiles a queue keeps in memory, unless its connection says otherwise.
 const DEFAULT_SWAP_THRESHOLD: u64 = 20_000;
@@ -69,6 +69,8 @@ pub(crate) struct CheckedProcessor {
     pub requires: Vec<Requirement>,
     /// What is known of its input.
     pub input: Facts,
+    /// For each named input. A processor that has any has its `requires` here.
+    pub named_inputs: Vec<CheckedInput>,
     /// What is known on each relationship, `provides` included. It holds in a strict flow, for a
     /// FlowFile that came in as `input` says.
     pub outputs: Vec<Facts>,
@@ -92,6 +94,31 @@ pub(crate) struct CheckedProcessor {
     pub(crate) shares_table: Vec<(usize, usize)>,
 }
 
+/// One named input of a [`CheckedProcessor`].
+#[derive(Clone)]
+pub(crate) struct CheckedInput {
+    pub facts: Facts,
+    /// See [`CheckedProcessor::requires`].
+    pub requires: Vec<Requirement>,
+}
+
+impl CheckedProcessor {
+    /// What is known at one named `input`, or with `None` on all its ways in.
+    pub fn facts_at(&self, input: Option<usize>) -> &Facts {
+        input.map_or(&self.input, |input| &self.named_inputs[input].facts)
+    }
+
+    /// What is known of the records at each named input.
+    pub fn input_fields(&self) -> Vec<Fields> {
+        self.named_inputs.iter().map(|input| input.facts.fields().clone()).collect()
+    }
+
+    /// Its name, and that of its named `input`, as a connection's `to` has them.
+    pub fn label(&self, input: Option<usize>) -> String {
+        input_label(&self.name, self.spec.input_name(input))
+    }
+}
+
 /// One connection of a [`CheckedFlow`].
 #[derive(Clone)]
 pub(crate) struct CheckedConnection {
@@ -101,7 +128,9 @@ pub(crate) struct CheckedConnection {
     pub relationship: usize,
     /// The number of the processor that takes from it.
     pub to: usize,
-    /// `FLOW/FROM.RELATIONSHIP:TO`, which no other queue has.
+    /// The number of that processor's named input.
+    pub input: Option<usize>,
+    /// `FLOW/FROM.RELATIONSHIP:TO`, with `.INPUT` for a named input, which no other queue has.
     pub queue: String,
     /// The label that the flow gives it.
     pub name: Option<String>,
@@ -208,7 +237,7 @@ impl CheckedFlow {
         graph: Graph,
         shape: &Shape,
         solution: Solution,
-        requirements: Vec<Vec<Requirement>>,
+        requirements: Vec<Vec<Vec<Requirement>>>,
     ) -> Option<Self> {
         let name = definition.flow.name.to_string();
         let connections = solution.wires.into_iter().enumerate();
@@ -217,9 +246,12 @@ impl CheckedFlow {
         let instances = instances::of(definition, &graph);
         let earlier = graph.steps.iter().map(|step| step.was.clone()).enumerate();
         let earlier_names = earlier.filter(|(_, names)| names.len() > 1).collect();
-        let facts = solution.inputs.into_iter().zip(solution.outputs);
+        let facts = solution.inputs.into_iter().zip(solution.named_inputs).zip(solution.outputs);
         let steps = graph.steps.into_iter().zip(facts).zip(requirements).zip(&shape.loop_of);
-        let processors = steps.map(|(((step, (input, outputs)), requires), in_loop)| {
+        let processors = steps.map(|(((step, facts), mut requirements), in_loop)| {
+            let ((input, named), outputs) = facts;
+            let requires = if named.is_empty() { requirements.pop()? } else { Vec::new() };
+            let named = named.into_iter().zip(requirements);
             let (Known { type_name, config, spec }, written) = (step.known?, step.written);
             let mut retry = written.retry;
             retry.max_backoff = retry.max_backoff.max(retry.backoff);
@@ -237,6 +269,9 @@ impl CheckedFlow {
                 provides: written.provides.iter().map(promise).collect(),
                 requires,
                 input,
+                named_inputs: named
+                    .map(|(facts, requires)| CheckedInput { facts, requires })
+                    .collect(),
                 outputs,
                 schedule: written.schedule.clone(),
                 concurrency: written.concurrency.as_ref().map_or(1, |it| it.get()),
@@ -277,11 +312,12 @@ fn connection(flow: &str, graph: &Graph, index: usize, facts: Facts) -> Option<C
     let wire = &graph.wires[index];
     let relationship = &graph.relationship(index)?.name;
     let from = graph.steps[wire.from].name;
-    let to = graph.steps[wire.to].name;
+    let to = graph.steps[wire.to].label(wire.input);
     Some(CheckedConnection {
         from: wire.from,
         relationship: wire.relationship?,
         to: wire.to,
+        input: wire.input,
         queue: format!("{flow}/{from}.{relationship}:{to}"),
         name: wire.setting(|it| it.name.clone()),
         type_name: wire.types.iter().find_map(|it| it.name).map(Name::to_string),

@@ -50,10 +50,14 @@ fn consumers(graph: &Graph, cutter: usize) -> Vec<Consumer> {
     while let Some(wire) = wires.pop() {
         let index = graph.wires[wire].to;
         let step = &graph.steps[index];
-        let Some(spec) = step.spec().filter(|_| step.sure && seen.insert(index)) else { continue };
+        let input = graph.wires[wire].input;
+        let Some(spec) = step.spec_at(input).filter(|_| step.sure && seen.insert((index, input)))
+        else {
+            continue;
+        };
         let of_reader = spec.reading.as_ref().map(|it| it.header_lines);
         let header_lines = of_reader.or(spec.cutting.map(|it| it.header_lines.unwrap_or(0)));
-        if header_lines.is_some() || uses_content(spec) {
+        if header_lines.is_some() || uses_content(&spec) {
             let header_lines = header_lines.unwrap_or(0);
             let reads_records = of_reader.is_some();
             let has_footer = spec.reading.as_ref().is_some_and(|it| it.has_footer);
@@ -70,13 +74,15 @@ fn consumers(graph: &Graph, cutter: usize) -> Vec<Consumer> {
         let has_pieces = |it: &Relationship| match it.start {
             // Merging may make a split file whole again, but never one that is still being written.
             Start::Merged(_) => graph.steps[cutter].is_source(),
+            Start::New => false,
             Start::Input => {
                 (matches!(it.gives, Gives::Same) || spec.adds_no_lines)
                     && it.name.as_str() != Relationship::FAILURE
             }
         };
         let onward = step.outgoing.iter().filter(|_| header_lines.is_none());
-        wires.extend(onward.filter(|wire| graph.relationship(**wire).is_some_and(has_pieces)));
+        let carries = |it: &Relationship| it.follows(input) && has_pieces(it);
+        wires.extend(onward.filter(|wire| graph.relationship(**wire).is_some_and(carries)));
     }
     consumers
 }

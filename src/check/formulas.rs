@@ -14,10 +14,12 @@ use crate::processor::{Gives, Role, Spec};
 pub(super) fn choose(processors: &mut [CheckedProcessor], connections: &[CheckedConnection]) {
     processors.iter_mut().for_each(|processor| find_replaced(&mut processor.spec));
     // An operator may send what is held anywhere.
-    let reads = processors.iter().map(|it| it.spec.reads_values() || it.spec.role == Role::Hold);
+    let reads = |spec: &Spec| spec.at_any_input(Spec::reads_values) || spec.role == Role::Hold;
+    let reads = processors.iter().map(|it| reads(&it.spec));
     let is_read = upstream(reads.collect(), processors, connections);
     for it in connections.iter().filter(|it| is_read[it.to]) {
-        let takes_text = processors[it.to].spec.takes.is_none_or(|it| it.fits(ContentType::Text));
+        let takes_text =
+            processors[it.to].spec.at(it.input).takes.is_none_or(|it| it.fits(ContentType::Text));
         let spec = &mut processors[it.from].spec;
         let is_reply = matches!(spec.relationships[it.relationship].gives, Gives::Unknown);
         let is_program = spec.is_caller || spec.relationships[it.relationship].held.is_some();

@@ -1,5 +1,6 @@
 //! A flow with its names resolved and its sub-flows inlined: steps, and the wires between them.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::brokers::{self, CheckedBroker};
@@ -11,7 +12,7 @@ use crate::flow::read::{Context, Here};
 use crate::flow::types::Contract;
 use crate::flow::{Definition, Diagnostic, Name, Span, Spanned};
 use crate::model::ContentType;
-use crate::processor::{AnyConfig, Registry, Relationship, Role, Spec};
+use crate::processor::{AnyConfig, Registry, Relationship, Role, Spec, input_label};
 
 pub(super) struct Graph<'a> {
     pub cx: &'a Context,
@@ -68,6 +69,8 @@ pub(super) struct Wire<'a> {
     /// What a message calls that step and relationship.
     pub from_name: String,
     pub to: usize,
+    /// The number of that step's named input.
+    pub input: Option<usize>,
     /// The types of its connections and ports, in the order in which a FlowFile meets them.
     pub types: Vec<Stated<'a>>,
 }
@@ -115,7 +118,14 @@ impl<'a> Graph<'a> {
     /// What a message calls wire number `wire`.
     pub fn title(&self, wire: usize) -> String {
         let wire = &self.wires[wire];
-        format!("the connection from `{}` to `{}`", wire.from_name, self.steps[wire.to].name)
+        let to = self.steps[wire.to].label(wire.input);
+        format!("the connection from `{}` to `{to}`", wire.from_name)
+    }
+
+    /// The wires into one named `input` of a step, or with `None` all the wires into the step.
+    pub fn wires_into(&self, step: usize, input: Option<usize>) -> Vec<usize> {
+        let all = self.steps[step].incoming.iter().copied();
+        all.filter(|wire| input.is_none() || self.wires[*wire].input == input).collect()
     }
 }
 
@@ -144,6 +154,25 @@ impl<'a> Step<'a> {
 
     pub fn relationships(&self) -> &[Relationship] {
         self.spec().map_or(&[], |spec| &spec.relationships)
+    }
+
+    /// See [`Spec::at`].
+    pub fn spec_at(&self, input: Option<usize>) -> Option<Cow<'_, Spec>> {
+        self.spec().map(|spec| spec.at(input))
+    }
+
+    /// See [`Spec::input_numbers`].
+    pub fn input_numbers(&self) -> Vec<Option<usize>> {
+        self.spec().map_or(vec![None], Spec::input_numbers)
+    }
+
+    pub fn input_names(&self) -> Vec<&'static str> {
+        self.spec().iter().flat_map(|spec| &spec.named_inputs).map(|input| input.name).collect()
+    }
+
+    /// What a message calls the step, or its named `input`.
+    pub fn label(&self, input: Option<usize>) -> String {
+        input_label(self.name, self.spec().and_then(|spec| spec.input_name(input)))
     }
 
     pub fn is_source(&self) -> bool {

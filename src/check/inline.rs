@@ -48,7 +48,7 @@ struct Joiner<'a, 'g> {
     links: &'g Links<'a>,
     /// For each port, the links that start at it.
     onward: Vec<Vec<&'g Link<'a>>>,
-    wired: HashMap<(usize, usize, usize), Span>,
+    wired: HashMap<(usize, usize, (usize, Option<usize>)), Span>,
     /// The steps and relationships that lead to an output that is dropped.
     at_drops: Vec<(usize, usize)>,
     parts: usize,
@@ -63,11 +63,12 @@ impl<'a, 'g> Joiner<'a, 'g> {
         while let Some((link, depth)) = waiting.pop() {
             path.truncate(depth);
             path.push(link);
-            if !self.has_room(if matches!(link.to, End::Step(_)) { path.len() } else { 1 }, link) {
+            if !self.has_room(if link.to.step().is_some() { path.len() } else { 1 }, link) {
                 return;
             }
             match link.to {
-                End::Step(to) => self.wire(step, to, &path),
+                End::Step(to) => self.wire(step, (to, None), &path),
+                End::Input(to, input) => self.wire(step, (to, Some(input)), &path),
                 End::Port(port) => match passed.insert(port, link.span) {
                     Some(earlier) => {
                         self.twice(first, &self.graph.ports[port].full_name(), link.span, earlier);
@@ -110,21 +111,22 @@ impl<'a, 'g> Joiner<'a, 'g> {
         }
     }
 
-    fn wire(&mut self, from: usize, to: usize, path: &[&'g Link<'a>]) {
+    fn wire(&mut self, from: usize, end: (usize, Option<usize>), path: &[&'g Link<'a>]) {
+        let (to, input) = end;
         let first = path[0];
         let mut outer_first = path.to_vec();
         outer_first.sort_by_key(|link| (link.written.is_none(), link.depth));
         let span = outer_first[0].span;
         if let Some(earlier) =
-            first.relationship.and_then(|it| self.wired.insert((from, it, to), span))
+            first.relationship.and_then(|it| self.wired.insert((from, it, end), span))
         {
-            return self.twice(first, self.graph.steps[to].name, span, earlier);
+            return self.twice(first, &self.graph.steps[to].label(input), span, earlier);
         }
         let mut types = Vec::new();
         for link in path {
             types.extend(link.stated.clone());
             let End::Port(port) = link.to else { continue };
-            self.graph.ports[port].feeds.push(to);
+            self.graph.ports[port].feeds.push(end);
             let fed_at =
                 link.written.filter(|_| self.graph.ports[port].is_input).map(|it| it.to.span());
             types.extend(self.links.port_types[port].clone().map(|it| Stated { fed_at, ..it }));
@@ -139,6 +141,7 @@ impl<'a, 'g> Joiner<'a, 'g> {
             relationship: first.relationship,
             from_name: first.from_name.clone(),
             to,
+            input,
             types,
         });
         self.refuse_two_settings(number);
@@ -179,7 +182,9 @@ impl<'a, 'g> Joiner<'a, 'g> {
         while let Some(port) = waiting.pop() {
             for link in &self.onward[port] {
                 match link.to {
-                    End::Step(step) => self.graph.steps[step].fed_by_unknown = true,
+                    End::Step(step) | End::Input(step, _) => {
+                        self.graph.steps[step].fed_by_unknown = true;
+                    }
                     End::Port(next) if ports[next].fed_by_unknown => {}
                     End::Port(next) => {
                         ports[next].fed_by_unknown = true;
@@ -195,7 +200,7 @@ impl<'a, 'g> Joiner<'a, 'g> {
         let mut unfed =
             self.graph.ports.iter().zip(&self.onward).filter(|(port, _)| port.feeds.is_empty());
         let found = unfed.find_map(|(port, links)| {
-            Some((port, links.iter().find(|it| matches!(it.to, End::Step(_)))?))
+            Some((port, links.iter().find(|it| it.to.step().is_some())?))
         });
         // Any other error may be why nothing leads there.
         if let Some((port, link)) = found.filter(|_| self.graph.cx.error_spans().is_empty()) {

@@ -27,8 +27,8 @@ pub(crate) struct CheckedPort {
     pub is_input: bool,
     /// The numbers of the processors and relationships whose FlowFiles pass it.
     pub fed_by: Vec<(usize, usize)>,
-    /// The numbers of the processors that get those.
-    pub feeds: Vec<usize>,
+    /// The numbers of the processors that get those, and of their named inputs.
+    pub feeds: Vec<(usize, Option<usize>)>,
     /// The ports that a connection leads to from it, each as `INSTANCE.PORT`.
     pub next_ports: Vec<String>,
 }

@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::graph::{Graph, Step};
+use super::graph::Graph;
 use super::shape::Shape;
 use super::steps::attribute_severity;
 use crate::flow::services::Declared;
@@ -10,7 +10,7 @@ use crate::flow::types::ContractRef;
 use crate::flow::words::listed;
 use crate::flow::{Code, Definition, Diagnostic, Severity, Span};
 use crate::model::Fields;
-use crate::processor::{Cutting, Effect, Gives, Input, Relationship, Setup, Unconnected};
+use crate::processor::{Cutting, Effect, Gives, Input, Relationship, Setup, Spec, Unconnected};
 
 pub(super) fn run(definition: &Definition, graph: &Graph, shape: &Shape) {
     concurrency(graph);
@@ -43,6 +43,7 @@ fn concurrency(graph: &Graph) {
             input_types: &|_| None,
             input_content: &|| None,
             fields: &Fields::default(),
+            input_fields: &[],
             cutting: Cutting::default(),
         };
         if concurrency.get() > 1 && !known.config.clone().processor(&setup).uses_concurrency() {
@@ -147,17 +148,17 @@ fn is_bounded(graph: &Graph, members: &[usize], is_inside: &dyn Fn(usize) -> boo
             !staying.contains(&(index, Some(*number)))
                 && spec.relationships[*number].name.as_str() != Relationship::ORIGINAL
         });
-        if content_changes && spec.takes.is_some() {
+        if content_changes && spec.at_any_input(|it| it.takes.is_some()) {
             return exits.next().is_some();
         }
         exits.any(|number| spec.unconnected(number) == Unconnected::Refused)
-            && tests_any(step, &changing)
+            && spec.at_any_input(|it| tests_any(it, &changing))
     })
 }
 
 /// Whether one of a step's conditions reads the clock, or one of `attributes`.
-fn tests_any(step: &Step, attributes: &HashSet<&str>) -> bool {
-    step.spec().iter().flat_map(|spec| &spec.inputs).any(|input| match input {
+fn tests_any(spec: &Spec, attributes: &HashSet<&str>) -> bool {
+    spec.inputs.iter().any(|input| match input {
         Input::Template { template, .. } if template.is_condition() => {
             let reads = template.typed(&|_| None).reads;
             template.source().contains("now(")

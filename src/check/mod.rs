@@ -54,7 +54,7 @@ use std::sync::Arc;
 
 pub(crate) use brokers::CheckedBroker;
 pub use checked::CheckedFlow;
-pub(crate) use checked::{CheckedConnection, CheckedProcessor};
+pub(crate) use checked::{CheckedConnection, CheckedInput, CheckedProcessor};
 pub(crate) use facts::{Fact, Facts};
 pub(crate) use instances::CheckedInstance;
 pub use load::{UndeclaredParameter, flow_files, load};

@@ -8,7 +8,7 @@ use crate::expr::TypeError;
 use crate::flow::types::Attributes;
 use crate::flow::{Name, Template};
 use crate::model::AttrType;
-use crate::processor::Input;
+use crate::processor::{Input, Spec};
 
 pub(super) struct Need<'a> {
     pub name: String,
@@ -55,9 +55,10 @@ pub(super) fn declared(attributes: &Attributes) -> impl Iterator<Item = Need<'_>
     })
 }
 
-/// A step's needs, and the type errors that lie within its expressions.
+/// A step's needs at the input that has this `spec`, and the type errors that lie within its expressions.
 pub(super) fn of_step<'a>(
     step: &'a Step,
+    spec: Option<&'a Spec>,
     facts: &Facts,
 ) -> (Vec<Need<'a>>, Vec<(&'a Template, TypeError)>) {
     let mut needs = Vec::new();
@@ -65,7 +66,7 @@ pub(super) fn of_step<'a>(
     if !step.is_source() {
         needs.extend(declared(&step.written.requires));
     }
-    for input in step.spec().iter().flat_map(|spec| &spec.inputs) {
+    for input in spec.iter().flat_map(|spec| &spec.inputs) {
         match input {
             Input::Required(name, _) | Input::Optional(name) if name.sure().is_none() => {}
             Input::Required(name, ty) => needs.push(Need::named(name, ty, Presence::Always)),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::facts::{Contents, Fact, Facts};
-use super::graph::{Graph, Stated, Step};
+use super::graph::{Graph, Stated, Step, Wire};
 use super::shape::Shape;
 use super::steps::{is_fixed, is_permanent};
 use super::trie::Combiner;
@@ -18,6 +18,8 @@ use crate::processor::{Effect, FieldEffect, Gives, Relationship, Start};
 pub(super) struct Solution {
     /// For each step, on its way in.
     pub inputs: Vec<Facts>,
+    /// The same for each of a step's named inputs.
+    pub named_inputs: Vec<Vec<Facts>>,
     /// For each step and relationship, as the processor leaves them and before `provides`.
     pub made: Vec<Vec<Facts>>,
     /// The same after `provides`.
@@ -29,6 +31,11 @@ pub(super) struct Solution {
 }
 
 impl Solution {
+    /// The facts at one named `input` of a step, or with `None` on all its ways in.
+    pub fn input(&self, step: usize, input: Option<usize>) -> &Facts {
+        input.map_or(&self.inputs[step], |input| &self.named_inputs[step][input])
+    }
+
     /// The facts on a wire before its type is taken as a statement.
     pub fn offered(&self, graph: &Graph, wire: usize) -> &Facts {
         let wire = &graph.wires[wire];
@@ -48,12 +55,17 @@ pub(super) fn solve(graph: &Graph, shape: &Shape) -> Solution {
         }
         (step.is_root() || !shape.reachable[index]).then(|| open.clone())
     };
+    let inputs: Vec<_> = graph.steps.iter().enumerate().map(start).collect();
+    let at_each =
+        |(step, start): (&Step, &Option<Facts>)| vec![start.clone(); step.input_names().len()];
     let mut solver = Solver {
         graph,
         shape,
-        inputs: graph.steps.iter().enumerate().map(start).collect(),
+        named_inputs: graph.steps.iter().zip(&inputs).map(at_each).collect(),
+        inputs,
         solution: Solution {
             inputs: Vec::new(),
+            named_inputs: Vec::new(),
             made: vec![Vec::new(); steps],
             outputs: vec![Vec::new(); steps],
             wires: vec![open.clone(); graph.wires.len()],
@@ -83,10 +95,16 @@ pub(super) fn solve(graph: &Graph, shape: &Shape) -> Solution {
             at = next;
             let changed = solver.visit(shape.order[next]).into_iter().map(|step| rank[step]);
             waiting.extend(changed.filter(|place| component.contains(place)));
+            if waiting.is_empty() {
+                waiting.extend(component.clone().filter(|at| solver.open_inputs(shape.order[*at])));
+            }
         }
     }
-    let inputs = solver.inputs.into_iter().map(|facts| facts.unwrap_or_else(|| open.clone()));
-    Solution { inputs: inputs.collect(), ..solver.solution }
+    let or_open = |all: Vec<Option<Facts>>| -> Vec<Facts> {
+        all.into_iter().map(|facts| facts.unwrap_or_else(|| open.clone())).collect()
+    };
+    let named_inputs = solver.named_inputs.into_iter().map(or_open).collect();
+    Solution { inputs: or_open(solver.inputs), named_inputs, ..solver.solution }
 }
 
 /// Every attribute that a step can make appear.
@@ -97,18 +115,25 @@ fn names_set<'a>(step: &'a Step) -> impl Iterator<Item = &'a str> {
         .chain(step.written.provides.keys().map(|it| it.as_str()))
 }
 
-/// What a step's templates see: its input, what it sets before it evaluates them, and the fields as
-/// it reads them.
-pub(super) fn visible(step: &Step, index: usize, input: &Facts) -> Facts {
+/// What a step's templates see at its named input `at`: that `input`, what the step sets before it
+/// evaluates them, and the fields as it reads them.
+pub(super) fn visible(step: &Step, index: usize, at: Option<usize>, input: &Facts) -> Facts {
     let mut facts = input.clone();
     facts.open_fields |= !step.sure;
     for (name, ty) in step.spec().iter().flat_map(|spec| &spec.own) {
         facts.set(name, Some(Fact::new(ty.clone(), Some(index))));
     }
-    if let Some(reading) = step.spec().and_then(|spec| spec.reading.as_ref()) {
+    if let Some(reading) = step.spec_at(at).as_ref().and_then(|spec| spec.reading.as_ref()) {
         facts.fields = reading.fields(&input.fields);
     }
     facts
+}
+
+/// The fields that a step reads at all its named `inputs`, each record under the name of its input.
+/// The [effects](FieldEffect) of a relationship that is from no one input start from these.
+pub(super) fn side_by_side(step: &Step, index: usize, inputs: &[Facts]) -> Fields {
+    let read = |(at, input)| visible(step, index, Some(at), input).fields;
+    Fields::nested(step.input_names().into_iter().zip(inputs.iter().enumerate().map(read)))
 }
 
 struct Solver<'a> {
@@ -116,6 +141,7 @@ struct Solver<'a> {
     shape: &'a Shape,
     /// `None` until some path has got there.
     inputs: Vec<Option<Facts>>,
+    named_inputs: Vec<Vec<Option<Facts>>>,
     solution: Solution,
     fresh: Facts,
     joins: Combiner,
@@ -128,7 +154,9 @@ impl Solver<'_> {
         let graph = self.graph;
         let step = &self.graph.steps[index];
         let Some(input) = self.inputs[index].clone() else { return Vec::new() };
-        let made = step.relationships().iter().map(|it| self.leaving(index, it, &input));
+        let or_open = |it: &Option<Facts>| it.as_ref().unwrap_or(&self.solution.open).clone();
+        let named: Vec<_> = self.named_inputs[index].iter().map(or_open).collect();
+        let made = step.relationships().iter().map(|it| self.leaving(index, it, &input, &named));
         let made: Vec<_> = made.collect();
         let promised = |(facts, relationship): (&Facts, &Relationship)| {
             let mut facts = facts.clone();
@@ -147,12 +175,8 @@ impl Solver<'_> {
             let mut facts = self.solution.offered(graph, number).clone();
             wire.types.iter().for_each(|stated| take_as_stated(stated, &mut facts));
             // Nothing comes from a part that nothing reaches, and its facts must not hide a finding.
-            let is_changed = self.shape.reachable[index]
-                && match &mut self.inputs[wire.to] {
-                    Some(input) => input.absorb(&facts, &mut self.joins),
-                    first => first.replace(facts.clone()).is_none(),
-                };
-            if is_changed {
+            if self.shape.reachable[index] && !self.lacks_input(number) && self.arrive(wire, &facts)
+            {
                 changed.push(wire.to);
             }
             self.solution.wires[number] = facts;
@@ -160,13 +184,60 @@ impl Solver<'_> {
         changed
     }
 
-    /// The facts on one relationship of step number `index`.
-    fn leaving(&mut self, index: usize, relationship: &Relationship, input: &Facts) -> Facts {
+    /// Widens the facts at the end of `wire`, and tells whether they changed.
+    fn arrive(&mut self, wire: &Wire, facts: &Facts) -> bool {
+        let named = wire.input.map(|input| &mut self.named_inputs[wire.to][input]);
+        let mut is_changed = false;
+        for known in named.into_iter().chain([&mut self.inputs[wire.to]]) {
+            is_changed |= match known {
+                Some(known) => known.absorb(facts, &mut self.joins),
+                first => first.replace(facts.clone()).is_none(),
+            };
+        }
+        is_changed
+    }
+
+    /// Whether what goes along a wire depends on a named input that no path has got to yet.
+    fn lacks_input(&self, wire: usize) -> bool {
+        let Some(relationship) = self.graph.relationship(wire) else { return false };
+        let named = &self.named_inputs[self.graph.wires[wire].from];
+        match relationship.input {
+            Some(input) => named[input].is_none(),
+            None => {
+                let has_both = relationship.fields.is_some() && !relationship.is_for_errors();
+                has_both && named.iter().any(Option::is_none)
+            }
+        }
+    }
+
+    /// Gives up on the named inputs of a step that no path has got to. Tells whether there were any.
+    fn open_inputs(&mut self, index: usize) -> bool {
+        if self.inputs[index].is_none() {
+            return false;
+        }
+        let unreached = self.named_inputs[index].iter_mut().filter(|facts| facts.is_none());
+        unreached.map(|facts| *facts = Some(self.solution.open.clone())).count() > 0
+    }
+
+    /// The facts on one relationship of step number `index`, from those on `all` its ways in and those
+    /// at each `named` input.
+    fn leaving(
+        &mut self,
+        index: usize,
+        relationship: &Relationship,
+        all: &Facts,
+        named: &[Facts],
+    ) -> Facts {
+        let input = relationship.input.map_or(all, |input| &named[input]);
         let step = &self.graph.steps[index];
         if !step.is_sure_of_attributes {
             return self.solution.open.clone();
         }
         let mut facts = input.clone();
+        if let Start::New = relationship.start {
+            facts = self.fresh.clone();
+            facts.open_fields = input.open_fields;
+        }
         if let Start::Merged(by) = &relationship.start {
             facts.merge(&mut self.merges);
             // Where members differ in a built-in attribute, the result has a new FlowFile's.
@@ -180,7 +251,11 @@ impl Solver<'_> {
         if let Some(held) = &relationship.held {
             facts.after_script(index, &held.iter().map(|it| it.name.as_str()).collect());
         }
-        let seen = visible(step, index, input);
+        let mut seen = visible(step, index, relationship.input, input);
+        if relationship.input.is_none() && !named.is_empty() {
+            seen.fields = side_by_side(step, index, named);
+            facts.open_fields |= named.iter().any(|it| it.open_fields);
+        }
         for effect in &relationship.effects {
             let name = effect.attribute();
             let fact = match effect {
@@ -207,7 +282,7 @@ impl Solver<'_> {
             return facts;
         }
         // Content that the step cannot take has its finding here, and causes none further on.
-        let takes = step.spec().and_then(|spec| spec.takes);
+        let takes = step.spec_at(relationship.input).and_then(|spec| spec.takes);
         let taken = input.contents.map(|known| takes.map_or(known, |takes| fitting(known?, takes)));
         facts.contents = match relationship.gives {
             Gives::Same => taken,

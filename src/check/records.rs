@@ -8,7 +8,7 @@ use crate::processor::{FieldEffect, Role};
 
 /// Completes each processor's `feeds_reader` and `shares_table`.
 pub(super) fn complete(processors: &mut [CheckedProcessor], connections: &[CheckedConnection]) {
-    let reads = processors.iter().map(|it| it.spec.reading.is_some());
+    let reads = processors.iter().map(|it| it.spec.reads_records());
     let is_read = upstream(reads.collect(), processors, connections);
     let mut by_relationship = Vec::from_iter(connections);
     by_relationship.sort_by_key(|it| it.relationship);

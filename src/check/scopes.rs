@@ -51,8 +51,8 @@ pub(super) struct Port<'a> {
     pub loose: Option<Diagnostic>,
     /// The steps and relationships whose FlowFiles pass it.
     pub fed_by: Vec<(usize, usize)>,
-    /// The steps that get those.
-    pub feeds: Vec<usize>,
+    /// The steps that get those, each with its named input.
+    pub feeds: Vec<(usize, Option<usize>)>,
     /// The ports that a connection leads to from it.
     pub next: Vec<usize>,
 }

@@ -48,7 +48,11 @@ fn needed_after(graph: &Graph, step: usize, relationship: usize) -> BTreeSet<Str
         }
         if !std::mem::replace(&mut is_seen[wire.to], true) {
             let step = &graph.steps[wire.to];
-            names.extend(needs::of_step(step, &no_facts).0.into_iter().map(|need| need.name));
+            for input in step.input_numbers() {
+                let spec = step.spec_at(input);
+                let (needs, _) = needs::of_step(step, spec.as_deref(), &no_facts);
+                names.extend(needs.into_iter().map(|need| need.name));
+            }
             wires.extend(&step.outgoing);
         }
     }

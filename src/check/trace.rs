@@ -66,12 +66,15 @@ impl<'a> Tracer<'a> {
                 continue;
             }
             let from = graph.wires[wire].from;
-            let upstream = || graph.steps[from].incoming.iter().copied().filter(is_faulty);
+            let input = graph.relationship(wire).and_then(|it| it.input);
+            let feeds = |before: &usize| input.is_none() || graph.wires[*before].input == input;
+            let upstream =
+                || graph.steps[from].incoming.iter().copied().filter(feeds).filter(is_faulty);
             if graph.relationship(wire).is_none_or(causes) || upstream().next().is_none() {
                 explained.extend(wires);
                 return Some(std::iter::successors(Some(wire), |wire| next[wire]).collect());
             }
-            if expanded.insert(from) {
+            if expanded.insert((from, input)) {
                 queue.extend(upstream().map(|before| (before, Some(wire))));
             }
         }
@@ -103,7 +106,9 @@ impl<'a> Tracer<'a> {
                 parts.push("...");
             }
         }
-        parts.extend(wires.last().map(|wire| graph.steps[graph.wires[*wire].to].name.as_str()));
+        let last = wires.last().map(|wire| &graph.wires[*wire]);
+        let end = last.map(|wire| graph.steps[wire.to].label(wire.input));
+        parts.extend(end.as_deref());
         parts.join(" -> ")
     }
 }

@@ -54,7 +54,9 @@ pub(super) fn of(flow: &CheckedFlow, nodes: &[Node], node_of: &[usize]) -> Vec<E
         }
         let spec = &flow.processors()[connection.from].spec;
         let is_failure = spec.unconnected(connection.relationship) == Unconnected::DeadLetter;
-        let heading = heading(flow, connection, output, input);
+        let named_input = flow.processors()[connection.to].spec.input_name(connection.input);
+        let named_input = named_input.filter(|_| closed(to).is_none());
+        let heading = heading(flow, connection, output, input.or(named_input));
         // Every failure has the same two attributes.
         let attributes =
             if is_failure { Vec::new() } else { changes(flow, connection, closed(from)) };
@@ -102,7 +104,8 @@ pub(crate) fn port_of<'a>(
     }
     let mut ports = instance.ports.iter().filter(|port| port.is_input == is_input);
     let start = (first.from, first.relationship);
-    let port = ports.find(|port| port.feeds.contains(&last.to) && port.fed_by.contains(&start))?;
+    let end = (last.to, last.input);
+    let port = ports.find(|port| port.feeds.contains(&end) && port.fed_by.contains(&start))?;
     Some(&port.name)
 }
 
@@ -145,11 +148,12 @@ fn changes(
         let set = facts.attributes().filter(|(_, fact)| fact.set_by().iter().any(is_own));
         names.extend(set.map(|(name, _)| name));
     } else {
-        let effects = &from.spec.relationships[connection.relationship].effects;
-        names.extend(effects.iter().map(Effect::attribute));
+        let relationship = &from.spec.relationships[connection.relationship];
+        let input = from.facts_at(relationship.input);
+        names.extend(relationship.effects.iter().map(Effect::attribute));
         names.extend(from.provides.iter().map(|it| it.name.as_str()));
         names.retain(|name| {
-            from.input.get(name).map(Fact::to_string) != facts.get(name).map(Fact::to_string)
+            input.get(name).map(Fact::to_string) != facts.get(name).map(Fact::to_string)
         });
     }
     // Every FlowFile has the core attributes.

@@ -88,23 +88,38 @@ fn builds_the_same(old: &CheckedProcessor, new: &CheckedProcessor) -> bool {
     let fields = new.input.fields();
     let cutting = new.spec.cutting.unwrap_or_default();
     let cuts_the_same = old.spec.cutting == new.spec.cutting;
-    let reads_the_same = new.spec.reading.is_none() || old.input.fields() == fields;
+    let input_fields = new.input_fields();
+    let reads_the_same = !new.spec.reads_records()
+        || old.input.fields() == fields && old.input_fields() == input_fields;
     let same = Cell::new(old.fingerprint == new.fingerprint && reads_the_same && cuts_the_same);
     let input_types = |name: &str| {
         same.set(same.get() && old.input.type_of(name) == new.input.type_of(name));
         new.input.type_of(name)
     };
     // A template computes by the types of the attributes that it reads.
-    for input in &new.spec.inputs {
-        if let Input::Template { template, .. } = input {
-            template.typed(&input_types);
+    for at in new.spec.input_numbers() {
+        let had = at.and_then(|at| old.named_inputs.get(at)).map_or(&old.input, |it| &it.facts);
+        let type_of = |name: &str| {
+            same.set(same.get() && had.type_of(name) == new.facts_at(at).type_of(name));
+            new.facts_at(at).type_of(name)
+        };
+        for input in &new.spec.at(at).inputs {
+            if let Input::Template { template, .. } = input {
+                template.typed(&type_of);
+            }
         }
     }
     let input_content = || {
         same.set(same.get() && old.input.sure_content() == new.input.sure_content());
         new.input.sure_content()
     };
-    let setup = Setup { input_types: &input_types, input_content: &input_content, fields, cutting };
+    let setup = Setup {
+        input_types: &input_types,
+        input_content: &input_content,
+        fields,
+        input_fields: &input_fields,
+        cutting,
+    };
     drop(new.config.clone().processor(&setup));
     same.get()
 }

@@ -40,6 +40,7 @@ impl DryRun {
         let is_pure = |it: Box<dyn Processor>| it.is_repeatable() && !it.blocks();
         checked.spec.role == Role::Transform
             && !checked.spec.is_caller
+            && checked.named_inputs.is_empty()
             && is_pure(task::build(checked))
     }
 
@@ -50,7 +51,7 @@ impl DryRun {
     ) -> store::Result<Self> {
         let checked = &flow.processors()[number];
         let queue = |relationship: &str, to| {
-            let kind = QueueKind::Connection { relationship, to };
+            let kind = QueueKind::Connection { relationship, to, input: None };
             let name = QueueName { flow: flow.name(), from: &checked.name, kind };
             common.queue(&name.to_string(), &Order::Fifo, usize::MAX)
         };
@@ -61,8 +62,10 @@ impl DryRun {
             }
         }
         let queue = queue("", "in")?;
-        let inlets = vec![Inlet { queue, expire_after: None, goes_first: false, hard_limit: None }];
-        let wiring = plan::wiring(flow, number, inlets, &outputs, common, Waker::noop().clone())?;
+        let inlet =
+            Inlet { queue, input: None, expire_after: None, goes_first: false, hard_limit: None };
+        let wiring =
+            plan::wiring(flow, number, vec![inlet], &outputs, common, Waker::noop().clone())?;
         Ok(Self { flow: flow.clone(), number, wiring: wiring.into() })
     }
 

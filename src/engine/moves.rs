@@ -3,7 +3,7 @@
 //! First they follow the processors that say what they `was`. Then the queue of a removed connection
 //! 1. moves to the new connection, if its relationship gained exactly one, or one that differs only
 //!    in `via`;
-//! 2. else drains into its old destination, if that still exists;
+//! 2. else drains into its old destination, if that still exists and has the same input;
 //! 3. else is parked, until the connection returns.
 //!
 //! The open bins of a removed merger go to the same processor as its input queue, and go first.
@@ -52,23 +52,28 @@ impl Moves {
             gained.entry(QueueName::parse(name).and_then(outlet)).or_default().push(name);
         }
 
-        let end_of = |name: &str| {
-            let now = numbers.get(name).map(|at| processors[*at].type_name);
-            destination(name, now.or(before.processors.get(name).map(String::as_str))).into_owned()
+        // The processor that a connection's FlowFiles are bound for, and its named input.
+        let end_of = |queue: QueueName| {
+            let to = queue.to()?;
+            let now = numbers.get(to).map(|at| processors[*at].type_name);
+            let (end, input) = destination(to, now.or(before.processors.get(to).map(|it| &**it)));
+            let end = renames.get(&*end).map_or(end.to_string(), |name| name.to_string());
+            Some((end, input.or(queue.input()).map(str::to_owned)))
         };
         let new_queue = |name: QueueName| {
-            let QueueKind::Connection { to, .. } = name.kind else { return None };
-            let end = end_of(to);
-            let end = renames.get(&*end).copied().unwrap_or(&end);
+            let end = Some(end_of(name)?);
             let kept = now.get(name.to_string().as_str()).copied();
-            kept.or_else(|| successor(gained.get(&outlet(name))?, |to| end_of(to) == end))
+            kept.or_else(|| successor(gained.get(&outlet(name))?, |it| end_of(it) == end))
         };
-        // The one processor that now gets all that went to the processor called `name`.
+        // The one processor, and named input, that now gets all that went to the processor called `name`.
         let replacement = |name: &str| {
             let inputs = before.connections().filter_map(|it| follow(it, flow.name(), &renames));
             let inputs = inputs.filter(|it| it.to() == Some(name));
-            let ends: HashSet<_> =
-                inputs.map(|it| QueueName::parse(new_queue(it)?)?.to()).collect();
+            let new_end = |old| {
+                let new = QueueName::parse(new_queue(old)?)?;
+                Some((new.to()?, new.input()))
+            };
+            let ends: HashSet<_> = inputs.map(new_end).collect();
             ends.iter().next().copied().flatten().filter(|_| ends.len() == 1)
         };
         let has_gone = |name: &str| {
@@ -84,8 +89,11 @@ impl Moves {
             let mut new = name.to_string();
             let order = before.order_of(old);
             match name.kind {
-                QueueKind::Connection { to, .. } if !now.contains(new.as_str()) => {
-                    let takes = |at: &&usize| processors[**at].spec.role != Role::Source;
+                QueueKind::Connection { to, input, .. } if !now.contains(new.as_str()) => {
+                    let takes = |at: &&usize| {
+                        let spec = &processors[**at].spec;
+                        spec.role != Role::Source && spec.has_input(input)
+                    };
                     match (new_queue(name), numbers.get(to).filter(takes)) {
                         (Some(successor), _) => new = successor.to_owned(),
                         (_, Some(at)) => moves.drains.push((new.clone(), *at, order)),
@@ -95,8 +103,8 @@ impl Moves {
                 // Part of an outbox may have been delivered, and only its sink can tell which.
                 QueueKind::Own(own) if has_gone(name.from) => {
                     match replacement(name.from).filter(|_| own != OUTBOX) {
-                        Some(to) => {
-                            let kind = QueueKind::Connection { relationship: own, to };
+                        Some((to, input)) => {
+                            let kind = QueueKind::Connection { relationship: own, to, input };
                             new = QueueName { kind, ..name }.to_string();
                             moves.drains.push((new.clone(), numbers[to], order));
                         }
@@ -162,11 +170,11 @@ fn follow<'a>(
 }
 
 /// The one among the connections that a relationship has `gained`, or else the one that leads to the same end.
-fn successor<'a>(gained: &[&'a str], is_end: impl Fn(&str) -> bool) -> Option<&'a str> {
+fn successor<'a>(gained: &[&'a str], is_end: impl Fn(QueueName) -> bool) -> Option<&'a str> {
     gained
         .iter()
         .copied()
-        .find(|name| gained.len() == 1 || name.rsplit_once(':').is_some_and(|(_, to)| is_end(to)))
+        .find(|name| gained.len() == 1 || QueueName::parse(name).is_some_and(&is_end))
 }
 
 /// The processor and the relationship that feed a connection.

@@ -30,6 +30,8 @@ pub(super) struct Plan {
     /// The processor's number in `flow`.
     pub number: usize,
     pub wiring: Arc<Wiring>,
+    /// For the sessions that take from each named input.
+    input_wirings: Vec<Arc<Wiring>>,
     pub pressure: Pressure,
     /// The processors that may get input or room from its work.
     pub neighbours: Vec<NodeId>,
@@ -64,6 +66,12 @@ impl Plan {
         &self.flow.processors()[self.number]
     }
 
+    /// The wiring for a session that takes from this inlet.
+    pub fn wiring_for(&self, inlet: Option<usize>) -> &Arc<Wiring> {
+        let input = inlet.and_then(|inlet| self.wiring.inlets[inlet].input);
+        input.map_or(&self.wiring, |input| &self.input_wirings[input])
+    }
+
     pub fn holds(&self) -> bool {
         self.wiring.spec.role == Role::Hold
     }
@@ -81,12 +89,15 @@ impl Plan {
         let mut loops: HashMap<usize, Loop> = HashMap::default();
         for (name, to, order) in &moves.drains {
             let queue = common.queue(name, order, DEFAULT_SWAP_THRESHOLD)?;
-            let inlet = Inlet { queue, expire_after: None, goes_first: true, hard_limit: None };
+            let input = QueueName::parse(name).and_then(QueueName::input);
+            let input = input.and_then(|input| processors[*to].spec.input_named(input));
+            let inlet =
+                Inlet { queue, input, expire_after: None, goes_first: true, hard_limit: None };
             ports[*to].inlets.push(inlet);
         }
         let mut limits = Vec::new();
         for connection in flow.connections() {
-            let CheckedConnection { from, to, expire_after, .. } = *connection;
+            let CheckedConnection { from, to, input, expire_after, .. } = *connection;
             let threshold = connection.swap_threshold as usize;
             let queue = common.queue(&connection.queue, &connection.order, threshold)?;
             let limit = connection.back_pressure.map(|limit| Limit::new(&queue, limit));
@@ -108,7 +119,7 @@ impl Plan {
             }
             ports[from].outputs.push((connection.relationship, queue.clone()));
             ports[from].neighbours.push(to);
-            let inlet = Inlet { queue, expire_after, goes_first: goes_round, hard_limit };
+            let inlet = Inlet { queue, input, expire_after, goes_first: goes_round, hard_limit };
             ports[to].inlets.push(inlet);
             ports[to].neighbours.push(from);
         }
@@ -135,10 +146,12 @@ impl Plan {
             let in_loop = in_loop.map(|(limits, _)| limits.clone());
             let (notices, reporting) = std::mem::take(&mut notices[number]);
             let wiring = wiring(flow, number, ports.inlets, &ports.outputs, common, waker)?;
+            let wiring = Wiring { reporting: reporting.map(Arc::new), ..wiring };
             Ok(Self {
                 flow: flow.clone(),
                 number,
-                wiring: Wiring { reporting, ..wiring }.into(),
+                input_wirings: input_wirings(&wiring, &processors[number]),
+                wiring: wiring.into(),
                 pressure: Pressure { exits: ports.exits, in_loop, ahead: ports.ahead },
                 neighbours: ports.neighbours.into_iter().map(|at| ids[at]).collect(),
                 drains: moves.drains.iter().any(|(_, to, _)| *to == number),
@@ -178,8 +191,6 @@ pub(super) fn wiring(
             table: checked.shares_table.iter().find(|it| it.0 == at).map_or(at, |it| it.1),
         }
     });
-    let worth_checking =
-        |all: &[Requirement]| all.iter().filter(|it| !it.is_trivial()).cloned().collect();
     Ok(Wiring {
         common: common.clone(),
         actor: format!("{}/{}", flow.name(), checked.name),
@@ -188,9 +199,10 @@ pub(super) fn wiring(
         version: super::version::of(flow),
         mode: flow.mode(),
         spec: checked.spec.clone(),
+        input: None,
         batch: checked.batch,
         concurrency: checked.concurrency,
-        attempts: Attempts::new(checked.retry.attempts),
+        attempts: Attempts::new(checked.retry.attempts).into(),
         is_scheduled: checked.schedule.is_some(),
         inlets,
         outlets: outlets.collect(),
@@ -201,6 +213,23 @@ pub(super) fn wiring(
         waker,
         columns: Default::default(),
     })
+}
+
+fn input_wirings(wiring: &Wiring, checked: &CheckedProcessor) -> Vec<Arc<Wiring>> {
+    let mut all = Vec::new();
+    for (number, input) in checked.named_inputs.iter().enumerate() {
+        all.push(Arc::new(Wiring {
+            input: Some(number),
+            spec: wiring.spec.at(Some(number)).into_owned(),
+            requires: worth_checking(&input.requires),
+            ..wiring.clone()
+        }));
+    }
+    all
+}
+
+fn worth_checking(all: &[Requirement]) -> Vec<Requirement> {
+    all.iter().filter(|it| !it.is_trivial()).cloned().collect()
 }
 
 /// For each processor, those that get its output, through a connection or a broker.

@@ -48,19 +48,21 @@ impl Pressure {
     pub fn limits(&self, inlets: &[Inlet], rotation: usize) -> RunLimits {
         let (room, byte_room) = least(&self.exits, (u64::MAX, u64::MAX));
         let limits = RunLimits { room, byte_room, ..RunLimits::default() };
-        let waiting = |first: bool| {
+        let waiting = |is_wanted: &dyn Fn(&Inlet) -> bool| {
             let mut order = (0..inlets.len()).map(|at| (at + rotation) % inlets.len());
-            order.find(|at| inlets[*at].goes_first == first && inlets[*at].queue.waiting() > 0)
+            order.find(|at| is_wanted(&inlets[*at]) && inlets[*at].queue.waiting() > 0)
         };
         if room == 0 || self.full_ahead(inlets).is_some() {
             return limits;
         }
-        if let inlet @ Some(_) = waiting(true) {
+        let Some(inlet) = waiting(&|_| true) else { return limits };
+        // An inlet goes first only within its named input, or a busy loop would starve the others.
+        let input = inlets[inlet].input;
+        if let inlet @ Some(_) = waiting(&|it| it.goes_first && it.input == input) {
             return RunLimits { inlet, ..limits };
         }
-        let Some(inlet) = waiting(false) else { return limits };
         match least(self.in_loop.as_deref().unwrap_or_default(), (room, byte_room)) {
-            (0, _) => limits,
+            (0, _) => RunLimits { inlet: waiting(&|it| it.goes_first), ..limits },
             (room, byte_room) => RunLimits { inlet: Some(inlet), room, byte_room, ..limits },
         }
     }

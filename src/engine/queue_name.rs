@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::processor::input_label;
+
 /// A queue's name, taken apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct QueueName<'a> {
@@ -13,8 +15,8 @@ pub(crate) struct QueueName<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum QueueKind<'a> {
-    /// `FLOW/FROM.RELATIONSHIP:TO`.
-    Connection { relationship: &'a str, to: &'a str },
+    /// `FLOW/FROM.RELATIONSHIP:TO`, with `.INPUT` after it if `to` has named inputs.
+    Connection { relationship: &'a str, to: &'a str, input: Option<&'a str> },
     /// `FLOW/PROCESSOR.failure`.
     DeadLetters,
     /// `FLOW/PROCESSOR[NAME]`: a bin, or a sink's outbox.
@@ -26,7 +28,8 @@ impl<'a> QueueName<'a> {
         let (flow, rest) = name.split_once('/')?;
         let (from, kind) = if let Some((start, to)) = rest.rsplit_once(':') {
             let (from, relationship) = start.split_once('.')?;
-            (from, QueueKind::Connection { relationship, to })
+            let (to, input) = to.split_once('.').map_or((to, None), |(to, it)| (to, Some(it)));
+            (from, QueueKind::Connection { relationship, to, input })
         } else if let Some(from) = rest.strip_suffix(".failure") {
             (from, QueueKind::DeadLetters)
         } else {
@@ -44,6 +47,14 @@ impl<'a> QueueName<'a> {
         }
     }
 
+    /// The named input that a connection leads to.
+    pub fn input(self) -> Option<&'a str> {
+        match self.kind {
+            QueueKind::Connection { input, .. } => input,
+            _ => None,
+        }
+    }
+
     pub fn is_dead_letters(name: &'a str) -> bool {
         Self::parse(name).is_some_and(|name| name.kind == QueueKind::DeadLetters)
     }
@@ -53,7 +64,9 @@ impl fmt::Display for QueueName<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.flow, self.from)?;
         match self.kind {
-            QueueKind::Connection { relationship, to } => write!(f, ".{relationship}:{to}"),
+            QueueKind::Connection { relationship, to, input } => {
+                write!(f, ".{relationship}:{}", input_label(to, input))
+            }
             QueueKind::DeadLetters => f.write_str(".failure"),
             QueueKind::Own(name) => write!(f, "[{name}]"),
         }

@@ -99,6 +99,7 @@ pub(super) fn build(checked: &CheckedProcessor) -> Box<dyn Processor> {
         input_types: &|name| checked.input.type_of(name),
         input_content: &|| checked.input.sure_content(),
         fields: checked.input.fields(),
+        input_fields: &checked.input_fields(),
         cutting: checked.spec.cutting.unwrap_or_default(),
     };
     checked.config.clone().processor(&setup)
@@ -138,7 +139,7 @@ fn run(
     let mut elapsed = Duration::ZERO;
     loop {
         limits = clocked(plan, RunLimits { finishing, spare_threads, ..limits });
-        let mut session = Session::new(&plan.wiring, limits);
+        let mut session = Session::new(plan.wiring_for(limits.inlet), limits);
         let next = processor.run(&mut session)?;
         let committed = session.commit()?;
         let moved = committed.tally.taken.max(committed.tally.sent.iter().sum());

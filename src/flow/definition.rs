@@ -193,8 +193,8 @@ pub(crate) struct Connection {
     /// `PROCESSOR.RELATIONSHIP`, or `PROCESSOR` for its `success`. Or `INSTANCE.OUTPUT` for a
     /// sub-flow, or one of this sub-flow's own inputs.
     pub from: Name,
-    /// The processor that takes from the queue. Or `INSTANCE.INPUT` for a sub-flow, or one of this
-    /// sub-flow's own outputs.
+    /// The processor that takes from the queue, as `PROCESSOR.INPUT` if it has named inputs. Or
+    /// `INSTANCE.INPUT` for a sub-flow, or one of this sub-flow's own outputs.
     pub to: Name,
     /// The attributes, content and fields that the connection's FlowFiles must have.
     #[serde(rename = "type")]

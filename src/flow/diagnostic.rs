@@ -70,11 +70,11 @@ codes! {
     UnknownProcessor "unknown-processor" "A connection names a processor that is not declared.",
     UnknownService "unknown-service" "A `service`, a `via` or a `lease` names a service that is not declared.",
     UnknownRelationship "unknown-relationship" "The processor has no such relationship, or the sub-flow no such output.",
-    UnknownPort "unknown-port" "A connection does not name one input of the sub-flow.",
+    UnknownPort "unknown-port" "A connection does not name one input of the processor or the sub-flow.",
     UnknownType "unknown-type" "A type is neither built in nor declared under `types`.",
     UnconnectedRelationship "unconnected-relationship"
         "A relationship is neither connected nor dropped.",
-    NoInput "no-input" "Nothing is connected to a processor that needs input.",
+    NoInput "no-input" "Nothing is connected to a processor that needs input, or to one of its named inputs.",
     SourceHasInput "source-has-input" "A connection leads into a source.",
     BadExpression "bad-expression" "An expression does not compile.",
     MissingAttribute "missing-attribute" "A required attribute is never set before it is needed.",

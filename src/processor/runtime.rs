@@ -104,11 +104,18 @@ pub struct Setup<'a> {
     pub(crate) input_content: &'a dyn Fn() -> Option<ContentType>,
     /// What is known of the records that come in.
     pub(crate) fields: &'a Fields,
+    /// The same for each named input.
+    pub(crate) input_fields: &'a [Fields],
     /// How to cut, for a processor that [cuts](super::Spec::cuts).
     pub(crate) cutting: Cutting,
 }
 
 impl Setup<'_> {
+    /// This setup, for the records that come in at the named input with this number.
+    pub fn at(&self, input: usize) -> Self {
+        Self { fields: self.input_fields.get(input).unwrap_or(self.fields), ..*self }
+    }
+
     /// The type that an attribute has wherever the input has it.
     pub fn type_of(&self, attribute: &str) -> Option<AttrType> {
         (self.input_types)(attribute)

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::FieldEffect;
 use super::Lines;
+use super::NamedInput;
 use super::Requirement;
 use super::formulas::Formulas;
 use super::key::Key;
@@ -25,6 +26,8 @@ pub struct Spec {
     pub(crate) takes: Option<ContentType>,
     /// What it reads of each FlowFile, the templates of [`Effect::Compute`] included.
     pub(crate) inputs: Vec<Input>,
+    /// Empty if it has one input, which needs no name.
+    pub(crate) named_inputs: Vec<NamedInput>,
     /// Attributes that it sets before it evaluates any template.
     pub(crate) own: Vec<(Name, AttrType)>,
     /// Its relationships in the order declared, and then `failure` if it takes FlowFiles.
@@ -135,6 +138,8 @@ pub struct Relationship {
     pub(crate) name: Name,
     /// The attributes that its FlowFiles start from.
     pub(crate) start: Start,
+    /// See [`Self::from_input`].
+    pub(crate) input: Option<usize>,
     /// `Some` if a script may set, change or remove any attribute. The checker lists here those that
     /// later steps rely on, and the processor must refuse a FlowFile that breaks one.
     pub(crate) held: Option<Vec<Requirement>>,
@@ -150,6 +155,8 @@ pub struct Relationship {
     pub(crate) lines: Lines,
     /// What the content has to do with the guard against formulas. The checker completes this.
     pub(crate) formulas: Formulas,
+    /// See [`Self::dead_letter_by_default`].
+    pub(crate) is_dead_letter_by_default: bool,
     /// Whether a flow test takes its dead letters to compare them. They still get their notices.
     pub(crate) has_tapped_dead_letters: bool,
     /// If it merges, how long an input may wait for unrelated inputs.
@@ -165,6 +172,8 @@ pub(crate) enum Start {
     Input,
     /// From several inputs, of which only the equal attributes are kept. These are equal for sure.
     Merged(Vec<Name>),
+    /// From no input: it is a new FlowFile, with only the core ones.
+    New,
 }
 
 /// One change to the attributes.
@@ -273,6 +282,7 @@ impl Spec {
             role,
             takes: None,
             inputs,
+            named_inputs: Vec::new(),
             own: Vec::new(),
             relationships,
             reading: None,
@@ -345,6 +355,7 @@ impl Spec {
     pub(crate) fn unconnected(&self, index: usize) -> Unconnected {
         match (self.relationships[index].name.as_str(), self.role) {
             (Relationship::FAILURE | Relationship::INVALID, _) => Unconnected::DeadLetter,
+            _ if self.relationships[index].is_dead_letter_by_default => Unconnected::DeadLetter,
             (Relationship::ORIGINAL, _) | (Relationship::SUCCESS, Role::Sink) => {
                 Unconnected::Dropped
             }
@@ -377,6 +388,7 @@ impl Relationship {
         Self {
             name,
             start: Start::Input,
+            input: None,
             held: None,
             effects,
             gives: Gives::Same,
@@ -384,6 +396,7 @@ impl Relationship {
             writer: None,
             lines: Lines::Kept,
             formulas: Formulas::Carried,
+            is_dead_letter_by_default: false,
             has_tapped_dead_letters: false,
             longest_wait: Duration::ZERO,
             answering: Answering::No,
@@ -432,6 +445,16 @@ impl Relationship {
     /// Its FlowFiles are each made of several inputs, which agree in the attributes `by`.
     pub(crate) fn merges(self, by: impl IntoIterator<Item = Name>) -> Self {
         Self { start: Start::Merged(by.into_iter().collect()), ..self }
+    }
+
+    /// Its FlowFiles are new, and have none of the attributes of any input.
+    pub fn starts_anew(self) -> Self {
+        Self { start: Start::New, ..self }
+    }
+
+    /// As with `failure`, its FlowFiles are dead letters unless a flow connects or drops it.
+    pub fn dead_letter_by_default(self) -> Self {
+        Self { is_dead_letter_by_default: true, ..self }
     }
 
     /// A script may change any attribute of its FlowFiles.

@@ -56,6 +56,8 @@ impl Clock {
     }
 }
 
+/// A processor with named inputs has a clone for each, in which `spec` and `requires` are that input's.
+#[derive(Clone)]
 pub(crate) struct Wiring {
     pub common: Arc<Common>,
     /// `FLOW/PROCESSOR`.
@@ -66,21 +68,23 @@ pub(crate) struct Wiring {
     pub version: u64,
     pub mode: Mode,
     pub spec: Spec,
+    /// The number of the named input that this clone is for.
+    pub input: Option<usize>,
     pub batch: Option<usize>,
     pub concurrency: usize,
-    pub attempts: Attempts,
+    pub attempts: Arc<Attempts>,
     pub is_scheduled: bool,
     pub inlets: Vec<Inlet>,
     /// One for each relationship.
     pub outlets: Vec<Outlet>,
     pub dead_letters: QueueRef,
     /// `None` unless its failures go to the flow's `on_failure`.
-    pub reporting: Option<Reporting>,
+    pub reporting: Option<Arc<Reporting>>,
     pub requires: Vec<Requirement>,
     pub provides: Vec<Requirement>,
     pub waker: Waker,
     /// Locked while a writer reads and updates the columns that it remembers.
-    pub columns: Mutex<ColumnsIn>,
+    pub columns: Arc<Mutex<ColumnsIn>>,
 }
 
 /// Where the columns are that a processor's writers remember.
@@ -92,8 +96,11 @@ pub(crate) enum ColumnsIn {
     Recorded(HashMap<Vec<u8>, Vec<u8>>),
 }
 
+#[derive(Clone)]
 pub(crate) struct Inlet {
     pub queue: QueueRef,
+    /// The number of the named input that it feeds.
+    pub input: Option<usize>,
     pub expire_after: Option<Duration>,
     /// It is part of a loop, or what is left of a removed connection. It is emptied before the
     /// others, and a full loop does not stop it.
@@ -102,6 +109,7 @@ pub(crate) struct Inlet {
     pub hard_limit: Option<u64>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Outlet {
     /// Each gets a clone. With none, the FlowFile is dropped.
     pub queues: Vec<QueueRef>,

@@ -11,7 +11,7 @@ use crate::flow::definition::EntryKind;
 use crate::flow::words::listed;
 use crate::flow::{Definition, Options, Source};
 use crate::processor::{
-    Effect, Gives, ProcessorType, Registry, Role, ServiceType, Spec, Start, Unconnected,
+    Effect, Gives, NamedInput, ProcessorType, Registry, Role, ServiceType, Spec, Start, Unconnected,
 };
 
 pub(crate) struct Entry {
@@ -100,6 +100,16 @@ fn example_spec(kind: &ProcessorType) -> Option<Spec> {
 }
 
 fn input(spec: &Spec) -> String {
+    if !spec.named_inputs.is_empty() {
+        let one = |it: &NamedInput| match it.takes.or(spec.takes) {
+            Some(content) => format!("`{}` takes `{content}` content", it.name),
+            None => format!("`{}` takes any content", it.name),
+        };
+        let all = Vec::from_iter(spec.named_inputs.iter().map(one)).join(", and ");
+        return format!(
+            "A connection names one of its inputs, as `PROCESSOR.INPUT`. With these properties, {all}."
+        );
+    }
     match (spec.role, spec.takes) {
         (Role::Source, _) => "It is a source, and takes no input.".into(),
         (Role::Hold, _) => "It has no relationships.".into(),
@@ -111,8 +121,14 @@ fn input(spec: &Spec) -> String {
 fn relationship_entry(spec: &Spec, index: usize) -> RelationshipEntry {
     let relationship = &spec.relationships[index];
     let mut sentences = Vec::new();
+    if let Some(input) = spec.input_name(relationship.input) {
+        sentences.push(format!("Comes from the input `{input}`."));
+    }
     if relationship.held.is_some() {
         sentences.push("The script may set, change or delete attributes.".into());
+    }
+    if let Start::New = relationship.start {
+        sentences.push("Makes new FlowFiles, without the attributes of the input.".into());
     }
     if let Start::Merged(_) = relationship.start {
         sentences.push("Keeps the attributes that are equal in all the merged FlowFiles.".into());

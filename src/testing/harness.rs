@@ -61,7 +61,11 @@ impl Harness {
         let feeders = || self.feeders.iter().filter(|(_, feeder)| !feeder.0.is_empty());
         // The walk upstream ends, since a loop is entered where two connections meet.
         for _ in 0..=flow.processors().len() {
-            let mut inputs = flow.connections().iter().filter(|it| probe == Probe::Into(it.to));
+            let is_watched = |it: &&CheckedConnection| match probe {
+                Probe::Input(inlet) => (it.to, it.input) == (inlet.processor, Some(inlet.input)),
+                _ => probe == Probe::Into(it.to),
+            };
+            let mut inputs = flow.connections().iter().filter(is_watched);
             let senders = probe.senders(flow);
             if senders.len() > 1 || inputs.any(|it| it.order != Order::Fifo) {
                 return false;
@@ -185,6 +189,7 @@ impl Harness {
             from,
             relationship,
             to,
+            input: None,
             queue: format!("{}/{from}.{relationship}:{OWN}{to}", self.flow.name()),
             name: None,
             type_name: None,
@@ -235,6 +240,7 @@ fn add(
         spec,
         provides: Vec::new(),
         requires: Vec::new(),
+        named_inputs: Vec::new(),
         schedule: None,
         concurrency: 1,
         batch: None,

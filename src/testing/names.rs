@@ -2,7 +2,7 @@
 //!
 //! An instance of a sub-flow is named as a processor is, with its ports for relationships.
 
-use super::places::{Entry, Outlet, Port, Probe};
+use super::places::{Entry, Inlet, Outlet, Port, Probe};
 use super::suite::bad_value;
 use crate::check::CheckedFlow;
 use crate::check::port_steps::{INPUT, OUTPUT};
@@ -55,9 +55,12 @@ impl Names<'_> {
                 let message = format!("`{name}` is an output, so no FlowFile can enter there");
                 return self.refuse(key, message, "name an input, or move this to `expect`".into());
             }
-            Owner::Processor(number) => {
-                Entry::From(self.outlet(number, part.unwrap_or(Relationship::SUCCESS), key)?)
-            }
+            Owner::Processor(number) => match self.inlet(number, part) {
+                Some(inlet) => Entry::Input(inlet),
+                None => {
+                    Entry::From(self.outlet(number, part.unwrap_or(Relationship::SUCCESS), key)?)
+                }
+            },
             Owner::Instance(number) => Entry::At(self.port(number, part, false, key)?),
         };
         if entry.connections(self.flow).is_empty() {
@@ -74,6 +77,9 @@ impl Names<'_> {
             Owner::Processor(number) => number,
             Owner::Instance(number) => return self.port(number, part, true, key).map(Probe::At),
         };
+        if let Some(inlet) = self.inlet(number, part) {
+            return Some(Probe::Input(inlet));
+        }
         let processor = &self.flow.processors()[number];
         match part {
             Some(relationship) => self.outlet(number, relationship, key).map(Probe::From),
@@ -93,7 +99,7 @@ impl Names<'_> {
     pub fn verb(&self, probe: Probe) -> &'static str {
         let is_input = match probe {
             Probe::From(_) => false,
-            Probe::Into(_) => true,
+            Probe::Into(_) | Probe::Input(_) => true,
             Probe::At(at) => self.flow.instances()[at.instance].ports[at.port].is_input,
         };
         if is_input { "received" } else { "emitted" }
@@ -111,11 +117,18 @@ impl Names<'_> {
         })
     }
 
+    fn inlet(&self, processor: usize, part: Option<&str>) -> Option<Inlet> {
+        Some(Inlet { processor, input: self.flow.processors()[processor].spec.input_named(part?)? })
+    }
+
     fn outlet(&self, processor: usize, relationship: &str, key: &Name) -> Option<Outlet> {
         let owner = &self.flow.processors()[processor];
-        let missing = format!("`{}` has no relationship {}", owner.name, quoted(relationship));
+        let kind =
+            if owner.named_inputs.is_empty() { "relationship" } else { "relationship or input" };
+        let missing = format!("`{}` has no {kind} {}", owner.name, quoted(relationship));
         let missing = Diagnostic::error(Code::UnknownRelationship, missing).at(key.span());
         let names = owner.spec.relationships.iter().map(|it| it.name.as_str());
+        let names = names.chain(owner.spec.named_inputs.iter().map(|it| it.name));
         Some(Outlet { processor, relationship: self.find(relationship, names, missing)? })
     }
 

@@ -15,6 +15,23 @@ impl Outlet {
     }
 }
 
+/// A named input of a processor, by their numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Inlet {
+    pub processor: usize,
+    pub input: usize,
+}
+
+impl Inlet {
+    pub fn connections(self, flow: &CheckedFlow) -> impl Iterator<Item = &CheckedConnection> {
+        flow.connections().iter().filter(move |it| (it.to, it.input) == self.end())
+    }
+
+    fn end(self) -> (usize, Option<usize>) {
+        (self.processor, Some(self.input))
+    }
+}
+
 /// An input or an output of an instance of a sub-flow, by their numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Port {
@@ -29,8 +46,8 @@ impl Port {
         all.map(|&(processor, relationship)| Outlet { processor, relationship }).collect()
     }
 
-    /// The processors that get those FlowFiles.
-    pub fn feeds(self, flow: &CheckedFlow) -> &[usize] {
+    /// The processors that get those FlowFiles, each with its named input.
+    pub fn feeds(self, flow: &CheckedFlow) -> &[(usize, Option<usize>)] {
         &flow.instances()[self.instance].ports[self.port].feeds
     }
 
@@ -38,7 +55,8 @@ impl Port {
     pub fn leads_to(self, probe: Probe, flow: &CheckedFlow) -> bool {
         let wanted = match probe {
             Probe::From(_) => return false,
-            Probe::Into(processor) => return self.feeds(flow).contains(&processor),
+            Probe::Into(processor) => return self.feeds(flow).iter().any(|it| it.0 == processor),
+            Probe::Input(inlet) => return self.feeds(flow).contains(&inlet.end()),
             Probe::At(port) => port,
         };
         // The checker refuses two ways from a step to a port, so this visits no port twice.
@@ -65,6 +83,7 @@ impl Port {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Entry {
     From(Outlet),
+    Input(Inlet),
     At(Port),
 }
 
@@ -73,6 +92,7 @@ impl Entry {
     pub fn senders(self, flow: &CheckedFlow) -> Vec<Outlet> {
         match self {
             Self::From(outlet) => vec![outlet],
+            Self::Input(inlet) => inlet.connections(flow).map(Outlet::of).collect(),
             Self::At(port) => port.fed_by(flow),
         }
     }
@@ -83,7 +103,8 @@ impl Entry {
         let sender = self.senders(flow).first().copied();
         let is_behind = |connection: &CheckedConnection| match self {
             Self::From(_) => true,
-            Self::At(port) => port.feeds(flow).contains(&connection.to),
+            Self::Input(inlet) => (connection.to, connection.input) == inlet.end(),
+            Self::At(port) => port.feeds(flow).contains(&(connection.to, connection.input)),
         };
         let all = flow.connections().iter();
         all.filter(|it| Some(Outlet::of(it)) == sender && is_behind(it)).collect()
@@ -93,6 +114,7 @@ impl Entry {
     pub fn replaces(self, processor: usize, flow: &CheckedFlow) -> bool {
         match self {
             Self::From(outlet) => outlet.processor == processor,
+            Self::Input(_) => false,
             Self::At(Port { instance, port }) => {
                 let instance = &flow.instances()[instance];
                 let rest = flow.processors()[processor].name.strip_prefix(&instance.name);
@@ -105,6 +127,9 @@ impl Entry {
     pub fn leads_to(self, probe: Probe, flow: &CheckedFlow) -> bool {
         match self {
             Self::From(outlet) => probe.senders(flow).contains(&outlet),
+            Self::Input(inlet) => {
+                [Probe::Input(inlet), Probe::Into(inlet.processor)].contains(&probe)
+            }
             Self::At(port) => port.leads_to(probe, flow),
         }
     }
@@ -116,6 +141,8 @@ pub(super) enum Probe {
     From(Outlet),
     /// On all the connections into this processor.
     Into(usize),
+    /// On all the connections into this input.
+    Input(Inlet),
     At(Port),
 }
 
@@ -127,6 +154,7 @@ impl Probe {
             Self::Into(processor) => {
                 flow.connections().iter().filter(|it| it.to == processor).map(Outlet::of).collect()
             }
+            Self::Input(inlet) => inlet.connections(flow).map(Outlet::of).collect(),
             Self::At(port) => port.fed_by(flow),
         }
     }

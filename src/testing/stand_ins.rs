@@ -69,7 +69,7 @@ pub(super) struct DrySink(pub Spec);
 impl Transform for DrySink {
     fn apply(&self, item: &mut Item) -> Result<Route> {
         let context = item.context();
-        for input in &self.0.inputs {
+        for input in &self.0.at(item.named_input()).inputs {
             if let Input::Template { template, given } = input
                 && given.iter().all(|name| item.input().get(name).is_some())
             {

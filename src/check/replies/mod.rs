@@ -134,6 +134,11 @@ impl<'a> Search<'a> {
             }
             let finding = self.finding(outlet.0, &format!("ends at `{title}`"));
             paths.graph.cx.report(finding.at(at).help(help));
+        } else if let Start::New = relationship.start {
+            let finding = self.finding(outlet.0, &format!("does not go on in `{title}`"));
+            let help =
+                format!("answer each request from `{}.{}`", step.name, Relationship::ORIGINAL);
+            paths.graph.cx.report(finding.at(step.name.span()).help(help));
         } else if let Start::Merged(_) = relationship.start {
             let finding = self.finding(outlet.0, &format!("is merged with others in `{title}`"));
             let help = format!(

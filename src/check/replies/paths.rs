@@ -143,6 +143,7 @@ impl<'a> Paths<'a> {
         let relationship = self.relationship(outlet);
         let is_one_request = match &relationship.start {
             Start::Input => true,
+            Start::New => false,
             Start::Merged(by) => {
                 by.iter().any(|name| [TOKEN, FRAGMENT_SET].contains(&name.as_str()))
             }

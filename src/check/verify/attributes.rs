@@ -58,10 +58,10 @@ impl Verifier<'_> {
         };
         let start = |who: String| Diagnostic::new(severity, code, format!("{who} `{}`", need.name));
         match requester {
-            Requester::Step(step) => {
-                let step = self.graph.steps[step].name;
+            Requester::Step(step, input) => {
+                let step = &self.graph.steps[step];
                 let verb = if need.is_read() { "reads" } else { "needs" };
-                start(format!("`{step}` {verb}")).at(span.or(step.span()))
+                start(format!("`{}` {verb}", step.label(input))).at(span.or(step.name.span()))
             }
             Requester::Wire(_, Some(stated)) => {
                 stated.place(start(format!("{} needs", stated.title)), span)
@@ -112,6 +112,11 @@ impl Verifier<'_> {
             _ if relationship.held.is_some() => {
                 let help = promise(step.name, need) + &or_guard(need);
                 let label = "the checker cannot see which attributes a script sets";
+                finding.related(step.name.span(), label).help(help)
+            }
+            _ if matches!(relationship.start, Start::New) => {
+                let label = "this makes new FlowFiles, without the attributes of its input";
+                let help = format!("set `{name}` after `{}`", step.name);
                 finding.related(step.name.span(), label).help(help)
             }
             _ if matches!(relationship.start, Start::Merged(_)) => {
@@ -179,7 +184,7 @@ impl Verifier<'_> {
 
     /// Rewords the finding about an attribute that is never set, if a route needs that attribute.
     fn dead_route(&self, finding: Diagnostic, requester: Requester, name: &str) -> Diagnostic {
-        let Requester::Step(step) = requester else { return finding };
+        let Requester::Step(step, _) = requester else { return finding };
         let step = &self.graph.steps[step];
         let proves = |effect: &Effect| matches!(effect, Effect::Prove(proven) if proven == name);
         let dead = step.relationships().iter().find(|it| it.effects.iter().any(proves));
@@ -196,12 +201,14 @@ impl Verifier<'_> {
         name: &str,
         faulty: &dyn Fn(&Facts) -> bool,
     ) -> Option<Vec<usize>> {
-        let wires = match &requester {
-            Requester::Step(step) => self.graph.steps[*step].incoming.as_slice(),
-            Requester::Wire(wire, _) => std::slice::from_ref(wire),
+        let wires = match requester {
+            Requester::Step(step, input) => self.graph.wires_into(step, input),
+            Requester::Wire(wire, _) => vec![wire],
         };
-        let causes = |it: &Relationship| it.held.is_some() || last_change(it, name).is_some();
-        self.tracer.trace(&Some(name.into()), wires, faulty, &causes)
+        let causes = |it: &Relationship| {
+            matches!(it.start, Start::New) || it.held.is_some() || last_change(it, name).is_some()
+        };
+        self.tracer.trace(&Some(name.into()), &wires, faulty, &causes)
     }
 
     /// Adds the attribute that was probably meant, or else those that there are.

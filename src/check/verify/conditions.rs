@@ -1,26 +1,25 @@
 //! Warnings about conditions that can never hold, which mostly come from a misspelt word.
 
-use super::Verifier;
+use super::{Verifier, View};
 use crate::check::facts::Facts;
 use crate::expr::{Context, Mode};
 use crate::flow::words::listed;
 use crate::flow::{Code, Diagnostic, Severity, Template};
 use crate::model::Attributes;
-use crate::processor::Input;
 
 impl Verifier<'_> {
-    pub(super) fn conditions(&mut self, index: usize, facts: &Facts) {
-        let step = &self.graph.steps[index];
+    pub(super) fn conditions(&mut self, view: &View) {
+        let step = &self.graph.steps[view.step];
         let cx = self.graph.cx;
         let mode = if cx.lenient.get() { Mode::Lenient } else { Mode::Strict };
-        for input in step.spec().iter().flat_map(|spec| &spec.inputs) {
-            if let Input::Template { template, .. } = input
-                && template.is_condition()
+        for template in view.templates() {
+            if template.is_condition()
                 && !self.graph.is_miswired
                 && self.has_room(Severity::Warning)
-                && let Some(why) = never_holds(template, facts, mode)
+                && let Some(why) = never_holds(template, &view.facts, mode)
             {
-                let message = format!("a condition of `{}` is never true: {why}", step.name);
+                let message =
+                    format!("a condition of `{}` is never true: {why}", step.label(view.input));
                 let at = template.within(&cx.source, 0..template.source().len());
                 let finding = Diagnostic::warning(Code::Unreachable, message).at(at);
                 self.report(finding.label("no FlowFile takes this branch"));

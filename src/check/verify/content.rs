@@ -1,6 +1,6 @@
 //! Findings about content of the wrong format. Content that is unknown fits everything.
 
-use super::Verifier;
+use super::{Verifier, View};
 use crate::check::facts::Facts;
 use crate::check::graph::Stated;
 use crate::flow::{Code, Diagnostic, Severity};
@@ -8,16 +8,18 @@ use crate::model::ContentType;
 use crate::processor::{Gives, Relationship};
 
 impl Verifier<'_> {
-    pub(super) fn content_taken(&mut self, index: usize) {
-        let step = &self.graph.steps[index];
-        let Some(takes) = step.spec().and_then(|spec| spec.takes).filter(|_| step.sure) else {
+    pub(super) fn content_taken(&mut self, view: &View) {
+        let step = &self.graph.steps[view.step];
+        let Some(takes) = view.spec.as_ref().and_then(|spec| spec.takes).filter(|_| step.sure)
+        else {
             return;
         };
-        if let Some(found) = self.solution.inputs[index].contents.misfit(takes) {
-            let message =
-                format!("`{}` takes `{takes}` content, but is given `{found}`", step.name);
+        if let Some(found) = self.solution.input(view.step, view.input).contents.misfit(takes) {
+            let name = step.label(view.input);
+            let message = format!("`{name}` takes `{takes}` content, but is given `{found}`");
+            let wires = self.graph.wires_into(view.step, view.input);
             let finding = Diagnostic::error(Code::ContentMismatch, message);
-            self.mismatch(finding.at(step.written.kind.span()), &step.incoming, (takes, found));
+            self.mismatch(finding.at(step.written.kind.span()), &wires, (takes, found));
         }
     }
 

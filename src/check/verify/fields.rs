@@ -2,9 +2,10 @@
 
 use foldhash::HashSet;
 
-use super::{Verifier, conversion};
+use super::{Verifier, View, conversion};
 use crate::check::facts::Facts;
-use crate::check::graph::Stated;
+use crate::check::graph::{Stated, Step};
+use crate::check::propagate::side_by_side;
 use crate::expr::Read;
 use crate::flow::words::{closest, listed};
 use crate::flow::{Code, Diagnostic, Name, Span, Template};
@@ -13,11 +14,12 @@ use crate::processor::{FieldEffect, Input};
 
 impl Verifier<'_> {
     /// Checks the fields that a step reads against what is known of the records.
-    pub(super) fn fields_read(&mut self, index: usize, facts: &Facts) {
-        let step = &self.graph.steps[index];
+    pub(super) fn fields_read(&mut self, view: &View) {
+        let step = &self.graph.steps[view.step];
         let source = &self.graph.cx.source;
-        let Some(spec) = step.spec() else { return };
-        let who = format!("`{}`", step.name);
+        let Some(spec) = &view.spec else { return };
+        let who = format!("`{}`", step.label(view.input));
+        let facts = &view.facts;
         let fields = &facts.fields;
         let is_known = !facts.open_fields;
         let mut failed = HashSet::default();
@@ -29,23 +31,11 @@ impl Verifier<'_> {
             }
         };
         if let Some(reading) = &spec.reading {
-            let offered = reading.offered(&self.solution.inputs[index].fields);
+            let offered = reading.offered(&self.solution.input(view.step, view.input).fields);
             reading.insisted().for_each(|name| missing(name, &offered));
             reading.named.iter().for_each(|name| missing(name, fields));
-            // A writer's `columns` are for the first relationship; a later one may lack some.
-            if let Some(effects) = spec.relationships.first().and_then(|it| it.fields.as_deref()) {
-                FieldEffect::apply(effects, fields, &|_| AttrType::String, &mut missing);
-            }
         }
-        let mut mistakes = Vec::new();
-        for effect in spec.relationships.iter().flat_map(|it| &it.fields).flatten() {
-            if let FieldEffect::Derive(derivation) = effect
-                && step.sure
-            {
-                let type_of = |template: &Template| facts.typing(template).result;
-                mistakes.extend(derivation.mistake(fields, &type_of, &mut missing));
-            }
-        }
+        let mistakes = mistakes_of_effects(step, view.input, facts, &mut missing);
         findings.into_iter().chain(mistakes).for_each(|finding| self.report(finding));
         for input in &spec.inputs {
             let Input::Template { template, given } = input else { continue };
@@ -64,6 +54,24 @@ impl Verifier<'_> {
                 }
             }
         }
+    }
+
+    /// Checks what a step makes of the records of all its named inputs together.
+    pub(super) fn fields_side_by_side(&mut self, index: usize) {
+        let step = &self.graph.steps[index];
+        let inputs = &self.solution.named_inputs[index];
+        if inputs.is_empty() || !step.sure || inputs.iter().any(|facts| facts.open_fields) {
+            return;
+        }
+        let mut facts = self.solution.inputs[index].clone();
+        facts.fields = side_by_side(step, index, inputs);
+        let mut findings = Vec::new();
+        let mut missing = |name: &Name, fields: &Fields| {
+            let at = name.span().or(step.name.span());
+            findings.push(self.no_field(&format!("`{}` needs", step.name), name, at, fields));
+        };
+        let mistakes = mistakes_of_effects(step, None, &facts, &mut missing);
+        findings.into_iter().chain(mistakes).for_each(|finding| self.report(finding));
     }
 
     fn misread(
@@ -136,6 +144,33 @@ impl Verifier<'_> {
             .help(format!("the fields here are {}", listed(names(), "and")))
             .suggest(closest(name, names()))
     }
+}
+
+/// Tries the changes to the fields on the relationships that are from `input`. `missing` hears of
+/// each field that one of them needs and does not find.
+fn mistakes_of_effects(
+    step: &Step,
+    input: Option<usize>,
+    facts: &Facts,
+    missing: &mut dyn FnMut(&Name, &Fields),
+) -> Vec<Diagnostic> {
+    let Some(spec) = step.spec() else { return Vec::new() };
+    // A writer's `columns` are for the first relationship; a later one may lack some.
+    let first = spec.relationships.first().filter(|it| it.input == input && spec.reads_records());
+    if let Some(effects) = first.and_then(|it| it.fields.as_deref()) {
+        FieldEffect::apply(effects, &facts.fields, &|_| AttrType::String, missing);
+    }
+    let mut mistakes = Vec::new();
+    let relationships = spec.relationships.iter().filter(|it| it.input == input);
+    for effect in relationships.flat_map(|it| &it.fields).flatten() {
+        if let FieldEffect::Derive(derivation) = effect
+            && step.sure
+        {
+            let type_of = |template: &Template| facts.typing(template).result;
+            mistakes.extend(derivation.mistake(&facts.fields, &type_of, missing));
+        }
+    }
+    mistakes
 }
 
 fn no_records(at: Span) -> Diagnostic {

@@ -7,11 +7,13 @@ mod content;
 mod fields;
 mod promises;
 
+use std::borrow::Cow;
+
 use foldhash::HashSet;
 use indexmap::IndexMap;
 
 use super::facts::Facts;
-use super::graph::{Graph, Stated, Step};
+use super::graph::{Graph, Stated};
 use super::needs::{self, Need, Presence};
 use super::propagate::{Solution, take_as_stated, visible};
 use super::shape::Shape;
@@ -19,12 +21,13 @@ use super::steps::{attribute_severity, is_fixed, is_permanent};
 use super::trace::Tracer;
 use crate::flow::read::MAX_FINDINGS;
 use crate::flow::settings::WordOr;
-use crate::flow::{Code, Diagnostic, Severity};
+use crate::flow::{Code, Diagnostic, Severity, Template};
 use crate::model::AttrType;
-use crate::processor::{Input, Requirement};
+use crate::processor::{Input, Requirement, Spec};
 
-/// Reports what is not met, and gives each step's requirements for the engine to check again.
-pub(super) fn run(graph: &Graph, shape: &Shape, solution: &Solution) -> Vec<Vec<Requirement>> {
+/// Reports what is not met, and gives the requirements at each input of each step, for the engine
+/// to check again.
+pub(super) fn run(graph: &Graph, shape: &Shape, solution: &Solution) -> Vec<Vec<Vec<Requirement>>> {
     let mut verifier = Verifier {
         graph,
         solution,
@@ -51,37 +54,62 @@ struct Verifier<'a> {
     warnings: usize,
 }
 
+/// A step, as the FlowFiles meet it that come in at one of its inputs.
+struct View<'a> {
+    step: usize,
+    /// `None` if the step has no named inputs.
+    input: Option<usize>,
+    spec: Option<Cow<'a, Spec>>,
+    /// What its templates see.
+    facts: Facts,
+}
+
 /// Who needs something.
 #[derive(Clone, Copy)]
 enum Requester<'a> {
-    Step(usize),
+    /// A step, at one of its named inputs if it has any.
+    Step(usize, Option<usize>),
     /// A wire, by one of its types or else by its `order`.
     Wire(usize, Option<&'a Stated<'a>>),
 }
 
 impl Verifier<'_> {
-    fn step(&mut self, index: usize) -> Vec<Requirement> {
+    /// Gives the requirements at each of the step's inputs.
+    fn step(&mut self, index: usize) -> Vec<Vec<Requirement>> {
         let step = &self.graph.steps[index];
+        let view = |input| View {
+            step: index,
+            input,
+            spec: step.spec_at(input),
+            facts: visible(step, index, input, self.solution.input(index, input)),
+        };
+        let views: Vec<_> = step.input_numbers().into_iter().map(view).collect();
+        let requirements = views.iter().map(|view| self.input(view)).collect();
+        bind_templates(&views);
+        self.fields_side_by_side(index);
+        self.promises(index);
+        requirements
+    }
+
+    fn input(&mut self, view: &View) -> Vec<Requirement> {
+        let step = &self.graph.steps[view.step];
         let cx = self.graph.cx;
-        let facts = visible(step, index, &self.solution.inputs[index]);
-        let (needs, errors) = needs::of_step(step, &facts);
+        let (needs, errors) = needs::of_step(step, view.spec.as_deref(), &view.facts);
         for (template, error) in errors {
             let at = template.within(&cx.source, error.range).or(step.name.span());
             let finding = Diagnostic::new(self.severity, Code::TypeMismatch, error.message).at(at);
             self.report(Diagnostic { help: error.help, ..finding });
         }
+        let requester = Requester::Step(view.step, view.input);
         let mut failed = HashSet::default();
         for need in &needs {
-            if !failed.contains(&need.name) && !self.attribute(Requester::Step(index), need, &facts)
-            {
+            if !failed.contains(&need.name) && !self.attribute(requester, need, &view.facts) {
                 failed.insert(&need.name);
             }
         }
-        bind_templates(step, &facts);
-        self.fields_read(index, &facts);
-        self.conditions(index, &facts);
-        self.content_taken(index);
-        self.promises(index);
+        self.fields_read(view);
+        self.conditions(view);
+        self.content_taken(view);
         if step.is_source() || cx.lenient.get() { Vec::new() } else { requirements(&needs) }
     }
 
@@ -119,11 +147,30 @@ impl Verifier<'_> {
     }
 }
 
-/// Tells the step's templates the types that they compute with.
-fn bind_templates(step: &Step, facts: &Facts) {
-    for input in step.spec().iter().flat_map(|spec| &spec.inputs) {
-        if let Input::Template { template, .. } = input {
-            template.bind(&|name| facts.type_of(name), &|name| facts.fields.type_of(name));
+impl View<'_> {
+    fn templates(&self) -> impl Iterator<Item = &Template> {
+        self.spec.iter().flat_map(|spec| &spec.inputs).filter_map(|input| match input {
+            Input::Template { template, .. } => Some(template),
+            _ => None,
+        })
+    }
+}
+
+/// Tells a step's templates the types that they compute with. A template that is evaluated at
+/// several inputs gets the types that hold at all of them.
+fn bind_templates(views: &[View]) {
+    for view in views {
+        for template in view.templates() {
+            let evaluates = |other: &&View| {
+                other.input == view.input
+                    || other.templates().any(|it| it.source() == template.source())
+            };
+            let all = || views.iter().filter(evaluates).map(|it| &it.facts);
+            let join = |one: AttrType, other: AttrType| one.join(&other);
+            template.bind(
+                &|name| all().filter_map(|facts| facts.type_of(name)).reduce(join),
+                &|name| all().filter_map(|facts| facts.fields.type_of(name)).reduce(join),
+            );
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::{End, Wiring};
 use crate::check::scopes::Member;
 use crate::flow::{Code, Diagnostic, Name, Span};
-use crate::processor::{Relationship, Unconnected};
+use crate::processor::{Relationship, Unconnected, input_label};
 
 impl Wiring<'_, '_> {
     pub(super) fn loose_ends(&mut self) {
@@ -61,9 +61,14 @@ impl Wiring<'_, '_> {
     fn ends_of_step(&self, name: &str, index: usize) {
         let step = &self.graph.steps[index];
         let Some(spec) = step.spec() else { return };
-        let is_unfed = !step.is_source() && !self.fed.contains(&End::Step(index));
-        if is_unfed {
-            self.report_unfed(step.name, name, "the processor", step.name.span());
+        let inlets = self.inlets(Member::Step(index));
+        let unfed = inlets.iter().filter(|end| !step.is_source() && !self.fed.contains(end));
+        let is_unfed = unfed.clone().count() == inlets.len();
+        // The finding for one input is enough for a processor that has no connection at all.
+        let reported = if is_unfed { 1 } else { inlets.len() };
+        for (_, input) in unfed.take(reported).filter_map(|end| end.step()) {
+            let name = input_label(name, spec.input_name(input));
+            self.report_unfed(&step.label(input), &name, "the processor", step.name.span());
         }
         let is_used = |number| self.used.contains_key(&(End::Step(index), Some(number)));
         // A processor that is not wired in at all is one mistake.

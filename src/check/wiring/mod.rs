@@ -19,7 +19,20 @@ use crate::model::ContentType;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum End {
     Step(usize),
+    /// A step and the number of one of its named inputs. No connection starts here.
+    Input(usize, usize),
     Port(usize),
+}
+
+impl End {
+    /// Its step, and its named input.
+    pub fn step(self) -> Option<(usize, Option<usize>)> {
+        match self {
+            Self::Step(step) => Some((step, None)),
+            Self::Input(step, input) => Some((step, Some(input))),
+            Self::Port(_) => None,
+        }
+    }
 }
 
 /// One connection, with its names resolved.
@@ -174,7 +187,7 @@ impl<'a> Wiring<'a, '_> {
     fn feed_from_unknown(&mut self, end: End) {
         self.fed.insert(end);
         match end {
-            End::Step(step) => self.graph.steps[step].fed_by_unknown = true,
+            End::Step(step) | End::Input(step, _) => self.graph.steps[step].fed_by_unknown = true,
             End::Port(port) => self.graph.ports[port].fed_by_unknown = true,
         }
     }

@@ -39,10 +39,17 @@ impl Wiring<'_, '_> {
         start
     }
 
-    /// The step or the port that `to` names.
+    /// The step, the step's input or the port that `to` names.
     pub(super) fn end(&mut self, to: &Name) -> Option<End> {
         let (head, rest) = self.split(to);
-        let has_inputs = |it: &Member| matches!(it, Member::Instance(_) | Member::Unread(_));
+        let has_inputs = |member: &Member| match *member {
+            Member::Instance(_) | Member::Unread(_) => true,
+            // A step that could not be read may have any.
+            Member::Step(step) => {
+                self.graph.steps[step].spec().is_none_or(|spec| !spec.named_inputs.is_empty())
+            }
+            Member::Port(_) => false,
+        };
         let (name, rest) = match self.scope.members.get(head.0).is_some_and(|it| !has_inputs(it)) {
             true => ((to.as_str(), to.span()), None),
             false => (head, rest),
@@ -54,6 +61,9 @@ impl Wiring<'_, '_> {
                 let kind = self.graph.steps[step].written.kind.span();
                 self.cx.report(finding.related(kind, "this makes FlowFiles"));
                 (None, None)
+            }
+            Ok(member @ Member::Step(step)) if !self.graph.steps[step].input_names().is_empty() => {
+                (self.input_of(step, rest, name.1), Some(member))
             }
             Ok(Member::Step(step) | Member::Unread(step)) => (Some(End::Step(step)), None),
             Ok(member @ Member::Instance(scope)) => {
@@ -74,7 +84,12 @@ impl Wiring<'_, '_> {
     /// Where a connection of this scope can end at `member`.
     pub(super) fn inlets(&self, member: Member) -> Vec<End> {
         match member {
-            Member::Step(step) | Member::Unread(step) => vec![End::Step(step)],
+            Member::Step(step) | Member::Unread(step) => {
+                match self.graph.steps[step].input_names().len() {
+                    0 => vec![End::Step(step)],
+                    count => (0..count).map(|input| End::Input(step, input)).collect(),
+                }
+            }
             Member::Port(port) if self.graph.ports[port].is_input => Vec::new(),
             Member::Port(port) => vec![End::Port(port)],
             Member::Instance(scope) => self.ports(scope, true).map(End::Port).collect(),
@@ -158,32 +173,52 @@ impl Wiring<'_, '_> {
         if let Some(port) = only.or_else(|| ports().find(|port| name_of(*port) == wanted)) {
             return Some(port);
         }
-        let inner = &self.scopes[scope];
-        let (instance, _) = inner.used?;
+        let (instance, _) = self.scopes[scope].used?;
+        let names: Vec<_> = ports().map(name_of).collect();
+        self.refuse_port(instance, &names, is_input, named, instance_span);
+        None
+    }
+
+    /// The input of a step that is `named`.
+    fn input_of(&self, index: usize, named: Option<Part>, step_span: Span) -> Option<End> {
+        let step = &self.graph.steps[index];
+        let names = step.input_names();
+        let found = named.and_then(|(name, _)| names.iter().position(|it| *it == name));
+        if found.is_none() {
+            self.refuse_port(step.name, &names, true, named, step_span);
+        }
+        found.map(|input| End::Input(index, input))
+    }
+
+    /// Reports that what is `named` is not one of the inputs, or outputs, that `owner` has.
+    fn refuse_port(
+        &self,
+        owner: &str,
+        names: &[&str],
+        is_input: bool,
+        named: Option<Part>,
+        owner_span: Span,
+    ) {
         let kind = if is_input { "input" } else { "output" };
-        let (message, help) = match (ports().next().map(name_of), named) {
+        let (message, help) = match (names.first(), named) {
             (None, _) => (
-                format!("`{instance}` has no {kind}"),
+                format!("`{owner}` has no {kind}"),
                 format!("declare one under `{kind}s` in the sub-flow"),
             ),
             (Some(first), None) => (
-                format!(
-                    "`{instance}` has more than one {kind}: {}",
-                    listed(ports().map(name_of), "and")
-                ),
-                format!("name one, as in `{instance}.{first}`"),
+                format!("`{owner}` has more than one {kind}: {}", listed(names, "and")),
+                format!("name one, as in `{owner}.{first}`"),
             ),
             (Some(_), Some((name, _))) => (
-                format!("`{instance}` has no {kind} {}", quoted(name)),
-                format!("it has {}", listed(ports().map(name_of), "and")),
+                format!("`{owner}` has no {kind} {}", quoted(name)),
+                format!("it has {}", listed(names, "and")),
             ),
         };
         // An output stands in the place of a relationship.
         let code = if is_input { Code::UnknownPort } else { Code::UnknownRelationship };
-        let finding = Diagnostic::error(code, message).at(named.map_or(instance_span, |it| it.1));
-        let likely = named.and_then(|(name, _)| self.cx.likely(name, ports().map(name_of)));
+        let finding = Diagnostic::error(code, message).at(named.map_or(owner_span, |it| it.1));
+        let likely = named.and_then(|(name, _)| self.cx.likely(name, names.iter().copied()));
         self.cx.report(finding.help(help).suggest(likely));
-        None
     }
 
     /// Within a sub-flow, connections start at its inputs and end at its outputs.

@@ -229,7 +229,7 @@ impl<'a> Rerun<'a> {
         let recorded = self.recorded;
         let queues =
             recorded.sent.iter().filter_map(|sent| match QueueName::parse(&sent.queue)?.kind {
-                QueueKind::Connection { relationship, to } => Some((relationship, Some(to))),
+                QueueKind::Connection { relationship, to, .. } => Some((relationship, Some(to))),
                 _ => None,
             });
         let dropped =

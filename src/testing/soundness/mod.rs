@@ -97,7 +97,7 @@ fn breach(
         return Some(format!("{need:?} is not met by {:?}", flowfile.attributes()));
     }
     let facts = match probe {
-        Probe::At(_) => unreachable!("these flows have no ports"),
+        Probe::At(_) | Probe::Input(_) => unreachable!("these flows have no ports"),
         Probe::Into(processor) => &flow.processors()[processor].input,
         Probe::From(Outlet { processor, relationship }) => {
             let checked = &flow.processors()[processor];

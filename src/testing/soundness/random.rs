@@ -268,7 +268,7 @@ impl RandomFlow {
     /// What the flow's text asks of the FlowFiles at `probe`.
     pub fn needs(&self, probe: Probe) -> Vec<&Need> {
         match probe {
-            Probe::At(_) => Vec::new(),
+            Probe::At(_) | Probe::Input(_) => Vec::new(),
             Probe::Into(step) => self.steps[step].requires.iter().collect(),
             Probe::From(outlet) => {
                 let wires = self

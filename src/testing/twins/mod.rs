@@ -221,7 +221,7 @@ fn compare(seed: u64) -> BTreeSet<&'static str> {
         let mut loops = port.fed_by.iter().filter_map(|(step, _)| loop_of(*step));
         note(
             "a loop through a port",
-            loops.any(|it| port.feeds.iter().any(|to| loop_of(*to) == Some(it))),
+            loops.any(|it| port.feeds.iter().any(|(to, _)| loop_of(*to) == Some(it))),
         );
     }
     shapes
