@@ -9,6 +9,9 @@ use super::{DataDir, Exit, Usage};
 use crate::control::{Client, Reply, Request, StateEntry};
 use crate::processor::Registry;
 
+/// How many rows are aligned with each other. A state can be larger than memory.
+const ALIGNED_ROWS: usize = 10_000;
+
 /// Show or change what processors remember, such as a cursor or the files already read
 ///
 /// A processor is named FLOW/PROCESSOR. For `show` and `reset`, FLOW/INSTANCE stands for every
@@ -59,13 +62,15 @@ enum Command {
 pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
     let client = args.data_dir.client(registry);
     let (request, verb) = match args.command {
-        Command::Show { processor, json } => return show(&entries(client, processor, None)?, json),
+        Command::Show { processor, json } => return show(client, processor, json),
         Command::Set { processor, key, value, yes } => {
-            if !yes
-                && let Some(old) = entries(client, Some(processor.clone()), Some(&key))?.pop()
-                && old.processor == processor
-            {
-                bail!(Usage(format!("this replaces the value {}; add --yes", shown(&old))));
+            if !yes {
+                each_entry(client, Some(processor.clone()), Some(key.clone()), |old| {
+                    if old.processor == processor {
+                        bail!(Usage(format!("this replaces the value {}; add --yes", shown(&old))));
+                    }
+                    Ok(())
+                })?;
             }
             (Request::SetState { processor, key, value }, "Set")
         }
@@ -73,7 +78,11 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
             (Request::ResetState { processor, key }, "Deleted")
         }
         Command::Reset { processor, key, yes: false } => {
-            let keys = entries(client, Some(processor), key.as_deref())?.len() as u64;
+            let mut keys = 0;
+            each_entry(client, Some(processor), key, |_| {
+                keys += 1;
+                Ok(())
+            })?;
             bail!(Usage(format!("this deletes {} permanently; add --yes", count(keys, "key"))));
         }
     };
@@ -85,32 +94,34 @@ pub(super) fn run(args: Args, registry: &Registry) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn entries(
+fn each_entry(
     client: Client,
     processor: Option<String>,
-    key: Option<&str>,
-) -> Result<Vec<StateEntry>> {
-    let mut entries = Vec::new();
-    client.ask(&Request::State { processor }, |reply| {
-        if let Reply::State(entry) = reply
-            && key.is_none_or(|key| key == entry.key)
-        {
-            entries.push(entry);
+    key: Option<String>,
+    mut take: impl FnMut(StateEntry) -> Result<()>,
+) -> Result<()> {
+    client.ask(&Request::State { processor, key }, |reply| match reply {
+        Reply::State(entry) => take(entry),
+        _ => Ok(()),
+    })
+}
+
+fn show(client: Client, processor: Option<String>, json: bool) -> Result<Exit> {
+    let out = &mut std::io::BufWriter::new(std::io::stdout().lock());
+    let mut rows = Vec::from_iter((!json).then(|| ["PROCESSOR", "KEY", "VALUE"].map(String::from)));
+    each_entry(client, processor, None, |entry| {
+        if json {
+            return Ok(writeln!(out, "{}", serde_json::to_string(&entry)?)?);
+        }
+        let value = shown(&entry);
+        rows.push([entry.processor, entry.key, value]);
+        if rows.len() == ALIGNED_ROWS {
+            print::table(out, &std::mem::take(&mut rows), &[])?;
         }
         Ok(())
     })?;
-    Ok(entries)
-}
-
-fn show(entries: &[StateEntry], json: bool) -> Result<Exit> {
-    let out = &mut std::io::stdout().lock();
-    if json {
-        entries.iter().try_for_each(|entry| writeln!(out, "{}", serde_json::to_string(entry)?))?;
-    } else {
-        let mut rows = vec![["PROCESSOR", "KEY", "VALUE"].map(String::from)];
-        rows.extend(entries.iter().map(|it| [it.processor.clone(), it.key.clone(), shown(it)]));
-        print::table(out, &rows, &[])?;
-    }
+    print::table(out, &rows, &[])?;
+    out.flush()?;
     Ok(Exit::Done)
 }
 

@@ -102,7 +102,7 @@ fn describe(Losses { flowfiles, state_keys, frames, snapshot }: &Losses) -> Vec<
     }
     for (processor, lost) in state_keys {
         let lost = count(*lost, "key");
-        lines.push(format!("{lost} of the state of {processor}, which may repeat its work"));
+        lines.push(format!("{lost} of the state of {processor}, which may repeat its work or go back to earlier values"));
     }
     lines
 }
@@ -114,6 +114,7 @@ fn write_usage(out: &mut impl Write, usage: &Usage) -> io::Result<()> {
         ("snapshot", usage.snapshot, ""),
         ("swap", usage.swap, ""),
         ("content", usage.content, ""),
+        ("state", usage.state, ""),
         ("history", usage.history, "for lineage and replay"),
         ("released", usage.released, "freed at the next checkpoint"),
         ("reserve", usage.reserve, "reserved for a full disk"),

@@ -77,7 +77,9 @@ impl<'a> Executor<'a> {
             Request::Find { attributes, condition, limit } => {
                 return self.find(attributes, condition.as_ref(), *limit, replies);
             }
-            Request::State { processor } => return self.show_state(processor.as_deref(), replies),
+            Request::State { processor, key } => {
+                return self.show_state(processor.as_deref(), key.as_deref(), replies);
+            }
             Request::Status => Reply::Status(self.overview()),
             Request::Count { queue, filter } => self.count(queue, filter)?,
             Request::Move { queue, to, filter } => self.move_to(queue, to, filter)?,

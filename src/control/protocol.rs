@@ -62,6 +62,7 @@ pub(crate) enum Request {
     },
     State {
         processor: Option<String>,
+        key: Option<String>,
     },
     SetState {
         processor: String,

@@ -11,7 +11,7 @@ use super::{Executor, Replies, Reply, StateEntry, unknown};
 use crate::diagram::groups::is_inside;
 use crate::engine::Outline;
 use crate::flow::words::listed;
-use crate::store::{Memory, Transaction};
+use crate::store::{self, Change, Memory, Store, Transaction};
 
 /// Every processor that has state or is in a flow. The type is known only for those in a flow.
 fn known_processors(memory: &Memory) -> BTreeMap<String, Option<String>> {
@@ -25,8 +25,15 @@ fn known_processors(memory: &Memory) -> BTreeMap<String, Option<String>> {
     all
 }
 
+/// A key without its type. Bytes that are not text are written as `\xNN`.
 fn shown(key: &[u8]) -> String {
-    String::from_utf8_lossy(key.splitn(2, |byte| *byte == b'/').last().unwrap_or(key)).into()
+    let name = key.splitn(2, |byte| *byte == b'/').last().unwrap_or(key);
+    let mut text = String::new();
+    for chunk in name.utf8_chunks() {
+        text += &chunk.valid().replace('\0', "\\x00");
+        text += &chunk.invalid().escape_ascii().to_string();
+    }
+    text
 }
 
 impl Executor<'_> {
@@ -51,18 +58,31 @@ impl Executor<'_> {
         Ok(named)
     }
 
-    fn entries(&self, processor: &str) -> Vec<(Vec<u8>, Vec<u8>)> {
-        self.store
-            .look(|it| it.state(processor).map(|(key, value)| (key.into(), value.into())).collect())
+    /// The entries of a processor's state, or those whose key is shown as `only`.
+    fn entries(
+        &self,
+        processor: &str,
+        only: Option<&str>,
+    ) -> impl Iterator<Item = store::Result<(Vec<u8>, Vec<u8>)>> {
+        self.store.state(processor).filter(move |entry| match (entry, only) {
+            (Ok((key, _)), Some(only)) => shown(key) == only,
+            _ => true,
+        })
     }
 
-    pub(super) fn show_state(&self, processor: Option<&str>, replies: Replies) -> Result<()> {
+    pub(super) fn show_state(
+        &self,
+        processor: Option<&str>,
+        only: Option<&str>,
+        replies: Replies,
+    ) -> Result<()> {
         let processors = match processor {
             Some(name) => self.processors_named(name)?,
             None => self.store.look(known_processors),
         };
         for processor in processors.into_keys() {
-            for (key, value) in self.entries(&processor) {
+            for entry in self.entries(&processor, only) {
+                let (key, value) = entry?;
                 let processor = processor.clone();
                 let value = serde_json::from_slice(&value).ok();
                 replies(Reply::State(StateEntry { processor, key: shown(&key), value }))?;
@@ -80,40 +100,39 @@ impl Executor<'_> {
         let ty = ty.with_context(|| format!("{processor} is no longer in its flow"))?;
         serde_json::from_str::<serde::de::IgnoredAny>(value)
             .context("the value must be JSON, as `state show` prints it")?;
-        let key = format!("{ty}/{key}").into_bytes();
-        let count = self.change_state(processor, || vec![(key, Some(value.into()))])?;
+        let state = vec![(format!("{ty}/{key}").into_bytes(), Some(value.into()))];
+        let count = self.change_state(processor, |store| commit(store, processor, state))?;
         Ok(Reply::Changed { count, to: None })
     }
 
     pub(super) fn reset_state(&self, name: &str, only: Option<&str>) -> Result<Reply> {
         let mut count = 0;
         for processor in self.processors_named(name)?.keys() {
-            let deletions = || -> Vec<_> {
-                let keys = self.entries(processor).into_iter().map(|(key, _)| key);
-                let keys = keys.filter(|key| only.is_none_or(|only| shown(key) == only));
-                keys.map(|key| (key, None)).collect()
+            let delete = |store: &Store| {
+                let mut entries = self.entries(processor, only);
+                if only.is_some() {
+                    let removals = entries.map(|entry| Ok((entry?.0, None)));
+                    return commit(store, processor, removals.collect::<store::Result<_>>()?);
+                }
+                let count = entries.try_fold(0, |count, entry| entry.map(|_| count + 1))?;
+                store.clear_state(processor).map(|()| count)
             };
             // A change restarts the step, so the other steps of an instance are left alone.
-            if processor == name || !deletions().is_empty() {
-                count += self.change_state(processor, deletions)?;
+            if processor == name || self.entries(processor, only).next().is_some() {
+                count += self.change_state(processor, delete)?;
             }
         }
         Ok(Reply::Changed { count, to: None })
     }
 
+    /// Runs `change` while the processor is stopped. It returns how many keys it changed.
     fn change_state(
         &self,
         actor: &str,
-        changes: impl FnOnce() -> Vec<(Vec<u8>, Option<Vec<u8>>)>,
+        change: impl FnOnce(&Store) -> store::Result<u64>,
     ) -> Result<u64> {
         let store = self.writable()?;
-        let change = || {
-            let state = changes();
-            let time = jiff::Timestamp::now().as_millisecond();
-            let count = state.len() as u64;
-            store.commit(Transaction { actor, time, state, ..Transaction::default() })?;
-            store.sync().map(|()| count)
-        };
+        let change = || change(store).and_then(|count| store.sync().map(|()| count));
         let count = match (self.engine, actor.split_once('/')) {
             (Some((_, flows)), Some((flow, name))) => flows.with_state(flow, name, change)??,
             _ => change()?,
@@ -121,4 +140,10 @@ impl Executor<'_> {
         tracing::info!("the state of {actor} was changed by a command");
         Ok(count)
     }
+}
+
+fn commit(store: &Store, actor: &str, state: Vec<Change>) -> store::Result<u64> {
+    let time = jiff::Timestamp::now().as_millisecond();
+    let count = state.len() as u64;
+    store.commit(Transaction { actor, time, state, ..Transaction::default() }).map(|()| count)
 }

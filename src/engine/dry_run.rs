@@ -72,7 +72,8 @@ impl DryRun {
     /// Has its writers use the columns that `actor` remembers in `states`.
     pub fn recall_columns(&self, states: &Memory, actor: &str) {
         if self.wiring.spec.remembers_columns() {
-            let entries = states.state(actor).map(|(key, value)| (key.to_vec(), value.to_vec()));
+            let entries =
+                states.resident_state(actor).map(|(key, value)| (key.to_vec(), value.to_vec()));
             *self.wiring.columns.lock() = ColumnsIn::Recorded(entries.collect());
         }
     }

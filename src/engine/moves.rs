@@ -125,7 +125,7 @@ impl Moves {
         let queues = memory.statuses();
         let held = queues.iter().filter(|queue| queue.depth.count > 0).map(|it| it.name.as_str());
         let mut moves = Self::plan(flow, &Outline::read(memory, flow.name()), held);
-        moves.states.retain(|(was, _)| memory.state(was).next().is_some());
+        moves.states.retain(|(was, _)| memory.has_state(was));
         moves
     }
 

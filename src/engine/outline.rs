@@ -86,7 +86,7 @@ pub(super) fn save_state(
     state: Vec<(Vec<u8>, Option<Vec<u8>>)>,
 ) -> store::Result<()> {
     let (key, value) = &state[0];
-    if common.store.state(actor, key) == *value {
+    if common.store.state(actor, key)? == *value {
         return Ok(());
     }
     let transaction = Transaction { actor, time: common.clock.now(), state, ..Default::default() };

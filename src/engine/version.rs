@@ -24,7 +24,7 @@ pub(super) fn save(flow: &CheckedFlow, common: &Common) -> store::Result<()> {
     if new.len() > MOST_BYTES {
         return Ok(());
     }
-    let old = common.store.state(flow.name(), KEYS[0]);
+    let old = common.store.state(flow.name(), KEYS[0])?;
     save_state(common, flow.name(), vec![(KEYS[0].into(), Some(new)), (KEYS[1].into(), old)])
 }
 
@@ -35,7 +35,7 @@ pub(crate) fn latest(memory: &Memory, flow: &str) -> Option<Frozen> {
 
 /// That version of the flow called `flow`, if `memory` holds it.
 pub(crate) fn recorded(memory: &Memory, flow: &str, version: u64) -> Option<Frozen> {
-    let values = memory.state(flow).filter(|(key, _)| KEYS.contains(key));
+    let values = memory.resident_state(flow).filter(|(key, _)| KEYS.contains(key));
     let mut versions = values.filter_map(|(_, value)| decode::<(u64, Frozen)>(value).ok());
     versions.find(|(hash, _)| *hash == version).map(|(_, frozen)| frozen)
 }

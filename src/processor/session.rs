@@ -3,13 +3,13 @@
 //! A session only gathers changes. Nothing of it is seen by anyone until the engine commits it, and
 //! dropping it is a rollback.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use super::changes::{self, Arrivals, Changes, Origin, Tally};
 use super::requests::Failures;
+use super::state::State;
 use super::wiring::{DEFAULT_SWAP_THRESHOLD, Wiring};
 use super::{Error, LooseContent, Result, Route, Storage, conform};
 use crate::expr::Context;
@@ -20,8 +20,6 @@ use crate::store::{self, ContentWriter, Event, QueueRef, Store, Taken, Transacti
 const DEFAULT_BATCH: usize = 1000;
 /// New content of this size ends a batch, so that a crash undoes little work.
 const MOST_WRITTEN_BYTES: u64 = 64 << 20;
-/// The most bytes of keys and values in one processor's state, all of which is kept in memory.
-const MAX_STATE_BYTES: usize = 64 << 20;
 
 /// What the engine allows and asks of one run.
 #[derive(Clone, Copy, Debug, Default)]
@@ -48,8 +46,7 @@ pub struct Session<'s> {
     pub(crate) changes: Changes,
     taken: Vec<Taken<'s>>,
     inputs: u32,
-    state: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
-    state_growth: usize,
+    state: State<'s>,
     problems: Vec<String>,
     error: Option<Error>,
     releases_claims: bool,
@@ -210,47 +207,37 @@ impl<'s> Session<'s> {
         self.problems.push(problem);
     }
 
-    /// The value of `key` in the processor's state, with this session's changes.
+    /// The value of `key` in the processor's state, with this session's changes. If the state
+    /// cannot be read, the store stops, and the session is never committed.
     pub fn state(&self, key: &[u8]) -> Option<Vec<u8>> {
-        let key = self.state_key(key);
-        let committed = || self.store().state(&self.wiring.actor, &key);
-        self.state.get(&key).cloned().unwrap_or_else(committed)
+        self.state.get(key).unwrap_or_default()
     }
 
-    /// The committed keys that start with `prefix` and their values, in order.
+    /// The committed keys that start with `prefix` and their values, in order. For more than fit in
+    /// memory, use [`Self::state_range`].
     pub fn state_entries(&self, prefix: &[u8]) -> Vec<(Vec<u8>, Vec<u8>)> {
-        let mut entries = self.store().state_entries(&self.wiring.actor, &self.state_key(prefix));
-        for (key, _) in &mut entries {
-            key.drain(..self.wiring.type_name.len() + 1);
-        }
-        entries
+        self.state.committed(prefix).map_while(Result::ok).collect()
     }
 
-    /// Sets `key`, in the same transaction as the FlowFiles. A state holds 64 MiB at most.
+    /// The keys from `from` on and below `before`, with their values and this session's changes.
+    /// They come in order, and are read as they are needed.
+    pub fn state_range(
+        &self,
+        from: &[u8],
+        before: &[u8],
+    ) -> impl Iterator<Item = Result<(Vec<u8>, Vec<u8>)>> + use<'s> {
+        self.state.range(from, before)
+    }
+
+    /// Sets `key`, in the same transaction as the FlowFiles. A key and its value hold 60 MiB at most.
     pub fn set_state(&mut self, key: &[u8], value: Vec<u8>) -> Result<()> {
-        let old = self.state(key);
-        let key = self.state_key(key);
-        let growth =
-            old.map_or(key.len() + value.len(), |old| value.len().saturating_sub(old.len()));
-        self.state_growth += growth;
-        let size = self.store().state_bytes(&self.wiring.actor) + self.state_growth;
-        if growth > 0 && size > MAX_STATE_BYTES {
-            let limit = MAX_STATE_BYTES >> 20;
-            return Err(Error::TryAgain(format!(
-                "the processor's state has reached the limit of {limit} MiB"
-            )));
-        }
-        self.state.insert(key, Some(value));
-        Ok(())
+        self.state.set(key, value)
     }
 
     /// Removes `key` from the state.
     pub fn remove_state(&mut self, key: &[u8]) {
-        self.state.insert(self.state_key(key), None);
-    }
-
-    fn state_key(&self, key: &[u8]) -> Vec<u8> {
-        [self.wiring.type_name.as_bytes(), b"/", key].concat()
+        // An error only says that the changes so far are still in memory.
+        let _ = self.state.remove(key);
     }
 }
 
@@ -262,8 +249,7 @@ impl<'s> Session<'s> {
             changes: Changes::new(wiring),
             taken: Vec::new(),
             inputs: 0,
-            state: BTreeMap::new(),
-            state_growth: 0,
+            state: State::new(wiring),
             problems: Vec::new(),
             error: None,
             releases_claims: false,
@@ -274,6 +260,25 @@ impl<'s> Session<'s> {
     #[inline]
     pub(crate) fn store(&self) -> &'s Store {
         &self.wiring.common.store
+    }
+
+    /// The processor's state, with this session's changes.
+    pub(crate) fn keyed(&mut self) -> &mut State<'s> {
+        &mut self.state
+    }
+
+    pub(crate) fn keyed_ref(&self) -> &State<'s> {
+        &self.state
+    }
+
+    /// The state, to use beside other borrows of the session. Its changes count only once it has
+    /// been given back to [`Self::put_keyed`].
+    pub(crate) fn take_keyed(&mut self) -> State<'s> {
+        std::mem::replace(&mut self.state, State::new(self.wiring))
+    }
+
+    pub(crate) fn put_keyed(&mut self, state: State<'s>) {
+        self.state = state;
     }
 
     #[inline]
@@ -314,10 +319,11 @@ impl<'s> Session<'s> {
 
     /// Passes on up to `limit` inputs unchanged, each by the route that `choose` gives. `None` leaves
     /// that one and all after it queued. Only a FlowFile that will really take its route is offered.
+    /// What `choose` changes in the state is undone unless it gives a route.
     pub(crate) fn pass_each(
         &mut self,
         limit: usize,
-        mut choose: impl FnMut(&FlowFile, &Context) -> Result<Option<Route>>,
+        mut choose: impl FnMut(&FlowFile, &Context, &mut State) -> Result<Option<Route>>,
     ) -> Result<()> {
         let Some((taken, from)) = self.take(limit.min(self.room()))? else { return Ok(()) };
         let mut used = 0;
@@ -326,7 +332,13 @@ impl<'s> Session<'s> {
             let index = used as u32;
             if self.changes.admit(&from, input, index) {
                 let checked = self.changes.check(input, Route::SUCCESS);
-                match checked.and_then(|()| choose(input, &self.context(input))) {
+                self.state.keep();
+                let context = self.context(input);
+                let chosen = checked.and_then(|()| choose(input, &context, &mut self.state));
+                if !matches!(chosen, Ok(Some(_))) {
+                    self.state.undo();
+                }
+                match chosen {
                     Ok(Some(route)) => self.changes.pass_on(input, route, Some(index)),
                     Ok(None) => break,
                     Err(Error::BadData(reason)) => self.changes.fail(input, Some(index), &reason),
@@ -335,6 +347,7 @@ impl<'s> Session<'s> {
             }
             used += 1;
         }
+        self.state.keep();
         self.consume_input(taken, used);
         Ok(())
     }
@@ -377,7 +390,8 @@ impl<'s> Session<'s> {
     /// A value that is kept beside the processor's state. It follows a rename of the processor, but
     /// is not among [`Self::state_entries`]. `key` starts with a name that no processor type has.
     pub(crate) fn side_state(&self, key: &[u8]) -> Option<Vec<u8>> {
-        self.store().state(self.processor(), key)
+        // An error stops the store.
+        self.store().state(self.processor(), key).unwrap_or_default()
     }
 
     /// Sets such a value at once, in a transaction of its own.
@@ -400,8 +414,8 @@ impl<'s> Session<'s> {
 
     /// The keys of the state that this session has set or removed.
     pub(crate) fn state_changes(&self) -> Vec<(Vec<u8>, Option<Vec<u8>>)> {
-        let start = self.wiring.type_name.len() + 1;
-        self.state.iter().map(|(key, value)| (key[start..].to_vec(), value.clone())).collect()
+        // An error stops the store.
+        self.state.changes().unwrap_or_default()
     }
 
     /// Has `job`, which must not wait, done once this transaction is durable.
@@ -434,17 +448,19 @@ impl<'s> Session<'s> {
             self.inputs > 0 && consumed().all(|it| reporting.is_notice(it))
         });
         let failed_requests = Failures::find(wiring, &self.taken, &puts, &changes.notes);
-        if self.taken.len() + puts.len() + changes.notes.len() + self.state.len() > 0 {
-            wiring.common.store.commit(Transaction {
+        if self.taken.len() + puts.len() + changes.notes.len() > 0 || self.state.is_changed() {
+            let mut transaction = Transaction {
                 actor: &wiring.actor,
                 version: wiring.version,
                 time: self.limits.now,
                 taken: self.taken,
                 puts,
                 notes: changes.notes,
-                state: self.state.into_iter().collect(),
                 written: changes.written,
-            })?;
+                ..Transaction::default()
+            };
+            self.state.add_to(&mut transaction);
+            wiring.common.store.commit(transaction)?;
         }
         failed_requests.send(&wiring.common.store);
         retried.into_iter().for_each(|id| wiring.attempts.forget(id));

@@ -1,4 +1,5 @@
-//! The two threads that serve a store: one syncs and one checkpoints. Both sleep while it is idle.
+//! The threads that serve a store: one syncs, one checkpoints, and one merges state files. All sleep
+//! while the store is idle.
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -26,13 +27,15 @@ impl BackgroundThreads {
     ) -> std::io::Result<Self> {
         let mut background = Self { store: store.clone(), threads: Vec::new() };
         let named = |name: &str| std::thread::Builder::new().name(name.into());
-        // An error that ends either loop is the store's failure, which every later call reports.
+        // An error that ends a loop is the store's failure, which every later call reports.
         let syncer = store.clone();
         background.threads.push(named("sync").spawn(move || {
             let _ = syncer.keep_synced();
             let _ = syncer.sync();
             stopped();
         })?);
+        let merger = store.clone();
+        background.threads.push(named("merge").spawn(move || _ = merger.keep_merged())?);
         let store = store.clone();
         background.threads.push(named("checkpoint").spawn(move || _ = store.keep_checkpointed())?);
         Ok(background)
@@ -44,6 +47,7 @@ impl Drop for BackgroundThreads {
         self.store.inner.lock().closing = true;
         self.store.sync_wanted.notify_all();
         self.store.checkpoint_wanted.notify_all();
+        self.store.merge_wanted.notify_all();
         self.threads.drain(..).for_each(|thread| drop(thread.join()));
     }
 }
@@ -66,6 +70,21 @@ impl Store {
             marked = inner.unsynced.is_idle();
             drop(inner);
             ignore_full_disk(if marked { self.mark() } else { self.sync() })?;
+        }
+    }
+
+    fn keep_merged(&self) -> Result<()> {
+        let mut seen = 0;
+        loop {
+            let mut inner = self.lock()?;
+            self.merge_wanted
+                .wait_while(&mut inner, |it| it.state_written == seen && !it.is_ending());
+            if inner.is_ending() {
+                return Ok(());
+            }
+            seen = inner.state_written;
+            drop(inner);
+            ignore_full_disk(self.merge_states())?;
         }
     }
 

@@ -13,6 +13,7 @@ use super::memory::Memory;
 use super::queue::QueueEntry;
 use super::recovery::{Recovered, header_at, read};
 use super::run::{Merge, Run};
+use super::state::Scan;
 use crate::model::{FlowFile, Order};
 
 /// How often a reader tries before it gives up on an engine that keeps changing the files.
@@ -81,6 +82,12 @@ impl Browser<'_> {
         }))
     }
 
+    /// The keys and values of `actor`'s state as they are now. They are read on demand.
+    pub fn state(&self, actor: &str) -> Scan<'_> {
+        let state = self.look(|memory| memory.states.get(actor).cloned());
+        state.unwrap_or_default().scan(self.folder(), b"")
+    }
+
     pub(super) fn folder(&self) -> &Folder {
         match self {
             Self::Open(store) => &store.folder,
@@ -102,7 +109,7 @@ pub(super) fn read_live(volume: &Volume, root: &Path) -> Result<Recovered> {
             Err(Error::Damaged(damage)) if suspected.as_ref() != Some(&damage) => {
                 suspected = Some(damage);
             }
-            settled => return settled.map_err(Error::in_recovery),
+            settled => return settled.map_err(Error::unrecoverable),
         }
     }
     Err(Error::Busy(root.to_owned()))

@@ -1,6 +1,7 @@
 //! Checkpoints: a snapshot replaces the log before it, and files that nothing needs are deleted.
 //!
-//! Commits stop only while the FlowFiles in memory are encoded, which `queue_memory` bounds.
+//! Commits stop only while the FlowFiles in memory are encoded, which `queue_memory` bounds. Large
+//! changes to a state go to a state file first, while commits go on.
 
 use super::error::{Error, Result};
 use super::folder::Pins;
@@ -8,7 +9,7 @@ use super::format::TouchedIds;
 use super::memory::Memory;
 use super::settings::StoreSettings;
 use super::snapshot::Snapshot;
-use super::{Inner, Store};
+use super::{Inner, Store, ignore_full_disk};
 
 /// A small frame can be slow to replay: a few bytes drop a thousand swapped FlowFiles, which
 /// recovery must read. So each step of a FlowFile counts as at least this many bytes of log.
@@ -25,6 +26,8 @@ pub(super) struct Tail {
     pub content: u64,
     requested: bool,
     pub touched: TouchedIds,
+    /// Whether a state has files that neither the snapshot nor the log names.
+    pub has_new_layers: bool,
 }
 
 impl Tail {
@@ -49,7 +52,7 @@ impl Tail {
     }
 
     pub fn is_dirty(&self) -> bool {
-        self.bytes > 0
+        self.bytes > 0 || self.has_new_layers
     }
 
     /// Whether commits have outrun checkpoints, so that a restart would be slow.
@@ -83,7 +86,16 @@ impl Store {
         if !wanted(&self.lock()?.tail) {
             return Ok(());
         }
+        // Without room for state files, the snapshot holds the changes, and may use the reserve.
+        ignore_full_disk(self.flush_states())?;
         self.write_checkpoint(|_| ()).map(drop)
+    }
+
+    /// Frees the memory of large states, unless a checkpoint that is under way does.
+    pub(super) fn checkpoint_states(&self) -> Result<()> {
+        let _alone = self.checkpointing.lock();
+        let unwritten = self.lock()?.memory.states.unwritten();
+        if unwritten > self.settings.unwritten_state_bytes() { self.flush_states() } else { Ok(()) }
     }
 
     /// The caller holds `checkpointing`. Returns the snapshot's last frame, the files that were
@@ -112,6 +124,7 @@ impl Store {
         if let Err(error) = self.stop_on(self.publish(&mut snapshot)) {
             let since = &mut self.inner.lock().tail;
             *since = Tail::replayed(since.bytes + tail.bytes, since.steps + tail.steps);
+            since.has_new_layers = true;
             return Err(error);
         }
         self.folder.history.lock().snapshot = last;

@@ -1,18 +1,20 @@
 //! Committing a transaction: encode it, write it as one frame, and only then change memory.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::error::Result;
+use super::error::{Error, Result};
 use super::folder::Written;
 use super::format::{
-    Frame, IdRange, Ids, Note, TakeRecord, TouchedIds, TransactionRecord, Unsealed,
+    Change, Frame, IdRange, Ids, Note, TakeRecord, TouchedIds, TransactionRecord, Unsealed,
 };
 use super::put::Put;
 use super::queue::QueueRef;
 use super::run::Run;
+use super::state::{StagedState, StateFile};
 use super::taken::Taken;
-use super::{Store, ignore_full_disk};
+use super::{Inner, Store, ignore_full_disk};
 use crate::model::FlowFile;
 
 /// A set of changes that happen together or not at all.
@@ -26,7 +28,8 @@ pub(crate) struct Transaction<'s> {
     pub taken: Vec<Taken<'s>>,
     pub puts: Vec<Put>,
     pub notes: Vec<(Note, Ids)>,
-    pub state: Vec<(Vec<u8>, Option<Vec<u8>>)>,
+    pub state: Vec<Change>,
+    pub staged_state: StagedState,
     pub written: Written,
 }
 
@@ -42,11 +45,15 @@ impl Store {
         let grows = outputs > inputs.len();
         let steps = outputs.max(inputs.len());
 
-        let record = self.record(&transaction, &inputs);
+        let state = std::mem::take(&mut transaction.state);
+        let record = self.record(&transaction, &inputs, state);
         let touched =
             TouchedIds { inputs: record.inputs.ranges().collect(), others: record.others };
         let size = record.puts.iter().map(|put| put.rows.size_hint()).sum();
-        let frame = Unsealed::new(&Frame::Transaction(record), size)?;
+        let record = Frame::Transaction(record);
+        let frame = Unsealed::new(&record, size)?;
+        let Frame::Transaction(TransactionRecord { state, .. }) = record else { unreachable!() };
+        let StagedState(state_files) = std::mem::take(&mut transaction.staged_state);
         let mut index = 1;
         transaction.puts.iter_mut().for_each(|put| put.assign_positions(&mut index));
 
@@ -57,9 +64,31 @@ impl Store {
             self.swap_excess(&[])?;
             inner = self.lock()?;
         }
+        let states = &inner.memory.states;
+        if states.unwritten() > self.settings.unwritten_state_bytes()
+            && !state.is_empty()
+            && states.is_large(transaction.actor)
+        {
+            // The same for checkpoints. A small state, such as a sink's, does not wait.
+            drop(inner);
+            self.checkpoint_states()?;
+            inner = self.lock()?;
+        }
         inner.tail.content += consumed;
         inner.tail.touched.cover(touched);
-        let number = self.append(&mut inner, frame, &transaction.written, steps)?;
+        let number = if state_files.is_empty() {
+            self.append(&mut inner, frame, &transaction.written, steps)?
+        } else {
+            let actor = transaction.actor;
+            self.append_with_state(
+                &mut inner,
+                actor,
+                state_files,
+                frame,
+                &transaction.written,
+                steps,
+            )?
+        };
 
         transaction.taken.iter_mut().for_each(|taken| taken.settle(&mut inner));
         let mut crowded = Vec::new();
@@ -75,7 +104,10 @@ impl Store {
                 crowded.push(queue);
             }
         }
-        inner.memory.set_state(transaction.actor, transaction.state);
+        inner.memory.states.set(transaction.actor, state);
+        if inner.memory.states.unwritten() > self.settings.unwritten_state_bytes() / 2 {
+            self.request_checkpoint(&mut inner);
+        }
         let heavy = inner.memory.weight() as u64 > self.settings.queue_memory;
         let unsynced = inner.unsynced.is_excessive();
         let overdue = inner.tail.is_excessive(&self.settings);
@@ -94,7 +126,36 @@ impl Store {
         Ok(())
     }
 
-    fn record(&self, transaction: &Transaction<'_>, inputs: &[&FlowFile]) -> TransactionRecord {
+    /// Appends a transaction's `frame` after one that names its state files, and adds those files.
+    fn append_with_state(
+        &self,
+        inner: &mut Inner,
+        actor: &str,
+        files: Vec<Arc<StateFile>>,
+        frame: Unsealed,
+        written: &Written,
+        steps: usize,
+    ) -> Result<u64> {
+        let records: Vec<_> = files.iter().map(|file| file.record).collect();
+        let entries = records.iter().map(|record| record.entries).sum();
+        let naming = Unsealed::new(&Frame::StateFiles { actor: actor.into(), files: records }, 0)?;
+        let appended = self.append_group(inner, &mut [naming, frame], written, steps);
+        // After a failed write the frames may be on the disk, so their files must stay.
+        if !matches!(appended, Err(Error::NoRoom(_))) {
+            files.iter().for_each(|file| file.commit());
+        }
+        let number = appended?;
+        inner.memory.states.add_files(actor, files.into_iter());
+        self.note_state_written(inner, entries);
+        Ok(number)
+    }
+
+    fn record(
+        &self,
+        transaction: &Transaction<'_>,
+        inputs: &[&FlowFile],
+        state: Vec<Change>,
+    ) -> TransactionRecord {
         let taken = transaction.taken.iter();
         let used = taken.clone().flat_map(Taken::inputs);
         let take = |taken: &Taken<'_>| TakeRecord {
@@ -113,7 +174,7 @@ impl Store {
             takes: taken.map(take).collect(),
             puts: transaction.puts.iter().map(|put| put.record(inputs)).collect(),
             notes: transaction.notes.clone(),
-            state: transaction.state.clone(),
+            state,
             extents: transaction.written.extents.iter().map(|extent| (*extent).into()).collect(),
         }
     }
@@ -134,7 +195,16 @@ impl Store {
         let mut inner = self.lock()?;
         self.append(&mut inner, frame, &Written::default(), 0)?;
         queues.iter().for_each(|(from, to)| inner.memory.move_queue(from, to));
-        states.iter().for_each(|(from, to)| inner.memory.move_state(from, to.clone()));
+        states.iter().for_each(|(from, to)| inner.memory.states.rename(from, to));
+        Ok(())
+    }
+
+    /// Deletes the whole state of `actor`, which no session may be using.
+    pub(crate) fn clear_state(&self, actor: &str) -> Result<()> {
+        let frame = Unsealed::new(&Frame::ClearState { actor: actor.into() }, 0)?;
+        let mut inner = self.lock()?;
+        self.append(&mut inner, frame, &Written::default(), 0)?;
+        inner.memory.states.clear(actor);
         Ok(())
     }
 }

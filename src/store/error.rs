@@ -29,7 +29,7 @@ pub enum Error {
     /// Stored bytes have changed or gone since they were written.
     #[error(transparent)]
     Damaged(#[from] Damage),
-    /// The log or the snapshot is damaged, so what the store holds is not known.
+    /// The log, the snapshot or a state file is damaged, so what the store holds is not known.
     #[error(
         "{0}; nothing was changed: `flowfile store check` says what is lost, and `flowfile store salvage` keeps the rest"
     )]
@@ -88,8 +88,8 @@ impl Error {
         self.is_kind(io::ErrorKind::NotFound)
     }
 
-    /// The same error, met while recovering.
-    pub(super) fn in_recovery(self) -> Self {
+    /// The same error, met where the store cannot go on without what is damaged.
+    pub(super) fn unrecoverable(self) -> Self {
         if let Self::Damaged(damage) = self { Self::Unrecoverable(damage) } else { self }
     }
 

@@ -1,7 +1,7 @@
 //! The store's folder: the names of its files, and which of them may be deleted.
 //!
 //! Nothing counts references. A checkpoint sees every live FlowFile anyway, and afterwards deletes
-//! the content and swap files that none of them needs. A file that is still being written is
+//! the content, swap and state files that none of them needs. A file that is still being written is
 //! *pinned* until its transaction has committed, and is deleted at once if that never happens.
 
 use std::collections::BTreeSet;
@@ -29,7 +29,7 @@ pub(super) const HISTORY: &str = "history";
 pub(super) const DAMAGED: &str = "damaged";
 
 /// The kinds of file that are numbered from one counter and collected by checkpoints.
-pub(super) const DATA_KINDS: [Kind; 2] = [Kind::Content, Kind::Swap];
+pub(super) const DATA_KINDS: [Kind; 3] = [Kind::Content, Kind::Swap, Kind::State];
 
 pub(crate) struct Folder {
     /// Files that are created on `volume` are private. Files that are created on `outside` are not.
@@ -121,6 +121,7 @@ pub(super) fn folder_of(root: &Path, kind: Kind) -> PathBuf {
         Kind::Log => root.join("log"),
         Kind::Swap => root.join("swap"),
         Kind::Content => root.join("content"),
+        Kind::State => root.join("state"),
         Kind::Snapshot | Kind::Mark => root.to_owned(),
     }
 }
@@ -136,11 +137,15 @@ impl Folder {
     }
 
     pub(super) fn path(&self, kind: Kind, file: u64) -> PathBuf {
-        let extension = if kind == Kind::Swap { "swap" } else { "data" };
+        let extension = match kind {
+            Kind::Swap => "swap",
+            Kind::State => "keys",
+            _ => "data",
+        };
         self.of(kind).join(format!("{file:012}.{extension}"))
     }
 
-    /// Opens a content or swap file that a record names.
+    /// Opens a content, swap or state file that a record names.
     pub(super) fn open(&self, kind: Kind, file: u64) -> Result<Handle> {
         match (self.volume.open_recorded(&self.path(kind, file)), &self.locator) {
             (Err(_), Some(locator)) => locator.open(kind, file),
@@ -161,7 +166,7 @@ impl Folder {
         Header { kind, store: self.store, number }.encode()
     }
 
-    /// The numbers of the content or swap files on disk. Other names are not ours, and are left.
+    /// The numbers of the content, swap or state files on disk. Other names are not ours, and are left.
     pub(super) fn files(&self, kind: Kind) -> Result<Vec<u64>> {
         listed(&self.volume, &self.of(kind), |stem| stem.parse().ok(), |file| self.path(kind, file))
     }
@@ -170,7 +175,7 @@ impl Folder {
         segments_in(&self.volume, &self.root)
     }
 
-    /// Deletes the content and swap files for which `needed` does not hold.
+    /// Deletes the content, swap and state files for which `needed` does not hold.
     pub(super) fn collect(&self, needed: impl Fn(u64) -> bool) -> Result<()> {
         for kind in DATA_KINDS {
             for file in self.files(kind)?.into_iter().filter(|file| !needed(*file)) {
@@ -203,7 +208,7 @@ impl Folder {
         self.pins.lock().clone()
     }
 
-    /// Starts a content or swap file, and writes its header.
+    /// Starts a content, swap or state file, and writes its header.
     pub(super) fn create(self: &Arc<Self>, kind: Kind) -> Result<NewFile> {
         let mut pins = self.pins.lock();
         let number = pins.next;
@@ -218,7 +223,7 @@ impl Folder {
     }
 }
 
-/// A content or swap file that is being written.
+/// A content, swap or state file that is being written.
 #[derive(Clone)]
 pub(super) struct NewFile {
     pub number: u64,

@@ -12,7 +12,7 @@ use bincode::enc::write::Writer;
 use bincode::error::EncodeError;
 
 use super::disk::sim::SimDisk;
-use super::disk::{Mode, Volume};
+use super::disk::{Mode, SyncPoint, Volume};
 use super::folder::{Folder, SNAPSHOT};
 use super::format::{Header, Kind, Unsealed, scan};
 use super::{Result, Store, StoreSettings, inspect, recovery};
@@ -27,14 +27,17 @@ static SAMPLE: LazyLock<SimDisk> = LazyLock::new(|| {
     disk
 });
 
-fn copy(from: &Path, volume: &Volume, to: &Path) -> Result<()> {
+/// Copies a real file or folder to `volume`, durably.
+pub(super) fn copy(from: &Path, volume: &Volume, to: &Path) -> Result<()> {
     let real = Volume::real();
     if !from.is_dir() {
         let bytes = real.open(from, Mode::Read)?.read_all()?;
-        return volume.open(to, Mode::Create)?.write_at(&bytes, 0);
+        let file = volume.open(to, Mode::Create)?;
+        return file.write_at(&bytes, 0).and_then(|()| file.sync(SyncPoint::Data));
     }
     volume.create_folders(to)?;
-    real.list(from)?.iter().try_for_each(|name| copy(&from.join(name), volume, &to.join(name)))
+    real.list(from)?.iter().try_for_each(|name| copy(&from.join(name), volume, &to.join(name)))?;
+    volume.sync_folder(to, SyncPoint::DataFolder)
 }
 
 /// Edits frames of the log.

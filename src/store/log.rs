@@ -52,13 +52,25 @@ impl Store {
     pub(super) fn append(
         &self,
         inner: &mut Inner,
-        mut frame: Unsealed,
+        frame: Unsealed,
         written: &Written,
         steps: usize,
     ) -> Result<u64> {
-        let number = inner.log.last + 1;
+        self.append_group(inner, &mut [frame], written, steps)
+    }
+
+    /// The same for frames that recovery accepts together or not at all. Returns the last number.
+    pub(super) fn append_group(
+        &self,
+        inner: &mut Inner,
+        frames: &mut [Unsealed],
+        written: &Written,
+        steps: usize,
+    ) -> Result<u64> {
+        let first = inner.log.last + 1;
+        let last = inner.log.last + frames.len() as u64;
         let synced = inner.log.synced;
-        let len = frame.len();
+        let len = frames.iter().map(Unsealed::len).sum();
         let segment = match self.segment_with_room(inner, len) {
             Ok(segment) => segment,
             Err(error @ Error::NoRoom(_)) => {
@@ -67,18 +79,22 @@ impl Store {
             }
             Err(error) => return Err(self.stop(inner, error)),
         };
-        let result = segment.handle.write_at(frame.seal(number, synced, segment.salt), segment.end);
-        segment.end += len;
+        let result = frames.iter_mut().zip(first..).try_for_each(|(frame, number)| {
+            frame.is_continued = number < last;
+            let offset = segment.end;
+            segment.end += frame.len();
+            segment.handle.write_at(frame.seal(number, synced, segment.salt), offset)
+        });
         let handle = segment.handle.clone();
         result.map_err(|error| self.stop(inner, error))?;
-        inner.log.last = number;
+        inner.log.last = last;
         if inner.unsynced.add(handle, len, written) {
             self.sync_wanted.notify_one();
         }
         if inner.tail.add(len, steps as u64, &self.settings) {
             self.checkpoint_wanted.notify_one();
         }
-        Ok(number)
+        Ok(last)
     }
 
     fn segment_with_room<'a>(&self, inner: &'a mut Inner, len: u64) -> Result<&'a mut Segment> {

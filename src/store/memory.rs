@@ -1,11 +1,10 @@
 //! What a store holds in memory: its queues, and the state of its processors.
 
-use std::collections::BTreeMap;
-
 use foldhash::{HashMap, HashSet};
 
 use super::queue::{Depth, Queue, QueueRef};
 use super::run::Run;
+use super::state::States;
 use crate::model::Order;
 
 /// The threshold of a queue that no running flow has claimed.
@@ -17,16 +16,9 @@ pub(crate) struct Memory {
     indexes: HashMap<String, usize>,
     /// The memory that all resident entries take.
     weight: usize,
-    pub(super) states: BTreeMap<String, State>,
+    pub(super) states: States,
     /// Damaged swap files, with their queue. They and their content are kept for salvage.
     pub(super) set_aside: Vec<(String, Run)>,
-}
-
-/// One processor's keys and values.
-#[derive(Default)]
-pub(super) struct State {
-    pub entries: BTreeMap<Vec<u8>, Vec<u8>>,
-    pub bytes: usize,
 }
 
 /// A queue at one moment.
@@ -108,29 +100,6 @@ impl Memory {
         aside.for_each(|(queue, _)| *queue = to.to_owned());
     }
 
-    pub(super) fn move_state(&mut self, from: &str, to: String) {
-        if let Some(state) = self.states.remove(from) {
-            self.states.insert(to, state);
-        }
-    }
-
-    pub(super) fn set_state(&mut self, actor: &str, changes: Vec<(Vec<u8>, Option<Vec<u8>>)>) {
-        if changes.is_empty() {
-            return;
-        }
-        let state = self.states.entry(actor.to_owned()).or_default();
-        for (key, value) in changes {
-            state.bytes -= state.entries.remove(&key).map_or(0, |old| key.len() + old.len());
-            if let Some(value) = value {
-                state.bytes += key.len() + value.len();
-                state.entries.insert(key, value);
-            }
-        }
-        if state.entries.is_empty() {
-            self.states.remove(actor);
-        }
-    }
-
     pub fn statuses(&self) -> Vec<QueueStatus> {
         let status = |queue: &Queue| {
             let name = queue.shared.name();
@@ -152,18 +121,23 @@ impl Memory {
 
     /// The processors and flows that have a state.
     pub fn actors(&self) -> impl Iterator<Item = &str> {
-        self.states.keys().map(String::as_str)
+        self.states.iter().map(|(actor, _)| actor.as_str())
     }
 
-    /// The value of `key` in the state of `actor`.
+    pub fn has_state(&self, actor: &str) -> bool {
+        self.states.get(actor).is_some()
+    }
+
+    /// The value of one of the keys in [`Self::resident_state`].
     pub fn state_value(&self, actor: &str, key: &[u8]) -> Option<&[u8]> {
-        self.states.get(actor)?.entries.get(key).map(Vec::as_slice)
+        self.states.get(actor)?.resident.entries.get(key)?.as_deref()
     }
 
-    /// The keys and values of one processor's state.
-    pub fn state(&self, actor: &str) -> impl Iterator<Item = (&[u8], &[u8])> {
-        let entries = self.states.get(actor).into_iter().flat_map(|state| &state.entries);
-        entries.map(|(key, value)| (&key[..], &value[..]))
+    /// The part of a state that the engine reads: all of a flow's, a writer's columns, and the
+    /// record of a `via`.
+    pub fn resident_state(&self, actor: &str) -> impl Iterator<Item = (&[u8], &[u8])> {
+        let entries = self.states.get(actor).into_iter().flat_map(|it| &it.resident.entries);
+        entries.filter_map(|(key, value)| Some((&key[..], value.as_deref()?)))
     }
 
     fn all_runs(&self) -> impl Iterator<Item = &Run> {
@@ -183,8 +157,10 @@ impl Memory {
         live
     }
 
-    /// The content and swap files that are needed.
+    /// The content, swap and state files that are needed.
     pub(super) fn live_files(&self) -> HashSet<u64> {
-        self.live_content().into_keys().chain(self.all_runs().map(|run| run.info.file)).collect()
+        let swap = self.all_runs().map(|run| run.info.file);
+        let state = self.states.files().map(|file| file.record.file);
+        self.live_content().into_keys().chain(swap).chain(state).collect()
     }
 }

@@ -5,8 +5,8 @@
 //! and only what the outside world sees waits for [`Store::when_durable`]. Recovery is the
 //! snapshot plus the frames after it.
 //!
-//! Locks are taken in this order: `erasing`, `checkpointing`, a queue's `readers`, `syncing`, `inner`,
-//! `reserve`, the folder's `history`. No sync and no bulk I/O happens under `inner`.
+//! Locks are taken in this order: `erasing`, `checkpointing` or `merging`, a queue's `readers`,
+//! `syncing`, `inner`, `reserve`, the folder's `history`. No sync and no bulk I/O happens under `inner`.
 
 mod background;
 mod browse;
@@ -36,6 +36,7 @@ mod run;
 mod settings;
 mod snapshot;
 mod space;
+mod state;
 mod swap;
 mod sync;
 mod taken;
@@ -58,12 +59,13 @@ pub(crate) use erase::Redaction;
 pub(crate) use error::Result;
 pub use error::{Damage, Error};
 pub(crate) use folder::Written;
-pub(crate) use format::{Event, IdRange, Ids, Note, OrderRecord};
+pub(crate) use format::{Change, Event, IdRange, Ids, Note, OrderRecord};
 pub(crate) use memory::{Memory, QueueStatus};
 pub(crate) use put::{Origin, Put};
 pub(crate) use queue::{Depth, QueueRef};
 pub(crate) use ranges::Ranges;
 pub use settings::StoreSettings;
+pub(crate) use state::{Scan, StateEdit, prefix_end};
 pub(crate) use taken::Taken;
 pub(crate) use transfer::Transfer;
 
@@ -86,8 +88,11 @@ pub(crate) struct Store {
     syncing: Mutex<u64>,
     checkpointing: Mutex<()>,
     erasing: Mutex<()>,
+    merging: Mutex<()>,
+    sections: state::SectionCache,
     sync_wanted: Condvar,
     checkpoint_wanted: Condvar,
+    merge_wanted: Condvar,
     _lock: Handle,
 }
 
@@ -98,6 +103,8 @@ struct Inner {
     unsynced: sync::Unsynced,
     tail: checkpoint::Tail,
     last_ticket: u64,
+    /// How many changed entries have gone to state files since the store was opened.
+    state_written: u64,
     /// Once set, nothing more is written: the next start finds out what the disk holds.
     failure: Option<Error>,
     closing: bool,
@@ -108,7 +115,7 @@ impl Store {
     pub fn open(volume: Volume, root: &Path, settings: StoreSettings) -> Result<Self> {
         let (root, lock) = recovery::lock(&volume, root)?;
         recovery::create_if_missing(&volume, &root)?;
-        let recovered = recovery::read(volume, root).map_err(Error::in_recovery)?;
+        let recovered = recovery::read(volume, root).map_err(Error::unrecoverable)?;
         recovered.repair()?;
         Self::from_recovered(recovered, lock, settings)
     }
@@ -124,6 +131,7 @@ impl Store {
         Ok(Self {
             inner: Inner { memory: from.memory, log, tail: from.tail, ..Inner::default() }.into(),
             folder: from.folder,
+            sections: state::SectionCache::new(settings.state_cache_bytes()),
             settings,
             next_id: from.totals.next_id.into(),
             shared_content: Mutex::default(),
@@ -131,8 +139,10 @@ impl Store {
             syncing: from.mark.into(),
             checkpointing: Mutex::default(),
             erasing: Mutex::default(),
+            merging: Mutex::default(),
             sync_wanted: Condvar::new(),
             checkpoint_wanted: Condvar::new(),
+            merge_wanted: Condvar::new(),
             _lock: lock,
         })
     }
@@ -179,25 +189,6 @@ impl Store {
         look(&self.inner.lock().memory)
     }
 
-    /// The committed value of `key` in the state of `actor`.
-    pub fn state(&self, actor: &str, key: &[u8]) -> Option<Vec<u8>> {
-        self.inner.lock().memory.state_value(actor, key).map(Vec::from)
-    }
-
-    /// The committed entries of `actor`'s state whose keys start with `prefix`, in order.
-    pub fn state_entries(&self, actor: &str, prefix: &[u8]) -> Vec<(Vec<u8>, Vec<u8>)> {
-        let inner = self.inner.lock();
-        let state = inner.memory.states.get(actor).into_iter();
-        let from = state.flat_map(|state| state.entries.range(prefix.to_vec()..));
-        let matching = from.take_while(|(key, _)| key.starts_with(prefix));
-        matching.map(|(key, value)| (key.clone(), value.clone())).collect()
-    }
-
-    /// The size of `actor`'s keys and values.
-    pub fn state_bytes(&self, actor: &str) -> usize {
-        self.inner.lock().memory.states.get(actor).map_or(0, |state| state.bytes)
-    }
-
     /// The holder is usually in one small write, which ends sooner than a sleep would.
     fn spin_lock(&self) -> MutexGuard<'_, Inner> {
         for _ in 0..LOCK_SPINS {
@@ -228,6 +219,7 @@ impl Store {
     fn stop(&self, inner: &mut Inner, cause: Error) -> Error {
         self.sync_wanted.notify_all();
         self.checkpoint_wanted.notify_all();
+        self.merge_wanted.notify_all();
         inner.failure.get_or_insert_with(|| Error::Stopped(cause.into())).clone()
     }
 }

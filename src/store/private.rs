@@ -11,7 +11,7 @@ use super::folder::{DAMAGED, ERASED, HISTORY, LOCK, MARK, NEW_SNAPSHOT, RESERVE,
 
 /// What the store and the engine keep in the data folder.
 const FILES: [&str; 7] = [SNAPSHOT, NEW_SNAPSHOT, RESERVE, MARK, LOCK, ERASED, "running"];
-const FOLDERS: [&str; 6] = ["log", "swap", "content", HISTORY, DAMAGED, "control"];
+const FOLDERS: [&str; 7] = ["log", "swap", "content", "state", HISTORY, DAMAGED, "control"];
 /// The name of each file in those folders starts with a number of at least so many digits.
 const LEAST_DIGITS: usize = 12;
 

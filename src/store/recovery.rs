@@ -18,7 +18,9 @@ use super::folder::{
     DATA_KINDS, ERASED, Folder, LOCK, MARK, NEW_SNAPSHOT, RESERVE, SNAPSHOT, SegmentName,
     folder_of, segments_in,
 };
-use super::format::{Block, Frame, Header, Kind, Malformed, SnapshotRecord, read_block, scan};
+use super::format::{
+    Block, Frame, Header, Kind, Malformed, SnapshotRecord, groups, read_block, scan,
+};
 use super::memory::Memory;
 use super::replay::{Replay, ReplayError, Totals};
 use super::run::{Run, RunReader};
@@ -65,6 +67,7 @@ pub(super) fn exists(volume: &Volume, root: &Path) -> Result<bool> {
         || volume.stat(&root.join(RESERVE))?.is_some()
         || in_use(Kind::Log)?
         || in_use(Kind::Swap)?
+        || in_use(Kind::State)?
         || in_use(Kind::Content)?)
 }
 
@@ -111,6 +114,7 @@ pub(super) fn read(volume: Volume, root: PathBuf) -> Result<Recovered> {
     let tail = Tail::replayed(progress.bytes, replay.steps);
     let totals = std::mem::take(&mut replay.totals);
     let memory = replay.finish();
+    memory.states.files().try_for_each(|file| file.open(&folder).map(drop))?;
     let snapshot = header.number;
     Ok(Recovered { folder, memory, totals, snapshot, mark, last, tail, log: progress })
 }
@@ -236,19 +240,19 @@ impl LogReplay<'_> {
         if name.first == self.last + 1 {
             self.progress.end = Some((name, Header::BYTES as u64));
         }
-        for (offset, found) in scan(bytes, name.salt, name.first) {
+        for (offset, found) in groups(bytes, name.salt, name.first) {
             let cut = match found {
                 None => file.damaged(offset, "a frame is torn or fails its checksum"),
-                Some(frame) if frame.number != self.last + 1 => {
+                Some(group) if group[0].number != self.last + 1 => {
                     breaks_off(self.folder, self.progress.end)
                 }
-                Some(frame) => match self.frame(&frame, file, offset)? {
+                Some(group) => match self.group(&group, file, offset)? {
                     Some(damage) => {
                         file.damaged(offset, format!("a frame's data is not whole ({damage})"))
                     }
                     None => {
-                        self.progress.accept(name, offset, frame.len());
-                        self.last = frame.number;
+                        self.progress.accept(name, offset, group.iter().map(Block::len).sum());
+                        self.last += group.len() as u64;
                         continue;
                     }
                 },
@@ -258,20 +262,20 @@ impl LogReplay<'_> {
         Ok(())
     }
 
-    /// Applies the next frame, or says which of its unsynced data did not reach the disk.
-    fn frame(&mut self, block: &Block<'_>, file: &Handle, offset: u64) -> Result<Option<Damage>> {
+    /// Applies the next group of frames, or says which of its unsynced data did not reach the disk.
+    fn group(&mut self, group: &[Block<'_>], file: &Handle, offset: u64) -> Result<Option<Damage>> {
         let to_error = |error| match error {
             ReplayError::Malformed(_) => file.damaged(offset, Malformed::WHAT).into(),
             ReplayError::Store(error) => error,
         };
-        let frame = block.decode().map_err(ReplayError::from).map_err(to_error)?;
-        if block.number > self.mark {
-            match verify(self.folder, &frame) {
-                Err(ReplayError::Store(Error::Damaged(damage))) => return Ok(Some(damage)),
-                files => self.progress.unsynced.extend(files.map_err(to_error)?),
-            }
+        let VerifiedGroup { frames, unsynced } = match verify_group(self.folder, group, self.mark) {
+            Err(ReplayError::Store(Error::Damaged(damage))) => return Ok(Some(damage)),
+            verified => verified.map_err(to_error)?,
+        };
+        self.progress.unsynced.extend(unsynced);
+        for (number, frame) in frames {
+            self.replay.apply(number, frame).map_err(to_error)?;
         }
-        self.replay.apply(block.number, frame).map_err(to_error)?;
         if let Some(damage) = self.replay.gaps.damage.pop() {
             return Err(damage.into());
         }
@@ -283,8 +287,33 @@ impl LogReplay<'_> {
     }
 }
 
-/// Checks the content and swap files that were written for `frame`, and says which they are.
-pub(super) fn verify(folder: &Folder, frame: &Frame) -> Result<Vec<(Kind, u64)>, ReplayError> {
+pub(super) struct VerifiedGroup {
+    /// Each with its number.
+    pub frames: Vec<(u64, Frame)>,
+    /// The files that were written for the frames after the mark.
+    unsynced: Vec<(Kind, u64)>,
+}
+
+/// Decodes a group of frames, and checks the data of those after `mark`.
+pub(super) fn verify_group(
+    folder: &Folder,
+    group: &[Block<'_>],
+    mark: u64,
+) -> Result<VerifiedGroup, ReplayError> {
+    let mut verified = VerifiedGroup { frames: Vec::new(), unsynced: Vec::new() };
+    for block in group {
+        let frame = block.decode()?;
+        if block.number > mark {
+            verified.unsynced.extend(verify(folder, &frame)?);
+        }
+        verified.frames.push((block.number, frame));
+    }
+    Ok(verified)
+}
+
+/// Checks the content and swap files that were written for `frame`, and says which they are. A
+/// state file is synced before any frame names it.
+fn verify(folder: &Folder, frame: &Frame) -> Result<Vec<(Kind, u64)>, ReplayError> {
     let (runs, extents): (Vec<_>, _) = match frame {
         Frame::Transaction(t) => (t.puts.iter().flat_map(|put| &put.runs).collect(), &t.extents),
         Frame::SwapOut { runs, extents, .. } => (runs.iter().collect(), extents),
@@ -337,6 +366,8 @@ impl Recovered {
             let folder = self.folder.of(kind);
             match volume.stat(&folder)? {
                 Some(_) => volume.sync_folder(&folder, SyncPoint::RecoveredFolder)?,
+                // Created with its first file, because a store of format 1 may have no room for it.
+                None if kind == Kind::State => {}
                 None => volume.create_folders(&folder)?,
             }
         }

@@ -11,11 +11,12 @@ use foldhash::{HashMap, HashSet};
 use super::error::{Damage, Error, Result};
 use super::folder::Folder;
 use super::format::{
-    ExtentRecord, Frame, Ids, Malformed, RunRecord, SnapshotRecord, TransactionRecord,
+    ExtentRecord, Frame, Ids, LayerRecord, Malformed, RunRecord, SnapshotRecord, TransactionRecord,
 };
 use super::memory::Memory;
 use super::queue::{Arrival, QueueEntry};
 use super::run::{Run, RunReader};
+use super::state::StateFile;
 use crate::model::{FlowFile, FlowFileId, Order};
 
 pub(super) struct Replay<'f> {
@@ -37,7 +38,7 @@ pub(super) struct Totals {
     pub next_id: u64,
     /// As the snapshot has it.
     pub next_file: u64,
-    /// Every content and swap file that was named, whether or not it is still live.
+    /// Every content, swap and state file that was named, whether or not it is still live.
     pub files: HashSet<u64>,
     /// How many FlowFiles each queue should hold, by the counts in the records alone.
     pub expected: HashMap<String, i64>,
@@ -89,7 +90,13 @@ impl<'f> Replay<'f> {
             }
             SnapshotRecord::State { actor, entries } => {
                 let changes = entries.into_iter().map(|(key, value)| (key, Some(value)));
-                self.memory.set_state(&actor, changes.collect());
+                self.memory.states.set(&actor, changes.collect());
+            }
+            SnapshotRecord::StateLayer { actor, depth, part } => {
+                let file =
+                    if let LayerRecord::File(record) = &part { Some(record.file) } else { None };
+                self.memory.states.load(&actor, depth, part)?;
+                self.totals.files.extend(file);
             }
         }
         Ok(())
@@ -122,8 +129,15 @@ impl<'f> Replay<'f> {
                     let all = resident.chain(self.runs.values_mut().map(|(queue, _)| queue));
                     all.filter(|queue| **queue == from).for_each(|queue| *queue = to);
                 }
-                states.into_iter().for_each(|(from, to)| self.memory.move_state(&from, to));
+                states.into_iter().for_each(|(from, to)| self.memory.states.rename(&from, &to));
             }
+            Frame::StateFiles { actor, files } => {
+                let files: Vec<_> =
+                    files.into_iter().map(StateFile::new).collect::<Result<_, _>>()?;
+                self.totals.files.extend(files.iter().map(|file| file.record.file));
+                self.memory.states.add_files(&actor, files.into_iter());
+            }
+            Frame::ClearState { actor } => self.memory.states.clear(&actor),
         }
         Ok(())
     }
@@ -147,7 +161,7 @@ impl<'f> Replay<'f> {
             self.add_runs(&put.queue, put.runs, Some(number))?;
         }
         self.steps += arrival.index.saturating_sub(inputs.len() as u64);
-        self.memory.set_state(&record.actor, record.state);
+        self.memory.states.set(&record.actor, record.state);
         self.totals.next_id = self.totals.next_id.max(record.next_id);
         self.add_extents(&record.extents)
     }

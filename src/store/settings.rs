@@ -15,6 +15,8 @@ pub struct StoreSettings {
     pub disk_reserve: u64,
     /// Bytes of memory for the FlowFiles of all queues; the rest is swapped.
     pub queue_memory: u64,
+    /// Bytes of memory for the state of all processors; the rest is on disk.
+    pub state_memory: u64,
     /// Bytes of disk for the history that `lineage` and `replay` read. With 0, none is kept.
     pub history_size: u64,
     /// How long history is kept.
@@ -40,6 +42,7 @@ impl Default for StoreSettings {
             checkpoint_interval: Duration::from_secs(10),
             disk_reserve: 64 << 20,
             queue_memory: 32 << 20,
+            state_memory: 128 << 20,
             history_size: 256 << 20,
             history_age: Duration::from_secs(7 * 24 * 3600),
             history_as_found: false,
@@ -49,5 +52,23 @@ impl Default for StoreSettings {
             open_files: 32,
             compact_from_bytes: 256 << 10,
         }
+    }
+}
+
+/// How `state_memory` is shared.
+impl StoreSettings {
+    /// For the indexes and filters of state files. They take about 1.2 bytes for each small entry.
+    pub(super) fn state_cache_bytes(&self) -> u64 {
+        self.state_memory / 2
+    }
+
+    /// For committed changes. A checkpoint starts at half of this, and commits wait at all of it.
+    pub(super) fn unwritten_state_bytes(&self) -> u64 {
+        self.state_memory / 3
+    }
+
+    /// For the changes of each open transaction. They must also fit a frame.
+    pub(super) fn staged_state_bytes(&self) -> usize {
+        (self.state_memory / 16).min(32 << 20) as usize
     }
 }

@@ -1,11 +1,12 @@
-//! The snapshot: everything that is in memory, and the list of swap files, as of one frame.
+//! The snapshot: everything that is in memory, and the lists of swap and state files, as of one frame.
 
 use super::disk::{Mode, SyncPoint};
 use super::error::Result;
 use super::folder::{Folder, NEW_SNAPSHOT, SNAPSHOT};
-use super::format::{EntryBlock, Header, Kind, SnapshotRecord, Unsealed};
+use super::format::{Change, EntryBlock, Header, Kind, LayerRecord, SnapshotRecord, Unsealed};
 use super::memory::Memory;
 use super::run::{Run, ends_block};
+use super::state::{Changes, Layer, State};
 
 /// The most swap files, and bytes of state, in one block.
 const RUNS_PER_BLOCK: usize = 64;
@@ -23,8 +24,7 @@ impl Snapshot {
     /// Encodes `memory` as it is after frame `last`.
     pub fn of(memory: &Memory, last: u64, next_id: u64, next_file: u64) -> Result<Self> {
         let queues = memory.statuses().into_iter().map(|q| (q.name, q.depth.count + q.set_aside));
-        let states =
-            memory.states.iter().map(|(actor, it)| (actor.clone(), it.entries.len() as u64));
+        let states = memory.states.iter().map(|(actor, it)| (actor.clone(), it.len()));
         let summary = SnapshotRecord::Summary {
             next_id,
             next_file,
@@ -34,7 +34,7 @@ impl Snapshot {
         let mut blocks = vec![Unsealed::new(&summary, 0)?];
         let mut add = |record, size| Unsealed::new(&record, size).map(|block| blocks.push(block));
 
-        runs(memory).try_for_each(|record| add(record, 0))?;
+        files(memory).try_for_each(|record| add(record, 0))?;
         for queue in memory.queues() {
             let name = || queue.shared.name().to_owned();
             let entries: Vec<_> =
@@ -46,19 +46,23 @@ impl Snapshot {
                 add(SnapshotRecord::Entries { queue: name(), entries }, size)?;
             }
         }
-        for (actor, state) in &memory.states {
-            let mut rest = state.entries.iter().peekable();
-            while rest.peek().is_some() {
-                let mut entries = Vec::new();
-                let mut size = 0;
-                while let Some((key, value)) = rest.next_if(|_| size < STATE_BYTES_PER_BLOCK) {
-                    size += key.len() + value.len();
-                    entries.push((key.clone(), value.clone()));
+        for (actor, state) in memory.states.iter() {
+            for (changes, size) in in_blocks(&state.resident) {
+                let entries = changes.into_iter().filter_map(|(key, value)| Some((key, value?)));
+                add(
+                    SnapshotRecord::State { actor: actor.clone(), entries: entries.collect() },
+                    size,
+                )?;
+            }
+            for (depth, layer) in layers(state) {
+                let Layer::Memory(changes) = layer else { continue };
+                for (changes, size) in in_blocks(changes) {
+                    let part = LayerRecord::Changes(changes);
+                    add(SnapshotRecord::StateLayer { actor: actor.clone(), depth, part }, size)?;
                 }
-                add(SnapshotRecord::State { actor: actor.clone(), entries }, size)?;
             }
         }
-        runs(memory).try_for_each(|record| add(record, 0))?;
+        files(memory).try_for_each(|record| add(record, 0))?;
         add(summary, 0)?;
         Ok(Self { last, blocks })
     }
@@ -89,6 +93,37 @@ impl Snapshot {
         file.write_at(&buffer, flushed)?;
         file.sync(SyncPoint::Snapshot)
     }
+}
+
+/// The layers that have entries, each with its number.
+fn layers(state: &State) -> impl Iterator<Item = (usize, &Layer)> {
+    state.layers.iter().filter(|layer| layer.len() > 0).enumerate()
+}
+
+/// `changes` in parts that each fit a block, with their sizes.
+fn in_blocks(changes: &Changes) -> impl Iterator<Item = (Vec<Change>, usize)> {
+    let mut rest = changes.entries.iter().peekable();
+    std::iter::from_fn(move || {
+        rest.peek()?;
+        let mut block = Vec::new();
+        let mut size = 0;
+        while let Some((key, value)) = rest.next_if(|_| size < STATE_BYTES_PER_BLOCK) {
+            size += key.len() + value.as_ref().map_or(0, Vec::len);
+            block.push((key.clone(), value.clone()));
+        }
+        Some((block, size))
+    })
+}
+
+/// The records that name swap files and state files.
+fn files(memory: &Memory) -> impl Iterator<Item = SnapshotRecord> {
+    let state_files = memory.states.iter().flat_map(|(actor, state)| {
+        layers(state).filter_map(|(depth, layer)| {
+            let part = LayerRecord::File(layer.file()?.record);
+            Some(SnapshotRecord::StateLayer { actor: actor.clone(), depth, part })
+        })
+    });
+    runs(memory).chain(state_files)
 }
 
 fn runs(memory: &Memory) -> impl Iterator<Item = SnapshotRecord> {

@@ -40,6 +40,11 @@ impl Reserve {
         Ok(reserve)
     }
 
+    /// Its size when it is whole.
+    pub fn target(&self) -> u64 {
+        self.target
+    }
+
     /// Grows the reserve as far as the disk allows, and returns the free bytes that are left.
     pub fn refill(&mut self, folder: &Folder) -> Result<u64> {
         let free = folder.volume.space(&folder.root)?.free;

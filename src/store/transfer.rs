@@ -60,8 +60,15 @@ impl Store {
         let notes = if transfer.to.is_none() { vec![(Note::Purged, purged)] } else { Vec::new() };
         let Transfer { actor, time, .. } = *transfer;
         let taken = vec![taken];
-        let state = Vec::new();
-        self.commit(Transaction { actor, version: 0, time, taken, puts, notes, state, written })?;
+        self.commit(Transaction {
+            actor,
+            time,
+            taken,
+            puts,
+            notes,
+            written,
+            ..Default::default()
+        })?;
         self.sync().map(|()| chosen)
     }
 }

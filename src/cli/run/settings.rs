@@ -8,7 +8,7 @@ const HEADING: &str = "Engine settings";
 
 #[derive(clap::Args)]
 pub(super) struct EngineArgs {
-    /// Process the input that is available now, flush the open bins, and exit
+    /// Process the input that is available now, close the open bins, windows and joins, and exit
     #[arg(long)]
     once: bool,
     #[command(flatten)]
@@ -20,6 +20,9 @@ pub(super) struct EngineArgs {
     /// Memory for the FlowFiles of all queues. The rest go to swap files [default: 32 MiB]
     #[arg(long, value_name = "SIZE", env = "FLOWFILE_QUEUE_MEMORY", help_heading = HEADING)]
     queue_memory: Option<Size>,
+    /// Memory for the state of all processors. The rest is on disk [default: 128 MiB]
+    #[arg(long, value_name = "SIZE", env = "FLOWFILE_STATE_MEMORY", help_heading = HEADING)]
+    state_memory: Option<Size>,
     /// Start a checkpoint when the transaction log reaches this size [default: 16 MiB]
     #[arg(long, value_name = "SIZE", env = "FLOWFILE_CHECKPOINT_SIZE", help_heading = HEADING)]
     checkpoint_size: Option<Size>,
@@ -54,6 +57,7 @@ impl EngineArgs {
         let store = &mut settings.store;
         for (setting, given) in [
             (&mut store.queue_memory, self.queue_memory),
+            (&mut store.state_memory, self.state_memory),
             (&mut store.checkpoint_size, self.checkpoint_size),
             (&mut store.disk_reserve, self.disk_reserve),
             (&mut store.history_size, self.history_size),

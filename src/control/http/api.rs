@@ -191,7 +191,7 @@ async fn purge(State(workers): State<Workers>, body: Body<QueueBody>) -> Answer 
 async fn state(State(workers): State<Workers>, params: Params<StateQuery>) -> Answer {
     let StateQuery { processor, offset, limit } = params?.0;
     let limit = checked_limit(limit, DEFAULT_LIMIT)?;
-    let page = workers.page(Request::State { processor }, offset, limit).await?;
+    let page = workers.page(Request::State { processor, key: None }, offset, limit).await?;
     Ok(Json(json!({"state": page.items, "next": page.next(offset)})))
 }
 

@@ -111,7 +111,7 @@ impl Target {
         let key = format!("{type_name}/columns/{table}");
         let place = columns.lock();
         let stored = match &*place {
-            ColumnsIn::State => common.store.state(actor, key.as_bytes()),
+            ColumnsIn::State => common.store.state(actor, key.as_bytes())?,
             ColumnsIn::Recorded(state) => state.get(key.as_bytes()).cloned(),
         };
         let earlier = stored.map(|json| Remembered::from_json(&json).map_err(state::unreadable));

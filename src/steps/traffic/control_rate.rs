@@ -147,7 +147,7 @@ impl Processor for Rate {
         let mut is_limited = false;
         // One more than can pass, to learn whether there is anything to wait for.
         let limit = self.count.saturating_sub(window.used().0).saturating_add(1);
-        session.pass_each(usize::try_from(limit).unwrap_or(usize::MAX), |flowfile, _| {
+        session.pass_each(usize::try_from(limit).unwrap_or(usize::MAX), |flowfile, _, _| {
             is_limited = !window.admits(flowfile.content().len());
             Ok((!is_limited).then_some(Route::SUCCESS))
         })?;

@@ -161,7 +161,7 @@ impl Processor for Detector {
         let since = config.max_age.map_or(0, |age| now.saturating_sub(age.as_millis() as u64));
         seen.trim(since, most);
         // The bound keeps what one transaction adds within the room that a full state has left.
-        session.pass_each(MAX_KEYS / 10, |_, context| {
+        session.pass_each(MAX_KEYS / 10, |_, context, _| {
             let key = config.key.eval(context)?;
             if key.is_empty() {
                 return Err(Error::BadData(format!("the key `{}` is empty", config.key.source())));

@@ -114,6 +114,10 @@ pub(crate) enum SyncPoint {
     EarlyData,
     /// The same content would have no name.
     EarlyFolder,
+    /// A frame or a snapshot would point to a state file that is not whole.
+    State,
+    /// The same file would have no name.
+    StateFolder,
     /// An acknowledged transaction would be lost.
     Log,
     /// The log segment that holds it would have no name.

@@ -21,7 +21,7 @@ use super::error::{Error, Result};
 use super::folder::{ERASED, Folder};
 use super::history::{Archive, QueueContents};
 use super::run::Run;
-use super::{Store, Transaction, ignore_full_disk};
+use super::{Browser, Store, Transaction, ignore_full_disk};
 
 /// How long an erasure waits for the users of its files, and how often it checks.
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -70,11 +70,12 @@ impl Store {
     /// Takes the secrets out of the current state. The next erasure takes them out of the files.
     pub(crate) fn redact_state(&self, redaction: Redaction, time: i64) -> Result<()> {
         for actor in &self.look(|memory| Vec::from_iter(memory.actors().map(String::from))) {
-            let changed = |(key, old): (&[u8], &[u8])| {
-                let new = (redaction.state)(key, old).filter(|new| new != old)?;
-                Some((key.to_vec(), Some(new)))
-            };
-            let state = self.look(|it| Vec::from_iter(it.state(actor).filter_map(changed)));
+            let mut state = Vec::new();
+            for entry in Browser::Open(self).state(actor) {
+                let (key, old) = entry?;
+                let new = (redaction.state)(&key, &old).filter(|new| *new != old);
+                state.extend(new.map(|new| (key, Some(new))));
+            }
             if !state.is_empty() {
                 self.commit(Transaction { actor, time, state, ..Transaction::default() })?;
             }
@@ -90,6 +91,9 @@ impl Store {
     fn erase(&self, since: Option<u64>, redaction: Redaction) -> Result<()> {
         // On a full disk, this frees the room for the rest.
         self.checkpoint()?;
+        // A step may have held purged records in its state, and removed them since.
+        let old_values = self.drop_old_state_values();
+        ignore_full_disk(old_values.clone())?;
         let mut is_complete = self.drop_swapped_in_rows()?;
         self.shared_content.lock().take();
         let users = self.folder.pins();
@@ -108,7 +112,7 @@ impl Store {
         set_aside.into_iter().for_each(|file| kept.add_file(file));
         self.folder.erase_history(&archive, since, redaction, &mut kept)?;
         self.folder.erase_content(&kept, |file| pins.covers(file))?;
-        if is_complete { Ok(()) } else { Err(Error::InUse(self.folder.root.clone())) }
+        if is_complete { old_values } else { Err(Error::InUse(self.folder.root.clone())) }
     }
 
     /// A partly read swap file still has the rows of the FlowFiles that left it. Rewrites each such

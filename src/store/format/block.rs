@@ -4,6 +4,8 @@
 //! taken, and the file's salt last, so that a block of another file, or one that lies inside a
 //! user's data, never passes. Numbers start at 1, so zeros are never a block.
 
+use std::ops::Range;
+
 use bincode::config::{Configuration, Limit, LittleEndian, Varint};
 use bincode::enc::write::Writer;
 use bincode::error::EncodeError;
@@ -14,6 +16,8 @@ use crate::store::disk::Handle;
 use crate::store::error::{Error, Result};
 
 const HEAD_BYTES: usize = 24;
+/// This bit of a frame's length says that the frame counts only together with the next one.
+const CONTINUED: u32 = 1 << 31;
 
 /// bincode's limit counts decoded bytes, and keeps a wrong length from being allocated.
 const CODEC: Configuration<LittleEndian, Varint, Limit<{ 16 * MAX_BLOCK_BYTES }>> =
@@ -23,6 +27,7 @@ const CODEC: Configuration<LittleEndian, Varint, Limit<{ 16 * MAX_BLOCK_BYTES }>
 pub(in crate::store) struct Unsealed {
     bytes: Vec<u8>,
     crc: crc32fast::Hasher,
+    pub is_continued: bool,
 }
 
 impl Unsealed {
@@ -36,7 +41,7 @@ impl Unsealed {
         }
         let mut crc = crc32fast::Hasher::new();
         crc.update(&bytes[HEAD_BYTES..]);
-        Ok(Self { bytes, crc })
+        Ok(Self { bytes, crc, is_continued: false })
     }
 
     pub fn len(&self) -> u64 {
@@ -45,7 +50,8 @@ impl Unsealed {
 
     /// The bytes to write.
     pub fn seal(&mut self, number: u64, synced: u64, salt: u64) -> &[u8] {
-        let len = (self.bytes.len() - HEAD_BYTES) as u32;
+        let flag = if self.is_continued { CONTINUED } else { 0 };
+        let len = (self.bytes.len() - HEAD_BYTES) as u32 | flag;
         let crc = finish(self.crc.clone(), len, number, synced, salt);
         self.bytes[..4].copy_from_slice(&len.to_le_bytes());
         self.bytes[4..8].copy_from_slice(&crc.to_le_bytes());
@@ -79,6 +85,7 @@ pub(in crate::store) struct Block<'a> {
     /// written. In a swap file, how many entries come before this block.
     pub synced: u64,
     pub payload: &'a [u8],
+    is_continued: bool,
 }
 
 impl<'a> Block<'a> {
@@ -88,11 +95,11 @@ impl<'a> Block<'a> {
         let len = u32_at(bytes, 0)?;
         let stored = u32_at(bytes, 4)?;
         let synced = u64_at(bytes, 16)?;
-        let payload = bytes.get(HEAD_BYTES..)?.get(..len as usize)?;
+        let payload = bytes.get(HEAD_BYTES..)?.get(..(len & !CONTINUED) as usize)?;
         let mut crc = crc32fast::Hasher::new();
         crc.update(payload);
         let is_whole = finish(crc, len, number, synced, salt) == stored;
-        is_whole.then_some(Self { number, synced, payload })
+        is_whole.then_some(Self { number, synced, payload, is_continued: len & CONTINUED != 0 })
     }
 
     /// Its size in the file.
@@ -113,21 +120,32 @@ impl<'a> Block<'a> {
     }
 }
 
-/// Reads the record at `offset` of a swap file or snapshot, and returns the offset after it.
+/// Reads the record at `offset` of a file that is not a segment, and returns the offset after it.
 pub(in crate::store) fn read_block<T: Decode<()>>(
     file: &Handle,
     offset: u64,
     salt: u64,
 ) -> Result<(T, u64)> {
+    let mut len = [0; 4];
+    file.read_at(&mut len, offset)?;
+    let end = offset + HEAD_BYTES as u64 + u64::from(u32::from_le_bytes(len));
+    Ok((read_block_in(file, offset..end, salt)?, end))
+}
+
+/// The same in one read, for a record whose end is known.
+pub(in crate::store) fn read_block_in<T: Decode<()>>(
+    file: &Handle,
+    place: Range<u64>,
+    salt: u64,
+) -> Result<T> {
+    let offset = place.start;
     let bad = || file.damaged(offset, "a block fails its checksum");
-    let mut bytes = vec![0; HEAD_BYTES];
-    file.read_at(&mut bytes, offset)?;
-    let len = u32_at(&bytes, 0).map(|len| len as usize).filter(|len| *len <= MAX_BLOCK_BYTES);
-    bytes.resize(HEAD_BYTES + len.ok_or_else(bad)?, 0);
-    file.read_at(&mut bytes, offset)?;
+    if place.end.wrapping_sub(offset) > (HEAD_BYTES + MAX_BLOCK_BYTES) as u64 {
+        return Err(bad().into());
+    }
+    let bytes = file.read(place)?;
     let block = Block::parse(&bytes, salt, |number| number == offset).ok_or_else(bad)?;
-    let record = block.decode().map_err(|_| file.damaged(offset, Malformed::WHAT))?;
-    Ok((record, offset + block.len()))
+    Ok(block.decode().map_err(|_| file.damaged(offset, Malformed::WHAT))?)
 }
 
 /// The first place from `offset` on that may be a block of a swap file or snapshot, with its
@@ -167,5 +185,29 @@ pub(in crate::store) fn scan(
         let next = (at + 1..used).find(|at| Block::parse(&file[*at..], salt, plausible).is_some());
         at = next.unwrap_or(used);
         Some((start as u64, None))
+    })
+}
+
+/// As [`scan`] for a segment, in the *groups* of frames that count together or not at all. Most
+/// groups are one frame. `None` also stands for a group that lacks its end.
+pub(in crate::store) fn groups(
+    segment: &[u8],
+    salt: u64,
+    first: u64,
+) -> impl Iterator<Item = (u64, Option<Vec<Block<'_>>>)> {
+    let mut frames = scan(segment, salt, first).peekable();
+    std::iter::from_fn(move || {
+        let (offset, mut next) = frames.next()?;
+        let mut group = Vec::new();
+        while let Some(frame) = next {
+            let Block { number, is_continued, .. } = frame;
+            group.push(frame);
+            if !is_continued {
+                return Some((offset, Some(group)));
+            }
+            let follows = |frame: &Block| frame.number == number + 1;
+            next = frames.next_if(|(_, it)| it.as_ref().is_some_and(follows)).and_then(|it| it.1);
+        }
+        Some((offset, None))
     })
 }

@@ -18,6 +18,7 @@ pub(in crate::store) enum Kind {
     Swap,
     Content,
     Mark,
+    State,
 }
 
 impl Kind {
@@ -28,6 +29,7 @@ impl Kind {
             Self::Swap => b"SWAP",
             Self::Content => b"DATA",
             Self::Mark => b"MARK",
+            Self::State => b"KEYS",
         }
     }
 }
@@ -37,7 +39,7 @@ pub(in crate::store) struct Header {
     pub kind: Kind,
     pub store: StoreId,
     /// A segment's first frame, a snapshot's last, the last frame known to be synced in the mark,
-    /// or the number of a swap or content file.
+    /// or the number of a swap, content or state file.
     pub number: u64,
 }
 
@@ -54,6 +56,11 @@ impl Header {
         let crc = crc32fast::hash(&bytes[..CHECKED_BYTES]);
         bytes[32..36].copy_from_slice(&crc.to_le_bytes());
         bytes
+    }
+
+    /// Whether the bytes after the checksum are zeros.
+    pub fn is_padded(bytes: &[u8; Self::BYTES]) -> bool {
+        bytes[CHECKED_BYTES + 4..].iter().all(|byte| *byte == 0)
     }
 
     pub fn decode(bytes: &[u8], kind: Kind, path: &Path) -> Result<Self> {

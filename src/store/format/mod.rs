@@ -1,15 +1,17 @@
 //! The bytes on disk, as `docs/store-format.md` describes them.
 //!
 //! These types are apart from the in-memory ones on purpose: bincode has no field names, so any
-//! change to one of them is a new [`VERSION`].
+//! change to one of them is a new [`VERSION`]. Format 2 only adds variants at the end of enums, so the
+//! same types read format 1.
 
 mod block;
 mod header;
 mod ids;
 mod records;
 mod rows;
+mod state;
 
-pub(super) use block::{Block, Unsealed, find_block, read_block, scan};
+pub(super) use block::{Block, Unsealed, find_block, groups, read_block, read_block_in, scan};
 pub(super) use header::{Header, Kind};
 pub(crate) use ids::{IdRange, Ids, TouchedIds};
 pub(super) use records::{
@@ -18,9 +20,13 @@ pub(super) use records::{
 };
 pub(crate) use records::{Event, Note, OrderRecord};
 pub(super) use rows::{Base, RowWriter, Rows};
+pub(crate) use state::Change;
+pub(super) use state::{
+    Entries, Filter, Index, KeyHash, LayerRecord, Section, StateBlock, StateFileRecord, separator,
+};
 
 /// The store format that this release writes.
-pub(crate) const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 2;
 
 /// The largest payload of a frame or block.
 pub(crate) const MAX_BLOCK_BYTES: usize = 64 << 20;

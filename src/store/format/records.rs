@@ -2,7 +2,7 @@
 
 use bincode::{Decode, Encode};
 
-use super::{Base, IdRange, Ids, Malformed, RowWriter, Rows};
+use super::{Base, Change, IdRange, Ids, LayerRecord, Malformed, RowWriter, Rows, StateFileRecord};
 use crate::model::{AttrType, Extent, FlowFile, Order, SortKey, StoreId};
 use crate::store::queue::{Arrival, Position, QueueEntry};
 
@@ -33,6 +33,15 @@ pub(in crate::store) enum Frame {
         queues: Vec<(String, String)>,
         states: Vec<(String, String)>,
     },
+    /// Files, oldest first, went on top of a processor's state. Its transaction follows, in one group.
+    StateFiles {
+        actor: String,
+        files: Vec<StateFileRecord>,
+    },
+    /// A processor's whole state was deleted.
+    ClearState {
+        actor: String,
+    },
 }
 
 #[derive(Encode, Decode)]
@@ -57,7 +66,7 @@ pub(in crate::store) struct TransactionRecord {
     /// Why FlowFiles left the store, or where they came from or were sent.
     pub notes: Vec<(Note, Ids)>,
     /// The actor's state: a value for a key, or its removal.
-    pub state: Vec<(Vec<u8>, Option<Vec<u8>>)>,
+    pub state: Vec<Change>,
     /// The content that was written for it, which recovery may have to verify.
     pub extents: Vec<ExtentRecord>,
 }
@@ -172,9 +181,16 @@ pub(in crate::store) enum SnapshotRecord {
         runs: Vec<RunRecord>,
         set_aside: bool,
     },
+    /// The keys of a state that are always in the snapshot. In format 1, that is all of them.
     State {
         actor: String,
         entries: Vec<(Vec<u8>, Vec<u8>)>,
+    },
+    /// A part of layer number `depth` of a state, counted from the oldest. A file is listed twice.
+    StateLayer {
+        actor: String,
+        depth: usize,
+        part: LayerRecord,
     },
 }
 

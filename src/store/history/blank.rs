@@ -54,6 +54,7 @@ impl Eraser<'_> {
             SnapshotRecord::Summary { .. } => {}
             SnapshotRecord::Entries { entries, .. } => *entries = self.entries(entries)?,
             SnapshotRecord::Runs { runs, .. } => self.runs(runs),
+            SnapshotRecord::StateLayer { .. } => return Ok(false),
             SnapshotRecord::State { actor, .. } if is_processor(actor) => return Ok(false),
             SnapshotRecord::State { entries, .. } => {
                 entries.iter_mut().for_each(|(key, value)| self.redact(key, value));

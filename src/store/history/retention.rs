@@ -13,7 +13,7 @@ use std::time::{Duration, Instant, SystemTime};
 use super::names::{self, Budget, RetiredFile, RetiredKind};
 use crate::store::disk::{Mode, SyncPoint};
 use crate::store::error::{Error, Result};
-use crate::store::folder::{DATA_KINDS, Folder, HISTORY, SNAPSHOT};
+use crate::store::folder::{Folder, HISTORY, SNAPSHOT};
 use crate::store::format::{Kind, TouchedIds};
 use crate::store::settings::StoreSettings;
 
@@ -109,7 +109,8 @@ impl Folder {
             let kind = RetiredKind::Segment { salt: name.salt, retired: now(), touched };
             files.push((name.first, kind, self.segment_path(name)));
         }
-        for kind in DATA_KINDS {
+        // No reader of the history needs a state file.
+        for kind in [Kind::Content, Kind::Swap] {
             let name = if kind == Kind::Swap { RetiredKind::Swap } else { RetiredKind::Content };
             let released = self.files(kind)?.into_iter().filter(|file| !needed(*file));
             files.extend(released.map(|file| (last, name(file), self.path(kind, file))));

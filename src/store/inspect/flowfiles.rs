@@ -1,4 +1,4 @@
-//! Reading every FlowFile of a store, with its content, to see which are whole.
+//! Reading every FlowFile of a store with its content, and every state file, to see which are whole.
 
 use foldhash::{HashMap, HashSet};
 
@@ -14,7 +14,7 @@ use crate::store::run::{Run, RunReader};
 
 pub(super) struct Inspection {
     pub report: Report,
-    /// The swap files that cannot stay as they are.
+    /// The swap files and state files that cannot stay as they are.
     pub to_rewrite: HashSet<u64>,
 }
 
@@ -62,6 +62,21 @@ pub(super) fn inspect(rebuilt: &Rebuilt) -> Result<Inspection> {
         report.damage.extend(damage);
     }
     files.extend(rebuilt.runs.iter().map(|(_, run)| (Kind::Swap, run.info.file)));
+    for (actor, state) in memory.states.iter() {
+        for file in state.files() {
+            files.insert((Kind::State, file.record.file));
+            let mut lost = file.record.entries;
+            let damage = file.read_whole(folder, |_, _| {
+                lost = lost.saturating_sub(1);
+                Ok(())
+            })?;
+            if lost > 0 {
+                *report.losses.state_keys.entry(actor.clone()).or_default() += lost;
+            }
+            to_rewrite.extend((!damage.is_empty()).then_some(file.record.file));
+            report.damage.extend(damage);
+        }
+    }
     for (kind, number) in files {
         let file = folder.volume.open_recorded(&folder.path(kind, number));
         reporting(&mut report, file.and_then(|file| check_header(folder, &file, kind, number)))?;

@@ -36,7 +36,7 @@ pub(crate) struct Report {
 pub(crate) struct Losses {
     /// By queue. With lost frames these are upper bounds: some may only be set back a few steps.
     pub flowfiles: BTreeMap<String, u64>,
-    /// By processor.
+    /// By processor. Each of these keys is gone, or has an earlier value again.
     pub state_keys: BTreeMap<String, u64>,
     /// The lost frames. What they held is unknown.
     pub frames: Vec<RangeInclusive<u64>>,

@@ -9,15 +9,16 @@ use crate::store::disk::{Handle, Volume};
 use crate::store::error::{Damage, Error, Result};
 use crate::store::folder::{DATA_KINDS, Folder, MARK, SNAPSHOT, folder_of};
 use crate::store::format::{
-    Block, Header, Kind, Malformed, SnapshotRecord, find_block, read_block, scan,
+    Block, Header, Kind, Malformed, SnapshotRecord, find_block, groups, read_block, scan,
 };
 use crate::store::memory::Memory;
 use crate::store::recovery::{
     LogListing, breaks_off, exists, header_at, is_foreign, log_after, read_header, read_segment,
-    verify,
+    verify_group,
 };
 use crate::store::replay::{Replay, ReplayError, Totals};
 use crate::store::run::Run;
+use crate::store::state::State;
 
 /// What could be read of a store's snapshot and log. Swap files and content are not read yet.
 pub(super) struct Rebuilt {
@@ -90,8 +91,8 @@ pub(super) fn reporting<T>(report: &mut Report, result: Result<T>) -> Result<Opt
 pub(super) fn check_header(folder: &Folder, file: &Handle, kind: Kind, number: u64) -> Result<()> {
     let mut bytes = [0; Header::BYTES];
     file.read_at(&mut bytes, 0)?;
-    Header::decode(&bytes, kind, file.path())?;
-    if bytes != folder.header(kind, number) {
+    let header = Header::decode(&bytes, kind, file.path())?;
+    if header != (Header { kind, store: folder.store, number }) || !Header::is_padded(&bytes) {
         return Err(file.damaged(0, "its header is not the one that was written").into());
     }
     Ok(())
@@ -154,7 +155,8 @@ impl LenientReplay<'_> {
         }
         self.report.losses.snapshot = summaries.is_empty();
         for (actor, keys) in summaries.pop().unwrap_or_default() {
-            let lost = keys.saturating_sub(self.replay.states().state(&actor).count() as u64);
+            let lost =
+                keys.saturating_sub(self.replay.states().states.get(&actor).map_or(0, State::len));
             if lost > 0 {
                 self.report.losses.state_keys.insert(actor, lost);
             }
@@ -188,16 +190,17 @@ impl LenientReplay<'_> {
             if name.first <= mark || is_foreign {
                 reporting(&mut self.report, check_header(folder, &file, Kind::Log, name.first))?;
             }
-            for (offset, found) in scan(&bytes, name.salt, name.first).filter(|_| !is_foreign) {
-                let Some(frame) = found else {
+            for (offset, found) in groups(&bytes, name.salt, name.first).filter(|_| !is_foreign) {
+                let Some(group) = found else {
                     first_damage.get_or_insert(file.damaged(offset, "a frame fails its checksum"));
                     continue;
                 };
-                highest = highest.max(frame.number);
-                if frame.number <= last || frame.number - 1 > last.max(mark) {
+                let before = group[0].number - 1;
+                highest = highest.max(before + group.len() as u64);
+                if before < last || before > last.max(mark) {
                     continue;
                 }
-                match self.frame(&frame, mark) {
+                match self.group(&group, mark) {
                     Ok(()) => {}
                     Err(ReplayError::Store(Error::Damaged(_))) => continue,
                     Err(ReplayError::Store(error)) => return Err(error),
@@ -208,21 +211,18 @@ impl LenientReplay<'_> {
                     }
                 }
                 let cause = first_damage.take();
-                self.lose(last, frame.number - 1, || cause.unwrap_or(breaks_off(folder, end)));
-                last = frame.number;
-                end = Some((name, offset + frame.len()));
+                self.lose(last, before, || cause.unwrap_or(breaks_off(folder, end)));
+                last = before + group.len() as u64;
+                end = Some((name, offset + group.iter().map(Block::len).sum::<u64>()));
             }
         }
         self.lose(last, mark, || first_damage.unwrap_or(breaks_off(folder, end)));
         Ok(highest)
     }
 
-    fn frame(&mut self, block: &Block<'_>, mark: u64) -> Result<(), ReplayError> {
-        let frame = block.decode()?;
-        if block.number > mark {
-            verify(self.folder, &frame)?;
-        }
-        self.replay.apply(block.number, frame)
+    fn group(&mut self, group: &[Block<'_>], mark: u64) -> Result<(), ReplayError> {
+        let mut frames = verify_group(self.folder, group, mark)?.frames.into_iter();
+        frames.try_for_each(|(number, frame)| self.replay.apply(number, frame))
     }
 
     /// Notes that the frames after `last` are lost up to `until`, if there are any.

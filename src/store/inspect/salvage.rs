@@ -20,6 +20,7 @@ use crate::store::queue::QueueEntry;
 use crate::store::recovery;
 use crate::store::run::RunWriter;
 use crate::store::snapshot::Snapshot;
+use crate::store::state::{Layer, StateWriter};
 
 /// How much is read or gathered for one write.
 const CHUNK_BYTES: usize = 256 << 10;
@@ -52,6 +53,7 @@ pub(crate) fn salvage(volume: &Volume, root: &Path) -> Result<Report> {
     let mut lost = JsonLines::new(volume, &backup.join("lost.jsonl"))?;
     drop_damaged(&mut rebuilt, |file| to_rewrite.contains(&file), &mut lost)?;
     lost.finish()?;
+    rewrite_state_files(&mut rebuilt, |file| to_rewrite.contains(&file))?;
     let mut summary = JsonLines::new(volume, &backup.join("report.json"))?;
     summary.add(&report.to_json())?;
     summary.finish()?;
@@ -61,7 +63,7 @@ pub(crate) fn salvage(volume: &Volume, root: &Path) -> Result<Report> {
     if rebuilt.has_gaps {
         // These may hold what the lost records pointed to.
         let orphans = old_files.iter().filter(|(kind, file)| {
-            !live.contains(file) && (*kind == Kind::Content || !rebuilt.totals.files.contains(file))
+            !live.contains(file) && (*kind != Kind::Swap || !rebuilt.totals.files.contains(file))
         });
         originals.extend(orphans.map(|(kind, file)| folder.path(*kind, *file)));
         originals.extend(folder.segments()?.into_iter().map(|name| folder.segment_path(name)));
@@ -157,6 +159,18 @@ fn drop_damaged(
         };
         let queue = memory.named(&name);
         memory.change(&queue, |queue| run.into_iter().for_each(|run| queue.add_run(run)));
+    }
+    Ok(())
+}
+
+/// Replaces each damaged state file by one with its entries that are whole.
+fn rewrite_state_files(rebuilt: &mut Rebuilt, rewrites: impl Fn(u64) -> bool) -> Result<()> {
+    let Rebuilt { folder, memory, .. } = rebuilt;
+    let damaged = memory.states.files().filter(|file| rewrites(file.record.file));
+    for old in Vec::from_iter(damaged.cloned()) {
+        let mut writer = StateWriter::new(folder);
+        old.read_whole(folder, |key, value| writer.push(key, value))?;
+        memory.states.replace(&[Layer::File(old)], writer.finish()?);
     }
     Ok(())
 }

@@ -20,9 +20,10 @@ pub(crate) struct Usage {
     pub snapshot: u64,
     pub swap: u64,
     pub content: u64,
+    pub state: u64,
     /// What is kept for `lineage` and `replay`.
     pub history: u64,
-    /// Content and swap files that no queued FlowFile needs. A checkpoint deletes them.
+    /// Content, swap and state files that nothing needs. A checkpoint deletes them.
     pub released: u64,
     pub reserve: u64,
     /// What salvage has kept.
@@ -78,13 +79,18 @@ pub(crate) fn usage(volume: &Volume, root: &Path) -> Result<Usage> {
     let live = memory.live_files();
     for kind in DATA_KINDS {
         let (needed, released) = folder.files(kind)?.into_iter().partition(|it| live.contains(it));
-        let part = if kind == Kind::Swap { &mut usage.swap } else { &mut usage.content };
+        let part = match kind {
+            Kind::Swap => &mut usage.swap,
+            Kind::State => &mut usage.state,
+            _ => &mut usage.content,
+        };
         *part = sizes(kind, needed)?;
         usage.released += sizes(kind, released)?;
     }
 
-    let Usage { log, snapshot, swap, content, history, released, reserve, damaged, .. } = usage;
-    usage.total = log + snapshot + swap + content + history + released + reserve + damaged;
+    let Usage { log, snapshot, swap, content, state, history, released, reserve, damaged, .. } =
+        usage;
+    usage.total = log + snapshot + swap + content + state + history + released + reserve + damaged;
 
     for (queue, status) in memory.queues().iter().zip(memory.statuses()) {
         let aside = memory.set_aside.iter().filter(|(name, _)| *name == status.name);
@@ -104,11 +110,15 @@ pub(crate) fn usage(volume: &Volume, root: &Path) -> Result<Usage> {
         }
     }
     usage.queues.sort_by_key(|queue| std::cmp::Reverse((queue.swap + queue.content, queue.count)));
-    usage.states.extend(memory.states.iter().map(|(actor, state)| StateUsage {
-        processor: actor.clone(),
-        keys: state.entries.len(),
-        bytes: state.bytes,
-    }));
+    for (actor, state) in memory.states.iter() {
+        let mut used = StateUsage { processor: actor.clone(), keys: 0, bytes: 0 };
+        for entry in state.scan(&folder, b"") {
+            let (key, value) = entry?;
+            used.keys += 1;
+            used.bytes += key.len() + value.len();
+        }
+        usage.states.extend((used.keys > 0).then_some(used));
+    }
     Ok(usage)
 }
 
@@ -120,7 +130,12 @@ impl Store {
         let volume = self.volume();
         let files =
             [SNAPSHOT, HISTORY, RESERVE, DAMAGED].map(|name| (name, folder.root.join(name)));
-        let folders = [("log", Kind::Log), ("content", Kind::Content), ("swap", Kind::Swap)];
+        let folders = [
+            ("log", Kind::Log),
+            ("content", Kind::Content),
+            ("swap", Kind::Swap),
+            ("state", Kind::State),
+        ];
         let parts = folders.map(|(name, kind)| (name, folder.of(kind))).into_iter().chain(files);
         let sizes = parts.map(|(name, path)| Ok((name, size_of(volume, &path)?)));
         Ok((sizes.collect::<Result<_>>()?, volume.space(&folder.root)?.free))

@@ -31,8 +31,12 @@ impl Sample {
     fn on(disk: &SimDisk) -> Self {
         let mut harness = Harness::on(disk, &by_rank(false));
         harness.settings.disk_reserve = 8;
-        let steps: [super::workloads::Operation; 10] = [
+        let steps: [super::workloads::Operation; 11] = [
             Harness::reopen,
+            |harness| {
+                harness.settings.state_memory = 16 * 300;
+                harness.reopen().and_then(|()| harness.edit_state(0..4, Some(3)))
+            },
             |harness| harness.create("a", &[1, 20, 1, 1, 1, 1, 1, 1, 20]),
             |harness| harness.set_state("cursor", Some("9")),
             Harness::checkpoint,
@@ -161,7 +165,7 @@ impl Sample {
                 diagnosed.insert(path.extension().or(path.file_name()).unwrap().to_owned());
             }
         }
-        assert_eq!(Vec::from_iter(diagnosed), ["data", "log", "snapshot", "swap"]);
+        assert_eq!(Vec::from_iter(diagnosed), ["data", "keys", "log", "snapshot", "swap"]);
         eprintln!("{} places", self.places().len());
     }
 }
@@ -299,7 +303,7 @@ fn a_newer_format_is_refused_and_left_alone() {
         ];
         for error in errors.map(|error| error.unwrap().to_string()) {
             assert!(
-                error.starts_with(&format!("{} has store format 2", path.display())),
+                error.starts_with(&format!("{} has store format 3", path.display())),
                 "{error}"
             );
         }

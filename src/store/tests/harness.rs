@@ -10,8 +10,8 @@ use crate::store::disk::Volume;
 use crate::store::disk::sim::SimDisk;
 use crate::store::format::Kind;
 use crate::store::{
-    ContentWriter, Event, Origin, Put, QueueRef, Redaction, Result, Store, StoreSettings, Taken,
-    Transaction, Transfer,
+    Browser, ContentWriter, Event, Origin, Put, QueueRef, Redaction, Result, StateEdit, Store,
+    StoreSettings, Taken, Transaction, Transfer,
 };
 
 pub const ACTOR: &str = "test/step";
@@ -24,8 +24,14 @@ pub fn small_settings() -> StoreSettings {
         inline_bytes: 16,
         swap_file_count: 6,
         fan_in: 3,
+        state_memory: 32 << 10,
         ..StoreSettings::default()
     }
+}
+
+/// Keys of many lengths, some of which start with others.
+pub fn state_key(number: u64) -> Vec<u8> {
+    format!("Type/{number:o}").into_bytes()
 }
 
 #[derive(Clone)]
@@ -296,6 +302,36 @@ impl Harness {
         self.commit(pending)
     }
 
+    /// Sets or removes the keys with these numbers, and drops the first FlowFile of `a` with them.
+    /// More than a few keys are staged.
+    pub fn edit_state(
+        &mut self,
+        keys: impl Iterator<Item = u64>,
+        size: Option<usize>,
+    ) -> Result<()> {
+        let store = self.store();
+        let mut pending = self.pending();
+        self.consume(&mut pending, store.take(&self.queue("a"), 1)?, 1, 1);
+        let mut edit = StateEdit::new(&store, ACTOR);
+        for key in keys.map(state_key) {
+            self.made += 1;
+            let value = size.map(|size| noise(self.made, size));
+            match &value {
+                Some(value) => pending.after.state.insert(key.clone(), value.clone()),
+                None => pending.after.state.remove(&key),
+            };
+            edit.set(key, value)?;
+        }
+        edit.add_to(&mut pending.transaction);
+        self.commit(pending)
+    }
+
+    pub fn clear_state(&mut self) -> Result<()> {
+        let after = Model { state: BTreeMap::new(), ..self.model.clone() };
+        self.possible.push(std::mem::replace(&mut self.model, after));
+        self.store().clear_state(ACTOR)
+    }
+
     fn pending<'s>(&self) -> Pending<'s> {
         let transaction = Transaction { actor: ACTOR, ..Transaction::default() };
         Pending { transaction, after: self.model.clone() }
@@ -354,7 +390,7 @@ impl Harness {
                 view.queues.insert(name.clone(), items);
             }
         }
-        view.state = store.state_entries(ACTOR, b"").into_iter().collect();
+        view.state = Browser::Open(&store).state(ACTOR).collect::<Result<_>>()?;
         Ok(view)
     }
 

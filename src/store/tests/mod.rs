@@ -6,8 +6,10 @@ mod erase;
 mod faults;
 mod harness;
 mod history;
+mod migration;
 mod model;
 mod plain;
+mod state;
 mod sweep;
 mod workloads;
 

@@ -157,6 +157,11 @@ fn a_new_order_or_name_survives_every_fault() {
     sweep_fully(&workloads::REORDER);
 }
 
+#[test]
+fn state_files_survive_every_fault() {
+    sweep_fully(&workloads::STATE);
+}
+
 /// The syncs of the mark and of salvage are left out in `damage`, the history's in `history`, an
 /// erasure's in `erase`, and those of sinks in the engine's sweep.
 #[test]
@@ -168,6 +173,8 @@ fn leaving_out_any_one_sync_fails_the_sweep() {
         (DataFolder, workloads::CHECKPOINT),
         (EarlyData, workloads::SPILL),
         (EarlyFolder, workloads::SPILL),
+        (State, workloads::STATE),
+        (StateFolder, workloads::STATE),
         (Log, workloads::CHECKPOINT),
         (LogFolder, workloads::CHECKPOINT),
         (Snapshot, workloads::CHECKPOINT),

@@ -112,3 +112,23 @@ pub const REORDER: Workload = Workload {
         Harness::acknowledge,
     ],
 };
+
+/// State goes to files from a checkpoint and from large transactions, and the files are merged.
+pub const STATE: Workload = Workload {
+    order: Order::default,
+    steps: &[
+        Harness::reopen,
+        |harness| harness.create("a", &[2; 4]),
+        |harness| harness.edit_state(0..2, Some(5)),
+        |harness| harness.edit_state(1..4, Some(1000)),
+        Harness::acknowledge,
+        Harness::checkpoint,
+        |harness| harness.edit_state(0..2, None),
+        |harness| harness.edit_state(2..6, Some(2100)),
+        Harness::acknowledge,
+        |harness| harness.store().merge_states(),
+        Harness::checkpoint,
+        Harness::clear_state,
+        Harness::close,
+    ],
+};

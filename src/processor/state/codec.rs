@@ -4,7 +4,7 @@
 use bincode::config::{Configuration, Limit, LittleEndian, Varint, standard};
 use bincode::{Decode, Encode};
 
-use super::{Error, Result};
+use crate::processor::{Error, Result};
 
 const CODEC: Configuration<LittleEndian, Varint, Limit<{ 512 << 20 }>> = standard().with_limit();
 
@@ -17,7 +17,7 @@ pub(crate) fn decode<T: Decode<()>>(bytes: &[u8]) -> Result<T> {
 }
 
 /// The same bytes as [`encode`] gives, for a type of an outside author, who has serde.
-pub(super) fn encode_serde(value: &impl serde::Serialize) -> Result<Vec<u8>> {
+pub(in crate::processor) fn encode_serde(value: &impl serde::Serialize) -> Result<Vec<u8>> {
     bincode::serde::encode_to_vec(value, CODEC).map_err(Error::bad_data)
 }
 
@@ -33,7 +33,7 @@ pub(crate) fn from_json<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<
     serde_json::from_slice(bytes).map_err(unreadable)
 }
 
-pub(super) fn unreadable(error: impl std::fmt::Display) -> Error {
+pub(in crate::processor) fn unreadable(error: impl std::fmt::Display) -> Error {
     Error::BadData(format!(
         "the processor's state cannot be read: {error}; `flowfile state` shows or resets it"
     ))

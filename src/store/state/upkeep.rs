@@ -1,0 +1,200 @@
+//! Writing layers to files, and merging those files, so that a lookup has few to search.
+//!
+//! Files of about one size are merged four at a time. An entry is thus written once more each time
+//! that its state grows fourfold.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{Layer, Scan, State, StateFile, StateWriter, is_resident};
+use crate::store::error::{Error, Result};
+use crate::store::{Inner, Store};
+
+/// A file is merged with the newer files once those have this many times its entries.
+const MERGE_RATIO: u64 = 3;
+/// A removal counts as this many entries, so that removing half of a file's keys frees its room.
+const REMOVAL_WEIGHT: u64 = 6;
+/// A merge waits until it is at most this many times what the engine has written to state files
+/// since it started. So an engine that gets little input writes little, whatever it holds.
+const MOST_AMPLIFICATION: u64 = 32;
+/// With more files than this, a merge does not wait.
+const MOST_FILES: usize = 24;
+/// A merge checks whether the store is closing after this many entries.
+const ENTRIES_PER_CHECK: u64 = 1 << 16;
+
+/// The next files to merge among the leading files of `layers`.
+pub(super) fn next_merge(layers: &[Layer]) -> Option<Range<usize>> {
+    let files: Vec<_> = layers.iter().map_while(Layer::file).map(|file| file.record).collect();
+    let mut newer = 0;
+    let mut start = files.iter().rposition(|file| {
+        let is_due = file.entries * MERGE_RATIO <= newer;
+        newer += file.entries + file.removals * (REMOVAL_WEIGHT - 1);
+        is_due
+    })?;
+    // Files pile up during a long merge, and are then merged in one go.
+    let largest = files[start..].iter().map(|file| file.entries).max()?;
+    while start > 0 && files[start - 1].entries <= 2 * largest {
+        start -= 1;
+    }
+    Some(start..files.len())
+}
+
+/// Some layers that are to become one file.
+pub(super) struct Rewrite<'a> {
+    pub actor: &'a str,
+    /// A state's layers, oldest first, and which of them are rewritten.
+    pub layers: &'a [Layer],
+    pub range: Range<usize>,
+}
+
+/// How a [`Rewrite`] ended.
+pub(super) enum Rewritten {
+    /// With no file, if no entry is left.
+    Done(Option<Arc<StateFile>>),
+    Cancelled,
+}
+
+impl Store {
+    /// Writes the file. It leaves out the removals of keys that no older layer has.
+    pub(super) fn rewrite_layers(
+        &self,
+        Rewrite { actor, layers, range }: &Rewrite,
+        is_cancelled: impl Fn() -> bool,
+    ) -> Result<Rewritten> {
+        let write = || {
+            let older = &layers[..range.start];
+            let mut scan = Scan::new(&self.folder, layers[range.clone()].to_vec(), b"", None);
+            let mut writer = StateWriter::new(&self.folder);
+            let mut count = 0;
+            while let Some((key, value)) = scan.next_change()? {
+                if (value.is_some() || self.may_hold(older, key)?) && !is_resident(actor, key) {
+                    writer.push(key, value)?;
+                }
+                count += 1;
+                if count % ENTRIES_PER_CHECK == 0 && is_cancelled() {
+                    return Ok(Rewritten::Cancelled);
+                }
+            }
+            writer.finish().map(Rewritten::Done)
+        };
+        self.stop_on(write().map_err(Error::unrecoverable))
+    }
+
+    fn may_hold(&self, layers: &[Layer], key: &[u8]) -> Result<bool> {
+        for layer in layers {
+            let may_hold = match layer {
+                Layer::Memory(changes) => changes.entries.contains_key(key),
+                Layer::File(file) => file.may_hold(key, &self.folder, &self.sections)?,
+            };
+            if may_hold {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Rewrites layers of a committed state, and puts the file in their place.
+    fn replace_layers(&self, rewrite: &Rewrite, is_cancelled: impl Fn() -> bool) -> Result<()> {
+        let Rewritten::Done(file) = self.rewrite_layers(rewrite, is_cancelled)? else {
+            return Ok(());
+        };
+        let old = &rewrite.layers[rewrite.range.clone()];
+        let mut inner = self.lock()?;
+        if inner.memory.states.replace(old, file) {
+            // Only a checkpoint records the file, and deletes those that it replaces.
+            inner.tail.has_new_layers = true;
+            self.checkpoint_wanted.notify_one();
+        }
+        drop(inner);
+        old.iter().filter_map(Layer::file).for_each(|file| self.sections.forget(file));
+        Ok(())
+    }
+
+    /// Writes the large layers in memory to files. The caller holds `checkpointing`.
+    pub(in crate::store) fn flush_states(&self) -> Result<()> {
+        let is_buried = |layer: &Layer| layer.file().is_none() && layer.len() > 0;
+        self.flush_where(|state| {
+            state.unwritten() > 0 || state.layers.iter().rev().skip(1).any(is_buried)
+        })
+    }
+
+    fn flush_where(&self, is_wanted: impl Fn(&State) -> bool) -> Result<()> {
+        for actor in self.actors_where(is_wanted)? {
+            let layers = self.lock()?.memory.states.change(&actor, |state| {
+                state.start_layer();
+                state.layers[..state.layers.len() - 1].to_vec()
+            });
+            for (at, layer) in layers.iter().enumerate().filter(|(_, it)| it.file().is_none()) {
+                let rewrite = Rewrite { actor: &actor, layers: &layers, range: at..at + 1 };
+                self.replace_layers(&rewrite, || false)?;
+                self.note_state_written(&mut *self.lock()?, layer.len());
+            }
+        }
+        Ok(())
+    }
+
+    fn actors_where(&self, is_wanted: impl Fn(&State) -> bool) -> Result<Vec<String>> {
+        let inner = self.lock()?;
+        let wanted = inner.memory.states.iter().filter(|(_, state)| is_wanted(state));
+        Ok(wanted.map(|(actor, _)| actor.clone()).collect())
+    }
+
+    /// Says that a state has a new file with `entries`, which may make a merge due.
+    pub(in crate::store) fn note_state_written(&self, inner: &mut Inner, entries: u64) {
+        inner.state_written += entries;
+        self.merge_wanted.notify_one();
+    }
+
+    /// Merges state files until no merge is due, or the store closes.
+    pub(crate) fn merge_states(&self) -> Result<()> {
+        let is_closing = || self.inner.lock().is_ending();
+        while !is_closing() {
+            let _alone = self.merging.lock();
+            let Some((actor, layers, range)) = due_merge(&*self.lock()?) else { break };
+            self.check_room_to_merge(&layers[range.clone()])?;
+            self.replace_layers(&Rewrite { actor: &actor, layers: &layers, range }, is_closing)?;
+        }
+        Ok(())
+    }
+
+    /// A merge must not take the room that the queues need to drain.
+    fn check_room_to_merge(&self, layers: &[Layer]) -> Result<()> {
+        let bytes: u64 = layers.iter().filter_map(Layer::file).map(|file| file.record.root).sum();
+        let free = self.stop_on(self.folder.volume.space(&self.folder.root))?.free;
+        if free < bytes + self.reserve.lock().target() {
+            return Err(Error::NoRoom(self.folder.root.clone()));
+        }
+        Ok(())
+    }
+
+    /// Leaves no removed or replaced value in any state file, from the next checkpoint on.
+    pub(in crate::store) fn drop_old_state_values(&self) -> Result<()> {
+        let has_old_values =
+            |state: &State| state.layers.iter().filter(|layer| layer.len() > 0).count() > 1;
+        let flushing = self.checkpointing.lock();
+        self.flush_where(has_old_values)?;
+        drop(flushing);
+        let _alone = self.merging.lock();
+        for actor in self.actors_where(|state| state.files().count() > 1)? {
+            let layers = self.committed_state(&actor).layers;
+            let range = 0..layers.iter().map_while(Layer::file).count();
+            if range.len() > 1 {
+                self.replace_layers(&Rewrite { actor: &actor, layers: &layers, range }, || false)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The smallest merge that is due: its processor, that state's layers, and which to merge.
+fn due_merge(inner: &Inner) -> Option<(String, Vec<Layer>, Range<usize>)> {
+    let allowed = inner.state_written.saturating_mul(MOST_AMPLIFICATION);
+    let due = inner.memory.states.iter().filter_map(|(actor, state)| {
+        let range = next_merge(&state.layers)?;
+        let entries: u64 = state.layers[range.clone()].iter().map(Layer::len).sum();
+        (entries <= allowed || state.layers.len() > MOST_FILES)
+            .then_some((entries, actor, state, range))
+    });
+    let (_, actor, state, range) = due.min_by_key(|(entries, ..)| *entries)?;
+    Some((actor.clone(), state.layers.clone(), range))
+}
