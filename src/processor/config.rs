@@ -6,8 +6,11 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use super::{Processor, Setup, Spec};
+use super::{Processor, Result, Setup, Spec};
 use crate::flow::Diagnostic;
+
+/// Gives the content of the next reply that a flow test lists under `mock`, or that reply's error.
+pub(crate) type NextReply = Arc<dyn Fn() -> Result<Vec<u8>> + Send + Sync>;
 
 /// The properties of one type of processor.
 ///
@@ -35,6 +38,16 @@ pub trait Config: DeserializeOwned + JsonSchema + Send + Sync + 'static {
         None
     }
 
+    /// The same for a processor that [calls out](Spec::calls_out) several times for one FlowFile, and
+    /// so takes the replies of `mock` itself.
+    fn build_with_mock(
+        self: Arc<Self>,
+        _setup: &Setup,
+        _next: NextReply,
+    ) -> Option<Box<dyn Processor>> {
+        None
+    }
+
     /// What is wrong with properties that are each well formed, such as two that exclude each other.
     fn mistakes(&self) -> Vec<Diagnostic> {
         Vec::new()
@@ -54,6 +67,11 @@ pub(crate) trait AnyConfig: Any + Send + Sync {
 
     /// See [`Config::build_for_test`].
     fn test_processor(self: Arc<Self>, setup: &Setup) -> Option<Box<dyn Processor>>;
+
+    /// See [`Config::build_with_mock`].
+    fn mocked_processor(self: Arc<Self>, _: &Setup, _: NextReply) -> Option<Box<dyn Processor>> {
+        None
+    }
 }
 
 impl<C: Config> AnyConfig for C {
@@ -71,6 +89,14 @@ impl<C: Config> AnyConfig for C {
 
     fn test_processor(self: Arc<Self>, setup: &Setup) -> Option<Box<dyn Processor>> {
         self.build_for_test(setup)
+    }
+
+    fn mocked_processor(
+        self: Arc<Self>,
+        setup: &Setup,
+        next: NextReply,
+    ) -> Option<Box<dyn Processor>> {
+        self.build_with_mock(setup, next)
     }
 }
 

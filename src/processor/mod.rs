@@ -44,7 +44,7 @@ pub(crate) mod wiring;
 
 pub(crate) use config::AnyConfig;
 pub use config::Config;
-pub(crate) use config::Made;
+pub(crate) use config::{Made, NextReply};
 pub use error::{Error, Result};
 #[cfg(feature = "sql")]
 pub(crate) use fields::Derivation;

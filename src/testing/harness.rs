@@ -213,7 +213,9 @@ fn cut_off(processor: &mut CheckedProcessor, is_fed: bool, mock: Option<Arc<Mock
             (Role::Source, own) => own.filter(|_| !is_fed).unwrap_or(Box::new(Feeder::default())),
             (_, Some(own)) => own,
             _ if spec.is_caller => {
-                mock.clone().unwrap_or_else(|| Mock::silent(&spec).into()).into_processor()
+                let mock = mock.clone().unwrap_or_else(|| Mock::silent(&spec).into());
+                let own = Arc::clone(&config).mocked_processor(setup, mock.clone().contents());
+                own.unwrap_or_else(|| mock.into_processor())
             }
             (Role::Sink, None) => Arc::new(DrySink(spec.clone())).into_processor(),
             (Role::Transform | Role::Hold, None) => Arc::clone(&config).processor(setup),

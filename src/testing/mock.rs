@@ -11,7 +11,9 @@ use crate::flow::read::Context;
 use crate::flow::words::{listed, quoted};
 use crate::flow::{Name, Spanned};
 use crate::model::Attributes;
-use crate::processor::{Effect, Error, Gives, Item, Relationship, Result, Route, Spec, Transform};
+use crate::processor::{
+    Effect, Error, Gives, Item, NextReply, Relationship, Result, Route, Spec, Transform,
+};
 
 pub(super) struct Mock {
     dry: DrySink,
@@ -50,6 +52,20 @@ impl Mock {
         };
         Arc::new(Self { replies: replies.iter().map(answer).collect(), ..Self::silent(spec) })
     }
+
+    /// The replies, for a processor that takes them itself.
+    pub fn contents(self: Arc<Self>) -> NextReply {
+        Arc::new(move || match self.next()? {
+            MockReply { error: Some(error), .. } => Err(Error::bad_data(error)),
+            MockReply { content, .. } => Ok(content.clone()),
+        })
+    }
+
+    fn next(&self) -> Result<&MockReply> {
+        let call = self.calls.fetch_add(1, Ordering::Relaxed);
+        let used_up = || format!("`mock` has no reply left for call {}; add a reply", call + 1);
+        self.replies.get(call).ok_or_else(|| Error::BadData(used_up()))
+    }
 }
 
 fn route(spec: &Spec, fails: bool) -> Route {
@@ -78,11 +94,7 @@ fn check(declared: &Relationship, (name, value): (&Name, &Name), cx: &Context) {
 impl Transform for Mock {
     fn apply(&self, item: &mut Item) -> Result<Route> {
         self.dry.apply(item)?;
-        let call = self.calls.fetch_add(1, Ordering::Relaxed);
-        let Some(reply) = self.replies.get(call) else {
-            let message = format!("`mock` has no reply left for call {}; add a reply", call + 1);
-            return Err(Error::BadData(message));
-        };
+        let reply = self.next()?;
         let spec = &self.dry.0;
         let route = route(spec, reply.error.is_some());
         let original = spec.relationship(Relationship::ORIGINAL).map(Route);

@@ -176,7 +176,7 @@ impl<'a> De<'a> {
             }
             pairs.extend(unread.extract_if(.., |it| it.keys.contains(key)).map(group));
         }
-        pairs.extend(unread.into_iter().map(group));
+        pairs.extend(unread.into_iter().filter(|it| !it.is_optional).map(group));
         self.entries(pairs)
     }
 

@@ -21,6 +21,7 @@ pub(super) const GROUP: &str = "$flowfile::Group";
 ///
 /// Declare it as `#[schemars(flatten)] client: Group<Client>`, without `#[serde(flatten)]`. It can be
 /// a field of a processor's or a service's config, of another group, or of a struct in a `Spanned`.
+/// An `Option<Group<T>>` is `None` if the flow writes none of the group's keys.
 #[derive(Clone, Debug, Default, serde::Deserialize)]
 #[serde(rename = "$flowfile::Group")]
 pub struct Group<T>(pub T);
@@ -49,6 +50,7 @@ pub(super) struct GroupField {
     /// The keys that a flow can write for this group.
     pub keys: Vec<&'static str>,
     pub groups: Vec<GroupField>,
+    pub is_optional: bool,
 }
 
 /// The keys that a flow can write for a struct: its `fields`, with each group's keys in its place.
@@ -67,24 +69,26 @@ pub(super) fn keys(fields: &[&'static str], groups: &[GroupField]) -> Vec<&'stat
 pub(super) fn groups_of<T: DeserializeOwned>() -> Vec<GroupField> {
     let fields_at = |path: &[&'static str]| {
         let found = Cell::new(None);
-        let _ = T::deserialize(Probe { path, is_field: false, found: &found });
+        let _ = T::deserialize(Probe { path, is_field: false, is_optional: false, found: &found });
         found.get()
     };
     find(&fields_at, "", &[]).map(|whole| whole.groups).unwrap_or_default()
 }
 
 type Fields = &'static [&'static str];
+/// The fields of a group, and whether the group is optional.
+type Found = (Fields, bool);
 
 /// Describes the group that the field names in `path` lead to, if they lead to one.
 fn find(
-    fields_at: &dyn Fn(&[&'static str]) -> Option<Fields>,
+    fields_at: &dyn Fn(&[&'static str]) -> Option<Found>,
     name: &'static str,
     path: &[&'static str],
 ) -> Option<GroupField> {
-    let fields = fields_at(path)?;
+    let (fields, is_optional) = fields_at(path)?;
     let inner = |field: &&'static str| find(fields_at, field, &[path, &[*field]].concat());
     let groups: Vec<_> = fields.iter().filter_map(inner).collect();
-    Some(GroupField { name, keys: keys(fields, &groups), groups })
+    Some(GroupField { name, keys: keys(fields, &groups), groups, is_optional })
 }
 
 /// A deserializer that reads no value. It follows `path` through groups, notes the fields of the
@@ -94,7 +98,8 @@ struct Probe<'a> {
     path: &'a [&'static str],
     /// Whether it stands at a field that is not yet known to be a group.
     is_field: bool,
-    found: &'a Cell<Option<Fields>>,
+    is_optional: bool,
+    found: &'a Cell<Option<Found>>,
 }
 
 impl<'de> Deserializer<'de> for Probe<'_> {
@@ -102,6 +107,10 @@ impl<'de> Deserializer<'de> for Probe<'_> {
 
     fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Error> {
         Err(serde::de::Error::custom(""))
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_some(Self { is_optional: true, ..self })
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(
@@ -120,9 +129,9 @@ impl<'de> Deserializer<'de> for Probe<'_> {
     ) -> Result<V::Value, Error> {
         match self.path {
             _ if self.is_field => {}
-            [] => self.found.set(Some(fields)),
+            [] => self.found.set(Some((fields, self.is_optional))),
             [field, path @ ..] => {
-                let value = Self { path, is_field: true, ..self };
+                let value = Self { path, is_field: true, is_optional: false, ..self };
                 return visitor.visit_map(MapDeserializer::new(once((*field, value))));
             }
         }
@@ -130,7 +139,7 @@ impl<'de> Deserializer<'de> for Probe<'_> {
     }
 
     serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit
         unit_struct seq tuple tuple_struct map enum identifier ignored_any
     }
 }
