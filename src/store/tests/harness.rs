@@ -314,8 +314,7 @@ impl Harness {
         self.consume(&mut pending, store.take(&self.queue("a"), 1)?, 1, 1);
         let mut edit = StateEdit::new(&store, ACTOR);
         for key in keys.map(state_key) {
-            self.made += 1;
-            let value = size.map(|size| noise(self.made, size));
+            let value = size.map(|size| noise(store.new_id().0, size));
             match &value {
                 Some(value) => pending.after.state.insert(key.clone(), value.clone()),
                 None => pending.after.state.remove(&key),
