@@ -88,6 +88,25 @@ fn succeeds(command: &mut Command) -> Result<(), String> {
     }
 }
 
+/// The same ledger, from numbers of which every second one repeats a much earlier one.
+const KEYED: &str = r##"
+parameters: {count: {type: int}, output: {type: path}}
+processors:
+  make: {type: GenerateFlowFile, properties: {count: "#{count}"}}
+  number:
+    type: UpdateAttribute
+    properties: {set: {n: "${generate.index:divide(${generate.index:mod(2):multiply(2):plus(2)})}"}}
+  first: {type: DetectDuplicate, properties: {key: "${n}"}, drop: [duplicate]}
+  write: {type: ReplaceText, properties: {text: "${n}"}}
+  save:
+    type: PutFile
+    properties: {directory: "#{output}", filename: ledger.txt, if_exists: append, terminator: "\n"}
+connections:
+  - {from: make, to: number}
+  - {from: number, to: first}
+  - {from: first.non-duplicate, to: write}
+  - {from: write, to: save}"##;
+
 struct Ledger<'a> {
     scratch: &'a Scratch,
     flow: PathBuf,
@@ -101,10 +120,17 @@ impl<'a> Ledger<'a> {
         Self { scratch, flow, store: store_in.join("store"), output: output_in.join("out") }
     }
 
+    /// A ledger that is exact only if the state is, which has so little memory that it uses files.
+    fn keyed(self) -> Self {
+        self.scratch.flow(KEYED);
+        Self { flow: self.scratch.path().join("flow.yaml"), ..self }
+    }
+
     fn command(&self, count: usize) -> Command {
         let mut command = self.scratch.command();
         command.arg("run").arg(&self.flow).arg("--data-dir").arg(&self.store);
         command.args(["-p", &format!("count={count}"), "--checkpoint-size", "1 MiB"]);
+        command.args(["--state-memory", "1 MiB"]);
         command.args(["-p", &format!("output={}", self.output.display())]);
         command
     }
@@ -133,7 +159,7 @@ impl<'a> Ledger<'a> {
 
     /// Drains what was made, makes at least `COUNT` in all, and reads the ledger.
     fn assert_exact(&self) {
-        Output::of(self.command(COUNT).arg("--once")).exits(0);
+        Output::of(self.command(2 * COUNT).arg("--once")).exits(0);
         assert_eq!(self.queued(), 0);
         let text = fs::read_to_string(self.output.join("ledger.txt")).unwrap();
         let wrong = text.lines().enumerate().find(|(at, line)| at.to_string() != *line);
@@ -152,6 +178,41 @@ fn the_ledger_is_exact_through_kills() {
         std::thread::sleep(Duration::from_millis(round * 13));
     }
     ledger.assert_exact();
+}
+
+#[test]
+fn a_state_in_files_is_exact_through_kills() {
+    let scratch = Scratch::new();
+    let ledger = Ledger::new(&scratch, scratch.path(), scratch.path()).keyed();
+    for round in 0..8 {
+        let mut engine = ledger.start();
+        ledger.wait_for_more(&mut engine);
+        std::thread::sleep(Duration::from_millis(round * 13));
+    }
+    ledger.assert_exact();
+    assert!(!scratch.files("store/state").is_empty());
+}
+
+#[test]
+#[ignore = "needs root, to mount a file system"]
+fn a_state_in_files_is_exact_through_power_cuts_and_a_full_disk() {
+    let scratch = Scratch::new();
+    let disk = Mount::ext4(&scratch);
+    let ledger = Ledger::new(&scratch, &disk.path, scratch.path()).keyed();
+    for round in 0..5 {
+        let mut engine = ledger.start();
+        ledger.wait_for_more(&mut engine);
+        if round == 3 {
+            let ballast = disk.fill();
+            engine.until_logged("no room on the disk");
+            fs::remove_file(ballast).unwrap();
+            ledger.wait_for_more(&mut engine);
+        }
+        std::thread::sleep(Duration::from_millis(round * 29));
+        disk.cut_power(engine);
+    }
+    ledger.assert_exact();
+    assert!(!scratch.files("disk/store/state").is_empty());
 }
 
 #[test]

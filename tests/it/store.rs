@@ -2,6 +2,7 @@
 
 mod private;
 pub mod purge;
+mod state;
 mod status;
 
 use std::fs;
