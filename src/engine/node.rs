@@ -171,7 +171,7 @@ impl Node {
     }
 
     /// The next task of a node that [is ready](Self::is_ready).
-    pub fn start(&mut self, stopping: bool) -> Task {
+    pub fn start(&mut self, stopping: bool, is_held_upstream: bool) -> Task {
         let stopping = stopping || self.paused;
         self.running += 1;
         self.rotation = self.rotation.wrapping_add(1);
@@ -187,6 +187,7 @@ impl Node {
             has_room: self.gate_open && !stopping,
             rotation: self.rotation,
             finishing: self.flush == Flush::Underway,
+            is_held_upstream,
         };
         Task { plan, work: Some(work), start }
     }
@@ -330,6 +331,12 @@ impl Node {
         let tick = self.ticker.as_ref().and_then(|ticker| ticker.alarm);
         let stuck = self.stuck.as_ref().and_then(|watch| watch.alarm);
         [backoff, self.timer, tick, self.sweep, stuck].into_iter().flatten().min()
+    }
+
+    /// Whether it may have FlowFiles to send on that it has not been able to.
+    pub fn is_behind(&self) -> bool {
+        let has_input = self.plan.wiring.inlets.iter().any(|inlet| inlet.queue.depth().count > 0);
+        has_input || self.paused || self.retries.is_some() || self.blocked_by().is_some()
     }
 
     /// The queue that keeps it from work that it has.

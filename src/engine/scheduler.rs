@@ -120,6 +120,31 @@ impl State {
         Some(id)
     }
 
+    /// Whether `id` has no input, while a processor upstream is behind with its work.
+    fn is_held_upstream(&self, id: NodeId) -> bool {
+        let node = |id: NodeId| self.nodes.get(id)?.as_ref();
+        let Some(start) = node(id) else { return false };
+        let inlets = &start.plan.wiring.inlets;
+        if inlets.is_empty() || inlets.iter().any(|inlet| inlet.queue.waiting() > 0) {
+            return false;
+        }
+        let mut seen = BTreeSet::new();
+        let mut open = vec![start];
+        while let Some(Node { plan, .. }) = open.pop() {
+            for &id in &plan.neighbours {
+                if let Some(earlier) = node(id).filter(|it| it.plan.rank < plan.rank)
+                    && seen.insert(id)
+                {
+                    if earlier.is_behind() {
+                        return true;
+                    }
+                    open.push(earlier);
+                }
+            }
+        }
+        false
+    }
+
     pub fn remove(&mut self, id: NodeId) -> Option<Node> {
         let node = self.nodes.get_mut(id)?.take()?;
         if let Some(alarm) = node.alarm {
@@ -229,10 +254,11 @@ impl Scheduler {
     ) -> Option<NodeId> {
         let phase = state.phase;
         let mut next = None;
+        let is_held_upstream = state.is_held_upstream(id);
         let task = state.node(id).and_then(|node| {
             node.queued = false;
             let stopping = phase.stops(node);
-            node.is_ready(stopping).then(|| node.start(stopping))
+            node.is_ready(stopping).then(|| node.start(stopping, is_held_upstream))
         });
         if let Some(task) = task {
             self.consider(state, id);

@@ -46,9 +46,7 @@ pub(crate) use config::AnyConfig;
 pub use config::Config;
 pub(crate) use config::{Made, NextReply};
 pub use error::{Error, Result};
-#[cfg(feature = "sql")]
-pub(crate) use fields::Derivation;
-pub(crate) use fields::FieldEffect;
+pub(crate) use fields::{Derivation, FieldEffect};
 pub use inputs::NamedInput;
 pub(crate) use inputs::{ERROR_INPUT, input_label};
 pub use item::Item;

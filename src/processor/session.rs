@@ -33,6 +33,8 @@ pub(crate) struct RunLimits {
     pub byte_room: u64,
     /// No more input will come, so whatever is held back is to be let go.
     pub finishing: bool,
+    /// No input is waiting, but a processor upstream has a backlog, is paused or is retrying.
+    pub is_held_upstream: bool,
     /// No further FlowFile joins the batch after this.
     pub deadline: Option<Instant>,
     /// How many threads of the pool have nothing to do.
