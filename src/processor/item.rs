@@ -318,7 +318,7 @@ impl<'a> Item<'a> {
         input: &'a FlowFile,
         index: u32,
         changes: &mut Changes,
-        work: impl Fn(&mut Item) -> Result<Route>,
+        work: impl FnOnce(&mut Item) -> Result<Route>,
     ) -> Result<()> {
         if let mut plain @ Some(_) = formulas::unguarded(self.wiring, input)? {
             let mut item = Item::new(self.wiring, self.now, input, index).with_input(&mut plain);
@@ -338,7 +338,7 @@ impl<'a> Item<'a> {
     fn attempt(
         &mut self,
         changes: &mut Changes,
-        work: impl Fn(&mut Item) -> Result<Route>,
+        work: impl FnOnce(&mut Item) -> Result<Route>,
     ) -> Result<()> {
         let crashes = &self.wiring.common.crashes;
         let route = crashes.run(self.queued, || work(self).and_then(|it| self.complete(it)))?;

@@ -18,6 +18,7 @@ mod json;
 mod keys;
 mod layout;
 mod numbers;
+mod packed;
 mod parallel;
 mod read;
 mod rejects;
@@ -33,7 +34,8 @@ pub(crate) use guard::Guard;
 pub(crate) use json::{edited, push_string};
 pub(crate) use layout::Layout;
 pub(crate) use numbers::OddNumber;
-pub(crate) use parallel::{in_order, read_with, threads};
+pub(crate) use packed::Unpacker;
+pub(crate) use parallel::{Reread, in_order, in_order_rereading, read_with, threads};
 pub use read::Reader;
 pub(crate) use read::{
     Dialect, Entry, Form, Groups, Input, Matcher, Objects, Reading, Reguarded, Source,

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use rayon::{Scope, ThreadPool};
 
-use super::read::{Chunk, Chunks, Cursor};
+use super::read::{Chunk, Chunks, Cursor, Parser};
 use super::{Entry, Source};
 
 const CHUNKS_PER_THREAD: usize = 4;
@@ -52,6 +52,33 @@ pub(crate) fn in_order<T: Send, E: From<io::Error> + Send>(
     visit: impl Fn(&mut T, Entry) -> Result<bool, E> + Sync,
     mut take: impl FnMut(T) -> Result<(), E>,
 ) -> Result<(), E> {
+    in_order_rereading(source, start, visit, |made, _| take(made))
+}
+
+/// The records that a result was made of, and any that follow them in their chunk.
+pub(crate) struct Reread<'a> {
+    parser: &'a Parser,
+    chunk: &'a Chunk,
+    from: Cursor,
+}
+
+impl Reread<'_> {
+    /// Parses them again, for as long as `visit` asks for more.
+    pub fn each<E: From<io::Error>>(
+        self,
+        visit: impl FnMut(Entry) -> Result<bool, E>,
+    ) -> Result<(), E> {
+        self.parser.each(self.chunk, self.from, visit).map(drop)
+    }
+}
+
+/// As [`in_order`], where `take` may need some of the records themselves.
+pub(crate) fn in_order_rereading<T: Send, E: From<io::Error> + Send>(
+    source: Source,
+    start: impl Fn(usize) -> T + Sync,
+    visit: impl Fn(&mut T, Entry) -> Result<bool, E> + Sync,
+    mut take: impl FnMut(T, Reread) -> Result<(), E>,
+) -> Result<(), E> {
     let Source { chunks, parser, .. } = source;
     let work = |chunk: &Chunk, from: Cursor| -> ChunkResult<T, E> {
         let mut made = start(chunk.size());
@@ -60,10 +87,12 @@ pub(crate) fn in_order<T: Send, E: From<io::Error> + Send>(
     };
     let mut hand_on = |(chunk, outcome): (Chunk, Option<ChunkResult<T, E>>)| -> Result<(), E> {
         let mut outcome = outcome.unwrap_or_else(|| work(&chunk, chunk.start()));
+        let mut from = chunk.start();
         loop {
             let (made, rest) = outcome?;
-            take(made)?;
-            let Some(from) = rest else { return Ok(()) };
+            take(made, Reread { parser: &parser, chunk: &chunk, from })?;
+            let Some(rest) = rest else { return Ok(()) };
+            from = rest;
             outcome = work(&chunk, from);
         }
     };

@@ -10,7 +10,9 @@ use super::{
 use crate::expr::Context;
 use crate::flow::{Name, Template};
 use crate::model::{AttrType, Fields, FlowFile, Presence};
-use crate::processor::{self, Error, FieldEffect, Item, Relationship, Result, Route, Setup, Spec};
+use crate::processor::{
+    self, Error, FieldEffect, Item, Relationship, Result, Route, Setup, Spec, Start,
+};
 use crate::record::{Column, Entry, Input, Reader, SCHEMA, Scan, Schema, Source, Writer, in_order};
 
 /// A processor's reader and writer, with what the checker knows at their place in the flow.
@@ -20,7 +22,7 @@ pub(crate) struct RecordAdapter {
     pub fields: Fields,
     /// The same for each relationship that records are written to.
     pub written: Vec<Fields>,
-    changes: FieldChanges,
+    pub(super) changes: FieldChanges,
 }
 
 /// Memory that a thread uses again for each record of a chunk.
@@ -60,6 +62,7 @@ impl RecordAdapter {
             // The writer's `columns` are the last effect. The writer applies that itself, unless a
             // name leads into an object.
             let is_nested = |name: &Name| reader.nests() && name.contains('.');
+            let writer = output.writer.as_ref().unwrap_or(writer);
             let is_left = writer.chosen().is_some_and(|names| !names.iter().any(is_nested));
             changes.push(&effects[..effects.len() - usize::from(is_left)], &type_of);
         }
@@ -118,7 +121,10 @@ impl RecordAdapter {
         let mut targets = Vec::new();
         let mut scans = Vec::new();
         for (route, declared) in (0..).map(Route).zip(&self.written) {
-            if item.drops(route) {
+            // The records of a merged relationship are not those of this input.
+            let is_merged =
+                matches!(item.wiring.spec.relationships[route.0].start, Start::Merged(_));
+            if item.drops(route) || is_merged {
                 targets.push(item.target(route, Schema::default(), declared));
                 scans.push(None);
                 continue;

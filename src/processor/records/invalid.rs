@@ -6,7 +6,7 @@ use super::{COUNT, PlaceReader, PlaceWriter, stored};
 use crate::model::FlowFile;
 use crate::processor::changes::{Changes, Origin};
 use crate::processor::wiring::Wiring;
-use crate::processor::{Item, Result, Route, Start, conform, refused};
+use crate::processor::{Item, Relationship, Result, Route, Start, conform, refused};
 use crate::record::{Rejects, Report, Reports};
 use crate::store::{ContentWriter, Event};
 
@@ -78,7 +78,14 @@ impl<'a> Invalid<'a> {
         // A record that is requeued, and is still invalid, keeps its place.
         places.label(&mut child.attributes);
         child.set(COUNT, itoa::Buffer::new().format(self.count));
-        child.set("error.message", &refused::message(self.count, &first.unwrap_or_default()));
+        let first = first.unwrap_or_default();
+        let message = match wiring.spec.relationships[route.0].name.as_str() {
+            name if name == Relationship::INVALID || self.count == 1 => {
+                refused::message(self.count, &first)
+            }
+            name => format!("{} records went to `{name}`, the first at {first}", self.count),
+        };
+        child.set("error.message", &message);
         child.set("error.processor", &wiring.name);
         wiring.name_input(&mut child, None);
         child.set_content(writer.finish(&mut step.written)?);

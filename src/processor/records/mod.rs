@@ -4,6 +4,7 @@
 
 mod adapter;
 mod invalid;
+mod key_fields;
 mod new_values;
 mod outputs;
 mod pieces;
@@ -11,17 +12,20 @@ mod places;
 mod reshape;
 mod results;
 mod scripted;
+mod stateful;
 pub(crate) mod stored;
 mod target;
 mod transform;
 
 pub(crate) use adapter::{RecordAdapter, schema_of};
 pub(crate) use invalid::Invalid;
+pub(crate) use key_fields::KeyFields;
 pub(crate) use outputs::Outputs;
 pub(crate) use pieces::{Handling, Pieces};
 pub(crate) use places::{NO_PLACES, PLACES, PiecePlaces, PlaceReader, PlaceWriter};
 pub(crate) use results::{Fetch, Refuse};
 pub(crate) use scripted::{Outcome, Outcomes, ScriptOutput};
+pub(crate) use stateful::{Records, Stateful, StatefulStep, Turn, Verdict};
 pub(crate) use stored::content_of;
 pub(crate) use target::Target;
 pub(crate) use transform::Unchanged;
@@ -41,10 +45,7 @@ impl Spec {
         writer: &Writer,
         outputs: impl IntoIterator<Item = Relationship>,
     ) -> Self {
-        let columns = writer.chosen().map(|names| FieldEffect::Select(names.to_vec()));
-        let outputs = outputs.into_iter().map(|output| {
-            output.written_by(writer).sets(COUNT, AttrType::Int).with_fields(columns.clone())
-        });
+        let outputs = outputs.into_iter().map(|output| output.with_records(writer));
         let spec = Self::transform(outputs.chain([invalid(), Relationship::original()]));
         Self { reading: Some(reader.reading().clone()), ..spec.takes(reader.takes()) }
     }
@@ -65,6 +66,12 @@ impl Relationship {
     /// The processor sets this field, in this type, in every record that takes the relationship.
     pub fn sets_field(self, name: &str, ty: AttrType) -> Self {
         self.with_fields([FieldEffect::Set(name.into(), Field::new(ty, false))])
+    }
+
+    /// The content is records that `writer` writes, and `record.count` says how many.
+    pub(crate) fn with_records(self, writer: &Writer) -> Self {
+        let columns = writer.chosen().map(|names| FieldEffect::Select(names.to_vec()));
+        self.written_by(writer).sets(COUNT, AttrType::Int).with_fields(columns)
     }
 
     /// The content is records, which have these changes to the fields that were read.

@@ -120,6 +120,15 @@ impl<'a, 'p> Outputs<'a, 'p> {
 
     /// Sends them on, once `label` has seen each with its partition's key.
     pub fn emit(self, item: &mut Item<'a>, label: impl Fn(&mut FlowFile, &[u8])) -> Result<()> {
+        self.emit_labelled(item, |child, _, key| label(child, key))
+    }
+
+    /// The same, where `label` needs the relationship too.
+    pub fn emit_labelled(
+        self,
+        item: &mut Item<'a>,
+        label: impl Fn(&mut FlowFile, Route, &[u8]),
+    ) -> Result<()> {
         let spool = self.spool.map(|(spool, _)| item.finish(spool)).transpose()?;
         let spool = stored::input(item.shared_store(), &spool.unwrap_or_default());
         for ((route, key), output) in self.outputs {
@@ -140,7 +149,7 @@ impl<'a, 'p> Outputs<'a, 'p> {
             let mut child = item.child(content);
             self.targets[route].label(&mut child.attributes, output.count);
             output.places.label(&mut child.attributes);
-            label(&mut child, &key);
+            label(&mut child, Route(route), &key);
             item.emit(child, Route(route))?;
         }
         Ok(())

@@ -43,7 +43,7 @@ impl Session<'_> {
 }
 
 impl Target {
-    fn new(
+    pub(super) fn new(
         wiring: &Arc<Wiring>,
         route: Route,
         now: i64,

@@ -88,6 +88,11 @@ impl Writer {
         writer
     }
 
+    /// This writer, for records that have other fields than its `columns`.
+    pub(crate) fn without_columns(&self) -> Self {
+        Self { chosen: None, ..self.clone() }
+    }
+
     /// Its `columns`.
     pub(crate) fn chosen(&self) -> Option<&[Name]> {
         self.chosen.as_deref()
