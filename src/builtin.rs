@@ -36,7 +36,7 @@ pub fn registry() -> Registry {
         .with::<records::PartitionRecord>()
         .with::<records::SplitRecord>()
         .with::<records::MergeRecord>()
-        .with::<records::LookupRecord>()
+        .with::<records::LookupRecord<database::LookupTable, http::LookupApi>>()
         .with::<records::QueryRecord>()
         .with::<content::MergeContent>()
         .with::<content::CompressContent>()

@@ -42,6 +42,11 @@ const IN_EVERY_BUILD: &[Connector] = &[
     ("InvokeHTTP", "url: 'http://ADDRESS/', method: POST", None),
     ("ExecuteSQL", "service: to, sql: SELECT 1", Some(DATABASE)),
     ("PutDatabaseRecord", "service: to, table: t, reader: {format: jsonl}", Some(DATABASE)),
+    (
+        "LookupRecord",
+        "url: 'http://ADDRESS/${uuid}', reader: {format: jsonl}, writer: {format: jsonl}, add: []",
+        None,
+    ),
     ("RespondHTTP", "status: 200", None),
     (
         "PublishNats",
@@ -113,10 +118,11 @@ fn acts_before_the_sync(&(name, properties, service): &Connector) -> bool {
     } else {
         "GenerateFlowFile, properties: {count: 1, text: '{}'}".into()
     };
+    let dropped = if name == "LookupRecord" { "success, unmatched" } else { "success" };
     let text = format!(
         "version: 1\nname: durable\n{services}\nprocessors:
   make: {{type: {source}}}
-  send: {{type: {name}, properties: {{{properties}}}, drop: [success]}}
+  send: {{type: {name}, properties: {{{properties}}}, drop: [{dropped}]}}
 connections: [{{from: make, to: send}}]\n"
     );
     let text = text.replace("ADDRESS", "127.0.0.1:PORT").replace("PORT", &port.to_string());

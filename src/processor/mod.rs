@@ -23,6 +23,7 @@ pub(crate) mod json;
 mod key;
 pub(crate) mod lacking;
 mod lines;
+pub(crate) mod lookup;
 pub(crate) mod notices;
 pub(crate) mod records;
 pub(crate) mod refused;

@@ -28,6 +28,7 @@ mod json;
 mod layout;
 mod lineage;
 mod logs;
+mod lookup;
 mod manual;
 mod merge;
 mod nats;

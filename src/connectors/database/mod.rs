@@ -9,6 +9,7 @@ mod cells;
 mod connection;
 mod dialect;
 mod execute_sql;
+mod lookup;
 #[cfg(feature = "mysql")]
 mod mysql;
 mod postgres;
@@ -27,6 +28,7 @@ mod values;
 use std::time::Duration;
 
 pub(crate) use execute_sql::ExecuteSql;
+pub(crate) use lookup::LookupTable;
 pub(crate) use put_database_record::PutDatabaseRecord;
 pub(crate) use query_database_table::QueryDatabaseTable;
 pub(crate) use service::Database;

@@ -79,14 +79,20 @@ impl ResultColumns {
             if !fetch(&mut fetched)? {
                 return Ok(false);
             }
-            row.clear();
-            for (at, sql_type) in self.types.iter().enumerate() {
-                let value = fetched.value(at);
-                row.push(&self.standard(&value, sql_type).unwrap_or(value));
-            }
+            self.standardize(&fetched, row);
             Ok(true)
         };
         target.write_table(&self.layout, &mut fetch_standard, refuse, out)
+    }
+
+    /// Fills `row` with the `fetched` values of the columns, as a writer is to have them.
+    pub fn standardize(&self, fetched: &Record, row: &mut Record) {
+        row.clear();
+        row.set_layout(&self.layout);
+        for (at, sql_type) in self.types.iter().enumerate() {
+            let value = fetched.value(at);
+            row.push(&self.standard(&value, sql_type).unwrap_or(value));
+        }
     }
 
     /// `value` in the standard text of its type, if the database has another text for it.

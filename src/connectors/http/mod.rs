@@ -4,6 +4,7 @@ mod client;
 mod headers;
 mod invoke;
 mod listen;
+mod lookup;
 mod poll;
 mod respond;
 
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use invoke::InvokeHttp;
 pub(crate) use listen::ListenHttp;
+pub(crate) use lookup::LookupApi;
 pub(crate) use poll::PollHttp;
 pub(crate) use respond::RespondHttp;
 

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::task::Waker;
 
+use crate::model::FlowFileId;
 use crate::processor::changes::{Arrivals, Changes};
 use crate::processor::session::RunLimits;
 use crate::processor::wiring::Wiring;
@@ -49,6 +50,31 @@ impl<'a> Batch<'a> {
         }
         self.current = at;
         &mut self.items[at]
+    }
+
+    pub(crate) fn id(&self, at: usize) -> FlowFileId {
+        self.items[at].input().id
+    }
+
+    /// Runs `work` on FlowFile number `at` without settling it. A crash meanwhile counts against it.
+    pub(crate) fn preview(
+        &mut self,
+        at: usize,
+        work: impl FnOnce(&Item) -> Result<()>,
+    ) -> Result<()> {
+        let crashes = &self.wiring.common.crashes;
+        let item = self.item(at);
+        crashes.run(item.as_queued(), || work(item))
+    }
+
+    /// Leaves the FlowFiles after the first `len` in their queue. None of those may be settled.
+    pub(crate) fn truncate(&mut self, len: usize) {
+        self.items.truncate(len);
+    }
+
+    /// See [`Session::concurrency`](crate::processor::Session::concurrency).
+    pub(crate) fn concurrency(&self) -> usize {
+        self.wiring.concurrency
     }
 
     /// Says where FlowFile number `at` goes, once the other side has answered. [`Error::BadData`]

@@ -34,6 +34,7 @@ mod execute;
 mod faults;
 mod late;
 mod load;
+mod lookup;
 mod poll;
 mod pool;
 mod refusals;

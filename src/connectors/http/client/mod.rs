@@ -1,4 +1,4 @@
-//! What InvokeHTTP and PollHTTP share: their properties, and making a request.
+//! What InvokeHTTP, PollHTTP and LookupRecord share: their properties, and making a request.
 //!
 //! No secret leaves here but in a request. A message shows the URL as the flow has it, and any text
 //! from the server or the library passes through [`Secrets::hide`].
@@ -10,6 +10,8 @@ mod secrets;
 mod settings;
 mod target;
 mod upload;
+
+use std::time::Duration;
 
 use hyper::header::{self, CONTENT_TYPE, HeaderValue, LOCATION};
 use hyper::{Method, Response, StatusCode};
@@ -27,6 +29,9 @@ use crate::connectors::common::http::{Download, Proxy, Transport};
 use crate::processor::{Error, Item, Result};
 
 const MAX_REDIRECTS: usize = 10;
+/// The pauses between the tries of a request that is retried within a call, and not from the queue.
+pub(super) const QUICK_RETRIES: [Duration; 3] =
+    [Duration::from_millis(100), Duration::from_millis(500), Duration::from_millis(2000)];
 
 pub(super) struct Client {
     transport: Transport,

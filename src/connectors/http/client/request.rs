@@ -8,7 +8,8 @@ use hyper::{HeaderMap, Method};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use super::{Settings, target};
+use super::Settings;
+use super::target::{self, Evaluate};
 use crate::connectors::http::headers;
 use crate::expr::Context;
 use crate::flow::{Part, SecretTemplate};
@@ -41,7 +42,12 @@ pub(crate) struct Request {
 
 impl Settings {
     pub fn request(&self, method: Method, context: &Context) -> Result<Request> {
-        let (mut url, shown) = target::evaluate(&self.url, context)?;
+        self.request_with(method, &mut |expression| Ok(expression.eval(context)?.into()))
+    }
+
+    /// The same, where `evaluate` gives the results of the expressions in `url` and then in `headers`.
+    pub fn request_with(&self, method: Method, evaluate: Evaluate) -> Result<Request> {
+        let (mut url, shown) = target::evaluate(&self.url, evaluate)?;
         let in_url = take_user(&mut url);
         let mut request = Request {
             destination: url.origin(),
@@ -56,14 +62,16 @@ impl Settings {
             request.set(header::AUTHORIZATION.as_str(), &value)?;
         }
         for (name, value) in &self.headers {
-            request.set(name, &text(value, context)?)?;
+            request.set(name, &text(value, evaluate)?)?;
         }
         Ok(request)
     }
 
     /// The server that a request would go to.
     pub fn destination(&self, context: &Context) -> Option<url::Origin> {
-        Some(target::evaluate(&self.url, context).ok()?.0.origin())
+        let url =
+            target::evaluate(&self.url, &mut |expression| Ok(expression.eval(context)?.into()));
+        Some(url.ok()?.0.origin())
     }
 
     pub(super) fn authorization(&self) -> Option<String> {
@@ -84,13 +92,13 @@ pub(super) fn take_user(url: &mut Url) -> Option<String> {
     (pair != ":").then(|| basic(&Vec::from_iter(percent_decode_str(&pair))))
 }
 
-fn text(template: &SecretTemplate, context: &Context) -> Result<String> {
+fn text(template: &SecretTemplate, evaluate: Evaluate) -> Result<String> {
     let mut text = String::new();
     for part in template.parts() {
         match part {
             Part::Text(fixed) => text += fixed,
             Part::Secret { value, .. } => text += value.trim(),
-            Part::Expression(expression) => expression.eval_into(context, &mut text)?,
+            Part::Expression(expression) => text += &evaluate(expression)?,
         }
     }
     Ok(text)

@@ -32,6 +32,11 @@ impl RetryAfter {
         let waits = Some(self.0.lock()).filter(|waits| !waits.is_empty())?;
         waits.get(&server()?)?.checked_duration_since(Instant::now())
     }
+
+    /// How much longer to wait until every server may be called.
+    pub fn longest_wait(&self) -> Option<Duration> {
+        self.0.lock().values().max()?.checked_duration_since(Instant::now())
+    }
 }
 
 /// The header is in seconds, or a date. A date is by the server's clock, which may not be ours.

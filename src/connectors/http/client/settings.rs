@@ -20,7 +20,7 @@ const FRAMING: [&str; 2] = ["content-length", "transfer-encoding"];
 /// than what `flow::credentials` hides, since here a wrong guess only makes a queue wait.
 const CREDENTIAL_WORDS: [&str; 7] = ["auth", "cookie", "key", "pass", "secret", "sig", "token"];
 
-/// The properties that InvokeHTTP and PollHTTP share.
+/// The properties that InvokeHTTP, PollHTTP and LookupRecord share.
 #[derive(Debug, Deserialize, JsonSchema)]
 pub(crate) struct Settings {
     /// Where to send the request. The result of an expression is percent-encoded, unless the URL

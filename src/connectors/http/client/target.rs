@@ -7,7 +7,7 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use url::Url;
 
-use crate::expr::{self, Context};
+use crate::expr;
 use crate::flow::{Code, Diagnostic, Part, SecretTemplate, credentials};
 use crate::processor::{Error, Result};
 
@@ -17,9 +17,12 @@ pub(super) fn encode(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
 }
 
+/// Gives the result of each expression. It is called in the order in which they are written.
+pub(super) type Evaluate<'a> = &'a mut dyn FnMut(&expr::Template) -> Result<String>;
+
 /// A URL, and the same as it may be shown.
-pub(super) fn evaluate(url: &SecretTemplate, context: &Context) -> Result<(Url, String)> {
-    let text = UrlText::of(url, |expression, _| Ok(expression.eval(context)?.into()))?;
+pub(super) fn evaluate(url: &SecretTemplate, value: Evaluate) -> Result<(Url, String)> {
+    let text = UrlText::of(url, |expression, _| value(expression))?;
     Ok((text.parse()?, text.shown))
 }
 
@@ -62,7 +65,7 @@ impl UrlText {
     /// `value` is told whether the URL starts with the expression.
     fn of(
         url: &SecretTemplate,
-        value: impl Fn(&expr::Template, bool) -> Result<String>,
+        mut value: impl FnMut(&expr::Template, bool) -> Result<String>,
     ) -> Result<Self> {
         let mut real = String::new();
         let mut shown = String::new();

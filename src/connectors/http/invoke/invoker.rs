@@ -9,14 +9,10 @@ use hyper::StatusCode;
 
 use super::denials::Verdict;
 use super::{BODY, FAILURE, IDEMPOTENCY_KEY, InvokeHttp, ORIGINAL, STATUS, URL};
-use crate::connectors::http::client::{Client, Refusal, Reply, Request};
+use crate::connectors::http::client::{Client, QUICK_RETRIES, Refusal, Reply, Request};
 use crate::expr::Context;
 use crate::model::FlowFile;
 use crate::processor::{Batch, Error, Item, Remote, Result, Route};
-
-/// The pauses between tries of the `GET` that a 303 asks for.
-const RESULT_PAUSES: [Duration; 3] =
-    [Duration::from_millis(100), Duration::from_millis(500), Duration::from_millis(2000)];
 
 pub(super) struct Invoker {
     pub config: Arc<InvokeHttp>,
@@ -170,7 +166,7 @@ impl InvokeHttp {
         item: &mut Item,
         mut outcome: Result<(), ExchangeError>,
     ) -> Result<(), ExchangeError> {
-        for pause in RESULT_PAUSES {
+        for pause in QUICK_RETRIES {
             let server = || Some(request.destination.clone());
             let asked = self.settings.retry_after.wait(server).unwrap_or_default();
             let is_transient = matches!(
