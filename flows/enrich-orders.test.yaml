@@ -2,6 +2,7 @@
 flow: enrich-orders.yaml
 tests:
   - name: each order gets its customer and its price, unless one of those is unknown
+    parameters: {catalogue: "https://api.example.com/v1"}
     given:
       read:
         - content: |

@@ -3,9 +3,9 @@ version: 1
 name: enrich-orders
 description: Adds to each order its customer from a database, and its product from an API.
 parameters:
-  input: {type: path, default: in/enrich-orders}
+  input: {type: path, default: data/baskets}
   output: {type: path, default: out/enrich-orders}
-  catalogue: {type: string, default: "https://api.example.com"}
+  catalogue: {type: string, description: "The API, such as https://api.example.com/v1"}
 services:
   shop:
     type: Database

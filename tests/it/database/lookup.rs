@@ -15,7 +15,7 @@ test_on!(all:
     flowfiles_wait_for_a_missing_table_and_a_repeated_key,
     large_rows_are_read_in_parts,
 );
-test_on!(servers: padding_does_not_count, flowfiles_wait_while_the_server_is_down);
+test_on!(servers: padding_does_not_count, times_match_as_times, labels_match_as_text, flowfiles_wait_while_the_server_is_down);
 test_on!([postgres, mariadb]: uuids_match_in_any_case);
 test_on!([postgres]: a_key_that_only_the_server_refuses_is_unmatched, a_row_that_fails_is_invalid);
 test_on!([mariadb, mysql]: a_key_outside_the_character_set_is_unmatched);
@@ -107,6 +107,30 @@ fn padding_does_not_count(db: &mut Db) {
 fn dates_match_as_dates(db: &mut Db) {
     let expected = [("2024-02-29", "leap"), ("2023-02-29", ""), ("today", ""), ("03/04/2024", "")];
     db.finds("date", "('2024-02-29', 'leap'), ('2024-03-04', 'a'), ('2024-04-03', 'b')", &expected);
+}
+
+fn times_match_as_times(db: &mut Db) {
+    let expected = [("10:00:00", "a"), ("10:00:00.000", "a"), ("10:00:00.4", ""), ("x", "")];
+    db.finds("time", "('10:00:00', 'a'), ('00:00:00', 'b')", &expected);
+    let expected = [
+        ("2024-01-01T10:00:00.5Z", "a"),
+        ("2024-01-01T11:00:00.500+01:00", "a"),
+        ("2024-01-01T10:00:00.5004Z", ""),
+    ];
+    db.finds(
+        db.pick(["", "timestamp(3)", "datetime(3)"]),
+        "('2024-01-01 10:00:00.5', 'a')",
+        &expected,
+    );
+}
+
+fn labels_match_as_text(db: &mut Db) {
+    if db.kind == Kind::Postgres {
+        db.sql("CREATE TYPE looked_up AS ENUM ('a', 'b', '1')");
+    }
+    let ty = db.pick(["", "looked_up", "enum('a', 'b', '1')"]);
+    let expected = [("a", "a"), ("z", ""), ("1", "one"), ("2", ""), ("", "")];
+    db.finds(ty, "('a', 'a'), ('b', 'b'), ('1', 'one')", &expected);
 }
 
 fn uuids_match_in_any_case(db: &mut Db) {

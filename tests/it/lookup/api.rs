@@ -52,6 +52,42 @@ fn each_distinct_key_is_asked_for_once_and_records_keep_their_order() {
 }
 
 #[test]
+fn flowfiles_that_are_queued_together_share_their_answers() {
+    let server = Mock::new(|request, _| echo(request));
+    let scratch = asking_by_path(&server, "");
+    // One transaction queues all the pieces of a split.
+    let split =
+        format!("  split: {{type: SplitRecord, properties: {{{JSONL}, records: 1}}}}\n  why:");
+    let text = scratch.read("flow.yaml").replace("  why:", &split);
+    let text = text
+        .replace("{from: read, to: look}", "{from: read, to: split}\n  - {from: split, to: look}");
+    scratch.write(
+        "flow.yaml",
+        text.replace("directory: success", "directory: success, if_exists: append"),
+    );
+    scratch.give_keys("a", (0..60).map(|at| at % 7));
+    scratch.once().exits(0);
+    assert_eq!(scratch.column("success/a", "v"), paths((0..60).map(|at| at % 7)));
+    assert_eq!(sorted(server.targets()), paths(0..7));
+}
+
+#[test]
+fn more_answers_than_memory_holds_are_each_asked_for_once() {
+    let padding = "x".repeat(50_000);
+    let row = move |request: &Message| json!({"v": padding.clone() + request.target()});
+    let server = Mock::new(move |request, _| reply(200, &[], row(request).to_string()));
+    let scratch = asking_by_path(&server, "");
+    scratch.give_keys("a", (0..100).chain(0..100));
+    scratch.once().exits(0);
+    let values = scratch.column("success/a", "v");
+    assert_eq!(
+        Vec::from_iter(values.iter().map(|it| &it[50_000..])),
+        paths((0..100).chain(0..100))
+    );
+    assert_eq!(server.targets().len(), 100);
+}
+
+#[test]
 fn as_many_requests_as_allowed_are_in_flight() {
     let together = Barrier::new(3);
     let in_flight = AtomicUsize::new(0);

@@ -223,7 +223,11 @@ impl Client {
                 }
                 result.standardize(&fetched, &mut row);
                 let answer = self.wanted.answer(&row);
-                for at in select.matches(&fetched.value(columns.len()).text) {
+                let matches = select.matches(&fetched.value(columns.len()).text);
+                if matches.is_empty() {
+                    return Err(Error::bad_data("the database gave a row that equals no key"));
+                }
+                for at in matches {
                     held += answer.0.len();
                     if answers[at].is_some() {
                         trouble = Some(Found::Repeats);

@@ -144,6 +144,8 @@ impl Select {
             Dialect::Mysql if *ty.base() == AttrType::Decimal => {
                 format!("CAST(? AS DECIMAL({MYSQL_PRECISION}, {}))", places.unwrap_or(0))
             }
+            // MySQL would take the text for a date.
+            Dialect::Mysql if *ty == AttrType::Time => "CAST(? AS TIME(6))".into(),
             Dialect::Mysql | Dialect::Sqlite => "?".into(),
         }
     }
