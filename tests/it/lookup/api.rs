@@ -269,3 +269,18 @@ fn only_a_cache_lets_a_later_flowfile_use_an_answer() {
         assert_eq!(server.targets().len(), requests, "{cache}");
     }
 }
+
+#[test]
+fn the_example_enriches_its_orders() {
+    let server = Mock::new(|request, _| match request.target() {
+        "/products/A-1" => reply(200, &[], r#"{"data": {"price": 9.90}}"#),
+        _ => reply(404, &[], ""),
+    });
+    let scratch = Scratch::copy_of("flows");
+    drop(std::fs::remove_dir_all(scratch.path().join("flows/out")));
+    let catalogue = format!("catalogue={}", server.url());
+    scratch.run(["run", "--once", "flows/enrich-orders.yaml", "-p", &catalogue]).exits(0);
+    let order = r#"{"customer_id":1,"sku":"A-1","name":"Ada","country":"GB","price":9.90}"#;
+    assert_eq!(scratch.lines("flows/out/enrich-orders/orders/2026-03-02.csv.jsonl"), [order]);
+    assert_eq!(scratch.files("flows/out/enrich-orders/unknown").len(), 2);
+}

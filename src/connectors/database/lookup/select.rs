@@ -100,9 +100,14 @@ impl Select {
         if self.table.dialect == Dialect::Mysql {
             // In a joined list, the keys would have a collation of their own.
             let flags = joined(placeholders.clone().map(|it| format!("t.{key} <=> {it}")), ", ");
-            let list = joined(placeholders, ", ");
+            let is_any = if self.key_type().ty == AttrType::Time {
+                // MySQL finds no time of day in a list of bound values.
+                joined(placeholders.map(|it| format!("t.{key} = {it}")), " OR ")
+            } else {
+                format!("t.{key} IN ({})", joined(placeholders, ", "))
+            };
             let sql = format!(
-                "SELECT {read}CONCAT({flags}) FROM {from} AS t WHERE t.{key} IN ({list}) LIMIT {limit}"
+                "SELECT {read}CONCAT({flags}) FROM {from} AS t WHERE {is_any} LIMIT {limit}"
             );
             return (statement(sql), [keys, keys].concat());
         }
@@ -144,8 +149,6 @@ impl Select {
             Dialect::Mysql if *ty.base() == AttrType::Decimal => {
                 format!("CAST(? AS DECIMAL({MYSQL_PRECISION}, {}))", places.unwrap_or(0))
             }
-            // MySQL would take the text for a date.
-            Dialect::Mysql if *ty == AttrType::Time => "CAST(? AS TIME(6))".into(),
             Dialect::Mysql | Dialect::Sqlite => "?".into(),
         }
     }
