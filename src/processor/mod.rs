@@ -6,6 +6,7 @@
 //! implements [`Processor`], and fills a [`Session`].
 
 pub(crate) mod attempts;
+pub(crate) mod backlog;
 pub(crate) mod broker;
 pub(crate) mod changes;
 mod claims;

@@ -35,6 +35,8 @@ pub(crate) struct RunLimits {
     pub finishing: bool,
     /// No input is waiting, but a processor upstream has a backlog, is paused or is retrying.
     pub is_held_upstream: bool,
+    /// A processor upstream is paused or is retrying. Only one with named inputs is told.
+    pub is_stalled_upstream: bool,
     /// No further FlowFile joins the batch after this.
     pub deadline: Option<Instant>,
     /// How many threads of the pool have nothing to do.

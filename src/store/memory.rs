@@ -119,6 +119,11 @@ impl Memory {
         self.find(name)?.resident().next().map(|(_, flowfile)| flowfile)
     }
 
+    /// The earliest entry date among the FlowFiles that the queue called `name` has in memory.
+    pub fn oldest_entry_date(&self, name: &str) -> Option<i64> {
+        self.find(name)?.in_memory().map(|(_, flowfile)| flowfile.entry_date).min()
+    }
+
     /// The processors and flows that have a state.
     pub fn actors(&self) -> impl Iterator<Item = &str> {
         self.states.iter().map(|(actor, _)| actor.as_str())

@@ -62,6 +62,7 @@
  * @property {string} from
  * @property {string} relationship
  * @property {string} to
+ * @property {string | null} input
  * @property {string} label
  * @property {boolean} is_failure
  * @property {string | null} type

@@ -29,7 +29,7 @@ export function processorView(now, flow, processor) {
     );
     const onward = leads.flatMap((it, at) => [
       at === 0 ? " → " : ", ",
-      link(ofQueue(it.queue), it.to),
+      link(ofQueue(it.queue), it.input ? `${it.to}.${it.input}` : it.to),
     ]);
     return [
       html("span", {}, relationship, ...onward),

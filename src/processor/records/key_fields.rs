@@ -41,7 +41,7 @@ impl KeyFields {
         for (path, ty) in &self.0 {
             let value = record.get(path);
             is_whole &= value.kind.has_value();
-            push_value(&value, ty, key);
+            push_key_value(&value, ty, key);
         }
         is_whole
     }
@@ -59,8 +59,9 @@ impl KeyFields {
     }
 }
 
+/// Appends one part of a key.
 #[inline]
-fn push_value(value: &Value, ty: &AttrType, key: &mut Vec<u8>) {
+pub(crate) fn push_key_value(value: &Value, ty: &AttrType, key: &mut Vec<u8>) {
     if !value.kind.has_value() {
         return key.push(NULL);
     }

@@ -19,7 +19,7 @@ mod transform;
 
 pub(crate) use adapter::{RecordAdapter, schema_of};
 pub(crate) use invalid::Invalid;
-pub(crate) use key_fields::KeyFields;
+pub(crate) use key_fields::{KeyFields, push_key_value};
 pub(crate) use outputs::Outputs;
 pub(crate) use pieces::{Handling, Pieces};
 pub(crate) use places::{NO_PLACES, PLACES, PiecePlaces, PlaceReader, PlaceWriter};

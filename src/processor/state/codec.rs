@@ -33,7 +33,7 @@ pub(crate) fn from_json<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<
     serde_json::from_slice(bytes).map_err(unreadable)
 }
 
-pub(in crate::processor) fn unreadable(error: impl std::fmt::Display) -> Error {
+pub(crate) fn unreadable(error: impl std::fmt::Display) -> Error {
     Error::BadData(format!(
         "the processor's state cannot be read: {error}; `flowfile state` shows or resets it"
     ))

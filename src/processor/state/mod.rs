@@ -6,8 +6,8 @@
 mod codec;
 mod timers;
 
-pub(crate) use self::codec::{decode, decode_serde, encode, from_json, to_json};
-pub(super) use self::codec::{encode_serde, unreadable};
+pub(super) use self::codec::encode_serde;
+pub(crate) use self::codec::{decode, decode_serde, encode, from_json, to_json, unreadable};
 pub(crate) use self::timers::{Timer, Timers, from_ordered, ordered};
 use super::wiring::Wiring;
 use super::{Error, Result};

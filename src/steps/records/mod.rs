@@ -1,6 +1,7 @@
 //! Processors that work on the records inside a FlowFile.
 
 mod convert_record;
+mod join_record;
 mod lookup_record;
 mod merge_record;
 mod partition_record;
@@ -11,6 +12,7 @@ mod update_record;
 mod validate_record;
 
 pub(crate) use convert_record::ConvertRecord;
+pub(crate) use join_record::JoinRecord;
 pub(crate) use lookup_record::LookupRecord;
 pub(crate) use merge_record::MergeRecord;
 pub(crate) use partition_record::PartitionRecord;

@@ -106,6 +106,7 @@ impl Emitted {
                 target.label(&mut output.attributes, spool.count - refused.count);
                 if let Some(reason) = self.reasons.get(&route.0) {
                     changes::blame(&mut output, &wiring, reason);
+                    wiring.name_input(&mut output, Some(route));
                 }
                 conform::assert_declared(&wiring, None, &output, route);
                 match changes.check(&output, route) {

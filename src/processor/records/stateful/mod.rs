@@ -32,6 +32,9 @@ pub(crate) trait StatefulStep: Send + 'static {
         Ok(())
     }
 
+    /// Sees the start of each run, also of one that has no room for output.
+    fn observe(&mut self, _session: &Session) {}
+
     /// Works on one FlowFile. If this fails, its changes to the state and all that it emitted are
     /// undone, so it must leave nothing in `self` that a later call relies on.
     fn read(&mut self, records: Records, turn: &mut Turn) -> Result<()>;
@@ -160,6 +163,7 @@ impl<T: StatefulStep> Processor for Stateful<T> {
     }
 
     fn run(&mut self, session: &mut Session) -> Result<Next> {
+        self.step.observe(session);
         if T::MEASURES_QUIET {
             self.quiet.observe(session);
         }
@@ -170,6 +174,9 @@ impl<T: StatefulStep> Processor for Stateful<T> {
                 // Between the ticks of a schedule, the input can be quiet too.
                 Next::After(_) if T::MEASURES_QUIET && session.is_scheduled() => {
                     Next::After(quiet::TICK)
+                }
+                Next::After(wait) if session.is_scheduled() && !session.is_once() => {
+                    Next::After(wait)
                 }
                 _ => Next::Now,
             });

@@ -4,10 +4,10 @@ use std::cell::OnceCell;
 
 use super::passing::Passing;
 use crate::expr::Context;
-use crate::model::FlowFile;
+use crate::model::{ContentType, FlowFile};
 use crate::processor::records::{RecordAdapter, stored};
 use crate::processor::{Error, Item, Result, Route};
-use crate::record::{Entry, Record, Reread, in_order_rereading};
+use crate::record::{Entry, Record, Reread, SCHEMA, Schema, in_order_rereading};
 
 /// Work on a chunk pauses after so many records, since a short record can need much memory.
 const MOST_PREPARED: usize = 16_384;
@@ -51,6 +51,19 @@ impl<'a> Records<'_, 'a> {
 
     pub fn context(&self) -> Context<'a> {
         self.item.context()
+    }
+
+    /// The columns that Parquet, Avro or a database gave them, if any did.
+    pub fn given_schema(&self) -> Result<Option<Schema>> {
+        let is_typed =
+            matches!(self.adapter.reader.takes(), ContentType::Avro | ContentType::Parquet);
+        if !is_typed && self.item.input().attributes.get(SCHEMA).is_none() {
+            return Ok(None);
+        }
+        let input = stored::content_of(self.item);
+        let schema =
+            self.adapter.schema_of(self.item.input(), &self.adapter.reader.open(&input)?)?;
+        Ok(Some(schema).filter(|schema| schema.is_given))
     }
 
     /// Shows `judge` each valid record in order, with its [`Entry::place`].
