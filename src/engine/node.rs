@@ -171,7 +171,12 @@ impl Node {
     }
 
     /// The next task of a node that [is ready](Self::is_ready).
-    pub fn start(&mut self, stopping: bool, is_held_upstream: bool) -> Task {
+    pub fn start(
+        &mut self,
+        stopping: bool,
+        is_held_upstream: bool,
+        is_stalled_upstream: bool,
+    ) -> Task {
         let stopping = stopping || self.paused;
         self.running += 1;
         self.rotation = self.rotation.wrapping_add(1);
@@ -188,6 +193,7 @@ impl Node {
             rotation: self.rotation,
             finishing: self.flush == Flush::Underway,
             is_held_upstream,
+            is_stalled_upstream,
         };
         Task { plan, work: Some(work), start }
     }
@@ -336,7 +342,11 @@ impl Node {
     /// Whether it may have FlowFiles to send on that it has not been able to.
     pub fn is_behind(&self) -> bool {
         let has_input = self.plan.wiring.inlets.iter().any(|inlet| inlet.queue.depth().count > 0);
-        has_input || self.paused || self.retries.is_some() || self.blocked_by().is_some()
+        has_input || self.is_stalled() || self.blocked_by().is_some()
+    }
+
+    pub fn is_stalled(&self) -> bool {
+        self.paused || self.retries.is_some()
     }
 
     /// The queue that keeps it from work that it has.

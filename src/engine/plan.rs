@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::task::Waker;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::moves::Moves;
 use super::notices::{self, NoticePlan};
@@ -12,6 +12,7 @@ use super::queue_name::{QueueKind, QueueName};
 use crate::check::{CheckedConnection, CheckedFlow, CheckedProcessor};
 use crate::model::Order;
 use crate::processor::attempts::Attempts;
+use crate::processor::backlog::Upstream;
 use crate::processor::wiring::{Common, DEFAULT_SWAP_THRESHOLD, Inlet, Outlet, Wiring};
 use crate::processor::{Requirement, Role, Unconnected};
 use crate::store::{self, Note, QueueRef};
@@ -87,8 +88,10 @@ impl Plan {
         let processors = flow.processors();
         let mut ports: Vec<Ports> = processors.iter().map(|_| Ports::default()).collect();
         let mut loops: HashMap<usize, Loop> = HashMap::default();
+        let mut queues = vec![Vec::new(); processors.len()];
         for (name, to, order) in &moves.drains {
             let queue = common.queue(name, order, DEFAULT_SWAP_THRESHOLD)?;
+            queues[*to].push((None, Upstream { queue: queue.clone(), limit: None }));
             let input = QueueName::parse(name).and_then(QueueName::input);
             let input = input.and_then(|input| processors[*to].spec.input_named(input));
             let inlet =
@@ -102,6 +105,8 @@ impl Plan {
             let queue = common.queue(&connection.queue, &connection.order, threshold)?;
             let limit = connection.back_pressure.map(|limit| Limit::new(&queue, limit));
             limits.push(limit.clone());
+            let upstream = Upstream { queue: queue.clone(), limit: connection.back_pressure };
+            queues[to].push((Some(from), upstream));
             let entered = processors[to].in_loop.map(|number| loops.entry(number).or_default());
             let goes_round =
                 entered.is_some() && processors[from].in_loop == processors[to].in_loop;
@@ -146,7 +151,8 @@ impl Plan {
             let in_loop = in_loop.map(|(limits, _)| limits.clone());
             let (notices, reporting) = std::mem::take(&mut notices[number]);
             let wiring = wiring(flow, number, ports.inlets, &ports.outputs, common, waker)?;
-            let wiring = Wiring { reporting: reporting.map(Arc::new), ..wiring };
+            let upstream = upstream(flow, number, &queues);
+            let wiring = Wiring { reporting: reporting.map(Arc::new), upstream, ..wiring };
             Ok(Self {
                 flow: flow.clone(),
                 number,
@@ -205,6 +211,7 @@ pub(super) fn wiring(
         attempts: Attempts::new(checked.retry.attempts).into(),
         is_scheduled: checked.schedule.is_some(),
         inlets,
+        upstream: Vec::new(),
         outlets: outlets.collect(),
         dead_letters,
         reporting: None,
@@ -213,6 +220,29 @@ pub(super) fn wiring(
         waker,
         columns: Default::default(),
     })
+}
+
+/// The queues from which FlowFiles can get to processor `number`, if it has named inputs. `queues`
+/// has those of each processor, each with the processor that feeds it.
+fn upstream(
+    flow: &CheckedFlow,
+    number: usize,
+    queues: &[Vec<(Option<usize>, Upstream)>],
+) -> Vec<Upstream> {
+    let mut all = Vec::new();
+    if flow.processors()[number].named_inputs.is_empty() {
+        return all;
+    }
+    let mut seen = HashSet::default();
+    let mut waiting = vec![number];
+    while let Some(at) = waiting.pop() {
+        if seen.insert(at) {
+            all.extend(queues[at].iter().map(|(_, queue)| queue.clone()));
+            waiting.extend(queues[at].iter().filter_map(|(from, _)| *from));
+            waiting.extend(flow.processors()[at].sender);
+        }
+    }
+    all
 }
 
 fn input_wirings(wiring: &Wiring, checked: &CheckedProcessor) -> Vec<Arc<Wiring>> {

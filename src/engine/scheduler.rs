@@ -122,12 +122,20 @@ impl State {
 
     /// Whether `id` has no input, while a processor upstream is behind with its work.
     fn is_held_upstream(&self, id: NodeId) -> bool {
+        let Some(Some(node)) = self.nodes.get(id) else { return false };
+        let inlets = &node.plan.wiring.inlets;
+        let has_input = inlets.iter().any(|inlet| inlet.queue.waiting() > 0);
+        !inlets.is_empty() && !has_input && self.any_upstream(node, Node::is_behind)
+    }
+
+    /// Whether `id` has named inputs, and a processor upstream is paused or retrying.
+    fn is_stalled_upstream(&self, id: NodeId) -> bool {
+        let Some(Some(node)) = self.nodes.get(id) else { return false };
+        !node.plan.wiring.spec.named_inputs.is_empty() && self.any_upstream(node, Node::is_stalled)
+    }
+
+    fn any_upstream(&self, start: &Node, test: fn(&Node) -> bool) -> bool {
         let node = |id: NodeId| self.nodes.get(id)?.as_ref();
-        let Some(start) = node(id) else { return false };
-        let inlets = &start.plan.wiring.inlets;
-        if inlets.is_empty() || inlets.iter().any(|inlet| inlet.queue.waiting() > 0) {
-            return false;
-        }
         let mut seen = BTreeSet::new();
         let mut open = vec![start];
         while let Some(Node { plan, .. }) = open.pop() {
@@ -135,7 +143,7 @@ impl State {
                 if let Some(earlier) = node(id).filter(|it| it.plan.rank < plan.rank)
                     && seen.insert(id)
                 {
-                    if earlier.is_behind() {
+                    if test(earlier) {
                         return true;
                     }
                     open.push(earlier);
@@ -255,10 +263,12 @@ impl Scheduler {
         let phase = state.phase;
         let mut next = None;
         let is_held_upstream = state.is_held_upstream(id);
+        let is_stalled_upstream = state.is_stalled_upstream(id);
         let task = state.node(id).and_then(|node| {
             node.queued = false;
             let stopping = phase.stops(node);
-            node.is_ready(stopping).then(|| node.start(stopping, is_held_upstream))
+            node.is_ready(stopping)
+                .then(|| node.start(stopping, is_held_upstream, is_stalled_upstream))
         });
         if let Some(task) = task {
             self.consider(state, id);

@@ -33,6 +33,7 @@ pub(super) struct Job {
     pub rotation: usize,
     pub finishing: bool,
     pub is_held_upstream: bool,
+    pub is_stalled_upstream: bool,
 }
 
 pub(super) struct Finished {
@@ -125,7 +126,8 @@ fn run(
     spare_threads: usize,
     finished: &mut Finished,
 ) -> Result<TaskResult> {
-    let Job { processor, has_room, mut rotation, finishing, is_held_upstream } = work;
+    let Job { processor, has_room, mut rotation, finishing, is_held_upstream, is_stalled_upstream } =
+        work;
     let anew = || {
         let Wiring { waker, actor, common, .. } = &*plan.wiring;
         let opening = Opening { waker, is_once: common.once, actor, change: &Arc::default() };
@@ -139,7 +141,10 @@ fn run(
         if has_room { plan.pressure.limits(inlets, rotation) } else { RunLimits::default() };
     let mut elapsed = Duration::ZERO;
     loop {
-        limits = clocked(plan, RunLimits { finishing, is_held_upstream, spare_threads, ..limits });
+        limits = clocked(
+            plan,
+            RunLimits { finishing, is_held_upstream, is_stalled_upstream, spare_threads, ..limits },
+        );
         let mut session = Session::new(plan.wiring_for(limits.inlet), limits);
         let next = processor.run(&mut session)?;
         let committed = session.commit()?;

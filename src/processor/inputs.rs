@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 
 use super::wiring::Wiring;
-use super::{Input, Item, Relationship, Route, Session, Spec};
+use super::{Effect, Input, Item, Relationship, Route, Session, Spec};
 use crate::flow::{Name, Template};
 use crate::model::{AttrType, ContentType, FlowFile};
 use crate::record::{Reader, Reading};
@@ -67,8 +67,12 @@ impl Spec {
         self.named_inputs = inputs.into_iter().collect();
         let names = self.named_inputs.iter().map(|input| input.name.to_owned());
         let ty = AttrType::OneOf(names.collect());
-        for relationship in self.relationships.iter_mut().filter(|it| it.is_for_errors()) {
-            *relationship = relationship.clone().sets(ERROR_INPUT, ty.clone());
+        for relationship in &mut self.relationships {
+            if relationship.is_for_errors() {
+                relationship.effects.push(Effect::Set(ERROR_INPUT.into(), ty.clone()));
+            } else if relationship.effects.iter().any(|it| it.attribute() == "error.processor") {
+                relationship.effects.push(Effect::MaySet(ERROR_INPUT.into(), ty.clone()));
+            }
         }
         self
     }

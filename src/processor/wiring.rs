@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::attempts::Attempts;
+use super::backlog::Upstream;
 use super::claims::Claims;
 use super::crashes::CrashGuard;
 use super::notices::{Reporting, StuckNotices};
@@ -75,6 +76,8 @@ pub(crate) struct Wiring {
     pub attempts: Arc<Attempts>,
     pub is_scheduled: bool,
     pub inlets: Vec<Inlet>,
+    /// Empty unless it has named inputs.
+    pub upstream: Vec<Upstream>,
     /// One for each relationship.
     pub outlets: Vec<Outlet>,
     pub dead_letters: QueueRef,

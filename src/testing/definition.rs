@@ -34,15 +34,15 @@ pub(super) struct Test {
     pub parameters: IndexMap<Name, Spanned<ParameterValue>>,
     /// The FlowFiles that the test starts with. Each key is a `PROCESSOR` or a
     /// `PROCESSOR.RELATIONSHIP`, and the FlowFiles enter the flow as its output. A key can also
-    /// be an input of the sub-flow under test, or an `INSTANCE.PORT`.
+    /// be a `PROCESSOR.INPUT`, an input of the sub-flow under test, or an `INSTANCE.PORT`.
     #[serde(default)]
     pub given: IndexMap<Name, Vec<Spanned<Given>>>,
     /// Replies for each processor that calls a server or a program: one for each call, in order.
     #[serde(default)]
     pub mock: IndexMap<Name, Vec<Spanned<Reply>>>,
     /// All the FlowFiles that a `PROCESSOR` receives, or that a `PROCESSOR.RELATIONSHIP` emits. A
-    /// key can also be an output of the sub-flow under test, or an `INSTANCE.PORT`. A dead
-    /// letter that is not named here fails the test.
+    /// key can also be a `PROCESSOR.INPUT`, an output of the sub-flow under test, or an
+    /// `INSTANCE.PORT`. A dead letter that is not named here fails the test.
     pub expect: IndexMap<Name, Vec<Spanned<Expected>>>,
 }
 

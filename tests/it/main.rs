@@ -24,6 +24,7 @@ mod get_file;
 mod groups;
 mod http;
 mod import;
+mod join;
 mod json;
 mod layout;
 mod lineage;

@@ -1,0 +1,128 @@
+//! When records stop waiting, in an engine that keeps running.
+
+use std::time::Duration;
+
+use rustix::process::Signal;
+
+use super::{JSON, flow, folder, output, pair, put};
+use crate::support::Scratch;
+
+const ONE: &str = r#"{"id":1}"#;
+const TWO: &str = r#"{"id":2}"#;
+
+fn within(time: &str) -> String {
+    flow(&JSON.replace("1h", time))
+}
+
+fn holds_a_record(scratch: &Scratch) -> bool {
+    scratch.run(["state", "show", "t/match"]).stdout.contains("record/")
+}
+
+#[test]
+fn a_record_leaves_when_its_time_is_up_and_is_then_no_partner() {
+    for step in ["type: JoinRecord", "type: JoinRecord, schedule: {every: 300ms}"] {
+        let scratch = folder(&within("200ms").replace("type: JoinRecord", step));
+        put(&scratch, "a/1", ONE);
+        let mut engine = scratch.start(&[]);
+        engine.until(|| output(&scratch, "left") == [ONE]);
+        put(&scratch, "b/1", ONE);
+        engine.until(|| output(&scratch, "right") == [ONE]);
+        assert_eq!(scratch.files("pairs").len(), 0);
+    }
+}
+
+#[test]
+fn a_record_that_had_a_partner_expires_without_being_unmatched() {
+    let scratch = folder(&within("1s"));
+    put(&scratch, "a/1", format!("{ONE}\n{TWO}"));
+    put(&scratch, "b/1", ONE);
+    let mut engine = scratch.start(&[]);
+    engine.until(|| output(&scratch, "left") == [TWO] && !holds_a_record(&scratch));
+    engine.stop().exits(0);
+    assert_eq!(output(&scratch, "pairs"), [pair(ONE, ONE)]);
+    assert_eq!(output(&scratch, "left"), [TWO]);
+    assert_eq!(scratch.files("right").len(), 0);
+}
+
+#[test]
+fn downtime_and_a_pause_do_not_count() {
+    for is_killed in [true, false] {
+        let scratch = folder(&within("3s"));
+        put(&scratch, "a/1", ONE);
+        let mut engine = scratch.start(&[]);
+        engine.until(|| holds_a_record(&scratch));
+        engine.signal(if is_killed { Signal::KILL } else { Signal::STOP });
+        std::thread::sleep(Duration::from_millis(3500));
+        if is_killed {
+            engine = scratch.start(&[]);
+        } else {
+            engine.signal(Signal::CONT);
+        }
+        // The join gets to look at its clock before the partner comes.
+        engine.until(|| holds_a_record(&scratch) || scratch.has("left"));
+        put(&scratch, "b/1", ONE);
+        engine.until(|| scratch.has("pairs") || scratch.has("left"));
+        assert!(!scratch.has("left"));
+        engine.until(|| output(&scratch, "pairs") == [pair(ONE, ONE)]);
+    }
+}
+
+#[test]
+fn a_backlog_further_upstream_does_not_count() {
+    // With a small limit, most of the backlog stays outside the flow.
+    for limit in ["", ", back_pressure: {count: 2}"] {
+        let slow =
+            "processors:\n  slow: {type: ControlRate, properties: {max_count: 1, period: 250ms}}";
+        let body = within("500ms")
+            .replace("processors:", slow)
+            .replace("{from: b,", &format!("{{from: b, to: slow{limit}}}, {{from: slow,"));
+        let scratch = folder(&body);
+        let records = Vec::from_iter((0..10).map(|id| format!("{{\"id\":{id}}}")));
+        put(&scratch, "a/all", records.join("\n") + "\n{\"id\":-1}");
+        for (name, record) in records.iter().enumerate() {
+            put(&scratch, &format!("b/{name}"), record);
+        }
+        let mut engine = scratch.start(&[]);
+        engine.until(|| !output(&scratch, "left").is_empty());
+        assert_eq!(output(&scratch, "left"), [r#"{"id":-1}"#]);
+        engine.until(|| output(&scratch, "pairs").len() == 10);
+    }
+}
+
+#[test]
+fn the_time_in_which_a_source_fails_does_not_count() {
+    let scratch = folder(&within("200ms"));
+    std::fs::remove_dir(scratch.path().join("b")).unwrap();
+    put(&scratch, "a/1", ONE);
+    let mut engine = scratch.start(&[]);
+    engine.until(|| holds_a_record(&scratch) || scratch.has("left"));
+    std::thread::sleep(Duration::from_secs(1));
+    scratch.write("new/1", ONE);
+    std::fs::rename(scratch.path().join("new"), scratch.path().join("b")).unwrap();
+    engine.until(|| scratch.has("pairs") || scratch.has("left"));
+    assert!(!scratch.has("left"));
+}
+
+#[test]
+fn an_edit_keeps_the_waiting_records_unless_it_changes_the_key() {
+    let scratch = folder(&within("1h"));
+    put(&scratch, "a/1", format!("{ONE}\n{TWO}"));
+    let mut engine = scratch.start(&[]);
+    engine.until(|| holds_a_record(&scratch));
+    engine.stop().exits(0);
+
+    put(&scratch, "b/1", ONE);
+    scratch.flow(&within("1h").replace("key: [id]", "key: [other]"));
+    let mut engine = scratch.start(&[]);
+    engine
+        .until_logged("the join holds 2 records by left.id = right.id, and the flow now joins by");
+    engine.until(|| scratch.count("t/b.success:match.right") == 1);
+    engine.stop();
+
+    scratch.flow(&within("2h").replace("match", "renamed").replace("unrenamed", "unmatch"));
+    let mut engine = scratch.start(&[]);
+    engine.until(|| output(&scratch, "pairs") == [pair(ONE, ONE)]);
+    scratch.flow(&within("10ms").replace("match", "renamed").replace("unrenamed", "unmatch"));
+    engine.signal(Signal::HUP);
+    engine.until(|| output(&scratch, "left") == [TWO]);
+}
