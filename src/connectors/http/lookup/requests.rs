@@ -1,7 +1,7 @@
 //! Asks an API for several keys at once, and decides what each response means for its key.
 
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, mpsc};
 use std::thread;
 
@@ -22,8 +22,8 @@ pub(super) struct Requests {
     client: Client,
     key: LookupKey,
     wanted: Arc<Wanted>,
-    /// Whether the server has answered any key since the last error that the engine saw.
-    is_up: AtomicBool,
+    /// How many keys the server has answered since the last error that the engine saw.
+    answered: AtomicUsize,
 }
 
 /// Why a key has no answer.
@@ -72,7 +72,7 @@ impl TableClient for Requests {
 impl Requests {
     pub fn new(api: Arc<LookupApi>, wanted: Arc<Wanted>) -> Result<Self> {
         let client = Client::new(&api.settings)?;
-        Ok(Self { client, key: api.expressions(), api, wanted, is_up: AtomicBool::new(false) })
+        Ok(Self { client, key: api.expressions(), api, wanted, answered: AtomicUsize::new(0) })
     }
 
     /// Takes the `next` key until none is left. After a 403 the other keys are still asked for, since
@@ -117,23 +117,26 @@ impl Requests {
         reply.is_ok_and(|reply| reply.status().is_success())
     }
 
-    /// Among thousands of requests a few will fail. The engine's backoff grows until a FlowFile is
-    /// finished, so it is left for a server that answers nothing.
+    /// Among thousands of requests some will fail, or meet a rate limit. The engine's backoff grows until
+    /// a FlowFile is finished, so an error goes to the engine only once the server answers nothing.
     fn get_with_retries(&self, key: &str) -> Result<Answer, Failure> {
-        let mut outcome = self.get(key);
-        for pause in QUICK_RETRIES {
-            if !matches!(outcome, Err(Failure::Other(Error::TryAgain(_))))
-                || !self.is_up.load(Relaxed)
-            {
-                break;
+        let settings = &self.api.settings;
+        let mut pauses = [].iter();
+        let mut answered_before = 0;
+        loop {
+            let outcome = self.get(key);
+            let is_transient = matches!(outcome, Err(Failure::Other(Error::TryAgain(_))));
+            if !is_transient || settings.retry_after.longest_wait() > Some(*settings.timeout) {
+                return outcome;
             }
-            if self.api.settings.retry_after.longest_wait() > Some(*self.api.settings.timeout) {
-                break;
+            let answered = self.answered.load(Relaxed);
+            if answered > answered_before {
+                pauses = QUICK_RETRIES.iter();
+                answered_before = answered;
             }
-            thread::sleep(pause);
-            outcome = self.get(key);
+            let Some(pause) = pauses.next() else { return outcome };
+            thread::sleep(*pause);
         }
-        outcome
     }
 
     fn get(&self, key: &str) -> Result<Answer, Failure> {
@@ -159,7 +162,7 @@ impl Requests {
             Ok(reply) => self.judge_refusal(reply, &request)?,
             Err(error) => Answer::or_invalid(Err(error))?,
         };
-        self.is_up.store(true, Relaxed);
+        self.answered.fetch_add(1, Relaxed);
         Ok(answer)
     }
 
