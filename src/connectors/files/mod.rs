@@ -3,11 +3,11 @@
 mod fetch_file;
 mod file_system;
 mod get_file;
+mod listing;
 mod opened;
 mod put_file;
 mod tail_file;
 mod version;
-mod walk;
 mod watch;
 mod writers;
 

@@ -1,12 +1,13 @@
 //! Telling one version of a file from the next.
 
 use std::fs::Metadata;
+use std::hash::BuildHasher;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// Times are nanoseconds since 1970.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Version {
     pub modified: i128,
     pub len: u64,
@@ -23,6 +24,11 @@ impl Version {
             inode: metadata.ino(),
             created: created.map(|time| time.as_nanos()),
         }
+    }
+
+    /// A short stand-in for comparisons. It may differ between releases, so it is never stored.
+    pub fn fingerprint(&self) -> u64 {
+        foldhash::quality::FixedState::default().hash_one(self)
     }
 
     /// Whether both are versions of one file, and not just of one name.

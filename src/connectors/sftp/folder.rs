@@ -11,7 +11,6 @@ use foldhash::HashMap;
 use super::GetSftp;
 use super::connection::Connection;
 use super::download::download;
-use super::scan::scan;
 use super::state::{FolderState, Version};
 use crate::connectors::common::folder::{FileSystem, Folder, NewFile, Read, Rules, Scan};
 use crate::processor::{Next, Result, Session};
@@ -22,9 +21,9 @@ const POLL: Duration = Duration::from_secs(10);
 
 pub(super) struct SftpFolder {
     config: Arc<GetSftp>,
-    rules: Rules,
+    pub rules: Rules,
     connection: Option<Connection>,
-    state: FolderState,
+    pub state: FolderState,
     /// The new files that are not read yet, and since when each has had its version.
     unread: HashMap<PathBuf, (Version, Instant)>,
 }
@@ -35,7 +34,7 @@ impl SftpFolder {
         Self { config, rules, connection, state, unread }
     }
 
-    fn server(&self) -> &Connection {
+    pub fn server(&self) -> &Connection {
         self.connection.as_ref().expect("`connect` comes first")
     }
 }
@@ -55,12 +54,10 @@ impl Folder for SftpFolder {
     }
 
     fn scan(&mut self, session: &mut Session) -> Result<Scan<Self>> {
-        let (state, known) = FolderState::load(self.rules.root.clone(), self.server(), session)?;
-        self.state = state;
+        self.state = FolderState::load(self.rules.root.clone(), self.server(), session)?;
         let start = Instant::now();
-        let (mut scan, gone) = scan(self.server(), &self.rules, &known)?;
+        let mut scan = self.list(session)?;
         let end = Instant::now();
-        self.forget(gone, session);
         let before = std::mem::take(&mut self.unread);
         scan.new.retain(|NewFile { path, listed, .. }| {
             let since = before.get(path).filter(|it| it.0 == *listed).map_or(end, |it| it.1);
@@ -72,7 +69,9 @@ impl Folder for SftpFolder {
             !is_young
         });
         // Until the young files are taken, another scan would keep the same files.
-        scan.has_more &= scan.young.is_empty();
+        if !scan.young.is_empty() {
+            scan.left_out = 0;
+        }
         Ok(scan)
     }
 

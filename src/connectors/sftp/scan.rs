@@ -1,98 +1,78 @@
 //! One look at a folder on the server.
 
-use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::Path;
 
-use foldhash::{HashMap, HashSet};
 use ssh2::FileStat;
 
 use super::connection::{Connection, has_type};
 use super::folder::SftpFolder;
 use super::state::Version;
-use crate::connectors::common::folder::{NewFile, Rules, Scan, cannot_list};
-use crate::processor::Result;
+use crate::connectors::common::folder::{Listing, NewFile, Scan, Walk, cannot_list};
+use crate::processor::{Result, Session};
 
-/// `known` are the files that were taken. Also returns those of them that are gone.
-pub(super) fn scan(
-    server: &Connection,
-    rules: &Rules,
-    known: &HashMap<PathBuf, Version>,
-) -> Result<(Scan<SftpFolder>, Vec<PathBuf>)> {
-    let mut scan = Scan::new();
-    // One folder has many spellings, and only the server knows which are the same.
-    let done = rules.after.done_folder().and_then(|it| server.realpath(it).ok());
-    let is_done = |folder: &Path| done.is_some() && server.realpath(folder).ok() == done;
-    let mut folders = vec![rules.root.clone()];
-    let mut is_empty = true;
-    let mut unseen: HashSet<_> = known.keys().map(PathBuf::as_path).collect();
-    while let Some(folder) = folders.pop() {
-        for entry in server.entries(&folder) {
-            let (name, stat) = match server.sort(entry)? {
-                Ok(entry) => entry,
-                Err(error) if folder == rules.root => {
-                    return Err(cannot_list(server.url(&folder), error));
-                }
-                Err(error) if error.kind() == ErrorKind::NotFound => break,
-                Err(error) => {
-                    unseen.retain(|file| !file.starts_with(&folder));
-                    scan.unreadable.push((folder.clone(), error));
-                    break;
-                }
-            };
+impl SftpFolder {
+    /// Fails if `directory` itself cannot be listed.
+    pub(super) fn list(&self, session: &mut Session) -> Result<Scan<Self>> {
+        let server = self.server();
+        let rules = &self.rules;
+        // One folder has many spellings, and only the server knows which are the same.
+        let done = rules.after.done_folder().and_then(|it| server.realpath(it).ok());
+        let is_done = |folder: &Path| done.is_some() && server.realpath(folder).ok() == done;
+        let enters =
+            |folder: &Path| rules.selection.recurse && !rules.ignores(folder) && !is_done(folder);
+        let list = |listing: &mut Listing<FileStat>| self.list_folder(listing);
+        let walk = server.sort(Walk::new(&rules.root, list, enters))?;
+        let walk = walk.map_err(|error| cannot_list(server.url(&rules.root), error))?;
+        // The scan that finds files old enough must keep the same ones as the scan before it.
+        let mut scan = Scan::new(0);
+        if !walk.is_empty {
+            let known = self.state.known_files(session)?;
+            scan.compare(self, rules, walk, known, |path, stat, stored, scan| {
+                self.sort_file(path, stat, stored, scan)
+            })?;
+        }
+        Ok(scan)
+    }
+
+    fn list_folder(&self, listing: &mut Listing<FileStat>) -> io::Result<()> {
+        let folder = listing.folder.clone();
+        for entry in self.server().entries(&folder) {
+            let (name, stat) = entry?;
             // Besides `.` and `..`, this leaves out a name that would lead to another folder.
-            if name.file_name() != Some(name.as_os_str()) {
-                continue;
-            }
-            let path = folder.join(name);
-            is_empty = false;
-            unseen.remove(&*path);
-            if let Some(file) = rules.set_aside_from(&path) {
-                unseen.remove(&*file);
-                let stored = known.get(&file).copied();
-                scan.set_aside.push((file, stored));
-            } else if rules.ignores(&path) {
-                continue;
-            } else if is_folder(server, &path, &stat) {
-                if rules.selection.recurse && !is_done(&path) {
-                    folders.push(path);
-                }
-            } else if rules.wants(&path)
-                && let Err(error) = sort_file(server, rules, &path, stat, known, &mut scan)
-            {
-                server.check_alive(&error)?;
-                scan.unreadable.push((path, error));
+            if name.file_name() == Some(name.as_os_str()) {
+                let path = folder.join(&name);
+                let is_folder =
+                    !self.rules.ignores(&path) && is_folder(self.server(), &path, &stat);
+                listing.add(&name, is_folder, stat);
             }
         }
+        Ok(())
     }
-    scan.keep_oldest();
-    // An empty folder may be a disk that the server has not mounted.
-    let gone = if is_empty { Vec::new() } else { unseen.into_iter().map(Into::into).collect() };
-    Ok((scan, gone))
-}
 
-/// Adds a file to the scan as stored or new, or leaves it out.
-fn sort_file(
-    server: &Connection,
-    rules: &Rules,
-    path: &Path,
-    stat: FileStat,
-    known: &HashMap<PathBuf, Version>,
-    scan: &mut Scan<SftpFolder>,
-) -> io::Result<()> {
-    let stat = if stat.file_type().is_symlink() { server.look(path)? } else { Some(stat) };
-    let Some(stat) = stat.filter(|it| it.is_file() || !has_type(it)) else { return Ok(()) };
-    let listed = Version::of(&stat);
-    match (known.get(path).filter(|it| it.is_listed_as(&stat)), rules.marker_of(path)) {
-        (Some(_), _) if rules.after.keeps() => {}
-        (Some(stored), _) => scan.stored.push((path.into(), *stored)),
-        (None, Some(marker)) if server.look(&marker)?.is_none() => {}
-        (None, _) => {
-            let modified = i128::from(listed.modified) * 1_000_000_000;
-            let content_bytes = listed.len.unwrap_or(0);
-            scan.add(NewFile { path: path.into(), modified, content_bytes, listed });
+    fn sort_file(
+        &self,
+        path: &Path,
+        stat: FileStat,
+        known: Option<Version>,
+        scan: &mut Scan<Self>,
+    ) -> io::Result<()> {
+        let server = self.server();
+        let stat = if stat.file_type().is_symlink() { server.look(path)? } else { Some(stat) };
+        let Some(stat) = stat.filter(|it| it.is_file() || !has_type(it)) else { return Ok(()) };
+        let listed = Version::of(&stat);
+        match (known.filter(|it| it.is_listed_as(&stat)), self.rules.marker_of(path)) {
+            (Some(_), _) if self.rules.after.keeps() => {}
+            (Some(stored), _) => scan.stored.push((path.into(), stored)),
+            (None, Some(marker)) if server.look(&marker)?.is_none() => {}
+            (None, _) => {
+                let modified = i128::from(listed.modified) * 1_000_000_000;
+                let content_bytes = listed.len.unwrap_or(0);
+                scan.add(NewFile { path: path.into(), modified, content_bytes, listed });
+            }
         }
+        Ok(())
     }
-    Ok(())
 }
 
 /// Where the server gives no type, a folder is whatever has execute permission and can be listed.

@@ -2,23 +2,22 @@
 //!
 //! The state maps `sftp://USER@HOST:PORT` to the server's host key. That address plus the real path of a
 //! taken file maps to the file's [`Version`]. A *bare* key is only a path, as `directory` spells it, and
-//! counts for the present server.
+//! becomes a key of the present server.
 
 use std::path::{Path, PathBuf};
 
-use foldhash::HashMap;
 use serde::Deserialize;
 use ssh2::FileStat;
 
 use super::connection::Connection;
+use crate::connectors::common::folder::KnownFiles;
 use crate::connectors::common::folder::names::{key, path_of};
 use crate::processor::state::{from_json, to_json};
 use crate::processor::{Result, Session};
 
 const SCHEME: &str = "sftp://";
-/// The most bare keys that one pass converts. Until the pass commits, both forms of a key count towards
-/// the limit of the state.
-const MAX_CONVERTED: usize = 50_000;
+/// Sorts just after every key that starts with [`SCHEME`].
+const PAST_SCHEME: &[u8] = b"sftp:/0";
 
 /// All that SFTP tells of one version of a file. The state holds the fields as a list, which is
 /// short, or by their names.
@@ -54,12 +53,7 @@ pub(super) struct FolderState {
 }
 
 impl FolderState {
-    /// Also returns the files below `root` that were taken.
-    pub fn load(
-        root: PathBuf,
-        server: &Connection,
-        session: &mut Session,
-    ) -> Result<(Self, HashMap<PathBuf, Version>)> {
+    pub fn load(root: PathBuf, server: &Connection, session: &mut Session) -> Result<Self> {
         let real_root = server.sort(server.realpath(&root).map_err(Into::into))?;
         let real_root = Path::new("/").join(real_root.as_ref().unwrap_or(&root));
         let address = format!("{SCHEME}{}", server.account);
@@ -67,35 +61,36 @@ impl FolderState {
         if session.state(address.as_bytes()).as_ref() != Some(&host_key) {
             session.set_state(address.as_bytes(), host_key.clone())?;
         }
-        let mut state = Self { root, real_root, address, aliases: Vec::new() };
-        let own = state.key(&state.root);
-        let mut known = HashMap::default();
-        let mut converted = 0..MAX_CONVERTED;
-        for (key, value) in session.state_entries(b"") {
-            if let Some(below) = key.strip_prefix(&own[..]) {
-                known.insert(state.root.join(path_of(below)), from_json(&value)?);
-            } else if value == host_key && key != state.address.as_bytes() {
-                state.aliases.push(key);
-            } else if !key.starts_with(SCHEME.as_bytes()) && path_of(&key).starts_with(&state.root)
-            {
-                let path = path_of(&key);
-                let stored = from_json(&value)?;
-                if converted.next().is_some() {
-                    state.remember(path, stored, session)?;
-                }
-                known.insert(path.into(), stored);
+        let mut aliases = addresses_with(&host_key, session)?;
+        aliases.retain(|alias| alias != address.as_bytes());
+        let state = Self { root, real_root, address, aliases };
+        state.convert_bare_keys(session)?;
+        Ok(state)
+    }
+
+    /// One transaction is enough, since a state with bare keys had 64 MiB at most.
+    fn convert_bare_keys(&self, session: &mut Session) -> Result<()> {
+        let before = session.state_range(b"", SCHEME.as_bytes());
+        // `directory` is UTF-8, so no key below it starts with the byte 0xFF.
+        for entry in before.chain(session.state_range(PAST_SCHEME, &[0xFF])) {
+            let (key, value) = entry?;
+            if path_of(&key).starts_with(&self.root) {
+                session.remove_state(&key);
+                self.remember(path_of(&key), from_json(&value)?, session)?;
             }
         }
-        Ok((state, known))
+        Ok(())
+    }
+
+    pub fn known_files<'a, 's>(&self, session: &'a mut Session<'s>) -> Result<KnownFiles<'a, 's>> {
+        KnownFiles::new(&self.root, self.key(&self.root), |_| true, session.keyed())
     }
 
     pub fn remember(&self, path: &Path, stored: Version, session: &mut Session) -> Result<()> {
-        forget_bare(path, session);
         session.set_state(&self.key(path), to_json(&(stored.modified, stored.len, stored.digest)))
     }
 
     pub fn forget(&self, path: &Path, session: &mut Session) {
-        forget_bare(path, session);
         session.remove_state(&self.key(path));
     }
 
@@ -119,8 +114,16 @@ impl FolderState {
     }
 }
 
-fn forget_bare(path: &Path, session: &mut Session) {
-    if session.state(key(path)).is_some() {
-        session.remove_state(key(path));
+/// The addresses that have shown `host_key`. It reads none of their files.
+fn addresses_with(host_key: &[u8], session: &Session) -> Result<Vec<Vec<u8>>> {
+    let mut addresses = Vec::new();
+    let mut from = SCHEME.as_bytes().to_vec();
+    while let Some((address, value)) = session.state_range(&from, PAST_SCHEME).next().transpose()? {
+        // The keys of its files go on with a slash, and `0` is the next byte after the slash.
+        from = [&address[..], b"0"].concat();
+        if value == host_key {
+            addresses.push(address);
+        }
     }
+    Ok(addresses)
 }

@@ -173,8 +173,13 @@ pub(crate) fn aside(path: &Path) -> PathBuf {
 
 /// The reverse of [`aside`].
 pub(super) fn set_aside_from(path: &Path) -> Option<PathBuf> {
-    let name = key(path.file_name()?.as_ref()).strip_prefix(ASIDE.as_bytes())?;
-    (!name.is_empty()).then(|| path.with_file_name(path_of(name)))
+    let name = original_name(key(path.file_name()?.as_ref()))?;
+    Some(path.with_file_name(path_of(name)))
+}
+
+/// The same for a name alone.
+pub(super) fn original_name(name: &[u8]) -> Option<&[u8]> {
+    name.strip_prefix(ASIDE.as_bytes()).filter(|original| !original.is_empty())
 }
 
 fn put_back(system: &impl FileSystem, from: &Path, path: &Path) -> io::Result<Cleared> {

@@ -8,29 +8,35 @@
 //! files. A [`FileSystem`] renames and deletes them, which is all that FetchFile needs.
 
 pub(crate) mod after;
+mod known;
 pub(crate) mod names;
 mod reported;
 mod rules;
 mod scan;
 mod source;
+mod walk;
 
 use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
+
 pub(crate) use self::after::{After, Cleared, FileSystem};
+pub(crate) use self::known::KnownFiles;
 pub(crate) use self::reported::Reported;
 pub(crate) use self::rules::{Rules, Selection, hidden};
 pub(crate) use self::scan::{NewFile, Scan};
 pub(crate) use self::source::FolderSource;
+pub(crate) use self::walk::{Listing, Walk};
 use crate::processor::{Error, Next, Relationship, Result, Session, Spec};
 use crate::store::{self, ContentWriter};
 
 /// An [`io::Error`] is about one file, and holds up no other. An [`Error`] rolls the session back.
 pub(crate) trait Folder: Sized + Send {
     /// What the state holds about a file that was read.
-    type Stored: Copy + Send;
+    type Stored: Copy + Send + DeserializeOwned;
     /// What a scan learns about a new file, for [`Self::read`].
     type Listed: Send;
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::after::{After, set_aside_from};
+use super::after::After;
 use super::names::key;
 use crate::connectors::common::confine::is_temporary;
 use crate::flow::Glob;
@@ -54,11 +54,6 @@ impl Rules {
             && !is_temporary(file)
             && self.marker().is_none_or(|suffix| !key(file).ends_with(suffix.as_bytes()))
             && !self.ignores(file)
-    }
-
-    /// The original name of `path`, if it is a file that this source was about to delete.
-    pub fn set_aside_from(&self, path: &Path) -> Option<PathBuf> {
-        set_aside_from(path).filter(|file| !self.after.keeps() && self.wants(file))
     }
 
     pub fn marker(&self) -> Option<&str> {

@@ -64,7 +64,7 @@ impl<F: Folder> Processor for FolderSource<F> {
             return Ok(Next::WhenDurable);
         } else if !scan.new.is_empty() {
             self.phase = Phase::Take(scan);
-        } else if scan.has_more {
+        } else if scan.left_out > 0 {
             self.has_waited = false;
         } else {
             return Ok(self.end_pass(&scan.young, session));

@@ -15,9 +15,9 @@ use crate::processor::state::{decode, encode};
 use crate::processor::{Error, Result, Session};
 
 const TABLES: &[u8] = b"tables";
-/// How many tables are remembered besides the current one, and how much state they may take.
+/// How many tables are remembered besides the current one. A table that is recreated
+/// each night would otherwise leave a ledger each night.
 const MOST_OTHERS: usize = 7;
-const MOST_OTHERS_BYTES: usize = 24 << 20;
 
 /// Where a table is. Each part is a digest, since an address may be a secret.
 #[derive(Clone, Copy, Default, Encode, Decode)]
@@ -107,7 +107,7 @@ impl KnownTables {
                 TableChange::Switched(ledger)
             }
             None => {
-                self.forget(|_| true, session);
+                self.forget(|_| true, session)?;
                 TableChange::Switched(self.add(step, start, session)?)
             }
         };
@@ -181,7 +181,7 @@ impl KnownTables {
         session: &mut Session,
     ) -> Result<RowLedger> {
         let columns = step.select.ordering.columns.clone();
-        self.insert(KnownTable { columns, ..KnownTable::default() }, step, session);
+        self.insert(KnownTable { columns, ..KnownTable::default() }, step, session)?;
         let mut ledger = self.ledger(session)?;
         step.add_sections(&mut ledger, start, session)?;
         self.swept = session.now();
@@ -196,37 +196,42 @@ impl KnownTables {
         session: &mut Session,
     ) -> Result<RowLedger> {
         let old = RowLedger::prefix(known.number);
-        let new = RowLedger::prefix(self.insert(known, step, session));
-        for (key, value) in session.state_entries(&old) {
+        let new = RowLedger::prefix(self.insert(known, step, session)?);
+        for entry in session.keyed_ref().committed(&old) {
+            let (key, value) = entry?;
             session.set_state(&[&new, &key[old.len()..]].concat(), value)?;
         }
         self.ledger(session)
     }
 
     /// Makes `known` the entry of the table of `step`, and returns the number of its ledger.
-    fn insert(&mut self, known: KnownTable, step: &PollStep, session: &mut Session) -> u32 {
+    fn insert(&mut self, known: KnownTable, step: &PollStep, session: &mut Session) -> Result<u32> {
         let number = self.tables.iter().map(|it| it.number + 1).max().unwrap_or(0);
-        self.forget(|it| it.place.identity == step.place.identity, session);
-        let mut bytes = 0;
-        let mut retained = Vec::new();
-        for other in self.tables.iter().take(MOST_OTHERS) {
-            let entries = session.state_entries(&RowLedger::prefix(other.number));
-            bytes += entries.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>();
-            if bytes <= MOST_OTHERS_BYTES {
-                retained.push(other.number);
-            }
+        self.forget(|it| it.place.identity == step.place.identity, session)?;
+        if let Some(oldest) = self.tables.get(MOST_OTHERS) {
+            let KnownTable { name, number: oldest, .. } = oldest.clone();
+            tracing::info!(
+                "{}: forgot which rows of the earlier table `{name}` were sent; only the last {} tables are remembered",
+                session.processor(),
+                MOST_OTHERS + 1
+            );
+            self.forget(|it| it.number == oldest, session)?;
         }
-        self.forget(|it| !retained.contains(&it.number), session);
         self.tables.insert(0, KnownTable { number, ..known });
-        number
+        Ok(number)
     }
 
-    fn forget(&mut self, matches: impl Fn(&KnownTable) -> bool, session: &mut Session) {
+    fn forget(
+        &mut self,
+        matches: impl Fn(&KnownTable) -> bool,
+        session: &mut Session,
+    ) -> Result<()> {
         for known in self.tables.extract_if(.., |it| matches(it)) {
-            for (key, _) in session.state_entries(&RowLedger::prefix(known.number)) {
-                session.remove_state(&key);
+            for entry in session.keyed_ref().committed(&RowLedger::prefix(known.number)) {
+                session.remove_state(&entry?.0);
             }
         }
+        Ok(())
     }
 }
 

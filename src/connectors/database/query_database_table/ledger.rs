@@ -9,6 +9,8 @@
 //! - The ranges of a section follow each other without a gap. The last, the tail, has no end and
 //!   no marks.
 //! - A range is stored under the position that it starts after, so each leads to the next.
+//! - Its marks are in the same entry if they are short. Otherwise they have an entry of their own, so
+//!   that a start reads only the headers.
 
 use std::collections::BTreeMap;
 
@@ -23,10 +25,8 @@ use crate::processor::{Error, Result, Session};
 pub(super) const RANGE_ROWS: usize = 2048;
 /// A range with fewer rows is merged into the next range when that one is written.
 const FEW_ROWS: u64 = 256;
-/// Past this much state, the ranges that gained a row longest ago keep only their count.
-const MOST_BYTES: usize = 16 << 20;
-/// The most rows in a range that keeps only its count.
-const MOST_COUNTED_ROWS: u64 = 250_000;
+/// The most runs of marks in the entry of a range's header.
+const FEW_RUNS: usize = 8;
 
 /// For each column of the order, whether it is NULL. NULL compares with nothing, so the rows with
 /// one pattern are a section of their own.
@@ -39,6 +39,7 @@ static START: Position = Position(Vec::new());
 pub(super) enum Tracking {
     #[default]
     Marks,
+    /// Only format 1 made such ranges, when its state was full. They stay until their rows are gone.
     Count,
     /// The range lies before the starting position, so the rows first found in it count as sent.
     Nothing,
@@ -62,7 +63,6 @@ pub(super) struct Range {
     /// When it was last compared with the table, and whether this poll has yet to do so.
     pub checked: i64,
     pub is_due: bool,
-    bytes: usize,
 }
 
 /// A range that is yet to be stored.
@@ -103,12 +103,10 @@ impl RowLedger {
             let mut ranges = Vec::new();
             let mut after = Some(Position::default());
             while let Some(start) = after {
-                let key = ledger.key(nulls, &start);
-                let value = stored(&key, session)?;
-                let header: RangeHeader = decode(&value)?;
+                let (key, _) = ledger.keys(nulls, &start);
+                let header: RangeHeader = decode(&stored(&key, session)?)?;
                 after = header.upto.clone();
-                let bytes = key.len() + value.len();
-                ranges.push(Range { header, checked: session.now(), is_due: false, bytes });
+                ranges.push(Range { header, checked: session.now(), is_due: false });
             }
             ledger.sections.insert(nulls.clone(), ranges);
         }
@@ -141,8 +139,11 @@ impl RowLedger {
     }
 
     pub fn marks(&self, nulls: &Nulls, at: usize, session: &Session) -> Result<Vec<u64>> {
-        let key = self.key(nulls, start_of(&self.sections[nulls], at));
-        let (_, runs): (RangeHeader, Runs) = decode(&stored(&key, session)?)?;
+        let (key, marks_key) = self.keys(nulls, start_of(&self.sections[nulls], at));
+        let (header, mut runs): (RangeHeader, Runs) = decode(&stored(&key, session)?)?;
+        if runs.is_empty() && header.rows > 0 && header.tracking != Tracking::Count {
+            runs = decode(&stored(&marks_key, session)?)?;
+        }
         let steps = runs.into_iter().flat_map(|(step, times)| (0..times).map(move |_| step));
         let add = |mark: &mut u64, step| {
             *mark = mark.wrapping_add(step);
@@ -173,50 +174,38 @@ impl RowLedger {
             && let Some(first) = rebuilt.first_mut().filter(|it| it.can_absorb(&all[before]))
         {
             first.marks.splice(0..0, self.marks(&span.nulls, before, session)?);
-            first.count += all[before].header.rows;
             first.gained = first.gained.max(all[before].header.gained);
             places.start = before;
         }
         for at in places.clone() {
-            session.remove_state(&self.key(&span.nulls, start_of(all, at)));
+            let (key, marks_key) = self.keys(&span.nulls, start_of(all, at));
+            session.remove_state(&key);
+            if all[at].header.rows > FEW_RUNS as u64 {
+                session.remove_state(&marks_key);
+            }
         }
         let mut new: Vec<Range> = Vec::new();
         for range in rebuilt {
             let last = new.last().and_then(|it| it.header.upto.as_ref());
             let after = last.unwrap_or_else(|| start_of(all, places.start));
-            let key = self.key(&span.nulls, after);
+            let (key, marks_key) = self.keys(&span.nulls, after);
             let is_due = range.is_due;
-            let entry = range.into_entry(after);
-            let value = encode(&entry);
-            let bytes = key.len() + value.len();
-            session.set_state(&key, value)?;
-            new.push(Range { header: entry.0, checked: session.now(), is_due, bytes });
+            let (header, mut runs) = range.into_entry(after);
+            if runs.len() > FEW_RUNS {
+                session.set_state(&marks_key, encode(&std::mem::take(&mut runs)))?;
+            }
+            session.set_state(&key, encode(&(&header, runs)))?;
+            new.push(Range { header, checked: session.now(), is_due });
         }
         self.sections.entry(span.nulls.clone()).or_default().splice(places, new);
         Ok(())
     }
 
-    /// Replaces marks with counts until the ledger fits in [`MOST_BYTES`]. `now` is the time as text.
-    pub fn shrink(&mut self, now: &str, session: &mut Session) -> Result<()> {
-        while self.sections.values().flatten().map(|it| it.bytes).sum::<usize>() > MOST_BYTES {
-            let all = self.sections.iter().flat_map(|(nulls, all)| {
-                let may_go = move |at: &usize| {
-                    let Range { header, is_due, .. } = &all[*at];
-                    let is_idle = header.upto.is_some() && !is_due && !spans_time(all, *at, now);
-                    header.tracking == Tracking::Marks && is_idle
-                };
-                (0..all.len()).filter(may_go).map(move |at| (nulls, at, &all[at].header))
-            });
-            let Some((nulls, at, header)) = all.min_by_key(|it| it.2.gained) else { break };
-            let span = Span { nulls: nulls.clone(), ranges: at..at + 1 };
-            self.replace(&span, vec![NewRange::counted(header, header.rows)], session)?;
-        }
-        Ok(())
-    }
-
-    fn key(&self, nulls: &Nulls, after: &Position) -> Vec<u8> {
-        let place = format!("{:032x}", xxh3_128(&encode(&(nulls, after))));
-        [Self::prefix(self.number), place.into_bytes()].concat()
+    /// The keys of the header and of the marks of the range that starts after `after`.
+    fn keys(&self, nulls: &Nulls, after: &Position) -> (Vec<u8>, Vec<u8>) {
+        let prefix = Self::prefix(self.number);
+        let place = format!("{:032x}", xxh3_128(&encode(&(nulls, after)))).into_bytes();
+        ([&prefix[..], &place].concat(), [&prefix[..], b"marks/", &place].concat())
     }
 }
 
@@ -234,13 +223,9 @@ impl NewRange {
     }
 
     fn can_absorb(&self, before: &Range) -> bool {
-        let fits = match self.tracking {
-            Tracking::Marks => before.header.rows < FEW_ROWS,
-            Tracking::Count => before.header.rows + self.count <= MOST_COUNTED_ROWS,
-            Tracking::Nothing => false,
-        };
         let are_idle = self.upto.is_some() && !self.is_due && !before.is_due;
-        fits && are_idle && self.tracking == before.header.tracking
+        let have_marks = [self.tracking, before.header.tracking] == [Tracking::Marks; 2];
+        before.header.rows < FEW_ROWS && are_idle && have_marks
     }
 
     fn into_entry(self, after: &Position) -> (RangeHeader, Runs) {

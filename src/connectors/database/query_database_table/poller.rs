@@ -110,7 +110,6 @@ impl Poller {
                 }
             }
         }
-        ledger.shrink(&time, session)?;
         known.save(select, &ledger, session)?;
         self.ledger = Some(ledger);
         self.poll = goes_on.then_some(poll);

@@ -1,6 +1,5 @@
 //! Finding the entries of the state that a new file may match, so that no bytes are taken twice.
 
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
@@ -8,11 +7,11 @@ use foldhash::HashMap;
 use super::LocalFolder;
 use super::scan::Listed;
 use crate::connectors::common::folder::NewFile;
-use crate::connectors::common::folder::names::path_of;
+use crate::connectors::common::folder::names::{key, path_of};
 use crate::connectors::files::opened::{Opened, Stored};
 use crate::connectors::files::version::{Version, is_younger_than};
-use crate::processor::Session;
 use crate::processor::state::from_json;
+use crate::processor::{Result, Session};
 
 /// An entry of the state. A new file is not taken if it has the same bytes.
 pub(super) struct Earlier {
@@ -33,32 +32,34 @@ impl LocalFolder {
     }
 
     /// For the files that the state lacks, finds entries under a path that this folder may have had.
-    pub(super) fn find_earlier_elsewhere(&self, files: &mut [NewFile<Listed>], session: &Session) {
-        let mut unknown: HashMap<_, Vec<_>> = HashMap::default();
-        for file in files.iter_mut().filter(|it| it.listed.known.is_none()) {
-            unknown.entry(file.path.file_name().map(OsStr::to_owned)).or_default().push(file);
+    pub(super) fn find_earlier_elsewhere(
+        &self,
+        files: &mut [NewFile<Listed>],
+        session: &Session,
+    ) -> Result<()> {
+        // By their paths below `directory`.
+        let mut unknown = HashMap::default();
+        for NewFile { path, listed, .. } in files.iter_mut().filter(|it| !it.listed.is_known) {
+            unknown.insert(key(self.rules.relative(path)), &mut listed.elsewhere);
         }
-        if unknown.is_empty() {
-            return;
-        }
-        for (key, value) in session.state_entries(b"") {
-            let path = path_of(&key);
-            let same_name = unknown.get_mut(&path.file_name().map(OsStr::to_owned));
-            for file in same_name.into_iter().flatten() {
-                if let Some(folder) = self.folder_of(path, &file.path)
+        let Some(longest) = unknown.keys().map(|name| name.len()).max() else { return Ok(()) };
+        // This includes the entries that the scan has just found to be gone.
+        for entry in session.keyed_ref().committed(b"") {
+            let (old_key, value) = entry?;
+            let first = old_key.len().saturating_sub(longest + 1);
+            for slash in (first..old_key.len()).filter(|at| old_key[*at] == b'/') {
+                let (folder, name) = old_key.split_at(slash + 1);
+                if let Some(elsewhere) = unknown.get_mut(name)
                     && let Ok(stored) = from_json::<Stored>(&value)
-                    && self.may_have_moved(folder, &stored.version(), &file.listed.version)
+                    && let Ok(now) = self.rules.root.join(path_of(name)).metadata()
+                    && self.may_have_moved(path_of(folder), &stored.version(), &Version::of(&now))
                 {
-                    file.listed.earlier.push(Earlier { path: path.into(), stored });
+                    elsewhere.reserve_exact(1);
+                    elsewhere.push(Earlier { path: path_of(&old_key).into(), stored });
                 }
             }
         }
-    }
-
-    /// The folder below which `path` lies as `file` does below `directory`.
-    fn folder_of<'a>(&self, path: &'a Path, file: &Path) -> Option<&'a Path> {
-        let relative = self.rules.relative(file);
-        path.ancestors().nth(relative.components().count()).filter(|_| path.ends_with(relative))
+        Ok(())
     }
 
     fn may_have_moved(&self, folder: &Path, then: &Version, now: &Version) -> bool {

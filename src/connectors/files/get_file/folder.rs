@@ -7,16 +7,16 @@ use std::time::Duration;
 use std::{fs, io};
 
 use super::LocalFiles;
+use super::earlier::Earlier;
 use super::scan::Listed;
 use crate::connectors::common::folder::names::key;
-use crate::connectors::common::folder::{
-    FileSystem, Folder, NewFile, Read, Rules, Scan, cannot_list,
-};
+use crate::connectors::common::folder::{FileSystem, Folder, NewFile, Read, Rules, Scan};
 use crate::connectors::files::file_system::{LocalFileSystem, forget};
 use crate::connectors::files::opened::{Opened, Stored};
 use crate::connectors::files::version::{Version, age};
 use crate::connectors::files::watch::Watch;
 use crate::connectors::files::writers::{UNSEEN_WRITER_AGE, Writers, Writing};
+use crate::processor::state::from_json;
 use crate::processor::{Next, Result, Session};
 use crate::store::ContentWriter;
 
@@ -29,6 +29,8 @@ pub(super) struct LocalFolder {
     /// Whether this is for ListFile.
     pub lists_only: bool,
     pub watch: Watch,
+    /// How many new files the last scan left to the next.
+    pub left_out: usize,
 }
 
 impl Folder for LocalFolder {
@@ -40,7 +42,7 @@ impl Folder for LocalFolder {
     }
 
     fn scan(&mut self, session: &mut Session) -> Result<Scan<Self>> {
-        self.list(session).map_err(|error| cannot_list(self.rules.root.display(), error))
+        self.list(session)
     }
 
     fn read(
@@ -49,20 +51,22 @@ impl Folder for LocalFolder {
         writer: &mut ContentWriter,
         session: &mut Session,
     ) -> io::Result<Read<Stored>> {
-        let version = file.listed.version;
+        let known = file.listed.is_known.then(|| session.state(key(&file.path))).flatten();
+        let known: Option<Stored> = known.and_then(|value| from_json(&value).ok());
         let opened = match Opened::at(&file.path) {
             // A file that the engine may not read is listed all the same.
             Err(_) if self.lists_only => {
                 let metadata = fs::metadata(&file.path)?;
-                if Version::of(&metadata) != version {
+                if Version::of(&metadata).fingerprint() != file.listed.fingerprint {
                     return Ok(Read::Busy);
                 }
-                return Ok(new_or_again(file, Stored::of(&metadata, None), session));
+                return Ok(self.new_or_again(file, known, Stored::of(&metadata, None), session));
             }
             other => other?,
         };
+        let version = opened.version();
         let writing = self.writers().map_or(Writing::No, |writers| writers.of(&opened));
-        if writing == Writing::Yes || opened.version() != version {
+        if writing == Writing::Yes || version.fingerprint() != file.listed.fingerprint {
             return Ok(Read::Busy);
         } else if writing == Writing::Unknown {
             self.watch.is_needed = true;
@@ -71,22 +75,23 @@ impl Folder for LocalFolder {
                 return Ok(Read::NotYet(wait));
             }
         }
+        let may_be_known = known.is_some_and(|it| self.may_be_same_delivery(&it, &version))
+            || !file.listed.elsewhere.is_empty();
         if self.lists_only && version.len > MAX_LISTED_DIGEST_BYTES {
-            return Ok(new_or_again(file, Stored::of(&opened.metadata, None), session));
-        } else if self.lists_only || !file.listed.earlier.is_empty() {
+            return Ok(self.new_or_again(file, known, Stored::of(&opened.metadata, None), session));
+        } else if self.lists_only || may_be_known {
             let Some(now) = opened.digest()? else { return Ok(Read::Busy) };
-            let read = new_or_again(file, now, session);
+            let read = self.new_or_again(file, known, now, session);
             if self.lists_only || matches!(read, Read::Again(_)) {
                 return Ok(read);
             }
         }
         // If a writer appended just before the deletion, only the added bytes are taken. Just after
         // the deletion, the writer would have put the same bytes in a new file.
-        let start =
-            match file.listed.known.filter(|it| it.was_reopened && !self.rules.after.keeps()) {
-                Some(stored) if opened.has_grown_from(&stored)? => stored.version().len,
-                _ => 0,
-            };
+        let start = match known.filter(|it| it.was_reopened && !self.rules.after.keeps()) {
+            Some(stored) if opened.has_grown_from(&stored)? => stored.version().len,
+            _ => 0,
+        };
         Ok(opened.copy(start, writer)?.map_or(Read::Busy, |now| Read::New(now, version.len)))
     }
 
@@ -114,15 +119,25 @@ impl LocalFolder {
     fn writers(&mut self) -> Option<&mut Writers> {
         self.rules.marker().is_none().then_some(&mut self.watch.writers)
     }
-}
 
-/// If the file was taken under a path that is gone, the state forgets that path.
-fn new_or_again(file: &NewFile<Listed>, now: Stored, session: &mut Session) -> Read<Stored> {
-    let Some(earlier) = file.listed.earlier.iter().find(|it| it.has_bytes_of(&now)) else {
-        return Read::New(now, file.listed.version.len);
-    };
-    if earlier.path != file.path && !earlier.path.exists() {
-        session.remove_state(key(&earlier.path));
+    /// `known` is the entry under the file's own path. If the file was taken under a path that is gone,
+    /// the state forgets that path.
+    fn new_or_again(
+        &self,
+        file: &NewFile<Listed>,
+        known: Option<Stored>,
+        now: Stored,
+        session: &mut Session,
+    ) -> Read<Stored> {
+        let here = known.filter(|it| self.may_be_same_delivery(it, &now.version()));
+        let here = here.map(|stored| Earlier { path: file.path.clone(), stored });
+        let mut candidates = here.iter().chain(&file.listed.elsewhere);
+        let Some(earlier) = candidates.find(|it| it.has_bytes_of(&now)) else {
+            return Read::New(now, now.version().len);
+        };
+        if earlier.path != file.path && !earlier.path.exists() {
+            session.remove_state(key(&earlier.path));
+        }
+        Read::Again(now)
     }
-    Read::Again(now)
 }

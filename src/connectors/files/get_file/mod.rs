@@ -96,8 +96,8 @@ impl LocalFiles {
         let after = after.map(|done| done.to_path_buf());
         let rules = Rules { root, selection: self.selection.0.clone(), after };
         let config = self.clone();
-        let folder =
-            LocalFolder { config, rules: rules.clone(), lists_only, watch: Watch::default() };
+        let watch = Watch::default();
+        let folder = LocalFolder { config, rules: rules.clone(), lists_only, watch, left_out: 0 };
         Box::new(FolderSource::new(folder, rules))
     }
 }

@@ -11,9 +11,11 @@ use foldhash::HashSet;
 
 use super::TailFile;
 use super::reader::{Codec, LogReader, moved};
+use super::scan::LogScan;
+use crate::connectors::common::folder::Walk;
 use crate::connectors::common::folder::names::escaped;
+use crate::connectors::files::listing::list_folder;
 use crate::connectors::files::version::Version;
-use crate::connectors::files::walk::{Walked, walk};
 
 const CODECS: [(&str, Codec); 2] = [(".gz", Codec::Gzip), (".zst", Codec::Zstd)];
 /// The endings of compressed files that cannot be read.
@@ -53,13 +55,22 @@ impl LogFile {
 }
 
 impl TailFile {
-    /// Each file once, the oldest first. `known` are the logs that have cursors.
-    pub(super) fn list(&self, known: &HashSet<&str>) -> io::Result<(Vec<LogFile>, Walked)> {
+    /// Each file once, the oldest first, and a scan with no matches yet. `known` are the logs that have
+    /// cursors.
+    pub(super) fn list(&self, known: &HashSet<&str>) -> io::Result<(Vec<LogFile>, LogScan)> {
         let relative = |path: &Path| escaped(path.strip_prefix(&self.directory).unwrap_or(path));
         let mut files = Vec::new();
-        let mut unreadable = Vec::new();
         let enters = |folder: &Path| self.recurse && !self.ignores(&relative(folder));
-        let mut walked = walk(&self.directory, enters, |path, entry| {
+        let walk = Walk::new(&self.directory, list_folder, enters)?;
+        let mut scan = LogScan { is_blind: walk.is_empty, ..LogScan::default() };
+        for (path, entry) in walk {
+            let entry = match entry {
+                Ok(entry) => entry,
+                Err(error) => {
+                    scan.unreadable.push((path, error));
+                    continue;
+                }
+            };
             let name = relative(&path);
             let is_wanted = self.wants(&name);
             match fs::metadata(&path) {
@@ -70,16 +81,16 @@ impl TailFile {
                     codec: unpacked(&name).1,
                     name,
                     is_wanted,
-                    is_link: entry.file_type().is_ok_and(|kind| kind.is_symlink()),
+                    is_link: entry.is_link,
                     device: metadata.dev(),
                 }),
                 Err(error) if is_wanted && error.kind() != ErrorKind::NotFound => {
-                    unreadable.push((path, error));
+                    scan.unreadable.push((path, error));
                 }
                 _ => {}
             }
-        })?;
-        walked.unreadable.extend(unreadable);
+        }
+        scan.is_blind |= !scan.unreadable.is_empty();
         let wanted = files.iter().filter(|file| file.is_wanted && !self.is_rotated(&file.name));
         let logs = wanted.map(|file| &*file.name).chain(known.iter().copied()).collect();
         let owners: Vec<_> = files.iter().map(|file| self.log_of(file, &logs)).collect();
@@ -90,7 +101,7 @@ impl TailFile {
         });
         files.dedup_by_key(|file| (file.device, file.version.inode));
         files.sort_by_cached_key(|it| (it.version.modified, Reverse(it.name.clone())));
-        Ok((files, walked))
+        Ok((files, scan))
     }
 
     pub(super) fn wants(&self, name: &str) -> bool {

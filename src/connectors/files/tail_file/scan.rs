@@ -89,12 +89,7 @@ impl Scanner<'_> {
         let followed = self.followed;
         let here = followed.values().filter(|it| it.relevance != Relevance::Foreign);
         let known = here.map(|it| &*it.cursor.log).collect();
-        let (files, walked) = self.config.list(&known)?;
-        let mut scan = LogScan {
-            is_blind: walked.is_empty || !walked.unreadable.is_empty(),
-            unreadable: walked.unreadable,
-            ..LogScan::default()
-        };
+        let (files, mut scan) = self.config.list(&known)?;
         let (mut orphans, claimed) = self.find_same(&files, &mut scan);
         let by_name: HashMap<_, _> = files.iter().map(|file| (&*file.name, file)).collect();
         let unclaimed = files.iter().filter(|file| !claimed.contains(&*file.name));

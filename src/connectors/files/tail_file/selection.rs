@@ -12,9 +12,6 @@ use super::TailFile;
 use super::cursor::Cursor;
 use crate::connectors::common::folder::names::{escaped, unescaped};
 
-/// The most parked cursors. The least recently read are dropped first.
-pub(super) const MAX_PARKED: usize = 10_000;
-
 /// For each log: a rotated file that was last written by then is history, and is not read.
 pub(super) type History = BTreeMap<String, i128>;
 

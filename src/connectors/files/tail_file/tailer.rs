@@ -1,7 +1,6 @@
 //! The running part of TailFile. It works in *passes*: a scan, and then a *turn* of reading for each
 //! file that has changed. The files of one log take their turns oldest first, and the live one last.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
@@ -15,7 +14,7 @@ use super::pending::PendingFile;
 use super::reader::{Codec, LogReader, Position, is_moved, moved};
 use super::rotation::LogFile;
 use super::scan::{LogScan, Match, Scanner};
-use super::selection::{Baseline, MAX_PARKED, Relevance};
+use super::selection::{Baseline, Relevance};
 use super::turn::{Progress, Turn};
 use super::{Start, TailFile};
 use crate::connectors::common::folder::{Reported, cannot_list};
@@ -70,24 +69,25 @@ struct Pass {
 
 impl Processor for Tailer {
     fn load(&mut self, session: &Session) -> Result<()> {
-        for (key, value) in session.state_entries(b"") {
-            if key == BASELINE_KEY {
-                self.baseline = from_json(&value)?;
-            } else {
-                let followed = Followed { cursor: from_json(&value)?, ..Followed::default() };
-                self.followed.insert(from_json(&key)?, followed);
-            }
-        }
-        self.last_number = self.followed.keys().last().copied().unwrap_or(0);
+        let baseline = session.state(BASELINE_KEY);
+        self.baseline = baseline.map_or(Ok(Baseline::default()), |it| from_json(&it))?;
+        let is_first_look = self.baseline.selection != self.config.selection();
         let folder = self.baseline.folder().unwrap_or_else(|| self.config.folder());
-        for Followed { cursor, relevance, .. } in self.followed.values_mut() {
+        for entry in session.keyed_ref().prefixed(b"") {
+            let (key, value) = entry?;
+            if key == BASELINE_KEY {
+                continue;
+            }
+            let number = from_json(&key)?;
+            self.last_number = self.last_number.max(number);
+            let mut cursor: Cursor = from_json(&value)?;
             if cursor.folder.is_empty() {
                 cursor.folder.clone_from(&folder);
             }
-            *relevance = self.config.relevance_of(cursor);
-        }
-        if self.baseline.selection == self.config.selection() {
-            self.followed.retain(|_, it| it.relevance == Relevance::Own);
+            let relevance = self.config.relevance_of(&cursor);
+            if is_first_look || relevance == Relevance::Own {
+                self.followed.insert(number, Followed { cursor, relevance, ..Followed::default() });
+            }
         }
         self.baseline.turn_to(&self.config);
         Ok(())
@@ -263,12 +263,14 @@ impl Tailer {
     /// Drops from memory the cursors of logs that are not followed. The state keeps them.
     fn park(&mut self, session: &mut Session) -> Result<()> {
         let parked = self.followed.extract_if(.., |_, it| it.relevance != Relevance::Own);
-        let mut parked: Vec<_> = parked.collect();
-        parked.sort_by_key(|(_, it)| Reverse(it.cursor.read_at));
-        let (kept, dropped) = parked.split_at(parked.len().min(MAX_PARKED));
-        dropped.iter().for_each(|(number, _)| session.remove_state(&to_json(number)));
-        kept.iter()
-            .try_for_each(|(number, it)| session.set_state(&to_json(number), to_json(&it.cursor)))
+        for (number, followed) in parked {
+            // A cursor that was stored without its folder has one now.
+            let cursor = to_json(&followed.cursor);
+            if session.state(&to_json(&number)).as_ref() != Some(&cursor) {
+                session.set_state(&to_json(&number), cursor)?;
+            }
+        }
+        Ok(())
     }
 
     /// The header of the file before the one that is due, if that is needed and known.

@@ -15,7 +15,8 @@ use hyper::StatusCode;
 use super::PollHttp;
 use super::page::{Answer, Page};
 use super::position::{Growth, Position};
-use super::tracker::{ItemTracker, START_ITEMS};
+use super::seen::split_blocks;
+use super::tracker::{ItemTracker, LEARNED_ITEMS};
 use super::walk::Walk;
 use crate::connectors::common::rounds::Rounds;
 use crate::connectors::http::client::{Client, Refusal};
@@ -58,8 +59,8 @@ impl Poller {
             || self.config.from_start
             || page.is_none()
             || memory.scrolls && memory.knows_all()
-            // By then the keys at the start may be forgotten, if old items leave the listing.
-            || matches!(memory.growth, Growth::AtEnd(START_ITEMS..));
+            // By then the start may have items whose keys were never gathered, if old items leave.
+            || !memory.knows_all() && matches!(memory.growth, Growth::AtEnd(LEARNED_ITEMS..));
         Walk::new(!needs_no_scan, memory.salt)
     }
 
@@ -83,14 +84,15 @@ impl Poller {
         let next = self.next_place(&page, place.as_deref(), session);
         let goes_on = goes_on && next.is_some();
         if let Some(scan) = &mut walk.scan {
-            let (is_new, is_over) = self.tracker.scan(&page.listing, scan);
+            let (is_new, is_over) = self.tracker.scan(&page.listing, scan, session.keyed())?;
             page.send(&self.config, &is_new, session)?;
             scan.page = next;
             return Ok(goes_on && !is_over || self.end_scan(walk));
         }
         let names_itself = next.is_some() && next == place;
         let is_blank = page.listing.is_blank;
-        let is_new = self.tracker.follow(&self.config, &page, names_itself, is_repeat);
+        let is_new =
+            self.tracker.follow(&self.config, &page, names_itself, is_repeat, session.keyed())?;
         page.send(&self.config, &is_new, session)?;
         let position = &mut self.tracker.position;
         // A scroll shows the listing as it was when it began. And one that was cut off may have moved
@@ -215,12 +217,14 @@ impl Processor for Poller {
             let processor = session.processor();
             tracing::warn!("{processor}: the items before the position count as already sent");
         }
-        self.tracker.seen.load(session)
+        Ok(())
     }
 
     fn run(&mut self, session: &mut Session) -> Result<Next> {
         if let Some(next) = self.rounds.wait(session) {
             return Ok(next);
+        } else if self.walk.is_none() && split_blocks(session.keyed())? {
+            return Ok(Next::Now);
         }
         let server = || self.config.settings.destination(&session.context(&session.create()));
         if let Some(wait) = self.config.settings.retry_after.wait(server) {
@@ -234,7 +238,6 @@ impl Processor for Poller {
             None => Some(self.begin()),
         };
         self.tracker.position.save(self.others.take(), session)?;
-        self.tracker.seen.save(session)?;
         if self.walk.is_some() {
             return Ok(Next::Now);
         }

@@ -7,7 +7,7 @@ use url::Url;
 use super::PollHttp;
 use super::listing::key_of;
 use super::pages::Pages;
-use super::seen::{Key, MOST_KEYS};
+use super::seen::Key;
 use crate::connectors::http::client::{sample, without_user};
 use crate::flow::{Part, credentials};
 use crate::processor::state::{from_json, to_json};
@@ -16,7 +16,8 @@ use crate::processor::{Result, Session};
 const POSITION: &[u8] = b"position";
 /// The positions in the listings that the flow has named before, latest first.
 const EARLIER: &[u8] = b"earlier";
-const MOST_EARLIER: usize = 64;
+/// How many keys format 1 kept.
+const FORMAT_1_KEYS: usize = 500_000;
 const BY_CURSOR: &str = " by cursor";
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -57,8 +58,10 @@ pub(super) struct ListingState {
     pub has_whole_pages: bool,
     /// How many items have been sent.
     pub count: usize,
-    /// Whether items were sent, or passed over, before there were keys.
+    /// Whether items were sent, or passed over, whose keys the state lacks.
     is_partial: bool,
+    /// False in a position of format 1, whose oldest keys may be forgotten.
+    keeps_every_key: bool,
     /// Whether the keys of those items are yet to be gathered.
     pub is_learning: bool,
     /// The number of the scan that is unfinished, or else of the next.
@@ -96,7 +99,7 @@ impl ListingState {
 
     /// Whether the listing can be read again with no item sent twice.
     pub fn knows_all(&self) -> bool {
-        !self.is_partial && self.count <= MOST_KEYS
+        !self.is_partial
     }
 }
 
@@ -123,7 +126,6 @@ impl Position {
             let processor = session.processor();
             tracing::warn!("{processor}: the saved position is for {other}, so the poll {then}");
             earlier.insert(0, Self { of: Some(other), ..left });
-            earlier.truncate(MOST_EARLIER);
             others = Some(earlier);
         }
         position.fit_keys(config);
@@ -182,6 +184,8 @@ impl Position {
             };
             self.held = None;
         }
+        memory.is_partial |= !memory.keeps_every_key && memory.count > FORMAT_1_KEYS;
+        memory.keeps_every_key = true;
         memory.id = id;
     }
 }

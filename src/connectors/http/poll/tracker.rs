@@ -7,29 +7,35 @@ use super::PollHttp;
 use super::listing::{Listing, PageItem, key_of};
 use super::page::Page;
 use super::position::{Growth, PageSummary, Position, text_of};
-use super::seen::{Mark, Seen};
+use super::seen::{self, Mark};
 use super::walk::Scan;
+use crate::processor::Result;
+use crate::processor::state::State;
 
-/// How many items count as the start of a listing.
-pub(super) const START_ITEMS: usize = 100_000;
+/// How many items a poller reads from the start of a listing, to gather the keys that a position lacks.
+pub(super) const LEARNED_ITEMS: usize = 100_000;
 
 #[derive(Default)]
 pub(super) struct ItemTracker {
     pub position: Position,
-    pub seen: Seen,
 }
 
 impl ItemTracker {
     /// Which items of a scanned page are new, and whether the scan has come far enough.
-    pub fn scan(&mut self, listing: &Listing, scan: &mut Scan) -> (Vec<bool>, bool) {
+    pub fn scan(
+        &mut self,
+        listing: &Listing,
+        scan: &mut Scan,
+        state: &mut State,
+    ) -> Result<(Vec<bool>, bool)> {
         let items = if listing.is_blank { &[] } else { &listing.items[..] };
         let is_learning = self.position.memory.is_learning;
         let own = if is_learning { Mark::Listed } else { Mark::Scanned(self.position.memory.scan) };
         let mut is_new = Vec::new();
         let mut is_all_old = !items.is_empty();
         for item in items {
-            let mark = self.mark(item);
-            self.note(item, mark.unwrap_or(own), scan.depth < START_ITEMS);
+            let mark = self.mark(item, state)?;
+            self.note(item, mark.unwrap_or(own), state)?;
             is_all_old &= mark.is_some_and(|mark| mark != own);
             is_new.push(mark.is_none() && !is_learning);
             scan.has_sent |= mark.is_none_or(|mark| mark == own) && !is_learning;
@@ -43,7 +49,7 @@ impl ItemTracker {
             }
             scan.depth += 1;
         }
-        (is_new, if is_learning { scan.depth >= START_ITEMS } else { is_all_old })
+        Ok((is_new, if is_learning { scan.depth >= LEARNED_ITEMS } else { is_all_old }))
     }
 
     /// Which items at the position are new. `is_repeat` is whether this poll read a page before.
@@ -53,7 +59,8 @@ impl ItemTracker {
         page: &Page,
         names_itself: bool,
         is_repeat: bool,
-    ) -> Vec<bool> {
+        state: &mut State,
+    ) -> Result<Vec<bool>> {
         let items = &page.listing.items;
         let position = &mut self.position;
         let digest = |items: &[PageItem]| text_of(&key_of(items.iter().map(PageItem::key)));
@@ -81,15 +88,21 @@ impl ItemTracker {
         let mut is_new = Vec::from_iter((0..items.len()).map(|at| !old.contains(&at)));
         if config.has_keys() {
             for (item, is_new) in items.iter().zip(&mut is_new) {
-                *is_new = self.admit(item, &page.listing, *is_new);
+                *is_new = self.admit(item, &page.listing, *is_new, state)?;
             }
         }
-        is_new
+        Ok(is_new)
     }
 
     /// Notes an item at the position, and tells whether it is new.
-    fn admit(&mut self, item: &PageItem, listing: &Listing, is_new_here: bool) -> bool {
-        let mark = self.mark(item);
+    fn admit(
+        &mut self,
+        item: &PageItem,
+        listing: &Listing,
+        is_new_here: bool,
+        state: &mut State,
+    ) -> Result<bool> {
+        let mark = self.mark(item, state)?;
         let memory = &mut self.position.memory;
         let is_shifting = memory.growth == Growth::AtStart;
         let is_repeat =
@@ -107,18 +120,21 @@ impl ItemTracker {
             let before = if let Growth::AtEnd(count) = memory.growth { count } else { 0 };
             memory.growth = Growth::AtEnd(before + 1);
         }
-        let is_at_start = memory.count <= START_ITEMS;
-        self.note(item, mark.filter(|it| *it != Mark::Listed).unwrap_or(Mark::Sent), is_at_start);
-        is_new
+        self.note(item, mark.filter(|it| *it != Mark::Listed).unwrap_or(Mark::Sent), state)?;
+        Ok(is_new)
     }
 
     /// The text counts too, for an item that came before the flow had `id`.
-    fn mark(&self, item: &PageItem) -> Option<Mark> {
-        let get = |key| self.seen.get(&self.position.memory.salted(key));
-        item.id.and_then(get).or_else(|| get(item.text))
+    fn mark(&self, item: &PageItem, state: &State) -> Result<Option<Mark>> {
+        for key in item.id.into_iter().chain([item.text]) {
+            if let Some(mark) = seen::get(&self.position.memory.salted(key), state)? {
+                return Ok(Some(mark));
+            }
+        }
+        Ok(None)
     }
 
-    fn note(&mut self, item: &PageItem, mark: Mark, is_at_start: bool) {
-        self.seen.note(self.position.memory.salted(item.key()), mark, is_at_start);
+    fn note(&self, item: &PageItem, mark: Mark, state: &mut State) -> Result<()> {
+        seen::note(&self.position.memory.salted(item.key()), mark, state)
     }
 }

@@ -1,20 +1,14 @@
-//! Where ListS3 is in one listing, in bounded room however many objects there are.
+//! Where ListS3 is in one listing.
 //!
-//! Its times decide only while `seen` lacks some objects: in a very large listing, or after a user
-//! has set the cursor. The newest objects are then known by identity, and all up to a `floor` in
-//! time count as listed. A time alone would not do: S3 dates an object by the start of its upload,
-//! so one can appear behind others that are already listed.
-//!
-//! A listing goes by key, not by time. So the floor stays put during a pass, and a pass takes nothing
-//! newer than its own start, which might also have appeared among the keys that it has passed.
+//! Its times decide only while `seen` lacks some objects, in a cursor that a user or an earlier
+//! release has set. Some objects are then known by identity, and all up to a `floor` in time count as
+//! listed. One whole pass adds them to `seen`. From then on no time decides, since S3 dates an object
+//! by the start of its upload, so one can appear behind others that are already listed.
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::get::Object;
-
-/// How many objects are known by identity.
-const MOST_KNOWN: usize = 1000;
 
 /// An object's time in milliseconds since 1970, and a hash of its key and tag.
 pub(super) type Version = (i64, u64);
@@ -31,9 +25,11 @@ pub(super) struct Cursor {
     /// The last key that was listed, and with `track: key` its object.
     pub after: Option<String>,
     pub last: Option<Version>,
+    /// What earlier passes took before there was `seen`.
     listed: Known,
     /// The latest time that the current pass takes.
     pub until: Option<i64>,
+    /// The same for the current pass. Its floor holds only for the keys that it has passed.
     taken: Known,
 }
 
@@ -50,12 +46,11 @@ impl Known {
         Some(version.0) <= self.floor || self.newest.binary_search(&version).is_ok()
     }
 
-    fn add(&mut self, versions: impl IntoIterator<Item = Version>, floor: Option<i64>) {
-        self.newest.extend(versions);
-        self.newest.sort_unstable();
-        let forgotten = self.newest.iter().rev().nth(MOST_KNOWN).map(|(time, _)| *time);
-        self.floor = self.floor.max(floor).max(forgotten);
+    fn add(&mut self, other: Self) {
+        self.floor = self.floor.max(other.floor);
+        self.newest.extend(other.newest);
         self.newest.retain(|(time, _)| Some(*time) > self.floor);
+        self.newest.sort_unstable();
     }
 }
 
@@ -69,6 +64,12 @@ impl Cursor {
         self.of.as_ref().is_none_or(|it| it == of) && self.at.as_ref().is_none_or(|it| it == at)
     }
 
+    /// Whether the listing covers the object with this name, at any address.
+    pub fn covers(&self, name: &str) -> bool {
+        let start = self.of.as_ref().and_then(|of| of.strip_suffix(" by time"));
+        start.is_some_and(|start| name.starts_with(start))
+    }
+
     pub fn version(object: &Object) -> Version {
         let named = Sha256::new().chain_update(&object.key).chain_update([0]);
         let hash = named.chain_update(object.etag.as_deref().unwrap_or_default()).finalize();
@@ -77,22 +78,19 @@ impl Cursor {
         (object.last_modified.as_millisecond(), hash)
     }
 
-    /// Whether the object counts as listed by an earlier pass.
+    /// Whether an object that `seen` lacks counts as listed by an earlier pass.
     pub fn has(&self, object: &Object) -> bool {
-        self.listed.has(Self::version(object))
+        !self.knows_all && self.listed.has(Self::version(object))
     }
 
-    pub fn take(&mut self, versions: Vec<Version>) {
-        self.taken.add(versions, None);
-    }
-
-    /// Tells whether the pass took anything.
-    pub fn end_pass(&mut self) -> bool {
-        let Known { floor, newest } = std::mem::take(&mut self.taken);
-        let took = floor.is_some() || !newest.is_empty();
-        self.listed.add(newest, floor);
+    /// A whole pass began at the first key.
+    pub fn end_pass(&mut self, is_whole: bool) {
+        self.listed.add(std::mem::take(&mut self.taken));
+        self.knows_all |= is_whole;
+        if self.knows_all {
+            self.listed = Known::default();
+        }
         self.after = None;
         self.until = None;
-        took
     }
 }

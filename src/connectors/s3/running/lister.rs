@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::bucket::{Bucket, bare};
 use super::cursor::Cursor;
 use super::get::Object;
-use super::seen::MOST_OBJECTS;
+use super::seen::split_blocks;
 use super::tracker::ObjectTracker;
 use crate::connectors::common::rounds::Rounds;
 use crate::connectors::s3::list::Track;
@@ -21,13 +21,7 @@ const MARGIN_MS: i64 = 1000;
 const SETTLING: Duration = Duration::from_millis(MARGIN_MS as u64 + 1001);
 
 pub(crate) fn lister(config: Arc<ListS3>) -> Box<dyn Processor> {
-    Box::new(Lister {
-        config,
-        bucket: None,
-        tracker: None,
-        rounds: Rounds::default(),
-        has_warned: false,
-    })
+    Box::new(Lister { config, bucket: None, tracker: None, rounds: Rounds::default() })
 }
 
 struct Lister {
@@ -36,7 +30,6 @@ struct Lister {
     /// `None` until the first page.
     tracker: Option<ObjectTracker>,
     rounds: Rounds,
-    has_warned: bool,
 }
 
 impl ListS3 {
@@ -75,12 +68,13 @@ impl Processor for Lister {
         session.check_room(0)?;
         let tracker = match &mut self.tracker {
             Some(tracker) => tracker,
+            None if split_blocks(session.keyed())? => return Ok(Next::Now),
             None => self.tracker.insert(ObjectTracker::open(config, bucket, session)?),
         };
         let cursor = &mut tracker.cursor;
         let token = tracker.token.as_deref().map(|token| ("continuation-token", token));
         let from = token.or(cursor.after.as_deref().map(|key| ("start-after", key)));
-        let mut page = bucket.list(&config.prefix, from, session.room().min(PAGE_KEYS))?;
+        let page = bucket.list(&config.prefix, from, session.room().min(PAGE_KEYS))?;
         tracker.token = page.next_continuation_token.filter(|_| page.is_truncated);
         if page.is_truncated && tracker.token.is_none() {
             return Err(Error::try_again("the server cut a listing short, and named no next page"));
@@ -90,23 +84,26 @@ impl Processor for Lister {
             cursor.last = (!by_time).then(|| Cursor::version(last));
         }
         if by_time {
-            let until = page.time.as_millisecond() - MARGIN_MS - 1;
-            tracker.sift(&mut page.objects, until, |object| config.wants(object));
-        } else {
-            page.objects.retain(|object| config.wants(object));
+            cursor.until.get_or_insert(page.time.as_millisecond() - MARGIN_MS - 1);
         }
-        if !tracker.has_room && !std::mem::replace(&mut self.has_warned, true) {
-            tracing::warn!(
-                "{}: {} has more than {MOST_OBJECTS} objects, and the rest are tracked by date; \
-                 narrow `prefix`, or set `track: key`",
-                session.processor(),
-                bucket.name(&config.prefix)
-            );
-        }
-        let ends_pass = by_time && !page.is_truncated && tracker.end_pass();
-        tracker.save(ends_pass || !page.objects.is_empty(), session)?;
+        let mut has_sent = false;
         for object in &page.objects {
-            send(object, bucket, session);
+            let mut is_new = config.wants(object);
+            if by_time {
+                is_new =
+                    tracker.admit(object, &bucket.name(&object.key), is_new, session.keyed())?;
+            }
+            if is_new {
+                send(object, bucket, session);
+                has_sent = true;
+            }
+        }
+        let ends_pass = by_time && !page.is_truncated;
+        if ends_pass {
+            tracker.end_pass(session.keyed())?;
+        }
+        if ends_pass || has_sent {
+            tracker.save(session)?;
         }
         let goes_on = page.is_truncated || std::mem::take(&mut tracker.is_catching_up);
         Ok(if goes_on { Next::Now } else { self.rounds.end(session) })

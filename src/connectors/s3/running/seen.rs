@@ -1,157 +1,126 @@
 //! The objects that ListS3 has taken from one listing, and that are still there.
 //!
-//! An object is known by a hash of its key, tag and size, which a new date does not change. The
-//! hashes are kept in blocks, each under a key of the state, so that a page writes only a few.
+//! An object is known by a hash of its key, tag and size, which a new date does not change. The state
+//! maps `object/LISTING/HASH`, with the hash in hexadecimal, to the low bits of the object's time.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use foldhash::HashMap;
 use sha2::{Digest, Sha256};
 
 use super::bucket::bare;
 use super::get::Object;
-use crate::processor::{Result, Session};
+use crate::processor::Result;
+use crate::processor::state::{State, to_json};
 
-/// The most objects that are remembered of one listing.
-pub(super) const MOST_OBJECTS: usize = 2_000_000;
-const BLOCK_OBJECTS: usize = 1024;
-const PREFIX: &str = "seen/";
+/// Format 1 has up to 1,024 objects under each key `seen/LISTING/BLOCK`, in 12 bytes each.
+const BLOCKS: &str = "seen/";
+const BLOCK_ENTRY_BYTES: usize = 12;
+const BLOCKS_PER_TRANSACTION: usize = 64;
 
-/// A hash, and the low bits of the object's time in milliseconds. The time tells the very same
-/// object, in another listing, from a copy.
-pub(super) type Fingerprint = (u64, u32);
-const FINGERPRINT_BYTES: usize = 12;
-
-#[derive(Default)]
-pub(super) struct Seen {
-    /// How the keys of its blocks start.
-    prefix: String,
-    blocks: BTreeMap<u32, Vec<u64>>,
-    known: HashMap<u64, Sighting>,
-    changed: BTreeSet<u32>,
-}
-
-struct Sighting {
+#[derive(Clone, Copy)]
+pub(super) struct Fingerprint {
+    hash: u64,
+    /// The low bits of the time in milliseconds. They tell the very same object, in another listing,
+    /// from a copy.
     time: u32,
-    block: u32,
-    is_in_pass: bool,
 }
 
-pub(super) fn fingerprint(object: &Object) -> Fingerprint {
-    let time = object.last_modified.as_millisecond();
-    let named = Sha256::new().chain_update(&object.key).chain_update([0]);
-    let sized = named.chain_update(object.size.to_le_bytes());
-    let hash = match bare(object.etag.as_deref()) {
-        // Then only the time tells of new bytes.
-        "" => sized.chain_update(time.to_le_bytes()),
-        tag => sized.chain_update(tag),
-    };
-    (hash.finalize()[..8].iter().fold(0, |all, byte| all << 8 | u64::from(*byte)), time as u32)
+pub(super) struct Seen {
+    listing: u32,
+    /// The hashes of the objects that this pass has met. Not every server lists in order of key, so
+    /// only the end of a pass shows which objects are gone.
+    met: Vec<u64>,
+}
+
+impl Fingerprint {
+    pub fn of(object: &Object) -> Self {
+        let time = object.last_modified.as_millisecond();
+        let named = Sha256::new().chain_update(&object.key).chain_update([0]);
+        let sized = named.chain_update(object.size.to_le_bytes());
+        let hash = match bare(object.etag.as_deref()) {
+            // Then only the time tells of new bytes.
+            "" => sized.chain_update(time.to_le_bytes()),
+            tag => sized.chain_update(tag),
+        };
+        let hash = hash.finalize()[..8].iter().fold(0, |all, byte| all << 8 | u64::from(*byte));
+        Self { hash, time: time as u32 }
+    }
+
+    /// Whether that listing has taken this very object.
+    pub fn is_in(self, listing: u32, state: &State) -> Result<bool> {
+        Ok(state.get(&key(listing, self.hash))? == Some(to_json(&self.time)))
+    }
+
+    fn save(self, listing: u32, state: &mut State) -> Result<()> {
+        state.set(&key(listing, self.hash), to_json(&self.time))
+    }
 }
 
 impl Seen {
-    /// No objects, for the listing that has this number.
     pub fn new(listing: u32) -> Self {
-        Self { prefix: prefix(listing), ..Self::default() }
-    }
-
-    pub fn load(listing: u32, session: &Session) -> Self {
-        let mut seen = Self::new(listing);
-        for (key, bytes) in session.state_entries(seen.prefix.as_bytes()) {
-            let block =
-                str::from_utf8(&key[seen.prefix.len()..]).ok().and_then(|it| it.parse().ok());
-            let Some(block) = block else { continue };
-            for (hash, time) in decode(&bytes) {
-                seen.known.insert(hash, Sighting { time, block, is_in_pass: false });
-                seen.blocks.entry(block).or_default().push(hash);
-            }
-        }
-        seen
+        Self { listing, met: Vec::new() }
     }
 
     /// Whether the object is known. If so, it outlasts this pass.
-    pub fn meet(&mut self, (hash, time): Fingerprint) -> bool {
-        let Some(sighting) = self.known.get_mut(&hash) else { return false };
-        if sighting.time != time {
-            self.changed.insert(sighting.block);
+    pub fn meet(&mut self, object: Fingerprint, state: &mut State) -> Result<bool> {
+        let Some(time) = state.get(&key(self.listing, object.hash))? else { return Ok(false) };
+        if time != to_json(&object.time) {
+            object.save(self.listing, state)?;
         }
-        sighting.time = time;
-        sighting.is_in_pass = true;
-        true
+        self.met.push(object.hash);
+        Ok(true)
     }
 
-    /// Says whether there was room.
-    pub fn add(&mut self, (hash, time): Fingerprint) -> bool {
-        if self.known.len() >= MOST_OBJECTS {
-            return false;
-        }
-        let next = |(block, all): (&u32, &Vec<u64>)| block + u32::from(all.len() >= BLOCK_OBJECTS);
-        let block = self.blocks.last_key_value().map_or(0, next);
-        self.blocks.entry(block).or_default().push(hash);
-        self.known.insert(hash, Sighting { time, block, is_in_pass: true });
-        self.changed.insert(block);
-        true
+    pub fn add(&mut self, object: Fingerprint, state: &mut State) -> Result<()> {
+        self.met.push(object.hash);
+        object.save(self.listing, state)
     }
 
     /// A pass that went through the whole listing forgets what it has not met.
-    pub fn end_pass(&mut self, is_whole: bool) {
-        self.known.retain(|_, sighting| {
-            let stays = std::mem::take(&mut sighting.is_in_pass) || !is_whole;
-            if !stays {
-                self.changed.insert(sighting.block);
-            }
-            stays
-        });
-    }
-
-    pub fn is_changed(&self) -> bool {
-        !self.changed.is_empty()
-    }
-
-    pub fn save(&mut self, session: &mut Session) -> Result<()> {
-        for block in std::mem::take(&mut self.changed) {
-            let key = format!("{}{block}", self.prefix);
-            let hashes = self.blocks.entry(block).or_default();
-            hashes.retain(|hash| self.known.contains_key(hash));
-            let mut bytes = Vec::with_capacity(hashes.len() * FINGERPRINT_BYTES);
-            for hash in hashes {
-                bytes.extend(hash.to_le_bytes());
-                bytes.extend(self.known[hash].time.to_le_bytes());
-            }
-            if bytes.is_empty() {
-                self.blocks.remove(&block);
-                session.remove_state(key.as_bytes());
-            } else {
-                session.set_state(key.as_bytes(), bytes)?;
+    pub fn end_pass(&mut self, is_whole: bool, state: &mut State) -> Result<()> {
+        let mut met = std::mem::take(&mut self.met);
+        if !is_whole {
+            return Ok(());
+        }
+        met.sort_unstable();
+        let prefix = prefix(self.listing);
+        for entry in state.prefixed(prefix.as_bytes()) {
+            let (key, _) = entry?;
+            let hash = u64::from_str_radix(&String::from_utf8_lossy(&key[prefix.len()..]), 16);
+            if !hash.is_ok_and(|hash| met.binary_search(&hash).is_ok()) {
+                state.remove(&key)?;
             }
         }
         Ok(())
     }
 }
 
-/// The entries of the listing that has this number.
-pub(super) fn fingerprints(listing: u32, session: &Session) -> Vec<Fingerprint> {
-    let blocks = session.state_entries(prefix(listing).as_bytes());
-    blocks.iter().flat_map(|(_, bytes)| decode(bytes)).collect()
+/// Removes all objects of a listing.
+pub(super) fn forget(listing: u32, state: &mut State) -> Result<()> {
+    Seen::new(listing).end_pass(true, state)
 }
 
-/// Removes the blocks of all listings but these.
-pub(super) fn keep_only(listings: impl Iterator<Item = u32>, session: &mut Session) {
-    let kept = Vec::from_iter(listings.map(prefix));
-    for (key, _) in session.state_entries(PREFIX.as_bytes()) {
-        if !kept.iter().any(|prefix| key.starts_with(prefix.as_bytes())) {
-            session.remove_state(&key);
+/// Gives the objects of some blocks their own keys. Returns whether there were any blocks.
+pub(super) fn split_blocks(state: &mut State) -> Result<bool> {
+    let mut has_blocks = false;
+    for entry in state.committed(BLOCKS.as_bytes()).take(BLOCKS_PER_TRANSACTION) {
+        let (key, block) = entry?;
+        let name = String::from_utf8_lossy(&key[BLOCKS.len()..]);
+        if let Some(listing) = name.split('/').next().and_then(|number| number.parse().ok()) {
+            for bytes in block.as_chunks::<BLOCK_ENTRY_BYTES>().0 {
+                let [hash @ .., a, b, c, d] = *bytes;
+                let time = u32::from_le_bytes([a, b, c, d]);
+                Fingerprint { hash: u64::from_le_bytes(hash), time }.save(listing, state)?;
+            }
         }
+        state.remove(&key)?;
+        has_blocks = true;
     }
+    Ok(has_blocks)
 }
 
 fn prefix(listing: u32) -> String {
-    format!("{PREFIX}{listing}/")
+    format!("object/{listing}/")
 }
 
-fn decode(bytes: &[u8]) -> impl Iterator<Item = Fingerprint> {
-    bytes.chunks(FINGERPRINT_BYTES).filter_map(|entry| {
-        let (hash, time) = entry.split_first_chunk()?;
-        Some((u64::from_le_bytes(*hash), u32::from_le_bytes(time.try_into().ok()?)))
-    })
+fn key(listing: u32, hash: u64) -> Vec<u8> {
+    format!("{}{hash:016x}", prefix(listing)).into_bytes()
 }

@@ -4,21 +4,20 @@
 //! objects. Those of earlier listings are kept, for when the flow is pointed back, and to tell the
 //! very same object under another address or prefix: it has the same key, tag, size and time.
 
-use foldhash::HashSet;
+use std::collections::BTreeSet;
 
 use super::bucket::Bucket;
 use super::cursor::Cursor;
 use super::get::Object;
-use super::seen::{self, Fingerprint, MOST_OBJECTS, Seen};
+use super::seen::{self, Fingerprint, Seen};
 use crate::connectors::s3::ListS3;
 use crate::connectors::s3::list::Track;
-use crate::processor::state::{from_json, to_json};
+use crate::processor::state::{State, from_json, to_json};
 use crate::processor::{Result, Session};
 
 const CURSOR: &[u8] = b"cursor";
 /// The cursors of earlier listings, the latest first.
 const EARLIER: &[u8] = b"earlier";
-const MOST_EARLIER: usize = 100;
 
 pub(super) struct ObjectTracker {
     /// Ahead of the state by any pages that had nothing new.
@@ -28,12 +27,9 @@ pub(super) struct ObjectTracker {
     /// The pass was interrupted, and still ends at its old time. So another follows it at once.
     pub is_catching_up: bool,
     seen: Seen,
-    /// What earlier listings of a bucket of this name have taken.
-    elsewhere: HashSet<Fingerprint>,
+    earlier: Vec<Cursor>,
     /// Whether this pass began at the first key.
     is_pass_whole: bool,
-    /// Whether every object of the listing could be remembered, so far in this pass.
-    pub has_room: bool,
 }
 
 impl ObjectTracker {
@@ -52,90 +48,65 @@ impl ObjectTracker {
         if found != Some(0) && config.track == Track::Key {
             catch_up(&mut cursor, earlier.iter().filter(|it| it.of.as_ref() == Some(&of)), bucket)?;
         }
-        let elsewhere = recall(&mut earlier, &bucket.name(""), session);
-        let numbers = || earlier.iter().filter_map(|it| it.number);
-        seen::keep_only(numbers().chain(cursor.number), session);
-        let seen = match cursor.number {
-            Some(number) => Seen::load(number, session),
-            None => Seen::new(*cursor.number.insert(numbers().max().map_or(0, |it| it + 1))),
+        let number = match cursor.number {
+            Some(number) => number,
+            None => *cursor.number.insert(new_number(&earlier, session.keyed())?),
         };
         cursor.of = Some(of);
         cursor.at = Some(at);
         set_if_changed(CURSOR, to_json(&cursor), session)?;
-        if earlier.is_empty() {
-            session.remove_state(EARLIER);
-        } else {
+        if !earlier.is_empty() {
             set_if_changed(EARLIER, to_json(&earlier), session)?;
+        } else if session.state(EARLIER).is_some() {
+            session.remove_state(EARLIER);
         }
         let is_pass_whole = cursor.after.is_none();
         let is_catching_up = config.track == Track::Time && !is_pass_whole;
-        Ok(Self {
-            cursor,
-            token: None,
-            is_catching_up,
-            seen,
-            elsewhere,
-            is_pass_whole,
-            has_room: true,
-        })
+        let seen = Seen::new(number);
+        Ok(Self { cursor, token: None, is_catching_up, seen, earlier, is_pass_whole })
     }
 
-    /// Keeps those of `objects` that are wanted and new. A pass that begins here ends at `until`.
-    pub fn sift(&mut self, objects: &mut Vec<Object>, until: i64, wants: impl Fn(&Object) -> bool) {
-        let until = *self.cursor.until.get_or_insert(until);
-        let mut taken = Vec::new();
-        objects.retain(|object| {
-            let fingerprint = seen::fingerprint(object);
-            let is_too_recent = object.last_modified.as_millisecond() > until;
-            if self.seen.meet(fingerprint) || !wants(object) || is_too_recent {
-                return false;
-            }
-            let is_listed = !self.cursor.knows_all && self.cursor.has(object);
-            self.has_room &= self.seen.add(fingerprint);
-            if !is_listed {
-                taken.push(Cursor::version(object));
-            }
-            !is_listed && !self.elsewhere.contains(&fingerprint)
-        });
-        self.cursor.take(taken);
-        self.cursor.knows_all &= self.has_room;
-    }
-
-    /// Tells whether the cursor must be saved.
-    pub fn end_pass(&mut self) -> bool {
-        let is_complete = self.is_pass_whole && self.has_room && !self.cursor.knows_all;
-        self.cursor.knows_all |= is_complete;
-        self.seen.end_pass(self.is_pass_whole);
-        self.is_pass_whole = true;
-        self.has_room = true;
-        self.cursor.end_pass() || is_complete
-    }
-
-    pub fn save(&mut self, has_moved: bool, session: &mut Session) -> Result<()> {
-        if has_moved || self.seen.is_changed() {
-            self.seen.save(session)?;
-            session.set_state(CURSOR, to_json(&self.cursor))?;
+    /// Whether an object of the current pass is to be sent. `name` has its bucket and its key.
+    pub fn admit(
+        &mut self,
+        object: &Object,
+        name: &str,
+        is_wanted: bool,
+        state: &mut State,
+    ) -> Result<bool> {
+        let fingerprint = Fingerprint::of(object);
+        let is_too_recent = Some(object.last_modified.as_millisecond()) > self.cursor.until;
+        if self.seen.meet(fingerprint, state)? || !is_wanted || is_too_recent {
+            return Ok(false);
         }
-        Ok(())
+        self.seen.add(fingerprint, state)?;
+        for listing in self.earlier.iter().filter(|it| it.covers(name)).filter_map(|it| it.number) {
+            if fingerprint.is_in(listing, state)? {
+                return Ok(false);
+            }
+        }
+        Ok(!self.cursor.has(object))
+    }
+
+    pub fn end_pass(&mut self, state: &mut State) -> Result<()> {
+        let is_whole = std::mem::replace(&mut self.is_pass_whole, true);
+        self.cursor.end_pass(is_whole);
+        self.seen.end_pass(is_whole, state)
+    }
+
+    pub fn save(&self, session: &mut Session) -> Result<()> {
+        set_if_changed(CURSOR, to_json(&self.cursor), session)
     }
 }
 
-/// Forgets the listings that are past the limits, and returns the objects of the remaining ones
-/// whose names begin with `start`.
-fn recall(earlier: &mut Vec<Cursor>, start: &str, session: &Session) -> HashSet<Fingerprint> {
-    let mut all = HashSet::default();
-    let mut count = 0;
-    earlier.truncate(MOST_EARLIER);
-    earlier.retain(|cursor| {
-        let fingerprints =
-            cursor.number.map(|it| seen::fingerprints(it, session)).unwrap_or_default();
-        count += fingerprints.len();
-        if count <= MOST_OBJECTS && cursor.of.as_ref().is_some_and(|of| of.starts_with(start)) {
-            all.extend(fingerprints);
-        }
-        count <= MOST_OBJECTS
-    });
-    all
+/// The number for a new listing. Removes the objects of the cursors that a user has reset or replaced.
+fn new_number(earlier: &[Cursor], state: &mut State) -> Result<u32> {
+    let used = BTreeSet::from_iter(earlier.iter().filter_map(|it| it.number));
+    let number = used.last().map_or(0, |last| last + 1);
+    for unused in (0..=number).filter(|it| !used.contains(it)) {
+        seen::forget(unused, state)?;
+    }
+    Ok(number)
 }
 
 /// With `track: key`, goes on from a cursor for another address if its last object is here too.
