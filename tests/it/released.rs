@@ -12,7 +12,10 @@ use regex::Regex;
 use crate::running::{numbers, sorted_numbers};
 use crate::support::{Output, Scratch, flowfile, repo, sorted};
 
+/// Release 9f9f640 wrote it.
 const FORMAT_1: &str = "tests/fixtures/store-1-state";
+/// The last build with format 1 wrote it. Several sources have other keys in it than in the release.
+const LATE_FORMAT_1: &str = "tests/fixtures/store-1-later-state";
 
 #[test]
 fn a_store_of_format_1_is_read_whole() {
@@ -128,11 +131,13 @@ fn remote_sources_go_on(fixture: &str) {
 #[test]
 fn the_state_of_format_1_opens_whole() {
     opens_whole(FORMAT_1, 41);
+    opens_whole(LATE_FORMAT_1, 41);
 }
 
 #[test]
 fn local_processors_go_on_from_their_state_of_format_1() {
     local_processors_go_on(FORMAT_1);
+    local_processors_go_on(LATE_FORMAT_1);
 }
 
 #[test]
@@ -144,4 +149,5 @@ fn the_first_run_on_format_1_may_be_killed_at_any_moment() {
 #[ignore = "needs root, the servers that .ci/run installs, and the feature `full`"]
 fn remote_sources_go_on_from_their_state_of_format_1() {
     remote_sources_go_on(FORMAT_1);
+    remote_sources_go_on(LATE_FORMAT_1);
 }

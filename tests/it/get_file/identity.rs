@@ -73,6 +73,19 @@ fn another_folder_is_read_whole_and_the_same_one_is_not_read_again() {
 }
 
 #[test]
+fn files_that_move_up_with_directory_are_not_read_again() {
+    let scratch = reading("");
+    let flow = scratch.read("flow.yaml");
+    scratch.write("flow.yaml", flow.replace("directory: in", "directory: in/today"));
+    write_dated(&scratch, "in/today/a", "1", 0);
+    scratch.once().exits(0);
+    sh(&scratch, "mv in/today/a in");
+    scratch.write("flow.yaml", flow);
+    scratch.once().exits(0);
+    assert_eq!(scratch.lines("taken"), ["./a=1"]);
+}
+
+#[test]
 fn a_file_that_is_remembered_without_a_digest_is_not_taken_again() {
     let scratch = reading("");
     scratch.write("in/first", "1");

@@ -1,6 +1,7 @@
 //! Picking up files.
 
 mod identity;
+pub mod many;
 mod writers;
 
 use std::ffi::OsStr;

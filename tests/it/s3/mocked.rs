@@ -80,7 +80,7 @@ fn each_version_is_listed_once_also_if_it_appears_late_or_has_an_odd_key() {
 
 #[test]
 #[cfg_attr(not(feature = "s3"), ignore = "needs the feature `s3`")]
-fn the_cursor_stays_small_however_many_objects_there_are() {
+fn each_entry_of_the_state_stays_small_however_many_objects_there_are() {
     let ages = (0..5500).map(|number| (format!("k{number:04}"), 100 + number * 7919 % 2000));
     let objects = Objects::new(BTreeMap::from_iter(ages).into());
     let scratch = lister(&listing(&objects), "");
@@ -90,7 +90,9 @@ fn the_cursor_stays_small_however_many_objects_there_are() {
     add(&mut engine, &scratch, &objects, &[("z", 10)]);
     engine.stop().exits(0);
     assert_eq!(scratch.lines("all").len(), 5502);
-    assert!(scratch.run(["state", "show", "--json", "t/take"]).exits(0).stdout.len() < 70_000);
+    let state = scratch.run(["state", "show", "--json", "t/take"]).exits(0).stdout;
+    assert_eq!(state.lines().count(), 1 + 5502);
+    assert!(state.lines().all(|entry| entry.len() < 400));
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use super::{putting, service};
+use crate::get_file::many::assert_another_run_writes_nothing;
 use crate::running::numbers;
 use crate::support::{Output, Scratch};
 use crate::web::mock::{Mock, reply};
@@ -110,6 +111,16 @@ fn an_object_that_appears_with_an_older_time_than_all_others_is_listed() {
     put(&objects, "slow-upload", 5, "a");
     put(&objects, "k7", 9000, "a");
     assert_eq!(list(&scratch, &mock, ""), ["slow-upload"]);
+    assert_another_run_writes_nothing(&scratch);
+}
+
+#[test]
+#[cfg_attr(not(feature = "s3"), ignore = "needs the feature `s3`")]
+fn a_reset_of_the_cursor_alone_lists_every_object_again() {
+    let (mock, scratch) = (listing(&four()), Scratch::new());
+    assert_eq!(list(&scratch, &mock, ""), numbers(4));
+    scratch.run(["state", "reset", "t/take", "cursor", "--yes"]).exits(0);
+    assert_eq!(list(&scratch, &mock, ""), numbers(4));
 }
 
 #[test]

@@ -1,10 +1,12 @@
 //! Which files on which servers count as the ones that were taken.
 
-use std::fs::File;
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::sshd::PASSWORD;
 use super::{getting, started};
+use crate::get_file::many::{assert_another_run_writes_nothing, follows_a_changing_tree};
 use crate::support::Scratch;
 
 fn write_at(scratch: &Scratch, text: &str, seconds: u64) {
@@ -63,4 +65,29 @@ fn a_file_that_is_remembered_by_its_path_alone_is_not_taken_again() {
     write_at(&scratch, "2", 200);
     scratch.once().exits(0);
     assert_eq!(scratch.lines("taken"), ["./first.csv=1", "./a.CSV=2"]);
+}
+
+#[test]
+#[ignore = "needs root, OpenSSH and the feature `sftp`"]
+fn the_state_has_exactly_the_files_of_a_changing_tree() {
+    let (scratch, _server, service) = started();
+    scratch.flow(&getting(&service, "min_age: 0s, recurse: true"));
+    follows_a_changing_tree(&scratch, "remote/in", "t/get");
+    assert_another_run_writes_nothing(&scratch);
+}
+
+#[test]
+#[ignore = "needs root, OpenSSH and the feature `sftp`"]
+fn the_files_of_a_subfolder_that_cannot_be_listed_are_not_forgotten() {
+    let (scratch, _server, service) = started();
+    scratch.flow(&getting(&service, "min_age: 0s, recurse: true"));
+    for name in ["a", "sub/b", "z"] {
+        scratch.write(&format!("remote/in/{name}"), "1");
+    }
+    for (mode, status) in [(0o755, 0), (0o700, 1), (0o755, 0)] {
+        let folder = scratch.path().join("remote/in/sub");
+        fs::set_permissions(folder, Permissions::from_mode(mode)).unwrap();
+        scratch.once().exits(status);
+        assert_eq!(scratch.lines("taken").len(), 3);
+    }
 }

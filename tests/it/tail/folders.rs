@@ -20,6 +20,21 @@ fn another_folder_or_log_is_read_from_its_start_and_the_first_goes_on_afterwards
 }
 
 #[test]
+fn any_number_of_logs_go_on_after_another_folder_was_read() {
+    const LOGS: usize = 10_050;
+    let scratch = tailing("glob: '*.log'");
+    for number in 0..LOGS {
+        append(&scratch, &format!("{number}.log"), "a\n");
+    }
+    scratch.write("other/app.log", "b\n");
+    let first = flow("glob: '*.log'");
+    for (flow, lines) in [(&first, LOGS), (&first.replace("logs", "other"), 1), (&first, 0)] {
+        scratch.flow(flow);
+        assert_eq!(added(&scratch).len(), lines);
+    }
+}
+
+#[test]
 fn a_log_is_known_from_the_folder_above() {
     let scratch = half_read(APP);
     scratch.flow(&flow("glob: app.log, recurse: true").replace("logs", "."));
