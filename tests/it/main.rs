@@ -15,6 +15,7 @@ mod content;
 mod crashes;
 mod custom_processor;
 mod database;
+mod duplicates;
 mod edits;
 mod eval;
 mod fetch_file;

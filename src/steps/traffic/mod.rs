@@ -2,6 +2,7 @@
 
 mod control_rate;
 mod detect_duplicate;
+pub(super) mod key;
 
 pub(crate) use control_rate::ControlRate;
 pub(crate) use detect_duplicate::DetectDuplicate;
