@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::notices::Drafts;
 use super::staging::Staging;
 use super::wiring::{Inlet, Wiring};
-use super::{Error, Relationship, Requirement, Result, Route};
+use super::{ERROR_INPUT, Error, Relationship, Requirement, Result, Route};
 use crate::model::{FlowFile, FlowFileId};
 pub(crate) use crate::store::Origin;
 use crate::store::{Event, Ids, Note, Put, QueueRef, Written};
@@ -165,6 +165,13 @@ impl Changes {
     /// Makes a dead letter, whatever `failure` is connected to.
     pub fn bury(&mut self, flowfile: &FlowFile, origin: Origin, reason: &str) {
         let mut letter = self.blamed(flowfile, reason);
+        // What the processor has made did not come in at the input that this session takes from.
+        if origin.1 != Event::Routed {
+            match flowfile.attributes.get(ERROR_INPUT) {
+                Some(input) => letter.set(ERROR_INPUT, input),
+                None => letter.remove(ERROR_INPUT),
+            }
+        }
         letter.steps += 1;
         self.tally.add_dead_letter(&letter);
         self.drafts.add(&letter, &self.wiring);

@@ -71,6 +71,17 @@ impl RecordAdapter {
         Self { reader, fields, written, changes }
     }
 
+    /// An adapter with the same outputs, which reads JSON Lines and changes no field.
+    pub(super) fn for_json_lines(&self) -> Self {
+        let written = self.written.clone();
+        Self {
+            reader: Reader::json_lines(),
+            fields: Fields::default(),
+            written,
+            changes: FieldChanges::default(),
+        }
+    }
+
     pub fn invalid(&self) -> Route {
         Route(self.written.len())
     }

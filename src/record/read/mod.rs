@@ -141,6 +141,13 @@ pub(crate) struct Source<'a> {
 }
 
 impl Reader {
+    /// For records that the engine has written as JSON Lines, and that need no further checks.
+    pub(crate) fn json_lines() -> Self {
+        let form = Form { max_record_bytes: u32::MAX as usize, ..Form::default() };
+        let reading = Reading { form, ..Reading::default() };
+        Self { reading, rules: Arc::default(), spelling: Spelling::default() }
+    }
+
     pub(crate) fn takes(&self) -> ContentType {
         match self.reading.form.format {
             Format::Csv(..) => ContentType::Csv,

@@ -16,6 +16,9 @@ use crate::processor::{Error, Result, Route, conform};
 use crate::record::{Record, Schema, Unpacker};
 use crate::store::{ContentWriter, Event};
 
+/// Marks a dead letter with the records of a named input as JSON Lines. The input's reader may not be
+/// able to read the writer's format, and a requeue must still work.
+pub(super) const AS_JSON: &str = "record.as_json";
 /// So many bytes of packed records are enough for one transaction.
 const FULL_BYTES: usize = MOST_HELD_BYTES / 2;
 
@@ -90,6 +93,16 @@ impl Emitted {
             };
             let declared = &adapter.written[route];
             let route = Route(route);
+            let is_from_input = wiring.spec.relationships[route.0].input.is_some();
+            if is_from_input && wiring.outlets[route.0].queues.contains(&wiring.dead_letters) {
+                let reason = self.reasons.get(&route.0).map_or("", String::as_str);
+                let mut all = Refused::new(ContentWriter::new(store));
+                spool.each(|record| all.push(record, reason))?;
+                let mut letter = all.into_letter(create(), route, changes)?;
+                changes::blame(&mut letter, &wiring, reason);
+                changes.send(letter, route, origin);
+                continue;
+            }
             let mut target = Target::new(&wiring, route, now, schema(route), declared);
             let mut content = ContentWriter::new(store);
             let mut refused = Refused::new(ContentWriter::new(store));
@@ -114,10 +127,8 @@ impl Emitted {
                     Err(broken) => changes.bury(&output, origin, &broken.to_string()),
                 }
             }
-            if let Some(reason) = refused.reason {
-                let mut letter = create();
-                letter.set_content(refused.lines.finish(&mut changes.written)?);
-                letter.set(COUNT, &refused.count.to_string());
+            if let Some(reason) = refused.reason.take() {
+                let letter = refused.into_letter(create(), route, changes)?;
                 let name = &wiring.spec.relationships[route.0].name;
                 let reason = format!("the writer refuses these records for `{name}`: {reason}");
                 changes.bury(&letter, origin, &reason);
@@ -180,5 +191,21 @@ impl<'a> Refused<'a> {
         self.count += 1;
         self.reason.get_or_insert_with(|| reason.into());
         Ok(writeln!(self.lines, "{}", record.to_json())?)
+    }
+
+    /// Fills the new FlowFile `letter` with these records, which were meant for `route`.
+    fn into_letter(
+        self,
+        mut letter: FlowFile,
+        route: Route,
+        changes: &mut Changes,
+    ) -> Result<FlowFile> {
+        letter.set_content(self.lines.finish(&mut changes.written)?);
+        letter.set(COUNT, &self.count.to_string());
+        if changes.wiring.spec.relationships[route.0].input.is_some() {
+            letter.set(AS_JSON, "true");
+            changes.wiring.name_input(&mut letter, Some(route));
+        }
+        Ok(letter)
     }
 }

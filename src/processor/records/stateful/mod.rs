@@ -12,7 +12,7 @@ mod records;
 
 use std::time::Duration;
 
-use self::emitted::Emitted;
+use self::emitted::{AS_JSON, Emitted};
 use self::quiet::Quiet;
 pub(crate) use self::records::{Records, Verdict};
 use super::RecordAdapter;
@@ -88,6 +88,8 @@ pub(crate) struct Stateful<T> {
     step: T,
     /// One for each named input, or only one.
     adapters: Vec<RecordAdapter>,
+    /// For a dead letter that has [`AS_JSON`].
+    requeued: RecordAdapter,
     /// What the step last asked for.
     next: Next,
     quiet: Quiet,
@@ -96,8 +98,9 @@ pub(crate) struct Stateful<T> {
 impl<T: StatefulStep> Stateful<T> {
     #[allow(clippy::new_ret_no_self)]
     pub fn new(step: T, adapters: Vec<RecordAdapter>) -> Box<dyn Processor> {
+        let requeued = adapters[0].for_json_lines();
         // Work that was due at a crash comes before any input.
-        Box::new(Self { step, adapters, next: Next::Now, quiet: Quiet::default() })
+        Box::new(Self { step, adapters, requeued, next: Next::Now, quiet: Quiet::default() })
     }
 
     fn read_batch(&mut self, session: &mut Session, state: &mut State) -> Result<()> {
@@ -115,6 +118,8 @@ impl<T: StatefulStep> Stateful<T> {
             let input = taken.get(used);
             let index = used as u32;
             bytes += input.content().len();
+            let is_json = session.input().is_some() && input.attributes.get(AS_JSON).is_some();
+            let adapter = if is_json { &self.requeued } else { adapter };
             if session.changes.admit(&from, input, index) {
                 let mut turn = Turn::new(session, state);
                 let step = &mut self.step;
