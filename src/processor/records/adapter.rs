@@ -132,10 +132,9 @@ impl RecordAdapter {
         let mut targets = Vec::new();
         let mut scans = Vec::new();
         for (route, declared) in (0..).map(Route).zip(&self.written) {
-            // The records of a merged relationship are not those of this input.
-            let is_merged =
-                matches!(item.wiring.spec.relationships[route.0].start, Start::Merged(_));
-            if item.drops(route) || is_merged {
+            // A stateful step makes the records of such a relationship itself.
+            let is_new = matches!(item.wiring.spec.relationships[route.0].start, Start::New);
+            if item.drops(route) || is_new {
                 targets.push(item.target(route, Schema::default(), declared));
                 scans.push(None);
                 continue;

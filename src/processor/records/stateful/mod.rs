@@ -59,8 +59,6 @@ pub(crate) struct Turn<'a, 's> {
     /// Whether `--once` has no more input for the step, which must let go of all that it holds.
     pub is_finishing: bool,
     pub is_once: bool,
-    /// Whether FlowFiles wait for the step, besides those of this transaction.
-    pub has_backlog: bool,
     /// How long the step has been able to take input, and has got none. It is zero under `--once`.
     pub quiet: Duration,
     emitted: Emitted,
@@ -68,7 +66,7 @@ pub(crate) struct Turn<'a, 's> {
 
 impl Turn<'_, '_> {
     /// Sends on a record of the step's own making. The records of one call go to one new FlowFile
-    /// for each relationship, which must be declared with `merges([])`.
+    /// for each relationship, which must be declared with `starts_anew`.
     pub fn emit(&mut self, route: Route, record: &Record) -> Result<()> {
         self.emitted.push(route, record)
     }
@@ -124,7 +122,8 @@ impl<T: StatefulStep> Stateful<T> {
                 let mut turn = Turn::new(session, state);
                 let step = &mut self.step;
                 let result = item.run(input, index, &mut session.changes, |item| {
-                    step.read(Records { item, adapter, number }, &mut turn)?;
+                    let most_prepared = records::MOST_PREPARED;
+                    step.read(Records { item, adapter, number, most_prepared }, &mut turn)?;
                     let now = item.now;
                     let (changes, _) = item.step();
                     let schema = |route| step.schema(route);
@@ -209,7 +208,6 @@ impl<'a, 's> Turn<'a, 's> {
             now: session.now(),
             is_finishing: false,
             is_once: session.is_once(),
-            has_backlog: quiet::has_backlog(session),
             quiet: Duration::ZERO,
             emitted: Emitted::default(),
         }

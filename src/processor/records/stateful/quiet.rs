@@ -21,7 +21,8 @@ impl Quiet {
     /// Notes how things stand at the start of a run.
     pub fn observe(&mut self, session: &Session) {
         let is_blocked = session.room() == 0 && !session.is_scheduled();
-        if session.is_once() || is_blocked || has_backlog(session) {
+        let has_backlog = session.wiring.inlets.iter().any(|inlet| inlet.queue.waiting() > 0);
+        if session.is_once() || is_blocked || has_backlog {
             *self = Self::default();
             return;
         }
@@ -37,8 +38,4 @@ impl Quiet {
     pub fn so_far(&self) -> Duration {
         self.so_far
     }
-}
-
-pub(super) fn has_backlog(session: &Session) -> bool {
-    session.wiring.inlets.iter().any(|inlet| inlet.queue.waiting() > 0)
 }

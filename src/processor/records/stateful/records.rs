@@ -10,7 +10,7 @@ use crate::processor::{Error, Item, Result, Route};
 use crate::record::{Entry, Record, Reread, SCHEMA, Schema, in_order_rereading};
 
 /// Work on a chunk pauses after so many records, since a short record can need much memory.
-const MOST_PREPARED: usize = 16_384;
+pub(super) const MOST_PREPARED: usize = 16_384;
 
 /// What becomes of a record. [`Error::BadData`] in place of this sends it to `invalid`.
 pub(crate) enum Verdict {
@@ -27,6 +27,7 @@ pub(crate) struct Records<'r, 'a> {
     pub(super) item: &'r mut Item<'a>,
     pub(super) adapter: &'r RecordAdapter,
     pub(super) number: usize,
+    pub(super) most_prepared: usize,
 }
 
 /// What one thread made of one chunk.
@@ -82,7 +83,13 @@ impl<'a> Records<'_, 'a> {
         passing.finish()
     }
 
-    /// The same on every core, for a step that passes few records on. On any thread, `prepare` adds
+    /// Has [`Self::each_prepared`] put fewer records in one `P`, if each takes so many `bytes` there.
+    pub fn each_taking(self, bytes: usize) -> Self {
+        const MOST_BYTES: usize = 1 << 20;
+        Self { most_prepared: MOST_PREPARED.min(MOST_BYTES / bytes), ..self }
+    }
+
+    /// As [`Self::each`] on every core, for a step that passes few records on. On any thread, `prepare` adds
     /// what the step needs of a record to the `P` of its chunk, or else adds nothing and fails. Then
     /// `judge` is called in order, with the record's number among those that were added to the `P`.
     ///
@@ -96,12 +103,13 @@ impl<'a> Records<'_, 'a> {
         let source = self.adapter.reader.open(&input)?;
         let targets = OnceCell::new();
         let mut passing = Passing::new(self.item, self.adapter, &input, &targets);
+        let most_prepared = self.most_prepared;
         let visit = |chunk: &mut Prepared<P>, entry: Entry| {
             if let Err(reason) = entry.record.and_then(|record| prepare(&mut chunk.made, record)) {
                 chunk.invalid.push((chunk.count, reason));
             }
             chunk.count += 1;
-            Ok(chunk.count < MOST_PREPARED)
+            Ok(chunk.count < most_prepared)
         };
         let take = |chunk: Prepared<P>, reread: Reread| -> Result<()> {
             let mut invalid = chunk.invalid.into_iter().peekable();
