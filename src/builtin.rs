@@ -38,6 +38,7 @@ pub fn registry() -> Registry {
         .with::<records::MergeRecord>()
         .with::<records::LookupRecord<database::LookupTable, http::LookupApi>>()
         .with::<records::QueryRecord>()
+        .with::<records::AggregateRecord>()
         .with::<records::JoinRecord>()
         .with::<content::MergeContent>()
         .with::<content::CompressContent>()

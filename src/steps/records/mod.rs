@@ -1,5 +1,6 @@
 //! Processors that work on the records inside a FlowFile.
 
+mod aggregate_record;
 mod convert_record;
 mod join_record;
 mod lookup_record;
@@ -11,6 +12,7 @@ mod split_record;
 mod update_record;
 mod validate_record;
 
+pub(crate) use aggregate_record::AggregateRecord;
 pub(crate) use convert_record::ConvertRecord;
 pub(crate) use join_record::JoinRecord;
 pub(crate) use lookup_record::LookupRecord;
