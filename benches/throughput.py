@@ -143,6 +143,11 @@ def jobs(binary: Path, tools: Path, inputs: Path, lines: int) -> dict[str, Job]:
         "Miller": Job(lines, miller, "csv"),
         "csv-filter": Job(lines, flow("csv-filter", files=small), "csv"),
         "csv-filter x10": Job(10 * lines, flow("csv-filter", files=large)),
+        "windows": Job(lines, flow("windows", files=small)),
+        "windows many keys": Job(lines // 4, flow("windows", files=inputs / "keys-1")),
+        "windows ten times the keys": Job(
+            lines // 4 * 10, flow("windows", files=inputs / "keys-10")
+        ),
         "hop": hop(hops, 1000),
         "hop x10": hop(10 * hops, 1000),
         "hop SQLite": Job(lines // 4, baseline("sqlite", lambda: (lines // 4, 1000))),
@@ -185,10 +190,25 @@ def make_inputs(inputs: Path, lines: int, large: bool) -> None:
                         shutil.copyfileobj(file, out)
 
 
+def make_keys(folder: Path, rows: int) -> None:
+    """Orders within one minute, two for each country, so that every window is open at once."""
+    if folder.exists():
+        return
+    folder.mkdir()
+    with open(folder / "orders.csv", "w") as out:
+        out.write("ts,country,price\n")
+        for row in range(rows):
+            country = zlib.crc32(str(row % (rows // 2)).encode())
+            out.write(f"2026-01-01T00:00:{row * 60 // rows:02}Z,{country:08x},9.99\n")
+
+
 def cache_input(name: str, inputs: Path) -> None:
     """Has every job, at either size, start with its input in the page cache."""
     folder = inputs / ("10" if "x10" in name else "1")
-    for readers, file in (("logs|syslog", "access.log"), ("csv|Miller", "orders.csv")):
+    for readers, file in (
+        ("logs|syslog", "access.log"),
+        ("csv|Miller|windows$", "orders.csv"),
+    ):
         if re.match(readers, name) and "disk alone" not in name:
             subprocess.run(
                 ["cat", folder / file], stdout=subprocess.DEVNULL, check=True
@@ -218,6 +238,8 @@ def goals(done: dict[str, Job]) -> dict[str, bool]:
         ("logs-records", "syslog-ng", 7),
         ("logs-lines", "syslog-ng", 3),
         ("csv-filter", "Miller", 3),
+        ("windows", "csv-filter", 0.5),
+        ("windows ten times the keys", "windows many keys", 0.5),
         ("hop", "syslog-ng", 10),
         ("hop batch=1", "syslog-ng", 0.8),
         ("hop", "hop SQLite", None),
@@ -251,6 +273,10 @@ def goals(done: dict[str, Job]) -> dict[str, bool]:
             held[f"{name} within 128 MB"] = (
                 max(cost.resident for cost in job.costs) <= 128 * MB
             )
+        if name.endswith(" keys"):
+            held[f"{name} within 256 MB"] = (
+                max(cost.resident for cost in job.costs) <= 256 * MB
+            )
     return held
 
 
@@ -281,6 +307,9 @@ def main() -> int:
     make_inputs(
         inputs, args.lines, any(re.match("(logs|csv).* x10", name) for name in chosen)
     )
+    if any(name.endswith(" keys") for name in chosen):
+        for times in (1, 10):
+            make_keys(inputs / f"keys-{times}", args.lines // 4 * times)
     expected: dict[str, object] = {}
     with tempfile.TemporaryDirectory(dir=args.scratch) as scratch:
         for _ in range(args.rounds):

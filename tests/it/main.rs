@@ -63,3 +63,4 @@ mod transform_json;
 mod unpack;
 mod validate_json;
 mod web;
+mod windows;

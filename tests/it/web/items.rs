@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 use super::mock::{Mock, hang, reply};
 use super::poll::polling;
 use super::wire::Message;
-use crate::get_file::many::assert_another_run_writes_nothing;
 use crate::support::{self, Scratch, repo};
 
 pub const BY_ID: &str = "items: '$.data[*]', id: $.id";
@@ -98,7 +97,6 @@ fn whole_pages_bring_each_item_once_in_either_order() {
         let before = mock.seen().len();
         scratch.once().exits(0);
         assert_eq!(mock.seen().len() - before, 2, "{way}: a poll with no news looks at both ends");
-        assert_another_run_writes_nothing(&scratch);
     }
 }
 

@@ -1,0 +1,186 @@
+//! When windows close, and which records are late.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{add, at, flow, records, run};
+use crate::support::Scratch;
+
+const YEAR: i64 = 365 * 86_400;
+
+fn counting(window: &str) -> String {
+    format!("reader: {{format: jsonl}}, window: {{time: t, {window}}}, values: {{n: count}}")
+}
+
+fn events(seconds: impl IntoIterator<Item = i64>) -> Vec<Value> {
+    seconds.into_iter().map(|second| json!({"t": at(second)})).collect()
+}
+
+fn counts(scratch: &Scratch) -> Vec<u64> {
+    records(scratch, "success").iter().map(|row| row["n"].as_u64().unwrap()).collect()
+}
+
+#[test]
+fn a_record_is_late_once_time_is_past_its_window_by_the_lateness() {
+    let scratch = run(&counting("size: 1m, lateness: 30s"), events([10, 89, 59, 90, 58, 60]));
+    assert_eq!(counts(&scratch), [2, 3]);
+    assert_eq!(records(&scratch, "late"), events([58]));
+}
+
+#[test]
+fn a_few_wrong_times_make_no_other_record_late_wherever_they_stand() {
+    // Ahead of the others, in the future of the engine's clock, and in 1970.
+    for wrong in [YEAR, 900 * YEAR, -super::START] {
+        for (place, count) in [(0, 1), (0, 5), (1, 1), (150, 5)] {
+            let mut seconds = Vec::from_iter(0..300);
+            seconds.splice(place..place, wrong..wrong + count);
+            // This one shows that time has still moved on.
+            seconds.push(0);
+            let scratch = run(&counting("size: 1m"), events(seconds));
+            let late = records(&scratch, "late");
+            let mut expected = events((wrong..wrong + count).filter(|_| wrong < 0 && place > 60));
+            expected.extend(events([0]));
+            assert_eq!(late, expected, "{wrong} at {place}");
+            let counted: u64 = counts(&scratch).iter().sum();
+            assert_eq!(counted + late.len() as u64, 301 + count as u64, "{wrong} at {place}");
+        }
+    }
+}
+
+#[test]
+fn no_number_of_records_from_the_future_makes_the_present_late() {
+    let seconds = [0].into_iter().chain(900 * YEAR..900 * YEAR + 600).chain([1]);
+    assert_eq!(records(&run(&counting("size: 1m"), events(seconds)), "late"), events([]));
+}
+
+#[test]
+fn a_true_jump_and_a_sparse_stream_close_windows() {
+    let scratch = Scratch::with_flow(&flow(&counting("size: 1m, idle: 1d"), 1));
+    let mut engine = scratch.start(&[]);
+    add(&scratch, events((0..5).chain(40_000..40_010)));
+    engine.until(|| counts(&scratch) == [5]);
+    add(&scratch, events((20..32).map(|hour| hour * 3600)));
+    engine.until(|| counts(&scratch) == [5, 10, 1, 1]);
+}
+
+#[test]
+fn thirty_errors_in_two_bursts_are_seen_when_the_input_goes_quiet() {
+    let scratch = Scratch::with_flow(&flow(&counting("size: 1m, slide: 10s, idle: 500ms"), 15));
+    add(&scratch, events([50; 15].into_iter().chain([70; 15])));
+    let mut engine = scratch.start(&[]);
+    engine.until(|| counts(&scratch) == [15, 15, 30, 30, 30, 30, 15, 15]);
+    add(&scratch, events([71, 200]));
+    engine.until(|| counts(&scratch).len() == 14);
+    assert_eq!(records(&scratch, "late"), events([71]));
+}
+
+#[test]
+fn neither_downtime_nor_a_backlog_upstream_is_quiet() {
+    let open = flow(&counting("size: 1m, idle: 1s"), 1000);
+    // The step `held` runs once a year.
+    let held = open.replace(
+        "connections:\n",
+        "  held: {type: UpdateAttribute, schedule: {cron: '0 0 29 2 *'}, properties: {set: {a: b}}}
+connections:\n  - {from: cut, to: held}\n  - {from: held, to: sum}\n",
+    );
+    let scratch = Scratch::with_flow(&held);
+    add(&scratch, events([1, 2]));
+    let mut engine = scratch.start(&[]);
+    engine.until(|| scratch.run(["state", "show", "t/sum"]).stdout.contains("progress"));
+    std::thread::sleep(Duration::from_secs(2));
+    engine.stop().exits(0);
+    scratch.flow(&held.replace("schedule: {cron: '0 0 29 2 *'}, ", ""));
+    let mut engine = scratch.start(&[]);
+    engine.until(|| !counts(&scratch).is_empty());
+    assert_eq!(counts(&scratch), [4]);
+}
+
+#[test]
+fn a_second_run_writes_no_window_again() {
+    let properties = counting("size: 1m, lateness: 1m") + ", by: [g]";
+    let event = |second, group| json!({"t": at(second), "g": group});
+    let scratch = run(&properties, [event(10, "a"), event(900 * YEAR, "a")]);
+    add(&scratch, [event(20, "a"), event(20, "b"), event(70, "a"), event(900 * YEAR, "a")]);
+    scratch.once().exits(0);
+    assert_eq!(counts(&scratch), [1, 1, 1, 1]);
+    assert_eq!(records(&scratch, "late"), [event(20, "a"), event(900 * YEAR, "a")]);
+}
+
+#[test]
+fn closed_windows_leave_nothing_in_the_state() {
+    for window in ["size: 10s", "size: 10s, slide: 3s", "gap: 2s"] {
+        let properties = counting(window).replace("count", "{distinct: t}") + ", by: [g]";
+        let of = |group: &'static str| move |n: i64| json!({"t": at(n * n % 5 + n), "g": group});
+        let scratch = run(&properties, (0..50).map(of("earlier")));
+        add(&scratch, (70..120).map(of("later")));
+        scratch.once().exits(0);
+        let state = scratch.run(["state", "show", "t/sum"]).exits(0).stdout;
+        assert!(state.contains("later") && !state.contains("earlier"), "{window}: {state}");
+    }
+}
+
+#[test]
+fn once_closes_a_chain_and_a_diamond_of_steps_from_the_top() {
+    let step = |time: &str, size: &str, value: &str| {
+        format!(
+            "{{type: AggregateRecord, properties: {{reader: {{format: jsonl}}, writer: {{format: jsonl}},
+              window: {{time: {time}, size: {size}, lateness: 1h}}, values: {{n: {value}}}}}}}"
+        )
+    };
+    let scratch = Scratch::with_flow(&format!(
+        "processors:
+  total: {}
+  minutes: {}
+  tens: {}
+  direct: {}
+  read: {{type: GetFile, properties: {{directory: in}}}}
+  save: {{type: PutFile, properties: {{directory: out, filename: success, if_exists: append}}}}
+connections:
+  - {{from: read, to: tens}}
+  - {{from: read, to: direct}}
+  - {{from: tens, to: minutes}}
+  - {{from: minutes, to: total}}
+  - {{from: direct, to: total}}
+  - {{from: total, to: save, back_pressure: {{count: 1}}}}
+",
+        step("window_start", "1h", "{sum: n}"),
+        step("window_start", "1m", "{sum: n}"),
+        step("t", "10s", "count"),
+        step("t", "1m", "count"),
+    ));
+    add(&scratch, events(0..500));
+    scratch.once().exits(0);
+    assert_eq!(counts(&scratch), [1000]);
+}
+
+#[test]
+fn more_groups_than_memory_holds_drain_under_back_pressure() {
+    let properties = counting("size: 1m") + ", by: [g]";
+    let narrow = flow(&properties, 1_000_000)
+        .replace("to: success}", "to: success, back_pressure: {count: 1}}");
+    let scratch = Scratch::with_flow(&narrow);
+    add(&scratch, (0..80_000).map(|n| json!({"t": at(0), "g": n % 40_000})));
+    scratch.once().exits(0);
+    assert_eq!(counts(&scratch), [2; 40_000]);
+}
+
+#[test]
+fn other_properties_are_refused_while_windows_are_open() {
+    let minutes = flow(&counting("size: 1m"), 1000);
+    let hours = flow(&counting("size: 1h"), 1000);
+    let scratch = Scratch::with_flow(&minutes);
+    add(&scratch, events([0, 60]));
+    let mut engine = scratch.start(&[]);
+    engine.until(|| counts(&scratch) == [1]);
+    scratch.flow(&hours);
+    engine
+        .until_logged("windows are open that were made with `by: [], window: {time: t, size: 1m}");
+    engine.stop();
+    scratch.flow(&minutes);
+    scratch.once().exits(0);
+    scratch.flow(&hours);
+    add(&scratch, events([3600, 7000]));
+    scratch.once().exits(0);
+    assert_eq!(counts(&scratch), [1, 1, 2]);
+}
