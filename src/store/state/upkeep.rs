@@ -1,7 +1,8 @@
 //! Writing layers to files, and merging those files, so that a lookup has few to search.
 //!
-//! Files of about one size are merged four at a time. An entry is thus written once more each time
-//! that its state grows fourfold.
+//! A file is merged with the newer files once those have as many entries. Each file is then larger
+//! than all newer ones together. Merging less often would write less, but each further file slows
+//! every lookup by several misses of the processor's cache.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,10 +11,8 @@ use super::{Layer, Scan, State, StateFile, StateWriter, is_resident};
 use crate::store::error::{Error, Result};
 use crate::store::{Inner, Store};
 
-/// A file is merged with the newer files once those have this many times its entries.
-const MERGE_RATIO: u64 = 3;
 /// A removal counts as this many entries, so that removing half of a file's keys frees its room.
-const REMOVAL_WEIGHT: u64 = 6;
+const REMOVAL_WEIGHT: u64 = 2;
 /// A merge waits until it is at most this many times what the engine has written to state files
 /// since it started. So an engine that gets little input writes little, whatever it holds.
 const MOST_AMPLIFICATION: u64 = 32;
@@ -27,7 +26,7 @@ pub(super) fn next_merge(layers: &[Layer]) -> Option<Range<usize>> {
     let files: Vec<_> = layers.iter().map_while(Layer::file).map(|file| file.record).collect();
     let mut newer = 0;
     let mut start = files.iter().rposition(|file| {
-        let is_due = file.entries * MERGE_RATIO <= newer;
+        let is_due = file.entries <= newer;
         newer += file.entries + file.removals * (REMOVAL_WEIGHT - 1);
         is_due
     })?;
