@@ -18,7 +18,6 @@ const LEAST_IDLE: std::time::Duration = std::time::Duration::from_secs(5);
 /// Which records are summed up together. Give `size` or `gap`.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-#[schemars(title = "window")]
 pub(super) struct Window {
     /// The field that has each record's time: a `timestamp`, a `datetime` or a `date`.
     pub time: Name,
