@@ -148,6 +148,8 @@ pub(crate) struct CheckedConnection {
     pub expire_after: Option<Duration>,
     /// The service that shares its FlowFiles among engines.
     pub via: Option<String>,
+    /// With `via`, the attributes whose equal values go to one engine, sorted and each once.
+    pub by: Option<Vec<String>>,
     /// The attributes of its type.
     pub(crate) contract: Vec<Requirement>,
 }
@@ -344,6 +346,7 @@ fn connection(flow: &str, graph: &Graph, index: usize, facts: Facts) -> Option<C
             .map_or(DEFAULT_SWAP_THRESHOLD, u64::from),
         expire_after: wire.setting(|it| it.expire_after).map(|age| age.0),
         via: wire.setting(|it| it.via.as_ref()).map(ServiceName::full_name),
+        by: super::partitions::by_of(wire),
         contract: wire.types.iter().flat_map(|it| &it.contract.attributes).map(promise).collect(),
         facts,
     })

@@ -15,10 +15,11 @@ const MAX_PARTS: usize = 2_000_000;
 type IsSet = fn(&Connection) -> bool;
 
 /// The settings that decide what becomes of a FlowFile. Of the others, the outer flow's count.
-const SETTLED_ONCE: [(&str, IsSet); 3] = [
+const SETTLED_ONCE: [(&str, IsSet); 4] = [
     ("order", |it| it.order.is_some()),
     ("expire_after", |it| it.expire_after.is_some()),
     ("via", |it| it.via.is_some()),
+    ("by", |it| it.by.is_some()),
 ];
 
 pub(super) fn join<'a>(graph: &mut Graph<'a>, links: &Links<'a>) {

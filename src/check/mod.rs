@@ -10,6 +10,7 @@
 //!    `scripts` finds the attributes that a script must leave in place.
 //! 2. `propagate` carries `facts` along every path, to a fixed point.
 //! 3. `verify` checks each need against those facts, and `trace` finds a path on which it fails.
+//!    `partitions` proves that equal keys reach one engine wherever a step gathers by key.
 //! 4. `lints` warns of what is sound but probably not meant.
 //!
 //! Invariants:
@@ -31,6 +32,7 @@ mod load;
 mod needs;
 mod on_failure;
 pub(crate) mod order;
+mod partitions;
 pub(crate) mod port_steps;
 mod propagate;
 mod records;
@@ -97,6 +99,7 @@ pub fn check(source: Source, options: &Options, registry: &Registry) -> Report {
     scripts::settle(&mut graph);
     let solution = propagate::solve(&graph, &shape);
     let requirements = verify::run(&graph, &shape, &solution);
+    partitions::run(&graph);
     lints::run(&definition, &graph, &shape);
     let mut report = Report::new(source, graph.cx.take_findings());
     report.name = definition.flow.name.sure().map(|_| definition.flow.name.clone());

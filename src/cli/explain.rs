@@ -118,6 +118,7 @@ fn connection(flow: &CheckedFlow, connection: &CheckedConnection) -> String {
     let mut heading = start(flow, connection) + " -> " + &to;
     heading.extend(connection.type_name.iter().map(|name| format!(" (type {name})")));
     heading.extend(connection.via.iter().map(|service| format!(" via {service}")));
+    heading.extend(connection.by.iter().map(|by| format!(" by [{}]", by.join(", "))));
     section(flow, &heading, &connection.facts)
 }
 

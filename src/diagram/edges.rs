@@ -130,6 +130,7 @@ fn heading(
         (name, content) => name.clone().or(content.map(|content| format!("({content})"))),
     });
     heading.extend(connection.via.iter().map(|service| format!("via {service}")));
+    heading.extend(connection.by.iter().map(|by| format!("by [{}]", by.join(", "))));
     heading.iter().map(|it| short(it)).collect()
 }
 

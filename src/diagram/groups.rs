@@ -32,7 +32,8 @@ impl Opened {
 /// The ends of a `via` are in the instance that holds both steps of their connection.
 pub(crate) fn instance_of(flow: &str, step: &str, type_name: Option<&str>) -> Option<String> {
     let parts: Vec<_> = step.split('/').collect();
-    if let [_, "send" | "receive", from, to] | [_, "send" | "receive", from, _, to] = parts[..]
+    if let [_, verb, from, to] | [_, verb, from, _, to] = parts[..]
+        && matches!(verb, "send" | "receive" | "receive-by")
         && type_name.is_none_or(|it| it == VIA_SENDER || it == VIA_RECEIVER)
     {
         let from = format!("{flow}/{}", percent_decode_str(from).decode_utf8_lossy());

@@ -148,6 +148,7 @@ impl Expanded {
             swap_threshold: DEFAULT_SWAP_THRESHOLD as u64,
             expire_after: None,
             via: None,
+            by: None,
             contract: Vec::new(),
         };
         let inbound = named(flow, inbound);

@@ -80,7 +80,10 @@ impl Node {
         let checked = plan.processor();
         let once = plan.wiring.common.once;
         let ticker = checked.schedule.as_ref().filter(|_| !once).map(|it| Ticker::new(it, now));
-        let may_hold = checked.spec.role == Role::Transform || plan.notices.is_source;
+        // The receiver of a `via` may have to wait for the other engines before the run ends.
+        let may_hold = checked.spec.role == Role::Transform
+            || plan.notices.is_source
+            || checked.sender.is_some();
         Self {
             concurrency: if first.is_stateless() { checked.concurrency } else { 1 },
             blocks: first.blocks(),

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::processor::bins::{ALL_QUEUES, holds_bins};
 use crate::processor::input_label;
 
 /// A queue's name, taken apart.
@@ -52,6 +53,16 @@ impl<'a> QueueName<'a> {
         match self.kind {
             QueueKind::Connection { input, .. } => input,
             _ => None,
+        }
+    }
+
+    /// The name under which the queue `name` is shown. A processor's bins are shown as one queue.
+    pub fn shown(name: &'a str) -> String {
+        match Self::parse(name) {
+            Some(bin @ Self { kind: QueueKind::Own(own), .. }) if holds_bins(own) => {
+                Self { kind: QueueKind::Own(ALL_QUEUES), ..bin }.to_string()
+            }
+            _ => name.into(),
         }
     }
 

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use indexmap::IndexMap;
+
 use super::meter::Meter;
 use super::node::{Node, Wait};
 use super::queue_name::QueueName;
 use crate::processor::Role;
-use crate::store::{Memory, QueueStatus};
+use crate::store::Memory;
 
 /// An engine's work since it started.
 #[derive(Clone, Debug)]
@@ -127,15 +129,18 @@ impl QueueSummary {
         Self { name: name.into(), count: 0, bytes: 0, swapped: 0, set_aside: 0 }
     }
 
-    /// The queues that hold any FlowFiles.
+    /// The queues that hold any FlowFiles. A processor's bins are added up.
     pub(super) fn non_empty(memory: &Memory) -> impl Iterator<Item = Self> + use<> {
-        let held = memory.statuses().into_iter().filter(|it| it.depth.count + it.set_aside > 0);
-        held.map(Self::new)
-    }
-
-    pub(crate) fn new(status: QueueStatus) -> Self {
-        let QueueStatus { name, depth, swapped, set_aside } = status;
-        Self { name, count: depth.count, bytes: depth.bytes, swapped, set_aside }
+        let mut shown = IndexMap::new();
+        for queue in memory.statuses().iter().filter(|it| it.depth.count + it.set_aside > 0) {
+            let name = QueueName::shown(&queue.name);
+            let sum = shown.entry(name).or_insert_with_key(|name| Self::empty(name));
+            sum.count += queue.depth.count;
+            sum.bytes += queue.depth.bytes;
+            sum.swapped += queue.swapped;
+            sum.set_aside += queue.set_aside;
+        }
+        shown.into_values()
     }
 
     /// Whether it is a processor's dead-letter queue.

@@ -137,6 +137,20 @@ impl Template {
         }
     }
 
+    /// The attribute that it reads, if it does nothing else.
+    pub(crate) fn bare_attribute(&self) -> Option<&str> {
+        let Form::Chain(chain) = &self.0.root.form else { return None };
+        match &chain.subject {
+            Subject::Attribute(name) if chain.calls.is_empty() => name.constant_text(),
+            _ => None,
+        }
+    }
+
+    /// Whether its text follows from the attributes and fields that it names, and from nothing else.
+    pub(crate) fn is_pure(&self) -> bool {
+        self.0.root.is_pure()
+    }
+
     /// Its text. A constant or a plain read is borrowed.
     #[inline]
     pub fn eval<'a>(&'a self, context: &Context<'a>) -> Result<Cow<'a, str>, EvalError> {

@@ -114,6 +114,23 @@ impl Node {
         }
     }
 
+    /// Whether it reads no clock, no random number, and no attribute whose name is computed.
+    pub fn is_pure(&self) -> bool {
+        let chain = match &self.form {
+            Form::Chain(chain) => chain,
+            Form::Concat(parts) => return parts.iter().all(Self::is_pure),
+            _ => return true,
+        };
+        let has_pure_args = |call: &Call| call.args.iter().all(Self::is_pure);
+        let has_pure_subject = match &chain.subject {
+            Subject::Attribute(name) => name.constant_text().is_some(),
+            Subject::Field { .. } | Subject::Value(_) => true,
+            Subject::Call(call) => call.function.name == "literal" && has_pure_args(call),
+            Subject::Many(_) => false,
+        };
+        has_pure_subject && chain.calls.iter().all(has_pure_args)
+    }
+
     /// Whether there is a `${...}` in it.
     pub fn has_expression(&self) -> bool {
         match &self.form {

@@ -212,6 +212,9 @@ pub(crate) struct Connection {
     /// A `Nats` service to carry the queue, so that several engines can share it.
     #[schemars(with = "Option<String>")]
     pub via: Option<ServiceName>,
+    /// With `via`: FlowFiles that have equal values for these attributes go to one engine. With `[]`,
+    /// all FlowFiles do.
+    pub by: Option<Spanned<Vec<Name>>>,
 }
 
 #[cfg(test)]

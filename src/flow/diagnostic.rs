@@ -86,6 +86,7 @@ codes! {
     UnansweredRequest "unanswered-request" "A request can take a path that ends without an answer.",
     NoRequest "no-request" "A FlowFile without an open request can reach a step that answers.",
     PartialAnswer "partial-answer" "A request would be answered with one piece of a split.",
+    ScatteredKey "scattered-key" "A step gathers by key, but `via` can send equal keys to different engines.",
     UnboundedLoop "unbounded-loop" "A FlowFile may go round a loop for ever.",
     Unreachable "unreachable" "No FlowFile can reach a branch.",
     NeverSet "never-set" "The flow reads an optional attribute that no processor sets.",

@@ -7,6 +7,7 @@
 
 pub(crate) mod attempts;
 pub(crate) mod backlog;
+pub(crate) mod bins;
 pub(crate) mod broker;
 pub(crate) mod changes;
 mod claims;

@@ -199,6 +199,7 @@ impl Harness {
             swap_threshold: DEFAULT_SWAP_THRESHOLD as u64,
             expire_after: None,
             via: None,
+            by: None,
             contract: Vec::new(),
         }
     }

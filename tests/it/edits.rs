@@ -94,7 +94,7 @@ fn the_open_bins_of_a_removed_merger_go_on_ahead_of_newer_flowfiles() {
     for (is_live, stand_in) in [(true, None), (false, None), (false, Some(other))] {
         let scratch = Scratch::with_flow(&merging(5, Some(merger)));
         let mut engine = scratch.start(&[]);
-        engine.until(|| scratch.count("t/step[bin 0]") == 5);
+        engine.until(|| scratch.count("t/step[bins]") == 5);
         if is_live {
             scratch.flow(&merging(8, stand_in));
             engine.until(|| scratch.lines("all").len() == 8);

@@ -172,9 +172,9 @@ connections:
     let pipe = scratch.path().join("pipe");
     rustix::fs::mkfifoat(rustix::fs::CWD, &pipe, 0o600.into()).unwrap();
     let mut engine = scratch.start(&["--stop-timeout", "200ms"]);
-    engine.until(|| scratch.count("t/save[outbox]") == 5 && scratch.count("t/bin[bin 0]") == 5);
+    engine.until(|| scratch.count("t/save[outbox]") == 5 && scratch.count("t/bin[bins]") == 5);
     assert!(engine.stop().exits(0).stderr.contains("t/save did not finish in time"));
-    assert_eq!((scratch.count("t/save[outbox]"), scratch.count("t/bin[bin 0]")), (5, 5));
+    assert_eq!((scratch.count("t/save[outbox]"), scratch.count("t/bin[bins]")), (5, 5));
     fs::remove_file(&pipe).unwrap();
     scratch.once().exits(0);
     assert_eq!(pipe.metadata().unwrap().len(), 500_000);

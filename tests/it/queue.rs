@@ -183,8 +183,8 @@ connections: [{from: make, to: merge}, {from: merge, to: save}]
 ";
     let scratch = Scratch::with_flow(flow);
     let mut engine = scratch.start(&[]);
-    engine.until(|| scratch.count("t/merge[bin 0]") == 2);
-    scratch.run(["queue", "purge", "t/merge[bin 0]", "--yes"]).exits(0);
+    engine.until(|| scratch.count("t/merge[bins]") == 2);
+    scratch.run(["queue", "purge", "t/merge[bins]", "--yes"]).exits(0);
     scratch.flow(&flow.replace("count: 2", "count: 5"));
     engine.until(|| scratch.lines("merged") == ["234"]);
 }

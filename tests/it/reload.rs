@@ -215,7 +215,7 @@ fn fifty_reloads_under_numbered_traffic_lose_double_and_park_nothing() {
     let made = scratch.run(["state", "show", "t/make", "--json"]).exits(0).json()["value"]
         .as_u64()
         .unwrap();
-    assert_eq!(scratch.count("t/bin[bin 0]") + scratch.count("t/make.success:bin"), made);
+    assert_eq!(scratch.count("t/bin[bins]") + scratch.count("t/make.success:bin"), made);
     scratch.flow(&chain(made, &steps, &sink));
     scratch.once().exits(0);
     assert!(made > 500 && scratch.lines("all") == numbers(made as usize), "{made} were made");

@@ -69,7 +69,7 @@ struct View<'a> {
 enum Requester<'a> {
     /// A step, at one of its named inputs if it has any.
     Step(usize, Option<usize>),
-    /// A wire, by one of its types or else by its `order`.
+    /// A wire, by one of its types or else by its `order` or its `by`.
     Wire(usize, Option<&'a Stated<'a>>),
 }
 
@@ -123,6 +123,12 @@ impl Verifier<'_> {
             self.content_stated(index, stated, &facts);
             self.fields_stated(stated, &facts);
             take_as_stated(stated, &mut facts);
+        }
+        for name in wire.setting(|it| it.by.as_ref()).iter().flat_map(|by| by.iter()) {
+            if name.sure().is_some() {
+                let need = Need::named(name, &AttrType::String, Presence::Always);
+                self.attribute(Requester::Wire(index, None), &need, &facts);
+            }
         }
         if let Some(WordOr::Map(by)) = wire.setting(|it| it.order.as_ref())
             && by.attribute.sure().is_some()

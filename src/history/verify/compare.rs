@@ -8,6 +8,7 @@ use std::iter::Peekable;
 use crate::flow::words::quoted;
 use crate::history::outputs::dropped_by;
 use crate::model::FlowFile;
+use crate::processor::bins::REASON;
 use crate::processor::conform::FOR_THE_ENGINE;
 use crate::processor::fragments::LAYOUT;
 use crate::processor::refused;
@@ -162,7 +163,8 @@ pub(super) fn flowfiles(old: &FlowFile, new: &FlowFile, store: &Store) -> store:
     let new = &new;
     if (&old.attributes, old.named_after) != (&new.attributes, new.named_after) {
         let names = [old, new].into_iter().flat_map(FlowFile::all_attributes).map(|(name, _)| name);
-        for name in names.filter(|name| *name != "uuid").collect::<BTreeSet<_>>() {
+        // Timing decided why a bin closed, as it decided who shared the bin.
+        for name in names.filter(|name| !["uuid", REASON].contains(name)).collect::<BTreeSet<_>>() {
             let values = [old, new].map(|flowfile| flowfile.get(name));
             // A step may have been recorded before it had to set the engine's own attributes.
             let is_new = values[0].is_none() && (name == LAYOUT || FOR_THE_ENGINE.contains(&name));

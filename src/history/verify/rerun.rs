@@ -12,6 +12,7 @@ use crate::engine::{DryRun, QueueKind, QueueName, StepInput};
 use crate::flow::words::listed;
 use crate::history::outputs::{dropped_by, own_name, relationship_of};
 use crate::model::FlowFile;
+use crate::processor::bins::SHARED_QUEUE;
 use crate::processor::changes::Changes;
 use crate::processor::notices::PENDING;
 use crate::processor::{Relationship, Route};
@@ -169,7 +170,10 @@ impl<'a> Rerun<'a> {
     fn bins(&mut self, dry_run: &DryRun) -> Result<Differs> {
         let recorded = self.recorded;
         let store = &*self.runner.store;
-        for take in &recorded.takes {
+        // What leaves a shared queue only moves to the queue of its bin.
+        let is_shared =
+            |take: &Take| own_name(&take.queue).is_some_and(|it| it.starts_with(SHARED_QUEUE));
+        for take in recorded.takes.iter().filter(|take| !is_shared(take)) {
             let members = &recorded.inputs[take.inputs.clone()];
             let merged = members.iter().find_map(|it| recorded.merged_into(it.id()));
             let Some(id) = merged.or_else(|| recorded.made_of(take.drained.first()?)) else {

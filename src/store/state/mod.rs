@@ -35,10 +35,12 @@ const ENTRY_OVERHEAD: usize = 104;
 const MOST_LAYERS: usize = 1 << 16;
 
 /// Whether the engine reads this key, and not only its processor: a flow's versions, a writer's
-/// columns, or the record of a `via`. Such a key is always in the snapshot, and so in the history.
+/// columns, the record of a `via`, or what `status` shows. Such a key is always in the snapshot, and so
+/// in the history.
 fn is_resident(actor: &str, key: &[u8]) -> bool {
     let name = key.splitn(2, |byte| *byte == b'/').nth(1).unwrap_or_default();
-    name.starts_with(b"columns/") || name == b"crossing" || !is_processor(actor)
+    let is_named = matches!(name, b"crossing" | b"partitions" | b"open bins");
+    name.starts_with(b"columns/") || is_named || !is_processor(actor)
 }
 
 /// Changes in memory.
