@@ -62,7 +62,7 @@ pub(crate) use registry::ServiceType;
 pub(crate) use remote::RemoteAdapter;
 pub use remote::{Batch, BatchSize, Remote};
 pub(crate) use requirement::Requirement;
-pub(crate) use runtime::Change;
+pub(crate) use runtime::{Change, HOLDS_RECORDS};
 pub use runtime::{Next, Opening, Processor, Route, Setup};
 pub use service::{Service, ServiceConfig};
 pub use session::Session;
