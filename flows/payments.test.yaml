@@ -17,7 +17,10 @@ tests:
             reference,amount
             17,49.90
       paid:
-        - json: {left: {invoice: 17, due: 49.90}, right: {reference: 17, amount: 49.90}}
+        - json:
+            left: {invoice: 17, due: 49.90}
+            right: {reference: 17, amount: 49.90}
+            in_full: true
       open:
         - json: {invoice: 18, due: 5.00}
 

@@ -17,10 +17,17 @@ processors:
       key: [invoice]
       right_key: [reference]
       within: 30d
+  shape:
+    type: UpdateRecord
+    properties:
+      reader: {format: jsonl}
+      writer: {format: jsonl}
+      set: {in_full: "${.right.amount:ge(${.left.due})}"}
   paid: {type: PutFile, properties: {directory: "#{output}", filename: paid.jsonl, if_exists: append}}
   open: {type: PutFile, properties: {directory: "#{output}", filename: open.jsonl, if_exists: append}}
 connections:
   - {from: invoices, to: match.left}
   - {from: bank, to: match.right}
-  - {from: match, to: paid}
+  - {from: match, to: shape}
+  - {from: shape, to: paid}
   - {from: match.unmatched_left, to: open}
