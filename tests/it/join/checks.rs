@@ -95,6 +95,16 @@ fn keys_must_be_able_to_be_equal() {
 }
 
 #[test]
+fn avro_cannot_have_the_columns_of_a_pair() {
+    finds(
+        &flow(
+            &JSON.replace("writer: {format: jsonl}", "writer: {format: avro, columns: [left.id]}"),
+        ),
+        "bad-value: Avro cannot have a field called `left.id`",
+    );
+}
+
+#[test]
 fn later_steps_know_the_fields_of_each_result() {
     let stated = flow(JSON)
         .replace("to: match.left", "to: match.left, type: {fields: {id: int, amount: decimal}}")

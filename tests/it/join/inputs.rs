@@ -57,16 +57,19 @@ fn invalid_records_are_requeued_to_their_own_input_in_its_format() {
 
 #[test]
 fn unmatched_records_are_dead_letters_that_go_back_to_their_own_input() {
+    let properties =
+        JSON.replace("writer: {format: jsonl}", "writer: {format: csv, header: false}");
+    let right = "right_reader: {format: csv, delimiter: ';'}";
     let scratch = folder(&format!(
         "
 processors:
   a: {{type: GetFile, properties: {{directory: a}}}}
   b: {{type: GetFile, properties: {{directory: b}}}}
-  match: {{type: JoinRecord, properties: {{{JSON}}}}}
+  match: {{type: JoinRecord, properties: {{{properties}, {right}}}}}
   pairs: {{type: PutFile, properties: {{directory: pairs}}}}
 connections: [{CONNECTIONS}, {{from: match, to: pairs}}]"
     ));
-    put(&scratch, "b/1", OTHER);
+    put(&scratch, "b/1", "id;side\n1;=b\n");
     scratch.once().exits(3);
     let reason = &scratch.queue("t/match.failure")["reason"];
     assert!(reason.to_string().contains("no record of `left` had the same key"), "{reason}");
@@ -74,7 +77,21 @@ connections: [{CONNECTIONS}, {{from: match, to: pairs}}]"
     scratch.once().exits(3);
     scratch.run(["queue", "requeue", "t/match.failure"]).exits(0);
     scratch.once().exits(0);
-    assert_eq!(output(&scratch, "pairs"), [pair(ONE, OTHER)]);
+    assert_eq!(output(&scratch, "pairs"), ["1,a,1,\"'=b\""]);
+}
+
+#[test]
+fn a_pair_that_the_writer_refuses_is_kept_and_belongs_to_no_input() {
+    let scratch = folder(&flow(&JSON.replace("writer: {format: jsonl}", "writer: {format: xml}")));
+    put(&scratch, "a/1", r#"{"id":1,"no name":2}"#);
+    put(&scratch, "b/1", format!("{OTHER}\n{}", r#"{"id":5,"no name":2}"#));
+    scratch.once().exits(3);
+    assert_eq!(scratch.count("t/match.failure"), 2);
+    scratch.run(["queue", "requeue", "t/match.failure"]).exits(1);
+    assert_eq!(scratch.count("t/b.success:match.right"), 1);
+    assert_eq!(scratch.count("t/a.success:match.left"), 0);
+    let reason = scratch.queue("t/match.failure")["reason"].to_string();
+    assert!(reason.contains("the writer refuses these records for `success`"), "{reason}");
 }
 
 #[test]

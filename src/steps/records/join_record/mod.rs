@@ -17,12 +17,12 @@ use self::pairs::{Flattened, Shape};
 use self::step::Join;
 use crate::flow::words::counted;
 use crate::flow::{Code, Diagnostic, Duration, Name};
-use crate::model::{AttrType, Fields};
+use crate::model::{AttrType, ContentType, Fields};
 use crate::processor::records::{self, RecordAdapter, Stateful};
 use crate::processor::{
     Config, FieldEffect, KeyPart, NamedInput, Processor, Relationship, Route, Setup, Spec,
 };
-use crate::record::{Reader, Writer};
+use crate::record::{Reader, Writer, is_identifier};
 
 /// The names of the inputs. A *side* is an index into this.
 const SIDES: [&str; 2] = ["left", "right"];
@@ -99,6 +99,14 @@ within: 1h
             let [left, right] = [0, 1].map(|side| counted(self.key(side).len(), "field"));
             let message = format!("`key` has {left}, but `right_key` has {right}");
             mistakes.push(refuse(message).help("name the same fields, in the same order"));
+        }
+        let columns = self.writer.chosen().unwrap_or_default();
+        if self.writer.gives() == ContentType::Avro
+            && let Some(name) = columns.iter().find(|name| !is_identifier(name))
+        {
+            let message = format!("Avro cannot have a field called `{name}`");
+            let help = "leave out `columns`, and choose and rename the fields in a later step";
+            mistakes.push(refuse(message).at(name.span()).help(help));
         }
         if self.within.is_zero() {
             mistakes.push(refuse("`within` must be at least `1ms`".into()));
