@@ -88,9 +88,19 @@ impl<'a> Tracer<'a> {
     /// A path from a source, as in `read -> extract.unmatched -> save`.
     pub fn show(&self, path: &[usize]) -> String {
         let graph = self.graph;
-        let before = |wire: &usize| self.shape.reached_by[graph.wires[*wire].from];
+        let mut passed = HashSet::default();
+        let mut before = |wire: &usize| {
+            let from = graph.wires[*wire].from;
+            // The shortest way to a step may lead to another of its inputs. In a loop, only that way ends.
+            match graph.relationship(*wire).and_then(|it| it.input) {
+                Some(input) if passed.insert(from) => {
+                    graph.wires_into(from, Some(input)).first().copied()
+                }
+                _ => self.shape.reached_by[from],
+            }
+        };
         let mut wires: Vec<_> =
-            std::iter::successors(path.first().and_then(before), before).collect();
+            std::iter::successors(path.first().and_then(&mut before), before).collect();
         wires.reverse();
         wires.extend(path);
         let cause = wires.len() - path.len();

@@ -15,9 +15,9 @@ use super::outline::{Outline, Standing};
 use super::queue_name::{QueueKind, QueueName};
 use crate::check::CheckedFlow;
 use crate::model::Order;
-use crate::processor::Role;
 use crate::processor::sink::OUTBOX;
 use crate::processor::wiring::Common;
+use crate::processor::{HOLDS_RECORDS, Role};
 use crate::store::{self, Memory};
 
 #[derive(Default)]
@@ -28,6 +28,8 @@ pub(crate) struct Moves {
     /// A queue, the number of the processor that empties it, and the order that it had.
     pub drains: Vec<(String, usize, Order)>,
     pub parked: Vec<(String, Order)>,
+    /// The processors whose state nothing takes over, each as `FLOW/PROCESSOR` and with its type.
+    removed: Vec<(String, String)>,
 }
 
 impl Moves {
@@ -84,6 +86,11 @@ impl Moves {
         let actor = |name: &str| format!("{}/{name}", flow.name());
         let states = renames.iter().map(|(was, name)| (actor(was), actor(name))).collect();
         let mut moves = Self { states, ..Self::default() };
+        for (name, type_name) in &before.processors {
+            if has_gone(name) && !renames.contains_key(name.as_str()) {
+                moves.removed.push((actor(name), type_name.clone()));
+            }
+        }
         for old in held {
             let Some(name) = follow(old, flow.name(), &renames) else { continue };
             let mut new = name.to_string();
@@ -138,6 +145,16 @@ impl Moves {
         self.queues.iter().for_each(|(from, to)| tracing::info!("the queue {from} is now {to}"));
         for (name, _) in &self.parked {
             tracing::warn!("the queue {name} is parked: nothing in the flow takes from it");
+        }
+        for (actor, type_name) in &self.removed {
+            let key = [type_name.as_bytes(), b"/", HOLDS_RECORDS].concat();
+            // A state that cannot be read must not stop an edit that removes its processor.
+            if matches!(common.store.state(actor, &key), Ok(Some(_))) {
+                tracing::warn!(
+                    "{actor} has left the flow, but its state still holds records; to go on with \
+                     them, put the processor back, or name it in the `was` of its successor"
+                );
+            }
         }
         Ok(())
     }

@@ -7,6 +7,10 @@ use std::time::Duration;
 use super::{Cutting, Result, Session};
 use crate::model::{AttrType, ContentType, Fields};
 
+/// A key that a processor has in its state while that state holds records which it has yet to send on.
+/// The engine warns of an edit that leaves such a state behind.
+pub(crate) const HOLDS_RECORDS: &[u8] = b"holds_records";
+
 /// The running part of a processor. A source implements this itself. Other processors get it from
 /// [`Transform`](super::Transform), [`Remote`](super::Remote) or [`Sink`](super::Sink).
 ///

@@ -68,7 +68,7 @@ fn attributes_are_checked_at_each_input_and_results_have_none_of_them() {
     finds(
         &tagged.replace("directory: left", "directory: 'left/${shop}'"),
         "missing-attribute: `left` reads `shop`, which is never there; \
-         it is missing on the path a -> match.unmatched_left -> left",
+         it is missing on the path a -> step -> match.unmatched_left -> left",
     );
     let by_input = tagged.replace("directory: left", "directory: '${error.input}'");
     assert_eq!(findings(&by_input.replace("match.unmatched_left", "match.failure")), [""; 0]);

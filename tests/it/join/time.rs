@@ -10,6 +10,10 @@ use crate::support::Scratch;
 const ONE: &str = r#"{"id":1}"#;
 const TWO: &str = r#"{"id":2}"#;
 
+const MORE: &str = "processors:
+  hold: {type: Hold}
+  c: {type: GetFile, properties: {directory: a, glob: none}}";
+
 fn within(time: &str) -> String {
     flow(&JSON.replace("1h", time))
 }
@@ -119,10 +123,25 @@ fn an_edit_keeps_the_waiting_records_unless_it_changes_the_key() {
     engine.until(|| scratch.count("t/b.success:match.right") == 1);
     engine.stop();
 
-    scratch.flow(&within("2h").replace("match", "renamed").replace("unrenamed", "unmatch"));
+    // With another name and other properties, it is another processor until `was` says otherwise.
+    let renamed = |time| within(time).replace("match", "renamed").replace("unrenamed", "unmatch");
+    scratch.flow(
+        &renamed("2h")
+            .replace(
+                "{from: b, to: renamed.right}",
+                "{from: b, to: hold}, {from: c, to: renamed.right}",
+            )
+            .replace("processors:", MORE),
+    );
+    let mut engine = scratch.start(&[]);
+    engine.until_logged("t/match has left the flow, but its state still holds records");
+    engine.stop().exits(0);
+
+    let renamed = |time| renamed(time).replace("type: JoinRecord", "type: JoinRecord, was: match");
+    scratch.flow(&renamed("2h"));
     let mut engine = scratch.start(&[]);
     engine.until(|| output(&scratch, "pairs") == [pair(ONE, ONE)]);
-    scratch.flow(&within("10ms").replace("match", "renamed").replace("unrenamed", "unmatch"));
+    scratch.flow(&renamed("10ms"));
     engine.signal(Signal::HUP);
     engine.until(|| output(&scratch, "left") == [TWO]);
 }

@@ -3,6 +3,7 @@
 //! | Key | Value, in bincode |
 //! |---|---|
 //! | `log` | The [`Log`] |
+//! | `holds_records` | Nothing. The key is there while any record is held. |
 //! | `record/` and a number of 8 bytes | A [`Held`] |
 //! | `key/` and a key | The number of each side's newest record with that key |
 //!
@@ -12,8 +13,8 @@
 
 use bincode::{Decode, Encode};
 
-use crate::processor::Result;
 use crate::processor::state::{State, decode, encode, unreadable};
+use crate::processor::{HOLDS_RECORDS, Result};
 
 const LOG: &[u8] = b"log";
 const RECORD: &[u8] = b"record/";
@@ -106,6 +107,7 @@ impl Log {
         let found_partner = !partners.is_empty();
         if self.count() == 0 {
             self.oldest = self.time;
+            state.set(HOLDS_RECORDS, Vec::new())?;
         }
         let previous = newest[side].replace(self.next);
         let held = Held {
@@ -154,6 +156,9 @@ impl Log {
             }
             state.remove(&record_key(self.first))?;
             self.first += 1;
+        }
+        if self.count() == 0 {
+            state.remove(HOLDS_RECORDS)?;
         }
         Ok(unmatched)
     }
