@@ -32,8 +32,13 @@ fn known_queues(memory: &Memory) -> BTreeSet<String> {
 
 impl Executor<'_> {
     /// The queue called `name`. `FLOW/INSTANCE.failure` gives those of the instance's dead-letter
-    /// queues that hold anything.
+    /// queues that hold anything, and `FLOW/PROCESSOR[bins]` those of the processor's bins.
     fn queues_named(&self, name: &str) -> Result<Vec<String>> {
+        let known = self.store.look(known_queues).into_iter();
+        let bins: Vec<_> = known.filter(|it| it != name && QueueName::shown(it) == name).collect();
+        if !bins.is_empty() {
+            return Ok(bins);
+        }
         let Err(unknown) = self.outline_of(name) else { return Ok(vec![name.into()]) };
         if let Some(queues) = name.strip_suffix(".failure").and_then(|it| self.held_by(it)) {
             return Ok(queues.into_iter().filter(|it| QueueName::is_dead_letters(it)).collect());
@@ -57,8 +62,10 @@ impl Executor<'_> {
             let is_own = |queue: &String| is_in(instances.of_queue(queue).as_deref(), name);
             known_queues(memory).into_iter().find(is_own)?;
             let held = memory.statuses().into_iter().filter(|it| it.depth.count > 0);
-            let mut held: Vec<_> = held.map(|queue| queue.name).filter(is_own).collect();
+            let mut held: Vec<_> =
+                held.map(|it| QueueName::shown(&it.name)).filter(is_own).collect();
             held.sort();
+            held.dedup();
             Some(held)
         })
     }
@@ -71,6 +78,7 @@ impl Executor<'_> {
                 let instances = Instances::of(memory);
                 let homes: BTreeSet<_> =
                     known.iter().filter_map(|it| instances.of_queue(it)).collect();
+                let known: BTreeSet<_> = known.iter().map(|it| QueueName::shown(it)).collect();
                 let known = known.iter().chain(&homes).map(String::as_str);
                 bail!(unknown("queue", name, known, "`flowfile status` lists the queues"));
             };

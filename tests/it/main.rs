@@ -6,6 +6,7 @@
 #![allow(clippy::unwrap_used, reason = "a test's helpers may panic, as the test does")]
 
 mod attempts;
+mod bins;
 mod brokers;
 mod cases;
 mod check;

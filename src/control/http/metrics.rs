@@ -124,10 +124,11 @@ impl Scrape {
     }
 
     fn queues(&mut self, summary: &Summary, overview: &Overview, flows: &Flows) {
-        // A processor's own queues are named after data, so they are added up.
+        // A processor's own queues are added up.
         let mut groups: BTreeMap<Labels, Vec<&QueueSummary>> = BTreeMap::new();
         let mut dead: BTreeMap<_, _> =
             summary.processors.iter().map(|it| (of_processor(it), 0.0)).collect();
+        let mut bins = Vec::new();
         for queue in &overview.status.queues {
             let Some(name) = QueueName::parse(&queue.held.name) else { continue };
             let shown = match name.kind {
@@ -135,11 +136,13 @@ impl Scrape {
                 _ => name,
             };
             groups.entry(of_queue(shown, queue.role)).or_default().push(&queue.held);
+            bins.extend(queue.open_bins.map(|count| (named(name.flow, name.from), count as f64)));
             if queue.role == QueueRole::DeadLetters {
                 dead.insert(named(name.flow, name.from), queue.held.count as f64);
             }
         }
         self.add(Gauge, "dead_letters", "Dead letters that the store holds.", dead);
+        self.add(Gauge, "open_bins", "The open bins of a merge.", bins);
         let mut each = |name, help, value: fn(&QueueSummary) -> u64| {
             let sum = |all: &[&QueueSummary]| all.iter().map(|it| value(it)).sum::<u64>() as f64;
             let samples = groups.iter().map(|(labels, all)| (labels.clone(), sum(all)));
@@ -152,7 +155,14 @@ impl Scrape {
 
         let now = jiff::Timestamp::now().as_millisecond();
         let ages: Vec<_> = flows.store().look(|memory| {
-            let age = |it: &&QueueSummary| Some(now - memory.first_resident(&it.name)?.entry_date);
+            let mut ages = BTreeMap::new();
+            for queue in memory.statuses() {
+                if let Some(first) = memory.first_resident(&queue.name) {
+                    let age = ages.entry(QueueName::shown(&queue.name)).or_insert(0);
+                    *age = (now - first.entry_date).max(*age);
+                }
+            }
+            let age = |it: &&QueueSummary| ages.get(&it.name).copied();
             let oldest = |all: &[&QueueSummary]| all.iter().filter_map(age).fold(0, i64::max);
             groups.iter().map(|(labels, all)| (labels.clone(), oldest(all) as f64 / 1e3)).collect()
         });

@@ -17,6 +17,7 @@
  * @property {number} swapped
  * @property {number} set_aside
  * @property {string} [reason]
+ * @property {number} [open_bins]
  *
  * @typedef {object} Sums What an instance of a sub-flow holds, at any depth.
  * @property {string} name `FLOW/INSTANCE`

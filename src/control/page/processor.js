@@ -106,7 +106,10 @@ function ownQueues(bind, name) {
     const anchor = html("a", { class: "clip", href: href(ofQueue(key)) }, visible(split(key).rest));
     return {
       element: html("li", { class: "row" }, anchor, count),
-      update: (it) => setText(count, number(it.count)),
+      update: (it) => {
+        const bins = it.open_bins ? ` in ${counted(it.open_bins, "open bin")}` : "";
+        setText(count, number(it.count) + bins);
+      },
     };
   });
   const element = section("Holds", list.element);

@@ -42,8 +42,7 @@ max_age: 5m
 ";
 
     fn describe(&self) -> Spec {
-        let (merged, inputs) = self.bins.declared();
-        Spec::records(&self.reader, &self.writer, [merged]).reads(inputs)
+        self.bins.declare(Spec::records(&self.reader, &self.writer, [self.bins.merged()]))
     }
 
     fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {

@@ -2,10 +2,13 @@
 
 use std::num::{NonZeroU64, NonZeroUsize};
 
+use super::reason::Reason;
 use crate::flow::{Duration, Name, Size};
 use crate::model::AttrType;
+use crate::processor::bins::REASON;
 use crate::processor::requests::TOKEN;
-use crate::processor::{Input, Relationship};
+use crate::processor::{Input, KeyPart, Relationship, Spec};
+use crate::store::Depth;
 
 #[derive(Clone, Debug, serde::Deserialize, schemars::JsonSchema)]
 pub(crate) struct Binning {
@@ -22,9 +25,9 @@ pub(crate) struct Binning {
     pub max_size: Option<Size>,
     /// Close a bin this long after its first FlowFile arrived.
     pub max_age: Option<Duration>,
-    /// The most bins that are open at once. The oldest bin is closed to make room.
-    #[serde(default = "crate::flow::defaults::number::<NonZeroUsize, 1000>")]
-    pub max_bins: NonZeroUsize,
+    /// The most bins that are open at once. To make room, the oldest bin closes early, with a warning in
+    /// the log. By default there is no limit.
+    pub max_bins: Option<NonZeroUsize>,
     /// Put the pieces of each split back together, in their order. If a piece is missing when the bin
     /// closes, the other pieces go to `failure`.
     #[serde(default)]
@@ -32,24 +35,48 @@ pub(crate) struct Binning {
 }
 
 impl Binning {
-    /// The relationship `success`, apart from its content, and the attributes that the bins read.
-    pub fn declared(&self) -> (Relationship, Vec<Input>) {
+    /// The relationship `success`, apart from its content.
+    pub fn merged(&self) -> Relationship {
         let mut by = self.by.clone();
-        let mut inputs: Vec<_> =
-            by.iter().map(|name| Input::Required(name.clone(), AttrType::String)).collect();
         if self.defragment {
             by.extend(["fragment.identifier".into(), "fragment.count".into()]);
-            inputs.extend([
-                Input::Required("fragment.identifier".into(), AttrType::String),
-                Input::Required("fragment.index".into(), AttrType::Int),
-                Input::Required("fragment.count".into(), AttrType::Int),
-            ]);
         }
-        let mut success = Relationship::success().merges(by).sets("merge.count", AttrType::Int);
+        let mut success = Relationship::success()
+            .merges(by)
+            .sets("merge.count", AttrType::Int)
+            .sets(REASON, Reason::attr_type());
         if self.waits_for_others() {
             success.longest_wait = self.max_age.map_or(std::time::Duration::MAX, |age| age.0);
         }
-        (success, inputs)
+        success
+    }
+
+    /// Adds to `spec` the attributes that the bins read, and their key.
+    pub fn declare(&self, mut spec: Spec) -> Spec {
+        let mut key = self.by.clone();
+        if self.defragment {
+            key.push("fragment.identifier".into());
+        }
+        spec = spec.reads(key.iter().map(|name| Input::Required(name.clone(), AttrType::String)));
+        if self.defragment {
+            let numbers = ["fragment.index", "fragment.count"];
+            spec = spec.reads(numbers.map(|name| Input::Required(name.into(), AttrType::Int)));
+        }
+        // With no key, a merge only makes batches, which each engine can do with its own share.
+        if key.is_empty() { spec } else { spec.gathers_by(key.into_iter().map(KeyPart::Attribute)) }
+    }
+
+    /// What a bin must hold to close when the input pauses. `None` if no bin closes then.
+    pub(super) fn minimum(&self) -> Option<Depth> {
+        if self.defragment || self.min_count.is_none() && self.min_size.is_none() {
+            return None;
+        }
+        let count = self.min_count.map_or(1, u64::from);
+        Some(Depth { count, bytes: self.min_size.map_or(0, |size| size.bytes()) })
+    }
+
+    pub(super) fn has_minimum(&self, depth: Depth) -> bool {
+        self.minimum().is_some_and(|least| depth.count >= least.count && depth.bytes >= least.bytes)
     }
 
     /// Whether a bin stays open until unrelated FlowFiles come.

@@ -1,28 +1,34 @@
-//! A merger's bins. Each is a durable queue of the processor's own, and an entry in its state.
+//! The bins that have a durable queue each. Only such a bin can be joined.
+//!
+//! Each also has an entry in the state, under the name of its queue, and all are kept in memory.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bincode::{Decode, Encode};
 use foldhash::HashMap;
 
+use super::reason::Reason;
 use crate::model::Order;
+use crate::processor::bins::OWN_QUEUE;
 use crate::processor::state::{decode, encode};
 use crate::processor::{Result, Session};
 use crate::store::{Depth, QueueRef};
 
-const BIN: &str = "bin ";
-
 #[derive(Default)]
 pub(super) struct Bins {
-    /// By their serial numbers, so the oldest is first, and the first to be closed.
-    pub open: BTreeMap<u64, Bin>,
+    /// By their serial numbers. A bin gets a new number when it closes.
+    open: BTreeMap<u64, Bin>,
     closed: BTreeMap<u64, Bin>,
+    /// The serial numbers of the open bins, by their keys and by when they were opened.
     by_key: HashMap<Vec<u8>, u64>,
+    by_age: BTreeSet<(i64, u64)>,
     /// Queues are used again, so there are no more of them than there were bins at one time.
     free_slots: Vec<u64>,
     slots: u64,
     last_serial: u64,
     order: Order,
+    /// How each key starts in the state.
+    settings: Vec<u8>,
 }
 
 pub(super) struct Bin {
@@ -42,11 +48,17 @@ struct BinState {
     is_closed: bool,
     /// Why its members go to `failure`.
     failure: Option<String>,
+    /// Entries of store format 1 end before this field.
+    reason: Option<Reason>,
 }
 
 impl Bin {
     pub fn failure(&self) -> Option<&str> {
         self.state.failure.as_deref()
+    }
+
+    pub fn reason(&self) -> Reason {
+        self.state.reason.unwrap_or(Reason::Unknown)
     }
 
     fn save(&self, session: &mut Session) -> Result<()> {
@@ -55,16 +67,18 @@ impl Bin {
 }
 
 impl Bins {
-    /// Loads the bins. A bin whose key does not start with `kind` was filled under other settings, and
-    /// is closed. So is a queue that has no entry in the state.
-    pub fn load(order: Order, kind: &[u8], session: &Session) -> Result<Self> {
-        let slot_of = |name: &str| name.strip_prefix(BIN)?.parse::<u64>().ok();
+    /// Loads the bins. A bin that was filled under other `settings` is closed. So is a queue that has
+    /// no entry in the state.
+    pub fn load(order: Order, settings: &[u8], session: &Session) -> Result<Self> {
+        let slot_of = |name: &str| name.strip_prefix(OWN_QUEUE)?.parse::<u64>().ok();
         let held = session.own_queues().into_iter().filter_map(|name| slot_of(&name));
-        let mut states: BTreeMap<_, _> = held.map(|slot| (slot, BinState::default())).collect();
-        for (name, value) in session.state_entries(BIN.as_bytes()) {
-            let slot = slot_of(&String::from_utf8_lossy(&name));
+        let unknown = || BinState { is_closed: true, ..BinState::default() };
+        let mut states: BTreeMap<_, _> = held.map(|slot| (slot, unknown())).collect();
+        for (name, mut value) in session.state_entries(OWN_QUEUE.as_bytes()) {
+            // An entry that has no `reason` reads this byte as `None`.
+            value.push(0);
             let state = decode::<BinState>(&value)?;
-            if let Some(slot) = slot {
+            if let Some(slot) = slot_of(&String::from_utf8_lossy(&name)) {
                 states.insert(slot, state);
             }
         }
@@ -72,14 +86,22 @@ impl Bins {
         let free_slots = (0..slots).rev().filter(|slot| !states.contains_key(slot)).collect();
         let last_serial = states.values().map(|state| state.serial).max().unwrap_or(0);
         let mut bins = Self { free_slots, slots, last_serial, order, ..Self::default() };
+        bins.settings = settings.into();
         for (slot, mut state) in states {
             if state.serial == 0 {
                 state.serial = bins.next_serial();
             }
-            state.is_closed |= !state.key.starts_with(kind);
+            if !state.is_closed && !state.key.starts_with(settings) {
+                state.is_closed = true;
+                state.reason = Some(Reason::FlowChanged);
+            }
             bins.insert(slot, state, session)?;
         }
         Ok(bins)
+    }
+
+    pub fn open_count(&self) -> usize {
+        self.open.len()
     }
 
     /// The serial number of the open bin for `key`.
@@ -91,32 +113,33 @@ impl Bins {
         self.open.get_mut(&serial).expect("only open bins are looked up")
     }
 
-    /// The serial number of the oldest open bin, and when it was opened.
-    pub fn oldest(&self) -> Option<(u64, i64)> {
-        self.open.first_key_value().map(|(serial, bin)| (*serial, bin.state.opened))
+    /// When the oldest open bin was opened, and its serial number.
+    pub fn oldest(&self) -> Option<(i64, u64)> {
+        self.by_age.first().copied()
     }
 
-    /// The serial numbers of the open bins that hold at least `least`.
-    pub fn holding(&self, least: Depth) -> Vec<u64> {
-        let holds = |it: Depth| it.count >= least.count && it.bytes >= least.bytes;
-        self.open.iter().filter(|(_, bin)| holds(bin.depth)).map(|(serial, _)| *serial).collect()
+    /// The serial numbers of the open bins whose depth is `wanted`.
+    pub fn holding(&self, wanted: impl Fn(Depth) -> bool) -> Vec<u64> {
+        self.open.iter().filter(|(_, bin)| wanted(bin.depth)).map(|(serial, _)| *serial).collect()
     }
 
-    pub fn start(&mut self, key: &[u8], session: &mut Session) -> Result<u64> {
+    /// Starts an empty bin, whose age counts from `opened`.
+    pub fn start(&mut self, key: &[u8], opened: i64, session: &mut Session) -> Result<u64> {
         let slot = self.free_slots.pop().unwrap_or(self.slots);
         self.slots = self.slots.max(slot + 1);
         let serial = self.next_serial();
-        let state =
-            BinState { serial, key: key.into(), opened: session.now(), ..BinState::default() };
-        self.insert(slot, state, session)?;
+        let key = [&self.settings, key].concat();
+        self.insert(slot, BinState { serial, key, opened, ..BinState::default() }, session)?;
         self.get(serial).save(session)?;
         Ok(serial)
     }
 
-    pub fn close(&mut self, serial: u64, session: &mut Session) -> Result<()> {
+    pub fn close(&mut self, serial: u64, reason: Reason, session: &mut Session) -> Result<()> {
         let Some(mut bin) = self.open.remove(&serial) else { return Ok(()) };
-        self.by_key.remove(&bin.state.key);
+        self.by_key.remove(&bin.state.key[self.settings.len()..]);
+        self.by_age.remove(&(bin.state.opened, serial));
         bin.state.is_closed = true;
+        bin.state.reason = Some(reason);
         bin.state.serial = self.next_serial();
         bin.save(session)?;
         self.closed.insert(bin.state.serial, bin);
@@ -128,9 +151,9 @@ impl Bins {
         self.closed.values().next()
     }
 
-    pub fn fail_first_closed(&mut self, reason: String, session: &mut Session) -> Result<()> {
+    pub fn fail_first_closed(&mut self, failure: String, session: &mut Session) -> Result<()> {
         let Some(bin) = self.closed.values_mut().next() else { return Ok(()) };
-        bin.state.failure = Some(reason);
+        bin.state.failure = Some(failure);
         bin.save(session)
     }
 
@@ -145,7 +168,8 @@ impl Bins {
     fn insert(&mut self, slot: u64, state: BinState, session: &Session) -> Result<()> {
         let queue = session.own_queue(&name(slot), &self.order)?;
         if !state.is_closed {
-            self.by_key.insert(state.key.clone(), state.serial);
+            self.by_key.insert(state.key[self.settings.len()..].into(), state.serial);
+            self.by_age.insert((state.opened, state.serial));
         }
         let bins = if state.is_closed { &mut self.closed } else { &mut self.open };
         bins.insert(state.serial, Bin { depth: queue.depth(), queue, slot, state });
@@ -159,5 +183,5 @@ impl Bins {
 }
 
 fn name(slot: u64) -> String {
-    format!("{BIN}{slot}")
+    format!("{OWN_QUEUE}{slot}")
 }

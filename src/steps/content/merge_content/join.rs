@@ -1,7 +1,9 @@
 //! Making one FlowFile of a bin. Members stream past, so a bin of any size takes bounded memory.
 
 use super::merger::Merger;
+use super::reason::Reason;
 use crate::model::FlowFile;
+use crate::processor::bins::REASON;
 use crate::processor::changes::{Changes, Origin};
 use crate::processor::{Error, Relationship, Result, Route, Session, conform, formulas};
 use crate::store::{self, Event, Note, QueueRef, Taken};
@@ -15,13 +17,18 @@ pub(super) enum Joined {
 }
 
 impl Merger {
-    pub(super) fn join(&self, queue: &QueueRef, session: &mut Session) -> Result<Joined> {
+    pub(super) fn join(
+        &self,
+        queue: &QueueRef,
+        reason: Reason,
+        session: &mut Session,
+    ) -> Result<Joined> {
         let taken = session.store().take_all(queue)?;
         let mut step = Changes::new(session.wiring);
-        match self.gather(&taken, &mut step, session) {
+        match self.gather(&taken, reason, &mut step, session) {
             Ok(true) => {}
             Ok(false) => return Ok(Joined::TryAgain),
-            Err(Error::BadData(reason)) => return Ok(Joined::Failed(reason)),
+            Err(Error::BadData(failure)) => return Ok(Joined::Failed(failure)),
             Err(error) => return Err(error),
         }
         session.changes.append_step(&mut step)?;
@@ -31,13 +38,19 @@ impl Merger {
     }
 
     /// Puts the merged FlowFile and its members in `step`. False if a swap file is damaged.
-    fn gather(&self, taken: &Taken, step: &mut Changes, session: &Session) -> Result<bool> {
+    fn gather(
+        &self,
+        taken: &Taken,
+        reason: Reason,
+        step: &mut Changes,
+        session: &Session,
+    ) -> Result<bool> {
         let crashes = &session.wiring.common.crashes;
         let mut joining = self.joiner.begin(taken, session)?;
         let original =
             session.wiring.spec.relationship(Relationship::ORIGINAL).expect("a merger has it");
         let mut merged = session.create();
-        let mut set = FragmentSet::default();
+        let mut set = FragmentSet { seen: 0, count: 0, first: 0, reason };
         let mut count = 0u64;
         let keeps_originals = !session.wiring.outlets[original].queues.is_empty();
         for member in taken.all() {
@@ -48,8 +61,8 @@ impl Merger {
             // The frame names members in swap files by their files, not one by one.
             let index = place.map(|place| session.next_input() + place);
             match crashes.run(&member, || joining.check(&member)) {
-                Err(Error::BadData(reason)) if !self.config.defragment => {
-                    step.fail(&member, index, &reason);
+                Err(Error::BadData(failure)) if !self.config.defragment => {
+                    step.fail(&member, index, &failure);
                     step.spill_if_large()?;
                     continue;
                 }
@@ -80,6 +93,7 @@ impl Merger {
             set.check_whole()?;
             taken.swap_files().for_each(|file| step.note(&Note::MadeOf(file), merged.id));
             merged.set("merge.count", itoa::Buffer::new().format(count));
+            merged.set(REASON, reason.word());
             joining.finish(&mut merged, step)?;
             step.check(&merged, Route::SUCCESS)?;
             conform::assert_declared(session.wiring, None, &merged, Route::SUCCESS);
@@ -110,12 +124,13 @@ fn keep_common(merged: &mut FlowFile, member: &FlowFile, is_first: bool) {
 }
 
 /// The pieces of one split, as they come by in the order of their indexes.
-#[derive(Default)]
 struct FragmentSet {
     seen: u64,
     count: u64,
     /// The first index: 0, or 1 as some other tools count.
     first: u64,
+    /// Why their bin closed.
+    reason: Reason,
 }
 
 impl FragmentSet {
@@ -145,7 +160,10 @@ impl FragmentSet {
         Ok(())
     }
 
-    fn broken(&self, how: String) -> Error {
+    fn broken(&self, mut how: String) -> Error {
+        if self.reason != Reason::Complete {
+            how += &format!("; the bin closed with the reason `{}`", self.reason.word());
+        }
         Error::BadData(format!("the set of {} pieces is not whole: {how}", self.count))
     }
 }

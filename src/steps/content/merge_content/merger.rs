@@ -1,39 +1,56 @@
-//! The running part of a merge. A transaction either fills bins or emits the closed ones.
+//! The running part of a merge.
+//!
+//! A transaction does one of three things. It fills bins, it moves closed bins out of the shared
+//! queues, or it joins closed bins.
 
 use std::time::Duration;
 
 use super::bins::Bins;
 use super::join::Joined;
+use super::key::BinKey;
+use super::reason::Reason;
+use super::shared::SharedBins;
 use super::{Binning, Joiner};
-use crate::model::{AttrType, FlowFile, Order};
-use crate::processor::changes::Origin;
+use crate::model::{AttrType, Order};
+use crate::processor::bins::OPEN_BINS;
 use crate::processor::state::encode;
 use crate::processor::{Next, Processor, Result, Session};
-use crate::store::{Depth, QueueRef};
+use crate::store::QueueRef;
 
 /// A transaction emits no further bin once it has this many members.
 const MOST_MEMBERS: u32 = 10_000;
+/// The most shared bins that one transaction closes for their age or their minimum.
+const MOST_CLOSED: usize = 1000;
 
 pub(crate) struct Merger {
-    pub config: Binning,
-    pub joiner: Box<dyn Joiner>,
-    separator_len: u64,
-    bins: Bins,
-    /// The attributes that make a bin's key.
-    by: Vec<String>,
-    /// How every key starts. It identifies the settings that the bin was filled under.
-    kind: Vec<u8>,
+    pub(super) config: Binning,
+    pub(super) joiner: Box<dyn Joiner>,
+    pub(super) separator_len: u64,
+    pub(super) key: BinKey,
+    pub(super) bins: Bins,
+    pub(super) shared: SharedBins,
+    /// How many bins `max_bins` has closed.
+    pub(super) evicted: u64,
+    /// Filling and moving take turns, so that neither waits long for the other.
+    moves_next: bool,
+    /// The number of open bins as the state has it, once that is known.
+    saved_count: Option<usize>,
 }
 
 impl Merger {
     /// `joiner` puts `separator_len` bytes between two members.
     pub fn new(config: &Binning, joiner: Box<dyn Joiner>, separator_len: u64) -> Self {
-        let mut by: Vec<_> = config.by.iter().map(|name| name.to_string()).collect();
-        if config.defragment {
-            by.extend(["fragment.identifier".into(), "fragment.count".into()]);
+        Self {
+            config: config.clone(),
+            joiner,
+            separator_len,
+            key: BinKey::new(config),
+            bins: Bins::default(),
+            shared: SharedBins::default(),
+            evicted: 0,
+            moves_next: false,
+            saved_count: None,
         }
-        let kind = encode(&(config.defragment, &by));
-        Self { config: config.clone(), joiner, separator_len, bins: Bins::default(), by, kind }
     }
 }
 
@@ -43,35 +60,22 @@ impl Processor for Merger {
         let compare_as = AttrType::Int;
         let by_index = Order::Attribute { name, compare_as, descending: false };
         let order = if self.config.defragment { by_index } else { Order::Fifo };
-        self.bins = Bins::load(order, &self.kind, session)?;
+        self.bins = Bins::load(order, &self.key.settings, session)?;
+        let minimum = self.config.minimum().map(|least| (least.count, least.bytes));
+        self.shared = SharedBins::load(encode(&(&self.key.settings, minimum)), session)?;
         Ok(())
     }
 
     fn run(&mut self, session: &mut Session) -> Result<Next> {
-        // Pieces that are waiting may yet complete their set, however long the engine was down.
-        let may_age = !self.config.defragment || session.limits.inlet.is_none();
-        let is_finishing = session.limits.finishing && session.limits.inlet.is_none();
-        while let Some((serial, opened)) = self.bins.oldest()
-            && (is_finishing || may_age && self.time_left(opened, session) == Some(Duration::ZERO))
-        {
-            self.bins.close(serial, session)?;
+        if self.shared.is_abandoned() {
+            self.shared.clear_some(session)?;
+        } else {
+            self.work(session)?;
         }
-        if session.limits.inlet.is_none() {
-            self.at_minimum()
-                .into_iter()
-                .try_for_each(|serial| self.bins.close(serial, session))?;
-        }
-        match self.bins.first_closed() {
-            Some(_) => self.emit_closed(session)?,
-            None => self.fill(session)?,
-        }
-        let oldest = self.bins.oldest();
-        let is_due = session.limits.finishing && oldest.is_some() || !self.at_minimum().is_empty();
-        if self.bins.first_closed().is_some() || is_due {
-            return Ok(Next::Now);
-        }
-        let time_left = oldest.and_then(|(_, opened)| self.time_left(opened, session));
-        Ok(time_left.map_or(Next::Idle, Next::After))
+        let next = self.next(session)?;
+        self.shared.save(session)?;
+        self.save_count(session)?;
+        Ok(next)
     }
 
     fn is_repeatable(&self) -> bool {
@@ -80,74 +84,102 @@ impl Processor for Merger {
 }
 
 impl Merger {
-    /// The bins that close once the input pauses.
+    pub(super) fn open_count(&self) -> usize {
+        self.bins.open_count() + self.shared.open_count()
+    }
+
+    fn work(&mut self, session: &mut Session) -> Result<()> {
+        let abandoned = self.shared.abandoned_queue();
+        let is_paused = !session.has_input() && abandoned.is_none();
+        let expiry = self.expiry(is_paused, session);
+        while let Some((until, reason)) = expiry
+            && let Some((opened, serial)) = self.bins.oldest()
+            && opened <= until
+        {
+            self.bins.close(serial, reason, session)?;
+        }
+        if is_paused {
+            for serial in self.at_minimum() {
+                self.bins.close(serial, Reason::Minimum, session)?;
+            }
+        }
+        if self.bins.first_closed().is_some() {
+            return self.emit_closed(session);
+        }
+        if self.shared.is_behind() || self.moves_next && self.shared.has_leaving() {
+            self.moves_next = false;
+            return self.shared.move_out(&mut self.bins, &self.key, session);
+        }
+        self.moves_next = true;
+        if let Some((until, reason)) = expiry
+            && self.shared.close_oldest(until, MOST_CLOSED, reason, session)?
+            && self.shared.oldest(session)?.is_some_and(|opened| opened <= until)
+        {
+            // A bin that is past its age must get no more members.
+            return Ok(());
+        }
+        match abandoned {
+            Some(queue) => self.refill(&queue, session),
+            None if is_paused => self.shared.close_ready(MOST_CLOSED, session),
+            None => self.fill(session),
+        }
+    }
+
+    /// The latest time of opening for which a bin closes now, and why it does.
+    fn expiry(&self, is_paused: bool, session: &Session) -> Option<(i64, Reason)> {
+        if is_paused && session.limits.finishing {
+            return Some((i64::MAX, Reason::EndOfInput));
+        }
+        // Pieces that are waiting may yet complete their set, however long the engine was down.
+        let age = self.config.max_age.filter(|_| is_paused || !self.config.defragment)?;
+        let age = i64::try_from(age.as_millis()).unwrap_or(i64::MAX);
+        Some((session.now().saturating_sub(age), Reason::MaxAge))
+    }
+
+    /// The bins with a queue of their own that close once the input pauses.
     fn at_minimum(&self) -> Vec<u64> {
-        let Binning { min_count, min_size, defragment, .. } = self.config;
-        if defragment || min_count.is_none() && min_size.is_none() {
+        if self.config.minimum().is_none() {
             return Vec::new();
         }
-        let count = min_count.map_or(1, u64::from);
-        let bytes = min_size.map_or(0, |it| it.bytes());
-        self.bins.holding(Depth { count, bytes })
+        self.bins.holding(|depth| self.config.has_minimum(depth))
     }
 
-    fn time_left(&self, opened: i64, session: &Session) -> Option<Duration> {
+    fn next(&mut self, session: &mut Session) -> Result<Next> {
+        if self.bins.first_closed().is_some()
+            || self.shared.is_abandoned()
+            || self.shared.abandoned_queue().is_some()
+            || self.shared.has_leaving()
+            || session.limits.finishing && self.open_count() > 0
+            || !self.at_minimum().is_empty()
+            || self.shared.has_ready(session)?
+        {
+            return Ok(Next::Now);
+        }
+        let Some(max_age) = self.config.max_age else { return Ok(Next::Idle) };
+        let own = self.bins.oldest().map(|(opened, _)| opened);
+        let Some(opened) = own.into_iter().chain(self.shared.oldest(session)?).min() else {
+            return Ok(Next::Idle);
+        };
         let age = Duration::from_millis((session.now() - opened).max(0) as u64);
-        self.config.max_age.map(|most| most.saturating_sub(age))
+        Ok(Next::After(max_age.saturating_sub(age)))
     }
 
-    fn fill(&mut self, session: &mut Session) -> Result<()> {
-        let Some((taken, from)) = session.take(session.room())? else { return Ok(()) };
-        let mut key = self.kind.clone();
-        for at in 0..taken.len() {
-            let flowfile = taken.get(at);
-            if session.changes.admit(&from, flowfile, at as u32) {
-                key.truncate(self.kind.len());
-                for value in self.by.iter().map(|name| flowfile.get(name)) {
-                    // Neither byte occurs in text, so no two lists of values share a key.
-                    key.extend(value.as_deref().map_or(&[0xFE][..], str::as_bytes));
-                    key.push(0xFF);
-                }
-                self.add(flowfile, at as u32, &key, session)?;
-            }
+    /// Keeps the number of open bins in the state, where `status` reads it.
+    fn save_count(&mut self, session: &mut Session) -> Result<()> {
+        let count = self.open_count();
+        if self.saved_count.replace(count) == Some(count) {
+            return Ok(());
         }
-        let all = taken.len();
-        session.consume_input(taken, all);
-        Ok(())
-    }
-
-    fn add(&mut self, member: &FlowFile, at: u32, key: &[u8], session: &mut Session) -> Result<()> {
-        let config = &self.config;
-        let bins = &mut self.bins;
-        let len = member.content().len();
-        let max_size = config.max_size.map_or(u64::MAX, |size| size.bytes());
-        let mut found = bins.find(key);
-        if let Some(serial) = found {
-            let depth = bins.get(serial).depth;
-            if depth.bytes + depth.count * self.separator_len + len > max_size {
-                bins.close(serial, session)?;
-                found = None;
-            }
+        let key = OPEN_BINS.as_bytes();
+        let value = (count > 0).then(|| count.to_string().into_bytes());
+        let state = session.keyed();
+        if state.get(key)? == value {
+            return Ok(());
         }
-        while let Some((oldest, _)) = bins.oldest()
-            && found.is_none()
-            && bins.open.len() >= config.max_bins.get()
-        {
-            bins.close(oldest, session)?;
+        match value {
+            Some(value) => state.set(key, value),
+            None => state.remove(key),
         }
-        let serial = found.map_or_else(|| bins.start(key, session), Ok)?;
-        let bin = bins.get(serial);
-        session.changes.keep(&bin.queue, member.clone(), Origin::input(at));
-        bin.depth.count += 1;
-        bin.depth.bytes += len;
-        let pieces = || super::join::number(member, "fragment.count").unwrap_or(0);
-        if config.max_count.is_some_and(|most| bin.depth.count >= most.get())
-            || config.defragment && bin.depth.count >= pieces()
-            || bin.depth.bytes + (bin.depth.count - 1) * self.separator_len >= max_size
-        {
-            bins.close(serial, session)?;
-        }
-        Ok(())
     }
 
     fn emit_closed(&mut self, session: &mut Session) -> Result<()> {
@@ -156,15 +188,15 @@ impl Merger {
             && session.next_input() < MOST_MEMBERS
         {
             let queue = bin.queue.clone();
-            if let Some(reason) = bin.failure() {
-                if fail_some(&queue, reason, session)? {
+            if let Some(failure) = bin.failure() {
+                if fail_some(&queue, failure, session)? {
                     self.bins.remove_first_closed(session);
                 }
                 break;
             }
-            match self.join(&queue, session)? {
+            match self.join(&queue, bin.reason(), session)? {
                 Joined::Done => self.bins.remove_first_closed(session),
-                Joined::Failed(reason) => self.bins.fail_first_closed(reason, session)?,
+                Joined::Failed(failure) => self.bins.fail_first_closed(failure, session)?,
                 Joined::TryAgain => break,
             }
             // The history must have the columns that each file was written with.

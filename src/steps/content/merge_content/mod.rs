@@ -3,11 +3,15 @@
 mod binning;
 mod bins;
 mod concatenation;
+mod fill;
 mod header;
 mod join;
 mod joiner;
+mod key;
 mod member;
 mod merger;
+mod reason;
+mod shared;
 
 use std::sync::Arc;
 
@@ -25,7 +29,16 @@ use crate::processor::{Config, Gives, Lines, Processor, Relationship, Setup, Spe
 ///
 /// A bin closes at the first limit that it reaches, and at the end of `run --once`. The FlowFiles in a
 /// bin are its members. The result keeps the attributes that are equal in all members. If their
-/// filenames differ, the result gets a new `filename`.
+/// filenames differ, the result gets a new `filename`. Any number of bins can be open.
+///
+/// The attribute `merge.reason` says why the bin closed:
+///
+/// - `max_count`, `max_size`, `max_age` or `max_bins`: it reached that limit.
+/// - `minimum`: it had `min_count` and `min_size`, and no more input was waiting.
+/// - `complete`: it had all the pieces of a split.
+/// - `end_of_input`: `run --once` or a flow test ended.
+/// - `flow_changed`: an edit changed `by` or `defragment`.
+/// - `unknown`: the state was reset, or an earlier release closed the bin.
 ///
 /// With no `separator`, the way of joining depends on the content:
 ///
@@ -63,12 +76,8 @@ separator: "\n"
 "#;
 
     fn describe(&self) -> Spec {
-        let (merged, inputs) = self.bins.declared();
-        Spec::transform([
-            merged.gives(self.joined()).with_lines(Lines::Regrouped),
-            Relationship::original(),
-        ])
-        .reads(inputs)
+        let merged = self.bins.merged().gives(self.joined()).with_lines(Lines::Regrouped);
+        self.bins.declare(Spec::transform([merged, Relationship::original()]))
     }
 
     fn build(self: Arc<Self>, setup: &Setup) -> Box<dyn Processor> {
