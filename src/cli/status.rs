@@ -14,7 +14,8 @@ use crate::processor::Registry;
 
 /// Show the queues and dead letters, whether or not an engine is running
 ///
-/// An instance of a sub-flow is one line, which adds up the queues of its steps.
+/// An instance of a sub-flow is one line, which adds up the queues of its steps. The bins of a
+/// processor are one line too.
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// Print JSON, with every queue
@@ -59,6 +60,11 @@ fn write(out: &mut impl Write, overview: &Overview, opened: &Opened) -> std::io:
     let queued = count(all - status.dead_letters, "FlowFile");
     writeln!(out, "\n{queued} queued, {}.", count(status.dead_letters, "dead letter"))?;
     writeln!(out, "{} engine is running.", if *running { "An" } else { "No" })?;
+    for partitions in &status.partitions {
+        let when = if *running { "" } else { ", when it last ran" };
+        let description = without_controls(&partitions.description);
+        writeln!(out, "{}{when}: {description}.", partitions.processor)?;
+    }
     for waiting in &status.waiting {
         writeln!(out, "{} is waiting: {}", waiting.processor, without_controls(&waiting.reason))?;
     }
@@ -90,7 +96,9 @@ fn queue_rows(status: &Status, closed: &[&InstanceStatus]) -> Vec<Row> {
             (QueueRole::DeadLetters, None) => "dead letters".into(),
             (QueueRole::Parked, _) => "parked: nothing in a running flow reads this queue".into(),
             (QueueRole::Draining, _) => "draining: its connection was removed".into(),
-            (QueueRole::Connection | QueueRole::Internal, _) => String::new(),
+            (QueueRole::Connection | QueueRole::Internal, _) => {
+                queue.open_bins.map_or(String::new(), |bins| count(bins, "open bin"))
+            }
         };
         let name = held.name.clone();
         rows.push([name, number(held.count), size(held.bytes), number(held.swapped), note]);

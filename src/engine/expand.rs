@@ -1,7 +1,8 @@
 //! Turns `via` and `lease` into ordinary processors, so that the rest of the engine knows neither.
 //!
 //! A connection with `via` becomes a queue, a sender, a receiver and another queue. The two ends
-//! are named `SERVICE/send/...` and `SERVICE/receive/...`.
+//! are named `SERVICE/send/...` and `SERVICE/receive/...`. With `by`, the broker has other queues, and
+//! so the receiver has another name: `SERVICE/receive-by/...`.
 //!
 //! A broker may still hold FlowFiles when an edit removes their connection. So the store keeps a
 //! [`ViaRecord`] of each `via` connection, and the receiver stays in the flow until it finds the
@@ -56,6 +57,9 @@ pub(crate) struct ViaRecord {
     /// The named input of `to`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     input: Option<String>,
+    /// Whether the connection has `by`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_keyed: bool,
     /// What `to` is called now.
     pub into: String,
 }
@@ -87,7 +91,8 @@ impl Expanded {
     /// Ends connection `number` at a new sender, and adds a connection from a new receiver.
     fn split_at_broker(&mut self, number: usize, broker: &CheckedBroker) {
         let flow = Arc::make_mut(&mut self.flow);
-        let whole = CheckedConnection { via: None, ..flow.connections()[number].clone() };
+        let mut whole = CheckedConnection { via: None, ..flow.connections()[number].clone() };
+        let by = whole.by.take();
         let from = &flow.processors()[whole.from];
         let to = &flow.processors()[whole.to];
         let record = ViaRecord {
@@ -96,12 +101,13 @@ impl Expanded {
             relationship: from.spec.relationships[whole.relationship].name.to_string(),
             to: to.name.clone(),
             input: to.spec.input_name(whole.input).map(Into::into),
+            is_keyed: by.is_some(),
             into: to.name.clone(),
         };
         let in_loop = from.in_loop.filter(|_| from.in_loop == to.in_loop);
         let expects = if flow.mode() == Mode::Strict { expectations(&whole) } else { Vec::new() };
         let limit = whole.back_pressure;
-        let via = ViaConnection { limit, expects, is_left: false, ..record.via(flow) };
+        let via = ViaConnection { by, limit, expects, is_left: false, ..record.via(flow) };
         let [sender, receiver] = ends(flow, &record, via, broker, &whole.facts);
         let sends = add(flow, CheckedProcessor { in_loop, ..sender });
         let receives = add(flow, CheckedProcessor { in_loop, sender: Some(sends), ..receiver });
@@ -134,6 +140,9 @@ impl Expanded {
         let into = destination.name.clone();
         let facts = destination.facts_at(input).clone();
         let [_, receiver] = ends(flow, &record, record.via(flow), broker, &facts);
+        let sender = keyed_sender(&self.current, &record, &into)
+            .and_then(|name| flow.processors().iter().position(|processor| processor.name == name));
+        let (to, input) = sender.map_or((to, input), |sender| (sender, None));
         let inbound = CheckedConnection {
             from: add(flow, receiver),
             relationship: 0,
@@ -186,6 +195,14 @@ impl ViaRecord {
         actors.filter_map(|actor| from_json(memory.state_value(actor, &key)?).ok()).collect()
     }
 
+    /// The receiver's full name, and what it last said of its partitions.
+    pub fn partitions(&self, memory: &Memory, flow: &str) -> Option<(String, String)> {
+        let actor = format!("{flow}/{}", self.receiver());
+        let key = format!("{RECEIVER}/{}", ViaConnection::PARTITIONS_KEY);
+        let text = String::from_utf8_lossy(memory.state_value(&actor, key.as_bytes())?).into();
+        Some((actor, text))
+    }
+
     /// What its queue would be called without `via`.
     pub fn queue(&self, flow: &str) -> String {
         let kind = QueueKind::Connection {
@@ -201,7 +218,7 @@ impl ViaRecord {
     }
 
     fn receiver(&self) -> String {
-        self.end("receive")
+        self.end(if self.is_keyed { "receive-by" } else { "receive" })
     }
 
     /// `SERVICE/VERB/FROM/TO`, with the relationship after `FROM` unless it is `success`, and
@@ -226,8 +243,18 @@ impl ViaRecord {
         let identity =
             [flow.name(), &self.from, &self.relationship, &self.target()].map(String::from);
         let service = self.service.clone();
-        ViaConnection { service, identity, limit: None, expects: Vec::new(), is_left: true }
+        let by = self.is_keyed.then(Vec::new);
+        ViaConnection { service, identity, by, limit: None, expects: Vec::new(), is_left: true }
     }
+}
+
+/// The name of the sender with `by` that now leads where the `removed` connection led. What the broker
+/// still holds must go through that sender, to reach the engine that has its key.
+fn keyed_sender(current: &[ViaRecord], removed: &ViaRecord, into: &str) -> Option<String> {
+    let leads_there = |it: &&ViaRecord| it.is_keyed && it.to == into && it.input == removed.input;
+    let has_other_start =
+        |it: &&ViaRecord| it.from != removed.from || it.relationship != removed.relationship;
+    current.iter().filter(leads_there).min_by_key(has_other_start).map(|it| it.end("send"))
 }
 
 /// The processor and named input that FlowFiles are bound for, if the one called `name` is a sender; else `name`.

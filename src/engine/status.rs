@@ -5,9 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::Flows;
+use super::expand::ViaRecord;
 use super::outline::{Outline, Standing, save_state};
 use super::queue_name::{QueueKind, QueueName};
 use super::summary::QueueSummary;
+use crate::processor::bins::{ALL_QUEUES, OPEN_BINS};
 use crate::processor::changes::reason_of;
 use crate::processor::wiring::Common;
 use crate::store::{self, Memory};
@@ -23,6 +25,16 @@ pub(crate) struct Status {
     /// The processors of a running engine that are retrying after a transient error.
     #[serde(default)]
     pub waiting: Vec<Waiting>,
+    /// For each connection with `via` and `by`, this engine's part as it last ran.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub partitions: Vec<Partitions>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Partitions {
+    /// The receiver, as `FLOW/PROCESSOR`.
+    pub processor: String,
+    pub description: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,6 +52,9 @@ pub(crate) struct Queue {
     /// The reason of the first dead letter.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// For the one entry that sums up a processor's bins.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub open_bins: Option<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,7 +66,7 @@ pub(crate) enum QueueRole {
     /// Nothing takes from it since an edit, or since its flow was removed.
     Parked,
     DeadLetters,
-    /// A bin or an outbox.
+    /// A processor's bins, or its outbox.
     Internal,
 }
 
@@ -65,11 +80,21 @@ impl Status {
         let queue = |(name, held): (String, QueueSummary)| {
             let role = role(&name, &outlines).unwrap_or(QueueRole::Parked);
             let first = memory.first_resident(&name).filter(|_| role == QueueRole::DeadLetters);
-            Queue { held, role, reason: first.map(reason_of) }
+            let open_bins = open_bins(&name, memory, &outlines);
+            Queue { held, role, reason: first.map(reason_of), open_bins }
         };
         let queues: Vec<_> = by_name.into_iter().map(queue).collect();
         let dead = queues.iter().filter(|queue| queue.role == QueueRole::DeadLetters);
-        Self { dead_letters: dead.map(|queue| queue.held.count).sum(), queues, waiting: Vec::new() }
+        let dead_letters = dead.map(|queue| queue.held.count).sum();
+        let mut partitions = Vec::new();
+        for flow in outlines.keys() {
+            for record in ViaRecord::all(memory, flow) {
+                if let Some((processor, description)) = record.partitions(memory, flow) {
+                    partitions.push(Partitions { processor, description });
+                }
+            }
+        }
+        Self { queues, dead_letters, waiting: Vec::new(), partitions }
     }
 
     pub fn of_running(flows: &Flows) -> Self {
@@ -91,6 +116,14 @@ pub(super) fn park_absent(flows: &Flows) -> store::Result<()> {
     let mut absent =
         flows.store().look(Outline::all).into_keys().filter(|it| !running.contains(it));
     absent.try_for_each(|flow| set_parked(&flows.common, &flow, true))
+}
+
+fn open_bins(queue: &str, memory: &Memory, outlines: &BTreeMap<String, Outline>) -> Option<u64> {
+    let name = QueueName::parse(queue).filter(|name| name.kind == QueueKind::Own(ALL_QUEUES))?;
+    let type_name = outlines.get(name.flow)?.processors.get(name.from)?;
+    let actor = format!("{}/{}", name.flow, name.from);
+    let count = memory.state_value(&actor, format!("{type_name}/{OPEN_BINS}").as_bytes());
+    count.map_or(Some(0), |count| str::from_utf8(count).ok()?.parse().ok())
 }
 
 fn role(queue: &str, outlines: &BTreeMap<String, Outline>) -> Option<QueueRole> {

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::{Processor, Requirement};
+use super::{Processor, Requirement, Session};
 use crate::flow::BackPressure;
 
 pub(crate) trait Broker: Send + Sync {
@@ -31,6 +31,8 @@ pub(crate) struct ViaConnection {
     /// What all engines know it by: the flow, the processor and relationship that feed it, and the
     /// processor that takes from it.
     pub identity: [String; 4],
+    /// The attributes whose equal values go to one engine.
+    pub by: Option<Vec<String>>,
     /// How much the broker may hold.
     pub limit: Option<BackPressure>,
     /// What is checked on receipt, since the sender may run another version of the flow.
@@ -44,6 +46,15 @@ impl ViaConnection {
     /// FlowFiles. If the connection [is left](Self::is_left), its receiver removes the key once the
     /// broker holds no more.
     pub const KEY: &str = "crossing";
+    /// The key in a receiver's state that tells `status` which partitions this engine has, as text.
+    pub const PARTITIONS_KEY: &str = "partitions";
+}
+
+impl Session<'_> {
+    /// Whether `--once` is ending, and the steps before this one will pass on no more FlowFiles.
+    pub(crate) fn is_finishing(&self) -> bool {
+        self.limits.finishing
+    }
 }
 
 /// A source that runs on one engine at a time.

@@ -142,7 +142,7 @@ impl ConsumeNats {
                 self.stream, self.consumer
             ));
         }
-        Puller::new(consumer, session)
+        Puller::new(consumer, String::new(), session)
     }
 
     /// Where the consumer starts if it must be created. A consumer that the server has deleted does
@@ -152,7 +152,7 @@ impl ConsumeNats {
             return Ok(json!({"deliver_policy": "all"}));
         }
         let path = format!("{}.{}", self.stream, self.consumer);
-        Ok(match Progress::load(session)?.reached(&path, &stream.describe()?) {
+        Ok(match Progress::load("", session)?.reached(&path, &stream.describe()?) {
             Some(last) => json!({"deliver_policy": "by_start_sequence", "opt_start_seq": last + 1}),
             None => json!({"deliver_policy": "new"}),
         })

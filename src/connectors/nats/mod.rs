@@ -3,6 +3,7 @@
 //! All of them speak JetStream's JSON API over a `link`, which is dropped at the first error. The
 //! engine's retry then connects again, so there is only one path of recovery.
 
+mod bucket;
 mod consume;
 mod consumer;
 mod lease;

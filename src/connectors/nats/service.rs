@@ -1,6 +1,6 @@
 //! The settings of a NATS server or cluster.
 
-use std::num::NonZeroU8;
+use std::num::{NonZeroU8, NonZeroUsize};
 use std::sync::Arc;
 
 use async_nats::{ConnectOptions, ServerAddr};
@@ -59,6 +59,13 @@ pub(crate) struct Nats {
     /// acknowledged, go to another.
     #[serde(default = "defaults::seconds::<10>")]
     pub(super) takeover: Duration,
+    /// For connections with `by`: how many engines must be running before the keys are divided among
+    /// them. An engine that first starts after that gets no keys.
+    #[serde(default = "defaults::number::<NonZeroUsize, 1>")]
+    pub(super) engines: NonZeroUsize,
+    /// For connections with `by`: how long an engine may be absent before its keys go to another engine,
+    /// which starts with no state for them. By default the FlowFiles wait until the engine returns.
+    pub(super) move_keys_after: Option<Duration>,
 }
 
 fn default_prefix() -> Name {
@@ -84,6 +91,10 @@ replicas: 3
             (credentials.is_some_and(unparsed), NOT_CREDENTIALS),
             (self.replicas.get() > MAX_REPLICAS, "`replicas` can be 5 at most"),
             (self.takeover < MIN_TAKEOVER, "`takeover` must be at least `1s`"),
+            (
+                self.move_keys_after.is_some_and(|time| time < self.takeover),
+                "`move_keys_after` must be at least as long as `takeover`",
+            ),
             (self.timeout.is_zero(), "`timeout` must be longer than 0"),
         ];
         let wrongs = wrongs.into_iter().filter(|(is_so, _)| *is_so).map(|(_, what)| bad(what));

@@ -2,6 +2,8 @@
 
 mod connectors;
 mod edits;
+mod key_checks;
+mod keys;
 mod lease;
 mod limits;
 mod offline;

@@ -16,12 +16,11 @@ use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use crate::connectors::nats::Nats;
-use crate::connectors::nats::link::{NatsLink, Outgoing};
+use crate::connectors::nats::bucket::Bucket;
+use crate::connectors::nats::link::Outgoing;
 use crate::connectors::nats::service::token_for;
-use crate::connectors::nats::stream::NatsStream;
 use crate::processor::broker::SourceLease;
 use crate::processor::state::{decode, encode, to_json};
 use crate::processor::{Error, Result, Session};
@@ -31,8 +30,6 @@ const RECENT_BYTES: usize = 16 << 10;
 const PART_BYTES: usize = 512 << 10;
 /// How many times in `takeover` the holder renews its claim.
 const RENEWALS: u32 = 4;
-/// JetStream's two codes for a key that has another revision than was expected.
-const WRONG_REVISION: [u32; 2] = [10071, 10164];
 
 pub(super) type State = BTreeMap<Vec<u8>, Vec<u8>>;
 pub(super) type Changes = Vec<(Vec<u8>, Option<Vec<u8>>)>;
@@ -40,7 +37,7 @@ pub(super) type Changes = Vec<(Vec<u8>, Option<Vec<u8>>)>;
 /// Where one lease is stored on the broker.
 #[derive(Clone)]
 pub(super) struct LeaseRecord {
-    bucket: NatsStream,
+    bucket: Bucket,
     /// The subject of the head.
     key: String,
     /// The same for the name that the source had before.
@@ -98,28 +95,19 @@ struct Journal {
 
 impl LeaseRecord {
     pub fn open(service: &Nats, spec: &SourceLease, session: &Session) -> Result<Self> {
-        let link = NatsLink::connect(service, &spec.service, session.waker())?.into();
-        let name = format!("{}_leases", service.prefix);
-        let bucket = NatsStream { link, name: format!("KV_{name}") };
-        let config = json!({
-            "subjects": [format!("$KV.{name}.>")], "max_msgs_per_subject": 1,
-            "allow_rollup_hdrs": true, "deny_delete": true,
-        });
-        bucket.ensure(service, config)?;
-        let key = |processor: &String| {
-            let token = token_for(&[&spec.flow, processor, spec.type_name]);
-            format!("$KV.{name}.{token}")
-        };
+        let bucket = Bucket::open(service, &spec.service, session.waker())?;
+        let key =
+            |processor: &String| bucket.key(&token_for(&[&spec.flow, processor, spec.type_name]));
         let known = super::name::load(session)?;
         let known_earlier = known.as_ref().filter(|known| **known != spec.processor);
         Ok(Self {
-            bucket,
             key: key(&spec.processor),
             earlier_key: known_earlier.or(spec.was.as_ref()).map(key),
             knows_key: known.as_ref() == Some(&spec.processor),
             knows_earlier_key: known_earlier.is_some(),
             us: format!("{:016x}", session.storage().id().0),
             takeover: *service.takeover,
+            bucket,
         })
     }
 
@@ -150,12 +138,7 @@ impl LeaseRecord {
     }
 
     fn read_at(&self, key: &str) -> Result<StoredHead> {
-        let stored = self.bucket.last(key)?;
-        let revision = stored.as_ref().map_or(0, |it| it.sequence);
-        // A key that was deleted has an empty value.
-        let value = stored.filter(|it| !it.payload.is_empty());
-        let head = value.map_or(Ok(Head::default()), |it| serde_json::from_slice(&it.payload));
-        let head = head.map_err(|error| self.unreadable(key, error))?;
+        let (revision, head) = self.bucket.read(key)?;
         Ok(StoredHead { revision, head, is_earlier: false })
     }
 
@@ -184,17 +167,11 @@ impl LeaseRecord {
 
     /// The head's new revision, unless it no longer had `revision`.
     fn swap(&self, key: &str, head: &Head, revision: u64) -> Result<Option<u64>> {
-        let link = &self.bucket.link;
-        let mut message = Outgoing::plain(key.into(), to_json(head));
-        message.headers.insert("Nats-Expected-Last-Subject-Sequence", revision.to_string());
-        match link.publish(message)? {
-            Err(refusal) if WRONG_REVISION.contains(&refusal.err_code) => Ok(None),
-            receipt => link.accepted(receipt).map(Some),
-        }
+        self.bucket.swap(key, to_json(head), revision)
     }
 
     fn unreadable(&self, key: &str, why: impl std::fmt::Display) -> Error {
-        self.bucket.link.error(format!("the lease {key} cannot be read: {why}"))
+        self.bucket.stream.link.error(format!("the lease {key} cannot be read: {why}"))
     }
 }
 
@@ -224,7 +201,7 @@ impl Claim {
         }
         let mut journal = Vec::new();
         for number in 0..head.parts {
-            let part = record.bucket.last(&format!("{key}.{}.{number}", head.generation))?;
+            let part = record.bucket.stream.last(&format!("{key}.{}.{number}", head.generation))?;
             let part = part.ok_or_else(|| record.unreadable(key, "a part is missing"))?;
             journal.extend(part.payload);
             self.renew_if_due()?;
@@ -275,7 +252,7 @@ impl Claim {
         // By their numbers, so that an engine that is paused here cannot delete a successor's.
         if had_parts || first.is_some() {
             let before = first.unwrap_or(self.revision);
-            self.record.bucket.purge(&format!("{}.>", self.record.key), Some(before))?;
+            self.record.bucket.stream.purge(&format!("{}.>", self.record.key), Some(before))?;
         }
         Ok(())
     }
@@ -283,7 +260,7 @@ impl Claim {
     /// Writes `head` with the end of the journal, which becomes parts if it is long. Gives the
     /// revision of the first of those.
     fn extend(&mut self, mut head: Head) -> Result<Option<u64>> {
-        let link = self.record.bucket.link.clone();
+        let link = self.record.bucket.stream.link.clone();
         let mut first = None;
         if self.journal.recent.len() > self.max_recent_bytes() {
             let bytes = std::mem::take(&mut self.journal.recent);
@@ -301,7 +278,7 @@ impl Claim {
     }
 
     fn max_recent_bytes(&self) -> usize {
-        RECENT_BYTES.min(self.record.bucket.link.client.max_payload() / 4)
+        RECENT_BYTES.min(self.record.bucket.stream.link.client.max_payload() / 4)
     }
 
     fn renew_if_due(&mut self) -> Result<()> {
@@ -311,7 +288,7 @@ impl Claim {
 
     fn store(&mut self, head: Head) -> Result<()> {
         let now = Instant::now();
-        let lost = || self.record.bucket.link.error("the lease has gone to another engine");
+        let lost = || self.record.bucket.stream.link.error("the lease has gone to another engine");
         let swapped = self.record.swap(&self.record.key, &head, self.revision)?;
         self.revision = swapped.ok_or_else(lost)?;
         self.head = head;

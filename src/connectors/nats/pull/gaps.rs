@@ -29,10 +29,12 @@ pub(in crate::connectors::nats) struct Progress {
 }
 
 impl Progress {
-    pub const KEY: &[u8] = b"mark";
+    pub fn key(prefix: &str) -> Vec<u8> {
+        format!("{prefix}mark").into_bytes()
+    }
 
-    pub fn load(session: &Session) -> Result<Self> {
-        session.state(Self::KEY).map_or(Ok(Self::default()), |it| from_json(&it))
+    pub fn load(prefix: &str, session: &Session) -> Result<Self> {
+        session.state(&Self::key(prefix)).map_or(Ok(Self::default()), |it| from_json(&it))
     }
 
     /// The last message that the consumer at `path` is known to have had of this very stream.
@@ -46,12 +48,13 @@ impl Progress {
         (self.stream_created != stream.created).then_some(name)
     }
 
-    pub(super) fn save(&self, session: &mut Session) -> Result<()> {
+    pub(super) fn save(&self, prefix: &str, session: &mut Session) -> Result<()> {
+        let key = Self::key(prefix);
         let value = to_json(self);
-        if session.state(Self::KEY).as_ref() == Some(&value) {
+        if session.state(&key).as_ref() == Some(&value) {
             return Ok(());
         }
-        session.set_state(Self::KEY, value)
+        session.set_state(&key, value)
     }
 
     /// Reports what is missing before or between the messages that have come.

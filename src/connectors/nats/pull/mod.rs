@@ -61,6 +61,8 @@ pub(super) struct Puller {
     last_delivery: u64,
     is_shared: bool,
     progress: Progress,
+    /// How its keys in the state start.
+    prefix: String,
     /// When to look for dropped messages next. `None` before the first look.
     next_look: Option<Instant>,
 }
@@ -73,11 +75,11 @@ pub(super) struct Delivery {
 }
 
 impl Puller {
-    pub fn new(consumer: Consumer, session: &Session) -> Result<Self> {
+    pub fn new(consumer: Consumer, prefix: String, session: &Session) -> Result<Self> {
         let link = consumer.link();
         let inbox = link.client.new_inbox();
         let now = Instant::now();
-        let progress = Progress::load(session)?;
+        let progress = Progress::load(&prefix, session)?;
         Ok(Self {
             subscriber: Some(link.wait(link.client.subscribe(inbox.clone()))?),
             last_delivery: consumer.earlier_deliveries,
@@ -95,6 +97,7 @@ impl Puller {
             is_next_large: false,
             is_shared: false,
             progress,
+            prefix,
             next_look: None,
         })
     }
@@ -104,8 +107,9 @@ impl Puller {
     }
 
     /// Removes all that a puller keeps in the state.
-    pub fn forget(session: &mut Session) {
-        [Progress::KEY, unreadable::REJECTED].into_iter().for_each(|key| session.remove_state(key));
+    pub fn forget(prefix: &str, session: &mut Session) {
+        session.remove_state(&Progress::key(prefix));
+        session.remove_state(&unreadable::rejected_key(prefix));
     }
 
     /// Acknowledges the last run's messages, which are durable by now.
@@ -129,7 +133,7 @@ impl Puller {
         if !deliveries.is_empty() {
             self.hold(&deliveries, session)?;
             self.progress.follow(deliveries.iter().map(|it| it.stamp), session);
-            self.progress.save(session)?;
+            self.progress.save(&self.prefix, session)?;
         }
         Ok(deliveries)
     }
@@ -201,7 +205,7 @@ impl Puller {
     fn look_if_due(&mut self, session: &mut Session) -> Result<()> {
         if self.next_look.is_none_or(|due| Instant::now() >= due) {
             self.progress.look(&self.consumer, self.next_look.is_none(), session)?;
-            self.progress.save(session)?;
+            self.progress.save(&self.prefix, session)?;
             self.next_look = Some(Instant::now() + LOOK_FOR_GAPS);
         }
         Ok(())

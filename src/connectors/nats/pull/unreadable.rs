@@ -15,13 +15,16 @@ use crate::connectors::nats::stream::StoredMessage;
 use crate::processor::state::{from_json, to_json};
 use crate::processor::{Error, Result, Session};
 
-/// The number and time of each message that is a dead letter already, and may be met again.
-pub(super) const REJECTED: &[u8] = b"rejected";
 /// How much of a header a reason shows.
 const SHOWN_BYTES: usize = 200;
 /// How long the server may take to close the request of a lost connection, and how often to look.
 const CLOSING_TIME: Duration = Duration::from_secs(3);
 const LOOK_AGAIN: Duration = Duration::from_millis(10);
+
+/// The key for the number and time of each message that is a dead letter already, and may be met again.
+pub(super) fn rejected_key(prefix: &str) -> Vec<u8> {
+    format!("{prefix}rejected").into_bytes()
+}
 
 impl Puller {
     /// Handles an error of [`Self::acknowledge`] or [`Self::fetch`]. If the connection was lost,
@@ -54,10 +57,11 @@ impl Puller {
             new.confirm(&others, NAK)?;
         }
         new.hold(&unreadable, session)?;
+        let key = rejected_key(&new.prefix);
         let known: Vec<(u64, u64)> =
-            session.state(REJECTED).map_or(Ok(Vec::new()), |it| from_json(&it))?;
+            session.state(&key).map_or(Ok(Vec::new()), |it| from_json(&it))?;
         let identity = |it: &Delivery| (it.stamp.sequence, it.stamp.time);
-        session.set_state(REJECTED, to_json(&Vec::from_iter(unreadable.iter().map(identity))))?;
+        session.set_state(&key, to_json(&Vec::from_iter(unreadable.iter().map(identity))))?;
         unreadable.retain(|it| !known.contains(&identity(it)));
         Ok((new, unreadable))
     }

@@ -1,89 +1,153 @@
-//! A connection with `via`: a work queue on the broker, with a sender and a receiver on each engine.
+//! A connection with `via`: work queues on the broker, with a sender and a receiver on each engine.
 //!
-//! A FlowFile is always in a store or in the queue, and for a moment in both: the sender removes it
+//! A FlowFile is always in a store or in a queue, and for a moment in both: the sender removes it
 //! after the broker's receipt, and the receiver acknowledges after its commit is durable. It travels
 //! in the `wire` format, in a message of its own or, if it is too large for one, in `objects`.
+//!
+//! Without `by` there is one queue, which all engines read. With `by` there is one for each of the
+//! `partitions`, which only its owner reads.
 
+mod committed;
 mod objects;
+mod partitions;
 mod receiver;
 mod sender;
 mod wire;
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
 use std::task::Waker;
 
 use parking_lot::Mutex;
 use serde_json::json;
 
+use self::partitions::{KeyedReceiver, Membership};
+use self::receiver::Receiver;
 use super::Nats;
 use super::consumer::sequence_before_reset;
 use super::link::NatsLink;
 use super::service::token_for;
 use super::stream::NatsStream;
 use crate::processor::broker::{Builder, ViaConnection};
-use crate::processor::{Result, Session};
+use crate::processor::{Processor, Result, Session};
 
-/// The one consumer, which all engines share.
+/// The one consumer of each queue, which all engines share.
 const CONSUMER: &str = "engines";
 /// The last token of the subject of a message that holds its FlowFile. Any other names an object.
 const INLINE: &str = "inline";
 
 /// What the two ends on one engine share.
-struct ViaQueue {
+struct Via {
     service: Arc<Nats>,
     connection: ViaConnection,
+    /// What the broker knows the connection by.
+    token: String,
+    /// For each queue, the number of the latest message that `--once` waits for.
+    awaited: Mutex<BTreeMap<Option<usize>, u64>>,
+    /// Under `--once` each end wakes the other, since `--once` does not wait for outside events.
+    sender: Mutex<Option<Waker>>,
+    receiver: Mutex<Option<Waker>>,
+    /// It lasts while either end runs.
+    membership: Mutex<Weak<Membership>>,
+}
+
+/// One work queue.
+#[derive(Clone)]
+struct ViaQueue {
+    via: Arc<Via>,
+    /// `None` for a connection without `by`.
+    partition: Option<usize>,
     /// The name of the stream, and of the bucket for its objects.
     name: String,
     /// How its subjects start.
     subject: String,
-    /// The number of the latest message that the sender knows of, which `--once` waits for.
-    sent: AtomicU64,
-    /// Under `--once` each end wakes the other, since `--once` does not wait for outside events.
-    sender: Mutex<Option<Waker>>,
-    receiver: Mutex<Option<Waker>>,
 }
 
 pub(super) fn ends(service: Arc<Nats>, connection: ViaConnection) -> [Builder; 2] {
     let token = token_for(&connection.identity.each_ref().map(String::as_str));
-    let prefix = &service.prefix;
-    let name = format!("{prefix}_{token}");
-    let subject = format!("{prefix}.via.{token}");
-    let (sent, sender, receiver) = Default::default();
-    let via = Arc::new(ViaQueue { service, connection, name, subject, sent, sender, receiver });
+    let (awaited, sender, receiver, membership) = Default::default();
+    let via = Arc::new(Via { service, connection, token, awaited, sender, receiver, membership });
     let same = via.clone();
-    [
-        Box::new(move || sender::sender(via.clone())),
-        Box::new(move || receiver::receiver(same.clone())),
-    ]
+    let receiver = move || -> Box<dyn Processor> {
+        match same.connection.by {
+            Some(_) => Box::new(KeyedReceiver::new(same.clone())),
+            None => Box::new(Receiver::new(same.queue(None))),
+        }
+    };
+    [Box::new(move || sender::sender(via.clone())), Box::new(receiver)]
+}
+
+impl Via {
+    fn queue(self: &Arc<Self>, partition: Option<usize>) -> ViaQueue {
+        let prefix = &self.service.prefix;
+        let token = match partition {
+            Some(partition) => format!("{}_{partition}", self.token),
+            None => self.token.clone(),
+        };
+        let name = format!("{prefix}_{token}");
+        ViaQueue { via: self.clone(), partition, name, subject: format!("{prefix}.via.{token}") }
+    }
+
+    /// `end` gets the waker of the caller.
+    fn connect(&self, session: &Session, end: &Mutex<Option<Waker>>) -> Result<Arc<NatsLink>> {
+        let link = NatsLink::connect(&self.service, &self.connection.service, session.waker())?;
+        *end.lock() = session.is_once().then(|| session.waker().clone());
+        Ok(link.into())
+    }
+
+    /// This engine's membership, which starts again if the last one has failed.
+    fn join(&self, session: &Session) -> Result<Arc<Membership>> {
+        let mut known = self.membership.lock();
+        if let Some(membership) = known.upgrade().filter(|it| it.view().is_ok()) {
+            return Ok(membership);
+        }
+        let membership = Arc::new(Membership::join(self, session)?);
+        *known = Arc::downgrade(&membership);
+        Ok(membership)
+    }
 }
 
 impl ViaQueue {
-    /// Connects, and creates the queue if it does not exist. `end` gets the waker of the caller.
-    fn open(&self, session: &Session, end: &Mutex<Option<Waker>>) -> Result<NatsStream> {
-        let link = NatsLink::connect(&self.service, &self.connection.service, session.waker())?;
-        let queue = NatsStream { link: link.into(), name: self.name.clone() };
+    fn stream(&self, link: &Arc<NatsLink>) -> NatsStream {
+        NatsStream { link: link.clone(), name: self.name.clone() }
+    }
+
+    /// Creates the queue if it does not exist.
+    fn open(&self, link: &Arc<NatsLink>) -> Result<NatsStream> {
+        let stream = self.stream(link);
         let config = json!({"subjects": [self.subject_of("*")], "retention": "workqueue"});
-        queue.ensure(&self.service, config)?;
-        restore_sequence(&queue)?;
-        *end.lock() = session.is_once().then(|| session.waker().clone());
-        Ok(queue)
+        stream.ensure(&self.via.service, config)?;
+        restore_sequence(&stream)?;
+        Ok(stream)
     }
 
     /// Makes `--once` continue until the message with this number is taken.
     fn reach(&self, sequence: u64) {
-        if self.sent.fetch_max(sequence, Ordering::SeqCst) < sequence {
-            wake(&self.receiver);
+        let mut all = self.via.awaited.lock();
+        let awaited = all.entry(self.partition).or_default();
+        if *awaited < sequence {
+            *awaited = sequence;
+            drop(all);
+            wake(&self.via.receiver);
         }
+    }
+
+    fn awaited(&self) -> u64 {
+        self.via.awaited.lock().get(&self.partition).copied().unwrap_or(0)
+    }
+
+    /// How the keys start that the receiver keeps for this queue.
+    fn state_prefix(&self) -> String {
+        self.partition.map_or(String::new(), |partition| format!("partition {partition}/"))
     }
 
     fn subject_of(&self, last: &str) -> String {
         format!("{}.{last}", self.subject)
     }
 
-    /// Whether a message in `queue` still stands for the object called `name`.
-    fn refers_to(&self, name: &str, queue: &NatsStream) -> Result<bool> {
-        Ok(queue.last(&self.subject_of(name))?.is_some())
+    /// Whether a message in `stream` still stands for the object called `name`.
+    fn refers_to(&self, name: &str, stream: &NatsStream) -> Result<bool> {
+        Ok(stream.last(&self.subject_of(name))?.is_some())
     }
 }
 

@@ -1,12 +1,11 @@
-//! Takes this engine's share of the queue.
+//! Takes this engine's share of one queue.
 
 use std::io::Write;
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
 
+use super::committed::Committed;
 use super::objects::Objects;
 use super::wire::{Header, MAX_HEADER_BYTES};
 use super::{CONSUMER, INLINE, ViaQueue, wake};
@@ -22,19 +21,19 @@ const AUDIT_EVERY: Duration = Duration::from_secs(8);
 /// How long a cluster may take to delete a message that is acknowledged.
 const DELETION_TIME: Duration = Duration::from_millis(500);
 
-pub(super) fn receiver(via: Arc<ViaQueue>) -> Box<dyn Processor> {
-    Box::new(Receiver { via, receiving: None })
-}
-
-struct Receiver {
-    via: Arc<ViaQueue>,
+pub(super) struct Receiver {
+    queue: ViaQueue,
     receiving: Option<Receiving>,
+    /// Whether the latest run got no message.
+    is_idle: bool,
 }
 
 struct Receiving {
-    via: Arc<ViaQueue>,
+    queue: ViaQueue,
     puller: Puller,
     objects: Objects,
+    /// Only for a partition.
+    committed: Option<Committed>,
     /// The object of the latest transaction, which is deleted once its message is acknowledged.
     taken: Option<String>,
     next_audit: Instant,
@@ -42,19 +41,11 @@ struct Receiving {
 
 impl Processor for Receiver {
     fn run(&mut self, session: &mut Session) -> Result<Next> {
-        let attach = |session: &mut Session| attach(&self.via, session);
-        let start = |puller| Receiving::new(self.via.clone(), puller);
-        let mut receiving = self.receiving.take().map_or_else(|| attach(session).map(start), Ok)?;
-        let (receiving, deliveries) = match receiving.fetch(session) {
-            Ok(deliveries) => (receiving, deliveries),
-            Err(error) => {
-                // It shares the lost connection, which must close first.
-                drop(receiving.objects);
-                let (puller, deliveries) = receiving.puller.recover(error, session, attach)?;
-                (start(puller), deliveries)
-            }
-        };
-        self.receiving.insert(receiving).take(&deliveries, session)
+        let next = self.receive(session)?;
+        if self.queue.via.connection.is_left {
+            end_if_drained([&*self].into_iter(), session)?;
+        }
+        Ok(next)
     }
 
     fn blocks(&self) -> bool {
@@ -62,62 +53,144 @@ impl Processor for Receiver {
     }
 }
 
-fn attach(via: &ViaQueue, session: &Session) -> Result<Puller> {
-    let queue = via.open(session, &via.receiver)?;
-    if let Some(other) = Progress::load(session)?.other_stream(&queue.describe()?) {
+impl Receiver {
+    pub fn new(queue: ViaQueue) -> Self {
+        Self { queue, receiving: None, is_idle: false }
+    }
+
+    pub fn receive(&mut self, session: &mut Session) -> Result<Next> {
+        let queue = &self.queue;
+        let mut receiving = match self.receiving.take() {
+            Some(receiving) => receiving,
+            None => Receiving::new(queue, attach_first(queue, session)?, session)?,
+        };
+        let (receiving, deliveries) = match receiving.fetch(session) {
+            Ok(deliveries) => (receiving, deliveries),
+            Err(error) => {
+                // It shares the lost connection, which must close first.
+                drop(receiving.objects);
+                let attach = |session: &mut Session| pull(queue, attach(queue, session)?, session);
+                let (puller, deliveries) = receiving.puller.recover(error, session, attach)?;
+                (Receiving::new(queue, puller, session)?, deliveries)
+            }
+        };
+        self.is_idle = deliveries.is_empty();
+        self.receiving.insert(receiving).take(&deliveries, session)
+    }
+
+    /// Acknowledges the messages of the last run, for a receiver that runs no more.
+    pub fn acknowledge(&mut self) -> Result<()> {
+        self.receiving.as_mut().map_or(Ok(()), Receiving::acknowledge)
+    }
+
+    fn is_drained(&self) -> Result<bool> {
+        let receiving = self.receiving.as_ref().filter(|_| self.is_idle);
+        receiving.map_or(Ok(false), |it| it.puller.consumer.is_drained())
+    }
+}
+
+/// For a connection that was removed: once all its queues are empty, removes what their `receivers`
+/// keep in the state. Says whether they are.
+pub(super) fn end_if_drained<'a>(
+    receivers: impl Iterator<Item = &'a Receiver> + Clone,
+    session: &mut Session,
+) -> Result<bool> {
+    let key = ViaConnection::KEY.as_bytes();
+    if session.state(key).is_some() {
+        for receiver in receivers.clone() {
+            if !receiver.is_drained()? {
+                return Ok(false);
+            }
+        }
+        tracing::info!("{}: the queue on the broker is empty", session.processor());
+        session.remove_state(key);
+    }
+    for prefix in receivers.map(|receiver| receiver.queue.state_prefix()) {
+        Puller::forget(&prefix, session);
+        session.remove_state(&Committed::key(&prefix));
+    }
+    Ok(true)
+}
+
+fn attach(queue: &ViaQueue, session: &Session) -> Result<Consumer> {
+    let via = &queue.via;
+    let stream = queue.open(&via.connect(session, &via.receiver)?)?;
+    let progress = Progress::load(&queue.state_prefix(), session)?;
+    if let Some(other) = progress.other_stream(&stream.describe()?) {
         tracing::warn!(
             "{}: the queue on the broker is new; to receive what the earlier stream {other} still \
              holds, restore the service's `url` and `prefix`",
             session.processor()
         );
     }
-    let config = json!({"deliver_policy": "all"});
-    Puller::new(Consumer::attach(queue, CONSUMER, *via.service.takeover, config)?, session)
+    Consumer::attach(stream, CONSUMER, *via.service.takeover, json!({"deliver_policy": "all"}))
+}
+
+/// The messages that a killed owner of a partition had not acknowledged would come again only after
+/// `takeover`, behind newer ones. A new consumer starts with them.
+fn attach_first(queue: &ViaQueue, session: &Session) -> Result<Puller> {
+    let mut consumer = attach(queue, session)?;
+    let is_owner = queue.partition.is_some() && !queue.via.connection.is_left;
+    if is_owner && consumer.info()?.num_ack_pending > 0 {
+        std::thread::sleep(DELETION_TIME);
+        consumer.delete()?;
+        consumer = attach(queue, session)?;
+    }
+    pull(queue, consumer, session)
+}
+
+fn pull(queue: &ViaQueue, consumer: Consumer, session: &Session) -> Result<Puller> {
+    Puller::new(consumer, queue.state_prefix(), session)
 }
 
 impl Receiving {
-    fn new(via: Arc<ViaQueue>, puller: Puller) -> Self {
+    fn new(queue: &ViaQueue, puller: Puller, session: &Session) -> Result<Self> {
         let objects = Objects::of(&puller.consumer.stream);
-        Self { via, puller, objects, taken: None, next_audit: Instant::now() }
+        let committed = queue.partition.map(|_| Committed::load(&queue.state_prefix(), session));
+        let committed = committed.transpose()?;
+        let queue = queue.clone();
+        Ok(Self { queue, puller, objects, committed, taken: None, next_audit: Instant::now() })
+    }
+
+    fn acknowledge(&mut self) -> Result<()> {
+        self.puller.acknowledge()?;
+        self.taken.take().map_or(Ok(()), |name| self.objects.delete(&name))
     }
 
     fn fetch(&mut self, session: &mut Session) -> Result<Vec<Delivery>> {
-        self.puller.acknowledge()?;
-        self.taken.take().map_or(Ok(()), |name| self.objects.delete(&name))?;
+        self.acknowledge()?;
         if Instant::now() >= self.next_audit {
             self.audit()?;
         }
-        self.puller.fetch(session, self.via.sent.load(Ordering::SeqCst))
+        self.puller.fetch(session, self.queue.awaited())
     }
 
     fn take(&mut self, deliveries: &[Delivery], session: &mut Session) -> Result<Next> {
-        wake(&self.via.sender);
+        wake(&self.queue.via.sender);
+        let mut stamps = Vec::with_capacity(deliveries.len());
         for delivery in deliveries {
             let last = delivery.message.subject.rsplit('.').next().unwrap_or(INLINE);
-            if let Some(reason) = &delivery.flaw {
+            if self.committed.as_ref().is_some_and(|it| it.contains(delivery.stamp)) {
+                continue;
+            } else if let Some(reason) = &delivery.flaw {
                 self.reject(session.write(&delivery.message.payload)?, reason, session);
             } else if last == INLINE || !last.chars().all(is_plain) {
                 self.take_inline(delivery, session)?;
             } else if self.taken.is_some() {
                 self.puller.give_back(delivery)?;
+                continue;
             } else {
                 // A small message stands for much work, so the others are left to other engines.
                 self.taken = Some(last.into());
                 self.puller.window = 1;
                 self.take_object(last, session)?;
             }
+            stamps.push(delivery.stamp);
         }
-        let key = ViaConnection::KEY.as_bytes();
-        let may_be_over = self.via.connection.is_left && deliveries.is_empty();
-        if may_be_over && session.state(key).is_some() && self.puller.consumer.is_drained()? {
-            tracing::info!("{}: the queue on the broker is empty", session.processor());
-            session.remove_state(key);
+        if let Some(committed) = self.committed.as_ref().filter(|_| !stamps.is_empty()) {
+            committed.save(&stamps, session)?;
         }
-        let next = self.puller.next(session)?;
-        if self.via.connection.is_left && session.state(key).is_none() {
-            Puller::forget(session);
-        }
-        Ok(next)
+        self.puller.next(session)
     }
 
     /// After the server resets the queue's sequence, new messages can get numbers that the consumer
@@ -134,6 +207,9 @@ impl Receiving {
             consumer.delete()?;
             let what = "the queue's consumer had skipped messages, and will be created again";
             return Err(self.puller.link().error(what));
+        }
+        if let Some(committed) = &mut self.committed {
+            committed.forget_until(consumer.stream.describe()?.state.dropped_until());
         }
         self.next_audit = Instant::now() + AUDIT_EVERY;
         Ok(())
@@ -152,7 +228,7 @@ impl Receiving {
         let result = self.download(name, session);
         let Err(Error::BadData(reason)) = &result else { return result };
         // If its message is gone too, this is a repeat that another engine has taken and deleted.
-        if self.via.refers_to(name, &self.puller.consumer.stream)? {
+        if self.queue.refers_to(name, &self.puller.consumer.stream)? {
             self.reject(Content::default(), reason, session);
         }
         Ok(())
@@ -182,7 +258,7 @@ impl Receiving {
         head.apply(&mut flowfile);
         flowfile.set_content(content);
         session.received(&flowfile, format!("{}/{}", self.source(), head.uuid));
-        match Requirement::first_unmet(&self.via.connection.expects, &flowfile) {
+        match Requirement::first_unmet(&self.queue.via.connection.expects, &flowfile) {
             None => session.send(flowfile, Route::SUCCESS),
             Some(unmet) => {
                 let reason =
@@ -200,6 +276,6 @@ impl Receiving {
     }
 
     fn source(&self) -> String {
-        format!("{}/{}", self.puller.link().address, self.via.name)
+        format!("{}/{}", self.puller.link().address, self.queue.name)
     }
 }

@@ -1,0 +1,152 @@
+//! The checker's rule for a step that gathers by key after a `via`.
+
+use crate::support::{Scratch, repo};
+
+const MERGE: &str = "{type: MergeContent, properties: {by: [a, b]}}";
+const DEFRAGMENT: &str = "{type: MergeContent, properties: {defragment: true}}";
+const SPLIT: &str = "{type: SplitText}";
+const RECORDS: &str = "reader: {format: jsonl}, writer: {format: jsonl}";
+
+fn set(attributes: &str) -> String {
+    format!("{{type: UpdateAttribute, properties: {{set: {{{attributes}}}}}}}")
+}
+
+fn source() -> String {
+    let attributes =
+        ["a", "b", "c"].map(|name| format!("{name}: '${{generate.index}}'")).join(", ");
+    format!("{{type: GenerateFlowFile, properties: {{attributes: {{{attributes}}}}}}}")
+}
+
+/// The errors of a flow with these `processors` and `connections`.
+fn errors(scratch: &Scratch, processors: &str, connections: &str) -> Vec<String> {
+    let bus = "{type: Nats, properties: {url: 'nats://127.0.0.1:4222'}}";
+    scratch.flow(&format!(
+        "services: {{bus: {bus}, other: {bus}}}\nprocessors:\n{processors}connections:\n{connections}"
+    ));
+    let report = scratch.run(["validate", "--format", "json", "flow.yaml"]).json();
+    let findings = report["diagnostics"].as_array().unwrap().iter();
+    findings.filter(|it| it["severity"] == "error").map(|it| it.to_string()).collect()
+}
+
+/// The errors of a chain. A link that starts with `{` is a step, and any other is settings for the
+/// next connection.
+fn errors_of_chain(links: &[&str]) -> Vec<String> {
+    let mut processors = format!("  p0: {}\n", source());
+    let mut connections = String::new();
+    let mut settings = "";
+    let mut last = 0;
+    for link in links.iter().chain(&["{type: Discard}"]) {
+        if link.starts_with('{') {
+            last += 1;
+            processors += &format!("  p{last}: {link}\n");
+            let settings = std::mem::take(&mut settings);
+            connections += &format!("  - {{from: p{}, to: p{last}, {settings}}}\n", last - 1);
+        } else {
+            settings = link;
+        }
+    }
+    errors(&Scratch::new(), &processors, &connections)
+}
+
+fn assert_one(errors: &[String], words: &str) {
+    assert!(errors.len() == 1 && errors[0].contains(words), "{words}: {errors:#?}");
+}
+
+#[test]
+fn a_flow_in_which_equal_keys_meet_passes() {
+    let partition =
+        format!("{{type: PartitionRecord, properties: {{{RECORDS}, by: {{a: '${{.id}}'}}}}}}");
+    let by_field = partition.replace("{a:", "{b:");
+    let by_b = "{type: MergeContent, properties: {by: [b]}}";
+    let chains: &[&[&str]] = &[
+        &[MERGE],
+        &["via: bus", "{type: MergeContent, properties: {max_count: 5}}"],
+        &[MERGE, "via: bus"],
+        &["via: bus, by: [b, a]", MERGE],
+        &["via: bus, by: [a]", &set("c: x"), SPLIT, MERGE],
+        &["via: bus, by: []", &set("a: '${random()}'"), MERGE],
+        &["via: bus", &set("c: x"), "via: bus, by: [b]", MERGE],
+        &["via: bus, by: [c]", &set("a: '${c}'"), MERGE],
+        &["via: bus, by: [c]", &set("a: 'x-${c}-${b}'"), MERGE],
+        &[&set("c: '${a:length():mod(4)}'"), "via: bus, by: [c]", MERGE],
+        &[&set("c: '${a:toLower()}'"), "via: bus, by: [c]", &set("b: '${a:toLower()}'"), by_b],
+        &[&partition, "via: bus, by: [a]", &by_field, by_b],
+        &["via: bus", SPLIT, DEFRAGMENT],
+        &[SPLIT, "via: bus, by: [fragment.identifier]", DEFRAGMENT],
+        &["via: bus", &set("a: '${uuid}'"), SPLIT, MERGE],
+    ];
+    for chain in chains {
+        assert_eq!(errors_of_chain(chain), [""; 0], "{chain:?}");
+    }
+}
+
+#[test]
+fn each_way_to_scatter_a_key_gives_one_finding_that_says_what_to_write() {
+    let partition =
+        format!("{{type: PartitionRecord, properties: {{{RECORDS}, by: {{a: '${{.id}}'}}}}}}");
+    let by_a = "{type: MergeContent, properties: {by: [a]}}";
+    let edit = "{type: ReplaceText, properties: {pattern: '1', replacement: '2'}}";
+    let chains: &[(&[&str], &str)] = &[
+        (&["via: bus", MERGE], "write `by: [a, b]` on this connection"),
+        (&["via: bus", &set("a: '${c}'"), SPLIT, MERGE], "write `by: [b, c]`"),
+        (&["via: bus, by: [a]", &set("c: x"), "via: bus", MERGE], "`via` without `by`"),
+        (&[SPLIT, "via: bus", DEFRAGMENT], "write `by: [fragment.identifier]`"),
+        (&["via: bus, by: [a, c]", MERGE], "different values for `c`"),
+        (&["via: bus, by: [a]", &set("a: '${a:toLower()}'"), by_a], "this step can change the key"),
+        (&["via: bus, by: [uuid]", MERGE], "different values for `uuid`"),
+        (&[&set("c: '${a:append(${random()})}'"), "via: bus, by: [c]", MERGE], "values for `c`"),
+        (&[&partition, "via: bus, by: [a]", edit, &partition, by_a], "scattered-key"),
+        (&["via: bus, by: [missing]"], "needs `missing`, which is never there"),
+        (&["by: [a]", MERGE], "a connection with `by` needs `via`"),
+    ];
+    for (chain, words) in chains {
+        assert_one(&errors_of_chain(chain), words);
+    }
+}
+
+#[test]
+fn all_paths_to_a_step_must_choose_the_engine_alike() {
+    let processors =
+        format!("  one: {0}\n  two: {0}\n  merge: {MERGE}\n  end: {{type: Discard}}\n", source());
+    let with = |second: &str| {
+        let connections = format!(
+            "  - {{from: one, to: merge, via: bus, by: [a]}}\n  - {{from: two, to: merge, {second}}}\n  - {{from: merge, to: end}}\n"
+        );
+        errors(&Scratch::new(), &processors, &connections)
+    };
+    assert_eq!(with("via: bus, by: [a]"), [""; 0]);
+    for second in ["via: bus, by: [b]", "via: bus, by: [a, b]", "via: other, by: [a]"] {
+        assert_one(&with(second), "two paths to it");
+    }
+    assert_one(&with(""), "the FlowFiles from `two` stay on the engine that read them");
+}
+
+#[test]
+fn the_rule_reaches_into_a_sub_flow() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "part.yaml",
+        format!(
+            "version: 1
+name: part
+inputs: {{in: {{attributes: {{a: string, b: string}}}}}}
+processors: {{merge: {MERGE}, end: {{type: Discard}}}}
+connections: [{{from: in, to: merge}}, {{from: merge, to: end}}]"
+        ),
+    );
+    let processors = format!("  make: {}\n  part: {{use: part.yaml}}\n", source());
+    let with = |more: &str| {
+        errors(&scratch, &processors, &format!("  - {{from: make, to: part, via: bus, {more}}}\n"))
+    };
+    assert_one(&with(""), "`part/merge` gathers by key");
+    assert_eq!(with("by: [b]"), [""; 0]);
+}
+
+#[test]
+fn the_flow_with_by_on_the_page_on_scaling_is_clean() {
+    let page = std::fs::read_to_string(repo("docs/scaling.md")).unwrap();
+    let flow = page.split("```yaml").nth(2).unwrap().split("```").next().unwrap();
+    let scratch = Scratch::new();
+    scratch.write("flow.yaml", flow);
+    scratch.run(["validate", "--deny-warnings", "flow.yaml"]).exits(0);
+}
