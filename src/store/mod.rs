@@ -25,6 +25,7 @@ pub(crate) mod history;
 pub(crate) mod inspect;
 mod log;
 mod memory;
+mod pick;
 mod private;
 mod put;
 mod queue;

@@ -57,7 +57,7 @@ impl Store {
         self.replace(queue, None, &[run], sorted, &written)
     }
 
-    fn read_some(&self, merge: &mut Merge, limit: usize) -> Result<Vec<QueueEntry>> {
+    pub(super) fn read_some(&self, merge: &mut Merge, limit: usize) -> Result<Vec<QueueEntry>> {
         let mut entries = Vec::with_capacity(limit.min(1024));
         let mut weight = 0;
         while entries.len() < limit && weight < BATCH_WEIGHT {
@@ -192,7 +192,7 @@ impl Store {
         is_tiny && flowfile.content.file().is_some() && *order != Order::Fifo
     }
 
-    fn write_sorted(
+    pub(super) fn write_sorted(
         &self,
         entries: &[QueueEntry],
         order: &Order,
