@@ -94,7 +94,7 @@ impl Verifier<'_> {
     fn input(&mut self, view: &View) -> Vec<Requirement> {
         let step = &self.graph.steps[view.step];
         let cx = self.graph.cx;
-        let (needs, errors) = needs::of_step(step, view.spec.as_deref(), &view.facts);
+        let (mut needs, errors) = needs::of_step(step, view.spec.as_deref(), &view.facts);
         for (template, error) in errors {
             let at = template.within(&cx.source, error.range).or(step.name.span());
             let finding = Diagnostic::new(self.severity, Code::TypeMismatch, error.message).at(at);
@@ -110,6 +110,9 @@ impl Verifier<'_> {
         self.fields_read(view);
         self.conditions(view);
         self.content_taken(view);
+        // No FlowFile needs to bring what the step sets itself.
+        let own = || view.spec.iter().flat_map(|spec| &spec.own);
+        needs.retain(|need| own().all(|(name, _)| name.as_str() != need.name));
         if step.is_source() || cx.lenient.get() { Vec::new() } else { requirements(&needs) }
     }
 

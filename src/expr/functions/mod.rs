@@ -45,9 +45,13 @@ pub(super) const LEFT_OUT: &[(&str, &str, &str)] = &[
     (
         "nextInt",
         "it reads a counter in the JVM",
-        "use `UUID()`, or an index such as `fragment.index`",
+        "use `UUID()`, an index such as `fragment.index`, or UpdateAttribute's `state`",
     ),
-    ("getStateValue", "it reads NiFi's own state", "keep the value in an attribute"),
+    (
+        "getStateValue",
+        "it reads NiFi's own state",
+        "give UpdateAttribute a `state`, and read `${state.NAME}`",
+    ),
 ];
 
 pub(super) fn all() -> impl Iterator<Item = &'static Function> {

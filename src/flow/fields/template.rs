@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::text_schema;
-use crate::expr::{self, Mode, ParseErrorKind, Typing};
+use crate::expr::{self, Mode, ParseErrorKind, TypeError, Typing};
 use crate::flow::parameters::{Parameter, ParameterType, references, unevaluated};
 use crate::flow::read::{Here, Text};
 use crate::flow::yaml::Kind;
@@ -19,6 +19,8 @@ pub struct Template {
     compiled: expr::Template,
     span: Span,
     gives: Gives,
+    /// The type that its result must fit, and how to put a mismatch right.
+    wanted: Option<Box<(AttrType, String)>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,7 +41,7 @@ impl Template {
     /// If `source` does not compile.
     pub fn fixed(source: &'static str) -> Self {
         let compiled = expr::Template::plain(source).expect("a built-in template compiles");
-        Self { compiled, span: Span::default(), gives: Gives::Result }
+        Self { compiled, span: Span::default(), gives: Gives::Result, wanted: None }
     }
 
     /// Where it `takes` secrets, each is compiled as its [mark](super::secret_template::mark).
@@ -48,7 +50,7 @@ impl Template {
         match compile(here, takes) {
             Some(compiled) => {
                 let gives = literal_type(here).map_or(Gives::Result, Gives::Literal);
-                Self { compiled, span, gives }
+                Self { compiled, span, gives, wanted: None }
             }
             None => Self { span, gives: Gives::Unknown, ..Self::fixed("") },
         }
@@ -58,6 +60,11 @@ impl Template {
     pub(crate) fn fixed_folder(&self) -> &str {
         let prefix = self.prefix();
         self.constant().unwrap_or_else(|| &prefix[..prefix.rfind('/').map_or(0, |slash| slash + 1)])
+    }
+
+    /// A copy for a spec, of which the checker demands a result that fits `ty`.
+    pub(crate) fn must_give(&self, ty: AttrType, help: String) -> Self {
+        Self { wanted: Some(Box::new((ty, help))), ..self.clone() }
     }
 
     /// Where it was written.
@@ -87,12 +94,23 @@ impl Template {
     ) -> Typing {
         let typing = || self.typing_in(attributes, &|it| fields.type_of(it), self.is_condition());
         let giving = |result| Typing { result, ..typing() };
-        match &self.gives {
+        let mut typing = match &self.gives {
             Gives::Result | Gives::Condition => typing(),
             Gives::Literal(ty) => giving(ty.clone()),
             // The empty list of words fits every type, so a stand-in causes no further finding.
             Gives::Unknown => giving(AttrType::OneOf(Vec::new())),
+        };
+        if let Some((wanted, help)) = self.wanted.as_deref()
+            && !typing.result.fits(wanted)
+            && !self.constant().is_some_and(|text| wanted.admits(text))
+        {
+            typing.errors.push(TypeError {
+                range: 0..self.source().len(),
+                message: format!("this gives `{}`, but `{wanted}` is needed", typing.result),
+                help: Some(help.clone()),
+            });
         }
+        typing
     }
 
     /// Where the bytes `part` of it were written.
