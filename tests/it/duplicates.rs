@@ -10,6 +10,7 @@ use crate::running::numbers;
 use crate::support::Scratch;
 
 const INDEX: &str = "${generate.index}";
+const JSONL: &str = "reader: {format: jsonl}, writer: {format: jsonl}";
 const BY_NAME: [(&str, &str); 3] =
     [("non-duplicate", "${filename}"), ("duplicate", "${filename}"), ("failure", "${filename}")];
 
@@ -152,4 +153,97 @@ fn each_key_passes_exactly_once_through_kills() {
 fn keys_that_cannot_work_are_findings() {
     refused("{type: DetectDuplicate, properties: {key: §filename}}", "the same for every");
     refused("{type: DetectDuplicate, properties: {key: '${hash.value}'}}", "`hash.value`");
+    for (properties, words) in [
+        ("", "needs `key`"),
+        ("fields: [id]", "needs `reader` and `writer`"),
+        ("fields: [id], reader: {format: csv}", "both `reader` and `writer`"),
+        ("fields: [], FORMATS", "at least one field"),
+        ("fields: [id], key: '${.id}', FORMATS", "not both"),
+        ("fields: [id, id], FORMATS", "listed twice"),
+    ] {
+        let properties = properties.replace("FORMATS", JSONL);
+        refused(&format!("{{type: DetectDuplicate, properties: {{{properties}}}}}"), words);
+    }
+}
+
+/// A flow that appends the records of each relationship to `out/RELATIONSHIP`.
+fn records_flow(properties: &str) -> String {
+    let mut processors = format!(
+        "processors:\n  read: {FILES}\n  step: {{type: DetectDuplicate, batch: 2, properties: {{{properties}}}}}\n"
+    );
+    let mut connections = "connections:\n  - {from: read, to: step}\n".to_owned();
+    for exit in ["non-duplicate", "duplicate", "invalid"] {
+        let put = format!("{{directory: out, filename: {exit}, if_exists: append}}");
+        processors += &format!("  put-{exit}: {{type: PutFile, properties: {put}}}\n");
+        connections += &format!("  - {{from: step.{exit}, to: put-{exit}}}\n");
+    }
+    processors + &connections
+}
+
+#[test]
+fn records_are_compared_by_their_fields_within_and_between_files() {
+    let scratch = Scratch::with_flow(&records_flow(&format!("fields: [shop, order.id], {JSONL}")));
+    let first = [
+        r#"{"shop":"a","order":{"id":12},"n":1.10}"#,
+        r#"{"shop":"a1","order":{"id":2}}"#,
+        r#"{"order":{"id":12.0},"shop":"a"}"#,
+        r#"{"shop":null,"order":{"id":12}}"#,
+    ];
+    let second = [r#"{"shop":"a1","order":{"id":2},"n":2}"#, r#"{"shop":"b","order":{"id":12}}"#];
+    for (name, lines) in [("in/1", &first[..]), ("in/2", &second)] {
+        scratch.write(name, lines.join("\n"));
+        scratch.once().exits(0);
+    }
+    assert_eq!(scratch.lines("out/non-duplicate"), [first[0], first[1], second[1]]);
+    assert_eq!(scratch.lines("out/duplicate"), [first[2], second[0]]);
+    assert!(scratch.read("out/invalid").contains("`shop` or `order.id` is null or absent"));
+
+    scratch.flow(&records_flow(&format!("key: '${{.shop:toUpper()}}', {JSONL}")));
+    scratch.write("in/3", "{\"shop\":\"c\"}\n{\"shop\":\"C\"}\n");
+    let output = scratch.run(["run", "--once", "--give-up-after", "0", "flow.yaml"]).exits(1);
+    assert!(output.stdout.contains("the stored keys come from the fields (shop, order.id)"));
+    scratch.run(["state", "reset", "--yes", "t/step"]).exits(0);
+    scratch.once().exits(0);
+    assert_eq!(scratch.lines("out/non-duplicate")[3..], [r#"{"shop":"c"}"#]);
+    assert_eq!(scratch.lines("out/duplicate")[2..], [r#"{"shop":"C"}"#]);
+}
+
+#[test]
+fn a_file_that_fails_midway_leaves_no_keys_behind() {
+    let formats = "reader: {format: json}, writer: {format: jsonl}";
+    let scratch = Scratch::with_flow(&records_flow(&format!("fields: [id], {formats}")));
+    scratch.write("in/1", r#"[{"id":1},{"id":2},{"id" oops"#);
+    assert_ne!(scratch.once().code, Some(0));
+    scratch.write("in/2", r#"[{"id":2},{"id":1}]"#);
+    scratch.once().exits(0);
+    assert_eq!(scratch.lines("out/non-duplicate"), [r#"{"id":2}"#, r#"{"id":1}"#]);
+}
+
+#[test]
+fn records_are_judged_as_in_a_list_through_kills() {
+    let scratch =
+        Scratch::with_flow(&records_flow(&format!("fields: [id], max_count: 700, {JSONL}")));
+    let mut kept = std::collections::VecDeque::new();
+    let mut expected = [Vec::new(), Vec::new()];
+    for file in 0..60_u64 {
+        let mut lines = String::new();
+        for number in file * 100..(file + 1) * 100 {
+            let id = number * number * 7919 % 1_000_003 % 1500;
+            let line = format!(r#"{{"id":{id},"number":{number}}}"#);
+            lines += &format!("{line}\n");
+            let is_known = kept.contains(&id);
+            expected[usize::from(is_known)].push(line);
+            if !is_known {
+                kept.push_back(id);
+                kept.drain(..kept.len().saturating_sub(700));
+            }
+        }
+        scratch.write(&format!("in/{file:02}"), lines);
+    }
+    let judged = || ["out/non-duplicate", "out/duplicate"].map(|name| scratch.lines(name));
+    for round in 1..6 {
+        scratch.start(&[]).until(|| round * 900 <= judged().concat().len());
+    }
+    scratch.once().exits(0);
+    assert!(judged() == expected);
 }

@@ -8,22 +8,31 @@ use crate::processor::Result;
 use crate::processor::state::{State, decode};
 use crate::steps::traffic::key::KeyHash;
 
+/// The range of the blocks' keys.
+const START: &[u8] = b"0";
+const END: &[u8] = b"1";
 /// The most blocks that one transaction converts.
 const BLOCKS_AT_ONCE: usize = 100;
 
 /// How far the conversion has come. Converted blocks are deleted, so it can start again at any time.
 pub(super) struct Migration {
-    next_key: Vec<u8>,
+    /// `None` once no block is left.
+    next_key: Option<Vec<u8>>,
 }
 
 impl Migration {
     pub fn new() -> Self {
-        Self { next_key: b"0".into() }
+        Self { next_key: Some(START.into()) }
+    }
+
+    pub fn is_needed(state: &State) -> bool {
+        state.range(START, END).next().is_some()
     }
 
     /// Converts some blocks, and says whether there were any.
     pub fn convert_some(&mut self, state: &mut State) -> Result<bool> {
-        let blocks = state.range(&self.next_key, b"1").take(BLOCKS_AT_ONCE);
+        let Some(next_key) = self.next_key.take() else { return Ok(false) };
+        let blocks = state.range(&next_key, END).take(BLOCKS_AT_ONCE);
         let blocks = blocks.collect::<Result<Vec<_>>>()?;
         let Some((last_key, _)) = blocks.last() else { return Ok(false) };
         let mut seen = Seen::open(state, Limits::default(), 0)?;
@@ -34,7 +43,7 @@ impl Migration {
             state.remove(key)?;
         }
         seen.save(state)?;
-        self.next_key.clone_from(last_key);
+        self.next_key = Some(last_key.clone());
         Ok(true)
     }
 }

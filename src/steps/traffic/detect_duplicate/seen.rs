@@ -73,6 +73,11 @@ pub(super) struct Seen {
 }
 
 impl Seen {
+    /// Whether a key has ever been stored.
+    pub fn is_used(state: &State) -> Result<bool> {
+        Ok(state.get(MARKS)?.is_some())
+    }
+
     /// Forgets the keys that are past `limits` at the time `now`.
     pub fn open(state: &State, limits: Limits, now: i64) -> Result<Self> {
         let marks = state.get(MARKS)?.map_or(Ok(Marks::default()), |bytes| decode(&bytes))?;
