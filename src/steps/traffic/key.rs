@@ -28,6 +28,6 @@ pub(crate) fn eval_key<'a>(key: &'a Template, context: &Context<'a>) -> Result<C
 /// A warning if `key` has no expression, as when an attribute's name is written without `${}`.
 pub(crate) fn constant_key(key: &Template) -> Option<Diagnostic> {
     let text = key.constant().filter(|_| key.is_sure())?;
-    let warning = Diagnostic::warning(Code::BadValue, "`key` is the same for every FlowFile");
+    let warning = Diagnostic::warning(Code::BadValue, "the key is the same for every FlowFile");
     Some(warning.at(key.span()).help(format!("for the attribute, write `${{{text}}}`")))
 }
