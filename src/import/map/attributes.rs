@@ -1,6 +1,6 @@
 //! Processors that work on attributes alone.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::{route_name, routing};
 use crate::import::Converted;
@@ -23,10 +23,14 @@ pub(super) const CORE: [&str; 8] = [
     "alternate.identifier",
 ];
 
+const STORE: &str = "Store State";
+const INITIAL: &str = "Stateful Variables Initial Value";
+
 pub(super) fn update(p: &Properties, m: &mut Mapping) -> Converted {
     const DELETE: &str = "Delete Attributes Expression";
-    p.only("Store State", "Do not store state")?;
-    p.skip(&["Stateful Variables Initial Value"]);
+    let is_stateful =
+        p.choice(STORE, &[("Do not store state", false), ("Store state locally", true)])?;
+    p.skip(&[INITIAL]);
     p.skip(&["Cache Value Lookup Cache Size|canonical-value-lookup-cache-size"]);
     let why = "must list the attribute names, as in `a|b`; an open-ended pattern is not supported";
     let pattern = p.fixed(DELETE)?.unwrap_or_default();
@@ -35,14 +39,18 @@ pub(super) fn update(p: &Properties, m: &mut Mapping) -> Converted {
     if deleted.iter().any(|name| name == "filename" || name == "path") {
         return Err(p.refusal(DELETE, "deletes `filename` or `path`, which cannot be deleted"));
     }
-    let defaults = p.templates()?;
+    let mut defaults = p.templates()?;
+    let state = is_stateful.then(|| state(p, &mut defaults, &deleted)).transpose()?;
     m.sets.extend(defaults.iter().map(|(name, _)| name.clone()));
     let properties = |actions: Vec<(String, String)>| {
         let mut set: IndexMap<_, _> = defaults.iter().cloned().chain(actions).collect();
         set.retain(|name, _| name != "uuid" && !deleted.contains(name));
-        map! {"set" => Yaml::from_iter(set), "delete" => deleted.clone()}
+        map! {"set" => Yaml::from_iter(set), "delete" => deleted.clone(), "state" => state.clone()}
     };
     let rules = rules(p)?;
+    if is_stateful && !rules.is_empty() {
+        return Err(p.refusal(STORE, "cannot be combined with Advanced rules"));
+    }
     let plain = m.step_with("UpdateAttribute", properties(Vec::new()), &["success"]);
     if rules.is_empty() {
         return Ok(());
@@ -56,6 +64,30 @@ pub(super) fn update(p: &Properties, m: &mut Mapping) -> Converted {
         m.same(step, &["success"]);
     }
     Ok(())
+}
+
+/// The property `state`. Each `getStateValue('x')` in `set` becomes `state.x`.
+fn state(p: &Properties, set: &mut [(String, String)], deleted: &[String]) -> Converted<Yaml> {
+    let mut kept = IndexSet::new();
+    for (_, value) in set.iter_mut() {
+        let mut changes = Vec::new();
+        for subject in expression::subjects(value) {
+            if subject.is_call && subject.name == "getStateValue" {
+                let why = "`getStateValue` must be given the name of a value, in quotes";
+                let name = expression::only_argument(&value[subject.range.clone()]).ok_or(why)?;
+                changes.push((subject.range, expression::name(&format!("state.{name}"))));
+                kept.insert(name.to_owned());
+            }
+        }
+        *value = expression::spliced(value, changes);
+    }
+    let is_set = |name: &String| set.iter().any(|it| it.0 == *name) && !deleted.contains(name);
+    if let Some(name) = kept.iter().find(|name| !is_set(name)) {
+        return Err(format!("`getStateValue` reads `{name}`, which this processor does not set"));
+    }
+    // NiFi's values are text, whatever the first one looks like.
+    let initial = Yaml::Quoted(p.fixed(INITIAL)?.unwrap_or_default());
+    Ok(map! {"initial" => Yaml::from_iter(kept.into_iter().map(|name| (name, initial.clone())))})
 }
 
 struct Rule {

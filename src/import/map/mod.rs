@@ -128,7 +128,13 @@ fn convert(p: &Properties) -> Converted<Mapping> {
     let class = &p.component.class;
     let is_standard = class.starts_with("org.apache.nifi.") || !class.contains('.');
     let found = MAPPERS.iter().find(|it| is_standard && it.0 == kind);
-    let (_, _, mapper) = found.ok_or("the importer does not support this type of processor")?;
+    let (_, _, mapper) = found.ok_or(match kind {
+        "Wait" => {
+            "replace it with a `Wait` step, and connect its input to that step's input `data`"
+        }
+        "Notify" => "remove it, and connect its input to the input `signal` of a `Wait` step",
+        _ => "the importer does not support this type of processor",
+    })?;
     let mut m = Mapping::default();
     mapper(p, &mut m)?;
     m.finish(p)?;

@@ -5,7 +5,7 @@ use super::text::pattern;
 use crate::import::Converted;
 use crate::import::mapping::Mapping;
 use crate::import::properties::Properties;
-use crate::import::syntax::{regex, units};
+use crate::import::syntax::{expression, regex, units};
 use crate::import::yaml::{Yaml, map};
 
 pub(super) fn generate(p: &Properties, m: &mut Mapping) -> Converted {
@@ -66,13 +66,21 @@ pub(super) fn log_message(p: &Properties, m: &mut Mapping) -> Converted {
 }
 
 pub(super) fn update_counter(p: &Properties, m: &mut Mapping) -> Converted {
-    p.only("Delta", "1")?;
-    let name = p.fixed("Counter Name").ok().flatten();
-    let step = m.step("UpdateAttribute", map! {});
-    m.steps[step].description = name.map(|it| format!("The counter {it}"));
-    m.same(step, &["success"]);
-    p.filled.take();
-    m.note("this engine has no named counters; `flowfile status` and the metrics count the FlowFiles that pass this step");
+    let name = p.required_template("Counter Name")?;
+    let delta = p.template("Delta").unwrap_or("1".into());
+    let delta = delta.trim();
+    if delta.parse::<i64>().is_err() && expression::inside(delta).is_none() {
+        return Err(p.refusal("Delta", "must be a whole number or a single `${...}` expression"));
+    }
+    let has_key = name.contains("${");
+    let properties = map! {
+        "set" => map! {"counter.value" => format!("${{state.counter.value:plus({delta})}}")},
+        "state" => map! {"initial" => map! {"counter.value" => 0}, "key" => has_key.then_some(&*name)},
+    };
+    let step = m.step_with("UpdateAttribute", properties, &["success"]);
+    m.steps[step].description = (!has_key).then(|| format!("The counter {name}"));
+    m.extra("success", &["counter.value"]);
+    m.note("`flowfile state show` shows this counter; it survives a restart, and no other step adds to it");
     Ok(())
 }
 

@@ -140,6 +140,12 @@ fn arguments<'a>(text: &'a str, names: [&str; 2]) -> Vec<&'a str> {
     found
 }
 
+/// The string that `call`, such as `f('a')`, has between its brackets, if it has nothing else there.
+pub(in crate::import) fn only_argument(call: &str) -> Option<&str> {
+    let inside = call.split_once('(')?.1.strip_suffix(')')?.trim();
+    string(inside).filter(|it| it.len() + 2 == inside.len() && !it.contains(['$', '\\']))
+}
+
 /// The attributes that `text` reads by name.
 pub(in crate::import) fn attributes(text: &str) -> Vec<String> {
     let plain = subjects(text).into_iter().filter(|it| !it.is_call).map(|it| it.name);

@@ -366,6 +366,25 @@ fn hashes_find_duplicates() {
 }
 
 #[test]
+fn stored_state_and_counters_go_on_from_one_flowfile_to_the_next() {
+    let update = json!({
+        "Store State": "Store state locally", "Stateful Variables Initial Value": "0",
+        "sum": "${getStateValue(\"sum\"):plus(${fileSize})}", "before": "${ getStateValue('sum') }",
+    });
+    let count = json!({"counter-name": "size ${fileSize}", "delta": "${fileSize}"});
+    let group = around("UpdateAttribute", update).add("count", "UpdateCounter", count);
+    let group = group.connect("step", "success", "count");
+    let import = group.saving_as("count", "success", "${before}-${sum}").import().whole();
+    let files = import.run(&[("a", "xx"), ("b", "xx")]);
+    files.are(&[("success/0-2", "xx"), ("success/2-4", "xx")]);
+    let state = import.scratch.run(["state", "show", "--json", "test/count"]).exits(0).json();
+    assert_eq!(
+        (&state["key"], &state["value"]["counter.value"]),
+        (&json!("key/size 2"), &json!(4))
+    );
+}
+
+#[test]
 fn some_processors_only_pass_on_or_empty() {
     let rate = json!({"Rate Control Criteria": "flowfile count", "Maximum Rate": "5", "Time Duration": "2 sec"});
     let yaml = around("ControlRate", rate.clone()).import().whole().yaml();

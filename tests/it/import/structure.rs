@@ -186,7 +186,12 @@ fn a_setting_with_no_counterpart_marks_its_step() {
         ),
         ("PutFile", json!({}), "`Directory` is not set"),
         ("UpdateAttribute", json!({"n": "${nextInt()}"}), "nextInt"),
-        ("UpdateAttribute", json!({"Store State": "Store state locally"}), "`Store State` is"),
+        (
+            "UpdateAttribute",
+            json!({"Store State": "Store state locally", "a": "${getStateValue('b')}"}),
+            "reads `b`, which this processor does not set",
+        ),
+        ("Wait", json!({}), "replace it with a `Wait` step"),
         ("ExtractText", json!({"a": "(?<=x)(y)"}), "look-around"),
         ("ExtractText", json!({"a": "(y*+)y"}), "regular expression"),
         ("ReplaceText", json!({"Character Set": "UTF-16"}), "`Character Set` is `UTF-16`"),
