@@ -47,6 +47,7 @@ pub fn registry() -> Registry {
         .with::<content::HashContent>()
         .with::<traffic::DetectDuplicate>()
         .with::<traffic::ControlRate>()
+        .with::<traffic::Wait>()
         .with_service::<database::Database>()
         .with::<database::QueryDatabaseTable>()
         .with::<database::ExecuteSql>()
