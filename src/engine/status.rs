@@ -122,8 +122,8 @@ fn open_bins(queue: &str, memory: &Memory, outlines: &BTreeMap<String, Outline>)
     let name = QueueName::parse(queue).filter(|name| name.kind == QueueKind::Own(ALL_QUEUES))?;
     let type_name = outlines.get(name.flow)?.processors.get(name.from)?;
     let actor = format!("{}/{}", name.flow, name.from);
-    let count = memory.state_value(&actor, format!("{type_name}/{OPEN_BINS}").as_bytes());
-    count.map_or(Some(0), |count| str::from_utf8(count).ok()?.parse().ok())
+    let count = memory.state_value(&actor, format!("{type_name}/{OPEN_BINS}").as_bytes())?;
+    str::from_utf8(count).ok()?.parse().ok()
 }
 
 fn role(queue: &str, outlines: &BTreeMap<String, Outline>) -> Option<QueueRole> {

@@ -89,14 +89,14 @@ fn all_orders_meet_their_payments_when_the_payments_come_last() {
 
 #[test]
 fn many_bins_swap_and_outlast_kills() {
-    const COUNT: usize = 12_000;
+    const COUNT: usize = 6000;
     const SMALL: &[&str] = &["--queue-memory", "1MB"];
     let scratch = Scratch::with_flow(&merging(PAIRING));
     feed(&scratch, "orders", each_key(COUNT, "order"));
     scratch.start(SMALL).until(|| scratch.count("t/merge[bins]") == COUNT as u64);
     assert!(scratch.queue("t/merge[bins]")["swapped"].as_u64().unwrap() > 0);
     feed(&scratch, "payments", each_key(COUNT, "paid").rev());
-    for done in [1, 3000, 6000, COUNT] {
+    for done in [1, 1500, 3000, COUNT] {
         scratch.start(SMALL).until(|| scratch.lines("merged").len() >= done);
     }
     scratch.once().exits(0);

@@ -150,3 +150,75 @@ fn the_flow_with_by_on_the_page_on_scaling_is_clean() {
     scratch.write("flow.yaml", flow);
     scratch.run(["validate", "--deny-warnings", "flow.yaml"]).exits(0);
 }
+
+#[test]
+fn a_key_of_fields_needs_a_partition_on_one_of_them() {
+    let partition = |field: &str| {
+        format!("{{type: PartitionRecord, properties: {{{RECORDS}, by: {{a: '${{.{field}}}'}}}}}}")
+    };
+    let sum = |by: &str, time: &str| {
+        let reader = format!("reader: {{format: jsonl, fields: {{{time}: timestamp}}}}");
+        let rest = format!("by: [{by}], window: {{time: {time}, size: 1m}}, values: {{n: count}}");
+        format!(
+            "{{type: AggregateRecord, properties: {{{reader}, writer: {{format: jsonl}}, {rest}}}}}"
+        )
+    };
+    let update = |what: &str| format!("{{type: UpdateRecord, properties: {{{RECORDS}, {what}}}}}");
+    let (by_shop, per_shop) = (partition("shop"), sum("shop, till", "at"));
+    let keyed = "via: bus, by: [a]";
+    let right: &[&[&str]] = &[
+        &[&by_shop, keyed, &per_shop],
+        &[&by_shop, keyed, &update("set: {other: x}"), &per_shop, &sum("shop", "window_start")],
+        &[&partition("store"), keyed, &update("rename: {store: shop}"), &per_shop],
+        &["via: bus, by: []", &sum("", "at")],
+    ];
+    for chain in right {
+        assert_eq!(errors_of_chain(chain), [""; 0], "{chain:?}");
+    }
+    let wrong: &[(&[&str], &str)] = &[
+        (&["via: bus", &per_shop], "with a PartitionRecord"),
+        (&[keyed, &per_shop], "different values for `a`"),
+        (&[&partition("city"), keyed, &per_shop], "different values for `a`"),
+        (&[&by_shop, keyed, &update("set: {shop: '${.city}'}"), &per_shop], "values for `a`"),
+        (&[&by_shop, keyed, &per_shop, &sum("till", "window_start")], "values for `a`"),
+        (&[&by_shop, keyed, &sum("", "at")], "write `by: []`"),
+    ];
+    for (chain, words) in wrong {
+        assert_one(&errors_of_chain(chain), words);
+    }
+}
+
+#[test]
+fn both_inputs_of_a_join_must_go_by_the_same_part_of_its_key() {
+    let partition = format!(
+        "{{type: PartitionRecord, properties: {{{RECORDS}, by: {{shop: '${{.shop}}', id: '${{.id}}'}}}}}}"
+    );
+    let processors = format!(
+        "  make: {}\n  one: {partition}\n  two: {partition}\n  end: {{type: Discard}}
+  join: {{type: JoinRecord, properties: {{{RECORDS}, key: [shop, id], within: 1h}}}}\n",
+        source()
+    );
+    let with = |right: &str| {
+        let connections = format!(
+            "  - {{from: make, to: one}}\n  - {{from: make, to: two}}\n  - {{from: join, to: end}}
+  - {{from: one, to: join.left, via: bus, by: [shop]}}\n  - {{from: two, to: join.right, {right}}}\n"
+        );
+        errors(&Scratch::new(), &processors, &connections)
+    };
+    assert_eq!(with("via: bus, by: [shop]"), [""; 0]);
+    assert_one(&with("via: bus, by: [id]"), "two paths to it");
+    assert_one(&with("via: bus"), "`via` without `by`");
+    assert_one(&with(""), "stay on the engine that read them");
+}
+
+#[test]
+fn duplicates_cannot_be_detected_after_a_via_without_by() {
+    let processors = format!(
+        "  make: {}\n  end: {{type: Discard}}
+  first: {{type: DetectDuplicate, properties: {{key: '${{a}}/${{b}}'}}, drop: [duplicate]}}\n",
+        source()
+    );
+    let connections =
+        "  - {from: make, to: first, via: bus}\n  - {from: first.non-duplicate, to: end}\n";
+    assert_one(&errors(&Scratch::new(), &processors, connections), "write `by: [a, b]`");
+}
