@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=../schemas/test.schema.json
 flow: pair-orders.yaml
+parameters: {broker: "nats://broker.example:4222"}
 tests:
   - name: an order meets its payment, and one with no payment is set apart
     given:

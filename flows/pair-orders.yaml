@@ -5,7 +5,7 @@ description: Pairs each order with its payment, on several engines. Both go to t
 parameters:
   input: {type: path, default: data/orders-and-payments}
   output: {type: path, default: out/pair-orders}
-  broker: {env: NATS_URL, default: "nats://127.0.0.1:4222"}
+  broker: {type: string, description: "The NATS server, such as nats://localhost:4222"}
 services:
   bus: {type: Nats, properties: {url: "#{broker}"}}
 processors:
