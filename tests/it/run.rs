@@ -8,7 +8,7 @@ use crate::support::{Output, Scratch, case, flowfile, gzip, repo};
 pub fn copy_examples() -> Scratch {
     let scratch = Scratch::copy_of("flows");
     drop(std::fs::remove_dir_all(scratch.path().join("flows/out")));
-    let needy = "archive-to-s3 enrich-orders instalments mail poll-api quote slack-events \
+    let needy = "archive-to-s3 enrich-orders instalments mail pair-orders poll-api quote slack-events \
          store-and-forward webhook";
     for name in needy.split(' ') {
         std::fs::remove_file(scratch.path().join(format!("flows/{name}.yaml"))).unwrap();
