@@ -152,12 +152,6 @@ impl Session<'_> {
     pub fn input(&self) -> Option<usize> {
         self.wiring.input
     }
-
-    /// Whether FlowFiles are queued for the named input with this number.
-    pub fn input_has_backlog(&self, input: usize) -> bool {
-        let mut inlets = self.wiring.inlets.iter().filter(|inlet| inlet.input == Some(input));
-        inlets.any(|inlet| inlet.queue.depth().count > 0)
-    }
 }
 
 impl Item<'_> {

@@ -186,7 +186,11 @@ mod tests {
                 flow += "connections: [{from: listen, to: step}]\n";
             } else if spec.role != Role::Source {
                 flow += "  read: {type: GetFile, properties: {directory: in}}\n";
-                flow += "connections: [{from: read, to: step}]\n";
+                flow += "connections:\n";
+                for input in spec.input_numbers() {
+                    let to = crate::processor::input_label("step", spec.input_name(input));
+                    flow += &format!("  - {{from: read, to: {to}}}\n");
+                }
             }
             flow += &service_of(kind, &registry).unwrap_or_default();
             flow += &secrets_of(&flow);
