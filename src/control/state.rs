@@ -109,12 +109,13 @@ impl Executor<'_> {
         let mut count = 0;
         for processor in self.processors_named(name)?.keys() {
             let delete = |store: &Store| {
-                let mut entries = self.entries(processor, only);
+                let entries = self.entries(processor, only);
                 if only.is_some() {
                     let removals = entries.map(|entry| Ok((entry?.0, None)));
                     return commit(store, processor, removals.collect::<store::Result<_>>()?);
                 }
-                let count = entries.try_fold(0, |count, entry| entry.map(|_| count + 1))?;
+                // A damaged state can be deleted too. Its count ends at the damage.
+                let count = entries.map_while(Result::ok).count() as u64;
                 store.clear_state(processor).map(|()| count)
             };
             // A change restarts the step, so the other steps of an instance are left alone.

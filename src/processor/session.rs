@@ -240,7 +240,7 @@ impl<'s> Session<'s> {
 
     /// Removes `key` from the state.
     pub fn remove_state(&mut self, key: &[u8]) {
-        // An error only says that the changes so far are still in memory.
+        // The commit reports the error.
         let _ = self.state.remove(key);
     }
 }
@@ -463,7 +463,7 @@ impl<'s> Session<'s> {
                 written: changes.written,
                 ..Transaction::default()
             };
-            self.state.add_to(&mut transaction);
+            self.state.add_to(&mut transaction)?;
             wiring.common.store.commit(transaction)?;
         }
         failed_requests.send(&wiring.common.store);

@@ -92,7 +92,7 @@ impl Store {
     }
 
     /// Frees the memory of large states, unless a checkpoint that is under way does.
-    pub(super) fn checkpoint_states(&self) -> Result<()> {
+    pub(super) fn flush_states_if_over_budget(&self) -> Result<()> {
         let _alone = self.checkpointing.lock();
         let unwritten = self.lock()?.memory.states.unwritten();
         if unwritten > self.settings.unwritten_state_bytes() { self.flush_states() } else { Ok(()) }

@@ -69,9 +69,9 @@ impl Store {
             && !state.is_empty()
             && states.is_large(transaction.actor)
         {
-            // The same for checkpoints. A small state, such as a sink's, does not wait.
+            // Writing state files has fallen behind, or the disk is full. A small state, such as a sink's, does not wait.
             drop(inner);
-            self.checkpoint_states()?;
+            self.flush_states_if_over_budget()?;
             inner = self.lock()?;
         }
         inner.tail.content += consumed;
@@ -137,7 +137,7 @@ impl Store {
         steps: usize,
     ) -> Result<u64> {
         let records: Vec<_> = files.iter().map(|file| file.record).collect();
-        let entries = records.iter().map(|record| record.entries).sum();
+        let bytes = records.iter().map(|record| record.root).sum();
         let naming = Unsealed::new(&Frame::StateFiles { actor: actor.into(), files: records }, 0)?;
         let appended = self.append_group(inner, &mut [naming, frame], written, steps);
         // After a failed write the frames may be on the disk, so their files must stay.
@@ -146,7 +146,7 @@ impl Store {
         }
         let number = appended?;
         inner.memory.states.add_files(actor, files.into_iter());
-        self.note_state_written(inner, entries);
+        self.note_state_written(inner, bytes);
         Ok(number)
     }
 

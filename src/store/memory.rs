@@ -138,8 +138,7 @@ impl Memory {
         self.states.get(actor)?.resident.entries.get(key)?.as_deref()
     }
 
-    /// The part of a state that the engine reads: all of a flow's, a writer's columns, and the
-    /// record of a `via`.
+    /// The part of a state that the engine reads: all of a flow's, and a few keys of a processor's.
     pub fn resident_state(&self, actor: &str) -> impl Iterator<Item = (&[u8], &[u8])> {
         let entries = self.states.get(actor).into_iter().flat_map(|it| &it.resident.entries);
         entries.filter_map(|(key, value)| Some((&key[..], value.as_deref()?)))

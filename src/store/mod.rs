@@ -5,7 +5,7 @@
 //! and only what the outside world sees waits for [`Store::when_durable`]. Recovery is the
 //! snapshot plus the frames after it.
 //!
-//! Locks are taken in this order: `erasing`, `checkpointing` or `merging`, a queue's `readers`,
+//! Locks are taken in this order: `erasing`, `checkpointing` or `merging` (never both), a queue's `readers`,
 //! `syncing`, `inner`, `reserve`, the folder's `history`. No sync and no bulk I/O happens under `inner`.
 
 mod background;
@@ -104,7 +104,7 @@ struct Inner {
     unsynced: sync::Unsynced,
     tail: checkpoint::Tail,
     last_ticket: u64,
-    /// How many changed entries have gone to state files since the store was opened.
+    /// How many bytes of changes have gone to state files since the store was opened.
     state_written: u64,
     /// Once set, nothing more is written: the next start finds out what the disk holds.
     failure: Option<Error>,
@@ -150,6 +150,7 @@ impl Store {
 
     /// Leaves the store with an empty log, no garbage, and a reserve only if work is queued.
     pub fn close(&self) -> Result<()> {
+        ignore_full_disk(self.settle_states())?;
         let checkpointed = self.compact_small().and_then(|()| self.checkpoint());
         match checkpointed {
             // The log holds everything that the snapshot would have.

@@ -99,11 +99,13 @@ impl Reserve {
 impl Store {
     /// Whether a source may bring in `bytes` more. If not, a checkpoint frees what it can.
     pub(crate) fn check_room(&self, bytes: u64) -> Result<()> {
-        let mut reserve = self.reserve.lock();
-        let is_small = bytes < AMPLE_BYTES / 2;
-        if is_small && reserve.was_ample.is_some_and(|then| then.elapsed() < AMPLE_FOR) {
+        let was_ample = self.reserve.lock().was_ample;
+        if bytes < AMPLE_BYTES / 2 && was_ample.is_some_and(|then| then.elapsed() < AMPLE_FOR) {
             return Ok(());
         }
+        // Sources also stop while the changes to large states still fit on the disk.
+        let bytes = bytes.saturating_add(self.inner.lock().memory.states.unwritten());
+        let mut reserve = self.reserve.lock();
         let free = reserve.make_room(&self.folder, bytes)?;
         let needed = reserve.target.saturating_add(bytes);
         if reserve.len >= reserve.target && free >= needed {

@@ -20,7 +20,7 @@ pub(super) struct EngineArgs {
     /// Memory for the FlowFiles of all queues. The rest go to swap files [default: 32 MiB]
     #[arg(long, value_name = "SIZE", env = "FLOWFILE_QUEUE_MEMORY", help_heading = HEADING)]
     queue_memory: Option<Size>,
-    /// Memory for the state of all processors. The rest is on disk [default: 128 MiB]
+    /// Memory for the state of all processors. The rest is on disk. At least 1 MiB is used [default: 128 MiB]
     #[arg(long, value_name = "SIZE", env = "FLOWFILE_STATE_MEMORY", help_heading = HEADING)]
     state_memory: Option<Size>,
     /// Start a checkpoint when the transaction log reaches this size [default: 16 MiB]
@@ -64,6 +64,7 @@ impl EngineArgs {
         ] {
             *setting = given.map_or(*setting, Size::bytes);
         }
+        store.state_memory = store.state_memory.max(1 << 20);
         for (setting, given) in [
             (&mut store.checkpoint_interval, self.checkpoint_interval),
             (&mut store.history_age, self.history_age),

@@ -11,7 +11,7 @@ pub(crate) use self::codec::{decode, decode_serde, encode, from_json, to_json, u
 pub(crate) use self::timers::{Timer, Timers, from_ordered, ordered};
 use super::wiring::Wiring;
 use super::{Error, Result};
-use crate::store::{Change, Scan, StateEdit, Store, Transaction, prefix_end};
+use crate::store::{self, Change, Scan, StateEdit, Store, Transaction, prefix_end};
 
 /// The most bytes of one key and its value. An entry must fit a block of the store.
 const MAX_ENTRY_BYTES: usize = 60 << 20;
@@ -94,8 +94,8 @@ impl<'s> State<'s> {
         self.edit.is_changed()
     }
 
-    pub(super) fn add_to(self, transaction: &mut Transaction) {
-        self.edit.add_to(transaction);
+    pub(super) fn add_to(self, transaction: &mut Transaction) -> store::Result<()> {
+        self.edit.add_to(transaction)
     }
 
     fn stored(&self, key: &[u8]) -> Vec<u8> {

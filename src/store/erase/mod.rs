@@ -69,7 +69,8 @@ impl Store {
 
     /// Takes the secrets out of the current state. The next erasure takes them out of the files.
     pub(crate) fn redact_state(&self, redaction: Redaction, time: i64) -> Result<()> {
-        for actor in &self.look(|memory| Vec::from_iter(memory.actors().map(String::from))) {
+        // Only format 1 has such secrets, and it has no state files.
+        for actor in &self.actors_where(|state| state.files().next().is_none())? {
             let mut state = Vec::new();
             for entry in Browser::Open(self).state(actor) {
                 let (key, old) = entry?;

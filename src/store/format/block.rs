@@ -148,7 +148,7 @@ pub(in crate::store) fn read_block_in<T: Decode<()>>(
     Ok(block.decode().map_err(|_| file.damaged(offset, Malformed::WHAT))?)
 }
 
-/// The first place from `offset` on that may be a block of a swap file or snapshot, with its
+/// The first place from `offset` on that may be a block of a file that is not a segment, with its
 /// `synced`. It reads a window at a time, since a merged swap file can be larger than memory.
 pub(in crate::store) fn find_block(file: &Handle, mut offset: u64) -> Result<Option<(u64, u64)>> {
     const WINDOW_BYTES: u64 = 64 << 10;

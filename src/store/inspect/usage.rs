@@ -112,8 +112,8 @@ pub(crate) fn usage(volume: &Volume, root: &Path) -> Result<Usage> {
     usage.queues.sort_by_key(|queue| std::cmp::Reverse((queue.swap + queue.content, queue.count)));
     for (actor, state) in memory.states.iter() {
         let mut used = StateUsage { processor: actor.clone(), keys: 0, bytes: 0 };
-        for entry in state.scan(&folder, b"") {
-            let (key, value) = entry?;
+        // The count ends at any damage, which `store check` reports.
+        for (key, value) in state.scan(&folder, b"").map_while(Result::ok) {
             used.keys += 1;
             used.bytes += key.len() + value.len();
         }

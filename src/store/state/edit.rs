@@ -16,13 +16,15 @@ pub(crate) struct StateEdit<'s> {
     actor: &'s str,
     /// The committed layers, as of the first read.
     committed: OnceLock<Vec<Layer>>,
-    /// Oldest first, as are the two fields after it.
+    /// The files of the transaction, oldest first. All changes in memory are newer.
     staged: Vec<Layer>,
     /// The changes in memory from before the last [`Self::keep`], and from after it.
     kept: Arc<Changes>,
     current: Arc<Changes>,
     /// How many of the staged files are from before the last [`Self::keep`].
     kept_files: usize,
+    /// Once staging has failed, every change and the commit fail too.
+    failure: Option<Error>,
 }
 
 impl Store {
@@ -44,7 +46,7 @@ impl Store {
 impl<'s> StateEdit<'s> {
     pub fn new(store: &'s Store, actor: &'s str) -> Self {
         let (committed, staged, kept, current) = Default::default();
-        Self { store, actor, committed, staged, kept, current, kept_files: 0 }
+        Self { store, actor, committed, staged, kept, current, kept_files: 0, failure: None }
     }
 
     fn committed(&self) -> &[Layer] {
@@ -87,9 +89,16 @@ impl<'s> StateEdit<'s> {
         Ok(changes)
     }
 
-    /// Sets or removes `key`. After an error the change is made all the same, in memory.
+    /// Sets or removes `key`.
     pub fn set(&mut self, key: Vec<u8>, value: Option<Vec<u8>>) -> Result<()> {
-        Arc::make_mut(&mut self.current).set(key, value);
+        if self.failure.is_none() {
+            Arc::make_mut(&mut self.current).set(key, value);
+            self.failure = self.stage_if_large().err();
+        }
+        self.failure.clone().map_or(Ok(()), Err)
+    }
+
+    fn stage_if_large(&mut self) -> Result<()> {
         let limit = self.store.settings.staged_state_bytes();
         if self.kept.weight + self.current.weight <= limit {
             return Ok(());
@@ -97,9 +106,8 @@ impl<'s> StateEdit<'s> {
         // Files from before and after the savepoint stay apart, so that `undo` can drop the latter.
         if self.staged.len() == self.kept_files {
             self.kept = self.stage(&self.kept.clone())?;
-            let merged = self.merge_staged(0);
+            self.merge_staged(0)?;
             self.kept_files = self.staged.len();
-            merged?;
         }
         if self.current.weight > limit / 2 {
             self.current = self.stage(&self.current.clone())?;
@@ -129,21 +137,23 @@ impl<'s> StateEdit<'s> {
     /// Whether the transaction has changed anything.
     pub fn is_changed(&self) -> bool {
         self.staged.len() + self.kept.entries.len() + self.current.entries.len() > 0
+            || self.failure.is_some()
     }
 
     /// Makes the changes a part of `transaction`.
-    pub fn add_to(mut self, transaction: &mut Transaction) {
+    pub fn add_to(mut self, transaction: &mut Transaction) -> Result<()> {
+        self.failure.take().map_or(Ok(()), Err)?;
         self.keep();
         transaction.state = Arc::unwrap_or_clone(self.kept).entries.into_iter().collect();
         transaction.staged_state =
             StagedState(self.staged.iter().filter_map(Layer::file).cloned().collect());
+        Ok(())
     }
 
     /// Writes `changes` to a file, and returns those that must stay in memory.
     fn stage(&mut self, changes: &Arc<Changes>) -> Result<Arc<Changes>> {
         self.staged.push(Layer::Memory(changes.clone()));
-        let last = self.staged.len() - 1;
-        self.rewrite_from(last).inspect_err(|_| self.staged.truncate(last))?;
+        self.rewrite_from(self.staged.len() - 1)?;
         let mut resident = Changes::default();
         for (key, value) in changes.entries.iter().filter(|it| is_resident(self.actor, it.0)) {
             resident.set(key.clone(), value.clone());

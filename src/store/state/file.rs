@@ -89,6 +89,10 @@ impl StateFile {
         }
         let StateFileRecord { file, root, .. } = self.record;
         let handle = folder.open(Kind::State, file)?;
+        let len = handle.stat()?.len;
+        if len < root {
+            return Err(handle.damaged(len, "the file is cut short").into());
+        }
         let salt = folder.salt(file);
         let (StateBlock::Root(sections), _) = read_block(&handle, root, salt)? else {
             return Err(handle.damaged(root, Malformed::WHAT).into());

@@ -100,6 +100,11 @@ impl Layer {
         }
     }
 
+    /// About its size on disk.
+    fn file_bytes(&self) -> u64 {
+        self.file().map_or(0, |file| file.record.root)
+    }
+
     fn weight(&self) -> usize {
         if let Self::Memory(changes) = self { changes.weight } else { 0 }
     }
@@ -135,7 +140,14 @@ pub(super) struct State {
 }
 
 impl State {
-    fn set(&mut self, actor: &str, changes: Vec<Change>) {
+    fn set(&mut self, actor: &str, mut changes: Vec<Change>) {
+        for (key, value) in changes.extract_if(.., |(key, _)| is_resident(actor, key)) {
+            Arc::make_mut(&mut self.resident).set_at_bottom(key, value);
+        }
+        // A snapshot that is being loaded has empty layers, which must keep their places.
+        if changes.is_empty() {
+            return;
+        }
         let is_top_free = match self.layers.last() {
             Some(Layer::Memory(top)) => Arc::strong_count(top) == 1 || top.weight <= SMALL_BYTES,
             _ => false,
@@ -147,9 +159,7 @@ impl State {
         let Some(Layer::Memory(top)) = self.layers.last_mut() else { return };
         let top = Arc::make_mut(top);
         for (key, value) in changes {
-            if is_resident(actor, &key) {
-                Arc::make_mut(&mut self.resident).set_at_bottom(key, value);
-            } else if is_bottom {
+            if is_bottom {
                 top.set_at_bottom(key, value);
             } else {
                 top.set(key, value);
@@ -161,6 +171,15 @@ impl State {
     fn start_layer(&mut self) {
         self.layers.retain(|layer| layer.len() > 0);
         self.layers.push(Layer::Memory(Arc::default()));
+    }
+
+    /// Undoes [`Self::start_layer`], so that layers do not pile up while none can be written.
+    fn join_top_layers(&mut self) {
+        while let [.., Layer::Memory(below), Layer::Memory(top)] = &mut self.layers[..] {
+            let below = Arc::make_mut(below);
+            top.entries.iter().for_each(|(key, value)| below.set(key.clone(), value.clone()));
+            self.layers.pop();
+        }
     }
 
     /// The memory of its layers, if the next checkpoint is to write them to a file.

@@ -13,13 +13,15 @@ use crate::store::{Inner, Store};
 
 /// A removal counts as this many entries, so that removing half of a file's keys frees its room.
 const REMOVAL_WEIGHT: u64 = 2;
-/// A merge waits until it is at most this many times what the engine has written to state files
-/// since it started. So an engine that gets little input writes little, whatever it holds.
+/// A merge waits until its files have at most this many times the bytes of changes that have gone
+/// to files since the store was opened. So an engine with little input writes little, whatever it holds.
 const MOST_AMPLIFICATION: u64 = 32;
+/// A store does merges up to this size as it closes, since a short run has no other time for them.
+const SMALL_MERGE_BYTES: u64 = 4 << 20;
 /// With more files than this, a merge does not wait.
 const MOST_FILES: usize = 24;
-/// A merge checks whether the store is closing after this many entries.
-const ENTRIES_PER_CHECK: u64 = 1 << 16;
+/// A merge checks whether the store is closing each time that it has read this many bytes.
+const BYTES_PER_CHECK: usize = 1 << 20;
 
 /// The next files to merge among the leading files of `layers`.
 pub(super) fn next_merge(layers: &[Layer]) -> Option<Range<usize>> {
@@ -64,14 +66,17 @@ impl Store {
             let older = &layers[..range.start];
             let mut scan = Scan::new(&self.folder, layers[range.clone()].to_vec(), b"", None);
             let mut writer = StateWriter::new(&self.folder);
-            let mut count = 0;
+            let mut unchecked = 0;
             while let Some((key, value)) = scan.next_change()? {
                 if (value.is_some() || self.may_hold(older, key)?) && !is_resident(actor, key) {
                     writer.push(key, value)?;
                 }
-                count += 1;
-                if count % ENTRIES_PER_CHECK == 0 && is_cancelled() {
-                    return Ok(Rewritten::Cancelled);
+                unchecked += key.len() + value.map_or(0, <[u8]>::len);
+                if unchecked >= BYTES_PER_CHECK {
+                    unchecked = 0;
+                    if is_cancelled() {
+                        return Ok(Rewritten::Cancelled);
+                    }
                 }
             }
             writer.finish().map(Rewritten::Done)
@@ -99,6 +104,9 @@ impl Store {
         };
         let old = &rewrite.layers[rewrite.range.clone()];
         let mut inner = self.lock()?;
+        if old.iter().all(|layer| layer.file().is_none()) {
+            self.note_state_written(&mut inner, file.as_ref().map_or(0, |file| file.record.root));
+        }
         if inner.memory.states.replace(old, file) {
             // Only a checkpoint records the file, and deletes those that it replaces.
             inner.tail.has_new_layers = true;
@@ -123,47 +131,70 @@ impl Store {
                 state.start_layer();
                 state.layers[..state.layers.len() - 1].to_vec()
             });
-            for (at, layer) in layers.iter().enumerate().filter(|(_, it)| it.file().is_none()) {
+            let mut in_memory = (0..layers.len()).filter(|at| layers[*at].file().is_none());
+            let flushed = in_memory.try_for_each(|at| {
                 let rewrite = Rewrite { actor: &actor, layers: &layers, range: at..at + 1 };
-                self.replace_layers(&rewrite, || false)?;
-                self.note_state_written(&mut *self.lock()?, layer.len());
+                self.replace_layers(&rewrite, || false)
+            });
+            drop(layers);
+            if flushed.is_err() {
+                self.lock()?.memory.states.change(&actor, State::join_top_layers);
+                return flushed;
             }
         }
         Ok(())
     }
 
-    fn actors_where(&self, is_wanted: impl Fn(&State) -> bool) -> Result<Vec<String>> {
+    pub(in crate::store) fn actors_where(
+        &self,
+        is_wanted: impl Fn(&State) -> bool,
+    ) -> Result<Vec<String>> {
         let inner = self.lock()?;
         let wanted = inner.memory.states.iter().filter(|(_, state)| is_wanted(state));
         Ok(wanted.map(|(actor, _)| actor.clone()).collect())
     }
 
-    /// Says that a state has a new file with `entries`, which may make a merge due.
-    pub(in crate::store) fn note_state_written(&self, inner: &mut Inner, entries: u64) {
-        inner.state_written += entries;
+    /// Says that `bytes` of changes have gone to new files, which may make a merge due.
+    pub(in crate::store) fn note_state_written(&self, inner: &mut Inner, bytes: u64) {
+        inner.state_written += bytes;
         self.merge_wanted.notify_one();
     }
 
     /// Merges state files until no merge is due, or the store closes.
     pub(crate) fn merge_states(&self) -> Result<()> {
-        let is_closing = || self.inner.lock().is_ending();
-        while !is_closing() {
+        let most_bytes = self.lock()?.state_written.saturating_mul(MOST_AMPLIFICATION);
+        self.merge_up_to(most_bytes, &|| self.inner.lock().is_ending())
+    }
+
+    /// Writes the states of a store that is closing to files, and merges the small files.
+    pub(in crate::store) fn settle_states(&self) -> Result<()> {
+        let flushing = self.checkpointing.lock();
+        self.flush_states()?;
+        drop(flushing);
+        self.merge_up_to(SMALL_MERGE_BYTES, &|| false)
+    }
+
+    fn merge_up_to(&self, most_bytes: u64, is_cancelled: &dyn Fn() -> bool) -> Result<()> {
+        while !is_cancelled() {
             let _alone = self.merging.lock();
-            let Some((actor, layers, range)) = due_merge(&*self.lock()?) else { break };
-            self.check_room_to_merge(&layers[range.clone()])?;
-            self.replace_layers(&Rewrite { actor: &actor, layers: &layers, range }, is_closing)?;
+            let Some((actor, layers, range)) = due_merge(&*self.lock()?, most_bytes) else { break };
+            self.merge(&Rewrite { actor: &actor, layers: &layers, range }, is_cancelled)?;
         }
         Ok(())
     }
 
-    /// A merge must not take the room that the queues need to drain.
-    fn check_room_to_merge(&self, layers: &[Layer]) -> Result<()> {
-        let bytes: u64 = layers.iter().filter_map(Layer::file).map(|file| file.record.root).sum();
-        let free = self.stop_on(self.folder.volume.space(&self.folder.root))?.free;
-        if free < bytes + self.reserve.lock().target() {
+    /// Deletes history to make room for the new file. A large merge must also leave the room that
+    /// sources need, or they would stop meanwhile.
+    fn merge(&self, rewrite: &Rewrite, is_cancelled: &dyn Fn() -> bool) -> Result<()> {
+        let bytes: u64 = rewrite.layers[rewrite.range.clone()].iter().map(Layer::file_bytes).sum();
+        let mut reserve = self.reserve.lock();
+        let needed = if bytes > SMALL_MERGE_BYTES { bytes + reserve.target() } else { bytes };
+        let free = reserve.make_room(&self.folder, bytes);
+        drop(reserve);
+        if self.stop_on(free)? < needed {
             return Err(Error::NoRoom(self.folder.root.clone()));
         }
-        Ok(())
+        self.replace_layers(rewrite, is_cancelled)
     }
 
     /// Leaves no removed or replaced value in any state file, from the next checkpoint on.
@@ -178,7 +209,7 @@ impl Store {
             let layers = self.committed_state(&actor).layers;
             let range = 0..layers.iter().map_while(Layer::file).count();
             if range.len() > 1 {
-                self.replace_layers(&Rewrite { actor: &actor, layers: &layers, range }, || false)?;
+                self.merge(&Rewrite { actor: &actor, layers: &layers, range }, &|| false)?;
             }
         }
         Ok(())
@@ -186,14 +217,13 @@ impl Store {
 }
 
 /// The smallest merge that is due: its processor, that state's layers, and which to merge.
-fn due_merge(inner: &Inner) -> Option<(String, Vec<Layer>, Range<usize>)> {
-    let allowed = inner.state_written.saturating_mul(MOST_AMPLIFICATION);
+fn due_merge(inner: &Inner, most_bytes: u64) -> Option<(String, Vec<Layer>, Range<usize>)> {
     let due = inner.memory.states.iter().filter_map(|(actor, state)| {
         let range = next_merge(&state.layers)?;
-        let entries: u64 = state.layers[range.clone()].iter().map(Layer::len).sum();
-        (entries <= allowed || state.layers.len() > MOST_FILES)
-            .then_some((entries, actor, state, range))
+        let bytes: u64 = state.layers[range.clone()].iter().map(Layer::file_bytes).sum();
+        (bytes <= most_bytes || state.layers.len() > MOST_FILES)
+            .then_some((bytes, actor, state, range))
     });
-    let (_, actor, state, range) = due.min_by_key(|(entries, ..)| *entries)?;
+    let (_, actor, state, range) = due.min_by_key(|(bytes, ..)| *bytes)?;
     Some((actor.clone(), state.layers.clone(), range))
 }

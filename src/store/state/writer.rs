@@ -137,7 +137,10 @@ impl<'f> StateWriter<'f> {
             Some(file) => Ok(file),
             none => {
                 // A store of format 1 has no such folder, and opening a store must need no room.
-                self.folder.volume.create_folders(&self.folder.of(Kind::State))?;
+                let Folder { volume, .. } = &**self.folder;
+                if volume.stat(&self.folder.of(Kind::State))?.is_none() {
+                    volume.create_folders(&self.folder.of(Kind::State))?;
+                }
                 Ok(none.insert(self.folder.create(Kind::State)?))
             }
         }

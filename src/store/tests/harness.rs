@@ -321,7 +321,7 @@ impl Harness {
             };
             edit.set(key, value)?;
         }
-        edit.add_to(&mut pending.transaction);
+        edit.add_to(&mut pending.transaction)?;
         self.commit(pending)
     }
 

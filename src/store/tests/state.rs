@@ -58,7 +58,7 @@ fn random_transaction(harness: &Harness, model: &mut Map, mut random: impl FnMut
     }
     if random(8) > 0 {
         let mut transaction = Transaction { actor: ACTOR, ..Transaction::default() };
-        edit.add_to(&mut transaction);
+        edit.add_to(&mut transaction).unwrap();
         store.commit(transaction).unwrap();
         *model = now;
     }
@@ -209,4 +209,54 @@ fn an_erasure_leaves_no_value_that_a_state_has_removed() {
     harness.store().begin_erasure().unwrap().finish(NO_REDACTION).unwrap();
     assert!(!is_on_disk());
     harness.assert_exact();
+}
+
+#[test]
+fn short_runs_do_not_pile_up_files() {
+    let (_disk, mut harness) = with_memory(8 << 20);
+    for run in 0..40 {
+        harness.edit_state(run * 20..(run + 1) * 20, Some(1000)).unwrap();
+        harness.close().and_then(|()| harness.reopen()).unwrap();
+        assert!(harness.sizes(Kind::State).len() <= 6);
+    }
+    harness.assert_exact();
+}
+
+#[test]
+fn a_snapshot_keeps_changes_in_memory_below_a_file() {
+    let (_disk, mut harness) = with_memory(32 << 10);
+    harness.set_state("Type/columns/success", Some("[]")).unwrap();
+    harness.edit_state(0..1, Some(3000)).unwrap();
+    harness.edit_state(0..2, Some(1)).unwrap();
+    harness.edit_state(1..2, Some(3000)).unwrap();
+    let store = harness.store();
+    let checkpointing = store.checkpointing.lock();
+    store.write_checkpoint(|_| ()).unwrap();
+    drop(checkpointing);
+    drop(store);
+    harness.reopen().unwrap();
+    harness.assert_exact();
+}
+
+#[test]
+fn on_a_full_disk_a_large_state_waits_and_its_layers_do_not_pile_up() {
+    let (disk, mut harness) = Harness::simulated(&Order::Fifo, |harness| {
+        harness.settings.state_memory = 192 << 10;
+        harness.settings.disk_reserve = 1 << 20;
+        harness.settings.history_size = 0;
+    });
+    let mut has_waited = false;
+    for batch in 0..40 {
+        disk.set_free(0);
+        has_waited |=
+            matches!(harness.edit_state(batch..batch + 1, Some(3000)), Err(Error::NoRoom(_)));
+        disk.set_free(0);
+        harness.checkpoint().unwrap();
+        let layers = harness.store().look(|it| it.states.get(ACTOR).unwrap().layers.len());
+        assert!(layers <= 2, "{layers}");
+    }
+    assert!(has_waited);
+    disk.set_free(1 << 30);
+    harness.edit_state(0..1, None).unwrap();
+    harness.assert_exact_across_restarts();
 }
