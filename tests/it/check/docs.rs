@@ -39,8 +39,8 @@ fn the_schema_and_the_reference_are_up_to_date() {
 /// A YAML block starts with its file's name. A flow that no session finds fault with must be clean.
 #[test]
 fn each_session_in_the_manual_prints_what_it_shows() {
-    for page in ["docs/language.md", "docs/ci.md", "docs/records.md", "docs/sub-flows.md"].map(read)
-    {
+    let pages = ["language", "ci", "records", "sub-flows", "state"];
+    for page in pages.map(|page| read(&format!("docs/{page}.md"))) {
         let (scratch, sessions) = (Scratch::new(), blocks(&page, "console"));
         for block in blocks(&page, "yaml") {
             scratch.write(file_name(block), block);
