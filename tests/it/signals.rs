@@ -283,3 +283,31 @@ fn properties_that_cannot_work_are_findings() {
         assert!(format!("{}{}", output.stdout, output.stderr).contains(words), "{output:?}");
     }
 }
+
+#[test]
+fn a_file_waits_until_all_its_pieces_are_done() {
+    let scratch = Scratch::with_flow(
+        r#"
+processors:
+  read: {type: GetFile, properties: {directory: in}}
+  tag: {type: UpdateAttribute, properties: {set: {job: "${uuid}"}}}
+  split: {type: SplitText}
+  work: {type: PutFile, properties: {directory: pieces, filename: "${fragment.index}"}}
+  gather: {type: MergeContent, properties: {defragment: true, by: [job]}}
+  wait: {type: Wait, properties: {key: "${job}"}}
+  save: {type: PutFile, properties: {directory: done}}
+connections:
+  - {from: read, to: tag}
+  - {from: tag, to: split}
+  - {from: split, to: work}
+  - {from: work, to: gather}
+  - {from: gather, to: wait.signal}
+  - {from: split.original, to: wait.data}
+  - {from: wait, to: save}
+"#,
+    );
+    scratch.write("in/a", "1\n2\n3\n");
+    scratch.once().exits(0);
+    assert_eq!(scratch.files("pieces").len(), 3);
+    assert_eq!(scratch.read("done/a"), "1\n2\n3\n");
+}

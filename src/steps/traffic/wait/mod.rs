@@ -14,15 +14,14 @@ mod waiter;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use self::waiter::Waiter;
 use super::key::constant_key;
 use crate::flow::{Code, Diagnostic, Duration, Name, Template, defaults};
 use crate::model::AttrType;
 use crate::processor::{
-    Config, ERROR_INPUT, Effect, Input, KeyPart, NamedInput, Processor, Relationship, Route, Setup,
-    Spec,
+    Config, Effect, Input, KeyPart, NamedInput, Processor, Relationship, Route, Setup, Spec,
 };
 
 const DATA: usize = 0;
@@ -49,11 +48,11 @@ const NUMBER: &str = "wait.number";
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Wait {
-    /// A signal is for the FlowFiles for which this gives the same text. The attribute `wait.key` gets it.
+    /// What a FlowFile waits for. The text is kept in the attribute `wait.key`.
     key: Template,
-    /// The key of a signal. The default is `key`.
+    /// A signal counts for the FlowFiles whose `key` gives the same text as this. The default is `key`.
     signal_key: Option<Template>,
-    /// How many signals a FlowFile waits for, such as `${fragment.count}`.
+    /// How many signals a FlowFile waits for. An expression reads the FlowFile, not a signal.
     #[serde(default = "one")]
     count: Template,
     /// How many FlowFiles the signals release.
@@ -70,7 +69,7 @@ pub(crate) struct Wait {
     keep_signals: Option<Duration>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Release {
     /// One FlowFile, which uses the signals up.
@@ -100,7 +99,6 @@ expire_after: 1h
         let copied = self.copy.iter().map(|name| Effect::Set(name.clone(), AttrType::String));
         let success = from_data(Relationship::success()).with(copied);
         let expired = from_data(Relationship::new("expired")).blamed().dead_letter_by_default();
-        let expired = expired.sets(ERROR_INPUT, AttrType::String);
 
         let help = "`count` is a number of signals; convert text with `:toNumber()`";
         let count = self.count.must_give(AttrType::Int, help.into());

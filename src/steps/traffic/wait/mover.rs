@@ -27,14 +27,17 @@ pub(super) struct Mover<'a, 's> {
 impl Mover<'_, '_> {
     /// Takes a batch of data or of signals.
     pub fn take_input(&mut self, session: &mut Session) -> Result<()> {
-        let Some((taken, from)) = session.take(session.room_left())? else { return Ok(()) };
+        // Signals get a whole batch, so that they run ahead and the rounds of `leaving` grow.
+        let is_signal = session.input() == Some(SIGNAL);
+        let limit = if is_signal { session.room() } else { session.room_left() };
+        let Some((taken, from)) = session.take(limit)? else { return Ok(()) };
         let count = taken.len();
         for (at, index) in (0..count).zip(session.next_input()..) {
             let input = taken.get(at);
             if !session.changes.admit(&from, input, index) {
                 continue;
             }
-            if session.input() == Some(SIGNAL) {
+            if is_signal {
                 self.count_signal(input, index, session)?;
             } else {
                 self.take_in(input, index, session)?;
