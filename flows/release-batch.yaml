@@ -31,12 +31,17 @@ processors:
       set:
         sequence: "${state.sequence:plus(1)}"
         orders: "${state.orders:plus(${record.count})}"
+  rename:
+    type: UpdateAttribute
+    properties:
+      set: {filename: "${sequence:padLeft(6, '0')}.csv"}
   save:
     type: PutFile
-    properties: {directory: "#{output}", filename: "${sequence:padLeft(6, '0')}.csv"}
+    properties: {directory: "#{output}"}
 connections:
   - {from: read, to: wait.data}
   - {from: approvals, to: wait.signal}
   - {from: wait, to: unique}
   - {from: unique.non-duplicate, to: number}
-  - {from: number, to: save}
+  - {from: number, to: rename}
+  - {from: rename, to: save}
