@@ -44,12 +44,15 @@ pub(super) fn join<'a>(graph: &mut Graph<'a>, links: &Links<'a>) {
     joiner.refuse_rings();
 }
 
+/// A step, and which of its named inputs.
+type Target = (usize, Option<usize>);
+
 struct Joiner<'a, 'g> {
     graph: &'g mut Graph<'a>,
     links: &'g Links<'a>,
     /// For each port, the links that start at it.
     onward: Vec<Vec<&'g Link<'a>>>,
-    wired: HashMap<(usize, usize, (usize, Option<usize>)), Span>,
+    wired: HashMap<(usize, usize, Target), Span>,
     /// The steps and relationships that lead to an output that is dropped.
     at_drops: Vec<(usize, usize)>,
     parts: usize,

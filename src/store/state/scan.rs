@@ -13,6 +13,9 @@ use crate::store::format::{Change, Section};
 const LEAST_COPIED: usize = 4;
 const MOST_COPIED: usize = 256;
 
+/// As [`Change`].
+type BorrowedChange<'a> = (&'a [u8], Option<&'a [u8]>);
+
 /// The keys in a range, each with its newest value. The iterator leaves out removed keys, and ends
 /// after an error.
 pub(crate) struct Scan<'f> {
@@ -37,7 +40,7 @@ impl<'f> Scan<'f> {
     }
 
     /// The next key, with its value or `None` for its removal.
-    pub(super) fn next_change(&mut self) -> Result<Option<(&[u8], Option<&[u8]>)>> {
+    pub(super) fn next_change(&mut self) -> Result<Option<BorrowedChange<'_>>> {
         // Older layers may have the key that was just returned too.
         while let Some((depth, cursor)) = self.cursors.pop_if(|(_, it)| it.key() == self.key) {
             self.advance(depth, cursor)?;

@@ -189,7 +189,7 @@ impl Client {
     fn find(&mut self, select: &Select, keys: &[&str]) -> Result<Found> {
         let mut answers = vec![None; keys.len()];
         let mut cells = Vec::from_iter(keys.iter().map(|key| select.cells(key)));
-        for round in 0..2 {
+        for round in [0, 1] {
             let open = (0..keys.len()).filter(|at| answers[*at].is_none());
             let (numbers, asked): (Vec<_>, Vec<_>) =
                 open.filter_map(|at| Some((at, cells[at][round].take()?))).unzip();
