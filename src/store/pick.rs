@@ -9,7 +9,7 @@ use super::error::{Error, Result};
 use super::folder::Written;
 use super::format::{Frame, Unsealed};
 use super::queue::{QueueEntry, QueueRef};
-use super::run::{Merge, Run};
+use super::run::{Merge, Run, RunReader};
 use super::taken::{BATCH_WEIGHT, Taken};
 use crate::model::SortKey;
 
@@ -33,7 +33,8 @@ impl Store {
         queue: &QueueRef,
         wanted: &[SortKey],
     ) -> Result<(Taken<'_>, usize)> {
-        let _readers = queue.0.readers.lock();
+        let mut readers = queue.0.readers.lock();
+        self.swap_in_front(queue, &mut readers, wanted)?;
         let inner = self.lock()?;
         let runs = inner.memory.queue(queue).runs();
         let runs: Vec<Run> = runs.filter(|run| may_hold_any(run, wanted)).cloned().collect();
@@ -64,7 +65,30 @@ impl Store {
         Ok((self.track_taken(&mut inner, queue, entries, count), searched))
     }
 
-    /// Adds `run` to `extraction`, unless it holds nothing that is wanted or cannot be read.
+    /// Swaps in the front of the queue if a wanted FlowFile may be there. So FlowFiles that leave in
+    /// about the queue's order cost no rewrite.
+    fn swap_in_front(
+        &self,
+        queue: &QueueRef,
+        readers: &mut Vec<RunReader>,
+        wanted: &[SortKey],
+    ) -> Result<()> {
+        let inner = self.lock()?;
+        let held = inner.memory.queue(queue);
+        let Some(first) = held.runs().next().filter(|run| may_hold_any(run, wanted)) else {
+            return Ok(());
+        };
+        let ahead = held.resident().take_while(|(at, _)| **at < first.cursor.head).count();
+        // Swapping out leaves this many in memory. Any more would only be written again.
+        let staying = queue.0.swap_threshold / 2;
+        if ahead > staying / 2 {
+            return Ok(());
+        }
+        self.swap_in(inner, queue, readers, staying - ahead)
+    }
+
+    /// Adds `run` to `extraction`, unless it is small and holds nothing that is wanted. A large run
+    /// is cut into small ones either way, so that it is read whole only once.
     fn extract(
         &self,
         queue: &QueueRef,
@@ -79,7 +103,7 @@ impl Store {
             let mut entries = self.read_some(&mut merge, queue.0.swap_threshold)?;
             let is_wanted = |it: &mut QueueEntry| wanted.binary_search(&it.position.key).is_ok();
             found.extend(entries.extract_if(.., is_wanted));
-            if found.is_empty() && merge.head().is_none() {
+            if found.is_empty() && rest.is_empty() && merge.head().is_none() {
                 return Ok(());
             }
             rest.extend(self.write_sorted(&entries, &queue.0.order, &mut extraction.written)?);
@@ -92,14 +116,13 @@ impl Store {
 
     fn swap_in_extracted(&self, queue: &QueueRef, extraction: Extraction) -> Result<()> {
         let Extraction { mut found, old, mut new, mut written } = extraction;
-        if found.is_empty() {
+        if old.is_empty() {
             return Ok(());
         }
-        let Some(own) = self.write_run(&mut found, &queue.0.order, &mut written)? else {
-            return Ok(());
-        };
-        new.push(own.clone());
+        let own = self.write_run(&mut found, &queue.0.order, &mut written)?;
+        new.extend(own.clone());
         self.replace(queue, None, &old, new, &written)?;
+        let Some(own) = own else { return Ok(()) };
 
         let cursors = vec![(own.file(), own.left().count)];
         let frame = Unsealed::new(&Frame::SwapIn { queue: queue.name().to_owned(), cursors }, 0)?;

@@ -57,6 +57,24 @@ struct Pending<'s> {
     after: Model,
 }
 
+/// A FlowFile that a transaction has taken, and its bytes.
+type Input = (FlowFile, Arc<[u8]>);
+
+impl<'s> Pending<'s> {
+    /// Checks that `taken` is `expected`, and makes the first `used` of it inputs.
+    fn consume(&mut self, mut taken: Taken<'s>, expected: &[Item], used: usize) -> Vec<Input> {
+        let ids: Vec<_> = (0..taken.len()).map(|at| taken.get(at).id).collect();
+        assert_eq!(ids, expected.iter().map(|item| item.flowfile.id).collect::<Vec<_>>());
+        taken.used = used.min(taken.len());
+        let gone: &[FlowFileId] = &ids[..taken.used];
+        self.after.items.retain(|(_, item)| !gone.contains(&item.flowfile.id));
+        let inputs = (0..taken.used).map(|at| (taken.get(at).clone(), expected[at].bytes.clone()));
+        let inputs = inputs.collect();
+        self.transaction.taken.push(taken);
+        inputs
+    }
+}
+
 impl Harness {
     /// A harness that is not open yet, with the queues `a` and `b` in `order`.
     pub fn new(volume: Volume, root: &Path, order: &Order) -> Self {
@@ -200,6 +218,33 @@ impl Harness {
         let store = self.store();
         let mut pending = self.pending();
         let inputs = self.consume(&mut pending, store.take(&self.queue(from), limit)?, limit, used);
+        self.send(pending, &inputs, from, to)
+    }
+
+    /// Passes on the FlowFiles that have the same sort keys as those at `places` in `from`, as far
+    /// as one call of the store looks for them.
+    pub fn pick(&mut self, from: &str, to: &str, places: &[usize]) -> Result<()> {
+        let store = self.store();
+        let order = &self.orders[from];
+        let mut items = self.model.queue(from, order);
+        let mut keys = Vec::from_iter(places.iter().map(|at| order.key(&items[*at].flowfile)));
+        keys.dedup();
+        let (taken, searched) = store.take_by_keys(&self.queue(from), &keys)?;
+        assert!(searched > 0);
+        items.retain(|item| keys[..searched].contains(&order.key(&item.flowfile)));
+        let mut pending = self.pending();
+        let inputs = pending.consume(taken, &items, items.len());
+        self.send(pending, &inputs, from, &[to])
+    }
+
+    fn send(
+        &mut self,
+        mut pending: Pending<'_>,
+        inputs: &[Input],
+        from: &str,
+        to: &[&str],
+    ) -> Result<()> {
+        let store = self.store();
         for (turn, to) in to.iter().enumerate() {
             let outputs = inputs.iter().zip(0..).map(|((input, bytes), index)| {
                 let mut flowfile = input.clone();
@@ -340,22 +385,14 @@ impl Harness {
     fn consume<'s>(
         &self,
         pending: &mut Pending<'s>,
-        mut taken: Taken<'s>,
+        taken: Taken<'s>,
         limit: usize,
         used: usize,
-    ) -> Vec<(FlowFile, Arc<[u8]>)> {
+    ) -> Vec<Input> {
         let name = taken.queue.name();
         let mut head = self.model.queue(name, &self.orders[name]);
         head.truncate(limit);
-        let ids: Vec<_> = (0..taken.len()).map(|at| taken.get(at).id).collect();
-        assert_eq!(ids, head.iter().map(|item| item.flowfile.id).collect::<Vec<_>>());
-        taken.used = used.min(taken.len());
-        let gone: &[FlowFileId] = &ids[..taken.used];
-        pending.after.items.retain(|(_, item)| !gone.contains(&item.flowfile.id));
-        let inputs = (0..taken.used).map(|at| (taken.get(at).clone(), head[at].bytes.clone()));
-        let inputs = inputs.collect();
-        pending.transaction.taken.push(taken);
-        inputs
+        pending.consume(taken, &head, used)
     }
 
     fn commit(&mut self, Pending { transaction, mut after }: Pending<'_>) -> Result<()> {

@@ -8,6 +8,7 @@ mod harness;
 mod history;
 mod migration;
 mod model;
+mod pick;
 mod plain;
 mod state;
 mod sweep;

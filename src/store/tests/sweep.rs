@@ -138,6 +138,11 @@ fn swapping_survives_every_fault() {
 }
 
 #[test]
+fn taking_by_keys_survives_every_fault() {
+    sweep_fully(&workloads::PICK);
+}
+
+#[test]
 fn splits_and_merges_survive_every_fault() {
     sweep_fully(&workloads::SPLIT_AND_MERGE);
 }

@@ -50,6 +50,21 @@ pub const SWAP: Workload = Workload {
     ],
 };
 
+/// FlowFiles are taken by their sort keys: out of swap files, and from the front of the queue.
+pub const PICK: Workload = Workload {
+    order: || by_rank(false),
+    steps: &[
+        Harness::reopen,
+        |harness| harness.create("a", &[2, 2, 2, 30, 2, 2, 2, 2, 2, 30, 2, 2, 2, 2, 2, 2]),
+        Harness::acknowledge,
+        |harness| harness.pick("a", "b", &[6, 12]),
+        Harness::acknowledge,
+        |harness| harness.discard("a", 3),
+        |harness| harness.pick("a", "b", &[1]),
+        Harness::checkpoint,
+    ],
+};
+
 /// A split that spills, and the merge of a queue that is partly swapped.
 pub const SPLIT_AND_MERGE: Workload = Workload {
     order: Order::default,
