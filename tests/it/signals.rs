@@ -197,6 +197,51 @@ fn waiting_flowfiles_are_taken_in_again_after_a_purge_a_reset_or_a_new_key() {
 }
 
 #[test]
+fn a_was_that_comes_late_leaves_no_flowfile_of_either_name_behind() {
+    let named = |name: &str, properties, was: &str| {
+        let flow = files(properties, "${filename}").replace("step", name);
+        flow.replace("type: Wait,", &format!("type: Wait, {was}"))
+    };
+    let scratch = with_files("", "${filename}");
+    send(&scratch, &["data/a-1"]);
+    // With other properties and no `was`, it is another step.
+    scratch.flow(&named("other", "expire_after: 1h", ""));
+    send(&scratch, &["data/b-1"]);
+    scratch.flow(&named("other", "expire_after: 1h", "was: step,"));
+    send(&scratch, &["signal/a-1", "signal/b-1"]);
+    assert_eq!(scratch.lines("out/success"), ["a-1", "b-1"]);
+}
+
+#[test]
+fn a_flowfile_from_a_swap_file_has_its_lineage_and_can_be_erased() {
+    let with = |signals| {
+        let data = generate(3000, "key: 'secret-${generate.index}-'");
+        let signal = generate(signals, "key: 'secret-${generate.index:plus(2000)}-'");
+        flow(&data, &signal, "key: '${key}'", "${key}")
+    };
+    let scratch = Scratch::with_flow(&with(0));
+    scratch.once().exits(0);
+    scratch.flow(&with(1));
+    scratch.once().exits(0);
+    let lineage = scratch.run(["lineage", "--attr", "generate.index=2000"]).exits(0).stdout;
+    assert!(["t/data", "t/step", "t/save"].iter().all(|it| lineage.contains(it)), "{lineage}");
+
+    // Its neighbour is in the swap file that was rewritten, and in the new one.
+    let neighbour = "${generate.index:equals('2001')}";
+    let is_stored = || {
+        let read = |file| std::fs::read(scratch.path().join(".flowfile").join(file)).unwrap();
+        let mut files = scratch.files(".flowfile").into_iter().map(read);
+        files.any(|bytes| memchr::memmem::find(&bytes, b"secret-2001-").is_some())
+    };
+    assert!(is_stored());
+    scratch.run(["queue", "purge", "--yes", "--where", neighbour, WAITING]).exits(0);
+    assert!(!is_stored());
+    scratch.flow(&with(3));
+    scratch.once().exits(0);
+    assert_eq!(scratch.lines("out/success"), ["secret-2000-", "secret-2002-"]);
+}
+
+#[test]
 fn a_dead_letter_goes_back_to_the_input_that_it_came_from() {
     let unconnected = |properties| {
         let flow = files(properties, "${filename}");

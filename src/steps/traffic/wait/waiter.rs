@@ -15,7 +15,7 @@ use crate::steps::traffic::key::{KeyHash, hash_key};
 const MARKS: &[u8] = b"marks";
 /// A low threshold makes small swap files, and one is rewritten to release a FlowFile from it.
 const SWAP_THRESHOLD: usize = 2000;
-/// While anything waits, the clock is stored this many times in each `expire_after`.
+/// The clock is stored this many times in each `expire_after`, or `keep_signals` if only signals wait.
 const SAVES: i64 = 16;
 /// The least and the most time between those saves, in milliseconds.
 const LEAST_PAUSE: i64 = 250;
@@ -50,15 +50,20 @@ impl Waiter {
         let queue = session.wiring.common.queue(&name, &order(), SWAP_THRESHOLD)?;
         let stored = match state.get(MARKS)? {
             Some(bytes) => decode(&bytes)?,
-            None => self.first_marks(session),
+            None => Marks {
+                next_number: fresh_number(session),
+                templates: self.templates,
+                ..Marks::default()
+            },
         };
         let clock = self.clock.get_or_insert_with(|| Clock::resume(stored.clock, session));
         let reading = clock.read(session);
 
         let mut marks = stored;
-        // After a command has taken FlowFiles out of the queue or reset the state, or an edit has
-        // changed `key` or `count`, the state no longer describes the FlowFiles in the queue.
+        // The state no longer describes the queue after a command or a rename has changed either,
+        // or after an edit of `key` or `count`.
         if marks.queued != queue.depth().count || marks.templates != self.templates {
+            marks.next_number = marks.next_number.max(fresh_number(session));
             marks.readmit_below = Some(marks.next_number);
             marks.queued = queue.depth().count;
             marks.templates = self.templates;
@@ -79,17 +84,12 @@ impl Waiter {
 
         let Ledger { state, mut marks, .. } = mover.ledger;
         let is_timing = matches!(next, Next::After(_));
-        if marks != stored || is_timing && reading.running - stored.clock.running >= self.pause() {
+        let is_clock_due = reading.running - stored.clock.running >= self.pause(&marks);
+        if marks != stored || is_timing && is_clock_due {
             marks.clock = reading;
             state.set(MARKS, encode(&marks))?;
         }
         Ok(if marks.leaving.is_empty() { next } else { Next::Now })
-    }
-
-    fn first_marks(&self, session: &Session) -> Marks {
-        // After a reset of the state, new numbers must be above those that are still in the queue.
-        let next_number = session.now().max(0) * 10_000;
-        Marks { next_number, templates: self.templates, ..Marks::default() }
     }
 
     /// Expires FlowFiles and signals, but neither while its counterpart may be in a backlog.
@@ -120,12 +120,13 @@ impl Waiter {
         let Some(wait) = due.iter().map(|(_, time_left)| wait(*time_left)).min() else {
             return Ok(Next::Idle);
         };
-        Ok(Next::After(Duration::from_millis(wait.min(self.pause()).unsigned_abs())))
+        Ok(Next::After(Duration::from_millis(wait.min(self.pause(&ledger.marks)).unsigned_abs())))
     }
 
     /// The time between two saves of the clock, which is the most that a restart adds to a wait.
-    fn pause(&self) -> i64 {
-        (self.expire_after / SAVES).clamp(LEAST_PAUSE, MOST_PAUSE)
+    fn pause(&self, marks: &Marks) -> i64 {
+        let limit = if marks.waiting > 0 { self.expire_after } else { self.keep_signals };
+        (limit / SAVES).clamp(LEAST_PAUSE, MOST_PAUSE)
     }
 }
 
@@ -136,6 +137,11 @@ impl Processor for Waiter {
         session.put_keyed(state);
         next
     }
+}
+
+/// A number above any that a FlowFile has got so far, even from a state that has since been lost.
+fn fresh_number(session: &Session) -> i64 {
+    session.now().max(0) * 10_000
 }
 
 /// Whether FlowFiles wait at `input`, apart from those that this transaction has taken.
