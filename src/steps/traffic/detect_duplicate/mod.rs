@@ -3,6 +3,7 @@
 mod detector;
 mod migration;
 mod seen;
+mod setback;
 
 use std::num::NonZeroU64;
 use std::sync::Arc;

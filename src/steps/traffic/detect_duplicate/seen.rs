@@ -9,9 +9,11 @@
 //! | `k/` and a hash | The key's number |
 //! | `age/`, a time and a number | A block: the hashes first seen at that time, from that number on |
 //! | `marks` | [`Marks`] |
+//! | `setback` | A [`Setback`], if the clock was set far back |
 
 use bincode::{Decode, Encode};
 
+use super::setback::Setback;
 use crate::processor::Result;
 use crate::processor::state::{State, decode, encode, from_ordered, ordered};
 use crate::steps::traffic::key::KeyHash;
@@ -20,6 +22,7 @@ const KEYS: &[u8] = b"k/";
 const BLOCKS: &[u8] = b"age/";
 const BLOCKS_END: &[u8] = b"age0";
 const MARKS: &[u8] = b"marks";
+const SETBACK: &[u8] = b"setback";
 /// The most hashes in a block.
 const BLOCK_KEYS: usize = 250;
 
@@ -68,6 +71,8 @@ pub(super) struct Seen {
     limits: Limits,
     marks: Marks,
     saved: Marks,
+    /// How far the keys' times are ahead of the clock, in milliseconds.
+    ahead: i64,
     /// The newest hashes, which are in no block yet.
     unsaved: Vec<KeyHash>,
 }
@@ -79,12 +84,13 @@ impl Seen {
     }
 
     /// Forgets the keys that are past `limits` at the time `now`.
-    pub fn open(state: &State, limits: Limits, now: i64) -> Result<Self> {
+    pub fn open(state: &mut State, limits: Limits, now: i64) -> Result<Self> {
         let marks = state.get(MARKS)?.map_or(Ok(Marks::default()), |bytes| decode(&bytes))?;
-        let mut seen = Self { limits, marks, saved: marks, unsaved: Vec::new() };
+        let mut seen = Self { limits, marks, saved: marks, ahead: 0, unsaved: Vec::new() };
         seen.forget_excess();
         if let Some(max_age) = limits.max_age {
-            seen.forget_before(state, now.saturating_sub(max_age))?;
+            seen.follow_clock(state, max_age, now)?;
+            seen.forget_before(state, (now + seen.ahead).saturating_sub(max_age))?;
         }
         Ok(seen)
     }
@@ -97,6 +103,7 @@ impl Seen {
             }
             self.marks.reused_below = self.marks.reused_below.max(number + 1);
         }
+        let now = now + self.ahead;
         if now > self.marks.latest || self.unsaved.len() == BLOCK_KEYS {
             self.save_block(state)?;
             self.marks.latest = self.marks.latest.max(now);
@@ -155,6 +162,19 @@ impl Seen {
         let number = self.marks.next - self.unsaved.len() as i64;
         let block = BlockId { time: self.marks.latest, number };
         state.set(&block.key(), std::mem::take(&mut self.unsaved).into_flattened())
+    }
+
+    fn follow_clock(&mut self, state: &mut State, max_age: i64, now: i64) -> Result<()> {
+        let stored = state.get(SETBACK)?.map(|bytes| decode(&bytes)).transpose()?;
+        let setback = Setback::at(now, stored, self.marks.latest, max_age);
+        self.ahead = setback.map_or(0, |setback| setback.by);
+        if setback == stored {
+            return Ok(());
+        }
+        match setback {
+            Some(setback) => state.set(SETBACK, encode(&setback)),
+            None => state.remove(SETBACK),
+        }
     }
 
     fn forget_excess(&mut self) {
