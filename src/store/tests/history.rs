@@ -72,7 +72,8 @@ fn sweep(workload: &Workload, new_disk: impl Fn() -> SimDisk) {
 
 #[test]
 fn no_crash_takes_anything_from_the_history() {
-    for workload in [workloads::CHECKPOINT, workloads::SWAP, workloads::SPLIT_AND_MERGE] {
+    use workloads::*;
+    for workload in [CHECKPOINT, SWAP, PICK, SPLIT_AND_MERGE] {
         sweep(&workload, SimDisk::new);
     }
 }
