@@ -25,15 +25,13 @@ fn known_processors(memory: &Memory) -> BTreeMap<String, Option<String>> {
     all
 }
 
-/// A key without its type. Bytes that are not text are written as `\xNN`.
+/// A key without its type. A key that is not text has escapes such as `\x80`.
 fn shown(key: &[u8]) -> String {
     let name = key.splitn(2, |byte| *byte == b'/').last().unwrap_or(key);
-    let mut text = String::new();
-    for chunk in name.utf8_chunks() {
-        text += &chunk.valid().replace('\0', "\\x00");
-        text += &chunk.invalid().escape_ascii().to_string();
+    match str::from_utf8(name) {
+        Ok(text) if !text.contains('\0') => text.to_owned(),
+        _ => name.escape_ascii().to_string(),
     }
-    text
 }
 
 impl Executor<'_> {
