@@ -6,7 +6,6 @@ use foldhash::HashSet;
 
 use super::value::{Known, Passage, Value};
 use crate::check::graph::Graph;
-use crate::processor::Effect;
 
 /// The most combinations of a wire and a key that one search looks at.
 const MOST_VISITS: usize = 20_000;
@@ -60,8 +59,7 @@ pub(super) fn entries(graph: &Graph, wires: Vec<usize>, key: &Known) -> Vec<Entr
         }
         let from = graph.wires[wire].from;
         let Some((passage, incoming)) = upstream(graph, wire) else { continue };
-        let splits = matches!(passage.change_of(FRAGMENT_SET), Some(Effect::Set(..)));
-        if splits && known.has_attribute(FRAGMENT_SET) {
+        if passage.splits() && known.has_attribute(FRAGMENT_SET) {
             continue;
         } else if graph.steps[from].is_source() {
             entries.push(Entry::Source(from));

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::expr::Template;
 use crate::model::COMPUTED_ATTRIBUTES;
+use crate::processor::fragments::LAYOUT;
 use crate::processor::{Effect, FieldEffect, Gives, KeyPart, Lines, Relationship, Spec, Start};
 
 /// The most attributes, fields and expressions in one value. A loop could make it grow for ever.
@@ -37,6 +38,9 @@ impl Value {
             return Some(Self::Attribute(name.into()));
         } else if let Some(path) = template.bare_field() {
             return Some(Self::Field(path.name.clone()));
+        } else if template.source() == "${UUID()}" {
+            // Like the FlowFile's own id, it is made on this engine and occurs on no other.
+            return Some(Self::Attribute("uuid".into()));
         }
         let parts = template.parts();
         if parts.len() > 1 {
@@ -102,16 +106,16 @@ impl Known {
         self.0.entry(value).or_insert(place);
     }
 
-    /// What follows from the key before the step, and whether the step hides any of it.
+    /// What follows from the key before the step, and whether the step changes any of it.
     pub fn before(&self, passage: Passage) -> (Self, bool) {
         let mut known = Self::default();
-        let mut hides_any = false;
+        let mut changes_any = false;
         for (value, place) in &self.0 {
             let before = value.before(passage);
-            hides_any |= before.as_ref() != Some(value);
+            changes_any |= before.as_ref() != Some(value);
             known.add(before, place.clone());
         }
-        (known, hides_any)
+        (known, changes_any)
     }
 
     pub fn has_attribute(&self, name: &str) -> bool {
@@ -138,8 +142,14 @@ impl Known {
 }
 
 impl Passage<'_> {
+    /// Whether the step cuts its input into pieces. Other steps can set `fragment.identifier` too, to a
+    /// value that another engine may also have.
+    pub fn splits(&self) -> bool {
+        matches!(self.change_of(LAYOUT), Some(Effect::Set(..)))
+    }
+
     /// The last change that the step makes to the attribute `name`.
-    pub fn change_of(&self, name: &str) -> Option<&Effect> {
+    fn change_of(&self, name: &str) -> Option<&Effect> {
         let changes = |it: &&Effect| it.attribute() == name && !matches!(it, Effect::Prove(_));
         self.relationship.effects.iter().rfind(changes)
     }

@@ -19,7 +19,7 @@ fn source() -> String {
 
 /// The errors of a flow with these `processors` and `connections`.
 fn errors(scratch: &Scratch, processors: &str, connections: &str) -> Vec<String> {
-    let bus = "{type: Nats, properties: {url: 'nats://127.0.0.1:4222'}}";
+    let bus = "{type: Nats, properties: {url: 'nats://broker.example:4222'}}";
     scratch.flow(&format!(
         "services: {{bus: {bus}, other: {bus}}}\nprocessors:\n{processors}connections:\n{connections}"
     ));
@@ -74,6 +74,8 @@ fn a_flow_in_which_equal_keys_meet_passes() {
         &["via: bus", SPLIT, DEFRAGMENT],
         &[SPLIT, "via: bus, by: [fragment.identifier]", DEFRAGMENT],
         &["via: bus", &set("a: '${uuid}'"), SPLIT, MERGE],
+        &["via: bus", &set("a: '${UUID()}'"), SPLIT, MERGE],
+        &["via: bus", &set("a: 'batch-${UUID()}'"), SPLIT, MERGE],
     ];
     for chain in chains {
         assert_eq!(errors_of_chain(chain), [""; 0], "{chain:?}");
@@ -86,7 +88,16 @@ fn each_way_to_scatter_a_key_gives_one_finding_that_says_what_to_write() {
         format!("{{type: PartitionRecord, properties: {{{RECORDS}, by: {{a: '${{.id}}'}}}}}}");
     let by_a = "{type: MergeContent, properties: {by: [a]}}";
     let edit = "{type: ReplaceText, properties: {pattern: '1', replacement: '2'}}";
+    let extract = "{type: EvaluateJsonPath, properties: {attributes: {fragment.identifier: $.id}},
+        provides: {fragment.identifier: string}}";
+    let by_set = "{type: MergeContent, properties: {by: [fragment.identifier]}}";
+    let count = "{type: UpdateAttribute, properties:
+        {state: {key: '${a}', initial: {n: 0}}, set: {n: '${state.n:plus(1)}'}}}";
     let chains: &[(&[&str], &str)] = &[
+        (&["via: bus", extract, by_set], "`via` without `by`"),
+        (&[&set("a: '${UUID()}'"), SPLIT, "via: bus", by_a], "write `by: [a]`"),
+        (&[&set("c: '${UUID()}'"), "via: bus, by: [c]", MERGE], "different values for `c`"),
+        (&["via: bus", count], "write `by: [a]`"),
         (&["via: bus", MERGE], "write `by: [a, b]` on this connection"),
         (&["via: bus", &set("a: '${c}'"), SPLIT, MERGE], "write `by: [b, c]`"),
         (&["via: bus, by: [a]", &set("c: x"), "via: bus", MERGE], "`via` without `by`"),
@@ -221,4 +232,24 @@ fn duplicates_cannot_be_detected_after_a_via_without_by() {
     let connections =
         "  - {from: make, to: first, via: bus}\n  - {from: first.non-duplicate, to: end}\n";
     assert_one(&errors(&Scratch::new(), &processors, connections), "write `by: [a, b]`");
+}
+
+#[test]
+fn a_signal_must_go_to_the_engine_where_its_data_waits() {
+    let processors = format!(
+        "  data: {0}\n  signals: {0}\n  end: {{type: Discard}}
+  wait: {{type: Wait, properties: {{key: '${{a}}', signal_key: '${{b}}', expire_after: 1h}}}}\n",
+        source()
+    );
+    let with = |signal: &str| {
+        let connections = format!(
+            "  - {{from: data, to: wait.data, via: bus, by: [a]}}
+  - {{from: signals, to: wait.signal, {signal}}}\n  - {{from: wait, to: end}}\n"
+        );
+        errors(&Scratch::new(), &processors, &connections)
+    };
+    assert_eq!(with("via: bus, by: [b]"), [""; 0]);
+    assert_one(&with("via: bus"), "write `by: [b]`");
+    assert_one(&with("via: bus, by: [a]"), "different values for `a`");
+    assert_one(&with(""), "stay on the engine that read them");
 }
