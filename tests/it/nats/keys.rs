@@ -273,3 +273,36 @@ connections:
     assert_eq!(sorted(lines(&[&a, &b], OUT)), sorted(all.collect()));
     assert!(a.lines(OUT).len() > 60 && b.lines(OUT).len() > 60);
 }
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_store_that_replaces_a_deleted_one_is_warned_and_can_take_the_keys() {
+    let broker = Broker::start();
+    let with = |more: &str| broker.flow(more, &flow(DETECT, KEYED));
+    let [old, new] = engines(&with(""));
+    feed(&old, "first", 0..100);
+    assert!(old.once().exits(0).stderr.contains("which has all the keys"));
+
+    feed(&new, "again", 0..100);
+    let log = new.once().exits(1).stderr;
+    let is_warning = |line: &str| line.contains("WARN") && line.contains("gets no keys, because");
+    assert!(log.lines().any(is_warning), "{log}");
+    new.start(&[]).until_logged("if its store is gone, set the service's `move_keys_after`");
+
+    new.flow(&with("takeover: 1s, move_keys_after: 3s"));
+    new.once().exits(0);
+    assert_eq!(sorted_numbers(new.lines(OUT)), numbers(100));
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn flows_that_share_a_broker_divide_their_keys_separately() {
+    let broker = Broker::start();
+    let [one, other] = engines(&broker.flow("", &flow(DETECT, KEYED)));
+    other.write("flow.yaml", other.read("flow.yaml").replacen("name: t\n", "name: u\n", 1));
+    for node in [&one, &other] {
+        feed(node, "first", 0..100);
+        node.once().exits(0);
+        assert_eq!(sorted_numbers(node.lines(OUT)), numbers(100));
+    }
+}

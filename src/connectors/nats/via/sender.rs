@@ -10,7 +10,7 @@ use std::time::Duration;
 use async_nats::HeaderMap;
 
 use super::objects::Objects;
-use super::partitions::{Membership, View, partition_of};
+use super::partitions::{ABSENCE_HELP, Membership, View, partition_of};
 use super::wire::Header;
 use super::{INLINE, Via, ViaQueue};
 use crate::connectors::nats::link::{MESSAGE_ID, NatsLink, Outgoing, message_id};
@@ -126,8 +126,7 @@ impl Sender {
         }
         match view.map(|view| view.absence(full)) {
             Some(Some(absence)) => Err(Error::TryAgain(format!(
-                "{absence}, and the partition is full; run that engine, or set the service's \
-                 `move_keys_after`"
+                "{absence}, and the partition is full; {ABSENCE_HELP}"
             ))),
             // A run that ended here would close bins and windows that lack the FlowFiles still queued.
             Some(None) if session.is_once() => Err(Error::TryAgain(format!(

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::membership::Membership;
 use super::once;
-use super::table::{Division, View};
+use super::table::{ABSENCE_HELP, Division, View};
 use super::watcher::QUICK_LOOK;
 use crate::connectors::nats::via::Via;
 use crate::connectors::nats::via::receiver::{Receiver, end_if_drained};
@@ -197,7 +197,15 @@ impl KeyedReceiver {
     fn describe(&mut self, view: &View, session: &mut Session) -> Result<()> {
         let description = view.describe();
         if description != self.description {
-            tracing::info!("{}: {description}", session.processor());
+            let name = session.processor();
+            // Runs with `--once` end one after the other, and report what still waits.
+            if view.has_absence() && !session.is_once() {
+                tracing::warn!("{name}: {description}; {ABSENCE_HELP}");
+            } else if view.is_left_out() {
+                tracing::warn!("{name}: {description}");
+            } else {
+                tracing::info!("{name}: {description}");
+            }
             let key = ViaConnection::PARTITIONS_KEY.as_bytes();
             if session.state(key).as_deref() != Some(description.as_bytes()) {
                 session.set_state(key, description.clone().into_bytes())?;

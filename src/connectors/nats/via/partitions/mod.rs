@@ -17,7 +17,7 @@ use sha2::{Digest, Sha256};
 
 pub(super) use self::keyed_receiver::KeyedReceiver;
 pub(super) use self::membership::Membership;
-pub(super) use self::table::View;
+pub(super) use self::table::{ABSENCE_HELP, View};
 use crate::model::FlowFile;
 use crate::model::time::{Moment, time_of_day};
 

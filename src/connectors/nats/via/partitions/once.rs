@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::membership::Membership;
-use super::table::{Activity, View};
+use super::table::{ABSENCE_HELP, Activity, View};
 use crate::connectors::nats::via::Via;
 use crate::flow::words::counted;
 use crate::processor::{Result, Session};
@@ -45,8 +45,7 @@ pub(super) fn can_end(
             (None, Some(absence)) if via.service.move_keys_after.is_none() => {
                 let waiting = counted(waiting as usize, "FlowFile");
                 problems.push(format!(
-                    "{absence}; the broker keeps {waiting} for that engine; run it, or set the \
-                     service's `move_keys_after`"
+                    "{absence}; the broker keeps {waiting} for that engine; {ABSENCE_HELP}"
                 ));
             }
             _ => return Ok(false),

@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::flow::words::counted;
+/// What to do about a partition whose owner is not running.
+pub(in crate::connectors::nats::via) const ABSENCE_HELP: &str =
+    "run that engine, or, if its store is gone, set the service's `move_keys_after`";
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -100,18 +102,32 @@ impl View {
         })
     }
 
+    /// Whether the owner of any partition is not running.
+    pub(super) fn has_absence(&self) -> bool {
+        self.table.division.owners.iter().any(|owner| !self.table.is_running(owner))
+    }
+
+    /// Whether the keys are divided, and this engine has none of them.
+    pub(super) fn is_left_out(&self) -> bool {
+        self.partitions() > 0 && !self.table.division.owners.contains(&self.us)
+    }
+
     /// One line for `status` and the log.
     pub(super) fn describe(&self) -> String {
         let count = self.partitions();
         let engine = format!("this engine, with the store {},", self.us);
         let ours: Vec<_> =
             (0..count).filter(|it| self.is_ours(*it)).map(|it| it.to_string()).collect();
-        let all = counted(count, "partition");
         let mut text = match &ours[..] {
             _ if count == 0 => format!("{engine} gets its keys when the first FlowFile is sent"),
-            [] => format!("{engine} gets no keys, since other engines own the {all}"),
-            [one] => format!("{engine} owns partition {one} of the {all}"),
-            several => format!("{engine} owns partitions {} of the {all}", several.join(", ")),
+            [] => format!(
+                "{engine} gets no keys, because they are already divided among other stores; to \
+                 divide them again without their state, let the queues drain, stop every engine, \
+                 and give the service another `prefix` and the number of `engines`"
+            ),
+            [one] if count == 1 => format!("{engine} owns partition {one}, which has all the keys"),
+            [one] => format!("{engine} owns partition {one} of {count}"),
+            several => format!("{engine} owns partitions {} of {count}", several.join(", ")),
         };
         for absence in (0..count).filter_map(|partition| self.absence(partition)) {
             text += &format!("; {absence}");
