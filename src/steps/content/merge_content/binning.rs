@@ -37,12 +37,8 @@ pub(crate) struct Binning {
 impl Binning {
     /// The relationship `success`, apart from its content.
     pub fn merged(&self) -> Relationship {
-        let mut by = self.by.clone();
-        if self.defragment {
-            by.extend(["fragment.identifier".into(), "fragment.count".into()]);
-        }
         let mut success = Relationship::success()
-            .merges(by)
+            .merges(self.equal_attributes())
             .sets("merge.count", AttrType::Int)
             .sets(REASON, Reason::attr_type());
         if self.waits_for_others() {
@@ -64,6 +60,15 @@ impl Binning {
         }
         // With no key, a merge only makes batches, which each engine can do with its own share.
         if key.is_empty() { spec } else { spec.gathers_by(key.into_iter().map(KeyPart::Attribute)) }
+    }
+
+    /// The attributes in which the members of a bin agree.
+    pub(super) fn equal_attributes(&self) -> Vec<Name> {
+        let mut names = self.by.clone();
+        if self.defragment {
+            names.extend(["fragment.identifier".into(), "fragment.count".into()]);
+        }
+        names
     }
 
     /// What a bin must hold to close when the input pauses. `None` if no bin closes then.

@@ -140,7 +140,7 @@ impl Merger {
             Some((opened, serial)) if shared.is_none_or(|shared| opened <= shared) => {
                 self.bins.close(serial, Reason::MaxBins, session)?;
             }
-            _ => _ = self.shared.close_oldest(i64::MAX, 1, Reason::MaxBins, session)?,
+            _ => self.shared.close_oldest(i64::MAX, 1, Reason::MaxBins, session)?,
         }
         self.evicted += 1;
         // The first, and then one for each tenfold, so that the log is not flooded.

@@ -12,10 +12,8 @@ pub(super) struct BinKey {
 
 impl BinKey {
     pub fn new(config: &Binning) -> Self {
-        let mut attributes: Vec<_> = config.by.iter().map(|name| name.to_string()).collect();
-        if config.defragment {
-            attributes.extend(["fragment.identifier".into(), "fragment.count".into()]);
-        }
+        let attributes: Vec<_> =
+            config.equal_attributes().iter().map(|it| it.to_string()).collect();
         Self { settings: encode(&(config.defragment, &attributes)), attributes }
     }
 

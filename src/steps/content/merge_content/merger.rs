@@ -111,12 +111,12 @@ impl Merger {
             return self.shared.move_out(&mut self.bins, &self.key, session);
         }
         self.moves_next = true;
-        if let Some((until, reason)) = expiry
-            && self.shared.close_oldest(until, MOST_CLOSED, reason, session)?
-            && self.shared.oldest(session)?.is_some_and(|opened| opened <= until)
-        {
+        if let Some((until, reason)) = expiry {
+            self.shared.close_oldest(until, MOST_CLOSED, reason, session)?;
             // A bin that is past its age must get no more members.
-            return Ok(());
+            if self.shared.oldest(session)?.is_some_and(|opened| opened <= until) {
+                return Ok(());
+            }
         }
         match abandoned {
             Some(queue) => self.refill(&queue, session),

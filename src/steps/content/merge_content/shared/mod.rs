@@ -174,20 +174,19 @@ impl SharedBins {
         Ok(self.header.open_bins > 0 && READY.next(session.keyed())?.is_some())
     }
 
-    /// Closes the oldest bins that were opened up to `until`, `limit` at most. Says if there were any.
+    /// Closes the oldest bins that were opened up to `until`, `limit` at most.
     pub fn close_oldest(
         &mut self,
         until: i64,
         limit: usize,
         reason: Reason,
         session: &mut Session,
-    ) -> Result<bool> {
+    ) -> Result<()> {
         if self.header.open_bins == 0 {
-            return Ok(false);
+            return Ok(());
         }
         let due = AGES.take_due(session.keyed(), until, limit)?;
-        self.close_each(&due, reason, session)?;
-        Ok(!due.is_empty())
+        self.close_each(&due, reason, session)
     }
 
     /// Closes up to `limit` bins that have their minimum.
