@@ -1,17 +1,41 @@
 //! `run` and `status` as a user meets them.
 
+use std::net::TcpListener;
+use std::sync::LazyLock;
+
+use flowfile::check::flow_files;
+
 use crate::running::numbers;
+use crate::servers::free_port;
 use crate::support::{Output, Scratch, case, flowfile, gzip, repo};
 
 /// A folder with the examples in `flows`. Those that need a server, a client or Python are left out: the
-/// tests of their processors run and verify them.
+/// tests of their processors run and verify them. The others get addresses that belong to the tests.
 pub fn copy_examples() -> Scratch {
+    static CHAT: LazyLock<TcpListener> =
+        LazyLock::new(|| TcpListener::bind("127.0.0.1:0").unwrap());
     let scratch = Scratch::copy_of("flows");
     drop(std::fs::remove_dir_all(scratch.path().join("flows/out")));
     let needy = "archive-to-s3 enrich-orders instalments mail pair-orders poll-api quote slack-events \
          store-and-forward webhook";
     for name in needy.split(' ') {
         std::fs::remove_file(scratch.path().join(format!("flows/{name}.yaml"))).unwrap();
+    }
+    let addresses = [
+        ("127.0.0.1:8082", CHAT.local_addr().unwrap().to_string()),
+        ("127.0.0.1:5514", format!("127.0.0.1:{}", free_port())),
+    ];
+    for example in flow_files(&scratch.path().join("flows")).unwrap() {
+        let mut text = std::fs::read_to_string(&example).unwrap();
+        let has_address = |line: &&str| line.contains("127.0.0.1") || line.contains("localhost");
+        for line in text.lines().filter(has_address) {
+            let is_replaced = addresses.iter().any(|(default, _)| line.contains(default));
+            assert!(is_replaced, "{example:?} has an address that no test owns: {line}");
+        }
+        for (default, own) in &addresses {
+            text = text.replace(default, own);
+        }
+        std::fs::write(example, text).unwrap();
     }
     scratch
 }
