@@ -28,10 +28,20 @@ impl Timers {
     /// Sets the timer that `at` and `key` name together.
     pub fn set(self, state: &mut State, at: i64, key: &[u8], value: Vec<u8>) -> Result<()> {
         let name = self.name(at, key);
-        if self.floor(state)?.is_none_or(|floor| name < floor) {
-            state.set(self.0.as_bytes(), name.clone())?;
-        }
+        self.lower_floor(state, &name)?;
         state.set(&name, value)
+    }
+
+    /// Faster than [`Self::set`] for each, since the floor may have to be read from disk.
+    pub fn set_all(self, state: &mut State, mut timers: Vec<Timer>) -> Result<()> {
+        timers.sort_by(|a, b| (a.at, &a.key).cmp(&(b.at, &b.key)));
+        if let Some(first) = timers.first() {
+            self.lower_floor(state, &self.name(first.at, &first.key))?;
+        }
+        for Timer { at, key, value } in timers {
+            state.set(&self.name(at, &key), value)?;
+        }
+        Ok(())
     }
 
     pub fn remove(self, state: &mut State, at: i64, key: &[u8]) -> Result<()> {
@@ -83,6 +93,13 @@ impl Timers {
     /// `None` if there are no timers.
     fn floor(self, state: &State) -> Result<Option<Vec<u8>>> {
         state.get(self.0.as_bytes())
+    }
+
+    fn lower_floor(self, state: &mut State, name: &[u8]) -> Result<()> {
+        if self.floor(state)?.is_none_or(|floor| *name < *floor) {
+            state.set(self.0.as_bytes(), name.to_vec())?;
+        }
+        Ok(())
     }
 
     fn name(self, at: i64, key: &[u8]) -> Vec<u8> {

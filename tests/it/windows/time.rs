@@ -184,3 +184,63 @@ fn other_properties_are_refused_while_windows_are_open() {
     scratch.once().exits(0);
     assert_eq!(counts(&scratch), [1, 1, 2]);
 }
+
+#[test]
+fn a_record_that_overtakes_the_engines_clock_makes_no_other_late() {
+    let now = jiff::Timestamp::now().as_second() - super::START;
+    // Each is ahead by less than `max_jump`.
+    for (size, ahead) in [("1m", 400), ("1h", 9 * 3600), ("1d", 7 * 86_400)] {
+        for place in [0, 50] {
+            let mut seconds = Vec::from_iter(now - 100..now);
+            seconds.insert(place, now + ahead);
+            let scratch = run(&counting(&format!("size: {size}")), events(seconds));
+            assert_eq!(counts(&scratch).iter().sum::<u64>(), 101, "{size} at {place}");
+        }
+    }
+}
+
+#[test]
+fn windows_close_at_once_after_a_first_record_that_was_far_ahead() {
+    let scratch = Scratch::with_flow(&flow(&counting("size: 1m, idle: 1d"), 1000));
+    add(&scratch, events([YEAR]));
+    let mut engine = scratch.start(&[]);
+    engine.until(|| scratch.run(["state", "show", "t/sum"]).stdout.contains("progress"));
+    add(&scratch, events([0, 1, 60]));
+    engine.until(|| counts(&scratch) == [2]);
+}
+
+#[test]
+fn the_reason_for_a_late_record_says_what_closed_its_window() {
+    for window in ["size: 1m", "gap: 1m"] {
+        let unconnected = flow(&counting(window), 1000)
+            .replace("  - {from: sum.late, to: late}", "  - {from: sum, to: late}");
+        let scratch = Scratch::with_flow(&unconnected);
+        add(&scratch, events([0, 200, 1]));
+        let said = scratch.once().stderr;
+        assert!(said.contains(&format!("a record before it had {}", at(200))), "{said}");
+        add(&scratch, events([201]));
+        let said = scratch.once().stderr;
+        assert!(said.contains("closed when the input went quiet or `run --once` ended"), "{said}");
+    }
+}
+
+#[test]
+fn removing_the_step_warns_only_while_windows_are_open() {
+    const WARNING: &str = "t/sum has left the flow, but its state still holds records";
+    let with = flow(&counting("size: 1m, idle: 1d"), 1000);
+    let without = "processors:
+  read: {type: GetFile, properties: {directory: in}, drop: [success]}
+";
+    let scratch = Scratch::with_flow(&with);
+    add(&scratch, events([0, 60]));
+    let mut engine = scratch.start(&[]);
+    engine.until(|| counts(&scratch) == [1]);
+    scratch.flow(without);
+    engine.until_logged(WARNING);
+    engine.stop();
+    scratch.flow(&with);
+    scratch.once().exits(0);
+    assert_eq!(counts(&scratch), [1, 1]);
+    scratch.flow(without);
+    assert!(!scratch.once().stderr.contains(WARNING));
+}

@@ -81,7 +81,9 @@ fn a_record_that_cannot_be_used_is_invalid_and_counts_nowhere() {
     let now = format!("\"{}\"", at(0));
     let bad = [
         (line("null", "1"), "`t` has no value"),
-        (line("\"2020-01-01T00:00:00\"", "1"), "not a timestamp"),
+        (line("\"2020-01-01T00:00:00\"", "1"), "give the reader `fields: {t: datetime}`"),
+        (line("\"1 May\"", "1"), "not a timestamp"),
+        (line("1577836800000", "1"), "`${.t:toInstant()}` if it counts milliseconds"),
         (line(&format!("\"{}\"", at(200)), "\"many\""), "not a number"),
         (line(&now, "1e-999999999"), "more than 400 digits"),
         ("{".into(), ""),
@@ -178,4 +180,20 @@ fn the_writers_columns_do_not_cut_late_records() {
     add(&scratch, [0, 100, 1].map(|second| json!({"t": at(second), "note": "x"})));
     scratch.once().exits(0);
     assert_eq!(scratch.read("out/late"), format!("t,note\n{},x\n", at(1)));
+}
+
+#[test]
+fn an_empty_cell_is_null_but_an_empty_string_is_a_value() {
+    let counted = |format: &str, lines: &[String]| {
+        let properties = format!(
+            "reader: {{format: {format}}}, window: {{time: t, size: 1m}},
+             values: {{n: {{count: v}}, kinds: {{distinct: v}}, first: {{first: v}}}}"
+        );
+        let row = &records(&run(&properties, lines), "success")[0];
+        json!([row["n"], row["kinds"], row["first"]])
+    };
+    let cells = ["t,v".into(), format!("{},", at(0)), format!("{},x", at(1))];
+    assert_eq!(counted("csv", &cells), json!([1, 1, "x"]));
+    let strings = ["", "x"].map(|v| json!({"t": at(0), "v": v}).to_string());
+    assert_eq!(counted("jsonl", &strings), json!([2, 2, ""]));
 }

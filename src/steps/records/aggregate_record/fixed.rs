@@ -7,13 +7,14 @@
 use bincode::{Decode, Encode};
 use foldhash::HashMap;
 
+use super::closing::{CLOSING, Closed};
 use super::distinct::{self, Counts, Values};
 use super::rows::{Measure, Row};
 use super::spans::Spans;
-use super::step::{CLOSING, Closed, OpenWindows};
+use super::step::{Added, Late, OpenWindows};
 use super::totals::{MOST_HELD_BYTES, Pane, Totals};
 use crate::processor::Result;
-use crate::processor::state::{State, decode, encode};
+use crate::processor::state::{State, Timer, decode, encode};
 
 /// In microseconds. Windows start at the multiples of `slide`.
 #[derive(Clone, Copy)]
@@ -30,6 +31,8 @@ pub(super) struct OpenPanes<'a> {
     closed_early_until: i64,
     /// By the start of the pane and then the group. `None` if the pane has closed early.
     panes: HashMap<Vec<u8>, Option<Pane>>,
+    /// One for each new pane.
+    timers: Vec<Timer>,
     bytes: usize,
     key: Vec<u8>,
 }
@@ -41,12 +44,13 @@ impl<'a> OpenPanes<'a> {
             measures,
             closed_early_until,
             panes: HashMap::default(),
+            timers: Vec::new(),
             bytes: 0,
             key: Vec::new(),
         }
     }
 
-    fn load(&mut self, state: &mut State, row: &Row, start: i64, end: i64) -> Result<Option<Pane>> {
+    fn load(&mut self, state: &State, row: &Row, start: i64, end: i64) -> Result<Option<Pane>> {
         if start < self.closed_early_until
             && Spans::get(state, row.group)?.has_closed(start..start + 1)
         {
@@ -55,17 +59,18 @@ impl<'a> OpenPanes<'a> {
         if let Some(pane) = Pane::get(state, &Pane::key(row.group, start))? {
             return Ok(Some(pane));
         }
-        CLOSING.set(state, end, row.group, Vec::new())?;
+        self.timers.push(Timer { at: end, key: row.group.to_vec(), value: Vec::new() });
+        self.bytes += size_of::<Timer>() + row.group.len();
         Ok(Some(Pane { totals: Totals::new(row), link: None }))
     }
 }
 
 impl OpenWindows for OpenPanes<'_> {
     #[inline]
-    fn add(&mut self, state: &mut State, row: &Row, closed_until: i64) -> Result<Option<i64>> {
+    fn add(&mut self, state: &mut State, row: &Row, closed_until: i64) -> Result<Added> {
         let (start, end) = self.fixed.pane_and_first_end(row.time);
         if end <= closed_until {
-            return Ok(None);
+            return Ok(Err(Late::BehindWatermark));
         }
         self.key.clear();
         self.key.extend_from_slice(&start.to_le_bytes());
@@ -88,7 +93,7 @@ impl OpenWindows for OpenPanes<'_> {
         if self.bytes >= MOST_HELD_BYTES {
             self.save(state, closed_until)?;
         }
-        Ok(is_open.then_some(end))
+        Ok(if is_open { Ok(end) } else { Err(Late::ClosedEarly) })
     }
 
     fn save(&mut self, state: &mut State, _: i64) -> Result<()> {
@@ -98,7 +103,7 @@ impl OpenWindows for OpenPanes<'_> {
                 pane.set(state, &Pane::key(group, i64::from_le_bytes(*start)))?;
             }
         }
-        Ok(())
+        CLOSING.set_all(state, std::mem::take(&mut self.timers))
     }
 }
 
@@ -118,9 +123,7 @@ impl Fixed {
     pub fn close(self, state: &mut State, values: &Values, end: i64) -> Result<Closed> {
         let window = end - self.size..end;
         if self.size == self.slide {
-            let key = Pane::key(values.group, window.start);
-            let totals = Pane::known(state, &key)?.totals;
-            state.remove(&key)?;
+            let totals = Pane::take(state, values.group, window.start)?.totals;
             let distinct = values.take(state, window.start)?;
             return Ok(Closed { finished: Some(window.clone()), window, totals, distinct });
         }
@@ -199,9 +202,7 @@ impl Queue {
     /// Removes the panes that start before `time`. The front is then empty only if the queue is.
     fn pop_before(&mut self, state: &mut State, values: &Values, time: i64) -> Result<()> {
         while let Some(start) = self.front.filter(|start| *start < time) {
-            let key = Pane::key(values.group, start);
-            self.front = Pane::known(state, &key)?.link;
-            state.remove(&key)?;
+            self.front = Pane::take(state, values.group, start)?.link;
             values.leave(state, start..start + 1, &mut self.distinct)?;
             if self.front.is_none() {
                 self.move_back_to_front(state, values)?;

@@ -1,8 +1,9 @@
 //! Sums up records by group and by window of their own time.
 //!
 //! Invariants:
-//! - What becomes of a record depends only on the records before it, and on when the input went
-//!   quiet. It never depends on where FlowFiles or transactions end.
+//! - What becomes of a record depends only on the records before it, on when the input went quiet,
+//!   and on which times were ahead of the engine's clock. It never depends on where FlowFiles or
+//!   transactions end.
 //! - A record is in all of its windows, or else in none: then it is late or invalid.
 //! - A window takes no record once it has closed, even if its row has not been written yet.
 //!
@@ -11,7 +12,8 @@
 //!
 //! | Key | Value |
 //! |---|---|
-//! | `progress` | [`step::Progress`], in JSON |
+//! | `progress` | [`progress::Progress`], in JSON |
+//! | `holds_records` | Nothing: windows are open |
 //! | `pane/` GROUP START | [`totals::Pane`]: the totals of one session, or of one slice of time |
 //! | `sliding/` GROUP | [`fixed::Queue`]: the panes of the sliding window that closes next |
 //! | `spans/` GROUP | [`spans::Spans`]: its sessions, and the windows that closed early |
@@ -20,10 +22,12 @@
 //! | The timers `closing/` | One for each window that is to close, with the START of a session |
 //! | The timers `forgetting/` | When a group's spans can no longer make a record late |
 
+mod closing;
 mod distinct;
 mod fixed;
 mod number;
 mod output;
+mod progress;
 mod rows;
 mod sessions;
 mod spans;
@@ -74,7 +78,7 @@ pub(crate) struct AggregateRecord {
     window: Spanned<Window>,
     /// The fields to work out, each with `count` or a function of a field, such as `{sum: price}`.
     /// The functions are `count`, `sum`, `min`, `max`, `mean`, `first`, `last` and `distinct`. They
-    /// leave out records in which the field has no value.
+    /// leave out records in which the field has no value, or is an empty cell.
     values: IndexMap<Name, Aggregate>,
 }
 

@@ -32,6 +32,15 @@ pub(super) fn is_number(ty: &AttrType) -> bool {
     matches!(ty.base(), AttrType::Int | AttrType::Decimal | AttrType::Float)
 }
 
+/// What to do if the field `time` is a count since 1970, whose unit only the user knows.
+pub(super) fn advice_for_number(time: &str) -> String {
+    format!(
+        "set `{time}` first, in an UpdateRecord: to `${{.{time}:toInstant()}}` if it counts \
+         milliseconds since 1970, or to `${{.{time}:toDecimal():multiply(1000):toNumber():toInstant()}}` \
+         if it counts seconds"
+    )
+}
+
 impl Output {
     pub fn of(config: &AggregateRecord) -> Self {
         let time = config.window.time.clone();
@@ -99,9 +108,7 @@ impl Derivation for Output {
             let message = format!("a window needs a time, but `{time}` is of type `{ty}`");
             let finding = mismatch(time, message, "timestamp");
             if is_number(&ty) {
-                return Some(
-                    finding.help("make a `timestamp` of the number first, with UpdateRecord"),
-                );
+                return Some(finding.help(advice_for_number(time)));
             }
             return Some(finding);
         }

@@ -6,7 +6,7 @@ use std::slice;
 
 use super::AggregateRecord;
 use super::number::{MOST_DIGITS, Number};
-use super::output::{field_of, has_offset, is_number};
+use super::output::{advice_for_number, field_of, has_offset, is_number};
 use super::values::Function;
 use crate::expr::FieldPath;
 use crate::flow::words::quoted;
@@ -34,6 +34,8 @@ pub(super) struct Measure {
     field: Option<FieldPath>,
     pub ty: AttrType,
     key: KeyFields,
+    /// Whether the format has no way to leave a value out but an empty cell.
+    is_empty_null: bool,
 }
 
 /// What one record gives to one measure. Ranges are of [`Row::bytes`].
@@ -93,6 +95,7 @@ impl Plan {
                 field: name.map(|name| FieldPath::dotted(name)),
                 ty: name.map_or(AttrType::String, |name| field_of(read, name).ty),
                 key: KeyFields::new(name.map_or(&[], slice::from_ref), read),
+                is_empty_null: !config.reader.nests(),
             });
         }
         Self {
@@ -107,6 +110,12 @@ impl Plan {
     /// About how much memory one record takes in [`Rows`].
     pub fn row_bytes(&self) -> usize {
         (1 + self.measures.len()) * size_of::<Input>()
+    }
+
+    /// A time in microseconds, as the results have it.
+    pub fn text_of(&self, micros: i64) -> String {
+        let nanos = i128::from(micros) * 1000;
+        Moment { nanos, has_time: true, has_offset: self.has_offset }.to_string()
     }
 
     /// Adds `record` to `rows`, or says why it is invalid.
@@ -140,7 +149,7 @@ impl Plan {
     fn time_of(&self, record: &Record, last: &mut Option<(String, i128)>) -> Result<i128, String> {
         let name = &self.time.name;
         let Value { kind, text, .. } = record.get(&self.time);
-        if !kind.has_value() {
+        if !kind.has_value() || text.is_empty() {
             return Err(format!("`{name}` has no value, so the record is in no window"));
         }
         if let Some((_, nanos)) = last.as_ref().filter(|(known, _)| *known == text) {
@@ -150,11 +159,7 @@ impl Plan {
             moment.has_offset == self.has_offset && moment.nanos.abs() < 1000 * MOST_MICROS
         };
         let Some(moment) = Moment::read(&text).filter(is_usable) else {
-            return Err(format!(
-                "`{name}` is {}, which is not a timestamp in RFC 3339; for other forms, declare the \
-                 field in the reader's `fields`",
-                quoted(&text)
-            ));
+            return Err(not_a_timestamp(name, &text));
         };
         let (known, nanos) = last.get_or_insert_default();
         known.clear();
@@ -162,6 +167,17 @@ impl Plan {
         *nanos = moment.nanos;
         Ok(moment.nanos)
     }
+}
+
+fn not_a_timestamp(name: &str, text: &str) -> String {
+    let advice = match Moment::read(text) {
+        _ if Number::read(text).is_some() => advice_for_number(name),
+        Some(moment) if !moment.has_offset => {
+            format!("it has no zone, so give the reader `fields: {{{name}: {}}}`", moment.ty())
+        }
+        _ => "declare the field in the reader's `fields`, and its form in `date_patterns`".into(),
+    };
+    format!("`{name}` is {}, which is not a timestamp in RFC 3339; {advice}", quoted(text))
 }
 
 impl Measure {
@@ -179,7 +195,7 @@ impl Measure {
     fn input(&self, record: &Record, nanos: i128, bytes: &mut Vec<u8>) -> Result<Input, String> {
         let Some(path) = &self.field else { return Ok(Input::Counted) };
         let value = record.get(path);
-        if !value.kind.has_value() {
+        if !value.kind.has_value() || self.is_empty_null && value.text.is_empty() {
             return Ok(Input::Null);
         }
         let rank = match self.function {
@@ -188,7 +204,7 @@ impl Measure {
                 return Ok(Input::Key(appended(bytes, |bytes| _ = self.key.push(record, bytes))));
             }
             Function::Sum | Function::Mean => {
-                // CSV has no other way to leave a number out.
+                // An empty cell is still text after a conversion to JSON.
                 return Ok(match value.text.trim_ascii() {
                     "" => Input::Null,
                     text => Input::Term(self.number(path, text)?),

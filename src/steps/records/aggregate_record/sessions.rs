@@ -5,13 +5,14 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
+use super::closing::{CLOSING, Closed};
 use super::distinct::{self, Values};
 use super::rows::{Measure, Row};
 use super::spans::Spans;
-use super::step::{CLOSING, Closed, OpenWindows};
+use super::step::{Added, Late, OpenWindows};
 use super::totals::{MOST_HELD_BYTES, Pane, Totals};
 use crate::processor::Result;
-use crate::processor::state::{State, decode, encode};
+use crate::processor::state::{State, Timer, decode, encode};
 
 /// The groups that the records of one FlowFile have gone to.
 pub(super) struct OpenSessions<'a> {
@@ -38,7 +39,7 @@ impl<'a> OpenSessions<'a> {
 
 impl OpenWindows for OpenSessions<'_> {
     #[inline]
-    fn add(&mut self, state: &mut State, row: &Row, closed_until: i64) -> Result<Option<i64>> {
+    fn add(&mut self, state: &mut State, row: &Row, closed_until: i64) -> Result<Added> {
         if self.bytes >= MOST_HELD_BYTES {
             self.save(state, closed_until)?;
         }
@@ -53,7 +54,10 @@ impl OpenWindows for OpenSessions<'_> {
             }
         };
         let own = row.time..row.time + self.gap;
-        let Some(joined) = group.joined_by(&own, closed_until) else { return Ok(None) };
+        let joined = match group.joined_by(&own, closed_until) {
+            Ok(joined) => joined,
+            Err(late) => return Ok(Err(late)),
+        };
         let mut span = own.clone();
         let mut totals: Option<Totals> = None;
         for session in group.spans.sessions.range(joined.clone()) {
@@ -82,32 +86,33 @@ impl OpenWindows for OpenSessions<'_> {
             group.spans.sessions.drain(joined.clone());
             group.spans.sessions.insert(joined.start, span);
         }
-        Ok(Some(own.end))
+        Ok(Ok(own.end))
     }
 
     fn save(&mut self, state: &mut State, closed_until: i64) -> Result<()> {
         self.bytes = 0;
+        let mut timers = Vec::new();
         for (key, Group { mut spans, changed }) in self.groups.drain() {
             if changed.is_empty() {
                 continue;
             }
             for (start, totals) in changed {
                 let at = spans.sessions.partition_point(|session| session.start < start);
-                CLOSING.set(state, spans.sessions[at].end, &key, encode(&start))?;
+                let end = spans.sessions[at].end;
+                timers.push(Timer { at: end, key: key.clone(), value: encode(&start) });
                 Pane { totals, link: None }.set(state, &Pane::key(&key, start))?;
             }
             spans.forget(closed_until.saturating_sub(self.gap));
             spans.set(state, &key)?;
         }
-        Ok(())
+        CLOSING.set_all(state, timers)
     }
 }
 
 impl Group {
     /// The numbers of the sessions that a record joins, if alone it would make the session `own`.
-    /// `None` if the record is late.
     #[inline]
-    fn joined_by(&self, own: &Range<i64>, closed_until: i64) -> Option<Range<usize>> {
+    fn joined_by(&self, own: &Range<i64>, closed_until: i64) -> Result<Range<usize>, Late> {
         let sessions = &self.spans.sessions;
         let first = sessions.partition_point(|session| session.end <= own.start);
         let after = sessions.partition_point(|session| session.start < own.end);
@@ -116,26 +121,26 @@ impl Group {
         // So old a record might join a session that has been forgotten, unless it is inside another.
         let is_too_old =
             own.end <= closed_until && earliest.is_none_or(|session| own.start < session.start);
-        let is_late = joins_closed || is_too_old || self.spans.has_closed(own.clone());
-        (!is_late).then_some(first..after)
+        if joins_closed || is_too_old {
+            return Err(Late::BehindWatermark);
+        }
+        if self.spans.has_closed(own.clone()) {
+            return Err(Late::ClosedEarly);
+        }
+        Ok(first..after)
     }
 }
 
 /// Removes a session's pane and timer from the state.
 fn take(state: &mut State, group: &[u8], session: &Range<i64>) -> Result<Totals> {
-    let key = Pane::key(group, session.start);
-    let totals = Pane::known(state, &key)?.totals;
-    state.remove(&key)?;
     CLOSING.remove(state, session.end, group)?;
-    Ok(totals)
+    Ok(Pane::take(state, group, session.start)?.totals)
 }
 
 /// Closes the session that ends at `end`, whose timer had `value`.
 pub(super) fn close(state: &mut State, values: &Values, end: i64, value: &[u8]) -> Result<Closed> {
     let window = decode(value)?..end;
-    let key = Pane::key(values.group, window.start);
-    let totals = Pane::known(state, &key)?.totals;
-    state.remove(&key)?;
+    let totals = Pane::take(state, values.group, window.start)?.totals;
     let mut distinct = values.no_counts();
     values.enter(state, window.clone(), &mut distinct)?;
     values.leave(state, window.clone(), &mut distinct.clone())?;

@@ -56,6 +56,14 @@ impl Pane {
         decode(&state.get(key)?.unwrap_or_default())
     }
 
+    /// Removes a [known](Self::known) pane.
+    pub fn take(state: &mut State, group: &[u8], start: i64) -> Result<Self> {
+        let key = Self::key(group, start);
+        let pane = Self::known(state, &key)?;
+        state.remove(&key)?;
+        Ok(pane)
+    }
+
     pub fn set(&self, state: &mut State, key: &[u8]) -> Result<()> {
         state.set(key, encode(self))
     }

@@ -66,7 +66,7 @@ impl Window {
     pub fn limits(&self) -> Limits {
         let lateness = micros(&self.lateness).unwrap_or(0);
         let max_jump = micros(&self.max_jump).unwrap_or(JUMP_WINDOWS * self.length() + lateness);
-        Limits { lateness, max_jump }
+        Limits { lateness, max_jump, arrival: i64::MAX }
     }
 
     pub fn idle(&self) -> std::time::Duration {
