@@ -134,21 +134,69 @@ connections:
   - {from: sum, to: save}
 ";
 
+/// The types of its columns, and the number of its rows.
+fn only_parquet_file(scratch: &Scratch) -> (Vec<String>, i64) {
+    let [name] = &scratch.files("out")[..] else { panic!("{:?}", scratch.files("out")) };
+    let file = std::fs::File::open(scratch.path().join("out").join(name)).unwrap();
+    let reader =
+        parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder::try_new(file).unwrap();
+    let types = reader.schema().fields().iter().map(|it| it.data_type().to_string());
+    (types.collect(), reader.metadata().file_metadata().num_rows())
+}
+
+#[test]
+fn the_types_of_a_parquet_input_need_no_declaration() {
+    let scratch = Scratch::with_flow(
+        "processors:
+  read: {type: GetFile, properties: {directory: in}}
+  sum:
+    type: AggregateRecord
+    properties:
+      reader: {format: parquet}
+      writer: {format: parquet}
+      by: [day]
+      window: {time: t, size: 1m}
+      values: {total: {sum: price}, last: {last: price}, none: {first: n}}
+  save: {type: PutFile, properties: {directory: out}}
+connections:
+  - {from: read, to: sum}
+  - {from: sum, to: save}
+",
+    );
+    let maker = Scratch::with_flow(
+        "processors:
+  read: {type: GetFile, properties: {directory: in}}
+  convert:
+    type: ConvertRecord
+    properties:
+      reader: {format: csv, fields: {t: timestamp, day: date, price: 'decimal(10,2)', n: 'int?'}}
+      writer: {format: parquet}
+  save: {type: PutFile, properties: {directory: out}}
+connections:
+  - {from: read, to: convert}
+  - {from: convert, to: save}
+",
+    );
+    add(&maker, ["t,day,price,n".to_owned(), format!("{},2020-01-01,2.50,", at(0))]);
+    maker.once().exits(0);
+    let made = maker.path().join("out").join(&maker.files("out")[0]);
+    scratch.write("in/a", std::fs::read(made).unwrap());
+    scratch.once().exits(0);
+    let time = "Timestamp(µs, \"UTC\")";
+    let (types, _) = only_parquet_file(&scratch);
+    assert_eq!(types, ["Date32", time, time, "Decimal128(38, 2)", "Decimal128(10, 2)", "Int64"]);
+}
+
 #[test]
 fn parquet_gets_the_types_and_a_sum_that_it_cannot_hold_is_kept() {
     let scratch = Scratch::with_flow(TYPED);
     let huge = format!("2020-01-01,2,{}", "9".repeat(36));
     add(&scratch, ["day,shop,price", "2020-01-01,1,2.50", &huge, &huge]);
     scratch.once();
-    let [name] = &scratch.files("out")[..] else { panic!("{:?}", scratch.files("out")) };
-    let file = std::fs::File::open(scratch.path().join("out").join(name)).unwrap();
-    let reader =
-        parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder::try_new(file).unwrap();
-    let types =
-        Vec::from_iter(reader.schema().fields().iter().map(|it| it.data_type().to_string()));
+    let (types, rows) = only_parquet_file(&scratch);
     let time = "Timestamp(µs)";
     assert_eq!(types, ["Int64", time, time, "Int64", "Decimal128(38, 2)", "Float64"]);
-    assert_eq!(reader.metadata().file_metadata().num_rows(), 1);
+    assert_eq!(rows, 1);
     scratch.run(["queue", "export", "t/sum.failure", "dead"]).exits(0);
     let letter = scratch.read(&format!("dead/{}", scratch.files("dead")[0]));
     assert!(letter.contains(&format!("\"total\":1{}8", "9".repeat(35))), "{letter}");

@@ -7,6 +7,7 @@ use super::values::{Aggregate, Function};
 use crate::flow::{Code, Diagnostic, Name, Template};
 use crate::model::{AttrType, Field, Fields, USUAL_PRECISION};
 use crate::processor::Derivation;
+use crate::record::{Column, Schema};
 
 pub(super) const START: &str = "window_start";
 pub(super) const END: &str = "window_end";
@@ -69,6 +70,28 @@ impl Output {
             fields.insert(name, result);
         }
         fields
+    }
+
+    /// The fields of the input whose types the results can have.
+    pub fn sources(&self) -> impl Iterator<Item = &Name> {
+        self.by.iter().chain(self.values.values().filter_map(|value| value.field.as_ref()))
+    }
+
+    /// The columns of the results. A field that is not declared has the type that `given` has for it.
+    pub fn schema(&self, read: &Fields, given: &Schema) -> Schema {
+        let mut read = read.clone();
+        for (name, column) in &given.columns {
+            if !field_of(&read, name).is_declared && *name != *self.time {
+                read.insert(name, Field::unchecked(column.ty.clone()));
+            }
+        }
+        let written = self.written(&read);
+        let columns = written.iter().map(|(name, field)| {
+            let column =
+                if field.is_declared { Column::of(field.ty.clone()) } else { Column::UNKNOWN };
+            (name.to_owned(), column)
+        });
+        Schema { columns: columns.collect(), is_complete: true, ..Schema::default() }
     }
 }
 

@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::watermark::Watermark;
-use crate::processor::state::{State, from_json, to_json};
+use crate::processor::state::{State, from_json, to_json, unreadable};
 use crate::processor::{HOLDS_RECORDS, Result};
+use crate::record::Schema;
 
 const PROGRESS: &[u8] = b"progress";
 
@@ -21,11 +22,28 @@ pub(super) struct Progress {
     pub is_closing_all: bool,
     /// The latest end of a window that closed ahead of the watermark.
     pub closed_early_until: Option<i64>,
+    /// The types that Parquet, Avro or a database gave to the records in the open windows, as in the
+    /// attribute `record.schema`.
+    given_types: Option<String>,
 }
 
 impl Progress {
     pub fn get(state: &State) -> Result<Self> {
         state.get(PROGRESS)?.map_or_else(|| Ok(Self::default()), |bytes| from_json(&bytes))
+    }
+
+    pub fn given_types(&self) -> Result<Schema> {
+        let Some(text) = &self.given_types else { return Ok(Schema::default()) };
+        Schema::from_attribute(text).map_err(unreadable)
+    }
+
+    /// Makes the types hold for a FlowFile that has the `given` ones too.
+    pub fn add_types(&mut self, mut given: Schema) -> Result<()> {
+        if self.may_be_open {
+            given.merge(&self.given_types()?);
+        }
+        self.given_types = (!given.columns.is_empty()).then(|| given.to_attribute());
+        Ok(())
     }
 
     pub fn set(&self, state: &mut State) -> Result<()> {

@@ -14,7 +14,7 @@ use crate::model::Fields;
 use crate::processor::records::{Records, StatefulStep, Turn, Verdict};
 use crate::processor::state::State;
 use crate::processor::{Error, Next, Result, Route};
-use crate::record::{Column, Record, Schema};
+use crate::record::{Record, Schema};
 
 /// Why a window of a record has closed.
 pub(super) enum Late {
@@ -43,18 +43,15 @@ pub(super) struct Aggregator {
     settings: String,
     /// The clock of a flow test stands still, so it cannot tell which times are in the future.
     has_real_clock: bool,
+    output: Output,
+    read: Fields,
+    /// The columns of the results that are being written.
     pub schema: Schema,
 }
 
 impl Aggregator {
     pub fn new(config: &AggregateRecord, read: &Fields, has_real_clock: bool) -> Self {
         let plan = Plan::new(config, read);
-        let written = Output::of(config).written(read);
-        let columns = written.iter().map(|(name, field)| {
-            let column =
-                if field.is_declared { Column::of(field.ty.clone()) } else { Column::UNKNOWN };
-            (name.to_owned(), column)
-        });
         let values = plan.measures.iter().map(|it| it.describe());
         let settings = format!(
             "by: [{}], window: {{{}{}}}, values: [{}]",
@@ -67,7 +64,9 @@ impl Aggregator {
             kind: config.window.kind(),
             limits: config.window.limits(),
             idle: config.window.idle(),
-            schema: Schema { columns: columns.collect(), is_complete: true, ..Schema::default() },
+            output: Output::of(config),
+            read: read.clone(),
+            schema: Schema::default(),
             plan,
             settings,
             has_real_clock,
@@ -135,7 +134,11 @@ impl StatefulStep for Aggregator {
 
     fn read(&mut self, records: Records, turn: &mut Turn) -> Result<()> {
         let before = Progress::get(turn.state)?;
-        let mut progress = Progress { made_with: self.settings.clone(), ..before.clone() };
+        let mut progress = before.clone();
+        progress.made_with.clone_from(&self.settings);
+        let mut given = records.given_schema()?.unwrap_or_default();
+        given.columns.retain(|name, _| self.output.sources().any(|it| it.as_str() == name));
+        progress.add_types(given)?;
         let measures = &self.plan.measures;
         match self.kind {
             Kind::Fixed { size, slide } => {
@@ -159,9 +162,11 @@ impl StatefulStep for Aggregator {
         let mut progress = Progress::get(turn.state)?;
         progress.is_closing_all |=
             progress.may_be_open && (turn.is_finishing || turn.quiet >= self.idle);
-        let is_due = progress.has_moved || progress.is_closing_all;
-        if is_due && !self.close_due(&mut progress, turn)? {
-            return Ok(Next::Now);
+        if progress.has_moved || progress.is_closing_all {
+            self.schema = self.output.schema(&self.read, &progress.given_types()?);
+            if !self.close_due(&mut progress, turn)? {
+                return Ok(Next::Now);
+            }
         }
         if progress.may_be_open && !turn.is_once {
             return Ok(Next::After(self.idle.saturating_sub(turn.quiet)));
