@@ -22,6 +22,15 @@ fn undeclared_keys_of_csv_and_json_compare_as_written() {
 }
 
 #[test]
+fn undeclared_keys_of_json_and_xml_compare_as_written() {
+    let properties = format!("{JSON}, right_reader: {{format: xml}}");
+    let right = "<all><one><id>5.50</id></one><one><id>5.5</id></one></all>";
+    let scratch = joined(&properties, r#"{"id":5.50}"#, right);
+    assert_eq!(output(&scratch, "pairs"), [pair(r#"{"id":5.50}"#, r#"{"id":"5.50"}"#)]);
+    assert_eq!(output(&scratch, "right"), [r#"{"id":"5.5"}"#]);
+}
+
+#[test]
 fn a_type_that_one_side_declares_holds_for_both() {
     let writer = "format: csv, header: false, columns: [left.name, right.order]";
     let right = "{\"order\":7.0}\n{\"order\":\"07\"}\n{\"order\":\"\"}\n{\"order\":\"-\"}\n";

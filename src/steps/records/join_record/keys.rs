@@ -6,15 +6,15 @@
 use super::{JoinRecord, SIDES};
 use crate::expr::FieldPath;
 use crate::flow::{Code, Diagnostic, Name, Template};
-use crate::model::{AttrType, Fields};
+use crate::model::{AttrType, ContentType, Fields};
 use crate::processor::Derivation;
 use crate::processor::records::push_key_value;
-use crate::record::{JsonKind, Record};
+use crate::record::{JsonKind, Reader, Record};
 
 pub(super) struct Keys {
     parts: Vec<Part>,
     /// For each side, whether its format cannot tell an empty value from a null.
-    has_only_text: [bool; 2],
+    is_empty_null: [bool; 2],
 }
 
 /// One field of the key.
@@ -29,24 +29,28 @@ struct Part {
 impl Keys {
     /// `read` is what is known of the records of each side.
     pub fn new(config: &JoinRecord, read: &[Fields; 2]) -> Self {
-        let has_only_text = [0, 1].map(|side| !config.reader(side).nests());
+        let is_empty_null = [0, 1].map(|side| !config.reader(side).nests());
+        let is_as_written = has_numbers(config.reader(0)) != has_numbers(config.reader(1));
         let part = |(left, right): (&Name, &Name)| {
             let declared = [compared_as(&read[0], left), compared_as(&read[1], right)];
-            let as_written = (has_only_text[0] != has_only_text[1]).then_some(AttrType::String);
             Part {
                 paths: [left, right].map(|name| FieldPath::dotted(name)),
                 is_checked: declared.each_ref().map(Option::is_some),
-                ty: declared.into_iter().flatten().next().or(as_written),
+                ty: declared
+                    .into_iter()
+                    .flatten()
+                    .next()
+                    .or(is_as_written.then_some(AttrType::String)),
             }
         };
-        Self { parts: config.key(0).iter().zip(config.key(1)).map(part).collect(), has_only_text }
+        Self { parts: config.key(0).iter().zip(config.key(1)).map(part).collect(), is_empty_null }
     }
 
     /// Appends the key of `record`. `false` if no key can equal it, and then the bytes mean nothing.
     pub fn push(&self, side: usize, record: &Record, key: &mut Vec<u8>) -> bool {
         for part in &self.parts {
             let mut value = record.get(&part.paths[side]);
-            if !value.kind.has_value() || self.has_only_text[side] && value.text.is_empty() {
+            if !value.kind.has_value() || self.is_empty_null[side] && value.text.is_empty() {
                 return false;
             }
             match &part.ty {
@@ -72,6 +76,12 @@ impl Keys {
         };
         Vec::from_iter(self.parts.iter().map(describe)).join(" and ")
     }
+}
+
+/// Whether the format tells a number from a text.
+fn has_numbers(reader: &Reader) -> bool {
+    use ContentType::{Avro, Json, Jsonl, Parquet};
+    matches!(reader.takes(), Json | Jsonl | Avro | Parquet)
 }
 
 /// The widest type whose values compare with those of a field, if the flow declares the field.
