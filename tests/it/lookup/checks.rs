@@ -9,6 +9,12 @@ const BY: &str = "key: '${.k}', column: id";
 const URL: &str = "url: 'https://api.example.com/${.k}'";
 
 #[test]
+fn the_reference_offers_no_property_that_is_always_refused() {
+    let reference = Scratch::new().run(["processors", "LookupRecord"]).exits(0).stdout;
+    assert!(reference.contains("max_requests") && !reference.contains("response_headers"));
+}
+
+#[test]
 fn properties_that_do_not_make_one_table_are_refused() {
     let cases = [
         (BY.to_owned(), "needs a table"),

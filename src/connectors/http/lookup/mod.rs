@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema};
 use serde::Deserialize;
 
 use self::requests::Requests;
@@ -19,6 +19,7 @@ use crate::processor::lookup::{LookupKey, RemoteTable, TableClient, Wanted};
 
 /// The properties of a table behind an API.
 #[derive(Deserialize, JsonSchema)]
+#[schemars(transform = hide_response_headers)]
 pub(crate) struct LookupApi {
     #[schemars(flatten)]
     settings: Group<Settings>,
@@ -28,6 +29,13 @@ pub(crate) struct LookupApi {
     /// The latest key whose request succeeded. Kept with the config, since an error ends the client.
     #[serde(skip)]
     accepted: Mutex<Option<String>>,
+}
+
+/// The step refuses this one of the [`Settings`], so the reference and editors must not offer it.
+fn hide_response_headers(schema: &mut Schema) {
+    if let Some(serde_json::Value::Object(properties)) = schema.get_mut("properties") {
+        properties.shift_remove("response_headers");
+    }
 }
 
 impl LookupApi {
