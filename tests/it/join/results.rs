@@ -82,12 +82,13 @@ fn the_case_gives_what_sqlite_gives_through_ten_kills() {
         .unwrap();
     let command = || {
         let mut command = scratch.command();
-        command.args(["run", "--once"]).arg(case("flows/join.yaml"));
+        command.arg("run").arg(case("flows/join.yaml"));
         command.args(["-p", "input=in", "-p", "output=out"]);
         command
     };
     let mut draw = Draw::new(1);
     let size = |name: &str| scratch.path().join(name).metadata().map_or(0, |it| it.len());
+    let mut rounds = vec![Vec::new(); 9];
     for table in ["orders", "payments"] {
         for file in 0..60 {
             let mut text = String::new();
@@ -97,21 +98,27 @@ fn the_case_gives_what_sqlite_gives_through_ten_kills() {
                 database.execute(&insert, [&line]).unwrap();
                 text += &format!("{line}\n");
             }
-            scratch.write(&format!("in/{table}/{file}.jsonl"), text);
+            rounds[file % 9].push((format!("in/{table}/{file}.jsonl"), text));
         }
     }
-    // The first kills come while records are read, and the last while the unmatched ones leave.
+    // Eight kills come as soon as an engine with new input writes pairs, and two while `--once`
+    // lets the unmatched records go.
     for kill in 0..10 {
-        let watched = if kill < 8 { "out/paid.jsonl" } else { "out/unpaid.jsonl" };
+        for (path, text) in rounds.get(kill).into_iter().flatten() {
+            scratch.write(path, text);
+        }
+        let is_once = kill >= 8;
+        let watched = if is_once { "out/unpaid.jsonl" } else { "out/paid.jsonl" };
         let before = size(watched);
-        let mut engine = scratch.spawn(&mut command());
+        let mut engine = scratch.spawn(command().args(is_once.then_some("--once")));
         let start = std::time::Instant::now();
-        let most = std::time::Duration::from_millis(if kill < 8 { 40 * kill + 60 } else { 60_000 });
-        while size(watched) == before && start.elapsed() < most && !engine.has_ended() {
+        while size(watched) <= before && !engine.has_ended() {
+            assert!(start.elapsed().as_secs() < 120, "nothing came to {watched}");
             std::thread::sleep(std::time::Duration::from_millis(1));
         }
+        assert!(is_once || !engine.has_ended());
     }
-    crate::support::Output::of(&mut command()).exits(0);
+    crate::support::Output::of(command().arg("--once")).exits(0);
 
     let query = |sql: &str| {
         let mut statement = database.prepare(sql).unwrap();
