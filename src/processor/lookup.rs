@@ -5,7 +5,6 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bincode::config::standard;
 use serde_json::value::RawValue;
 
 use super::json::query;
@@ -126,10 +125,7 @@ impl Answer {
         };
         let mut number = 0;
         while !rest.is_empty() {
-            let ((kind, text, json), length): ((JsonKind, &str, &str), _) =
-                bincode::borrow_decode_from_slice(rest, standard()).map_err(Error::try_again)?;
-            take(number, Value { kind, text: text.into(), json: json.into() });
-            rest = &rest[length..];
+            take(number, Value::unpack(&mut rest).map_err(Error::try_again)?);
             number += 1;
         }
         Ok(true)
@@ -162,9 +158,7 @@ impl Wanted {
     pub fn answer(&self, row: &Record) -> Answer {
         let mut bytes = vec![ROW];
         for path in &self.add {
-            let Value { kind, text, json } = row.get(path);
-            bincode::encode_into_std_write((kind, text, json), &mut bytes, standard())
-                .expect("a vector has room");
+            row.get(path).pack(&mut bytes);
         }
         Answer(bytes)
     }

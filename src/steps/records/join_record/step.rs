@@ -36,6 +36,28 @@ impl Join {
     pub fn new(keys: Keys, shape: Shape, within: Duration) -> Self {
         Self { keys, shape, within, clock: Clock::new(*within, 0), types: Types::default() }
     }
+
+    /// Lets go of some records that arrived at `until` or before, and sends on the unmatched ones.
+    fn expire(&mut self, log: &mut Log, until: i64, turn: &mut Turn) -> Result<()> {
+        self.types = Types::load(turn.state)?;
+        let mut unpacker = Unpacker::default();
+        for (side, packed) in log.expire(turn.state, until)? {
+            turn.emit(unmatched(side), unpacker.unpack(&packed)?)?;
+        }
+        let when = if turn.is_finishing {
+            "before the input ended".into()
+        } else {
+            format!("within {}", self.within)
+        };
+        for side in [0, 1] {
+            let reason = format!("no record of `{}` had the same key {when}", SIDES[1 - side]);
+            turn.blame(unmatched(side), &reason);
+        }
+        if log.count() == 0 {
+            Types::forget(turn.state)?;
+        }
+        Ok(())
+    }
 }
 
 impl StatefulStep for Join {
@@ -79,15 +101,13 @@ impl StatefulStep for Join {
         };
         let mut pairs = Pairs::new(&self.shape)?;
         let [mut own, mut other] = <[Unpacker; 2]>::default();
+        let no_key =
+            format!("these records have no key that one of `{}` could equal", SIDES[1 - side]);
         records.each_prepared(prepare, |chunk: &Prepared, number| {
             let (key, packed) = chunk.records[number].clone();
             let packed = &chunk.bytes[packed];
             let Some(key) = key else {
-                let reason = format!(
-                    "these records have no key that one of `{}` could equal",
-                    SIDES[1 - side]
-                );
-                turn.blame(unmatched(side), &reason);
+                turn.blame(unmatched(side), &no_key);
                 turn.emit(unmatched(side), own.unpack(packed)?)?;
                 return Ok(Verdict::Used);
             };
@@ -110,25 +130,7 @@ impl StatefulStep for Join {
         let until = if turn.is_finishing { Some(i64::MAX) } else { self.clock.expired_until() };
         let is_due = |log: &Log| log.oldest().is_some() && log.oldest() <= until;
         if let Some(until) = until.filter(|_| is_due(&log)) {
-            self.types = Types::load(turn.state)?;
-            let mut unpacker = Unpacker::default();
-            for (side, packed) in log.expire(turn.state, until)? {
-                turn.emit(unmatched(side), unpacker.unpack(&packed)?)?;
-            }
-            for side in [0, 1] {
-                let when = match turn.is_finishing {
-                    true => "before the input ended".into(),
-                    false => format!("within {}", self.within),
-                };
-                let other = SIDES[1 - side];
-                turn.blame(
-                    unmatched(side),
-                    &format!("no record of `{other}` had the same key {when}"),
-                );
-            }
-            if log.count() == 0 {
-                Types::forget(turn.state)?;
-            }
+            self.expire(&mut log, until, turn)?;
         } else if log.count() == 0 {
             return Ok(Next::Idle);
         } else if !self.clock.needs_saving(log.time) {

@@ -141,18 +141,14 @@ add: [currency, vat]
     fn mistakes(&self) -> Vec<Diagnostic> {
         let tables = [self.in_file.is_some(), self.in_database.is_some(), self.at_url.is_some()];
         let help = "give `file` and `file_reader`, or `service` and `table`, or `url`";
-        match tables.into_iter().filter(|is_given| *is_given).count() {
-            0 => {
-                return vec![
-                    Diagnostic::error(Code::MissingKey, "LookupRecord needs a table").help(help),
-                ];
-            }
-            1 => {}
-            _ => {
-                return vec![
-                    Diagnostic::error(Code::BadValue, "LookupRecord takes one table").help(help),
-                ];
-            }
+        let count = tables.into_iter().filter(|is_given| *is_given).count();
+        if count == 0 {
+            let message = "LookupRecord needs a table";
+            return vec![Diagnostic::error(Code::MissingKey, message).help(help)];
+        }
+        if count > 1 {
+            let message = "LookupRecord takes one table";
+            return vec![Diagnostic::error(Code::BadValue, message).help(help)];
         }
         let mut found = self.misplaced_properties();
         found.extend(self.remote_table().iter().flat_map(|table| table.mistakes()));
@@ -213,10 +209,11 @@ impl<Database: RemoteTable, Api: RemoteTable> LookupRecord<Database, Api> {
         if let Some(cache) = self.cache.as_ref().filter(|_| self.in_file.is_some()) {
             refuse("cache", cache.span(), "remove it: a file is read once for each change");
         }
-        for (name, _) in
-            by_column.iter().filter(|(_, span)| span.is_none() && self.at_url.is_none())
-        {
-            found.push(Diagnostic::error(Code::MissingKey, format!("LookupRecord needs `{name}`")));
+        for (name, span) in by_column {
+            if span.is_none() && self.at_url.is_none() {
+                let message = format!("LookupRecord needs `{name}`");
+                found.push(Diagnostic::error(Code::MissingKey, message));
+            }
         }
         found
     }
