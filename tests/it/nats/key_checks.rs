@@ -90,11 +90,13 @@ fn each_way_to_scatter_a_key_gives_one_finding_that_says_what_to_write() {
     let edit = "{type: ReplaceText, properties: {pattern: '1', replacement: '2'}}";
     let extract = "{type: EvaluateJsonPath, properties: {attributes: {fragment.identifier: $.id}},
         provides: {fragment.identifier: string}}";
+    let hash = "{type: HashContent, properties: {attribute: fragment.identifier}}";
     let by_set = "{type: MergeContent, properties: {by: [fragment.identifier]}}";
     let count = "{type: UpdateAttribute, properties:
         {state: {key: '${a}', initial: {n: 0}}, set: {n: '${state.n:plus(1)}'}}}";
     let chains: &[(&[&str], &str)] = &[
         (&["via: bus", extract, by_set], "`via` without `by`"),
+        (&["via: bus", hash, by_set], "`via` without `by`"),
         (&[&set("a: '${UUID()}'"), SPLIT, "via: bus", by_a], "write `by: [a]`"),
         (&[&set("c: '${UUID()}'"), "via: bus, by: [c]", MERGE], "different values for `c`"),
         (&["via: bus", count], "write `by: [a]`"),
