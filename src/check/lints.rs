@@ -148,7 +148,8 @@ fn is_bounded(graph: &Graph, members: &[usize], is_inside: &dyn Fn(usize) -> boo
             !staying.contains(&(index, Some(*number)))
                 && spec.relationships[*number].name.as_str() != Relationship::ORIGINAL
         });
-        if content_changes && spec.at_any_input(|it| it.takes.is_some()) {
+        // A step with named inputs chooses by what came to the other input, and not by the content.
+        if content_changes && spec.takes.is_some() && spec.named_inputs.is_empty() {
             return exits.next().is_some();
         }
         exits.any(|number| spec.unconnected(number) == Unconnected::Refused)

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use super::difference::{Difference, Transition};
 use super::expand::{Expanded, ViaRecord};
-use super::moves::Moves;
+use super::moves::{self, Moves};
 use super::node::Node;
 use super::pause::Paused;
 use super::plan::{NodeId, Plan};
@@ -96,6 +96,7 @@ impl Flows {
         let expanded =
             Expanded::of(&renames::recognise(written, before.as_ref()), records, old_flow);
         let flow = &expanded.flow;
+        common.store.look(|memory| moves::check_inputs(flow, memory))?;
         let difference = Difference::between(old_flow, flow);
         let id = |step: &Transition| {
             step.kept().map_or_else(|| scheduler.state.lock().new_id(), |at| old_ids[at])

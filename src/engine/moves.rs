@@ -10,6 +10,7 @@
 
 use foldhash::{HashMap, HashSet};
 
+use super::Error;
 use super::expand::destination;
 use super::outline::{Outline, Standing};
 use super::queue_name::{QueueKind, QueueName};
@@ -19,6 +20,10 @@ use crate::processor::sink::OUTBOX;
 use crate::processor::wiring::Common;
 use crate::processor::{HOLDS_RECORDS, Role};
 use crate::store::{self, Memory};
+
+/// What is said of a removed processor whose state holds records.
+pub(super) const LEFT_BEHIND: &str = "has left the flow, but its state still holds records; to go on \
+    with them, put the processor back, or name it in the `was` of its successor";
 
 #[derive(Default)]
 pub(crate) struct Moves {
@@ -42,9 +47,7 @@ impl Moves {
         let processors = flow.processors();
         let numbers: HashMap<_, _> =
             processors.iter().map(|it| it.name.as_str()).zip(0..).collect();
-        let renames = processors.iter().filter_map(|it| Some((it.was.as_deref()?, &*it.name)));
-        let renames: HashMap<_, _> =
-            renames.filter(|(was, _)| !numbers.contains_key(was)).collect();
+        let renames = renames_of(flow);
 
         let now: HashSet<_> = flow.connections().iter().map(|it| it.queue.as_str()).collect();
         let had = before.connections().filter_map(|name| follow(name, flow.name(), &renames));
@@ -147,13 +150,9 @@ impl Moves {
             tracing::warn!("the queue {name} is parked: nothing in the flow takes from it");
         }
         for (actor, type_name) in &self.removed {
-            let key = [type_name.as_bytes(), b"/", HOLDS_RECORDS].concat();
-            // A state that cannot be read must not stop an edit that removes its processor.
-            if matches!(common.store.state(actor, &key), Ok(Some(_))) {
-                tracing::warn!(
-                    "{actor} has left the flow, but its state still holds records; to go on with \
-                     them, put the processor back, or name it in the `was` of its successor"
-                );
+            if common.store.look(|memory| holding_records(memory, actor).any(|it| it == type_name))
+            {
+                tracing::warn!("{actor} {LEFT_BEHIND}");
             }
         }
         Ok(())
@@ -170,6 +169,55 @@ impl Moves {
         }
         outline
     }
+}
+
+/// The types of processor under which the state of `actor` holds records.
+pub(super) fn holding_records<'m>(
+    memory: &'m Memory,
+    actor: &str,
+) -> impl Iterator<Item = &'m str> {
+    memory.resident_state(actor).filter_map(|(key, _)| {
+        str::from_utf8(key.strip_suffix(HOLDS_RECORDS)?.strip_suffix(b"/")?).ok()
+    })
+}
+
+/// Refuses an edit that moves a connection to another input of a processor which holds records. The
+/// records that came through that connection would meet its later ones as partners.
+pub(super) fn check_inputs(flow: &CheckedFlow, memory: &Memory) -> Result<(), Error> {
+    let before = Outline::read(memory, flow.name());
+    let renames = renames_of(flow);
+    let had = before.connections().filter_map(|name| follow(name, flow.name(), &renames));
+    let had: Vec<_> = had.filter(|name| name.input().is_some()).collect();
+    let now = flow.connections().iter().filter_map(|it| QueueName::parse(&it.queue));
+    let now: Vec<_> = now.filter(|name| name.input().is_some()).collect();
+    for old in &had {
+        let same_ends =
+            now.iter().filter(|new| outlet(**new) == outlet(*old) && new.to() == old.to());
+        let inputs: Vec<_> = same_ends.filter_map(|new| new.input()).collect();
+        let (Some(to), Some(old_input), Some(new_input)) = (old.to(), old.input(), inputs.first())
+        else {
+            continue;
+        };
+        let was = renames.iter().find(|(_, name)| **name == to).map_or(to, |(was, _)| was);
+        let actor = format!("{}/{was}", flow.name());
+        if !inputs.contains(&old_input) && holding_records(memory, &actor).next().is_some() {
+            let reason = format!(
+                "it holds records that came from `{}` to its input `{old_input}`, and that connection \
+                 now leads to `{new_input}`; put the connection back until the records have left, or \
+                 discard them with `flowfile state reset`",
+                old.from
+            );
+            return Err(Error::Open { processor: actor, reason });
+        }
+    }
+    Ok(())
+}
+
+/// The new name of each processor that says what it `was`.
+fn renames_of(flow: &CheckedFlow) -> HashMap<&str, &str> {
+    let names: HashSet<_> = flow.processors().iter().map(|it| it.name.as_str()).collect();
+    let renames = flow.processors().iter().filter_map(|it| Some((it.was.as_deref()?, &*it.name)));
+    renames.filter(|(was, _)| !names.contains(was)).collect()
 }
 
 /// The name of one of `flow`'s queues, with the new names of its processors.

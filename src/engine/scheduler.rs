@@ -120,12 +120,13 @@ impl State {
         Some(id)
     }
 
-    /// Whether `id` has no input, while a processor upstream is behind with its work.
+    /// Whether `id` measures quiet and has no input, while a processor upstream is behind with its work.
     fn is_held_upstream(&self, id: NodeId) -> bool {
         let Some(Some(node)) = self.nodes.get(id) else { return false };
-        let inlets = &node.plan.wiring.inlets;
-        let has_input = inlets.iter().any(|inlet| inlet.queue.waiting() > 0);
-        !inlets.is_empty() && !has_input && self.any_upstream(node, Node::is_behind)
+        let wiring = &node.plan.wiring;
+        wiring.spec.measures_quiet
+            && wiring.inlets.iter().all(|inlet| inlet.queue.waiting() == 0)
+            && self.any_upstream(node, Node::is_behind)
     }
 
     /// Whether `id` has named inputs, and a processor upstream is paused or retrying.

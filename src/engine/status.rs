@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Flows;
 use super::expand::ViaRecord;
+use super::moves::{LEFT_BEHIND, holding_records};
 use super::outline::{Outline, Standing, save_state};
 use super::queue_name::{QueueKind, QueueName};
 use super::summary::QueueSummary;
@@ -94,14 +95,24 @@ impl Status {
                 }
             }
         }
-        Self { queues, dead_letters, waiting: Vec::new(), partitions }
+        let is_left_behind = |actor: &&str| {
+            let Some((flow, name)) = actor.split_once('/') else { return false };
+            let type_now = outlines.get(flow).and_then(|outline| outline.processors.get(name));
+            holding_records(memory, actor).any(|held_by| type_now.is_none_or(|it| it != held_by))
+        };
+        let left_behind = memory.actors().filter(is_left_behind);
+        let waiting = left_behind
+            .map(|it| Waiting { processor: it.into(), reason: format!("it {LEFT_BEHIND}") });
+        Self { queues, dead_letters, waiting: waiting.collect(), partitions }
     }
 
     pub fn of_running(flows: &Flows) -> Self {
         let waiting = flows.summary().processors.into_iter().filter_map(|it| {
             Some(Waiting { processor: format!("{}/{}", it.flow, it.name), reason: it.fault? })
         });
-        Self { waiting: waiting.collect(), ..flows.store().look(Self::of) }
+        let mut status = flows.store().look(Self::of);
+        status.waiting.extend(waiting);
+        status
     }
 }
 

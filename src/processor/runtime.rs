@@ -8,7 +8,7 @@ use super::{Cutting, Result, Session};
 use crate::model::{AttrType, ContentType, Fields};
 
 /// A key that a processor has in its state while that state holds records which it has yet to send on.
-/// The engine warns of an edit that leaves such a state behind.
+/// `status` shows such a state if an edit has left it behind.
 pub(crate) const HOLDS_RECORDS: &[u8] = b"holds_records";
 
 /// The running part of a processor. A source implements this itself. Other processors get it from

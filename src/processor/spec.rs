@@ -55,6 +55,8 @@ pub struct Spec {
     /// Whether it is on a path from a request to its answer, and not on a branch beside that path.
     /// The checker sets this.
     pub(crate) owes_answer: bool,
+    /// Whether it acts when its input goes quiet, and so must know if input is only held up.
+    pub(crate) measures_quiet: bool,
 }
 
 /// A processor's part in answering [requests](super::requests).
@@ -296,6 +298,7 @@ impl Spec {
             reply_timeout: Duration::ZERO,
             copies: Copies::No,
             owes_answer: false,
+            measures_quiet: false,
         }
     }
 

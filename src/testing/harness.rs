@@ -145,8 +145,11 @@ impl Harness {
             let from = add(processors, spec, move |_| Box::new(feeder.clone()));
             let mut behind: Vec<_> = entry.connections(&self.flow).into_iter().cloned().collect();
             for (to, (probe, _)) in (first_tap..).zip(&self.taps) {
+                let Some(&sender) = entry.senders(&self.flow).first() else { continue };
                 if entry.leads_to(*probe, &self.flow) {
-                    behind.extend(entry.senders(&self.flow).first().map(|it| self.plain(*it, to)));
+                    // One source can feed several inputs of a processor.
+                    let ways = behind.iter().filter(|it| *probe == Probe::Into(it.to)).count();
+                    behind.extend(vec![self.plain(sender, to); ways.max(1)]);
                 }
             }
             for connection in behind {

@@ -39,7 +39,7 @@ const MOST_LAYERS: usize = 1 << 16;
 /// in the history.
 fn is_resident(actor: &str, key: &[u8]) -> bool {
     let name = key.splitn(2, |byte| *byte == b'/').nth(1).unwrap_or_default();
-    let is_named = matches!(name, b"crossing" | b"partitions" | b"open bins");
+    let is_named = matches!(name, b"crossing" | b"partitions" | b"open bins" | b"holds_records");
     name.starts_with(b"columns/") || is_named || !is_processor(actor)
 }
 

@@ -53,7 +53,8 @@ fn each_session_in_the_manual_prints_what_it_shows() {
                 scratch.run(["validate", "--deny-warnings", name]).exits(0);
             }
         }
-        assert!(!sessions.is_empty());
+        assert!(!blocks(&page, "yaml").is_empty());
+        assert_eq!(sessions.len(), page.matches("```console").count());
         for session in sessions {
             let (command, shown) = session.split_once('\n').unwrap();
             let args = command.strip_prefix("$ flowfile ").unwrap().split(' ');

@@ -45,7 +45,7 @@ fn a_running_engine_takes_the_same_names() {
     engine.until(|| scratch.count("t/acme/note.success:save") == 1);
     engine.until(|| printed(&scratch, "lineage --attr partner=acme").contains("at duplicate"));
     assert_eq!(printed(&scratch, "queue requeue t/bolt/check"), "Requeued 2 FlowFiles.\n");
-    assert_eq!(printed(&scratch, "state reset t/acme --yes"), "Deleted 1 key.\n");
+    assert_eq!(printed(&scratch, "state reset t/acme --yes"), "Deleted 3 keys.\n");
     let found = scratch.run(["lineage", "--attr", "seen=yes", "--json"]).json();
     printed(&scratch, &format!("replay {} --at acme", found["id"]));
     engine.until(|| scratch.count("t/acme/note.success:save") == 2);
@@ -57,12 +57,12 @@ fn the_state_of_an_instance_is_that_of_its_steps() {
     scratch.once().exits(0);
     let shown = printed(&scratch, "state show t/acme");
     assert_eq!(shown, printed(&scratch, "state show t/acme/once"));
-    assert_eq!(shown.lines().count(), 2);
+    assert_eq!(shown.lines().count(), 1 + 3);
     refuses(&scratch, "state show once", 1, "did you mean `t/acme/once`?");
     refuses(&scratch, "state set t/acme key 1", 1, "name one of its steps");
     printed(&scratch, "state set t/acme/check/mark key 1");
-    refuses(&scratch, "state reset t/acme", 2, "deletes 2 keys");
-    assert_eq!(printed(&scratch, "state reset t/acme --yes"), "Deleted 2 keys.\n");
+    refuses(&scratch, "state reset t/acme", 2, "deletes 4 keys");
+    assert_eq!(printed(&scratch, "state reset t/acme --yes"), "Deleted 4 keys.\n");
     assert_eq!(printed(&scratch, "state show t/acme --json"), "");
     assert_has(&printed(&scratch, "state show"), &["t/acme2/once"]);
 }

@@ -110,6 +110,12 @@ fn the_ends_of_a_via_are_in_the_instance_that_holds_its_connection() {
         free_port()
     );
     let scratch = partners(&["acme"]);
+    // A step that gathers by key would need `by`.
+    let stateless = scratch.read("intake.yaml").replace("once.non-duplicate", "once").replace(
+        "DetectDuplicate, drop: [duplicate], properties: {key: '${total}'}",
+        "UpdateAttribute, properties: {set: {once: 'yes'}}",
+    );
+    scratch.write("intake.yaml", stateless);
     for (file, from) in [("flow.yaml", "from: 'acme.rows'"), ("intake.yaml", "from: tag")] {
         let text = scratch.read(file).replace("processors:", &services);
         scratch.write(file, text.replace(from, &format!("via: bus, {from}")));

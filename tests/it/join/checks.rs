@@ -134,11 +134,13 @@ fn a_loop_into_an_input_is_checked_to_its_end() {
         "{from: match, to: pairs}",
         "{from: match, to: pairs}, {from: match.unmatched_left, to: match.left}",
     );
-    assert!(findings(&looped).iter().all(|it| it.starts_with("unbounded-loop")));
+    let is_one_loop =
+        |found: Vec<String>| found.len() == 1 && found[0].starts_with("unbounded-loop");
+    assert!(is_one_loop(findings(&looped)), "{:?}", findings(&looped));
     // Only its own results lead to `right`.
     let unfed = flow(JSON).replace(
         "{from: b, to: match.right}",
         "{from: b, to: left}, {from: match.unmatched_right, to: match.right}",
     );
-    assert!(findings(&unfed).iter().all(|it| it.starts_with("unbounded-loop")));
+    assert!(is_one_loop(findings(&unfed)), "{:?}", findings(&unfed));
 }

@@ -136,12 +136,48 @@ fn an_edit_keeps_the_waiting_records_unless_it_changes_the_key() {
     let mut engine = scratch.start(&[]);
     engine.until_logged("t/match has left the flow, but its state still holds records");
     engine.stop().exits(0);
+    assert_eq!(scratch.status()["waiting"][0]["processor"], "t/match");
 
     let renamed = |time| renamed(time).replace("type: JoinRecord", "type: JoinRecord, was: match");
     scratch.flow(&renamed("2h"));
     let mut engine = scratch.start(&[]);
     engine.until(|| output(&scratch, "pairs") == [pair(ONE, ONE)]);
+    assert!(scratch.status()["waiting"][0].is_null());
     scratch.flow(&renamed("10ms"));
     engine.signal(Signal::HUP);
     engine.until(|| output(&scratch, "left") == [TWO]);
+}
+
+#[test]
+fn the_inputs_cannot_be_swapped_while_records_wait() {
+    let scratch = folder(&within("1h"));
+    put(&scratch, "a/1", ONE);
+    let mut engine = scratch.start(&[]);
+    engine.until(|| holds_a_record(&scratch));
+    let crossed = "{from: a, to: match.right}, {from: b, to: match.left}";
+    let swapped = within("1h").replace(super::CONNECTIONS, crossed);
+    scratch.flow(&swapped);
+    engine.signal(Signal::HUP);
+    engine.until_logged(
+        "came from `a` to its input `left`, and that connection now leads to `right`",
+    );
+    engine.stop().exits(0);
+    assert!(scratch.once().exits(1).stderr.contains("t/match cannot start"));
+
+    scratch.flow(&within("1h"));
+    scratch.once().exits(0);
+    assert_eq!(output(&scratch, "left"), [ONE]);
+    scratch.flow(&swapped);
+    scratch.once().exits(0);
+}
+
+#[test]
+fn a_flow_test_sees_a_given_flowfile_at_each_input_that_it_reaches() {
+    let both = "{from: a, to: match.left}, {from: a, to: match.right}, {from: b, to: right}";
+    let scratch = folder(&within("1h").replace(super::CONNECTIONS, both));
+    let test = format!(
+        "flow: flow.yaml\ntests:\n  - name: both\n    given: {{a: [{{content: '{ONE}'}}]}}\n    expect: {{match: [{{}}, {{}}]}}\n"
+    );
+    scratch.write("flow.test.yaml", test);
+    scratch.run(["test", "flow.test.yaml"]).exits(0);
 }

@@ -98,6 +98,7 @@ values: {orders: count, total: {sum: amount}}
         let late = Relationship::new("late").blamed().dead_letter_by_default();
         let mut spec = Spec::records(&self.reader, &self.writer, [success, late.clone()]);
         spec.relationships[LATE.0] = late.with_records(&self.writer.without_columns());
+        spec.measures_quiet = true;
         let summed = self.values.values().filter_map(|value| value.field.as_ref());
         spec.reads_fields(self.by.iter().chain([&self.window.time]).chain(summed))
             .gathers_by(self.by.iter().cloned().map(KeyPart::Field))
