@@ -90,7 +90,7 @@ fn decimals_match_exactly(db: &mut Db) {
 fn text_matches_by_the_columns_collation(db: &mut Db) {
     let rows = "('Ada', 'a'), ('007', 'b'), ('', 'empty')";
     if db.kind == Kind::Postgres {
-        db.sql("CREATE EXTENSION IF NOT EXISTS citext");
+        db.sql("DROP EXTENSION IF EXISTS citext CASCADE; CREATE EXTENSION citext");
     }
     let loose = db.pick(["text COLLATE NOCASE", "citext", "varchar(3) COLLATE utf8mb4_unicode_ci"]);
     let expected =

@@ -104,6 +104,7 @@ fn a_key_that_sorts_otherwise_than_it_compares_gives_each_row_once(db: &Db) {
         ],
     ];
     if db.kind == Kind::Postgres {
+        db.sql("DROP EXTENSION IF EXISTS citext CASCADE");
         db.sql("CREATE SCHEMA ext; CREATE EXTENSION citext SCHEMA ext");
         db.sql("CREATE TYPE spaced AS ENUM (' b', '', 'a')");
     }

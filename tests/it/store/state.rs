@@ -59,7 +59,8 @@ fn usage_and_show_count_the_same_keys_and_a_reset_frees_the_files() {
 fn a_damaged_state_stops_the_engine_and_salvage_keeps_the_other_keys() {
     let scratch = filled();
     let file = only_file(&scratch, "state");
-    flip(&file, |_| 10_000);
+    // The keys follow the blocks that list them by age.
+    flip(&file, |len| len * 3 / 4);
     let name = file.file_name().unwrap().to_str().unwrap();
     let stopped = run_again(&scratch, ".flowfile");
     assert!(
