@@ -4,6 +4,7 @@
 //! replaces by one of another type does not read the old step's keys.
 
 mod codec;
+mod session;
 mod timers;
 
 pub(super) use self::codec::encode_serde;
