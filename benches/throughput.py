@@ -308,8 +308,8 @@ def main() -> int:
         inputs, args.lines, any(re.match("(logs|csv).* x10", name) for name in chosen)
     )
     if any(name.endswith(" keys") for name in chosen):
-        for times in (1, 10):
-            make_keys(inputs / f"keys-{times}", args.lines // 4 * times)
+        for factor in (1, 10):
+            make_keys(inputs / f"keys-{factor}", args.lines // 4 * factor)
     expected: dict[str, object] = {}
     with tempfile.TemporaryDirectory(dir=args.scratch) as scratch:
         for _ in range(args.rounds):
